@@ -15,8 +15,8 @@ from ansible.plugins.action import ActionBase
 from ..module_utils._core.ec2 import calls
 from ..module_utils._core.ec2.client import Client
 from ..module_utils._core.errors import InvalidInput, MissingLibrary, VpcnetError
-from ..module_utils._core.node import declaration
-from ..module_utils._core.pool import codec, settings
+from ..module_utils._core.node import declaration, exchange
+from ..module_utils._core.pool import settings
 from ..module_utils._core.pool.model import Job
 from ..module_utils._core.pool.steps import READS, Outcome, Step
 from ..module_utils._core.pool.vetting import Vetter
@@ -48,7 +48,7 @@ class ActionModule(ActionBase):
         self._arguments = {name: value for name, value in self._arguments.items() if name not in _AWS_NAMES}
 
     def _turn(self, brought: object) -> _Result:
-        arguments = {**self._arguments, "_exchange": codec.dumps(brought)} if brought else self._arguments
+        arguments = {**self._arguments, "_exchange": exchange.CODEC.dumps(brought)} if brought else self._arguments
         return dict(self._execute_module("vpcnet.cni.warm_pool", arguments, task_vars=self._vars))
 
     def _serve(self, first: _Result) -> _Result:
@@ -99,7 +99,7 @@ class ActionModule(ActionBase):
 
 def _decode(turn: _Result) -> Any:
     try:
-        return codec.loads(turn["_exchange"])
+        return exchange.CODEC.loads(turn["_exchange"])
     except ValueError as error:
         raise VpcnetError(f"the node's request cannot be read: {error}") from None
 

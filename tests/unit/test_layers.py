@@ -9,11 +9,11 @@ import pytest
 ROOT = Path(__file__).parents[2]
 CORE = ROOT / "plugins/module_utils/_core"
 
-BASE = {"errors", "paths", "version"}
+BASE = {"errors", "paths", "version", "codec", "stored_files"}
 PURE = {"pool", "tuning", "cni", "audit"}
 ADAPTERS = {"store", "ec2", "kernel", "files"}
 MAY_IMPORT = {
-    **dict.fromkeys(BASE, frozenset()),
+    **dict.fromkeys(BASE, frozenset({"errors"})),
     **dict.fromkeys(PURE | ADAPTERS, BASE | PURE),
     "store": BASE | PURE | {"files"},
     "node": BASE | PURE | ADAPTERS,

@@ -44,3 +44,11 @@ class NoAddress(VpcnetError):
         super().__init__(f"no address is ready ({reason}): {detail}")
         self.reason = reason
         self.detail = detail
+
+
+class DamagedFile(InvalidInput):
+    """A file that we stored no longer holds what its format says."""
+
+
+class NewerFormat(StoreError):
+    """A stored file has a format version that this release does not know. Such a file is never replaced."""

@@ -13,11 +13,11 @@ from .._core import paths
 from .._core.ec2 import calls, metadata
 from .._core.ec2.client import Client
 from .._core.errors import MissingLibrary
-from .._core.node import declaration, enrolment, rivals
+from .._core.node import declaration, enrolment, exchange, rivals
 from .._core.node.datapath import Datapath
 from .._core.node.declaration import Account, Declaration
 from .._core.node.reconciler import Perform, Reconciler
-from .._core.pool import codec, settings
+from .._core.pool import settings
 from .._core.pool.model import Identity, Job
 from .._core.store.database import Store
 from . import aws
@@ -115,8 +115,8 @@ def _with_controller(module: AnsibleModule, wanted: Declaration, identity: Ident
     """One turn of the exchange: the action plugin makes the calls named under `_exchange` and brings their outcomes."""
     if not module.params["_exchange"]:
         reads = declaration.first_reads(wanted, identity)
-        return {"_exchange": codec.dumps(reads)}
-    brought = codec.loads(module.params["_exchange"])
+        return {"_exchange": exchange.CODEC.dumps(reads)}
+    brought = exchange.CODEC.loads(module.params["_exchange"])
     if module.check_mode:
         return result(declaration.predict(wanted, identity, brought))
     store = Store(paths.STORE)
@@ -128,4 +128,4 @@ def _with_controller(module: AnsibleModule, wanted: Declaration, identity: Ident
             reconciler.record(*brought)
         job = reconciler.next_job(deadline, remote=True)
         declaration.conclude(account, store.update(lambda pool: pool), wanted.settings)
-    return {**result(account), **({"_exchange": codec.dumps(job)} if job else {})}
+    return {**result(account), **({"_exchange": exchange.CODEC.dumps(job)} if job else {})}

@@ -7,11 +7,12 @@ from hypothesis import given
 from hypothesis import settings as budget
 from hypothesis import strategies as st
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import auto, codec, leasing, placement, targets
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import auto, leasing, placement, targets
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Lease, Owner
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.rehearsal import blank_pool, rehearse
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import parse
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Limits
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.store.records import CODEC
 
 SMALL, LARGE = Limits(3, 9, (3,), True), Limits(8, 29, (8,), True)
 
@@ -167,9 +168,9 @@ def test_what_was_learned_is_small_and_survives_the_store():
         now += 100
         for _ in range(size):
             demand = auto.note_start(demand, now)
-    stored = codec.dumps(demand)
+    stored = CODEC.dumps(demand)
     assert len(stored) < 300
-    assert auto.aim(codec.loads(stored), now + 60) == auto.aim(demand, now + 60)
+    assert auto.aim(CODEC.loads(stored), now + 60) == auto.aim(demand, now + 60)
     assert auto.aim(demand, now + 60).floor == 20
 
 

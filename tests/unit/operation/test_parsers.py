@@ -15,9 +15,10 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.agent import clie
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.cni import protocol
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput, StoreError
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel import netlink
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import codec, model
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import model
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import OPTIONS, Settings
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store import settings_file
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.store.records import CODEC
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=["too_slow"])
 
@@ -117,18 +118,18 @@ WORDS = st.sampled_from(["@", "", "items", "Owner", "name", "Path"])
 @seeded
 @given(POOLS)
 def test_a_pool_survives_the_codec(pool):
-    assert codec.loads(codec.dumps(pool)) == pool
+    assert CODEC.loads(CODEC.dumps(pool)) == pool
 
 
 @seeded
 @given(
     documents(WORDS, SCALARS | WORDS).map(json.dumps)
-    | spoiled(codec.dumps({"a": model.Owner("b")}).encode()).map(lambda data: data.decode("latin-1"))
+    | spoiled(CODEC.dumps({"a": model.Owner("b")}).encode()).map(lambda data: data.decode("latin-1"))
 )
 def test_the_codec_gives_a_value_that_it_can_write_again_or_a_value_error(text):
     with suppress(ValueError):
-        value = codec.loads(text)
-        assert codec.dumps(codec.loads(codec.dumps(value))) == codec.dumps(value)
+        value = CODEC.loads(text)
+        assert CODEC.dumps(CODEC.loads(CODEC.dumps(value))) == CODEC.dumps(value)
 
 
 @pytest.fixture(scope="module")

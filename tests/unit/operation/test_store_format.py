@@ -1,19 +1,21 @@
 """The store's format: the first release's files stay readable, a newer one is refused, and damage is recognised."""
 
+import dataclasses
 import random
 import shutil
 import sqlite3
+import typing
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import StoreDamaged, StoreError
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NewerFormat, StoreDamaged, StoreError
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import datapath
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import leasing, wiring
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import leasing, steps, wiring
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Owner
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.store import rescue, schema
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.store import records, rescue, schema
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store.database import Store
 
 VERSION_1 = Path(__file__).parents[2] / "data/store-v1"
@@ -55,6 +57,35 @@ def test_a_version_1_store_is_read_and_written(path):
 def test_a_version_1_rescue_copy_has_the_named_leases_and_the_blocks(path):
     copy = rescue.load(path)
     assert (owners(copy), copy.blocks) == ({"10.0.0.17": "dns"}, read(path).blocks)
+
+
+def test_what_is_written_is_byte_for_byte_what_the_first_release_wrote(path, tmp_path):
+    """So an agent of that release, which runs until its restart, can read what a newer module stores."""
+    again = tmp_path / "again/pool.db"
+    with closing(Store(again)) as store:
+        store.create(read(path))
+    for table in ("node", "enis", "blocks", "leases", "cooling"):
+        assert sql(again, f"SELECT * FROM {table}") == sql(path, f"SELECT * FROM {table}")
+    assert records.CODEC.dumps((1, rescue.load(path))) == path.with_name("rescue.json").read_text()
+
+
+def test_every_step_has_a_stored_name():
+    assert set(typing.get_args(steps.Step)) <= {each.kind for each in records.RECORD_TYPES}
+
+
+@pytest.mark.parametrize("record_type", records.RECORD_TYPES, ids=lambda each: each.name)
+def test_no_attribute_is_left_out_of_the_format(record_type):
+    value = record_type.kind(**{field.name: field.name for field in dataclasses.fields(record_type.kind)})
+    assert records.CODEC.loads(records.CODEC.dumps(value)) == value
+
+
+def test_a_newer_rescue_copy_is_refused_and_a_damaged_one_is_passed_over(path):
+    path.with_name("rescue.json").write_text("[2, {}]")
+    with pytest.raises(NewerFormat, match="format version 2"):
+        rescue.load(path)
+    for text in ("", "[]", "[1]", "[1, 2]", '"text"', "{}"):
+        path.with_name("rescue.json").write_text(text)
+        assert rescue.load(path) is None
 
 
 def relabel(connection):

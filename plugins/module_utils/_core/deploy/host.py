@@ -6,15 +6,14 @@ file is noted in a record before it is done.
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from .. import paths
-from ..errors import VpcnetError
+from .. import paths, stored_files
 from . import changes, systemd
 from .changes import Change, Run
 from .pitfalls import NETWORKD_CONF, NETWORKD_UNIT, PITFALLS, Pitfall
@@ -141,20 +140,15 @@ def _note(masks: list[str], timers: list[str], installs_nftables: bool) -> list[
         stopped=tuple(sorted({*record.stopped, *timers})),
         installed_nftables=record.installed_nftables or installs_nftables,
     )
-    return changes.put(RECORD, json.dumps({"format": 1, **asdict(record)}, indent=2) + "\n", shown=False)
+    content = {"masked": record.masked, "stopped": record.stopped, "installed_nftables": record.installed_nftables}
+    return changes.put(RECORD, stored_files.render(content, indent=2), shown=False)
 
 
 def _read_record() -> _Record:
-    text = changes.text_of(RECORD)
-    if text is None:
-        return _Record()
-    try:
-        found = json.loads(text)
-        if found["format"] == 1:
-            return _Record(tuple(found["masked"]), tuple(found["stopped"]), found["installed_nftables"])
-    except (ValueError, KeyError, TypeError):
-        pass
-    raise VpcnetError(f"{RECORD} is damaged or from a newer vpcnet.cni: use that version, or move the file away")
+    def parse(found: Any) -> _Record:
+        return _Record(tuple(found["masked"]), tuple(found["stopped"]), found["installed_nftables"])
+
+    return stored_files.read(RECORD, parse, "move the file away, and undo by hand what it lists") or _Record()
 
 
 def _saved(name: str) -> Path:

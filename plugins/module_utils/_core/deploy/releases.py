@@ -15,18 +15,19 @@ import ctypes
 import fcntl
 import hashlib
 import importlib.util
-import json
 import os
 import py_compile
 import shutil
 import sys
 import tempfile
 import zipfile
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from .. import paths
-from ..errors import VpcnetError
+from .. import paths, stored_files
+from ..errors import DamagedFile, NewerFormat, VpcnetError
 from ..files import write_atomically
 from . import changes
 from .changes import Change
@@ -79,16 +80,21 @@ def interpreter() -> str:
 
 def needs(wanted: Release) -> list[str]:
     """The archives, of core and libraries, that the controller must send. Damaged files count as missing."""
-    try:
-        found = json.loads((CURRENT / _MANIFEST).read_text())
+    everything = ["core", "libraries"]
+
+    def compare(found: Any) -> list[str]:
         same = found["python"] == wanted.python and found["libraries"] == wanted.libraries
         if not same or found["libraries_on_disk"] != _fingerprint(CURRENT / "lib", contents=False):
-            return ["core", "libraries"]
+            return everything
         sound = found["core_on_disk"] == _fingerprint(CURRENT / "core", contents=True)
         launches = changes.text_of(CURRENT / "vpcnet") == _command_launcher(wanted.python)
         return [] if found["core"] == wanted.core and sound and launches else ["core"]
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        return ["core", "libraries"]
+
+    try:
+        lacking = stored_files.read(CURRENT / _MANIFEST, compare, "install the release again")
+    except (DamagedFile, NewerFormat):  # a new release is installed beside that one, so nothing is overwritten
+        return everything
+    return everything if lacking is None else lacking
 
 
 def install(wanted: Release, core: Path, libraries: Path | None) -> None:
@@ -144,17 +150,17 @@ def entry_points(python: str, client: str, plugin_dir: Path) -> list[Change]:
     return [
         *changes.link(paths.LIBRARIES, Path("current/lib")),
         *changes.link(COMMAND, CURRENT / "vpcnet"),
-        *changes.put(_PLUGIN_DIRS, json.dumps({"format": 1, "folders": folders}) + "\n", shown=False),
+        *changes.put(_PLUGIN_DIRS, stored_files.render({"folders": folders}), shown=False),
         *changes.put(plugin_dir / "vpcnet", f"#!{python} -IS\n{client}", 0o755, shown=False),
         *changes.put(plugin_dir / "vpcnet-tuning", tuning, 0o755, shown=False),
     ]
 
 
 def plugin_dirs() -> list[Path]:
-    try:
-        return [Path(folder) for folder in json.loads(_PLUGIN_DIRS.read_text())["folders"]]
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        return []
+    """Every folder that our plugins were put in. A damaged list is started again."""
+    with suppress(DamagedFile):
+        return stored_files.read(_PLUGIN_DIRS, lambda found: list(map(Path, found["folders"])), "delete it") or []
+    return []
 
 
 def _launcher(python: str, **fields: str) -> str:
@@ -174,11 +180,12 @@ def _fill(release: Path, wanted: Release, core: Path, libraries: Path | None) ->
     else:
         shutil.copytree(CURRENT / "lib", release / "lib", copy_function=os.link)
     write_atomically(release / "vpcnet", _command_launcher(wanted.python).encode(), 0o755)
+    origin = {"core": wanted.core, "libraries": wanted.libraries, "python": wanted.python}
     on_disk = {
         "core_on_disk": _fingerprint(release / "core", contents=True),
         "libraries_on_disk": _fingerprint(release / "lib", contents=False),
     }
-    (release / _MANIFEST).write_text(json.dumps({"format": 1, **asdict(wanted), **on_disk}))
+    (release / _MANIFEST).write_text(stored_files.render({**origin, **on_disk}))
 
 
 def _unpack(archive: Path, folder: Path) -> None:

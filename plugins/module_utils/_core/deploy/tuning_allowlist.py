@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import json
 import os
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from .. import paths
+from .. import paths, stored_files
 from ..cni.wanted import unless_library_is_missing
-from ..errors import VpcnetError
 from ..files import write_atomically
 from ..node import tuning_allowlist as allowlist_file
 from ..tuning import allowlist
 from ..tuning.allowlist import Allowlist
 from . import changes, cni_directory
 from .changes import Change
-
-_FORMAT = 1
 
 
 def plan(wanted: Allowlist, conf_dir: Path, *, check: bool) -> tuple[list[Change], list[str]]:
@@ -65,15 +62,12 @@ def remember(record: Path, original: bytes | None) -> list[Change]:
     if os.path.lexists(record):
         return []
     text = None if original is None else original.decode(errors="surrogateescape")
-    return changes.put(record, json.dumps({"format": _FORMAT, "allowlist": text}) + "\n", shown=False)
+    return changes.put(record, stored_files.render({"allowlist": text}), shown=False)
 
 
 def recall(record: Path) -> bytes | None:
-    try:
-        document = json.loads(record.read_bytes())
-        if document["format"] != _FORMAT:
-            raise ValueError(f"it has format {document['format']}")
+    def parse(document: Any) -> bytes | None:
         text: str | None = document["allowlist"]
         return None if text is None else text.encode(errors="surrogateescape")
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise VpcnetError(f"cannot use {record} ({error}): delete it, and the allowlist stays as it is") from error
+
+    return stored_files.read(record, parse, "delete it, and the allowlist stays as it is")

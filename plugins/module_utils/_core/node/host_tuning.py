@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import replace
 
-from .. import paths
-from ..errors import InvalidInput, VpcnetError
+from .. import paths, stored_files
+from ..errors import VpcnetError
 from ..tuning import host
 from ..tuning.host import HostTuning
 from ..tuning.settings import Tuning
@@ -15,24 +14,16 @@ from .tune import Difference
 from .tuning_originals import Ledger
 
 STORED = paths.CONFIG_DIR / "tuning.json"
-_FORMAT = 1
 _LEDGER = "host"
 
 
 def render(wanted: HostTuning) -> str:
-    return json.dumps({"format": _FORMAT, "tuning": wanted.document()}, indent=2) + "\n"
+    return stored_files.render({"tuning": wanted.document()}, indent=2)
 
 
 def stored() -> HostTuning:
-    try:
-        document = json.loads(STORED.read_bytes())
-        if document["format"] != _FORMAT:
-            raise ValueError(f"it has format {document['format']}")
-        return host.parse(document["tuning"])
-    except FileNotFoundError:
-        return host.parse(None)
-    except (OSError, ValueError, KeyError, TypeError, InvalidInput) as error:
-        raise VpcnetError(f"cannot use {STORED} ({error}): run the role vpcnet.cni.tuning again") from error
+    remedy = "run the role vpcnet.cni.tuning again"
+    return stored_files.read(STORED, lambda document: host.parse(document["tuning"]), remedy) or host.parse(None)
 
 
 def converge(wanted: HostTuning, *, check: bool) -> list[Difference]:

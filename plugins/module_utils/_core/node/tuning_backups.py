@@ -7,16 +7,17 @@ from __future__ import annotations
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from .. import files
+from .. import files, stored_files
 from ..cni.protocol import Request
 from ..errors import InvalidInput, VpcnetError
 from ..tuning import precedence
 from ..tuning.settings import Tuning
 
 _DEFAULT_FOLDER = "/run/cni/tuning"
-_FORMAT = 1
 
 
 def exist(request: Request) -> bool:
@@ -27,20 +28,7 @@ def exist(request: Request) -> bool:
 
 
 def load(request: Request) -> Tuning:
-    path = _path(request)
-    try:
-        saved = json.loads(path.read_bytes())
-        return Tuning(
-            mac=precedence.field(saved, "mac", str) or None,
-            mtu=precedence.field(saved, "mtu", int) or None,
-            promisc=precedence.field(saved, "promisc", bool),
-            allmulti=precedence.field(saved, "allmulti", bool),
-            txqlen=precedence.field(saved, "txQLen", int),
-        )
-    except (FileNotFoundError, NotADirectoryError):
-        return Tuning()
-    except (ValueError, AttributeError, InvalidInput) as error:
-        raise VpcnetError(f"the saved attributes in {path} are damaged ({error}): run DEL to drop them") from error
+    return stored_files.read(_path(request), _parse, "run DEL to drop it", version_of=_version) or Tuning()
 
 
 def save(request: Request, originals: Tuning) -> None:
@@ -48,7 +36,7 @@ def save(request: Request, originals: Tuning) -> None:
         discard(request)
         return
     document = {name.replace("txqlen", "txQLen"): value for name, value in originals.attributes.items()}
-    document["vpcnet"] = {"format": _FORMAT, "network": request.network}
+    document["vpcnet"] = {"format": stored_files.VERSION, "network": request.network}
     files.write_atomically(_path(request), json.dumps(document).encode(), 0o600)
 
 
@@ -61,12 +49,25 @@ def collect(request: Request) -> None:
     """Networks share the folder, so only a file that names this network may go."""
     valid = {f"{container}_{ifname}.json" for container, ifname in request.valid_attachments()}
     for path in _folder(request).glob("*.json"):
-        try:
-            ours = json.loads(path.read_bytes())["vpcnet"] == {"format": _FORMAT, "network": request.network}
-        except (OSError, ValueError, KeyError, TypeError):
-            continue
-        if ours and path.name not in valid:
-            path.unlink(missing_ok=True)
+        with suppress(VpcnetError):
+            network = stored_files.read(path, lambda saved: saved["vpcnet"]["network"], "", version_of=_version)
+            if network == request.network and path.name not in valid:
+                path.unlink(missing_ok=True)
+
+
+def _version(saved: Any) -> object:
+    """A file that upstream's plugin wrote has no version."""
+    return saved.get("vpcnet", {}).get("format", stored_files.VERSION)
+
+
+def _parse(saved: Any) -> Tuning:
+    return Tuning(
+        mac=precedence.field(saved, "mac", str) or None,
+        mtu=precedence.field(saved, "mtu", int) or None,
+        promisc=precedence.field(saved, "promisc", bool),
+        allmulti=precedence.field(saved, "allmulti", bool),
+        txqlen=precedence.field(saved, "txQLen", int),
+    )
 
 
 def _path(request: Request) -> Path:

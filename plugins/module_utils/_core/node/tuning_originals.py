@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import fcntl
-import json
 import os
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
-from .. import files, paths
+from .. import files, paths, stored_files
 from ..errors import VpcnetError
 from ..tuning import settings
 from ..tuning.settings import Sysctl, Tuning
@@ -19,7 +18,7 @@ from . import tune
 from .tune import Difference
 
 FOLDER = paths.RUN_DIR / "tuning"
-_FORMAT = 1
+_STORED_FIELDS = ("interface", "index", "name", "value")  # what the file calls the fields of an Original
 _SO_NETNS_COOKIE = 71
 
 
@@ -77,21 +76,13 @@ class Ledger:
 
     def _load(self) -> list[Original]:
         """Less those of a link that is gone, whose name another may have by now."""
-        try:
-            document = json.loads(self._path.read_bytes())
-            if document["format"] != _FORMAT:
-                raise ValueError(f"it has format {document['format']}")
-            found = [Original(**entry) for entry in document["originals"]]
-        except FileNotFoundError:
-            return []
-        except (ValueError, KeyError, TypeError) as error:
-            raise VpcnetError(f"cannot use {self._path} ({error}): delete it, to forget the originals") from error
+        found = stored_files.read(self._path, _parse, "delete it, to forget the originals") or []
         return [original for original in found if original.index in (0, _index(original.interface))]
 
     def _save(self, originals: list[Original]) -> None:
         if originals:
-            document = {"format": _FORMAT, "originals": [asdict(original) for original in originals]}
-            files.write_atomically(self._path, json.dumps(document).encode(), 0o600)
+            entries = [dict(zip(_STORED_FIELDS, astuple(original))) for original in originals]
+            files.write_atomically(self._path, stored_files.render({"originals": entries}).encode(), 0o600)
         else:
             self._path.unlink(missing_ok=True)
 
@@ -103,6 +94,10 @@ def namespace_name() -> str:
             return "netns-" + probe.getsockopt(socket.SOL_SOCKET, _SO_NETNS_COOKIE, 8).hex()
         except OSError:
             return f"inode-{os.stat('/proc/thread-self/ns/net').st_ino}"
+
+
+def _parse(document: Any) -> list[Original]:
+    return [Original(*(entry[name] for name in _STORED_FIELDS)) for entry in document["originals"]]
 
 
 @contextmanager

@@ -229,7 +229,7 @@ class Store:
             schema.migrate(connection)
         try:
             return schema.load(connection)
-        except (ValueError, TypeError) as error:
+        except (ValueError, KeyError, TypeError) as error:
             raise self._damaged(str(error)) from error
 
     def _load_migrated_copy(self, connection: sqlite3.Connection) -> Pool:

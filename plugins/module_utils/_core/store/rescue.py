@@ -6,35 +6,45 @@ and the host's original settings. No container's start or stop changes it.
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from .. import stored_files
+from ..errors import DamagedFile, StoreError
 from ..files import write_atomically
-from ..pool import codec
 from ..pool.model import Pool
-
-_VERSION = 1
+from .records import CODEC
 
 
 def refresh(store: Path, old: Pool | None, new: Pool) -> None:
     if old is None or _essence(old) != _essence(new):
         named = {address: lease for address, lease in new.leases.items() if not lease.of_container}
         copy = replace(new, leases=named, cooling={}, waiting={})
-        write_atomically(_path(store), codec.dumps((_VERSION, copy)).encode(), 0o600)
+        write_atomically(_path(store), CODEC.dumps((stored_files.VERSION, copy)).encode(), 0o600)
 
 
 def load(store: Path) -> Pool | None:
-    try:
-        version, pool = codec.loads(_path(store).read_text())
-    except (OSError, ValueError, TypeError):
-        return None
-    return pool if version == _VERSION and isinstance(pool, Pool) else None
+    """None if the copy is missing or damaged."""
+    with suppress(DamagedFile):
+        return stored_files.read(_path(store), _parse, "delete it", version_of=lambda document: int(document[0]))
+    return None
 
 
 def contradicts(store: Path, pool: Pool) -> bool:
     """The copy is written first, so where the two differ the store has lost a write, or is an old one put back."""
-    copy = load(store)
-    return copy is not None and _promises(copy) != _promises(pool)
+    with suppress(StoreError):  # a copy that cannot be read proves nothing
+        copy = load(store)
+        return copy is not None and _promises(copy) != _promises(pool)
+    return False
+
+
+def _parse(document: Any) -> Pool:
+    pool = CODEC.decode(document[1])
+    if not isinstance(pool, Pool):
+        raise ValueError("it holds no pool")
+    return pool
 
 
 def _promises(pool: Pool) -> tuple[object, ...]:

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import dataclasses
 import sqlite3
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ..pool import codec
 from ..pool.model import Block, Eni, Lease, Pool
+from .records import CODEC, POOL
 
 APPLICATION_ID = 0x7670636E  # "vpcn"
 HISTORY_ROWS = 20_000
 
 # Pool's large mappings have a table each, so that a lease writes one row. Its other fields are rows of `node`.
 _TABLES = ("enis", "blocks", "leases", "cooling")
-_NODE_FIELDS = tuple(field.name for field in dataclasses.fields(Pool) if field.name not in _TABLES)
 
 
 def _version_1(connection: sqlite3.Connection) -> None:
@@ -41,21 +39,22 @@ def migrate(connection: sqlite3.Connection) -> None:
 
 def load(connection: sqlite3.Connection) -> Pool:
     def rows(table: str) -> dict[str, Any]:
-        return {key: codec.loads(value) for key, value in connection.execute(f"SELECT key, value FROM {table}")}
+        return {key: CODEC.loads(value) for key, value in connection.execute(f"SELECT key, value FROM {table}")}
 
     fields = {**rows("node"), **{table: rows(table) for table in _TABLES}}
     # SQLite checks its pages' structure but not their text, and a lease under another key would free its address.
     for table, kind, name in (("enis", Eni, "id"), ("blocks", Block, "cidr"), ("leases", Lease, "address")):
         if not all(isinstance(row, kind) and getattr(row, name) == key for key, row in fields[table].items()):
             raise ValueError(f"a row of {table} does not match its key")
-    return Pool(**fields)
+    pool: Pool = POOL.from_fields(fields)
+    return pool
 
 
 def save(connection: sqlite3.Connection, old: Pool | None, new: Pool) -> None:
     """Write the rows that differ."""
-    _save_rows(connection, "node", _node(old) if old else {}, _node(new))
-    for table in _TABLES:
-        _save_rows(connection, table, getattr(old, table) if old else {}, getattr(new, table))
+    before = _tables(old) if old else {}
+    for table, rows in _tables(new).items():
+        _save_rows(connection, table, before.get(table, {}), rows)
     if old and old.leases is not new.leases:
         for address in old.leases.keys() - new.leases.keys():
             if address in new.cooling:
@@ -66,8 +65,9 @@ def history(connection: sqlite3.Connection) -> list[tuple[float, float]]:
     return list(connection.execute("SELECT started, ended FROM history ORDER BY started"))
 
 
-def _node(pool: Pool) -> dict[str, Any]:
-    return {name: getattr(pool, name) for name in _NODE_FIELDS}
+def _tables(pool: Pool) -> dict[str, Mapping[str, Any]]:
+    fields = dict(POOL.to_fields(pool))
+    return {**{table: fields.pop(table) for table in _TABLES}, "node": fields}
 
 
 def _save_rows(connection: sqlite3.Connection, table: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
@@ -75,7 +75,7 @@ def _save_rows(connection: sqlite3.Connection, table: str, old: Mapping[str, Any
         return
     connection.executemany(f"DELETE FROM {table} WHERE key = ?", [(key,) for key in old.keys() - new.keys()])
     changed = [key for key, value in new.items() if key not in old or (old[key] is not value and old[key] != value)]
-    connection.executemany(f"REPLACE INTO {table} VALUES (?, ?)", [(key, codec.dumps(new[key])) for key in changed])
+    connection.executemany(f"REPLACE INTO {table} VALUES (?, ?)", [(key, CODEC.dumps(new[key])) for key in changed])
 
 
 def _remember(connection: sqlite3.Connection, lease: Lease, ended: float) -> None:

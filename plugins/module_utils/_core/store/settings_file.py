@@ -4,32 +4,26 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
+from typing import Any
 
-from ..errors import InvalidInput, StoreError
+from .. import stored_files
+from ..errors import InvalidInput
 from ..files import write_atomically
 from ..pool.settings import Settings, parse
 
-VERSION = 1
-
 
 def load(path: Path) -> Settings | None:
-    """None if there is no file. A newer format is a StoreError, so that nobody takes it for a typo and replaces it."""
-    try:
-        document = json.loads(path.read_bytes())
-        if not isinstance(document, dict):
-            raise InvalidInput("it is not a JSON object")
-        version = document.pop("version", VERSION)
-        if version not in (VERSION, str(VERSION)):
-            raise StoreError(f"{path} has format version {version}, not {VERSION}: install the release that wrote it")
-        return parse(document)
-    except FileNotFoundError:
-        return None
-    except OSError as error:
-        raise StoreError(f"cannot read {path}: {error.strerror}") from error
-    except (ValueError, RecursionError, InvalidInput) as error:
-        raise InvalidInput(f"{path} is not valid ({error}); correct it, or run vpcnet.cni.site again") from error
+    """None if there is no file."""
+    return stored_files.read(path, parse, "correct it, or run vpcnet.cni.site again", version_of=_take_version)
 
 
 def save(path: Path, settings: Settings) -> None:
-    document = {"version": VERSION, **settings.as_options()}
+    document = {"version": stored_files.VERSION, **settings.as_options()}
     write_atomically(path, json.dumps(document, indent=2).encode() + b"\n")
+
+
+def _take_version(document: Any) -> object:
+    """People write this file by hand too, and may leave the version out."""
+    if not isinstance(document, dict):
+        raise InvalidInput("it is not a JSON object")
+    return document.pop("version", stored_files.VERSION)

@@ -1,0 +1,9 @@
+"""What a node and the controller send each other under `refill: controller`: steps one way, outcomes the other."""
+
+from __future__ import annotations
+
+from ..codec import Codec, transient
+from ..pool.steps import Failure, Outcome, SeenEni
+from ..store.records import RECORD_TYPES
+
+CODEC = Codec([*RECORD_TYPES, *transient(Outcome, Failure, SeenEni)])
