@@ -12,10 +12,13 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.utils.display import Display
 
-from ..module_utils._core.audit import findings, records, report, verdicts
+from ..module_utils._core.audit import records
+from ..module_utils._core.audit.checks import confirm
+from ..module_utils._core.audit.collect import fleet as _audit_fleet
 from ..module_utils._core.audit.records import Look, Node
+from ..module_utils._core.audit.report import audit_json, findings
 from ..module_utils._core.errors import InvalidInput, VpcnetError
-from ..plugin_utils import _audit_files, _audit_fleet, _audit_node, _variables
+from ..plugin_utils import _audit_files, _audit_node, _variables
 
 _Result = dict[str, Any]
 _OF_THE_REPORT = ("vpcnet_audit_dir", "vpcnet_audit_fail_on", "vpcnet_audit_publish")
@@ -41,7 +44,7 @@ class ActionModule(_audit_node.NodeAction):
             return {"changed": False, "look": records.pack(replace(self.look(given, self._vars), **terms))}
         except (VpcnetError, AnsibleError) as error:
             remedy = "Correct the variable in the inventory." if isinstance(error, InvalidInput) else ""
-            look = verdicts.not_audited(self.listed(given, self._vars), str(error), remedy)
+            look = confirm.not_audited(self.listed(given, self._vars), str(error), remedy)
             outcome = "unreachable" if isinstance(error, AnsibleConnectionFailure) else "failed"
             return {outcome: True, "msg": str(error), "look": records.pack(replace(look, **terms))}
 
@@ -71,12 +74,12 @@ class ActionModule(_audit_node.NodeAction):
             Display().warning(warning)
         screened = {look.node.name for look in screening.looks}
         dropped = (name for name in self._vars["ansible_play_hosts_all"] if name not in screened)
-        screening.looks += [verdicts.not_audited(Node(name), "an earlier task failed on it") for name in dropped]
+        screening.looks += [confirm.not_audited(Node(name), "an earlier task failed on it") for name in dropped]
         fleet = _audit_fleet.Fleet(self._keys_of)
         again = {name: self._registered(name, "__vpcnet_audit_second") for name in screening.doubts}
         looks = fleet.conclude(screening, again)
         calls = Counter(screening.calls) + fleet.calls
-        document = report.build(looks, screening.subnets, calls, given["audit_fail_on"], time.time())
+        document = audit_json.build(looks, screening.subnets, calls, given["audit_fail_on"], time.time())
         result = _audit_files.write(document, given["audit_dir"])
         if given["audit_publish"]:
             # AWX joins the artifacts of slices by name, so each needs its own.
@@ -102,7 +105,7 @@ class ActionModule(_audit_node.NodeAction):
         result = self._of_host(name).get(variable) or {}
         if "look" in result:
             return records.read_look(records.unpack(result["look"]))
-        return verdicts.not_audited(Node(str(name)), str(result.get("msg") or "an earlier task failed on it"))
+        return confirm.not_audited(Node(str(name)), str(result.get("msg") or "an earlier task failed on it"))
 
     def _keys_of(self, name: str) -> _audit_fleet.Keys:
         """A host's own, or else the play's."""

@@ -11,9 +11,9 @@ from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
+from ..module_utils._core.capacity import rollout_check
 from ..module_utils._core.ec2.client import Client, Connection, Ec2Error
 from ..module_utils._core.errors import MissingLibrary, VpcnetError
-from ..module_utils._core.node import forecast
 from ..module_utils._core.pool import jobs, settings
 from ..module_utils._glue import aws
 from ..plugin_utils._variables import PREFIX
@@ -32,7 +32,7 @@ class ActionModule(ActionBase):
         shortfalls, notes = [], set()
         for (connection, _account), members in self._fleet(variables).items():
             try:
-                shortfalls += forecast.shortfalls(Client(connection), members)
+                shortfalls += rollout_check.shortfalls(Client(connection), members)
             except VpcnetError as error:
                 notes.add(f"Subnet capacity was not checked on the controller: {_cause(error)}.")
         for shortfall in shortfalls:
@@ -41,9 +41,9 @@ class ActionModule(ActionBase):
             Display().display(note, stderr=True)
         return {"changed": False, "shortfalls": shortfalls, "notes": sorted(notes)}
 
-    def _fleet(self, variables: Mapping[str, Any]) -> dict[tuple[Connection, str], list[forecast.Member]]:
+    def _fleet(self, variables: Mapping[str, Any]) -> dict[tuple[Connection, str], list[rollout_check.Member]]:
         """By account and region. A host whose variables are wrong is left to its preflight."""
-        fleet: dict[tuple[Connection, str], list[forecast.Member]] = {}
+        fleet: dict[tuple[Connection, str], list[rollout_check.Member]] = {}
         of_play = self._play_variables(variables)
         for host in variables["ansible_play_hosts"]:
             own = variables["hostvars"][host]
@@ -58,7 +58,7 @@ class ActionModule(ActionBase):
                 continue
             if given["state"] != "drained":
                 key = (replace(connection, region=connection.region or facts["region"]), facts["account"])
-                member = forecast.Member(host, facts["instance_id"], facts["instance_type"], pool)
+                member = rollout_check.Member(host, facts["instance_id"], facts["instance_type"], pool)
                 fleet.setdefault(key, []).append(member)
         return fleet
 

@@ -9,11 +9,12 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
-from ..module_utils._core.cni import wanted
-from ..module_utils._core.deploy import agent_units, credentials, traffic
 from ..module_utils._core.errors import InvalidInput, VpcnetError
+from ..module_utils._core.install import agent_units, credentials
+from ..module_utils._core.install.cni import desired_config
 from ..module_utils._core.pool import settings
 from ..module_utils._core.tuning import host
+from ..module_utils._core.verify import traffic
 from ..module_utils._glue import aws
 from ..plugin_utils import _bundles, _variables
 
@@ -52,7 +53,7 @@ def _validate(given: dict[str, Any]) -> None:
     agent_units.render(given["agent_environment"] or {}, pool.metrics_textfile)
     if (given["wait_timeout"] or 0) < 0:
         raise InvalidInput("wait_timeout is negative: use 0 or more")
-    wanted.validate(wanted.from_variables(given))
+    desired_config.validate(desired_config.from_variables(given))
     host.parse(given["host_tuning"])
     for target in given["verify_targets"] or ():
         traffic.parse_target(target)

@@ -9,7 +9,8 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._core.audit import records, report
+from ..module_utils._core.audit import records
+from ..module_utils._core.audit.report import audit_json
 from ..module_utils._core.errors import InvalidInput, VpcnetError
 from ..module_utils._glue import audit
 from ..plugin_utils import _audit_files
@@ -29,7 +30,7 @@ class ActionModule(ActionBase):
                 raise InvalidInput(
                     f"there are {len(slices)} slices, not {params['expect']}: run the missing ones again"
                 )
-            result = _audit_files.write(report.merge(slices, params["fail_on"]), params["dest"])
+            result = _audit_files.write(audit_json.merge(slices, params["fail_on"]), params["dest"])
         except VpcnetError as error:
             return {"failed": True, "msg": str(error)}
         except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -37,11 +38,11 @@ class ActionModule(ActionBase):
         return {**result, "slices": len(slices)}
 
 
-def _published(task_vars: Mapping[str, Any]) -> list[report.Document]:
+def _published(task_vars: Mapping[str, Any]) -> list[audit_json.Document]:
     names = sorted(filter(_PUBLISHED.fullmatch, task_vars))
     if not names:
         raise InvalidInput(
             "there is no slice to merge: name their folders (vpcnet_audit_slices, or the option src), "
             "or run after a job that set vpcnet_audit_publish"
         )
-    return [report.check_format(records.unpack(task_vars[name]), name) for name in names]
+    return [audit_json.check_format(records.unpack(task_vars[name]), name) for name in names]

@@ -8,12 +8,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ..module_utils._core.audit import findings, report, verdicts
+from ..module_utils._core.audit.checks import confirm
+from ..module_utils._core.audit.collect import fleet as _audit_fleet
 from ..module_utils._core.audit.records import Look
+from ..module_utils._core.audit.report import audit_json, findings
 from ..module_utils._core.errors import VpcnetError
 from ..module_utils._core.pool.tags import timestamp
 from ..module_utils._glue import audit, aws, pool
-from ..plugin_utils import _audit_fleet, _audit_node, _variables
+from ..plugin_utils import _audit_node, _variables
 
 
 class ActionModule(_audit_node.NodeAction):
@@ -26,7 +28,7 @@ class ActionModule(_audit_node.NodeAction):
             return {"failed": True, "msg": str(error)}
         found = findings.of(look, timestamp(time.time())[:10])
         failing = sorted({finding["rule"] for finding in found if findings.fails(finding, params["fail_on"])})
-        result = {"changed": False, "findings": found, "node": report.node_entry(look.node)}
+        result = {"changed": False, "findings": found, "node": audit_json.node_entry(look.node)}
         return {**result, "failed": True, "msg": f"the audit found {', '.join(failing)}"} if failing else result
 
     def _audit(self, params: Mapping[str, Any], task_vars: dict[str, Any]) -> Look:
@@ -34,7 +36,7 @@ class ActionModule(_audit_node.NodeAction):
         terms = _audit_node.terms(given)
         look = replace(self.look(given, task_vars), **terms)
         if not params["ec2"]:
-            return verdicts.without_ec2(look)
+            return confirm.without_ec2(look)
         look = replace(look, node=replace(look.node, region=look.node.region or params["region"]))
         fleet = _audit_fleet.Fleet(lambda name: (given["access_key"], given["secret_key"], given["session_token"]))
         screening = fleet.screen([look], maps=False)

@@ -11,7 +11,7 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils._core.errors import VpcnetError
-from ..module_utils._core.pool import trace
+from ..module_utils._core.simulate import trace
 from ..module_utils._core.tuning import saved_text
 from ..plugin_utils import _simulation
 

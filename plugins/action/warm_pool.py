@@ -15,11 +15,11 @@ from ansible.plugins.action import ActionBase
 from ..module_utils._core.ec2 import calls
 from ..module_utils._core.ec2.client import Client
 from ..module_utils._core.errors import InvalidInput, MissingLibrary, VpcnetError
-from ..module_utils._core.node import declaration, exchange
+from ..module_utils._core.node import configure, exchange
+from ..module_utils._core.node.step_authorizer import Vetter
 from ..module_utils._core.pool import settings
 from ..module_utils._core.pool.model import Job
 from ..module_utils._core.pool.steps import READS, Outcome, Step
-from ..module_utils._core.pool.vetting import Vetter
 from ..module_utils._glue import aws, pool
 
 _AWS_NAMES = frozenset(name for option, spec in aws.ARGUMENTS.items() for name in (option, *spec["aliases"]))
@@ -68,7 +68,7 @@ class ActionModule(ActionBase):
         reads = _decode(first)
         if not isinstance(reads, tuple) or not all(isinstance(read, READS) for read in reads):
             raise VpcnetError("the node asked for more than reads before its settings were stored")
-        turns = [self._turn(declaration.answer(reads, perform, deadline))]
+        turns = [self._turn(configure.answer(reads, perform, deadline))]
         while "_exchange" in turns[-1] and not turns[-1].get("failed"):
             job = _decode(turns[-1])
             if not isinstance(job, Job) or self._task.check_mode:
@@ -87,7 +87,7 @@ class ActionModule(ActionBase):
     def _bounds(self, params: Mapping[str, Any]) -> settings.Settings:
         """What the node's steps are held to. A task that keeps the stored settings takes it from the inventory."""
         given = {name: params[name] for name in pool.SETTINGS if params[name] is not None}
-        inherited = declaration.keeps_stored(given, params["state"])
+        inherited = configure.keeps_stored(given, params["state"])
         return settings.parse(
             {name: given.get(name, self._inventory(f"vpcnet_{name}") if inherited else None) for name in _BOUNDS}
         )

@@ -23,18 +23,18 @@ import json
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._core.deploy import agent_units, releases
-from ..module_utils._glue import deploy
+from ..module_utils._core.install import agent_units, releases
+from ..module_utils._glue import install
 from ..module_utils._glue.boundary import Result, run
 
 
 def work(module: AnsibleModule) -> Result:
-    deploy.require_root()
+    install.require_root()
     texts = agent_units.render(json.loads(module.params["environment"]), module.params["metrics_textfile"])
     plan = agent_units.plan(
-        deploy.runner(module), texts, start=module.params["start"], new_code=module.params["new_code"]
+        install.runner(module), texts, start=module.params["start"], new_code=module.params["new_code"]
     )
-    result = deploy.carry_out(module, plan)
+    result = install.carry_out(module, plan)
     if not module.check_mode:
         releases.prune()
     return result

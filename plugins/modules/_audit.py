@@ -22,17 +22,17 @@ import sys
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.audit import records
-from ..module_utils._core.deploy import audit
-from ..module_utils._core.deploy.audit_install import Digests
-from ..module_utils._glue import deploy
+from ..module_utils._core.audit.collect import on_node
+from ..module_utils._core.audit.collect.installation import Digests
+from ..module_utils._glue import install
 from ..module_utils._glue.boundary import Result, run
 
 
 def work(module: AnsibleModule) -> Result:
-    deploy.require_root()
+    install.require_root()
     sys.dont_write_bytecode = True
     given = json.loads(module.params["declared"])
-    look = audit.audit(deploy.runner(module), audit.declare(given["settings"]), Digests(**given["digests"]))
+    look = on_node.audit(install.runner(module), on_node.declare(given["settings"]), Digests(**given["digests"]))
     return {"changed": False, "look": records.pack(look)}
 
 

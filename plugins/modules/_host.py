@@ -18,15 +18,15 @@ RETURN = ""
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._core.deploy import host
-from ..module_utils._glue import deploy
+from ..module_utils._core.install import host
+from ..module_utils._glue import install
 from ..module_utils._glue.boundary import Result, run
 
 
 def work(module: AnsibleModule) -> Result:
-    deploy.require_root()
-    plan, restart_due = host.prepare(deploy.runner(module), allow_restart=module.params["allow_restart"])
-    return {**deploy.carry_out(module, plan), "warnings": [host.RESTART_ADVICE] if restart_due else []}
+    install.require_root()
+    plan, restart_due = host.prepare(install.runner(module), allow_restart=module.params["allow_restart"])
+    return {**install.carry_out(module, plan), "warnings": [host.RESTART_ADVICE] if restart_due else []}
 
 
 def main() -> None:

@@ -18,19 +18,19 @@ RETURN = ""
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._core.deploy import tuning_files
-from ..module_utils._core.node import host_tuning
+from ..module_utils._core.install import tuning_units
 from ..module_utils._core.tuning import host
-from ..module_utils._glue import deploy, tuning
+from ..module_utils._core.tuning.apply import host_tuning
+from ..module_utils._glue import install, tuning
 from ..module_utils._glue.boundary import Result, run
 
 
 def work(module: AnsibleModule) -> Result:
-    deploy.require_root()
+    install.require_root()
     wanted = host.parse(module.params["settings"])
     # The kernel goes first, so that nothing it refuses is stored for the next boot.
     kernel = tuning.result(host_tuning.converge(wanted, check=module.check_mode), diff=module._diff)
-    files = deploy.carry_out(module, tuning_files.plan(wanted))
+    files = install.carry_out(module, tuning_units.plan(wanted))
     if files["changed"]:
         host_tuning.converge(wanted, check=module.check_mode)  # The agent may just have used the old settings.
     lists = {key: kernel.get(key, []) + files.get(key, []) for key in ("changes", "diff")}

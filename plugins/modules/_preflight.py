@@ -32,12 +32,12 @@ import os
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._core.cni import wanted
-from ..module_utils._core.deploy import cni_directory, credentials, settled, systemd
 from ..module_utils._core.ec2 import metadata
 from ..module_utils._core.errors import VpcnetError
-from ..module_utils._core.node import rivals
-from ..module_utils._glue import deploy
+from ..module_utils._core.install import credentials, systemctl, up_to_date
+from ..module_utils._core.install.cni import desired_config, directory
+from ..module_utils._core.node import aws_node
+from ..module_utils._glue import install
 from ..module_utils._glue.boundary import Result, run
 
 _NO_CREDENTIALS = (
@@ -47,9 +47,9 @@ _NO_CREDENTIALS = (
 
 
 def work(module: AnsibleModule) -> Result:
-    deploy.require_root()
+    install.require_root()
     given = module.params
-    if given["alone"] and (others := cni_directory.cluster_networks(wanted.from_variables(given))):
+    if given["alone"] and (others := directory.cluster_networks(desired_config.from_variables(given))):
         raise VpcnetError(
             f"another cluster network is configured in {', '.join(map(str, others))}: set vpcnet_cni_state to staged "
             "to install beside it, or vpcnet_take_over to true to replace it for new containers"
@@ -57,9 +57,9 @@ def work(module: AnsibleModule) -> Result:
     if given["image"]:
         return {"changed": False}
     identity = metadata.identify()
-    if not systemd.is_running():
+    if not systemctl.is_running():
         raise VpcnetError("systemd is not running on this host, and the agent needs it: use a system that has it")
-    rivals.refuse_aws_node()
+    aws_node.refuse_aws_node()
     lacking = given["credentials"] != "unneeded" and not (
         credentials.are_configured(os.environ) or metadata.has_instance_profile()
     )
@@ -67,7 +67,7 @@ def work(module: AnsibleModule) -> Result:
         raise VpcnetError(_NO_CREDENTIALS)
     facts = {name: getattr(identity, name) for name in ("instance_id", "instance_type", "account", "region", "zone")}
     inputs = {**given["role_inputs"], "client": given["client"]}
-    roles = settled.roles(deploy.runner(module), inputs, json.loads(given["agent_environment"]))
+    roles = up_to_date.roles(install.runner(module), inputs, json.loads(given["agent_environment"]))
     return {"changed": False, **facts, "settled": roles, "warnings": [_NO_CREDENTIALS] if lacking else []}
 
 

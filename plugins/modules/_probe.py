@@ -27,10 +27,10 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._core.cni import wanted
-from ..module_utils._core.deploy import probe, traffic
-from ..module_utils._core.node import inspection
-from ..module_utils._glue import deploy
+from ..module_utils._core.install.cni import desired_config
+from ..module_utils._core.node import status as inspection
+from ..module_utils._core.verify import probe, traffic
+from ..module_utils._glue import install
 from ..module_utils._glue.boundary import Result, run
 
 
@@ -39,12 +39,12 @@ def work(module: AnsibleModule) -> Result:
         status, printed, complaint = module.run_command([str(program)], data=config, environ_update=variables)
         return status, printed, complaint
 
-    deploy.require_root()
+    install.require_root()
     given, address = module.params, traffic.own_address()
     if given["survey"]:
         return {"changed": False, "address": address}
     targets = [traffic.parse_target(text) for text in given["targets"] or ()]
-    network = probe.installed(wanted.from_variables(given))
+    network = probe.installed(desired_config.from_variables(given))
     if module.check_mode:
         return {"changed": False, "msg": "No probe was started, since it would lease an address."}
     if given["unless_drained"] and inspection.status()["drained"]:

@@ -23,13 +23,13 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._core.deploy import uninstall
-from ..module_utils._glue import deploy
+from ..module_utils._core.install import uninstall
+from ..module_utils._glue import install
 from ..module_utils._glue.boundary import Result, run
 
 
 def work(module: AnsibleModule) -> Result:
-    deploy.require_root()
+    install.require_root()
     step, force = module.params["step"], module.params["force"]
     found = uninstall.census()
     if found and not force:
@@ -37,10 +37,10 @@ def work(module: AnsibleModule) -> Result:
     if step == "ask":
         return {"changed": False, "has_pool": found is not None}
     if step == "release":
-        return deploy.carry_out(module, uninstall.release(found, force=force) if found else [])
+        return install.carry_out(module, uninstall.release(found, force=force) if found else [])
     warnings = uninstall.refuse_if_holding(found) if found and not module.check_mode else []
-    plan = uninstall.plan(deploy.runner(module), Path(module.params["cni_bin_dir"]), force=force)
-    return {**deploy.carry_out(module, plan), "warnings": warnings}
+    plan = uninstall.plan(install.runner(module), Path(module.params["cni_bin_dir"]), force=force)
+    return {**install.carry_out(module, plan), "warnings": warnings}
 
 
 def main() -> None:

@@ -28,14 +28,14 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._core.deploy import releases
-from ..module_utils._core.deploy.changes import Change
-from ..module_utils._glue import deploy
+from ..module_utils._core.install import releases
+from ..module_utils._core.install.changes import Change
+from ..module_utils._glue import install
 from ..module_utils._glue.boundary import Result, run
 
 
 def work(module: AnsibleModule) -> Result:
-    deploy.require_root()
+    install.require_root()
     given = module.params
     wanted = releases.Release(given["core"], given["libraries"], releases.interpreter())
     needs = releases.needs(wanted)
@@ -47,10 +47,10 @@ def work(module: AnsibleModule) -> Result:
     node = {"python": "{}.{}".format(*sys.version_info), "cpu": os.uname().machine}
     facts = {"needs": needs, "magic": importlib.util.MAGIC_NUMBER.hex(), **node}
     if needs and module.check_mode:
-        return {**deploy.carry_out(module, plan), **facts}
+        return {**install.carry_out(module, plan), **facts}
     if needs and not given["core_archive"]:
         return facts
-    result = deploy.carry_out(module, plan)
+    result = install.carry_out(module, plan)
     if not module.check_mode:
         releases.prune()
     return result

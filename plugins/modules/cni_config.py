@@ -150,10 +150,10 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._core.cni import wanted
-from ..module_utils._core.deploy import cni_files
+from ..module_utils._core.install.cni import desired_config
+from ..module_utils._core.install.cni import plan as cni_files
 from ..module_utils._core.tuning import saved_text
-from ..module_utils._glue import deploy
+from ..module_utils._glue import install
 from ..module_utils._glue.boundary import Result, run
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
@@ -165,8 +165,8 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "remote_src": {"type": "bool", "default": False},
     "allowlist": {"type": "raw"},
     "filename": {"type": "str"},
-    "conf_dir": {"type": "path", "default": wanted.CONF_DIR},
-    "bin_dir": {"type": "path", "default": wanted.BIN_DIR},
+    "conf_dir": {"type": "path", "default": desired_config.CONF_DIR},
+    "bin_dir": {"type": "path", "default": desired_config.BIN_DIR},
     "state": {"type": "str", "choices": ["present", "staged", "absent"], "default": "present"},
     "take_over": {"type": "bool", "default": False},
 }
@@ -174,10 +174,10 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 
 def work(module: AnsibleModule) -> Result:
     given = module.params
-    network = wanted.from_options({**given, "config": saved_text.read(given["src"])} if given["src"] else given)
-    plan = cni_files.plan(deploy.runner(module), network, check=module.check_mode)
+    network = desired_config.from_options({**given, "config": saved_text.read(given["src"])} if given["src"] else given)
+    plan = cni_files.plan(install.runner(module), network, check=module.check_mode)
     return {
-        **deploy.carry_out(module, plan.changes),
+        **install.carry_out(module, plan.changes),
         **({} if network.state == "absent" else {"config": plan.conflist.document}),
         "path": str(network.path),
         "rivals": [str(path) for path in plan.rivals],

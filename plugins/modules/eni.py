@@ -151,9 +151,9 @@ steps:
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._core.eni import ensure, plan
+from ..module_utils._core.eni import request as eni_request
 from ..module_utils._core.errors import MissingLibrary
-from ..module_utils._core.node import operator_eni
-from ..module_utils._core.pool import eni_plan, eni_request
 from ..module_utils._glue import aws
 from ..module_utils._glue.boundary import Result, run
 
@@ -162,17 +162,17 @@ def work(module: AnsibleModule) -> Result:
     given = module.params
     request, connection = eni_request.parse(given), aws.connection(given)
     try:
-        done = operator_eni.ensure(request, connection, given["wait_timeout"], check=module.check_mode)
+        done = ensure.ensure(request, connection, given["wait_timeout"], check=module.check_mode)
     except MissingLibrary as error:
         if not module.check_mode:
             raise
         return {"changed": request.present, "steps": [], "warnings": [f"the ENI cannot be compared yet: {error}"]}
     result: Result = {"changed": bool(done.changes), "steps": done.changes, "warnings": done.warnings}
     if done.eni:
-        result["interface"] = eni_plan.report(done.eni)
+        result["interface"] = plan.report(done.eni)
     if module._diff and done.changes:
         sides = {"before": done.before, "after": done.planned}
-        result["diff"] = {side: eni_plan.report(eni) if eni else {} for side, eni in sides.items()}
+        result["diff"] = {side: plan.report(eni) if eni else {} for side, eni in sides.items()}
     return result
 
 

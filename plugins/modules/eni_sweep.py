@@ -92,14 +92,14 @@ msg:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.ec2.client import Client
-from ..module_utils._core.node import sweeping
+from ..module_utils._core.eni import sweep
 from ..module_utils._glue import aws
 from ..module_utils._glue.boundary import Result, run
 
 
 def work(module: AnsibleModule) -> Result:
     client = Client(aws.connection(module.params), patient=True)
-    done = sweeping.sweep(client, module.params, check=module.check_mode)
+    done = sweep.sweep(client, module.params, check=module.check_mode)
     result = {"changed": bool(done.deleted), "failed": bool(done.failures), **done.report()}
     if module._diff and done.deleted:
         ids = [stray.eni.id for stray in done.leaked]

@@ -78,7 +78,7 @@ lease:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.ec2 import metadata
-from ..module_utils._core.node import enrolment, named_leases
+from ..module_utils._core.node import named_leases, session
 from ..module_utils._glue import aws, pool
 from ..module_utils._glue.boundary import Result, run
 
@@ -95,7 +95,7 @@ ARGUMENTS = {
 def work(module: AnsibleModule) -> Result:
     given = module.params
     wanted = named_leases.request(given["name"], given["address"], given["interface"])
-    settings = enrolment.required_settings()
+    settings = session.required_settings()
     if given["state"] == "absent":
         change = named_leases.take_back(wanted.owner, settings, check=module.check_mode)
     else:

@@ -123,14 +123,14 @@ problems:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._core.node import inspection
+from ..module_utils._core.node import status
 from ..module_utils._glue.boundary import run
 
 ARGUMENTS: dict[str, dict[str, object]] = {}
 
 
 def main() -> None:
-    run(AnsibleModule(ARGUMENTS, supports_check_mode=True), lambda module: {"changed": False, **inspection.status()})
+    run(AnsibleModule(ARGUMENTS, supports_check_mode=True), lambda module: {"changed": False, **status.status()})
 
 
 if __name__ == "__main__":

@@ -138,15 +138,15 @@ fit:
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._core.capacity import assess
 from ..module_utils._core.ec2.client import Client
-from ..module_utils._core.node import capacity
 from ..module_utils._glue import aws
 from ..module_utils._glue.boundary import Result, run
 
 
 def work(module: AnsibleModule) -> Result:
     client = Client(aws.connection(module.params), patient=True)
-    return {"changed": False, **capacity.assess(client, module.params)}
+    return {"changed": False, **assess.assess(client, module.params)}
 
 
 def main() -> None:

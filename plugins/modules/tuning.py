@@ -107,8 +107,8 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._core.node import tuning_task
 from ..module_utils._core.tuning import options
+from ..module_utils._core.tuning.apply import task
 from ..module_utils._glue import tuning
 from ..module_utils._glue.boundary import Result, run
 
@@ -129,7 +129,7 @@ def work(module: AnsibleModule) -> Result:
     given = module.params
     ifname = given["interface"] or ""
     wanted = options.parse({name: given[name] for name in options.NAMES}, ifname, "the task")
-    act = tuning_task.apply if given["state"] == "present" else tuning_task.restore
+    act = task.apply if given["state"] == "present" else task.restore
     return tuning.result(act(wanted, ifname, given["netns"], check=module.check_mode), diff=module._diff)
 
 

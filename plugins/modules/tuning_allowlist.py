@@ -98,10 +98,10 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core import paths
-from ..module_utils._core.cni.wanted import CONF_DIR
-from ..module_utils._core.deploy import tuning_allowlist
+from ..module_utils._core.install.cni import allowlist as tuning_allowlist
+from ..module_utils._core.install.cni.desired_config import CONF_DIR
 from ..module_utils._core.tuning import allowlist, saved_text
-from ..module_utils._glue import deploy
+from ..module_utils._glue import install
 from ..module_utils._glue.boundary import Result, run
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
@@ -117,12 +117,12 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 def work(module: AnsibleModule) -> Result:
     given = module.params
     if given["state"] == "absent":
-        return {**deploy.carry_out(module, tuning_allowlist.removal()), "path": str(paths.ALLOWLIST)}
+        return {**install.carry_out(module, tuning_allowlist.removal()), "path": str(paths.ALLOWLIST)}
     patterns = saved_text.read(given["src"]) if given["src"] else given["patterns"]
     wanted = allowlist.as_written(patterns, given["sysctls"], "the allowlist")
     plan, warnings = tuning_allowlist.plan(wanted, Path(given["conf_dir"]), check=module.check_mode)
     found = {"path": str(paths.ALLOWLIST), "patterns": list(wanted.patterns), "warnings": warnings}
-    return {**deploy.carry_out(module, plan), **found}
+    return {**install.carry_out(module, plan), **found}
 
 
 def main() -> None:

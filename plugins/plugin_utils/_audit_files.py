@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..module_utils._core.audit import formats, report
-from ..module_utils._core.audit.report import Document
+from ..module_utils._core.audit.report import audit_json, formats
+from ..module_utils._core.audit.report.audit_json import Document
 from ..module_utils._core.errors import InvalidInput
 from ..module_utils._core.files import write_atomically
 
@@ -54,7 +54,7 @@ def read(sources: Sequence[str], dest: str) -> list[Document]:
 
 def _load(path: Path) -> Document:
     try:
-        return report.check_format(json.loads(path.read_bytes()), str(path))
+        return audit_json.check_format(json.loads(path.read_bytes()), str(path))
     except OSError as error:
         raise InvalidInput(f"cannot read the slice {path}: {error.strerror}") from error
     except (ValueError, RecursionError) as error:

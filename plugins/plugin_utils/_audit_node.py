@@ -9,11 +9,13 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._core.audit import records, waivers
+from ..module_utils._core.audit import records
+from ..module_utils._core.audit.collect import on_node
 from ..module_utils._core.audit.records import Access, Look, Node
+from ..module_utils._core.audit.report import waivers
 from ..module_utils._core.audit.rules import RULES
-from ..module_utils._core.deploy import agent_units, audit
 from ..module_utils._core.errors import VpcnetError
+from ..module_utils._core.install import agent_units
 from ..module_utils._core.pool import settings
 from ..module_utils._glue import aws
 from ..module_utils._glue.audit import OTHER_SETTINGS
@@ -45,7 +47,7 @@ class NodeAction(ActionBase):
     def look(self, given: Mapping[str, Any], task_vars: dict[str, Any]) -> Look:
         """`given` has the variables without their prefix."""
         declared = {name: given[name] for name in _DECLARED if given[name] is not None}
-        pool = audit.declare(declared).pool
+        pool = on_node.declare(declared).pool
         if pool.refill == "controller":  # The controller keeps these to itself.
             declared = {name: value for name, value in declared.items() if name not in aws.ARGUMENTS}
         units = agent_units.render(given["agent_environment"] or {}, pool.metrics_textfile).digest

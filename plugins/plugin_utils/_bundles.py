@@ -12,8 +12,8 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
-from ..module_utils._core.deploy import releases
 from ..module_utils._core.errors import VpcnetError
+from ..module_utils._core.install import releases
 from . import _wheels
 
 _CORE = Path(__file__).parents[1] / "module_utils/_core"
@@ -34,7 +34,7 @@ def libraries_digest() -> str:
 
 def description() -> dict[str, str]:
     """All that a node needs to tell whether it is up to date."""
-    client = re.sub(r"\A#!.*\n", "", (_CORE / "agent/client.py").read_text(encoding="utf-8"))
+    client = re.sub(r"\A#!.*\n", "", (_CORE / "bin/cni_plugin.py").read_text(encoding="utf-8"))
     return {"core": core_digest(), "libraries": libraries_digest(), "client": client}
 
 

@@ -9,9 +9,11 @@ from typing import Any
 
 from ..module_utils._core import files
 from ..module_utils._core.errors import InvalidInput
-from ..module_utils._core.pool import chart, instance_types, placement, rehearsal, settings, simulator, targets
+from ..module_utils._core.pool import dry_run, placement, settings, targets
 from ..module_utils._core.pool.steps import Limits
-from ..module_utils._core.pool.trace import Container
+from ..module_utils._core.simulate import chart, instance_types
+from ..module_utils._core.simulate import replay as simulator
+from ..module_utils._core.simulate.trace import Container
 from ..module_utils._glue.pool import SETTINGS
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
@@ -90,7 +92,7 @@ def _candidate(options: dict[str, Any]) -> tuple[str, settings.Settings]:
 
 
 def _warnings(given: settings.Settings, limits: Limits) -> list[str]:
-    census = placement.take_census(rehearsal.blank_pool(limits), given, 0)
+    census = placement.take_census(dry_run.blank_pool(limits), given, 0)
     return settings.overridden(given) + targets.beyond_capacity(census)
 
 

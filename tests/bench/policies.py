@@ -2,7 +2,8 @@
 
 from concurrent.futures import ProcessPoolExecutor
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import instance_types, settings, simulator, trace
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import settings
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.simulate import instance_types, replay, trace
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning import saved_text
 
 from . import workloads
@@ -60,5 +61,5 @@ def _replay(text, policies):
 def _measures(job):
     text, policy = job
     limits = instance_types.limits_of("m5.4xlarge")
-    found = simulator.simulate(trace.parse(text, "the trace"), limits, settings.parse(SETTINGS[policy]))
+    found = replay.simulate(trace.parse(text, "the trace"), limits, settings.parse(SETTINGS[policy]))
     return found.idle_per_node, found.calls_per_1000_starts, found.waited_percent

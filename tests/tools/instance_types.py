@@ -7,7 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 from types import SimpleNamespace
 
-TABLE = Path(__file__).resolve().parents[2] / "plugins/module_utils/_core/pool/instance_table.py"
+TABLE = Path(__file__).resolve().parents[2] / "plugins/module_utils/_core/simulate/instance_table.py"
 HEAD = '''"""The network limits of EC2's instance types. Do not edit: tests/tools/instance_types.py writes it."""
 
 # Each line: ENIs, blocks on each, network cards as count x ENIs, whether it can have prefixes, families, sizes.

@@ -5,11 +5,12 @@ import random
 import tempfile
 from pathlib import Path
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit import report, verdicts
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.checks import confirm
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.records import EniUse, Look, Node, Waiver
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.report import audit_json
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.symptoms import Symptom
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.capacity.subnet_map import Reservation, Survey, Tenant
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import SeenEni
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.subnet_map import Reservation, Survey, Tenant
 from ansible_collections.vpcnet.cni.plugins.plugin_utils import _audit_files
 
 from . import browser
@@ -32,7 +33,7 @@ def looks(count, every_node=()):
         place = {"account": "111122223333", "region": "eu-west-1", "zone": ZONES[number % 3]}
         node = Node(f"web-{number + 1:02}", instance_id=f"i-0{chance.getrandbits(64):016x}", **place)
         if number % 50 == 7:
-            yield verdicts.not_audited(node, "Connection timed out")
+            yield confirm.not_audited(node, "Connection timed out")
             continue
         last = chance.randint(1, 5)
         uses = [(9, 0, 0)] * chance.randint(1, 2) + [(last, chance.randint(0, 1), 3)]
@@ -71,11 +72,11 @@ def subnet(number, name=None):
         (Tenant(eni),),
         (Reservation(f"{network[-128]}/25", "explicit"),) * (number == 0),
     )
-    return report.subnet_entry(survey, reservations_read=True)
+    return audit_json.subnet_entry(survey, reservations_read=True)
 
 
 def main():
-    document = report.build(looks(36), map(subnet, range(3)), {}, "warning", NOW)
+    document = audit_json.build(looks(36), map(subnet, range(3)), {}, "warning", NOW)
     with tempfile.TemporaryDirectory() as folder, browser.started() as chromium:
         _audit_files.write(document, folder)
         chromium.open(Path(folder, "audit.html"), height=1180)

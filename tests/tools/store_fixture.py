@@ -8,7 +8,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "build"))
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import auto, leasing, model, steps
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import auto_policy, leasing, model, steps
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store.database import Store
 
 NOW = 1_800_000_000.0
@@ -42,7 +42,7 @@ def sample():
         creating=steps.Create("subnet-1", ("sg-1",), {"team": "a"}, 1, token="job-0"),
         troubles={"AssignPrivateIpAddresses": model.Trouble("RequestLimitExceeded", "throttled", 1, NOW + 1)},
         shortages=(model.Shortage("subnet-1", True, 1, NOW + 60),),
-        demand=auto.note_start(auto.Demand(), NOW),
+        demand=auto_policy.note_start(auto_policy.Demand(), NOW),
         calls={"AssignPrivateIpAddresses": 3},
         originals={"net/ipv4/ip_forward": "0"},
     )

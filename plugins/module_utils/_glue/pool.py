@@ -13,10 +13,10 @@ from .._core import paths
 from .._core.ec2 import calls, metadata
 from .._core.ec2.client import Client
 from .._core.errors import MissingLibrary
-from .._core.node import declaration, enrolment, exchange, rivals
-from .._core.node.datapath import Datapath
-from .._core.node.declaration import Account, Declaration
+from .._core.node import aws_node, configure, exchange, session
+from .._core.node.configure import Account, Declaration
 from .._core.node.reconciler import Perform, Reconciler
+from .._core.node.repair import Datapath
 from .._core.pool import settings
 from .._core.pool.model import Identity, Job
 from .._core.store.database import Store
@@ -71,16 +71,16 @@ def performer(params: Mapping[str, Any], stored: settings.Settings, identity: Id
 def warm_pool(module: AnsibleModule) -> Result:
     params = module.params
     aws.connection(params)
-    wanted = declaration.declare({name: params[name] for name in settings.OPTIONS}, params["state"])
+    wanted = configure.declare({name: params[name] for name in settings.OPTIONS}, params["state"])
     if not params["reconcile"]:
-        return result(declaration.store_only(wanted, check=module.check_mode))
-    rivals.refuse_aws_node()
+        return result(configure.store_only(wanted, check=module.check_mode))
+    aws_node.refuse_aws_node()
     try:
         return _reconcile(module, wanted, metadata.identify())
     except MissingLibrary as error:
         if not module.check_mode:
             raise
-        account = declaration.store_only(wanted, check=True)
+        account = configure.store_only(wanted, check=True)
         account.warnings.append(f"what the pool would ask of EC2 cannot be computed yet: {error}")
         return result(account)
 
@@ -97,15 +97,15 @@ def _reconcile(module: AnsibleModule, wanted: Declaration, identity: Identity) -
         return _with_controller(module, wanted, identity, deadline)
     perform = performer(module.params, wanted.settings, identity)
     if module.check_mode:
-        answers = declaration.answer(declaration.first_reads(wanted, identity), perform, deadline)
-        return result(declaration.predict(wanted, identity, answers))
+        answers = configure.answer(configure.first_reads(wanted, identity), perform, deadline)
+        return result(configure.predict(wanted, identity, answers))
     store = Store(paths.STORE)
-    with enrolment.pass_lock():
-        answers = declaration.answer(declaration.first_reads(wanted, identity), perform, deadline)
-        account = declaration.begin(store, wanted, identity, answers)
+    with session.pass_lock():
+        answers = configure.answer(configure.first_reads(wanted, identity), perform, deadline)
+        account = configure.begin(store, wanted, identity, answers)
         reconciler = Reconciler(store, wanted.settings, Datapath(store), account.steps)
         reconciler.settle(perform, deadline)
-        declaration.conclude(account, store.update(lambda pool: pool), wanted.settings)
+        configure.conclude(account, store.update(lambda pool: pool), wanted.settings)
     if module.params["access_key"] and not (wanted.settings.profile or metadata.has_instance_profile()):
         account.warnings.append("access_key is not stored, and the agent needs credentials: attach an instance profile")
     return result(account)
@@ -114,18 +114,18 @@ def _reconcile(module: AnsibleModule, wanted: Declaration, identity: Identity) -
 def _with_controller(module: AnsibleModule, wanted: Declaration, identity: Identity, deadline: float) -> Result:
     """One turn of the exchange: the action plugin makes the calls named under `_exchange` and brings their outcomes."""
     if not module.params["_exchange"]:
-        reads = declaration.first_reads(wanted, identity)
+        reads = configure.first_reads(wanted, identity)
         return {"_exchange": exchange.CODEC.dumps(reads)}
     brought = exchange.CODEC.loads(module.params["_exchange"])
     if module.check_mode:
-        return result(declaration.predict(wanted, identity, brought))
+        return result(configure.predict(wanted, identity, brought))
     store = Store(paths.STORE)
-    with enrolment.pass_lock():
+    with session.pass_lock():
         continuing = isinstance(brought[0], Job)
-        account = Account({}, {}) if continuing else declaration.begin(store, wanted, identity, brought)
+        account = Account({}, {}) if continuing else configure.begin(store, wanted, identity, brought)
         reconciler = Reconciler(store, wanted.settings, Datapath(store), account.steps)
         if continuing:
             reconciler.record(*brought)
         job = reconciler.next_job(deadline, remote=True)
-        declaration.conclude(account, store.update(lambda pool: pool), wanted.settings)
+        configure.conclude(account, store.update(lambda pool: pool), wanted.settings)
     return {**result(account), **({"_exchange": exchange.CODEC.dumps(job)} if job else {})}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .._core.node.tune import Difference
+from .._core.tuning.apply.tune import Difference
 from .boundary import Result
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit import forwarding
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import audit_forwarding
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.checks import forwarding
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.collect import forward_chains
 
 LAB = {"nodes": 1}
 PACKETS = [
@@ -63,4 +63,4 @@ def test_a_chain_counts_only_if_it_drops_all_of_a_containers_new_connections(lab
         done = node.run(arguments)
         return done.returncode, done.stdout, done.stderr
 
-    assert bool(list(forwarding.blocked(list(audit_forwarding.tables(run)), PACKETS))) == blocks
+    assert bool(list(forwarding.blocked(list(forward_chains.tables(run)), PACKETS))) == blocks

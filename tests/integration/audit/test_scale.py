@@ -10,11 +10,13 @@ import pytest
 from moto.ec2.models.instances import Instance as MotoInstance
 from tools import browser, sample_report
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit import records, report, verdicts
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit import records
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.checks import confirm
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.collect.fleet import Fleet, Screening
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.records import Access, Holdings, Look, Node
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.report import audit_json
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.symptoms import Symptom
 from ansible_collections.vpcnet.cni.plugins.plugin_utils import _audit_files
-from ansible_collections.vpcnet.cni.plugins.plugin_utils._audit_fleet import Fleet, Screening
 
 EVERYWHERE = [Symptom("cooldown_short", "", "120 s or more", "30 s")]
 
@@ -35,7 +37,7 @@ def audited(looks):
     fleet = Fleet(lambda name: (None, None, None))
     screening = fleet.screen(looks, maps=True)
     again = {look.node.name: look for look in looks if look.node.name in screening.doubts}
-    return report.build(fleet.conclude(screening, again), screening.subnets, fleet.calls, "warning", time.time())
+    return audit_json.build(fleet.conclude(screening, again), screening.subnets, fleet.calls, "warning", time.time())
 
 
 def test_a_thousand_instances_of_three_enis_take_at_most_fifty_calls(served):
@@ -108,7 +110,7 @@ def test_only_an_instance_that_is_starting_or_ending_may_be_unreachable(
     instance = served.launch()
     model = served.model(instance.name)._state
     model.name, model.code = state, code
-    look = verdicts.not_audited(Node("web", instance_id=instance.instance_id, region=instance.region), "timed out")
+    look = confirm.not_audited(Node("web", instance_id=instance.instance_id, region=instance.region), "timed out")
     document = audited([look])
     assert (document["nodes"][0]["status"], document["passed"]) == (status, status == "in_transition")
 
@@ -122,7 +124,7 @@ def packed(count):
 def build(state, folder):
     screening = Screening()
     screening.take_in(state)
-    _audit_files.write(report.build(screening.looks, screening.subnets, {}, "warning", sample_report.NOW), folder)
+    _audit_files.write(audit_json.build(screening.looks, screening.subnets, {}, "warning", sample_report.NOW), folder)
 
 
 def test_ten_times_the_nodes_take_at_most_twelve_times_the_time_and_memory(tmp_path):
@@ -205,7 +207,7 @@ def test_the_page_of_ten_thousand_nodes_filters_sorts_and_turns(chromium, tmp_pa
 def test_hostile_names_stay_text_and_the_page_loads_nothing(chromium, tmp_path):
     text = '</script><!--<script>document.title="x"</script><img src=x onerror=alert(1)>@SCRIPT@\\1 &amp;'
     look = Look(Node(text, instance_id=text, account=text), (Symptom("agent_down", text, text, text, text),))
-    document = report.build([look], [sample_report.subnet(0, text)], {}, "warning", sample_report.NOW)
+    document = audit_json.build([look], [sample_report.subnet(0, text)], {}, "warning", sample_report.NOW)
     _audit_files.write(document, tmp_path)
     chromium.open(tmp_path / "audit.html")
     for selector in ("#findings .link", "#findings .long .code", "#nodes td div", "#subnets h3"):

@@ -4,7 +4,7 @@ import re
 
 from vpclab.testing import wait_until
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import trace
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.simulate import trace
 
 
 def test_a_node_learns_from_a_batch_remembers_it_and_can_replay_it(launch):

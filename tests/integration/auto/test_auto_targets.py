@@ -2,8 +2,9 @@
 
 from bench import workloads
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import instance_types, simulator, trace
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import parse
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.simulate import instance_types, trace
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.simulate import replay as simulator
 
 AWS_NODE = {"selection": "random", "warm_eni_target": 1}
 

@@ -21,7 +21,7 @@ TIMERS = "nm-cloud-setup.timer refresh-policy-routes@ens5.timer"
 HAZARDS = """
 import json, subprocess, sys
 sys.path.insert(0, "/opt/vpcnet/current/core")
-from vpcnet_core.deploy import host
+from vpcnet_core.install import host
 
 def run(arguments):
     done = subprocess.run(arguments, capture_output=True, text=True)

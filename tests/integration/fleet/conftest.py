@@ -6,7 +6,7 @@ import pytest
 from botocore.config import Config
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.ec2 import client as client_module
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import eni_run
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.eni import executor
 
 
 class Clock:
@@ -28,9 +28,9 @@ class Clock:
 @pytest.fixture
 def clock(monkeypatch):
     made = Clock()
-    for module in (eni_run, client_module):
+    for module in (executor, client_module):
         monkeypatch.setattr(module, "time", made)
-    monkeypatch.setattr("ansible_collections.vpcnet.cni.plugins.module_utils._core.node.operator_eni.time", made)
+    monkeypatch.setattr("ansible_collections.vpcnet.cni.plugins.module_utils._core.eni.ensure.time", made)
     return made
 
 

@@ -1,9 +1,10 @@
 import pytest
 from tools import iam
 
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.capacity import assess as capacity
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.capacity import rollout_check
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.ec2 import calls
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import VpcnetError
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import capacity, forecast
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import settings
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Assign
 
@@ -15,7 +16,7 @@ def assess(client, subnet_ids=None, filters=None, **nodes):
 
 def members(instances, **options):
     pool = settings.parse(options)
-    return [forecast.Member(each.name, each.instance_id, each.instance_type, pool) for each in instances]
+    return [rollout_check.Member(each.name, each.instance_id, each.instance_type, pool) for each in instances]
 
 
 def fragment(cloud, subnet_id, network):
@@ -82,14 +83,15 @@ def test_bad_questions_get_clear_errors(cloud, client):
 
 @pytest.mark.parametrize("options", [{"minimum_ip_target": 27}, {"warm_eni_target": 3}, {"mode": "prefix"}, {}])
 def test_a_rollout_with_ample_room_costs_two_calls(cloud, client, options):
-    assert forecast.shortfalls(client, members([cloud.launch(), cloud.launch()], **options)) == []
+    assert rollout_check.shortfalls(client, members([cloud.launch(), cloud.launch()], **options)) == []
     assert cloud.calls() == {"DescribeNetworkInterfaces": 1, "DescribeSubnets": 1}
 
 
 def test_nodes_that_hold_their_targets_need_no_room_and_cost_one_call(cloud, client):
     subnet = cloud.create_subnet("10.0.32.0/28")
     assert (
-        forecast.shortfalls(client, members([cloud.launch(subnet_id=subnet, addresses=9)], minimum_ip_target=9)) == []
+        rollout_check.shortfalls(client, members([cloud.launch(subnet_id=subnet, addresses=9)], minimum_ip_target=9))
+        == []
     )
     assert cloud.calls() == {"DescribeNetworkInterfaces": 1}
 
@@ -98,12 +100,16 @@ def test_the_warning_comes_exactly_when_the_last_address_is_lacking(cloud, clien
     subnet = cloud.create_subnet("10.0.32.0/27")
     fleet = [cloud.launch(subnet_id=subnet, addresses=4), cloud.launch(subnet_id=subnet)]
     assert (
-        forecast.shortfalls(client, members(fleet[:1], minimum_ip_target=12) + members(fleet[1:], minimum_ip_target=11))
+        rollout_check.shortfalls(
+            client, members(fleet[:1], minimum_ip_target=12) + members(fleet[1:], minimum_ip_target=11)
+        )
         == []
     )
-    (warning,) = forecast.shortfalls(client, members(fleet, minimum_ip_target=12))
+    (warning,) = rollout_check.shortfalls(client, members(fleet, minimum_ip_target=12))
     assert f"1 address short, on node2; {subnet} (10.0.32.0/27) has 21 free addresses" in warning
-    assert forecast.shortfalls(client, members(fleet, minimum_ip_target=12, subnets=[subnet, cloud.subnet_id])) == []
+    assert (
+        rollout_check.shortfalls(client, members(fleet, minimum_ip_target=12, subnets=[subnet, cloud.subnet_id])) == []
+    )
     assert iam.refused(iam.statements("audit"), cloud.call_log()) == []
 
 
@@ -111,13 +117,13 @@ def test_fragmentation_and_a_selector_without_a_subnet_are_warned_of(cloud, clie
     subnet = cloud.create_subnet("10.0.32.0/24")
     fragment(cloud, subnet, "10.0.32")
     fleet = [cloud.launch(subnet_id=subnet)]
-    (warning,) = forecast.shortfalls(client, members(fleet, mode="prefix"))
+    (warning,) = rollout_check.shortfalls(client, members(fleet, mode="prefix"))
     assert "1 prefix short" in warning and "236 free addresses and 0 free /28s" in warning
-    (warning,) = forecast.shortfalls(client, members(fleet, use_primary_eni=False, subnets=[{"role": "pods"}]))
+    (warning,) = rollout_check.shortfalls(client, members(fleet, use_primary_eni=False, subnets=[{"role": "pods"}]))
     assert "no subnet in their zone matches" in warning
 
 
 @pytest.mark.parametrize("options", [{"minimum_ip_target": 10**6}, {"mode": "prefix", "warm_prefix_target": 10**6}])
 def test_a_target_beyond_the_type_asks_only_for_what_the_type_holds(cloud, client, options):
-    assert forecast.shortfalls(client, members([cloud.launch()], **options)) == []
+    assert rollout_check.shortfalls(client, members([cloud.launch()], **options)) == []
     assert cloud.calls().total() == 3

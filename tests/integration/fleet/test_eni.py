@@ -4,9 +4,10 @@ from tools import iam
 from ansible_collections.vpcnet.cni.plugins.module_utils._core import paths
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.ec2 import calls
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.ec2.client import Connection
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.eni import ensure as operator_eni
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.eni import plan
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.eni import request as eni_request
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import VpcnetError
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import operator_eni
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import eni_plan, eni_request
 
 COUNT, LIST = "secondary_private_ip_address_count", "secondary_private_ip_addresses"
 
@@ -70,14 +71,14 @@ def test_check_mode_predicts_each_change_without_a_write_and_a_rerun_changes_not
             predicted.planned,
             len(predicted.changes),
         )
-        for real in map(eni_plan.report, enis(cloud)):
-            assert real["tags"].items() >= eni_plan.report(done.planned)["tags"].items()
-            for key, value in eni_plan.report(done.planned).items():
+        for real in map(plan.report, enis(cloud)):
+            assert real["tags"].items() >= plan.report(done.planned)["tags"].items()
+            for key, value in plan.report(done.planned).items():
                 if isinstance(value, list):
                     assert len(value) == len(real[key]) and set(value) - {None} <= set(real[key])
                 elif key != "tags":
                     assert value in (None, real[key])
-            assert eni_plan.report(done.eni) == real
+            assert plan.report(done.eni) == real
         cloud.reset_calls()
         assert ensure(**options).changes == []
         assert cloud.calls() == {"DescribeNetworkInterfaces": 2}
@@ -174,10 +175,10 @@ def test_a_card_can_be_chosen(cloud, ensure):
 
 def test_an_address_with_an_elastic_ip_outlives_a_lower_count(cloud, ensure):
     eni = ensure(**{COUNT: 3}).eni
-    highest = eni_plan.report(eni)[LIST][-1]
+    highest = plan.report(eni)[LIST][-1]
     allocation = cloud.ec2.allocate_address(Domain="vpc")["AllocationId"]
     cloud.ec2.associate_address(AllocationId=allocation, NetworkInterfaceId=eni.id, PrivateIpAddress=highest)
-    assert eni_plan.report(ensure(**{COUNT: 1}).eni)[LIST] == [highest]
+    assert plan.report(ensure(**{COUNT: 1}).eni)[LIST] == [highest]
     with pytest.raises(VpcnetError, match="Elastic IP"):
         ensure(**{COUNT: 0})
 

@@ -4,8 +4,8 @@ import pytest
 from tools import iam
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.ec2 import calls
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.eni import sweep as sweeping
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import sweeping
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import tags
 
 

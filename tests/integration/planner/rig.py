@@ -5,7 +5,7 @@ from dataclasses import replace
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.ec2 import calls
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.ec2.client import Client, Connection
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node.reconciler import Reconciler
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import leasing, lifecycle, placement, report
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import leasing, lifecycle, placement, status_report
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.addresses import members
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Identity, Job, Lease, Owner, Pool
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import parse
@@ -77,7 +77,7 @@ class Rig:
 
     @property
     def problems(self):
-        return report.problems(self.census)
+        return status_report.problems(self.census)
 
     @property
     def held(self):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import tuning_namespace
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning.apply import tuning_namespace
 
 BUILD = Path(__file__).resolve().parents[3] / "build"
 LAUNCHER = f"""

@@ -4,18 +4,18 @@ import pytest
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core import paths
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import VpcnetError
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import host_tuning, tuning_task
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning import host, options
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning.apply import host_tuning, task
 
 TTL = "net.ipv4.ip_default_ttl"
 
 
 def present(box, check=False, **given):
-    return tuning_task.apply(options.parse(given, box.ifname, "task"), box.ifname, box.name, check=check)
+    return task.apply(options.parse(given, box.ifname, "task"), box.ifname, box.name, check=check)
 
 
 def absent(box, ifname="eth0", check=False, **given):
-    return tuning_task.restore(options.parse(given, ifname, "task"), ifname, box.netns, check=check)
+    return task.restore(options.parse(given, ifname, "task"), ifname, box.netns, check=check)
 
 
 def converge(box, settings, check=False):
@@ -94,7 +94,7 @@ def test_a_task_honours_the_allowlist(box):
 )
 def test_a_wrong_target_is_named(box, ifname, netns, cause):
     with pytest.raises(VpcnetError, match=cause):
-        tuning_task.apply(options.parse({"mtu": 1400}, ifname, "task"), ifname, netns, check=True)
+        task.apply(options.parse({"mtu": 1400}, ifname, "task"), ifname, netns, check=True)
 
 
 def test_what_leaves_the_hosts_settings_is_undone_and_the_rest_stays(box):

@@ -10,8 +10,8 @@ from tools import sample_report
 from tools.sample_report import NOW
 
 from ansible_collections.vpcnet.cni.plugins.doc_fragments import aws, pool
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit import formats, report
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.records import Look, Node
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.report import audit_json, formats
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.symptoms import Symptom
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput
 from ansible_collections.vpcnet.cni.plugins.module_utils._glue import audit
@@ -22,7 +22,7 @@ LOOKS = list(sample_report.looks(12, [Symptom("cooldown_short", "", "120 s", "30
 
 
 def built(looks=LOOKS, fail_on="warning", now=NOW):
-    return report.build(looks, [sample_report.subnet(0)], {}, fail_on, now)
+    return audit_json.build(looks, [sample_report.subnet(0)], {}, fail_on, now)
 
 
 def test_the_json_follows_its_schema(tmp_path):
@@ -72,12 +72,12 @@ def test_slices_merge_to_the_whole_in_any_order_and_again(tmp_path):
     for _ in range(2):
         slices = _audit_files.read([tmp_path, tmp_path / "job0"], tmp_path)
         assert len(slices) == 3
-        assert report.merge(slices, "warning") == report.merge(slices[::-1], "warning") == built()
-        _audit_files.write(report.merge(slices, "warning"), tmp_path)
+        assert audit_json.merge(slices, "warning") == audit_json.merge(slices[::-1], "warning") == built()
+        _audit_files.write(audit_json.merge(slices, "warning"), tmp_path)
 
 
 def test_a_node_that_was_audited_again_is_taken_from_the_later_slice():
-    merged = report.merge([built([Look(Node("web-02"))], now=NOW + 60), built()], "error")
+    merged = audit_json.merge([built([Look(Node("web-02"))], now=NOW + 60), built()], "error")
     assert merged["passed"]
     assert merged["totals"]["nodes"]["total"] == len(LOOKS)
 

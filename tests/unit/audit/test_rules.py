@@ -10,22 +10,21 @@ from types import SimpleNamespace
 
 import pytest
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit import (
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit import records
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.checks import (
     aws_node,
-    aws_node_state,
-    findings,
-    pins,
-    pool_checks,
-    records,
-    verdicts,
-    waivers,
+    confirm,
+    pinned_blocks,
+    pool_state,
 )
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.collect import on_node
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.records import Holdings, Look, Node
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.report import findings, waivers
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.rules import RULES
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.symptoms import Symptom, lasting
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.deploy import audit
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.aws_node import formats
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import jobs, placement, rehearsal, settings, tags
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import dry_run, jobs, placement, settings, tags
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Lease, Owner, Trouble
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Assign, Limits, SeenEni
 
@@ -36,13 +35,13 @@ NOW = 1_800_000_000.0
 def used_pool(leased, **options):
     """Filled to its target; then `leased` containers start."""
     declared = settings.parse({"warm_ip_target": 3, **options})
-    pool = rehearsal.rehearse(rehearsal.blank_pool(M5), declared, NOW)[0]
+    pool = dry_run.rehearse(dry_run.blank_pool(M5), declared, NOW)[0]
     addresses = [address for block in pool.blocks.values() for address in block.addresses][:leased]
     return replace(pool, leases={address: Lease(address, Owner(address), NOW) for address in addresses}), declared
 
 
 def off_target(pool, declared, *, agent_works=True, after=1):
-    return list(pool_checks.off_target(placement.take_census(pool, declared, NOW + after), agent_works=agent_works))
+    return list(pool_state.off_target(placement.take_census(pool, declared, NOW + after), agent_works=agent_works))
 
 
 @pytest.mark.parametrize(
@@ -96,9 +95,9 @@ UNREAD = Symptom("check_failed", "kernel", "", "", patience=1)
 )
 def test_a_symptom_must_be_in_every_look_at_the_node(monkeypatch, glances, expected):
     clock = []
-    monkeypatch.setattr(audit, "time", SimpleNamespace(sleep=clock.append, monotonic=lambda: sum(clock)))
+    monkeypatch.setattr(on_node, "time", SimpleNamespace(sleep=clock.append, monotonic=lambda: sum(clock)))
     seen = (Look(Node(), tuple(symptoms)) for symptoms in itertools.chain(glances, itertools.repeat(glances[-1])))
-    assert list(audit.settle(lambda: next(seen)).symptoms) == expected
+    assert list(on_node.settle(lambda: next(seen)).symptoms) == expected
 
 
 def look(leases, held=(), others=(), busy=False):
@@ -109,7 +108,7 @@ def look(leases, held=(), others=(), busy=False):
 def reading(*addresses, **changes):
     cidrs = tuple(f"{address}/32" for address in addresses)
     eni = SeenEni("eni-1", "", "", "", cidrs, tags=tags.ownership("pool", "f", "i-1", 0), state="attached")
-    return verdicts.Reading({"i-1": [replace(eni, **{"delete_on_termination": True, **changes})]})
+    return confirm.Reading({"i-1": [replace(eni, **{"delete_on_termination": True, **changes})]})
 
 
 A, B = "10.0.0.5", "10.0.0.6"
@@ -123,8 +122,8 @@ CART = look({A: ("cart", 1.0)})
         pytest.param((CART, reading(), look({}), reading()), [], id="ended and returned in between"),
         pytest.param((CART, reading(), look({A: ("cart", 9.0)}), reading()), [], id="returned and leased again"),
         pytest.param((CART, reading(), CART, reading(A)), [], id="one stale read"),
-        pytest.param((CART, verdicts.Reading(), CART, reading(A)), [], id="one read without the instance"),
-        pytest.param((CART, verdicts.Reading(), CART, verdicts.Reading()), ["check_failed"], id="another account"),
+        pytest.param((CART, confirm.Reading(), CART, reading(A)), [], id="one read without the instance"),
+        pytest.param((CART, confirm.Reading(), CART, confirm.Reading()), ["check_failed"], id="another account"),
         pytest.param((CART, reading(), None, reading()), ["check_failed"], id="no second look"),
         pytest.param((CART, reading(A, B), look({A: ("cart", 1.0)}, [B]), reading(A, B)), [], id="refilled"),
         pytest.param((CART, reading(A, B), CART, reading(A, B)), ["address_untracked"], id="leaked"),
@@ -132,9 +131,9 @@ CART = look({A: ("cart", 1.0)})
     ],
 )
 def test_only_what_two_pairs_of_reads_agree_on_is_a_finding(reads, expected):
-    first, doubts = verdicts.screen(*reads[:2])
+    first, doubts = confirm.screen(*reads[:2])
     assert doubts and not first.symptoms
-    assert [symptom.rule for symptom in verdicts.confirm(first, doubts, *reads[2:]).symptoms] == expected
+    assert [symptom.rule for symptom in confirm.confirm(first, doubts, *reads[2:]).symptoms] == expected
 
 
 @pytest.mark.parametrize(
@@ -142,9 +141,11 @@ def test_only_what_two_pairs_of_reads_agree_on_is_a_finding(reads, expected):
     [((9, 1), []), ((4, 1), ["eni-1"]), ((4, 5), []), ((8, 1, 1), ["eni-1"]), ((0, 0, 2), ["eni-2"])],
 )
 def test_an_eni_is_pinned_only_if_its_containers_would_fit_below(used, pinned):
-    holders = [pins.Holder(f"eni-{n}", n > 0, [f"10.0.{n}.{each}/32" for each in range(9)]) for n in range(len(used))]
+    holders = [
+        pinned_blocks.Holder(f"eni-{n}", n > 0, [f"10.0.{n}.{each}/32" for each in range(9)]) for n in range(len(used))
+    ]
     owners = {f"10.0.{n}.{each}": "c" for n, count in enumerate(used) for each in range(count)}
-    assert [symptom.subject for symptom in pins.pins(holders, owners, 9)] == pinned
+    assert [symptom.subject for symptom in pinned_blocks.pins(holders, owners, 9)] == pinned
 
 
 @pytest.mark.parametrize(
@@ -173,7 +174,7 @@ def test_both_shapes_of_introspection_give_pods_and_cooling_addresses(by_card):
     card = {"ENIs": {"eni-1": {"DeviceNumber": 0, "AvailableIPv4Cidrs": {"10.0.0.16/28": {"IPAddresses": entries}}}}}
     allocations = [{"ipv4": "10.0.0.16", "containerID": "abc"}, {"ipv6": "fd00::1"}]
     checkpoint = json.dumps({"version": "vpc-cni-ipam/1", "allocations": allocations}).encode()
-    state = aws_node_state.read([checkpoint], json.dumps({"0": card} if by_card else card).encode(), NOW)
+    state = formats.read([checkpoint], json.dumps({"0": card} if by_card else card).encode(), NOW)
     assert (state.pods, state.cooling) == ({"10.0.0.16": "abc"}, ("10.0.0.17",))
     sent = records.read_look(records.unpack(records.pack(Look(Node(), aws_node=state))))
     node = aws_node.assess(sent, sent.aws_node, (), M5).node
@@ -185,7 +186,7 @@ def test_both_shapes_of_introspection_give_pods_and_cooling_addresses(by_card):
 )
 def test_a_checkpoint_that_cannot_be_read_never_means_no_pods(text):
     with pytest.raises(ValueError, match=r"Expecting|unexpected|version"):
-        aws_node_state.read([text], None, NOW)
+        formats.read([text], None, NOW)
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import settings as budget
 from hypothesis import strategies as st
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import auto, leasing, placement, targets
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import auto_policy, leasing, placement, targets
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.dry_run import blank_pool, rehearse
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Lease, Owner
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.rehearsal import blank_pool, rehearse
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import parse
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Limits
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store.records import CODEC
@@ -102,7 +102,7 @@ def test_all_goes_back_once_the_containers_have_stopped_and_their_batch_is_forgo
     node.stop()
     node.wait(2000)
     assert node.ready < ready + 16
-    node.wait(auto.MEMORY + 1800, every=600)
+    node.wait(auto_policy.MEMORY + 1800, every=600)
     assert (node.ready, node.extra_enis) == (ready, 0)
 
 
@@ -163,22 +163,22 @@ def test_a_minimum_is_a_floor():
 
 
 def test_what_was_learned_is_small_and_survives_the_store():
-    demand, now = auto.Demand(), 1_700_000_000.0
+    demand, now = auto_policy.Demand(), 1_700_000_000.0
     for size in range(60, 0, -1):
         now += 100
         for _ in range(size):
-            demand = auto.note_start(demand, now)
+            demand = auto_policy.note_start(demand, now)
     stored = CODEC.dumps(demand)
     assert len(stored) < 300
-    assert auto.aim(CODEC.loads(stored), now + 60) == auto.aim(demand, now + 60)
-    assert auto.aim(demand, now + 60).floor == 20
+    assert auto_policy.aim(CODEC.loads(stored), now + 60) == auto_policy.aim(demand, now + 60)
+    assert auto_policy.aim(demand, now + 60).floor == 20
 
 
 def test_what_was_learned_under_a_clock_far_ahead_is_forgotten():
-    demand = auto.Demand()
+    demand = auto_policy.Demand()
     for _ in range(40):
-        demand = auto.note_start(demand, 2e9)
-    assert auto.aim(demand, 1e9) == auto.aim(auto.Demand(), 1e9)
+        demand = auto_policy.note_start(demand, 2e9)
+    assert auto_policy.aim(demand, 1e9) == auto_policy.aim(auto_policy.Demand(), 1e9)
 
 
 @budget(max_examples=40, deadline=None, derandomize=True, database=None)

@@ -7,9 +7,10 @@ from bench import workloads
 from tools import instance_types as table_tool
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import chart, instance_types, simulator, trace
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import parse
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Limits
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.simulate import chart, instance_types, trace
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.simulate import replay as simulator
 
 
 def replay(rows, instance_type="m5.4xlarge", **options):

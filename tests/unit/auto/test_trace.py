@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.trace import Container, parse
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.simulate.trace import Container, parse
 
 SEEDED = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 EXPECTED = {"a": [Container(0, 1500.5), Container(60, None)]}

@@ -3,8 +3,9 @@
 import pytest
 from ansible.template import Templar
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.deploy import agent_units, credentials, traffic
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.install import agent_units, credentials
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.verify import traffic
 from ansible_collections.vpcnet.cni.plugins.plugin_utils import _variables
 
 

@@ -1,9 +1,21 @@
 import pytest
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import fit, settings
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.fit import Holding, Ledger, Node, Stock, Take
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.capacity import projection
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.capacity.projection import (
+    Holding,
+    Ledger,
+    Node,
+    Stock,
+    Take,
+)
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.capacity.subnet_map import (
+    Reservation,
+    Survey,
+    Tenant,
+    draw,
+)
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import settings
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Limits, SeenEni
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.subnet_map import Reservation, Survey, Tenant, draw
 
 M5_LARGE = Limits(3, 9, (3,), True)
 
@@ -85,14 +97,14 @@ def test_nodes_spill_into_a_tagged_subnet_of_their_own_zone_only():
         Survey("subnet-c", "10.0.2.0/24", 251, zone="b", tags={"pods": "yes"}),
     ]
     planned = node(minimum_ip_target=8, use_primary_eni=False, subnets=[{"pods": "yes"}])
-    assert fit.count_launches(Ledger(map(Stock.of, surveys)), [planned]) == {"subnet-a": 3}
+    assert projection.count_launches(Ledger(map(Stock.of, surveys)), [planned]) == {"subnet-a": 3}
 
 
 def test_scattered_addresses_cost_prefixes_unless_a_reservation_shelters_them():
     planned = node(mode="prefix", warm_prefix_target=1)
 
     def launches(survey, scatter):
-        return fit.count_launches(Ledger([Stock.of(survey)], scatter=scatter), [planned])["subnet-a"]
+        return projection.count_launches(Ledger([Stock.of(survey)], scatter=scatter), [planned])["subnet-a"]
 
     bare = Survey("subnet-a", "10.0.0.0/24", 251)
     sheltered = Survey(
@@ -110,9 +122,9 @@ def test_what_surely_fits_by_the_counts_fits_on_any_type(options, limits):
     def stock(free):
         return [Stock(Survey("subnet-a", "10.0.0.0/22", free), free)]
 
-    widest = node(limits=fit.WIDEST, **options)
-    wants = [(widest, fit.upper_bound(widest))] * 3
-    least = next(free for free in range(0, 1000, 6) if fit.surely_fit(Ledger(stock(free)), wants))
+    widest = node(limits=projection.WIDEST, **options)
+    wants = [(widest, projection.upper_bound(widest))] * 3
+    least = next(free for free in range(0, 1000, 6) if projection.surely_fit(Ledger(stock(free)), wants))
     ledger = Ledger(stock(least))
     assert least > 0
     assert [ledger.fill(node(limits=limits, **options)) for _want in wants] == [0, 0, 0]

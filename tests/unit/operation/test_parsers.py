@@ -11,7 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.agent import client, server
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.agent import server
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.bin import cni_plugin
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.cni import protocol
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput, StoreError
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel import netlink
@@ -171,7 +172,7 @@ def exchange(tmp_path_factory):
         call.reply()
 
     def send(data):
-        assert client.call(data, []) == b"0"
+        assert cni_plugin.call(data, []) == b"0"
         return calls.pop()
 
     class EveryoneIsRoot(struct.Struct):
@@ -179,7 +180,7 @@ def exchange(tmp_path_factory):
             return (0, 0, 0)
 
     with socket.socket(socket.AF_UNIX) as listener, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(client, "SOCKET", address)
+        patch.setattr(cni_plugin, "SOCKET", address)
         patch.setattr(server, "_CREDENTIALS", EveryoneIsRoot("=iII"))
         listener.bind(address)
         listener.listen()

@@ -11,9 +11,10 @@ from pathlib import Path
 
 import pytest
 
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath import plan
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NewerFormat, StoreDamaged, StoreError
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import datapath
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import leasing, steps, wiring
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import repair
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import leasing, steps
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Owner
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store import records, rescue, schema
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store.database import Store
@@ -152,7 +153,7 @@ def test_a_store_that_is_behind_its_rescue_copy_is_damaged(path):
 
 def test_a_running_container_takes_its_address_back_from_an_owner_that_has_gone(path, monkeypatch):
     heir = Owner("heir", "vpcnet", "eth0")
-    link = wiring.NodeLink(9, heir.link, "", 9001, True, wiring.alias_of(heir))
-    kernel = wiring.Kernel({link.name: link}, frozenset({wiring.Address(link.name, wiring.GATEWAY, "10.0.0.10")}))
-    monkeypatch.setattr(datapath.veth, "exists", lambda name: name == heir.link)
-    assert owners(datapath.with_running(read(path), kernel)) == LEASES | {"10.0.0.10": str(heir)}
+    link = plan.NodeLink(9, heir.link, "", 9001, True, plan.alias_of(heir))
+    kernel = plan.Kernel({link.name: link}, frozenset({plan.Address(link.name, plan.GATEWAY, "10.0.0.10")}))
+    monkeypatch.setattr(repair.veth, "exists", lambda name: name == heir.link)
+    assert owners(repair.with_running(read(path), kernel)) == LEASES | {"10.0.0.10": str(heir)}

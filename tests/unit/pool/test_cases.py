@@ -8,8 +8,8 @@ import pytest
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NoAddress
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import leasing, placement, sizing, targets
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.dry_run import blank_pool, rehearse
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Block, Claim, Lease, Owner
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.rehearsal import blank_pool, rehearse
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import OPTIONS, parse
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Assign, Limits
 

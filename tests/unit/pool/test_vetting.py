@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import VpcnetError
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.node.step_authorizer import Vetter
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import steps, tags
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import parse
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Outcome, SeenEni, Subnet
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.vetting import Vetter
 
 OURS = tags.ownership("pool", "default", "i-1", 5)
 CREATE = steps.Create("subnet-1", ("sg-1",), OURS, 1)

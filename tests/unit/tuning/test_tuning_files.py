@@ -9,16 +9,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core import paths
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.cni import conflist, wanted
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.deploy import (
-    cni_binaries,
-    cni_directory,
-    cni_files,
-    tuning_allowlist,
-)
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput, MissingLibrary
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import tuning_allowlist as allowlist_file
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.install.cni import allowlist as tuning_allowlist
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.install.cni import (
+    binaries,
+    conflist,
+    desired_config,
+    directory,
+)
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.install.cni import plan as cni_files
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning import allowlist, saved_text
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning.apply import allowlist_file
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 A, B = "net.core.somaxconn", "net.ipv4.ip_default_ttl"
@@ -46,7 +47,7 @@ class Disk:
         (self.conf / filename).write_text(json.dumps({"name": name, "plugins": [{"type": "bridge", **plugin}]}))
 
     def wanted(self, **given):
-        return wanted.from_options({"conf_dir": str(self.conf), "bin_dir": str(self.bin), **given})
+        return desired_config.from_options({"conf_dir": str(self.conf), "bin_dir": str(self.bin), **given})
 
     def plan(self, check=False, **given):
         return cni_files.plan(run, self.wanted(**given), check=check)
@@ -63,14 +64,14 @@ class Disk:
         return {path: path.read_bytes() for path in self.root.rglob("*") if path.is_file()}
 
     def networks(self):
-        return [entry.path.name for entry in cni_directory.entries(self.conf)]
+        return [entry.path.name for entry in directory.entries(self.conf)]
 
 
 @pytest.fixture
 def disk(tmp_path, monkeypatch):
     monkeypatch.setattr(paths, "ALLOWLIST", tmp_path / "allowlist.conf")
     monkeypatch.setattr(paths, "CONFIG_DIR", tmp_path / "vpcnet")
-    monkeypatch.setattr(cni_binaries, "_ELSEWHERE", ())
+    monkeypatch.setattr(binaries, "_ELSEWHERE", ())
     return Disk(tmp_path)
 
 
@@ -140,7 +141,7 @@ def test_a_conflist_that_the_nodes_allowlist_denies_is_refused(disk):
 
 def test_the_two_files_are_never_at_odds_and_the_first_allowlist_comes_back(disk):
     def agree():
-        for entry in cni_directory.entries(disk.conf):
+        for entry in directory.entries(disk.conf):
             allowlist_file.enforce(entry.conflist.sysctl_keys)
 
     paths.ALLOWLIST.write_bytes(b"^theirs\xc3\xa9$")
@@ -184,7 +185,7 @@ def test_no_version_of_a_file_that_its_daemon_wrote_again_is_lost(disk):
         disk.network("10-aws.conflist", name)
         disk.apply(take_over=True, state="absent" if name == "three" else "present")
     assert sorted(json.loads(path.read_text())["name"] for path in disk.conf.iterdir()) == ["one", "three", "two"]
-    assert [entry.conflist.name for entry in cni_directory.entries(disk.conf)] == ["three"]
+    assert [entry.conflist.name for entry in directory.entries(disk.conf)] == ["three"]
 
 
 def test_staging_with_no_other_network_says_that_it_holds_nothing_back(disk):
@@ -197,9 +198,9 @@ def test_only_networks_that_a_cluster_may_use_count_as_cluster_networks(disk):
     (disk.conf / "99-loopback.conf").write_text('{"name": "lo", "type": "loopback"}')
     (disk.conf / "05-broken.conflist").write_text("{")
     disk.network("20-flannel.conflist", "cbr0", type="flannel")
-    assert [path.name[:2] for path in cni_directory.cluster_networks(disk.wanted())] == ["05", "20"]
+    assert [path.name[:2] for path in directory.cluster_networks(disk.wanted())] == ["05", "20"]
     disk.apply()
-    assert [path.name[:2] for path in cni_directory.cluster_networks(disk.wanted())] == ["05"]
+    assert [path.name[:2] for path in directory.cluster_networks(disk.wanted())] == ["05"]
 
 
 @pytest.mark.parametrize(("known", "offered"), [('"1.0.0"', ["1.0.0"]), ('"1.0.0", "1.1.0"', ["1.0.0", "1.1.0"])])
@@ -271,9 +272,14 @@ def test_without_libraries_check_mode_says_what_it_skipped_and_an_unchanged_conf
 
 
 def test_the_inventory_can_be_judged_with_no_node():
-    assert wanted.validate(wanted.from_variables({"container_tuning": sysctls(A), "tuning_allowlist": [A]})) == []
+    assert (
+        desired_config.validate(
+            desired_config.from_variables({"container_tuning": sysctls(A), "tuning_allowlist": [A]})
+        )
+        == []
+    )
     with pytest.raises(InvalidInput, match="not allowed"):
-        wanted.validate(wanted.from_variables({"container_tuning": sysctls(A), "tuning_allowlist": []}))
+        desired_config.validate(desired_config.from_variables({"container_tuning": sysctls(A), "tuning_allowlist": []}))
 
 
 @seeded

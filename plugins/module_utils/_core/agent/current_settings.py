@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from .. import paths
 from ..errors import InvalidInput, VpcnetError
-from ..node import enrolment
+from ..node import session
 from ..pool.settings import Settings
 from ..store import settings_file
 
@@ -20,7 +20,7 @@ _LAST_GOOD = paths.RUN_DIR / "last-good-pool.json"
 def read() -> tuple[Settings, InvalidInput | None]:
     """While the file has a mistake, the last good settings of this boot, and that mistake."""
     try:
-        return enrolment.required_settings(), None
+        return session.required_settings(), None
     except InvalidInput as error:
         last_good = settings_file.load(_LAST_GOOD)
         if last_good is None:

@@ -11,18 +11,18 @@ import time
 from dataclasses import replace
 
 from .. import paths
+from ..datapath.linux.monitor import Monitor
 from ..errors import VpcnetError
-from ..kernel.monitor import Monitor
-from ..node import enrolment, recovery, rivals
+from ..node import aws_node, session
 from ..pool import planner
 from ..pool.model import Lease, Pool
 from ..pool.settings import Settings
 from ..store.database import Store
-from . import metrics, systemd
+from . import metrics, store_watch, systemd
+from .cni_verbs import Verbs
 from .current_settings import CurrentSettings
 from .server import Server
-from .supervisor import PLAN, REPAIR, Supervisor
-from .verbs import Verbs
+from .worker_supervisor import PLAN, REPAIR, Supervisor
 
 log = logging.getLogger("vpcnet")
 
@@ -37,7 +37,7 @@ _START_JITTER = 2.0
 class Daemon:
     def __init__(self) -> None:
         self._store = Store(paths.STORE)
-        self._watch = recovery.StoreWatch(self._store)
+        self._watch = store_watch.StoreWatch(self._store)
         self._settings = CurrentSettings()
         self._wake = threading.Event()
         self._meter = metrics.Meter()
@@ -98,7 +98,7 @@ class Daemon:
         sweep = time.monotonic() >= self._sweep_at
         if sweep:
             self._sweep_at = time.monotonic() + _SWEEP
-            self._settings.veto = rivals.objection()
+            self._settings.veto = aws_node.objection()
         self._watch.look()
         pool = self._verbs.current()
         if pool is not None and sweep:
@@ -114,7 +114,7 @@ class Daemon:
                     self._supervisor.ask(PLAN)
         finally:
             # While a module runs its pass, a second process could only wait.
-            self._supervisor.tend(may_start=not enrolment.pass_is_running())
+            self._supervisor.tend(may_start=not session.pass_is_running())
             self._exporter.publish(settings)
 
     def _needs_repair(self, pool: Pool, settings: Settings) -> bool:
@@ -134,7 +134,7 @@ class Daemon:
     def _sweep(self) -> None:
         """A runtime gets one period to send its DEL. At the start nothing is owed: the calls waited for us."""
         try:
-            recovery.adopt_running(self._store)
+            store_watch.adopt_running(self._store)
             earlier, self._linkless = self._linkless, set(self._verbs.containers.without_link())
             self._verbs.containers.collect(self._linkless if earlier is None else self._linkless & earlier)
         except VpcnetError as error:  # a full disk must not hold up the kernel's repair
@@ -151,7 +151,7 @@ class Daemon:
         if settings.refill != "node":
             return False
         if pool.job and not pool.job.remote:
-            return not enrolment.pass_is_running()
+            return not session.pass_is_running()
         now = time.time()
         step = planner.next_step(pool, settings, now)
         due = step.until <= now if isinstance(step, planner.Wait) else step is not None

@@ -17,7 +17,7 @@ from typing import Any
 
 from ..errors import VpcnetError
 from ..files import write_atomically
-from ..pool import report
+from ..pool import status_report
 from ..pool.model import Pool
 from ..pool.settings import Settings
 
@@ -63,7 +63,7 @@ class Meter:
 
 
 def render(pool: Pool, settings: Settings, meter: Meter, now: float) -> str:
-    found = report.report(pool, settings, now)
+    found = status_report.report(pool, settings, now)
     counts = dict(found["counts"])
     capacity = counts.pop("capacity")
     by_eni = [

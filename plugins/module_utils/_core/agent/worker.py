@@ -16,15 +16,15 @@ from .. import paths
 from ..ec2 import calls, metadata
 from ..ec2.client import Client, Connection
 from ..errors import VpcnetError
-from ..node import enrolment
-from ..node.datapath import Datapath
+from ..node import session
 from ..node.reconciler import Reconciler
+from ..node.repair import Datapath
 from ..pool import planner
 from ..pool.model import Job
 from ..pool.planner import Wait
 from ..store.database import Store
 from . import current_settings, systemd
-from .supervisor import REPAIR
+from .worker_supervisor import REPAIR
 
 log = logging.getLogger("vpcnet")
 
@@ -47,7 +47,7 @@ def _work(store: Store) -> None:
     wires = Datapath(store)
     active_at = time.monotonic()
     while True:
-        with enrolment.pass_lock():
+        with session.pass_lock():
             found = _one_step(store, wires)
         soon = isinstance(found, Wait) and found.until - time.time() < _WORTH_WAITING
         if isinstance(found, Job) or soon:
@@ -65,13 +65,13 @@ def _work(store: Store) -> None:
 
 def _one_step(store: Store, wires: Datapath) -> Job | Wait | None:
     settings = current_settings.read()[0]
-    pool = enrolment.enrol(store)
+    pool = session.enrol(store)
     if settings.refill == "controller":
         wires(settings)
         return None
     if pool.primary and planner.routine_read(pool, time.time()):
         with suppress(VpcnetError):  # a CIDR added to the VPC can wait for the next time
-            enrolment.enrol(store, metadata.identify())
+            session.enrol(store, metadata.identify())
     reconciler = Reconciler(store, settings, wires)
     found = reconciler.advance(routine=True)
     if isinstance(found, Job):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ..cni.protocol import Request
 from ..tuning import precedence
+from ..tuning.apply import allowlist_file, tune
 from ..tuning.settings import Tuning
-from . import tune, tuning_allowlist
 
 
 def prepare(request: Request) -> Tuning:
@@ -14,7 +14,7 @@ def prepare(request: Request) -> Tuning:
     mac = precedence.mac_of(request.args, strict=own is not None)
     tuning = precedence.resolve(own or {}, request.config, mac, request.ifname)
     if request.command == "ADD":
-        tuning_allowlist.enforce(tuning.keys)
+        allowlist_file.enforce(tuning.keys)
     return tuning
 
 

@@ -8,13 +8,15 @@ from typing import Any
 
 from .. import paths
 from ..cni.protocol import is_interface_name
+from ..datapath import plan
+from ..datapath.linux import routing
 from ..errors import InvalidInput, NoAddress
-from ..kernel import conntrack, routing
-from ..pool import leasing, placement, rehearsal, report, wiring
+from ..kernel import conntrack
+from ..pool import dry_run, leasing, placement, status_report
 from ..pool.model import LINK_PREFIX, Lease, Owner, Pool
 from ..pool.settings import Settings, parse_address
 from ..store.database import Store
-from . import datapath, enrolment, leases, rivals
+from . import aws_node, leases, repair, session
 from .reconciler import Perform, Reconciler
 
 
@@ -38,13 +40,13 @@ def request(name: str, address: str | None, interface: str | None) -> Lease:
 
 
 def grant(wanted: Lease, settings: Settings, perform: Perform, timeout: float, *, check: bool) -> Change:
-    rivals.refuse_aws_node()
+    aws_node.refuse_aws_node()
     if check:
-        return _foresee(enrolment.preview(Store(paths.STORE, read_only=True)), settings, wanted, timeout)
+        return _foresee(session.preview(Store(paths.STORE, read_only=True)), settings, wanted, timeout)
     store = Store(paths.STORE)
-    with enrolment.pass_lock():
-        foreseen = _foresee(enrolment.enrol(store), settings, wanted, timeout)
-        wires = datapath.Datapath(store)
+    with session.pass_lock():
+        foreseen = _foresee(session.enrol(store), settings, wanted, timeout)
+        wires = repair.Datapath(store)
         reconciler = Reconciler(store, settings, wires)
         deadline = time.monotonic() + timeout
 
@@ -62,13 +64,13 @@ def grant(wanted: Lease, settings: Settings, perform: Perform, timeout: float, *
 
 
 def take_back(owner: Owner, settings: Settings, *, check: bool) -> Change:
-    held = enrolment.preview(Store(paths.STORE, read_only=True)).lease_of(owner)
+    held = session.preview(Store(paths.STORE, read_only=True)).lease_of(owner)
     if held and not check:
         store = Store(paths.STORE)
-        with enrolment.pass_lock():
-            enrolment.enrol(store)
+        with session.pass_lock():
+            session.enrol(store)
             # The address starts to cool only when nothing leads to its old owner.
-            datapath.Datapath(store)(settings, leaving=held)
+            repair.Datapath(store)(settings, leaving=held)
             conntrack.flush([held.address])
             store.update(lambda pool: leasing.release(pool, owner, time.time()))
     return Change(held is not None, _view(held), {})
@@ -85,7 +87,7 @@ def _foresee(pool: Pool, settings: Settings, wanted: Lease, timeout: float) -> C
         if wanted.address in census.cooling or not leasing.can_come(census, until):
             raise
         return Change(True, {}, _view(wanted))
-    fixes = wiring.fixes(rehearsal.wire(after), settings, datapath.observe(pool)) if held == lease else []
+    fixes = plan.fixes(dry_run.wire(after), settings, repair.observe(pool)) if held == lease else []
     unrouted = any(lease.address in str(fix).replace("/32", " ").split() for fix in fixes)
     return Change(held != lease or unrouted, _view(held), _view(lease), _entry(after, settings, lease))
 
@@ -109,5 +111,5 @@ def _view(lease: Lease | None) -> dict[str, Any]:
 
 
 def _entry(pool: Pool, settings: Settings, lease: Lease) -> dict[str, Any]:
-    entries: list[dict[str, Any]] = report.report(pool, settings, time.time())["leases"]
+    entries: list[dict[str, Any]] = status_report.report(pool, settings, time.time())["leases"]
     return next(entry for entry in entries if entry["address"] == lease.address)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..errors import InvalidInput, NoAddress
-from . import auto, placement
+from . import auto_policy, placement
 from .addresses import PREFIX_SIZE, within
-from .census import Census
 from .model import Lease, Owner, Pool, Waiter, without
 from .selection import select
 from .settings import Settings
+from .snapshot import Census
 
 
 def lease(pool: Pool, settings: Settings, wanted: Lease) -> tuple[Pool, Lease]:
@@ -34,7 +34,7 @@ def lease(pool: Pool, settings: Settings, wanted: Lease) -> tuple[Pool, Lease]:
     granted = replace(wanted, address=address)
     leases = {**pool.leases, address: granted}
     # A caller that waited was counted when it came.
-    demand = pool.demand if waiter else auto.note_start(pool.demand, now)
+    demand = pool.demand if waiter else auto_policy.note_start(pool.demand, now)
     return replace(pool, leases=leases, cooling=without(pool.cooling, address), demand=demand), granted
 
 
@@ -57,7 +57,7 @@ def wait(pool: Pool, wanted: Lease, until: float) -> Pool:
     if str(wanted.owner) in pool.waiting:
         return pool
     waiting = {**pool.waiting, str(wanted.owner): Waiter(until, wanted.address)}
-    return replace(pool, waiting=waiting, demand=auto.note_start(pool.demand, wanted.since))
+    return replace(pool, waiting=waiting, demand=auto_policy.note_start(pool.demand, wanted.since))
 
 
 def give_up(pool: Pool, owner: Owner) -> Pool:

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, Literal, TypeVar
 
 from .addresses import members
-from .auto import Demand
+from .auto_policy import Demand
 from .steps import Create, Limits, Step, Subnet
 
 # Seconds between two reads that must agree before the pool changes its mind.

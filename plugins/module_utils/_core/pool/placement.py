@@ -8,9 +8,9 @@ from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 
 from . import tags
-from .census import Census
 from .model import Pool
 from .settings import Settings
+from .snapshot import Census
 from .steps import Assign, Create, Subnet
 
 

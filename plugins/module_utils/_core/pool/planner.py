@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from . import placement, sizing, targets
-from .census import Census
 from .model import CONFIRM, READ_LAG, Pool, Trouble, without
 from .settings import Settings
+from .snapshot import Census
 from .steps import (
     Assign,
     Attach,

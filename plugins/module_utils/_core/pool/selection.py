@@ -6,8 +6,8 @@ import random
 from collections import Counter
 
 from .addresses import order
-from .census import Census
 from .model import Block
+from .snapshot import Census
 
 _Ready = tuple[Block, list[str]]
 

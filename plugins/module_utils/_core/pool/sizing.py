@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from . import placement
 from .addresses import order, within
-from .census import Census
 from .model import Block, Eni
+from .snapshot import Census
 from .steps import Assign, Create, Detach, Step, Unassign
 from .targets import Need
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from . import auto, placement
-from .census import Census
+from . import auto_policy, placement
+from .snapshot import Census
 
 # What `policy: fixed` keeps when no target is set, and a prefix target when it must make do with single addresses.
 _DEFAULT_TARGET = 3
@@ -81,13 +81,13 @@ def _whole_enis(census: Census, target: int) -> Need:
 def _auto(census: Census) -> Need:
     settings, demand = census.settings, census.pool.demand
     supply = census.supply - census.waiting
-    aim = auto.aim(demand, census.now)
+    aim = auto_policy.aim(demand, census.now)
     if (subnet_free := placement.addresses_left(census)) is not None:
-        aim = auto.within_subnet(aim, subnet_free + census.supply + extra_enis(census))
+        aim = auto_policy.within_subnet(aim, subnet_free + census.supply + extra_enis(census))
     over_cap = 0
     if (cap := settings.max_idle_addresses) is not None:
-        aim = auto.within_cap(aim, cap, extra_enis(census), census.size)
-        over = supply - auto.ready_under(cap, extra_enis(census))
+        aim = auto_policy.within_cap(aim, cap, extra_enis(census), census.size)
+        over = supply - auto_policy.ready_under(cap, extra_enis(census))
         over_cap = min(_blocks(census, over), (supply - aim.floor) // census.size)
     if supply < aim.floor:
         blocks = max(_blocks(census, aim.floor - supply), (aim.level - supply) // census.size)
@@ -110,7 +110,7 @@ def _auto(census: Census) -> Need:
 
 def _stranded(census: Census, floor: int) -> int:
     """On a quiet node, the blocks that only pin the last ENI: none is in use, and the floor fits on the others."""
-    if len(census.usable) < 2 or auto.is_busy(census.pool.demand, census.now):
+    if len(census.usable) < 2 or auto_policy.is_busy(census.pool.demand, census.now):
         return 0
     *others, last = census.usable
     blocks = census.limits.slots - census.empty_slots[last]

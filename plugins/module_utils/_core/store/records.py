@@ -7,7 +7,7 @@ needs a new format version, with a migration in schema.py: during an upgrade the
 from __future__ import annotations
 
 from ..codec import Codec, record_type
-from ..pool import auto, model, steps
+from ..pool import auto_policy, model, steps
 
 POOL = record_type(
     "Pool",
@@ -32,7 +32,7 @@ RECORD_TYPES = (
     record_type("Job", model.Job, "id step started expires remote repeat"),
     record_type("Trouble", model.Trouble, "code message count retry_at fatal"),
     record_type("Shortage", model.Shortage, "subnet prefixes refused until"),
-    record_type("Demand", auto.Demand, "last_start seconds batch rushes batches"),
+    record_type("Demand", auto_policy.Demand, "last_start seconds batch rushes batches"),
     record_type("Limits", steps.Limits, "enis slots cards prefixes"),
     record_type("Subnet", steps.Subnet, "id cidr free tags"),
     record_type("Describe", steps.Describe, "instance_id ours instance_type"),

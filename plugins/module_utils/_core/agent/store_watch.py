@@ -1,0 +1,46 @@
+"""The running agent's watch on its store, whose cache would hide damage from it."""
+
+from __future__ import annotations
+
+import logging
+import os
+from contextlib import suppress
+
+from ..datapath.linux import routing
+from ..datapath.plan import Kernel
+from ..errors import StoreDamaged
+from ..node import repair, session
+from ..pool.model import LINK_PREFIX
+from ..store.database import Store
+
+log = logging.getLogger("vpcnet")
+
+
+class StoreWatch:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._verified: object = None
+
+    def look(self) -> None:
+        """Set a damaged store aside, so that the next pass builds a new one. Cheap unless the files have changed."""
+        stamp = self._store.stamp()
+        if stamp == self._verified:
+            return
+        with suppress(BlockingIOError), session.pass_lock(wait=False):
+            try:
+                self._store.verify()
+            except StoreDamaged as error:
+                log.error("%s; it is kept as %s", error, self._store.set_aside())
+            self._verified = stamp
+
+    def is_writable(self) -> bool:
+        return os.access(self._store.path.parent, os.W_OK)
+
+
+def adopt_running(store: Store) -> None:
+    """Give back its lease to any container that the kernel shows and the store has forgotten."""
+    links = routing.node_links()
+    pool = store.read()
+    leased = {lease.interface for lease in pool.leases.values()} if pool else set()
+    if pool and any(name.startswith(LINK_PREFIX) and links[name].alias for name in links.keys() - leased):
+        repair.adopt(store, Kernel(links, routing.peers(links)))

@@ -1,0 +1,177 @@
+"""The store held against its settings and the kernel. What is wanted comes from the planner and the wiring."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ...datapath import firewall, plan
+from ...datapath.plan import Fix, Kernel
+from ...pool import dry_run, leasing, planner, status_report, steps, targets
+from ...pool.model import Lease, Pool
+from ...pool.settings import Settings
+from ...pool.snapshot import Census
+from ..records import EniUse, Holdings, Node
+from ..symptoms import Symptom, counted
+from . import pinned_blocks
+
+# Seconds that a working agent may take, with room for a loaded node: to act, and to collect a lease with no link.
+REACTION = 12.0
+_COLLECTION = 40.0
+# An EC2 call or a hot-plug that takes longer is stuck.
+_SLOW = 90.0
+_PASSING_FAILURES = 3
+_SYN_TIMEOUT = 120
+_RESIZING = (steps.Assign, steps.Unassign, steps.Create, steps.Attach, steps.Detach, steps.Delete)
+
+
+def settings_drift(declared: Settings, stored: Settings) -> Iterator[Symptom]:
+    found = stored.as_options()
+    for name, value in declared.as_options().items():
+        if value != found[name]:
+            yield Symptom("settings_drift", name, _shown(value), _shown(found[name]))
+
+
+def drain(pool: Pool, declared: str | None) -> Iterator[Symptom]:
+    found = "drained" if pool.drained else "present"
+    if declared not in (None, found):
+        yield Symptom("settings_drift", "state", str(declared), found)
+    elif pool.drained and declared is None:
+        yield Symptom("node_drained", "", "a pool that serves new containers", "drained")
+
+
+def off_target(census: Census, *, agent_works: bool) -> Iterator[Symptom]:
+    pool, settings = census.pool, census.settings
+    by_play = settings.refill == "controller"
+    if agent_works and not by_play and _is_under_way(census):
+        return
+    need = targets.need(census)
+    lacking = min(need.blocks, census.room)
+    writes = [step for step in dry_run.rehearse(pool, settings, census.now)[1] if isinstance(step, _RESIZING)]
+    if pool.primary and lacking <= 0 and not writes:
+        return
+    counts = census.counts
+    found = [f"{counts.ready} ready, {counts.leased} leased, {counts.cooling} cooling"]
+    if pool.primary is None:
+        found.append("the pool has never read EC2")
+    if writes:
+        found.append(f"a pass would {', '.join(steps.in_words(step) for step in writes[:4])}")
+    causes = [trouble.message for trouble in pool.troubles.values()]
+    if lacking > 0 and (shortage := leasing.shortage(census)):
+        causes.append(f"{shortage.reason}: {shortage.detail}")
+    yield Symptom(
+        "pool_off_target",
+        "",
+        need.aim,
+        "; ".join(found),
+        remedy=f"Mend the cause, then run vpcnet.cni.site: {'; '.join(causes)}" if causes else "",
+        # Between two plays, such a pool is meant to be drawn down.
+        severity="info" if by_play and counts.ready else "",
+        # A pool that gains or returns a block between two looks is moving.
+        mark=f"{lacking > 0} {sorted(block.cidr for block in census.blocks)}",
+        patience=0 if by_play else 1 if causes else REACTION,
+    )
+
+
+def kernel_drift(census: Census, kernel: Kernel) -> Iterator[Symptom]:
+    pool = census.pool
+    for fix in plan.fixes(pool, census.settings, kernel):
+        yield replace(_of_fix(fix, kernel), mark=str(fix), patience=REACTION)
+    linked = plan.eni_links(pool, kernel.links)
+    for eni in census.usable.values():
+        overdue = eni.state == "attached" and census.now - eni.since > _SLOW
+        if overdue and eni.id not in linked and eni.subnet in pool.subnets:
+            yield Symptom("link_drift", eni.id, f"a link with the MAC {eni.mac}", "none", patience=REACTION)
+
+
+def lease_drift(pool: Pool, kernel: Kernel, now: float) -> Iterator[Symptom]:
+    for lease in pool.leases.values():
+        if lease.of_container and lease.interface not in kernel.links:
+            found, mark = f"{described(lease)} has no link", f"{lease.address} {lease.since}"
+            yield Symptom("lease_without_container", "", "a container for each", found, mark=mark, patience=_COLLECTION)
+    for lease in plan.running(kernel, now):
+        known = pool.leases.get(lease.address)
+        if known is None or known.interface != lease.interface:
+            found = f"{described(lease)} has none"
+            yield Symptom("container_without_lease", "", "a lease for each", found, mark=found, patience=REACTION)
+
+
+def advice(census: Census) -> Iterator[Symptom]:
+    pool, cooldown = census.pool, census.settings.cooldown
+    if cooldown < _SYN_TIMEOUT:
+        yield Symptom("cooldown_short", "", f"{_SYN_TIMEOUT} s or more", f"{cooldown} s")
+    holders = [
+        pinned_blocks.Holder(eni.id, eni.role == "pool", [block.cidr for block in census.blocks if block.eni == eni.id])
+        for eni in census.usable.values()
+    ]
+    if census.settings.selection in ("lowest_device", "fullest"):  # The others scatter on purpose.
+        owners = {address: name_of(lease) for address, lease in pool.leases.items()}
+        yield from pinned_blocks.pins(holders, owners, census.limits.slots * census.size)
+
+
+def usage(node: Node, census: Census) -> Node:
+    status = status_report.report(census.pool, census.settings, census.now)
+    enis = tuple(EniUse(**{name: eni[name] for name in EniUse.__dataclass_fields__}) for eni in status["enis"])
+    return replace(node, enis=enis, **status["counts"])
+
+
+def holdings(census: Census) -> Holdings:
+    pool = census.pool
+    held = {
+        block.cidr: block.since for block in census.blocks if block.state == "held" and not census.is_leaving(block)
+    }
+    existing = {address for block in census.blocks for address in block.addresses}
+    writing = pool.job is not None and not isinstance(pool.job.step, steps.READS)
+    return Holdings(
+        leases={address: (name_of(lease), lease.since) for address, lease in pool.leases.items()},
+        held=held,
+        others=tuple(cidr for cidr in pool.blocks if cidr not in held),
+        lost=tuple(address for address in pool.leases if address not in existing and pool.primary),
+        groups=census.settings.security_groups,
+        busy=bool((writing and _is_young(census)) or census.open_claims or pool.creating),
+    )
+
+
+def name_of(lease: Lease) -> str:
+    return lease.label or (lease.owner.name[:12] if len(lease.owner.name) == 64 else lease.owner.name)
+
+
+def described(lease: Lease) -> str:
+    return f"{name_of(lease)} ({lease.address})"
+
+
+def _is_young(census: Census) -> bool:
+    return census.pool.job is not None and census.now - census.pool.job.started < _SLOW
+
+
+def _is_under_way(census: Census) -> bool:
+    """Whether the agent is in the middle of a call, or waits for a reason that passes by itself."""
+    pool = census.pool
+    if any(trouble.fatal or trouble.count > _PASSING_FAILURES for trouble in pool.troubles.values()):
+        return False
+    if pool.job:
+        return _is_young(census)
+    return isinstance(planner.next_step(pool, census.settings, census.now), planner.Wait)
+
+
+def _of_fix(fix: Fix, kernel: Kernel) -> Symptom:
+    item = fix.item
+    if isinstance(item, plan.Mtu):
+        return Symptom("mtu_drift", item.link, str(item.mtu), str(item.found))
+    if isinstance(item, plan.Sysctl):
+        return Symptom("sysctl_drift", item.path, item.value, item.found, severity="error")
+    if isinstance(item, plan.LinkUp):
+        return Symptom("link_drift", item.link, "up", "down")
+    if isinstance(item, firewall.Table):
+        found = "no such table" if kernel.firewall is None else f"{counted(len(kernel.firewall), 'rule')}, not the same"
+        return Symptom("firewall_drift", "", f"{item} with {counted(len(item.rules), 'rule')}", found)
+    wanted, found = ("absent", str(item)) if fix.remove else (str(item), "missing")
+    if isinstance(item, plan.Address):
+        return Symptom("link_drift", item.link, wanted, found)
+    kind = "route" if isinstance(item, plan.Route) else "rule"
+    return Symptom(f"{kind}_{'stale' if fix.remove else 'missing'}", "", wanted, found)
+
+
+def _shown(value: object) -> str:
+    return "not set" if value in (None, [], {}) else value if isinstance(value, str) else json.dumps(value)

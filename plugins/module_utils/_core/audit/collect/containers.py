@@ -1,0 +1,87 @@
+"""Look inside the live containers' namespaces for settings that a new container would not have."""
+
+from __future__ import annotations
+
+import fcntl
+import glob
+import os
+import socket
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+
+from ...datapath.linux import veth
+from ...datapath.plan import Kernel
+from ...errors import VpcnetError
+from ...install.cni.conflist import Conflist
+from ...kernel.netlink import Netlink
+from ...pool.model import Lease, Pool
+from ...tuning import options
+from ...tuning.apply import tune, tuning_namespace
+from ..checks.pool_state import described
+from ..symptoms import Symptom
+
+_GET_ADDRESS = 0x8915
+_PLACES = ("/run/netns/*", "/run/docker/netns/*", "/proc/[0-9]*/ns/net")
+# Chained plugins may still be at work on a container whose link is complete.
+_PATIENCE = 2.0
+
+
+def drift(pool: Pool, kernel: Kernel, mtu: int, network: Conflist | None) -> Iterator[Symptom]:
+    """`network` is the declared one, if that is what the node has installed."""
+    leases = {
+        address: lease
+        for address, lease in pool.leases.items()
+        if lease.of_container and lease.interface in kernel.links and kernel.links[lease.interface].alias
+    }
+    for lease in leases.values():
+        if not lease.mtu and kernel.links[lease.interface].mtu != mtu:
+            yield _mtu(lease, mtu, kernel.links[lease.interface].mtu)
+    ours = {address: lease for address, lease in leases.items() if network and lease.owner.network == network.name}
+    names = {lease.owner.ifname for lease in ours.values()}
+    for path in _namespaces() if ours else ():
+        found: list[Symptom] = []
+        # Containers end while we look.
+        with suppress(VpcnetError, OSError), tuning_namespace.entered(path) as is_host:
+            for name in () if is_host else names:
+                if network and (address := _address_of(name)) in ours:
+                    found += _inside(ours[address], mtu, network)
+        yield from found
+
+
+def _inside(lease: Lease, mtu: int, network: Conflist) -> Iterator[Symptom]:
+    ifname = lease.owner.ifname
+    tuning = options.parse(network.plugins[0].get("tuning"), ifname, "vpcnet_container_tuning")
+    chained = [plugin for plugin in network.plugins[1:] if "tuning" in plugin["type"]]
+    with Netlink() as inside:
+        link = veth.existing(inside, ifname)
+        differences = [] if veth.has_gateway(inside, link) else [f"{ifname} has no default route"]
+    # What a chained plugin sets comes later, and wins.
+    if not chained:
+        if link.mtu != (wanted := tuning.mtu or lease.mtu or mtu):
+            yield _mtu(lease, wanted, link.mtu)
+        overridable = (f"mtu of {ifname}", f"mac of {ifname}")
+        differences += [str(each) for each in tune.differences(tuning, ifname) if each.subject not in overridable]
+    for difference in differences:
+        found = f"{described(lease)}: {difference}"
+        yield Symptom("container_drift", "", "as a new container", found, mark=found, patience=_PATIENCE)
+
+
+def _mtu(lease: Lease, wanted: int, actual: int) -> Symptom:
+    found = f"{described(lease)} has {actual}"
+    return Symptom("container_mtu_drift", "", str(wanted), found, mark=found, patience=_PATIENCE)
+
+
+def _namespaces() -> list[str]:
+    """One path to each."""
+    found: dict[int, str] = {}
+    for path in (path for pattern in _PLACES for path in glob.glob(pattern)):
+        with suppress(OSError):
+            found.setdefault(os.stat(path).st_ino, path)
+    return list(found.values())
+
+
+def _address_of(ifname: str) -> str:
+    with suppress(OSError), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        return socket.inet_ntoa(fcntl.ioctl(probe, _GET_ADDRESS, struct.pack("40s", os.fsencode(ifname)))[20:24])
+    return ""

@@ -1,0 +1,69 @@
+"""The audit's reads of one account and region, each for all its nodes at once."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from ...capacity import subnet_reads
+from ...capacity.subnet_map import Survey, Tenant
+from ...ec2 import calls
+from ...ec2.client import Client, Connection, Ec2Error
+from ...pool.steps import SeenEni
+
+# Reservations cost a call for each subnet, so only this many, the fullest, are drawn with them.
+_WITH_RESERVATIONS = 20
+_PASSING_STATES = ("pending", "shutting-down", "terminated", "stopping")
+_JUST_LAUNCHED = 900.0
+_STATUS_BATCH = 100
+
+
+def connect(connection: Connection, role_arn: str | None) -> Client:
+    if role_arn:
+        sts = Client(replace(connection, endpoint_url=None), "sts", patient=True)
+        try:
+            keys = sts.call("AssumeRole", RoleArn=role_arn, RoleSessionName="vpcnet-audit")["Credentials"]
+        except Ec2Error as error:
+            raise Ec2Error(error.action, error.code, f"cannot assume {role_arn}. {error.detail}") from None
+        temporary = (keys["AccessKeyId"], keys["SecretAccessKey"], keys["SessionToken"])
+        connection = Connection(sts.region, None, connection.endpoint_url, *temporary)
+    return Client(connection, patient=True)
+
+
+def enis_of(client: Client, instance_ids: Collection[str]) -> dict[str, list[SeenEni]]:
+    found: dict[str, list[SeenEni]] = {}
+    for eni in calls.find_enis(client, {"attachment.instance-id": sorted(instance_ids)}):
+        found.setdefault(eni.instance_id, []).append(eni)
+    return found
+
+
+def subnets(client: Client, subnet_ids: Collection[str]) -> Iterator[tuple[Survey, bool]]:
+    """Each with whether its reservations were read."""
+    outlines = sorted(subnet_reads.outline(client, {"subnet-id": sorted(subnet_ids)}), key=lambda each: each.available)
+    tenants: dict[str, list[Tenant]] = {each.id: [] for each in outlines}
+    for item in client.pages("DescribeNetworkInterfaces", "NetworkInterfaces", {"subnet-id": list(tenants)}):
+        tenants[item["SubnetId"]].append(subnet_reads.read_tenant(item))
+    for place, outline in enumerate(outlines):
+        reserved = None
+        with suppress(Ec2Error):  # The map is worth having without that permission.
+            reserved = tuple(subnet_reads.reservations(client, outline.id)) if place < _WITH_RESERVATIONS else None
+        yield replace(outline, tenants=tuple(tenants[outline.id]), reservations=reserved or ()), reserved is not None
+
+
+def transitions(client: Client, instance_ids: Collection[str], now: float) -> dict[str, str]:
+    """The instances that are starting or ending. One runs for a while before its first status checks have passed."""
+    reservations = client.pages("DescribeInstances", "Reservations", {"instance-id": sorted(instance_ids)})
+    found, young = {}, []
+    for instance in (instance for reservation in reservations for instance in reservation["Instances"]):
+        state = instance["State"]["Name"]
+        if state in _PASSING_STATES:
+            found[instance["InstanceId"]] = state
+        elif state == "running" and now - instance["LaunchTime"].timestamp() < _JUST_LAUNCHED:
+            young.append(instance["InstanceId"])
+    for start in range(0, len(young), _STATUS_BATCH):
+        with suppress(Ec2Error):  # Without this excuse, the findings stand.
+            answer = client.call("DescribeInstanceStatus", InstanceIds=young[start : start + _STATUS_BATCH])
+            statuses = {each["InstanceId"]: each["InstanceStatus"]["Status"] for each in answer["InstanceStatuses"]}
+            found.update((key, status) for key, status in statuses.items() if status == "initializing")
+    return found

@@ -1,0 +1,105 @@
+"""What the roles would change on a node, as the audit's symptoms. Each role's own plan says it, and none is applied."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ...install import agent_units, changes, host, releases, systemctl, tuning_units
+from ...install.changes import Change, Run
+from ...install.cni import binaries
+from ...install.cni import plan as cni_files
+from ...install.cni.desired_config import Wanted
+from ...tuning.apply import host_tuning
+from ...tuning.host import HostTuning
+from ..checks.pool_state import REACTION
+from ..symptoms import Symptom
+
+_SHOWN_LINES = 12
+
+
+@dataclass(frozen=True)
+class Digests:
+    """Of what the controller would install. The agent's environment may hold secrets, so it stays there."""
+
+    core: str
+    libraries: str
+    units: str
+
+
+def agent(run: Run, digests: Digests | None) -> Iterator[Symptom]:
+    service, socket = systemctl.show(run, agent_units.SERVICE, agent_units.SOCKET)
+    fault = _fault(service)
+    if fault:
+        # systemd starts an agent again that has died, and it has a process before it is ready.
+        patience = REACTION if service.pid and not service.active else 2
+        yield Symptom("agent_down", agent_units.SERVICE, "running", fault, _thaw(fault), patience=patience)
+    elif not socket.active:
+        yield Symptom("agent_down", agent_units.SOCKET, "listening", "stopped", patience=2)
+    elif not service.enabled:
+        yield Symptom("agent_down", "boot", "enabled", "running, but not after a reboot", severity="warning")
+    if not fault and digests:
+        environment = changes.text_of(Path(f"/proc/{service.pid}/environ")) or ""
+        if digests.units not in environment or not releases.runs_current(service.pid):
+            found = "it runs with older code, units or environment"
+            yield Symptom("agent_outdated", agent_units.SERVICE, "as declared and installed", found, patience=2)
+
+
+def code(digests: Digests) -> Iterator[Symptom]:
+    if needed := releases.needs(releases.Release(digests.core, digests.libraries, releases.interpreter())):
+        found = f"another version, or damaged: {' and '.join(needed)}"
+        yield Symptom("agent_outdated", str(releases.CURRENT), f"the controller's code ({digests.core[:12]})", found)
+
+
+def cni(run: Run, wanted: Wanted) -> Iterator[Symptom]:
+    plan = cni_files.plan(run, replace(wanted, take_over=False), check=True)
+    for symptom in _files("conflist_drift", plan.conflist_changes):
+        yield symptom if wanted.path.exists() else replace(symptom, severity="error")
+    yield from _files("allowlist_drift", plan.allowlist_changes)
+    for path, reason in plan.rivals.items():
+        yield Symptom("conflist_shadowed", str(path), f"runtimes use {wanted.path.name}", f"{path.name} {reason}")
+    for kind in dict.fromkeys(wanted.conflist.types):
+        if not binaries.find(kind, wanted.bin_dir):
+            remedy = "" if kind in releases.PLUGINS else "Install that plugin."
+            yield Symptom("plugin_missing", kind, f"a program in {wanted.bin_dir}", "none", remedy)
+
+
+def managers(run: Run) -> Iterator[Symptom]:
+    for hazard in host.hazards(run):
+        remedy = hazard.remedy if hazard.pending else ""
+        yield Symptom("network_manager", hazard.manager, "told to leave the pool alone", f"it {hazard.harm}", remedy)
+
+
+def tuning(wanted: HostTuning) -> Iterator[Symptom]:
+    yield from _files("host_tuning_drift", tuning_units.plan(wanted))
+    for each in host_tuning.converge(wanted, check=True):
+        rule = "sysctl_drift" if each.subject.startswith("sysctl ") else "host_tuning_drift"
+        # A new ENI is tuned just after its link comes up.
+        yield Symptom(rule, each.subject.removeprefix("sysctl "), each.wanted, each.found, patience=3)
+
+
+def _fault(service: systemctl.Unit) -> str:
+    if not service.active:
+        return "not installed" if not service.exists else "failed" if service.failed else "stopped"
+    state = (changes.text_of(Path(f"/proc/{service.pid}/stat")) or "").rpartition(") ")[2][:1]
+    events = changes.text_of(Path("/sys/fs/cgroup/system.slice", agent_units.SERVICE, "cgroup.events")) or ""
+    return "frozen" if state == "T" or "frozen 1" in events else ""
+
+
+def _thaw(fault: str) -> str:
+    return f"Run `systemctl restart {agent_units.SERVICE}` on the node." if fault == "frozen" else ""
+
+
+def _files(rule: str, planned: Sequence[Change]) -> Iterator[Symptom]:
+    for change in planned:
+        lines = difflib.ndiff(change.before.splitlines(), change.after.splitlines())
+        differing = [(line[0], line[2:].strip()) for line in lines if line[0] in "+-"]
+        wanted, found = (" ".join([text for mark, text in differing if mark == side][:_SHOWN_LINES]) for side in "+-")
+        if not change.before and change.after:
+            wanted, found = "the file, as declared", "missing or empty"
+        elif not differing:
+            wanted, found = change.summary, "not done"
+        subject = next((word for word in change.summary.split() if word.startswith("/")), change.summary)
+        yield Symptom(rule, subject, wanted or "nothing in its place", found or "nothing in its place")

@@ -1,0 +1,73 @@
+"""A node's symptoms as findings. Every key is public."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from ..records import Look
+from ..rules import RULES, SEVERITIES, reaches
+from ..symptoms import Symptom
+from . import waivers
+
+Finding = dict[str, Any]
+
+_MOST_ITEMS = 250
+
+
+def of(look: Look, today: str) -> list[Finding]:
+    groups: dict[tuple[str, str], list[Symptom]] = {}
+    for symptom in look.symptoms:
+        groups.setdefault((symptom.rule, symptom.subject), []).append(symptom)
+    return sorted((_finding(look, group, today) for group in groups.values()), key=order)
+
+
+def fingerprint(node: str, rule: str, subject: str) -> str:
+    """Base 32, since YAML would read some hexadecimal ones as numbers."""
+    return base64.b32encode(hashlib.sha256(json.dumps([node, rule, subject]).encode()).digest()[:10]).decode().lower()
+
+
+def order(finding: Finding) -> tuple[object, ...]:
+    return (
+        finding["waived"],
+        SEVERITIES.index(finding["severity"]),
+        finding["rule"],
+        finding["node"],
+        finding["subject"],
+    )
+
+
+def fails(finding: Finding, threshold: str) -> bool:
+    return not finding["waived"] and reaches(finding["severity"], threshold)
+
+
+def _finding(look: Look, group: list[Symptom], today: str) -> Finding:
+    node, first = look.node, group[0]
+    rule = RULES[first.rule]
+    mark = fingerprint(node.name, first.rule, first.subject)
+    waiver = waivers.latest(look.waivers, node.name, first.rule, first.subject, mark)
+    return {
+        "rule": first.rule,
+        "severity": min((each.severity or rule.severity for each in group), key=SEVERITIES.index),
+        "category": rule.category,
+        "node": node.name,
+        "subject": first.subject,
+        "title": rule.title,
+        "wanted": _joined(each.wanted for each in group),
+        "found": _joined(each.found for each in group),
+        "remedy": first.remedy or rule.remedy,
+        "fingerprint": mark,
+        "account": node.account,
+        "region": node.region,
+        "instance_id": node.instance_id,
+        "waived": waiver is not None and today <= waiver.until,
+        "waiver": waiver and {"until": waiver.until, "reason": waiver.reason},
+    }
+
+
+def _joined(texts: Iterable[str]) -> str:
+    items = sorted(set(texts))
+    return "; ".join(items[:_MOST_ITEMS]) + (f"; and {len(items) - _MOST_ITEMS} more" * (len(items) > _MOST_ITEMS))

@@ -1,0 +1,121 @@
+"""A report for the terminal, for CI and for the browser. Names come from nodes and from AWS, and stay text in each."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import itertools
+import json
+import re
+from dataclasses import dataclass
+from xml.etree import ElementTree
+
+from ..rules import NEVER
+from ..symptoms import counted
+from . import findings
+from .audit_json import Document
+from .findings import Finding
+
+_NAMED_NODES = 3
+_WIDTH = 200
+
+
+@dataclass(frozen=True)
+class Page:
+    """`markup` has the places @POLICY@, @STYLE@, @SCRIPT@ and @REPORT@."""
+
+    markup: str
+    style: str
+    script: str
+
+
+def summary(document: Document) -> list[str]:
+    """One line a rule, so its length does not grow with the fleet."""
+    nodes, found, addresses, theirs = (
+        document["totals"][key] for key in ("nodes", "findings", "addresses", "aws_node")
+    )
+    lines = [
+        f"Audit {'passed' if document['passed'] else 'FAILED'}: {counted(found['error'], 'error')}, "
+        f"{counted(found['warning'], 'warning')}, {found['info']:,} informational, {found['waived']:,} waived",
+        f"Nodes: {nodes['audited']:,} audited, {nodes['not_audited']:,} not audited, "
+        f"{nodes['in_transition']:,} starting or ending",
+        f"Addresses: {addresses['leased']:,} leased, {addresses['cooling']:,} cooling, {addresses['ready']:,} ready",
+    ]
+    if theirs["nodes"]:
+        lines.append(
+            f"aws-node: {theirs['held']:,} held for {counted(theirs['pods'], 'pod')} on "
+            f"{counted(theirs['nodes'], 'node')}; our pool would hold {theirs['projected']:,}"
+        )
+    live = (finding for finding in document["findings"] if not finding["waived"])
+    for (severity, rule), group in itertools.groupby(live, lambda each: (each["severity"], each["rule"])):
+        members = list(group)
+        names = list(dict.fromkeys(finding["node"] for finding in members))
+        more = f" and {len(names) - _NAMED_NODES:,} more" if len(names) > _NAMED_NODES else ""
+        line = f"{severity:7} {rule} on {', '.join(names[:_NAMED_NODES])}{more}"
+        if severity != "info":
+            line += f"{'; the first' if len(members) > 1 else ''}: {_contrast(members[0])}"
+        line = _printable(line)
+        lines.append(line if len(line) <= _WIDTH else line[: _WIDTH - 3] + "...")
+    return lines
+
+
+def junit(document: Document) -> bytes:
+    """A case for each node, and one for each finding. With fail_on never, CI is left to judge warnings and errors."""
+    threshold = "warning" if document["fail_on"] == NEVER else document["fail_on"]
+    root = ElementTree.Element("testsuites", name="vpcnet.cni.audit")
+    suite = ElementTree.SubElement(root, "testsuite", name="vpcnet.cni.audit", timestamp=document["generated_at"][:-1])
+    for node in document["nodes"]:
+        if node["status"] == "audited":
+            ElementTree.SubElement(suite, "testcase", classname=_printable(node["name"]), name="audited")
+    tally = dict.fromkeys(("failure", "error", "skipped", "system-out"), 0)
+    for finding in document["findings"]:
+        name = _printable(f"{finding['rule']} {finding['subject']}".strip())
+        case = ElementTree.SubElement(suite, "testcase", classname=_printable(finding["node"]), name=name)
+        kind = _outcome(finding, threshold)
+        tally[kind] += 1
+        detail = ElementTree.SubElement(case, kind)
+        keys = ("title", "wanted", "found", "remedy", "account", "region", "instance_id", "fingerprint")
+        detail.text = "\n".join(_printable(f"{key}: {finding[key]}") for key in keys if finding[key])
+        if finding["waived"]:
+            detail.set("message", _printable("waived until {until}: {reason}".format(**finding["waiver"])))
+        elif kind != "system-out":
+            detail.set("message", _printable(_contrast(finding)))
+    totals = {"tests": str(len(suite)), "failures": str(tally["failure"]), "errors": str(tally["error"])}
+    root.attrib.update(totals)
+    suite.attrib.update(totals, skipped=str(tally["skipped"]))
+    ElementTree.indent(root, " ")
+    return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
+
+
+def html(document: Document, page: Page) -> bytes:
+    """The script draws a page of rows at a time, as text. The policy lets nothing else run or load."""
+    policy = f"default-src 'none'; style-src {_source(page.style)}; script-src {_source(page.script)}; img-src data:"
+    parts = {
+        "POLICY": policy,
+        "STYLE": page.style,
+        "SCRIPT": page.script,
+        "REPORT": json.dumps(document, separators=(",", ":")).replace("<", "\\u003c"),
+    }
+    return re.sub(f"@({'|'.join(parts)})@", lambda place: parts[place[1]], page.markup).encode()
+
+
+def _outcome(finding: Finding, threshold: str) -> str:
+    if findings.fails(finding, threshold):
+        return "error" if finding["category"] == "coverage" else "failure"
+    return "skipped" if finding["waived"] or finding["rule"] == "node_in_transition" else "system-out"
+
+
+def _contrast(finding: Finding) -> str:
+    subject = f"{finding['subject']}: " if finding["subject"] else ""
+    if finding["category"] == "coverage":
+        return f"{subject}{finding['found']}"
+    return f"{subject}wanted {finding['wanted']}, found {finding['found']}"
+
+
+def _printable(text: str) -> str:
+    """Control characters steer a terminal, and XML cannot hold them at all."""
+    return text if text.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def _source(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

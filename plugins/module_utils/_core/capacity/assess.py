@@ -1,0 +1,113 @@
+"""What subnets have left, and how many more nodes they can take."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from ..ec2 import calls
+from ..ec2.client import Client
+from ..errors import InvalidInput
+from ..pool import settings
+from ..pool.settings import Settings, parse_id
+from . import projection, subnet_map, subnet_reads
+from .projection import Holding, Ledger, Node, Stock
+from .subnet_map import Survey
+
+_MOST_CONTAINERS = 10_000
+
+
+def assess(client: Client, options: Mapping[str, Any]) -> dict[str, Any]:
+    asked = options["nodes"]
+    pool = _validated(asked) if asked else None
+    chosen = subnet_reads.fill(client, _choose(client, options))
+    result: dict[str, Any] = {"subnets": [_report(each, options["include_map"]) for each in chosen]}
+    if pool:
+        result["fit"], result["warnings"] = _fit(client, chosen, pool, asked)
+    return result
+
+
+def _validated(asked: Mapping[str, Any]) -> Settings:
+    if asked["count"] < 0 or not 0 <= asked["containers"] <= _MOST_CONTAINERS:
+        raise InvalidInput(f"nodes is not valid: use a count of 0 or more, and 0 to {_MOST_CONTAINERS} containers")
+    return settings.parse(asked["settings"] or {})
+
+
+def _choose(client: Client, options: Mapping[str, Any]) -> tuple[Survey, ...]:
+    ids = list(dict.fromkeys(parse_id("subnet_ids", each, "subnet") for each in options["subnet_ids"] or ()))
+    filters = {str(name): _values(value) for name, value in (options["filters"] or {}).items()}
+    if options["subnet_ids"] is not None:
+        filters["subnet-id"] = ids
+    found = subnet_reads.outline(client, filters)
+    if not options["filters"] and (missing := sorted(set(ids) - {each.id for each in found})):
+        raise InvalidInput(
+            f"{client.region} has no IPv4 subnet {', '.join(missing)}: check the ids, region and account"
+        )
+    return found
+
+
+def _values(given: object) -> list[str]:
+    values = given if isinstance(given, list) else [given]
+    return [str(value).lower() if isinstance(value, bool) else str(value) for value in values]
+
+
+def _report(survey: Survey, with_map: bool) -> dict[str, Any]:
+    drawn = subnet_map.draw(survey)
+    cells = [{"cidr": cell.cidr, "state": cell.state, "used": cell.used} for cell in drawn.cells]
+    return {
+        "id": survey.id,
+        "cidr": survey.cidr,
+        "vpc_id": survey.vpc_id,
+        "availability_zone": survey.zone,
+        "tags": dict(survey.tags),
+        "free_addresses": drawn.free_addresses,
+        "free_prefixes": drawn.free_prefixes,
+        "unexplained_addresses": drawn.unexplained,
+        "reservations": [{"cidr": each.cidr, "type": each.kind} for each in survey.reservations],
+        "consumers": [asdict(consumer) for consumer in drawn.consumers],
+        **({"map": cells} if with_map else {}),
+    }
+
+
+def _fit(
+    client: Client, homes: Sequence[Survey], pool: Settings, asked: Mapping[str, Any]
+) -> tuple[dict[str, Any], list[str]]:
+    if not homes:
+        raise InvalidInput("no subnet matches, so there is none for the nodes: check subnet_ids and filters")
+    instance_type = asked["instance_type"].strip()
+    limits = calls.find_limits(client, [instance_type]).get(instance_type)
+    if limits is None:
+        raise InvalidInput(f"{client.region} has no instance type {instance_type!r}: write one such as m5.large")
+    if pool.prefixes and not limits.prefixes:
+        raise InvalidInput(f"{instance_type} does not support prefixes: use a Nitro type, or mode: secondary")
+    nodes = [Node(pool, limits, (Holding("primary", home.id),), asked["containers"]) for home in homes]
+    known = [*homes, *_further_subnets(client, homes, nodes)]
+    best = projection.count_launches(Ledger(map(Stock.of, known)), nodes)
+    worst = projection.count_launches(Ledger(map(Stock.of, known), scatter=True), nodes) if pool.prefixes else best
+    most, each, capacity = sum(best.values()), Ledger().appetite(nodes[0]), projection.capacity(nodes[0])
+    surely = min(most, sum(worst.values()))
+    warnings = [*settings.overridden(pool), *projection.limitations(nodes[0])]
+    if surely < asked["count"] <= most:
+        warnings.append(
+            f"only {surely} nodes fit if EC2 scatters their own addresses over the free /28s: "
+            "a prefix CIDR reservation prevents that"
+        )
+    per_node = {"enis": 1 + each.own, "addresses": 1 + each.size, "prefixes": each.prefixes, "capacity": capacity}
+    return {
+        "fits": asked["count"] <= most and asked["containers"] <= capacity,
+        "max_nodes": most,
+        "max_nodes_worst_case": surely,
+        "max_nodes_by_subnet": {home.id: best[home.id] for home in homes},
+        "per_node": per_node,
+    }, warnings
+
+
+def _further_subnets(client: Client, homes: Sequence[Survey], nodes: Sequence[Node]) -> tuple[Survey, ...]:
+    """Those that the settings name for new ENIs."""
+    if not nodes[0].settings.subnets:
+        return ()
+    around = subnet_reads.outline(client, {"vpc-id": sorted({home.vpc_id for home in homes})})
+    ledger = Ledger(Stock(each, each.available) for each in (*around, *homes))
+    reached = {each for node in nodes for each in ledger.reach(node)} - {home.id for home in homes}
+    return subnet_reads.fill(client, [each for each in around if each.id in reached])

@@ -1,0 +1,155 @@
+"""Where a subnet's addresses went: the state of each /28, and who holds what."""
+
+from __future__ import annotations
+
+import ipaddress
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ..pool import tags
+from ..pool.addresses import PREFIX_SIZE
+from ..pool.steps import SeenEni
+
+State = Literal["free", "partly_used", "prefix", "reserved"]
+
+_AWS_NODE_INSTANCE = "node.k8s.amazonaws.com/instance_id"
+_AWS_NODE_CLUSTER = "cluster.k8s.amazonaws.com/name"
+
+
+@dataclass(frozen=True)
+class Reservation:
+    """EC2 takes only prefixes from a `prefix` reservation, and nothing of its own accord from an `explicit` one."""
+
+    cidr: str
+    kind: str
+
+
+@dataclass(frozen=True)
+class Tenant:
+    eni: SeenEni
+    service: str = ""  # the AWS service that made it, such as nat_gateway
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A subnet as EC2 shows it. `available` is EC2's own count."""
+
+    id: str
+    cidr: str
+    available: int
+    vpc_id: str = ""
+    zone: str = ""
+    tags: Mapping[str, str] = field(default_factory=dict)
+    tenants: tuple[Tenant, ...] = ()
+    reservations: tuple[Reservation, ...] = ()
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One /28. Only a `free` one can become a prefix; `partly_used` is one with any single address in use."""
+
+    cidr: str
+    state: State
+    used: int
+    singles: int  # addresses that EC2 could still hand out one by one
+
+
+@dataclass(frozen=True)
+class Consumer:
+    """`kind` is pool or operator (named by fleet), aws_node (by cluster), instance, service (by its name) or other."""
+
+    kind: str
+    name: str
+    enis: int
+    unattached_enis: int
+    addresses: int  # with each ENI's own, and all those of its prefixes
+    prefixes: int
+
+
+@dataclass(frozen=True)
+class SubnetMap:
+    cells: tuple[Cell, ...]
+    consumers: tuple[Consumer, ...]  # the largest first
+    free_addresses: int
+    free_prefixes: int
+    unexplained: int  # in use by EC2's count, but on no ENI that this account can see
+
+
+def draw(survey: Survey) -> SubnetMap:
+    network = ipaddress.IPv4Network(survey.cidr)
+    base, size = int(network.network_address), network.num_addresses
+    singles, prefixes = _in_use(survey, base)
+    by_aws = {0, 1, 2, 3, size - 1}
+    explicit, for_prefixes = _reserved(survey, "explicit", base), _reserved(survey, "prefix", base)
+    barred = by_aws | explicit
+    cells = []
+    for start in range(0, size, PREFIX_SIZE):
+        cidr, offsets = f"{network[start]}/28", set(range(start, start + PREFIX_SIZE))
+        if start in prefixes:
+            cells.append(Cell(cidr, "prefix", PREFIX_SIZE, 0))
+            continue
+        used = len(offsets & singles)
+        state: State = "partly_used" if used else "reserved" if offsets & barred else "free"
+        cells.append(Cell(cidr, state, used, len(offsets - singles - barred - for_prefixes)))
+    # EC2's count leaves out a prefix reservation from the start, but an explicit one only as it is assigned.
+    idle_reserved = {each for each in for_prefixes - singles - by_aws if each - each % PREFIX_SIZE not in prefixes}
+    expected = size - len(by_aws) - sum(cell.used for cell in cells) - len(idle_reserved)
+    unexplained = max(0, expected - survey.available)
+    return SubnetMap(
+        cells=tuple(cells),
+        consumers=_consumers(survey),
+        free_addresses=max(0, sum(cell.singles for cell in cells) - unexplained),
+        # Addresses that we cannot see may lie anywhere; they fill the broken /28s at best.
+        free_prefixes=min(
+            sum(cell.state == "free" for cell in cells), (survey.available + len(idle_reserved)) // PREFIX_SIZE
+        ),
+        unexplained=unexplained,
+    )
+
+
+def consumer_of(tenant: Tenant) -> tuple[str, str]:
+    """Its kind and name. A pool's addresses on a primary ENI count as the instance's: EC2 cannot tell them apart."""
+    found = tenant.eni.tags
+    if found.get(tags.OWNER) in ("pool", "operator"):
+        return found[tags.OWNER], found.get(tags.FLEET, "")
+    if _AWS_NODE_INSTANCE in found:
+        return "aws_node", found.get(_AWS_NODE_CLUSTER, "")
+    if tenant.service:
+        return "service", tenant.service
+    return ("instance" if tenant.eni.instance_id.startswith("i-") else "other"), ""
+
+
+def _consumers(survey: Survey) -> tuple[Consumer, ...]:
+    totals: dict[tuple[str, str], Counter[str]] = {}
+    for tenant in survey.tenants:
+        eni = tenant.eni
+        prefixes = sum(not cidr.endswith("/32") for cidr in eni.cidrs)
+        totals.setdefault(consumer_of(tenant), Counter()).update(
+            enis=1,
+            unattached_enis=int(eni.state == "unattached"),
+            addresses=bool(eni.address) + len(eni.cidrs) + prefixes * (PREFIX_SIZE - 1),
+            prefixes=prefixes,
+        )
+    found = (Consumer(kind, name, **total) for (kind, name), total in totals.items())
+    return tuple(sorted(found, key=lambda each: (-each.addresses, each.kind, each.name)))
+
+
+def _in_use(survey: Survey, base: int) -> tuple[set[int], set[int]]:
+    """The offsets of the single addresses, and those at which a prefix starts."""
+    singles: set[int] = set()
+    prefixes: set[int] = set()
+    for tenant in survey.tenants:
+        for block in filter(None, (tenant.eni.address, *tenant.eni.cidrs)):
+            address, length = block.partition("/")[::2]
+            (prefixes if length == "28" else singles).add(int(ipaddress.IPv4Address(address)) - base)
+    return singles, prefixes
+
+
+def _reserved(survey: Survey, kind: str, base: int) -> set[int]:
+    offsets: set[int] = set()
+    for network in (ipaddress.IPv4Network(each.cidr) for each in survey.reservations if each.kind == kind):
+        start = int(network.network_address) - base
+        offsets.update(range(start, start + network.num_addresses))
+    return offsets

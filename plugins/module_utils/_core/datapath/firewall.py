@@ -1,0 +1,99 @@
+"""Our nftables table: the guards, the way back for replies, and translation for traffic that leaves the VPC."""
+
+from __future__ import annotations
+
+import hashlib
+import ipaddress
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from ..pool.model import LINK_PREFIX, Eni, Pool
+from ..pool.settings import Settings
+
+NAME = "vpcnet"
+# Five bits of the packet mark name an ENI. 0x80, the primary, is aws-node's; portmap and kube-proxy use higher bits.
+MASK = 0xF80
+_PRIMARY = 0x80
+
+_FROM_CONTAINER = f'iifname "{LINK_PREFIX}*"'
+_CHAINS = {
+    "guard_source": "type filter hook prerouting priority -300",
+    "guard_forward": "type filter hook forward priority -10",
+    "guard_input": "type filter hook input priority -10",
+    # After destination NAT, so that a service's address has become its backend's.
+    "steer": "type filter hook prerouting priority -90",
+    "egress": "type nat hook postrouting priority 110",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    rules: tuple[tuple[str, str], ...]  # chain and rule
+
+    def __str__(self) -> str:
+        return f"nftables table ip {NAME}"
+
+    @property
+    def digests(self) -> tuple[str, ...]:
+        """Each rule carries one as its comment, because nft prints rules in other words than it was given."""
+        return tuple(hashlib.sha256(f"{chain} {rule}".encode()).hexdigest()[:12] for chain, rule in self.rules)
+
+    def script(self) -> str:
+        """One transaction that replaces the table, or with no rules removes it."""
+        lines = [f"add table ip {NAME}", f"delete table ip {NAME}"]
+        if self.rules:
+            lines.append(f"add table ip {NAME}")
+        for chain in dict.fromkeys(chain for chain, rule in self.rules):
+            lines.append(f"add chain ip {NAME} {chain} {{ {_CHAINS[chain]}; }}")
+        for (chain, rule), digest in zip(self.rules, self.digests):
+            lines.append(f'add rule ip {NAME} {chain} {rule} comment "{digest}"')
+        return "\n".join(lines) + "\n"
+
+
+def mark_of(eni: Eni) -> int:
+    """0 for an ENI that the five bits cannot name; replies to its own address then take their container's ENI."""
+    return (eni.device + 1) * _PRIMARY if eni.card == 0 and 0 <= eni.device < MASK // _PRIMARY else 0
+
+
+def table(pool: Pool, settings: Settings, indexes: Mapping[str, int], metadata: tuple[str, int] | None) -> Table:
+    """`indexes` has the link of each ENI. Nothing but numbers and addresses goes into a rule."""
+    return Table((*_guards(settings, metadata), *_steering(pool, settings, indexes), *_egress(pool, settings, indexes)))
+
+
+def _guards(settings: Settings, metadata: tuple[str, int] | None) -> Iterator[tuple[str, str]]:
+    if settings.source_guard:
+        yield "guard_source", f"{_FROM_CONTAINER} fib saddr . iif oif missing drop"
+    if settings.metadata_guard and metadata:
+        address, port = metadata
+        yield "guard_forward", f"{_FROM_CONTAINER} ip daddr {address} reject with icmp type admin-prohibited"
+        yield "guard_input", f"{_FROM_CONTAINER} ip daddr {address} tcp dport {port} reject with tcp reset"
+
+
+def _steering(pool: Pool, settings: Settings, indexes: Mapping[str, int]) -> Iterator[tuple[str, str]]:
+    keep = f"{0xFFFFFFFF & ~MASK:#x}"
+    named = sorted(lease.address for lease in pool.leases.values() if lease.interface and not lease.of_container)
+    sources = [_FROM_CONTAINER, *([f"ip saddr {{ {', '.join(named)} }}"] if named else [])]
+    if settings.snat:
+        cidrs = [
+            *pool.identity.vpc_cidrs,
+            *(subnet.cidr for subnet in pool.subnets.values()),
+            *settings.snat_exclude_cidrs,
+        ]
+        inside = ", ".join(map(str, ipaddress.collapse_addresses(map(ipaddress.IPv4Network, cidrs))))
+        for source in sources:
+            yield (
+                "steer",
+                f"{source} ct state new ip daddr != {{ {inside} }} ct mark set ct mark & {keep} | {_PRIMARY:#x}",
+            )
+    for mark, index in sorted((mark_of(pool.enis[eni_id]), index) for eni_id, index in indexes.items()):
+        if mark:
+            # The reply to a NodePort or hostPort connection is routed before it gets the node's address back.
+            yield "steer", f"iif {index} ct state new ct status dnat ct mark set ct mark & {keep} | {mark:#x}"
+            for source in sources:
+                yield "steer", f"{source} ct mark & {MASK:#x} == {mark:#x} meta mark set meta mark & {keep} | {mark:#x}"
+
+
+def _egress(pool: Pool, settings: Settings, indexes: Mapping[str, int]) -> Iterator[tuple[str, str]]:
+    if settings.snat and pool.primary:
+        marked = f"oif {indexes[pool.primary.id]} meta mark & {MASK:#x} == {_PRIMARY:#x}"
+        yield "egress", f"{marked} snat to {pool.primary.address} fully-random"

@@ -1,0 +1,74 @@
+"""Tell networkd and NetworkManager which ENIs are the pool's, so that they run no DHCP there.
+
+They are named by MAC. A pattern of names would also catch other people's ENIs, and, on an image booted as
+another instance type, the primary one.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...files import write_atomically
+
+
+@dataclass(frozen=True)
+class Listing:
+    """`path` is kept only where the role host has put `consent`."""
+
+    consent: Path
+    path: Path
+    text: str
+    entry: str
+    running: Path  # asking a manager that is not running would start it, through D-Bus
+    reload: tuple[str, ...]
+
+
+NETWORKD = Listing(
+    consent=Path("/etc/systemd/network/05-vpcnet-containers.network"),
+    path=Path("/etc/systemd/network/05-vpcnet-enis.network"),
+    text="[Match]\n{}\n[Link]\nUnmanaged=yes\n",
+    entry="MACAddress={}\n",
+    running=Path("/run/systemd/units/invocation:systemd-networkd.service"),
+    reload=("networkctl", "reload"),
+)
+NETWORK_MANAGER = Listing(
+    consent=Path("/etc/NetworkManager/conf.d/90-vpcnet-containers.conf"),
+    path=Path("/etc/NetworkManager/conf.d/90-vpcnet-enis.conf"),
+    text="[keyfile]\nunmanaged-devices+={}\n",
+    entry="mac:{};",
+    running=Path("/run/systemd/units/invocation:NetworkManager.service"),
+    reload=("nmcli", "general", "reload", "conf"),
+)
+
+
+def declare(macs: Iterable[str]) -> None:
+    """`macs` are those of all the ENIs that the pool created. With nothing new this reads two small files."""
+    wanted = sorted({mac.lower() for mac in macs})
+    for listing in (NETWORKD, NETWORK_MANAGER):
+        if listing.consent.exists() and _rewrite(listing, wanted) and listing.running.is_symlink():
+            _tell(listing.reload)
+
+
+def _rewrite(listing: Listing, macs: list[str]) -> bool:
+    found = listing.path.read_text(errors="replace") if listing.path.exists() else None
+    if not macs:
+        # An empty [Match] would take in every link.
+        listing.path.unlink(missing_ok=True)
+        return found is not None
+    text = "# Written by vpcnet: the pool's ENIs.\n" + listing.text.format("".join(map(listing.entry.format, macs)))
+    if found != text:
+        write_atomically(listing.path, text.encode())
+    return found != text
+
+
+def _tell(command: tuple[str, ...]) -> None:
+    """A manager that does not answer must not hold up the pool; it reads the file when it next starts."""
+    if program := shutil.which(command[0]):
+        quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_RDWR, 0) for stream in (0, 1, 2)]
+        with contextlib.suppress(OSError):
+            os.waitpid(os.posix_spawn(program, command, os.environ, file_actions=quiet), 0)

@@ -1,0 +1,64 @@
+"""The reads and writes of an operator's ENI that the pool has no use for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ..capacity import subnet_reads
+from ..ec2 import calls
+from ..ec2.client import Client
+from ..errors import VpcnetError
+from ..pool import tags
+from ..pool.addresses import members, single
+from ..pool.steps import Outcome, SeenEni
+from .plan import AssignNamed, CreateNamed, Ground, Tag, Untag, Write
+from .request import Request
+
+
+def read(client: Client, instance_id: str) -> tuple[SeenEni, ...]:
+    """The instance's ENIs, and the operator's that were made for it, wherever they are."""
+    attached = calls.find_enis(client, {"attachment.instance-id": [instance_id]})
+    named = calls.find_enis(client, {f"tag:{tags.INSTANCE}": [instance_id], f"tag:{tags.OWNER}": ["operator"]})
+    return attached + named
+
+
+def read_ground(client: Client, request: Request, subnet_id: str, instance_type: str = "") -> Ground:
+    instance_type = instance_type or _instance_type(client, request.instance_id)
+    limits = calls.find_limits(client, [instance_type])[instance_type]
+    subnet = next(iter(subnet_reads.outline(client, {"subnet-id": [subnet_id]})), None)
+    named = [*filter(None, [request.address]), *_addresses(request.addresses or ())]
+    holders = (
+        calls.find_enis(client, {"addresses.private-ip-address": named, "subnet-id": [subnet_id]}) if named else ()
+    )
+    held = {cidr: eni.id for eni in holders for cidr in (single(eni.address), *eni.cidrs)}
+    return Ground(instance_type, limits, subnet, held)
+
+
+def call(client: Client, write: Write) -> Outcome:
+    if isinstance(write, CreateNamed):
+        parameters = calls.parameters(write)
+        if write.address:
+            parameters["PrivateIpAddress"] = write.address
+        if write.cidrs:
+            named = [{"PrivateIpAddress": address, "Primary": False} for address in _addresses(write.cidrs)]
+            parameters["PrivateIpAddresses"] = named
+        return Outcome(enis=(calls.read_eni(client.call(write.action, **parameters)["NetworkInterface"]),))
+    if isinstance(write, AssignNamed):
+        client.call(write.action, NetworkInterfaceId=write.eni, PrivateIpAddresses=_addresses(write.cidrs))
+    elif isinstance(write, Tag):
+        client.call(write.action, Resources=[write.eni], Tags=calls.tag_list(write.tags))
+    elif isinstance(write, Untag):
+        client.call(write.action, Resources=[write.eni], Tags=[{"Key": key} for key in write.keys])
+    else:
+        return calls.call(client, write)
+    return Outcome()
+
+
+def _instance_type(client: Client, instance_id: str) -> str:
+    for reservation in client.pages("DescribeInstances", "Reservations", {"instance-id": [instance_id]}):
+        return str(reservation["Instances"][0]["InstanceType"])
+    raise VpcnetError(f"EC2 lists no instance {instance_id}: check instance_id, region and account")
+
+
+def _addresses(cidrs: Iterable[str]) -> list[str]:
+    return [members(cidr)[0] for cidr in cidrs]

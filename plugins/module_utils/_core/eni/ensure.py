@@ -1,0 +1,83 @@
+"""Make one operator-owned ENI as asked, from its node or from anywhere else."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from dataclasses import dataclass, field, replace
+
+from .. import paths
+from ..ec2 import metadata
+from ..ec2.client import Client, Connection
+from ..errors import InvalidInput, StoreError, VpcnetError
+from ..node import session
+from ..pool.model import Identity
+from ..pool.settings import Settings
+from ..pool.steps import SeenEni
+from ..store import settings_file
+from ..store.database import Store
+from . import calls, plan
+from .executor import Run
+from .plan import View
+from .request import Request
+
+
+@dataclass(frozen=True)
+class Ensured:
+    before: SeenEni | None
+    planned: SeenEni | None  # the same in check mode and in a run
+    eni: SeenEni | None
+    changes: list[str]
+    warnings: list[str] = field(default_factory=list)
+
+
+def ensure(request: Request, connection: Connection, timeout: int, *, check: bool) -> Ensured:
+    if timeout < 0:
+        raise InvalidInput("wait_timeout is negative: use 0 or more")
+    identity = _this_instance(request)
+    if identity:
+        request = replace(request, instance_id=identity.instance_id)
+    settings = settings_file.load(paths.SETTINGS) if identity else None
+    client = Client(connection.on_node(settings or Settings(), identity) if identity else connection, patient=True)
+    # The pool takes device indexes too, so it waits.
+    with session.pass_lock() if settings and not check else contextlib.nullcontext():
+        view = _observe(client, request, identity, settings.fleet if settings else "default")
+        planned, writes = plan.rehearse(request, view)
+        if check or not writes:
+            return Ensured(view.eni, planned.eni, planned.eni, [plan.in_words(write) for write in writes])
+        run = Run(client, request, view, time.monotonic() + timeout)
+        try:
+            run.converge()
+        finally:
+            if settings:
+                _have_the_pool_read()
+    return Ensured(view.eni, planned.eni, run.view.eni, run.changes, run.warnings)
+
+
+def _this_instance(request: Request) -> Identity | None:
+    """None if the ENI is for another host. One without a pool has no reason to ask its metadata service."""
+    if request.instance_id and not paths.CONFIG_DIR.is_dir():
+        return None
+    try:
+        identity = metadata.identify()
+    except VpcnetError as error:
+        if request.instance_id:
+            return None
+        raise VpcnetError(f"give instance_id, or run this task on the instance, since {error}") from None
+    return identity if request.instance_id in ("", identity.instance_id) else None
+
+
+def _observe(client: Client, request: Request, identity: Identity | None, fleet: str) -> View:
+    view = View(*plan.select(request, calls.read(client, request.instance_id)), default_fleet=fleet)
+    if not request.present or plan.next_write(request, view) is None or view.primary is None:
+        return view
+    subnet_id = view.eni.subnet if view.eni else request.subnet or view.primary.subnet
+    instance_type = identity.instance_type if identity else ""
+    return replace(view, ground=calls.read_ground(client, request, subnet_id, instance_type))
+
+
+def _have_the_pool_read() -> None:
+    """A store that is missing or damaged is started anew, with a read, anyway."""
+    with contextlib.closing(Store(paths.STORE)) as store, contextlib.suppress(StoreError):
+        if store.read():
+            store.update(lambda pool: replace(pool, read_wanted=True))

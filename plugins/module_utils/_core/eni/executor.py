@@ -1,0 +1,224 @@
+"""Carry out the plan of an operator's ENI against an EC2 that loses replies and answers from the past.
+
+There is no store to remember a call in, since the run may be on a controller. EC2 holds all the state.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import random
+import time
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from ..ec2 import calls
+from ..ec2.client import Client, Ec2Error
+from ..errors import VpcnetError
+from ..pool import tags
+from ..pool.model import CONFIRM
+from ..pool.steps import Assign, Attach, Delete, Outcome, SeenEni, Unassign
+from . import calls as eni_calls
+from . import plan
+from .plan import MARK, CreateNamed, Tag, View, Write
+from .request import Request
+
+_GONE = "InvalidNetworkInterfaceID.NotFound"
+_IN_USE = "InvalidNetworkInterface.InUse"
+# Refusals that a stale view can earn.
+_STALE = frozenset(
+    {
+        _GONE,
+        _IN_USE,
+        "InvalidAttachmentID.NotFound",
+        "InvalidIPAddress.InUse",
+        "InvalidParameterValue",
+        "PrivateIpAddressLimitExceeded",
+    }
+)
+_CATCH_UP = 20.0
+_DAY = 86400
+_MOST_SPENT_TOKENS = 20
+
+
+def attempts(deadline: float) -> Iterator[None]:
+    """At once, then after growing, jittered pauses, until `deadline` on the monotonic clock."""
+    pause = 0.1
+    yield
+    while (left := deadline - time.monotonic()) > 0:
+        time.sleep(min(left, pause * random.uniform(0.5, 1)))
+        pause = min(5.0, 2 * pause)
+        yield
+
+
+@dataclass
+class Run:
+    client: Client
+    request: Request
+    view: View
+    deadline: float
+    changes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    _created: list[str] = field(default_factory=list)
+    _proven: bool = False  # the view is known to be no older than this run
+
+    def converge(self) -> None:
+        try:
+            while write := plan.next_write(self.request, self.view):
+                if isinstance(write, CreateNamed):
+                    self._create(write)
+                elif isinstance(write, (Assign, Unassign)) and not self._proven:
+                    self._refresh()
+                else:
+                    self._write(write)
+        except VpcnetError as error:
+            raise VpcnetError(f"{error}{self._roll_back()}") from None
+        self._discard([each for each in self._created if not self.view.eni or each != self.view.eni.id])
+        if self.changes:
+            self._await_reads()
+
+    def _create(self, write: CreateNamed) -> None:
+        """A rerun derives the same token, and so gets the ENI that no read shows yet.
+
+        The token of an ENI that was deleted since names that one for good, so the next is derived from its id. The
+        day is part of the first token, to keep that chain short.
+        """
+        seed = repr((write, int(time.time() // _DAY)))
+        while True:
+            seed, eni = self._create_with_token(write, seed)
+            finished_before = tags.CREATED_AT in eni.tags
+            stamp = {tags.CREATED_AT: eni.tags.get(tags.CREATED_AT) or tags.timestamp(time.time())}
+            if not finished_before:
+                self._created.append(eni.id)
+            if self._tag(eni.id, stamp):
+                break
+            if time.monotonic() > self.deadline:
+                raise VpcnetError(f"EC2 did not find {eni.id}, which it had created, within wait_timeout")
+            seed += eni.id
+        self.view = plan.after(self.view, write, Outcome(enis=(replace(eni, tags={**eni.tags, **stamp}),)))
+        self._proven = False  # the answer to a repeated token may be the first one over again
+        if not finished_before:
+            self.changes.append(plan.in_words(write))
+
+    def _create_with_token(self, write: CreateNamed, seed: str) -> tuple[str, SeenEni]:
+        """AWS does not document its answer to the token of a deleted ENI, so a refusal of one moves on as well."""
+        for _token in range(_MOST_SPENT_TOKENS):
+            seed = hashlib.sha256(seed.encode()).hexdigest()
+            try:
+                return seed, self._insist(replace(write, token=seed)).enis[0]
+            except Ec2Error as error:
+                if error.code not in (_GONE, "IdempotentParameterMismatch"):
+                    raise
+                last = error
+        raise last
+
+    def _write(self, write: Write) -> None:
+        """Returns once the write is done, or the view has changed and calls for another."""
+        refusal = ""
+        for _attempt in attempts(self.deadline):
+            try:
+                outcome = eni_calls.call(self.client, write)
+            except Ec2Error as error:
+                if self._outdated(write, error, again=refusal == error.code):
+                    return
+                refusal, last = error.code, error
+            else:
+                self.view = plan.after(self.view, write, outcome)
+                self.changes.append(plan.in_words(write))
+                return
+        raise VpcnetError(f"cannot {plan.in_words(write)} within wait_timeout: {last}")
+
+    def _outdated(self, write: Write, error: Ec2Error, *, again: bool) -> bool:
+        """Whether a failed write is no longer the next one. Raises if sending it again would be no use."""
+        if isinstance(write, Delete) and error.code == _GONE:
+            self.view = plan.after(self.view, write, Outcome())
+            return True
+        if error.code == "IncorrectInstanceState":  # it may just be starting
+            return False
+        if not (error.unknown or error.code in _STALE):
+            raise error
+        busy = error.code == _IN_USE or "in use" in error.detail
+        if busy and self.view.eni and self.view.eni.state == "detaching" and isinstance(write, (Attach, Delete)):
+            return False
+        if isinstance(write, Attach) and error.code == "InvalidParameterValue" and "index" in error.detail.lower():
+            self.view = replace(self.view, refused=(*self.view.refused, (write.card, write.device)))
+        # Assigning by count has no token, so reads get time to show a lost one before it is sent again.
+        patience = 2 * CONFIRM if error.unknown and isinstance(write, Assign) else 0
+        for _attempt in attempts(time.monotonic() + patience):
+            self._refresh()
+            if plan.next_write(self.request, self.view) != write:
+                if error.unknown:
+                    self.changes.append(plan.in_words(write))
+                return True
+        if again and not (error.unknown or error.code == _GONE):
+            raise error
+        return False
+
+    def _refresh(self) -> None:
+        """Tag the ENI with a new mark and read until that shows: such a read has the earlier writes too."""
+        eni, mark = self.view.eni, uuid.uuid4().hex
+        if eni is None or not self._tag(eni.id, {MARK: mark}):
+            self.view = replace(self.view, eni=None)
+            return
+        for _attempt in attempts(self.deadline):
+            found = calls.find_enis(self.client, {"network-interface-id": [eni.id]})
+            if found and found[0].tags.get(MARK) == mark:
+                self.view = replace(self.view, eni=plan.select(self.request, found)[0])
+                self._proven = True
+                return
+        raise VpcnetError(f"EC2's reads of {eni.id} did not catch up within wait_timeout: run the task again")
+
+    def _tag(self, eni_id: str, values: dict[str, str]) -> bool:
+        """False if the ENI does not exist. EC2 can deny a new one for a moment."""
+        for _attempt in attempts(time.monotonic() + CONFIRM):
+            try:
+                self._insist(Tag(eni_id, values))
+            except Ec2Error as error:
+                if error.code != _GONE:
+                    raise
+            else:
+                return True
+        return False
+
+    def _insist(self, write: CreateNamed | Tag | Delete) -> Outcome:
+        """For writes that are safe to repeat. They get a moment even after the deadline, so as to leave no doubt."""
+        for _attempt in attempts(max(self.deadline, time.monotonic() + CONFIRM)):
+            try:
+                return eni_calls.call(self.client, write)
+            except Ec2Error as error:
+                if not error.unknown:
+                    raise
+                last = error
+        raise last
+
+    def _roll_back(self) -> str:
+        """Delete what this run created and could not attach, and say what remains."""
+        eni = self.view.eni
+        kept = [eni.id] if eni and eni.state == "attached" else []
+        if left := self._discard([each for each in self._created if each not in kept]):
+            return f". {', '.join(left)} was created and remains: run the task again, or with state: absent"
+        return f". Done before that: {'; '.join(self.changes)}" if self.changes and (kept or not self._created) else ""
+
+    def _discard(self, eni_ids: list[str]) -> list[str]:
+        left = []
+        for eni_id in eni_ids:
+            try:
+                self._insist(Delete(eni_id))
+            except Ec2Error as error:
+                if error.code != _GONE:
+                    left.append(eni_id)
+                    self.warnings.append(f"the spare ENI {eni_id} could not be deleted: {error}")
+        return left
+
+    def _await_reads(self) -> None:
+        """The next task, and the pool, will plan from a read."""
+        for _attempt in attempts(min(self.deadline, time.monotonic() + _CATCH_UP)):
+            with contextlib.suppress(VpcnetError):
+                if self._shows(eni_calls.read(self.client, self.request.instance_id)):
+                    return
+        self.warnings.append(f"EC2's reads do not show the change to the ENI {self.request.name} yet")
+
+    def _shows(self, read: tuple[SeenEni, ...]) -> bool:
+        eni, others = plan.select(self.request, read)
+        return plan.next_write(self.request, View(eni, others)) is None

@@ -1,0 +1,140 @@
+"""A network's list of plugins: ours, built from settings, or any other that a user wrote."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...cni import protocol
+from ...errors import InvalidInput
+from ...tuning import options, precedence
+from ...tuning.settings import Tuning
+
+MAIN = "vpcnet"
+OURS = (MAIN, "vpcnet-tuning")
+# Runtimes before CNI 1.1 refuse a newer cniVersion, and ignore cniVersions.
+BASE_VERSION = "1.0.0"
+NEWEST_VERSION = "1.1.0"
+
+_TUNERS = ("tuning", "vpcnet-tuning")
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.\-]*")
+_FIRST_INTERFACE = "eth0"
+
+
+@dataclass(frozen=True)
+class Conflist:
+    document: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return str(self.document.get("name", ""))
+
+    @property
+    def plugins(self) -> list[dict[str, Any]]:
+        """A .conf file is its own one plugin."""
+        listed = self.document.get("plugins", [self.document])
+        return [plugin for plugin in listed if isinstance(plugin, dict)] if isinstance(listed, list) else []
+
+    @property
+    def types(self) -> list[str]:
+        return [str(plugin.get("type", "")) for plugin in self.plugins]
+
+    @property
+    def sysctl_keys(self) -> list[str]:
+        """What the allowlist will be asked. A plugin whose settings are wrong fails before it asks."""
+        found: list[str] = []
+        for plugin in self.plugins:
+            try:
+                found += _tuning_of(plugin).keys
+            except InvalidInput:
+                continue
+        return list(dict.fromkeys(found))
+
+    def advice(self) -> list[str]:
+        """Each plugin's CHECK looks for its own value, so two that disagree cannot both pass."""
+        seen: dict[str, object] = {}
+        found = []
+        for tuning in map(_tuning_of, self.plugins):
+            for name, value in {**tuning.attributes, **{each.path: each.value for each in tuning.sysctls}}.items():
+                if seen.setdefault(name, value) != value:
+                    found.append(f"two plugins give {name} different values, so CHECK will fail: keep one of them")
+        return found
+
+    def offering(self, versions: Sequence[str]) -> Conflist:
+        return Conflist({**self.document, "cniVersions": list(versions)})
+
+    def render(self) -> str:
+        return json.dumps(self.document, indent=2) + "\n"
+
+
+def ours(name: str, tuning: object, chained: Sequence[object]) -> Conflist:
+    main = {"type": MAIN, "tuning": tuning}
+    return _checked(
+        {"cniVersion": BASE_VERSION, "cniVersions": [BASE_VERSION], "name": name, "plugins": [main, *chained]}
+    )
+
+
+def written(given: object) -> Conflist:
+    """From a dictionary, or from JSON text."""
+    if isinstance(given, str):
+        try:
+            given = protocol.decode(given.encode(errors="replace"))
+        except protocol.CniError as error:
+            raise InvalidInput(str(error).replace(" on standard input", "")) from error
+        for key in _repeated(given):
+            raise InvalidInput(f"the conflist gives {key!r} twice in one object: keep one")
+    return _checked(options.mapping(given, "the conflist"))
+
+
+def _checked(document: dict[str, Any]) -> Conflist:
+    """What needs no library to check. The schema does the rest."""
+    name, plugins = document.get("name"), document.get("plugins")
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        raise InvalidInput(f"the network's name is {name!r}: use a letter or digit, then those or '_', '.' and '-'")
+    if not isinstance(plugins, list) or not plugins:
+        raise InvalidInput("the conflist has no plugins: list at least one under the key plugins")
+    whole = {**document, "plugins": [_plugin(plugin, place) for place, plugin in enumerate(plugins)]}
+    try:
+        return Conflist(json.loads(json.dumps(whole, allow_nan=False), parse_float=_number))
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f"the conflist holds what JSON cannot ({error}): put that value in quotes") from error
+
+
+def _number(text: str) -> float:
+    """JSON Schema takes 1400.0 for an integer, but Go's plugins do not."""
+    return int(float(text)) if float(text).is_integer() else float(text)
+
+
+def _plugin(given: object, place: int) -> dict[str, Any]:
+    plugin = options.mapping(given, f"plugins[{place}]")
+    kind = plugin.get("type")
+    if not isinstance(kind, str) or not _NAME.fullmatch(kind):
+        raise InvalidInput(f"the type of plugins[{place}] is {kind!r}: give the name of the plugin's binary")
+    if kind == MAIN and place:
+        raise InvalidInput(f"plugins[{place}] is {MAIN}, which makes the interface: it must be first, and only once")
+    if kind in _TUNERS and not place:
+        raise InvalidInput(f"plugins[0] is {kind}, which makes no interface: put a main plugin before it")
+    if kind == MAIN:
+        tuning = options.as_config(plugin.pop("tuning", None), f"the tuning of {MAIN}")
+        plugin.update({"tuning": tuning} if tuning else {})
+    elif kind in _TUNERS:
+        own = {key: plugin.pop(key) for key in list(plugin) if key.lower() in options.NAMES}
+        plugin.update(options.as_config(own, f"plugins[{place}] ({kind})"))
+    _tuning_of(plugin)
+    return plugin
+
+
+def _tuning_of(plugin: Mapping[str, Any]) -> Tuning:
+    if plugin.get("type") not in (MAIN, *_TUNERS):
+        return Tuning()
+    own = precedence.field(plugin, "tuning", dict) if plugin["type"] == MAIN else plugin
+    return precedence.resolve(own or {}, plugin, "", _FIRST_INTERFACE)
+
+
+def _repeated(value: object) -> Iterator[str]:
+    yield from getattr(value, "repeated", ())
+    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _repeated(inner)

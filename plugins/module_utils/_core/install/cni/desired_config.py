@@ -1,0 +1,111 @@
+"""What a node's CNI directory should hold, from a task's options or from the inventory."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ...errors import InvalidInput, MissingLibrary
+from ...tuning import allowlist
+from ...tuning.allowlist import Allowlist
+from . import conflist, schema
+from .conflist import Conflist
+
+CONF_DIR = "/etc/cni/net.d"
+BIN_DIR = "/opt/cni/bin"
+FILENAME = "10-vpcnet.conflist"
+
+
+@dataclass(frozen=True)
+class Wanted:
+    conflist: Conflist
+    generated: bool  # built from settings, so its versions are ours to choose
+    allowlist: Allowlist | None  # None leaves the node's own in force
+    active_path: Path
+    bin_dir: Path
+    state: str
+    take_over: bool
+
+    @property
+    def staged_path(self) -> Path:
+        """Sorts last, so that no runtime picks it by itself; one that looks networks up by name still finds it."""
+        return self.active_path.with_name("zz-" + re.sub(r"^[0-9]+-", "", self.active_path.name))
+
+    @property
+    def path(self) -> Path:
+        return self.staged_path if self.state == "staged" else self.active_path
+
+
+def from_options(given: Mapping[str, Any]) -> Wanted:
+    """The options are those of the module cni_config."""
+    generated = given.get("config") is None
+    if generated:
+        chained = given.get("chained_plugins") or []
+        if not isinstance(chained, list):
+            raise InvalidInput(f"chained_plugins is {chained!r}: it must be a list of plugins")
+        network = conflist.ours(given.get("name") or conflist.MAIN, given.get("tuning"), chained)
+    else:
+        network = conflist.written(given["config"])
+    filename = given.get("filename") or f"10-{network.name}.conflist"
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]*\.conflist", filename):
+        raise InvalidInput(f"filename is {filename!r}: use a plain name that ends in .conflist")
+    entries = given.get("allowlist")
+    return Wanted(
+        conflist=network,
+        generated=generated,
+        allowlist=None if entries is None else allowlist.as_mixed(entries, "the allowlist"),
+        active_path=_folder(given, "conf_dir", CONF_DIR) / filename,
+        bin_dir=_folder(given, "bin_dir", BIN_DIR),
+        state=given.get("state") or "present",
+        take_over=bool(given.get("take_over")),
+    )
+
+
+def from_variables(given: Mapping[str, Any]) -> Wanted:
+    """The variables are those of the role cni, without their prefix."""
+    names = {
+        "name": "network_name",
+        "tuning": "container_tuning",
+        "chained_plugins": "chained_plugins",
+        "allowlist": "tuning_allowlist",
+        "conf_dir": "cni_conf_dir",
+        "bin_dir": "cni_bin_dir",
+        "take_over": "take_over",
+    }
+    state = "staged" if given.get("cni_state") == "staged" else "present"
+    return from_options({"filename": FILENAME, "state": state, **{key: given.get(name) for key, name in names.items()}})
+
+
+def validate(wanted: Wanted) -> list[str]:
+    """Check all that needs no node. Returns, in words, the checks that a missing library kept from running."""
+    skipped: list[str] = []
+    if not wanted.generated or len(wanted.conflist.plugins) > 1:
+        with unless_library_is_missing("the conflist was not checked against its schema", skipped):
+            schema.validate(wanted.conflist.document)
+    if wanted.allowlist is not None:
+        with unless_library_is_missing("the allowlist's patterns were not checked", skipped):
+            wanted.allowlist.validate()
+            wanted.allowlist.enforce(wanted.conflist.sysctl_keys)
+    return skipped
+
+
+@contextmanager
+def unless_library_is_missing(what: str, skipped: list[str] | None) -> Iterator[None]:
+    """With no list to note it in, a missing library is an error."""
+    try:
+        yield
+    except MissingLibrary as error:
+        if skipped is None:
+            raise
+        skipped.append(f"{what}, since {error}")
+
+
+def _folder(given: Mapping[str, Any], name: str, default: str) -> Path:
+    folder = Path(given.get(name) or default)
+    if not folder.is_absolute():
+        raise InvalidInput(f"{name} is {str(folder)!r}: use an absolute path")
+    return folder

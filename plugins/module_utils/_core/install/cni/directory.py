@@ -1,0 +1,120 @@
+"""Other people's files in the CNI directory. containerd and CRI-O use the first by name; podman and Nomad go by the
+network's name."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from ...cni import protocol
+from ...errors import VpcnetError
+from ...files import sync_directory
+from ..changes import Change
+from . import conflist
+from .conflist import Conflist
+from .desired_config import Wanted
+
+_SUFFIXES = (".conf", ".conflist", ".json")
+_ENGINE_BRIDGES = ("cni-podman", "nerdctl")
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    conflist: Conflist  # empty where the file cannot be read
+
+
+def entries(folder: Path) -> list[Entry]:
+    """In the order that runtimes try them."""
+    return [Entry(path, _read(path)) for path in _listing(folder) if path.suffix in _SUFFIXES and not path.is_dir()]
+
+
+def others(wanted: Wanted) -> list[Entry]:
+    return [
+        entry for entry in entries(wanted.path.parent) if entry.path not in (wanted.active_path, wanted.staged_path)
+    ]
+
+
+def rivals(wanted: Wanted) -> dict[Path, str]:
+    """The files that a runtime would use in place of ours when that is active, each with the reason."""
+    found = {}
+    for entry in others(wanted):
+        if entry.path.name < wanted.active_path.name:
+            found[entry.path] = f"sorts before {wanted.active_path.name}, so containerd and CRI-O use it instead"
+        elif entry.conflist.name == wanted.conflist.name:
+            found[entry.path] = f"also names its network {wanted.conflist.name}, so podman and Nomad may use it instead"
+    return found
+
+
+def cluster_networks(wanted: Wanted) -> list[Path]:
+    """Other networks that a node's containers may depend on. Once ours is active, only those that rival it count."""
+    found = [entry.path for entry in others(wanted) if _is_cluster_network(entry.conflist)]
+    return [path for path in found if path in rivals(wanted)] if wanted.active_path.exists() else found
+
+
+def moved(wanted: Wanted) -> list[Path]:
+    """The former places of the files that a take-over moved."""
+    suffix = _suffix(wanted)
+    return [
+        path.with_name(path.name[: -len(suffix)]) for path in _listing(wanted.path.parent) if path.name.endswith(suffix)
+    ]
+
+
+def move_aside(wanted: Wanted, path: Path) -> Change:
+    return Change(f"move {path} to {_aside(wanted, path)}", partial(_rename, path, _aside(wanted, path)))
+
+
+def move_back(wanted: Wanted, path: Path) -> Change:
+    """A daemon such as aws-node may have written its file anew meanwhile. That one is newer, and stays."""
+    aside = _aside(wanted, path)
+    if os.path.lexists(path):
+        return Change(f"keep the newer {path}, and retire {aside}", partial(_retire, aside))
+    return Change(f"move {aside} back to {path}", partial(_rename, aside, path))
+
+
+def _suffix(wanted: Wanted) -> str:
+    return f".moved-by-{wanted.active_path.stem}"
+
+
+def _aside(wanted: Wanted, path: Path) -> Path:
+    return path.with_name(path.name + _suffix(wanted))
+
+
+def _rename(source: Path, target: Path) -> None:
+    if os.path.lexists(target):
+        _retire(target)
+    source.rename(target)
+    sync_directory(target.parent)
+
+
+def _retire(path: Path) -> None:
+    """Nobody else's file is ever deleted."""
+    number = 1
+    while os.path.lexists(f"{path}.{number}"):
+        number += 1
+    path.rename(f"{path}.{number}")
+
+
+def _listing(folder: Path) -> list[Path]:
+    try:
+        return [folder / name for name in sorted(os.listdir(folder))]
+    except FileNotFoundError:
+        return []
+    except NotADirectoryError as error:
+        raise VpcnetError(f"{folder} is not a directory: name the runtime's CNI directory") from error
+
+
+def _read(path: Path) -> Conflist:
+    try:
+        return Conflist(protocol.decode(path.read_bytes()) if path.is_file() else {})
+    except (OSError, protocol.CniError):
+        return Conflist({})
+
+
+def _is_cluster_network(network: Conflist) -> bool:
+    first = network.plugins[0] if network.plugins else {}
+    if first.get("type") in ("loopback", conflist.MAIN) or network.name == "podman":
+        return False
+    return not str(first.get("bridge", "")).startswith(_ENGINE_BRIDGES)

@@ -1,0 +1,121 @@
+"""The JSON Schema of a conflist. A plugin that is not listed here needs only a type."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...errors import InvalidInput, MissingLibrary
+
+_STRING = {"type": "string"}
+_SWITCH = {"type": "boolean"}
+_OBJECT = {"type": "object"}
+_COUNT = {"type": "integer", "minimum": 0}
+_STRINGS = {"type": "array", "items": _STRING}
+_MTU = {"type": "integer", "minimum": 0, "maximum": 65535}
+_VLAN = {"type": "integer", "minimum": 0, "maximum": 4094}
+_BACKEND = {"enum": ["iptables", "nftables"]}
+_VERSION = {"enum": ["0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0"]}
+
+_COMMON = {
+    "type": _STRING,
+    "name": _STRING,
+    "cniVersion": _STRING,
+    "capabilities": {"type": "object", "additionalProperties": _SWITCH},
+    "args": _OBJECT,
+    "runtimeConfig": _OBJECT,
+    "ipam": {"type": "object", "properties": {"type": _STRING}},
+    "dns": {
+        "type": "object",
+        "properties": {"nameservers": _STRINGS, "domain": _STRING, "search": _STRINGS, "options": _STRINGS},
+    },
+}
+_TUNING = {
+    "sysctl": {"type": "object", "additionalProperties": _STRING},
+    "mac": _STRING,
+    "mtu": _MTU,
+    "promisc": _SWITCH,
+    "allmulti": _SWITCH,
+    "txQLen": _COUNT,
+}
+_MASQUERADE = {"ipMasq": _SWITCH, "ipMasqBackend": _BACKEND, "mtu": _MTU}
+_BRIDGE_SWITCHES = ("isGateway", "isDefaultGateway", "forceAddress", "hairpinMode", "promiscMode", "macspoofchk")
+_RATES = ("ingressRate", "ingressBurst", "egressRate", "egressBurst")
+
+
+def _open(**properties: object) -> dict[str, Any]:
+    """Upstream adds keys from release to release, so unknown ones pass."""
+    return {"properties": properties}
+
+
+def _closed(**properties: object) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "additionalProperties": False}
+
+
+_PLUGINS: dict[str, dict[str, Any]] = {
+    "vpcnet": _closed(**{name: rule for name, rule in _COMMON.items() if name != "ipam"}, tuning=_closed(**_TUNING)),
+    "vpcnet-tuning": _closed(**_COMMON, **_TUNING, dataDir=_STRING),
+    "tuning": _open(**_TUNING, dataDir=_STRING),
+    "bandwidth": {
+        **_open(**dict.fromkeys(_RATES, _COUNT)),
+        "dependentRequired": {
+            "ingressRate": ["ingressBurst"],
+            "ingressBurst": ["ingressRate"],
+            "egressRate": ["egressBurst"],
+            "egressBurst": ["egressRate"],
+        },
+    },
+    "bridge": _open(**_MASQUERADE, **dict.fromkeys(_BRIDGE_SWITCHES, _SWITCH), bridge=_STRING, vlan=_VLAN),
+    "firewall": _open(
+        backend={"enum": ["", "iptables", "firewalld"]},
+        ingressPolicy={"enum": ["", "open", "same-bridge", "isolated"]},
+        iptablesAdminChainName=_STRING,
+        firewalldZone=_STRING,
+    ),
+    "host-device": _open(device=_STRING, hwaddr=_STRING, kernelpath=_STRING, pciBusID=_STRING),
+    "ipvlan": _open(master=_STRING, mtu=_MTU, mode={"enum": ["", "l2", "l3", "l3s"]}),
+    "macvlan": _open(master=_STRING, mtu=_MTU, mode={"enum": ["", "bridge", "private", "vepa", "passthru"]}),
+    "portmap": _open(
+        snat=_SWITCH,
+        masqAll=_SWITCH,
+        markMasqBit={"type": "integer", "minimum": 0, "maximum": 31},
+        externalSetMarkChain=_STRING,
+        conditionsV4=_STRINGS,
+        conditionsV6=_STRINGS,
+        backend=_BACKEND,
+    ),
+    "ptp": {**_open(**_MASQUERADE), "required": ["ipam"]},
+    "sbr": _open(table=_COUNT),
+    "vlan": {**_open(master=_STRING, mtu=_MTU, vlanId=_VLAN), "required": ["master"]},
+    "vrf": {**_open(vrfname=_STRING, table=_COUNT), "required": ["vrfname"]},
+}
+
+SCHEMA = {
+    "type": "object",
+    "required": ["cniVersion", "name", "plugins"],
+    "properties": {
+        "cniVersion": _VERSION,
+        "cniVersions": _STRINGS,
+        "disableCheck": _SWITCH,
+        "disableGC": _SWITCH,
+        "plugins": {
+            "type": "array",
+            "items": {
+                "properties": _COMMON,
+                "allOf": [
+                    {"if": {"properties": {"type": {"const": kind}}}, "then": rule} for kind, rule in _PLUGINS.items()
+                ],
+            },
+        },
+    },
+}
+
+
+def validate(document: dict[str, Any]) -> None:
+    try:
+        import jsonschema
+    except ImportError as error:
+        raise MissingLibrary("jsonschema") from error
+    faults = sorted(jsonschema.Draft202012Validator(SCHEMA).iter_errors(document), key=lambda fault: fault.json_path)
+    if faults:
+        listed = "; ".join(f"{fault.json_path[2:] or 'at the top'}: {fault.message}" for fault in faults)
+        raise InvalidInput(f"the conflist is not valid ({listed}): correct it")

@@ -1,0 +1,182 @@
+"""Prepare a host, say what is still wrong with one, and put one back as it was.
+
+Nothing here touches a link that the pool does not own. Our settings are files of our own; what is more than a new
+file is noted in a record before it is done.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from .. import paths, stored_files
+from . import changes, systemctl
+from .changes import Change, Run
+from .network_managers import NETWORKD_CONF, NETWORKD_UNIT, PITFALLS, Pitfall
+
+RECORD = paths.CONFIG_DIR / "host.json"
+# The id of a networkd process that started before its settings were written.
+_STALE_NETWORKD = paths.RUN_DIR / "stale-networkd"
+_NULL = Path(os.devnull)
+_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+RESTART_ADVICE = (
+    "systemd-networkd must restart to learn that it is to leave our routes and rules alone; until then the agent puts "
+    "back what it deletes. Run again with vpcnet_allow_restart=true, or reboot."
+)
+
+
+@dataclass(frozen=True)
+class Hazard:
+    """`pending` means that the remedy is installed and waits for a restart."""
+
+    manager: str
+    harm: str
+    remedy: str
+    pending: bool = False
+
+
+@dataclass(frozen=True)
+class _Record:
+    masked: tuple[str, ...] = ()
+    stopped: tuple[str, ...] = ()
+    installed_nftables: bool = False
+
+
+def hazards(run: Run) -> list[Hazard]:
+    """Each network manager that is in use and will break us. This only reads."""
+    found = []
+    for pitfall in PITFALLS:
+        if pitfall.is_installed() and (_files(pitfall) or _unmasked(pitfall)) and _in_use(run, pitfall):
+            found.append(Hazard(pitfall.name, pitfall.harm, "run the playbook vpcnet.cni.site or its role host"))
+        elif pitfall.unit == NETWORKD_UNIT and _networkd_is_stale(run):
+            found.append(Hazard(pitfall.name, pitfall.harm, RESTART_ADVICE, pending=True))
+    return found
+
+
+def prepare(run: Run, *, allow_restart: bool) -> tuple[list[Change], bool]:
+    """The plan, and whether a restart of networkd is still due after it."""
+    present = [pitfall for pitfall in PITFALLS if pitfall.is_installed()]
+    masks = [name for pitfall in present for name in _unmasked(pitfall)]
+    timers = _active_timers(run, masks)
+    lacks_nft = not shutil.which("nft", path=_PATH)
+    steps = _note(masks, timers, lacks_nft) if masks or lacks_nft else []
+    if lacks_nft:
+        steps.append(Change("install the package nftables", partial(_install_nftables, run)))
+    stale = _networkd_is_stale(run)
+    for pitfall in present:
+        if files := _files(pitfall):
+            if NETWORKD_CONF in pitfall.files and (pid := systemctl.show(run, NETWORKD_UNIT)[0].pid):
+                steps += changes.put(_STALE_NETWORKD, str(pid), shown=False)
+                stale = True
+            steps += [*files, *_reload(run, pitfall)]
+    # Only timers are stopped: a service that is stopped may take its interface's addresses with it.
+    steps += [changes.command(run, "systemctl", "stop", timer) for timer in timers]
+    steps += [Change(f"mask {name}", partial(_mask, name)) for name in masks]
+    if masks and systemctl.is_running():
+        steps.append(changes.command(run, "systemctl", "daemon-reload"))
+    if stale and allow_restart:
+        steps.append(changes.command(run, "systemctl", "restart", NETWORKD_UNIT))
+    return steps, stale and not allow_restart
+
+
+def restore(run: Run) -> list[Change]:
+    record = _read_record()
+    steps = []
+    for pitfall in PITFALLS:
+        ours = [*pitfall.files, *([pitfall.listing.path] if pitfall.listing else [])]
+        if deletions := [change for path in ours for change in changes.delete(path)]:
+            steps += [*deletions, *_reload(run, pitfall)]
+    steps += [Change(f"unmask {name}", partial(_unmask, name)) for name in record.masked]
+    if record.masked and systemctl.is_running():
+        steps.append(changes.command(run, "systemctl", "daemon-reload"))
+        steps += [changes.command(run, "systemctl", "start", timer) for timer in record.stopped]
+    if record.installed_nftables and not any(u.active or u.enabled for u in systemctl.show(run, "nftables.service")):
+        # Unlike apt and dnf, these refuse when another package has come to need it, and then it stays.
+        removal = ("dpkg", "--purge") if shutil.which("dpkg") else ("rpm", "--erase")
+        steps.append(Change("remove the package nftables, unless it is needed", partial(run, (*removal, "nftables"))))
+    return [*steps, *changes.delete(RECORD)]
+
+
+def _files(pitfall: Pitfall) -> list[Change]:
+    return [change for path, text in pitfall.files.items() for change in changes.put(path, text)]
+
+
+def _unmasked(pitfall: Pitfall) -> list[str]:
+    return [name for name in pitfall.masks if (systemctl.UNIT_DIR / name).resolve() != _NULL]
+
+
+def _in_use(run: Run, pitfall: Pitfall) -> bool:
+    return pitfall.unit is None or any(unit.active or unit.enabled for unit in systemctl.show(run, pitfall.unit))
+
+
+def _reload(run: Run, pitfall: Pitfall) -> list[Change]:
+    """A reload leaves alone every link whose settings are the same."""
+    listing = pitfall.listing
+    return [changes.command(run, *listing.reload)] if listing and listing.running.is_symlink() else []
+
+
+def _networkd_is_stale(run: Run) -> bool:
+    noted = changes.text_of(_STALE_NETWORKD)
+    return noted is not None and noted == str(systemctl.show(run, NETWORKD_UNIT)[0].pid)
+
+
+def _active_timers(run: Run, names: list[str]) -> list[str]:
+    patterns = [name.replace("@.", "@*.") for name in names if name.endswith(".timer")]
+    if not patterns or not systemctl.is_running():
+        return []
+    listed = changes.output(run, "systemctl", "list-units", "--state=active", "--plain", "--no-legend", *patterns)
+    return [line.split()[0] for line in listed.splitlines()]
+
+
+def _note(masks: list[str], timers: list[str], installs_nftables: bool) -> list[Change]:
+    record = _read_record()
+    record = replace(
+        record,
+        masked=tuple(sorted({*record.masked, *masks})),
+        stopped=tuple(sorted({*record.stopped, *timers})),
+        installed_nftables=record.installed_nftables or installs_nftables,
+    )
+    content = {"masked": record.masked, "stopped": record.stopped, "installed_nftables": record.installed_nftables}
+    return changes.put(RECORD, stored_files.render(content, indent=2), shown=False)
+
+
+def _read_record() -> _Record:
+    def parse(found: Any) -> _Record:
+        return _Record(tuple(found["masked"]), tuple(found["stopped"]), found["installed_nftables"])
+
+    return stored_files.read(RECORD, parse, "move the file away, and undo by hand what it lists") or _Record()
+
+
+def _saved(name: str) -> Path:
+    return systemctl.UNIT_DIR / f"{name}.vpcnet-saved"
+
+
+def _mask(name: str) -> None:
+    unit = systemctl.UNIT_DIR / name
+    if os.path.lexists(unit):
+        unit.replace(_saved(name))
+    changes.relink(unit, _NULL)
+
+
+def _unmask(name: str) -> None:
+    unit = systemctl.UNIT_DIR / name
+    if unit.resolve() == _NULL:
+        unit.unlink()
+    if os.path.lexists(_saved(name)) and not os.path.lexists(unit):
+        _saved(name).replace(unit)
+
+
+def _install_nftables(run: Run) -> None:
+    remedy = "Install the package nftables on the node, or bake it into the image."
+    if shutil.which("apt-get"):
+        install = ("apt-get", "install", "--yes", "--no-install-recommends", "-oDPkg::Lock::Timeout=120", "nftables")
+        # A new instance has no package lists yet.
+        if run(install)[0]:
+            changes.output(run, "apt-get", "update", remedy=remedy)
+            changes.output(run, *install, remedy=remedy)
+    else:
+        changes.output(run, "dnf", "install", "--assumeyes", "nftables", remedy=remedy)

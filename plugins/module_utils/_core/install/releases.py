@@ -1,0 +1,215 @@
+"""The code under /opt/vpcnet. A release never changes; one link, replaced in one step, says which is current.
+
+    releases/ID/vpcnet               the launcher
+    releases/ID/core/vpcnet_core     this package
+    releases/ID/lib                  the libraries
+    current -> releases/ID
+    lib -> current/lib
+
+A process holds a shared lock on its release's folder, so its late imports stay there across an upgrade.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import fcntl
+import hashlib
+import importlib.util
+import os
+import py_compile
+import shutil
+import sys
+import tempfile
+import zipfile
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .. import paths, stored_files
+from ..errors import DamagedFile, NewerFormat, VpcnetError
+from ..files import write_atomically
+from . import changes
+from .changes import Change
+
+RELEASES = paths.HOME / "releases"
+CURRENT = paths.HOME / "current"
+COMMAND = Path("/usr/local/bin/vpcnet")
+PLUGINS = ("vpcnet", "vpcnet-tuning")
+_PLUGIN_DIRS = paths.HOME / "plugin-dirs.json"
+_MANIFEST = "release.json"
+_LAUNCHER = """\
+#!{python} -IS
+# Ansible managed: vpcnet.cni.runtime
+import fcntl, os, sys, warnings
+
+# The lock keeps an upgrade from deleting the release. One that went before we had it has a successor.
+for start in ({start}, {current!r}, {current!r}):
+    release = os.path.realpath(start)
+    try:
+        fcntl.flock(os.open(release, os.O_RDONLY), fcntl.LOCK_SH)
+        os.stat(release + "/{manifest}")
+        break
+    except FileNotFoundError:
+        continue
+else:
+    sys.exit("vpcnet is not installed in {current}: run the role vpcnet.cni.runtime on this host")
+sys.path[:0] = [release + "/core", release + "/lib"]
+sys.argv[0] = release + "/{name}"
+warnings.filterwarnings("ignore", message="Boto3 will no longer support Python")
+
+from vpcnet_core.bin.{module} import main
+
+sys.exit(main({arguments}))
+"""
+
+
+@dataclass(frozen=True)
+class Release:
+    """`core` and `libraries` are the controller's digests of what it ships."""
+
+    core: str
+    libraries: str
+    python: str
+
+
+def interpreter() -> str:
+    """Without links: python3 may come to mean a version that the compiled libraries were not built for."""
+    return os.path.realpath(sys.executable)
+
+
+def needs(wanted: Release) -> list[str]:
+    """The archives, of core and libraries, that the controller must send. Damaged files count as missing."""
+    everything = ["core", "libraries"]
+
+    def compare(found: Any) -> list[str]:
+        same = found["python"] == wanted.python and found["libraries"] == wanted.libraries
+        if not same or found["libraries_on_disk"] != _fingerprint(CURRENT / "lib", contents=False):
+            return everything
+        sound = found["core_on_disk"] == _fingerprint(CURRENT / "core", contents=True)
+        launches = changes.text_of(CURRENT / "vpcnet") == _command_launcher(wanted.python)
+        return [] if found["core"] == wanted.core and sound and launches else ["core"]
+
+    try:
+        lacking = stored_files.read(CURRENT / _MANIFEST, compare, "install the release again")
+    except (DamagedFile, NewerFormat):  # a new release is installed beside that one, so nothing is overwritten
+        return everything
+    return everything if lacking is None else lacking
+
+
+def install(wanted: Release, core: Path, libraries: Path | None) -> None:
+    """Without `libraries`, those of the current release are linked into the new one."""
+    RELEASES.mkdir(parents=True, exist_ok=True)
+    release = Path(tempfile.mkdtemp(prefix=f"{wanted.core[:12]}-", dir=RELEASES))
+    lock = os.open(release, os.O_RDONLY)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_SH)
+        _fill(release, wanted, core, libraries)
+        # Or a power cut could leave the link on disk, and the files not.
+        if ctypes.CDLL(None, use_errno=True).syncfs(lock):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    except (OSError, zipfile.BadZipFile) as error:
+        shutil.rmtree(release)
+        raise VpcnetError(f"cannot unpack into {RELEASES}: {error}; what was installed is as it was") from error
+    else:
+        changes.relink(CURRENT, release.relative_to(paths.HOME))
+    finally:
+        os.close(lock)
+
+
+def prune() -> None:
+    """Delete each release that is neither current nor in use."""
+    for release in RELEASES.glob("*"):
+        lock = os.open(release, os.O_RDONLY)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if release.resolve() != CURRENT.resolve():
+                (release / _MANIFEST).unlink(missing_ok=True)
+                shutil.rmtree(release)
+        except BlockingIOError:
+            continue
+        finally:
+            os.close(lock)
+
+
+def runs_current(pid: int) -> bool:
+    """Whether that process was launched from the current release."""
+    for descriptor in Path(f"/proc/{pid}/fd").glob("*"):
+        try:
+            if descriptor.readlink() == CURRENT.resolve():
+                return True
+        except FileNotFoundError:
+            continue
+    return False
+
+
+def entry_points(python: str, client: str, plugin_dir: Path) -> list[Change]:
+    tuning = _launcher(python, start=repr(str(CURRENT)), name="vpcnet-tuning", module="tuning_plugin", arguments="")
+    # A runtime may still call plugins in a folder that was named before, so those go only with `remove`.
+    folders = sorted({*map(str, plugin_dirs()), str(plugin_dir)})
+    return [
+        *changes.link(paths.LIBRARIES, Path("current/lib")),
+        *changes.link(COMMAND, CURRENT / "vpcnet"),
+        *changes.put(_PLUGIN_DIRS, stored_files.render({"folders": folders}), shown=False),
+        *changes.put(plugin_dir / "vpcnet", f"#!{python} -IS\n{client}", 0o755, shown=False),
+        *changes.put(plugin_dir / "vpcnet-tuning", tuning, 0o755, shown=False),
+    ]
+
+
+def plugin_dirs() -> list[Path]:
+    """Every folder that our plugins were put in. A damaged list is started again."""
+    with suppress(DamagedFile):
+        return stored_files.read(_PLUGIN_DIRS, lambda found: list(map(Path, found["folders"])), "delete it") or []
+    return []
+
+
+def _launcher(python: str, **fields: str) -> str:
+    return _LAUNCHER.format(python=python, current=str(CURRENT), manifest=_MANIFEST, **fields)
+
+
+def _command_launcher(python: str) -> str:
+    start = "os.path.dirname(os.path.realpath(__file__))"
+    return _launcher(python, start=start, name="vpcnet", module="cli", arguments="sys.argv[1:]")
+
+
+def _fill(release: Path, wanted: Release, core: Path, libraries: Path | None) -> None:
+    release.chmod(0o755)
+    _unpack(core, release / "core")
+    if libraries:
+        _unpack(libraries, release / "lib")
+    else:
+        shutil.copytree(CURRENT / "lib", release / "lib", copy_function=os.link)
+    write_atomically(release / "vpcnet", _command_launcher(wanted.python).encode(), 0o755)
+    origin = {"core": wanted.core, "libraries": wanted.libraries, "python": wanted.python}
+    on_disk = {
+        "core_on_disk": _fingerprint(release / "core", contents=True),
+        "libraries_on_disk": _fingerprint(release / "lib", contents=False),
+    }
+    (release / _MANIFEST).write_text(stored_files.render({**origin, **on_disk}))
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    with zipfile.ZipFile(archive) as opened:
+        opened.extractall(folder)
+    compile_missing(folder)
+
+
+def compile_missing(folder: Path) -> None:
+    """Hashes stand in for times, which neither an archive nor a copied disk keeps."""
+    mode = py_compile.PycInvalidationMode.UNCHECKED_HASH
+    for source in folder.rglob("*.py"):
+        if not os.path.exists(importlib.util.cache_from_source(str(source), optimization="")):
+            py_compile.compile(str(source), optimize=0, invalidation_mode=mode, quiet=2)
+
+
+def _fingerprint(folder: Path, *, contents: bool) -> str:
+    """Names and sizes alone are enough to notice a lost or cut file among the libraries, and cost far less."""
+    digest = hashlib.sha256()
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if name != "__pycache__")
+        for name in sorted(names):
+            path = os.path.join(parent, name)
+            digest.update(f"{name}\0{os.path.getsize(path)}\0".encode())
+            if contents:
+                digest.update(Path(path).read_bytes())
+    return digest.hexdigest()

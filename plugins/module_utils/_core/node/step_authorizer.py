@@ -1,0 +1,101 @@
+"""The controller's check of each step that a node asks for. It trusts only the inventory and EC2's answers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from ..errors import VpcnetError
+from ..pool import placement, tags
+from ..pool.addresses import members, within
+from ..pool.model import Identity, Pool
+from ..pool.resync import first_sight
+from ..pool.settings import Settings
+from ..pool.snapshot import Census
+from ..pool.steps import (
+    Assign,
+    Attach,
+    Create,
+    Delete,
+    DeleteOnTermination,
+    Describe,
+    DescribeSubnets,
+    Detach,
+    Outcome,
+    SeenEni,
+    SetGroups,
+    Step,
+    Subnet,
+    Unassign,
+    in_words,
+)
+
+
+@dataclass
+class Vetter:
+    instance_id: str
+    settings: Settings
+    enis: dict[str, SeenEni] = field(default_factory=dict)  # the primary and the pool's
+    subnets: dict[str, Subnet] = field(default_factory=dict)
+
+    def check(self, step: Step) -> None:
+        if not self._allows(step):
+            raise VpcnetError(
+                f"the node asked to {in_words(step)}, which is not for {self.instance_id} or against its settings: "
+                "check this host's instance_id, subnets, security_groups, tags and fleet in the inventory"
+            )
+
+    def learn(self, step: Step, outcome: Outcome) -> Outcome:
+        """Returns what the node may see of the outcome: nothing about the ENIs of other instances."""
+        visible = tuple(eni for eni in outcome.enis if eni.instance_id == self.instance_id or self._is_pool(eni))
+        self.enis.update((eni.id, eni) for eni in visible if self._is_pool(eni) or (eni.card, eni.device) == (0, 0))
+        for eni in outcome.enis:
+            if eni not in visible:
+                self.enis.pop(eni.id, None)
+        self.subnets.update((subnet.id, subnet) for subnet in outcome.subnets)
+        if isinstance(step, Attach) and outcome.attachment:
+            self.enis[step.eni] = replace(self.enis[step.eni], attachment=outcome.attachment)
+        return replace(outcome, enis=visible)
+
+    @property
+    def _primary(self) -> SeenEni | None:
+        return next((eni for eni in self.enis.values() if (eni.card, eni.device) == (0, 0)), None)
+
+    def _is_pool(self, eni: SeenEni) -> bool:
+        return tags.of_pool(eni.tags, self.instance_id) and eni.instance_id in ("", self.instance_id)
+
+    def _allows(self, step: Step) -> bool:
+        primary = self._primary
+        if isinstance(step, Describe):
+            return step.instance_id == self.instance_id
+        if primary is None:
+            return False
+        if isinstance(step, DescribeSubnets):
+            return (step.vpc_id, step.zone) == (primary.vpc_id, primary.zone)
+        if isinstance(step, Create):
+            return self._allows_creation(step, primary)
+        eni = self.enis.get(step.eni)
+        if eni is None:
+            return False
+        if isinstance(step, Unassign):
+            kept = (*self.settings.exclude_addresses, *eni.elastic)
+            return not any(within(address, kept) for cidr in step.cidrs for address in members(cidr))
+        if isinstance(step, Assign):
+            return True
+        if eni is primary:
+            return False
+        if isinstance(step, Attach):
+            return step.instance_id == self.instance_id
+        if isinstance(step, (DeleteOnTermination, Detach)):
+            return step.attachment == eni.attachment and (isinstance(step, Detach) or step.enabled)
+        return step.groups == self.settings.security_groups if isinstance(step, SetGroups) else isinstance(step, Delete)
+
+    def _allows_creation(self, step: Create, primary: SeenEni) -> bool:
+        settings = self.settings
+        enis = {primary.id: first_sight(primary, self.instance_id)}
+        permitted = placement.permitted(Census(Pool(Identity("", ""), enis=enis, subnets=self.subnets), settings, 0))
+        ours = tags.ownership("pool", settings.fleet, self.instance_id, 0)
+        return (
+            step.subnet in {subnet.id for subnet in permitted}
+            and step.groups == (settings.security_groups or primary.groups)
+            and {**step.tags, tags.CREATED_AT: ours[tags.CREATED_AT]} == {**settings.tags, **ours}
+        )

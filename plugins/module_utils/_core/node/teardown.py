@@ -1,0 +1,61 @@
+"""Take the pool's traces off a node."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+
+from .. import paths
+from ..datapath import plan
+from ..datapath.linux import routing, veth
+from ..errors import VpcnetError
+from ..kernel import conntrack
+from ..pool.model import LINK_PREFIX, Pool
+from ..store import rescue
+from ..store.database import Store
+from . import repair, session
+
+
+def evict(check: bool) -> list[str]:
+    """End every lease at once, cutting its owner off. Nothing is left to cool, so that a drain returns it all."""
+    pool = _stored()
+    done = [f"end the lease of {lease.owner}" for lease in pool.leases.values()] if pool else []
+    done += _delete_container_links(check)
+    if pool and not check and (pool.leases or pool.cooling):
+        conntrack.flush([*pool.leases, *pool.cooling])
+        store = Store(paths.STORE)
+        with session.pass_lock():
+            session.enrol(store)
+            store.update(lambda stored: replace(stored, leases={}, cooling={}, waiting={}))
+    return done
+
+
+def dismantle(force: bool, check: bool) -> list[str]:
+    """With the agent stopped, take away our links, rules, routes and table, and restore the host's settings."""
+    pool = _stored()
+    kernel = repair.observe(pool)
+    holders = {
+        str(lease.owner) for lease in [*plan.running(kernel, time.time()), *(pool.leases.values() if pool else ())]
+    }
+    if holders and not force:
+        raise VpcnetError(
+            f"{len(holders)} leases exist, such as that of {min(holders)}: end them first, or force the removal"
+        )
+    done = _delete_container_links(check)
+    fixes = plan.teardown(pool, kernel)
+    if fixes and not check:
+        routing.apply(fixes, kernel)
+    return done + [str(fix) for fix in fixes]
+
+
+def _stored() -> Pool | None:
+    if not paths.STORE.exists() and rescue.load(paths.STORE) is None:
+        return None
+    return session.preview(Store(paths.STORE, read_only=True))
+
+
+def _delete_container_links(check: bool) -> list[str]:
+    names = sorted(name for name in routing.node_links() if name.startswith(LINK_PREFIX))
+    for name in [] if check else names:
+        veth.remove(name)
+    return [f"delete the link {name}" for name in names]

@@ -1,0 +1,133 @@
+"""What pool_info returns and `vpcnet status` prints. Every key here is public."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any
+
+from . import leasing, placement, targets
+from .addresses import order
+from .model import Block, Eni, Lease, Pool
+from .settings import Settings
+from .snapshot import Census
+from .tags import timestamp
+
+
+def report(pool: Pool, settings: Settings, now: float) -> dict[str, Any]:
+    census = placement.take_census(pool, settings, now)
+    homes = {
+        address: block
+        for block in sorted(pool.blocks.values(), key=lambda each: each.exists)
+        for address in block.addresses
+    }
+    ready = {address for block, addresses in census.ready for address in addresses}
+    unused = {address for block, addresses in census.unused for address in addresses}
+    identity = pool.identity
+    return {
+        "instance_id": identity.instance_id,
+        "instance_type": identity.instance_type,
+        "mode": settings.mode,
+        "policy": "auto" if settings.auto else "fixed",
+        "aim": targets.need(census).aim,
+        "drained": pool.drained,
+        "counts": asdict(census.counts),
+        "enis": [_eni(census, eni, ready) for eni in census.enis],
+        "blocks": [_block(census, block, ready) for block in sorted(census.blocks, key=lambda each: order(each.cidr))],
+        "leases": [
+            _lease(pool, pool.leases[address], homes.get(address)) for address in sorted(pool.leases, key=order)
+        ],
+        "cooling": [
+            {"address": address, "until": timestamp(pool.cooling[address] + settings.cooldown)}
+            for address in sorted(census.cooling, key=order)
+            if address in homes and homes[address].exists
+        ],
+        "in_flight": sorted(unused - ready, key=order),
+        "problems": problems(census),
+    }
+
+
+def problems(census: Census) -> list[str]:
+    pool = census.pool
+    found = [trouble.message for trouble in pool.troubles.values()]
+    listed = {address for block in census.blocks if block.state != "missing" for address in block.addresses}
+    found += [
+        f"EC2 does not list {lease.address}, which {lease.owner} holds: restart that owner to give it another address"
+        for lease in pool.leases.values()
+        if lease.address not in listed and pool.primary
+    ]
+    if pool.drained or pool.primary is None:
+        return found
+    if census.fallback and (shortage := leasing.shortage(Census(pool, census.settings, census.now))):
+        found.append(f"using single addresses until a prefix is free ({shortage.reason}): {shortage.detail}")
+    lacking = min(targets.need(census).blocks, census.room) * census.size
+    if lacking > 0 and (shortage := leasing.shortage(census)):
+        found.append(f"the pool is {lacking} addresses short ({shortage.reason}): {shortage.detail}")
+    if pool.subnets and not placement.permitted(census):
+        found.append(f"no subnet in {pool.identity.zone} matches subnets, so no ENI can be added")
+    return found
+
+
+def holdings(pool: Pool) -> dict[str, str]:
+    """What each of the pool's ENIs holds, in words that do not depend on what EC2 will choose: the diff of a run."""
+    found = {}
+    for eni in sorted(pool.enis.values(), key=lambda each: each.place):
+        if eni.role != "foreign" and eni.exists:
+            blocks = [block for block in pool.blocks_on(eni.id) if block.exists]
+            prefixes = sum(block.is_prefix for block in blocks)
+            place = f"card {eni.card} device {eni.device}" if eni.device >= 0 else "unattached"
+            found[place] = f"{len(blocks) - prefixes} addresses, {prefixes} prefixes"
+    return found
+
+
+def _place(eni: Eni | None) -> dict[str, Any]:
+    placed = eni is not None and eni.device >= 0
+    return {"network_card": eni.card if eni and placed else None, "device": eni.device if eni and placed else None}
+
+
+def _tally(census: Census, blocks: list[Block], ready: set[str]) -> dict[str, int]:
+    addresses = [address for block in blocks for address in block.addresses]
+    groups = {"leased": census.pool.leases, "cooling": census.cooling, "ready": ready}
+    return {name: sum(address in group for address in addresses) for name, group in groups.items()}
+
+
+def _eni(census: Census, eni: Eni, ready: set[str]) -> dict[str, Any]:
+    blocks = [block for block in census.blocks if block.eni == eni.id]
+    return {
+        "id": eni.id,
+        "role": eni.role,
+        "state": eni.state,
+        **_place(eni),
+        "mac": eni.mac,
+        "address": eni.address,
+        "subnet_id": eni.subnet,
+        "blocks": len(blocks),
+        **_tally(census, blocks, ready),
+        "foreign_blocks": sorted((cidr for cidr, at in eni.strangers.items() if at == census.pool.read_at), key=order),
+    }
+
+
+def _block(census: Census, block: Block, ready: set[str]) -> dict[str, Any]:
+    return {
+        "cidr": block.cidr,
+        "eni": block.eni,
+        **_place(census.pool.enis[block.eni]),
+        **_tally(census, [block], ready),
+    }
+
+
+def _lease(pool: Pool, lease: Lease, block: Block | None) -> dict[str, Any]:
+    owner = lease.owner
+    return {
+        "owner": str(owner),
+        "address": lease.address,
+        "eni": block.eni if block else None,
+        **_place(pool.enis[block.eni] if block else None),
+        "kind": "container" if lease.of_container else "named",
+        "network": owner.network or None,
+        "container_id": owner.name if lease.of_container else None,
+        "ifname": owner.ifname or None,
+        "pod": lease.label or None,
+        "interface": lease.interface or None,
+        "since": timestamp(lease.since),
+        "lost": block is None or not block.exists,
+    }

@@ -1,0 +1,30 @@
+"""An instance type's limits without asking EC2. Only the simulator uses this: a node asks."""
+
+from __future__ import annotations
+
+import difflib
+from functools import cache
+
+from ..errors import InvalidInput
+from ..pool.steps import Limits
+from .instance_table import TABLE
+
+
+def limits_of(instance_type: str) -> Limits:
+    name = instance_type.strip().lower()
+    if name not in known():
+        nearest = difflib.get_close_matches(name, known(), 1)
+        hint = f"check its spelling (the nearest is {nearest[0]}), or " if nearest else ""
+        raise InvalidInput(f"the instance type {instance_type!r} is not known: {hint}give its limits in `limits`")
+    return known()[name]
+
+
+@cache
+def known() -> dict[str, Limits]:
+    found = {}
+    for line in TABLE.strip().splitlines():
+        enis, slots, runs, prefixes, families, sizes = line.split()
+        cards = [int(each) for count, each in (run.split("x") for run in runs.split("+")) for card in range(int(count))]
+        limits = Limits(int(enis), int(slots), tuple(cards), prefixes == "1")
+        found.update({f"{family}.{size}": limits for family in families.split(",") for size in sizes.split(",")})
+    return found

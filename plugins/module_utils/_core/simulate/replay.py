@@ -1,0 +1,190 @@
+"""Replay container starts and ends against the pool's own selection and planner, on a virtual clock."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from ..errors import InvalidInput, NoAddress, VpcnetError
+from ..pool import auto_policy, dry_run, jobs, leasing, planner, targets
+from ..pool.model import Job, Lease, Owner
+from ..pool.settings import Settings
+from ..pool.steps import READS, Assign, Attach, Create, Detach, Limits, Unassign
+from .trace import Container
+
+# How long EC2 takes, in seconds. Creating and attaching an ENI makes 6; other calls take no time.
+_SECONDS: dict[type, float] = {Assign: 1, Unassign: 1, Create: 1, Attach: 5, Detach: 1}
+# Where the virtual clock starts. The pool takes the time 0 to mean never.
+_EPOCH = 1_000_000.0
+_MOST_STEPS_AT_ONCE = 1000
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A node from `at` until its next sample. `held` counts the own addresses of extra ENIs too."""
+
+    at: float
+    held: int
+    used: int
+
+
+@dataclass(frozen=True)
+class Replay:
+    """The measures, each node from its first start to its last."""
+
+    starts: int
+    calls: int  # EC2 writes
+    waited: int  # starts that found nothing ready
+    unserved: int  # of those, the ones that ended without ever getting an address
+    idle_per_node: float
+    samples: Sequence[Sequence[Sample]]  # for each node
+
+    @property
+    def calls_per_1000_starts(self) -> float:
+        return 1000 * self.calls / self.starts
+
+    @property
+    def waited_percent(self) -> float:
+        return 100 * self.waited / self.starts
+
+
+def simulate(trace: Mapping[str, Sequence[Container]], limits: Limits, settings: Settings) -> Replay:
+    """`trace` is what trace.parse() returns. Nodes do not affect each other: their subnet never runs out."""
+    if settings.prefixes and not limits.prefixes:
+        raise InvalidInput("this instance type cannot have prefixes: use mode: secondary, or a Nitro type")
+    settings = replace(settings, subnets=(), exclude_addresses=(), adopt_addresses=())
+    nodes = [_Node(limits, settings, containers).replay() for containers in trace.values()]
+    seconds = sum(node.seconds for node in nodes)
+    idle = sum(node.idle_seconds for node in nodes) / seconds if seconds else sum(n.idle for n in nodes) / len(nodes)
+    return Replay(
+        starts=sum(map(len, trace.values())),
+        calls=sum(node.calls for node in nodes),
+        waited=sum(node.waited for node in nodes),
+        unserved=sum(node.unserved for node in nodes),
+        idle_per_node=idle,
+        samples=[node.samples for node in nodes],
+    )
+
+
+class _Node:
+    """Plays the agent, the container runtime and an EC2 that grants every request."""
+
+    def __init__(self, limits: Limits, settings: Settings, containers: Sequence[Container]) -> None:
+        self.settings = settings
+        self.events = _events(containers)
+        self.now = _EPOCH + containers[0].start
+        self.last_start = _EPOCH + containers[-1].start
+        self.seconds = self.last_start - self.now
+        self.pool = dry_run.rehearse(dry_run.blank_pool(limits), settings, self.now - _EPOCH / 2)[0]
+        self.queue: dict[Owner, None] = {}  # who waits, in order
+        self.wake = math.inf
+        self.calls = self.waited = self.unserved = self.idle = self.held = self.jobs = 0
+        self.idle_seconds = 0.0
+        self.samples: list[Sample] = []
+
+    def replay(self) -> _Node:
+        while True:
+            # An address that begins to cool is still held and not yet ready, which changes no plan.
+            news = self.now >= self.wake or bool(self.queue) or not self.settings.cooldown
+            self._serve_queue()
+            while self.events and self.events[0][0] <= self.now:
+                is_start, owner = self.events.popleft()[1:]
+                (self._start if is_start else self._end)(owner)
+                news |= is_start
+            # EC2's answer is too late for a start at the same moment.
+            if self.pool.job and _end_of(self.pool.job) <= self.now:
+                self._finish(self.pool.job)
+                self._serve_queue()
+            if news:
+                self._plan()
+            self._sample()
+            if self.now >= self.last_start:
+                return self
+            then = min(self.wake, self.events[0][0])
+            self.idle_seconds += self.idle * (then - self.now)
+            self.now = then
+
+    def _start(self, owner: Owner) -> None:
+        if not self._lease(owner):
+            self.waited += 1
+            self.queue[owner] = None
+            self.pool = leasing.wait(self.pool, Lease("", owner, self.now), math.inf)
+
+    def _end(self, owner: Owner) -> None:
+        if owner in self.queue:
+            del self.queue[owner]
+            self.unserved += 1
+            self.pool = leasing.give_up(self.pool, owner)
+        else:
+            self.pool = leasing.release(self.pool, owner, self.now)
+            if self.settings.cooldown:
+                self.wake = min(self.wake, self.now + self.settings.cooldown)
+            else:
+                self._serve_queue()
+
+    def _serve_queue(self) -> None:
+        while self.queue and self._lease(first := next(iter(self.queue))):
+            del self.queue[first]
+
+    def _lease(self, owner: Owner) -> bool:
+        try:
+            self.pool = leasing.lease(self.pool, self.settings, Lease("", owner, self.now))[0]
+        except NoAddress:
+            return False
+        return True
+
+    def _plan(self) -> None:
+        """Take every step that is due now, and note when to look again."""
+        for _round in range(_MOST_STEPS_AT_ONCE):
+            plan = planner.plan(self.pool, self.settings, self.now)
+            self.pool, step = plan.census.pool, plan.step if self.settings.refill == "node" else None
+            if step is None or isinstance(step, planner.Wait):
+                self._observe(plan, step.until if step else math.inf)
+                return
+            self.jobs += 1
+            self.calls += not isinstance(step, READS)
+            self.pool = jobs.reserve(self.pool, step, str(self.jobs), self.now)
+            if self.pool.job and type(step) not in _SECONDS:
+                self._finish(self.pool.job)
+        raise VpcnetError("the planner does not settle under these settings: please report them as a bug")
+
+    def _finish(self, job: Job) -> None:
+        outcome = dry_run.foresee(self.pool, job.step)
+        self.pool = dry_run.wire(jobs.record(self.pool, self.settings, job.id, outcome, self.now))
+
+    def _sample(self) -> None:
+        used = len(self.pool.leases)
+        if not self.samples or (self.samples[-1].held, self.samples[-1].used) != (self.held, used):
+            self.samples.append(Sample(self.now - _EPOCH, self.held, used))
+
+    def _observe(self, plan: planner.Plan, until: float) -> None:
+        pool, census = self.pool, plan.census
+        extra_enis = targets.extra_enis(census)
+        self.idle = census.counts.ready + extra_enis
+        self.held = len(census.blocks) * census.size + extra_enis
+        moments = [until, min(pool.cooling.values(), default=math.inf) + self.settings.cooldown]
+        if pool.job:
+            moments.append(_end_of(pool.job))
+        if pool.surplus_since is not None:
+            moments.append(pool.surplus_since + plan.need.delay)
+        if self.settings.auto:
+            moments.append(auto_policy.next_change(pool.demand, self.now) or math.inf)
+        self.wake = min((moment for moment in moments if moment > self.now), default=math.inf)
+
+
+def _events(containers: Sequence[Container]) -> deque[tuple[float, bool, Owner]]:
+    """When, whether it is a start, and whose. At one moment, containers that started earlier come first."""
+    events = []
+    for number, container in enumerate(containers):
+        owner = Owner(str(number), "trace")
+        events.append((_EPOCH + container.start, True, owner))
+        if container.end is not None:
+            events.append((_EPOCH + container.end, False, owner))
+    return deque(sorted(events, key=lambda event: event[0]))
+
+
+def _end_of(job: Job) -> float:
+    # Rounded as a trace's times are, so that no tie is decided by the last bit of a float.
+    return _EPOCH + round(job.started - _EPOCH + _SECONDS[type(job.step)], 3)

@@ -1,0 +1,130 @@
+"""What settings were before we first changed them. It lies under /run: a reboot undoes the changes too."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import astuple, dataclass
+from typing import Any
+
+from ... import files, paths, stored_files
+from ...errors import VpcnetError
+from .. import settings
+from ..settings import Sysctl, Tuning
+from . import tune
+from .tune import Difference
+
+FOLDER = paths.RUN_DIR / "tuning"
+_STORED_FIELDS = ("interface", "index", "name", "value")  # what the file calls the fields of an Original
+_SO_NETNS_COOKIE = 71
+
+
+@dataclass(frozen=True)
+class Original:
+    interface: str  # the one that was named when it was set, if any
+    index: int  # of the link; 0 for a sysctl
+    name: str  # an attribute, or a sysctl's path
+    value: Any
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.interface if self.index else "", self.name
+
+
+def keys_of(tuning: Tuning, ifname: str) -> set[tuple[str, str]]:
+    return {(ifname, name) for name in tuning.attributes} | {("", setting.path) for setting in tuning.sysctls}
+
+
+class Ledger:
+    """Makes changes in the calling thread's namespace, and can take them back. With `check` it only predicts."""
+
+    def __init__(self, name: str, *, check: bool) -> None:
+        self._path = FOLDER / f"{name}.json"
+        self._check = check
+
+    def apply(self, targets: dict[str, Tuning]) -> list[Difference]:
+        """Tune several interfaces, all or none."""
+        for ifname, tuning in targets.items():
+            tune.check(tuning, ifname)
+        found = [difference for ifname, tuning in targets.items() for difference in tune.differences(tuning, ifname)]
+        if self._check or not found:
+            return found
+        with _locked():
+            earlier = self._load()
+            present = [original for ifname, tuning in targets.items() for original in _observe(tuning, ifname)]
+            self._save(list({original.key: original for original in present + earlier}.values()))
+            try:
+                tune.apply_together(targets)
+            except VpcnetError:
+                self._save(earlier)
+                raise
+        return found
+
+    def restore(self, chosen: Callable[[Original], bool]) -> list[Difference]:
+        going = [original for original in self._load() if chosen(original)]
+        targets = {name: _still_there(going, name) for name in sorted({original.key[0] for original in going})[::-1]}
+        found = [difference for ifname, tuning in targets.items() for difference in tune.differences(tuning, ifname)]
+        if going and not self._check:
+            with _locked():
+                for ifname, tuning in targets.items():  # The sysctls are under '', so they come after the links.
+                    tune.restore(tuning, ifname)
+                self._save([original for original in self._load() if original not in going])
+        return found
+
+    def _load(self) -> list[Original]:
+        """Less those of a link that is gone, whose name another may have by now."""
+        found = stored_files.read(self._path, _parse, "delete it, to forget the originals") or []
+        return [original for original in found if original.index in (0, _index(original.interface))]
+
+    def _save(self, originals: list[Original]) -> None:
+        if originals:
+            entries = [dict(zip(_STORED_FIELDS, astuple(original))) for original in originals]
+            files.write_atomically(self._path, stored_files.render({"originals": entries}).encode(), 0o600)
+        else:
+            self._path.unlink(missing_ok=True)
+
+
+def namespace_name() -> str:
+    """A name for the calling thread's namespace. Inode numbers are used again; cookies (Linux 5.14) are not."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        try:
+            return "netns-" + probe.getsockopt(socket.SOL_SOCKET, _SO_NETNS_COOKIE, 8).hex()
+        except OSError:
+            return f"inode-{os.stat('/proc/thread-self/ns/net').st_ino}"
+
+
+def _parse(document: Any) -> list[Original]:
+    return [Original(*(entry[name] for name in _STORED_FIELDS)) for entry in document["originals"]]
+
+
+@contextmanager
+def _locked() -> Iterator[None]:
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(FOLDER, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _index(ifname: str) -> int:
+    link = tune.find_link(ifname) if ifname else None
+    return link.index if link else 0
+
+
+def _observe(tuning: Tuning, ifname: str) -> list[Original]:
+    present = tune.observe(tuning, ifname)
+    attributes = [Original(ifname, _index(ifname), name, value) for name, value in present.attributes.items()]
+    return attributes + [Original(ifname, 0, setting.path, setting.value) for setting in present.sysctls]
+
+
+def _still_there(originals: list[Original], ifname: str) -> Tuning:
+    own = {original.name: original.value for original in originals if original.key[0] == ifname}
+    if ifname:
+        return Tuning(**own)
+    present = tune.observe(Tuning(sysctls=tuple(Sysctl(path, path, "") for path in own)), "").sysctls
+    return Tuning(sysctls=settings.in_writing_order(Sysctl(now.path, now.path, own[now.path]) for now in present))
