@@ -5,6 +5,7 @@ import os
 import subprocess
 
 import pytest
+from integration.nodes import configure
 from vpclab import layout
 from vpclab.testing import Lab, LabError
 from vpclab.testing.sealed import sealed as sealed_namespaces
@@ -57,6 +58,34 @@ def launch(lab):
 def node(launch):
     """A fresh node with nothing installed, for this test alone."""
     return launch()
+
+
+@pytest.fixture(scope="module")
+def image(lab):
+    """A node to clone others from, which is far cheaper than a play for each."""
+    node = lab.launch(name="image")
+    node.sh("mkdir -p /opt/cni/bin && cd /usr/lib/cni && cp -s $PWD/portmap $PWD/bandwidth $PWD/loopback /opt/cni/bin")
+    node.play("vpcnet.cni.image")
+    return node
+
+
+def _boot(launch, image, settings):
+    configure(image, **settings)
+    node = launch(clone=image)
+    node.sh("vpcnet wait-ready --timeout 120")
+    return node
+
+
+@pytest.fixture
+def boot(launch, image):
+    """boot(**pool settings): a node with a filled pool, for this test alone."""
+    return lambda **settings: _boot(launch, image, settings)
+
+
+@pytest.fixture(scope="module")
+def boot_shared(lab, image):
+    """The same, until the module ends."""
+    return lambda **settings: _boot(lab.launch, image, settings)
 
 
 @pytest.fixture

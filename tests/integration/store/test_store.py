@@ -1,7 +1,7 @@
 """A store that is damaged, out of date, on a full disk or from a newer release."""
 
 import pytest
-from integration.operation.nodes import (
+from integration.nodes import (
     START,
     STATE,
     STOP,

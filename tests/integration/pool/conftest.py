@@ -2,7 +2,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from integration.planner.rig import Clock, Line, Rig
+from integration.pool.rig import Clock, Line, Rig
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,7 @@
 """Real runtimes, egress, chained plugins and the guards."""
 
 import pytest
-from integration.operation.nodes import (
+from integration.nodes import (
     audit,
     configure,
     fetch,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from integration.operation.nodes import STATE, configure, fetch, running, said, wait_quiet, wait_ready
+from integration.nodes import STATE, configure, fetch, running, said, wait_quiet, wait_ready
 from prometheus_client.parser import text_string_to_metric_families
 from vpclab.testing import wait_until
 

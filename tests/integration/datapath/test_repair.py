@@ -1,7 +1,7 @@
 """What the agent puts right without being asked, and the faults from the field that a restart or a read brings."""
 
 import pytest
-from integration.operation.nodes import (
+from integration.nodes import (
     SETTINGS,
     START,
     STOP,

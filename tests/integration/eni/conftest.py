@@ -1,0 +1,1 @@
+from integration.in_process import client, clock, cloud  # noqa: F401
