@@ -15,7 +15,7 @@ from ansible.utils.display import Display
 from ..module_utils._core.audit import records
 from ..module_utils._core.audit.checks import confirm
 from ..module_utils._core.audit.collect import fleet as _audit_fleet
-from ..module_utils._core.audit.records import Look, Node
+from ..module_utils._core.audit.records import Node, NodeObservation
 from ..module_utils._core.audit.report import audit_json, findings
 from ..module_utils._core.errors import InvalidInput, VpcnetError
 from ..plugin_utils import _audit_files, _audit_node, _variables
@@ -28,37 +28,37 @@ class ActionModule(_audit_node.NodeAction):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> _Result:
         super().run(tmp, task_vars)
         self._vars = task_vars or {}
-        steps = {"look": self._look, "screen": self._screen, "report": self._report}
+        steps = {"look": self._observe, "screen": self._screen, "report": self._report}
         try:
             return steps[self._task.args["step"]]()
         except VpcnetError as error:
             return {"failed": True, "msg": str(error)}
 
-    def _look(self) -> _Result:
+    def _observe(self) -> _Result:
         """Whatever goes wrong, the result has a look, so that the report says what and where."""
         given: dict[str, Any] = {}
         terms: dict[str, Any] = {}
         try:
             given = _variables.read(self._vars, self._templar)
             terms = _audit_node.terms(given)
-            return {"changed": False, "look": records.pack(replace(self.look(given, self._vars), **terms))}
+            return {"changed": False, "look": records.pack(replace(self.observe(given, self._vars), **terms))}
         except (VpcnetError, AnsibleError) as error:
             remedy = "Correct the variable in the inventory." if isinstance(error, InvalidInput) else ""
-            look = confirm.not_audited(self.listed(given, self._vars), str(error), remedy)
+            observation = confirm.not_audited(self.listed(given, self._vars), str(error), remedy)
             outcome = "unreachable" if isinstance(error, AnsibleConnectionFailure) else "failed"
-            return {outcome: True, "msg": str(error), "look": records.pack(replace(look, **terms))}
+            return {outcome: True, "msg": str(error), "look": records.pack(replace(observation, **terms))}
 
     def _screen(self) -> _Result:
         for warning in _variables.misspelt(self._vars):
             Display().warning(warning)
-        looks = [self._registered(name, "__vpcnet_audit_first") for name in self._vars["ansible_play_batch"]]
-        screening = _audit_fleet.Fleet(self._keys_of).screen(looks, maps=True)
+        observations = [self._registered(name, "__vpcnet_audit_first") for name in self._vars["ansible_play_batch"]]
+        first_pass = _audit_fleet.Fleet(self._keys_of).screen(observations, maps=True)
         return {
             "changed": False,
             "play": self._play(),
-            "hosts": [look.node.name for look in looks],
-            "doubted": list(screening.doubts),
-            "state": records.pack(screening),
+            "hosts": [observation.node.name for observation in observations],
+            "doubted": list(first_pass.mismatches),
+            "state": records.pack(first_pass),
         }
 
     def _report(self) -> _Result:
@@ -67,19 +67,19 @@ class ActionModule(_audit_node.NodeAction):
             return {"changed": False, "skipped": True, "msg": "the last batch writes the report"}
         # These are the first host's variables, and its other ones may be wrong.
         given = _variables.read({name: self._vars.get(name) for name in _OF_THE_REPORT}, self._templar)
-        screening = _audit_fleet.Screening()
+        first_pass = _audit_fleet.FirstPass()
         for state in states:
-            screening.take_in(state)
-        for warning in screening.warnings:
+            first_pass.take_in(state)
+        for warning in first_pass.warnings:
             Display().warning(warning)
-        screened = {look.node.name for look in screening.looks}
+        screened = {observation.node.name for observation in first_pass.observations}
         dropped = (name for name in self._vars["ansible_play_hosts_all"] if name not in screened)
-        screening.looks += [confirm.not_audited(Node(name), "an earlier task failed on it") for name in dropped]
+        first_pass.observations += [confirm.not_audited(Node(name), "an earlier task failed on it") for name in dropped]
         fleet = _audit_fleet.Fleet(self._keys_of)
-        again = {name: self._registered(name, "__vpcnet_audit_second") for name in screening.doubts}
-        looks = fleet.conclude(screening, again)
-        calls = Counter(screening.calls) + fleet.calls
-        document = audit_json.build(looks, screening.subnets, calls, given["audit_fail_on"], time.time())
+        again = {name: self._registered(name, "__vpcnet_audit_second") for name in first_pass.mismatches}
+        observations = fleet.conclude(first_pass, again)
+        calls = Counter(first_pass.calls) + fleet.calls
+        document = audit_json.build(observations, first_pass.subnets, calls, given["audit_fail_on"], time.time())
         result = _audit_files.write(document, given["audit_dir"])
         if given["audit_publish"]:
             # AWX joins the artifacts of slices by name, so each needs its own.
@@ -101,10 +101,10 @@ class ActionModule(_audit_node.NodeAction):
             covered.update(screened["hosts"])
         return states
 
-    def _registered(self, name: str, variable: str) -> Look:
+    def _registered(self, name: str, variable: str) -> NodeObservation:
         result = self._of_host(name).get(variable) or {}
         if "look" in result:
-            return records.read_look(records.unpack(result["look"]))
+            return records.read_observation(records.unpack(result["look"]))
         return confirm.not_audited(Node(str(name)), str(result.get("msg") or "an earlier task failed on it"))
 
     def _keys_of(self, name: str) -> _audit_fleet.Keys:

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..module_utils._core.audit.checks import confirm
 from ..module_utils._core.audit.collect import fleet as _audit_fleet
-from ..module_utils._core.audit.records import Look
+from ..module_utils._core.audit.records import NodeObservation
 from ..module_utils._core.audit.report import audit_json, findings
 from ..module_utils._core.errors import VpcnetError
 from ..module_utils._core.pool.tags import timestamp
@@ -23,25 +23,27 @@ class ActionModule(_audit_node.NodeAction):
         super().run(tmp, task_vars)
         params = self.validate_argument_spec(audit.ARGUMENTS)[1]
         try:
-            look = self._audit(params, task_vars or {})
+            observation = self._audit(params, task_vars or {})
         except VpcnetError as error:
             return {"failed": True, "msg": str(error)}
-        found = findings.of(look, timestamp(time.time())[:10])
+        found = findings.of(observation, timestamp(time.time())[:10])
         failing = sorted({finding["rule"] for finding in found if findings.fails(finding, params["fail_on"])})
-        result = {"changed": False, "findings": found, "node": audit_json.node_entry(look.node)}
+        result = {"changed": False, "findings": found, "node": audit_json.node_entry(observation.node)}
         return {**result, "failed": True, "msg": f"the audit found {', '.join(failing)}"} if failing else result
 
-    def _audit(self, params: Mapping[str, Any], task_vars: dict[str, Any]) -> Look:
+    def _audit(self, params: Mapping[str, Any], task_vars: dict[str, Any]) -> NodeObservation:
         given = _variables.read({**task_vars, **_overrides(params)}, self._templar)
         terms = _audit_node.terms(given)
-        look = replace(self.look(given, task_vars), **terms)
+        observation = replace(self.observe(given, task_vars), **terms)
         if not params["ec2"]:
-            return confirm.without_ec2(look)
-        look = replace(look, node=replace(look.node, region=look.node.region or params["region"]))
+            return confirm.without_ec2(observation)
+        observation = replace(
+            observation, node=replace(observation.node, region=observation.node.region or params["region"])
+        )
         fleet = _audit_fleet.Fleet(lambda name: (given["access_key"], given["secret_key"], given["session_token"]))
-        screening = fleet.screen([look], maps=False)
-        again = {name: replace(self.look(given, task_vars), **terms) for name in screening.doubts}
-        return fleet.conclude(screening, again)[0]
+        first_pass = fleet.screen([observation], maps=False)
+        again = {name: replace(self.observe(given, task_vars), **terms) for name in first_pass.mismatches}
+        return fleet.conclude(first_pass, again)[0]
 
 
 def _overrides(params: Mapping[str, Any]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from ..module_utils._core.ec2 import calls
 from ..module_utils._core.ec2.client import Client
 from ..module_utils._core.errors import InvalidInput, MissingLibrary, VpcnetError
 from ..module_utils._core.node import configure, exchange
-from ..module_utils._core.node.step_authorizer import Vetter
+from ..module_utils._core.node.step_authorizer import StepAuthorizer
 from ..module_utils._core.pool import settings
 from ..module_utils._core.pool.model import Job
 from ..module_utils._core.pool.steps import READS, Outcome, Step
@@ -55,15 +55,15 @@ class ActionModule(ActionBase):
         self._keep_credentials_here()
         params = ArgumentSpecValidator(pool.WARM_POOL).validate(self._task.args).validated_parameters
         deadline = time.monotonic() + params["wait_timeout"]
-        vetter = Vetter(self._instance_id(params), self._bounds(params))
+        authorizer = StepAuthorizer(self._instance_id(params), self._bounds(params))
         connection = aws.connection(params)
         placement = self._inventory("placement")
         region = connection.region or (placement.get("region") if isinstance(placement, Mapping) else None)
         client = Client(replace(connection, region=region))
 
         def perform(step: Step) -> Outcome:
-            vetter.check(step)
-            return vetter.learn(step, calls.perform(client, step))
+            authorizer.check(step)
+            return authorizer.learn(step, calls.perform(client, step))
 
         reads = _decode(first)
         if not isinstance(reads, tuple) or not all(isinstance(read, READS) for read in reads):

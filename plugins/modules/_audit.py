@@ -32,8 +32,8 @@ def work(module: AnsibleModule) -> Result:
     install.require_root()
     sys.dont_write_bytecode = True
     given = json.loads(module.params["declared"])
-    look = on_node.audit(install.runner(module), on_node.declare(given["settings"]), Digests(**given["digests"]))
-    return {"changed": False, "look": records.pack(look)}
+    observation = on_node.audit(install.runner(module), on_node.declare(given["settings"]), Digests(**given["digests"]))
+    return {"changed": False, "look": records.pack(observation)}
 
 
 def main() -> None:

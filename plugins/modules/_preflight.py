@@ -59,7 +59,7 @@ def work(module: AnsibleModule) -> Result:
     identity = metadata.identify()
     if not systemctl.is_running():
         raise VpcnetError("systemd is not running on this host, and the agent needs it: use a system that has it")
-    aws_node.refuse_aws_node()
+    aws_node.refuse_if_running()
     lacking = given["credentials"] != "unneeded" and not (
         credentials.are_configured(os.environ) or metadata.has_instance_profile()
     )

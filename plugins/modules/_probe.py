@@ -36,8 +36,8 @@ from ..module_utils._glue.boundary import Result, run
 
 def work(module: AnsibleModule) -> Result:
     def invoke(program: Path, variables: Mapping[str, str], config: str) -> tuple[int, str, str]:
-        status, printed, complaint = module.run_command([str(program)], data=config, environ_update=variables)
-        return status, printed, complaint
+        status, stdout, stderr = module.run_command([str(program)], data=config, environ_update=variables)
+        return status, stdout, stderr
 
     install.require_root()
     given, address = module.params, traffic.own_address()

@@ -31,7 +31,7 @@ from ..module_utils._glue.boundary import Result, run
 def work(module: AnsibleModule) -> Result:
     install.require_root()
     step, force = module.params["step"], module.params["force"]
-    found = uninstall.census()
+    found = uninstall.snapshot()
     if found and not force:
         uninstall.refuse_if_in_use(found, module.params["wait_timeout"])
     if step == "ask":

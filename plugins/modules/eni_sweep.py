@@ -98,11 +98,11 @@ from ..module_utils._glue.boundary import Result, run
 
 
 def work(module: AnsibleModule) -> Result:
-    client = Client(aws.connection(module.params), patient=True)
+    client = Client(aws.connection(module.params), retrying=True)
     done = sweep.sweep(client, module.params, check=module.check_mode)
     result = {"changed": bool(done.deleted), "failed": bool(done.failures), **done.report()}
     if module._diff and done.deleted:
-        ids = [stray.eni.id for stray in done.leaked]
+        ids = [unattached.eni.id for unattached in done.leaked]
         result["diff"] = {"before": {"leaked": ids}, "after": {"leaked": sorted(set(ids) - set(done.deleted))}}
     return result
 

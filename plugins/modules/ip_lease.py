@@ -97,7 +97,7 @@ def work(module: AnsibleModule) -> Result:
     wanted = named_leases.request(given["name"], given["address"], given["interface"])
     settings = session.required_settings()
     if given["state"] == "absent":
-        change = named_leases.take_back(wanted.owner, settings, check=module.check_mode)
+        change = named_leases.release_named(wanted.owner, settings, check=module.check_mode)
     else:
         perform = pool.performer(given, settings, metadata.identify())
         change = named_leases.grant(wanted, settings, perform, given["wait_timeout"], check=module.check_mode)

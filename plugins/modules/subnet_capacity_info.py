@@ -145,7 +145,7 @@ from ..module_utils._glue.boundary import Result, run
 
 
 def work(module: AnsibleModule) -> Result:
-    client = Client(aws.connection(module.params), patient=True)
+    client = Client(aws.connection(module.params), retrying=True)
     return {"changed": False, **assess.assess(client, module.params)}
 
 

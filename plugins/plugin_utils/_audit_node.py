@@ -11,7 +11,7 @@ from ansible.plugins.action import ActionBase
 
 from ..module_utils._core.audit import records
 from ..module_utils._core.audit.collect import on_node
-from ..module_utils._core.audit.records import Access, Look, Node
+from ..module_utils._core.audit.records import Access, Node, NodeObservation
 from ..module_utils._core.audit.report import waivers
 from ..module_utils._core.audit.rules import RULES
 from ..module_utils._core.errors import VpcnetError
@@ -44,7 +44,7 @@ class NodeAction(ActionBase):
             zone=text("placement", "availability_zone"),
         )
 
-    def look(self, given: Mapping[str, Any], task_vars: dict[str, Any]) -> Look:
+    def observe(self, given: Mapping[str, Any], task_vars: dict[str, Any]) -> NodeObservation:
         """`given` has the variables without their prefix."""
         declared = {name: given[name] for name in _DECLARED if given[name] is not None}
         pool = on_node.declare(declared).pool
@@ -60,10 +60,10 @@ class NodeAction(ActionBase):
         if result.get("failed") or "look" not in result:
             details = " ".join(str(result.get(key) or "").strip() for key in ("msg", "module_stderr"))
             raise VpcnetError(details.strip()[-1000:])
-        look = _decode(result["look"])
-        known = {name: value for name, value in vars(look.node).items() if value is not None and name != "name"}
+        observation = _decode(result["look"])
+        known = {name: value for name, value in vars(observation.node).items() if value is not None and name != "name"}
         node = replace(self.listed(given, task_vars), **known)
-        return replace(look, node=node, options=pool.as_options() if look.aws_node else {})
+        return replace(observation, node=node, options=pool.as_options() if observation.aws_node else {})
 
 
 def terms(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -76,11 +76,11 @@ def terms(given: Mapping[str, Any]) -> dict[str, Any]:
     return {"access": access, "waivers": waivers.parse(given["audit_waivers"])}
 
 
-def _decode(packed: str) -> Look:
+def _decode(packed: str) -> NodeObservation:
     try:
-        look = records.read_look(records.unpack(packed))
-        if all(symptom.rule in RULES for symptom in look.symptoms):
-            return look
+        observation = records.read_observation(records.unpack(packed))
+        if all(symptom.rule in RULES for symptom in observation.symptoms):
+            return observation
     except (ValueError, KeyError, TypeError):
         pass
     raise VpcnetError("the node's answer cannot be read: check its Python")

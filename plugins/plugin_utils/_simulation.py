@@ -92,8 +92,8 @@ def _candidate(options: dict[str, Any]) -> tuple[str, settings.Settings]:
 
 
 def _warnings(given: settings.Settings, limits: Limits) -> list[str]:
-    census = placement.take_census(dry_run.blank_pool(limits), given, 0)
-    return settings.overridden(given) + targets.beyond_capacity(census)
+    snapshot = placement.take_snapshot(dry_run.new_node_pool(limits), given, 0)
+    return settings.overridden(given) + targets.beyond_capacity(snapshot)
 
 
 def _measures(replay: simulator.Replay) -> dict[str, float]:

@@ -46,4 +46,4 @@ def cloud(clock, monkeypatch):
 
 @pytest.fixture
 def client(cloud):
-    return client_module.Client(client_module.Connection(), patient=True)
+    return client_module.Client(client_module.Connection(), retrying=True)

@@ -6,11 +6,20 @@ import tempfile
 from pathlib import Path
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.checks import confirm
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.records import EniUse, Look, Node, Waiver
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.records import (
+    EniUse,
+    Node,
+    NodeObservation,
+    Waiver,
+)
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.report import audit_json
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.symptoms import Symptom
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.capacity.subnet_map import Reservation, Survey, Tenant
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import SeenEni
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.capacity.subnet_map import (
+    Reservation,
+    SubnetDetails,
+    SubnetEni,
+)
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import DescribedEni
 from ansible_collections.vpcnet.cni.plugins.plugin_utils import _audit_files
 
 from . import browser
@@ -26,7 +35,7 @@ SYMPTOMS = {
 }
 
 
-def looks(count, every_node=()):
+def observations(count, every_node=()):
     """Of each 50 nodes, three have a finding and one cannot be reached."""
     chance = random.Random(1)
     for number in range(count):
@@ -48,7 +57,9 @@ def looks(count, every_node=()):
             **vars(node) | counts | {"cni": "vpcnet", "instance_type": "m5.large", "capacity": 27, "enis": enis}
         )
         found = [SYMPTOMS[number % 50]] if number % 50 in SYMPTOMS else []
-        yield Look(node, (*found, *every_node), waivers=(Waiver("2999-01-01", rule="cooldown_short", node="web-1*"),))
+        yield NodeObservation(
+            node, (*found, *every_node), waivers=(Waiver("2999-01-01", rule="cooldown_short", node="web-1*"),)
+        )
 
 
 def subnet_id(number):
@@ -61,22 +72,22 @@ def subnet(number, name=None):
     prefixes = [str(cell) for cell in cells[40:] if chance.random() < 0.15 * (number % 3)]
     singles = [f"{address}/32" for cell in cells[:40] for address in chance.sample(list(cell), chance.randint(0, 15))]
     owner = {"vpcnet:owner": "pool", "vpcnet:fleet": name or "web"}
-    eni = SeenEni("eni-1", "", "", subnet_id(number), (*prefixes, *singles), tags=owner)
-    survey = Survey(
+    eni = DescribedEni("eni-1", "", "", subnet_id(number), (*prefixes, *singles), tags=owner)
+    survey = SubnetDetails(
         subnet_id(number),
         str(network),
         network.num_addresses - 5 - len(singles) - 16 * len(prefixes),
         "vpc-1",
         ZONES[number % 3],
         {"Name": name or f"private-{'abc'[number % 3]}"},
-        (Tenant(eni),),
+        (SubnetEni(eni),),
         (Reservation(f"{network[-128]}/25", "explicit"),) * (number == 0),
     )
     return audit_json.subnet_entry(survey, reservations_read=True)
 
 
 def main():
-    document = audit_json.build(looks(36), map(subnet, range(3)), {}, "warning", NOW)
+    document = audit_json.build(observations(36), map(subnet, range(3)), {}, "warning", NOW)
     with tempfile.TemporaryDirectory() as folder, browser.started() as chromium:
         _audit_files.write(document, folder)
         chromium.open(Path(folder, "audit.html"), height=1180)

@@ -17,11 +17,14 @@ NOW = 1_800_000_000.0
 def sample():
     web, job = model.Owner("web", "vpcnet", "eth0"), model.Owner("job", "vpcnet", "eth0")
     enis = [
-        model.Eni("eni-0", "primary", "02:00:00:00:00:00", "10.0.0.4", "subnet-1", device=0, wired=True),
-        model.Eni("eni-1", "pool", "02:00:00:00:00:01", "10.0.0.5", "subnet-1", device=1, wired=True),
+        model.Eni("eni-0", "primary", "02:00:00:00:00:00", "10.0.0.4", "subnet-1", device=0, configured=True),
+        model.Eni("eni-1", "pool", "02:00:00:00:00:01", "10.0.0.5", "subnet-1", device=1, configured=True),
     ]
-    blocks = [model.Block(f"10.0.0.{host}/32", "eni-0", wired=True) for host in (10, 11, 12)]
-    blocks += [model.Block("10.0.0.16/28", "eni-1", wired=True), model.Block("10.0.0.13/32", "eni-0", "returned", NOW)]
+    blocks = [model.Block(f"10.0.0.{host}/32", "eni-0", configured=True) for host in (10, 11, 12)]
+    blocks += [
+        model.Block("10.0.0.16/28", "eni-1", configured=True),
+        model.Block("10.0.0.13/32", "eni-0", "returned", NOW),
+    ]
     leases = [
         model.Lease("10.0.0.10", web, NOW, web.link, "shop/web", 1400),
         model.Lease("10.0.0.11", job, NOW, job.link),
@@ -38,9 +41,9 @@ def sample():
         waiting={"vm": model.Waiter(NOW + 30, "10.0.0.99")},
         subnets={"subnet-1": steps.Subnet("subnet-1", "10.0.0.0/20", 4000, {"tier": "pods"})},
         job=model.Job("job-1", steps.Assign("eni-0", 2), NOW, NOW + 45),
-        claims=(model.Claim("eni-0", 2, False, NOW),),
+        pending_assignments=(model.PendingAssignment("eni-0", 2, False, NOW),),
         creating=steps.Create("subnet-1", ("sg-1",), {"team": "a"}, 1, token="job-0"),
-        troubles={"AssignPrivateIpAddresses": model.Trouble("RequestLimitExceeded", "throttled", 1, NOW + 1)},
+        backoffs={"AssignPrivateIpAddresses": model.Backoff("RequestLimitExceeded", "throttled", 1, NOW + 1)},
         shortages=(model.Shortage("subnet-1", True, 1, NOW + 60),),
         demand=auto_policy.note_start(auto_policy.Demand(), NOW),
         calls={"AssignPrivateIpAddresses": 3},

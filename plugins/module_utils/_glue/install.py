@@ -8,20 +8,20 @@ from collections.abc import Sequence
 from ansible.module_utils.basic import AnsibleModule
 
 from .._core.errors import VpcnetError
-from .._core.install.changes import Change, Run
+from .._core.install.changes import Change, RunCommand
 from .boundary import Result
 
 
-def runner(module: AnsibleModule) -> Run:
+def runner(module: AnsibleModule) -> RunCommand:
     def run(arguments: Sequence[str]) -> tuple[int, str, str]:
         program = module.get_bin_path(arguments[0])
         if program is None:
             return 127, "", f"{arguments[0]} is not installed."
         settings = {"LC_ALL": "C", "DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"}
-        status, printed, complaint = module.run_command(
+        status, stdout, stderr = module.run_command(
             [program, *arguments[1:]], environ_update=settings, expand_user_and_vars=False
         )
-        return status, printed, complaint
+        return status, stdout, stderr
 
     return run
 

@@ -14,7 +14,7 @@ from .._core.ec2 import calls, metadata
 from .._core.ec2.client import Client
 from .._core.errors import MissingLibrary
 from .._core.node import aws_node, configure, exchange, session
-from .._core.node.configure import Account, Declaration
+from .._core.node.configure import Account, PoolRequest
 from .._core.node.reconciler import Perform, Reconciler
 from .._core.node.repair import Datapath
 from .._core.pool import settings
@@ -74,7 +74,7 @@ def warm_pool(module: AnsibleModule) -> Result:
     wanted = configure.declare({name: params[name] for name in settings.OPTIONS}, params["state"])
     if not params["reconcile"]:
         return result(configure.store_only(wanted, check=module.check_mode))
-    aws_node.refuse_aws_node()
+    aws_node.refuse_if_running()
     try:
         return _reconcile(module, wanted, metadata.identify())
     except MissingLibrary as error:
@@ -91,7 +91,7 @@ def result(account: Account) -> Result:
     return {**found, "diff": diff, **({"pool": account.pool} if account.pool else {})}
 
 
-def _reconcile(module: AnsibleModule, wanted: Declaration, identity: Identity) -> Result:
+def _reconcile(module: AnsibleModule, wanted: PoolRequest, identity: Identity) -> Result:
     deadline = time.monotonic() + module.params["wait_timeout"]
     if wanted.settings.refill == "controller":
         return _with_controller(module, wanted, identity, deadline)
@@ -100,7 +100,7 @@ def _reconcile(module: AnsibleModule, wanted: Declaration, identity: Identity) -
         answers = configure.answer(configure.first_reads(wanted, identity), perform, deadline)
         return result(configure.predict(wanted, identity, answers))
     store = Store(paths.STORE)
-    with session.pass_lock():
+    with session.reconcile_lock():
         answers = configure.answer(configure.first_reads(wanted, identity), perform, deadline)
         account = configure.begin(store, wanted, identity, answers)
         reconciler = Reconciler(store, wanted.settings, Datapath(store), account.steps)
@@ -111,7 +111,7 @@ def _reconcile(module: AnsibleModule, wanted: Declaration, identity: Identity) -
     return result(account)
 
 
-def _with_controller(module: AnsibleModule, wanted: Declaration, identity: Identity, deadline: float) -> Result:
+def _with_controller(module: AnsibleModule, wanted: PoolRequest, identity: Identity, deadline: float) -> Result:
     """One turn of the exchange: the action plugin makes the calls named under `_exchange` and brings their outcomes."""
     if not module.params["_exchange"]:
         reads = configure.first_reads(wanted, identity)
@@ -120,7 +120,7 @@ def _with_controller(module: AnsibleModule, wanted: Declaration, identity: Ident
     if module.check_mode:
         return result(configure.predict(wanted, identity, brought))
     store = Store(paths.STORE)
-    with session.pass_lock():
+    with session.reconcile_lock():
         continuing = isinstance(brought[0], Job)
         account = Account({}, {}) if continuing else configure.begin(store, wanted, identity, brought)
         reconciler = Reconciler(store, wanted.settings, Datapath(store), account.steps)

@@ -12,8 +12,13 @@ from tools import browser, sample_report
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit import records
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.checks import confirm
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.collect.fleet import Fleet, Screening
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.records import Access, Holdings, Look, Node
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.collect.fleet import FirstPass, Fleet
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.records import (
+    Access,
+    Node,
+    NodeObservation,
+    StoredAddresses,
+)
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.report import audit_json
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.symptoms import Symptom
 from ansible_collections.vpcnet.cni.plugins.plugin_utils import _audit_files
@@ -29,26 +34,32 @@ def served(cloud, monkeypatch):
 
 
 def node_with(name, instance_id, region, leased=(), **access):
-    holdings = Holdings(dict.fromkeys(leased, ("cart", 1.0)), {}, (), (), (), False)
-    return Look(Node(name, instance_id=instance_id, region=region), holdings=holdings, access=Access(**access))
+    stored_addresses = StoredAddresses(dict.fromkeys(leased, ("cart", 1.0)), {}, (), (), (), False)
+    return NodeObservation(
+        Node(name, instance_id=instance_id, region=region), stored_addresses=stored_addresses, access=Access(**access)
+    )
 
 
-def audited(looks):
+def audited(observations):
     fleet = Fleet(lambda name: (None, None, None))
-    screening = fleet.screen(looks, maps=True)
-    again = {look.node.name: look for look in looks if look.node.name in screening.doubts}
-    return audit_json.build(fleet.conclude(screening, again), screening.subnets, fleet.calls, "warning", time.time())
+    first_pass = fleet.screen(observations, maps=True)
+    again = {
+        observation.node.name: observation
+        for observation in observations
+        if observation.node.name in first_pass.mismatches
+    }
+    return audit_json.build(fleet.conclude(first_pass, again), first_pass.subnets, fleet.calls, "warning", time.time())
 
 
 def test_a_thousand_instances_of_three_enis_take_at_most_fifty_calls(served):
     subnets = [served.create_subnet(f"10.0.{16 + number}.0/24") for number in range(40)]
     instances = [served.launch(enis=3, subnet_id=subnets[number % 40]) for number in range(1000)]
     # A fifth have lost an address, so the second read is in the count.
-    looks = [
+    observations = [
         node_with(each.name, each.instance_id, each.region, ["10.0.99.9"] * (number % 5 == 0))
         for number, each in enumerate(instances)
     ]
-    document = audited(looks)
+    document = audited(observations)
     print(f"{sum(served.calls().values())} calls: {dict(served.calls())}")
     assert [each["rule"] for each in document["findings"]] == ["lease_address_lost"] * 200
     assert sum(consumer["enis"] for subnet in document["subnets"] for consumer in subnet["consumers"]) == 3000
@@ -71,7 +82,7 @@ def test_each_account_and_region_is_read_with_its_own_credentials(served, tmp_pa
         return [each["InstanceId"] for each in ec2.run_instances(SubnetId=subnet, **options)["Instances"]]
 
     home = served.launch()
-    looks = [
+    observations = [
         node_with("home", home.instance_id, home.region),
         node_with("lost", home.instance_id, home.region, profile="missing"),
         *(
@@ -81,7 +92,7 @@ def test_each_account_and_region_is_read_with_its_own_credentials(served, tmp_pa
         *(node_with(f"role-{each}", each, home.region, role_arn=role) for each in launched(assumed, home.region)),
     ]
     served.reset_calls()
-    document = audited(looks)
+    document = audited(observations)
     assert [(each["node"], each["rule"]) for each in document["findings"]] == [("lost", "check_failed")]
     assert "missing" in document["findings"][0]["found"]
     reads = [(call["account"], call["region"]) for call in served.call_log() if call["action"] == "DescribeSubnets"]
@@ -110,21 +121,25 @@ def test_only_an_instance_that_is_starting_or_ending_may_be_unreachable(
     instance = served.launch()
     model = served.model(instance.name)._state
     model.name, model.code = state, code
-    look = confirm.not_audited(Node("web", instance_id=instance.instance_id, region=instance.region), "timed out")
-    document = audited([look])
+    observation = confirm.not_audited(
+        Node("web", instance_id=instance.instance_id, region=instance.region), "timed out"
+    )
+    document = audited([observation])
     assert (document["nodes"][0]["status"], document["passed"]) == (status, status == "in_transition")
 
 
 def packed(count):
     """As the step that reads EC2 hands it on."""
     subnets = [sample_report.subnet(number) for number in range(count // 250)]
-    return records.pack(Screening(list(sample_report.looks(count, EVERYWHERE)), subnets=subnets))
+    return records.pack(FirstPass(list(sample_report.observations(count, EVERYWHERE)), subnets=subnets))
 
 
 def build(state, folder):
-    screening = Screening()
-    screening.take_in(state)
-    _audit_files.write(audit_json.build(screening.looks, screening.subnets, {}, "warning", sample_report.NOW), folder)
+    first_pass = FirstPass()
+    first_pass.take_in(state)
+    _audit_files.write(
+        audit_json.build(first_pass.observations, first_pass.subnets, {}, "warning", sample_report.NOW), folder
+    )
 
 
 def test_ten_times_the_nodes_take_at_most_twelve_times_the_time_and_memory(tmp_path):
@@ -206,8 +221,10 @@ def test_the_page_of_ten_thousand_nodes_filters_sorts_and_turns(chromium, tmp_pa
 
 def test_hostile_names_stay_text_and_the_page_loads_nothing(chromium, tmp_path):
     text = '</script><!--<script>document.title="x"</script><img src=x onerror=alert(1)>@SCRIPT@\\1 &amp;'
-    look = Look(Node(text, instance_id=text, account=text), (Symptom("agent_down", text, text, text, text),))
-    document = audit_json.build([look], [sample_report.subnet(0, text)], {}, "warning", sample_report.NOW)
+    observation = NodeObservation(
+        Node(text, instance_id=text, account=text), (Symptom("agent_down", text, text, text, text),)
+    )
+    document = audit_json.build([observation], [sample_report.subnet(0, text)], {}, "warning", sample_report.NOW)
     _audit_files.write(document, tmp_path)
     chromium.open(tmp_path / "audit.html")
     for selector in ("#findings .link", "#findings .long .code", "#nodes td div", "#subnets h3"):

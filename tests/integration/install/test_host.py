@@ -31,7 +31,7 @@ print(json.dumps({hazard.manager: hazard.pending for hazard in host.hazards(run)
 """
 
 
-def hazards(node):
+def conflicts(node):
     return json.loads(node.sh(["python3", "-c", HAZARDS]))
 
 
@@ -58,12 +58,12 @@ def test_networkd_is_restarted_only_on_request_and_then_leaves_the_pool_alone(la
     play = node.play("vpcnet.cni.site", vars={"vpcnet_minimum_ip_target": 11})
     assert "vpcnet_allow_restart" in play.output
     assert networkd_pid(node) == first
-    assert hazards(node) == {"systemd-networkd": True}
+    assert conflicts(node) == {"systemd-networkd": True}
     containers = node.add_many(10)
 
     node.play(ROLE, vars={"vpcnet_allow_restart": True})
     assert networkd_pid(node) != first
-    assert hazards(node) == {}
+    assert conflicts(node) == {}
     assert node.play(ROLE, vars={"vpcnet_allow_restart": True}).changed == []
 
     # With the agent stopped, nothing could put back what networkd deleted.
@@ -90,10 +90,10 @@ def test_network_manager_is_told_of_the_pools_enis_and_leaves_containers_alone(l
     node.sh("apt-get update && apt-get install --yes --no-install-recommends network-manager", timeout=180)
     node.sh("systemctl start NetworkManager; ip link add own0 up type veth peer name own1")
     node.play([{"hosts": "vpcnet", "become": True, "gather_facts": False, "roles": ["vpcnet.cni.runtime"]}])
-    assert "NetworkManager" in hazards(node)
+    assert "NetworkManager" in conflicts(node)
 
     node.play("vpcnet.cni.site", vars={"vpcnet_warm_ip_target": 2})
-    assert hazards(node) == {}
+    assert conflicts(node) == {}
     containers = node.add_many(10)
     ours = {container.veth for container in containers}
     lab.wait_until(lambda: unmanaged_devices(node) == ours)
@@ -120,10 +120,10 @@ def test_other_systems_managers_are_held_off_and_remove_puts_them_back(node):
     state = f"find /etc ! -type d -printf '%p %l %s\\n' | sort; systemctl is-active {TIMERS}"
     before = node.sh(state)
     node.play([{"hosts": "vpcnet", "gather_facts": False, "roles": ["vpcnet.cni.runtime"]}])
-    assert set(hazards(node)) == {"nm-cloud-setup", "amazon-ec2-net-utils", "cloud-init"}
+    assert set(conflicts(node)) == {"nm-cloud-setup", "amazon-ec2-net-utils", "cloud-init"}
 
     node.play(ROLE)
-    assert hazards(node) == {}
+    assert conflicts(node) == {}
     assert node.run(f"systemctl is-active {TIMERS}").stdout.split() == ["inactive"] * 2
     assert "masked" in node.run("systemctl start policy-routes@ens6").stderr
     assert not node.exists("/run/cut-off")

@@ -72,12 +72,12 @@ class Rig:
         return self.store.read()
 
     @property
-    def census(self):
-        return placement.take_census(self.pool, self.settings, self.clock())
+    def snapshot(self):
+        return placement.take_snapshot(self.pool, self.settings, self.clock())
 
     @property
     def problems(self):
-        return status_report.problems(self.census)
+        return status_report.problems(self.snapshot)
 
     @property
     def held(self):
@@ -91,7 +91,7 @@ class Rig:
 
     @property
     def ready(self):
-        return {address for _, addresses in self.census.ready for address in addresses}
+        return {address for _, addresses in self.snapshot.ready for address in addresses}
 
     @property
     def log(self):
@@ -172,5 +172,5 @@ class Rig:
 
     def _wire(self, settings):
         linked = {eni.id for eni in self.truth if eni.state == "attached"}
-        self.store.update(lambda pool: lifecycle.mark_wired(pool, linked, pool.blocks))
+        self.store.update(lambda pool: lifecycle.mark_configured(pool, linked, pool.blocks))
         return []

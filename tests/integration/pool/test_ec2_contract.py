@@ -24,7 +24,7 @@ def grow_and_drain(node):
     assert all(eni.delete_on_termination for eni in node.truth)
     node.configure(warm_ip_target=0)
     assert node.settle(600)
-    assert (node.held, node.unattached(), node.census.counts.in_flight) == ([0], [], 0)
+    assert (node.held, node.unattached(), node.snapshot.counts.in_flight) == ([0], [], 0)
 
 
 @pytest.mark.parametrize("action", [DESCRIBE, ASSIGN, CREATE, ATTACH, MODIFY, DETACH, DELETE, UNASSIGN])
@@ -76,7 +76,7 @@ def test_an_error_that_only_an_operator_mends_stops_growth_and_names_the_action(
     node.cloud.fault("error", action=action, code=code)
     assert not node.settle(5)
     wait = node.advance()
-    assert (wait.trouble.fatal, f"ec2:{action}" in wait.reason, code in wait.reason) == (True, True, True)
+    assert (wait.backoff.fatal, f"ec2:{action}" in wait.reason, code in wait.reason) == (True, True, True)
     assert (node.held, len(node.ready), node.unattached(), len(tries(node, action))) == ([9], 9, [], 1)
 
 
@@ -99,10 +99,10 @@ def test_an_address_whose_return_failed_stays_in_flight_until_ec2_says_where_it_
     node.settle(1)
     node.configure(warm_ip_target=1, minimum_ip_target=1)
     node.run(100)
-    assert (len(node.ready), node.census.counts.in_flight) == (1, 2)
+    assert (len(node.ready), node.snapshot.counts.in_flight) == (1, 2)
     node.cloud.clear_faults()
     node.run(60)
-    assert (node.ready, node.census.counts.in_flight) == (node.assigned, 0)
+    assert (node.ready, node.snapshot.counts.in_flight) == (node.assigned, 0)
 
 
 def test_a_lost_reply_for_three_addresses_leaves_three(rig):

@@ -84,8 +84,8 @@ def test_a_limit_holds_when_set_before_or_after_growth(rig, limit, held):
     full.configure(warm_ip_target=50, **limit)
     for node in (fresh, full):
         assert node.settle()
-        assert (node.held, node.census.counts.capacity) == (held, sum(held))
-        assert f"capacity of {sum(held)}" in targets.beyond_capacity(node.census)[0]
+        assert (node.held, node.snapshot.counts.capacity) == (held, sum(held))
+        assert f"capacity of {sum(held)}" in targets.beyond_capacity(node.snapshot)[0]
 
 
 def test_spread_alternates_enis_and_network_cards(rig):

@@ -152,7 +152,7 @@ class Node(RuleBasedStateMachine):
         assert self.rig.ready <= self.rig.assigned - {*self.leases, self.failover}
 
     def capacity_is_not_passed(self):
-        counts = self.rig.census.counts
+        counts = self.rig.snapshot.counts
         assert counts.leased + counts.cooling + counts.ready + counts.in_flight <= counts.capacity <= 3 * 3 * 16
         assert len(self.rig.truth) <= 3
 
@@ -174,13 +174,13 @@ class Node(RuleBasedStateMachine):
         writes = rig.writes
         rig.run(1200, every=400)
         assert rig.writes == writes
-        census = rig.census
-        known = {address for block in census.blocks for address in block.addresses}
+        snapshot = rig.snapshot
+        known = {address for block in snapshot.blocks for address in block.addresses}
         assert {*known, self.failover} == rig.assigned, f"an address leaked: {rig.log}"
-        assert census.counts.in_flight == 0
+        assert snapshot.counts.in_flight == 0
         assert not rig.unattached(), "an ENI leaked"
         assert all(eni.delete_on_termination for eni in rig.truth)
-        assert targets.need(census).blocks <= 0 or census.room == 0
+        assert targets.need(snapshot).blocks <= 0 or snapshot.room == 0
         assert rig.problems == []
 
 

@@ -10,7 +10,7 @@ from tools import sample_report
 from tools.sample_report import NOW
 
 from ansible_collections.vpcnet.cni.plugins.doc_fragments import aws, pool
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.records import Look, Node
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.records import Node, NodeObservation
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.report import audit_json, formats
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.symptoms import Symptom
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput
@@ -18,11 +18,11 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._glue import audit
 from ansible_collections.vpcnet.cni.plugins.modules import audit_merge, node_audit
 from ansible_collections.vpcnet.cni.plugins.plugin_utils import _audit_files
 
-LOOKS = list(sample_report.looks(12, [Symptom("cooldown_short", "", "120 s", "30 s")]))
+LOOKS = list(sample_report.observations(12, [Symptom("cooldown_short", "", "120 s", "30 s")]))
 
 
-def built(looks=LOOKS, fail_on="warning", now=NOW):
-    return audit_json.build(looks, [sample_report.subnet(0)], {}, fail_on, now)
+def built(observations=LOOKS, fail_on="warning", now=NOW):
+    return audit_json.build(observations, [sample_report.subnet(0)], {}, fail_on, now)
 
 
 def test_the_json_follows_its_schema(tmp_path):
@@ -52,7 +52,7 @@ def test_junit_keeps_drift_apart_from_unaudited_nodes_and_waivers():
 
 def test_hostile_text_stays_text_in_xml_and_the_terminal():
     text = '\x1b[2J\x00\n\u202e\ud800]]><a b="&">é'
-    document = built([Look(Node(text), (Symptom("agent_down", text, text, text),))])
+    document = built([NodeObservation(Node(text), (Symptom("agent_down", text, text, text),))])
     shown = r'\x1b[2J\x00\n\u202e\ud800]]><a b="&">é'
     assert {case.get("classname") for case in ElementTree.fromstring(formats.junit(document))[0]} == {shown}
     lines = formats.summary(document)
@@ -61,7 +61,7 @@ def test_hostile_text_stays_text_in_xml_and_the_terminal():
 
 
 def test_the_summary_does_not_grow_with_the_fleet():
-    lines = formats.summary(built(sample_report.looks(500)))
+    lines = formats.summary(built(sample_report.observations(500)))
     assert len(lines) == 7
     assert "lease_address_lost on web-02, web-102, web-152 and 7 more" in lines[3]
 
@@ -77,7 +77,7 @@ def test_slices_merge_to_the_whole_in_any_order_and_again(tmp_path):
 
 
 def test_a_node_that_was_audited_again_is_taken_from_the_later_slice():
-    merged = audit_json.merge([built([Look(Node("web-02"))], now=NOW + 60), built()], "error")
+    merged = audit_json.merge([built([NodeObservation(Node("web-02"))], now=NOW + 60), built()], "error")
     assert merged["passed"]
     assert merged["totals"]["nodes"]["total"] == len(LOOKS)
 

@@ -18,15 +18,19 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.checks impo
     pool_state,
 )
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.collect import on_node
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.records import Holdings, Look, Node
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.records import (
+    Node,
+    NodeObservation,
+    StoredAddresses,
+)
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.report import findings, waivers
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.rules import RULES
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.symptoms import Symptom, lasting
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.aws_node import formats
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import dry_run, jobs, placement, settings, tags
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Lease, Owner, Trouble
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Assign, Limits, SeenEni
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Backoff, Lease, Owner
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Assign, DescribedEni, Limits
 
 M5 = Limits(3, 9, (3,), True)
 NOW = 1_800_000_000.0
@@ -35,13 +39,13 @@ NOW = 1_800_000_000.0
 def used_pool(leased, **options):
     """Filled to its target; then `leased` containers start."""
     declared = settings.parse({"warm_ip_target": 3, **options})
-    pool = dry_run.rehearse(dry_run.blank_pool(M5), declared, NOW)[0]
+    pool = dry_run.predict_run(dry_run.new_node_pool(M5), declared, NOW)[0]
     addresses = [address for block in pool.blocks.values() for address in block.addresses][:leased]
     return replace(pool, leases={address: Lease(address, Owner(address), NOW) for address in addresses}), declared
 
 
 def off_target(pool, declared, *, agent_works=True, after=1):
-    return list(pool_state.off_target(placement.take_census(pool, declared, NOW + after), agent_works=agent_works))
+    return list(pool_state.off_target(placement.take_snapshot(pool, declared, NOW + after), agent_works=agent_works))
 
 
 @pytest.mark.parametrize(
@@ -62,8 +66,8 @@ def test_a_refill_under_way_explains_a_shortfall_until_it_hangs():
 @pytest.mark.parametrize(("count", "fatal", "reported"), [(1, False, False), (9, False, True), (1, True, True)])
 def test_a_passing_throttle_is_no_drift_but_a_lasting_failure_is_named(count, fatal, reported):
     pool, declared = used_pool(2)
-    troubles = {Assign.action: Trouble("Code", "EC2 said no", count, NOW + 60, fatal)}
-    found = off_target(replace(pool, troubles=troubles, read_at=NOW), declared)
+    backoffs = {Assign.action: Backoff("Code", "EC2 said no", count, NOW + 60, fatal)}
+    found = off_target(replace(pool, backoffs=backoffs, read_at=NOW), declared)
     assert ["EC2 said no" in symptom.remedy for symptom in found] == [True] * reported
 
 
@@ -78,12 +82,14 @@ def test_a_pool_that_plays_refill_is_a_problem_only_once_it_is_empty(leased, pro
     assert symptom.is_problem == problem
 
 
-MISSING, OTHER = (Symptom("rule_missing", "", "", "", mark=mark, patience=12) for mark in "ab")
-UNREAD = Symptom("check_failed", "kernel", "", "", patience=1)
+MISSING, OTHER = (
+    Symptom("rule_missing", "", "", "", instance_key=instance_key, grace_seconds=12) for instance_key in "ab"
+)
+UNREAD = Symptom("check_failed", "kernel", "", "", grace_seconds=1)
 
 
 @pytest.mark.parametrize(
-    ("glances", "expected"),
+    ("samples", "expected"),
     [
         pytest.param([[MISSING]], [MISSING], id="lasts"),
         pytest.param([[MISSING], [MISSING], []], [], id="repaired meanwhile"),
@@ -93,47 +99,53 @@ UNREAD = Symptom("check_failed", "kernel", "", "", patience=1)
         pytest.param([[UNREAD]], [UNREAD], id="every read fails"),
     ],
 )
-def test_a_symptom_must_be_in_every_look_at_the_node(monkeypatch, glances, expected):
+def test_a_symptom_must_be_in_every_look_at_the_node(monkeypatch, samples, expected):
     clock = []
     monkeypatch.setattr(on_node, "time", SimpleNamespace(sleep=clock.append, monotonic=lambda: sum(clock)))
-    seen = (Look(Node(), tuple(symptoms)) for symptoms in itertools.chain(glances, itertools.repeat(glances[-1])))
+    seen = (
+        NodeObservation(Node(), tuple(symptoms)) for symptoms in itertools.chain(samples, itertools.repeat(samples[-1]))
+    )
     assert list(on_node.settle(lambda: next(seen)).symptoms) == expected
 
 
-def look(leases, held=(), others=(), busy=False):
+def observation(leases, held=(), others=(), busy=False):
     blocks = dict.fromkeys([f"{address}/32" for address in (*leases, *held)], 1.0)
-    return Look(Node("web", instance_id="i-1"), holdings=Holdings(leases, blocks, others, (), (), busy))
+    return NodeObservation(
+        Node("web", instance_id="i-1"), stored_addresses=StoredAddresses(leases, blocks, others, (), (), busy)
+    )
 
 
 def reading(*addresses, **changes):
     cidrs = tuple(f"{address}/32" for address in addresses)
-    eni = SeenEni("eni-1", "", "", "", cidrs, tags=tags.ownership("pool", "f", "i-1", 0), state="attached")
-    return confirm.Reading({"i-1": [replace(eni, **{"delete_on_termination": True, **changes})]})
+    eni = DescribedEni("eni-1", "", "", "", cidrs, tags=tags.ownership("pool", "f", "i-1", 0), state="attached")
+    return confirm.Ec2Observation({"i-1": [replace(eni, **{"delete_on_termination": True, **changes})]})
 
 
 A, B = "10.0.0.5", "10.0.0.6"
-CART = look({A: ("cart", 1.0)})
+CART = observation({A: ("cart", 1.0)})
 
 
 @pytest.mark.parametrize(
     ("reads", "expected"),
     [
         pytest.param((CART, reading(), CART, reading()), ["lease_address_lost"], id="lost"),
-        pytest.param((CART, reading(), look({}), reading()), [], id="ended and returned in between"),
-        pytest.param((CART, reading(), look({A: ("cart", 9.0)}), reading()), [], id="returned and leased again"),
+        pytest.param((CART, reading(), observation({}), reading()), [], id="ended and returned in between"),
+        pytest.param((CART, reading(), observation({A: ("cart", 9.0)}), reading()), [], id="returned and leased again"),
         pytest.param((CART, reading(), CART, reading(A)), [], id="one stale read"),
-        pytest.param((CART, confirm.Reading(), CART, reading(A)), [], id="one read without the instance"),
-        pytest.param((CART, confirm.Reading(), CART, confirm.Reading()), ["check_failed"], id="another account"),
+        pytest.param((CART, confirm.Ec2Observation(), CART, reading(A)), [], id="one read without the instance"),
+        pytest.param(
+            (CART, confirm.Ec2Observation(), CART, confirm.Ec2Observation()), ["check_failed"], id="another account"
+        ),
         pytest.param((CART, reading(), None, reading()), ["check_failed"], id="no second look"),
-        pytest.param((CART, reading(A, B), look({A: ("cart", 1.0)}, [B]), reading(A, B)), [], id="refilled"),
+        pytest.param((CART, reading(A, B), observation({A: ("cart", 1.0)}, [B]), reading(A, B)), [], id="refilled"),
         pytest.param((CART, reading(A, B), CART, reading(A, B)), ["address_untracked"], id="leaked"),
         pytest.param((CART, reading(A, delete_on_termination=False), CART, reading(A)), [], id="an ENI being attached"),
     ],
 )
 def test_only_what_two_pairs_of_reads_agree_on_is_a_finding(reads, expected):
-    first, doubts = confirm.screen(*reads[:2])
-    assert doubts and not first.symptoms
-    assert [symptom.rule for symptom in confirm.confirm(first, doubts, *reads[2:]).symptoms] == expected
+    first, mismatches = confirm.screen(*reads[:2])
+    assert mismatches and not first.symptoms
+    assert [symptom.rule for symptom in confirm.confirm(first, mismatches, *reads[2:]).symptoms] == expected
 
 
 @pytest.mark.parametrize(
@@ -176,7 +188,7 @@ def test_both_shapes_of_introspection_give_pods_and_cooling_addresses(by_card):
     checkpoint = json.dumps({"version": "vpc-cni-ipam/1", "allocations": allocations}).encode()
     state = formats.read([checkpoint], json.dumps({"0": card} if by_card else card).encode(), NOW)
     assert (state.pods, state.cooling) == ({"10.0.0.16": "abc"}, ("10.0.0.17",))
-    sent = records.read_look(records.unpack(records.pack(Look(Node(), aws_node=state))))
+    sent = records.read_observation(records.unpack(records.pack(NodeObservation(Node(), aws_node=state))))
     node = aws_node.assess(sent, sent.aws_node, (), M5).node
     assert (node.leased, node.cooling, node.ready) == (1, 1, 14)
 
@@ -204,7 +216,9 @@ def test_a_checkpoint_that_cannot_be_read_never_means_no_pods(text):
     ],
 )
 def test_a_waiver_holds_for_what_it_names_through_its_last_day(waiver, waived):
-    seen = Look(Node("web-1"), (Symptom("settings_drift", "mtu", "1500", "9001"),), waivers=waivers.parse([waiver]))
+    seen = NodeObservation(
+        Node("web-1"), (Symptom("settings_drift", "mtu", "1500", "9001"),), waivers=waivers.parse([waiver])
+    )
     (finding,) = findings.of(seen, "2027-03-01")
     assert (finding["waived"], findings.fails(finding, "warning")) == (waived, not waived)
 

@@ -5,17 +5,17 @@ from dataclasses import replace
 import pytest
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import VpcnetError
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.node.step_authorizer import Vetter
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.node.step_authorizer import StepAuthorizer
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import steps, tags
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import parse
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Outcome, SeenEni, Subnet
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import DescribedEni, Outcome, Subnet
 
 OURS = tags.ownership("pool", "default", "i-1", 5)
 CREATE = steps.Create("subnet-1", ("sg-1",), OURS, 1)
 
 
 def seen(name, instance_id, device, eni_tags=None):
-    eni = SeenEni(name, "", "", "subnet-1", groups=("sg-1",), tags=eni_tags or {}, vpc_id="vpc-1", zone="a")
+    eni = DescribedEni(name, "", "", "subnet-1", groups=("sg-1",), tags=eni_tags or {}, vpc_id="vpc-1", zone="a")
     return replace(eni, instance_id=instance_id, device=device, attachment=f"attach-{name}")
 
 
@@ -30,8 +30,8 @@ READ = (
 
 
 @pytest.fixture
-def vetter():
-    made = Vetter("i-1", parse({"warm_ip_target": 1, "exclude_addresses": ["10.0.0.99"]}))
+def authorizer():
+    made = StepAuthorizer("i-1", parse({"warm_ip_target": 1, "exclude_addresses": ["10.0.0.99"]}))
     subnets = (Subnet("subnet-1", "10.0.0.0/24", 9), Subnet("subnet-2", "10.0.1.0/24", 9))
     made.learn(steps.Describe("i-1"), Outcome(enis=READ, subnets=subnets))
     return made
@@ -57,17 +57,17 @@ def vetter():
         (steps.Delete("pool"), {"eni": "spare"}),
     ],
 )
-def test_a_step_passes_until_it_is_aimed_elsewhere(vetter, allowed, twist):
-    vetter.check(allowed)
+def test_a_step_passes_until_it_is_aimed_elsewhere(authorizer, allowed, twist):
+    authorizer.check(allowed)
     with pytest.raises(VpcnetError, match="not for i-1"):
-        vetter.check(replace(allowed, **twist))
+        authorizer.check(replace(allowed, **twist))
 
 
-def test_a_node_cannot_choose_its_security_groups(vetter):
+def test_a_node_cannot_choose_its_security_groups(authorizer):
     with pytest.raises(VpcnetError):
-        vetter.check(steps.SetGroups("pool", ("sg-admin",)))
+        authorizer.check(steps.SetGroups("pool", ("sg-admin",)))
 
 
-def test_a_node_learns_nothing_of_other_instances(vetter):
-    told = vetter.learn(steps.Describe("i-1"), Outcome(enis=READ))
+def test_a_node_learns_nothing_of_other_instances(authorizer):
+    told = authorizer.learn(steps.Describe("i-1"), Outcome(enis=READ))
     assert [eni.id for eni in told.enis] == ["primary", "pool", "operator"]

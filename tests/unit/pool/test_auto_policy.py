@@ -8,7 +8,7 @@ from hypothesis import settings as budget
 from hypothesis import strategies as st
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import auto_policy, leasing, placement, targets
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.dry_run import blank_pool, rehearse
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.dry_run import new_node_pool, predict_run
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Lease, Owner
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import parse
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Limits
@@ -20,7 +20,7 @@ SMALL, LARGE = Limits(3, 9, (3,), True), Limits(8, 29, (8,), True)
 class Node:
     def __init__(self, limits=LARGE, subnet_free=4000, **options):
         self.settings, self.now, self.owners = parse(options), 1_000_000.0, []
-        self.pool = blank_pool(limits, subnet_free=subnet_free)
+        self.pool = new_node_pool(limits, subnet_free=subnet_free)
         self.writes = []
         self.wait(0)
 
@@ -28,7 +28,7 @@ class Node:
         """Returns the writes of that time."""
         end, before = self.now + seconds, len(self.writes)
         while True:
-            self.pool, writes = rehearse(self.pool, self.settings, self.now)
+            self.pool, writes = predict_run(self.pool, self.settings, self.now)
             self.writes += writes
             # A rehearsal runs ahead of its clock while an ENI detaches.
             self.now = max(self.now, self.pool.read_at)
@@ -40,10 +40,10 @@ class Node:
         for _ in range(count):
             wanted = Lease("", Owner(str(len(self.owners)), "net"), self.now)
             self.owners.append(wanted.owner)
-            if not self.census.ready:
+            if not self.snapshot.ready:
                 self.pool = leasing.wait(self.pool, wanted, self.now + 30)
                 self.wait(0)
-            if self.census.ready:
+            if self.snapshot.ready:
                 self.pool = leasing.lease(self.pool, self.settings, wanted)[0]
             self.wait(gap)
 
@@ -52,20 +52,20 @@ class Node:
             self.pool = leasing.release(self.pool, owner, self.now)
 
     @property
-    def census(self):
-        return placement.take_census(self.pool, self.settings, self.now)
+    def snapshot(self):
+        return placement.take_snapshot(self.pool, self.settings, self.now)
 
     @property
     def ready(self):
-        return self.census.counts.ready
+        return self.snapshot.counts.ready
 
     @property
     def extra_enis(self):
-        return targets.extra_enis(self.census)
+        return targets.extra_enis(self.snapshot)
 
     @property
     def aim(self):
-        return targets.need(self.census).aim
+        return targets.need(self.snapshot).aim
 
 
 @pytest.mark.parametrize(("mode", "ready"), [("secondary", 8), ("prefix", 16)])
@@ -90,7 +90,7 @@ def test_a_batch_raises_the_floor_and_brings_the_next_eni_early():
     assert (
         node.aim == "7 to 11 ready (auto): in the last 6 hours, up to 12 started within 3 s and up to 20 in one batch"
     )
-    assert sum(node.census.empty_slots.values()) >= 20
+    assert sum(node.snapshot.empty_slots.values()) >= 20
     assert node.extra_enis == 1
 
 

@@ -8,8 +8,8 @@ import pytest
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NoAddress
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import leasing, placement, sizing, targets
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.dry_run import blank_pool, rehearse
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Block, Claim, Lease, Owner
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.dry_run import new_node_pool, predict_run
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Block, Lease, Owner, PendingAssignment
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import OPTIONS, parse
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Assign, Limits
 
@@ -32,23 +32,33 @@ def settings_of(case):
 
 def pool_of(case):
     size = 16 if case["mode"] == "prefix" else 1
-    pool = blank_pool(Limits(1, case["capacity"] // size, (1,), True))
+    pool = new_node_pool(Limits(1, case["capacity"] // size, (1,), True))
     blocks, leases, cooling = [], {}, {}
     states = case["blocks"] + [None] * (case["pending_delete"] // size)
     for number, state in enumerate(states):
         cidr = f"10.{number >> 8}.{number & 255}.0/{28 if size > 1 else 32}"
-        blocks.append(Block(cidr, pool.primary.id, wired=True, leaving=state is None))
+        blocks.append(Block(cidr, pool.primary.id, configured=True, leaving=state is None))
         leased, cool = state[:2] if state else (0, 0)
         leases.update((each, Lease(each, Owner(each), 0)) for each in blocks[-1].addresses[:leased])
         cooling.update(dict.fromkeys(blocks[-1].addresses[leased : leased + cool], NOW))
-    claims = (Claim(pool.primary.id, case["pending_create"] // size, size > 1, NOW),) if case["pending_create"] else ()
-    return replace(pool.with_blocks(blocks), leases=leases, cooling=cooling, claims=claims, drained=case["draining"])
+    pending_assignments = (
+        (PendingAssignment(pool.primary.id, case["pending_create"] // size, size > 1, NOW),)
+        if case["pending_create"]
+        else ()
+    )
+    return replace(
+        pool.with_blocks(blocks),
+        leases=leases,
+        cooling=cooling,
+        pending_assignments=pending_assignments,
+        drained=case["draining"],
+    )
 
 
 def test_decision(decision):
     pool, settings = pool_of(decision), settings_of(decision)
-    census = placement.take_census(pool, settings, NOW)
-    step = next(sizing.steps(census, targets.need(census)), None)
+    snapshot = placement.take_snapshot(pool, settings, NOW)
+    step = next(sizing.steps(snapshot, targets.need(snapshot)), None)
     if step is None:
         found = {"action": "none", "blocks": 0}
     elif isinstance(step, Assign):
@@ -77,12 +87,12 @@ def limits_of():
 
 def test_table_row(row, limits_of):
     settings = settings_of(row)
-    pool = rehearse(blank_pool(limits_of(row["instance_type"])), settings, NOW)[0]
+    pool = predict_run(new_node_pool(limits_of(row["instance_type"])), settings, NOW)[0]
     for number in range(row["leases"]):
         wanted = Lease("", Owner(f"c{number}"), NOW + 10 * (number + 1))
-        if not placement.take_census(pool, settings, wanted.since).ready:
-            pool = rehearse(leasing.wait(pool, wanted, wanted.since + 5), settings, wanted.since)[0]
-        pool = rehearse(leasing.lease(pool, settings, wanted)[0], settings, wanted.since)[0]
-    census = placement.take_census(pool, settings, NOW)
-    per_eni = sorted((sum(block.eni == eni.id for block in census.blocks) for eni in census.enis), reverse=True)
-    assert {"enis": len(census.enis), "blocks_per_eni": per_eni, "ready": census.counts.ready} == row["expected"]
+        if not placement.take_snapshot(pool, settings, wanted.since).ready:
+            pool = predict_run(leasing.wait(pool, wanted, wanted.since + 5), settings, wanted.since)[0]
+        pool = predict_run(leasing.lease(pool, settings, wanted)[0], settings, wanted.since)[0]
+    snapshot = placement.take_snapshot(pool, settings, NOW)
+    per_eni = sorted((sum(block.eni == eni.id for block in snapshot.blocks) for eni in snapshot.enis), reverse=True)
+    assert {"enis": len(snapshot.enis), "blocks_per_eni": per_eni, "ready": snapshot.counts.ready} == row["expected"]

@@ -154,6 +154,6 @@ def test_a_store_that_is_behind_its_rescue_copy_is_damaged(path):
 def test_a_running_container_takes_its_address_back_from_an_owner_that_has_gone(path, monkeypatch):
     heir = Owner("heir", "vpcnet", "eth0")
     link = plan.NodeLink(9, heir.link, "", 9001, True, plan.alias_of(heir))
-    kernel = plan.Kernel({link.name: link}, frozenset({plan.Address(link.name, plan.GATEWAY, "10.0.0.10")}))
+    kernel = plan.KernelState({link.name: link}, frozenset({plan.Address(link.name, plan.GATEWAY, "10.0.0.10")}))
     monkeypatch.setattr(repair.veth, "exists", lambda name: name == heir.link)
     assert owners(repair.with_running(read(path), kernel)) == LEASES | {"10.0.0.10": str(heir)}

@@ -12,25 +12,27 @@ from ..cni.protocol import CniError, Code, Request
 from ..errors import NoAddress, StoreDamaged, VpcnetError
 from ..kernel import netns
 from ..node import session
-from ..node.attachments import Containers
+from ..node.attachments import Attachments
 from ..pool import leasing, placement
 from ..pool.model import Pool
 from ..pool.settings import Settings
 from ..store.database import Store
-from .metrics import Meter
+from .metrics import AddMetrics
 from .server import Call, ClientGone, Restarting
 
 # How long ADD waits for an address that can come. Runtimes give up after a minute or more.
-_PATIENCE = 30.0
+_ADD_WAIT_SECONDS = 30.0
 
 
-class Verbs:
-    def __init__(self, store: Store, settings: Callable[[], Settings], meter: Meter, wake: Callable[[], None]) -> None:
-        self.containers = Containers(store, settings)
+class CniVerbs:
+    def __init__(
+        self, store: Store, settings: Callable[[], Settings], add_metrics: AddMetrics, wake: Callable[[], None]
+    ) -> None:
+        self.attachments = Attachments(store, settings)
         self.stopping = threading.Event()
         self._store = store
         self._settings = settings
-        self._meter = meter
+        self._add_metrics = add_metrics
         self._wake = wake
         self._boot_id = session.boot_id()
 
@@ -42,9 +44,9 @@ class Verbs:
             self._add(call, request)
         else:
             if request.command == "DEL":
-                self.containers.delete(request)
+                self.attachments.delete(request)
             elif request.command == "CHECK":
-                self.containers.check(request, _namespace(call, request))
+                self.attachments.check(request, _namespace(call, request))
             elif request.command == "GC":
                 self._collect(request)
             else:
@@ -62,7 +64,7 @@ class Verbs:
         return pool if pool and pool.boot_id == self._boot_id else None
 
     def _add(self, call: Call, request: Request) -> None:
-        until = time.time() + _PATIENCE
+        until = time.time() + _ADD_WAIT_SECONDS
         waits: list[None] = []
         pause = partial(self._pause, call, waits)
         result = "error"
@@ -75,13 +77,13 @@ class Verbs:
                         Code.TRY_AGAIN_LATER, "the pool's store is not ready: see journalctl -u vpcnet-agent"
                     )
                 pause()
-            self.containers.add(request, namespace, until, pause, call.reply)
+            self.attachments.add(request, namespace, until, pause, call.reply)
             result = "ok"
         except NoAddress as refusal:
             result = refusal.reason
             raise
         finally:
-            self._meter.count_add(result, time.monotonic() - call.started, waited=bool(waits))
+            self._add_metrics.count_add(result, time.monotonic() - call.started, waited=bool(waits))
 
     def _pause(self, call: Call, waits: list[None]) -> None:
         """Until the pool has changed, or time alone may have changed what is ready."""
@@ -99,9 +101,9 @@ class Verbs:
 
     def _collect(self, request: Request) -> None:
         valid = request.valid_attachments()
-        dead = self.containers.without_link() if self.current() else []
+        dead = self.attachments.without_link() if self.current() else []
         ours = (lease for lease in dead if lease.owner.network == request.network)
-        self.containers.collect([lease for lease in ours if (lease.owner.name, lease.owner.ifname) not in valid])
+        self.attachments.collect([lease for lease in ours if (lease.owner.name, lease.owner.ifname) not in valid])
 
     def _status(self) -> None:
         """A node with containers is never reported unavailable for being full: Kubernetes would evict them."""
@@ -109,10 +111,12 @@ class Verbs:
         pool = self.current()
         if pool is None:
             raise CniError(Code.NOT_AVAILABLE, "the pool's store is not ready: see journalctl -u vpcnet-agent")
-        census = placement.take_census(pool, settings, time.time())
-        servable = census.ready or (pool.primary and leasing.can_come(census, census.now + _PATIENCE))
+        snapshot = placement.take_snapshot(pool, settings, time.time())
+        servable = snapshot.ready or (
+            pool.primary and leasing.worth_waiting(snapshot, snapshot.now + _ADD_WAIT_SECONDS)
+        )
         if not (pool.leases or servable):
-            raise CniError(Code.NOT_AVAILABLE, str(leasing.refusal(census)))
+            raise CniError(Code.NOT_AVAILABLE, str(leasing.refusal(snapshot)))
 
     def _required_settings(self, code: Code) -> Settings:
         try:

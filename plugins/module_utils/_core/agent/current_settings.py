@@ -32,12 +32,12 @@ class CurrentSettings:
     """The agent's copy, read again when the file changes."""
 
     def __init__(self) -> None:
-        self.veto: str | None = None
+        self.refusal: str | None = None
         self._known: tuple[object, Settings] | None = None
 
     def __call__(self) -> Settings:
-        if self.veto:
-            raise VpcnetError(self.veto)
+        if self.refusal:
+            raise VpcnetError(self.refusal)
         stamp, known = _stamp(), self._known
         if known is None or known[0] != stamp:
             settings, mistake = read()

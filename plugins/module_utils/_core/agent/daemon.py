@@ -19,15 +19,15 @@ from ..pool.model import Lease, Pool
 from ..pool.settings import Settings
 from ..store.database import Store
 from . import metrics, store_watch, systemd
-from .cni_verbs import Verbs
+from .cni_verbs import CniVerbs
 from .current_settings import CurrentSettings
 from .server import Server
-from .worker_supervisor import PLAN, REPAIR, Supervisor
+from .worker_supervisor import PLAN, REPAIR, WorkerSupervisor
 
 log = logging.getLogger("vpcnet")
 
 _TICK = 0.5
-_BREATH = 0.03  # between rounds, so that a burst of calls is planned for as one
+_COALESCE_SECONDS = 0.03  # between rounds, so that a burst of calls is planned for as one
 _FLUSH_GAP = 1.0  # so that a run of DELs shares one walk through the tracked connections
 _SWEEP = 10.0
 _ROUTINE_REPAIR = 900.0
@@ -40,25 +40,25 @@ class Daemon:
         self._watch = store_watch.StoreWatch(self._store)
         self._settings = CurrentSettings()
         self._wake = threading.Event()
-        self._meter = metrics.Meter()
-        self._verbs = Verbs(self._store, self._settings, self._meter, self._wake.set)
+        self._add_metrics = metrics.AddMetrics()
+        self._verbs = CniVerbs(self._store, self._settings, self._add_metrics, self._wake.set)
         self._exporter = metrics.Exporter(self._metrics)
         self._monitor = Monitor()
-        self._supervisor = Supervisor()
+        self._supervisor = WorkerSupervisor()
         self._started = time.time()
         # A fleet that starts together does not read together.
         self._resync_at: float | None = time.monotonic() + random.uniform(0, _START_JITTER)
         self._sweep_at = self._repair_at = self._flush_at = self._flush_gap = 0.0
         self._linkless: set[Lease] | None = None
         self._repaired_for: Settings | None = None
-        self._complaint = ""
+        self._last_error = ""
         self._terminated = False
 
     def run(self) -> int:
         systemd.log_to_journal()
         server = Server(systemd.listener(), self._verbs)
         signal.signal(signal.SIGTERM, self._terminate)
-        self._verbs.containers.recover()
+        self._verbs.attachments.recover()
         self._round()
         writable = self._watch.is_writable()
         gc.freeze()  # so that a full collection has next to nothing to look at
@@ -67,7 +67,7 @@ class Daemon:
         while server.is_alive() and not self._terminated:
             systemd.notify("WATCHDOG=1")
             self._wake.wait(_TICK)
-            time.sleep(_BREATH)
+            time.sleep(_COALESCE_SECONDS)
             self._wake.clear()
             if writable and not self._watch.is_writable():
                 # The unit's only writable view of a deleted folder went with it. systemd makes both anew.
@@ -84,22 +84,22 @@ class Daemon:
         self._terminated = True
 
     def _round(self) -> None:
-        if time.monotonic() >= self._flush_at and self._verbs.containers.flush():
+        if time.monotonic() >= self._flush_at and self._verbs.attachments.flush():
             self._flush_at = time.monotonic() + self._flush_gap
         try:
-            self._tend_pool()
-            self._complaint = ""
+            self._maintain_pool()
+            self._last_error = ""
         except VpcnetError as error:
-            if str(error) != self._complaint:
+            if str(error) != self._last_error:
                 log.warning("%s", error)
-            self._complaint = str(error)
+            self._last_error = str(error)
 
-    def _tend_pool(self) -> None:
+    def _maintain_pool(self) -> None:
         sweep = time.monotonic() >= self._sweep_at
         if sweep:
             self._sweep_at = time.monotonic() + _SWEEP
-            self._settings.veto = aws_node.objection()
-        self._watch.look()
+            self._settings.refusal = aws_node.conflict_message()
+        self._watch.check()
         pool = self._verbs.current()
         if pool is not None and sweep:
             self._sweep()
@@ -109,12 +109,12 @@ class Daemon:
             if pool is None or self._needs_repair(pool, settings):
                 self._supervisor.ask(REPAIR)
             if pool is not None:
-                pool = self._store.update(lambda pool: self._keep_time(pool, settings), synced=False)
+                pool = self._store.update(lambda pool: self._tick(pool, settings), synced=False)
                 if self._has_step(pool, settings):
                     self._supervisor.ask(PLAN)
         finally:
             # While a module runs its pass, a second process could only wait.
-            self._supervisor.tend(may_start=not session.pass_is_running())
+            self._supervisor.poll(may_start=not session.reconcile_is_running())
             self._exporter.publish(settings)
 
     def _needs_repair(self, pool: Pool, settings: Settings) -> bool:
@@ -128,19 +128,19 @@ class Daemon:
         if due:
             self._repaired_for, self._repair_at = settings, time.monotonic() + _ROUTINE_REPAIR
         return due or any(
-            block.exists and not block.wired and pool.enis[block.eni].wired for block in pool.blocks.values()
+            block.exists and not block.configured and pool.enis[block.eni].configured for block in pool.blocks.values()
         )
 
     def _sweep(self) -> None:
         """A runtime gets one period to send its DEL. At the start nothing is owed: the calls waited for us."""
         try:
             store_watch.adopt_running(self._store)
-            earlier, self._linkless = self._linkless, set(self._verbs.containers.without_link())
-            self._verbs.containers.collect(self._linkless if earlier is None else self._linkless & earlier)
+            earlier, self._linkless = self._linkless, set(self._verbs.attachments.without_link())
+            self._verbs.attachments.collect(self._linkless if earlier is None else self._linkless & earlier)
         except VpcnetError as error:  # a full disk must not hold up the kernel's repair
             log.warning("%s", error)
 
-    def _keep_time(self, pool: Pool, settings: Settings) -> Pool:
+    def _tick(self, pool: Pool, settings: Settings) -> Pool:
         if self._resync_at is not None and time.monotonic() >= self._resync_at:
             self._resync_at = None
             if pool.read_at < self._started:
@@ -151,7 +151,7 @@ class Daemon:
         if settings.refill != "node":
             return False
         if pool.job and not pool.job.remote:
-            return not session.pass_is_running()
+            return not session.reconcile_is_running()
         now = time.time()
         step = planner.next_step(pool, settings, now)
         due = step.until <= now if isinstance(step, planner.Wait) else step is not None
@@ -161,4 +161,4 @@ class Daemon:
         pool = self._verbs.current()
         if pool is None:
             raise VpcnetError("the store is not ready")
-        return metrics.render(pool, self._settings(), self._meter, time.time())
+        return metrics.render(pool, self._settings(), self._add_metrics, time.time())

@@ -30,7 +30,7 @@ _RESULTS = ("ok", "error", "at_capacity", "cooling", "in_flight", "subnet_exhaus
 _Sample = tuple[Mapping[str, object], float]
 
 
-class Meter:
+class AddMetrics:
     """What only the running agent knows."""
 
     def __init__(self) -> None:
@@ -62,7 +62,7 @@ class Meter:
             ]
 
 
-def render(pool: Pool, settings: Settings, meter: Meter, now: float) -> str:
+def render(pool: Pool, settings: Settings, add_metrics: AddMetrics, now: float) -> str:
     found = status_report.report(pool, settings, now)
     counts = dict(found["counts"])
     capacity = counts.pop("capacity")
@@ -89,7 +89,7 @@ def render(pool: Pool, settings: Settings, meter: Meter, now: float) -> str:
         ),
         *_family("subnet_free_addresses", "gauge", "Free addresses in the node's subnets, as last read.", headroom),
         *_family("updated_timestamp_seconds", "gauge", "When these figures were taken.", [({}, round(now))]),
-        *meter.lines(),
+        *add_metrics.lines(),
     ]
     return "\n".join(lines) + "\n"
 
@@ -100,20 +100,20 @@ class Exporter:
     def __init__(self, text: Callable[[], str]) -> None:
         self._text = text
         self._due = 0.0
-        self._outlets: tuple[str | None, str | None] = (None, None)
+        self._destinations: tuple[str | None, str | None] = (None, None)
         self._server: Any = None
-        self._complaint = ""
+        self._last_error = ""
 
     def publish(self, settings: Settings) -> None:
-        outlets = (settings.metrics_textfile, settings.metrics_listen)
-        if outlets == self._outlets and time.monotonic() < self._due:
+        destinations = (settings.metrics_textfile, settings.metrics_listen)
+        if destinations == self._destinations and time.monotonic() < self._due:
             return
         self._due = time.monotonic() + _PERIOD
-        if self._server and outlets[1] != self._outlets[1]:
+        if self._server and destinations[1] != self._destinations[1]:
             self._server.shutdown()
             self._server.server_close()
             self._server = None
-        former, self._outlets = self._outlets[0], outlets
+        former, self._destinations = self._destinations[0], destinations
         try:
             if former and former != settings.metrics_textfile:
                 with suppress(OSError):
@@ -122,11 +122,11 @@ class Exporter:
                 write_atomically(Path(settings.metrics_textfile), self._text().encode())
             if settings.metrics_listen and not self._server:
                 self._server = _serve(settings.metrics_listen, self._text)
-            self._complaint = ""
+            self._last_error = ""
         except (VpcnetError, OSError) as error:
-            if str(error) != self._complaint:
+            if str(error) != self._last_error:
                 log.error("cannot publish metrics: %s", error)
-            self._complaint = str(error)
+            self._last_error = str(error)
 
 
 def _serve(listen: str, text: Callable[[], str]) -> Any:

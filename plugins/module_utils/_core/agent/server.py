@@ -22,7 +22,7 @@ from ..errors import VpcnetError
 log = logging.getLogger("vpcnet")
 
 _READ_SECONDS = 10
-_MOST_BYTES = protocol.MAX_BYTES + (1 << 18)  # the config, and the variables before it
+_MAX_BYTES = protocol.MAX_BYTES + (1 << 18)  # the config, and the variables before it
 _CREDENTIALS = struct.Struct("=iII")
 
 
@@ -131,7 +131,7 @@ def _receive(call: Call) -> None:
             if not part:
                 break
             data += part
-            if len(data) > _MOST_BYTES or len(data) - data.find(b"\0\0\0") > protocol.MAX_BYTES + 4:
+            if len(data) > _MAX_BYTES or len(data) - data.find(b"\0\0\0") > protocol.MAX_BYTES + 4:
                 raise CniError(Code.UNDECODABLE, "the request is over 1 MiB: shorten the network config")
     except OSError:
         raise ClientGone from None

@@ -7,7 +7,7 @@ import os
 from contextlib import suppress
 
 from ..datapath.linux import routing
-from ..datapath.plan import Kernel
+from ..datapath.plan import KernelState
 from ..errors import StoreDamaged
 from ..node import repair, session
 from ..pool.model import LINK_PREFIX
@@ -21,12 +21,12 @@ class StoreWatch:
         self._store = store
         self._verified: object = None
 
-    def look(self) -> None:
+    def check(self) -> None:
         """Set a damaged store aside, so that the next pass builds a new one. Cheap unless the files have changed."""
         stamp = self._store.stamp()
         if stamp == self._verified:
             return
-        with suppress(BlockingIOError), session.pass_lock(wait=False):
+        with suppress(BlockingIOError), session.reconcile_lock(wait=False):
             try:
                 self._store.verify()
             except StoreDamaged as error:
@@ -43,4 +43,4 @@ def adopt_running(store: Store) -> None:
     pool = store.read()
     leased = {lease.interface for lease in pool.leases.values()} if pool else set()
     if pool and any(name.startswith(LINK_PREFIX) and links[name].alias for name in links.keys() - leased):
-        repair.adopt(store, Kernel(links, routing.peers(links)))
+        repair.adopt(store, KernelState(links, routing.peers(links)))

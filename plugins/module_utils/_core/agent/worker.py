@@ -44,11 +44,11 @@ def main() -> int:
 
 
 def _work(store: Store) -> None:
-    wires = Datapath(store)
+    datapath = Datapath(store)
     active_at = time.monotonic()
     while True:
-        with session.pass_lock():
-            found = _one_step(store, wires)
+        with session.reconcile_lock():
+            found = _one_step(store, datapath)
         soon = isinstance(found, Wait) and found.until - time.time() < _WORTH_WAITING
         if isinstance(found, Job) or soon:
             active_at = time.monotonic()
@@ -58,21 +58,21 @@ def _work(store: Store) -> None:
             if not requests:
                 return
             if REPAIR in requests:
-                wires.doubt()
+                datapath.invalidate()
         elif not isinstance(found, Job) and not soon:
             return
 
 
-def _one_step(store: Store, wires: Datapath) -> Job | Wait | None:
+def _one_step(store: Store, datapath: Datapath) -> Job | Wait | None:
     settings = current_settings.read()[0]
     pool = session.enrol(store)
     if settings.refill == "controller":
-        wires(settings)
+        datapath(settings)
         return None
     if pool.primary and planner.routine_read(pool, time.time()):
         with suppress(VpcnetError):  # a CIDR added to the VPC can wait for the next time
             session.enrol(store, metadata.identify())
-    reconciler = Reconciler(store, settings, wires)
+    reconciler = Reconciler(store, settings, datapath)
     found = reconciler.advance(routine=True)
     if isinstance(found, Job):
         connection = Connection().on_node(settings, pool.identity)

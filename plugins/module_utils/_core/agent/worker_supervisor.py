@@ -14,33 +14,33 @@ log = logging.getLogger("vpcnet")
 
 PLAN, REPAIR = b"p", b"r"
 # No pass takes this long without finishing a step; the process is stuck, and holds the pass lock.
-_LONGEST_DEAFNESS = 600.0
+_UNRESPONSIVE_SECONDS = 600.0
 
 
-class Supervisor:
+class WorkerSupervisor:
     """The pipe outlives each process, so a request that one left unread starts the next."""
 
     def __init__(self) -> None:
-        self._requests, self._asker = os.pipe()
-        os.set_blocking(self._asker, False)
+        self._requests, self._request_writer = os.pipe()
+        os.set_blocking(self._request_writer, False)
         self._process: subprocess.Popen[bytes] | None = None
         self._failures = 0
         self._not_before = 0.0
-        self._heard_at = time.monotonic()
+        self._responsive_at = time.monotonic()
 
     def ask(self, request: bytes) -> None:
         with suppress(BlockingIOError):
-            os.write(self._asker, request)
+            os.write(self._request_writer, request)
 
-    def tend(self, *, may_start: bool) -> None:
+    def poll(self, *, may_start: bool) -> None:
         """Start a process if requests are waiting. A new one always repairs the kernel first."""
         if self._process and self._process.poll() is not None:
             self._note_exit(self._process.returncode)
             self._process = None
         waiting = select.select([self._requests], [], [], 0)[0]
         if not waiting or not self._process:
-            self._heard_at = time.monotonic()
-        elif time.monotonic() > self._heard_at + _LONGEST_DEAFNESS:
+            self._responsive_at = time.monotonic()
+        elif time.monotonic() > self._responsive_at + _UNRESPONSIVE_SECONDS:
             self._process.kill()
         if waiting and may_start and not self._process and time.monotonic() >= self._not_before:
             os.read(self._requests, 1 << 16)
@@ -50,7 +50,7 @@ class Supervisor:
 
     def stop(self, seconds: float) -> None:
         """A call that is cut short is settled like one whose answer was lost."""
-        os.close(self._asker)
+        os.close(self._request_writer)
         if self._process:
             try:
                 self._process.wait(seconds)

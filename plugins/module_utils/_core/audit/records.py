@@ -47,7 +47,7 @@ class Node:
 
 
 @dataclass(frozen=True)
-class Holdings:
+class StoredAddresses:
     """What the store believes of EC2."""
 
     leases: Mapping[str, tuple[str, float]]  # address to owner and start
@@ -97,10 +97,10 @@ class Waiver:
 
 
 @dataclass(frozen=True)
-class Look:
+class NodeObservation:
     node: Node
     symptoms: tuple[Symptom, ...] = ()
-    holdings: Holdings | None = None
+    stored_addresses: StoredAddresses | None = None
     aws_node: AwsNode | None = None
     # The controller adds the rest.
     access: Access = field(default_factory=Access)
@@ -131,14 +131,14 @@ def read_node(item: Mapping[str, Any]) -> Node:
     return Node(**{**item, "enis": tuple(EniUse(**eni) for eni in item["enis"])})
 
 
-def read_look(item: Mapping[str, Any]) -> Look:
+def read_observation(item: Mapping[str, Any]) -> NodeObservation:
     aws_node = item["aws_node"]
     if aws_node and aws_node["enis"] is not None:
         aws_node = {**aws_node, "enis": tuple(ForeignEni(**eni) for eni in aws_node["enis"])}
-    return Look(
+    return NodeObservation(
         read_node(item["node"]),
         tuple(Symptom(**symptom) for symptom in item["symptoms"]),
-        item["holdings"] and Holdings(**item["holdings"]),
+        item["stored_addresses"] and StoredAddresses(**item["stored_addresses"]),
         aws_node and AwsNode(**aws_node),
         Access(**item["access"]),
         tuple(Waiver(**waiver) for waiver in item["waivers"]),

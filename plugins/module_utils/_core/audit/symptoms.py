@@ -18,12 +18,12 @@ class Symptom:
     found: str
     remedy: str = ""  # in place of the rule's
     severity: str = ""  # in place of the rule's
-    mark: str = ""  # two looks show the same symptom only if this is the same
-    patience: float = 0  # seconds within which a healthy node would be rid of it
+    instance_key: str = ""  # two looks show the same symptom only if this is the same
+    grace_seconds: float = 0  # seconds within which a healthy node would be rid of it
 
     @property
     def key(self) -> tuple[str, str, str]:
-        return self.rule, self.subject, self.mark
+        return self.rule, self.subject, self.instance_key
 
     @property
     def is_problem(self) -> bool:

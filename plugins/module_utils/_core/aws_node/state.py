@@ -17,7 +17,7 @@ _INTROSPECTION = ("127.0.0.1", 61679)
 
 
 def is_present() -> bool:
-    return bool(_checkpoints()) or aws_node.aws_node_is_running()
+    return bool(_checkpoints()) or aws_node.is_running()
 
 
 def read() -> AwsNode:

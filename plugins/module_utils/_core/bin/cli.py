@@ -93,17 +93,17 @@ def _drain(arguments: argparse.Namespace) -> None:
 def _undrain(arguments: argparse.Namespace) -> None:
     session.required_settings()
     store = Store(paths.STORE)
-    with session.pass_lock():
+    with session.reconcile_lock():
         session.enrol(store)
         store.update(lambda pool: replace(pool, drained=False))
 
 
 def _wait_ready(arguments: argparse.Namespace) -> None:
-    status.wait_for(status.obstacle_to_start, arguments.timeout)
+    status.wait_for(status.why_no_start, arguments.timeout)
 
 
 def _max_pods(arguments: argparse.Namespace) -> None:
-    status.wait_for(status.obstacle_to_capacity, arguments.timeout)
+    status.wait_for(status.why_no_capacity, arguments.timeout)
     found = status.status()
     named = sum(lease["kind"] == "named" for lease in found["leases"])
     pods = found["counts"]["capacity"] - named + arguments.host_network_pods

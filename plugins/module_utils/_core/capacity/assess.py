@@ -12,16 +12,16 @@ from ..errors import InvalidInput
 from ..pool import settings
 from ..pool.settings import Settings, parse_id
 from . import projection, subnet_map, subnet_reads
-from .projection import Holding, Ledger, Node, Stock
-from .subnet_map import Survey
+from .projection import EniBlocks, FreeSpace, Node, Projection
+from .subnet_map import SubnetDetails
 
-_MOST_CONTAINERS = 10_000
+_MAX_CONTAINERS = 10_000
 
 
 def assess(client: Client, options: Mapping[str, Any]) -> dict[str, Any]:
     asked = options["nodes"]
     pool = _validated(asked) if asked else None
-    chosen = subnet_reads.fill(client, _choose(client, options))
+    chosen = subnet_reads.with_contents(client, _choose(client, options))
     result: dict[str, Any] = {"subnets": [_report(each, options["include_map"]) for each in chosen]}
     if pool:
         result["fit"], result["warnings"] = _fit(client, chosen, pool, asked)
@@ -29,17 +29,17 @@ def assess(client: Client, options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _validated(asked: Mapping[str, Any]) -> Settings:
-    if asked["count"] < 0 or not 0 <= asked["containers"] <= _MOST_CONTAINERS:
-        raise InvalidInput(f"nodes is not valid: use a count of 0 or more, and 0 to {_MOST_CONTAINERS} containers")
+    if asked["count"] < 0 or not 0 <= asked["containers"] <= _MAX_CONTAINERS:
+        raise InvalidInput(f"nodes is not valid: use a count of 0 or more, and 0 to {_MAX_CONTAINERS} containers")
     return settings.parse(asked["settings"] or {})
 
 
-def _choose(client: Client, options: Mapping[str, Any]) -> tuple[Survey, ...]:
+def _choose(client: Client, options: Mapping[str, Any]) -> tuple[SubnetDetails, ...]:
     ids = list(dict.fromkeys(parse_id("subnet_ids", each, "subnet") for each in options["subnet_ids"] or ()))
     filters = {str(name): _values(value) for name, value in (options["filters"] or {}).items()}
     if options["subnet_ids"] is not None:
         filters["subnet-id"] = ids
-    found = subnet_reads.outline(client, filters)
+    found = subnet_reads.summarise(client, filters)
     if not options["filters"] and (missing := sorted(set(ids) - {each.id for each in found})):
         raise InvalidInput(
             f"{client.region} has no IPv4 subnet {', '.join(missing)}: check the ids, region and account"
@@ -52,26 +52,26 @@ def _values(given: object) -> list[str]:
     return [str(value).lower() if isinstance(value, bool) else str(value) for value in values]
 
 
-def _report(survey: Survey, with_map: bool) -> dict[str, Any]:
-    drawn = subnet_map.draw(survey)
+def _report(details: SubnetDetails, with_map: bool) -> dict[str, Any]:
+    drawn = subnet_map.draw(details)
     cells = [{"cidr": cell.cidr, "state": cell.state, "used": cell.used} for cell in drawn.cells]
     return {
-        "id": survey.id,
-        "cidr": survey.cidr,
-        "vpc_id": survey.vpc_id,
-        "availability_zone": survey.zone,
-        "tags": dict(survey.tags),
+        "id": details.id,
+        "cidr": details.cidr,
+        "vpc_id": details.vpc_id,
+        "availability_zone": details.zone,
+        "tags": dict(details.tags),
         "free_addresses": drawn.free_addresses,
         "free_prefixes": drawn.free_prefixes,
         "unexplained_addresses": drawn.unexplained,
-        "reservations": [{"cidr": each.cidr, "type": each.kind} for each in survey.reservations],
+        "reservations": [{"cidr": each.cidr, "type": each.kind} for each in details.reservations],
         "consumers": [asdict(consumer) for consumer in drawn.consumers],
         **({"map": cells} if with_map else {}),
     }
 
 
 def _fit(
-    client: Client, homes: Sequence[Survey], pool: Settings, asked: Mapping[str, Any]
+    client: Client, homes: Sequence[SubnetDetails], pool: Settings, asked: Mapping[str, Any]
 ) -> tuple[dict[str, Any], list[str]]:
     if not homes:
         raise InvalidInput("no subnet matches, so there is none for the nodes: check subnet_ids and filters")
@@ -81,11 +81,13 @@ def _fit(
         raise InvalidInput(f"{client.region} has no instance type {instance_type!r}: write one such as m5.large")
     if pool.prefixes and not limits.prefixes:
         raise InvalidInput(f"{instance_type} does not support prefixes: use a Nitro type, or mode: secondary")
-    nodes = [Node(pool, limits, (Holding("primary", home.id),), asked["containers"]) for home in homes]
+    nodes = [Node(pool, limits, (EniBlocks("primary", home.id),), asked["containers"]) for home in homes]
     known = [*homes, *_further_subnets(client, homes, nodes)]
-    best = projection.count_launches(Ledger(map(Stock.of, known)), nodes)
-    worst = projection.count_launches(Ledger(map(Stock.of, known), scatter=True), nodes) if pool.prefixes else best
-    most, each, capacity = sum(best.values()), Ledger().appetite(nodes[0]), projection.capacity(nodes[0])
+    best = projection.count_launches(Projection(map(FreeSpace.of, known)), nodes)
+    worst = (
+        projection.count_launches(Projection(map(FreeSpace.of, known), scatter=True), nodes) if pool.prefixes else best
+    )
+    most, each, capacity = sum(best.values()), Projection().addresses_needed(nodes[0]), projection.capacity(nodes[0])
     surely = min(most, sum(worst.values()))
     warnings = [*settings.overridden(pool), *projection.limitations(nodes[0])]
     if surely < asked["count"] <= most:
@@ -103,11 +105,13 @@ def _fit(
     }, warnings
 
 
-def _further_subnets(client: Client, homes: Sequence[Survey], nodes: Sequence[Node]) -> tuple[Survey, ...]:
+def _further_subnets(
+    client: Client, homes: Sequence[SubnetDetails], nodes: Sequence[Node]
+) -> tuple[SubnetDetails, ...]:
     """Those that the settings name for new ENIs."""
     if not nodes[0].settings.subnets:
         return ()
-    around = subnet_reads.outline(client, {"vpc-id": sorted({home.vpc_id for home in homes})})
-    ledger = Ledger(Stock(each, each.available) for each in (*around, *homes))
-    reached = {each for node in nodes for each in ledger.reach(node)} - {home.id for home in homes}
-    return subnet_reads.fill(client, [each for each in around if each.id in reached])
+    around = subnet_reads.summarise(client, {"vpc-id": sorted({home.vpc_id for home in homes})})
+    projected = Projection(FreeSpace(each, each.available) for each in (*around, *homes))
+    reached = {each for node in nodes for each in projected.usable_subnets(node)} - {home.id for home in homes}
+    return subnet_reads.with_contents(client, [each for each in around if each.id in reached])

@@ -11,12 +11,12 @@ from typing import Literal
 from ..pool import dry_run, placement, targets
 from ..pool.addresses import PREFIX_SIZE, span
 from ..pool.model import Block, Eni, Pool, Waiter
-from ..pool.resync import first_sight
+from ..pool.resync import from_description
 from ..pool.settings import Settings
-from ..pool.snapshot import Census
-from ..pool.steps import Assign, Create, Limits, SeenEni, Subnet
+from ..pool.snapshot import PoolSnapshot
+from ..pool.steps import Assign, Create, DescribedEni, Limits, Subnet
 from . import subnet_map
-from .subnet_map import Survey
+from .subnet_map import SubnetDetails
 
 _NOW = 1e9
 _PLENTY = 1 << 16  # the largest subnet
@@ -25,7 +25,7 @@ WIDEST = Limits(80, 63, (80,), True)
 
 
 @dataclass(frozen=True)
-class Holding:
+class EniBlocks:
     """One ENI of a node. EC2 does not know which addresses are leased, so all count as ready."""
 
     role: Literal["primary", "pool", "foreign"]
@@ -38,12 +38,12 @@ class Holding:
 class Node:
     settings: Settings
     limits: Limits
-    enis: tuple[Holding, ...]  # the primary first
+    enis: tuple[EniBlocks, ...]  # the primary first
     containers: int = 0
 
 
 @dataclass(frozen=True)
-class Take:
+class Allocation:
     """What a node takes from one subnet. `own` counts the addresses of its new ENIs."""
 
     own: int = 0
@@ -54,25 +54,27 @@ class Take:
     def size(self) -> int:
         return self.own + self.addresses + self.prefixes * PREFIX_SIZE
 
-    def __add__(self, other: Take) -> Take:
-        return Take(self.own + other.own, self.addresses + other.addresses, self.prefixes + other.prefixes)
+    def __add__(self, other: Allocation) -> Allocation:
+        return Allocation(self.own + other.own, self.addresses + other.addresses, self.prefixes + other.prefixes)
 
 
 @dataclass
-class Stock:
+class FreeSpace:
     """What a subnet has left."""
 
-    survey: Survey
+    details: SubnetDetails
     loose: int  # single addresses in /28s that are broken already
     whole: int = 0  # free /28s that single addresses can break
-    sheltered: int = 0  # free /28s in a prefix reservation
+    reserved_whole: int = 0  # free /28s in a prefix reservation
 
     @classmethod
-    def of(cls, survey: Survey) -> Stock:
-        drawn = subnet_map.draw(survey)
-        sheltered = min(drawn.free_prefixes, sum(cell.state == "free" and not cell.singles for cell in drawn.cells))
-        whole = min(drawn.free_prefixes - sheltered, drawn.free_addresses // PREFIX_SIZE)
-        return cls(survey, drawn.free_addresses - whole * PREFIX_SIZE, whole, sheltered)
+    def of(cls, details: SubnetDetails) -> FreeSpace:
+        drawn = subnet_map.draw(details)
+        reserved_whole = min(
+            drawn.free_prefixes, sum(cell.state == "free" and not cell.singles for cell in drawn.cells)
+        )
+        whole = min(drawn.free_prefixes - reserved_whole, drawn.free_addresses // PREFIX_SIZE)
+        return cls(details, drawn.free_addresses - whole * PREFIX_SIZE, whole, reserved_whole)
 
     @property
     def addresses(self) -> int:
@@ -80,164 +82,179 @@ class Stock:
 
     @property
     def prefixes(self) -> int:
-        return self.whole + self.sheltered
+        return self.whole + self.reserved_whole
 
-    def offer(self, prefixes: bool) -> int:
+    def available(self, prefixes: bool) -> int:
         """As the count of free addresses that the planner goes by, from which it takes whole prefixes."""
         if not prefixes:
             return self.addresses
         return self.prefixes * PREFIX_SIZE + min(self.loose, PREFIX_SIZE - 1) if self.addresses else 0
 
-    def give(self, take: Take, *, scatter: bool) -> None:
+    def subtract(self, allocation: Allocation, *, scatter: bool) -> None:
         """With `scatter`, EC2 is taken to put each single address where it breaks a free /28."""
-        sheltered = min(self.sheltered, take.prefixes)
-        self.sheltered -= sheltered
-        self.whole = max(0, self.whole - take.prefixes + sheltered)
-        singles = take.own + take.addresses
+        reserved_whole = min(self.reserved_whole, allocation.prefixes)
+        self.reserved_whole -= reserved_whole
+        self.whole = max(0, self.whole - allocation.prefixes + reserved_whole)
+        singles = allocation.own + allocation.addresses
         broken = min(self.whole, singles if scatter else max(0, math.ceil((singles - self.loose) / PREFIX_SIZE)))
         self.whole -= broken
         self.loose = max(0, self.loose + broken * PREFIX_SIZE - singles)
 
 
-class Ledger:
+class Projection:
     """Lets nodes take from the subnets, one after another. Like nodes with like prospects are planned only once."""
 
-    def __init__(self, stocks: Iterable[Stock] = (), *, scatter: bool = False) -> None:
-        self.stocks = {stock.survey.id: stock for stock in stocks}
+    def __init__(self, free_space: Iterable[FreeSpace] = (), *, scatter: bool = False) -> None:
+        self.free_space = {space.details.id: space for space in free_space}
         self._scatter = scatter
-        self._plans: dict[object, dict[str, Take]] = {}
-        self._reaches: dict[object, list[str]] = {}
+        self._plans: dict[object, dict[str, Allocation]] = {}
+        self._usable: dict[object, list[str]] = {}
 
-    def appetite(self, node: Node) -> Take:
+    def addresses_needed(self, node: Node) -> Allocation:
         """What the node would take from subnets without end."""
         unbound = replace(node, settings=replace(node.settings, subnets=()))
         subnets = [Subnet(each, "", _PLENTY) for each in dict.fromkeys(eni.subnet for eni in node.enis)]
-        return sum(self._plan(unbound, subnets, ()).values(), Take())
+        return sum(self._plan(unbound, subnets, ()).values(), Allocation())
 
-    def reach(self, node: Node) -> list[str]:
+    def usable_subnets(self, node: Node) -> list[str]:
         """The subnets that the node may draw on."""
         key = repr(node)
-        if key not in self._reaches:
-            census = Census(_pool(node, self._near(node)), node.settings, _NOW)
-            found = [eni.subnet for eni in census.usable.values()] + [each.id for each in placement.permitted(census)]
-            self._reaches[key] = [each for each in dict.fromkeys(found) if each in self.stocks]
-        return self._reaches[key]
+        if key not in self._usable:
+            snapshot = PoolSnapshot(_pool(node, self._near(node)), node.settings, _NOW)
+            found = [eni.subnet for eni in snapshot.usable.values()] + [
+                each.id for each in placement.permitted(snapshot)
+            ]
+            self._usable[key] = [each for each in dict.fromkeys(found) if each in self.free_space]
+        return self._usable[key]
 
     def launch(self, node: Node) -> bool:
         """A new instance, which first needs an address of its own."""
-        home = self.stocks[node.enis[0].subnet]
+        home = self.free_space[node.enis[0].subnet]
         if not home.addresses:
             return False
-        home.give(Take(own=1), scatter=self._scatter)
+        home.subtract(Allocation(own=1), scatter=self._scatter)
         return not self.fill(node)
 
     def fill(self, node: Node) -> int:
         """The addresses by which the node stays short of its targets."""
-        wanted = self.appetite(node)
+        wanted = self.addresses_needed(node)
         if not wanted.size:
             return 0
-        reach = self.reach(node)
+        usable_subnets = self.usable_subnets(node)
         subnets = sorted(
-            (each for each in self._near(node) if each.id in reach), key=lambda each: (-each.free, each.id)
+            (each for each in self._near(node) if each.id in usable_subnets), key=lambda each: (-each.free, each.id)
         )
         # Beyond this much room, with the auto policy's share of it, only the order of the subnets matters.
         prospects = tuple((each.id, min(each.free, 4 * wanted.size + 64)) for each in subnets)
-        takes = self._plan(node, subnets, prospects)
-        for subnet_id in takes.keys() & self.stocks.keys():
-            self.stocks[subnet_id].give(takes[subnet_id], scatter=self._scatter)
-        got = sum(takes.values(), Take())
+        allocations = self._plan(node, subnets, prospects)
+        for subnet_id in allocations.keys() & self.free_space.keys():
+            self.free_space[subnet_id].subtract(allocations[subnet_id], scatter=self._scatter)
+        got = sum(allocations.values(), Allocation())
         if node.settings.auto:
             # It keeps less in a tight subnet by design, and is short only with nothing ready or below its floor.
-            wanted = self.appetite(replace(node, settings=replace(node.settings, policy="fixed", warm_ip_target=1)))
+            wanted = self.addresses_needed(
+                replace(node, settings=replace(node.settings, policy="fixed", warm_ip_target=1))
+            )
         return max(0, (wanted.size - wanted.own) - (got.size - got.own))
 
     def _near(self, node: Node) -> list[Subnet]:
-        home = self.stocks[node.enis[0].subnet].survey
+        home = self.free_space[node.enis[0].subnet].details
         return [
-            Subnet(each.survey.id, each.survey.cidr, each.offer(node.settings.prefixes), each.survey.tags)
-            for each in self.stocks.values()
-            if (each.survey.vpc_id, each.survey.zone) == (home.vpc_id, home.zone)
+            Subnet(each.details.id, each.details.cidr, each.available(node.settings.prefixes), each.details.tags)
+            for each in self.free_space.values()
+            if (each.details.vpc_id, each.details.zone) == (home.vpc_id, home.zone)
         ]
 
-    def _plan(self, node: Node, subnets: Sequence[Subnet], prospects: object) -> dict[str, Take]:
+    def _plan(self, node: Node, subnets: Sequence[Subnet], prospects: object) -> dict[str, Allocation]:
         key = (repr(node), prospects)
         if key not in self._plans:
-            self._plans[key] = _rehearse(node, subnets)
+            self._plans[key] = _predict(node, subnets)
         return self._plans[key]
 
 
-def holdings(enis: Iterable[SeenEni], instance_id: str) -> tuple[Holding, ...]:
+def eni_blocks(enis: Iterable[DescribedEni], instance_id: str) -> tuple[EniBlocks, ...]:
     """Empty unless the primary ENI is among them."""
     found = []
     for seen in sorted(enis, key=lambda eni: (eni.card, eni.device)):
-        role = first_sight(seen, instance_id).role
+        role = from_description(seen, instance_id).role
         singles = sum(cidr.endswith("/32") for cidr in seen.cidrs)
         counts = (0, 0) if role == "foreign" else (singles, len(seen.cidrs) - singles)
-        found.append(Holding(role, seen.subnet, *counts))
+        found.append(EniBlocks(role, seen.subnet, *counts))
     return tuple(found) if found and found[0].role == "primary" else ()
 
 
-def count_launches(ledger: Ledger, nodes: Sequence[Node]) -> Counter[str]:
+def count_launches(projected: Projection, nodes: Sequence[Node]) -> Counter[str]:
     """Launch in turn into each node's subnet, as an Auto Scaling group does, until none has room. By subnet."""
     launched: Counter[str] = Counter()
     while nodes:
-        nodes = [node for node in nodes if ledger.launch(node)]
+        nodes = [node for node in nodes if projected.launch(node)]
         launched.update(node.enis[0].subnet for node in nodes)
     return launched
 
 
-def upper_bound(node: Node) -> Take:
+def upper_bound(node: Node) -> Allocation:
     """The most that the node could take, whatever its type. At worst each block needs an ENI of its own."""
     plenty = [Subnet(eni.subnet, "", _PLENTY) for eni in node.enis]
-    need = targets.need(Census(_pool(replace(node, limits=WIDEST), plenty), node.settings, _NOW))
+    need = targets.need(PoolSnapshot(_pool(replace(node, limits=WIDEST), plenty), node.settings, _NOW))
     blocks = max(0, need.blocks)
     if need.whole_enis:
         blocks *= 1 + (node.settings.warm_eni_target or 0)
-    return Take(blocks, 0, blocks) if node.settings.prefixes else Take(blocks, blocks)
+    return Allocation(blocks, 0, blocks) if node.settings.prefixes else Allocation(blocks, blocks)
 
 
-def surely_fit(ledger: Ledger, wants: Iterable[tuple[Node, Take]]) -> bool:
+def surely_fit(projected: Projection, demands: Iterable[tuple[Node, Allocation]]) -> bool:
     """From EC2's counts alone: true if each subnet could serve, by itself, all the nodes that may ask it."""
-    claims: dict[str, Take] = {}
-    for node, take in wants:
-        if not ledger.reach(replace(node, enis=node.enis[:1], settings=replace(node.settings, use_primary_eni=False))):
+    pending_assignments: dict[str, Allocation] = {}
+    for node, allocation in demands:
+        if not projected.usable_subnets(
+            replace(node, enis=node.enis[:1], settings=replace(node.settings, use_primary_eni=False))
+        ):
             return False  # no subnet takes a new ENI
-        for subnet_id in ledger.reach(node):
-            claims[subnet_id] = claims.get(subnet_id, Take()) + take
-    return all(_surely_gives(ledger.stocks[subnet_id].survey, take) for subnet_id, take in claims.items())
+        for subnet_id in projected.usable_subnets(node):
+            pending_assignments[subnet_id] = pending_assignments.get(subnet_id, Allocation()) + allocation
+    return all(
+        _surely_gives(projected.free_space[subnet_id].details, allocation)
+        for subnet_id, allocation in pending_assignments.items()
+    )
 
 
 def limitations(node: Node) -> list[str]:
     """What the instance type rules out, whatever the subnets have."""
-    census = Census(_pool(node, ()), node.settings, _NOW)
-    found = targets.beyond_capacity(census)
-    if node.containers > census.counts.capacity:
-        found.append(f"containers {node.containers} passes this node's capacity of {census.counts.capacity} addresses")
+    snapshot = PoolSnapshot(_pool(node, ()), node.settings, _NOW)
+    found = targets.beyond_capacity(snapshot)
+    if node.containers > snapshot.counts.capacity:
+        found.append(
+            f"containers {node.containers} passes this node's capacity of {snapshot.counts.capacity} addresses"
+        )
     return found
 
 
 def capacity(node: Node) -> int:
-    return Census(_pool(node, ()), node.settings, _NOW).counts.capacity
+    return PoolSnapshot(_pool(node, ()), node.settings, _NOW).counts.capacity
 
 
-def _surely_gives(survey: Survey, take: Take) -> bool:
+def _surely_gives(details: SubnetDetails, allocation: Allocation) -> bool:
     """The first and the last /28 are never free, and each address in use breaks at most one more."""
-    size = len(span(survey.cidr))
-    broken = 2 + (size - 5 - survey.available) + take.own + take.addresses
-    return take.size <= survey.available and (not take.prefixes or take.prefixes <= size // PREFIX_SIZE - broken)
+    size = len(span(details.cidr))
+    broken = 2 + (size - 5 - details.available) + allocation.own + allocation.addresses
+    return allocation.size <= details.available and (
+        not allocation.prefixes or allocation.prefixes <= size // PREFIX_SIZE - broken
+    )
 
 
-def _rehearse(node: Node, subnets: Sequence[Subnet]) -> dict[str, Take]:
+def _predict(node: Node, subnets: Sequence[Subnet]) -> dict[str, Allocation]:
     """Falling back to single addresses does not count as meeting a target in prefixes."""
     start = _pool(node, subnets)
-    end, writes = dry_run.rehearse(start, replace(node.settings, prefix_fallback=False), _NOW)
-    takes: dict[str, Take] = {}
+    end, writes = dry_run.predict_run(start, replace(node.settings, prefix_fallback=False), _NOW)
+    allocations: dict[str, Allocation] = {}
     for write in writes:
         if isinstance(write, (Assign, Create)):
             subnet_id = write.subnet if isinstance(write, Create) else {**start.enis, **end.enis}[write.eni].subnet
             counts = (0, write.count) if write.prefixes else (write.count, 0)
-            takes[subnet_id] = takes.get(subnet_id, Take()) + Take(int(isinstance(write, Create)), *counts)
-    return takes
+            allocations[subnet_id] = allocations.get(subnet_id, Allocation()) + Allocation(
+                int(isinstance(write, Create)), *counts
+            )
+    return allocations
 
 
 def _pool(node: Node, subnets: Sequence[Subnet]) -> Pool:
@@ -254,11 +271,11 @@ def _pool(node: Node, subnets: Sequence[Subnet]) -> Pool:
         **{subnet.id: subnet for subnet in subnets},
     }
     pool = replace(
-        dry_run.blank_pool(node.limits),
+        dry_run.new_node_pool(node.limits),
         enis=enis,
         subnets=known,
         waiting={str(number): Waiter(math.inf) for number in range(node.containers)},
         read_at=_NOW,
         subnets_read_at=_NOW,
     )
-    return dry_run.wire(pool.with_blocks(blocks))
+    return dry_run.assume_configured(pool.with_blocks(blocks))

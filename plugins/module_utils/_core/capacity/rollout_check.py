@@ -14,9 +14,9 @@ from ..ec2.client import Client
 from ..errors import VpcnetError
 from ..pool.addresses import PREFIX_SIZE
 from ..pool.settings import Settings
-from ..pool.steps import SeenEni
+from ..pool.steps import DescribedEni
 from . import projection, subnet_reads
-from .projection import Ledger, Node, Stock, Take
+from .projection import Allocation, FreeSpace, Node, Projection
 
 _NAMED = 5
 
@@ -30,61 +30,71 @@ class Member:
 
 
 @dataclass(frozen=True)
-class _Want:
+class _NodeDemand:
     member: Member
     node: Node
-    take: Take
+    allocation: Allocation
 
 
 def shortfalls(client: Client, members: Sequence[Member]) -> list[str]:
     """A warning for each group of subnets that cannot serve its nodes."""
     enis = calls.find_enis(client, {"attachment.instance-id": [member.instance_id for member in members]})
-    wants = [_Want(member, node, projection.upper_bound(node)) for member, node in _nodes(members, enis)]
-    if not any(want.take.size for want in wants):
+    demands = [_NodeDemand(member, node, projection.upper_bound(node)) for member, node in _nodes(members, enis)]
+    if not any(demand.allocation.size for demand in demands):
         return []
-    outlines = subnet_reads.outline(client, {"vpc-id": sorted({eni.vpc_id for eni in enis})})
-    rough = Ledger(Stock(each, each.available) for each in outlines)
-    wants = [want for want in wants if want.take.size and want.node.enis[0].subnet in rough.stocks]
-    if projection.surely_fit(rough, ((want.node, want.take) for want in wants)):
+    summaries = subnet_reads.summarise(client, {"vpc-id": sorted({eni.vpc_id for eni in enis})})
+    rough = Projection(FreeSpace(each, each.available) for each in summaries)
+    demands = [
+        demand for demand in demands if demand.allocation.size and demand.node.enis[0].subnet in rough.free_space
+    ]
+    if projection.surely_fit(rough, ((demand.node, demand.allocation) for demand in demands)):
         return []
-    wants = _exactly(client, wants)
-    if projection.surely_fit(rough, ((want.node, want.take) for want in wants)):
+    demands = _exactly(client, demands)
+    if projection.surely_fit(rough, ((demand.node, demand.allocation) for demand in demands)):
         return []
-    reached = {each for want in wants for each in (want.node.enis[0].subnet, *rough.reach(want.node))}
+    reached = {each for demand in demands for each in (demand.node.enis[0].subnet, *rough.usable_subnets(demand.node))}
     return _warnings(
-        Ledger(map(Stock.of, subnet_reads.fill(client, [each for each in outlines if each.id in reached]))), wants
+        Projection(
+            map(FreeSpace.of, subnet_reads.with_contents(client, [each for each in summaries if each.id in reached]))
+        ),
+        demands,
     )
 
 
-def _exactly(client: Client, wants: Sequence[_Want]) -> list[_Want]:
-    limits, planner = calls.find_limits(client, (want.member.instance_type for want in wants)), Ledger()
-    typed = ((want.member, replace(want.node, limits=limits[want.member.instance_type])) for want in wants)
-    return [_Want(member, node, take) for member, node in typed if (take := planner.appetite(node)).size]
+def _exactly(client: Client, demands: Sequence[_NodeDemand]) -> list[_NodeDemand]:
+    limits, planner = calls.find_limits(client, (demand.member.instance_type for demand in demands)), Projection()
+    typed = ((demand.member, replace(demand.node, limits=limits[demand.member.instance_type])) for demand in demands)
+    return [
+        _NodeDemand(member, node, allocation)
+        for member, node in typed
+        if (allocation := planner.addresses_needed(node)).size
+    ]
 
 
-def _nodes(members: Sequence[Member], enis: Sequence[SeenEni]) -> list[tuple[Member, Node]]:
-    by_instance: dict[str, list[SeenEni]] = {}
+def _nodes(members: Sequence[Member], enis: Sequence[DescribedEni]) -> list[tuple[Member, Node]]:
+    by_instance: dict[str, list[DescribedEni]] = {}
     for eni in enis:
         by_instance.setdefault(eni.instance_id, []).append(eni)
     held = [
-        (member, projection.holdings(by_instance.get(member.instance_id, ()), member.instance_id)) for member in members
+        (member, projection.eni_blocks(by_instance.get(member.instance_id, ()), member.instance_id))
+        for member in members
     ]
-    if not any(holdings for member, holdings in held):
+    if not any(eni_blocks for member, eni_blocks in held):
         raise VpcnetError(f"its AWS account does not have the instance {members[0].instance_id}")
-    return [(member, Node(member.settings, projection.WIDEST, holdings)) for member, holdings in held if holdings]
+    return [(member, Node(member.settings, projection.WIDEST, eni_blocks)) for member, eni_blocks in held if eni_blocks]
 
 
-def _warnings(ledger: Ledger, wants: Sequence[_Want]) -> list[str]:
+def _warnings(projected: Projection, demands: Sequence[_NodeDemand]) -> list[str]:
     before = {
-        key: f"{key} ({stock.survey.cidr}) has {stock.addresses} free addresses and {stock.prefixes} free /28s"
-        for key, stock in ledger.stocks.items()
+        key: f"{key} ({space.details.cidr}) has {space.addresses} free addresses and {space.prefixes} free /28s"
+        for key, space in projected.free_space.items()
     }
     short: dict[tuple[tuple[str, ...], bool], dict[str, int]] = {}
-    for want in wants:
-        if lacking := ledger.fill(want.node):
-            short.setdefault((tuple(ledger.reach(want.node)), want.node.settings.prefixes), {})[want.member.host] = (
-                lacking
-            )
+    for demand in demands:
+        if lacking := projected.fill(demand.node):
+            short.setdefault((tuple(projected.usable_subnets(demand.node)), demand.node.settings.prefixes), {})[
+                demand.member.host
+            ] = lacking
     return [
         f"the fleet's targets cannot fit: {_amount(sum(hosts.values()), prefixes)} short, on {_some(list(hosts))}; "
         f"{', '.join(before[each] for each in subnets) or 'no subnet in their zone matches vpcnet_subnets'}. "

@@ -10,7 +10,7 @@ from typing import Literal
 
 from ..pool import tags
 from ..pool.addresses import PREFIX_SIZE
-from ..pool.steps import SeenEni
+from ..pool.steps import DescribedEni
 
 State = Literal["free", "partly_used", "prefix", "reserved"]
 
@@ -27,13 +27,13 @@ class Reservation:
 
 
 @dataclass(frozen=True)
-class Tenant:
-    eni: SeenEni
+class SubnetEni:
+    eni: DescribedEni
     service: str = ""  # the AWS service that made it, such as nat_gateway
 
 
 @dataclass(frozen=True)
-class Survey:
+class SubnetDetails:
     """A subnet as EC2 shows it. `available` is EC2's own count."""
 
     id: str
@@ -42,7 +42,7 @@ class Survey:
     vpc_id: str = ""
     zone: str = ""
     tags: Mapping[str, str] = field(default_factory=dict)
-    tenants: tuple[Tenant, ...] = ()
+    enis: tuple[SubnetEni, ...] = ()
     reservations: tuple[Reservation, ...] = ()
 
 
@@ -77,12 +77,12 @@ class SubnetMap:
     unexplained: int  # in use by EC2's count, but on no ENI that this account can see
 
 
-def draw(survey: Survey) -> SubnetMap:
-    network = ipaddress.IPv4Network(survey.cidr)
+def draw(details: SubnetDetails) -> SubnetMap:
+    network = ipaddress.IPv4Network(details.cidr)
     base, size = int(network.network_address), network.num_addresses
-    singles, prefixes = _in_use(survey, base)
+    singles, prefixes = _in_use(details, base)
     by_aws = {0, 1, 2, 3, size - 1}
-    explicit, for_prefixes = _reserved(survey, "explicit", base), _reserved(survey, "prefix", base)
+    explicit, for_prefixes = _reserved(details, "explicit", base), _reserved(details, "prefix", base)
     barred = by_aws | explicit
     cells = []
     for start in range(0, size, PREFIX_SIZE):
@@ -96,37 +96,37 @@ def draw(survey: Survey) -> SubnetMap:
     # EC2's count leaves out a prefix reservation from the start, but an explicit one only as it is assigned.
     idle_reserved = {each for each in for_prefixes - singles - by_aws if each - each % PREFIX_SIZE not in prefixes}
     expected = size - len(by_aws) - sum(cell.used for cell in cells) - len(idle_reserved)
-    unexplained = max(0, expected - survey.available)
+    unexplained = max(0, expected - details.available)
     return SubnetMap(
         cells=tuple(cells),
-        consumers=_consumers(survey),
+        consumers=_consumers(details),
         free_addresses=max(0, sum(cell.singles for cell in cells) - unexplained),
         # Addresses that we cannot see may lie anywhere; they fill the broken /28s at best.
         free_prefixes=min(
-            sum(cell.state == "free" for cell in cells), (survey.available + len(idle_reserved)) // PREFIX_SIZE
+            sum(cell.state == "free" for cell in cells), (details.available + len(idle_reserved)) // PREFIX_SIZE
         ),
         unexplained=unexplained,
     )
 
 
-def consumer_of(tenant: Tenant) -> tuple[str, str]:
+def consumer_of(subnet_eni: SubnetEni) -> tuple[str, str]:
     """Its kind and name. A pool's addresses on a primary ENI count as the instance's: EC2 cannot tell them apart."""
-    found = tenant.eni.tags
+    found = subnet_eni.eni.tags
     if found.get(tags.OWNER) in ("pool", "operator"):
         return found[tags.OWNER], found.get(tags.FLEET, "")
     if _AWS_NODE_INSTANCE in found:
         return "aws_node", found.get(_AWS_NODE_CLUSTER, "")
-    if tenant.service:
-        return "service", tenant.service
-    return ("instance" if tenant.eni.instance_id.startswith("i-") else "other"), ""
+    if subnet_eni.service:
+        return "service", subnet_eni.service
+    return ("instance" if subnet_eni.eni.instance_id.startswith("i-") else "other"), ""
 
 
-def _consumers(survey: Survey) -> tuple[Consumer, ...]:
+def _consumers(details: SubnetDetails) -> tuple[Consumer, ...]:
     totals: dict[tuple[str, str], Counter[str]] = {}
-    for tenant in survey.tenants:
-        eni = tenant.eni
+    for subnet_eni in details.enis:
+        eni = subnet_eni.eni
         prefixes = sum(not cidr.endswith("/32") for cidr in eni.cidrs)
-        totals.setdefault(consumer_of(tenant), Counter()).update(
+        totals.setdefault(consumer_of(subnet_eni), Counter()).update(
             enis=1,
             unattached_enis=int(eni.state == "unattached"),
             addresses=bool(eni.address) + len(eni.cidrs) + prefixes * (PREFIX_SIZE - 1),
@@ -136,20 +136,20 @@ def _consumers(survey: Survey) -> tuple[Consumer, ...]:
     return tuple(sorted(found, key=lambda each: (-each.addresses, each.kind, each.name)))
 
 
-def _in_use(survey: Survey, base: int) -> tuple[set[int], set[int]]:
+def _in_use(details: SubnetDetails, base: int) -> tuple[set[int], set[int]]:
     """The offsets of the single addresses, and those at which a prefix starts."""
     singles: set[int] = set()
     prefixes: set[int] = set()
-    for tenant in survey.tenants:
-        for block in filter(None, (tenant.eni.address, *tenant.eni.cidrs)):
+    for subnet_eni in details.enis:
+        for block in filter(None, (subnet_eni.eni.address, *subnet_eni.eni.cidrs)):
             address, length = block.partition("/")[::2]
             (prefixes if length == "28" else singles).add(int(ipaddress.IPv4Address(address)) - base)
     return singles, prefixes
 
 
-def _reserved(survey: Survey, kind: str, base: int) -> set[int]:
+def _reserved(details: SubnetDetails, kind: str, base: int) -> set[int]:
     offsets: set[int] = set()
-    for network in (ipaddress.IPv4Network(each.cidr) for each in survey.reservations if each.kind == kind):
+    for network in (ipaddress.IPv4Network(each.cidr) for each in details.reservations if each.kind == kind):
         start = int(network.network_address) - base
         offsets.update(range(start, start + network.num_addresses))
     return offsets

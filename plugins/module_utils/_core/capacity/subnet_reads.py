@@ -8,17 +8,13 @@ from typing import Any
 
 from ..ec2.calls import read_eni, read_tags
 from ..ec2.client import Client
-from .subnet_map import Reservation, Survey, Tenant
+from .subnet_map import Reservation, SubnetDetails, SubnetEni
 
 
-def survey(client: Client, filters: Mapping[str, Sequence[str]]) -> tuple[Survey, ...]:
-    return fill(client, outline(client, filters))
-
-
-def outline(client: Client, filters: Mapping[str, Sequence[str]]) -> tuple[Survey, ...]:
+def summarise(client: Client, filters: Mapping[str, Sequence[str]]) -> tuple[SubnetDetails, ...]:
     """The IPv4 subnets that match, without tenants and reservations."""
     found = (
-        Survey(
+        SubnetDetails(
             item["SubnetId"],
             item["CidrBlock"],
             item["AvailableIpAddressCount"],
@@ -32,14 +28,14 @@ def outline(client: Client, filters: Mapping[str, Sequence[str]]) -> tuple[Surve
     return tuple(sorted(found, key=lambda each: each.id))
 
 
-def fill(client: Client, outlines: Sequence[Survey]) -> tuple[Survey, ...]:
+def with_contents(client: Client, summaries: Sequence[SubnetDetails]) -> tuple[SubnetDetails, ...]:
     """A call for each 1,000 ENIs, and one for each subnet: EC2 has no batched read of reservations."""
-    tenants: dict[str, list[Tenant]] = {each.id: [] for each in outlines}
-    for item in client.pages("DescribeNetworkInterfaces", "NetworkInterfaces", {"subnet-id": list(tenants)}):
-        tenants[item["SubnetId"]].append(read_tenant(item))
+    enis: dict[str, list[SubnetEni]] = {each.id: [] for each in summaries}
+    for item in client.pages("DescribeNetworkInterfaces", "NetworkInterfaces", {"subnet-id": list(enis)}):
+        enis[item["SubnetId"]].append(read_subnet_eni(item))
     return tuple(
-        replace(each, tenants=tuple(tenants[each.id]), reservations=tuple(reservations(client, each.id)))
-        for each in outlines
+        replace(each, enis=tuple(enis[each.id]), reservations=tuple(reservations(client, each.id)))
+        for each in summaries
     )
 
 
@@ -54,8 +50,8 @@ def reservations(client: Client, subnet_id: str) -> Iterator[Reservation]:
         token = {"NextToken": page["NextToken"]}
 
 
-def read_tenant(item: Mapping[str, Any]) -> Tenant:
+def read_subnet_eni(item: Mapping[str, Any]) -> SubnetEni:
     kind = item.get("InterfaceType", "interface")
     if kind in ("interface", "efa", "efa-only", "trunk"):
         kind = item.get("RequesterId", "aws") if item.get("RequesterManaged") else ""
-    return Tenant(read_eni(item), kind)
+    return SubnetEni(read_eni(item), kind)

@@ -106,7 +106,7 @@ class Fix:
 
 
 @dataclass(frozen=True)
-class Kernel:
+class KernelState:
     """What is there. Of routes and rules, only ours."""
 
     links: Mapping[str, NodeLink]
@@ -151,7 +151,7 @@ def alias_of(owner: Owner) -> str:
     return str(owner)[:255]
 
 
-def running(kernel: Kernel, now: float) -> list[Lease]:
+def running(kernel: KernelState, now: float) -> list[Lease]:
     """The containers' leases as the kernel alone shows them."""
     found = []
     for address in kernel.addresses:
@@ -162,7 +162,7 @@ def running(kernel: Kernel, now: float) -> list[Lease]:
     return found
 
 
-def fixes(pool: Pool, settings: Settings, kernel: Kernel) -> list[Fix]:
+def fixes(pool: Pool, settings: Settings, kernel: KernelState) -> list[Fix]:
     """In the order to apply them. Until EC2 has been read there is nothing to go by."""
     links = eni_links(pool, kernel.links)
     if pool.primary is None or pool.primary.id not in links:
@@ -178,7 +178,7 @@ def fixes(pool: Pool, settings: Settings, kernel: Kernel) -> list[Fix]:
     ]
 
 
-def teardown(pool: Pool | None, kernel: Kernel) -> list[Fix]:
+def teardown(pool: Pool | None, kernel: KernelState) -> list[Fix]:
     """All that is ours, taken away, and the host's settings put back."""
     found = [Fix(item, remove=True) for item in _ours(kernel)]
     if kernel.firewall is not None:
@@ -193,7 +193,7 @@ def teardown(pool: Pool | None, kernel: Kernel) -> list[Fix]:
     return found
 
 
-def originals(pool: Pool, planned: list[Fix], kernel: Kernel) -> Mapping[str, str]:
+def originals(pool: Pool, planned: list[Fix], kernel: KernelState) -> Mapping[str, str]:
     """The pool's record of the host's settings, with those that `planned` is the first to change."""
     primary = eni_links(pool, kernel.links).get(pool.primary.id) if pool.primary else None
     found = {}
@@ -209,7 +209,7 @@ _Item = Union[Address, Route, Rule]
 
 
 def _link_settings(
-    pool: Pool, settings: Settings, kernel: Kernel, links: Mapping[str, NodeLink]
+    pool: Pool, settings: Settings, kernel: KernelState, links: Mapping[str, NodeLink]
 ) -> Iterator[LinkUp | Mtu | Sysctl]:
     sysctls, mtu = kernel.sysctls, mtu_of(pool, settings, kernel.links)
     if sysctls.get(FORWARDING) == "0":
@@ -255,7 +255,7 @@ def _block_items(pool: Pool) -> Iterator[_Item]:
                 yield Rule(_FROM_POOL, table_of(eni), source=block.cidr)
 
 
-def _lease_items(pool: Pool, kernel: Kernel) -> Iterator[_Item]:
+def _lease_items(pool: Pool, kernel: KernelState) -> Iterator[_Item]:
     for lease in pool.leases.values():
         link = kernel.links.get(lease.interface)
         if link is None or (lease.of_container and not link.alias):
@@ -268,7 +268,7 @@ def _lease_items(pool: Pool, kernel: Kernel) -> Iterator[_Item]:
             yield Route(MAIN, single(lease.address), link.name)
 
 
-def _ours(kernel: Kernel) -> list[_Item]:
+def _ours(kernel: KernelState) -> list[_Item]:
     """But for what is on containers' links, which goes with them."""
     gateways = (each for each in kernel.addresses if each.local == GATEWAY and each.peer)
     on_links: list[Route | Address] = [*kernel.routes, *gateways, *kernel.labelled]
@@ -278,7 +278,7 @@ def _ours(kernel: Kernel) -> list[_Item]:
     ]
 
 
-def _stale(pool: Pool, kernel: Kernel, wanted: set[_Item]) -> list[_Item]:
+def _stale(pool: Pool, kernel: KernelState, wanted: set[_Item]) -> list[_Item]:
     """A container whose block no read has shown yet keeps its rules, and the routes that they lead to."""
     placed = {address for block in pool.blocks.values() for address in block.addresses}
     unplaced = [address for address in pool.leases if address not in placed]

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..pool import steps
 from ..pool.addresses import members, single
-from ..pool.steps import Failure, Limits, Outcome, SeenEni, Step, Subnet
+from ..pool.steps import DescribedEni, Failure, Limits, Outcome, Step, Subnet
 from .client import Client, Ec2Error
 
 _Item = Mapping[str, Any]
@@ -71,7 +71,7 @@ def parameters(step: Step) -> dict[str, Any]:
     return {"NetworkInterfaceId": step.eni} if isinstance(step, steps.Delete) else {}
 
 
-def find_enis(client: Client, filters: Mapping[str, Sequence[str]]) -> tuple[SeenEni, ...]:
+def find_enis(client: Client, filters: Mapping[str, Sequence[str]]) -> tuple[DescribedEni, ...]:
     """By filter, since one missing id fails a whole call by ids."""
     return tuple(map(read_eni, client.pages("DescribeNetworkInterfaces", "NetworkInterfaces", filters)))
 
@@ -101,14 +101,14 @@ def find_limits(client: Client, instance_types: Iterable[str]) -> dict[str, Limi
     return found
 
 
-def read_eni(item: _Item) -> SeenEni:
+def read_eni(item: _Item) -> DescribedEni:
     attachment = item.get("Attachment") or {}
     if attachment.get("Status") == "detached":
         attachment = {}
     addresses = item.get("PrivateIpAddresses", ())
     own = item.get("PrivateIpAddress", "")
     secondary = [single(each["PrivateIpAddress"]) for each in addresses if each["PrivateIpAddress"] != own]
-    return SeenEni(
+    return DescribedEni(
         id=item["NetworkInterfaceId"],
         mac=item["MacAddress"].lower(),
         address=own,

@@ -17,7 +17,7 @@ from ..pool.model import Identity
 from ..pool.settings import Settings
 
 _FILTER_VALUES = 190  # EC2 takes 200 values a request, those of the other filters included
-_PATIENT_TRIES = 8
+_MAX_TRIES = 8
 
 
 @dataclass(frozen=True)
@@ -74,11 +74,11 @@ def explain(action: str, code: str, detail: str) -> str:
 class Client:
     """`patient` repeats throttled calls and failed reads here; the pool does without, as it plans its own retries."""
 
-    def __init__(self, connection: Connection, service: str = "ec2", *, patient: bool = False) -> None:
+    def __init__(self, connection: Connection, service: str = "ec2", *, retrying: bool = False) -> None:
         self.connection = connection
         self.calls: Counter[str] = Counter()
         self._service = service
-        self._patient = patient
+        self._retrying = retrying
         self._client: Any = None
 
     @property
@@ -94,7 +94,7 @@ class Client:
             except Ec2Error as error:
                 attempt += 1
                 harmless = error.code in THROTTLED or (error.unknown and action.startswith(("Describe", "Get")))
-                if not (self._patient and harmless) or attempt == _PATIENT_TRIES:
+                if not (self._retrying and harmless) or attempt == _MAX_TRIES:
                     raise
             time.sleep(random.uniform(0.5, 1) * min(20, 0.25 * 2**attempt))
 

@@ -10,28 +10,28 @@ from ..ec2.client import Client
 from ..errors import VpcnetError
 from ..pool import tags
 from ..pool.addresses import members, single
-from ..pool.steps import Outcome, SeenEni
-from .plan import AssignNamed, CreateNamed, Ground, Tag, Untag, Write
+from ..pool.steps import DescribedEni, Outcome
+from .plan import AssignNamed, CreateNamed, EniConstraints, Tag, Untag, Write
 from .request import Request
 
 
-def read(client: Client, instance_id: str) -> tuple[SeenEni, ...]:
+def read(client: Client, instance_id: str) -> tuple[DescribedEni, ...]:
     """The instance's ENIs, and the operator's that were made for it, wherever they are."""
     attached = calls.find_enis(client, {"attachment.instance-id": [instance_id]})
     named = calls.find_enis(client, {f"tag:{tags.INSTANCE}": [instance_id], f"tag:{tags.OWNER}": ["operator"]})
     return attached + named
 
 
-def read_ground(client: Client, request: Request, subnet_id: str, instance_type: str = "") -> Ground:
+def read_constraints(client: Client, request: Request, subnet_id: str, instance_type: str = "") -> EniConstraints:
     instance_type = instance_type or _instance_type(client, request.instance_id)
     limits = calls.find_limits(client, [instance_type])[instance_type]
-    subnet = next(iter(subnet_reads.outline(client, {"subnet-id": [subnet_id]})), None)
+    subnet = next(iter(subnet_reads.summarise(client, {"subnet-id": [subnet_id]})), None)
     named = [*filter(None, [request.address]), *_addresses(request.addresses or ())]
     holders = (
         calls.find_enis(client, {"addresses.private-ip-address": named, "subnet-id": [subnet_id]}) if named else ()
     )
     held = {cidr: eni.id for eni in holders for cidr in (single(eni.address), *eni.cidrs)}
-    return Ground(instance_type, limits, subnet, held)
+    return EniConstraints(instance_type, limits, subnet, held)
 
 
 def call(client: Client, write: Write) -> Outcome:

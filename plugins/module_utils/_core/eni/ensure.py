@@ -13,20 +13,20 @@ from ..errors import InvalidInput, StoreError, VpcnetError
 from ..node import session
 from ..pool.model import Identity
 from ..pool.settings import Settings
-from ..pool.steps import SeenEni
+from ..pool.steps import DescribedEni
 from ..store import settings_file
 from ..store.database import Store
 from . import calls, plan
-from .executor import Run
-from .plan import View
+from .executor import Executor
+from .plan import EniObservation
 from .request import Request
 
 
 @dataclass(frozen=True)
 class Ensured:
-    before: SeenEni | None
-    planned: SeenEni | None  # the same in check mode and in a run
-    eni: SeenEni | None
+    before: DescribedEni | None
+    planned: DescribedEni | None  # the same in check mode and in a run
+    eni: DescribedEni | None
     changes: list[str]
     warnings: list[str] = field(default_factory=list)
 
@@ -38,14 +38,14 @@ def ensure(request: Request, connection: Connection, timeout: int, *, check: boo
     if identity:
         request = replace(request, instance_id=identity.instance_id)
     settings = settings_file.load(paths.SETTINGS) if identity else None
-    client = Client(connection.on_node(settings or Settings(), identity) if identity else connection, patient=True)
+    client = Client(connection.on_node(settings or Settings(), identity) if identity else connection, retrying=True)
     # The pool takes device indexes too, so it waits.
-    with session.pass_lock() if settings and not check else contextlib.nullcontext():
+    with session.reconcile_lock() if settings and not check else contextlib.nullcontext():
         view = _observe(client, request, identity, settings.fleet if settings else "default")
-        planned, writes = plan.rehearse(request, view)
+        planned, writes = plan.predict_run(request, view)
         if check or not writes:
-            return Ensured(view.eni, planned.eni, planned.eni, [plan.in_words(write) for write in writes])
-        run = Run(client, request, view, time.monotonic() + timeout)
+            return Ensured(view.eni, planned.eni, planned.eni, [plan.describe_step(write) for write in writes])
+        run = Executor(client, request, view, time.monotonic() + timeout)
         try:
             run.converge()
         finally:
@@ -67,13 +67,13 @@ def _this_instance(request: Request) -> Identity | None:
     return identity if request.instance_id in ("", identity.instance_id) else None
 
 
-def _observe(client: Client, request: Request, identity: Identity | None, fleet: str) -> View:
-    view = View(*plan.select(request, calls.read(client, request.instance_id)), default_fleet=fleet)
+def _observe(client: Client, request: Request, identity: Identity | None, fleet: str) -> EniObservation:
+    view = EniObservation(*plan.select(request, calls.read(client, request.instance_id)), default_fleet=fleet)
     if not request.present or plan.next_write(request, view) is None or view.primary is None:
         return view
     subnet_id = view.eni.subnet if view.eni else request.subnet or view.primary.subnet
     instance_type = identity.instance_type if identity else ""
-    return replace(view, ground=calls.read_ground(client, request, subnet_id, instance_type))
+    return replace(view, constraints=calls.read_constraints(client, request, subnet_id, instance_type))
 
 
 def _have_the_pool_read() -> None:

@@ -18,10 +18,10 @@ from ..ec2.client import Client, Ec2Error
 from ..errors import VpcnetError
 from ..pool import tags
 from ..pool.model import CONFIRM
-from ..pool.steps import Assign, Attach, Delete, Outcome, SeenEni, Unassign
+from ..pool.steps import Assign, Attach, Delete, DescribedEni, Outcome, Unassign
 from . import calls as eni_calls
 from . import plan
-from .plan import MARK, CreateNamed, Tag, View, Write
+from .plan import MARK, CreateNamed, EniObservation, Tag, Write
 from .request import Request
 
 _GONE = "InvalidNetworkInterfaceID.NotFound"
@@ -39,7 +39,7 @@ _STALE = frozenset(
 )
 _CATCH_UP = 20.0
 _DAY = 86400
-_MOST_SPENT_TOKENS = 20
+_MAX_SPENT_TOKENS = 20
 
 
 def attempts(deadline: float) -> Iterator[None]:
@@ -53,22 +53,22 @@ def attempts(deadline: float) -> Iterator[None]:
 
 
 @dataclass
-class Run:
+class Executor:
     client: Client
     request: Request
-    view: View
+    view: EniObservation
     deadline: float
     changes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     _created: list[str] = field(default_factory=list)
-    _proven: bool = False  # the view is known to be no older than this run
+    _view_is_fresh: bool = False  # the view is known to be no older than this run
 
     def converge(self) -> None:
         try:
             while write := plan.next_write(self.request, self.view):
                 if isinstance(write, CreateNamed):
                     self._create(write)
-                elif isinstance(write, (Assign, Unassign)) and not self._proven:
+                elif isinstance(write, (Assign, Unassign)) and not self._view_is_fresh:
                     self._refresh()
                 else:
                     self._write(write)
@@ -97,16 +97,16 @@ class Run:
                 raise VpcnetError(f"EC2 did not find {eni.id}, which it had created, within wait_timeout")
             seed += eni.id
         self.view = plan.after(self.view, write, Outcome(enis=(replace(eni, tags={**eni.tags, **stamp}),)))
-        self._proven = False  # the answer to a repeated token may be the first one over again
+        self._view_is_fresh = False  # the answer to a repeated token may be the first one over again
         if not finished_before:
-            self.changes.append(plan.in_words(write))
+            self.changes.append(plan.describe_step(write))
 
-    def _create_with_token(self, write: CreateNamed, seed: str) -> tuple[str, SeenEni]:
+    def _create_with_token(self, write: CreateNamed, seed: str) -> tuple[str, DescribedEni]:
         """AWS does not document its answer to the token of a deleted ENI, so a refusal of one moves on as well."""
-        for _token in range(_MOST_SPENT_TOKENS):
+        for _token in range(_MAX_SPENT_TOKENS):
             seed = hashlib.sha256(seed.encode()).hexdigest()
             try:
-                return seed, self._insist(replace(write, token=seed)).enis[0]
+                return seed, self._send_until_answered(replace(write, token=seed)).enis[0]
             except Ec2Error as error:
                 if error.code not in (_GONE, "IdempotentParameterMismatch"):
                     raise
@@ -125,9 +125,9 @@ class Run:
                 refusal, last = error.code, error
             else:
                 self.view = plan.after(self.view, write, outcome)
-                self.changes.append(plan.in_words(write))
+                self.changes.append(plan.describe_step(write))
                 return
-        raise VpcnetError(f"cannot {plan.in_words(write)} within wait_timeout: {last}")
+        raise VpcnetError(f"cannot {plan.describe_step(write)} within wait_timeout: {last}")
 
     def _outdated(self, write: Write, error: Ec2Error, *, again: bool) -> bool:
         """Whether a failed write is no longer the next one. Raises if sending it again would be no use."""
@@ -144,12 +144,12 @@ class Run:
         if isinstance(write, Attach) and error.code == "InvalidParameterValue" and "index" in error.detail.lower():
             self.view = replace(self.view, refused=(*self.view.refused, (write.card, write.device)))
         # Assigning by count has no token, so reads get time to show a lost one before it is sent again.
-        patience = 2 * CONFIRM if error.unknown and isinstance(write, Assign) else 0
-        for _attempt in attempts(time.monotonic() + patience):
+        wait = 2 * CONFIRM if error.unknown and isinstance(write, Assign) else 0
+        for _attempt in attempts(time.monotonic() + wait):
             self._refresh()
             if plan.next_write(self.request, self.view) != write:
                 if error.unknown:
-                    self.changes.append(plan.in_words(write))
+                    self.changes.append(plan.describe_step(write))
                 return True
         if again and not (error.unknown or error.code == _GONE):
             raise error
@@ -165,7 +165,7 @@ class Run:
             found = calls.find_enis(self.client, {"network-interface-id": [eni.id]})
             if found and found[0].tags.get(MARK) == mark:
                 self.view = replace(self.view, eni=plan.select(self.request, found)[0])
-                self._proven = True
+                self._view_is_fresh = True
                 return
         raise VpcnetError(f"EC2's reads of {eni.id} did not catch up within wait_timeout: run the task again")
 
@@ -173,7 +173,7 @@ class Run:
         """False if the ENI does not exist. EC2 can deny a new one for a moment."""
         for _attempt in attempts(time.monotonic() + CONFIRM):
             try:
-                self._insist(Tag(eni_id, values))
+                self._send_until_answered(Tag(eni_id, values))
             except Ec2Error as error:
                 if error.code != _GONE:
                     raise
@@ -181,7 +181,7 @@ class Run:
                 return True
         return False
 
-    def _insist(self, write: CreateNamed | Tag | Delete) -> Outcome:
+    def _send_until_answered(self, write: CreateNamed | Tag | Delete) -> Outcome:
         """For writes that are safe to repeat. They get a moment even after the deadline, so as to leave no doubt."""
         for _attempt in attempts(max(self.deadline, time.monotonic() + CONFIRM)):
             try:
@@ -204,7 +204,7 @@ class Run:
         left = []
         for eni_id in eni_ids:
             try:
-                self._insist(Delete(eni_id))
+                self._send_until_answered(Delete(eni_id))
             except Ec2Error as error:
                 if error.code != _GONE:
                     left.append(eni_id)
@@ -219,6 +219,6 @@ class Run:
                     return
         self.warnings.append(f"EC2's reads do not show the change to the ENI {self.request.name} yet")
 
-    def _shows(self, read: tuple[SeenEni, ...]) -> bool:
+    def _shows(self, read: tuple[DescribedEni, ...]) -> bool:
         eni, others = plan.select(self.request, read)
-        return plan.next_write(self.request, View(eni, others)) is None
+        return plan.next_write(self.request, EniObservation(eni, others)) is None

@@ -8,19 +8,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ..pool import tags
-from ..pool.steps import SeenEni
+from ..pool.steps import DescribedEni
 
 
 @dataclass(frozen=True)
-class Stray:
+class UnattachedEni:
     """An unattached pool ENI of the fleet. It has leaked unless there is a `reason` to keep it."""
 
-    eni: SeenEni
+    eni: DescribedEni
     age: int | None
     reason: str = ""
 
 
-def strays(enis: Iterable[SeenEni], fleet: str, min_age: int, now: float) -> list[Stray]:
+def unattached_enis(enis: Iterable[DescribedEni], fleet: str, min_age: int, now: float) -> list[UnattachedEni]:
     """EC2's filters are not trusted with this: the tags are compared again, exactly."""
     ours = (
         eni
@@ -30,9 +30,9 @@ def strays(enis: Iterable[SeenEni], fleet: str, min_age: int, now: float) -> lis
     return [_judge(eni, min_age, now) for eni in sorted(ours, key=lambda eni: eni.id)]
 
 
-def _judge(eni: SeenEni, min_age: int, now: float) -> Stray:
+def _judge(eni: DescribedEni, min_age: int, now: float) -> UnattachedEni:
     try:
         age = int(now) - calendar.timegm(time.strptime(eni.tags.get(tags.CREATED_AT, ""), "%Y-%m-%dT%H:%M:%SZ"))
     except ValueError:
-        return Stray(eni, None, "no_timestamp")
-    return Stray(eni, age, "elastic_ip" if eni.elastic else "too_young" if age < min_age else "")
+        return UnattachedEni(eni, None, "no_timestamp")
+    return UnattachedEni(eni, age, "elastic_ip" if eni.elastic else "too_young" if age < min_age else "")

@@ -6,21 +6,21 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Union
 
-from ..capacity.subnet_map import Survey
+from ..capacity.subnet_map import SubnetDetails
 from ..errors import InvalidInput, VpcnetError
 from ..pool import placement, steps, tags
 from ..pool.addresses import order, single, span
-from ..pool.dry_run import NEW_ENI, is_stand_in
+from ..pool.dry_run import NEW_ENI, is_placeholder
 from ..pool.steps import (
     Assign,
     Attach,
     Create,
     Delete,
     DeleteOnTermination,
+    DescribedEni,
     Detach,
     Limits,
     Outcome,
-    SeenEni,
     SetGroups,
     Unassign,
 )
@@ -64,29 +64,29 @@ Write = Union[
 
 
 @dataclass(frozen=True)
-class Ground:
+class EniConstraints:
     """What limits an ENI. It is read only when there is something to change."""
 
     instance_type: str
     limits: Limits
-    subnet: Survey | None
+    subnet: SubnetDetails | None
     holders: Mapping[str, str] = field(default_factory=dict)  # a block that was asked for, and the ENI that has it
 
 
 @dataclass(frozen=True)
-class View:
-    eni: SeenEni | None
-    others: tuple[SeenEni, ...]  # the instance's other ENIs
+class EniObservation:
+    eni: DescribedEni | None
+    others: tuple[DescribedEni, ...]  # the instance's other ENIs
     default_fleet: str = "default"
-    ground: Ground | None = None
+    constraints: EniConstraints | None = None
     refused: tuple[tuple[int, int], ...] = ()  # places that EC2 said are taken
 
     @property
-    def primary(self) -> SeenEni | None:
+    def primary(self) -> DescribedEni | None:
         return next((eni for eni in self.others if (eni.card, eni.device) == (0, 0)), None)
 
 
-def select(request: Request, read: Iterable[SeenEni]) -> tuple[SeenEni | None, tuple[SeenEni, ...]]:
+def select(request: Request, read: Iterable[DescribedEni]) -> tuple[DescribedEni | None, tuple[DescribedEni, ...]]:
     """The ENI of that name, and the instance's others. Only our own tags select: no address, subnet or Name does."""
     enis = {eni.id: eni for eni in read}.values()
     marks = {tags.OWNER: "operator", tags.INSTANCE: request.instance_id, NAME: request.name}
@@ -105,7 +105,7 @@ def select(request: Request, read: Iterable[SeenEni]) -> tuple[SeenEni | None, t
     return eni, tuple(other for other in enis if other is not eni and other.instance_id == request.instance_id)
 
 
-def next_write(request: Request, view: View) -> Write | None:
+def next_write(request: Request, view: EniObservation) -> Write | None:
     """Attaching comes last, so that a new ENI that cannot be finished has never been on the instance."""
     eni = view.eni
     if eni is None:
@@ -113,10 +113,10 @@ def next_write(request: Request, view: View) -> Write | None:
     if not request.present:
         return Detach(eni.id, eni.attachment) if eni.state == "attached" else Delete(eni.id)
     _check_fixed(request, eni)
-    return next(_amendments(request, view, eni), None)
+    return next(_modifications(request, view, eni), None)
 
 
-def after(view: View, write: Write, outcome: Outcome) -> View:
+def after(view: EniObservation, write: Write, outcome: Outcome) -> EniObservation:
     """The view once EC2 has done a write."""
     if isinstance(write, CreateNamed):
         return replace(view, eni=outcome.enis[0])
@@ -125,19 +125,19 @@ def after(view: View, write: Write, outcome: Outcome) -> View:
     return replace(view, eni=replace(view.eni, **_effect(view.eni, write, outcome)))
 
 
-def rehearse(request: Request, view: View) -> tuple[View, list[Write]]:
+def predict_run(request: Request, view: EniObservation) -> tuple[EniObservation, list[Write]]:
     """Raises whatever can be known to fail, before any write."""
     writes = []
     while write := next_write(request, view):
         _check_possible(request, view, write)
         writes.append(write)
         view = after(view, write, _foresee(write))
-    if writes and view.eni and view.ground:
-        _check_size(view.eni, view.ground)
+    if writes and view.eni and view.constraints:
+        _check_size(view.eni, view.constraints)
     return view, writes
 
 
-def in_words(write: Write) -> str:
+def describe_step(write: Write) -> str:
     if isinstance(write, CreateNamed):
         return f"create an ENI in {write.subnet}"
     if isinstance(write, AssignNamed):
@@ -146,10 +146,10 @@ def in_words(write: Write) -> str:
         return f"set the tags {_listed(write.tags)} on {write.eni}"
     if isinstance(write, Untag):
         return f"remove the tags {_listed(write.keys)} from {write.eni}"
-    return steps.in_words(write)
+    return steps.describe_step(write)
 
 
-def report(eni: SeenEni) -> dict[str, Any]:
+def report(eni: DescribedEni) -> dict[str, Any]:
     """In check mode, what EC2 has yet to choose is None."""
     attached = eni.state == "attached"
     return {
@@ -169,7 +169,7 @@ def report(eni: SeenEni) -> dict[str, Any]:
     }
 
 
-def _create(request: Request, view: View) -> CreateNamed:
+def _create(request: Request, view: EniObservation) -> CreateNamed:
     primary = _primary(request, view)
     ours = tags.ownership("operator", request.fleet or view.default_fleet, request.instance_id, 0)
     # A rerun must send the very same parameters for its client token to match, so the time is tagged afterwards.
@@ -187,7 +187,7 @@ def _create(request: Request, view: View) -> CreateNamed:
     )
 
 
-def _amendments(request: Request, view: View, eni: SeenEni) -> Iterator[Write]:
+def _modifications(request: Request, view: EniObservation, eni: DescribedEni) -> Iterator[Write]:
     if surplus := _surplus(request, eni):
         yield Unassign(eni.id, surplus)
     if lacking := tuple(cidr for cidr in request.addresses or () if cidr not in eni.cidrs):
@@ -204,7 +204,7 @@ def _amendments(request: Request, view: View, eni: SeenEni) -> Iterator[Write]:
         yield DeleteOnTermination(eni.id, eni.attachment, request.delete_on_termination)
 
 
-def _surplus(request: Request, eni: SeenEni) -> tuple[str, ...]:
+def _surplus(request: Request, eni: DescribedEni) -> tuple[str, ...]:
     elastic = {single(address) for address in eni.elastic}
     going = [cidr for cidr in _blocks(eni, False) if request.purge_addresses and cidr not in (request.addresses or ())]
     for count, prefixes in ((request.address_count, False), (request.prefix_count, True)):
@@ -215,7 +215,7 @@ def _surplus(request: Request, eni: SeenEni) -> tuple[str, ...]:
     return tuple(going)
 
 
-def _tagging(request: Request, eni: SeenEni) -> Iterator[Write]:
+def _tagging(request: Request, eni: DescribedEni) -> Iterator[Write]:
     wanted = {**(request.tags or {}), **({tags.FLEET: request.fleet} if request.fleet else {})}
     if request.tags is not None and request.purge_tags:
         spare = (key for key in eni.tags if key not in wanted and key != "Name" and not key.startswith(_KEPT_TAGS))
@@ -225,12 +225,12 @@ def _tagging(request: Request, eni: SeenEni) -> Iterator[Write]:
         yield Tag(eni.id, different)
 
 
-def _place(request: Request, view: View) -> tuple[int, int]:
+def _place(request: Request, view: EniObservation) -> tuple[int, int]:
     _primary(request, view)
-    if view.ground is None:
+    if view.constraints is None:
         return request.card or 0, request.device or 1
     used = {(eni.card, eni.device): eni.id for eni in view.others}
-    limits, instance = view.ground.limits, f"{request.instance_id} ({view.ground.instance_type})"
+    limits, instance = view.constraints.limits, f"{request.instance_id} ({view.constraints.instance_type})"
     card = request.card if request.card is not None or request.device is None else 0
     if card is not None and card >= len(limits.cards):
         raise InvalidInput(f"network_card_index is {card}, but {instance} has the cards 0 to {len(limits.cards) - 1}")
@@ -251,7 +251,7 @@ def _place(request: Request, view: View) -> tuple[int, int]:
     return place
 
 
-def _primary(request: Request, view: View) -> SeenEni:
+def _primary(request: Request, view: EniObservation) -> DescribedEni:
     if view.primary is None:
         raise VpcnetError(
             f"EC2 lists no instance {request.instance_id} that could take an ENI: check instance_id, region and account"
@@ -259,7 +259,7 @@ def _primary(request: Request, view: View) -> SeenEni:
     return view.primary
 
 
-def _check_fixed(request: Request, eni: SeenEni) -> None:
+def _check_fixed(request: Request, eni: DescribedEni) -> None:
     fixed: dict[str, tuple[object, object]] = {
         "subnet_id": (request.subnet or None, eni.subnet),
         "private_ip_address": (request.address or None, eni.address),
@@ -276,10 +276,10 @@ def _check_fixed(request: Request, eni: SeenEni) -> None:
         raise InvalidInput(f"{eni.address} is the primary address of {eni.id}: take it out of the secondary ones")
 
 
-def _check_possible(request: Request, view: View, write: Write) -> None:
-    if view.ground is None or not isinstance(write, (CreateNamed, AssignNamed)):
+def _check_possible(request: Request, view: EniObservation, write: Write) -> None:
+    if view.constraints is None or not isinstance(write, (CreateNamed, AssignNamed)):
         return
-    subnet, primary = view.ground.subnet, _primary(request, view)
+    subnet, primary = view.constraints.subnet, _primary(request, view)
     if subnet is None or (subnet.vpc_id, subnet.zone) != (primary.vpc_id, primary.zone):
         raise InvalidInput(
             f"{request.subnet or primary.subnet} is no IPv4 subnet of {primary.vpc_id} in {primary.zone}, where "
@@ -292,16 +292,18 @@ def _check_possible(request: Request, view: View, write: Write) -> None:
                 f"{_shown(cidr)} is not a usable address of {subnet.id} ({subnet.cidr}): choose one inside it, "
                 "other than the first four and the last"
             )
-        if cidr in view.ground.holders:
-            raise VpcnetError(f"{_shown(cidr)} belongs to {view.ground.holders[cidr]}: choose a free address")
+        if cidr in view.constraints.holders:
+            raise VpcnetError(f"{_shown(cidr)} belongs to {view.constraints.holders[cidr]}: choose a free address")
 
 
-def _check_size(eni: SeenEni, ground: Ground) -> None:
-    if _blocks(eni, True) and not ground.limits.prefixes:
-        raise InvalidInput(f"{ground.instance_type} does not support prefixes: use a Nitro type, or single addresses")
-    if len(eni.cidrs) > ground.limits.slots:
+def _check_size(eni: DescribedEni, constraints: EniConstraints) -> None:
+    if _blocks(eni, True) and not constraints.limits.prefixes:
         raise InvalidInput(
-            f"an ENI of {ground.instance_type} holds {ground.limits.slots} secondary addresses and prefixes, "
+            f"{constraints.instance_type} does not support prefixes: use a Nitro type, or single addresses"
+        )
+    if len(eni.cidrs) > constraints.limits.slots:
+        raise InvalidInput(
+            f"an ENI of {constraints.instance_type} holds {constraints.limits.slots} secondary addresses and prefixes, "
             f"not {len(eni.cidrs)}: ask for fewer"
         )
 
@@ -313,11 +315,13 @@ def _foresee(write: Write) -> Outcome:
     new = tuple(form.format(*divmod(number, 256)) for number in range(write.count))
     if isinstance(write, Assign):
         return Outcome(cidrs=new)
-    eni = SeenEni(NEW_ENI, "", write.address, write.subnet, write.cidrs + new, groups=write.groups, tags=write.tags)
+    eni = DescribedEni(
+        NEW_ENI, "", write.address, write.subnet, write.cidrs + new, groups=write.groups, tags=write.tags
+    )
     return Outcome(enis=(eni,))
 
 
-def _effect(eni: SeenEni, write: Write, outcome: Outcome) -> dict[str, Any]:
+def _effect(eni: DescribedEni, write: Write, outcome: Outcome) -> dict[str, Any]:
     if isinstance(write, (Assign, AssignNamed)):
         return {"cidrs": eni.cidrs + (outcome.cidrs if isinstance(write, Assign) else write.cidrs)}
     if isinstance(write, Unassign):
@@ -336,12 +340,12 @@ def _effect(eni: SeenEni, write: Write, outcome: Outcome) -> dict[str, Any]:
     return {"state": "detaching"}
 
 
-def _blocks(eni: SeenEni, prefixes: bool) -> list[str]:
+def _blocks(eni: DescribedEni, prefixes: bool) -> list[str]:
     return sorted((cidr for cidr in eni.cidrs if cidr.endswith("/32") != prefixes), key=order)
 
 
 def _shown(cidr: str) -> str | None:
-    return None if is_stand_in(cidr) else cidr.removesuffix("/32")
+    return None if is_placeholder(cidr) else cidr.removesuffix("/32")
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -11,7 +11,7 @@ from ..pool import settings
 from ..pool.addresses import single
 
 # EC2 allows 50. Ours are the five of ownership, the two names and the mark of a fresh read.
-_MOST_TAGS = 42
+_MAX_TAGS = 42
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,8 @@ def _check_together(request: Request) -> None:
         raise InvalidInput(f"{request.address} is both the primary and a secondary address: take it out of the list")
     if request.device == 0 and not request.card:
         raise InvalidInput("device_index 0 on network card 0 is the instance's primary ENI: use 1 or more")
-    if len(request.tags or ()) > _MOST_TAGS:
-        raise InvalidInput(f"tags has {len(request.tags or ())} entries: the ENI has room for {_MOST_TAGS}")
+    if len(request.tags or ()) > _MAX_TAGS:
+        raise InvalidInput(f"tags has {len(request.tags or ())} entries: the ENI has room for {_MAX_TAGS}")
 
 
 def _id(given: Mapping[str, Any], name: str, kind: str) -> str:

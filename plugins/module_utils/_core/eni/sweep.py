@@ -16,7 +16,7 @@ from ..pool.model import READ_LAG
 from ..pool.settings import parse_id
 from ..pool.steps import Delete, Failure
 from . import leaks
-from .leaks import Stray
+from .leaks import UnattachedEni
 
 # EC2 throttles deletes to five a second, so a batch is never judged on a read much older than ten seconds.
 _BATCH = 50
@@ -25,14 +25,17 @@ _TRIES = 3
 
 @dataclass
 class Sweep:
-    leaked: list[Stray] = field(default_factory=list)
-    kept: list[Stray] = field(default_factory=list)
+    leaked: list[UnattachedEni] = field(default_factory=list)
+    kept: list[UnattachedEni] = field(default_factory=list)
     deleted: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     def report(self) -> dict[str, Any]:
-        leaked, kept = [_report(stray) for stray in self.leaked], [_report(stray) for stray in self.kept]
+        leaked, kept = (
+            [_report(unattached) for unattached in self.leaked],
+            [_report(unattached) for unattached in self.kept],
+        )
         summary = (
             f"leaked ENIs: {len(leaked)}; their addresses: {sum(each['addresses'] for each in leaked)}; "
             f"deleted: {len(self.deleted)}; kept: {len(kept)}"
@@ -48,33 +51,33 @@ def sweep(client: Client, options: Mapping[str, Any], *, check: bool) -> Sweep:
     if options["vpc_id"]:
         filters["vpc-id"] = [parse_id("vpc_id", options["vpc_id"], "vpc")]
 
-    def read(narrowed: Mapping[str, Sequence[str]]) -> list[Stray]:
-        return leaks.strays(calls.find_enis(client, {**filters, **narrowed}), fleet, min_age, time.time())
+    def read(narrowed: Mapping[str, Sequence[str]]) -> list[UnattachedEni]:
+        return leaks.unattached_enis(calls.find_enis(client, {**filters, **narrowed}), fleet, min_age, time.time())
 
     found, done = read({}), Sweep()
     if options["delete"] and min_age < READ_LAG:
         done.warnings.append(f"a min_age under {READ_LAG:.0f} can take an ENI that a node is about to attach")
-    done.kept = [stray for stray in found if stray.reason]
-    leaked = [stray for stray in found if not stray.reason]
+    done.kept = [unattached for unattached in found if unattached.reason]
+    leaked = [unattached for unattached in found if not unattached.reason]
     if check or not options["delete"]:
-        done.leaked, done.deleted = leaked, [stray.eni.id for stray in leaked if options["delete"]]
+        done.leaked, done.deleted = leaked, [unattached.eni.id for unattached in leaked if options["delete"]]
         return done
     for start in range(0, len(leaked), _BATCH):
         batch = leaked[start : start + _BATCH]
-        for stray in read({"network-interface-id": [each.eni.id for each in batch]}) if start else batch:
-            _delete(client, stray, done)
+        for unattached in read({"network-interface-id": [each.eni.id for each in batch]}) if start else batch:
+            _delete(client, unattached, done)
     return done
 
 
-def _report(stray: Stray) -> dict[str, Any]:
-    eni = stray.eni
+def _report(unattached: UnattachedEni) -> dict[str, Any]:
+    eni = unattached.eni
     return {
         "id": eni.id,
         "subnet_id": eni.subnet,
         "instance_id": eni.tags.get(tags.INSTANCE),
-        "age": stray.age,
+        "age": unattached.age,
         "addresses": 1 + sum(len(members(cidr)) for cidr in eni.cidrs),
-        **({"reason": stray.reason} if stray.reason else {}),
+        **({"reason": unattached.reason} if unattached.reason else {}),
     }
 
 
@@ -86,19 +89,19 @@ def _validated(options: Mapping[str, Any]) -> tuple[str, int]:
     return settings.parse({"fleet": options["fleet"]}).fleet, options["min_age"]
 
 
-def _delete(client: Client, stray: Stray, done: Sweep) -> None:
-    if stray.reason:
-        done.kept.append(stray)
+def _delete(client: Client, unattached: UnattachedEni, done: Sweep) -> None:
+    if unattached.reason:
+        done.kept.append(unattached)
         return
-    failure = _send(client, Delete(stray.eni.id))
+    failure = _send(client, Delete(unattached.eni.id))
     if failure and (failure.code == "InvalidNetworkInterface.InUse" or "in use" in failure.message):
-        done.kept.append(replace(stray, reason="in_use"))
+        done.kept.append(replace(unattached, reason="in_use"))
     elif failure is None:
-        done.leaked.append(stray)
-        done.deleted.append(stray.eni.id)
+        done.leaked.append(unattached)
+        done.deleted.append(unattached.eni.id)
     elif failure.code != "InvalidNetworkInterfaceID.NotFound":
-        done.leaked.append(stray)
-        done.failures.append(f"{stray.eni.id}: {failure.message}")
+        done.leaked.append(unattached)
+        done.failures.append(f"{unattached.eni.id}: {failure.message}")
 
 
 def _send(client: Client, step: Delete) -> Failure | None:

@@ -12,7 +12,7 @@ from .. import paths
 from ..datapath.linux import unmanaged
 from ..errors import InvalidInput
 from . import changes, releases, systemctl
-from .changes import Change, Run
+from .changes import Change, RunCommand
 
 SERVICE = "vpcnet-agent.service"
 SOCKET = "vpcnet-agent.socket"
@@ -112,7 +112,7 @@ def render(environment: Mapping[str, object], metrics_textfile: str | None) -> T
     return Texts(_SERVICE_UNIT.format(digest=digest, folders=folders), variables, digest, metrics_dir)
 
 
-def plan(run: Run, texts: Texts, *, start: bool, new_code: bool) -> list[Change]:
+def plan(run: RunCommand, texts: Texts, *, start: bool, new_code: bool) -> list[Change]:
     """`new_code` says that a release is about to be installed, which check mode cannot see on disk."""
     socket_file = changes.put(systemctl.UNIT_DIR / SOCKET, _SOCKET_UNIT)
     unit_files = [*socket_file, *changes.put(systemctl.UNIT_DIR / SERVICE, texts.service)]
@@ -138,7 +138,7 @@ def plan(run: Run, texts: Texts, *, start: bool, new_code: bool) -> list[Change]
     return [*steps, changes.command(run, "systemctl", "restart", SERVICE, remedy=_SEE_JOURNAL)]
 
 
-def stop(run: Run) -> list[Change]:
+def stop(run: RunCommand) -> list[Change]:
     """Stop the agent and take its units away."""
     units = dict(zip((SOCKET, SERVICE), systemctl.show(run, SOCKET, SERVICE)))
     steps = [changes.command(run, "systemctl", "stop", name) for name, unit in units.items() if unit.exists]

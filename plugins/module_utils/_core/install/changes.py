@@ -13,7 +13,7 @@ from ..errors import VpcnetError
 from ..files import sync_directory, write_atomically
 
 # Runs a program, and gives its exit status, output and error output.
-Run = Callable[[Sequence[str]], tuple[int, str, str]]
+RunCommand = Callable[[Sequence[str]], tuple[int, str, str]]
 
 
 @dataclass(frozen=True)
@@ -62,13 +62,13 @@ def delete(path: Path) -> list[Change]:
     return [Change(f"delete {path}", lambda: shutil.rmtree(path) if is_tree else path.unlink(missing_ok=True))]
 
 
-def command(run: Run, *arguments: str, remedy: str = "") -> Change:
+def command(run: RunCommand, *arguments: str, remedy: str = "") -> Change:
     return Change(" ".join(arguments), lambda: output(run, *arguments, remedy=remedy))
 
 
-def output(run: Run, *arguments: str, remedy: str = "") -> str:
-    status, printed, complaint = run(arguments)
+def output(run: RunCommand, *arguments: str, remedy: str = "") -> str:
+    status, stdout, stderr = run(arguments)
     if status:
-        reason = " ".join((complaint or printed).split())[-400:]
+        reason = " ".join((stderr or stdout).split())[-400:]
         raise VpcnetError(f"`{' '.join(arguments)}` failed: {reason} {remedy}".strip())
-    return printed
+    return stdout

@@ -15,8 +15,8 @@ from typing import Any
 
 from .. import paths, stored_files
 from . import changes, systemctl
-from .changes import Change, Run
-from .network_managers import NETWORKD_CONF, NETWORKD_UNIT, PITFALLS, Pitfall
+from .changes import Change, RunCommand
+from .network_managers import MANAGERS, NETWORKD_CONF, NETWORKD_UNIT, Manager
 
 RECORD = paths.CONFIG_DIR / "host.json"
 # The id of a networkd process that started before its settings were written.
@@ -30,7 +30,7 @@ RESTART_ADVICE = (
 
 
 @dataclass(frozen=True)
-class Hazard:
+class Conflict:
     """`pending` means that the remedy is installed and waits for a restart."""
 
     manager: str
@@ -46,33 +46,33 @@ class _Record:
     installed_nftables: bool = False
 
 
-def hazards(run: Run) -> list[Hazard]:
+def conflicts(run: RunCommand) -> list[Conflict]:
     """Each network manager that is in use and will break us. This only reads."""
     found = []
-    for pitfall in PITFALLS:
-        if pitfall.is_installed() and (_files(pitfall) or _unmasked(pitfall)) and _in_use(run, pitfall):
-            found.append(Hazard(pitfall.name, pitfall.harm, "run the playbook vpcnet.cni.site or its role host"))
-        elif pitfall.unit == NETWORKD_UNIT and _networkd_is_stale(run):
-            found.append(Hazard(pitfall.name, pitfall.harm, RESTART_ADVICE, pending=True))
+    for manager in MANAGERS:
+        if manager.is_installed() and (_files(manager) or _unmasked(manager)) and _in_use(run, manager):
+            found.append(Conflict(manager.name, manager.harm, "run the playbook vpcnet.cni.site or its role host"))
+        elif manager.unit == NETWORKD_UNIT and _networkd_is_stale(run):
+            found.append(Conflict(manager.name, manager.harm, RESTART_ADVICE, pending=True))
     return found
 
 
-def prepare(run: Run, *, allow_restart: bool) -> tuple[list[Change], bool]:
+def prepare(run: RunCommand, *, allow_restart: bool) -> tuple[list[Change], bool]:
     """The plan, and whether a restart of networkd is still due after it."""
-    present = [pitfall for pitfall in PITFALLS if pitfall.is_installed()]
-    masks = [name for pitfall in present for name in _unmasked(pitfall)]
+    present = [manager for manager in MANAGERS if manager.is_installed()]
+    masks = [name for manager in present for name in _unmasked(manager)]
     timers = _active_timers(run, masks)
     lacks_nft = not shutil.which("nft", path=_PATH)
     steps = _note(masks, timers, lacks_nft) if masks or lacks_nft else []
     if lacks_nft:
         steps.append(Change("install the package nftables", partial(_install_nftables, run)))
     stale = _networkd_is_stale(run)
-    for pitfall in present:
-        if files := _files(pitfall):
-            if NETWORKD_CONF in pitfall.files and (pid := systemctl.show(run, NETWORKD_UNIT)[0].pid):
+    for manager in present:
+        if files := _files(manager):
+            if NETWORKD_CONF in manager.files and (pid := systemctl.show(run, NETWORKD_UNIT)[0].pid):
                 steps += changes.put(_STALE_NETWORKD, str(pid), shown=False)
                 stale = True
-            steps += [*files, *_reload(run, pitfall)]
+            steps += [*files, *_reload(run, manager)]
     # Only timers are stopped: a service that is stopped may take its interface's addresses with it.
     steps += [changes.command(run, "systemctl", "stop", timer) for timer in timers]
     steps += [Change(f"mask {name}", partial(_mask, name)) for name in masks]
@@ -83,13 +83,13 @@ def prepare(run: Run, *, allow_restart: bool) -> tuple[list[Change], bool]:
     return steps, stale and not allow_restart
 
 
-def restore(run: Run) -> list[Change]:
+def restore(run: RunCommand) -> list[Change]:
     record = _read_record()
     steps = []
-    for pitfall in PITFALLS:
-        ours = [*pitfall.files, *([pitfall.listing.path] if pitfall.listing else [])]
+    for manager in MANAGERS:
+        ours = [*manager.files, *([manager.listing.path] if manager.listing else [])]
         if deletions := [change for path in ours for change in changes.delete(path)]:
-            steps += [*deletions, *_reload(run, pitfall)]
+            steps += [*deletions, *_reload(run, manager)]
     steps += [Change(f"unmask {name}", partial(_unmask, name)) for name in record.masked]
     if record.masked and systemctl.is_running():
         steps.append(changes.command(run, "systemctl", "daemon-reload"))
@@ -101,30 +101,30 @@ def restore(run: Run) -> list[Change]:
     return [*steps, *changes.delete(RECORD)]
 
 
-def _files(pitfall: Pitfall) -> list[Change]:
-    return [change for path, text in pitfall.files.items() for change in changes.put(path, text)]
+def _files(manager: Manager) -> list[Change]:
+    return [change for path, text in manager.files.items() for change in changes.put(path, text)]
 
 
-def _unmasked(pitfall: Pitfall) -> list[str]:
-    return [name for name in pitfall.masks if (systemctl.UNIT_DIR / name).resolve() != _NULL]
+def _unmasked(manager: Manager) -> list[str]:
+    return [name for name in manager.masks if (systemctl.UNIT_DIR / name).resolve() != _NULL]
 
 
-def _in_use(run: Run, pitfall: Pitfall) -> bool:
-    return pitfall.unit is None or any(unit.active or unit.enabled for unit in systemctl.show(run, pitfall.unit))
+def _in_use(run: RunCommand, manager: Manager) -> bool:
+    return manager.unit is None or any(unit.active or unit.enabled for unit in systemctl.show(run, manager.unit))
 
 
-def _reload(run: Run, pitfall: Pitfall) -> list[Change]:
+def _reload(run: RunCommand, manager: Manager) -> list[Change]:
     """A reload leaves alone every link whose settings are the same."""
-    listing = pitfall.listing
+    listing = manager.listing
     return [changes.command(run, *listing.reload)] if listing and listing.running.is_symlink() else []
 
 
-def _networkd_is_stale(run: Run) -> bool:
+def _networkd_is_stale(run: RunCommand) -> bool:
     noted = changes.text_of(_STALE_NETWORKD)
     return noted is not None and noted == str(systemctl.show(run, NETWORKD_UNIT)[0].pid)
 
 
-def _active_timers(run: Run, names: list[str]) -> list[str]:
+def _active_timers(run: RunCommand, names: list[str]) -> list[str]:
     patterns = [name.replace("@.", "@*.") for name in names if name.endswith(".timer")]
     if not patterns or not systemctl.is_running():
         return []
@@ -170,7 +170,7 @@ def _unmask(name: str) -> None:
         _saved(name).replace(unit)
 
 
-def _install_nftables(run: Run) -> None:
+def _install_nftables(run: RunCommand) -> None:
     remedy = "Install the package nftables on the node, or bake it into the image."
     if shutil.which("apt-get"):
         install = ("apt-get", "install", "--yes", "--no-install-recommends", "-oDPkg::Lock::Timeout=120", "nftables")

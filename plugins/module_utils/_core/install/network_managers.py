@@ -15,32 +15,32 @@ NETWORKD_UNIT = "systemd-networkd.service"
 
 
 @dataclass(frozen=True)
-class Pitfall:
+class Manager:
     name: str
     harm: str
     sign: str  # a file that comes with it, relative to /usr or /
     unit: str | None = None  # it does harm only while this is active or enabled
     files: Mapping[Path, str] = field(default_factory=dict)
     masks: tuple[str, ...] = ()
-    listing: unmanaged.Listing | None = None
+    listing: unmanaged.UnmanagedList | None = None
 
     def is_installed(self) -> bool:
         return any(Path(root, self.sign).exists() for root in ("/usr", "/"))
 
 
-PITFALLS = (
-    Pitfall(
+MANAGERS = (
+    Manager(
         name="systemd-networkd",
         harm="deletes routes and rules that it did not make, and may run DHCP on the pool's ENIs",
         sign="lib/systemd/systemd-networkd",
         unit=NETWORKD_UNIT,
         files={
             NETWORKD_CONF: f"{_HEADER}[Network]\nManageForeignRoutes=no\nManageForeignRoutingPolicyRules=no\n",
-            unmanaged.NETWORKD.consent: f"{_HEADER}[Match]\nName={LINK_PREFIX}*\n\n[Link]\nUnmanaged=yes\n",
+            unmanaged.NETWORKD.enabled_by: f"{_HEADER}[Match]\nName={LINK_PREFIX}*\n\n[Link]\nUnmanaged=yes\n",
         },
         listing=unmanaged.NETWORKD,
     ),
-    Pitfall(
+    Manager(
         name="udev",
         harm="may change the MAC of a container's link on the host, so the container's gateway entry goes stale",
         sign="lib/systemd/network/99-default.link",
@@ -51,17 +51,19 @@ PITFALLS = (
             )
         },
     ),
-    Pitfall(
+    Manager(
         name="NetworkManager",
         harm="runs DHCP on the pool's ENIs, and takes over containers' links",
         sign="lib/systemd/system/NetworkManager.service",
         unit="NetworkManager.service",
         files={
-            unmanaged.NETWORK_MANAGER.consent: f"{_HEADER}[keyfile]\nunmanaged-devices+=interface-name:{LINK_PREFIX}*\n"
+            unmanaged.NETWORK_MANAGER.enabled_by: (
+                f"{_HEADER}[keyfile]\nunmanaged-devices+=interface-name:{LINK_PREFIX}*\n"
+            )
         },
         listing=unmanaged.NETWORK_MANAGER,
     ),
-    Pitfall(
+    Manager(
         name="nm-cloud-setup",
         harm="gives the host its containers' addresses, and replaces their rules",
         sign="lib/systemd/system/nm-cloud-setup.service",
@@ -69,13 +71,13 @@ PITFALLS = (
         masks=("nm-cloud-setup.timer", "nm-cloud-setup.service"),
     ),
     # With these masked, the package's own 80-ec2.network still gives the primary ENI its address by DHCP.
-    Pitfall(
+    Manager(
         name="amazon-ec2-net-utils",
         harm="gives the host every secondary address, so the host takes its containers' traffic",
         sign="lib/systemd/network/80-ec2.network",
         masks=("refresh-policy-routes@.timer", "refresh-policy-routes@.service", "policy-routes@.service"),
     ),
-    Pitfall(
+    Manager(
         name="cloud-init",
         harm="may configure the pool's ENIs and addresses on the host when one is attached, or at boot",
         sign="bin/cloud-init",

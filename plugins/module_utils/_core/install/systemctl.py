@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from .changes import Run, output
+from .changes import RunCommand, output
 
 UNIT_DIR = Path("/etc/systemd/system")
 _PROPERTIES = "LoadState,ActiveState,UnitFileState,MainPID,NeedDaemonReload"
@@ -27,7 +27,7 @@ def is_running() -> bool:
     return Path("/run/systemd/system").is_dir()
 
 
-def show(run: Run, *names: str) -> list[Unit]:
+def show(run: RunCommand, *names: str) -> list[Unit]:
     if not is_running():
         return [Unit() for name in names]
     blocks = output(run, "systemctl", "show", f"--property={_PROPERTIES}", *names).strip().split("\n\n")

@@ -10,10 +10,10 @@ from ..errors import VpcnetError
 from ..tuning import host as tuning_settings
 from ..tuning.apply import host_tuning
 from . import agent_units, host, releases, tuning_units
-from .changes import Run
+from .changes import RunCommand
 
 
-def roles(run: Run, given: Mapping[str, Any], agent_environment: Mapping[str, object]) -> list[str]:
+def roles(run: RunCommand, given: Mapping[str, Any], agent_environment: Mapping[str, object]) -> list[str]:
     """New code may change any plan, so with that no role is settled."""
     if not _runtime(given):
         return []
@@ -40,7 +40,7 @@ def _runtime(given: Mapping[str, Any]) -> bool:
     return not releases.entry_points(wanted.python, given["client"], Path(given["cni_bin_dir"]))
 
 
-def _agent(run: Run, environment: Mapping[str, object], metrics_textfile: str | None) -> bool:
+def _agent(run: RunCommand, environment: Mapping[str, object], metrics_textfile: str | None) -> bool:
     return not agent_units.plan(run, agent_units.render(environment, metrics_textfile), start=True, new_code=False)
 
 

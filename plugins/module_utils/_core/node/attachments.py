@@ -33,7 +33,7 @@ log = logging.getLogger("vpcnet")
 _NAMESPACE_LINGERS = 2.0
 
 
-class Containers:
+class Attachments:
     """Shared by the agent's threads. Calls for one owner run one after another."""
 
     def __init__(self, store: Store, settings: Callable[[], Settings]) -> None:
@@ -174,9 +174,9 @@ class Containers:
         pool = self._store.read()
         mtu = tuning.mtu or (pool and pool.mtu) or 1500
         outer = veth.create(host, lease.interface, namespace, request.ifname, mtu)
-        veth.wire_host_end(host, outer, lease.address)
+        veth.configure_host_end(host, outer, lease.address)
         inner = veth.existing(inside, request.ifname)
-        veth.wire_container_end(inside, inner, lease.address)
+        veth.configure_container_end(inside, inner, lease.address)
         if rest := replace(tuning, mtu=None):  # the link was made with its MTU
             with netns.entered(namespace):
                 container_tuning.apply(rest, request.ifname)

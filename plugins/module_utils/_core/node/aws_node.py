@@ -12,7 +12,7 @@ _PROCESS = "aws-k8s-agent"
 _INTROSPECTION_PORT = f":{61679:04X}"
 
 
-def aws_node_is_running() -> bool:
+def is_running() -> bool:
     """Only root on the host's network counts, or any container could stop the pool by taking the name."""
     for name in Path("/proc").glob("[0-9]*/comm"):
         with suppress(OSError):
@@ -32,8 +32,8 @@ def _is_roots_on_our_network(process: Path) -> bool:
         return True
 
 
-def objection() -> str | None:
-    if not aws_node_is_running():
+def conflict_message() -> str | None:
+    if not is_running():
         return None
     return (
         f"aws-node ({_PROCESS}) is running on this node and would lease the same addresses: "
@@ -41,6 +41,6 @@ def objection() -> str | None:
     )
 
 
-def refuse_aws_node() -> None:
-    if message := objection():
+def refuse_if_running() -> None:
+    if message := conflict_message():
         raise VpcnetError(message)

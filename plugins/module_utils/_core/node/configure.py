@@ -14,7 +14,7 @@ from ..errors import InvalidInput, VpcnetError
 from ..pool import dry_run, jobs, placement, planner, status_report, targets
 from ..pool.model import Identity, Pool
 from ..pool.settings import Settings, overridden, parse
-from ..pool.steps import Describe, DescribeSubnets, Outcome, in_words
+from ..pool.steps import Describe, DescribeSubnets, Outcome, describe_step
 from ..store import settings_file
 from ..store.database import Store
 from . import repair, session
@@ -22,11 +22,11 @@ from .reconciler import Perform
 
 Read = Union[Describe, DescribeSubnets]
 Answers = Sequence[tuple[Read, Outcome]]
-_WAY_TO_EC2 = frozenset({"region", "profile", "endpoint_url", "refill"})
+_CONNECTION_OPTIONS = frozenset({"region", "profile", "endpoint_url", "refill"})
 
 
 @dataclass(frozen=True)
-class Declaration:
+class PoolRequest:
     settings: Settings
     stored: Settings | None
     drained: bool | None  # None leaves the drain as it is
@@ -45,10 +45,10 @@ class Account:
 
 def keeps_stored(given: Mapping[str, Any], state: str | None) -> bool:
     """Options replace the stored settings. But a drain only adds to them, and an undrain without any keeps them."""
-    return state == "drained" or (state is not None and set(given) <= _WAY_TO_EC2)
+    return state == "drained" or (state is not None and set(given) <= _CONNECTION_OPTIONS)
 
 
-def declare(options: Mapping[str, Any], state: str | None) -> Declaration:
+def declare(options: Mapping[str, Any], state: str | None) -> PoolRequest:
     given = {name: value for name, value in options.items() if value is not None}
     keeps = keeps_stored(given, state)
     try:
@@ -58,10 +58,10 @@ def declare(options: Mapping[str, Any], state: str | None) -> Declaration:
             raise
         stored = None
     settings = parse({**stored.as_options(), **given} if stored and keeps else given)
-    return Declaration(settings, stored, None if state is None else state == "drained")
+    return PoolRequest(settings, stored, None if state is None else state == "drained")
 
 
-def store_only(wanted: Declaration, *, check: bool) -> Account:
+def store_only(wanted: PoolRequest, *, check: bool) -> Account:
     """Without the metadata service, EC2 or the store."""
     account = Account(_view(wanted.stored), _view(wanted.settings), warnings=overridden(wanted.settings))
     if wanted.settings != wanted.stored:
@@ -71,16 +71,16 @@ def store_only(wanted: Declaration, *, check: bool) -> Account:
     return account
 
 
-def first_reads(wanted: Declaration, identity: Identity) -> list[Read]:
+def first_reads(wanted: PoolRequest, identity: Identity) -> list[Read]:
     """What must be read before anything is changed. The controller checks a new ENI's subnet against its own read."""
     pool = session.preview(Store(paths.STORE, read_only=True), identity)
-    census = placement.take_census(pool, wanted.settings, time.time())
+    snapshot = placement.take_snapshot(pool, wanted.settings, time.time())
     subnets_matter = (
         wanted.settings.refill == "controller"
         or wanted.settings.subnets
         or pool.shortages
-        or census.fallback
-        or placement.starved_subnets(census)
+        or snapshot.fallback
+        or placement.exhausted_subnets(snapshot)
     )
     return [
         planner.describe(pool),
@@ -102,37 +102,37 @@ def answer(reads: Sequence[Read], perform: Perform, deadline: float) -> Answers:
     return answers
 
 
-def predict(wanted: Declaration, identity: Identity, answers: Answers) -> Account:
+def predict(wanted: PoolRequest, identity: Identity, answers: Answers) -> Account:
     now = time.time()
     found = session.preview(Store(paths.STORE, read_only=True), identity)
     pool, account = _begin(found, wanted, answers, check=True)
     kernel = repair.observe(pool)
     pool = repair.with_running(pool, kernel)
     account.steps += map(str, plan.fixes(pool, wanted.settings, kernel))
-    settled, writes = dry_run.rehearse(pool, wanted.settings, now)
-    account.steps += map(in_words, writes)
+    settled, writes = dry_run.predict_run(pool, wanted.settings, now)
+    account.steps += map(describe_step, writes)
     conclude(account, settled, wanted.settings)
     account.pool = status_report.report(pool, wanted.settings, now)
     return account
 
 
-def begin(store: Store, wanted: Declaration, identity: Identity, answers: Answers) -> Account:
+def begin(store: Store, wanted: PoolRequest, identity: Identity, answers: Answers) -> Account:
     """Under the pass lock: the first change of a run, made only if the settings suit the instance."""
     account = _begin(session.preview(store, identity), wanted, answers, check=False)[1]
     session.enrol(store, identity)
-    store.update(lambda pool: _informed(pool, wanted, answers))
+    store.update(lambda pool: _with_reads(pool, wanted, answers))
     return account
 
 
 def conclude(account: Account, pool: Pool, settings: Settings) -> None:
-    census = placement.take_census(pool, settings, time.time())
+    snapshot = placement.take_snapshot(pool, settings, time.time())
     account.after = _view(settings, pool)
-    account.pool = status_report.report(pool, settings, census.now)
-    account.warnings = [*overridden(settings), *targets.beyond_capacity(census), *status_report.problems(census)]
+    account.pool = status_report.report(pool, settings, snapshot.now)
+    account.warnings = [*overridden(settings), *targets.beyond_capacity(snapshot), *status_report.problems(snapshot)]
 
 
-def _begin(found: Pool, wanted: Declaration, answers: Answers, *, check: bool) -> tuple[Pool, Account]:
-    pool = _informed(found, wanted, answers)
+def _begin(found: Pool, wanted: PoolRequest, answers: Answers, *, check: bool) -> tuple[Pool, Account]:
+    pool = _with_reads(found, wanted, answers)
     _check_fit(pool, wanted.settings)
     account = store_only(wanted, check=check)
     account.before = _view(wanted.stored, replace(pool, drained=found.drained))
@@ -141,15 +141,15 @@ def _begin(found: Pool, wanted: Declaration, answers: Answers, *, check: bool) -
     return pool, account
 
 
-def _informed(pool: Pool, wanted: Declaration, answers: Answers) -> Pool:
+def _with_reads(pool: Pool, wanted: PoolRequest, answers: Answers) -> Pool:
     now = time.time()
     if pool.job and not pool.job.remote:
         pool = jobs.abandon(pool, now)
-    pool = jobs.try_again(pool)
+    pool = jobs.clear_backoffs(pool)
     for read, outcome in answers:
         # A read made while the controller's job runs may show half of it.
         if not (pool.job and isinstance(read, Describe)):
-            pool = jobs.absorb(pool, wanted.settings, read, outcome, now)
+            pool = jobs.record_read(pool, wanted.settings, read, outcome, now)
     return pool if wanted.drained is None else replace(pool, drained=wanted.drained)
 
 
@@ -173,4 +173,4 @@ def _view(settings: Settings | None, pool: Pool | None = None) -> dict[str, Any]
     view: dict[str, Any] = {"settings": {}}
     if settings:
         view["settings"] = {name: value for name, value in settings.as_options().items() if value not in (None, [], {})}
-    return {**view, "drained": pool.drained, "enis": status_report.holdings(pool)} if pool else view
+    return {**view, "drained": pool.drained, "enis": status_report.blocks_by_device(pool)} if pool else view

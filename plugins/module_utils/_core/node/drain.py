@@ -21,15 +21,15 @@ def drain(timeout: float, *, until_cooled: bool) -> None:
     settings = session.required_settings()
     store = Store(paths.STORE)
     deadline = time.monotonic() + timeout
-    with session.pass_lock():
+    with session.reconcile_lock():
         session.enrol(store)
-        pool = store.update(lambda pool: replace(jobs.try_again(pool), drained=True))
+        pool = store.update(lambda pool: replace(jobs.clear_backoffs(pool), drained=True))
     if settings.refill == "controller":
         raise VpcnetError("the node is marked as drained, but makes no EC2 call itself: run vpcnet.cni.drain to finish")
     client = Client(Connection().on_node(settings, pool.identity))
     reconciler = Reconciler(store, settings, Datapath(store))
     while True:
-        with session.pass_lock():
+        with session.reconcile_lock():
             reconciler.settle(partial(calls.perform, client), deadline)
             cooling = store.update(lambda pool: pool).cooling
         if not (until_cooled and cooling):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..codec import Codec, transient
-from ..pool.steps import Failure, Outcome, SeenEni
+from ..pool.steps import DescribedEni, Failure, Outcome
 from ..store.records import RECORD_TYPES
 
-CODEC = Codec([*RECORD_TYPES, *transient(Outcome, Failure, SeenEni)])
+CODEC = Codec([*RECORD_TYPES, *transient(Outcome, Failure, DescribedEni)])

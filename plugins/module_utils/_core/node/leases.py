@@ -34,9 +34,9 @@ def obtain(
                 try:
                     draft.pool, lease = leasing.lease(draft.pool, current, replace(wanted, since=now))
                 except NoAddress as refusal:
-                    census = placement.take_census(draft.pool, current, now)
+                    snapshot = placement.take_snapshot(draft.pool, current, now)
                     by_name_and_cooling = wanted.address and refusal.reason == "cooling"
-                    if now >= until or by_name_and_cooling or not leasing.can_come(census, until):
+                    if now >= until or by_name_and_cooling or not leasing.worth_waiting(snapshot, until):
                         raise
                     draft.pool = leasing.wait(draft.pool, replace(wanted, since=now), until)
                     waited = True

@@ -40,14 +40,14 @@ def request(name: str, address: str | None, interface: str | None) -> Lease:
 
 
 def grant(wanted: Lease, settings: Settings, perform: Perform, timeout: float, *, check: bool) -> Change:
-    aws_node.refuse_aws_node()
+    aws_node.refuse_if_running()
     if check:
         return _foresee(session.preview(Store(paths.STORE, read_only=True)), settings, wanted, timeout)
     store = Store(paths.STORE)
-    with session.pass_lock():
+    with session.reconcile_lock():
         foreseen = _foresee(session.enrol(store), settings, wanted, timeout)
-        wires = repair.Datapath(store)
-        reconciler = Reconciler(store, settings, wires)
+        datapath = repair.Datapath(store)
+        reconciler = Reconciler(store, settings, datapath)
         deadline = time.monotonic() + timeout
 
         def refill() -> None:
@@ -55,19 +55,19 @@ def grant(wanted: Lease, settings: Settings, perform: Perform, timeout: float, *
                 reconciler.settle(perform, deadline)
             time.sleep(0.05)
 
-        wires(settings)
+        datapath(settings)
         lease = leases.obtain(store, lambda: settings, wanted, time.time() + timeout, refill)[0]
-        wires(settings)
+        datapath(settings)
         pool = store.update(lambda pool: pool)
     after = _view(lease) if "address" in foreseen.after else foreseen.after
     return replace(foreseen, after=after, lease=_entry(pool, settings, lease))
 
 
-def take_back(owner: Owner, settings: Settings, *, check: bool) -> Change:
+def release_named(owner: Owner, settings: Settings, *, check: bool) -> Change:
     held = session.preview(Store(paths.STORE, read_only=True)).lease_of(owner)
     if held and not check:
         store = Store(paths.STORE)
-        with session.pass_lock():
+        with session.reconcile_lock():
             session.enrol(store)
             # The address starts to cool only when nothing leads to its old owner.
             repair.Datapath(store)(settings, leaving=held)
@@ -83,11 +83,11 @@ def _foresee(pool: Pool, settings: Settings, wanted: Lease, timeout: float) -> C
         after, lease = leasing.lease(pool, settings, wanted)
     except NoAddress:
         until = wanted.since + timeout
-        census = placement.take_census(pool, settings, wanted.since)
-        if wanted.address in census.cooling or not leasing.can_come(census, until):
+        snapshot = placement.take_snapshot(pool, settings, wanted.since)
+        if wanted.address in snapshot.cooling or not leasing.worth_waiting(snapshot, until):
             raise
         return Change(True, {}, _view(wanted))
-    fixes = plan.fixes(dry_run.wire(after), settings, repair.observe(pool)) if held == lease else []
+    fixes = plan.fixes(dry_run.assume_configured(after), settings, repair.observe(pool)) if held == lease else []
     unrouted = any(lease.address in str(fix).replace("/32", " ").split() for fix in fixes)
     return Change(held != lease or unrouted, _view(held), _view(lease), _entry(after, settings, lease))
 

@@ -13,7 +13,7 @@ from ..pool import jobs, planner
 from ..pool.model import Job
 from ..pool.planner import Wait
 from ..pool.settings import Settings
-from ..pool.steps import READS, Outcome, Step, in_words
+from ..pool.steps import READS, Outcome, Step, describe_step
 from ..store.database import Store
 
 log = logging.getLogger("vpcnet")
@@ -40,7 +40,7 @@ class Reconciler:
             job = draft.pool.job
             # We hold the lock, so whoever reserved a local job has died.
             if job and (not job.remote or not job.started <= now < job.expires):
-                log.warning("no outcome came for: %s", in_words(job.step))
+                log.warning("no outcome came for: %s", describe_step(job.step))
                 draft.pool = jobs.abandon(draft.pool, now)
             draft.pool = planner.tick(draft.pool, self.settings, now)
             step = planner.next_step(draft.pool, self.settings, now)
@@ -53,7 +53,7 @@ class Reconciler:
 
     def record(self, job: Job, outcome: Outcome) -> None:
         self.store.update(lambda pool: jobs.record(pool, self.settings, job.id, outcome, self.clock()))
-        words = in_words(job.step)
+        words = describe_step(job.step)
         if outcome.failure:
             log.warning("%s: %s", words, outcome.failure.message)
         else:
@@ -67,7 +67,7 @@ class Reconciler:
             found = self.advance(remote=remote)
             if not isinstance(found, Wait):
                 return found
-            if found.trouble and (found.trouble.fatal or found.trouble.code == jobs.NO_CREDENTIALS):
+            if found.backoff and (found.backoff.fatal or found.backoff.code == jobs.NO_CREDENTIALS):
                 raise VpcnetError(found.reason)
             if time.monotonic() > deadline:
                 raise VpcnetError(f"the pool did not settle within wait_timeout: {found.reason}")
@@ -78,5 +78,5 @@ class Reconciler:
             self.record(job, perform(job.step))
             if time.monotonic() > deadline:
                 raise VpcnetError(
-                    f"the pool did not settle within wait_timeout; its last step was: {in_words(job.step)}"
+                    f"the pool did not settle within wait_timeout; its last step was: {describe_step(job.step)}"
                 )

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from ..datapath import plan
 from ..datapath.linux import routing, unmanaged, veth
-from ..datapath.plan import Kernel, NodeLink
+from ..datapath.plan import KernelState, NodeLink
 from ..ec2 import metadata
 from ..errors import VpcnetError
 from ..pool import lifecycle
@@ -20,13 +20,13 @@ from ..store.database import Store
 log = logging.getLogger("vpcnet")
 
 
-def observe(pool: Pool | None, links: Mapping[str, NodeLink] | None = None) -> Kernel:
+def observe(pool: Pool | None, links: Mapping[str, NodeLink] | None = None) -> KernelState:
     links = routing.node_links() if links is None else links
     paths = [*plan.sysctl_paths(pool, links), *(key for key in pool.originals if "/" in key)] if pool else []
     return routing.observe(links, paths, metadata.listener())
 
 
-def with_running(pool: Pool, kernel: Kernel) -> Pool:
+def with_running(pool: Pool, kernel: KernelState) -> Pool:
     """DEL ends a lease only once its link is gone, so a link that is still there and has no lease has lost it."""
     leased = {lease.interface for lease in pool.leases.values()}
     lost = (lease for lease in plan.running(kernel, time.time()) if lease.interface not in leased)
@@ -37,7 +37,7 @@ def with_running(pool: Pool, kernel: Kernel) -> Pool:
     return lifecycle.adopt_leases(replace(pool, leases=without(pool.leases, *gone)) if gone else pool, found)
 
 
-def adopt(store: Store, kernel: Kernel) -> Pool:
+def adopt(store: Store, kernel: KernelState) -> Pool:
     with store.edit() as draft:
         before, draft.pool = draft.pool, with_running(draft.pool, kernel)
     for address, lease in draft.pool.leases.items():
@@ -52,9 +52,9 @@ class Datapath:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._repaired_for: object = None
-        self._wired: tuple[frozenset[str], frozenset[str]] = (frozenset(), frozenset())
+        self._configured: tuple[frozenset[str], frozenset[str]] = (frozenset(), frozenset())
 
-    def doubt(self) -> None:
+    def invalidate(self) -> None:
         """Make the next call look at the kernel, even if the pool is as it was."""
         self._repaired_for = None
 
@@ -66,12 +66,14 @@ class Datapath:
         _hide_from_network_managers(pool)
         done: list[str] = []
         if state != self._repaired_for or leaving:
-            self.doubt()
+            self.invalidate()
             done, complete = self._repair(settings, links, leaving)
             self._repaired_for = state if complete and not leaving else None
         mtu = plan.mtu_of(pool, settings, links)
         self._store.update(
-            lambda pool: lifecycle.mark_wired(pool if pool.mtu == mtu else replace(pool, mtu=mtu), *self._wired)
+            lambda pool: lifecycle.mark_configured(
+                pool if pool.mtu == mtu else replace(pool, mtu=mtu), *self._configured
+            )
         )
         return done
 
@@ -88,9 +90,9 @@ class Datapath:
             self._store.update(lambda pool: replace(pool, originals=originals))
         overtaken = routing.apply(fixes, kernel) if fixes else []
         enis = plan.eni_links(pool, links) if pool.primary else {}
-        self._wired = (frozenset(enis), frozenset(pool.blocks if pool.primary and pool.primary.id in enis else ()))
+        self._configured = (frozenset(enis), frozenset(pool.blocks if pool.primary and pool.primary.id in enis else ()))
         done = [fix for fix in fixes if fix not in overtaken]
-        _tune([link.name for eni_id, link in enis.items() if not pool.enis[eni_id].wired])
+        _tune([link.name for eni_id, link in enis.items() if not pool.enis[eni_id].configured])
         if done:
             log.info("kernel: %s", "; ".join(map(str, done[:12])) + (f"; and {len(done) - 12} more" * (len(done) > 12)))
         return [str(fix) for fix in done], not overtaken

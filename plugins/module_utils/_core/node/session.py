@@ -37,7 +37,7 @@ def required_settings() -> Settings:
 
 
 @contextmanager
-def pass_lock(*, wait: bool = True) -> Iterator[None]:
+def reconcile_lock(*, wait: bool = True) -> Iterator[None]:
     """One reconcile pass at a time. ADD and DEL never take it. Without `wait`, a busy one is a BlockingIOError."""
     paths.RUN_DIR.mkdir(mode=0o700, exist_ok=True)
     with _LOCK.open("w") as lock:
@@ -45,7 +45,7 @@ def pass_lock(*, wait: bool = True) -> Iterator[None]:
         yield
 
 
-def pass_is_running() -> bool:
+def reconcile_is_running() -> bool:
     try:
         with _LOCK.open() as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -68,7 +68,7 @@ def enrol(store: Store, identity: Identity | None = None) -> Pool:
     identity = identity or metadata.identify()
     if stored and stored.identity.instance_id == identity.instance_id:
         return store.update(lambda pool: _for_this_boot(pool, identity))
-    pool = _for_this_boot(stored or _salvaged(store), identity)
+    pool = _for_this_boot(stored or _from_rescue_copy(store), identity)
     store.create(pool)
     log.info("new store for %s, with %d blocks from the rescue copy", identity.instance_id, len(pool.blocks))
     return pool
@@ -84,12 +84,12 @@ def preview(store: Store, identity: Identity | None = None) -> Pool:
         stored = None
     if stored and stored.boot_id == boot_id() and identity is None:
         return stored
-    return _for_this_boot(stored or _salvaged(store), identity or metadata.identify())
+    return _for_this_boot(stored or _from_rescue_copy(store), identity or metadata.identify())
 
 
-def _salvaged(store: Store) -> Pool | None:
+def _from_rescue_copy(store: Store) -> Pool | None:
     copy = rescue.load(store.path)
-    return copy and lifecycle.salvage(copy, time.time())
+    return copy and lifecycle.from_rescue_copy(copy, time.time())
 
 
 def _for_this_boot(pool: Pool | None, identity: Identity) -> Pool:

@@ -9,7 +9,7 @@ from typing import Any
 from .. import paths
 from ..errors import VpcnetError
 from ..pool import leasing, placement, status_report, targets
-from ..pool.snapshot import Census
+from ..pool.snapshot import PoolSnapshot
 from ..store.database import Store
 from . import session
 
@@ -19,14 +19,14 @@ def status() -> dict[str, Any]:
     return status_report.report(session.preview(Store(paths.STORE, read_only=True)), settings, time.time())
 
 
-def wait_for(obstacle: Callable[[Census], str | None], timeout: float) -> None:
+def wait_for(obstacle: Callable[[PoolSnapshot], str | None], timeout: float) -> None:
     """Until `obstacle` names none. At boot the store and the metadata service may be late, so errors are waited out."""
     settings = session.required_settings()
     deadline = time.monotonic() + timeout
     while True:
         try:
             pool = session.preview(Store(paths.STORE, read_only=True))
-            found = obstacle(placement.take_census(pool, settings, time.time()))
+            found = obstacle(placement.take_snapshot(pool, settings, time.time()))
         except VpcnetError as error:
             found = str(error)
         if found is None:
@@ -36,14 +36,16 @@ def wait_for(obstacle: Callable[[Census], str | None], timeout: float) -> None:
         time.sleep(0.25)
 
 
-def obstacle_to_start(census: Census) -> str | None:
+def why_no_start(snapshot: PoolSnapshot) -> str | None:
     """A pool whose targets want nothing ready is as ready as it will get."""
-    pool = census.pool
-    on_demand = pool.primary and pool.primary.wired and not pool.drained and not census.supply and census.room > 0
-    if paths.SOCKET.exists() and (census.ready or (on_demand and targets.need(census).blocks <= 0)):
+    pool = snapshot.pool
+    on_demand = (
+        pool.primary and pool.primary.configured and not pool.drained and not snapshot.supply and snapshot.room > 0
+    )
+    if paths.SOCKET.exists() and (snapshot.ready or (on_demand and targets.need(snapshot).blocks <= 0)):
         return None
-    return str(leasing.refusal(census)) if paths.SOCKET.exists() else "vpcnet-agent.socket is not started"
+    return str(leasing.refusal(snapshot)) if paths.SOCKET.exists() else "vpcnet-agent.socket is not started"
 
 
-def obstacle_to_capacity(census: Census) -> str | None:
-    return None if census.pool.limits and census.pool.primary else leasing.refusal(census).detail
+def why_no_capacity(snapshot: PoolSnapshot) -> str | None:
+    return None if snapshot.pool.limits and snapshot.pool.primary else leasing.refusal(snapshot).detail

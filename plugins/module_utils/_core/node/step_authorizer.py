@@ -8,9 +8,9 @@ from ..errors import VpcnetError
 from ..pool import placement, tags
 from ..pool.addresses import members, within
 from ..pool.model import Identity, Pool
-from ..pool.resync import first_sight
+from ..pool.resync import from_description
 from ..pool.settings import Settings
-from ..pool.snapshot import Census
+from ..pool.snapshot import PoolSnapshot
 from ..pool.steps import (
     Assign,
     Attach,
@@ -18,30 +18,30 @@ from ..pool.steps import (
     Delete,
     DeleteOnTermination,
     Describe,
+    DescribedEni,
     DescribeSubnets,
     Detach,
     Outcome,
-    SeenEni,
     SetGroups,
     Step,
     Subnet,
     Unassign,
-    in_words,
+    describe_step,
 )
 
 
 @dataclass
-class Vetter:
+class StepAuthorizer:
     instance_id: str
     settings: Settings
-    enis: dict[str, SeenEni] = field(default_factory=dict)  # the primary and the pool's
+    enis: dict[str, DescribedEni] = field(default_factory=dict)  # the primary and the pool's
     subnets: dict[str, Subnet] = field(default_factory=dict)
 
     def check(self, step: Step) -> None:
         if not self._allows(step):
             raise VpcnetError(
-                f"the node asked to {in_words(step)}, which is not for {self.instance_id} or against its settings: "
-                "check this host's instance_id, subnets, security_groups, tags and fleet in the inventory"
+                f"the node asked to {describe_step(step)}, which is not for {self.instance_id} or against its "
+                "settings: check this host's instance_id, subnets, security_groups, tags and fleet in the inventory"
             )
 
     def learn(self, step: Step, outcome: Outcome) -> Outcome:
@@ -57,10 +57,10 @@ class Vetter:
         return replace(outcome, enis=visible)
 
     @property
-    def _primary(self) -> SeenEni | None:
+    def _primary(self) -> DescribedEni | None:
         return next((eni for eni in self.enis.values() if (eni.card, eni.device) == (0, 0)), None)
 
-    def _is_pool(self, eni: SeenEni) -> bool:
+    def _is_pool(self, eni: DescribedEni) -> bool:
         return tags.of_pool(eni.tags, self.instance_id) and eni.instance_id in ("", self.instance_id)
 
     def _allows(self, step: Step) -> bool:
@@ -89,10 +89,12 @@ class Vetter:
             return step.attachment == eni.attachment and (isinstance(step, Detach) or step.enabled)
         return step.groups == self.settings.security_groups if isinstance(step, SetGroups) else isinstance(step, Delete)
 
-    def _allows_creation(self, step: Create, primary: SeenEni) -> bool:
+    def _allows_creation(self, step: Create, primary: DescribedEni) -> bool:
         settings = self.settings
-        enis = {primary.id: first_sight(primary, self.instance_id)}
-        permitted = placement.permitted(Census(Pool(Identity("", ""), enis=enis, subnets=self.subnets), settings, 0))
+        enis = {primary.id: from_description(primary, self.instance_id)}
+        permitted = placement.permitted(
+            PoolSnapshot(Pool(Identity("", ""), enis=enis, subnets=self.subnets), settings, 0)
+        )
         ours = tags.ownership("pool", settings.fleet, self.instance_id, 0)
         return (
             step.subnet in {subnet.id for subnet in permitted}

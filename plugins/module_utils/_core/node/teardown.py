@@ -16,7 +16,7 @@ from ..store.database import Store
 from . import repair, session
 
 
-def evict(check: bool) -> list[str]:
+def end_all_leases(check: bool) -> list[str]:
     """End every lease at once, cutting its owner off. Nothing is left to cool, so that a drain returns it all."""
     pool = _stored()
     done = [f"end the lease of {lease.owner}" for lease in pool.leases.values()] if pool else []
@@ -24,13 +24,13 @@ def evict(check: bool) -> list[str]:
     if pool and not check and (pool.leases or pool.cooling):
         conntrack.flush([*pool.leases, *pool.cooling])
         store = Store(paths.STORE)
-        with session.pass_lock():
+        with session.reconcile_lock():
             session.enrol(store)
             store.update(lambda stored: replace(stored, leases={}, cooling={}, waiting={}))
     return done
 
 
-def dismantle(force: bool, check: bool) -> list[str]:
+def remove_datapath(force: bool, check: bool) -> list[str]:
     """With the agent stopped, take away our links, rules, routes and table, and restore the host's settings."""
     pool = _stored()
     kernel = repair.observe(pool)

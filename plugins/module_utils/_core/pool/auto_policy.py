@@ -5,16 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 # An assignment takes about a second, and may have to wait for the one before it.
-RUSH_SECONDS = 3
+BURST_SECONDS = 3
 # Starts that are no further apart than this belong to one batch.
 BATCH_GAP = 5.0
 MEMORY = 6 * 3600.0
 
-_LEAST_FLOOR, _MOST_FLOOR = 4, 20
+_MIN_FLOOR, _MAX_FLOOR = 4, 20
 # A step lasts twelve seconds at the pace of the moment, twice the time that a new ENI takes.
-_RUSHES_IN_STEP, _MOST_STEP = 4, 24
+_BURSTS_IN_STEP, _MAX_STEP = 4, 24
 # A surplus is worth a call to EC2 once it has cost this many address-seconds.
-_WORTH_A_CALL = 4 * 3600.0
+_CALL_COST = 4 * 3600.0
 _DELAYS = (600.0, 1800.0)
 _DELAYS_IN_LOW_SUBNET = (60.0, 60.0)
 # A node may hold one in so many of its subnets' free addresses.
@@ -23,7 +23,7 @@ _LARGE_BATCH = 8
 # An empty ENI costs one address; removing it and adding it again costs five calls.
 _BATCHES_KEPT_FOR = 3
 # Starts that never pause are one endless batch, which must not attach every ENI.
-_MOST_SPARE = 100
+_MAX_SPARE = 100
 _RECORDS_KEPT = 4
 _QUIET_AFTER = 1800.0
 
@@ -37,12 +37,12 @@ class Demand:
     last_start: float = 0.0
     seconds: tuple[int, ...] = ()  # starts in the second of the last start, and in the seconds before it
     batch: int = 0  # starts in the last batch
-    rushes: _Records = ()
+    bursts: _Records = ()
     batches: _Records = ()
 
 
 @dataclass(frozen=True)
-class Aim:
+class Reserve:
     """In addresses: below `floor` ready, fill to `level`; after a delay above `level`, return down to it."""
 
     floor: int
@@ -53,28 +53,28 @@ class Aim:
     delays: tuple[float, float] = _DELAYS  # the shortest and the longest
 
     def delay(self, surplus: int) -> float:
-        return min(max(_WORTH_A_CALL / max(1, surplus), self.delays[0]), self.delays[1])
+        return min(max(_CALL_COST / max(1, surplus), self.delays[0]), self.delays[1])
 
 
 def note_start(demand: Demand, now: float) -> Demand:
     seconds = _seconds(demand, now)
     seconds = (seconds[0] + 1, *seconds[1:])
     batch = _running_batch(demand, now) + 1
-    return Demand(now, seconds, batch, _note(demand.rushes, sum(seconds), now), _note(demand.batches, batch, now))
+    return Demand(now, seconds, batch, _note(demand.bursts, sum(seconds), now), _note(demand.batches, batch, now))
 
 
-def aim(demand: Demand, now: float) -> Aim:
+def aim(demand: Demand, now: float) -> Reserve:
     """What demand alone asks for."""
-    rush, batch = _largest(demand.rushes, now), _largest(demand.batches, now)
+    burst, batch = _largest(demand.bursts, now), _largest(demand.batches, now)
     running = _running_batch(demand, now)
-    floor = min(max(rush // 2 + 1, _LEAST_FLOOR), _MOST_FLOOR)
-    step = min(_RUSHES_IN_STEP * (sum(demand.seconds) if running else 1), _MOST_STEP)
-    expected = min(batch, _MOST_SPARE) if batch >= _LARGE_BATCH else 0
+    floor = min(max(burst // 2 + 1, _MIN_FLOOR), _MAX_FLOOR)
+    step = min(_BURSTS_IN_STEP * (sum(demand.seconds) if running else 1), _MAX_STEP)
+    expected = min(batch, _MAX_SPARE) if batch >= _LARGE_BATCH else 0
     # Only what is still to come of a running batch needs slots: attaching an ENI would hold up its assignments.
-    return Aim(floor, floor + step, max(0, expected - running), _BATCHES_KEPT_FOR * expected, _reason(rush, batch))
+    return Reserve(floor, floor + step, max(0, expected - running), _BATCHES_KEPT_FOR * expected, _reason(burst, batch))
 
 
-def within_cap(wanted: Aim, cap: int, extra_enis: int, block_size: int) -> Aim:
+def limit_to_cap(wanted: Reserve, cap: int, extra_enis: int, block_size: int) -> Reserve:
     most = ready_under(cap, extra_enis)
     # Whether to have a spare ENI must not depend on the ENIs there are, or it would come and go for ever.
     if cap < _LARGE_BATCH:
@@ -89,7 +89,7 @@ def ready_under(cap: int, extra_enis: int) -> int:
     return max(cap - extra_enis, min(cap, 1))
 
 
-def within_subnet(wanted: Aim, headroom: int) -> Aim:
+def limit_to_subnet(wanted: Reserve, headroom: int) -> Reserve:
     """`headroom` is what the subnets have free plus what this node holds idle, so returning some does not change it."""
     share = max(1, headroom // _SUBNET_SHARE)
     if share < wanted.level:
@@ -106,29 +106,29 @@ def is_busy(demand: Demand, now: float) -> bool:
 def next_change(demand: Demand, now: float) -> float | None:
     """When time alone will next change the aim."""
     moments = [demand.last_start + BATCH_GAP, demand.last_start + _QUIET_AFTER]
-    moments += [at + MEMORY for at, size in demand.rushes + demand.batches]
+    moments += [at + MEMORY for at, size in demand.bursts + demand.batches]
     return min((moment for moment in moments if moment > now), default=None)
 
 
-def _at_most(wanted: Aim, most: int, why: str) -> Aim:
+def _at_most(wanted: Reserve, most: int, why: str) -> Reserve:
     if most >= wanted.level:
         return wanted
     floor = min(wanted.floor, most, max(1, 2 * most // 3))
     return replace(wanted, floor=floor, level=most, reason=f"{why}; {wanted.reason}")
 
 
-def _reason(rush: int, batch: int) -> str:
+def _reason(burst: int, batch: int) -> str:
     period = f"in the last {MEMORY / 3600:.0f} hours"
-    if not rush:
+    if not burst:
         return f"no container started {period}"
     if batch < 2:
         return f"containers started one at a time {period}"
-    return f"{period}, up to {rush} started within {RUSH_SECONDS} s and up to {batch} in one batch"
+    return f"{period}, up to {burst} started within {BURST_SECONDS} s and up to {batch} in one batch"
 
 
 def _seconds(demand: Demand, now: float) -> tuple[int, ...]:
-    passed = min(RUSH_SECONDS, abs(int(now) - int(demand.last_start)))
-    return ((0,) * passed + demand.seconds + (0,) * RUSH_SECONDS)[:RUSH_SECONDS]
+    passed = min(BURST_SECONDS, abs(int(now) - int(demand.last_start)))
+    return ((0,) * passed + demand.seconds + (0,) * BURST_SECONDS)[:BURST_SECONDS]
 
 
 def _running_batch(demand: Demand, now: float) -> int:

@@ -11,44 +11,44 @@ from . import jobs, lifecycle, planner
 from .addresses import PREFIX_SIZE, members, single
 from .model import Eni, Identity, Pool
 from .settings import Settings
-from .steps import READS, Assign, Attach, Create, Describe, DescribeSubnets, Limits, Outcome, SeenEni, Step, Subnet
+from .steps import READS, Assign, Attach, Create, Describe, DescribedEni, DescribeSubnets, Limits, Outcome, Step, Subnet
 
 NEW_ENI = "eni-new"
 # Addresses that EC2 has yet to choose are stood in for by reserved ones, which no VPC has.
-_STAND_INS = ipaddress.ip_network("240.0.0.0/8")
-_MOST_ROUNDS = 2000
+_PLACEHOLDERS = ipaddress.ip_network("240.0.0.0/8")
+_MAX_ROUNDS = 2000
 
 
-def blank_pool(limits: Limits, *, subnet_free: int = 1 << 20, instance_type: str = "") -> Pool:
+def new_node_pool(limits: Limits, *, subnet_free: int = 1 << 20, instance_type: str = "") -> Pool:
     """A node that has just started, with nothing but its primary ENI."""
-    primary = Eni("eni-primary", "primary", "", "", "subnet-own", wired=True, device=0, delete_on_termination=True)
-    subnet = Subnet(primary.subnet, str(_STAND_INS), subnet_free)
+    primary = Eni("eni-primary", "primary", "", "", "subnet-own", configured=True, device=0, delete_on_termination=True)
+    subnet = Subnet(primary.subnet, str(_PLACEHOLDERS), subnet_free)
     pool = Pool(
         Identity("i-new", instance_type), limits=limits, enis={primary.id: primary}, subnets={subnet.id: subnet}
     )
     return replace(pool, read_wanted=False, subnets_wanted=False)
 
 
-def rehearse(pool: Pool, settings: Settings, now: float) -> tuple[Pool, list[Step]]:
+def predict_run(pool: Pool, settings: Settings, now: float) -> tuple[Pool, list[Step]]:
     """The pool as a run that starts now would leave it, and the writes of that run."""
-    pool = wire(jobs.abandon(pool, now))
+    pool = assume_configured(jobs.abandon(pool, now))
     writes: list[Step] = []
-    for round_number in range(_MOST_ROUNDS):
+    for round_number in range(_MAX_ROUNDS):
         pool = planner.tick(pool, settings, now)
         step = planner.next_step(pool, settings, now)
-        if step is None or (isinstance(step, planner.Wait) and step.trouble):
+        if step is None or (isinstance(step, planner.Wait) and step.backoff):
             break
         if isinstance(step, planner.Wait):
             now = step.until
             continue
         pool = jobs.reserve(pool, step, str(round_number), now)
-        pool = wire(jobs.record(pool, settings, str(round_number), foresee(pool, step), now))
+        pool = assume_configured(jobs.record(pool, settings, str(round_number), predict_outcome(pool, step), now))
         if not isinstance(step, READS):
             writes.append(step)
     return pool, writes
 
 
-def foresee(pool: Pool, step: Step) -> Outcome:
+def predict_outcome(pool: Pool, step: Step) -> Outcome:
     """What EC2 would answer if all is as the pool believes."""
     if isinstance(step, Describe):
         return Outcome(enis=tuple(_as_seen(pool, eni) for eni in pool.enis.values() if eni.exists))
@@ -59,23 +59,25 @@ def foresee(pool: Pool, step: Step) -> Outcome:
     if isinstance(step, Create):
         eni_id = next(name for name in (f"{NEW_ENI}{n}" for n in itertools.count(1)) if name not in pool.enis)
         cidrs = _new_blocks(pool, step.count, step.prefixes)
-        return Outcome(enis=(SeenEni(eni_id, "", "", step.subnet, cidrs, groups=step.groups, tags=step.tags),))
+        return Outcome(enis=(DescribedEni(eni_id, "", "", step.subnet, cidrs, groups=step.groups, tags=step.tags),))
     return Outcome(attachment="eni-attach-new" if isinstance(step, Attach) else "")
 
 
-def wire(pool: Pool) -> Pool:
+def assume_configured(pool: Pool) -> Pool:
     """As if every attached ENI had its link and routes."""
-    return lifecycle.mark_wired(pool, {eni.id for eni in pool.enis.values() if eni.state == "attached"}, pool.blocks)
+    return lifecycle.mark_configured(
+        pool, {eni.id for eni in pool.enis.values() if eni.state == "attached"}, pool.blocks
+    )
 
 
-def is_stand_in(address: str) -> bool:
-    return ipaddress.ip_address(address.partition("/")[0]) in _STAND_INS
+def is_placeholder(address: str) -> bool:
+    return ipaddress.ip_address(address.partition("/")[0]) in _PLACEHOLDERS
 
 
-def _as_seen(pool: Pool, eni: Eni) -> SeenEni:
+def _as_seen(pool: Pool, eni: Eni) -> DescribedEni:
     ours = [block.cidr for block in pool.blocks_on(eni.id) if block.state in ("held", "sighted")]
-    strangers = [cidr for cidr, listed in eni.strangers.items() if listed == pool.read_at]
-    seen = SeenEni(eni.id, eni.mac, eni.address, eni.subnet, (*ours, *strangers), eni.elastic, eni.groups)
+    foreign_blocks = [cidr for cidr, listed in eni.foreign_blocks.items() if listed == pool.read_at]
+    seen = DescribedEni(eni.id, eni.mac, eni.address, eni.subnet, (*ours, *foreign_blocks), eni.elastic, eni.groups)
     if eni.state != "attached":
         return seen
     return replace(
@@ -90,10 +92,12 @@ def _as_seen(pool: Pool, eni: Eni) -> SeenEni:
 
 
 def _new_blocks(pool: Pool, count: int, prefixes: bool) -> tuple[str, ...]:
-    unused = (cidr for cidr in _stand_ins(prefixes) if cidr not in pool.blocks and members(cidr)[0] not in pool.cooling)
+    unused = (
+        cidr for cidr in _placeholders(prefixes) if cidr not in pool.blocks and members(cidr)[0] not in pool.cooling
+    )
     return tuple(itertools.islice(unused, count))
 
 
-def _stand_ins(prefixes: bool) -> Iterator[str]:
+def _placeholders(prefixes: bool) -> Iterator[str]:
     for offset in itertools.count(0, PREFIX_SIZE if prefixes else 1):
         yield f"240.{int(prefixes)}.{offset >> 8}.{offset & 255}/{28 if prefixes else 32}"

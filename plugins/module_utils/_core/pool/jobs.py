@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from . import resync
 from .addresses import members, single
-from .model import Block, Claim, Job, Pool, Shortage, Trouble, without
+from .model import Backoff, Block, Job, PendingAssignment, Pool, Shortage, without
 from .settings import Settings
 from .steps import (
     READS,
@@ -56,7 +56,13 @@ def reserve(pool: Pool, step: Step, job_id: str, now: float, *, remote: bool = F
     if isinstance(step, Assign) and step.address:
         pool = pool.with_blocks([Block(single(step.address), step.eni, "missing", now)])
     elif isinstance(step, Assign):
-        pool = replace(pool, claims=(*pool.claims, Claim(step.eni, step.count, step.prefixes, now)))
+        pool = replace(
+            pool,
+            pending_assignments=(
+                *pool.pending_assignments,
+                PendingAssignment(step.eni, step.count, step.prefixes, now),
+            ),
+        )
     elif isinstance(step, Unassign):
         repeat = any(pool.blocks[cidr].leaving for cidr in step.cidrs)
         pool = pool.with_blocks(replace(pool.blocks[cidr], leaving=True) for cidr in step.cidrs)
@@ -80,41 +86,43 @@ def record(pool: Pool, settings: Settings, job_id: str, outcome: Outcome, now: f
     pool = replace(pool, job=None, calls={**pool.calls, **{key: pool.calls.get(key, 0) + 1 for key in counted}})
     if outcome.failure:
         return _failed(pool, job, outcome.failure, now)
-    return _succeeded(replace(pool, troubles=without(pool.troubles, action)), settings, job, outcome, now)
+    return _succeeded(replace(pool, backoffs=without(pool.backoffs, action)), settings, job, outcome, now)
 
 
 def abandon(pool: Pool, now: float) -> Pool:
     """The runner of the job died, so the call may or may not have happened."""
     if pool.job is None:
         return pool
-    return _unknown(replace(pool, job=None, read_wanted=True), pool.job, now)
+    return _outcome_unknown(replace(pool, job=None, read_wanted=True), pool.job, now)
 
 
-def try_again(pool: Pool) -> Pool:
+def clear_backoffs(pool: Pool) -> Pool:
     """An operator's run waits out no pause: what caused it may just have been mended."""
-    return replace(pool, troubles={}, shortages=())
+    return replace(pool, backoffs={}, shortages=())
 
 
 def _succeeded(pool: Pool, settings: Settings, job: Job, outcome: Outcome, now: float) -> Pool:
     step = job.step
     if isinstance(step, READS):
-        return absorb(pool, settings, step, outcome, now)
+        return record_read(pool, settings, step, outcome, now)
     if isinstance(step, Assign):
-        pool = _drop_claim(pool, job).with_blocks(
+        pool = _drop_assignment(pool, job).with_blocks(
             Block(each, step.eni, since=now, answered=True) for each in outcome.cidrs
         )
         # A read that shows these blocks ends the ENI's older claims, which could mistake a stranger's address for ours.
-        pool = replace(pool, read_wanted=pool.read_wanted or any(claim.eni == step.eni for claim in pool.claims))
-        return _draw(pool, pool.enis[step.eni].subnet, _size(outcome.cidrs))
+        pool = replace(
+            pool, read_wanted=pool.read_wanted or any(pending.eni == step.eni for pending in pool.pending_assignments)
+        )
+        return _count_against_subnet(pool, pool.enis[step.eni].subnet, _size(outcome.cidrs))
     if isinstance(step, Unassign):
         pool = _returned(pool, step.cidrs, now)
-        return _draw(pool, pool.enis[step.eni].subnet, -_size(step.cidrs))
+        return _count_against_subnet(pool, pool.enis[step.eni].subnet, -_size(step.cidrs))
     if isinstance(step, Create):
         seen = outcome.enis[0]
-        eni = replace(resync.first_sight(seen, pool.identity.instance_id), role="pool", since=now)
+        eni = replace(resync.from_description(seen, pool.identity.instance_id), role="pool", since=now)
         pool = replace(pool, creating=None, enis={**pool.enis, eni.id: eni})
         pool = pool.with_blocks(Block(cidr, eni.id, since=now) for cidr in seen.cidrs)
-        return _draw(pool, step.subnet, 1 + _size(seen.cidrs))
+        return _count_against_subnet(pool, step.subnet, 1 + _size(seen.cidrs))
     if isinstance(step, Attach):
         place = {"card": step.card, "device": step.device, "attachment": outcome.attachment}
         return pool.with_eni(step.eni, state="attached", since=now, delete_on_termination=False, taken=(), **place)
@@ -126,10 +134,10 @@ def _succeeded(pool: Pool, settings: Settings, job: Job, outcome: Outcome, now: 
         return pool.with_eni(step.eni, state="detaching", since=now)
     cidrs = [block.cidr for block in pool.blocks_on(step.eni) if block.exists]
     pool = _returned(resync.vanish(pool, step.eni, now), cidrs, now).with_eni(step.eni, state="deleted")
-    return _draw(pool, pool.enis[step.eni].subnet, -1 - _size(cidrs))
+    return _count_against_subnet(pool, pool.enis[step.eni].subnet, -1 - _size(cidrs))
 
 
-def absorb(pool: Pool, settings: Settings, step: Describe | DescribeSubnets, outcome: Outcome, now: float) -> Pool:
+def record_read(pool: Pool, settings: Settings, step: Describe | DescribeSubnets, outcome: Outcome, now: float) -> Pool:
     """Take in the answer to a read."""
     if isinstance(step, Describe):
         return resync.resync(replace(pool, limits=outcome.limits or pool.limits), settings, outcome.enis, now)
@@ -145,17 +153,19 @@ def _failed(pool: Pool, job: Job, failure: Failure, now: float) -> Pool:
     if not isinstance(step, READS) and failure.code not in _NOT_HEARD:
         pool = replace(pool, read_wanted=True)
     if failure.unknown:
-        return _back_off(_unknown(pool, job, now), job, failure, now)
+        return _back_off(_outcome_unknown(pool, job, now), job, failure, now)
     if isinstance(step, Assign) and step.address:
         return _named_address_refused(pool, job, step, failure, now)
     if isinstance(step, Assign):
-        pool = _drop_claim(pool, job)
+        pool = _drop_assignment(pool, job)
     elif isinstance(step, Create) and not (job.repeat and failure.code in _NOT_HEARD):
         pool = replace(pool, creating=None)
     elif isinstance(step, Unassign):
         # After a refusal of the only try, the blocks may serve again once a read has confirmed them.
-        doubt = (replace(pool.blocks[cidr], state="sighted", since=now, leaving=job.repeat) for cidr in step.cidrs)
-        pool = pool.with_blocks(replace(block, answered=False) for block in doubt)
+        unconfirmed = (
+            replace(pool.blocks[cidr], state="sighted", since=now, leaving=job.repeat) for cidr in step.cidrs
+        )
+        pool = pool.with_blocks(replace(block, answered=False) for block in unconfirmed)
     elif isinstance(step, Attach):
         pool = _attach_refused(pool, step, failure)
     elif isinstance(step, Detach) and failure.code == "InvalidAttachmentID.NotFound":
@@ -171,7 +181,7 @@ def _failed(pool: Pool, job: Job, failure: Failure, now: float) -> Pool:
     return _back_off(pool, job, failure, now)
 
 
-def _unknown(pool: Pool, job: Job, now: float) -> Pool:
+def _outcome_unknown(pool: Pool, job: Job, now: float) -> Pool:
     """Claims and the token of a creation stay as they are; a claim's time starts now."""
     step = job.step
     if isinstance(step, Unassign):
@@ -181,7 +191,13 @@ def _unknown(pool: Pool, job: Job, now: float) -> Pool:
     if isinstance(step, Assign) and step.address:
         return pool.with_blocks([Block(single(step.address), step.eni, "missing", now)])
     if isinstance(step, Assign):
-        return replace(pool, claims=(*_drop_claim(pool, job).claims, Claim(step.eni, step.count, step.prefixes, now)))
+        return replace(
+            pool,
+            pending_assignments=(
+                *_drop_assignment(pool, job).pending_assignments,
+                PendingAssignment(step.eni, step.count, step.prefixes, now),
+            ),
+        )
     return pool
 
 
@@ -214,27 +230,27 @@ def _note_shortage(pool: Pool, job: Job, step: Assign | Create, now: float) -> P
 
 def _back_off(pool: Pool, job: Job, failure: Failure, now: float) -> Pool:
     action = job.step.action
-    count = pool.troubles[action].count + 1 if action in pool.troubles else 1
+    count = pool.backoffs[action].count + 1 if action in pool.backoffs else 1
     fatal = failure.code in _FATAL
     first, longest = (15, 300) if fatal else (1, 10 if failure.code == NO_CREDENTIALS else 30)
     if failure.code in _UNATTACHABLE and not fatal:
         longest = 300  # each further try would cost a whole ENI
     pause = min(longest, first * 2 ** min(count - 1, 10)) * random.Random(job.id).uniform(0.5, 1)
-    trouble = Trouble(failure.code, failure.message, count, now + pause, fatal)
-    return replace(pool, troubles={**pool.troubles, action: trouble})
+    backoff = Backoff(failure.code, failure.message, count, now + pause, fatal)
+    return replace(pool, backoffs={**pool.backoffs, action: backoff})
 
 
-def _drop_claim(pool: Pool, job: Job) -> Pool:
+def _drop_assignment(pool: Pool, job: Job) -> Pool:
     """The running job's claim is the newest."""
     by_count = isinstance(job.step, Assign) and not job.step.address
-    return replace(pool, claims=pool.claims[:-1]) if by_count else pool
+    return replace(pool, pending_assignments=pool.pending_assignments[:-1]) if by_count else pool
 
 
 def _returned(pool: Pool, cidrs: Collection[str], now: float) -> Pool:
     return pool.with_blocks(Block(cidr, pool.blocks[cidr].eni, "returned", now) for cidr in cidrs)
 
 
-def _draw(pool: Pool, subnet_id: str, addresses: int) -> Pool:
+def _count_against_subnet(pool: Pool, subnet_id: str, addresses: int) -> Pool:
     """Keep the subnet's count of free addresses current between reads."""
     subnet = pool.subnets.get(subnet_id)
     if subnet is None:

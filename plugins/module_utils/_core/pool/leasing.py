@@ -10,7 +10,7 @@ from .addresses import PREFIX_SIZE, within
 from .model import Lease, Owner, Pool, Waiter, without
 from .selection import select
 from .settings import Settings
-from .snapshot import Census
+from .snapshot import PoolSnapshot
 
 
 def lease(pool: Pool, settings: Settings, wanted: Lease) -> tuple[Pool, Lease]:
@@ -26,11 +26,11 @@ def lease(pool: Pool, settings: Settings, wanted: Lease) -> tuple[Pool, Lease]:
         return (pool if granted == held else replace(pool, leases={**pool.leases, held.address: granted})), granted
     if waiter and waiter.refusal:
         raise InvalidInput(f"{wanted.address} cannot be leased: {waiter.refusal}")
-    census = Census(pool, settings, now)
+    snapshot = PoolSnapshot(pool, settings, now)
     seed = f"{wanted.owner} {len(pool.leases)}"
-    address = _specific(census, wanted.address) if wanted.address else select(census, seed)
+    address = _specific(snapshot, wanted.address) if wanted.address else select(snapshot, seed)
     if address is None or len(pool.leases) >= (settings.max_addresses or len(pool.leases) + 1):
-        raise refusal(placement.take_census(pool, settings, now))
+        raise refusal(placement.take_snapshot(pool, settings, now))
     granted = replace(wanted, address=address)
     leases = {**pool.leases, address: granted}
     # A caller that waited was counted when it came.
@@ -64,82 +64,82 @@ def give_up(pool: Pool, owner: Owner) -> Pool:
     return replace(pool, waiting=without(pool.waiting, str(owner)))
 
 
-def can_come(census: Census, until: float) -> bool:
+def worth_waiting(snapshot: PoolSnapshot, until: float) -> bool:
     """Whether an address may be ready by `until`, so that waiting is worth it."""
-    pool, counts = census.pool, census.counts
+    pool, counts = snapshot.pool, snapshot.counts
     if pool.limits is None or pool.primary is None or not pool.subnets:
-        return census.settings.refill == "node" and not _fatal(pool)
+        return snapshot.settings.refill == "node" and not _fatal(pool)
     if counts.leased >= counts.capacity or pool.drained:
         return False
-    if any(pool.cooling[address] + census.settings.cooldown < until for address in census.cooling):
+    if any(pool.cooling[address] + snapshot.settings.cooldown < until for address in snapshot.cooling):
         return True
-    if census.settings.refill != "node" or _fatal(pool):
+    if snapshot.settings.refill != "node" or _fatal(pool):
         return False
-    growing = census.room > 0 and (pool.subnets_wanted or not placement.starved_subnets(census))
+    growing = snapshot.room > 0 and (pool.subnets_wanted or not placement.exhausted_subnets(snapshot))
     return counts.in_flight > 0 or growing
 
 
-def refusal(census: Census) -> NoAddress:
+def refusal(snapshot: PoolSnapshot) -> NoAddress:
     """Why nothing is ready."""
-    counts = census.counts
-    if census.pool.limits is None or census.pool.primary is None:
-        return NoAddress("empty", _why_empty(census))
+    counts = snapshot.counts
+    if snapshot.pool.limits is None or snapshot.pool.primary is None:
+        return NoAddress("empty", _why_empty(snapshot))
     if counts.leased >= counts.capacity:
         detail = (
             f"all {counts.capacity} are leased; stop a container, use prefix mode or raise max_eni or max_addresses"
         )
         return NoAddress("at_capacity", detail)
     if counts.leased + counts.cooling >= counts.capacity:
-        detail = f"the {counts.cooling} left were released under {census.settings.cooldown} s ago; try again shortly"
+        detail = f"the {counts.cooling} left were released under {snapshot.settings.cooldown} s ago; try again shortly"
         return NoAddress("cooling", detail)
     if counts.leased + counts.cooling + counts.in_flight >= counts.capacity:
-        return NoAddress("in_flight", f"the {counts.in_flight} left are on their way; {_why_empty(census)}")
-    return shortage(census) or NoAddress("empty", _why_empty(census))
+        return NoAddress("in_flight", f"the {counts.in_flight} left are on their way; {_why_empty(snapshot)}")
+    return shortage(snapshot) or NoAddress("empty", _why_empty(snapshot))
 
 
-def shortage(census: Census) -> NoAddress | None:
-    subnets = placement.starved_subnets(census)
+def shortage(snapshot: PoolSnapshot) -> NoAddress | None:
+    subnets = placement.exhausted_subnets(snapshot)
     if not subnets:
         return None
     names = ", ".join(f"{subnet.id} ({subnet.cidr}, {subnet.free} addresses free)" for subnet in subnets)
-    if census.prefixes and any(subnet.free >= PREFIX_SIZE for subnet in subnets):
+    if snapshot.prefixes and any(subnet.free >= PREFIX_SIZE for subnet in subnets):
         detail = f"fragmentation leaves no free /28 in {names}; add a subnet to subnets or make a prefix reservation"
         return NoAddress("no_free_prefix", detail)
-    reason = "no_free_prefix" if census.prefixes and any(subnet.free for subnet in subnets) else "subnet_exhausted"
+    reason = "no_free_prefix" if snapshot.prefixes and any(subnet.free for subnet in subnets) else "subnet_exhausted"
     return NoAddress(reason, f"there is no room in {names}; free addresses there or add a subnet to subnets")
 
 
-def _why_empty(census: Census) -> str:
-    pool = census.pool
+def _why_empty(snapshot: PoolSnapshot) -> str:
+    pool = snapshot.pool
     if pool.drained:
         return "the node is drained; undrain it with `vpcnet undrain`"
-    if census.settings.refill == "controller":
+    if snapshot.settings.refill == "controller":
         return "only a play refills this node; raise its targets and run vpcnet.cni.site"
-    trouble = max(pool.troubles.values(), key=lambda each: (each.fatal, each.retry_at), default=None)
-    return trouble.message if trouble else "the pool is being refilled; try again shortly"
+    backoff = max(pool.backoffs.values(), key=lambda each: (each.fatal, each.retry_at), default=None)
+    return backoff.message if backoff else "the pool is being refilled; try again shortly"
 
 
 def _fatal(pool: Pool) -> bool:
     growth = ("Describe", "Assign", "Create", "Attach")
-    return any(trouble.fatal and action.startswith(growth) for action, trouble in pool.troubles.items())
+    return any(backoff.fatal and action.startswith(growth) for action, backoff in pool.backoffs.items())
 
 
-def _specific(census: Census, address: str) -> str:
-    pool = census.pool
-    if any(address in addresses for block, addresses in census.ready):
+def _specific(snapshot: PoolSnapshot, address: str) -> str:
+    pool = snapshot.pool
+    if any(address in addresses for block, addresses in snapshot.ready):
         return address
     if address in pool.leases:
         raise InvalidInput(f"{address} is leased to {pool.leases[address].owner}: choose another address")
-    if address in census.cooling:
-        left = pool.cooling[address] + census.settings.cooldown - census.now
+    if address in snapshot.cooling:
+        left = pool.cooling[address] + snapshot.settings.cooldown - snapshot.now
         raise NoAddress("cooling", f"{address} was just released; try again in {left:.0f} s")
-    if address in census.withheld or within(address, census.settings.exclude_addresses):
+    if address in snapshot.withheld or within(address, snapshot.settings.exclude_addresses):
         raise InvalidInput(
             f"{address} is excluded, has an Elastic IP or is promised to another: choose another address"
         )
-    if any(address == eni.address or within(address, tuple(eni.strangers)) for eni in census.enis):
+    if any(address == eni.address or within(address, tuple(eni.foreign_blocks)) for eni in snapshot.enis):
         raise InvalidInput(f"{address} is on this instance but not the pool's: choose another, or see adopt_addresses")
-    subnets = [pool.subnets[eni.subnet] for eni in census.usable.values() if eni.subnet in pool.subnets]
+    subnets = [pool.subnets[eni.subnet] for eni in snapshot.usable.values() if eni.subnet in pool.subnets]
     if not within(address, tuple(subnet.cidr for subnet in subnets)):
         raise InvalidInput(f"{address} is in no subnet of the pool's ENIs: choose an address in one of them")
-    raise NoAddress("empty", f"{address} is not on this node yet; {_why_empty(census)}")
+    raise NoAddress("empty", f"{address} is not on this node yet; {_why_empty(snapshot)}")

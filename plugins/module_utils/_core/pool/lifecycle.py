@@ -14,22 +14,22 @@ def begin_boot(pool: Pool, identity: Identity, boot_id: str, now: float) -> Pool
     if identity.instance_id != pool.identity.instance_id:
         return Pool(identity, boot_id)
     return replace(
-        jobs.try_again(jobs.abandon(pool, now)),
+        jobs.clear_backoffs(jobs.abandon(pool, now)),
         identity=identity,
         boot_id=boot_id,
         limits=pool.limits if identity.instance_type == pool.identity.instance_type else None,
         leases={address: lease for address, lease in pool.leases.items() if not lease.of_container},
-        enis={key: replace(eni, wired=False) for key, eni in pool.enis.items()},
-        blocks={cidr: replace(block, wired=False) for cidr, block in pool.blocks.items()},
+        enis={key: replace(eni, configured=False) for key, eni in pool.enis.items()},
+        blocks={cidr: replace(block, configured=False) for cidr, block in pool.blocks.items()},
         waiting={},
         read_wanted=True,
     )
 
 
-def salvage(pool: Pool, now: float) -> Pool:
+def from_rescue_copy(pool: Pool, now: float) -> Pool:
     """Start from the rescue copy. It may be a step behind and knows no recent release, so all of it cools."""
     blocks = [
-        replace(block, state="sighted", since=0.0, wired=False, answered=False)
+        replace(block, state="sighted", since=0.0, configured=False, answered=False)
         for block in pool.blocks.values()
         if block.exists
     ]
@@ -49,17 +49,17 @@ def adopt_leases(pool: Pool, running: Iterable[Lease]) -> Pool:
     return replace(pool, leases={**pool.leases, **found}, cooling=cooling, read_wanted=True)
 
 
-def mark_wired(pool: Pool, eni_ids: Collection[str], cidrs: Collection[str]) -> Pool:
+def mark_configured(pool: Pool, eni_ids: Collection[str], cidrs: Collection[str]) -> Pool:
     """Note which ENIs have a link on the node, and which blocks have their routes there."""
     for eni in pool.enis.values():
-        if eni.role != "foreign" and eni.wired != (eni.id in eni_ids):
-            pool = pool.with_eni(eni.id, wired=not eni.wired)
-            if eni.wired and eni.state == "attached" and not eni.leaving:
+        if eni.role != "foreign" and eni.configured != (eni.id in eni_ids):
+            pool = pool.with_eni(eni.id, configured=not eni.configured)
+            if eni.configured and eni.state == "attached" and not eni.leaving:
                 # Somebody else detached it, so our own last write proves nothing any more.
                 pool = replace(pool.with_eni(eni.id, since=0.0), read_wanted=True)
     changed = [
-        replace(block, wired=not block.wired)
+        replace(block, configured=not block.configured)
         for block in pool.blocks.values()
-        if block.wired != (block.eni in eni_ids and block.cidr in cidrs)
+        if block.configured != (block.eni in eni_ids and block.cidr in cidrs)
     ]
     return pool.with_blocks(changed) if changed else pool

@@ -49,7 +49,7 @@ class Eni:
     since: float = 0.0  # our last confirmed write to the state
     missed_at: float = 0.0  # a read omitted it
     leaving: bool = False
-    wired: bool = False  # its link is on the node
+    configured: bool = False  # its link is on the node
     card: int = 0
     device: int = -1
     attachment: str = ""
@@ -57,7 +57,7 @@ class Eni:
     groups: tuple[str, ...] = ()
     elastic: tuple[str, ...] = ()  # addresses with an Elastic IP in the last read
     was_elastic: tuple[str, ...] = ()  # and in the one before
-    strangers: Mapping[str, float] = field(default_factory=dict)  # other people's blocks, and when last listed
+    foreign_blocks: Mapping[str, float] = field(default_factory=dict)  # other people's blocks, and when last listed
     taken: tuple[tuple[int, int], ...] = ()  # places that EC2 refused it
 
     @property
@@ -84,7 +84,7 @@ class Block:
     state: Literal["held", "missing", "sighted", "lost", "returned"] = "held"
     since: float = 0.0
     leaving: bool = False
-    wired: bool = False  # its rules and routes are in the kernel
+    configured: bool = False  # its rules and routes are in the kernel
     answered: bool = False  # EC2's answer to an assignment named it, at `since`
 
     @cached_property
@@ -139,7 +139,7 @@ class Waiter:
 
 
 @dataclass(frozen=True)
-class Claim:
+class PendingAssignment:
     """An assignment by count whose answer has not come. It explains new blocks on its ENI."""
 
     eni: str
@@ -159,7 +159,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Trouble:
+class Backoff:
     """The last failure of one EC2 action."""
 
     code: str
@@ -191,9 +191,9 @@ class Pool:
     waiting: Mapping[str, Waiter] = field(default_factory=dict)  # by owner
     subnets: Mapping[str, Subnet] = field(default_factory=dict)
     job: Job | None = None
-    claims: tuple[Claim, ...] = ()
+    pending_assignments: tuple[PendingAssignment, ...] = ()
     creating: Create | None = None  # sent again, with its token, until it is answered
-    troubles: Mapping[str, Trouble] = field(default_factory=dict)  # by action
+    backoffs: Mapping[str, Backoff] = field(default_factory=dict)  # by action
     shortages: tuple[Shortage, ...] = ()
     read_at: float = 0.0
     read_wanted: bool = True

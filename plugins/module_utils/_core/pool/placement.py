@@ -10,48 +10,48 @@ from fnmatch import fnmatchcase
 from . import tags
 from .model import Pool
 from .settings import Settings
-from .snapshot import Census
+from .snapshot import PoolSnapshot
 from .steps import Assign, Create, Subnet
 
 
-def take_census(pool: Pool, settings: Settings, now: float) -> Census:
+def take_snapshot(pool: Pool, settings: Settings, now: float) -> PoolSnapshot:
     """The census to plan with: in single addresses, if prefixes are wanted but no subnet has one."""
-    census = Census(pool, settings, now)
-    if settings.prefixes and settings.prefix_fallback and starved_subnets(census):
-        return Census(pool, settings, now, fallback=True)
-    return census
+    snapshot = PoolSnapshot(pool, settings, now)
+    if settings.prefixes and settings.prefix_fallback and exhausted_subnets(snapshot):
+        return PoolSnapshot(pool, settings, now, fallback=True)
+    return snapshot
 
 
-def place(census: Census, blocks: int) -> Assign | Create | None:
+def place(snapshot: PoolSnapshot, blocks: int) -> Assign | Create | None:
     """The call that adds as many of `blocks` as one call can: on the lowest device with room, else on a new ENI."""
-    blocks = min(blocks, census.room)
-    for eni in census.usable.values():
-        count = min(blocks, census.empty_slots[eni.id], _allowance(census, eni.subnet))
+    blocks = min(blocks, snapshot.room)
+    for eni in snapshot.usable.values():
+        count = min(blocks, snapshot.empty_slots[eni.id], _allowance(snapshot, eni.subnet))
         if count > 0 and eni.state == "attached":
-            return Assign(eni.id, count, census.prefixes)
-    return new_eni(census, blocks) if blocks > 0 else None
+            return Assign(eni.id, count, snapshot.prefixes)
+    return new_eni(snapshot, blocks) if blocks > 0 else None
 
 
-def new_eni(census: Census, blocks: int) -> Create | None:
+def new_eni(snapshot: PoolSnapshot, blocks: int) -> Create | None:
     """In the first permitted subnet that has at least one block for it."""
-    primary = census.pool.primary
-    if primary is None or not census.enis_left or any(eni.state == "unattached" for eni in census.enis):
+    primary = snapshot.pool.primary
+    if primary is None or not snapshot.enis_left or any(eni.state == "unattached" for eni in snapshot.enis):
         return None
-    for subnet in permitted(census):
-        allowance = _allowance(census, subnet.id, own_address=True)
+    for subnet in permitted(snapshot):
+        allowance = _allowance(snapshot, subnet.id, own_address=True)
         if allowance > 0:
-            settings = census.settings
-            ours = tags.ownership("pool", settings.fleet, census.pool.identity.instance_id, census.now)
-            count = min(blocks, allowance, census.limits.slots)
+            settings = snapshot.settings
+            ours = tags.ownership("pool", settings.fleet, snapshot.pool.identity.instance_id, snapshot.now)
+            count = min(blocks, allowance, snapshot.limits.slots)
             groups = settings.security_groups or primary.groups
-            return Create(subnet.id, groups, {**settings.tags, **ours}, count, census.prefixes)
+            return Create(subnet.id, groups, {**settings.tags, **ours}, count, snapshot.prefixes)
     return None
 
 
-def permitted(census: Census) -> list[Subnet]:
+def permitted(snapshot: PoolSnapshot) -> list[Subnet]:
     """The subnets for new ENIs, in order. Among those that one set of tags matches, the emptiest comes first."""
-    pool = census.pool
-    selectors = census.settings.subnets or ((pool.primary.subnet,) if pool.primary else ())
+    pool = snapshot.pool
+    selectors = snapshot.settings.subnets or ((pool.primary.subnet,) if pool.primary else ())
     by_room = sorted(pool.subnets.values(), key=lambda subnet: (-subnet.free, subnet.id))
     found: dict[str, Subnet] = {}
     for selector, subnet in itertools.product(selectors, by_room):
@@ -64,21 +64,21 @@ def permitted(census: Census) -> list[Subnet]:
     return list(found.values())
 
 
-def starved_subnets(census: Census) -> list[Subnet]:
+def exhausted_subnets(snapshot: PoolSnapshot) -> list[Subnet]:
     """The subnets that the node could grow in, if not one of them has a block to give."""
-    existing = [eni.subnet for eni in census.usable.values() if census.empty_slots[eni.id]]
-    new = [subnet.id for subnet in permitted(census)] if census.enis_left else []
-    if any(_allowance(census, each) > 0 for each in existing):
+    existing = [eni.subnet for eni in snapshot.usable.values() if snapshot.empty_slots[eni.id]]
+    new = [subnet.id for subnet in permitted(snapshot)] if snapshot.enis_left else []
+    if any(_allowance(snapshot, each) > 0 for each in existing):
         return []
-    if any(_allowance(census, each, own_address=True) > 0 for each in new):
+    if any(_allowance(snapshot, each, own_address=True) > 0 for each in new):
         return []
-    return [census.pool.subnets[each] for each in dict.fromkeys(existing + new) if each in census.pool.subnets]
+    return [snapshot.pool.subnets[each] for each in dict.fromkeys(existing + new) if each in snapshot.pool.subnets]
 
 
-def addresses_left(census: Census) -> int | None:
+def addresses_left(snapshot: PoolSnapshot) -> int | None:
     """Free addresses in the subnets that the pool draws on, as last read."""
-    ids = {eni.subnet for eni in census.usable.values()} | {subnet.id for subnet in permitted(census)}
-    known = [subnet.free for subnet in census.pool.subnets.values() if subnet.id in ids]
+    ids = {eni.subnet for eni in snapshot.usable.values()} | {subnet.id for subnet in permitted(snapshot)}
+    known = [subnet.free for subnet in snapshot.pool.subnets.values() if subnet.id in ids]
     return sum(known) if known else None
 
 
@@ -99,14 +99,17 @@ def free_place(
     return next(each for each in places if each not in used and each not in avoid)
 
 
-def _allowance(census: Census, subnet_id: str, *, own_address: bool = False) -> int:
+def _allowance(snapshot: PoolSnapshot, subnet_id: str, *, own_address: bool = False) -> int:
     """How many blocks to ask the subnet for. No count of free addresses proves a free /28, so a refusal halves it."""
-    subnet = census.pool.subnets.get(subnet_id)
+    subnet = snapshot.pool.subnets.get(subnet_id)
     if subnet is None:
-        return census.limits.slots
-    allowance = (subnet.free - own_address) // census.size
-    for shortage in census.pool.shortages:
-        applies = (shortage.subnet, shortage.prefixes) == (subnet_id, census.prefixes) and shortage.until > census.now
+        return snapshot.limits.slots
+    allowance = (subnet.free - own_address) // snapshot.size
+    for shortage in snapshot.pool.shortages:
+        applies = (shortage.subnet, shortage.prefixes) == (
+            subnet_id,
+            snapshot.prefixes,
+        ) and shortage.until > snapshot.now
         if applies and allowance >= shortage.refused:
             allowance = shortage.refused // 2
     return allowance

@@ -9,19 +9,19 @@ from . import tags
 from .addresses import members, within
 from .model import CONFIRM, READ_LAG, Block, Eni, Pool, without
 from .settings import Settings
-from .steps import SeenEni
+from .steps import DescribedEni
 
 # For this long, our own confirmed write to an ENI outweighs a read that contradicts it.
 _GRACE = 60.0
 
 
-def resync(pool: Pool, settings: Settings, read: Iterable[SeenEni], now: float) -> Pool:
+def resync(pool: Pool, settings: Settings, read: Iterable[DescribedEni], now: float) -> Pool:
     instance_id = pool.identity.instance_id
     listed = {seen.id: seen for seen in read if seen.instance_id in ("", instance_id)}
     enis = {key: eni for key, eni in pool.enis.items() if eni.role != "foreign"}
     for seen in listed.values():
         if seen.id not in enis and seen.instance_id == instance_id:
-            enis[seen.id] = first_sight(seen, instance_id)
+            enis[seen.id] = from_description(seen, instance_id)
     known = set(pool.enis)
     pool = replace(pool, enis=enis, read_at=now, read_wanted=False)
     for eni in enis.values():
@@ -31,10 +31,10 @@ def resync(pool: Pool, settings: Settings, read: Iterable[SeenEni], now: float) 
             pool = _listed(pool, settings, eni, listed[eni.id], now, new=eni.id not in known)
         else:
             pool = _omitted(pool, eni, now)
-    return _forget(pool, now)
+    return _drop_expired(pool, now)
 
 
-def first_sight(seen: SeenEni, instance_id: str) -> Eni:
+def from_description(seen: DescribedEni, instance_id: str) -> Eni:
     eni = Eni(seen.id, "foreign", seen.mac, seen.address, seen.subnet, groups=seen.groups)
     if (seen.card, seen.device) == (0, 0):
         eni = replace(eni, role="primary")
@@ -43,7 +43,7 @@ def first_sight(seen: SeenEni, instance_id: str) -> Eni:
     return _attached_as(eni, seen)
 
 
-def _attached_as(eni: Eni, seen: SeenEni) -> Eni:
+def _attached_as(eni: Eni, seen: DescribedEni) -> Eni:
     return replace(
         eni,
         state=seen.state,
@@ -54,32 +54,34 @@ def _attached_as(eni: Eni, seen: SeenEni) -> Eni:
     )
 
 
-def _listed(pool: Pool, settings: Settings, eni: Eni, seen: SeenEni, now: float, *, new: bool) -> Pool:
+def _listed(pool: Pool, settings: Settings, eni: Eni, seen: DescribedEni, now: float, *, new: bool) -> Pool:
     young = now - eni.since < _GRACE
     # A link on the node proves an attachment better than any read.
-    outweighed = (eni.state == "attached" and seen.state != "attached" and (eni.wired or young)) or (
+    read_is_stale = (eni.state == "attached" and seen.state != "attached" and (eni.configured or young)) or (
         eni.state == "detaching" and seen.state == "attached" and young
     )
-    if not outweighed:
+    if not read_is_stale:
         eni = _attached_as(eni, seen)
     eni = replace(eni, missed_at=0.0, groups=seen.groups, elastic=seen.elastic, was_elastic=eni.elastic)
     pool = replace(pool, enis={**pool.enis, eni.id: eni})
-    pool = pool.with_blocks(_weigh(block, block.cidr in seen.cidrs, now) for block in pool.blocks_on(eni.id))
+    pool = pool.with_blocks(_update_block(block, block.cidr in seen.cidrs, now) for block in pool.blocks_on(eni.id))
     # EC2 may answer a claim with an address that we have just returned, and a stale read looks the same. Returning it
     # once more is right either way.
-    echoes = [cidr for cidr in seen.cidrs if _may_be_reassigned(pool, pool.blocks.get(cidr), eni)]
-    pool = pool.with_blocks(Block(cidr, eni.id, "sighted", now, leaving=True) for cidr in echoes)
-    unknown = [cidr for cidr in seen.cidrs if _is_news(pool.blocks.get(cidr), eni)]
-    ours = unknown if eni.role == "pool" else _explained(pool, settings, seen, unknown)
+    reassigned = [cidr for cidr in seen.cidrs if _may_be_reassigned(pool, pool.blocks.get(cidr), eni)]
+    pool = pool.with_blocks(Block(cidr, eni.id, "sighted", now, leaving=True) for cidr in reassigned)
+    unknown = [cidr for cidr in seen.cidrs if _is_new(pool.blocks.get(cidr), eni)]
+    ours = unknown if eni.role == "pool" else _ours_on_primary(pool, settings, seen, unknown)
     # Without the store's memory of what was returned lately, one read is not enough.
     doubtful = {cidr for cidr in ours if cidr in pool.blocks or (new and eni.role == "pool")}
     pool = pool.with_blocks(Block(cidr, eni.id, "sighted" if cidr in doubtful else "held", now) for cidr in ours)
-    strangers = {cidr: at for cidr, at in eni.strangers.items() if now - at < READ_LAG and cidr not in pool.blocks}
-    strangers.update((cidr, now) for cidr in unknown if cidr not in ours)
-    return _close_claims(pool.with_eni(eni.id, strangers=strangers), seen, ours, now)
+    foreign_blocks = {
+        cidr: at for cidr, at in eni.foreign_blocks.items() if now - at < READ_LAG and cidr not in pool.blocks
+    }
+    foreign_blocks.update((cidr, now) for cidr in unknown if cidr not in ours)
+    return _close_assignments(pool.with_eni(eni.id, foreign_blocks=foreign_blocks), seen, ours, now)
 
 
-def _is_news(known: Block | None, eni: Eni) -> bool:
+def _is_new(known: Block | None, eni: Eni) -> bool:
     return known is None or (known.state == "lost" and known.eni != eni.id)
 
 
@@ -87,10 +89,10 @@ def _may_be_reassigned(pool: Pool, known: Block | None, eni: Eni) -> bool:
     if known is None or not (known.state == "returned" or (known.leaving and known.eni != eni.id)):
         return False
     since = known.since if known.state == "returned" else 0.0
-    return any(claim.eni == eni.id and claim.at >= since for claim in pool.claims)
+    return any(pending.eni == eni.id and pending.at >= since for pending in pool.pending_assignments)
 
 
-def _explained(pool: Pool, settings: Settings, seen: SeenEni, unknown: list[str]) -> list[str]:
+def _ours_on_primary(pool: Pool, settings: Settings, seen: DescribedEni, unknown: list[str]) -> list[str]:
     """Which new blocks of the primary ENI are ours. Any other may be someone's failover address."""
     eni = pool.enis[seen.id]
     # These may have come back as part of an assignment.
@@ -105,15 +107,15 @@ def _explained(pool: Pool, settings: Settings, seen: SeenEni, unknown: list[str]
             cidr
             for cidr in unknown
             if cidr not in ours
-            and cidr not in eni.strangers
+            and cidr not in eni.foreign_blocks
             and (len(members(cidr)) > 1) == prefixes
             and not within(cidr, settings.exclude_addresses)
         ]
         # EC2 assigns all that was asked for or nothing, so only a sum of whole claims explains them.
         sums = {0}
-        for claim in pool.claims:
-            if (claim.eni, claim.prefixes) == (eni.id, prefixes):
-                sums |= {total + claim.count for total in sums}
+        for pending in pool.pending_assignments:
+            if (pending.eni, pending.prefixes) == (eni.id, prefixes):
+                sums |= {total + pending.count for total in sums}
         slack = sum(block.is_prefix == prefixes for block in unsure)
         if any(len(fresh) <= total <= len(fresh) + slack for total in sums):
             ours += fresh
@@ -124,26 +126,30 @@ def _carries_container(pool: Pool, cidr: str) -> bool:
     return any(address in pool.leases for address in members(cidr))
 
 
-def _close_claims(pool: Pool, seen: SeenEni, found: Collection[str], now: float) -> Pool:
+def _close_assignments(pool: Pool, seen: DescribedEni, found: Collection[str], now: float) -> Pool:
     """A claim ends when its blocks are found, or when a read shows a later assignment without them."""
     answered = [block.since for block in pool.blocks_on(seen.id) if block.answered and block.cidr in seen.cidrs]
     proven = max([now - READ_LAG, *answered])
     left = {prefixes: sum((len(members(cidr)) > 1) == prefixes for cidr in found) for prefixes in (False, True)}
-    mine = [claim for claim in pool.claims if claim.eni == seen.id and claim.at >= proven]
+    mine = [pending for pending in pool.pending_assignments if pending.eni == seen.id and pending.at >= proven]
     # Where the blocks match only some of several claims, there is no telling which: all stay open.
     done = [
-        claim
-        for claim in mine
-        if sum(each.count for each in mine if each.prefixes == claim.prefixes) <= left[claim.prefixes]
+        pending
+        for pending in mine
+        if sum(each.count for each in mine if each.prefixes == pending.prefixes) <= left[pending.prefixes]
     ]
-    claims = tuple(claim for claim in pool.claims if claim.eni != seen.id or (claim in mine and claim not in done))
-    return replace(pool, claims=claims)
+    pending_assignments = tuple(
+        pending
+        for pending in pool.pending_assignments
+        if pending.eni != seen.id or (pending in mine and pending not in done)
+    )
+    return replace(pool, pending_assignments=pending_assignments)
 
 
 def _omitted(pool: Pool, eni: Eni, now: float) -> Pool:
-    if eni.role == "primary" or eni.wired or eni.state == "gone" or now - eni.since < _GRACE:
+    if eni.role == "primary" or eni.configured or eni.state == "gone" or now - eni.since < _GRACE:
         return pool
-    pool = pool.with_blocks(_weigh(block, False, now) for block in pool.blocks_on(eni.id))
+    pool = pool.with_blocks(_update_block(block, False, now) for block in pool.blocks_on(eni.id))
     if not eni.missed_at:
         return pool.with_eni(eni.id, missed_at=now)
     return vanish(pool, eni.id, now) if now - eni.missed_at >= CONFIRM else pool
@@ -152,11 +158,13 @@ def _omitted(pool: Pool, eni: Eni, now: float) -> Pool:
 def vanish(pool: Pool, eni_id: str, now: float) -> Pool:
     """The ENI no longer counts, but comes back if a later read lists it."""
     pool = pool.with_blocks(replace(block, state="lost", since=now) for block in pool.blocks_on(eni_id) if block.exists)
-    pool = replace(pool, claims=tuple(claim for claim in pool.claims if claim.eni != eni_id))
-    return pool.with_eni(eni_id, state="gone", since=now, missed_at=0.0, wired=False)
+    pool = replace(
+        pool, pending_assignments=tuple(pending for pending in pool.pending_assignments if pending.eni != eni_id)
+    )
+    return pool.with_eni(eni_id, state="gone", since=now, missed_at=0.0, configured=False)
 
 
-def _weigh(block: Block, listed: bool, now: float) -> Block:
+def _update_block(block: Block, listed: bool, now: float) -> Block:
     """A block changes sides only when two reads, some time apart, agree."""
     if block.state in ("returned", "held" if listed else "lost"):
         return block
@@ -167,7 +175,7 @@ def _weigh(block: Block, listed: bool, now: float) -> Block:
     return replace(block, state="held" if listed else "lost", since=now)
 
 
-def _forget(pool: Pool, now: float) -> Pool:
+def _drop_expired(pool: Pool, now: float) -> Pool:
     """Drop what has been absent for longer than reads can lag, unless a lease still points at it."""
     blocks = [
         block.cidr

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from .addresses import PREFIX_SIZE, within
-from .model import CONFIRM, Block, Claim, Eni, Pool
+from .model import CONFIRM, Block, Eni, PendingAssignment, Pool
 from .settings import Settings
 from .steps import Limits
 
@@ -24,7 +24,7 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class Census:
+class PoolSnapshot:
     pool: Pool
     settings: Settings
     now: float
@@ -107,14 +107,14 @@ class Census:
         return block.leaving or self.pool.enis[block.eni].leaving
 
     @cached_property
-    def open_claims(self) -> list[Claim]:
+    def open_assignments(self) -> list[PendingAssignment]:
         """Assignments that reads have not yet had time to show. Older ones still explain blocks, but count no more."""
-        return [claim for claim in self.pool.claims if self.pool.read_at - claim.at < 2 * CONFIRM]
+        return [pending for pending in self.pool.pending_assignments if self.pool.read_at - pending.at < 2 * CONFIRM]
 
     @cached_property
     def ordered(self) -> int:
         """Addresses asked for, which have no block yet."""
-        orders = [(claim.count, claim.prefixes) for claim in self.open_claims]
+        orders = [(pending.count, pending.prefixes) for pending in self.open_assignments]
         if self.pool.creating:
             orders.append((self.pool.creating.count, self.pool.creating.prefixes))
         return sum(count * (PREFIX_SIZE if prefixes else 1) for count, prefixes in orders)
@@ -139,10 +139,10 @@ class Census:
     def empty_slots(self) -> dict[str, int]:
         """For each usable ENI."""
         used = Counter(block.eni for block in self.blocks)
-        for claim in self.open_claims:
-            used[claim.eni] += claim.count
+        for pending in self.open_assignments:
+            used[pending.eni] += pending.count
         for eni in self.usable.values():
-            used[eni.id] += sum(listed == self.pool.read_at for listed in eni.strangers.values())
+            used[eni.id] += sum(listed == self.pool.read_at for listed in eni.foreign_blocks.values())
         return {eni_id: max(0, self.limits.slots - used[eni_id]) for eni_id in self.usable}
 
     @cached_property
@@ -174,4 +174,4 @@ class Census:
 
     def _is_settled(self, block: Block) -> bool:
         eni = self.pool.enis[block.eni]
-        return block.state == "held" and block.wired and eni.state == "attached" and not self.is_leaving(block)
+        return block.state == "held" and block.configured and eni.state == "attached" and not self.is_leaving(block)

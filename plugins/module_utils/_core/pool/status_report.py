@@ -9,47 +9,49 @@ from . import leasing, placement, targets
 from .addresses import order
 from .model import Block, Eni, Lease, Pool
 from .settings import Settings
-from .snapshot import Census
+from .snapshot import PoolSnapshot
 from .tags import timestamp
 
 
 def report(pool: Pool, settings: Settings, now: float) -> dict[str, Any]:
-    census = placement.take_census(pool, settings, now)
-    homes = {
+    snapshot = placement.take_snapshot(pool, settings, now)
+    block_of = {
         address: block
         for block in sorted(pool.blocks.values(), key=lambda each: each.exists)
         for address in block.addresses
     }
-    ready = {address for block, addresses in census.ready for address in addresses}
-    unused = {address for block, addresses in census.unused for address in addresses}
+    ready = {address for block, addresses in snapshot.ready for address in addresses}
+    unused = {address for block, addresses in snapshot.unused for address in addresses}
     identity = pool.identity
     return {
         "instance_id": identity.instance_id,
         "instance_type": identity.instance_type,
         "mode": settings.mode,
         "policy": "auto" if settings.auto else "fixed",
-        "aim": targets.need(census).aim,
+        "aim": targets.need(snapshot).aim,
         "drained": pool.drained,
-        "counts": asdict(census.counts),
-        "enis": [_eni(census, eni, ready) for eni in census.enis],
-        "blocks": [_block(census, block, ready) for block in sorted(census.blocks, key=lambda each: order(each.cidr))],
+        "counts": asdict(snapshot.counts),
+        "enis": [_eni(snapshot, eni, ready) for eni in snapshot.enis],
+        "blocks": [
+            _block(snapshot, block, ready) for block in sorted(snapshot.blocks, key=lambda each: order(each.cidr))
+        ],
         "leases": [
-            _lease(pool, pool.leases[address], homes.get(address)) for address in sorted(pool.leases, key=order)
+            _lease(pool, pool.leases[address], block_of.get(address)) for address in sorted(pool.leases, key=order)
         ],
         "cooling": [
             {"address": address, "until": timestamp(pool.cooling[address] + settings.cooldown)}
-            for address in sorted(census.cooling, key=order)
-            if address in homes and homes[address].exists
+            for address in sorted(snapshot.cooling, key=order)
+            if address in block_of and block_of[address].exists
         ],
         "in_flight": sorted(unused - ready, key=order),
-        "problems": problems(census),
+        "problems": problems(snapshot),
     }
 
 
-def problems(census: Census) -> list[str]:
-    pool = census.pool
-    found = [trouble.message for trouble in pool.troubles.values()]
-    listed = {address for block in census.blocks if block.state != "missing" for address in block.addresses}
+def problems(snapshot: PoolSnapshot) -> list[str]:
+    pool = snapshot.pool
+    found = [backoff.message for backoff in pool.backoffs.values()]
+    listed = {address for block in snapshot.blocks if block.state != "missing" for address in block.addresses}
     found += [
         f"EC2 does not list {lease.address}, which {lease.owner} holds: restart that owner to give it another address"
         for lease in pool.leases.values()
@@ -57,17 +59,17 @@ def problems(census: Census) -> list[str]:
     ]
     if pool.drained or pool.primary is None:
         return found
-    if census.fallback and (shortage := leasing.shortage(Census(pool, census.settings, census.now))):
+    if snapshot.fallback and (shortage := leasing.shortage(PoolSnapshot(pool, snapshot.settings, snapshot.now))):
         found.append(f"using single addresses until a prefix is free ({shortage.reason}): {shortage.detail}")
-    lacking = min(targets.need(census).blocks, census.room) * census.size
-    if lacking > 0 and (shortage := leasing.shortage(census)):
+    lacking = min(targets.need(snapshot).blocks, snapshot.room) * snapshot.size
+    if lacking > 0 and (shortage := leasing.shortage(snapshot)):
         found.append(f"the pool is {lacking} addresses short ({shortage.reason}): {shortage.detail}")
-    if pool.subnets and not placement.permitted(census):
+    if pool.subnets and not placement.permitted(snapshot):
         found.append(f"no subnet in {pool.identity.zone} matches subnets, so no ENI can be added")
     return found
 
 
-def holdings(pool: Pool) -> dict[str, str]:
+def blocks_by_device(pool: Pool) -> dict[str, str]:
     """What each of the pool's ENIs holds, in words that do not depend on what EC2 will choose: the diff of a run."""
     found = {}
     for eni in sorted(pool.enis.values(), key=lambda each: each.place):
@@ -84,14 +86,14 @@ def _place(eni: Eni | None) -> dict[str, Any]:
     return {"network_card": eni.card if eni and placed else None, "device": eni.device if eni and placed else None}
 
 
-def _tally(census: Census, blocks: list[Block], ready: set[str]) -> dict[str, int]:
+def _tally(snapshot: PoolSnapshot, blocks: list[Block], ready: set[str]) -> dict[str, int]:
     addresses = [address for block in blocks for address in block.addresses]
-    groups = {"leased": census.pool.leases, "cooling": census.cooling, "ready": ready}
+    groups = {"leased": snapshot.pool.leases, "cooling": snapshot.cooling, "ready": ready}
     return {name: sum(address in group for address in addresses) for name, group in groups.items()}
 
 
-def _eni(census: Census, eni: Eni, ready: set[str]) -> dict[str, Any]:
-    blocks = [block for block in census.blocks if block.eni == eni.id]
+def _eni(snapshot: PoolSnapshot, eni: Eni, ready: set[str]) -> dict[str, Any]:
+    blocks = [block for block in snapshot.blocks if block.eni == eni.id]
     return {
         "id": eni.id,
         "role": eni.role,
@@ -101,17 +103,19 @@ def _eni(census: Census, eni: Eni, ready: set[str]) -> dict[str, Any]:
         "address": eni.address,
         "subnet_id": eni.subnet,
         "blocks": len(blocks),
-        **_tally(census, blocks, ready),
-        "foreign_blocks": sorted((cidr for cidr, at in eni.strangers.items() if at == census.pool.read_at), key=order),
+        **_tally(snapshot, blocks, ready),
+        "foreign_blocks": sorted(
+            (cidr for cidr, at in eni.foreign_blocks.items() if at == snapshot.pool.read_at), key=order
+        ),
     }
 
 
-def _block(census: Census, block: Block, ready: set[str]) -> dict[str, Any]:
+def _block(snapshot: PoolSnapshot, block: Block, ready: set[str]) -> dict[str, Any]:
     return {
         "cidr": block.cidr,
         "eni": block.eni,
-        **_place(census.pool.enis[block.eni]),
-        **_tally(census, [block], ready),
+        **_place(snapshot.pool.enis[block.eni]),
+        **_tally(snapshot, [block], ready),
     }
 
 

@@ -111,7 +111,7 @@ class Subnet:
 
 
 @dataclass(frozen=True)
-class SeenEni:
+class DescribedEni:
     """An ENI as one answer of EC2 shows it."""
 
     id: str
@@ -144,14 +144,14 @@ class Outcome:
     """A failure, or the fields that the step's answer fills."""
 
     failure: Failure | None = None
-    enis: tuple[SeenEni, ...] = ()
+    enis: tuple[DescribedEni, ...] = ()
     limits: Limits | None = None
     subnets: tuple[Subnet, ...] = ()
     cidrs: tuple[str, ...] = ()
     attachment: str = ""
 
 
-def in_words(step: Step) -> str:
+def describe_step(step: Step) -> str:
     if isinstance(step, (Assign, Create)):
         noun = ("prefix", "prefixes") if step.prefixes else ("address", "addresses")
         blocks = f"{step.count} {noun[step.count != 1]}"

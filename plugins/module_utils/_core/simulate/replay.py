@@ -18,7 +18,7 @@ from .trace import Container
 _SECONDS: dict[type, float] = {Assign: 1, Unassign: 1, Create: 1, Attach: 5, Detach: 1}
 # Where the virtual clock starts. The pool takes the time 0 to mean never.
 _EPOCH = 1_000_000.0
-_MOST_STEPS_AT_ONCE = 1000
+_MAX_STEPS_AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class _Node:
         self.now = _EPOCH + containers[0].start
         self.last_start = _EPOCH + containers[-1].start
         self.seconds = self.last_start - self.now
-        self.pool = dry_run.rehearse(dry_run.blank_pool(limits), settings, self.now - _EPOCH / 2)[0]
+        self.pool = dry_run.predict_run(dry_run.new_node_pool(limits), settings, self.now - _EPOCH / 2)[0]
         self.queue: dict[Owner, None] = {}  # who waits, in order
         self.wake = math.inf
         self.calls = self.waited = self.unserved = self.idle = self.held = self.jobs = 0
@@ -137,9 +137,9 @@ class _Node:
 
     def _plan(self) -> None:
         """Take every step that is due now, and note when to look again."""
-        for _round in range(_MOST_STEPS_AT_ONCE):
+        for _round in range(_MAX_STEPS_AT_ONCE):
             plan = planner.plan(self.pool, self.settings, self.now)
-            self.pool, step = plan.census.pool, plan.step if self.settings.refill == "node" else None
+            self.pool, step = plan.snapshot.pool, plan.step if self.settings.refill == "node" else None
             if step is None or isinstance(step, planner.Wait):
                 self._observe(plan, step.until if step else math.inf)
                 return
@@ -151,8 +151,8 @@ class _Node:
         raise VpcnetError("the planner does not settle under these settings: please report them as a bug")
 
     def _finish(self, job: Job) -> None:
-        outcome = dry_run.foresee(self.pool, job.step)
-        self.pool = dry_run.wire(jobs.record(self.pool, self.settings, job.id, outcome, self.now))
+        outcome = dry_run.predict_outcome(self.pool, job.step)
+        self.pool = dry_run.assume_configured(jobs.record(self.pool, self.settings, job.id, outcome, self.now))
 
     def _sample(self) -> None:
         used = len(self.pool.leases)
@@ -160,10 +160,10 @@ class _Node:
             self.samples.append(Sample(self.now - _EPOCH, self.held, used))
 
     def _observe(self, plan: planner.Plan, until: float) -> None:
-        pool, census = self.pool, plan.census
-        extra_enis = targets.extra_enis(census)
-        self.idle = census.counts.ready + extra_enis
-        self.held = len(census.blocks) * census.size + extra_enis
+        pool, snapshot = self.pool, plan.snapshot
+        extra_enis = targets.extra_enis(snapshot)
+        self.idle = snapshot.counts.ready + extra_enis
+        self.held = len(snapshot.blocks) * snapshot.size + extra_enis
         moments = [until, min(pool.cooling.values(), default=math.inf) + self.settings.cooldown]
         if pool.job:
             moments.append(_end_of(pool.job))

@@ -15,7 +15,7 @@ _Cells = Sequence[tuple[int, str]]  # line and text
 _Reader = Callable[[str], "float | None"]
 
 # Beyond the year 5000 as seconds since 1970: such numbers are milliseconds, or finer.
-_MOST_SECONDS = 1e11
+_MAX_SECONDS = 1e11
 _CLOCK = (
     r"(?:(?:T|,?\s+)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?\s*(?P<half>[AP]M)?"
     r"\s*(?:Z|UTC|GMT)?(?:(?P<sign>[+-])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d)?(?: [A-Z]{3,5})?)?)?"
@@ -48,7 +48,7 @@ def read(cells: _Cells, *, point_in_doubt: bool) -> dict[str, float]:
         raise InvalidInput(
             f"line {line} has the time {text[:40]!r}: write all times in seconds, or all as 2026-01-31T12:00:00Z"
         )
-    readings = [each for each in readings if max(map(abs, each.values())) <= _MOST_SECONDS] or readings
+    readings = [each for each in readings if max(map(abs, each.values())) <= _MAX_SECONDS] or readings
     _refuse_doubt(cells, readings, point_in_doubt)
     return readings[0]
 
@@ -56,7 +56,7 @@ def read(cells: _Cells, *, point_in_doubt: bool) -> dict[str, float]:
 def _refuse_doubt(cells: _Cells, readings: list[dict[str, float]], point_in_doubt: bool) -> None:
     first = cells[0][1]
     for line, text in cells:
-        if abs(readings[0][text]) > _MOST_SECONDS:
+        if abs(readings[0][text]) > _MAX_SECONDS:
             raise InvalidInput(f"line {line} has the time {text[:40]}, too large for seconds: convert it to seconds")
         if not point_in_doubt and _PLAIN.fullmatch(first) and _PLAIN.fullmatch(text):
             continue

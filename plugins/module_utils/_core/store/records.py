@@ -12,8 +12,9 @@ from ..pool import auto_policy, model, steps
 POOL = record_type(
     "Pool",
     model.Pool,
-    "identity boot_id limits drained mtu enis blocks leases cooling waiting subnets job claims creating troubles "
-    "shortages read_at read_wanted subnets_read_at subnets_wanted surplus_since demand calls originals",
+    "identity boot_id limits drained mtu enis blocks leases cooling waiting subnets job claims=pending_assignments "
+    "creating troubles=backoffs shortages read_at read_wanted subnets_read_at subnets_wanted surplus_since demand "
+    "calls originals",
 )
 RECORD_TYPES = (
     POOL,
@@ -21,18 +22,18 @@ RECORD_TYPES = (
     record_type(
         "Eni",
         model.Eni,
-        "id role mac address subnet state since missed_at leaving wired card device attachment "
-        "delete_on_termination groups elastic was_elastic strangers taken",
+        "id role mac address subnet state since missed_at leaving wired=configured card device attachment "
+        "delete_on_termination groups elastic was_elastic strangers=foreign_blocks taken",
     ),
-    record_type("Block", model.Block, "cidr eni state since leaving wired answered"),
+    record_type("Block", model.Block, "cidr eni state since leaving wired=configured answered"),
     record_type("Owner", model.Owner, "name network ifname"),
     record_type("Lease", model.Lease, "address owner since interface label mtu"),
     record_type("Waiter", model.Waiter, "until address refusal"),
-    record_type("Claim", model.Claim, "eni count prefixes at"),
+    record_type("Claim", model.PendingAssignment, "eni count prefixes at"),
     record_type("Job", model.Job, "id step started expires remote repeat"),
-    record_type("Trouble", model.Trouble, "code message count retry_at fatal"),
+    record_type("Trouble", model.Backoff, "code message count retry_at fatal"),
     record_type("Shortage", model.Shortage, "subnet prefixes refused until"),
-    record_type("Demand", auto_policy.Demand, "last_start seconds batch rushes batches"),
+    record_type("Demand", auto_policy.Demand, "last_start seconds batch rushes=bursts batches"),
     record_type("Limits", steps.Limits, "enis slots cards prefixes"),
     record_type("Subnet", steps.Subnet, "id cidr free tags"),
     record_type("Describe", steps.Describe, "instance_id ours instance_type"),

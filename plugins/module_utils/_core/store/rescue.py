@@ -19,7 +19,7 @@ from .records import CODEC
 
 
 def refresh(store: Path, old: Pool | None, new: Pool) -> None:
-    if old is None or _essence(old) != _essence(new):
+    if old is None or _rescued_fields(old) != _rescued_fields(new):
         named = {address: lease for address, lease in new.leases.items() if not lease.of_container}
         copy = replace(new, leases=named, cooling={}, waiting={})
         write_atomically(_path(store), CODEC.dumps((stored_files.VERSION, copy)).encode(), 0o600)
@@ -36,7 +36,7 @@ def contradicts(store: Path, pool: Pool) -> bool:
     """The copy is written first, so where the two differ the store has lost a write, or is an old one put back."""
     with suppress(StoreError):  # a copy that cannot be read proves nothing
         copy = load(store)
-        return copy is not None and _promises(copy) != _promises(pool)
+        return copy is not None and _held_addresses(copy) != _held_addresses(pool)
     return False
 
 
@@ -47,7 +47,7 @@ def _parse(document: Any) -> Pool:
     return pool
 
 
-def _promises(pool: Pool) -> tuple[object, ...]:
+def _held_addresses(pool: Pool) -> tuple[object, ...]:
     blocks = {block.cidr for block in pool.blocks.values() if block.exists and not block.leaving}
     return blocks, {address for address, lease in pool.leases.items() if not lease.of_container}
 
@@ -56,6 +56,15 @@ def _path(store: Path) -> Path:
     return store.with_name("rescue.json")
 
 
-def _essence(pool: Pool) -> tuple[object, ...]:
+def _rescued_fields(pool: Pool) -> tuple[object, ...]:
     named = [lease for lease in pool.leases.values() if not lease.owner.network]
-    return (pool.identity, pool.drained, pool.enis, pool.blocks, pool.claims, pool.creating, pool.originals, named)
+    return (
+        pool.identity,
+        pool.drained,
+        pool.enis,
+        pool.blocks,
+        pool.pending_assignments,
+        pool.creating,
+        pool.originals,
+        named,
+    )

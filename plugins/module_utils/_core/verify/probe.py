@@ -16,7 +16,7 @@ from typing import Any
 
 from ..errors import KernelError, VpcnetError
 from ..install.cni import conflist
-from ..install.cni.desired_config import Wanted
+from ..install.cni.desired_config import DesiredConfig
 from ..kernel import netns
 from . import traffic
 from .traffic import Target
@@ -44,7 +44,7 @@ class Outcome:
     untested: tuple[str, ...]
 
 
-def installed(wanted: Wanted) -> Network:
+def installed(wanted: DesiredConfig) -> Network:
     """As it is on disk, whether active or staged."""
     for path in (wanted.active_path, wanted.staged_path):
         if path.is_file():
@@ -139,11 +139,11 @@ def _call(invoke: Invoke, folder: Path, variables: Mapping[str, str], config: Ma
     program = folder / config["type"]
     if not program.is_file():
         raise VpcnetError(f"the CNI plugin {program} is missing: install it, or run the playbook vpcnet.cni.site")
-    status, printed, complaint = invoke(program, variables, json.dumps(config))
+    status, stdout, stderr = invoke(program, variables, json.dumps(config))
     if not status:
-        return printed
+        return stdout
     try:
-        reason = json.loads(printed)["msg"]
+        reason = json.loads(stdout)["msg"]
     except (ValueError, KeyError, TypeError):
-        reason = (complaint or printed).strip()[-400:]
+        reason = (stderr or stdout).strip()[-400:]
     raise VpcnetError(f"{variables['CNI_COMMAND']} of the probe failed in {program}: {reason}")

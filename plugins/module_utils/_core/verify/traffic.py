@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ..errors import InvalidInput, VpcnetError
 
-PATIENCE = 1.0
+TIMEOUT = 1.0
 _ECHO_REQUEST, _ECHO_REPLY = 8, 0
 
 
@@ -43,7 +43,7 @@ def answers(target: Target) -> bool:
     try:
         if target.port is None:
             return _echoes(target.address)
-        socket.create_connection((target.address, target.port), PATIENCE).close()
+        socket.create_connection((target.address, target.port), TIMEOUT).close()
     except OSError:
         return False
     return True
@@ -68,7 +68,7 @@ def _echoes(address: str) -> bool:
     body = os.urandom(12)
     total = sum(struct.unpack("!6H", body)) + (_ECHO_REQUEST << 8)
     checksum = 0xFFFF - total % 0xFFFF
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     with socket.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_ICMP) as channel:
         channel.sendto(struct.pack("!BBH", _ECHO_REQUEST, 0, checksum) + body, (address, 0))
         while (left := deadline - time.monotonic()) > 0:

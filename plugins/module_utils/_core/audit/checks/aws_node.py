@@ -10,27 +10,29 @@ from functools import lru_cache
 from ...capacity import projection as fit
 from ...pool import settings, tags
 from ...pool.addresses import PREFIX_SIZE, members
-from ...pool.steps import Limits, SeenEni
-from ..records import AwsNode, EniUse, ForeignEni, Look
+from ...pool.steps import DescribedEni, Limits
+from ..records import AwsNode, EniUse, ForeignEni, NodeObservation
 from ..symptoms import Symptom, counted
 from . import ec2, pinned_blocks
 
 _CREATED_BY_IT = "node.k8s.amazonaws.com/instance_id"
 
 
-def assess(look: Look, state: AwsNode, seen: Sequence[SeenEni], limits: Limits | None) -> Look:
+def assess(
+    observation: NodeObservation, state: AwsNode, seen: Sequence[DescribedEni], limits: Limits | None
+) -> NodeObservation:
     """Introspection is of one moment with the pods, so it is preferred to EC2's answer."""
     subnets = {eni.id: eni.subnet for eni in seen}
     enis = sorted(_managed(seen) if state.enis is None else state.enis, key=lambda eni: (eni.card, eni.device))
     uses = tuple(_use(eni, state, subnets.get(eni.id, eni.subnet)) for eni in enis)
     leased, cooling, ready = (sum(getattr(use, name) for use in uses) for name in ("leased", "cooling", "ready"))
-    node = replace(look.node, enis=uses, leased=leased, cooling=cooling, ready=ready)
+    node = replace(observation.node, enis=uses, leased=leased, cooling=cooling, ready=ready)
     if limits is None:
-        return replace(look, node=node, aws_node=None)
+        return replace(observation, node=node, aws_node=None)
     size = PREFIX_SIZE if any(len(members(cidr)) > 1 for eni in enis for cidr in eni.cidrs) else 1
     holders = [pinned_blocks.Holder(eni.id, (eni.card, eni.device) != (0, 0), eni.cidrs) for eni in enis]
     found = list(pinned_blocks.pins(holders, state.pods, limits.slots * size))
-    projected = projection(limits, json.dumps(look.options, sort_keys=True), leased)
+    projected = projection(limits, json.dumps(observation.options, sort_keys=True), leased)
     held = leased + cooling + ready
     if held > leased:
         pods = counted(leased, "pod")
@@ -43,10 +45,10 @@ def assess(look: Look, state: AwsNode, seen: Sequence[SeenEni], limits: Limits |
         theirs = f"aws-node holds {held}, of which {held - leased} are idle"
         found.append(Symptom("aws_node_idle", "", ours, theirs, remedy))
     node = replace(node, projected=projected, capacity=limits.enis * limits.slots * size)
-    return replace(look, node=node, symptoms=(*look.symptoms, *found), aws_node=None)
+    return replace(observation, node=node, symptoms=(*observation.symptoms, *found), aws_node=None)
 
 
-def compare(seen: Sequence[SeenEni]) -> Iterator[Symptom]:
+def compare(seen: Sequence[DescribedEni]) -> Iterator[Symptom]:
     for eni in seen:
         if _CREATED_BY_IT in eni.tags and eni.device > 0 and eni.state == "attached" and not eni.delete_on_termination:
             yield ec2.outliving(eni, "Set DeleteOnTermination on the ENI's attachment.")
@@ -57,11 +59,13 @@ def projection(limits: Limits, options: str, pods: int) -> int:
     """The planner's own answer, for a new node in a subnet with room."""
     declared = settings.parse(json.loads(options))
     declared = replace(declared, mode=declared.mode if limits.prefixes else "secondary")
-    take = fit.Ledger().appetite(fit.Node(declared, limits, (fit.Holding("primary", "subnet-own"),), pods))
-    return take.size - take.own
+    allocation = fit.Projection().addresses_needed(
+        fit.Node(declared, limits, (fit.EniBlocks("primary", "subnet-own"),), pods)
+    )
+    return allocation.size - allocation.own
 
 
-def _managed(seen: Sequence[SeenEni]) -> list[ForeignEni]:
+def _managed(seen: Sequence[DescribedEni]) -> list[ForeignEni]:
     return [
         ForeignEni(eni.id, eni.card, eni.device, eni.subnet, eni.cidrs)
         for eni in seen

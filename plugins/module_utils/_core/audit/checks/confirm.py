@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ...pool.steps import Limits, SeenEni
-from ..records import Look, Node
+from ...pool.steps import DescribedEni, Limits
+from ..records import Node, NodeObservation
 from ..symptoms import Symptom, lasting
 from . import aws_node, ec2
 
@@ -18,66 +18,78 @@ _ACCESS = "Give the controller read access to that account and region: vpcnet_au
 
 
 @dataclass(frozen=True)
-class Reading:
+class Ec2Observation:
     """One account and region, as EC2 showed it."""
 
-    enis: Mapping[str, Sequence[SeenEni]] = field(default_factory=dict)  # by instance
+    enis: Mapping[str, Sequence[DescribedEni]] = field(default_factory=dict)  # by instance
     limits: Mapping[str, Limits] = field(default_factory=dict)  # by instance type
     failure: str = ""
 
 
-def not_audited(node: Node, cause: str, remedy: str = "") -> Look:
-    return Look(replace(node, status="not_audited"), (Symptom("node_not_audited", "", "an audit", cause, remedy),))
+def not_audited(node: Node, cause: str, remedy: str = "") -> NodeObservation:
+    return NodeObservation(
+        replace(node, status="not_audited"), (Symptom("node_not_audited", "", "an audit", cause, remedy),)
+    )
 
 
-def is_comparable(look: Look) -> bool:
-    return bool(look.node.instance_id and (look.holdings or look.aws_node))
+def is_comparable(observation: NodeObservation) -> bool:
+    return bool(observation.node.instance_id and (observation.stored_addresses or observation.aws_node))
 
 
-def screen(look: Look, reading: Reading) -> tuple[Look, list[Symptom]]:
+def screen(observation: NodeObservation, reading: Ec2Observation) -> tuple[NodeObservation, list[Symptom]]:
     """The node with all that one pair of reads settles, and the doubts that need a second."""
-    if not is_comparable(look):
-        return look, []
+    if not is_comparable(observation):
+        return observation, []
     if reading.failure:
-        return _with(without_ec2(look), [_unread(reading.failure)]), []
-    doubts = _compare(look, reading)
-    if look.aws_node:
-        limits = reading.limits.get(look.node.instance_type or "")
-        look = aws_node.assess(look, look.aws_node, reading.enis.get(look.node.instance_id or "", ()), limits)
-    return replace(look, holdings=None), doubts
+        return _with(without_ec2(observation), [_unread(reading.failure)]), []
+    mismatches = _compare(observation, reading)
+    if observation.aws_node:
+        limits = reading.limits.get(observation.node.instance_type or "")
+        observation = aws_node.assess(
+            observation, observation.aws_node, reading.enis.get(observation.node.instance_id or "", ()), limits
+        )
+    return replace(observation, stored_addresses=None), mismatches
 
 
-def confirm(look: Look, doubts: Sequence[Symptom], again: Look | None, reading: Reading) -> Look:
+def confirm(
+    observation: NodeObservation, mismatches: Sequence[Symptom], again: NodeObservation | None, reading: Ec2Observation
+) -> NodeObservation:
     if again is None or not is_comparable(again):
         found = "the node disagreed with EC2, and could not be read a second time"
-        return _with(look, [Symptom("check_failed", "EC2", "a second look", found)])
-    return _with(look, [_unread(reading.failure)] if reading.failure else lasting(doubts, _compare(again, reading)))
+        return _with(observation, [Symptom("check_failed", "EC2", "a second look", found)])
+    return _with(
+        observation, [_unread(reading.failure)] if reading.failure else lasting(mismatches, _compare(again, reading))
+    )
 
 
-def without_ec2(look: Look) -> Look:
+def without_ec2(observation: NodeObservation) -> NodeObservation:
     """What the node's own last reads of EC2 have shown."""
-    if look.aws_node:
-        return aws_node.assess(look, look.aws_node, (), None)
-    known = [ec2.lost_lease(address, look.holdings) for address in look.holdings.lost] if look.holdings else []
-    return replace(_with(look, known), holdings=None)
+    if observation.aws_node:
+        return aws_node.assess(observation, observation.aws_node, (), None)
+    known = (
+        [ec2.lost_lease(address, observation.stored_addresses) for address in observation.stored_addresses.lost]
+        if observation.stored_addresses
+        else []
+    )
+    return replace(_with(observation, known), stored_addresses=None)
 
 
-def may_be_excused(look: Look) -> bool:
-    return bool(look.node.instance_id) and any(symptom.is_problem for symptom in look.symptoms)
+def may_be_in_transition(observation: NodeObservation) -> bool:
+    return bool(observation.node.instance_id) and any(symptom.is_problem for symptom in observation.symptoms)
 
 
-def excuse(look: Look, phase: str) -> Look:
+def as_in_transition(observation: NodeObservation, phase: str) -> NodeObservation:
     symptom = Symptom("node_in_transition", "", "running", f"EC2 says that the instance is {phase}")
-    return replace(look, node=replace(look.node, status="in_transition"), symptoms=(symptom,))
+    return replace(observation, node=replace(observation.node, status="in_transition"), symptoms=(symptom,))
 
 
-def _compare(look: Look, reading: Reading) -> list[Symptom]:
-    node = look.node
+def _compare(observation: NodeObservation, reading: Ec2Observation) -> list[Symptom]:
+    node = observation.node
     enis = reading.enis.get(node.instance_id or "", ())
     if not enis:
         return [_unread(f"EC2 shows the controller no ENI of {node.instance_id} (account {node.account})")]
-    if look.holdings:
-        return list(ec2.compare(node.instance_id or "", look.holdings, enis))
+    if observation.stored_addresses:
+        return list(ec2.compare(node.instance_id or "", observation.stored_addresses, enis))
     return list(aws_node.compare(enis))
 
 
@@ -85,5 +97,5 @@ def _unread(cause: str) -> Symptom:
     return Symptom("check_failed", "EC2", "the instance's ENIs", cause, _ACCESS)
 
 
-def _with(look: Look, symptoms: Sequence[Symptom]) -> Look:
-    return replace(look, symptoms=(*look.symptoms, *symptoms))
+def _with(observation: NodeObservation, symptoms: Sequence[Symptom]) -> NodeObservation:
+    return replace(observation, symptoms=(*observation.symptoms, *symptoms))

@@ -6,44 +6,44 @@ from collections.abc import Iterator, Sequence
 
 from ...pool import tags
 from ...pool.addresses import members
-from ...pool.steps import SeenEni
-from ..records import Holdings
+from ...pool.steps import DescribedEni
+from ..records import StoredAddresses
 from ..symptoms import Symptom
 
 _ASSIGNED = "assigned to this instance"
 
 
-def compare(instance_id: str, holdings: Holdings, enis: Sequence[SeenEni]) -> Iterator[Symptom]:
+def compare(instance_id: str, stored_addresses: StoredAddresses, enis: Sequence[DescribedEni]) -> Iterator[Symptom]:
     """The two reads are not of one moment, so no symptom here means anything before a second pair agrees."""
     listed = {address for eni in enis for cidr in eni.cidrs for address in members(cidr)}
-    for address in holdings.leases:
+    for address in stored_addresses.leases:
         if address not in listed:
-            yield lost_lease(address, holdings)
-    for cidr, since in holdings.held.items():
-        if members(cidr)[0] not in listed and not any(address in holdings.leases for address in members(cidr)):
-            yield Symptom("pool_address_lost", "", _ASSIGNED, f"{_short(cidr)} is not", mark=f"{cidr} {since}")
-    if holdings.busy:
+            yield lost_lease(address, stored_addresses)
+    for cidr, since in stored_addresses.held.items():
+        if members(cidr)[0] not in listed and not any(address in stored_addresses.leases for address in members(cidr)):
+            yield Symptom("pool_address_lost", "", _ASSIGNED, f"{_short(cidr)} is not", instance_key=f"{cidr} {since}")
+    if stored_addresses.busy:
         return
-    known = {*holdings.held, *holdings.others}
+    known = {*stored_addresses.held, *stored_addresses.others}
     for eni in enis:
         if eni.state != "attached" or not tags.of_pool(eni.tags, instance_id):
             continue
         for cidr in eni.cidrs:
             if cidr not in known:
-                yield Symptom("address_untracked", eni.id, "only the pool's addresses", _short(cidr), mark=cidr)
+                yield Symptom("address_untracked", eni.id, "only the pool's addresses", _short(cidr), instance_key=cidr)
         if not eni.delete_on_termination:
             yield outliving(eni)
-        if holdings.groups and tuple(holdings.groups) != eni.groups:
-            yield Symptom("security_group_drift", eni.id, ", ".join(holdings.groups), ", ".join(eni.groups))
+        if stored_addresses.groups and tuple(stored_addresses.groups) != eni.groups:
+            yield Symptom("security_group_drift", eni.id, ", ".join(stored_addresses.groups), ", ".join(eni.groups))
 
 
-def lost_lease(address: str, holdings: Holdings) -> Symptom:
-    owner, since = holdings.leases[address]
+def lost_lease(address: str, stored_addresses: StoredAddresses) -> Symptom:
+    owner, since = stored_addresses.leases[address]
     found = f"not assigned, while {owner} uses it"
-    return Symptom("lease_address_lost", address, _ASSIGNED, found, mark=f"{owner} {since}")
+    return Symptom("lease_address_lost", address, _ASSIGNED, found, instance_key=f"{owner} {since}")
 
 
-def outliving(eni: SeenEni, remedy: str = "") -> Symptom:
+def outliving(eni: DescribedEni, remedy: str = "") -> Symptom:
     return Symptom("delete_on_termination_missing", eni.id, "deleted on termination", "kept", remedy)
 
 

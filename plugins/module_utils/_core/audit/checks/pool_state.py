@@ -7,17 +7,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...datapath import firewall, plan
-from ...datapath.plan import Fix, Kernel
+from ...datapath.plan import Fix, KernelState
 from ...pool import dry_run, leasing, planner, status_report, steps, targets
 from ...pool.model import Lease, Pool
 from ...pool.settings import Settings
-from ...pool.snapshot import Census
-from ..records import EniUse, Holdings, Node
+from ...pool.snapshot import PoolSnapshot
+from ..records import EniUse, Node, StoredAddresses
 from ..symptoms import Symptom, counted
 from . import pinned_blocks
 
 # Seconds that a working agent may take, with room for a loaded node: to act, and to collect a lease with no link.
-REACTION = 12.0
+REACTION_SECONDS = 12.0
 _COLLECTION = 40.0
 # An EC2 call or a hot-plug that takes longer is stuck.
 _SLOW = 90.0
@@ -41,24 +41,24 @@ def drain(pool: Pool, declared: str | None) -> Iterator[Symptom]:
         yield Symptom("node_drained", "", "a pool that serves new containers", "drained")
 
 
-def off_target(census: Census, *, agent_works: bool) -> Iterator[Symptom]:
-    pool, settings = census.pool, census.settings
+def off_target(snapshot: PoolSnapshot, *, agent_works: bool) -> Iterator[Symptom]:
+    pool, settings = snapshot.pool, snapshot.settings
     by_play = settings.refill == "controller"
-    if agent_works and not by_play and _is_under_way(census):
+    if agent_works and not by_play and _is_under_way(snapshot):
         return
-    need = targets.need(census)
-    lacking = min(need.blocks, census.room)
-    writes = [step for step in dry_run.rehearse(pool, settings, census.now)[1] if isinstance(step, _RESIZING)]
+    need = targets.need(snapshot)
+    lacking = min(need.blocks, snapshot.room)
+    writes = [step for step in dry_run.predict_run(pool, settings, snapshot.now)[1] if isinstance(step, _RESIZING)]
     if pool.primary and lacking <= 0 and not writes:
         return
-    counts = census.counts
+    counts = snapshot.counts
     found = [f"{counts.ready} ready, {counts.leased} leased, {counts.cooling} cooling"]
     if pool.primary is None:
         found.append("the pool has never read EC2")
     if writes:
-        found.append(f"a pass would {', '.join(steps.in_words(step) for step in writes[:4])}")
-    causes = [trouble.message for trouble in pool.troubles.values()]
-    if lacking > 0 and (shortage := leasing.shortage(census)):
+        found.append(f"a pass would {', '.join(steps.describe_step(step) for step in writes[:4])}")
+    causes = [backoff.message for backoff in pool.backoffs.values()]
+    if lacking > 0 and (shortage := leasing.shortage(snapshot)):
         causes.append(f"{shortage.reason}: {shortage.detail}")
     yield Symptom(
         "pool_off_target",
@@ -69,67 +69,85 @@ def off_target(census: Census, *, agent_works: bool) -> Iterator[Symptom]:
         # Between two plays, such a pool is meant to be drawn down.
         severity="info" if by_play and counts.ready else "",
         # A pool that gains or returns a block between two looks is moving.
-        mark=f"{lacking > 0} {sorted(block.cidr for block in census.blocks)}",
-        patience=0 if by_play else 1 if causes else REACTION,
+        instance_key=f"{lacking > 0} {sorted(block.cidr for block in snapshot.blocks)}",
+        grace_seconds=0 if by_play else 1 if causes else REACTION_SECONDS,
     )
 
 
-def kernel_drift(census: Census, kernel: Kernel) -> Iterator[Symptom]:
-    pool = census.pool
-    for fix in plan.fixes(pool, census.settings, kernel):
-        yield replace(_of_fix(fix, kernel), mark=str(fix), patience=REACTION)
+def kernel_drift(snapshot: PoolSnapshot, kernel: KernelState) -> Iterator[Symptom]:
+    pool = snapshot.pool
+    for fix in plan.fixes(pool, snapshot.settings, kernel):
+        yield replace(_of_fix(fix, kernel), instance_key=str(fix), grace_seconds=REACTION_SECONDS)
     linked = plan.eni_links(pool, kernel.links)
-    for eni in census.usable.values():
-        overdue = eni.state == "attached" and census.now - eni.since > _SLOW
+    for eni in snapshot.usable.values():
+        overdue = eni.state == "attached" and snapshot.now - eni.since > _SLOW
         if overdue and eni.id not in linked and eni.subnet in pool.subnets:
-            yield Symptom("link_drift", eni.id, f"a link with the MAC {eni.mac}", "none", patience=REACTION)
+            yield Symptom(
+                "link_drift", eni.id, f"a link with the MAC {eni.mac}", "none", grace_seconds=REACTION_SECONDS
+            )
 
 
-def lease_drift(pool: Pool, kernel: Kernel, now: float) -> Iterator[Symptom]:
+def lease_drift(pool: Pool, kernel: KernelState, now: float) -> Iterator[Symptom]:
     for lease in pool.leases.values():
         if lease.of_container and lease.interface not in kernel.links:
-            found, mark = f"{described(lease)} has no link", f"{lease.address} {lease.since}"
-            yield Symptom("lease_without_container", "", "a container for each", found, mark=mark, patience=_COLLECTION)
+            found, instance_key = f"{described(lease)} has no link", f"{lease.address} {lease.since}"
+            yield Symptom(
+                "lease_without_container",
+                "",
+                "a container for each",
+                found,
+                instance_key=instance_key,
+                grace_seconds=_COLLECTION,
+            )
     for lease in plan.running(kernel, now):
         known = pool.leases.get(lease.address)
         if known is None or known.interface != lease.interface:
             found = f"{described(lease)} has none"
-            yield Symptom("container_without_lease", "", "a lease for each", found, mark=found, patience=REACTION)
+            yield Symptom(
+                "container_without_lease",
+                "",
+                "a lease for each",
+                found,
+                instance_key=found,
+                grace_seconds=REACTION_SECONDS,
+            )
 
 
-def advice(census: Census) -> Iterator[Symptom]:
-    pool, cooldown = census.pool, census.settings.cooldown
+def advice(snapshot: PoolSnapshot) -> Iterator[Symptom]:
+    pool, cooldown = snapshot.pool, snapshot.settings.cooldown
     if cooldown < _SYN_TIMEOUT:
         yield Symptom("cooldown_short", "", f"{_SYN_TIMEOUT} s or more", f"{cooldown} s")
     holders = [
-        pinned_blocks.Holder(eni.id, eni.role == "pool", [block.cidr for block in census.blocks if block.eni == eni.id])
-        for eni in census.usable.values()
+        pinned_blocks.Holder(
+            eni.id, eni.role == "pool", [block.cidr for block in snapshot.blocks if block.eni == eni.id]
+        )
+        for eni in snapshot.usable.values()
     ]
-    if census.settings.selection in ("lowest_device", "fullest"):  # The others scatter on purpose.
+    if snapshot.settings.selection in ("lowest_device", "fullest"):  # The others scatter on purpose.
         owners = {address: name_of(lease) for address, lease in pool.leases.items()}
-        yield from pinned_blocks.pins(holders, owners, census.limits.slots * census.size)
+        yield from pinned_blocks.pins(holders, owners, snapshot.limits.slots * snapshot.size)
 
 
-def usage(node: Node, census: Census) -> Node:
-    status = status_report.report(census.pool, census.settings, census.now)
+def usage(node: Node, snapshot: PoolSnapshot) -> Node:
+    status = status_report.report(snapshot.pool, snapshot.settings, snapshot.now)
     enis = tuple(EniUse(**{name: eni[name] for name in EniUse.__dataclass_fields__}) for eni in status["enis"])
     return replace(node, enis=enis, **status["counts"])
 
 
-def holdings(census: Census) -> Holdings:
-    pool = census.pool
+def stored_addresses(snapshot: PoolSnapshot) -> StoredAddresses:
+    pool = snapshot.pool
     held = {
-        block.cidr: block.since for block in census.blocks if block.state == "held" and not census.is_leaving(block)
+        block.cidr: block.since for block in snapshot.blocks if block.state == "held" and not snapshot.is_leaving(block)
     }
-    existing = {address for block in census.blocks for address in block.addresses}
+    existing = {address for block in snapshot.blocks for address in block.addresses}
     writing = pool.job is not None and not isinstance(pool.job.step, steps.READS)
-    return Holdings(
+    return StoredAddresses(
         leases={address: (name_of(lease), lease.since) for address, lease in pool.leases.items()},
         held=held,
         others=tuple(cidr for cidr in pool.blocks if cidr not in held),
         lost=tuple(address for address in pool.leases if address not in existing and pool.primary),
-        groups=census.settings.security_groups,
-        busy=bool((writing and _is_young(census)) or census.open_claims or pool.creating),
+        groups=snapshot.settings.security_groups,
+        busy=bool((writing and _is_young(snapshot)) or snapshot.open_assignments or pool.creating),
     )
 
 
@@ -141,21 +159,21 @@ def described(lease: Lease) -> str:
     return f"{name_of(lease)} ({lease.address})"
 
 
-def _is_young(census: Census) -> bool:
-    return census.pool.job is not None and census.now - census.pool.job.started < _SLOW
+def _is_young(snapshot: PoolSnapshot) -> bool:
+    return snapshot.pool.job is not None and snapshot.now - snapshot.pool.job.started < _SLOW
 
 
-def _is_under_way(census: Census) -> bool:
+def _is_under_way(snapshot: PoolSnapshot) -> bool:
     """Whether the agent is in the middle of a call, or waits for a reason that passes by itself."""
-    pool = census.pool
-    if any(trouble.fatal or trouble.count > _PASSING_FAILURES for trouble in pool.troubles.values()):
+    pool = snapshot.pool
+    if any(backoff.fatal or backoff.count > _PASSING_FAILURES for backoff in pool.backoffs.values()):
         return False
     if pool.job:
-        return _is_young(census)
-    return isinstance(planner.next_step(pool, census.settings, census.now), planner.Wait)
+        return _is_young(snapshot)
+    return isinstance(planner.next_step(pool, snapshot.settings, snapshot.now), planner.Wait)
 
 
-def _of_fix(fix: Fix, kernel: Kernel) -> Symptom:
+def _of_fix(fix: Fix, kernel: KernelState) -> Symptom:
     item = fix.item
     if isinstance(item, plan.Mtu):
         return Symptom("mtu_drift", item.link, str(item.mtu), str(item.found))

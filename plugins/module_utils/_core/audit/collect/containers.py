@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ...datapath.linux import veth
-from ...datapath.plan import Kernel
+from ...datapath.plan import KernelState
 from ...errors import VpcnetError
 from ...install.cni.conflist import Conflist
 from ...kernel.netlink import Netlink
@@ -24,10 +24,10 @@ from ..symptoms import Symptom
 _GET_ADDRESS = 0x8915
 _PLACES = ("/run/netns/*", "/run/docker/netns/*", "/proc/[0-9]*/ns/net")
 # Chained plugins may still be at work on a container whose link is complete.
-_PATIENCE = 2.0
+_GRACE_SECONDS = 2.0
 
 
-def drift(pool: Pool, kernel: Kernel, mtu: int, network: Conflist | None) -> Iterator[Symptom]:
+def drift(pool: Pool, kernel: KernelState, mtu: int, network: Conflist | None) -> Iterator[Symptom]:
     """`network` is the declared one, if that is what the node has installed."""
     leases = {
         address: lease
@@ -64,12 +64,14 @@ def _inside(lease: Lease, mtu: int, network: Conflist) -> Iterator[Symptom]:
         differences += [str(each) for each in tune.differences(tuning, ifname) if each.subject not in overridable]
     for difference in differences:
         found = f"{described(lease)}: {difference}"
-        yield Symptom("container_drift", "", "as a new container", found, mark=found, patience=_PATIENCE)
+        yield Symptom(
+            "container_drift", "", "as a new container", found, instance_key=found, grace_seconds=_GRACE_SECONDS
+        )
 
 
 def _mtu(lease: Lease, wanted: int, actual: int) -> Symptom:
     found = f"{described(lease)} has {actual}"
-    return Symptom("container_mtu_drift", "", str(wanted), found, mark=found, patience=_PATIENCE)
+    return Symptom("container_mtu_drift", "", str(wanted), found, instance_key=found, grace_seconds=_GRACE_SECONDS)
 
 
 def _namespaces() -> list[str]:

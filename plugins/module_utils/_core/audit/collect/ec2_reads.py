@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ...capacity import subnet_reads
-from ...capacity.subnet_map import Survey, Tenant
+from ...capacity.subnet_map import SubnetDetails, SubnetEni
 from ...ec2 import calls
 from ...ec2.client import Client, Connection, Ec2Error
-from ...pool.steps import SeenEni
+from ...pool.steps import DescribedEni
 
 # Reservations cost a call for each subnet, so only this many, the fullest, are drawn with them.
 _WITH_RESERVATIONS = 20
@@ -21,34 +21,36 @@ _STATUS_BATCH = 100
 
 def connect(connection: Connection, role_arn: str | None) -> Client:
     if role_arn:
-        sts = Client(replace(connection, endpoint_url=None), "sts", patient=True)
+        sts = Client(replace(connection, endpoint_url=None), "sts", retrying=True)
         try:
             keys = sts.call("AssumeRole", RoleArn=role_arn, RoleSessionName="vpcnet-audit")["Credentials"]
         except Ec2Error as error:
             raise Ec2Error(error.action, error.code, f"cannot assume {role_arn}. {error.detail}") from None
         temporary = (keys["AccessKeyId"], keys["SecretAccessKey"], keys["SessionToken"])
         connection = Connection(sts.region, None, connection.endpoint_url, *temporary)
-    return Client(connection, patient=True)
+    return Client(connection, retrying=True)
 
 
-def enis_of(client: Client, instance_ids: Collection[str]) -> dict[str, list[SeenEni]]:
-    found: dict[str, list[SeenEni]] = {}
+def enis_of(client: Client, instance_ids: Collection[str]) -> dict[str, list[DescribedEni]]:
+    found: dict[str, list[DescribedEni]] = {}
     for eni in calls.find_enis(client, {"attachment.instance-id": sorted(instance_ids)}):
         found.setdefault(eni.instance_id, []).append(eni)
     return found
 
 
-def subnets(client: Client, subnet_ids: Collection[str]) -> Iterator[tuple[Survey, bool]]:
+def subnets(client: Client, subnet_ids: Collection[str]) -> Iterator[tuple[SubnetDetails, bool]]:
     """Each with whether its reservations were read."""
-    outlines = sorted(subnet_reads.outline(client, {"subnet-id": sorted(subnet_ids)}), key=lambda each: each.available)
-    tenants: dict[str, list[Tenant]] = {each.id: [] for each in outlines}
-    for item in client.pages("DescribeNetworkInterfaces", "NetworkInterfaces", {"subnet-id": list(tenants)}):
-        tenants[item["SubnetId"]].append(subnet_reads.read_tenant(item))
-    for place, outline in enumerate(outlines):
+    summaries = sorted(
+        subnet_reads.summarise(client, {"subnet-id": sorted(subnet_ids)}), key=lambda each: each.available
+    )
+    enis: dict[str, list[SubnetEni]] = {each.id: [] for each in summaries}
+    for item in client.pages("DescribeNetworkInterfaces", "NetworkInterfaces", {"subnet-id": list(enis)}):
+        enis[item["SubnetId"]].append(subnet_reads.read_subnet_eni(item))
+    for place, summary in enumerate(summaries):
         reserved = None
         with suppress(Ec2Error):  # The map is worth having without that permission.
-            reserved = tuple(subnet_reads.reservations(client, outline.id)) if place < _WITH_RESERVATIONS else None
-        yield replace(outline, tenants=tuple(tenants[outline.id]), reservations=reserved or ()), reserved is not None
+            reserved = tuple(subnet_reads.reservations(client, summary.id)) if place < _WITH_RESERVATIONS else None
+        yield replace(summary, enis=tuple(enis[summary.id]), reservations=reserved or ()), reserved is not None
 
 
 def transitions(client: Client, instance_ids: Collection[str], now: float) -> dict[str, str]:

@@ -15,8 +15,8 @@ from ...errors import MissingLibrary, VpcnetError
 from ...pool.model import CONFIRM
 from .. import records
 from ..checks import confirm
-from ..checks.confirm import Reading
-from ..records import Look
+from ..checks.confirm import Ec2Observation
+from ..records import NodeObservation
 from ..report import audit_json
 from ..symptoms import Symptom
 from . import ec2_reads
@@ -27,11 +27,11 @@ _THREADS = 8
 
 
 @dataclass
-class Screening:
+class FirstPass:
     """All that the first pair of reads gave."""
 
-    looks: list[Look] = field(default_factory=list)
-    doubts: dict[str, list[Symptom]] = field(default_factory=dict)  # by node
+    observations: list[NodeObservation] = field(default_factory=list)
+    mismatches: dict[str, list[Symptom]] = field(default_factory=dict)  # by node
     subnets: list[audit_json.Entry] = field(default_factory=list)
     calls: dict[str, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
@@ -39,8 +39,10 @@ class Screening:
 
     def take_in(self, packed: str) -> None:
         other = records.unpack(packed)
-        self.looks += map(records.read_look, other["looks"])
-        self.doubts.update((name, [Symptom(**each) for each in found]) for name, found in other["doubts"].items())
+        self.observations += map(records.read_observation, other["observations"])
+        self.mismatches.update(
+            (name, [Symptom(**each) for each in found]) for name, found in other["mismatches"].items()
+        )
         self.subnets += other["subnets"]
         self.calls = Counter(self.calls) + Counter(other["calls"])
         self.warnings += other["warnings"]
@@ -58,58 +60,65 @@ class Fleet:
     def calls(self) -> Counter[str]:
         return sum((client.calls for client in self._clients.values()), Counter())
 
-    def screen(self, looks: Sequence[Look], *, maps: bool) -> Screening:
-        found = Screening()
+    def screen(self, observations: Sequence[NodeObservation], *, maps: bool) -> FirstPass:
+        found = FirstPass()
 
-        def read(client: Client, members: Sequence[Look]) -> Reading:
+        def read(client: Client, members: Sequence[NodeObservation]) -> Ec2Observation:
             reading = _read(client, members)
             subnet_ids = {eni.subnet for enis in reading.enis.values() for eni in enis}
             try:
-                for survey, complete in ec2_reads.subnets(client, subnet_ids) if maps else ():
-                    found.subnets.append(audit_json.subnet_entry(survey, reservations_read=complete))
+                for details, complete in ec2_reads.subnets(client, subnet_ids) if maps else ():
+                    found.subnets.append(audit_json.subnet_entry(details, reservations_read=complete))
             except VpcnetError as error:
                 found.warnings.append(f"the report lacks the maps of some subnets: {error}")
             return reading
 
-        readings = self._for_each_account([look for look in looks if confirm.is_comparable(look)], read, _unread)
-        for look in looks:
-            settled, doubts = confirm.screen(look, readings.get(look.node.name, Reading()))
-            found.looks.append(settled)
-            if doubts:
-                found.doubts[look.node.name] = doubts
+        readings = self._for_each_account(
+            [observation for observation in observations if confirm.is_comparable(observation)], read, _unread
+        )
+        for observation in observations:
+            settled, mismatches = confirm.screen(observation, readings.get(observation.node.name, Ec2Observation()))
+            found.observations.append(settled)
+            if mismatches:
+                found.mismatches[observation.node.name] = mismatches
         found.calls, found.read_at = dict(self.calls), time.time()
         return found
 
-    def conclude(self, screening: Screening, again: Mapping[str, Look]) -> list[Look]:
+    def conclude(self, first_pass: FirstPass, again: Mapping[str, NodeObservation]) -> list[NodeObservation]:
         """`again` has the second look at each doubted node."""
-        if screening.doubts:
-            time.sleep(max(0, min(CONFIRM, screening.read_at + CONFIRM - time.time())))
+        if first_pass.mismatches:
+            time.sleep(max(0, min(CONFIRM, first_pass.read_at + CONFIRM - time.time())))
         readings = self._for_each_account(
             [each for each in again.values() if confirm.is_comparable(each)], _read, _unread
         )
-        looks = [
-            confirm.confirm(look, screening.doubts[name], again.get(name), readings.get(name, Reading()))
-            if (name := look.node.name) in screening.doubts
-            else look
-            for look in screening.looks
+        observations = [
+            confirm.confirm(
+                observation, first_pass.mismatches[name], again.get(name), readings.get(name, Ec2Observation())
+            )
+            if (name := observation.node.name) in first_pass.mismatches
+            else observation
+            for observation in first_pass.observations
         ]
-        troubled = [look for look in looks if confirm.may_be_excused(look)]
+        troubled = [observation for observation in observations if confirm.may_be_in_transition(observation)]
         phases = self._for_each_account(troubled, _transitions, lambda cause: {})
         return [
-            confirm.excuse(look, phase)
-            if (phase := phases.get(look.node.name, {}).get(look.node.instance_id or ""))
-            else look
-            for look in looks
+            confirm.as_in_transition(observation, phase)
+            if (phase := phases.get(observation.node.name, {}).get(observation.node.instance_id or ""))
+            else observation
+            for observation in observations
         ]
 
     def _for_each_account(
-        self, looks: Sequence[Look], read: Callable[[Client, Sequence[Look]], _Value], failed: Callable[[str], _Value]
+        self,
+        observations: Sequence[NodeObservation],
+        read: Callable[[Client, Sequence[NodeObservation]], _Value],
+        failed: Callable[[str], _Value],
     ) -> dict[str, _Value]:
         """Each node's answer. One account that fails costs the others nothing."""
-        groups: dict[tuple[records.Access, str | None, Keys], list[Look]] = {}
-        for look in looks:
-            keys = self._keys_of(look.node.name) if look.access.has_keys else (None, None, None)
-            groups.setdefault((look.access, look.node.region, keys), []).append(look)
+        groups: dict[tuple[records.Access, str | None, Keys], list[NodeObservation]] = {}
+        for observation in observations:
+            keys = self._keys_of(observation.node.name) if observation.access.has_keys else (None, None, None)
+            groups.setdefault((observation.access, observation.node.region, keys), []).append(observation)
 
         def attempt(group: tuple[records.Access, str | None, Keys]) -> _Value:
             access, region, keys = group
@@ -125,21 +134,25 @@ class Fleet:
 
         with ThreadPoolExecutor(_THREADS) as threads:
             answers = list(threads.map(attempt, groups))
-        return {look.node.name: answer for members, answer in zip(groups.values(), answers) for look in members}
+        return {
+            observation.node.name: answer
+            for members, answer in zip(groups.values(), answers)
+            for observation in members
+        }
 
 
-def _read(client: Client, looks: Sequence[Look]) -> Reading:
-    types = {look.node.instance_type or "" for look in looks if look.aws_node}
-    return Reading(ec2_reads.enis_of(client, _instance_ids(looks)), calls.find_limits(client, types))
+def _read(client: Client, observations: Sequence[NodeObservation]) -> Ec2Observation:
+    types = {observation.node.instance_type or "" for observation in observations if observation.aws_node}
+    return Ec2Observation(ec2_reads.enis_of(client, _instance_ids(observations)), calls.find_limits(client, types))
 
 
-def _unread(cause: str) -> Reading:
-    return Reading(failure=cause)
+def _unread(cause: str) -> Ec2Observation:
+    return Ec2Observation(failure=cause)
 
 
-def _transitions(client: Client, looks: Sequence[Look]) -> dict[str, str]:
-    return ec2_reads.transitions(client, _instance_ids(looks), time.time())
+def _transitions(client: Client, observations: Sequence[NodeObservation]) -> dict[str, str]:
+    return ec2_reads.transitions(client, _instance_ids(observations), time.time())
 
 
-def _instance_ids(looks: Sequence[Look]) -> set[str]:
-    return {look.node.instance_id for look in looks if look.node.instance_id}
+def _instance_ids(observations: Sequence[NodeObservation]) -> set[str]:
+    return {observation.node.instance_id for observation in observations if observation.node.instance_id}

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...datapath import firewall, plan
-from ...datapath.plan import Kernel
+from ...datapath.plan import KernelState
 from ...errors import KernelError
 from ...pool.model import Owner, Pool
 from ..checks import forwarding
@@ -36,7 +36,7 @@ def tables(run: _Run) -> Iterator[Table]:
             yield forwarding.from_iptables("iptables-legacy", _saved(run, "iptables-legacy-save"))
 
 
-def packets(pool: Pool, kernel: Kernel) -> list[Packet]:
+def packets(pool: Pool, kernel: KernelState) -> list[Packet]:
     """Between each container, and the next to start, and another host of its subnet, both ways."""
     links = plan.eni_links(pool, kernel.links)
     found = []
@@ -52,10 +52,10 @@ def packets(pool: Pool, kernel: Kernel) -> list[Packet]:
 
 
 def _nft(run: _Run, *what: str) -> list[dict[str, Any]]:
-    status, printed, complaint = run(["nft", "--json", "list", *what])
+    status, stdout, stderr = run(["nft", "--json", "list", *what])
     if status:
-        raise KernelError(f"cannot list nftables {' '.join(what)}: {complaint.strip()}")
-    return list(json.loads(printed)["nftables"])
+        raise KernelError(f"cannot list nftables {' '.join(what)}: {stderr.strip()}")
+    return list(json.loads(stdout)["nftables"])
 
 
 def _saved(run: _Run, program: str) -> str:

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...install import agent_units, changes, host, releases, systemctl, tuning_units
-from ...install.changes import Change, Run
+from ...install.changes import Change, RunCommand
 from ...install.cni import binaries
 from ...install.cni import plan as cni_files
-from ...install.cni.desired_config import Wanted
+from ...install.cni.desired_config import DesiredConfig
 from ...tuning.apply import host_tuning
 from ...tuning.host import HostTuning
-from ..checks.pool_state import REACTION
+from ..checks.pool_state import REACTION_SECONDS
 from ..symptoms import Symptom
 
 _SHOWN_LINES = 12
@@ -29,22 +29,22 @@ class Digests:
     units: str
 
 
-def agent(run: Run, digests: Digests | None) -> Iterator[Symptom]:
+def agent(run: RunCommand, digests: Digests | None) -> Iterator[Symptom]:
     service, socket = systemctl.show(run, agent_units.SERVICE, agent_units.SOCKET)
     fault = _fault(service)
     if fault:
         # systemd starts an agent again that has died, and it has a process before it is ready.
-        patience = REACTION if service.pid and not service.active else 2
-        yield Symptom("agent_down", agent_units.SERVICE, "running", fault, _thaw(fault), patience=patience)
+        grace_seconds = REACTION_SECONDS if service.pid and not service.active else 2
+        yield Symptom("agent_down", agent_units.SERVICE, "running", fault, _thaw(fault), grace_seconds=grace_seconds)
     elif not socket.active:
-        yield Symptom("agent_down", agent_units.SOCKET, "listening", "stopped", patience=2)
+        yield Symptom("agent_down", agent_units.SOCKET, "listening", "stopped", grace_seconds=2)
     elif not service.enabled:
         yield Symptom("agent_down", "boot", "enabled", "running, but not after a reboot", severity="warning")
     if not fault and digests:
         environment = changes.text_of(Path(f"/proc/{service.pid}/environ")) or ""
         if digests.units not in environment or not releases.runs_current(service.pid):
             found = "it runs with older code, units or environment"
-            yield Symptom("agent_outdated", agent_units.SERVICE, "as declared and installed", found, patience=2)
+            yield Symptom("agent_outdated", agent_units.SERVICE, "as declared and installed", found, grace_seconds=2)
 
 
 def code(digests: Digests) -> Iterator[Symptom]:
@@ -53,7 +53,7 @@ def code(digests: Digests) -> Iterator[Symptom]:
         yield Symptom("agent_outdated", str(releases.CURRENT), f"the controller's code ({digests.core[:12]})", found)
 
 
-def cni(run: Run, wanted: Wanted) -> Iterator[Symptom]:
+def cni(run: RunCommand, wanted: DesiredConfig) -> Iterator[Symptom]:
     plan = cni_files.plan(run, replace(wanted, take_over=False), check=True)
     for symptom in _files("conflist_drift", plan.conflist_changes):
         yield symptom if wanted.path.exists() else replace(symptom, severity="error")
@@ -66,10 +66,12 @@ def cni(run: Run, wanted: Wanted) -> Iterator[Symptom]:
             yield Symptom("plugin_missing", kind, f"a program in {wanted.bin_dir}", "none", remedy)
 
 
-def managers(run: Run) -> Iterator[Symptom]:
-    for hazard in host.hazards(run):
-        remedy = hazard.remedy if hazard.pending else ""
-        yield Symptom("network_manager", hazard.manager, "told to leave the pool alone", f"it {hazard.harm}", remedy)
+def managers(run: RunCommand) -> Iterator[Symptom]:
+    for conflict in host.conflicts(run):
+        remedy = conflict.remedy if conflict.pending else ""
+        yield Symptom(
+            "network_manager", conflict.manager, "told to leave the pool alone", f"it {conflict.harm}", remedy
+        )
 
 
 def tuning(wanted: HostTuning) -> Iterator[Symptom]:
@@ -77,7 +79,7 @@ def tuning(wanted: HostTuning) -> Iterator[Symptom]:
     for each in host_tuning.converge(wanted, check=True):
         rule = "sysctl_drift" if each.subject.startswith("sysctl ") else "host_tuning_drift"
         # A new ENI is tuned just after its link comes up.
-        yield Symptom(rule, each.subject.removeprefix("sysctl "), each.wanted, each.found, patience=3)
+        yield Symptom(rule, each.subject.removeprefix("sysctl "), each.wanted, each.found, grace_seconds=3)
 
 
 def _fault(service: systemctl.Unit) -> str:

@@ -14,18 +14,18 @@ from ...aws_node import state as audit_aws_node
 from ...datapath import plan
 from ...ec2 import metadata
 from ...errors import InvalidInput, StoreDamaged, VpcnetError
-from ...install.changes import Run
+from ...install.changes import RunCommand
 from ...install.cni import desired_config
 from ...install.cni.conflist import Conflist
 from ...node import aws_node, repair, session
 from ...pool import placement, settings
 from ...pool.model import Identity
-from ...pool.snapshot import Census
+from ...pool.snapshot import PoolSnapshot
 from ...store import settings_file
 from ...store.database import Store
 from ...tuning import host
 from ..checks import forwarding, pool_state
-from ..records import Look, Node
+from ..records import Node, NodeObservation
 from ..symptoms import Symptom, lasting
 from . import containers, forward_chains, installation
 from .installation import Digests
@@ -39,7 +39,7 @@ _BOOT = 600.0
 class Declared:
     pool: settings.Settings
     state: str | None
-    network: desired_config.Wanted
+    network: desired_config.DesiredConfig
     tuning: host.HostTuning
 
 
@@ -53,96 +53,102 @@ def declare(given: Mapping[str, Any]) -> Declared:
     )
 
 
-def audit(run: Run, declared: Declared, digests: Digests | None) -> Look:
+def audit(run: RunCommand, declared: Declared, digests: Digests | None) -> NodeObservation:
     if paths.SETTINGS.exists():
-        look = _pool_node(run, declared, digests)
+        observation = _pool_node(run, declared, digests)
     elif audit_aws_node.is_present():
-        look = Look(_identified(Node(cni="aws-node"), metadata.identify()), aws_node=audit_aws_node.read())
+        observation = NodeObservation(
+            _identified(Node(cni="aws-node"), metadata.identify()), aws_node=audit_aws_node.read()
+        )
     else:
-        look = Look(Node(), (Symptom("not_installed", "", "a pool", f"no {paths.SETTINGS}, and no aws-node"),))
-    if look.node.instance_id is None:
+        observation = NodeObservation(
+            Node(), (Symptom("not_installed", "", "a pool", f"no {paths.SETTINGS}, and no aws-node"),)
+        )
+    if observation.node.instance_id is None:
         with suppress(VpcnetError):
-            look = replace(look, node=_identified(look.node, metadata.identify()))
-    if any(symptom.is_problem for symptom in look.symptoms) and (phase := _transition(run)):
+            observation = replace(observation, node=_identified(observation.node, metadata.identify()))
+    if any(symptom.is_problem for symptom in observation.symptoms) and (phase := _transition(run)):
         symptom = Symptom("node_in_transition", "", "running", f"the system is {phase}")
-        return Look(replace(look.node, status="in_transition"), (symptom,))
-    return look
+        return NodeObservation(replace(observation.node, status="in_transition"), (symptom,))
+    return observation
 
 
-def _pool_node(run: Run, declared: Declared, digests: Digests | None) -> Look:
+def _pool_node(run: RunCommand, declared: Declared, digests: Digests | None) -> NodeObservation:
     steady = [
         *_attempt("conflist and allowlist", lambda: installation.cni(run, declared.network)),
         *_attempt("network managers", lambda: installation.managers(run)),
         *_attempt("installed code", lambda: installation.code(digests) if digests else ()),
     ]
-    if aws_node.aws_node_is_running():
+    if aws_node.is_running():
         steady.append(Symptom("aws_node_running", "", "only one owner of the addresses", "aws-node is running"))
     network = None if any(each.rule == "conflist_drift" for each in steady) else declared.network.conflist
-    look = settle(lambda: _glance(run, declared, digests, network))
-    return replace(look, symptoms=(*steady, *look.symptoms))
+    observation = settle(lambda: _sample(run, declared, digests, network))
+    return replace(observation, symptoms=(*steady, *observation.symptoms))
 
 
-def settle(glance: Callable[[], Look]) -> Look:
+def settle(sample: Callable[[], NodeObservation]) -> NodeObservation:
     """Look again until each symptom has gone once, or has outlasted all that a healthy node could be doing."""
-    look = glance()
+    observation = sample()
     started, waited, pause = time.monotonic(), 0.0, 0.1
-    while (left := _patience(look) - waited) > 0:
+    while (left := _grace_seconds(observation) - waited) > 0:
         time.sleep(min(pause, left))
         waited, pause = time.monotonic() - started, min(2, pause * 2)
-        later = glance()
+        later = sample()
         # A part that could not be read says nothing of its symptoms, either way.
-        if _unread(later) < _unread(look):
-            look, started, waited = later, time.monotonic(), 0.0
-        elif _unread(later) == _unread(look):
-            steady = [symptom for symptom in later.symptoms if not symptom.patience]
-            passing = [symptom for symptom in later.symptoms if symptom.patience]
-            look = replace(later, symptoms=(*steady, *lasting(look.symptoms, passing)))
-    return look
+        if _unread(later) < _unread(observation):
+            observation, started, waited = later, time.monotonic(), 0.0
+        elif _unread(later) == _unread(observation):
+            steady = [symptom for symptom in later.symptoms if not symptom.grace_seconds]
+            passing = [symptom for symptom in later.symptoms if symptom.grace_seconds]
+            observation = replace(later, symptoms=(*steady, *lasting(observation.symptoms, passing)))
+    return observation
 
 
-def _unread(look: Look) -> set[tuple[str, str, str]]:
-    return {symptom.key for symptom in look.symptoms if symptom.rule in ("check_failed", "store_damaged")}
+def _unread(observation: NodeObservation) -> set[tuple[str, str, str]]:
+    return {symptom.key for symptom in observation.symptoms if symptom.rule in ("check_failed", "store_damaged")}
 
 
-def _patience(look: Look) -> float:
-    down = [each.patience for each in look.symptoms if each.rule == "agent_down" and each.patience]
-    return max(_WITHOUT_AGENT, *down) if down else max((each.patience for each in look.symptoms), default=0)
+def _grace_seconds(observation: NodeObservation) -> float:
+    down = [each.grace_seconds for each in observation.symptoms if each.rule == "agent_down" and each.grace_seconds]
+    return max(_WITHOUT_AGENT, *down) if down else max((each.grace_seconds for each in observation.symptoms), default=0)
 
 
-def _glance(run: Run, declared: Declared, digests: Digests | None, network: Conflist | None) -> Look:
+def _sample(run: RunCommand, declared: Declared, digests: Digests | None, network: Conflist | None) -> NodeObservation:
     node = Node(cni="vpcnet")
     found = _attempt("agent", lambda: installation.agent(run, digests))
-    agent_works = not any(each.rule == "agent_down" and each.patience for each in found)
+    agent_works = not any(each.rule == "agent_down" and each.grace_seconds for each in found)
     found += _attempt("host tuning", lambda: installation.tuning(declared.tuning))
     try:
         stored = settings_file.load(paths.SETTINGS) or declared.pool
         pool = session.preview(Store(paths.STORE, read_only=True))
     except InvalidInput as error:
-        return Look(node, (*found, Symptom("settings_drift", str(paths.SETTINGS), "valid settings", str(error))))
+        return NodeObservation(
+            node, (*found, Symptom("settings_drift", str(paths.SETTINGS), "valid settings", str(error)))
+        )
     except StoreDamaged as error:
-        damage = Symptom("store_damaged", "", "a sound store", str(error), patience=pool_state.REACTION)
-        return Look(node, (*found, damage))
+        damage = Symptom("store_damaged", "", "a sound store", str(error), grace_seconds=pool_state.REACTION_SECONDS)
+        return NodeObservation(node, (*found, damage))
     except VpcnetError as error:
-        return Look(node, (*found, _failed("pool", error)))
+        return NodeObservation(node, (*found, _failed("pool", error)))
     # The node is held to the settings that it has, so that one wrong setting is one finding.
-    census = placement.take_census(pool, stored, time.time())
+    snapshot = placement.take_snapshot(pool, stored, time.time())
     found += [
         *pool_state.settings_drift(declared.pool, stored),
         *pool_state.drain(pool, declared.state),
-        *pool_state.off_target(census, agent_works=agent_works),
-        *pool_state.advice(census),
-        *_attempt("kernel", lambda: _kernel(run, census, network)),
+        *pool_state.off_target(snapshot, agent_works=agent_works),
+        *pool_state.advice(snapshot),
+        *_attempt("kernel", lambda: _kernel(run, snapshot, network)),
     ]
-    node = pool_state.usage(_identified(node, pool.identity), census)
-    return Look(node, tuple(found), pool_state.holdings(census))
+    node = pool_state.usage(_identified(node, pool.identity), snapshot)
+    return NodeObservation(node, tuple(found), pool_state.stored_addresses(snapshot))
 
 
-def _kernel(run: Run, census: Census, network: Conflist | None) -> Iterable[Symptom]:
-    pool = census.pool
+def _kernel(run: RunCommand, snapshot: PoolSnapshot, network: Conflist | None) -> Iterable[Symptom]:
+    pool = snapshot.pool
     kernel = repair.observe(pool)
-    yield from pool_state.lease_drift(pool, kernel, census.now)
-    yield from pool_state.kernel_drift(replace(census, pool=repair.with_running(pool, kernel)), kernel)
-    if mtu := plan.mtu_of(pool, census.settings, kernel.links):
+    yield from pool_state.lease_drift(pool, kernel, snapshot.now)
+    yield from pool_state.kernel_drift(replace(snapshot, pool=repair.with_running(pool, kernel)), kernel)
+    if mtu := plan.mtu_of(pool, snapshot.settings, kernel.links):
         yield from containers.drift(pool, kernel, mtu, network)
     if tables := list(forward_chains.tables(run)):
         yield from forwarding.blocked(tables, forward_chains.packets(pool, kernel))
@@ -160,7 +166,7 @@ def _attempt(part: str, check: Callable[[], Iterable[Symptom]]) -> list[Symptom]
 
 def _failed(part: str, error: Exception) -> Symptom:
     # A link or a process may have gone in the middle of a read.
-    return Symptom("check_failed", part, "readable", str(error), patience=1)
+    return Symptom("check_failed", part, "readable", str(error), grace_seconds=1)
 
 
 def _identified(node: Node, identity: Identity) -> Node:
@@ -168,7 +174,7 @@ def _identified(node: Node, identity: Identity) -> Node:
     return replace(node, **{name: getattr(identity, name) for name in names})
 
 
-def _transition(run: Run) -> str:
+def _transition(run: RunCommand) -> str:
     """One unit that hangs keeps systemd starting for ever, so that excuse runs out."""
     phase = run(["systemctl", "is-system-running"])[1].strip()
     just_booted = float(Path("/proc/uptime").read_text().split()[0]) < _BOOT

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ...capacity import subnet_map
-from ...capacity.subnet_map import Survey
+from ...capacity.subnet_map import SubnetDetails
 from ...errors import InvalidInput
 from ...pool.tags import timestamp
 from ...version import VERSION
-from ..records import Look, Node
+from ..records import Node, NodeObservation
 from ..rules import SEVERITIES
 from . import findings
 
@@ -24,13 +24,17 @@ _COUNTS = ("leased", "cooling", "ready", "in_flight")
 
 
 def build(
-    looks: Iterable[Look], subnets: Iterable[Entry], calls: Mapping[str, int], fail_on: str, now: float
+    observations: Iterable[NodeObservation],
+    subnets: Iterable[Entry],
+    calls: Mapping[str, int],
+    fail_on: str,
+    now: float,
 ) -> Document:
     moment = timestamp(now)
     nodes, found = [], []
-    for look in looks:
-        nodes.append(node_entry(look.node))
-        found += findings.of(look, moment[:10])
+    for observation in observations:
+        nodes.append(node_entry(observation.node))
+        found += findings.of(observation, moment[:10])
     return _document(moment, nodes, found, subnets, calls, fail_on)
 
 
@@ -64,14 +68,14 @@ def node_entry(node: Node) -> Entry:
     return {**vars(node), "enis": [dict(vars(eni)) for eni in node.enis]}
 
 
-def subnet_entry(survey: Survey, *, reservations_read: bool) -> Entry:
-    drawn = subnet_map.draw(survey)
+def subnet_entry(details: SubnetDetails, *, reservations_read: bool) -> Entry:
+    drawn = subnet_map.draw(details)
     return {
-        "id": survey.id,
-        "name": survey.tags.get("Name", ""),
-        "cidr": survey.cidr,
-        "vpc_id": survey.vpc_id,
-        "zone": survey.zone,
+        "id": details.id,
+        "name": details.tags.get("Name", ""),
+        "cidr": details.cidr,
+        "vpc_id": details.vpc_id,
+        "zone": details.zone,
         "free_addresses": drawn.free_addresses,
         "free_prefixes": drawn.free_prefixes,
         "reservations_read": reservations_read,

@@ -8,21 +8,21 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from ..records import Look
+from ..records import NodeObservation
 from ..rules import RULES, SEVERITIES, reaches
 from ..symptoms import Symptom
 from . import waivers
 
 Finding = dict[str, Any]
 
-_MOST_ITEMS = 250
+_MAX_ITEMS = 250
 
 
-def of(look: Look, today: str) -> list[Finding]:
+def of(observation: NodeObservation, today: str) -> list[Finding]:
     groups: dict[tuple[str, str], list[Symptom]] = {}
-    for symptom in look.symptoms:
+    for symptom in observation.symptoms:
         groups.setdefault((symptom.rule, symptom.subject), []).append(symptom)
-    return sorted((_finding(look, group, today) for group in groups.values()), key=order)
+    return sorted((_finding(observation, group, today) for group in groups.values()), key=order)
 
 
 def fingerprint(node: str, rule: str, subject: str) -> str:
@@ -44,11 +44,11 @@ def fails(finding: Finding, threshold: str) -> bool:
     return not finding["waived"] and reaches(finding["severity"], threshold)
 
 
-def _finding(look: Look, group: list[Symptom], today: str) -> Finding:
-    node, first = look.node, group[0]
+def _finding(observation: NodeObservation, group: list[Symptom], today: str) -> Finding:
+    node, first = observation.node, group[0]
     rule = RULES[first.rule]
     mark = fingerprint(node.name, first.rule, first.subject)
-    waiver = waivers.latest(look.waivers, node.name, first.rule, first.subject, mark)
+    waiver = waivers.latest(observation.waivers, node.name, first.rule, first.subject, mark)
     return {
         "rule": first.rule,
         "severity": min((each.severity or rule.severity for each in group), key=SEVERITIES.index),
@@ -70,4 +70,4 @@ def _finding(look: Look, group: list[Symptom], today: str) -> Finding:
 
 def _joined(texts: Iterable[str]) -> str:
     items = sorted(set(texts))
-    return "; ".join(items[:_MOST_ITEMS]) + (f"; and {len(items) - _MOST_ITEMS} more" * (len(items) > _MOST_ITEMS))
+    return "; ".join(items[:_MAX_ITEMS]) + (f"; and {len(items) - _MAX_ITEMS} more" * (len(items) > _MAX_ITEMS))

@@ -23,9 +23,9 @@ def digests() -> tuple[str, ...] | None:
 
 
 def install(table: firewall.Table) -> None:
-    status, complaint = _run(["--file", "-"], table.script())
+    status, stderr = _run(["--file", "-"], table.script())
     if status:
-        raise KernelError(f"cannot install the {table}: {complaint.strip()}")
+        raise KernelError(f"cannot install the {table}: {stderr.strip()}")
 
 
 def _program() -> str | None:

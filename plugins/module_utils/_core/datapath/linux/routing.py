@@ -14,7 +14,7 @@ from ...errors import KernelError, MissingLibrary, VpcnetError
 from ...kernel import links, netlink, sysctl
 from ...kernel.netlink import Netlink
 from .. import firewall
-from ..plan import LOOPBACK, PROTOCOL, Address, Fix, Kernel, LinkUp, Mtu, NodeLink, Route, Rule, Sysctl
+from ..plan import LOOPBACK, PROTOCOL, Address, Fix, KernelState, LinkUp, Mtu, NodeLink, Route, Rule, Sysctl
 from . import nftables
 
 _LABEL = f"{LOOPBACK}:vpcnet"
@@ -39,7 +39,9 @@ def peers(found: Mapping[str, NodeLink]) -> frozenset[Address]:
     return frozenset(address for address in _addresses(found) if address.peer)
 
 
-def observe(found: Mapping[str, NodeLink], sysctl_paths: Iterable[str], metadata: tuple[str, int] | None) -> Kernel:
+def observe(
+    found: Mapping[str, NodeLink], sysctl_paths: Iterable[str], metadata: tuple[str, int] | None
+) -> KernelState:
     names = {link.index: link.name for link in found.values()}
     addresses = _addresses(found)
     ours = (each for each in _listed("get_routes") if each["proto"] == PROTOCOL)
@@ -52,10 +54,10 @@ def observe(found: Mapping[str, NodeLink], sysctl_paths: Iterable[str], metadata
         with suppress(VpcnetError):  # its link has just gone
             values[path] = sysctl.read(path).strip()
     labelled = frozenset(address for address, label in addresses.items() if label == _LABEL)
-    return Kernel(found, frozenset(addresses), labelled, routes, rules, values, nftables.digests(), metadata)
+    return KernelState(found, frozenset(addresses), labelled, routes, rules, values, nftables.digests(), metadata)
 
 
-def apply(fixes: Sequence[Fix], kernel: Kernel) -> list[Fix]:
+def apply(fixes: Sequence[Fix], kernel: KernelState) -> list[Fix]:
     """Returns those that could not be applied because their link went away. Any other failure is raised at the end."""
     overtaken, failure = [], None
     with _socket() as route:
@@ -82,7 +84,7 @@ def _socket() -> Iterator[Any]:
         yield route
 
 
-def _apply(route: Any, fix: Fix, kernel: Kernel) -> None:
+def _apply(route: Any, fix: Fix, kernel: KernelState) -> None:
     from pyroute2 import NetlinkError
 
     item = fix.item
@@ -135,7 +137,7 @@ def _listed(method: str) -> list[Any]:
                     raise KernelError(f"cannot list the routes and rules: {error}") from None
 
 
-def _address_request(address: Address, kernel: Kernel) -> dict[str, Any]:
+def _address_request(address: Address, kernel: KernelState) -> dict[str, Any]:
     request = {"index": kernel.links[address.link].index, "local": address.local, "prefixlen": 32}
     if address.peer:
         return {**request, "address": address.peer, "scope": _LINK_SCOPE, "flags": _NO_PREFIX_ROUTE}
@@ -152,7 +154,7 @@ def _route(message: Any, names: Mapping[int, str]) -> Route:
     )
 
 
-def _route_request(route: Route, kernel: Kernel) -> dict[str, Any]:
+def _route_request(route: Route, kernel: KernelState) -> dict[str, Any]:
     request = {"dst": route.destination, "table": route.table, "proto": PROTOCOL, "priority": route.metric, "scope": 0}
     if not route.link:
         return {**request, "type": "unreachable"}

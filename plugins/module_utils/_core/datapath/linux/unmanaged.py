@@ -17,10 +17,10 @@ from ...files import write_atomically
 
 
 @dataclass(frozen=True)
-class Listing:
+class UnmanagedList:
     """`path` is kept only where the role host has put `consent`."""
 
-    consent: Path
+    enabled_by: Path
     path: Path
     text: str
     entry: str
@@ -28,16 +28,16 @@ class Listing:
     reload: tuple[str, ...]
 
 
-NETWORKD = Listing(
-    consent=Path("/etc/systemd/network/05-vpcnet-containers.network"),
+NETWORKD = UnmanagedList(
+    enabled_by=Path("/etc/systemd/network/05-vpcnet-containers.network"),
     path=Path("/etc/systemd/network/05-vpcnet-enis.network"),
     text="[Match]\n{}\n[Link]\nUnmanaged=yes\n",
     entry="MACAddress={}\n",
     running=Path("/run/systemd/units/invocation:systemd-networkd.service"),
     reload=("networkctl", "reload"),
 )
-NETWORK_MANAGER = Listing(
-    consent=Path("/etc/NetworkManager/conf.d/90-vpcnet-containers.conf"),
+NETWORK_MANAGER = UnmanagedList(
+    enabled_by=Path("/etc/NetworkManager/conf.d/90-vpcnet-containers.conf"),
     path=Path("/etc/NetworkManager/conf.d/90-vpcnet-enis.conf"),
     text="[keyfile]\nunmanaged-devices+={}\n",
     entry="mac:{};",
@@ -50,11 +50,11 @@ def declare(macs: Iterable[str]) -> None:
     """`macs` are those of all the ENIs that the pool created. With nothing new this reads two small files."""
     wanted = sorted({mac.lower() for mac in macs})
     for listing in (NETWORKD, NETWORK_MANAGER):
-        if listing.consent.exists() and _rewrite(listing, wanted) and listing.running.is_symlink():
+        if listing.enabled_by.exists() and _rewrite(listing, wanted) and listing.running.is_symlink():
             _tell(listing.reload)
 
 
-def _rewrite(listing: Listing, macs: list[str]) -> bool:
+def _rewrite(listing: UnmanagedList, macs: list[str]) -> bool:
     found = listing.path.read_text(errors="replace") if listing.path.exists() else None
     if not macs:
         # An empty [Match] would take in every link.

@@ -44,7 +44,7 @@ def existing(channel: Netlink, name: str) -> Link:
     return link
 
 
-def wire_host_end(host: Netlink, link: Link, address: str) -> None:
+def configure_host_end(host: Netlink, link: Link, address: str) -> None:
     """The host answers ARP for the gateway, since a pinned neighbour entry would not survive a change of either MAC."""
     with suppress(VpcnetError):  # a kernel without IPv6
         sysctl.write(f"net/ipv6/conf/{link.name}/disable_ipv6", "1")
@@ -62,7 +62,7 @@ def wire_host_end(host: Netlink, link: Link, address: str) -> None:
     )
 
 
-def wire_container_end(inside: Netlink, link: Link, address: str) -> None:
+def configure_container_end(inside: Netlink, link: Link, address: str) -> None:
     packed = socket.inet_aton(address)
     links.change(inside, link, up=True)
     request = _ADDRESS.pack(socket.AF_INET, 32, 0, 0, link.index) + attribute(_LOCAL, packed) + attribute(_PEER, packed)

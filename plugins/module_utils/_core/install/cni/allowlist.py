@@ -23,7 +23,7 @@ def plan(wanted: Allowlist, conf_dir: Path, *, check: bool) -> tuple[list[Change
     warnings = wanted.advice()
     with unless_library_is_missing("the allowlist's patterns were not checked", warnings if check else None):
         wanted.validate()
-        warnings += victims(wanted, directory.entries(conf_dir))
+        warnings += denial_warnings(wanted, directory.entries(conf_dir))
     return replace(allowlist_file.read(), wanted.render()), warnings
 
 
@@ -45,7 +45,7 @@ def parsed(content: bytes | None) -> Allowlist | None:
     return None if content is None else allowlist.as_installed(content, str(paths.ALLOWLIST))
 
 
-def victims(wanted: Allowlist, entries: list[directory.Entry]) -> list[str]:
+def denial_warnings(wanted: Allowlist, entries: list[directory.Entry]) -> list[str]:
     denied = {entry.path: wanted.denied(entry.conflist.sysctl_keys) for entry in entries}
     return [
         f"the allowlist denies {', '.join(keys)} in {path}, so that network's containers will not start: "

@@ -7,7 +7,7 @@ import os
 import re
 from pathlib import Path
 
-from ..changes import Run
+from ..changes import RunCommand
 from . import conflist
 from .conflist import Conflist
 
@@ -16,7 +16,7 @@ _ELSEWHERE = (Path("/usr/lib/cni"), Path("/usr/libexec/cni"), Path("/opt/cni/bin
 _ENFORCES_SINCE = (1, 2)
 
 
-def versions(run: Run, network: Conflist, bin_dir: Path) -> list[str]:
+def versions(run: RunCommand, network: Conflist, bin_dir: Path) -> list[str]:
     """A runtime picks the newest version offered, and then every plugin in the list must know it."""
     foreign = (find(kind, bin_dir) for kind in network.types if kind not in conflist.OURS)
     if all(path and conflist.NEWEST_VERSION in _supported(run, path) for path in foreign):
@@ -37,7 +37,7 @@ def missing(network: Conflist, bin_dir: Path, *, ours_too: bool) -> list[str]:
     return found
 
 
-def outdated_tuning(run: Run, bin_dir: Path) -> list[str]:
+def outdated_tuning(run: RunCommand, bin_dir: Path) -> list[str]:
     path = find("tuning", bin_dir)
     if path is None:
         return []
@@ -53,11 +53,11 @@ def find(kind: str, bin_dir: Path) -> Path | None:
     return next((path for path in places if os.path.isfile(path) and os.access(path, os.X_OK)), None)
 
 
-def _ask(run: Run, path: Path, command: str) -> tuple[int, str, str]:
+def _ask(run: RunCommand, path: Path, command: str) -> tuple[int, str, str]:
     return run(["sh", "-c", 'echo {} | CNI_COMMAND="$1" timeout 10 "$0"', str(path), command])
 
 
-def _supported(run: Run, path: Path) -> list[str]:
+def _supported(run: RunCommand, path: Path) -> list[str]:
     try:
         return list(json.loads(_ask(run, path, "VERSION")[1])["supportedVersions"])
     except (ValueError, KeyError, TypeError):

@@ -21,7 +21,7 @@ FILENAME = "10-vpcnet.conflist"
 
 
 @dataclass(frozen=True)
-class Wanted:
+class DesiredConfig:
     conflist: Conflist
     generated: bool  # built from settings, so its versions are ours to choose
     allowlist: Allowlist | None  # None leaves the node's own in force
@@ -40,7 +40,7 @@ class Wanted:
         return self.staged_path if self.state == "staged" else self.active_path
 
 
-def from_options(given: Mapping[str, Any]) -> Wanted:
+def from_options(given: Mapping[str, Any]) -> DesiredConfig:
     """The options are those of the module cni_config."""
     generated = given.get("config") is None
     if generated:
@@ -54,7 +54,7 @@ def from_options(given: Mapping[str, Any]) -> Wanted:
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]*\.conflist", filename):
         raise InvalidInput(f"filename is {filename!r}: use a plain name that ends in .conflist")
     entries = given.get("allowlist")
-    return Wanted(
+    return DesiredConfig(
         conflist=network,
         generated=generated,
         allowlist=None if entries is None else allowlist.as_mixed(entries, "the allowlist"),
@@ -65,7 +65,7 @@ def from_options(given: Mapping[str, Any]) -> Wanted:
     )
 
 
-def from_variables(given: Mapping[str, Any]) -> Wanted:
+def from_variables(given: Mapping[str, Any]) -> DesiredConfig:
     """The variables are those of the role cni, without their prefix."""
     names = {
         "name": "network_name",
@@ -80,7 +80,7 @@ def from_variables(given: Mapping[str, Any]) -> Wanted:
     return from_options({"filename": FILENAME, "state": state, **{key: given.get(name) for key, name in names.items()}})
 
 
-def validate(wanted: Wanted) -> list[str]:
+def validate(wanted: DesiredConfig) -> list[str]:
     """Check all that needs no node. Returns, in words, the checks that a missing library kept from running."""
     skipped: list[str] = []
     if not wanted.generated or len(wanted.conflist.plugins) > 1:

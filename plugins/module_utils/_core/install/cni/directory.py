@@ -14,7 +14,7 @@ from ...files import sync_directory
 from ..changes import Change
 from . import conflist
 from .conflist import Conflist
-from .desired_config import Wanted
+from .desired_config import DesiredConfig
 
 _SUFFIXES = (".conf", ".conflist", ".json")
 _ENGINE_BRIDGES = ("cni-podman", "nerdctl")
@@ -31,13 +31,13 @@ def entries(folder: Path) -> list[Entry]:
     return [Entry(path, _read(path)) for path in _listing(folder) if path.suffix in _SUFFIXES and not path.is_dir()]
 
 
-def others(wanted: Wanted) -> list[Entry]:
+def others(wanted: DesiredConfig) -> list[Entry]:
     return [
         entry for entry in entries(wanted.path.parent) if entry.path not in (wanted.active_path, wanted.staged_path)
     ]
 
 
-def rivals(wanted: Wanted) -> dict[Path, str]:
+def rivals(wanted: DesiredConfig) -> dict[Path, str]:
     """The files that a runtime would use in place of ours when that is active, each with the reason."""
     found = {}
     for entry in others(wanted):
@@ -48,13 +48,13 @@ def rivals(wanted: Wanted) -> dict[Path, str]:
     return found
 
 
-def cluster_networks(wanted: Wanted) -> list[Path]:
+def cluster_networks(wanted: DesiredConfig) -> list[Path]:
     """Other networks that a node's containers may depend on. Once ours is active, only those that rival it count."""
     found = [entry.path for entry in others(wanted) if _is_cluster_network(entry.conflist)]
     return [path for path in found if path in rivals(wanted)] if wanted.active_path.exists() else found
 
 
-def moved(wanted: Wanted) -> list[Path]:
+def moved(wanted: DesiredConfig) -> list[Path]:
     """The former places of the files that a take-over moved."""
     suffix = _suffix(wanted)
     return [
@@ -62,11 +62,11 @@ def moved(wanted: Wanted) -> list[Path]:
     ]
 
 
-def move_aside(wanted: Wanted, path: Path) -> Change:
+def move_aside(wanted: DesiredConfig, path: Path) -> Change:
     return Change(f"move {path} to {_aside(wanted, path)}", partial(_rename, path, _aside(wanted, path)))
 
 
-def move_back(wanted: Wanted, path: Path) -> Change:
+def move_back(wanted: DesiredConfig, path: Path) -> Change:
     """A daemon such as aws-node may have written its file anew meanwhile. That one is newer, and stays."""
     aside = _aside(wanted, path)
     if os.path.lexists(path):
@@ -74,11 +74,11 @@ def move_back(wanted: Wanted, path: Path) -> Change:
     return Change(f"move {aside} back to {path}", partial(_rename, aside, path))
 
 
-def _suffix(wanted: Wanted) -> str:
+def _suffix(wanted: DesiredConfig) -> str:
     return f".moved-by-{wanted.active_path.stem}"
 
 
-def _aside(wanted: Wanted, path: Path) -> Path:
+def _aside(wanted: DesiredConfig, path: Path) -> Path:
     return path.with_name(path.name + _suffix(wanted))
 
 

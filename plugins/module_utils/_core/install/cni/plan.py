@@ -8,10 +8,10 @@ from pathlib import Path
 from ...errors import InvalidInput
 from ...tuning.apply import allowlist_file
 from .. import changes
-from ..changes import Change, Run
+from ..changes import Change, RunCommand
 from . import allowlist, binaries, directory, schema
 from .conflist import Conflist
-from .desired_config import Wanted, unless_library_is_missing
+from .desired_config import DesiredConfig, unless_library_is_missing
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Plan:
     warnings: list[str]
 
 
-def plan(run: Run, wanted: Wanted, *, check: bool) -> Plan:
+def plan(run: RunCommand, wanted: DesiredConfig, *, check: bool) -> Plan:
     """Read-only. With `check`, what needs a library that is missing is skipped, with a warning."""
     if wanted.generated:
         offered = binaries.versions(run, wanted.conflist, wanted.bin_dir)
@@ -53,7 +53,7 @@ def plan(run: Run, wanted: Wanted, *, check: bool) -> Plan:
     return Plan([*first, *middle, *last], own, [*first, *last], wanted.conflist, rivals, moved, warnings)
 
 
-def _own_files(wanted: Wanted) -> list[Change]:
+def _own_files(wanted: DesiredConfig) -> list[Change]:
     places = dict.fromkeys((wanted.active_path, wanted.staged_path))
     for path in places:
         if path.is_dir():
@@ -68,7 +68,9 @@ def _deletion(path: Path, change: Change) -> Change:
     return replace(change, before=changes.text_of(path) or "")
 
 
-def _allowlist(wanted: Wanted, warnings: list[str], skipped: list[str] | None) -> tuple[list[Change], list[Change]]:
+def _allowlist(
+    wanted: DesiredConfig, warnings: list[str], skipped: list[str] | None
+) -> tuple[list[Change], list[Change]]:
     """The changes to make before the conflist's, and those to make after."""
     record = allowlist.record_of(wanted.active_path)
     managed = wanted.allowlist if wanted.state != "absent" else None
@@ -84,7 +86,7 @@ def _allowlist(wanted: Wanted, warnings: list[str], skipped: list[str] | None) -
         with unless_library_is_missing("the allowlist's patterns were not checked", skipped):
             if managed and then != now:
                 coming.validate()
-                warnings += allowlist.victims(coming, directory.others(wanted))
+                warnings += allowlist.denial_warnings(coming, directory.others(wanted))
             coming.enforce(keys)
             between = _between(wanted, now, then, keys)
     opening = allowlist.remember(record, now) if managed else []
@@ -92,7 +94,7 @@ def _allowlist(wanted: Wanted, warnings: list[str], skipped: list[str] | None) -
     return opening + allowlist.replace(now, between), allowlist.replace(between, then) + closing
 
 
-def _between(wanted: Wanted, now: bytes | None, then: bytes | None, keys: list[str]) -> bytes | None:
+def _between(wanted: DesiredConfig, now: bytes | None, then: bytes | None, keys: list[str]) -> bytes | None:
     """An allowlist under which the old conflist and the new one both work."""
     own = (wanted.active_path, wanted.staged_path)
     entries = [entry for entry in directory.entries(wanted.path.parent) if entry.path in own]
@@ -110,7 +112,7 @@ def _allows(content: bytes | None, keys: list[str]) -> bool:
         return False
 
 
-def _advice(run: Run, wanted: Wanted, *, check: bool) -> list[str]:
+def _advice(run: RunCommand, wanted: DesiredConfig, *, check: bool) -> list[str]:
     found = wanted.conflist.advice()
     # In check mode the role runtime has only predicted our binaries.
     found += binaries.missing(wanted.conflist, wanted.bin_dir, ours_too=not check)

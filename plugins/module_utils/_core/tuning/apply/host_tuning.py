@@ -10,11 +10,11 @@ from .. import host
 from ..host import HostTuning
 from ..settings import Tuning
 from . import eni_guard, originals, tune
-from .originals import Ledger
+from .originals import SavedOriginals
 from .tune import Difference
 
 STORED = paths.CONFIG_DIR / "tuning.json"
-_LEDGER = "host"
+_SAVED_AS = "host"
 
 
 def render(wanted: HostTuning) -> str:
@@ -31,11 +31,11 @@ def converge(wanted: HostTuning, *, check: bool) -> list[Difference]:
     targets = _targets(wanted)
     eni_guard.guard(targets)
     kept = {key for name, tuning in targets.items() for key in originals.keys_of(tuning, name)}
-    ledger = Ledger(_LEDGER, check=check)
-    found = ledger.apply(targets)
-    undone = ledger.restore(lambda was: was.key not in kept and not eni_guard.stops_forwarding(was.name, was.value))
+    saved = SavedOriginals(_SAVED_AS, check=check)
+    found = saved.apply(targets)
+    undone = saved.restore(lambda was: was.key not in kept and not eni_guard.stops_forwarding(was.name, was.value))
     if undone and not check:
-        ledger.apply(targets)  # Putting back an MTU or a setting of `all` overwrites others.
+        saved.apply(targets)  # Putting back an MTU or a setting of `all` overwrites others.
     return found + undone
 
 
@@ -50,7 +50,7 @@ def apply_stored() -> None:
         try:
             if not name or tune.find_link(name):
                 eni_guard.guard({name: tuning})
-                Ledger(_LEDGER, check=False).apply({name: tuning})
+                SavedOriginals(_SAVED_AS, check=False).apply({name: tuning})
         except VpcnetError as error:
             failures.append(str(error))
     if failures:
@@ -61,7 +61,7 @@ def tune_eni(ifname: str) -> None:
     """For a pool ENI, whose MAC and MTU are not ours to set. It writes nothing when all is in place."""
     tuning = replace(stored().of(ifname, is_eni=True), mac=None, mtu=None)
     if tuning:
-        Ledger(_LEDGER, check=False).apply({ifname: tuning})
+        SavedOriginals(_SAVED_AS, check=False).apply({ifname: tuning})
 
 
 def _targets(wanted: HostTuning) -> dict[str, Tuning]:

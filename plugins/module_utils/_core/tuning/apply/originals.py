@@ -38,7 +38,7 @@ def keys_of(tuning: Tuning, ifname: str) -> set[tuple[str, str]]:
     return {(ifname, name) for name in tuning.attributes} | {("", setting.path) for setting in tuning.sysctls}
 
 
-class Ledger:
+class SavedOriginals:
     """Makes changes in the calling thread's namespace, and can take them back. With `check` it only predicts."""
 
     def __init__(self, name: str, *, check: bool) -> None:

@@ -9,7 +9,7 @@ from ...cni.protocol import is_interface_name
 from ...errors import InvalidInput
 from ..settings import Tuning
 from . import allowlist_file, eni_guard, originals, tuning_namespace
-from .originals import Ledger, Original
+from .originals import Original, SavedOriginals
 from .tune import Difference
 from .tuning_namespace import NoNamespace
 
@@ -22,7 +22,7 @@ def apply(tuning: Tuning, ifname: str, netns: str | None, *, check: bool) -> lis
     with _inside(netns) as on_host:
         if on_host:
             eni_guard.guard({ifname: tuning})
-        return Ledger(originals.namespace_name(), check=check).apply({ifname: tuning})
+        return SavedOriginals(originals.namespace_name(), check=check).apply({ifname: tuning})
 
 
 def restore(tuning: Tuning, ifname: str, netns: str | None, *, check: bool) -> list[Difference]:
@@ -35,7 +35,7 @@ def restore(tuning: Tuning, ifname: str, netns: str | None, *, check: bool) -> l
 
     try:
         with _inside(netns):
-            return Ledger(originals.namespace_name(), check=check).restore(chosen)
+            return SavedOriginals(originals.namespace_name(), check=check).restore(chosen)
     except NoNamespace:
         return []  # Its settings went with it.
 
