@@ -1,13 +1,25 @@
-"""Files that are replaced whole or not at all."""
+"""Read a user's text file, and replace a file whole or not at all."""
 
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import tempfile
 from pathlib import Path
 
-from .errors import VpcnetError
+from .errors import InvalidInput, VpcnetError
+
+
+def read_text(path: str | Path, errors: str = "strict") -> str:
+    """UTF-8 or UTF-16, without its byte order mark. `errors` is as for bytes.decode()."""
+    try:
+        content = Path(path).read_bytes()
+        return content.decode(json.detect_encoding(content), errors)
+    except OSError as error:
+        raise InvalidInput(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeError as error:
+        raise InvalidInput(f"{path} is neither UTF-8 nor UTF-16 text ({error}): save it as UTF-8") from error
 
 
 def write_atomically(path: Path, content: bytes, mode: int = 0o644) -> None:

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.files import read_text
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.simulate.trace import Container, parse
 
 SEEDED = settings(max_examples=60, deadline=None, derandomize=True, database=None)
@@ -21,12 +22,12 @@ EXPECTED = {"a": [Container(0, 1500.5), Container(60, None)]}
     [
         "node,start,end\na,0,1500.5\na,60,\n",
         "\ufeffNode;Start;End\r\na;0;1500,5\r\na;60;\r\n",
-        "node;start;end\na;0;1.500,5\na;60",
-        "```\nnode;start;end\na;1\xa0000,000;2\xa0500,500\na;1\xa0060,000;\n```",
-        'node,start,end\ra,0,"1,500.5"\ra,60,NULL\r',
+        "node;start;end\na;0,000;1500,500\na;60,000",
+        "node,start,end\n# the night shift\na,0,1500.5\na,60,NA\n",
+        'node,start,end\ra,0,"1500,5"\ra,60,NULL\r',
         "sep=|\nEnd Time|pod|NODE|start (s)\n1510.5|web|a|10\n|db|a|70\n",
         "node   start  end\na      0      1.5005e3\n a     60\n",
-        "Starts, by node\n# node,start,end follow\n\nnode\tstart\tend\t\na\t60\t\t\n\t\t\na\t0\t1500.5\t\nTotal\t60\n",
+        "Starts, by node\n# node,start,end follow\n\nnode\tstart\tend\t\na\t60\t\t\n\t\t\na\t0\t1500.5\t\n",
         "node,start,end\na,0,1500.5\n\ufeffnode,start,end\na,60,\n",
         'node, start, end, note\na, 0, 1500.5, "two\nlines"\na, 60, -, 5" disk\n',
         "node,start,end\na,2026-01-31T23:59:00Z,2026-02-01T02:24:00.500000000+02:00\na,2026-02-01 00:00,\n",
@@ -36,6 +37,32 @@ EXPECTED = {"a": [Container(0, 1500.5), Container(60, None)]}
 )
 def test_every_spelling_gives_the_same_containers(text):
     assert parse(text, "trace.csv") == EXPECTED
+
+
+@pytest.mark.parametrize("name", ["sum", "Total", "totals:", "grand total", "'a'", '="a"', "```", "null", "\uff41"])
+def test_a_node_keeps_its_name_and_its_rows_whatever_it_is_called(name):
+    assert parse(f"node,start,end\na,0,1\n{name},2,3\n", "t") == {"a": [Container(0, 1)], name: [Container(2, 3)]}
+
+
+@pytest.mark.parametrize(
+    ("start", "end"),
+    [
+        ("2026-01-31 12:00:00 UTC", "2026-01-31 12:01:00 UTC"),
+        ("2026-01-31 13:00:00 +0100", "2026-01-31 12:01:00 +0000 UTC"),
+        ("2026/1/31 12:00", "2026/1/31 12:01"),
+        ("31/01/26 12:00", "31/01/26 12:01:00"),
+        ("1/31/2026, 12:00:00 PM", "1/31/2026, 12:01:00 PM"),
+        ("20260131T120000Z", "20260131T120100Z"),
+    ],
+)
+def test_dates_as_spreadsheets_and_databases_write_them(start, end):
+    assert parse(f"start;end\n{start};{end}\n", "t") == {"": [Container(0, 60)]}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+def test_the_encoding_makes_no_difference(tmp_path, encoding):
+    (tmp_path / "t").write_bytes("Caf\xe9\nnode,start,end\na,0,1500.5\na,60,\n".encode(encoding))
+    assert parse(read_text(tmp_path / "t", "backslashreplace"), "t") == EXPECTED
 
 
 def test_a_trace_without_nodes_is_one_node():
@@ -55,6 +82,9 @@ def test_a_trace_without_nodes_is_one_node():
         ("node,start,end\na,9,2\n", "line 2 ends at 2, before"),
         ("node,start,end\na,1,5,2,5\n", "line 2 has more fields"),
         ("node,start,end\na,1,2\na,3,soon\n", "line 3 has the time 'soon'"),
+        ('node,start,end\na,0,"1,500.5"\n', "line 2 has the time '1,500.5'.*no thousands mark"),
+        ("node,start,end\na,1,2\n#b,3,4\n", "line 3 may be a comment or a row"),
+        ("PK\x03\x04\0\0", "not a text file"),
         ("node,start,end\na,1,inf\n", "line 2 has the time 'inf'"),
         ("node,start,end\na,1,2\na,2026-01-01,\n", "line 3 has the time '2026-01-01'"),
         ("node,start,end\na,2026-02-30,\n", "line 2 has the time"),

@@ -5,7 +5,6 @@ from __future__ import annotations
 import csv
 import io
 import re
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -19,7 +18,6 @@ _COLUMNS = {
     "end": ("end", "endtime", "ended", "endedat", "ends", "endseconds", "stop", "stoptime", "finished", "finishedat"),
 }
 _NO_VALUE = ("", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "running")
-_SUMMARIES = ("total", "totals", "sum", "grand total")
 _HEADER_WITHIN = 50  # lines
 
 
@@ -42,6 +40,8 @@ class _Row:
 def parse(text: str, source: str) -> dict[str, list[Container]]:
     """Each node's containers, in the order of their starts."""
     try:
+        if "\0" in text:
+            raise InvalidInput("it is not a text file: save it as CSV, in UTF-8")
         lines = io.StringIO(text.replace("\ufeff", ""), newline=None).readlines()
         at, separator, header = _find_header(lines)
         return _containers(list(_rows(lines, at, separator, header)), separator)
@@ -53,7 +53,7 @@ def _containers(rows: list[_Row], separator: str) -> dict[str, list[Container]]:
     if not rows:
         raise InvalidInput("there is no container below the header: give a trace with at least one row")
     cells = [(row.line, text) for row in rows for text in (row.start, row.end) if text]
-    seconds = trace_times.read(cells, point_in_doubt=separator == ";")
+    seconds = trace_times.read(cells, separator=separator)
     origin = min(seconds[row.start] for row in rows)
     nodes: dict[str, list[Container]] = {}
     for row in rows:
@@ -78,15 +78,17 @@ def _rows(lines: list[str], at: int, separator: str, header: list[str]) -> Itera
         raise InvalidInput("no column is called end: rename the one with the end times, or add an empty one")
     for line, cells in _cells(lines, at + 1, separator):
         # The outputs of several nodes, one after the other, repeat the header.
-        if not any(cells) or cells[0].startswith(("#", "```")) or [_name(cell) for cell in cells] == header:
+        if not any(cells) or [_name(cell) for cell in cells] == header:
+            continue
+        node, start, end = (_cell(cells, places.get(column)) for column in _COLUMNS)
+        if cells[0].startswith("#"):
+            if start:
+                raise InvalidInput(f"line {line} may be a comment or a row: remove the line, or the # at its start")
             continue
         if any(cells[len(header) :]):
             raise InvalidInput(
                 f"line {line} has more fields than the header: put quotes round a value that contains {separator!r}"
             )
-        node, start, end = (_cell(cells, places.get(column)) for column in _COLUMNS)
-        if cells[0].lower().rstrip(":") in _SUMMARIES:
-            continue
         if start.lower() in _NO_VALUE:
             raise InvalidInput(f"line {line} has no start: give it one, or remove the line")
         if "node" in places and not node:
@@ -110,9 +112,7 @@ def _cells(lines: list[str], first: int, separator: str) -> Iterator[tuple[int, 
 
 
 def _cell(cells: list[str], place: int | None) -> str:
-    text = unicodedata.normalize("NFKC", cells[place]) if place is not None and place < len(cells) else ""
-    # Spreadsheets mark a value as text with ="..." or a leading apostrophe.
-    return text[2:-1] if text.startswith('="') and text.endswith('"') else text.strip("'")
+    return cells[place] if place is not None and place < len(cells) else ""
 
 
 def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
