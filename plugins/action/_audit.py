@@ -1,8 +1,9 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The steps of the role audit: look at a node; screen all of them against EC2; report."""
+"""The steps of the role audit: observe a node, compare all of them with EC2, and report."""
 
 from __future__ import annotations
 
+import json
 import time
 from collections import Counter
 from collections.abc import Mapping
@@ -14,7 +15,7 @@ from ansible.utils.display import Display
 
 from ..module_utils._core.audit import records
 from ..module_utils._core.audit.checks import confirm
-from ..module_utils._core.audit.collect import fleet as _audit_fleet
+from ..module_utils._core.audit.collect import fleet
 from ..module_utils._core.audit.records import Node, NodeObservation
 from ..module_utils._core.audit.report import audit_json, findings
 from ..module_utils._core.errors import InvalidInput, VpcnetError
@@ -28,86 +29,93 @@ class ActionModule(_audit_node.NodeAction):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> _Result:
         super().run(tmp, task_vars)
         self._vars = task_vars or {}
-        steps = {"look": self._observe, "screen": self._screen, "report": self._report}
+        steps = {"observe": self._observe, "compare": self._compare, "report": self._report}
+        if not self._task.args.get("needed", True):
+            return {"changed": False}
         try:
             return steps[self._task.args["step"]]()
         except VpcnetError as error:
             return {"failed": True, "msg": str(error)}
 
     def _observe(self) -> _Result:
-        """Whatever goes wrong, the result has a look, so that the report says what and where."""
+        """Whatever goes wrong, the result has an observation, so that the report says what and where."""
         given: dict[str, Any] = {}
         terms: dict[str, Any] = {}
         try:
             given = _variables.read(self._vars, self._templar)
             terms = _audit_node.terms(given)
-            return {"changed": False, "look": records.pack(replace(self.observe(given, self._vars), **terms))}
+            return {"changed": False, "observation": records.pack(replace(self.observe(given, self._vars), **terms))}
         except (VpcnetError, AnsibleError) as error:
             remedy = "Correct the variable in the inventory." if isinstance(error, InvalidInput) else ""
             observation = confirm.not_audited(self.listed(given, self._vars), str(error), remedy)
             outcome = "unreachable" if isinstance(error, AnsibleConnectionFailure) else "failed"
-            return {outcome: True, "msg": str(error), "look": records.pack(replace(observation, **terms))}
+            return {outcome: True, "msg": str(error), "observation": records.pack(replace(observation, **terms))}
 
-    def _screen(self) -> _Result:
+    def _compare(self) -> _Result:
         for warning in _variables.misspelt(self._vars):
             Display().warning(warning)
         observations = [self._registered(name, "__vpcnet_audit_first") for name in self._vars["ansible_play_batch"]]
-        first_pass = _audit_fleet.Fleet(self._keys_of).screen(observations, maps=True)
+        first_pass = fleet.Fleet(self._keys_of).compare(observations, maps=True)
         return {
             "changed": False,
             "play": self._play(),
             "hosts": [observation.node.name for observation in observations],
-            "doubted": list(first_pass.mismatches),
+            "mismatched": list(first_pass.mismatches),
             "state": records.pack(first_pass),
         }
 
     def _report(self) -> _Result:
-        states = self._screenings()
+        states = self._first_passes()
         if states is None:
             return {"changed": False, "skipped": True, "msg": "the last batch writes the report"}
         # These are the first host's variables, and its other ones may be wrong.
         given = _variables.read({name: self._vars.get(name) for name in _OF_THE_REPORT}, self._templar)
-        first_pass = _audit_fleet.FirstPass()
+        first_pass = records.FirstPass()
         for state in states:
-            first_pass.take_in(state)
+            first_pass.extend(records.unpack(state))
         for warning in first_pass.warnings:
             Display().warning(warning)
-        screened = {observation.node.name for observation in first_pass.observations}
-        dropped = (name for name in self._vars["ansible_play_hosts_all"] if name not in screened)
+        compared = {observation.node.name for observation in first_pass.observations}
+        dropped = (name for name in self._vars["ansible_play_hosts_all"] if name not in compared)
         first_pass.observations += [confirm.not_audited(Node(name), "an earlier task failed on it") for name in dropped]
-        fleet = _audit_fleet.Fleet(self._keys_of)
+        reader = fleet.Fleet(self._keys_of)
         again = {name: self._registered(name, "__vpcnet_audit_second") for name in first_pass.mismatches}
-        observations = fleet.conclude(first_pass, again)
-        calls = Counter(first_pass.calls) + fleet.calls
+        observations = reader.conclude(first_pass, again)
+        calls = Counter(first_pass.calls) + reader.calls
         document = audit_json.build(observations, first_pass.subnets, calls, given["audit_fail_on"], time.time())
         result = _audit_files.write(document, given["audit_dir"])
         if given["audit_publish"]:
             # AWX joins the artifacts of slices by name, so each needs its own.
             name = f"audit_slice_{findings.fingerprint(document['nodes'][0]['name'], '', '')}"
-            result["ansible_stats"] = {"data": {name: records.pack(document)}, "per_host": False, "aggregate": False}
+            result["ansible_stats"] = {
+                "data": {name: records.compress(json.dumps(document, separators=(",", ":")))},
+                "per_host": False,
+                "aggregate": False,
+            }
         return result
 
-    def _screenings(self) -> list[str] | None:
+    def _first_passes(self) -> list[str] | None:
         """One for each batch, or None while a batch is still to come."""
         states: list[str] = []
         covered: set[str] = set()
         for name in reversed(self._vars["ansible_play_hosts"]):
             if name in covered:
                 continue
-            screened = self._of_host(name).get("__vpcnet_audit_screened") or {}
-            if screened.get("play") != self._play():
+            compared = self._of_host(name).get("__vpcnet_audit_compared") or {}
+            if compared.get("play") != self._play():
                 return None
-            states.append(screened["state"])
-            covered.update(screened["hosts"])
+            states.append(compared["state"])
+            covered.update(compared["hosts"])
         return states
 
     def _registered(self, name: str, variable: str) -> NodeObservation:
         result = self._of_host(name).get(variable) or {}
-        if "look" in result:
-            return records.read_observation(records.unpack(result["look"]))
+        if "observation" in result:
+            observation: NodeObservation = records.unpack(result["observation"])
+            return observation
         return confirm.not_audited(Node(str(name)), str(result.get("msg") or "an earlier task failed on it"))
 
-    def _keys_of(self, name: str) -> _audit_fleet.Keys:
+    def _keys_of(self, name: str) -> fleet.Keys:
         """A host's own, or else the play's."""
         own = self._of_host(name)
         source = own if own.get("vpcnet_access_key") else self._vars

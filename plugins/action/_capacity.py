@@ -14,7 +14,7 @@ from ansible.utils.display import Display
 from ..module_utils._core.capacity import rollout_check
 from ..module_utils._core.ec2.client import Client, Connection, Ec2Error
 from ..module_utils._core.errors import MissingLibrary, VpcnetError
-from ..module_utils._core.pool import jobs, settings
+from ..module_utils._core.pool import failures, settings
 from ..module_utils._glue import aws
 from ..plugin_utils._variables import PREFIX
 
@@ -28,7 +28,7 @@ class ActionModule(ActionBase):
         super().run(tmp, task_vars)
         variables = task_vars or {}
         if any("__vpcnet_capacity" in variables["hostvars"][host] for host in variables["ansible_play_hosts_all"]):
-            return {"changed": False, "skipped": True, "msg": "The first batch has done this."}
+            return {"changed": False, "msg": "The first batch has done this."}
         shortfalls, notes = [], set()
         for (connection, _account), members in self._fleet(variables).items():
             try:
@@ -81,6 +81,6 @@ class ActionModule(ActionBase):
 def _cause(error: VpcnetError) -> str:
     if isinstance(error, MissingLibrary):
         return "it has no boto3"
-    if isinstance(error, Ec2Error) and error.code == jobs.NO_CREDENTIALS:
+    if isinstance(error, Ec2Error) and error.code == failures.NO_CREDENTIALS:
         return "it has no AWS credentials"
     return str(error)

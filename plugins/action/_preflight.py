@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
 from ansible.plugins.action import ActionBase
@@ -16,12 +15,14 @@ from ..module_utils._core.pool import settings
 from ..module_utils._core.tuning import host
 from ..module_utils._core.verify import traffic
 from ..module_utils._glue import aws
-from ..plugin_utils import _bundles, _variables
+from ..plugin_utils import _variables
 
 
 class ActionModule(ActionBase):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
+        if not self._task.args.get("needed", True):
+            return {"changed": False}
         for warning in _variables.misspelt(task_vars or {}):
             Display().warning(warning)
         try:
@@ -29,12 +30,7 @@ class ActionModule(ActionBase):
             _validate(given)
         except VpcnetError as error:
             return {"failed": True, "msg": f"a vpcnet_ variable is wrong: {error}"}
-        variables = {name: given[name] for name in ("cni_bin_dir", "metrics_textfile", "host_tuning")}
-        inputs = {**_bundles.description(), **variables}
         arguments = {
-            "client": inputs.pop("client"),
-            "role_inputs": inputs,
-            "agent_environment": json.dumps(given["agent_environment"] or {}),
             "image": self._task.args.get("image", False),
             "credentials": _credentials(given),
             "cni_conf_dir": given["cni_conf_dir"],

@@ -19,7 +19,10 @@ class ActionModule(ActionBase):
         # Every role that changes a node brings this one in, so the warning is given whichever of them is used.
         for warning in _variables.misspelt(task_vars or {}):
             Display().warning(warning)
-        arguments = {"cni_bin_dir": self._task.args["cni_bin_dir"], **_bundles.description()}
+        if self._task.args["step"] == "code":
+            arguments = {"step": "code", "core": _bundles.core_digest(), "libraries": _bundles.libraries_digest()}
+        else:
+            arguments = {**self._task.args, "client": _bundles.cni_plugin()}
         try:
             result: dict[str, Any] = self._execute_module("vpcnet.cni._runtime", arguments, task_vars=task_vars)
             if not result.get("needs"):

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -45,4 +46,4 @@ def _published(task_vars: Mapping[str, Any]) -> list[audit_json.Document]:
             "there is no slice to merge: name their folders (vpcnet_audit_slices, or the option src), "
             "or run after a job that set vpcnet_audit_publish"
         )
-    return [audit_json.check_format(records.unpack(task_vars[name]), name) for name in names]
+    return [audit_json.check_format(json.loads(records.decompress(task_vars[name])), name) for name in names]

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..module_utils._core.audit.checks import confirm
-from ..module_utils._core.audit.collect import fleet as _audit_fleet
+from ..module_utils._core.audit.collect import fleet
 from ..module_utils._core.audit.records import NodeObservation
 from ..module_utils._core.audit.report import audit_json, findings
 from ..module_utils._core.errors import VpcnetError
@@ -40,10 +40,10 @@ class ActionModule(_audit_node.NodeAction):
         observation = replace(
             observation, node=replace(observation.node, region=observation.node.region or params["region"])
         )
-        fleet = _audit_fleet.Fleet(lambda name: (given["access_key"], given["secret_key"], given["session_token"]))
-        first_pass = fleet.screen([observation], maps=False)
+        reader = fleet.Fleet(lambda name: (given["access_key"], given["secret_key"], given["session_token"]))
+        first_pass = reader.compare([observation], maps=False)
         again = {name: replace(self.observe(given, task_vars), **terms) for name in first_pass.mismatches}
-        return fleet.conclude(first_pass, again)[0]
+        return reader.conclude(first_pass, again)[0]
 
 
 def _overrides(params: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from ..module_utils._core.tuning import allowlist
 from ..plugin_utils._source import SourceAction
 
 
 class ActionModule(SourceAction):
     module = "vpcnet.cni.tuning_allowlist"
     option = "patterns"
+    decoding_errors = allowlist.DECODING_ERRORS

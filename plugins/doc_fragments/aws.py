@@ -19,7 +19,7 @@ options:
     type: str
     aliases: [aws_endpoint_url]
   access_key:
-    description: An access key ID, for this task alone. It is never stored.
+    description: An access key ID. It is used while the task runs, and is never stored.
     type: str
     aliases: [aws_access_key_id, aws_access_key]
   secret_key:

@@ -9,9 +9,11 @@ short_description: Private to the role agent
 description: Installs and starts the agent's units. Use the role; this module may change in any release.
 author: The vpcnet.cni project (@vpcnet)
 options:
+  step: {description: Whether to install the units or to run them., type: str, choices: [install, run], required: true}
   environment: {description: The agent's environment as JSON., type: str, default: "{}"}
   metrics_textfile: {description: The file that the agent must be able to write., type: str}
   start: {description: Whether to start an agent that is not running., type: bool, default: true}
+  new_socket: {description: Whether the socket's unit has changed., type: bool, default: false}
   new_code: {description: Whether a new release is on its way., type: bool, default: false}
 """
 
@@ -23,18 +25,21 @@ import json
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._core.changes import RunResult
 from ..module_utils._core.install import agent_units, releases
-from ..module_utils._glue import install
+from ..module_utils._glue import install, results
 from ..module_utils._glue.boundary import Result, run
 
 
 def work(module: AnsibleModule) -> Result:
     install.require_root()
-    texts = agent_units.render(json.loads(module.params["environment"]), module.params["metrics_textfile"])
-    plan = agent_units.plan(
-        install.runner(module), texts, start=module.params["start"], new_code=module.params["new_code"]
-    )
-    result = install.carry_out(module, plan)
+    given, runner = module.params, install.runner(module)
+    texts = agent_units.render(json.loads(given["environment"]), given["metrics_textfile"])
+    if given["step"] == "install":
+        changes, new_socket = agent_units.install(runner, texts)
+        return results.finish(module, RunResult(changes, values={"new_socket": new_socket}))
+    changes = agent_units.restart(runner, texts, **{name: given[name] for name in ("start", "new_code", "new_socket")})
+    result = results.finish(module, RunResult(changes))
     if not module.check_mode:
         releases.prune()
     return result
@@ -42,10 +47,12 @@ def work(module: AnsibleModule) -> Result:
 
 def main() -> None:
     arguments = {
+        "step": {"type": "str", "choices": ["install", "run"], "required": True},
         # As one string: of a dictionary, no_log would blank each value, even "1", wherever it occurs in the result.
         "environment": {"type": "str", "default": "{}", "no_log": True},
         "metrics_textfile": {"type": "str"},
         "start": {"type": "bool", "default": True},
+        "new_socket": {"type": "bool", "default": False},
         "new_code": {"type": "bool", "default": False},
     }
     run(AnsibleModule(arguments, supports_check_mode=True), work)

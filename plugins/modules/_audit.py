@@ -33,7 +33,7 @@ def work(module: AnsibleModule) -> Result:
     sys.dont_write_bytecode = True
     given = json.loads(module.params["declared"])
     observation = on_node.audit(install.runner(module), on_node.declare(given["settings"]), Digests(**given["digests"]))
-    return {"changed": False, "look": records.pack(observation)}
+    return {"changed": False, "observation": records.pack(observation)}
 
 
 def main() -> None:

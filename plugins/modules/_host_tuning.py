@@ -9,6 +9,11 @@ short_description: Private to the role tuning
 description: Applies and stores the host's tuning. Use the role; this module may change in any release.
 author: The vpcnet.cni project (@vpcnet)
 options:
+  step:
+    description: Whether to tune the running kernel, or to store the settings for later boots and links.
+    type: str
+    choices: [apply, store]
+    required: true
   settings: {description: All of the host's tuning. What it lacks is undone., type: dict}
 """
 
@@ -18,27 +23,31 @@ RETURN = ""
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._core.changes import RunResult
 from ..module_utils._core.install import tuning_units
+from ..module_utils._core.node.session import Session
 from ..module_utils._core.tuning import host
 from ..module_utils._core.tuning.apply import host_tuning
-from ..module_utils._glue import install, tuning
+from ..module_utils._glue import install, results
 from ..module_utils._glue.boundary import Result, run
 
 
 def work(module: AnsibleModule) -> Result:
     install.require_root()
     wanted = host.parse(module.params["settings"])
-    # The kernel goes first, so that nothing it refuses is stored for the next boot.
-    kernel = tuning.result(host_tuning.converge(wanted, check=module.check_mode), diff=module._diff)
-    files = install.carry_out(module, tuning_units.plan(wanted))
-    if files["changed"]:
-        host_tuning.converge(wanted, check=module.check_mode)  # The agent may just have used the old settings.
-    lists = {key: kernel.get(key, []) + files.get(key, []) for key in ("changes", "diff")}
-    return {"changed": kernel["changed"] or files["changed"], **lists}
+    if module.params["step"] == "apply":
+        differences = host_tuning.converge(wanted, Session(), check=module.check_mode)
+        return results.finish(module, RunResult([difference.as_change() for difference in differences]))
+    result = results.finish(module, RunResult(tuning_units.plan(wanted)))
+    if result["changed"]:
+        # Between the two steps, the agent may have tuned a new ENI with the old settings.
+        host_tuning.converge(wanted, Session(), check=module.check_mode)
+    return result
 
 
 def main() -> None:
-    run(AnsibleModule({"settings": {"type": "dict"}}, supports_check_mode=True), work)
+    arguments = {"step": {"type": "str", "choices": ["apply", "store"], "required": True}, "settings": {"type": "dict"}}
+    run(AnsibleModule(arguments, supports_check_mode=True), work)
 
 
 if __name__ == "__main__":

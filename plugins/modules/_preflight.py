@@ -17,9 +17,6 @@ options:
     default: needed
   cni_conf_dir: {description: The folder of CNI configurations., type: path}
   network_name: {description: The name of our network., type: str}
-  role_inputs: {description: What the roles will be given., type: dict, required: true}
-  client: {description: The text of the CNI plugin., type: str, required: true}
-  agent_environment: {description: The agent's environment as JSON., type: str, required: true}
   alone: {description: Whether another cluster network is an error., type: bool, default: true}
 """
 
@@ -27,14 +24,13 @@ EXAMPLES = ""
 
 RETURN = ""
 
-import json
 import os
 
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.ec2 import metadata
 from ..module_utils._core.errors import VpcnetError
-from ..module_utils._core.install import credentials, systemctl, up_to_date
+from ..module_utils._core.install import credentials, systemctl
 from ..module_utils._core.install.cni import desired_config, directory
 from ..module_utils._core.node import aws_node
 from ..module_utils._glue import install
@@ -66,9 +62,7 @@ def work(module: AnsibleModule) -> Result:
     if lacking and given["credentials"] == "needed":
         raise VpcnetError(_NO_CREDENTIALS)
     facts = {name: getattr(identity, name) for name in ("instance_id", "instance_type", "account", "region", "zone")}
-    inputs = {**given["role_inputs"], "client": given["client"]}
-    roles = up_to_date.roles(install.runner(module), inputs, json.loads(given["agent_environment"]))
-    return {"changed": False, **facts, "settled": roles, "warnings": [_NO_CREDENTIALS] if lacking else []}
+    return {"changed": False, **facts, "warnings": [_NO_CREDENTIALS] if lacking else []}
 
 
 def main() -> None:
@@ -77,9 +71,6 @@ def main() -> None:
         "credentials": {"type": "str", "choices": ["needed", "wanted", "unneeded"], "default": "needed"},
         "cni_conf_dir": {"type": "path"},
         "network_name": {"type": "str"},
-        "role_inputs": {"type": "dict", "required": True},
-        "client": {"type": "str", "required": True, "no_log": True},  # no secret, but a page in the journal
-        "agent_environment": {"type": "str", "required": True, "no_log": True},
         "alone": {"type": "bool", "default": True},
     }
     run(AnsibleModule(arguments, supports_check_mode=True), work)

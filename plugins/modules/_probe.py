@@ -27,8 +27,8 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._core.install.cni import desired_config
-from ..module_utils._core.node import status as inspection
+from ..module_utils._core.install.cni import desired_config, directory
+from ..module_utils._core.node import status
 from ..module_utils._core.verify import probe, traffic
 from ..module_utils._glue import install
 from ..module_utils._glue.boundary import Result, run
@@ -36,18 +36,19 @@ from ..module_utils._glue.boundary import Result, run
 
 def work(module: AnsibleModule) -> Result:
     def invoke(program: Path, variables: Mapping[str, str], config: str) -> tuple[int, str, str]:
-        status, stdout, stderr = module.run_command([str(program)], data=config, environ_update=variables)
-        return status, stdout, stderr
+        code, stdout, stderr = module.run_command([str(program)], data=config, environ_update=variables)
+        return code, stdout, stderr
 
     install.require_root()
     given, address = module.params, traffic.own_address()
     if given["survey"]:
         return {"changed": False, "address": address}
     targets = [traffic.parse_target(text) for text in given["targets"] or ()]
-    network = probe.installed(desired_config.from_variables(given))
+    config = desired_config.from_variables(given)
+    network = probe.Network(directory.installed(config).document, config.bin_dir)
     if module.check_mode:
         return {"changed": False, "msg": "No probe was started, since it would lease an address."}
-    if given["unless_drained"] and inspection.status()["drained"]:
+    if given["unless_drained"] and status.read()["drained"]:
         return {"changed": False, "msg": "No probe was started, since the node is drained."}
     peer = None if given["peer"] == address else given["peer"]
     outcome = probe.verify(invoke, network, peer, targets, given["timeout"])

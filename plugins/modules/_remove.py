@@ -5,11 +5,11 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _remove
-short_description: Private to the playbook remove
-description: Takes one step of a removal. Use the playbook; this module may change in any release.
+short_description: Private to the roles' removal tasks
+description: Takes one step of a removal. Use the playbook remove; this module may change in any release.
 author: The vpcnet.cni project (@vpcnet)
 options:
-  step: {description: Which step., type: str, choices: [ask, release, uninstall], required: true}
+  step: {description: Which step., type: str, choices: [check, release, agent, store, host, code], required: true}
   force: {description: Whether leases are ended., type: bool, default: false}
   wait_timeout: {description: Seconds to wait for addresses to cool., type: int, default: 180}
   cni_bin_dir: {description: The folder of CNI plugins., type: path, default: /opt/cni/bin}
@@ -23,29 +23,42 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._core.install import uninstall
-from ..module_utils._glue import install
+from ..module_utils._core.changes import RunResult
+from ..module_utils._core.install import agent_units, host, uninstall
+from ..module_utils._glue import install, results
 from ..module_utils._glue.boundary import Result, run
 
 
 def work(module: AnsibleModule) -> Result:
     install.require_root()
-    step, force = module.params["step"], module.params["force"]
-    found = uninstall.snapshot()
+    step = module.params["step"]
+    if step in ("check", "release", "agent", "store"):
+        return results.finish(module, _pool_step(module, step))
+    if not module.check_mode:  # which has not removed the other roles
+        uninstall.refuse_if_installed(*(["agent"] if step == "host" else ["agent", "tuning", "host"]))
+    if step == "host":
+        return results.finish(module, RunResult(host.restore(install.runner(module))))
+    return results.finish(module, RunResult(uninstall.code(Path(module.params["cni_bin_dir"]))))
+
+
+def _pool_step(module: AnsibleModule, step: str) -> RunResult:
+    """Each step checks again, since a container may have started after the last."""
+    force, found = module.params["force"], uninstall.snapshot()
     if found and not force:
         uninstall.refuse_if_in_use(found, module.params["wait_timeout"])
-    if step == "ask":
-        return {"changed": False, "has_pool": found is not None}
+    if step == "check":
+        return RunResult()
     if step == "release":
-        return install.carry_out(module, uninstall.release(found, force=force) if found else [])
+        return RunResult(uninstall.release(found, force=force) if found else [], values={"has_pool": bool(found)})
     warnings = uninstall.refuse_if_holding(found) if found and not module.check_mode else []
-    plan = uninstall.plan(install.runner(module), Path(module.params["cni_bin_dir"]), force=force)
-    return {**install.carry_out(module, plan), "warnings": warnings}
+    if step == "agent":
+        return RunResult(agent_units.stop(install.runner(module)))
+    return RunResult(uninstall.datapath_and_store(found, force=force), warnings)
 
 
 def main() -> None:
     arguments = {
-        "step": {"type": "str", "choices": ["ask", "release", "uninstall"], "required": True},
+        "step": {"type": "str", "choices": ["check", "release", "agent", "store", "host", "code"], "required": True},
         "force": {"type": "bool", "default": False},
         "wait_timeout": {"type": "int", "default": 180},
         "cni_bin_dir": {"type": "path", "default": "/opt/cni/bin"},

@@ -9,10 +9,15 @@ short_description: Private to the role runtime
 description: Installs the core, its libraries and its entry points. Use the role; this module may change in any release.
 author: The vpcnet.cni project (@vpcnet)
 options:
-  cni_bin_dir: {description: The folder of CNI plugins., type: path, required: true}
-  core: {description: The digest of the core., type: str, required: true}
-  libraries: {description: The digest of the libraries., type: str, required: true}
-  client: {description: The source of the CNI client., type: str, required: true}
+  step:
+    description: Whether to install the code and its libraries, or the programs that start it.
+    type: str
+    choices: [code, entry_points]
+    required: true
+  cni_bin_dir: {description: The folder of CNI plugins., type: path}
+  client: {description: The source of the CNI plugin., type: str}
+  core: {description: The digest of the core., type: str}
+  libraries: {description: The digest of the libraries., type: str}
   core_archive: {description: The core's archive on the node., type: path}
   libraries_archive: {description: The libraries' archive on the node., type: path}
 """
@@ -24,33 +29,41 @@ RETURN = ""
 import importlib.util
 import os
 import sys
+from functools import partial
 from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._core.changes import Change, RunResult
 from ..module_utils._core.install import releases
-from ..module_utils._core.install.changes import Change
-from ..module_utils._glue import install
+from ..module_utils._glue import install, results
 from ..module_utils._glue.boundary import Result, run
 
 
 def work(module: AnsibleModule) -> Result:
     install.require_root()
     given = module.params
+    if given["step"] == "code":
+        return _install_code(module)
+    changes = releases.entry_points(releases.interpreter(), given["client"], Path(given["cni_bin_dir"]))
+    return results.finish(module, RunResult(changes))
+
+
+def _install_code(module: AnsibleModule) -> Result:
+    """Called without archives, it only tells the action plugin which ones to send."""
+    given = module.params
     wanted = releases.Release(given["core"], given["libraries"], releases.interpreter())
-    needs = releases.needs(wanted)
-    plan = releases.entry_points(wanted.python, given["client"], Path(given["cni_bin_dir"]))
-    if needs:
-        core, libraries = given["core_archive"], given["libraries_archive"]
+    core, libraries = given["core_archive"], given["libraries_archive"]
+    done = RunResult()
+    if needs := releases.needs(wanted):
         summary = f"install the {' and the '.join(needs)} in {releases.RELEASES}"
-        plan.insert(0, Change(summary, lambda: releases.install(wanted, Path(core), libraries and Path(libraries))))
-    node = {"python": "{}.{}".format(*sys.version_info), "cpu": os.uname().machine}
-    facts = {"needs": needs, "magic": importlib.util.MAGIC_NUMBER.hex(), **node}
-    if needs and module.check_mode:
-        return {**install.carry_out(module, plan), **facts}
-    if needs and not given["core_archive"]:
-        return facts
-    result = install.carry_out(module, plan)
+        if not core:
+            python = {"python": "{}.{}".format(*sys.version_info), "magic": importlib.util.MAGIC_NUMBER.hex()}
+            values = {"needs": needs, "cpu": os.uname().machine, **python}
+            return results.finish(module, RunResult([Change(summary)], values=values))
+        unpack = partial(releases.install, wanted, Path(core), libraries and Path(libraries))
+        done.changes.append(Change(summary, unpack))
+    result = results.finish(module, done)
     if not module.check_mode:
         releases.prune()
     return result
@@ -58,10 +71,11 @@ def work(module: AnsibleModule) -> Result:
 
 def main() -> None:
     arguments = {
-        "cni_bin_dir": {"type": "path", "required": True},
-        "core": {"type": "str", "required": True},
-        "libraries": {"type": "str", "required": True},
-        "client": {"type": "str", "required": True, "no_log": True},  # no secret, but a page in the journal
+        "step": {"type": "str", "choices": ["code", "entry_points"], "required": True},
+        "cni_bin_dir": {"type": "path"},
+        "client": {"type": "str", "no_log": True},  # it is no secret, but would fill a page of the journal
+        "core": {"type": "str"},
+        "libraries": {"type": "str"},
         "core_archive": {"type": "path"},
         "libraries_archive": {"type": "path"},
     }

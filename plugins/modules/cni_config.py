@@ -150,10 +150,11 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._core.changes import RunResult
+from ..module_utils._core.files import read_text
 from ..module_utils._core.install.cni import desired_config
-from ..module_utils._core.install.cni import plan as cni_files
-from ..module_utils._core.tuning import saved_text
-from ..module_utils._glue import install
+from ..module_utils._core.install.cni import plan as cni_plan
+from ..module_utils._glue import install, results
 from ..module_utils._glue.boundary import Result, run
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
@@ -174,16 +175,15 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 
 def work(module: AnsibleModule) -> Result:
     given = module.params
-    network = desired_config.from_options({**given, "config": saved_text.read(given["src"])} if given["src"] else given)
-    plan = cni_files.plan(install.runner(module), network, check=module.check_mode)
-    return {
-        **install.carry_out(module, plan.changes),
+    network = desired_config.from_options({**given, "config": read_text(given["src"])} if given["src"] else given)
+    plan = cni_plan.plan(install.runner(module), network, check=module.check_mode)
+    values = {
         **({} if network.state == "absent" else {"config": plan.conflist.document}),
         "path": str(network.path),
-        "rivals": [str(path) for path in plan.rivals],
+        "rivals": [str(path) for path in plan.shadowing],
         "moved": [str(path) for path in plan.moved],
-        "warnings": plan.warnings,
     }
+    return results.finish(module, RunResult(plan.changes, plan.warnings, values))
 
 
 def main() -> None:

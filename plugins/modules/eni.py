@@ -151,10 +151,10 @@ steps:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._core.eni import ensure, plan
+from ..module_utils._core.eni import ensure
 from ..module_utils._core.eni import request as eni_request
 from ..module_utils._core.errors import MissingLibrary
-from ..module_utils._glue import aws
+from ..module_utils._glue import aws, results
 from ..module_utils._glue.boundary import Result, run
 
 
@@ -167,13 +167,7 @@ def work(module: AnsibleModule) -> Result:
         if not module.check_mode:
             raise
         return {"changed": request.present, "steps": [], "warnings": [f"the ENI cannot be compared yet: {error}"]}
-    result: Result = {"changed": bool(done.changes), "steps": done.changes, "warnings": done.warnings}
-    if done.eni:
-        result["interface"] = plan.report(done.eni)
-    if module._diff and done.changes:
-        sides = {"before": done.before, "after": done.planned}
-        result["diff"] = {side: plan.report(eni) if eni else {} for side, eni in sides.items()}
-    return result
+    return results.finish(module, done, listed_as="steps")
 
 
 def main() -> None:

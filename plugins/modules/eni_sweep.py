@@ -93,18 +93,13 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.ec2.client import Client
 from ..module_utils._core.eni import sweep
-from ..module_utils._glue import aws
+from ..module_utils._glue import aws, results
 from ..module_utils._glue.boundary import Result, run
 
 
 def work(module: AnsibleModule) -> Result:
     client = Client(aws.connection(module.params), retrying=True)
-    done = sweep.sweep(client, module.params, check=module.check_mode)
-    result = {"changed": bool(done.deleted), "failed": bool(done.failures), **done.report()}
-    if module._diff and done.deleted:
-        ids = [unattached.eni.id for unattached in done.leaked]
-        result["diff"] = {"before": {"leaked": ids}, "after": {"leaked": sorted(set(ids) - set(done.deleted))}}
-    return result
+    return results.finish(module, sweep.sweep(client, module.params, check=module.check_mode), listed_as=None)
 
 
 def main() -> None:

@@ -77,9 +77,9 @@ lease:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._core.ec2 import metadata
-from ..module_utils._core.node import named_leases, session
-from ..module_utils._glue import aws, pool
+from ..module_utils._core.node import named_leases
+from ..module_utils._core.node.session import Session
+from ..module_utils._glue import aws, results
 from ..module_utils._glue.boundary import Result, run
 
 ARGUMENTS = {
@@ -95,14 +95,12 @@ ARGUMENTS = {
 def work(module: AnsibleModule) -> Result:
     given = module.params
     wanted = named_leases.request(given["name"], given["address"], given["interface"])
-    settings = session.required_settings()
     if given["state"] == "absent":
-        change = named_leases.release_named(wanted.owner, settings, check=module.check_mode)
+        done = named_leases.release(Session(), wanted.owner, check=module.check_mode)
     else:
-        perform = pool.performer(given, settings, metadata.identify())
-        change = named_leases.grant(wanted, settings, perform, given["wait_timeout"], check=module.check_mode)
-    found = {"address": change.lease["address"], "lease": change.lease} if change.lease else {}
-    return {"changed": change.changed, "diff": {"before": change.before, "after": change.after}, **found}
+        connection = aws.connection(given)
+        done = named_leases.grant(Session(), wanted, connection, given["wait_timeout"], check=module.check_mode)
+    return results.finish(module, done, listed_as=None)
 
 
 def main() -> None:

@@ -130,7 +130,7 @@ ARGUMENTS: dict[str, dict[str, object]] = {}
 
 
 def main() -> None:
-    run(AnsibleModule(ARGUMENTS, supports_check_mode=True), lambda module: {"changed": False, **status.status()})
+    run(AnsibleModule(ARGUMENTS, supports_check_mode=True), lambda module: {"changed": False, **status.read()})
 
 
 if __name__ == "__main__":

@@ -107,9 +107,11 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._core.changes import RunResult
+from ..module_utils._core.node.session import Session
 from ..module_utils._core.tuning import options
 from ..module_utils._core.tuning.apply import task
-from ..module_utils._glue import tuning
+from ..module_utils._glue import results
 from ..module_utils._glue.boundary import Result, run
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
@@ -129,8 +131,11 @@ def work(module: AnsibleModule) -> Result:
     given = module.params
     ifname = given["interface"] or ""
     wanted = options.parse({name: given[name] for name in options.NAMES}, ifname, "the task")
-    act = task.apply if given["state"] == "present" else task.restore
-    return tuning.result(act(wanted, ifname, given["netns"], check=module.check_mode), diff=module._diff)
+    if given["state"] == "present":
+        differences = task.apply(wanted, ifname, given["netns"], Session(), check=module.check_mode)
+    else:
+        differences = task.restore(wanted, ifname, given["netns"], check=module.check_mode)
+    return results.finish(module, RunResult([difference.as_change() for difference in differences]))
 
 
 def main() -> None:

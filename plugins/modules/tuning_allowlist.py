@@ -98,10 +98,12 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core import paths
-from ..module_utils._core.install.cni import allowlist as tuning_allowlist
+from ..module_utils._core.changes import RunResult
+from ..module_utils._core.files import read_text
+from ..module_utils._core.install.cni import allowlist as allowlist_plan
 from ..module_utils._core.install.cni.desired_config import CONF_DIR
-from ..module_utils._core.tuning import allowlist, saved_text
-from ..module_utils._glue import install
+from ..module_utils._core.tuning import allowlist
+from ..module_utils._glue import results
 from ..module_utils._glue.boundary import Result, run
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
@@ -117,12 +119,12 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 def work(module: AnsibleModule) -> Result:
     given = module.params
     if given["state"] == "absent":
-        return {**install.carry_out(module, tuning_allowlist.removal()), "path": str(paths.ALLOWLIST)}
-    patterns = saved_text.read(given["src"]) if given["src"] else given["patterns"]
+        return results.finish(module, RunResult(allowlist_plan.removal(), values={"path": str(paths.ALLOWLIST)}))
+    patterns = read_text(given["src"], allowlist.DECODING_ERRORS) if given["src"] else given["patterns"]
     wanted = allowlist.as_written(patterns, given["sysctls"], "the allowlist")
-    plan, warnings = tuning_allowlist.plan(wanted, Path(given["conf_dir"]), check=module.check_mode)
-    found = {"path": str(paths.ALLOWLIST), "patterns": list(wanted.patterns), "warnings": warnings}
-    return {**install.carry_out(module, plan), **found}
+    plan, warnings = allowlist_plan.plan(wanted, Path(given["conf_dir"]), check=module.check_mode)
+    found = {"path": str(paths.ALLOWLIST), "patterns": list(wanted.patterns)}
+    return results.finish(module, RunResult(plan, warnings, found))
 
 
 def main() -> None:

@@ -88,14 +88,28 @@ pool:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._glue import pool
-from ..module_utils._glue.boundary import run
+from ..module_utils._core.node import configure
+from ..module_utils._core.node.session import Session
+from ..module_utils._core.pool import settings
+from ..module_utils._glue import aws, pool, results
+from ..module_utils._glue.boundary import Result, run
 
 ARGUMENTS = pool.WARM_POOL
 
 
+def work(module: AnsibleModule) -> Result:
+    given, check = module.params, module.check_mode
+    session, connection = Session(), aws.connection(given)
+    wanted = configure.parse_request(session, {name: given[name] for name in settings.OPTIONS}, given["state"])
+    if given["reconcile"]:
+        done = configure.reconcile(session, wanted, connection, given["wait_timeout"], given["_exchange"], check=check)
+    else:
+        done = configure.store_only(session, wanted, check=check)
+    return results.finish(module, done, listed_as="steps")
+
+
 def main() -> None:
-    run(AnsibleModule(ARGUMENTS, supports_check_mode=True), pool.warm_pool)
+    run(AnsibleModule(ARGUMENTS, supports_check_mode=True), work)
 
 
 if __name__ == "__main__":

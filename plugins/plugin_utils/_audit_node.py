@@ -57,17 +57,17 @@ class NodeAction(ActionBase):
             result = self._execute_module("vpcnet.cni._audit", arguments, task_vars=task_vars)
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)  # type: ignore[no-untyped-call]
-        if result.get("failed") or "look" not in result:
+        if result.get("failed") or "observation" not in result:
             details = " ".join(str(result.get(key) or "").strip() for key in ("msg", "module_stderr"))
             raise VpcnetError(details.strip()[-1000:])
-        observation = _decode(result["look"])
+        observation = _decode(result["observation"])
         known = {name: value for name, value in vars(observation.node).items() if value is not None and name != "name"}
         node = replace(self.listed(given, task_vars), **known)
         return replace(observation, node=node, options=pool.as_options() if observation.aws_node else {})
 
 
 def terms(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields of a Look that the controller alone decides."""
+    """The fields of a NodeObservation that the controller alone decides."""
     profile = given["audit_profile"] or (None if given["access_key"] else given["profile"])
     endpoint_url = given["audit_endpoint_url"] or given["endpoint_url"]
     has_keys = bool(given["access_key"]) and not profile
@@ -78,9 +78,9 @@ def terms(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def _decode(packed: str) -> NodeObservation:
     try:
-        observation = records.read_observation(records.unpack(packed))
-        if all(symptom.rule in RULES for symptom in observation.symptoms):
+        observation = records.unpack(packed)
+        if isinstance(observation, NodeObservation) and all(each.rule in RULES for each in observation.symptoms):
             return observation
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, AttributeError, TypeError):
         pass
     raise VpcnetError("the node's answer cannot be read: check its Python")

@@ -17,13 +17,22 @@ from ..module_utils._core.install import releases
 from . import _wheels
 
 _CORE = Path(__file__).parents[1] / "module_utils/_core"
+# Modules bring these with them, or they run on the controller. A test holds this list to the programs' imports.
+_NOT_FOR_NODES = (
+    *("audit/", "aws_node/", "capacity/", "eni/", "install/", "simulate/", "verify/"),
+    *("bin/cni_plugin.py", "ec2/subnet_reads.py", "pool/dry_run.py", "tuning/apply/task.py"),
+    *("node/configure.py", "node/exchange.py", "node/named_leases.py", "node/step_authorizer.py", "node/teardown.py"),
+)
+# The vpcnet-tuning that release 0.1.0 installed imports this path from whichever release is current. It is replaced
+# just after the code, and not at all in a plugin folder that the inventory no longer names.
+_FORMER_ENTRY_POINTS = {"agent/tuning_plugin.py": b"from ..bin.tuning_plugin import main\n"}
 # botocore describes 400 services. We call EC2; the others supply credentials.
 _UNUSED = re.compile(r"botocore/data/(?!(ec2|sts|sso|sso-oidc|signin)/)[^/]+/|boto3/(data|examples)/|.*/examples-1\.")
 
 
 def core_digest() -> str:
     digest = hashlib.sha256()
-    for name, content in _core_files().items():
+    for name, content in core_files().items():
         digest.update(f"{name}\0{len(content)}\0".encode() + content)
     return digest.hexdigest()
 
@@ -32,15 +41,14 @@ def libraries_digest() -> str:
     return hashlib.sha256(_wheels.PINS.read_bytes() + _UNUSED.pattern.encode()).hexdigest()
 
 
-def description() -> dict[str, str]:
-    """All that a node needs to tell whether it is up to date."""
-    client = re.sub(r"\A#!.*\n", "", (_CORE / "bin/cni_plugin.py").read_text(encoding="utf-8"))
-    return {"core": core_digest(), "libraries": libraries_digest(), "client": client}
+def cni_plugin() -> str:
+    """The source of the CNI plugin, which is installed as one file that imports nothing of the core."""
+    return re.sub(r"\A#!.*\n", "", (_CORE / "bin/cni_plugin.py").read_text(encoding="utf-8"))
 
 
 def core(magic: str) -> Path:
     def fill(folder: Path) -> None:
-        for name, content in _core_files().items():
+        for name, content in core_files().items():
             path = folder / "vpcnet_core" / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
@@ -57,8 +65,11 @@ def libraries(target: _wheels.Target, magic: str, source: _wheels.Source) -> Pat
     return _cached(f"libraries-{libraries_digest()[:16]}-{target.python}-{target.cpu}", magic, fill)
 
 
-def _core_files() -> dict[str, bytes]:
-    return {str(path.relative_to(_CORE)): path.read_bytes() for path in sorted(_CORE.rglob("*.py"))}
+def core_files() -> dict[str, bytes]:
+    """What a node's own programs import. A change to any other file of the core leaves its agent running."""
+    names = sorted(str(path.relative_to(_CORE)) for path in _CORE.rglob("*.py"))
+    files = {name: (_CORE / name).read_bytes() for name in names if not name.startswith(_NOT_FOR_NODES)}
+    return {**files, **_FORMER_ENTRY_POINTS}
 
 
 def _cache() -> Path:

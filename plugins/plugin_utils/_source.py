@@ -10,12 +10,13 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._core.errors import InvalidInput
-from ..module_utils._core.tuning import saved_text
+from ..module_utils._core.files import read_text
 
 
 class SourceAction(ActionBase):
     module: str
     option: str
+    decoding_errors = "strict"
 
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
@@ -24,7 +25,7 @@ class SourceAction(ActionBase):
         try:
             if is_local and self.option not in arguments:  # The module itself refuses the two together.
                 found = self._find_needle("files", str(arguments.pop("src")))  # type: ignore[no-untyped-call]
-                arguments[self.option] = saved_text.read(self._loader.get_real_file(found))
+                arguments[self.option] = read_text(self._loader.get_real_file(found), self.decoding_errors)
         except (AnsibleError, InvalidInput) as error:
             return {"failed": True, "msg": str(error)}
         return dict(self._execute_module(self.module, arguments, task_vars=task_vars))

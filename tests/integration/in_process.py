@@ -5,8 +5,9 @@ import time
 import pytest
 from botocore.config import Config
 
+from ansible_collections.vpcnet.cni.plugins.module_utils._core import retry
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.ec2 import client as client_module
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.eni import executor
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.eni import ensure, executor
 
 
 class Clock:
@@ -28,9 +29,8 @@ class Clock:
 @pytest.fixture
 def clock(monkeypatch):
     made = Clock()
-    for module in (executor, client_module):
+    for module in (ensure, executor, retry):
         monkeypatch.setattr(module, "time", made)
-    monkeypatch.setattr("ansible_collections.vpcnet.cni.plugins.module_utils._core.eni.ensure.time", made)
     return made
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import tomllib
 from packaging import markers, tags, utils
 
-LIBRARIES = ["boto3", "google-re2", "jsonschema", "pyroute2"]
+LIBRARIES = ["boto3", "google-re2", "jsonschema"]
 MINORS = range(9, 16)
 CPUS = ["x86_64", "aarch64"]
 GLIBC_MINORS = range(28, 16, -1)

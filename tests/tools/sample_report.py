@@ -14,7 +14,7 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.records imp
 )
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.report import audit_json
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.symptoms import Symptom
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.capacity.subnet_map import (
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.ec2.subnet_reads import (
     Reservation,
     SubnetDetails,
     SubnetEni,

@@ -8,6 +8,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "build"))
 
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.model import new_link_name
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import auto_policy, leasing, model, steps
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store.database import Store
 
@@ -26,9 +27,9 @@ def sample():
         model.Block("10.0.0.13/32", "eni-0", "returned", NOW),
     ]
     leases = [
-        model.Lease("10.0.0.10", web, NOW, web.link, "shop/web", 1400),
-        model.Lease("10.0.0.11", job, NOW, job.link),
-        model.Lease("10.0.0.17", model.Owner("dns"), NOW, "lo"),
+        model.Lease("container", web, ("10.0.0.10",), NOW, new_link_name(web), "shop/web", 1400),
+        model.Lease("container", job, ("10.0.0.11",), NOW, new_link_name(job)),
+        model.Lease("named", model.Owner("dns"), ("10.0.0.17",), NOW, "lo"),
     ]
     return model.Pool(
         model.Identity("i-1", "m5.large", "123456789012", "us-east-1", "us-east-1a", "vpc-1", ("10.0.0.0/16",)),

@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
-from tools import reference
+from tools import pool_role, reference
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.version import VERSION
 from ansible_collections.vpcnet.cni.plugins.module_utils._glue import aws
@@ -106,8 +106,13 @@ def test_the_role_pool_offers_and_passes_every_option_of_warm_pool(docs):
     assert {name: [option[facet] for facet in facets] for name, option in offered.items()} == {
         f"vpcnet_{name}": [option[facet] for facet in facets] for name, option in options.items()
     }
-    (task,) = read("roles/pool/tasks/main.yml")
+    (task,) = read("roles/pool/tasks/_configure.yml")
     assert task["vpcnet.cni.warm_pool"] == {name: f"{{{{ vpcnet_{name} | default(omit) }}}}" for name in options}
+
+
+def test_the_role_pool_is_current(docs):
+    for path, text in pool_role.files(docs).items():
+        assert (ROOT / path).read_text() == text, "run `make docs`"
 
 
 def test_the_action_group_holds_every_module_with_aws_options(docs):

@@ -1,36 +1,47 @@
-"""Imports point one way: entry points, use cases, adapters, pure code."""
+"""Imports point one way, down the order that docs/architecture.md gives, and nodes get only what they import."""
 
 import ast
+import graphlib
 import re
 from pathlib import Path
 
 import pytest
 
+from ansible_collections.vpcnet.cni.plugins.plugin_utils import _bundles
+
 ROOT = Path(__file__).parents[2]
 CORE = ROOT / "plugins/module_utils/_core"
+FILES = sorted(str(path.relative_to(CORE)) for path in CORE.rglob("*.py") if path.name != "__init__.py")
 
-BASE = {"errors", "paths", "version", "codec", "stored_files"}
-PURE = {"pool", "tuning", "cni", "audit"}
-ADAPTERS = {"store", "ec2", "kernel", "files"}
-MAY_IMPORT = {
-    **dict.fromkeys(BASE, frozenset({"errors"})),
-    **dict.fromkeys(PURE | ADAPTERS, BASE | PURE),
-    "store": BASE | PURE | {"files"},
-    "node": BASE | PURE | ADAPTERS,
-    "deploy": BASE | PURE | ADAPTERS | {"node"},
-    "agent": BASE | PURE | ADAPTERS | {"node"},
-}
-LIBRARY_HOMES = {"sqlite3": "store", "boto3": "ec2", "botocore": "ec2", "pyroute2": "kernel", "ansible": None}
+# A folder imports only from the lines below its own. "" stands for the files beside the folders.
+ORDER = [
+    {"bin"},
+    {"audit"},
+    {"agent"},
+    {"install"},
+    {"eni", "capacity", "simulate", "verify", "aws_node"},
+    {"node"},
+    {"tuning"},
+    {"datapath"},
+    {"cni", "store", "ec2", "kernel"},
+    {"pool"},
+    {""},
+]
+# Although these lie below: the node knows no runtime's protocol, and the kernel's adapters know nothing of pools.
+NEVER = {"node": {"cni"}, "kernel": {"pool"}}
+LIBRARY_HOMES = {"sqlite3": "store", "boto3": "ec2", "botocore": "ec2", "ansible": None, "ansible_collections": None}
+PURE = re.compile(r"(pool|cni|simulate|audit/checks|audit/report)/|(tuning|datapath)/\w+\.py")
 SIDE_EFFECTS = {"os", "socket", "subprocess", "shutil", "fcntl", "threading", "http", "tempfile"}
 
 
-def layer_of(path):
-    return path.relative_to(CORE).parts[0].removesuffix(".py")
+def folder_of(name):
+    return name.partition("/")[0] if "/" in name else ""
 
 
-def imports_of(path):
-    """The layers and the outside packages that a file imports."""
-    layers, packages = set(), set()
+def imports_of(name):
+    """The files of the core, and the outside packages, that a file imports anywhere in it."""
+    path = CORE / name
+    files, packages = set(), set()
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.Import):
             packages.update(alias.name.split(".")[0] for alias in node.names)
@@ -38,18 +49,59 @@ def imports_of(path):
             packages.add(node.module.split(".")[0])
         elif isinstance(node, ast.ImportFrom):
             base = path.parents[node.level - 1].joinpath(*(node.module or "").split("."))
-            layers.update(layer_of(base / alias.name) for alias in node.names)
-    return layers, packages
+            targets = [base / alias.name for alias in node.names] if base.is_dir() else [base]
+            files.update(f"{target.relative_to(CORE)}.py" for target in targets)
+    return files, packages
 
 
-@pytest.mark.parametrize("layer", sorted({layer_of(path) for path in CORE.rglob("*.py")} - {"__init__"}))
-def test_a_layer_imports_only_what_lies_below_it(layer):
-    for path in (path for path in CORE.rglob("*.py") if layer_of(path) == layer):
-        layers, packages = imports_of(path)
-        assert layers <= MAY_IMPORT[layer] | {layer}, path
-        assert all(LIBRARY_HOMES.get(package, layer) == layer for package in packages), path
-        assert "ansible_collections" not in packages, path
-        assert layer not in PURE or not packages & SIDE_EFFECTS, path
+IMPORTS = {name: imports_of(name)[0] for name in FILES}
+
+
+def reached_from(*names):
+    found, due = set(), list(names)
+    while due:
+        if (name := due.pop()) not in found:
+            found.add(name)
+            due += IMPORTS[name]
+    return found
+
+
+def test_every_folder_has_its_place_in_the_order_and_in_the_manual():
+    folders = {folder_of(name) for name in FILES}
+    assert folders == set().union(*ORDER)
+    page = (ROOT / "docs/architecture.md").read_text()
+    assert [folder for folder in folders - {""} if f"`{folder}/`" not in page] == []
+
+
+@pytest.mark.parametrize("folder", sorted(set().union(*ORDER)))
+def test_a_folder_imports_only_what_lies_below_it(folder):
+    place = next(number for number, line in enumerate(ORDER) if folder in line)
+    allowed = {folder}.union(*ORDER[place + 1 :])
+    own = [name for name in FILES if folder_of(name) == folder]
+    assert [(name, other) for name in own for other in IMPORTS[name] if folder_of(other) not in allowed] == []
+    assert [name for name in reached_from(*own) if folder_of(name) in NEVER.get(folder, ())] == []
+
+
+def test_no_files_import_each_other_in_a_circle():
+    assert sorted(graphlib.TopologicalSorter(IMPORTS).static_order()) == FILES
+
+
+def test_a_library_has_one_home_and_the_rules_have_no_side_effects():
+    for name in FILES:
+        packages = imports_of(name)[1]
+        assert all(LIBRARY_HOMES.get(package, folder_of(name)) == folder_of(name) for package in packages), name
+        assert not (PURE.match(name) and packages & SIDE_EFFECTS), name
+
+
+def test_only_the_session_opens_the_nodes_store_and_settings():
+    opening = re.compile(r"\bStore\(paths\.|settings_file\.\w+\(paths\.|reconcile\.lock")
+    sources = (ROOT / "plugins").rglob("*.py")
+    assert [path for path in sources if opening.search(path.read_text())] == [CORE / "node/session.py"]
+
+
+def test_nodes_get_exactly_the_files_that_their_programs_import():
+    shipped = {name for name in _bundles.core_files() if not name.endswith("__init__.py")}
+    assert shipped == reached_from("bin/cli.py", "bin/tuning_plugin.py") | {"agent/tuning_plugin.py"}
 
 
 def test_the_product_does_not_know_its_tests():

@@ -105,12 +105,18 @@ def test_netlink_parsers_end_on_any_bytes_and_invent_none(data):
 
 TIMES = st.floats(0, 2e9)
 OWNERS = st.builds(model.Owner, TEXT, TEXT, TEXT)
+LEASES = st.builds(
+    lambda owner, address, since: model.Lease("container" if owner.network else "named", owner, (address,), since),
+    OWNERS,
+    TEXT,
+    TIMES,
+)
 POOLS = st.builds(
     lambda name, leases, cooling: model.Pool(
         model.Identity(name, name, vpc_cidrs=(name,)), leases=leases, cooling=cooling
     ),
     TEXT,
-    st.dictionaries(TEXT, st.builds(model.Lease, TEXT, OWNERS, TIMES), max_size=2),
+    st.dictionaries(TEXT, LEASES, max_size=2),
     st.dictionaries(TEXT | st.sampled_from(["@", "items"]), TIMES, max_size=3),
 )
 WORDS = st.sampled_from(["@", "", "items", "Owner", "name", "Path"])

@@ -29,6 +29,14 @@ class KernelError(VpcnetError):
         self.errno = errno
 
 
+class AlreadyAttached(VpcnetError):
+    """The container has that interface already."""
+
+
+class NotAttached(VpcnetError):
+    """The container has no lease."""
+
+
 class StoreError(VpcnetError):
     """The pool's store cannot be read or written."""
 

@@ -1,4 +1,4 @@
-"""Where the roles' private modules apply a plan, or only show it."""
+"""What the roles' private modules need of the host: root, and a way to run its programs."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from ansible.module_utils.basic import AnsibleModule
 
 from .._core.errors import VpcnetError
-from .._core.install.changes import Change, RunCommand
-from .boundary import Result
+from .._core.install.operations import RunCommand
 
 
 def runner(module: AnsibleModule) -> RunCommand:
@@ -29,23 +28,3 @@ def runner(module: AnsibleModule) -> RunCommand:
 def require_root() -> None:
     if os.geteuid():
         raise VpcnetError("this role needs root on the node: run it with become: true")
-
-
-def carry_out(module: AnsibleModule, plan: Sequence[Change]) -> Result:
-    os.umask(0o022)
-    for change in () if module.check_mode else plan:
-        try:
-            change.apply()
-        except OSError as error:
-            raise VpcnetError(f"cannot {change.summary}: {error}; mend that and run the play again") from error
-    result: Result = {"changed": bool(plan), "changes": [change.summary for change in plan]}
-    if module._diff:
-        result["diff"] = [_diff(change) for change in plan]
-    return result
-
-
-def _diff(change: Change) -> dict[str, str]:
-    if change.before == change.after:
-        return {"prepared": change.summary + "\n"}
-    headers = {"before_header": change.summary, "after_header": change.summary}
-    return {"before": change.before, "after": change.after, **headers}

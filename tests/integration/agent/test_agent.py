@@ -174,3 +174,15 @@ def test_no_credential_reaches_a_log_diff_result_report_or_store(lab, launch):
     }
     assert [(place, secret) for place, text in places.items() for secret in secrets if secret in text] == []
     assert node.sh("stat -c %a /etc/vpcnet/agent.env") == "600"
+
+
+@pytest.mark.parametrize("command", ["drain", "undrain"])
+def test_the_command_writes_nothing_while_aws_node_runs(lab, boot, command):
+    node = boot()
+    wait_quiet(node)
+    node.sh("cp /bin/sleep /usr/local/bin/aws-k8s-agent && systemd-run /usr/local/bin/aws-k8s-agent infinity")
+    lab.wait_until(lambda: node.run("pgrep -x aws-k8s-agent").returncode == 0)
+    before = lab.writes(node)
+    refused = node.run(["vpcnet", command])
+    assert (refused.returncode, "aws-node" in refused.stderr) == (1, True)
+    assert (lab.writes(node), node.status()["drained"]) == (before, False)

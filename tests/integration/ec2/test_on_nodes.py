@@ -137,7 +137,7 @@ def test_site_warns_once_in_the_first_batch_when_only_the_whole_fleet_does_not_f
     play = lab.play([site], limit=cramped, vars={"vpcnet_serial": 1}, args=["--tags=capacity"])
     assert play.output.count("targets cannot fit:") == 1
     assert f"on {cramped[1].name};" in " ".join(play.output.split())
-    assert [task.status for task in play.tasks if "cannot fit" in task.name] == ["ok", "skipped"]
+    assert [task.status for task in play.tasks if "cannot fit" in task.name] == ["ok", "ok"]
     assert lab.calls()["DescribeSubnets"] == 1 and not lab.writes()
 
 

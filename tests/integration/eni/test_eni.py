@@ -66,19 +66,19 @@ def test_check_mode_predicts_each_change_without_a_write_and_a_rerun_changes_not
         predicted = ensure(check=True, **options)
         assert predicted.changes and not writes(cloud)
         done = ensure(**options)
-        assert (done.before, done.planned, len(done.changes)) == (
+        assert (done.before, done.after, len(done.changes)) == (
             predicted.before,
-            predicted.planned,
+            predicted.after,
             len(predicted.changes),
         )
         for real in map(plan.report, enis(cloud)):
-            assert real["tags"].items() >= plan.report(done.planned)["tags"].items()
-            for key, value in plan.report(done.planned).items():
+            assert real["tags"].items() >= done.after["tags"].items()
+            for key, value in done.after.items():
                 if isinstance(value, list):
                     assert len(value) == len(real[key]) and set(value) - {None} <= set(real[key])
                 elif key != "tags":
                     assert value in (None, real[key])
-            assert plan.report(done.eni) == real
+            assert done.values["interface"] == real
         cloud.reset_calls()
         assert ensure(**options).changes == []
         assert cloud.calls() == {"DescribeNetworkInterfaces": 2}
@@ -114,16 +114,16 @@ def test_a_given_address_makes_one_eni_and_neighbours_of_the_same_name_are_untou
 
 def test_a_name_belongs_to_one_instance(cloud, ensure):
     second = cloud.launch()
-    assert ensure().eni.id != ensure(instance_id=second.instance_id).eni.id
+    assert ensure().values["interface"]["id"] != ensure(instance_id=second.instance_id).values["interface"]["id"]
 
 
 @pytest.mark.parametrize("state", ["present", "absent"])
 def test_two_enis_of_one_name_are_an_error(cloud, ensure, state):
-    first = ensure().eni
-    second = neighbour(cloud, tags=first.tags)
+    first = ensure().values["interface"]
+    second = neighbour(cloud, tags=first["tags"])
     with pytest.raises(VpcnetError, match="ambiguous") as caught:
         ensure(state=state)
-    assert first.id in str(caught.value) and second in str(caught.value) and len(enis(cloud)) == 2
+    assert first["id"] in str(caught.value) and second in str(caught.value) and len(enis(cloud)) == 2
 
 
 def test_an_eni_that_was_moved_to_another_instance_is_left_there(cloud, instance, ensure):
@@ -169,16 +169,16 @@ def test_what_cannot_change_is_an_error(ensure):
 
 
 def test_a_card_can_be_chosen(cloud, ensure):
-    eni = ensure(instance_id=cloud.launch("p4d.24xlarge").instance_id, network_card_index=2).eni
-    assert (eni.card, eni.device) == (2, 0)
+    eni = ensure(instance_id=cloud.launch("p4d.24xlarge").instance_id, network_card_index=2).values["interface"]
+    assert (eni["network_card_index"], eni["device_index"]) == (2, 0)
 
 
 def test_an_address_with_an_elastic_ip_outlives_a_lower_count(cloud, ensure):
-    eni = ensure(**{COUNT: 3}).eni
-    highest = plan.report(eni)[LIST][-1]
+    eni = ensure(**{COUNT: 3}).values["interface"]
+    highest = eni[LIST][-1]
     allocation = cloud.ec2.allocate_address(Domain="vpc")["AllocationId"]
-    cloud.ec2.associate_address(AllocationId=allocation, NetworkInterfaceId=eni.id, PrivateIpAddress=highest)
-    assert plan.report(ensure(**{COUNT: 1}).eni)[LIST] == [highest]
+    cloud.ec2.associate_address(AllocationId=allocation, NetworkInterfaceId=eni["id"], PrivateIpAddress=highest)
+    assert ensure(**{COUNT: 1}).values["interface"][LIST] == [highest]
     with pytest.raises(VpcnetError, match="Elastic IP"):
         ensure(**{COUNT: 0})
 
@@ -202,7 +202,9 @@ def test_a_rerun_that_cannot_see_the_eni_yet_gets_the_same_one(cloud, ensure):
     cloud.fault("stale")
     first, second = ensure(**{COUNT: 2}), ensure(**{COUNT: 2})
     assert "do not show" in first.warnings[0]
-    assert [eni.id for eni in enis(cloud)] == [first.eni.id] == [second.eni.id] and not second.changes
+    assert [eni.id for eni in enis(cloud)] == [first.values["interface"]["id"]] == [
+        second.values["interface"]["id"]
+    ] and not second.changes
 
 
 def test_a_rerun_that_sees_too_few_addresses_assigns_no_more(cloud, clock, ensure):
@@ -217,7 +219,7 @@ def test_a_rerun_that_sees_too_few_addresses_assigns_no_more(cloud, clock, ensur
 def test_an_eni_can_be_deleted_and_made_again_and_again(cloud, ensure):
     ids = set()
     for _round in range(3):
-        ids.add(ensure(private_ip_address="10.0.3.15").eni.id)
+        ids.add(ensure(private_ip_address="10.0.3.15").values["interface"]["id"])
         assert [eni.state for eni in enis(cloud)] == ["attached"]
         ensure(state="absent")
     assert len(ids) == 3 and enis(cloud) == []
@@ -225,7 +227,7 @@ def test_an_eni_can_be_deleted_and_made_again_and_again(cloud, ensure):
 
 def test_a_new_eni_that_ec2_denies_for_a_while_leaves_no_spare(cloud, ensure):
     cloud.fault("error", action="CreateTags,Attach*", code="InvalidNetworkInterfaceID.NotFound", duration=3)
-    assert [ensure().eni.id] == [eni.id for eni in enis(cloud)]
+    assert [ensure().values["interface"]["id"]] == [eni.id for eni in enis(cloud)]
 
 
 @pytest.mark.parametrize(
@@ -244,7 +246,7 @@ def test_a_failed_attach_leaves_nothing_behind(cloud, ensure, code):
         ensure(**{COUNT: 2})
     assert enis(cloud) == []
     cloud.clear_faults()
-    assert ensure(**{COUNT: 2}).eni.state == "attached"
+    assert ensure(**{COUNT: 2}).values["interface"]["instance_id"]
 
 
 def test_an_index_that_was_taken_unseen_is_skipped_unless_it_was_asked_for(cloud, instance, ensure):
@@ -253,7 +255,7 @@ def test_an_index_that_was_taken_unseen_is_skipped_unless_it_was_asked_for(cloud
     with pytest.raises(VpcnetError, match="is taken"):
         ensure(device_index=1)
     assert enis(cloud, other) == []
-    assert ensure().eni.device == 2
+    assert ensure().values["interface"]["device_index"] == 2
 
 
 def test_deleting_waits_for_a_slow_detachment(cloud, clock, ensure):
@@ -266,5 +268,5 @@ def test_deleting_waits_for_a_slow_detachment(cloud, clock, ensure):
 
 def test_a_token_that_ec2_refuses_as_spent_is_replaced(cloud, ensure):
     cloud.fault("error", action="CreateNetworkInterface", code="IdempotentParameterMismatch", count=2)
-    assert [ensure().eni.id] == [eni.id for eni in enis(cloud)]
+    assert [ensure().values["interface"]["id"]] == [eni.id for eni in enis(cloud)]
     assert len({call["params"].get("ClientToken") for call in writes(cloud)} - {None}) == 3

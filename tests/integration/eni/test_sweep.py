@@ -27,7 +27,8 @@ def existing(cloud):
 
 def sweep(client, check=False, **options):
     given = {"fleet": "web", "min_age": 600, "delete": True, "vpc_id": None, **options}
-    return sweeping.sweep(client, given, check=check).report()
+    done = sweeping.sweep(client, given, check=check)
+    return {**done.values, "warnings": done.warnings}
 
 
 def test_only_the_fleets_old_unattached_pool_enis_go(cloud, client):

@@ -1,7 +1,12 @@
 """The role host, against a real systemd-networkd, NetworkManager and apt, and stand-ins for other systems' units."""
 
 import json
+import shutil
+import tempfile
+from pathlib import Path
 
+UTILS = Path(__file__).parents[3] / "plugins/module_utils"
+SITE = "vpcnet.cni.site"
 ROLE = [{"hosts": "vpcnet", "become": True, "gather_facts": False, "roles": ["vpcnet.cni.host"]}]
 # What a cloud image does: the primary ENI keeps its address, and any other link is set up as it appears.
 PRIMARY = "[Match]\nMACAddress={mac}\n[Network]\nAddress={address}/20\nGateway=10.0.0.1\nKeepConfiguration=yes\n"
@@ -18,21 +23,24 @@ UNITS = {
     "refresh-policy-routes@.timer": "[Timer]\nOnActiveSec=1h\n",
 }
 TIMERS = "nm-cloud-setup.timer refresh-policy-routes@ens5.timer"
-HAZARDS = """
+CONFLICTS = """
 import json, subprocess, sys
-sys.path.insert(0, "/opt/vpcnet/current/core")
-from vpcnet_core.install import host
+sys.path.insert(0, "/run/core.zip")
+from _core.install import host
 
 def run(arguments):
     done = subprocess.run(arguments, capture_output=True, text=True)
     return done.returncode, done.stdout, done.stderr
 
-print(json.dumps({hazard.manager: hazard.pending for hazard in host.hazards(run)}))
+print(json.dumps({each.manager: each.pending for each in host.conflicts(run)}))
 """
 
 
 def conflicts(node):
-    return json.loads(node.sh(["python3", "-c", HAZARDS]))
+    """What the audit would say of each network manager. That code is not installed on a node, so it is brought."""
+    with tempfile.TemporaryDirectory() as folder:
+        node.put("/run/core.zip", Path(shutil.make_archive(f"{folder}/core", "zip", UTILS, "_core")).read_bytes())
+    return json.loads(node.sh(["python3", "-c", CONFLICTS]))
 
 
 def networkd_pid(node):
@@ -89,7 +97,6 @@ def test_network_manager_is_told_of_the_pools_enis_and_leaves_containers_alone(l
     node.put(f"{profiles}/other.nmconnection", NM_EVERY_OTHER, 0o600)
     node.sh("apt-get update && apt-get install --yes --no-install-recommends network-manager", timeout=180)
     node.sh("systemctl start NetworkManager; ip link add own0 up type veth peer name own1")
-    node.play([{"hosts": "vpcnet", "become": True, "gather_facts": False, "roles": ["vpcnet.cni.runtime"]}])
     assert "NetworkManager" in conflicts(node)
 
     node.play("vpcnet.cni.site", vars={"vpcnet_warm_ip_target": 2})
@@ -119,7 +126,6 @@ def test_other_systems_managers_are_held_off_and_remove_puts_them_back(node):
     node.sh(f"systemctl daemon-reload; systemctl enable nm-cloud-setup; systemctl start {TIMERS} policy-routes@ens5")
     state = f"find /etc ! -type d -printf '%p %l %s\\n' | sort; systemctl is-active {TIMERS}"
     before = node.sh(state)
-    node.play([{"hosts": "vpcnet", "gather_facts": False, "roles": ["vpcnet.cni.runtime"]}])
     assert set(conflicts(node)) == {"nm-cloud-setup", "amazon-ec2-net-utils", "cloud-init"}
 
     node.play(ROLE)
@@ -137,7 +143,7 @@ def test_nftables_is_installed_where_it_is_missing_and_removed_with_the_rest(nod
     node.sh("dpkg --purge nftables")
     assert node.play(ROLE, check=True).changed
     assert not node.exists("/usr/sbin/nft")
-    node.play("vpcnet.cni.site")
+    assert "vpcnet.cni.host : Install the package nftables" in [task.name for task in node.play(SITE).changed]
     assert node.add().ping(node.lab.outside_address)
     node.play("vpcnet.cni.remove", vars={"vpcnet_force": True})
     assert not node.exists("/usr/sbin/nft")

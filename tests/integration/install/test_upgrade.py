@@ -1,6 +1,7 @@
 """New code is installed while containers start and stop."""
 
 import shutil
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,7 +20,7 @@ SETTINGS = {
 @pytest.fixture
 def older(lab):
     """The environment for a copy of the collection whose core has one more file."""
-    folder = Path(lab.directory, "older")
+    folder = Path(tempfile.mkdtemp(dir=lab.directory))
     for part in ("meta", "playbooks", "plugins", "roles"):
         shutil.copytree(ROOT / part, folder / "ansible_collections/vpcnet/cni" / part)
     (folder / "ansible_collections/vpcnet/cni/plugins/module_utils/_core/retired.py").write_text("")
@@ -60,3 +61,14 @@ def test_an_upgrade_that_was_interrupted_is_finished_with_no_call_lost_and_no_fi
     assert len(node.sh("ls /opt/vpcnet/releases").split()) == 1
     assert resident.ping("10.0.0.1")
     assert [lease["address"] for lease in node.status()["leases"]] == [resident.address]
+
+
+def test_a_change_to_the_report_or_the_simulator_restarts_no_agent(node, older):
+    core = older["ANSIBLE_COLLECTIONS_PATH"] / "ansible_collections/vpcnet/cni/plugins/module_utils/_core"
+    (core / "retired.py").unlink()
+    for name in ("audit/report/formats.py", "simulate/replay.py"):
+        (core / name).write_text((core / name).read_text() + "# as it was before\n")
+    node.play(SITE, env=older)
+    before = agent_pid(node)
+    assert node.play(SITE).changed == []
+    assert agent_pid(node) == before

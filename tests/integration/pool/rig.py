@@ -7,7 +7,13 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.ec2.client import
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node.reconciler import Reconciler
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import leasing, lifecycle, placement, status_report
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.addresses import members
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Identity, Job, Lease, Owner, Pool
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import (
+    Identity,
+    Job,
+    LeaseRequest,
+    Owner,
+    Pool,
+)
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import parse
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store.database import Store
 
@@ -111,8 +117,8 @@ class Rig:
     def lease(self, address=""):
         self._owners += 1
         with self.store.edit() as draft:
-            wanted = Lease(address, Owner(f"c{self._owners}", "net", "eth0"), self.clock())
-            draft.pool, lease = leasing.lease(draft.pool, self.settings, wanted)
+            wanted = LeaseRequest("container", Owner(f"c{self._owners}", "net", "eth0"), address)
+            draft.pool, lease = leasing.lease(draft.pool, self.settings, wanted, self.clock())
         return lease
 
     def start(self, count):

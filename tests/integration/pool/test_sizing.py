@@ -6,7 +6,7 @@ import pytest
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput, NoAddress
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import leasing, targets
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Lease, Owner
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import LeaseRequest, Owner
 
 
 def places(node, leases):
@@ -69,7 +69,7 @@ def test_max_deviation_never_leaves_a_caller_waiting(rig, clock):
     node = rig(warm_ip_target=2, max_deviation=5)
     node.settle()
     assert node.held == [0]
-    node.store.update(lambda pool: leasing.wait(pool, Lease("", Owner("first"), clock.now), clock.now + 30))
+    node.store.update(lambda pool: leasing.wait(pool, LeaseRequest("named", Owner("first")), clock.now, clock.now + 30))
     node.settle()
     assert node.held == [3]
 
@@ -116,16 +116,18 @@ def test_fullest_prefers_a_used_prefix_to_a_low_device(rig, selection, device):
 def test_an_owner_keeps_its_address_and_cannot_swap_it_silently(rig):
     node = rig(warm_ip_target=2)
     (lease,) = node.start(1)
-    assert leasing.lease(node.pool, node.settings, Lease("", lease.owner, node.clock.now + 5))[1] == lease
+    assert (
+        leasing.lease(node.pool, node.settings, LeaseRequest(lease.kind, lease.owner), node.clock.now + 5)[1] == lease
+    )
     with pytest.raises(InvalidInput, match="release that"):
-        leasing.lease(node.pool, node.settings, Lease(min(node.ready), lease.owner, node.clock.now))
+        leasing.lease(node.pool, node.settings, LeaseRequest(lease.kind, lease.owner, min(node.ready)), node.clock.now)
 
 
 def test_a_named_address_displaces_an_idle_one_on_a_full_node(rig, clock):
     node = rig(warm_eni_target=3)
     node.settle()
-    wanted = Lease("10.0.7.7", Owner("vm"), clock.now)
-    node.store.update(lambda pool: leasing.wait(pool, wanted, clock.now + 30))
+    wanted = LeaseRequest("named", Owner("vm"), "10.0.7.7")
+    node.store.update(lambda pool: leasing.wait(pool, wanted, clock.now, clock.now + 30))
     node.settle()
     assert wanted.address in node.assigned - node.ready
-    assert leasing.lease(node.pool, node.settings, wanted)[1] == wanted
+    assert leasing.lease(node.pool, node.settings, wanted, clock.now)[1].address == "10.0.7.7"

@@ -122,7 +122,7 @@ def test_the_hosts_tuning_outlives_a_reboot_and_is_undone_on_removal(host):
     wanted = {"sysctl": {"net.ipv4.ip_default_ttl": 70}, "interfaces": {"lo": {"txqlen": 77}}}
     tune = roles("tuning", vars={"vpcnet_host_tuning": wanted}, environment=OFF_EC2)
     play = host.play(tune + tune)
-    assert [task.status for task in play.tasks if "_host_tuning" in task.action] == ["changed", "ok"]
+    assert [task.status for task in play.tasks if "_host_tuning" in task.action] == ["changed", "changed", "ok", "ok"]
     assert found() == ["70", "77"]
 
     host.reboot()

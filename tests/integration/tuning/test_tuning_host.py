@@ -4,6 +4,7 @@ import pytest
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core import paths
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import VpcnetError
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.node.session import Session
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning import host, options
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning.apply import host_tuning, task
 
@@ -11,7 +12,7 @@ TTL = "net.ipv4.ip_default_ttl"
 
 
 def present(box, check=False, **given):
-    return task.apply(options.parse(given, box.ifname, "task"), box.ifname, box.name, check=check)
+    return task.apply(options.parse(given, box.ifname, "task"), box.ifname, box.name, Session(), check=check)
 
 
 def absent(box, ifname="eth0", check=False, **given):
@@ -20,7 +21,7 @@ def absent(box, ifname="eth0", check=False, **given):
 
 def converge(box, settings, check=False):
     with box.inside():
-        return [str(difference) for difference in host_tuning.converge(host.parse(settings), check=check)]
+        return [str(difference) for difference in host_tuning.converge(host.parse(settings), Session(), check=check)]
 
 
 def test_absent_restores_the_first_originals(box):
@@ -94,7 +95,7 @@ def test_a_task_honours_the_allowlist(box):
 )
 def test_a_wrong_target_is_named(box, ifname, netns, cause):
     with pytest.raises(VpcnetError, match=cause):
-        task.apply(options.parse({"mtu": 1400}, ifname, "task"), ifname, netns, check=True)
+        task.apply(options.parse({"mtu": 1400}, ifname, "task"), ifname, netns, Session(), check=True)
 
 
 def test_what_leaves_the_hosts_settings_is_undone_and_the_rest_stays(box):
@@ -131,5 +132,5 @@ def test_at_boot_a_missing_or_refusing_interface_does_not_stop_the_rest(box):
     interfaces = {"absent0": {"txqlen": 5}, "eth0": {"txqlen": 5}}
     host_tuning.STORED.write_text(host_tuning.render(host.parse({"sysctl": {TTL: 999}, "interfaces": interfaces})))
     with box.inside(), pytest.raises(VpcnetError, match="ip_default_ttl to '999'"):
-        host_tuning.apply_stored()
+        host_tuning.apply_stored(Session())
     assert box.link()["txqlen"] == 5

@@ -41,7 +41,9 @@ def used_pool(leased, **options):
     declared = settings.parse({"warm_ip_target": 3, **options})
     pool = dry_run.predict_run(dry_run.new_node_pool(M5), declared, NOW)[0]
     addresses = [address for block in pool.blocks.values() for address in block.addresses][:leased]
-    return replace(pool, leases={address: Lease(address, Owner(address), NOW) for address in addresses}), declared
+    return replace(
+        pool, leases={address: Lease("named", Owner(address), (address,), NOW) for address in addresses}
+    ), declared
 
 
 def off_target(pool, declared, *, agent_works=True, after=1):
@@ -143,7 +145,7 @@ CART = observation({A: ("cart", 1.0)})
     ],
 )
 def test_only_what_two_pairs_of_reads_agree_on_is_a_finding(reads, expected):
-    first, mismatches = confirm.screen(*reads[:2])
+    first, mismatches = confirm.compare(*reads[:2])
     assert mismatches and not first.symptoms
     assert [symptom.rule for symptom in confirm.confirm(first, mismatches, *reads[2:]).symptoms] == expected
 
@@ -173,7 +175,7 @@ def test_an_eni_is_pinned_only_if_its_containers_would_fit_below(used, pinned):
     ],
 )
 def test_what_our_pool_would_hold_for_aws_nodes_pods(options, pods, held):
-    assert aws_node.projection(M5, json.dumps(options), pods) == held
+    assert aws_node.projected_addresses(M5, json.dumps(options), pods) == held
 
 
 @pytest.mark.parametrize("by_card", [True, False])
@@ -188,7 +190,7 @@ def test_both_shapes_of_introspection_give_pods_and_cooling_addresses(by_card):
     checkpoint = json.dumps({"version": "vpc-cni-ipam/1", "allocations": allocations}).encode()
     state = formats.read([checkpoint], json.dumps({"0": card} if by_card else card).encode(), NOW)
     assert (state.pods, state.cooling) == ({"10.0.0.16": "abc"}, ("10.0.0.17",))
-    sent = records.read_observation(records.unpack(records.pack(NodeObservation(Node(), aws_node=state))))
+    sent = records.unpack(records.pack(NodeObservation(Node(), aws_node=state)))
     node = aws_node.assess(sent, sent.aws_node, (), M5).node
     assert (node.leased, node.cooling, node.ready) == (1, 1, 14)
 

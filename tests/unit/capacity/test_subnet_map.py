@@ -8,11 +8,11 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.capacity.projecti
     Node,
     Projection,
 )
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.capacity.subnet_map import (
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.capacity.subnet_map import draw
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.ec2.subnet_reads import (
     Reservation,
     SubnetDetails,
     SubnetEni,
-    draw,
 )
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import settings
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import DescribedEni, Limits
@@ -76,7 +76,7 @@ def test_consumers_are_told_apart_and_the_largest_comes_first():
 
 
 @pytest.mark.parametrize(
-    ("planned", "take"),
+    ("planned", "allocation"),
     [
         (node(minimum_ip_target=27), Allocation(2, 27)),
         (node(minimum_ip_target=99), Allocation(2, 27)),

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import tempfile
 
 import pytest
 from hypothesis import given, settings
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core import paths
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput, MissingLibrary
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.files import read_text
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.install.cni import allowlist as tuning_allowlist
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.install.cni import (
     binaries,
@@ -17,8 +19,8 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.install.cni impor
     desired_config,
     directory,
 )
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.install.cni import plan as cni_files
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning import allowlist, saved_text
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.install.cni import plan as cni_plan
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning import allowlist
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning.apply import allowlist_file
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
@@ -50,7 +52,7 @@ class Disk:
         return desired_config.from_options({"conf_dir": str(self.conf), "bin_dir": str(self.bin), **given})
 
     def plan(self, check=False, **given):
-        return cni_files.plan(run, self.wanted(**given), check=check)
+        return cni_plan.plan(run, self.wanted(**given), check=check)
 
     def apply(self, after_each=lambda: None, **given):
         plan = self.plan(**given)
@@ -75,6 +77,18 @@ def disk(tmp_path, monkeypatch):
     return Disk(tmp_path)
 
 
+def text_of(content):
+    with tempfile.NamedTemporaryFile(buffering=0) as file:
+        file.write(content)
+        return read_text(file.name, allowlist.DECODING_ERRORS)
+
+
+def test_a_conflist_in_another_encoding_is_refused_by_name(tmp_path):
+    (tmp_path / "a.conflist").write_bytes('{"name": "caf\xe9"}'.encode("cp1252"))
+    with pytest.raises(InvalidInput, match=r"a\.conflist is neither UTF-8 nor UTF-16"):
+        read_text(tmp_path / "a.conflist")
+
+
 def sysctls(*keys):
     return {"sysctl": dict.fromkeys(keys, 1)}
 
@@ -92,7 +106,7 @@ def sysctls(*keys):
     ],
 )
 def test_a_users_file_gives_the_same_allowlist_as_a_clean_one(content):
-    assert allowlist.as_written(saved_text.decode(content, "f"), None, "f").render() == CLEAN.encode()
+    assert allowlist.as_written(text_of(content), None, "f").render() == CLEAN.encode()
 
 
 def test_a_plain_name_allows_that_key_alone():
@@ -286,7 +300,7 @@ def test_the_inventory_can_be_judged_with_no_node():
 @given(st.binary(max_size=30) | st.text("^$\\.#|([a \r\n\ufeff\x85", max_size=20).map(str.encode))
 def test_what_is_installed_reads_back_as_what_was_meant(content):
     try:
-        meant = allowlist.as_written(saved_text.decode(content, "f"), None, "f")
+        meant = allowlist.as_written(text_of(content), None, "f")
         meant.advice()
         allowlist.as_installed(content, "f").validate()
     except InvalidInput:

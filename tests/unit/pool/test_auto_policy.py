@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import auto_policy, leasing, placement, targets
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.dry_run import new_node_pool, predict_run
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Lease, Owner
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import LeaseRequest, Owner
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import parse
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Limits
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store.records import CODEC
@@ -38,13 +38,13 @@ class Node:
 
     def start(self, count, gap):
         for _ in range(count):
-            wanted = Lease("", Owner(str(len(self.owners)), "net"), self.now)
+            wanted = LeaseRequest("container", Owner(str(len(self.owners)), "net"))
             self.owners.append(wanted.owner)
             if not self.snapshot.ready:
-                self.pool = leasing.wait(self.pool, wanted, self.now + 30)
+                self.pool = leasing.wait(self.pool, wanted, self.now, self.now + 30)
                 self.wait(0)
             if self.snapshot.ready:
-                self.pool = leasing.lease(self.pool, self.settings, wanted)[0]
+                self.pool = leasing.lease(self.pool, self.settings, wanted, self.now)[0]
             self.wait(gap)
 
     def stop(self, owners=None):

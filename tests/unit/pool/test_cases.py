@@ -9,7 +9,13 @@ import pytest
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NoAddress
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import leasing, placement, sizing, targets
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.dry_run import new_node_pool, predict_run
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Block, Lease, Owner, PendingAssignment
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import (
+    Block,
+    Lease,
+    LeaseRequest,
+    Owner,
+    PendingAssignment,
+)
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import OPTIONS, parse
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Assign, Limits
 
@@ -39,7 +45,7 @@ def pool_of(case):
         cidr = f"10.{number >> 8}.{number & 255}.0/{28 if size > 1 else 32}"
         blocks.append(Block(cidr, pool.primary.id, configured=True, leaving=state is None))
         leased, cool = state[:2] if state else (0, 0)
-        leases.update((each, Lease(each, Owner(each), 0)) for each in blocks[-1].addresses[:leased])
+        leases.update((each, Lease("named", Owner(each), (each,), 0)) for each in blocks[-1].addresses[:leased])
         cooling.update(dict.fromkeys(blocks[-1].addresses[leased : leased + cool], NOW))
     pending_assignments = (
         (PendingAssignment(pool.primary.id, case["pending_create"] // size, size > 1, NOW),)
@@ -66,7 +72,7 @@ def test_decision(decision):
     else:
         found = {"action": "delete", "blocks": len(step.cidrs)}
     try:
-        leasing.lease(pool, settings, Lease("", Owner("new"), NOW))
+        leasing.lease(pool, settings, LeaseRequest("named", Owner("new")), NOW)
         found["assign"] = "ok"
     except NoAddress as refusal:
         found["assign"] = refusal.reason
@@ -89,10 +95,10 @@ def test_table_row(row, limits_of):
     settings = settings_of(row)
     pool = predict_run(new_node_pool(limits_of(row["instance_type"])), settings, NOW)[0]
     for number in range(row["leases"]):
-        wanted = Lease("", Owner(f"c{number}"), NOW + 10 * (number + 1))
-        if not placement.take_snapshot(pool, settings, wanted.since).ready:
-            pool = predict_run(leasing.wait(pool, wanted, wanted.since + 5), settings, wanted.since)[0]
-        pool = predict_run(leasing.lease(pool, settings, wanted)[0], settings, wanted.since)[0]
+        wanted, now = LeaseRequest("named", Owner(f"c{number}")), NOW + 10 * (number + 1)
+        if not placement.take_snapshot(pool, settings, now).ready:
+            pool = predict_run(leasing.wait(pool, wanted, now, now + 5), settings, now)[0]
+        pool = predict_run(leasing.lease(pool, settings, wanted, now)[0], settings, now)[0]
     snapshot = placement.take_snapshot(pool, settings, NOW)
     per_eni = sorted((sum(block.eni == eni.id for block in snapshot.blocks) for eni in snapshot.enis), reverse=True)
     assert {"enis": len(snapshot.enis), "blocks_per_eni": per_eni, "ready": snapshot.counts.ready} == row["expected"]

@@ -72,7 +72,7 @@ VALUES = st.recursive(
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)
-@given(st.dictionaries(st.sampled_from(OPTIONS), VALUES, max_size=2))
+@given(st.dictionaries(st.sampled_from(list(OPTIONS)), VALUES, max_size=2))
 def test_any_input_is_refused_clearly_or_survives_being_stored(options):
     try:
         parsed = parse(options)

@@ -11,11 +11,17 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath import plan
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.model import (
+    GATEWAY,
+    Address,
+    KernelState,
+    alias_of,
+)
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NewerFormat, StoreDamaged, StoreError
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel.links import Link
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import repair
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import leasing, steps
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Owner
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Lease, Owner
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store import records, rescue, schema
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store.database import Store
 
@@ -46,6 +52,10 @@ def test_a_version_1_store_is_read_and_written(path):
     with closing(Store(path)) as store:
         pool = store.read()
         assert owners(pool) == LEASES
+        assert [(lease.kind, lease.link) for lease in pool.leases.values()] == [
+            ("container", "vpcn-enraajs6cz"),
+            ("named", "lo"),
+        ]
         assert (pool.identity.instance_id, pool.primary.id, pool.mtu) == ("i-1", "eni-0", 9001)
         assert (pool.block_of("10.0.0.17").cidr, pool.blocks["10.0.0.13/32"].state) == ("10.0.0.16/28", "returned")
         assert (pool.cooling, store.history()) == ({"10.0.0.11": 1_800_000_005}, [(1_800_000_000, 1_800_000_005)])
@@ -77,6 +87,8 @@ def test_every_step_has_a_stored_name():
 @pytest.mark.parametrize("record_type", records.RECORD_TYPES, ids=lambda each: each.name)
 def test_no_attribute_is_left_out_of_the_format(record_type):
     value = record_type.kind(**{field.name: field.name for field in dataclasses.fields(record_type.kind)})
+    if record_type.kind is Lease:
+        value = replace(value, kind="container", owner=Owner("a", "b", "c"), addresses=("10.0.0.1",))
     assert records.CODEC.loads(records.CODEC.dumps(value)) == value
 
 
@@ -153,7 +165,7 @@ def test_a_store_that_is_behind_its_rescue_copy_is_damaged(path):
 
 def test_a_running_container_takes_its_address_back_from_an_owner_that_has_gone(path, monkeypatch):
     heir = Owner("heir", "vpcnet", "eth0")
-    link = plan.NodeLink(9, heir.link, "", 9001, True, plan.alias_of(heir))
-    kernel = plan.KernelState({link.name: link}, frozenset({plan.Address(link.name, plan.GATEWAY, "10.0.0.10")}))
-    monkeypatch.setattr(repair.veth, "exists", lambda name: name == heir.link)
+    link = Link(9, "vpcn-adopted", "", 9001, 0, True, False, False, alias_of(heir))
+    kernel = KernelState({link.name: link}, frozenset({Address(link.name, GATEWAY, "10.0.0.10")}))
+    monkeypatch.setattr(repair.veth, "exists", lambda name: name == link.name)
     assert owners(repair.with_running(read(path), kernel)) == LEASES | {"10.0.0.10": str(heir)}

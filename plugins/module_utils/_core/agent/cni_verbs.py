@@ -1,40 +1,43 @@
-"""The CNI verbs of the main plugin."""
+"""The front door for CNI: it turns each verb of the main plugin into a request to the node, and replies."""
 
 from __future__ import annotations
 
 import threading
 import time
 from collections.abc import Callable
-from functools import partial
+from typing import Any
 
-from ..cni import protocol
+from ..cni import protocol, results
 from ..cni.protocol import CniError, Code, Request
-from ..errors import NoAddress, StoreDamaged, VpcnetError
+from ..errors import AlreadyAttached, NoAddress, NotAttached, StoreDamaged, VpcnetError
 from ..kernel import netns
-from ..node import session
-from ..node.attachments import Attachments
+from ..kernel.links import Link
+from ..node.attachments import Attachments, AttachRequest
+from ..node.session import Session
 from ..pool import leasing, placement
-from ..pool.model import Pool
+from ..pool.model import Owner, Pool
 from ..pool.settings import Settings
-from ..store.database import Store
+from ..tuning import precedence
+from ..tuning.apply import allowlist_file
 from .metrics import AddMetrics
 from .server import Call, ClientGone, Restarting
 
 # How long ADD waits for an address that can come. Runtimes give up after a minute or more.
 _ADD_WAIT_SECONDS = 30.0
+_STORE_NOT_READY = "the pool's store is not ready: see journalctl -u vpcnet-agent"
 
 
 class CniVerbs:
     def __init__(
-        self, store: Store, settings: Callable[[], Settings], add_metrics: AddMetrics, wake: Callable[[], None]
+        self, session: Session, settings: Callable[[], Settings], add_metrics: AddMetrics, wake: Callable[[], None]
     ) -> None:
-        self.attachments = Attachments(store, settings)
+        self.attachments = Attachments(session.store)
         self.stopping = threading.Event()
-        self._store = store
+        self._store = session.store
         self._settings = settings
         self._add_metrics = add_metrics
         self._wake = wake
-        self._boot_id = session.boot_id()
+        self._boot_id = session.boot_id
 
     def __call__(self, call: Call) -> None:
         request = protocol.parse_request(call.variables, call.config)
@@ -44,9 +47,9 @@ class CniVerbs:
             self._add(call, request)
         else:
             if request.command == "DEL":
-                self.attachments.delete(request)
+                self.attachments.detach(_owner(request))
             elif request.command == "CHECK":
-                self.attachments.check(request, _namespace(call, request))
+                self._check(request, _namespace(call, request))
             elif request.command == "GC":
                 self._collect(request)
             else:
@@ -65,29 +68,48 @@ class CniVerbs:
 
     def _add(self, call: Call, request: Request) -> None:
         until = time.time() + _ADD_WAIT_SECONDS
-        waits: list[None] = []
-        pause = partial(self._pause, call, waits)
-        result = "error"
+        result, waited = "error", False
         try:
             namespace = _namespace(call, request)
             self._required_settings(Code.TRY_AGAIN_LATER)
             while self.current() is None:
                 if time.time() > until:
-                    raise CniError(
-                        Code.TRY_AGAIN_LATER, "the pool's store is not ready: see journalctl -u vpcnet-agent"
-                    )
-                pause()
-            self.attachments.add(request, namespace, until, pause, call.reply)
+                    raise CniError(Code.TRY_AGAIN_LATER, _STORE_NOT_READY)
+                waited = True
+                self._pause(call)
+            wanted = _attach_request(request)
+            allowlist_file.enforce(wanted.tuning.keys)  # the allowlist binds ADD alone
+            results.previous(request)  # a wrong prevResult is refused before anything is leased
+            with self.attachments.attempt(wanted) as attempt:
+                self.attachments.refuse_duplicate(wanted.owner, namespace)
+                while not (lease := self.attachments.reserve(attempt, self._settings(), until)):
+                    waited = True
+                    self._pause(call)
+                made = self.attachments.connect(attempt, lease, namespace)
+                ends = _interface(made.host_end), _interface(made.container_end)
+                call.reply(results.added(request, *ends, lease.address, made.gateway))
             result = "ok"
+        except AlreadyAttached as error:
+            raise CniError(Code.INTERFACE_EXISTS, f"{error}: DEL it first") from None
         except NoAddress as refusal:
             result = refusal.reason
             raise
         finally:
-            self._add_metrics.count_add(result, time.monotonic() - call.started, waited=bool(waits))
+            self._add_metrics.count_add(result, time.monotonic() - call.started, waited=waited)
 
-    def _pause(self, call: Call, waits: list[None]) -> None:
-        """Until the pool has changed, or time alone may have changed what is ready."""
-        waits.append(None)
+    def _check(self, request: Request, namespace: int) -> None:
+        try:
+            lease, drift = self.attachments.check(_attach_request(request), namespace)
+        except NotAttached as error:
+            raise CniError(Code.UNKNOWN_CONTAINER, f"{error}: ADD it first") from None
+        reported = [ip.get("address") for ip in results.previous(request)["ips"]]
+        if reported and f"{lease.address}/32" not in reported:
+            drift.insert(0, f"prevResult lacks its address {lease.address}")
+        if drift:
+            raise CniError(Code.DRIFTED, f"{lease.owner} is not as ADD left it: {'; '.join(drift)}")
+
+    def _pause(self, call: Call) -> None:
+        """Wait until the pool has changed, or time alone may have changed what is ready."""
         self._wake()
         before, deadline = self.current(), time.monotonic() + 0.5
         while time.monotonic() < deadline:
@@ -110,7 +132,7 @@ class CniVerbs:
         settings = self._required_settings(Code.NOT_AVAILABLE)
         pool = self.current()
         if pool is None:
-            raise CniError(Code.NOT_AVAILABLE, "the pool's store is not ready: see journalctl -u vpcnet-agent")
+            raise CniError(Code.NOT_AVAILABLE, _STORE_NOT_READY)
         snapshot = placement.take_snapshot(pool, settings, time.time())
         servable = snapshot.ready or (
             pool.primary and leasing.worth_waiting(snapshot, snapshot.now + _ADD_WAIT_SECONDS)
@@ -123,6 +145,27 @@ class CniVerbs:
             return self._settings()
         except VpcnetError as error:
             raise CniError(code, str(error)) from None
+
+
+def _owner(request: Request) -> Owner:
+    return Owner(request.container_id, request.network, request.ifname)
+
+
+def _attach_request(request: Request) -> AttachRequest:
+    own = precedence.field(request.config, "tuning", dict)
+    mac = precedence.mac_of(request.args, strict=own is not None)
+    tuning = precedence.resolve(own or {}, request.config, mac, request.ifname)
+    return AttachRequest(_owner(request), _pod_name(request), tuning)
+
+
+def _pod_name(request: Request) -> str:
+    arguments = dict(pair.partition("=")[::2] for pair in request.args.split(";"))
+    name = "/".join(filter(None, (arguments.get("K8S_POD_NAMESPACE"), arguments.get("K8S_POD_NAME"))))
+    return name[:320] if name.isprintable() else ""
+
+
+def _interface(link: Link) -> dict[str, Any]:
+    return {"name": link.name, "mac": link.mac, "mtu": link.mtu}
 
 
 def _namespace(call: Call, request: Request) -> int:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import logging
-import os
 from contextlib import suppress
 
 from .. import paths
 from ..errors import InvalidInput, VpcnetError
-from ..node import session
+from ..node.session import Session
 from ..pool.settings import Settings
 from ..store import settings_file
 
@@ -17,10 +16,10 @@ log = logging.getLogger("vpcnet")
 _LAST_GOOD = paths.RUN_DIR / "last-good-pool.json"
 
 
-def read() -> tuple[Settings, InvalidInput | None]:
+def read(session: Session) -> tuple[Settings, InvalidInput | None]:
     """While the file has a mistake, the last good settings of this boot, and that mistake."""
     try:
-        return session.required_settings(), None
+        return session.settings(), None
     except InvalidInput as error:
         last_good = settings_file.load(_LAST_GOOD)
         if last_good is None:
@@ -31,16 +30,17 @@ def read() -> tuple[Settings, InvalidInput | None]:
 class CurrentSettings:
     """The agent's copy, read again when the file changes."""
 
-    def __init__(self) -> None:
-        self.refusal: str | None = None
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self.refusal: str | None = None  # while set, no work is done, and this is the reason
         self._known: tuple[object, Settings] | None = None
 
     def __call__(self) -> Settings:
         if self.refusal:
             raise VpcnetError(self.refusal)
-        stamp, known = _stamp(), self._known
+        stamp, known = self._session.settings_stamp(), self._known
         if known is None or known[0] != stamp:
-            settings, mistake = read()
+            settings, mistake = read(self._session)
             if mistake:
                 log.error("%s; the settings from before still hold", mistake)
             else:
@@ -48,11 +48,3 @@ class CurrentSettings:
                     settings_file.save(_LAST_GOOD, settings)
             known = self._known = (stamp, settings)
         return known[1]
-
-
-def _stamp() -> object:
-    try:
-        status = os.stat(paths.SETTINGS)
-    except OSError:
-        return None
-    return status.st_ino, status.st_mtime_ns, status.st_size

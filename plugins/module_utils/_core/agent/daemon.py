@@ -1,4 +1,4 @@
-"""The agent's loop: it keeps time for the pool and decides when the reconcile process is needed."""
+"""The agent's loop: it expires cooldowns and waiters, and decides when the reconcile process is needed."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from dataclasses import replace
 from .. import paths
 from ..datapath.linux.monitor import Monitor
 from ..errors import VpcnetError
-from ..node import aws_node, session
+from ..node import aws_node
+from ..node.session import Session
 from ..pool import planner
 from ..pool.model import Lease, Pool
 from ..pool.settings import Settings
-from ..store.database import Store
 from . import metrics, store_watch, systemd
 from .cni_verbs import CniVerbs
 from .current_settings import CurrentSettings
@@ -36,17 +36,18 @@ _START_JITTER = 2.0
 
 class Daemon:
     def __init__(self) -> None:
-        self._store = Store(paths.STORE)
-        self._watch = store_watch.StoreWatch(self._store)
-        self._settings = CurrentSettings()
+        self._session = Session()
+        self._store = self._session.store
+        self._watch = store_watch.StoreWatch(self._session)
+        self._settings = CurrentSettings(self._session)
         self._wake = threading.Event()
         self._add_metrics = metrics.AddMetrics()
-        self._verbs = CniVerbs(self._store, self._settings, self._add_metrics, self._wake.set)
+        self._verbs = CniVerbs(self._session, self._settings, self._add_metrics, self._wake.set)
         self._exporter = metrics.Exporter(self._metrics)
         self._monitor = Monitor()
         self._supervisor = WorkerSupervisor()
         self._started = time.time()
-        # A fleet that starts together does not read together.
+        # The jitter keeps a fleet that starts together from reading EC2 all at once.
         self._resync_at: float | None = time.monotonic() + random.uniform(0, _START_JITTER)
         self._sweep_at = self._repair_at = self._flush_at = self._flush_gap = 0.0
         self._linkless: set[Lease] | None = None
@@ -114,12 +115,12 @@ class Daemon:
                     self._supervisor.ask(PLAN)
         finally:
             # While a module runs its pass, a second process could only wait.
-            self._supervisor.poll(may_start=not session.reconcile_is_running())
+            self._supervisor.poll(may_start=not self._session.is_locked())
             self._exporter.publish(settings)
 
     def _needs_repair(self, pool: Pool, settings: Settings) -> bool:
         macs = {eni.mac for eni in pool.enis.values() if eni.role != "foreign"}
-        interfaces = {lease.interface for lease in pool.leases.values() if not lease.of_container}
+        interfaces = {lease.link for lease in pool.leases.values() if not lease.is_container}
         due = (
             self._monitor.disturbed(macs, interfaces)
             or settings != self._repaired_for
@@ -132,7 +133,10 @@ class Daemon:
         )
 
     def _sweep(self) -> None:
-        """A runtime gets one period to send its DEL. At the start nothing is owed: the calls waited for us."""
+        """End leases whose link has been gone for two sweeps, so that the runtime has time to send its DEL.
+
+        The first sweep after a start ends them at once.
+        """
         try:
             store_watch.adopt_running(self._store)
             earlier, self._linkless = self._linkless, set(self._verbs.attachments.without_link())
@@ -151,7 +155,7 @@ class Daemon:
         if settings.refill != "node":
             return False
         if pool.job and not pool.job.remote:
-            return not session.reconcile_is_running()
+            return not self._session.is_locked()
         now = time.time()
         step = planner.next_step(pool, settings, now)
         due = step.until <= now if isinstance(step, planner.Wait) else step is not None

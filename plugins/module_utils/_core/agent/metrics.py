@@ -31,7 +31,7 @@ _Sample = tuple[Mapping[str, object], float]
 
 
 class AddMetrics:
-    """What only the running agent knows."""
+    """The counts and times of ADD calls, which only the running agent knows."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -149,7 +149,7 @@ def _serve(listen: str, text: Callable[[], str]) -> Any:
             self.wfile.write(body)
 
         def log_message(self, *arguments: object) -> None:
-            """A scrape is no decision."""
+            """Do not log scrapes."""
 
     class Listener(ThreadingTCPServer):
         allow_reuse_address = daemon_threads = True

@@ -1,4 +1,4 @@
-"""The running agent's watch on its store, whose cache would hide damage from it."""
+"""Notice damage to the store's files, which the running agent's cache would otherwise hide."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ import os
 from contextlib import suppress
 
 from ..datapath.linux import routing
-from ..datapath.plan import KernelState
+from ..datapath.model import KernelState
 from ..errors import StoreDamaged
-from ..node import repair, session
+from ..node import repair
+from ..node.session import Session
 from ..pool.model import LINK_PREFIX
 from ..store.database import Store
 
@@ -17,8 +18,9 @@ log = logging.getLogger("vpcnet")
 
 
 class StoreWatch:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._store = session.store
         self._verified: object = None
 
     def check(self) -> None:
@@ -26,7 +28,7 @@ class StoreWatch:
         stamp = self._store.stamp()
         if stamp == self._verified:
             return
-        with suppress(BlockingIOError), session.reconcile_lock(wait=False):
+        with suppress(BlockingIOError), self._session.locked(wait=False, allow_aws_node=True):
             try:
                 self._store.verify()
             except StoreDamaged as error:
@@ -41,6 +43,6 @@ def adopt_running(store: Store) -> None:
     """Give back its lease to any container that the kernel shows and the store has forgotten."""
     links = routing.node_links()
     pool = store.read()
-    leased = {lease.interface for lease in pool.leases.values()} if pool else set()
+    leased = {lease.link for lease in pool.leases.values()} if pool else set()
     if pool and any(name.startswith(LINK_PREFIX) and links[name].alias for name in links.keys() - leased):
         repair.adopt(store, KernelState(links, routing.peers(links)))

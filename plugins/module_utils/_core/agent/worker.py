@@ -1,4 +1,4 @@
-"""The reconcile process. boto3 and pyroute2 weigh 60 MB, so it lives only while there is work.
+"""The reconcile process. boto3 takes tens of megabytes, so this process lives only while there is work.
 
 The agent writes requests to its standard input, one byte each; the end of that input tells it to stop.
 """
@@ -12,17 +12,15 @@ import time
 from contextlib import suppress
 from functools import lru_cache
 
-from .. import paths
 from ..ec2 import calls, metadata
 from ..ec2.client import Client, Connection
 from ..errors import VpcnetError
-from ..node import session
 from ..node.reconciler import Reconciler
 from ..node.repair import Datapath
+from ..node.session import Session
 from ..pool import planner
-from ..pool.model import Job
+from ..pool.model import Job, Pool
 from ..pool.planner import Wait
-from ..store.database import Store
 from . import current_settings, systemd
 from .worker_supervisor import REPAIR
 
@@ -36,19 +34,19 @@ _POLL = 0.1
 def main() -> int:
     systemd.log_to_journal()
     try:
-        _work(Store(paths.STORE))
+        _work(Session())
     except VpcnetError as error:
         log.error("%s", error)
         return 1
     return 0
 
 
-def _work(store: Store) -> None:
-    datapath = Datapath(store)
+def _work(session: Session) -> None:
+    datapath = Datapath(session.store)
     active_at = time.monotonic()
     while True:
-        with session.reconcile_lock():
-            found = _one_step(store, datapath)
+        with session.writing() as pool:
+            found = _one_step(session, pool, datapath)
         soon = isinstance(found, Wait) and found.until - time.time() < _WORTH_WAITING
         if isinstance(found, Job) or soon:
             active_at = time.monotonic()
@@ -63,16 +61,15 @@ def _work(store: Store) -> None:
             return
 
 
-def _one_step(store: Store, datapath: Datapath) -> Job | Wait | None:
-    settings = current_settings.read()[0]
-    pool = session.enrol(store)
+def _one_step(session: Session, pool: Pool, datapath: Datapath) -> Job | Wait | None:
+    settings = current_settings.read(session)[0]
     if settings.refill == "controller":
         datapath(settings)
         return None
     if pool.primary and planner.routine_read(pool, time.time()):
         with suppress(VpcnetError):  # a CIDR added to the VPC can wait for the next time
-            session.enrol(store, metadata.identify())
-    reconciler = Reconciler(store, settings, datapath)
+            session.initialise(metadata.identify())
+    reconciler = Reconciler(session.store, settings, datapath)
     found = reconciler.advance(routine=True)
     if isinstance(found, Job):
         connection = Connection().on_node(settings, pool.identity)

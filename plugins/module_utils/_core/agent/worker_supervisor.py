@@ -1,4 +1,4 @@
-"""The agent's hold on its reconcile process."""
+"""Start, watch and stop the agent's reconcile process."""
 
 from __future__ import annotations
 
@@ -10,10 +10,12 @@ import sys
 import time
 from contextlib import suppress
 
+from .. import retry
+
 log = logging.getLogger("vpcnet")
 
 PLAN, REPAIR = b"p", b"r"
-# No pass takes this long without finishing a step; the process is stuck, and holds the pass lock.
+# No step takes this long; the process is stuck, and holds the session's lock.
 _UNRESPONSIVE_SECONDS = 600.0
 
 
@@ -60,7 +62,7 @@ class WorkerSupervisor:
     def _note_exit(self, status: int) -> None:
         self._failures = self._failures + 1 if status else 0
         if status:
-            pause = min(10, self._failures)
-            log.warning("the reconcile process ended with status %d; next try in %d s", status, pause)
+            pause = retry.delay(self._failures, 1, 10)
+            log.warning("the reconcile process ended with status %d; next try in %.1f s", status, pause)
             self._not_before = time.monotonic() + pause
             self.ask(REPAIR)

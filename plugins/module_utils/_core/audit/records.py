@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import base64
-import dataclasses
-import json
 import zlib
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..aws_node.formats import AwsNode, ForeignEni
+from ..codec import Codec, transient
 from .symptoms import Symptom
 
 
@@ -59,24 +60,6 @@ class StoredAddresses:
 
 
 @dataclass(frozen=True)
-class ForeignEni:
-    """An ENI as aws-node's introspection shows it."""
-
-    id: str
-    card: int
-    device: int
-    subnet: str
-    cidrs: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class AwsNode:
-    pods: Mapping[str, str]  # address to name
-    cooling: tuple[str, ...] = ()
-    enis: tuple[ForeignEni, ...] | None = None  # None without introspection
-
-
-@dataclass(frozen=True)
 class Access:
     """How the controller reads EC2 for a node. Keys never travel with it."""
 
@@ -108,39 +91,47 @@ class NodeObservation:
     options: Mapping[str, Any] = field(default_factory=dict)  # of the pool, as declared
 
 
-def plain(value: Any) -> Any:
-    """For json's `default`."""
-    if dataclasses.is_dataclass(value):
-        return vars(value)
-    raise TypeError(f"{type(value).__name__} is not JSON")
+@dataclass
+class FirstPass:
+    """All that the first read of the nodes and of EC2 gave."""
+
+    observations: list[NodeObservation] = field(default_factory=list)
+    mismatches: dict[str, list[Symptom]] = field(default_factory=dict)  # by node; a second pass has to confirm them
+    subnets: list[dict[str, Any]] = field(default_factory=list)  # as entries of the report
+    calls: dict[str, int] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    read_at: float = 0.0
+
+    def extend(self, other: FirstPass) -> None:
+        self.observations += other.observations
+        self.mismatches.update(other.mismatches)
+        self.subnets += other.subnets
+        self.calls = Counter(self.calls) + Counter(other.calls)
+        self.warnings += other.warnings
+        self.read_at = max(self.read_at, other.read_at)
+
+
+_CODEC = Codec(
+    transient(EniUse, Node, StoredAddresses, ForeignEni, AwsNode, Access, Waiver, Symptom, NodeObservation, FirstPass)
+)
 
 
 def pack(value: object) -> str:
-    """Small, and with nothing in it that Ansible could take for a template."""
-    return base64.b64encode(zlib.compress(json.dumps(value, default=plain, separators=(",", ":")).encode())).decode()
+    """For the way from a node to the controller, and from one task to the next."""
+    return compress(_CODEC.dumps(value))
 
 
 def unpack(text: str) -> Any:
+    return _CODEC.loads(decompress(text))
+
+
+def compress(text: str) -> str:
+    """The result is small, and has nothing in it that Ansible could take for a template."""
+    return base64.b64encode(zlib.compress(text.encode())).decode()
+
+
+def decompress(text: str) -> str:
     try:
-        return json.loads(zlib.decompress(base64.b64decode(text)))
+        return zlib.decompress(base64.b64decode(text)).decode()
     except zlib.error as error:
         raise ValueError(str(error)) from error
-
-
-def read_node(item: Mapping[str, Any]) -> Node:
-    return Node(**{**item, "enis": tuple(EniUse(**eni) for eni in item["enis"])})
-
-
-def read_observation(item: Mapping[str, Any]) -> NodeObservation:
-    aws_node = item["aws_node"]
-    if aws_node and aws_node["enis"] is not None:
-        aws_node = {**aws_node, "enis": tuple(ForeignEni(**eni) for eni in aws_node["enis"])}
-    return NodeObservation(
-        read_node(item["node"]),
-        tuple(Symptom(**symptom) for symptom in item["symptoms"]),
-        item["stored_addresses"] and StoredAddresses(**item["stored_addresses"]),
-        aws_node and AwsNode(**aws_node),
-        Access(**item["access"]),
-        tuple(Waiver(**waiver) for waiver in item["waivers"]),
-        item["options"],
-    )

@@ -1,4 +1,4 @@
-"""What one look shows. A symptom becomes a finding only when it lasts."""
+"""What one observation of a node shows. A symptom becomes a finding only when it lasts."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Symptom:
     found: str
     remedy: str = ""  # in place of the rule's
     severity: str = ""  # in place of the rule's
-    instance_key: str = ""  # two looks show the same symptom only if this is the same
+    instance_key: str = ""  # two samples show the same symptom only if this is equal in both
     grace_seconds: float = 0  # seconds within which a healthy node would be rid of it
 
     @property

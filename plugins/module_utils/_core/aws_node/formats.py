@@ -6,13 +6,30 @@ import ipaddress
 import json
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from ..audit.records import AwsNode, ForeignEni
-
 _CHECKPOINT_VERSION = "vpc-cni-ipam/1"
 _COOLDOWN = 30
+
+
+@dataclass(frozen=True)
+class ForeignEni:
+    """An ENI as aws-node's introspection shows it."""
+
+    id: str
+    card: int
+    device: int
+    subnet: str
+    cidrs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class AwsNode:
+    pods: Mapping[str, str]  # address to name
+    cooling: tuple[str, ...] = ()
+    enis: tuple[ForeignEni, ...] | None = None  # None without introspection
 
 
 def read(checkpoints: Sequence[bytes], introspection: bytes | None, now: float) -> AwsNode:

@@ -7,10 +7,10 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from ..audit.records import AwsNode
 from ..errors import VpcnetError
 from ..node import aws_node
 from . import formats
+from .formats import AwsNode
 
 _FOLDER = Path("/var/run/aws-node")
 _INTROSPECTION = ("127.0.0.1", 61679)

@@ -10,13 +10,11 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
-from .. import paths
 from ..errors import VpcnetError
-from ..node import session, status
-from ..store.database import Store
+from ..node import status
+from ..node.session import Session
 from ..version import VERSION
 from . import status_text
 
@@ -49,14 +47,14 @@ def _parser() -> argparse.ArgumentParser:
         return found
 
     command("status", _status, help="show ENIs, leases and counts").add_argument("--json", action="store_true")
-    drain = command("drain", _drain, help="return all that is not leased, and stay so until undrained")
-    drain.add_argument("--wait", action="store_true", help="also wait for cooling addresses to go back")
+    draining = command("drain", _drain, help="return all that is not leased, and stay so until undrained")
+    draining.add_argument("--wait", action="store_true", help="also wait for cooling addresses to go back")
     command("undrain", _undrain, help="fill the pool again")
     ready = command("wait-ready", _wait_ready, help="wait until a container could start")
     pods = command("max-pods", _max_pods, help="print a value for kubelet's maxPods")
     pods.add_argument("--host-network-pods", type=_count, default=2, metavar="N", help="need no address (default: 2)")
     pods.add_argument("--limit", type=_count, metavar="N", help="print at most this")
-    for each in (drain, ready, pods):
+    for each in (draining, ready, pods):
         each.add_argument("--timeout", type=_count, default=300, metavar="SECONDS", help="default: 300")
     command("history", _history, help="print recent leases as a trace for pool_simulate")
     command("version", lambda arguments: _say(f"{VERSION}\n"), help="print the version")
@@ -79,23 +77,21 @@ def _say(text: str) -> None:
 
 
 def _status(arguments: argparse.Namespace) -> None:
-    found = status.status()
+    found = status.read()
     _say(json.dumps(found, indent=2) + "\n" if arguments.json else status_text.status(found))
 
 
 def _drain(arguments: argparse.Namespace) -> None:
-    from ..node import drain as draining
+    from ..node import drain
 
-    draining.drain(arguments.timeout, until_cooled=arguments.wait)
-    _say(status_text.status(status.status()))
+    drain.drain(arguments.timeout, until_cooled=arguments.wait)
+    _say(status_text.status(status.read()))
 
 
 def _undrain(arguments: argparse.Namespace) -> None:
-    session.required_settings()
-    store = Store(paths.STORE)
-    with session.reconcile_lock():
-        session.enrol(store)
-        store.update(lambda pool: replace(pool, drained=False))
+    from ..node import drain
+
+    drain.undrain()
 
 
 def _wait_ready(arguments: argparse.Namespace) -> None:
@@ -104,17 +100,17 @@ def _wait_ready(arguments: argparse.Namespace) -> None:
 
 def _max_pods(arguments: argparse.Namespace) -> None:
     status.wait_for(status.why_no_capacity, arguments.timeout)
-    found = status.status()
+    found = status.read()
     named = sum(lease["kind"] == "named" for lease in found["leases"])
     pods = found["counts"]["capacity"] - named + arguments.host_network_pods
     _say(f"{pods if arguments.limit is None else min(pods, arguments.limit)}\n")
 
 
 def _history(arguments: argparse.Namespace) -> None:
-    store = Store(paths.STORE, read_only=True)
-    session.required_settings()
-    pool = session.preview(store)
-    ended = [(start, f"{end:.3f}") for start, end in store.history()] if paths.STORE.exists() else []
+    session = Session()
+    session.settings()  # refuses a node that has no pool
+    pool = session.preview()
+    ended = [(start, f"{end:.3f}") for start, end in session.history()]
     rows = sorted([*ended, *((lease.since, "") for lease in pool.leases.values())])
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerows(
@@ -137,4 +133,4 @@ def _reconcile(arguments: argparse.Namespace) -> int:
 def _tune(arguments: argparse.Namespace) -> None:
     from ..tuning.apply import host_tuning
 
-    host_tuning.apply_stored()
+    host_tuning.apply_stored(Session())

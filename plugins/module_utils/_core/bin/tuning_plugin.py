@@ -13,9 +13,9 @@ from typing import Any
 from ..cni import protocol
 from ..cni.protocol import CniError, Code, Request
 from ..errors import VpcnetError
+from ..kernel.netns import NoNamespace, entered_by_path
 from ..tuning import precedence
-from ..tuning.apply import allowlist_file, tune, tuning_namespace
-from ..tuning.apply.tuning_namespace import NoNamespace
+from ..tuning.apply import allowlist_file, tune
 from ..tuning.settings import Tuning
 from . import tuning_backups
 
@@ -85,7 +85,7 @@ def _delete(request: Request) -> None:
     if not tuning_backups.exist(request):
         return
     try:
-        with suppress(NoNamespace), tuning_namespace.entered(request.netns) as own:
+        with suppress(NoNamespace), entered_by_path(request.netns) as own:
             if not own or _may_tune_own_namespace():
                 tune.restore(tuning_backups.load(request), request.ifname)
     finally:
@@ -100,7 +100,7 @@ def _wanted(request: Request) -> Tuning:
 @contextmanager
 def _inside(request: Request) -> Iterator[None]:
     try:
-        with tuning_namespace.entered(request.netns) as own:
+        with entered_by_path(request.netns) as own:
             if own and not _may_tune_own_namespace():
                 raise NoNamespace(f"{request.netns} is the plugin's own namespace: give the container's")
             yield

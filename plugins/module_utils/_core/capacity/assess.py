@@ -6,14 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from ..ec2 import calls
+from ..ec2 import calls, subnet_reads
 from ..ec2.client import Client
+from ..ec2.subnet_reads import SubnetDetails
 from ..errors import InvalidInput
 from ..pool import settings
-from ..pool.settings import Settings, parse_id
-from . import projection, subnet_map, subnet_reads
+from ..pool.option_types import parse_id
+from ..pool.settings import Settings
+from . import projection, subnet_map
 from .projection import EniBlocks, FreeSpace, Node, Projection
-from .subnet_map import SubnetDetails
 
 _MAX_CONTAINERS = 10_000
 

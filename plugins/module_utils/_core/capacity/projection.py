@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from ..ec2.subnet_reads import SubnetDetails
 from ..pool import dry_run, placement, targets
 from ..pool.addresses import PREFIX_SIZE, span
 from ..pool.model import Block, Eni, Pool, Waiter
@@ -16,7 +17,6 @@ from ..pool.settings import Settings
 from ..pool.snapshot import PoolSnapshot
 from ..pool.steps import Assign, Create, DescribedEni, Limits, Subnet
 from . import subnet_map
-from .subnet_map import SubnetDetails
 
 _NOW = 1e9
 _PLENTY = 1 << 16  # the largest subnet
@@ -65,16 +65,14 @@ class FreeSpace:
     details: SubnetDetails
     loose: int  # single addresses in /28s that are broken already
     whole: int = 0  # free /28s that single addresses can break
-    reserved_whole: int = 0  # free /28s in a prefix reservation
+    reserved: int = 0  # free /28s in a prefix reservation
 
     @classmethod
     def of(cls, details: SubnetDetails) -> FreeSpace:
         drawn = subnet_map.draw(details)
-        reserved_whole = min(
-            drawn.free_prefixes, sum(cell.state == "free" and not cell.singles for cell in drawn.cells)
-        )
-        whole = min(drawn.free_prefixes - reserved_whole, drawn.free_addresses // PREFIX_SIZE)
-        return cls(details, drawn.free_addresses - whole * PREFIX_SIZE, whole, reserved_whole)
+        reserved = min(drawn.free_prefixes, sum(cell.state == "free" and not cell.singles for cell in drawn.cells))
+        whole = min(drawn.free_prefixes - reserved, drawn.free_addresses // PREFIX_SIZE)
+        return cls(details, drawn.free_addresses - whole * PREFIX_SIZE, whole, reserved)
 
     @property
     def addresses(self) -> int:
@@ -82,19 +80,19 @@ class FreeSpace:
 
     @property
     def prefixes(self) -> int:
-        return self.whole + self.reserved_whole
+        return self.whole + self.reserved
 
     def available(self, prefixes: bool) -> int:
-        """As the count of free addresses that the planner goes by, from which it takes whole prefixes."""
+        """The count of free addresses to show the planner, which works out whole prefixes from it."""
         if not prefixes:
             return self.addresses
         return self.prefixes * PREFIX_SIZE + min(self.loose, PREFIX_SIZE - 1) if self.addresses else 0
 
     def subtract(self, allocation: Allocation, *, scatter: bool) -> None:
         """With `scatter`, EC2 is taken to put each single address where it breaks a free /28."""
-        reserved_whole = min(self.reserved_whole, allocation.prefixes)
-        self.reserved_whole -= reserved_whole
-        self.whole = max(0, self.whole - allocation.prefixes + reserved_whole)
+        reserved = min(self.reserved, allocation.prefixes)
+        self.reserved -= reserved
+        self.whole = max(0, self.whole - allocation.prefixes + reserved)
         singles = allocation.own + allocation.addresses
         broken = min(self.whole, singles if scatter else max(0, math.ceil((singles - self.loose) / PREFIX_SIZE)))
         self.whole -= broken
@@ -102,7 +100,7 @@ class FreeSpace:
 
 
 class Projection:
-    """Lets nodes take from the subnets, one after another. Like nodes with like prospects are planned only once."""
+    """Lets nodes take from the subnets, one after another. Equal nodes with equal room are planned only once."""
 
     def __init__(self, free_space: Iterable[FreeSpace] = (), *, scatter: bool = False) -> None:
         self.free_space = {space.details.id: space for space in free_space}
@@ -111,7 +109,7 @@ class Projection:
         self._usable: dict[object, list[str]] = {}
 
     def addresses_needed(self, node: Node) -> Allocation:
-        """What the node would take from subnets without end."""
+        """What the node would take from subnets that never run out."""
         unbound = replace(node, settings=replace(node.settings, subnets=()))
         subnets = [Subnet(each, "", _PLENTY) for each in dict.fromkeys(eni.subnet for eni in node.enis)]
         return sum(self._plan(unbound, subnets, ()).values(), Allocation())
@@ -121,9 +119,8 @@ class Projection:
         key = repr(node)
         if key not in self._usable:
             snapshot = PoolSnapshot(_pool(node, self._near(node)), node.settings, _NOW)
-            found = [eni.subnet for eni in snapshot.usable.values()] + [
-                each.id for each in placement.permitted(snapshot)
-            ]
+            found = [eni.subnet for eni in snapshot.usable.values()]
+            found += [each.id for each in placement.permitted(snapshot)]
             self._usable[key] = [each for each in dict.fromkeys(found) if each in self.free_space]
         return self._usable[key]
 
@@ -140,9 +137,9 @@ class Projection:
         wanted = self.addresses_needed(node)
         if not wanted.size:
             return 0
-        usable_subnets = self.usable_subnets(node)
+        usable = self.usable_subnets(node)
         subnets = sorted(
-            (each for each in self._near(node) if each.id in usable_subnets), key=lambda each: (-each.free, each.id)
+            (each for each in self._near(node) if each.id in usable), key=lambda each: (-each.free, each.id)
         )
         # Beyond this much room, with the auto policy's share of it, only the order of the subnets matters.
         prospects = tuple((each.id, min(each.free, 4 * wanted.size + 64)) for each in subnets)
@@ -204,18 +201,14 @@ def upper_bound(node: Node) -> Allocation:
 
 def surely_fit(projected: Projection, demands: Iterable[tuple[Node, Allocation]]) -> bool:
     """From EC2's counts alone: true if each subnet could serve, by itself, all the nodes that may ask it."""
-    pending_assignments: dict[str, Allocation] = {}
+    asked: dict[str, Allocation] = {}
     for node, allocation in demands:
-        if not projected.usable_subnets(
-            replace(node, enis=node.enis[:1], settings=replace(node.settings, use_primary_eni=False))
-        ):
+        without_enis = replace(node, enis=node.enis[:1], settings=replace(node.settings, use_primary_eni=False))
+        if not projected.usable_subnets(without_enis):
             return False  # no subnet takes a new ENI
         for subnet_id in projected.usable_subnets(node):
-            pending_assignments[subnet_id] = pending_assignments.get(subnet_id, Allocation()) + allocation
-    return all(
-        _surely_gives(projected.free_space[subnet_id].details, allocation)
-        for subnet_id, allocation in pending_assignments.items()
-    )
+            asked[subnet_id] = asked.get(subnet_id, Allocation()) + allocation
+    return all(_surely_gives(projected.free_space[key].details, total) for key, total in asked.items())
 
 
 def limitations(node: Node) -> list[str]:
@@ -237,9 +230,8 @@ def _surely_gives(details: SubnetDetails, allocation: Allocation) -> bool:
     """The first and the last /28 are never free, and each address in use breaks at most one more."""
     size = len(span(details.cidr))
     broken = 2 + (size - 5 - details.available) + allocation.own + allocation.addresses
-    return allocation.size <= details.available and (
-        not allocation.prefixes or allocation.prefixes <= size // PREFIX_SIZE - broken
-    )
+    has_prefixes = not allocation.prefixes or allocation.prefixes <= size // PREFIX_SIZE - broken
+    return allocation.size <= details.available and has_prefixes
 
 
 def _predict(node: Node, subnets: Sequence[Subnet]) -> dict[str, Allocation]:
@@ -251,14 +243,13 @@ def _predict(node: Node, subnets: Sequence[Subnet]) -> dict[str, Allocation]:
         if isinstance(write, (Assign, Create)):
             subnet_id = write.subnet if isinstance(write, Create) else {**start.enis, **end.enis}[write.eni].subnet
             counts = (0, write.count) if write.prefixes else (write.count, 0)
-            allocations[subnet_id] = allocations.get(subnet_id, Allocation()) + Allocation(
-                int(isinstance(write, Create)), *counts
-            )
+            added = Allocation(int(isinstance(write, Create)), *counts)
+            allocations[subnet_id] = allocations.get(subnet_id, Allocation()) + added
     return allocations
 
 
 def _pool(node: Node, subnets: Sequence[Subnet]) -> Pool:
-    """Containers stand as callers that wait, which every policy counts as demand."""
+    """The node's containers are entered as waiting callers, which every policy counts as demand."""
     enis: dict[str, Eni] = {}
     blocks = []
     for device, held in enumerate(node.enis):

@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ..ec2 import calls
+from ..ec2 import calls, subnet_reads
 from ..ec2.client import Client
 from ..errors import VpcnetError
 from ..pool.addresses import PREFIX_SIZE
 from ..pool.settings import Settings
 from ..pool.steps import DescribedEni
-from . import projection, subnet_reads
+from . import projection
 from .projection import Allocation, FreeSpace, Node, Projection
 
 _NAMED = 5
@@ -53,12 +53,8 @@ def shortfalls(client: Client, members: Sequence[Member]) -> list[str]:
     if projection.surely_fit(rough, ((demand.node, demand.allocation) for demand in demands)):
         return []
     reached = {each for demand in demands for each in (demand.node.enis[0].subnet, *rough.usable_subnets(demand.node))}
-    return _warnings(
-        Projection(
-            map(FreeSpace.of, subnet_reads.with_contents(client, [each for each in summaries if each.id in reached]))
-        ),
-        demands,
-    )
+    mapped = subnet_reads.with_contents(client, [each for each in summaries if each.id in reached])
+    return _warnings(Projection(map(FreeSpace.of, mapped)), demands)
 
 
 def _exactly(client: Client, demands: Sequence[_NodeDemand]) -> list[_NodeDemand]:
@@ -92,9 +88,8 @@ def _warnings(projected: Projection, demands: Sequence[_NodeDemand]) -> list[str
     short: dict[tuple[tuple[str, ...], bool], dict[str, int]] = {}
     for demand in demands:
         if lacking := projected.fill(demand.node):
-            short.setdefault((tuple(projected.usable_subnets(demand.node)), demand.node.settings.prefixes), {})[
-                demand.member.host
-            ] = lacking
+            group = tuple(projected.usable_subnets(demand.node)), demand.node.settings.prefixes
+            short.setdefault(group, {})[demand.member.host] = lacking
     return [
         f"the fleet's targets cannot fit: {_amount(sum(hosts.values()), prefixes)} short, on {_some(list(hosts))}; "
         f"{', '.join(before[each] for each in subnets) or 'no subnet in their zone matches vpcnet_subnets'}. "

@@ -4,46 +4,17 @@ from __future__ import annotations
 
 import ipaddress
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
+from ..ec2.subnet_reads import SubnetDetails, SubnetEni
 from ..pool import tags
 from ..pool.addresses import PREFIX_SIZE
-from ..pool.steps import DescribedEni
 
 State = Literal["free", "partly_used", "prefix", "reserved"]
 
 _AWS_NODE_INSTANCE = "node.k8s.amazonaws.com/instance_id"
 _AWS_NODE_CLUSTER = "cluster.k8s.amazonaws.com/name"
-
-
-@dataclass(frozen=True)
-class Reservation:
-    """EC2 takes only prefixes from a `prefix` reservation, and nothing of its own accord from an `explicit` one."""
-
-    cidr: str
-    kind: str
-
-
-@dataclass(frozen=True)
-class SubnetEni:
-    eni: DescribedEni
-    service: str = ""  # the AWS service that made it, such as nat_gateway
-
-
-@dataclass(frozen=True)
-class SubnetDetails:
-    """A subnet as EC2 shows it. `available` is EC2's own count."""
-
-    id: str
-    cidr: str
-    available: int
-    vpc_id: str = ""
-    zone: str = ""
-    tags: Mapping[str, str] = field(default_factory=dict)
-    enis: tuple[SubnetEni, ...] = ()
-    reservations: tuple[Reservation, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import InvalidInput, KernelError, NoAddress, StoreError, VpcnetError
+from ..interface_names import is_interface_name
 
 VERSIONS = ("0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0")
 MAX_BYTES = 1 << 20
@@ -121,16 +122,6 @@ def decode(data: bytes) -> JsonObject:
     if not isinstance(config, JsonObject):
         raise CniError(Code.UNDECODABLE, "the network config must be a JSON object: correct the conflist")
     return config
-
-
-def is_interface_name(name: str) -> bool:
-    """The kernel's rule, less '%', which it would expand as a pattern."""
-    return (
-        name.isprintable()
-        and 0 < len(name.encode()) < 16
-        and name not in (".", "..")
-        and not any(character in "/:% " for character in name)
-    )
 
 
 def version_of(data: bytes) -> str:

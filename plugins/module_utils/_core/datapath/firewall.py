@@ -71,7 +71,7 @@ def _guards(settings: Settings, metadata: tuple[str, int] | None) -> Iterator[tu
 
 def _steering(pool: Pool, settings: Settings, indexes: Mapping[str, int]) -> Iterator[tuple[str, str]]:
     keep = f"{0xFFFFFFFF & ~MASK:#x}"
-    named = sorted(lease.address for lease in pool.leases.values() if lease.interface and not lease.of_container)
+    named = sorted(lease.address for lease in pool.leases.values() if lease.link and not lease.is_container)
     sources = [_FROM_CONTAINER, *([f"ip saddr {{ {', '.join(named)} }}"] if named else [])]
     if settings.snat:
         cidrs = [

@@ -3,123 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Union
 
+from ..kernel.links import Link
 from ..pool.addresses import gateway, single, within
 from ..pool.model import LINK_PREFIX, Eni, Lease, Owner, Pool
 from ..pool.settings import Settings
 from . import firewall
-
-GATEWAY = "169.254.1.1"  # what a container routes through
-PROTOCOL = 86  # marks the routes and rules that are ours
-MAIN = 254
-LOOPBACK = "lo"
-FORWARDING = "net/ipv4/ip_forward"
+from .model import (
+    FORWARDING,
+    GATEWAY,
+    LOOPBACK,
+    MAIN,
+    Address,
+    Fix,
+    KernelState,
+    LinkUp,
+    Mtu,
+    Route,
+    Rule,
+    Sysctl,
+)
 
 # The priorities and table numbers are aws-node's, which operators know.
 _TO_POOL, _BY_MARK, _FROM_POOL = 512, 1024, 1536
 _LAST_RESORT = 4096
 
 
-@dataclass(frozen=True)
-class NodeLink:
-    index: int
-    name: str
-    mac: str
-    mtu: int
-    up: bool
-    alias: str = ""
-
-
-@dataclass(frozen=True)
-class Address:
-    link: str
-    local: str
-    peer: str = ""
-
-    def __str__(self) -> str:
-        return f"address {self.local}{f' peer {self.peer}' if self.peer else ''} on {self.link}"
-
-
-@dataclass(frozen=True)
-class Route:
-    table: int
-    destination: str
-    link: str = ""  # none: unreachable
-    gateway: str = ""
-    metric: int = 0
-
-    def __str__(self) -> str:
-        way = f"{f'via {self.gateway} ' if self.gateway else ''}dev {self.link}" if self.link else "unreachable"
-        return f"route {self.destination} {way} table {self.table}"
-
-
-@dataclass(frozen=True)
-class Rule:
-    priority: int
-    table: int
-    source: str = ""
-    destination: str = ""
-    mark: int = 0
-
-    def __str__(self) -> str:
-        match = f"from {self.source}" if self.source else f"to {self.destination}" if self.destination else ""
-        return f"rule {self.priority} {match or f'fwmark {self.mark:#x}'} lookup {self.table}"
-
-
-@dataclass(frozen=True)
-class LinkUp:
-    link: str
-
-    def __str__(self) -> str:
-        return f"link {self.link} up"
-
-
-@dataclass(frozen=True)
-class Mtu:
-    link: str
-    mtu: int
-    found: int
-
-    def __str__(self) -> str:
-        return f"mtu {self.mtu} on {self.link}"
-
-
-@dataclass(frozen=True)
-class Sysctl:
-    path: str
-    value: str
-    found: str
-
-    def __str__(self) -> str:
-        return f"sysctl {self.path} = {self.value}"
-
-
-@dataclass(frozen=True)
-class Fix:
-    item: Union[Address, Route, Rule, LinkUp, Mtu, Sysctl, firewall.Table]  # noqa: UP007
-    remove: bool = False
-
-    def __str__(self) -> str:
-        return f"{'remove' if self.remove else 'set'} {self.item}"
-
-
-@dataclass(frozen=True)
-class KernelState:
-    """What is there. Of routes and rules, only ours."""
-
-    links: Mapping[str, NodeLink]
-    addresses: frozenset[Address] = frozenset()
-    labelled: frozenset[Address] = frozenset()  # those on the loopback link that are ours
-    routes: frozenset[Route] = frozenset()
-    rules: frozenset[Rule] = frozenset()
-    sysctls: Mapping[str, str] = field(default_factory=dict)
-    firewall: tuple[str, ...] | None = None  # the digest of each rule; None without our table
-    metadata: tuple[str, int] | None = None  # where this node's metadata service listens
-
-
-def eni_links(pool: Pool, links: Mapping[str, NodeLink]) -> dict[str, NodeLink]:
+def eni_links(pool: Pool, links: Mapping[str, Link]) -> dict[str, Link]:
     """By MAC, since names depend on the system and the order of attachment. A VLAN repeats its parent's MAC."""
     by_mac = {link.mac: link for link in sorted(links.values(), key=lambda link: -link.index)}
     ours = (eni for eni in pool.enis.values() if eni.role != "foreign" and eni.state != "deleted")
@@ -134,21 +45,16 @@ def table_of(eni: Eni) -> int:
     return eni.device + 1 if eni.card == 0 else 10000 + 100 * eni.card + eni.device
 
 
-def mtu_of(pool: Pool, settings: Settings, links: Mapping[str, NodeLink]) -> int:
+def mtu_of(pool: Pool, settings: Settings, links: Mapping[str, Link]) -> int:
     """Unless one is set, the MTU that the system gave the primary ENI."""
     primary = eni_links(pool, links).get(pool.primary.id) if pool.primary else None
     return settings.mtu or int(pool.originals.get("mtu", primary.mtu if primary else 0))
 
 
-def sysctl_paths(pool: Pool, links: Mapping[str, NodeLink]) -> list[str]:
+def sysctl_paths(pool: Pool, links: Mapping[str, Link]) -> list[str]:
     """Those that fixes() looks at."""
     names = ["all", *(link.name for link in eni_links(pool, links).values())]
     return [FORWARDING, *(f"net/ipv4/conf/{name}/{key}" for name in names for key in ("rp_filter", "forwarding"))]
-
-
-def alias_of(owner: Owner) -> str:
-    """Set on the host's veth as the last act of an ADD: it says whose link this is, and that it is complete."""
-    return str(owner)[:255]
 
 
 def running(kernel: KernelState, now: float) -> list[Lease]:
@@ -158,12 +64,12 @@ def running(kernel: KernelState, now: float) -> list[Lease]:
         link = kernel.links.get(address.link)
         if link and link.name.startswith(LINK_PREFIX) and address.local == GATEWAY and address.peer and link.alias:
             network, name, ifname = [*link.alias.split("/", 2), "", ""][:3]
-            found.append(Lease(address.peer, Owner(name, network, ifname), now, link.name))
+            found.append(Lease("container", Owner(name, network, ifname), (address.peer,), now, link.name))
     return found
 
 
 def fixes(pool: Pool, settings: Settings, kernel: KernelState) -> list[Fix]:
-    """In the order to apply them. Until EC2 has been read there is nothing to go by."""
+    """The fixes, in the order to apply them. There are none until EC2 has been read."""
     links = eni_links(pool, kernel.links)
     if pool.primary is None or pool.primary.id not in links:
         return []
@@ -209,7 +115,7 @@ _Item = Union[Address, Route, Rule]
 
 
 def _link_settings(
-    pool: Pool, settings: Settings, kernel: KernelState, links: Mapping[str, NodeLink]
+    pool: Pool, settings: Settings, kernel: KernelState, links: Mapping[str, Link]
 ) -> Iterator[LinkUp | Mtu | Sysctl]:
     sysctls, mtu = kernel.sysctls, mtu_of(pool, settings, kernel.links)
     if sysctls.get(FORWARDING) == "0":
@@ -226,12 +132,12 @@ def _link_settings(
         if max(sysctls.get(rp_filter, "2"), sysctls.get("net/ipv4/conf/all/rp_filter", "0")) == "1":
             yield Sysctl(rp_filter, "2", sysctls[rp_filter])
     for lease in pool.leases.values():
-        veth = kernel.links.get(lease.interface)
-        if lease.of_container and veth and veth.alias and not veth.up:
+        veth = kernel.links.get(lease.link)
+        if lease.is_container and veth and veth.alias and not veth.up:
             yield LinkUp(veth.name)
 
 
-def _eni_items(pool: Pool, links: Mapping[str, NodeLink]) -> Iterator[_Item]:
+def _eni_items(pool: Pool, links: Mapping[str, Link]) -> Iterator[_Item]:
     for eni_id, link in links.items():
         eni = pool.enis[eni_id]
         if mark := firewall.mark_of(eni):
@@ -243,7 +149,7 @@ def _eni_items(pool: Pool, links: Mapping[str, NodeLink]) -> Iterator[_Item]:
 
 
 def _block_items(pool: Pool) -> Iterator[_Item]:
-    """Set ahead of any lease, so that ADD needs no rule."""
+    """A block's rules are set before any of it is leased, so that starting a container adds none."""
     for block in pool.blocks.values():
         eni = pool.enis[block.eni]
         if block.exists or pool.is_leased(block):
@@ -257,19 +163,20 @@ def _block_items(pool: Pool) -> Iterator[_Item]:
 
 def _lease_items(pool: Pool, kernel: KernelState) -> Iterator[_Item]:
     for lease in pool.leases.values():
-        link = kernel.links.get(lease.interface)
-        if link is None or (lease.of_container and not link.alias):
+        link = kernel.links.get(lease.link)
+        if link is None or (lease.is_container and not link.alias):
             continue
-        if link.name == LOOPBACK:
-            yield Address(LOOPBACK, lease.address)
-            continue
-        yield Address(link.name, GATEWAY, lease.address)
-        if link.up or lease.of_container:
-            yield Route(MAIN, single(lease.address), link.name)
+        for address in lease.addresses:
+            if link.name == LOOPBACK:
+                yield Address(LOOPBACK, address)
+                continue
+            yield Address(link.name, GATEWAY, address)
+            if link.up or lease.is_container:
+                yield Route(MAIN, single(address), link.name)
 
 
 def _ours(kernel: KernelState) -> list[_Item]:
-    """But for what is on containers' links, which goes with them."""
+    """Our rules, routes and addresses, except those on containers' links, which go when the link does."""
     gateways = (each for each in kernel.addresses if each.local == GATEWAY and each.peer)
     on_links: list[Route | Address] = [*kernel.routes, *gateways, *kernel.labelled]
     return [

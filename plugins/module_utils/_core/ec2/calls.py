@@ -7,7 +7,7 @@ from typing import Any
 
 from ..pool import steps
 from ..pool.addresses import members, single
-from ..pool.steps import DescribedEni, Failure, Limits, Outcome, Step, Subnet
+from ..pool.steps import DescribedEni, Limits, Outcome, Step, Subnet
 from .client import Client, Ec2Error
 
 _Item = Mapping[str, Any]
@@ -18,7 +18,7 @@ def perform(client: Client, step: Step) -> Outcome:
     try:
         return call(client, step)
     except Ec2Error as error:
-        return Outcome(Failure(error.code, str(error), error.unknown))
+        return Outcome(error.failure)
 
 
 def call(client: Client, step: Step) -> Outcome:

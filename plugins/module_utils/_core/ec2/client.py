@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import os
-import random
 import re
-import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from .. import retry
 from ..errors import InvalidInput, MissingLibrary, VpcnetError
-from ..pool.jobs import NO_CREDENTIALS, THROTTLED, UNREACHABLE
+from ..pool.failures import NO_CREDENTIALS, THROTTLED, UNREACHABLE, Failure
 from ..pool.model import Identity
 from ..pool.settings import Settings
 
@@ -55,7 +54,7 @@ class Ec2Error(VpcnetError):
         self.action = action
         self.code = code
         self.detail = detail
-        self.unknown = unknown
+        self.failure = Failure(code, str(self), unknown)
 
 
 def explain(action: str, code: str, detail: str) -> str:
@@ -72,7 +71,7 @@ def explain(action: str, code: str, detail: str) -> str:
 
 
 class Client:
-    """`patient` repeats throttled calls and failed reads here; the pool does without, as it plans its own retries."""
+    """With `retrying`, throttled calls and unanswered reads are repeated. The pool plans its own retries instead."""
 
     def __init__(self, connection: Connection, service: str = "ec2", *, retrying: bool = False) -> None:
         self.connection = connection
@@ -87,16 +86,15 @@ class Client:
 
     def call(self, action: str, **parameters: Any) -> dict[str, Any]:
         """Call `action`, named as in the API reference."""
-        attempt = 0
-        while True:
+        is_read = action.startswith(("Describe", "Get"))
+        for _attempt in retry.attempts(0.5, 20, tries=_MAX_TRIES if self._retrying else 1):
             try:
                 return self._call_once(action, parameters)
             except Ec2Error as error:
-                attempt += 1
-                harmless = error.code in THROTTLED or (error.unknown and action.startswith(("Describe", "Get")))
-                if not (self._retrying and harmless) or attempt == _MAX_TRIES:
+                if not (error.failure.throttled or (error.failure.unknown and is_read)):
                     raise
-            time.sleep(random.uniform(0.5, 1) * min(20, 0.25 * 2**attempt))
+                last = error
+        raise last
 
     def pages(self, action: str, key: str, filters: Mapping[str, Sequence[str]]) -> Iterator[dict[str, Any]]:
         """Every item under `key` that matches. The filter with the most values goes in batches that EC2 accepts."""

@@ -9,9 +9,9 @@ import http.client
 import json
 import os
 import socket
-import time
 from urllib.parse import urlsplit
 
+from .. import retry
 from ..errors import VpcnetError
 from ..pool.model import Identity
 
@@ -70,8 +70,7 @@ def _get(token: str, path: str) -> str | None:
 def _request(method: str, path: str, headers: dict[str, str]) -> str | None:
     """None for an item that is not set. http.client, unlike urllib, never goes through a proxy."""
     cause = ""
-    for attempt in range(_TRIES):
-        time.sleep(0.2 * attempt)
+    for _attempt in retry.attempts(0.3, 1, tries=_TRIES):
         try:
             connection = http.client.HTTPConnection(urlsplit(endpoint()).netloc, timeout=_TIMEOUT)
             try:

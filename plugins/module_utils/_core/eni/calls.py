@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ..capacity import subnet_reads
-from ..ec2 import calls
+from ..ec2 import calls, subnet_reads
 from ..ec2.client import Client
 from ..errors import VpcnetError
 from ..pool import tags

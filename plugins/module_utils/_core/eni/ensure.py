@@ -4,54 +4,55 @@ from __future__ import annotations
 
 import contextlib
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from .. import paths
+from ..changes import Change, RunResult
 from ..ec2 import metadata
 from ..ec2.client import Client, Connection
 from ..errors import InvalidInput, StoreError, VpcnetError
-from ..node import session
+from ..node.session import Session
 from ..pool.model import Identity
 from ..pool.settings import Settings
 from ..pool.steps import DescribedEni
-from ..store import settings_file
-from ..store.database import Store
 from . import calls, plan
 from .executor import Executor
 from .plan import EniObservation
 from .request import Request
 
 
-@dataclass(frozen=True)
-class Ensured:
-    before: DescribedEni | None
-    planned: DescribedEni | None  # the same in check mode and in a run
-    eni: DescribedEni | None
-    changes: list[str]
-    warnings: list[str] = field(default_factory=list)
-
-
-def ensure(request: Request, connection: Connection, timeout: int, *, check: bool) -> Ensured:
+def ensure(request: Request, connection: Connection, timeout: int, *, check: bool) -> RunResult:
     if timeout < 0:
         raise InvalidInput("wait_timeout is negative: use 0 or more")
     identity = _this_instance(request)
     if identity:
         request = replace(request, instance_id=identity.instance_id)
-    settings = settings_file.load(paths.SETTINGS) if identity else None
+    session = Session()
+    settings = session.stored_settings() if identity else None
     client = Client(connection.on_node(settings or Settings(), identity) if identity else connection, retrying=True)
     # The pool takes device indexes too, so it waits.
-    with session.reconcile_lock() if settings and not check else contextlib.nullcontext():
+    with session.locked(allow_aws_node=True) if settings and not check else contextlib.nullcontext():
         view = _observe(client, request, identity, settings.fleet if settings else "default")
         planned, writes = plan.predict_run(request, view)
         if check or not writes:
-            return Ensured(view.eni, planned.eni, planned.eni, [plan.describe_step(write) for write in writes])
+            return _result(view.eni, planned.eni, planned.eni, [plan.describe_step(write) for write in writes])
         run = Executor(client, request, view, time.monotonic() + timeout)
         try:
             run.converge()
         finally:
             if settings:
-                _have_the_pool_read()
-    return Ensured(view.eni, planned.eni, run.view.eni, run.changes, run.warnings)
+                _have_the_pool_read(session)
+    return replace(_result(view.eni, planned.eni, run.view.eni, run.changes), warnings=run.warnings)
+
+
+def _result(
+    before: DescribedEni | None, planned: DescribedEni | None, eni: DescribedEni | None, steps: list[str]
+) -> RunResult:
+    """The diff shows what was planned, so that it is the same in check mode and in a run."""
+    result = RunResult(list(map(Change, steps)), values={"interface": plan.report(eni)} if eni else {})
+    if steps:
+        result.before, result.after = (plan.report(side) if side else {} for side in (before, planned))
+    return result
 
 
 def _this_instance(request: Request) -> Identity | None:
@@ -76,8 +77,8 @@ def _observe(client: Client, request: Request, identity: Identity | None, fleet:
     return replace(view, constraints=calls.read_constraints(client, request, subnet_id, instance_type))
 
 
-def _have_the_pool_read() -> None:
+def _have_the_pool_read(session: Session) -> None:
     """A store that is missing or damaged is started anew, with a read, anyway."""
-    with contextlib.closing(Store(paths.STORE)) as store, contextlib.suppress(StoreError):
+    with contextlib.closing(session.store) as store, contextlib.suppress(StoreError):
         if store.read():
             store.update(lambda pool: replace(pool, read_wanted=True))

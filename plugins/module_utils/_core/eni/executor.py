@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import random
 import time
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from .. import retry
 from ..ec2 import calls
 from ..ec2.client import Client, Ec2Error
 from ..errors import VpcnetError
@@ -24,32 +24,13 @@ from . import plan
 from .plan import MARK, CreateNamed, EniObservation, Tag, Write
 from .request import Request
 
-_GONE = "InvalidNetworkInterfaceID.NotFound"
-_IN_USE = "InvalidNetworkInterface.InUse"
-# Refusals that a stale view can earn.
-_STALE = frozenset(
-    {
-        _GONE,
-        _IN_USE,
-        "InvalidAttachmentID.NotFound",
-        "InvalidIPAddress.InUse",
-        "InvalidParameterValue",
-        "PrivateIpAddressLimitExceeded",
-    }
-)
 _CATCH_UP = 20.0
 _DAY = 86400
 _MAX_SPENT_TOKENS = 20
 
 
-def attempts(deadline: float) -> Iterator[None]:
-    """At once, then after growing, jittered pauses, until `deadline` on the monotonic clock."""
-    pause = 0.1
-    yield
-    while (left := deadline - time.monotonic()) > 0:
-        time.sleep(min(left, pause * random.uniform(0.5, 1)))
-        pause = min(5.0, 2 * pause)
-        yield
+def _attempts(deadline: float) -> Iterator[int]:
+    return retry.attempts(0.1, 5, deadline=deadline)
 
 
 @dataclass
@@ -102,13 +83,13 @@ class Executor:
             self.changes.append(plan.describe_step(write))
 
     def _create_with_token(self, write: CreateNamed, seed: str) -> tuple[str, DescribedEni]:
-        """AWS does not document its answer to the token of a deleted ENI, so a refusal of one moves on as well."""
+        """The token that EC2 accepted, and its ENI. A token that EC2 refuses as spent leads to the next."""
         for _token in range(_MAX_SPENT_TOKENS):
             seed = hashlib.sha256(seed.encode()).hexdigest()
             try:
                 return seed, self._send_until_answered(replace(write, token=seed)).enis[0]
             except Ec2Error as error:
-                if error.code not in (_GONE, "IdempotentParameterMismatch"):
+                if not error.failure.token_spent:
                     raise
                 last = error
         raise last
@@ -116,7 +97,7 @@ class Executor:
     def _write(self, write: Write) -> None:
         """Returns once the write is done, or the view has changed and calls for another."""
         refusal = ""
-        for _attempt in attempts(self.deadline):
+        for _attempt in _attempts(self.deadline):
             try:
                 outcome = eni_calls.call(self.client, write)
             except Ec2Error as error:
@@ -130,28 +111,29 @@ class Executor:
         raise VpcnetError(f"cannot {plan.describe_step(write)} within wait_timeout: {last}")
 
     def _outdated(self, write: Write, error: Ec2Error, *, again: bool) -> bool:
-        """Whether a failed write is no longer the next one. Raises if sending it again would be no use."""
-        if isinstance(write, Delete) and error.code == _GONE:
+        """Whether the plan has moved on from a write that failed. Raises if sending it again would be no use."""
+        failure = error.failure
+        if isinstance(write, Delete) and failure.eni_not_found:
             self.view = plan.after(self.view, write, Outcome())
             return True
-        if error.code == "IncorrectInstanceState":  # it may just be starting
+        if failure.instance_not_ready:  # it may just be starting
             return False
-        if not (error.unknown or error.code in _STALE):
+        if not (failure.unknown or failure.may_follow_stale_read):
             raise error
-        busy = error.code == _IN_USE or "in use" in error.detail
-        if busy and self.view.eni and self.view.eni.state == "detaching" and isinstance(write, (Attach, Delete)):
+        detaching = self.view.eni is not None and self.view.eni.state == "detaching"
+        if failure.eni_in_use and detaching and isinstance(write, (Attach, Delete)):
             return False
-        if isinstance(write, Attach) and error.code == "InvalidParameterValue" and "index" in error.detail.lower():
+        if isinstance(write, Attach) and failure.device_index_taken:
             self.view = replace(self.view, refused=(*self.view.refused, (write.card, write.device)))
         # Assigning by count has no token, so reads get time to show a lost one before it is sent again.
-        wait = 2 * CONFIRM if error.unknown and isinstance(write, Assign) else 0
-        for _attempt in attempts(time.monotonic() + wait):
+        wait = 2 * CONFIRM if failure.unknown and isinstance(write, Assign) else 0
+        for _attempt in _attempts(time.monotonic() + wait):
             self._refresh()
             if plan.next_write(self.request, self.view) != write:
-                if error.unknown:
+                if failure.unknown:
                     self.changes.append(plan.describe_step(write))
                 return True
-        if again and not (error.unknown or error.code == _GONE):
+        if again and not (failure.unknown or failure.eni_not_found):
             raise error
         return False
 
@@ -161,7 +143,7 @@ class Executor:
         if eni is None or not self._tag(eni.id, {MARK: mark}):
             self.view = replace(self.view, eni=None)
             return
-        for _attempt in attempts(self.deadline):
+        for _attempt in _attempts(self.deadline):
             found = calls.find_enis(self.client, {"network-interface-id": [eni.id]})
             if found and found[0].tags.get(MARK) == mark:
                 self.view = replace(self.view, eni=plan.select(self.request, found)[0])
@@ -171,23 +153,23 @@ class Executor:
 
     def _tag(self, eni_id: str, values: dict[str, str]) -> bool:
         """False if the ENI does not exist. EC2 can deny a new one for a moment."""
-        for _attempt in attempts(time.monotonic() + CONFIRM):
+        for _attempt in _attempts(time.monotonic() + CONFIRM):
             try:
                 self._send_until_answered(Tag(eni_id, values))
             except Ec2Error as error:
-                if error.code != _GONE:
+                if not error.failure.eni_not_found:
                     raise
             else:
                 return True
         return False
 
     def _send_until_answered(self, write: CreateNamed | Tag | Delete) -> Outcome:
-        """For writes that are safe to repeat. They get a moment even after the deadline, so as to leave no doubt."""
-        for _attempt in attempts(max(self.deadline, time.monotonic() + CONFIRM)):
+        """For writes that are safe to repeat. They are tried briefly even past the deadline, to learn the outcome."""
+        for _attempt in _attempts(max(self.deadline, time.monotonic() + CONFIRM)):
             try:
                 return eni_calls.call(self.client, write)
             except Ec2Error as error:
-                if not error.unknown:
+                if not error.failure.unknown:
                     raise
                 last = error
         raise last
@@ -206,14 +188,14 @@ class Executor:
             try:
                 self._send_until_answered(Delete(eni_id))
             except Ec2Error as error:
-                if error.code != _GONE:
+                if not error.failure.eni_not_found:
                     left.append(eni_id)
                     self.warnings.append(f"the spare ENI {eni_id} could not be deleted: {error}")
         return left
 
     def _await_reads(self) -> None:
         """The next task, and the pool, will plan from a read."""
-        for _attempt in attempts(min(self.deadline, time.monotonic() + _CATCH_UP)):
+        for _attempt in _attempts(min(self.deadline, time.monotonic() + _CATCH_UP)):
             with contextlib.suppress(VpcnetError):
                 if self._shows(eni_calls.read(self.client, self.request.instance_id)):
                     return

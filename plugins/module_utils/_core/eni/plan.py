@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Union
 
-from ..capacity.subnet_map import SubnetDetails
+from ..ec2.subnet_reads import SubnetDetails
 from ..errors import InvalidInput, VpcnetError
 from ..pool import placement, steps, tags
 from ..pool.addresses import order, single, span
-from ..pool.dry_run import NEW_ENI, is_placeholder
+from ..pool.dry_run import NEW_ENI, grant, is_placeholder
 from ..pool.steps import (
     Assign,
     Attach,
@@ -131,7 +131,7 @@ def predict_run(request: Request, view: EniObservation) -> tuple[EniObservation,
     while write := next_write(request, view):
         _check_possible(request, view, write)
         writes.append(write)
-        view = after(view, write, _foresee(write))
+        view = after(view, write, _predict_outcome(write))
     if writes and view.eni and view.constraints:
         _check_size(view.eni, view.constraints)
     return view, writes
@@ -153,7 +153,7 @@ def report(eni: DescribedEni) -> dict[str, Any]:
     """In check mode, what EC2 has yet to choose is None."""
     attached = eni.state == "attached"
     return {
-        "id": None if eni.id == NEW_ENI else eni.id,
+        "id": None if eni.id.startswith(NEW_ENI) else eni.id,
         "name": eni.tags.get(NAME),
         "mac_address": eni.mac or None,
         "subnet_id": eni.subnet,
@@ -308,17 +308,12 @@ def _check_size(eni: DescribedEni, constraints: EniConstraints) -> None:
         )
 
 
-def _foresee(write: Write) -> Outcome:
-    if not isinstance(write, (CreateNamed, Assign)):
-        return Outcome()
-    form = "240.{}.{}.0/28" if write.prefixes else "240.{}.{}.1/32"
-    new = tuple(form.format(*divmod(number, 256)) for number in range(write.count))
-    if isinstance(write, Assign):
-        return Outcome(cidrs=new)
-    eni = DescribedEni(
-        NEW_ENI, "", write.address, write.subnet, write.cidrs + new, groups=write.groups, tags=write.tags
-    )
-    return Outcome(enis=(eni,))
+def _predict_outcome(write: Write) -> Outcome:
+    outcome = grant(write)
+    if not isinstance(write, CreateNamed):
+        return outcome
+    eni = outcome.enis[0]
+    return Outcome(enis=(replace(eni, address=write.address, cidrs=write.cidrs + eni.cidrs),))
 
 
 def _effect(eni: DescribedEni, write: Write, outcome: Outcome) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import InvalidInput
-from ..pool import settings
+from ..pool import option_types, settings
 from ..pool.addresses import single
 
 # EC2 allows 50. Ours are the five of ownership, the two names and the mark of a fresh read.
@@ -48,15 +48,15 @@ def parse(options: Mapping[str, Any]) -> Request:
         subnet=_id(given, "subnet_id", "subnet"),
         card=_count(given, "network_card_index"),
         device=_count(given, "device_index"),
-        address=settings.parse_address("private_ip_address", given["private_ip_address"])
+        address=option_types.parse_address("private_ip_address", given["private_ip_address"])
         if "private_ip_address" in given
         else "",
         addresses=_blocks(given, "secondary_private_ip_addresses"),
         purge_addresses=bool(given.get("purge_secondary_private_ip_addresses")),
         address_count=_count(given, "secondary_private_ip_address_count"),
         prefix_count=_count(given, "prefix_count"),
-        groups=settings.parse_groups("security_groups", given.get("security_groups", ())),
-        tags=settings.parse_tags("tags", given["tags"]) if "tags" in given else None,
+        groups=option_types.parse_groups("security_groups", given.get("security_groups", ())),
+        tags=option_types.parse_tags("tags", given["tags"]) if "tags" in given else None,
         purge_tags=given.get("purge_tags", True),
         delete_on_termination=given.get("delete_on_termination", True),
         fleet=settings.parse({"fleet": given["fleet"]}).fleet if "fleet" in given else "",
@@ -83,7 +83,7 @@ def _check_together(request: Request) -> None:
 
 
 def _id(given: Mapping[str, Any], name: str, kind: str) -> str:
-    return settings.parse_id(name, given[name], kind) if name in given else ""
+    return option_types.parse_id(name, given[name], kind) if name in given else ""
 
 
 def _count(given: Mapping[str, Any], name: str) -> int | None:
@@ -95,4 +95,4 @@ def _count(given: Mapping[str, Any], name: str) -> int | None:
 def _blocks(given: Mapping[str, Any], name: str) -> tuple[str, ...] | None:
     if name not in given:
         return None
-    return tuple(dict.fromkeys(single(settings.parse_address(name, item)) for item in given[name]))
+    return tuple(dict.fromkeys(single(option_types.parse_address(name, item)) for item in given[name]))

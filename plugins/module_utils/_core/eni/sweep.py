@@ -7,14 +7,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from .. import retry
+from ..changes import Change, RunResult
 from ..ec2 import calls
 from ..ec2.client import Client
 from ..errors import InvalidInput
 from ..pool import settings, tags
 from ..pool.addresses import members
+from ..pool.failures import Failure
 from ..pool.model import READ_LAG
-from ..pool.settings import parse_id
-from ..pool.steps import Delete, Failure
+from ..pool.option_types import parse_id
+from ..pool.steps import Delete
 from . import leaks
 from .leaks import UnattachedEni
 
@@ -24,14 +27,14 @@ _TRIES = 3
 
 
 @dataclass
-class Sweep:
+class _Tally:
     leaked: list[UnattachedEni] = field(default_factory=list)
     kept: list[UnattachedEni] = field(default_factory=list)
     deleted: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
-    def report(self) -> dict[str, Any]:
+    def result(self) -> RunResult:
         leaked, kept = (
             [_report(unattached) for unattached in self.leaked],
             [_report(unattached) for unattached in self.kept],
@@ -42,10 +45,16 @@ class Sweep:
         )
         if self.failures:
             summary += f"; could not be deleted: {len(self.failures)}, such as {self.failures[0]}"
-        return {"leaked": leaked, "kept": kept, "deleted": self.deleted, "msg": summary, "warnings": self.warnings}
+        values: dict[str, Any] = {"leaked": leaked, "kept": kept, "deleted": self.deleted, "msg": summary}
+        values["failed"] = bool(self.failures)
+        result = RunResult([Change(f"delete {eni_id}") for eni_id in self.deleted], self.warnings, values)
+        if self.deleted:
+            ids = [each["id"] for each in leaked]
+            result.before, result.after = {"leaked": ids}, {"leaked": sorted(set(ids) - set(self.deleted))}
+        return result
 
 
-def sweep(client: Client, options: Mapping[str, Any], *, check: bool) -> Sweep:
+def sweep(client: Client, options: Mapping[str, Any], *, check: bool) -> RunResult:
     fleet, min_age = _validated(options)
     filters = {f"tag:{tags.FLEET}": [fleet], f"tag:{tags.OWNER}": ["pool"], "status": ["available"]}
     if options["vpc_id"]:
@@ -54,19 +63,19 @@ def sweep(client: Client, options: Mapping[str, Any], *, check: bool) -> Sweep:
     def read(narrowed: Mapping[str, Sequence[str]]) -> list[UnattachedEni]:
         return leaks.unattached_enis(calls.find_enis(client, {**filters, **narrowed}), fleet, min_age, time.time())
 
-    found, done = read({}), Sweep()
+    found, done = read({}), _Tally()
     if options["delete"] and min_age < READ_LAG:
         done.warnings.append(f"a min_age under {READ_LAG:.0f} can take an ENI that a node is about to attach")
     done.kept = [unattached for unattached in found if unattached.reason]
     leaked = [unattached for unattached in found if not unattached.reason]
     if check or not options["delete"]:
         done.leaked, done.deleted = leaked, [unattached.eni.id for unattached in leaked if options["delete"]]
-        return done
+        return done.result()
     for start in range(0, len(leaked), _BATCH):
         batch = leaked[start : start + _BATCH]
         for unattached in read({"network-interface-id": [each.eni.id for each in batch]}) if start else batch:
             _delete(client, unattached, done)
-    return done
+    return done.result()
 
 
 def _report(unattached: UnattachedEni) -> dict[str, Any]:
@@ -89,26 +98,26 @@ def _validated(options: Mapping[str, Any]) -> tuple[str, int]:
     return settings.parse({"fleet": options["fleet"]}).fleet, options["min_age"]
 
 
-def _delete(client: Client, unattached: UnattachedEni, done: Sweep) -> None:
+def _delete(client: Client, unattached: UnattachedEni, done: _Tally) -> None:
     if unattached.reason:
         done.kept.append(unattached)
         return
     failure = _send(client, Delete(unattached.eni.id))
-    if failure and (failure.code == "InvalidNetworkInterface.InUse" or "in use" in failure.message):
+    if failure and failure.eni_in_use:
         done.kept.append(replace(unattached, reason="in_use"))
     elif failure is None:
         done.leaked.append(unattached)
         done.deleted.append(unattached.eni.id)
-    elif failure.code != "InvalidNetworkInterfaceID.NotFound":
+    elif not failure.eni_not_found:
         done.leaked.append(unattached)
         done.failures.append(f"{unattached.eni.id}: {failure.message}")
 
 
 def _send(client: Client, step: Delete) -> Failure | None:
     """After a lost reply, that the ENI is gone means that we deleted it."""
-    for attempt in range(_TRIES):
+    for attempt in retry.attempts(0.1, 1, tries=_TRIES):
         failure = calls.perform(client, step).failure
-        if failure is None or (attempt and failure.code == "InvalidNetworkInterfaceID.NotFound"):
+        if failure is None or (attempt and failure.eni_not_found):
             return None
         if not failure.unknown:
             break

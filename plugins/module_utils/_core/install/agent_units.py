@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .. import paths
+from ..changes import Change
 from ..datapath.linux import unmanaged
 from ..errors import InvalidInput
-from . import changes, releases, systemctl
-from .changes import Change, RunCommand
+from . import operations, releases, systemctl
+from .operations import RunCommand
 
 SERVICE = "vpcnet-agent.service"
 SOCKET = "vpcnet-agent.socket"
@@ -112,60 +113,67 @@ def render(environment: Mapping[str, object], metrics_textfile: str | None) -> T
     return Texts(_SERVICE_UNIT.format(digest=digest, folders=folders), variables, digest, metrics_dir)
 
 
-def plan(run: RunCommand, texts: Texts, *, start: bool, new_code: bool) -> list[Change]:
-    """`new_code` says that a release is about to be installed, which check mode cannot see on disk."""
-    socket_file = changes.put(systemctl.UNIT_DIR / SOCKET, _SOCKET_UNIT)
-    unit_files = [*socket_file, *changes.put(systemctl.UNIT_DIR / SERVICE, texts.service)]
-    steps = [*_surroundings(texts), *unit_files]
+def install(run: RunCommand, texts: Texts) -> tuple[list[Change], bool]:
+    """The plan for the units, their environment and their start at boot, and whether the socket's unit changes.
+
+    Ansible's systemd_service would fail in check mode on a new node, where these units do not exist yet.
+    """
+    socket_file = operations.put(systemctl.UNIT_DIR / SOCKET, _SOCKET_UNIT)
+    unit_files = [*socket_file, *operations.put(systemctl.UNIT_DIR / SERVICE, texts.service)]
+    steps = [*_environment_and_metrics_dir(texts), *unit_files]
     for name, wanted in _boot_links().items():
         if not wanted.is_symlink():
-            steps += changes.link(wanted, systemctl.UNIT_DIR / name)
-    if not systemctl.is_running():
-        return steps
+            steps += operations.link(wanted, systemctl.UNIT_DIR / name)
+    if systemctl.is_running() and (unit_files or any(u.needs_reload for u in systemctl.show(run, SERVICE, SOCKET))):
+        steps.append(operations.command(run, "systemctl", "daemon-reload"))
+    return steps, bool(socket_file)
+
+
+def restart(run: RunCommand, texts: Texts, *, start: bool, new_code: bool, new_socket: bool) -> list[Change]:
+    """Start the agent, or restart one that is out of date. In check mode only `new_code` tells of a new release."""
     service, socket = systemctl.show(run, SERVICE, SOCKET)
-    if unit_files or service.needs_reload or socket.needs_reload:
-        steps.append(changes.command(run, "systemctl", "daemon-reload"))
-    if not (start or service.active):
-        return steps
-    if socket_file or not socket.active or not paths.SOCKET.is_socket():
+    if not (systemctl.is_running() and (start or service.active)):
+        return []
+    steps = []
+    if new_socket or not socket.active or not paths.SOCKET.is_socket():
         # systemd does not open a socket whose service is running.
         if service.active:
-            steps.append(changes.command(run, "systemctl", "stop", SERVICE))
-        steps.append(changes.command(run, "systemctl", "restart", SOCKET))
+            steps.append(operations.command(run, "systemctl", "stop", SERVICE))
+        steps.append(operations.command(run, "systemctl", "restart", SOCKET))
     elif service.active and not new_code and _is_current(service.pid, texts):
-        return steps
+        return []
     # Callers queue on the socket meanwhile.
-    return [*steps, changes.command(run, "systemctl", "restart", SERVICE, remedy=_SEE_JOURNAL)]
+    return [*steps, operations.command(run, "systemctl", "restart", SERVICE, remedy=_SEE_JOURNAL)]
 
 
 def stop(run: RunCommand) -> list[Change]:
     """Stop the agent and take its units away."""
     units = dict(zip((SOCKET, SERVICE), systemctl.show(run, SOCKET, SERVICE)))
-    steps = [changes.command(run, "systemctl", "stop", name) for name, unit in units.items() if unit.exists]
-    steps += [changes.command(run, "systemctl", "reset-failed", name) for name, unit in units.items() if unit.failed]
+    steps = [operations.command(run, "systemctl", "stop", name) for name, unit in units.items() if unit.exists]
+    steps += [operations.command(run, "systemctl", "reset-failed", name) for name, unit in units.items() if unit.failed]
     for name, wanted in _boot_links().items():
-        steps += [*changes.delete(wanted), *changes.delete(systemctl.UNIT_DIR / name)]
+        steps += [*operations.delete(wanted), *operations.delete(systemctl.UNIT_DIR / name)]
     if steps and systemctl.is_running():
-        steps.append(changes.command(run, "systemctl", "daemon-reload"))
-    return steps
+        steps.append(operations.command(run, "systemctl", "daemon-reload"))
+    return steps + operations.delete(ENVIRONMENT)
 
 
 def _boot_links() -> dict[str, Path]:
     return {name: systemctl.UNIT_DIR / f"{target}.wants" / name for name, target in _WANTED_BY.items()}
 
 
-def _surroundings(texts: Texts) -> list[Change]:
+def _environment_and_metrics_dir(texts: Texts) -> list[Change]:
     # The environment may hold a proxy's password.
-    steps = changes.put(ENVIRONMENT, texts.environment, 0o600, shown=False)
+    steps = operations.put(ENVIRONMENT, texts.environment, 0o600, shown=False)
     if not texts.environment:
-        steps = changes.delete(ENVIRONMENT)
+        steps = operations.delete(ENVIRONMENT)
     if (folder := texts.metrics_dir) and not folder.is_dir():
         steps.append(Change(f"create {folder}", lambda: folder.mkdir(parents=True)))
     return steps
 
 
 def _is_current(pid: int, texts: Texts) -> bool:
-    variables = (changes.text_of(Path(f"/proc/{pid}/environ")) or "").split("\0")
+    variables = (operations.text_of(Path(f"/proc/{pid}/environ")) or "").split("\0")
     return f"{_STAMP}={texts.digest}" in variables and releases.runs_current(pid)
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from .changes import text_of
+from .operations import text_of
 
 _VARIABLES = frozenset(
     {

@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from .. import paths, stored_files
-from . import changes, systemctl
-from .changes import Change, RunCommand
+from ..changes import Change
+from . import operations, systemctl
 from .network_managers import MANAGERS, NETWORKD_CONF, NETWORKD_UNIT, Manager
+from .operations import RunCommand
 
 RECORD = paths.CONFIG_DIR / "host.json"
 # The id of a networkd process that started before its settings were written.
@@ -57,30 +58,34 @@ def conflicts(run: RunCommand) -> list[Conflict]:
     return found
 
 
-def prepare(run: RunCommand, *, allow_restart: bool) -> tuple[list[Change], bool]:
-    """The plan, and whether a restart of networkd is still due after it."""
+def prepare(run: RunCommand) -> tuple[list[Change], bool]:
+    """The plan for the network managers, and whether networkd needs a restart after it."""
     present = [manager for manager in MANAGERS if manager.is_installed()]
     masks = [name for manager in present for name in _unmasked(manager)]
     timers = _active_timers(run, masks)
-    lacks_nft = not shutil.which("nft", path=_PATH)
-    steps = _note(masks, timers, lacks_nft) if masks or lacks_nft else []
-    if lacks_nft:
-        steps.append(Change("install the package nftables", partial(_install_nftables, run)))
+    steps = _note(masks, timers) if masks else []
     stale = _networkd_is_stale(run)
     for manager in present:
         if files := _files(manager):
             if NETWORKD_CONF in manager.files and (pid := systemctl.show(run, NETWORKD_UNIT)[0].pid):
-                steps += changes.put(_STALE_NETWORKD, str(pid), shown=False)
+                steps += operations.put(_STALE_NETWORKD, str(pid), shown=False)
                 stale = True
             steps += [*files, *_reload(run, manager)]
     # Only timers are stopped: a service that is stopped may take its interface's addresses with it.
-    steps += [changes.command(run, "systemctl", "stop", timer) for timer in timers]
+    steps += [operations.command(run, "systemctl", "stop", timer) for timer in timers]
     steps += [Change(f"mask {name}", partial(_mask, name)) for name in masks]
     if masks and systemctl.is_running():
-        steps.append(changes.command(run, "systemctl", "daemon-reload"))
-    if stale and allow_restart:
-        steps.append(changes.command(run, "systemctl", "restart", NETWORKD_UNIT))
-    return steps, stale and not allow_restart
+        steps.append(operations.command(run, "systemctl", "daemon-reload"))
+    return steps, stale
+
+
+def has_nft() -> bool:
+    return shutil.which("nft", path=_PATH) is not None
+
+
+def note_nftables_install() -> list[Change]:
+    """Removal takes the package away only if it was we who installed it."""
+    return _note([], [], installs_nftables=True)
 
 
 def restore(run: RunCommand) -> list[Change]:
@@ -88,21 +93,21 @@ def restore(run: RunCommand) -> list[Change]:
     steps = []
     for manager in MANAGERS:
         ours = [*manager.files, *([manager.listing.path] if manager.listing else [])]
-        if deletions := [change for path in ours for change in changes.delete(path)]:
+        if deletions := [change for path in ours for change in operations.delete(path)]:
             steps += [*deletions, *_reload(run, manager)]
     steps += [Change(f"unmask {name}", partial(_unmask, name)) for name in record.masked]
     if record.masked and systemctl.is_running():
-        steps.append(changes.command(run, "systemctl", "daemon-reload"))
-        steps += [changes.command(run, "systemctl", "start", timer) for timer in record.stopped]
+        steps.append(operations.command(run, "systemctl", "daemon-reload"))
+        steps += [operations.command(run, "systemctl", "start", timer) for timer in record.stopped]
     if record.installed_nftables and not any(u.active or u.enabled for u in systemctl.show(run, "nftables.service")):
-        # Unlike apt and dnf, these refuse when another package has come to need it, and then it stays.
+        # Ansible's package module would also remove whatever has come to depend on it. These refuse, and it stays.
         removal = ("dpkg", "--purge") if shutil.which("dpkg") else ("rpm", "--erase")
         steps.append(Change("remove the package nftables, unless it is needed", partial(run, (*removal, "nftables"))))
-    return [*steps, *changes.delete(RECORD)]
+    return [*steps, *operations.delete(RECORD)]
 
 
 def _files(manager: Manager) -> list[Change]:
-    return [change for path, text in manager.files.items() for change in changes.put(path, text)]
+    return [change for path, text in manager.files.items() for change in operations.put(path, text)]
 
 
 def _unmasked(manager: Manager) -> list[str]:
@@ -116,11 +121,11 @@ def _in_use(run: RunCommand, manager: Manager) -> bool:
 def _reload(run: RunCommand, manager: Manager) -> list[Change]:
     """A reload leaves alone every link whose settings are the same."""
     listing = manager.listing
-    return [changes.command(run, *listing.reload)] if listing and listing.running.is_symlink() else []
+    return [operations.command(run, *listing.reload)] if listing and listing.running.is_symlink() else []
 
 
 def _networkd_is_stale(run: RunCommand) -> bool:
-    noted = changes.text_of(_STALE_NETWORKD)
+    noted = operations.text_of(_STALE_NETWORKD)
     return noted is not None and noted == str(systemctl.show(run, NETWORKD_UNIT)[0].pid)
 
 
@@ -128,11 +133,11 @@ def _active_timers(run: RunCommand, names: list[str]) -> list[str]:
     patterns = [name.replace("@.", "@*.") for name in names if name.endswith(".timer")]
     if not patterns or not systemctl.is_running():
         return []
-    listed = changes.output(run, "systemctl", "list-units", "--state=active", "--plain", "--no-legend", *patterns)
+    listed = operations.output(run, "systemctl", "list-units", "--state=active", "--plain", "--no-legend", *patterns)
     return [line.split()[0] for line in listed.splitlines()]
 
 
-def _note(masks: list[str], timers: list[str], installs_nftables: bool) -> list[Change]:
+def _note(masks: list[str], timers: list[str], *, installs_nftables: bool = False) -> list[Change]:
     record = _read_record()
     record = replace(
         record,
@@ -141,7 +146,7 @@ def _note(masks: list[str], timers: list[str], installs_nftables: bool) -> list[
         installed_nftables=record.installed_nftables or installs_nftables,
     )
     content = {"masked": record.masked, "stopped": record.stopped, "installed_nftables": record.installed_nftables}
-    return changes.put(RECORD, stored_files.render(content, indent=2), shown=False)
+    return operations.put(RECORD, stored_files.render(content, indent=2), shown=False)
 
 
 def _read_record() -> _Record:
@@ -159,7 +164,7 @@ def _mask(name: str) -> None:
     unit = systemctl.UNIT_DIR / name
     if os.path.lexists(unit):
         unit.replace(_saved(name))
-    changes.relink(unit, _NULL)
+    operations.relink(unit, _NULL)
 
 
 def _unmask(name: str) -> None:
@@ -168,15 +173,3 @@ def _unmask(name: str) -> None:
         unit.unlink()
     if os.path.lexists(_saved(name)) and not os.path.lexists(unit):
         _saved(name).replace(unit)
-
-
-def _install_nftables(run: RunCommand) -> None:
-    remedy = "Install the package nftables on the node, or bake it into the image."
-    if shutil.which("apt-get"):
-        install = ("apt-get", "install", "--yes", "--no-install-recommends", "-oDPkg::Lock::Timeout=120", "nftables")
-        # A new instance has no package lists yet.
-        if run(install)[0]:
-            changes.output(run, "apt-get", "update", remedy=remedy)
-            changes.output(run, *install, remedy=remedy)
-    else:
-        changes.output(run, "dnf", "install", "--assumeyes", "nftables", remedy=remedy)

@@ -27,10 +27,10 @@ from pathlib import Path
 from typing import Any
 
 from .. import paths, stored_files
+from ..changes import Change
 from ..errors import DamagedFile, NewerFormat, VpcnetError
 from ..files import write_atomically
-from . import changes
-from .changes import Change
+from . import operations
 
 RELEASES = paths.HOME / "releases"
 CURRENT = paths.HOME / "current"
@@ -87,7 +87,7 @@ def needs(wanted: Release) -> list[str]:
         if not same or found["libraries_on_disk"] != _fingerprint(CURRENT / "lib", contents=False):
             return everything
         sound = found["core_on_disk"] == _fingerprint(CURRENT / "core", contents=True)
-        launches = changes.text_of(CURRENT / "vpcnet") == _command_launcher(wanted.python)
+        launches = operations.text_of(CURRENT / "vpcnet") == _command_launcher(wanted.python)
         return [] if found["core"] == wanted.core and sound and launches else ["core"]
 
     try:
@@ -112,7 +112,7 @@ def install(wanted: Release, core: Path, libraries: Path | None) -> None:
         shutil.rmtree(release)
         raise VpcnetError(f"cannot unpack into {RELEASES}: {error}; what was installed is as it was") from error
     else:
-        changes.relink(CURRENT, release.relative_to(paths.HOME))
+        operations.relink(CURRENT, release.relative_to(paths.HOME))
     finally:
         os.close(lock)
 
@@ -148,11 +148,11 @@ def entry_points(python: str, client: str, plugin_dir: Path) -> list[Change]:
     # A runtime may still call plugins in a folder that was named before, so those go only with `remove`.
     folders = sorted({*map(str, plugin_dirs()), str(plugin_dir)})
     return [
-        *changes.link(paths.LIBRARIES, Path("current/lib")),
-        *changes.link(COMMAND, CURRENT / "vpcnet"),
-        *changes.put(_PLUGIN_DIRS, stored_files.render({"folders": folders}), shown=False),
-        *changes.put(plugin_dir / "vpcnet", f"#!{python} -IS\n{client}", 0o755, shown=False),
-        *changes.put(plugin_dir / "vpcnet-tuning", tuning, 0o755, shown=False),
+        *operations.link(paths.LIBRARIES, Path("current/lib")),
+        *operations.link(COMMAND, CURRENT / "vpcnet"),
+        *operations.put(_PLUGIN_DIRS, stored_files.render({"folders": folders}), shown=False),
+        *operations.put(plugin_dir / "vpcnet", f"#!{python} -IS\n{client}", 0o755, shown=False),
+        *operations.put(plugin_dir / "vpcnet-tuning", tuning, 0o755, shown=False),
     ]
 
 

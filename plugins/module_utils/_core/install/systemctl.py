@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from .changes import RunCommand, output
+from .operations import RunCommand, output
 
 UNIT_DIR = Path("/etc/systemd/system")
 _PROPERTIES = "LoadState,ActiveState,UnitFileState,MainPID,NeedDaemonReload"

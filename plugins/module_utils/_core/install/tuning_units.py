@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from ..changes import Change
 from ..tuning.apply import host_tuning
 from ..tuning.host import HostTuning
-from . import agent_units, changes, systemctl
-from .changes import Change
+from . import agent_units, operations, systemctl
 
 SERVICE = "vpcnet-tune.service"
 
@@ -42,10 +42,10 @@ ACTION=="add", SUBSYSTEM=="net", DRIVERS=="?*", TAG+="systemd", ENV{{SYSTEMD_WAN
 def plan(wanted: HostTuning) -> list[Change]:
     if not wanted.document():
         everything = (_RULE_PATH, _BOOT_LINK, _UNIT_PATH, host_tuning.STORED)
-        return [change for path in everything for change in changes.delete(path)]
+        return [change for path in everything for change in operations.delete(path)]
     return [
-        *changes.put(host_tuning.STORED, host_tuning.render(wanted)),
-        *changes.put(_UNIT_PATH, _UNIT),
-        *changes.link(_BOOT_LINK, _UNIT_PATH),
-        *(changes.put(_RULE_PATH, _RULE) if wanted.enis or wanted.interfaces else changes.delete(_RULE_PATH)),
+        *operations.put(host_tuning.STORED, host_tuning.render(wanted)),
+        *operations.put(_UNIT_PATH, _UNIT),
+        *operations.link(_BOOT_LINK, _UNIT_PATH),
+        *(operations.put(_RULE_PATH, _RULE) if wanted.enis or wanted.interfaces else operations.delete(_RULE_PATH)),
     ]

@@ -1,4 +1,4 @@
-"""The node's side of the playbook remove. The store goes only once EC2 has all that it lists."""
+"""The roles' removal tasks. The store goes only once EC2 has all that it lists."""
 
 from __future__ import annotations
 
@@ -6,22 +6,23 @@ import time
 from pathlib import Path
 
 from .. import paths
+from ..changes import Change
 from ..errors import VpcnetError
-from ..node import session, teardown
+from ..node import teardown
+from ..node.session import Session
 from ..pool.settings import Settings
 from ..pool.snapshot import PoolSnapshot
-from ..store import rescue, settings_file
-from ..store.database import Store
-from . import agent_units, changes, host, releases
-from .changes import Change, RunCommand
+from ..tuning.apply import host_tuning
+from . import agent_units, host, operations, releases, systemctl
 
 
 def snapshot() -> PoolSnapshot | None:
     """None on a host that has never had a pool."""
-    if not paths.STORE.exists() and rescue.load(paths.STORE) is None:
+    session = Session()
+    if not session.has_store:
         return None
-    pool = session.preview(Store(paths.STORE, read_only=True))
-    return PoolSnapshot(pool, settings_file.load(paths.SETTINGS) or Settings(), time.time())
+    pool = session.preview()
+    return PoolSnapshot(pool, session.stored_settings() or Settings(), time.time())
 
 
 def refuse_if_in_use(found: PoolSnapshot, wait_timeout: float) -> None:
@@ -39,7 +40,7 @@ def refuse_if_in_use(found: PoolSnapshot, wait_timeout: float) -> None:
 
 
 def release(found: PoolSnapshot, *, force: bool) -> list[Change]:
-    """Leave nothing that a drain would keep."""
+    """Wait for cooling addresses, or with `force` end every lease, so that a drain can return everything."""
     if not force:
         return [Change("wait for addresses to cool", lambda: time.sleep(_cooled_in(found)))] if found.cooling else []
     steps = teardown.end_all_leases(check=True) or ["end the cooldown"] * bool(found.cooling)
@@ -62,20 +63,37 @@ def refuse_if_holding(found: PoolSnapshot) -> list[str]:
     return [f"{name} stays on the instance, for an Elastic IP, an exclusion or another's address" for name in names]
 
 
-def plan(run: RunCommand, plugin_dir: Path, *, force: bool) -> list[Change]:
-    steps = agent_units.stop(run)
-    installed = paths.LIBRARIES.is_dir() or paths.STORE.exists()
+def datapath_and_store(found: PoolSnapshot | None, *, force: bool) -> list[Change]:
+    """Only with the agent stopped. The store goes last, since it has the host's original settings."""
+    steps = []
     # Check mode has ended no lease, so it cannot ask whether one is in the way.
+    installed = paths.LIBRARIES.is_dir() or Session().has_store
     if installed and (traces := teardown.remove_datapath(force=True, check=True)):
         steps.append(Change("; ".join(traces), lambda: teardown.remove_datapath(force=force, check=False)))
-    steps += host.restore(run)
+    if found and found.settings.metrics_textfile:  # node_exporter would go on serving it
+        steps += operations.delete(Path(found.settings.metrics_textfile))
+    return [*steps, *operations.delete(paths.STATE_DIR), *operations.delete(paths.SETTINGS)]
+
+
+def refuse_if_installed(*roles: str) -> None:
+    """Each of these roles needs what is about to be removed, or would lose its record of the host's originals."""
+    installed = {
+        "agent": Session().has_store or (systemctl.UNIT_DIR / agent_units.SERVICE).exists(),
+        "tuning": host_tuning.STORED.exists(),
+        "host": host.RECORD.exists(),
+    }
+    if left := [role for role in roles if installed[role]]:
+        raise VpcnetError(
+            f"the role vpcnet.cni.{left[0]} is still installed on this node: run its removal tasks first, "
+            "or the playbook vpcnet.cni.remove"
+        )
+
+
+def code(plugin_dir: Path) -> list[Change]:
     folders = sorted({plugin_dir, *releases.plugin_dirs()})
     plugins = [folder / name for folder in folders for name in releases.PLUGINS]
-    # The code goes last, since a second try needs it for as long as there is a store.
-    code = [*plugins, releases.COMMAND, paths.LIBRARIES, paths.HOME]
-    for path in (paths.STATE_DIR, paths.CONFIG_DIR, paths.RUN_DIR, *code):
-        steps += changes.delete(path)
-    return steps
+    going = (paths.CONFIG_DIR, paths.RUN_DIR, *plugins, releases.COMMAND, paths.LIBRARIES, paths.HOME)
+    return [change for path in going for change in operations.delete(path)]
 
 
 def _cooled_in(found: PoolSnapshot) -> float:

@@ -1,7 +1,7 @@
-"""Just enough netlink for a container's start and stop.
+"""Just enough netlink for links, addresses, routes, rules and tracked connections.
 
-pyroute2 observes and repairs the node, in a process that comes and goes. It is not used on the CNI path: importing it
-costs 280 ms and 20 MB, and its encoder doubles the time of an ADD.
+pyroute2 does not fit here. Importing it costs 280 ms and 20 MB, its encoder doubles the time of an ADD, and on a busy
+node it lists addresses too slowly to finish between two container starts.
 """
 
 from __future__ import annotations
@@ -10,9 +10,9 @@ import errno
 import os
 import socket
 import struct
-import time
 from collections.abc import Iterator
 
+from .. import retry
 from ..errors import KernelError
 
 ROUTE = 0
@@ -23,7 +23,7 @@ CREATE = 0x600  # with NLM_F_EXCL: what exists already is an error
 REPLACE = 0x500
 NESTED = 0x8000
 
-DUMP_TRIES = 100
+_DUMP_TRIES = 100
 
 _REQUEST_AND_ACK = 0x5
 _INTERRUPTED = 0x10
@@ -85,11 +85,10 @@ class Netlink:
         A listing that a change interrupted may lack entries, so it is asked for again.
         """
         message = _HEADER.pack(_HEADER.size + len(body), kind, flags | _REQUEST_AND_ACK, 0, 0) + body
-        for attempt in range(DUMP_TRIES):
+        for _attempt in retry.attempts(0.001, 0.05, tries=_DUMP_TRIES):
             answers, whole = self._exchange(purpose, message)
             if whole:
                 return answers
-            time.sleep(0.001 * attempt)
         raise KernelError(f"cannot {purpose}: they keep changing; try again", errno.EAGAIN)
 
     def _exchange(self, purpose: str, message: bytes) -> tuple[list[bytes], bool]:

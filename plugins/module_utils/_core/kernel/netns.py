@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..errors import KernelError
+from ..errors import InvalidInput, KernelError
 
 _CLONE_NEWNET = 0x40000000
 _NS_GET_NSTYPE = 0xB703
@@ -39,6 +39,29 @@ def entered(descriptor: int) -> Iterator[None]:
             _switch(home)
     finally:
         os.close(home)
+
+
+class NoNamespace(InvalidInput):
+    """The path leads to no network namespace."""
+
+
+@contextmanager
+def entered_by_path(path: str) -> Iterator[bool]:
+    """Yields whether that is the namespace which the thread was in already."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except (FileNotFoundError, NotADirectoryError, ProcessLookupError) as error:
+        raise NoNamespace(f"there is no network namespace at {path}: correct the name or path") from error
+    except OSError as error:
+        raise InvalidInput(f"cannot open the network namespace {path}: {error.strerror}") from error
+    try:
+        if not is_network_namespace(descriptor):
+            raise NoNamespace(f"{path} is not a network namespace: give one, such as /proc/PID/ns/net")
+        own = is_current(descriptor)
+        with entered(descriptor):
+            yield own
+    finally:
+        os.close(descriptor)
 
 
 def _switch(descriptor: int) -> None:

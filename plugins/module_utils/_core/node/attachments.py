@@ -1,4 +1,8 @@
-"""Give a container its link and address, check them, and take them back."""
+"""Give a container its address and link, check them, and take them back.
+
+Nothing here knows a container runtime. A front door in agent/ turns its runtime's protocol into an AttachRequest, and
+the Attachment into a reply.
+"""
 
 from __future__ import annotations
 
@@ -6,26 +10,24 @@ import errno
 import logging
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from dataclasses import dataclass, field, replace
 
-from ..cni import results
-from ..cni.protocol import CniError, Code, Request
-from ..datapath import plan
 from ..datapath.linux import veth
-from ..errors import KernelError, NoAddress, StoreError
+from ..datapath.model import GATEWAY, alias_of, new_link_name
+from ..errors import AlreadyAttached, KernelError, NoAddress, NotAttached, StoreError
 from ..kernel import conntrack, links, netns
 from ..kernel.links import Link
 from ..kernel.netlink import Netlink
 from ..pool import leasing
-from ..pool.model import LINK_PREFIX, Lease, Owner
+from ..pool.model import LINK_PREFIX, Lease, LeaseRequest, Owner
 from ..pool.settings import Settings
 from ..store.database import Store
+from ..tuning.apply import tune
 from ..tuning.settings import Tuning
-from . import container_tuning, leases
+from . import leases
+from .leases import Reservation
 
 log = logging.getLogger("vpcnet")
 
@@ -33,81 +35,147 @@ log = logging.getLogger("vpcnet")
 _NAMESPACE_LINGERS = 2.0
 
 
-class Attachments:
-    """Shared by the agent's threads. Calls for one owner run one after another."""
+@dataclass(frozen=True)
+class AttachRequest:
+    owner: Owner
+    label: str = ""  # a name that people know the container by, such as its pod's
+    tuning: Tuning = field(default_factory=Tuning)
 
-    def __init__(self, store: Store, settings: Callable[[], Settings]) -> None:
+
+@dataclass(frozen=True)
+class Attachment:
+    lease: Lease
+    gateway: str
+    host_end: Link
+    container_end: Link
+
+
+@dataclass
+class Attempt:
+    """How far one request has got, and so what has to be undone if it fails."""
+
+    request: AttachRequest
+    waiting: bool = False
+    reservation: Reservation | None = None
+    connecting: bool = False
+
+
+class Attachments:
+    """Shared by the agent's threads. Calls for one owner run one after another.
+
+    To attach a container, open an attempt(), call reserve() until it gives a lease, and then connect(). The two steps
+    may also be in two attempts, for a runtime that asks for an address before it has a namespace.
+    """
+
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._settings = settings
         self._changed = threading.Condition()
-        self._busy: set[str] = set()  # links that a call is working on
+        self._busy: set[Owner] = set()
         self._unflushed: set[str] = set()  # released addresses whose connections are still tracked
         self._flushing = threading.Lock()
 
-    def add(
-        self,
-        request: Request,
-        namespace: int,
-        until: float,
-        pause: Callable[[], None],
-        reply: Callable[[dict[str, Any]], None],
-    ) -> None:
-        """All or nothing: what this call made is undone even if only `reply` fails."""
-        tuning = container_tuning.prepare(request)
-        results.previous(request)
-        owner = owner_of(request)
-        wanted = Lease("", owner, 0, owner.link, _pod_name(request), tuning.mtu or 0)
-        with self._working_on(wanted.interface), Netlink() as host:
-            with netns.entered(namespace):
-                inside = Netlink()
-            with inside:
-                self._refuse_repeat(request, wanted, host, inside)
-                lease, is_new = self._obtain(wanted, until, pause)
-                try:
-                    with self._store.syncing():
-                        result = self._connect(request, namespace, host, inside, lease, tuning)
-                    reply(result)
-                except BaseException as error:
-                    self._undo(lease, is_new, error)
-                    raise
-        log.info("lease %s to %s", lease.address, owner)
+    @contextmanager
+    def attempt(self, request: AttachRequest) -> Iterator[Attempt]:
+        """All or nothing: if the body raises, even only in replying to the runtime, what it did here is undone."""
+        attempt = Attempt(request)
+        with self._working_on(request.owner):
+            try:
+                yield attempt
+            except BaseException as error:
+                self._undo(attempt, error)
+                raise
+        if attempt.reservation:
+            log.info("lease %s to %s", attempt.reservation.lease.address, request.owner)
 
-    def delete(self, request: Request) -> None:
-        owner = owner_of(request)
-        link = owner.link
-        with self._working_on(link):
+    def refuse_duplicate(self, owner: Owner, namespace: int) -> None:
+        with netns.entered(namespace):
+            if veth.exists(owner.ifname):
+                raise AlreadyAttached(f"the namespace has an interface {owner.ifname} already")
+        held = self._lease_of(owner)
+        names = {new_link_name(owner), *([held.link] if held else [])}
+        deadline = time.monotonic() + _NAMESPACE_LINGERS
+        while any(map(veth.exists, names)):
+            if time.monotonic() > deadline:
+                raise AlreadyAttached(f"{owner} is attached in another namespace")
+            time.sleep(0.02)
+
+    def reserve(self, attempt: Attempt, settings: Settings, until: float) -> Lease | None:
+        """Never waits. None means that no address is ready, and that one can come before `until`."""
+        request = attempt.request
+        link, mtu = new_link_name(request.owner), request.tuning.mtu or 0
+        wanted = LeaseRequest("container", request.owner, link=link, label=request.label, mtu=mtu)
+        # connect() syncs the lease to the disk, while it makes the link.
+        try:
+            attempt.reservation = leases.reserve(self._store, settings, wanted, until, synced=False)
+        except NoAddress:
+            dead = self.without_link()
+            if not dead:
+                raise
+            self.collect(dead)
+            attempt.reservation = leases.reserve(self._store, settings, wanted, until, synced=False)
+        attempt.waiting = attempt.reservation is None
+        return attempt.reservation.lease if attempt.reservation else None
+
+    def connect(self, attempt: Attempt, lease: Lease, namespace: int) -> Attachment:
+        ifname, tuning = lease.owner.ifname, attempt.request.tuning
+        attempt.connecting = True
+        with netns.entered(namespace):
+            inside = Netlink()
+        with inside, Netlink() as host, self._store.syncing():
+            if not self._unflushed.isdisjoint(lease.addresses):
+                self.flush()
+            pool = self._store.read()
+            outer = veth.create(host, lease.link, namespace, ifname, tuning.mtu or (pool and pool.mtu) or 1500)
+            veth.configure_host_end(host, outer, lease.address)
+            inner = veth.existing(inside, ifname)
+            veth.configure_container_end(inside, inner, lease.address)
+            if rest := replace(tuning, mtu=None):  # the link was made with its MTU
+                with netns.entered(namespace):
+                    tune.apply(rest, ifname)  # no originals are kept, since detaching deletes the link
+                if rest.attributes:
+                    inner = veth.existing(inside, ifname)
+            links.change(host, outer, alias=alias_of(lease.owner))
+        return Attachment(lease, GATEWAY, outer, inner)
+
+    def detach(self, owner: Owner) -> None:
+        """The lease ends only once the link is gone. An owner that is not attached is no error."""
+        with self._working_on(owner):
+            held = None
+            with suppress(StoreError):
+                held = self._lease_of(owner)
+            link = held.link if held else _link_by_alias(owner)
+            if link is None:
+                return
             veth.remove(link)
             try:
                 self._release(link, "release")
             except StoreError as error:
                 log.error("%s has no link now, and its lease ends once the store works again: %s", owner, error)
 
-    def check(self, request: Request, namespace: int) -> None:
-        tuning = container_tuning.prepare(request)
-        owner = owner_of(request)
-        with self._working_on(owner.link):
+    def check(self, request: AttachRequest, namespace: int) -> tuple[Lease, list[str]]:
+        """The owner's lease, and in words each way in which the container differs from a new one."""
+        with self._working_on(request.owner):
             pool = self._store.read()
-            lease = pool.lease_of(owner) if pool else None
+            lease = pool.lease_of(request.owner) if pool else None
             if pool is None or lease is None:
-                raise CniError(Code.UNKNOWN_CONTAINER, f"{owner} has no lease: ADD it first")
-            drift = list(_drift(request, namespace, lease, tuning))
+                raise NotAttached(f"{request.owner} has no lease")
+            drift = list(_drift(lease, namespace, request.tuning))
         block = pool.block_of(lease.address)
         if block is not None and not block.exists:
             drift.append(f"EC2 no longer assigns {lease.address} to this node")
-        if drift:
-            raise CniError(Code.DRIFTED, f"{owner} is not as ADD left it: {'; '.join(drift)}")
+        return lease, drift
 
     def without_link(self) -> list[Lease]:
-        """Container leases that have none, and no call under way that might make one."""
+        """Container leases that have no link, and no call under way that might make one."""
         pool = self._store.read()
-        candidates = (lease for lease in pool.leases.values() if lease.of_container) if pool else ()
-        return [lease for lease in candidates if lease.interface not in self._busy and not veth.exists(lease.interface)]
+        candidates = (lease for lease in pool.leases.values() if lease.is_container) if pool else ()
+        return [lease for lease in candidates if lease.owner not in self._busy and not veth.exists(lease.link)]
 
     def collect(self, dead: Collection[Lease]) -> None:
         for lease in dead:
-            with self._working_on(lease.interface):
-                if not veth.exists(lease.interface):
-                    self._release(lease.interface, "the link is gone, so release")
+            with self._working_on(lease.owner):
+                if not veth.exists(lease.link):
+                    self._release(lease.link, "the link is gone, so release", lease.owner)
 
     def recover(self) -> None:
         """Before the first call: finish what an agent that was killed left undone."""
@@ -134,111 +202,76 @@ class Attachments:
         return bool(addresses)
 
     @contextmanager
-    def _working_on(self, link: str) -> Iterator[None]:
+    def _working_on(self, owner: Owner) -> Iterator[None]:
         with self._changed:
-            self._changed.wait_for(lambda: link not in self._busy)
-            self._busy.add(link)
+            self._changed.wait_for(lambda: owner not in self._busy)
+            self._busy.add(owner)
         try:
             yield
         finally:
             with self._changed:
-                self._busy.remove(link)
+                self._busy.remove(owner)
                 self._changed.notify_all()
 
-    def _refuse_repeat(self, request: Request, wanted: Lease, host: Netlink, inside: Netlink) -> None:
-        if links.find(inside, request.ifname):
-            message = f"{request.netns} has an interface {request.ifname} already: DEL it first, or use another name"
-            raise CniError(Code.INTERFACE_EXISTS, message)
-        deadline = time.monotonic() + _NAMESPACE_LINGERS
-        while links.find(host, wanted.interface):
-            if time.monotonic() > deadline:
-                raise CniError(Code.INTERFACE_EXISTS, f"{wanted.owner} is attached in another namespace: DEL it first")
-            time.sleep(0.02)
-
-    def _obtain(self, wanted: Lease, until: float, pause: Callable[[], None]) -> tuple[Lease, bool]:
-        obtain = partial(leases.obtain, self._store, self._settings, wanted, until, pause, synced=False)
-        try:
-            return obtain()
-        except NoAddress:
-            dead = self.without_link()
-            if not dead:
-                raise
-        self.collect(dead)
-        return obtain()
-
-    def _connect(
-        self, request: Request, namespace: int, host: Netlink, inside: Netlink, lease: Lease, tuning: Tuning
-    ) -> dict[str, Any]:
-        if lease.address in self._unflushed:
-            self.flush()
+    def _lease_of(self, owner: Owner) -> Lease | None:
         pool = self._store.read()
-        mtu = tuning.mtu or (pool and pool.mtu) or 1500
-        outer = veth.create(host, lease.interface, namespace, request.ifname, mtu)
-        veth.configure_host_end(host, outer, lease.address)
-        inner = veth.existing(inside, request.ifname)
-        veth.configure_container_end(inside, inner, lease.address)
-        if rest := replace(tuning, mtu=None):  # the link was made with its MTU
-            with netns.entered(namespace):
-                container_tuning.apply(rest, request.ifname)
-            if rest.attributes:
-                inner = veth.existing(inside, request.ifname)
-        links.change(host, outer, alias=plan.alias_of(lease.owner))
-        return results.added(request, _end(outer), _end(inner), lease.address, plan.GATEWAY)
+        return pool.lease_of(owner) if pool else None
 
-    def _undo(self, lease: Lease, is_new: bool, cause: BaseException) -> None:
-        veth.remove(lease.interface)
-        if not is_new:
+    def _undo(self, attempt: Attempt, cause: BaseException) -> None:
+        if attempt.waiting:
+            leases.stop_waiting(self._store, attempt.request.owner)
+        if attempt.reservation is None:
+            return
+        lease = attempt.reservation.lease
+        if attempt.connecting:
+            veth.remove(lease.link)
+        if not attempt.reservation.is_new:
             return
         with suppress(StoreError):  # a lease without a link is collected later
             if isinstance(cause, KernelError) and cause.errno == errno.EEXIST:
-                # Something else routes this address. While it cools, the next ADD gets another.
-                self._release(lease.interface, "its route is taken, so release")
+                # Something else routes this address. While it cools, the next container gets another.
+                self._release(lease.link, "its route is taken, so release")
             else:
                 self._store.update(lambda pool: leasing.revoke(pool, lease))
 
-    def _release(self, link: str, why: str) -> None:
+    def _release(self, link: str, why: str, owner: Owner | None = None) -> None:
+        """End the container's lease that has this link. With `owner`, only if it is that owner's."""
         if not self._store.path.exists():
             return
         # A release that a power cut loses leaves a lease of an earlier boot, which is free.
         with self._store.edit(synced=False) as draft:
-            ours = (each for each in draft.pool.leases.values() if each.interface == link and each.of_container)
-            lease = next(ours, None)
+            on_link = (each for each in draft.pool.leases.values() if each.link == link and each.is_container)
+            lease = next((each for each in on_link if owner in (None, each.owner)), None)
             if lease is None:
                 return
-            self._unflushed.add(lease.address)
+            self._unflushed.update(lease.addresses)
             draft.pool = leasing.release(draft.pool, lease.owner, time.time())
         log.info("%s %s of %s", why, lease.address, lease.owner)
 
 
-def owner_of(request: Request) -> Owner:
-    return Owner(request.container_id, request.network, request.ifname)
-
-
-def _pod_name(request: Request) -> str:
-    arguments = dict(pair.partition("=")[::2] for pair in request.args.split(";"))
-    name = "/".join(filter(None, (arguments.get("K8S_POD_NAMESPACE"), arguments.get("K8S_POD_NAME"))))
-    return name[:320] if name.isprintable() else ""
-
-
-def _end(link: Link) -> dict[str, Any]:
-    return {"name": link.name, "mac": link.mac, "mtu": link.mtu}
-
-
-def _drift(request: Request, namespace: int, lease: Lease, tuning: Tuning) -> Iterator[str]:
-    reported = [ip.get("address") for ip in results.previous(request)["ips"]]
-    if reported and f"{lease.address}/32" not in reported:
-        yield f"prevResult lacks its address {lease.address}"
+def _link_by_alias(owner: Owner) -> str | None:
+    """Finds the link of an owner that the store has lost, or cannot be asked about."""
     with Netlink() as host:
-        outer = links.find(host, lease.interface)
+        found = [link.name for link in links.every(host) if link.alias == alias_of(owner)]
+    if alias_of(owner) != str(owner):
+        # The alias was cut short, so it may also be that of the container's other interface.
+        found = [name for name in found if name == new_link_name(owner)]
+    return next((name for name in found if name.startswith(LINK_PREFIX)), None)
+
+
+def _drift(lease: Lease, namespace: int, tuning: Tuning) -> Iterator[str]:
+    ifname = lease.owner.ifname
+    with Netlink() as host:
+        outer = links.find(host, lease.link)
         if outer is None or not outer.up or not veth.is_routed(host, outer, lease.address):
-            yield f"the node does not route {lease.address} to {lease.interface}"
+            yield f"the node does not route {lease.address} to {lease.link}"
     with netns.entered(namespace), Netlink() as inside:
-        inner = links.find(inside, request.ifname)
+        inner = links.find(inside, ifname)
         if inner is None or not inner.up:
-            yield f"{request.ifname} is missing or down"
+            yield f"{ifname} is missing or down"
             return
         if not veth.has_address(inside, inner, lease.address):
-            yield f"{request.ifname} lacks {lease.address}"
+            yield f"{ifname} lacks {lease.address}"
         if not veth.has_gateway(inside, inner):
-            yield f"there is no default route through {request.ifname}"
-        yield from container_tuning.verify(tuning, request.ifname)
+            yield f"there is no default route through {ifname}"
+        yield from map(str, tune.differences(tuning, ifname))

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-import random
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from typing import Any, Union
 
-from .. import paths
+from .. import retry
+from ..changes import Change, RunResult
 from ..datapath import plan
-from ..errors import InvalidInput, VpcnetError
+from ..ec2 import metadata
+from ..ec2.client import Connection
+from ..errors import InvalidInput, MissingLibrary, VpcnetError
 from ..pool import dry_run, jobs, placement, planner, status_report, targets
-from ..pool.model import Identity, Pool
+from ..pool.model import Identity, Job, Pool
 from ..pool.settings import Settings, overridden, parse
 from ..pool.steps import Describe, DescribeSubnets, Outcome, describe_step
-from ..store import settings_file
-from ..store.database import Store
-from . import repair, session
-from .reconciler import Perform
+from . import exchange, repair
+from .reconciler import Perform, Reconciler, performer
+from .session import Session
 
 Read = Union[Describe, DescribeSubnets]
 Answers = Sequence[tuple[Read, Outcome]]
@@ -32,27 +34,16 @@ class PoolRequest:
     drained: bool | None  # None leaves the drain as it is
 
 
-@dataclass
-class Account:
-    """What a run changed, or would."""
-
-    before: dict[str, Any]
-    after: dict[str, Any]
-    steps: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    pool: dict[str, Any] | None = None
-
-
 def keeps_stored(given: Mapping[str, Any], state: str | None) -> bool:
     """Options replace the stored settings. But a drain only adds to them, and an undrain without any keeps them."""
     return state == "drained" or (state is not None and set(given) <= _CONNECTION_OPTIONS)
 
 
-def declare(options: Mapping[str, Any], state: str | None) -> PoolRequest:
+def parse_request(session: Session, options: Mapping[str, Any], state: str | None) -> PoolRequest:
     given = {name: value for name, value in options.items() if value is not None}
     keeps = keeps_stored(given, state)
     try:
-        stored = settings_file.load(paths.SETTINGS)
+        stored = session.stored_settings()
     except InvalidInput:
         if keeps:
             raise
@@ -61,19 +52,77 @@ def declare(options: Mapping[str, Any], state: str | None) -> PoolRequest:
     return PoolRequest(settings, stored, None if state is None else state == "drained")
 
 
-def store_only(wanted: PoolRequest, *, check: bool) -> Account:
-    """Without the metadata service, EC2 or the store."""
-    account = Account(_view(wanted.stored), _view(wanted.settings), warnings=overridden(wanted.settings))
+def store_only(session: Session, wanted: PoolRequest, *, check: bool) -> RunResult:
+    """Store the settings, without the metadata service, EC2 or the store."""
+    result = RunResult(warnings=overridden(wanted.settings), before=_view(wanted.stored), after=_view(wanted.settings))
     if wanted.settings != wanted.stored:
-        account.steps.append("store the settings")
+        result.changes.append(Change("store the settings"))
         if not check:
-            settings_file.save(paths.SETTINGS, wanted.settings)
-    return account
+            session.save_settings(wanted.settings)
+    return result
 
 
-def first_reads(wanted: PoolRequest, identity: Identity) -> list[Read]:
+def reconcile(
+    session: Session, wanted: PoolRequest, connection: Connection, timeout: float, message: str | None, *, check: bool
+) -> RunResult:
+    """Store the settings and settle the pool.
+
+    Under `refill: controller` this node makes no EC2 call. It stops at each one, and names it in the result under
+    `_exchange`. The controller then calls this again, with the outcome in `message`.
+    """
+    session.refuse_if_aws_node_runs()  # in check mode too, which takes no lock
+    deadline, identity = time.monotonic() + timeout, metadata.identify()
+    perform = performer(connection, wanted.settings, identity) if wanted.settings.refill == "node" else None
+    with nullcontext() if check else session.locked():
+        if perform:
+            try:
+                answers: Any = answer(_first_reads(session, wanted, identity), perform, deadline)
+            except MissingLibrary as error:
+                if not check:
+                    raise
+                result = store_only(session, wanted, check=True)
+                result.warnings.append(f"what the pool would ask of EC2 cannot be computed yet: {error}")
+                return result
+        elif message:
+            answers = exchange.CODEC.loads(message)
+        else:
+            return RunResult(values={"_exchange": exchange.CODEC.dumps(_first_reads(session, wanted, identity))})
+        if check:
+            return _predict(session, wanted, identity, answers)
+        resumed = isinstance(answers[0], Job)
+        result = RunResult(before={}) if resumed else _begin(session, wanted, identity, answers, check=False)[1]
+        reconciler = Reconciler(session.store, wanted.settings, repair.Datapath(session.store), result.changes)
+        if resumed:
+            reconciler.record(*answers)
+        if perform:
+            reconciler.settle(perform, deadline)
+        elif job := reconciler.next_job(deadline, remote=True):
+            result.values["_exchange"] = exchange.CODEC.dumps(job)
+        _conclude(result, session.store.update(lambda pool: pool), wanted.settings)
+    if perform and connection.access_key and not (wanted.settings.profile or metadata.has_instance_profile()):
+        result.warnings.append("access_key is not stored, and the agent needs credentials: attach an instance profile")
+    return result
+
+
+def answer(reads: Sequence[Read], perform: Perform, deadline: float) -> Answers:
+    """Make the first reads."""
+    return [(read, _read(read, perform, deadline)) for read in reads]
+
+
+def _read(read: Read, perform: Perform, deadline: float) -> Outcome:
+    for _attempt in retry.attempts(0.5, 20, deadline=deadline):
+        outcome = perform(read)
+        if outcome.failure is None:
+            return outcome
+        failure = outcome.failure
+        if not (failure.unknown or failure.throttled):
+            break
+    raise VpcnetError(failure.message)
+
+
+def _first_reads(session: Session, wanted: PoolRequest, identity: Identity) -> list[Read]:
     """What must be read before anything is changed. The controller checks a new ENI's subnet against its own read."""
-    pool = session.preview(Store(paths.STORE, read_only=True), identity)
+    pool = session.preview(identity)
     snapshot = placement.take_snapshot(pool, wanted.settings, time.time())
     subnets_matter = (
         wanted.settings.refill == "controller"
@@ -88,57 +137,41 @@ def first_reads(wanted: PoolRequest, identity: Identity) -> list[Read]:
     ]
 
 
-def answer(reads: Sequence[Read], perform: Perform, deadline: float) -> Answers:
-    """Make the first reads. Only a throttled or unanswered one is worth repeating."""
-    answers = []
-    for read in reads:
-        pause = 0.5
-        while failure := (outcome := perform(read)).failure:
-            if not (failure.unknown or failure.code in jobs.THROTTLED) or time.monotonic() + pause > deadline:
-                raise VpcnetError(failure.message)
-            time.sleep(random.uniform(pause / 2, pause))
-            pause = min(20, pause * 2)
-        answers.append((read, outcome))
-    return answers
-
-
-def predict(wanted: PoolRequest, identity: Identity, answers: Answers) -> Account:
+def _predict(session: Session, wanted: PoolRequest, identity: Identity, answers: Answers) -> RunResult:
     now = time.time()
-    found = session.preview(Store(paths.STORE, read_only=True), identity)
-    pool, account = _begin(found, wanted, answers, check=True)
+    pool, result = _begin(session, wanted, identity, answers, check=True)
     kernel = repair.observe(pool)
     pool = repair.with_running(pool, kernel)
-    account.steps += map(str, plan.fixes(pool, wanted.settings, kernel))
     settled, writes = dry_run.predict_run(pool, wanted.settings, now)
-    account.steps += map(describe_step, writes)
-    conclude(account, settled, wanted.settings)
-    account.pool = status_report.report(pool, wanted.settings, now)
-    return account
+    result.changes += [Change(str(fix)) for fix in plan.fixes(pool, wanted.settings, kernel)]
+    result.changes += [Change(describe_step(write)) for write in writes]
+    _conclude(result, settled, wanted.settings)
+    result.values["pool"] = status_report.report(pool, wanted.settings, now)
+    return result
 
 
-def begin(store: Store, wanted: PoolRequest, identity: Identity, answers: Answers) -> Account:
-    """Under the pass lock: the first change of a run, made only if the settings suit the instance."""
-    account = _begin(session.preview(store, identity), wanted, answers, check=False)[1]
-    session.enrol(store, identity)
-    store.update(lambda pool: _with_reads(pool, wanted, answers))
-    return account
-
-
-def conclude(account: Account, pool: Pool, settings: Settings) -> None:
-    snapshot = placement.take_snapshot(pool, settings, time.time())
-    account.after = _view(settings, pool)
-    account.pool = status_report.report(pool, settings, snapshot.now)
-    account.warnings = [*overridden(settings), *targets.beyond_capacity(snapshot), *status_report.problems(snapshot)]
-
-
-def _begin(found: Pool, wanted: PoolRequest, answers: Answers, *, check: bool) -> tuple[Pool, Account]:
+def _begin(
+    session: Session, wanted: PoolRequest, identity: Identity, answers: Answers, *, check: bool
+) -> tuple[Pool, RunResult]:
+    """The first changes of a run, which are made only if the settings suit the instance."""
+    found = session.preview(identity)
     pool = _with_reads(found, wanted, answers)
     _check_fit(pool, wanted.settings)
-    account = store_only(wanted, check=check)
-    account.before = _view(wanted.stored, replace(pool, drained=found.drained))
+    result = store_only(session, wanted, check=check)
+    result.before = _view(wanted.stored, replace(pool, drained=found.drained))
     if pool.drained != found.drained:
-        account.steps.append("drain the node" if pool.drained else "undrain the node")
-    return pool, account
+        result.changes.append(Change("drain the node" if pool.drained else "undrain the node"))
+    if not check:
+        session.initialise(identity)
+        session.store.update(lambda stored: _with_reads(stored, wanted, answers))
+    return pool, result
+
+
+def _conclude(result: RunResult, pool: Pool, settings: Settings) -> None:
+    snapshot = placement.take_snapshot(pool, settings, time.time())
+    result.after = _view(settings, pool)
+    result.values["pool"] = status_report.report(pool, settings, snapshot.now)
+    result.warnings = [*overridden(settings), *targets.beyond_capacity(snapshot), *status_report.problems(snapshot)]
 
 
 def _with_reads(pool: Pool, wanted: PoolRequest, answers: Answers) -> Pool:

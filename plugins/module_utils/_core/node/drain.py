@@ -4,33 +4,28 @@ from __future__ import annotations
 
 import time
 from dataclasses import replace
-from functools import partial
 
-from .. import paths
-from ..ec2 import calls
-from ..ec2.client import Client, Connection
+from ..ec2.client import Connection
 from ..errors import VpcnetError
 from ..pool import jobs
-from ..store.database import Store
-from . import session
-from .reconciler import Reconciler
+from .reconciler import Reconciler, performer
 from .repair import Datapath
+from .session import Session
 
 
 def drain(timeout: float, *, until_cooled: bool) -> None:
-    settings = session.required_settings()
-    store = Store(paths.STORE)
+    session = Session()
+    settings, store = session.settings(), session.store
     deadline = time.monotonic() + timeout
-    with session.reconcile_lock():
-        session.enrol(store)
+    with session.writing():
         pool = store.update(lambda pool: replace(jobs.clear_backoffs(pool), drained=True))
     if settings.refill == "controller":
         raise VpcnetError("the node is marked as drained, but makes no EC2 call itself: run vpcnet.cni.drain to finish")
-    client = Client(Connection().on_node(settings, pool.identity))
+    perform = performer(Connection(), settings, pool.identity)
     reconciler = Reconciler(store, settings, Datapath(store))
     while True:
-        with session.reconcile_lock():
-            reconciler.settle(partial(calls.perform, client), deadline)
+        with session.writing():
+            reconciler.settle(perform, deadline)
             cooling = store.update(lambda pool: pool).cooling
         if not (until_cooled and cooling):
             return
@@ -38,3 +33,10 @@ def drain(timeout: float, *, until_cooled: bool) -> None:
         if time.monotonic() + cooled_in > deadline:
             raise VpcnetError(f"{len(cooling)} addresses will still be cooling after {timeout} s: raise --timeout")
         time.sleep(max(0, cooled_in))
+
+
+def undrain() -> None:
+    session = Session()
+    session.settings()  # refuses a node that has no pool
+    with session.writing():
+        session.store.update(lambda pool: replace(pool, drained=False))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from ..codec import Codec, transient
-from ..pool.steps import DescribedEni, Failure, Outcome
+from ..pool.failures import Failure
+from ..pool.steps import DescribedEni, Outcome
 from ..store.records import RECORD_TYPES
 
 CODEC = Codec([*RECORD_TYPES, *transient(Outcome, Failure, DescribedEni)])

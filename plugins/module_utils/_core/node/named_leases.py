@@ -3,113 +3,112 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass, replace
 from typing import Any
 
-from .. import paths
-from ..cni.protocol import is_interface_name
+from ..changes import Change, RunResult
 from ..datapath import plan
 from ..datapath.linux import routing
+from ..ec2.client import Connection
 from ..errors import InvalidInput, NoAddress
+from ..interface_names import is_interface_name
 from ..kernel import conntrack
 from ..pool import dry_run, leasing, placement, status_report
-from ..pool.model import LINK_PREFIX, Lease, Owner, Pool
-from ..pool.settings import Settings, parse_address
-from ..store.database import Store
-from . import aws_node, leases, repair, session
-from .reconciler import Perform, Reconciler
+from ..pool.model import LINK_PREFIX, Lease, LeaseRequest, Owner, Pool
+from ..pool.option_types import parse_address
+from ..pool.settings import Settings
+from . import leases, repair
+from .reconciler import Perform, Reconciler, performer
+from .session import Session
 
 
-@dataclass(frozen=True)
-class Change:
-    """`before` and `after` are the diff. An address that EC2 has yet to choose is in neither."""
-
-    changed: bool
-    before: dict[str, Any]
-    after: dict[str, Any]
-    lease: dict[str, Any] | None = None
-
-
-def request(name: str, address: str | None, interface: str | None) -> Lease:
+def request(name: str, address: str | None, interface: str | None) -> LeaseRequest:
     name = name.strip()
     if not 0 < len(name) <= 128 or not name.isprintable() or "/" in name:
         raise InvalidInput(f"name is {name!r}: use 1 to 128 printable characters without '/'")
     if interface and (not is_interface_name(interface) or interface.startswith(LINK_PREFIX)):
         raise InvalidInput(f"interface is {interface!r}: name a link of this node, not a container's {LINK_PREFIX}*")
-    return Lease(parse_address("address", address) if address else "", Owner(name), time.time(), interface or "")
+    return LeaseRequest("named", Owner(name), parse_address("address", address) if address else "", interface or "")
 
 
-def grant(wanted: Lease, settings: Settings, perform: Perform, timeout: float, *, check: bool) -> Change:
-    aws_node.refuse_if_running()
+def grant(session: Session, wanted: LeaseRequest, connection: Connection, timeout: float, *, check: bool) -> RunResult:
+    """An address that EC2 has yet to choose is left out of the diff, which is then the same as in check mode."""
+    settings, store = session.settings(), session.store
+    session.refuse_if_aws_node_runs()  # in check mode too, which takes no lock
     if check:
-        return _foresee(session.preview(Store(paths.STORE, read_only=True)), settings, wanted, timeout)
-    store = Store(paths.STORE)
-    with session.reconcile_lock():
-        foreseen = _foresee(session.enrol(store), settings, wanted, timeout)
+        return _predict(session.preview(), settings, wanted, timeout)
+    with session.writing() as pool:
+        result = _predict(pool, settings, wanted, timeout)
         datapath = repair.Datapath(store)
-        reconciler = Reconciler(store, settings, datapath)
-        deadline = time.monotonic() + timeout
+        datapath(settings)
+        perform = performer(connection, settings, pool.identity)
+        lease = _wait_for_lease(Reconciler(store, settings, datapath), perform, wanted, timeout)
+        datapath(settings)
+        result.values = _values(store.update(lambda stored: stored), settings, lease)
+    if result.after and "address" in result.after:
+        result.after = _view(lease)
+    return result
 
-        def refill() -> None:
+
+def release(session: Session, owner: Owner, *, check: bool) -> RunResult:
+    settings = session.settings()
+    held = session.preview().lease_of(owner)
+    if held and not check:
+        with session.writing(allow_aws_node=True):
+            # The address starts to cool only when nothing leads to its old owner.
+            repair.Datapath(session.store)(settings, leaving=held)
+            conntrack.flush(held.addresses)
+            session.store.update(lambda pool: leasing.release(pool, owner, time.time()))
+    return RunResult([Change(f"end the lease of {owner}")] if held else [], before=_view(held), after={})
+
+
+def _wait_for_lease(reconciler: Reconciler, perform: Perform, wanted: LeaseRequest, timeout: float) -> Lease:
+    """The lock keeps the agent from refilling the pool meanwhile, so that is done here."""
+    store, settings = reconciler.store, reconciler.settings
+    until, deadline = time.time() + timeout, time.monotonic() + timeout
+    try:
+        while not (reservation := leases.reserve(store, settings, wanted, until)):
             if settings.refill == "node":
                 reconciler.settle(perform, deadline)
             time.sleep(0.05)
-
-        datapath(settings)
-        lease = leases.obtain(store, lambda: settings, wanted, time.time() + timeout, refill)[0]
-        datapath(settings)
-        pool = store.update(lambda pool: pool)
-    after = _view(lease) if "address" in foreseen.after else foreseen.after
-    return replace(foreseen, after=after, lease=_entry(pool, settings, lease))
+    except BaseException:
+        leases.stop_waiting(store, wanted.owner)
+        raise
+    return reservation.lease
 
 
-def release_named(owner: Owner, settings: Settings, *, check: bool) -> Change:
-    held = session.preview(Store(paths.STORE, read_only=True)).lease_of(owner)
-    if held and not check:
-        store = Store(paths.STORE)
-        with session.reconcile_lock():
-            session.enrol(store)
-            # The address starts to cool only when nothing leads to its old owner.
-            repair.Datapath(store)(settings, leaving=held)
-            conntrack.flush([held.address])
-            store.update(lambda pool: leasing.release(pool, owner, time.time()))
-    return Change(held is not None, _view(held), {})
-
-
-def _foresee(pool: Pool, settings: Settings, wanted: Lease, timeout: float) -> Change:
+def _predict(pool: Pool, settings: Settings, wanted: LeaseRequest, timeout: float) -> RunResult:
     _check_interface(pool, wanted)
-    held = pool.lease_of(wanted.owner)
+    now, held = time.time(), pool.lease_of(wanted.owner)
+    change = Change(f"lease an address to {wanted.owner}")
     try:
-        after, lease = leasing.lease(pool, settings, wanted)
+        after, lease = leasing.lease(pool, settings, wanted, now)
     except NoAddress:
-        until = wanted.since + timeout
-        snapshot = placement.take_snapshot(pool, settings, wanted.since)
-        if wanted.address in snapshot.cooling or not leasing.worth_waiting(snapshot, until):
+        snapshot = placement.take_snapshot(pool, settings, now)
+        if wanted.address in snapshot.cooling or not leasing.worth_waiting(snapshot, now + timeout):
             raise
-        return Change(True, {}, _view(wanted))
+        return RunResult([change], before={}, after=_view(wanted))
     fixes = plan.fixes(dry_run.assume_configured(after), settings, repair.observe(pool)) if held == lease else []
     unrouted = any(lease.address in str(fix).replace("/32", " ").split() for fix in fixes)
-    return Change(held != lease or unrouted, _view(held), _view(lease), _entry(after, settings, lease))
+    changes = [change] if held != lease or unrouted else []
+    return RunResult(changes, values=_values(after, settings, lease), before=_view(held), after=_view(lease))
 
 
-def _check_interface(pool: Pool, wanted: Lease) -> None:
-    if not wanted.interface:
+def _check_interface(pool: Pool, wanted: LeaseRequest) -> None:
+    if not wanted.link:
         return
-    link = routing.node_links().get(wanted.interface)
+    link = routing.node_links().get(wanted.link)
     held = pool.lease_of(wanted.owner)
-    if link is None and not (held and held.interface == wanted.interface):
-        raise InvalidInput(f"this node has no interface {wanted.interface}: create it first")
+    if link is None and not (held and held.link == wanted.link):
+        raise InvalidInput(f"this node has no interface {wanted.link}: create it first")
     if link and any(link.mac == eni.mac for eni in pool.enis.values()):
-        raise InvalidInput(
-            f"{wanted.interface} is an ENI: give the link that leads to the owner, or lo for the node itself"
-        )
+        raise InvalidInput(f"{wanted.link} is an ENI: give the link that leads to the owner, or lo for the node itself")
 
 
-def _view(lease: Lease | None) -> dict[str, Any]:
-    fields = {"name": lease.owner.name, "address": lease.address, "interface": lease.interface} if lease else {}
+def _view(lease: Lease | LeaseRequest | None) -> dict[str, Any]:
+    fields = {"name": lease.owner.name, "address": lease.address, "interface": lease.link} if lease else {}
     return {key: value for key, value in fields.items() if value}
 
 
-def _entry(pool: Pool, settings: Settings, lease: Lease) -> dict[str, Any]:
+def _values(pool: Pool, settings: Settings, lease: Lease) -> dict[str, Any]:
     entries: list[dict[str, Any]] = status_report.report(pool, settings, time.time())["leases"]
-    return next(entry for entry in entries if entry["address"] == lease.address)
+    return {"address": lease.address, "lease": next(each for each in entries if each["address"] == lease.address)}

@@ -7,10 +7,15 @@ import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
+from ..changes import Change
+from ..ec2 import calls
+from ..ec2.client import Client, Connection
 from ..errors import VpcnetError
 from ..pool import jobs, planner
-from ..pool.model import Job
+from ..pool.failures import NO_CREDENTIALS
+from ..pool.model import Identity, Job
 from ..pool.planner import Wait
 from ..pool.settings import Settings
 from ..pool.steps import READS, Outcome, Step, describe_step
@@ -22,14 +27,19 @@ Perform = Callable[[Step], Outcome]
 _POLL = 0.1
 
 
+def performer(connection: Connection, settings: Settings, identity: Identity) -> Perform:
+    """Makes a step's EC2 call from this node."""
+    return partial(calls.perform, Client(connection.on_node(settings, identity)))
+
+
 @dataclass
 class Reconciler:
-    """Use it under the pass lock. `changes` gathers what it changed itself."""
+    """Use it under the session's lock. `changes` gathers what it changed itself."""
 
     store: Store
     settings: Settings
-    repair: Callable[[Settings], list[str]]
-    changes: list[str] = field(default_factory=list)
+    repair: Callable[[Settings], list[Change]]
+    changes: list[Change] = field(default_factory=list)
     clock: Callable[[], float] = time.time
 
     def advance(self, *, remote: bool = False, routine: bool = False) -> Job | Wait | None:
@@ -59,7 +69,7 @@ class Reconciler:
         else:
             log.info("%s: %s", words, " ".join(outcome.cidrs) or "done")
         if not isinstance(job.step, READS) and (outcome.failure is None or outcome.failure.unknown):
-            self.changes.append(words)
+            self.changes.append(Change(words))
 
     def next_job(self, deadline: float, *, remote: bool = False) -> Job | None:
         """Wait for the next step; None once the pool is settled. `deadline` is on the monotonic clock."""
@@ -67,7 +77,7 @@ class Reconciler:
             found = self.advance(remote=remote)
             if not isinstance(found, Wait):
                 return found
-            if found.backoff and (found.backoff.fatal or found.backoff.code == jobs.NO_CREDENTIALS):
+            if found.backoff and (found.backoff.fatal or found.backoff.code == NO_CREDENTIALS):
                 raise VpcnetError(found.reason)
             if time.monotonic() > deadline:
                 raise VpcnetError(f"the pool did not settle within wait_timeout: {found.reason}")

@@ -7,11 +7,13 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 
+from ..changes import Change
 from ..datapath import plan
 from ..datapath.linux import routing, unmanaged, veth
-from ..datapath.plan import KernelState, NodeLink
+from ..datapath.model import KernelState
 from ..ec2 import metadata
 from ..errors import VpcnetError
+from ..kernel.links import Link
 from ..pool import lifecycle
 from ..pool.model import Lease, Pool, without
 from ..pool.settings import Settings
@@ -20,7 +22,7 @@ from ..store.database import Store
 log = logging.getLogger("vpcnet")
 
 
-def observe(pool: Pool | None, links: Mapping[str, NodeLink] | None = None) -> KernelState:
+def observe(pool: Pool | None, links: Mapping[str, Link] | None = None) -> KernelState:
     links = routing.node_links() if links is None else links
     paths = [*plan.sysctl_paths(pool, links), *(key for key in pool.originals if "/" in key)] if pool else []
     return routing.observe(links, paths, metadata.listener())
@@ -28,12 +30,12 @@ def observe(pool: Pool | None, links: Mapping[str, NodeLink] | None = None) -> K
 
 def with_running(pool: Pool, kernel: KernelState) -> Pool:
     """DEL ends a lease only once its link is gone, so a link that is still there and has no lease has lost it."""
-    leased = {lease.interface for lease in pool.leases.values()}
-    lost = (lease for lease in plan.running(kernel, time.time()) if lease.interface not in leased)
-    found = [lease for lease in lost if veth.exists(lease.interface)]
+    leased = {lease.link for lease in pool.leases.values()}
+    lost = (lease for lease in plan.running(kernel, time.time()) if lease.link not in leased)
+    found = [lease for lease in lost if veth.exists(lease.link)]
     # A store that has fallen behind may name an earlier owner of the same address.
     earlier = (pool.leases[lease.address] for lease in found if lease.address in pool.leases)
-    gone = [lease.address for lease in earlier if lease.of_container and not veth.exists(lease.interface)]
+    gone = [lease.address for lease in earlier if lease.is_container and not veth.exists(lease.link)]
     return lifecycle.adopt_leases(replace(pool, leases=without(pool.leases, *gone)) if gone else pool, found)
 
 
@@ -47,7 +49,7 @@ def adopt(store: Store, kernel: KernelState) -> Pool:
 
 
 class Datapath:
-    """Use it under the pass lock."""
+    """Repairs the kernel's state. Use it under the session's lock."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -58,13 +60,13 @@ class Datapath:
         """Make the next call look at the kernel, even if the pool is as it was."""
         self._repaired_for = None
 
-    def __call__(self, settings: Settings, *, leaving: Lease | None = None) -> list[str]:
+    def __call__(self, settings: Settings, *, leaving: Lease | None = None) -> list[Change]:
         """Repair, with the routes of `leaving` taken away. Returns what was changed."""
         pool = self._store.update(lambda pool: pool)
         links = routing.node_links()
         state = _wanted_state(pool, settings, links)
         _hide_from_network_managers(pool)
-        done: list[str] = []
+        done: list[Change] = []
         if state != self._repaired_for or leaving:
             self.invalidate()
             done, complete = self._repair(settings, links, leaving)
@@ -78,8 +80,8 @@ class Datapath:
         return done
 
     def _repair(
-        self, settings: Settings, links: Mapping[str, NodeLink], leaving: Lease | None
-    ) -> tuple[list[str], bool]:
+        self, settings: Settings, links: Mapping[str, Link], leaving: Lease | None
+    ) -> tuple[list[Change], bool]:
         kernel = observe(self._store.read(), links)
         pool = adopt(self._store, kernel)
         if leaving:
@@ -95,17 +97,17 @@ class Datapath:
         _tune([link.name for eni_id, link in enis.items() if not pool.enis[eni_id].configured])
         if done:
             log.info("kernel: %s", "; ".join(map(str, done[:12])) + (f"; and {len(done) - 12} more" * (len(done) > 12)))
-        return [str(fix) for fix in done], not overtaken
+        return [Change(str(fix)) for fix in done], not overtaken
 
 
-def _wanted_state(pool: Pool, settings: Settings, links: Mapping[str, NodeLink]) -> object:
-    """All that the fixes depend on, but for containers, whose own calls wire them."""
+def _wanted_state(pool: Pool, settings: Settings, links: Mapping[str, Link]) -> object:
+    """All that the fixes depend on, but for containers, whose own calls configure their links."""
     return (
         settings,
         pool.identity,
         {(block.cidr, block.eni) for block in pool.blocks.values() if block.exists or pool.is_leased(block)},
         {eni_id: (link.index, pool.enis[eni_id].place) for eni_id, link in plan.eni_links(pool, links).items()},
-        [lease for lease in pool.leases.values() if not lease.of_container],
+        [lease for lease in pool.leases.values() if not lease.is_container],
     )
 
 

@@ -1,13 +1,15 @@
-"""Make the store fit this instance and this boot, whatever is on the disk."""
+"""The one way to a node's pool: its settings, its store, the lock, and the checks that come before any write."""
 
 from __future__ import annotations
 
 import fcntl
 import logging
+import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cached_property
 
 from .. import paths
 from ..ec2 import metadata
@@ -17,84 +19,144 @@ from ..pool.model import Identity, Pool
 from ..pool.settings import Settings
 from ..store import rescue, settings_file
 from ..store.database import Store
+from . import aws_node
 
 log = logging.getLogger("vpcnet")
 
 _LOCK = paths.RUN_DIR / "reconcile.lock"
 
 
-def boot_id() -> str:
-    return paths.BOOT_ID.read_text().strip()
+class Session:
+    """Making one touches nothing. Reading takes no lock and leaves no file behind; writing needs locked().
 
+    The agent's ADD and DEL are the exception: they edit leases through `store` without the lock, so that no EC2 call
+    can hold them up.
+    """
 
-def required_settings() -> Settings:
-    settings = settings_file.load(paths.SETTINGS)
-    if settings is None:
-        raise VpcnetError(
-            f"this node has no pool ({paths.SETTINGS} is missing): run vpcnet.cni.site or warm_pool first"
-        )
-    return settings
+    def __init__(self) -> None:
+        self.store = Store(paths.STORE)
+        self._reader = Store(paths.STORE, read_only=True)
+        self._aws_node_checked = False
 
+    @cached_property
+    def boot_id(self) -> str:
+        return paths.BOOT_ID.read_text().strip()
 
-@contextmanager
-def reconcile_lock(*, wait: bool = True) -> Iterator[None]:
-    """One reconcile pass at a time. ADD and DEL never take it. Without `wait`, a busy one is a BlockingIOError."""
-    paths.RUN_DIR.mkdir(mode=0o700, exist_ok=True)
-    with _LOCK.open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        yield
+    @property
+    def has_pool(self) -> bool:
+        return paths.SETTINGS.exists()
 
+    @property
+    def has_store(self) -> bool:
+        """Whether there is a store, or a rescue copy to build one from."""
+        return self.store.path.exists() or rescue.load(self.store.path) is not None
 
-def reconcile_is_running() -> bool:
-    try:
-        with _LOCK.open() as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except FileNotFoundError:
+    def stored_settings(self) -> Settings | None:
+        return settings_file.load(paths.SETTINGS)
+
+    def settings(self) -> Settings:
+        settings = self.stored_settings()
+        if settings is None:
+            raise VpcnetError(
+                f"this node has no pool ({paths.SETTINGS} is missing): run vpcnet.cni.site or warm_pool first"
+            )
+        return settings
+
+    def settings_stamp(self) -> object:
+        """A value that changes whenever the settings file does."""
+        with suppress(OSError):
+            status = os.stat(paths.SETTINGS)
+            return status.st_ino, status.st_mtime_ns, status.st_size
+        return None
+
+    def save_settings(self, settings: Settings) -> None:
+        settings_file.save(paths.SETTINGS, settings)
+
+    def preview(self, identity: Identity | None = None) -> Pool:
+        """The pool as initialise() would leave it. A damaged store is an error unless an identity is given."""
+        try:
+            stored = self._reader.read()
+        except StoreDamaged:
+            if identity is None:
+                raise
+            stored = None
+        if stored and stored.boot_id == self.boot_id and identity is None:
+            return stored
+        return self._for_this_boot(stored or self._from_rescue_copy(), identity or metadata.identify())
+
+    def history(self) -> list[tuple[float, float]]:
+        """The start and end of the latest leases that have ended."""
+        return self._reader.history() if self._reader.path.exists() else []
+
+    def manages_eni(self, mac: str) -> bool:
+        """Until the pool has read EC2, any ENI may turn out to be the pool's."""
+        pool = self._reader.read()
+        if pool is None or pool.primary is None:
+            return True
+        return any(eni.mac == mac and eni.role != "foreign" for eni in pool.enis.values())
+
+    def refuse_if_aws_node_runs(self) -> None:
+        """This reads all of /proc, so a session does it once."""
+        if not self._aws_node_checked:
+            aws_node.refuse_if_running()
+            self._aws_node_checked = True
+
+    @contextmanager
+    def locked(self, *, wait: bool = True, allow_aws_node: bool = False) -> Iterator[None]:
+        """Be the only one who reconciles. Without `wait`, a lock that is taken raises BlockingIOError.
+
+        `allow_aws_node` is for work that neither hands out a pool address nor returns one to EC2.
+        """
+        if not allow_aws_node:
+            self.refuse_if_aws_node_runs()
+        paths.RUN_DIR.mkdir(mode=0o700, exist_ok=True)
+        with _LOCK.open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            yield
+
+    @contextmanager
+    def writing(self, *, allow_aws_node: bool = False) -> Iterator[Pool]:
+        """Take the lock, and give the pool once its store belongs to this instance and this boot."""
+        with self.locked(allow_aws_node=allow_aws_node):
+            yield self.initialise()
+
+    def is_locked(self) -> bool:
+        try:
+            with _LOCK.open() as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except FileNotFoundError:
+            return False
+        except BlockingIOError:
+            return True
         return False
-    except BlockingIOError:
-        return True
-    return False
 
+    def initialise(self, identity: Identity | None = None) -> Pool:
+        """Under the lock, make the store fit this instance and this boot, whatever is on the disk.
 
-def enrol(store: Store, identity: Identity | None = None) -> Pool:
-    """Under the pass lock. Unless an identity is given, the metadata service is asked only once a boot."""
-    try:
-        stored = store.read()
-    except StoreDamaged as error:
-        log.error("%s; it is kept as %s", error, store.set_aside())
-        stored = None
-    if stored and stored.boot_id == boot_id() and identity in (None, stored.identity):
-        return stored
-    identity = identity or metadata.identify()
-    if stored and stored.identity.instance_id == identity.instance_id:
-        return store.update(lambda pool: _for_this_boot(pool, identity))
-    pool = _for_this_boot(stored or _from_rescue_copy(store), identity)
-    store.create(pool)
-    log.info("new store for %s, with %d blocks from the rescue copy", identity.instance_id, len(pool.blocks))
-    return pool
+        Unless an identity is given, the metadata service is asked only once after each boot.
+        """
+        try:
+            stored = self.store.read()
+        except StoreDamaged as error:
+            log.error("%s; it is kept as %s", error, self.store.set_aside())
+            stored = None
+        if stored and stored.boot_id == self.boot_id and identity in (None, stored.identity):
+            return stored
+        identity = identity or metadata.identify()
+        if stored and stored.identity.instance_id == identity.instance_id:
+            return self.store.update(lambda pool: self._for_this_boot(pool, identity))
+        pool = self._for_this_boot(stored or self._from_rescue_copy(), identity)
+        self.store.create(pool)
+        log.info("new store for %s, with %d blocks from the rescue copy", identity.instance_id, len(pool.blocks))
+        return pool
 
+    def _from_rescue_copy(self) -> Pool | None:
+        copy = rescue.load(self.store.path)
+        return copy and lifecycle.from_rescue_copy(copy, time.time())
 
-def preview(store: Store, identity: Identity | None = None) -> Pool:
-    """The pool as enrol() would leave it. Only with an identity is a damaged store no error."""
-    try:
-        stored = store.read()
-    except StoreDamaged:
-        if identity is None:
-            raise
-        stored = None
-    if stored and stored.boot_id == boot_id() and identity is None:
-        return stored
-    return _for_this_boot(stored or _from_rescue_copy(store), identity or metadata.identify())
-
-
-def _from_rescue_copy(store: Store) -> Pool | None:
-    copy = rescue.load(store.path)
-    return copy and lifecycle.from_rescue_copy(copy, time.time())
-
-
-def _for_this_boot(pool: Pool | None, identity: Identity) -> Pool:
-    if pool is None:
-        return Pool(identity, boot_id())
-    if (pool.boot_id, pool.identity.instance_id) == (boot_id(), identity.instance_id):
-        return replace(pool, identity=identity)
-    return lifecycle.begin_boot(pool, identity, boot_id(), time.time())
+    def _for_this_boot(self, pool: Pool | None, identity: Identity) -> Pool:
+        if pool is None:
+            return Pool(identity, self.boot_id)
+        if (pool.boot_id, pool.identity.instance_id) == (self.boot_id, identity.instance_id):
+            return replace(pool, identity=identity)
+        return lifecycle.begin_boot(pool, identity, self.boot_id, time.time())

@@ -10,23 +10,24 @@ from .. import paths
 from ..errors import VpcnetError
 from ..pool import leasing, placement, status_report, targets
 from ..pool.snapshot import PoolSnapshot
-from ..store.database import Store
-from . import session
+from .session import Session
 
 
-def status() -> dict[str, Any]:
-    settings = session.required_settings()
-    return status_report.report(session.preview(Store(paths.STORE, read_only=True)), settings, time.time())
+def read() -> dict[str, Any]:
+    session = Session()
+    settings = session.settings()
+    return status_report.report(session.preview(), settings, time.time())
 
 
-def wait_for(obstacle: Callable[[PoolSnapshot], str | None], timeout: float) -> None:
-    """Until `obstacle` names none. At boot the store and the metadata service may be late, so errors are waited out."""
-    settings = session.required_settings()
+def wait_for(why_not: Callable[[PoolSnapshot], str | None], timeout: float) -> None:
+    """Wait until `why_not` gives no reason. Errors are waited out, as the store may be late at boot."""
+    session = Session()
+    settings = session.settings()
     deadline = time.monotonic() + timeout
     while True:
         try:
-            pool = session.preview(Store(paths.STORE, read_only=True))
-            found = obstacle(placement.take_snapshot(pool, settings, time.time()))
+            pool = session.preview()
+            found = why_not(placement.take_snapshot(pool, settings, time.time()))
         except VpcnetError as error:
             found = str(error)
         if found is None:

@@ -5,15 +5,13 @@ from __future__ import annotations
 import time
 from dataclasses import replace
 
-from .. import paths
 from ..datapath import plan
 from ..datapath.linux import routing, veth
 from ..errors import VpcnetError
 from ..kernel import conntrack
 from ..pool.model import LINK_PREFIX, Pool
-from ..store import rescue
-from ..store.database import Store
-from . import repair, session
+from . import repair
+from .session import Session
 
 
 def end_all_leases(check: bool) -> list[str]:
@@ -23,10 +21,9 @@ def end_all_leases(check: bool) -> list[str]:
     done += _delete_container_links(check)
     if pool and not check and (pool.leases or pool.cooling):
         conntrack.flush([*pool.leases, *pool.cooling])
-        store = Store(paths.STORE)
-        with session.reconcile_lock():
-            session.enrol(store)
-            store.update(lambda stored: replace(stored, leases={}, cooling={}, waiting={}))
+        session = Session()
+        with session.writing(allow_aws_node=True):
+            session.store.update(lambda stored: replace(stored, leases={}, cooling={}, waiting={}))
     return done
 
 
@@ -49,9 +46,8 @@ def remove_datapath(force: bool, check: bool) -> list[str]:
 
 
 def _stored() -> Pool | None:
-    if not paths.STORE.exists() and rescue.load(paths.STORE) is None:
-        return None
-    return session.preview(Store(paths.STORE, read_only=True))
+    session = Session()
+    return session.preview() if session.has_store else None
 
 
 def _delete_container_links(check: bool) -> list[str]:

@@ -64,7 +64,7 @@ def note_start(demand: Demand, now: float) -> Demand:
 
 
 def aim(demand: Demand, now: float) -> Reserve:
-    """What demand alone asks for."""
+    """The reserve that recent starts call for, before any limit is applied."""
     burst, batch = _largest(demand.bursts, now), _largest(demand.batches, now)
     running = _running_batch(demand, now)
     floor = min(max(burst // 2 + 1, _MIN_FLOOR), _MAX_FLOOR)
@@ -104,7 +104,7 @@ def is_busy(demand: Demand, now: float) -> bool:
 
 
 def next_change(demand: Demand, now: float) -> float | None:
-    """When time alone will next change the aim."""
+    """When the passing of time alone will next change the reserve."""
     moments = [demand.last_start + BATCH_GAP, demand.last_start + _QUIET_AFTER]
     moments += [at + MEMORY for at, size in demand.bursts + demand.batches]
     return min((moment for moment in moments if moment > now), default=None)
@@ -145,5 +145,5 @@ def _largest(records: _Records, now: float) -> int:
 
 
 def _is_within(at: float, seconds: float, now: float) -> bool:
-    """Both ways, so that what was noted under a clock far ahead is forgotten too."""
+    """In either direction, so that what was noted while the clock was far ahead is forgotten too."""
     return at - seconds < now < at + seconds

@@ -14,7 +14,7 @@ from .settings import Settings
 from .steps import READS, Assign, Attach, Create, Describe, DescribedEni, DescribeSubnets, Limits, Outcome, Step, Subnet
 
 NEW_ENI = "eni-new"
-# Addresses that EC2 has yet to choose are stood in for by reserved ones, which no VPC has.
+# Reserved addresses, which no VPC has, are the placeholders for those that EC2 has yet to choose.
 _PLACEHOLDERS = ipaddress.ip_network("240.0.0.0/8")
 _MAX_ROUNDS = 2000
 
@@ -54,13 +54,20 @@ def predict_outcome(pool: Pool, step: Step) -> Outcome:
         return Outcome(enis=tuple(_as_seen(pool, eni) for eni in pool.enis.values() if eni.exists))
     if isinstance(step, DescribeSubnets):
         return Outcome(subnets=tuple(pool.subnets.values()))
-    if isinstance(step, Assign):
-        return Outcome(cidrs=(single(step.address),) if step.address else _new_blocks(pool, step.count, step.prefixes))
-    if isinstance(step, Create):
+    return grant(step, pool)
+
+
+def grant(write: object, pool: Pool | None = None) -> Outcome:
+    """EC2's answer to a write that succeeds. New blocks and ENIs get placeholders that `pool` does not have yet."""
+    pool = pool or Pool(Identity("", ""))
+    if isinstance(write, Assign):
+        cidrs = (single(write.address),) if write.address else _new_blocks(pool, write.count, write.prefixes)
+        return Outcome(cidrs=cidrs)
+    if isinstance(write, Create):
         eni_id = next(name for name in (f"{NEW_ENI}{n}" for n in itertools.count(1)) if name not in pool.enis)
-        cidrs = _new_blocks(pool, step.count, step.prefixes)
-        return Outcome(enis=(DescribedEni(eni_id, "", "", step.subnet, cidrs, groups=step.groups, tags=step.tags),))
-    return Outcome(attachment="eni-attach-new" if isinstance(step, Attach) else "")
+        cidrs = _new_blocks(pool, write.count, write.prefixes)
+        return Outcome(enis=(DescribedEni(eni_id, "", "", write.subnet, cidrs, groups=write.groups, tags=write.tags),))
+    return Outcome(attachment="eni-attach-new" if isinstance(write, Attach) else "")
 
 
 def assume_configured(pool: Pool) -> Pool:

@@ -1,4 +1,4 @@
-"""A step's life: reserved in the store before the call, recorded after it. Each EC2 error has its handling here."""
+"""A step's life: reserved in the store before the call, recorded after it. What follows a failure is decided here."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ import random
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
+from .. import retry
 from . import resync
 from .addresses import members, single
+from .failures import NO_CREDENTIALS, Failure
 from .model import Backoff, Block, Job, PendingAssignment, Pool, Shortage, without
 from .settings import Settings
 from .steps import (
@@ -20,7 +22,6 @@ from .steps import (
     Describe,
     DescribeSubnets,
     Detach,
-    Failure,
     Outcome,
     SetGroups,
     Step,
@@ -29,25 +30,6 @@ from .steps import (
 
 # Longer than a call can take before the client gives up on it.
 JOB_SECONDS = 45.0
-
-THROTTLED = frozenset({"RequestLimitExceeded", "Throttling", "ThrottlingException"})
-NO_CREDENTIALS = "NoCredentials"
-UNREACHABLE = "EndpointUnreachable"
-
-_DENIED = frozenset({"UnauthorizedOperation", "AuthFailure", "InvalidClientTokenId", "InvalidConfiguration"})
-# EC2 did not look at the request, so these say nothing about the resource.
-_NOT_HEARD = THROTTLED | _DENIED | {NO_CREDENTIALS, UNREACHABLE, "RequestExpired"}
-_NO_ROOM = frozenset({"InsufficientFreeAddressesInSubnet", "InsufficientCidrBlocks"})
-_FATAL = _DENIED | {
-    "IdempotentParameterMismatch",
-    "InvalidGroup.NotFound",
-    "InvalidParameter",
-    "InvalidSecurityGroupID.NotFound",
-    "NetworkInterfaceLimitExceeded",
-    "OperationNotPermitted",
-    "SecurityGroupsPerInterfaceLimitExceeded",
-}
-_UNATTACHABLE = _DENIED | {"AttachmentLimitExceeded", "InvalidInterface.IpAddressLimitExceeded"}
 
 
 def reserve(pool: Pool, step: Step, job_id: str, now: float, *, remote: bool = False) -> Pool:
@@ -97,7 +79,7 @@ def abandon(pool: Pool, now: float) -> Pool:
 
 
 def clear_backoffs(pool: Pool) -> Pool:
-    """An operator's run waits out no pause: what caused it may just have been mended."""
+    """An operator's run tries again at once, since they may just have fixed what caused the failures."""
     return replace(pool, backoffs={}, shortages=())
 
 
@@ -109,7 +91,7 @@ def _succeeded(pool: Pool, settings: Settings, job: Job, outcome: Outcome, now: 
         pool = _drop_assignment(pool, job).with_blocks(
             Block(each, step.eni, since=now, answered=True) for each in outcome.cidrs
         )
-        # A read that shows these blocks ends the ENI's older claims, which could mistake a stranger's address for ours.
+        # Older pending assignments could take a foreign address for ours. A read that shows these blocks ends them.
         pool = replace(
             pool, read_wanted=pool.read_wanted or any(pending.eni == step.eni for pending in pool.pending_assignments)
         )
@@ -150,7 +132,7 @@ def record_read(pool: Pool, settings: Settings, step: Describe | DescribeSubnets
 
 def _failed(pool: Pool, job: Job, failure: Failure, now: float) -> Pool:
     step = job.step
-    if not isinstance(step, READS) and failure.code not in _NOT_HEARD:
+    if not isinstance(step, READS) and not failure.not_processed:
         pool = replace(pool, read_wanted=True)
     if failure.unknown:
         return _back_off(_outcome_unknown(pool, job, now), job, failure, now)
@@ -158,7 +140,7 @@ def _failed(pool: Pool, job: Job, failure: Failure, now: float) -> Pool:
         return _named_address_refused(pool, job, step, failure, now)
     if isinstance(step, Assign):
         pool = _drop_assignment(pool, job)
-    elif isinstance(step, Create) and not (job.repeat and failure.code in _NOT_HEARD):
+    elif isinstance(step, Create) and not (job.repeat and failure.not_processed):
         pool = replace(pool, creating=None)
     elif isinstance(step, Unassign):
         # After a refusal of the only try, the blocks may serve again once a read has confirmed them.
@@ -168,21 +150,21 @@ def _failed(pool: Pool, job: Job, failure: Failure, now: float) -> Pool:
         pool = pool.with_blocks(replace(block, answered=False) for block in unconfirmed)
     elif isinstance(step, Attach):
         pool = _attach_refused(pool, step, failure)
-    elif isinstance(step, Detach) and failure.code == "InvalidAttachmentID.NotFound":
+    elif isinstance(step, Detach) and failure.attachment_not_found:
         pool = pool.with_eni(step.eni, state="detaching")
-    elif isinstance(step, Detach) and not job.repeat and failure.code in _NOT_HEARD | _FATAL:
+    elif isinstance(step, Detach) and not job.repeat and (failure.not_processed or failure.fatal):
         pool = pool.with_eni(step.eni, leaving=False)
-    elif isinstance(step, Delete) and failure.code == "InvalidNetworkInterfaceID.NotFound":
+    elif isinstance(step, Delete) and failure.eni_not_found:
         return resync.vanish(pool, step.eni, now)
-    if isinstance(step, (Assign, Create)) and failure.code in _NO_ROOM:
+    if isinstance(step, (Assign, Create)) and failure.subnet_full:
         return _note_shortage(pool, job, step, now)
-    if failure.code == "InvalidSubnetID.NotFound":
+    if failure.subnet_not_found:
         pool = replace(pool, subnets_wanted=True)
     return _back_off(pool, job, failure, now)
 
 
 def _outcome_unknown(pool: Pool, job: Job, now: float) -> Pool:
-    """Claims and the token of a creation stay as they are; a claim's time starts now."""
+    """The call may have happened. A creation keeps its token, and an assignment is pending from now on."""
     step = job.step
     if isinstance(step, Unassign):
         return pool.with_blocks(
@@ -203,16 +185,16 @@ def _outcome_unknown(pool: Pool, job: Job, now: float) -> Pool:
 
 def _attach_refused(pool: Pool, step: Attach, failure: Failure) -> Pool:
     eni = pool.enis[step.eni]
-    if failure.code in _UNATTACHABLE and not (pool.has_leases_on(eni.id) or eni.elastic):
+    if failure.eni_cannot_attach and not (pool.has_leases_on(eni.id) or eni.elastic):
         return pool.with_eni(eni.id, leaving=True)
-    if failure.code == "InvalidParameterValue" and "index" in failure.message.lower():
+    if failure.device_index_taken:
         return pool.with_eni(eni.id, taken=(*eni.taken, (step.card, step.device)))
     return pool
 
 
 def _named_address_refused(pool: Pool, job: Job, step: Assign, failure: Failure, now: float) -> Pool:
     pool = replace(pool, blocks=without(pool.blocks, single(step.address)))
-    if failure.code in _NOT_HEARD or failure.code == "PrivateIpAddressLimitExceeded":
+    if failure.not_processed or failure.eni_full:
         return _back_off(pool, job, failure, now)
     waiting = {
         owner: replace(waiter, refusal=failure.message) if waiter.address == step.address else waiter
@@ -231,17 +213,17 @@ def _note_shortage(pool: Pool, job: Job, step: Assign | Create, now: float) -> P
 def _back_off(pool: Pool, job: Job, failure: Failure, now: float) -> Pool:
     action = job.step.action
     count = pool.backoffs[action].count + 1 if action in pool.backoffs else 1
-    fatal = failure.code in _FATAL
+    fatal = failure.fatal
     first, longest = (15, 300) if fatal else (1, 10 if failure.code == NO_CREDENTIALS else 30)
-    if failure.code in _UNATTACHABLE and not fatal:
+    if failure.eni_cannot_attach and not fatal:
         longest = 300  # each further try would cost a whole ENI
-    pause = min(longest, first * 2 ** min(count - 1, 10)) * random.Random(job.id).uniform(0.5, 1)
+    pause = retry.delay(count, first, longest, seed=job.id)
     backoff = Backoff(failure.code, failure.message, count, now + pause, fatal)
     return replace(pool, backoffs={**pool.backoffs, action: backoff})
 
 
 def _drop_assignment(pool: Pool, job: Job) -> Pool:
-    """The running job's claim is the newest."""
+    """The running job's pending assignment is the last in the list."""
     by_count = isinstance(job.step, Assign) and not job.step.address
     return replace(pool, pending_assignments=pool.pending_assignments[:-1]) if by_count else pool
 

@@ -1,4 +1,4 @@
-"""Handing addresses out and taking them back."""
+"""Hand addresses out and take them back."""
 
 from __future__ import annotations
 
@@ -7,22 +7,21 @@ from dataclasses import replace
 from ..errors import InvalidInput, NoAddress
 from . import auto_policy, placement
 from .addresses import PREFIX_SIZE, within
-from .model import Lease, Owner, Pool, Waiter, without
+from .model import Lease, LeaseRequest, Owner, Pool, Waiter, without
 from .selection import select
 from .settings import Settings
 from .snapshot import PoolSnapshot
 
 
-def lease(pool: Pool, settings: Settings, wanted: Lease) -> tuple[Pool, Lease]:
-    """Grant `wanted` at the time `wanted.since`; an empty address means any. An owner keeps the address it has."""
-    now = wanted.since
+def lease(pool: Pool, settings: Settings, wanted: LeaseRequest, now: float) -> tuple[Pool, Lease]:
+    """An owner that has a lease already keeps its address."""
     waiter = pool.waiting.get(str(wanted.owner))
     pool = replace(pool, waiting=without(pool.waiting, str(wanted.owner)))
     held = pool.lease_of(wanted.owner)
     if held is not None:
         if wanted.address not in ("", held.address):
             raise InvalidInput(f"{held.owner} holds {held.address}: release that before asking for {wanted.address}")
-        granted = replace(wanted, address=held.address, since=held.since)
+        granted = wanted.granted(held.address, held.since)
         return (pool if granted == held else replace(pool, leases={**pool.leases, held.address: granted})), granted
     if waiter and waiter.refusal:
         raise InvalidInput(f"{wanted.address} cannot be leased: {waiter.refusal}")
@@ -31,7 +30,7 @@ def lease(pool: Pool, settings: Settings, wanted: Lease) -> tuple[Pool, Lease]:
     address = _specific(snapshot, wanted.address) if wanted.address else select(snapshot, seed)
     if address is None or len(pool.leases) >= (settings.max_addresses or len(pool.leases) + 1):
         raise refusal(placement.take_snapshot(pool, settings, now))
-    granted = replace(wanted, address=address)
+    granted = wanted.granted(address, now)
     leases = {**pool.leases, address: granted}
     # A caller that waited was counted when it came.
     demand = pool.demand if waiter else auto_policy.note_start(pool.demand, now)
@@ -42,7 +41,8 @@ def release(pool: Pool, owner: Owner, now: float) -> Pool:
     held = pool.lease_of(owner)
     if held is None:
         return pool
-    return replace(pool, leases=without(pool.leases, held.address), cooling={**pool.cooling, held.address: now})
+    cooling = {**pool.cooling, **dict.fromkeys(held.addresses, now)}
+    return replace(pool, leases=without(pool.leases, held.address), cooling=cooling)
 
 
 def revoke(pool: Pool, lease: Lease) -> Pool:
@@ -52,12 +52,12 @@ def revoke(pool: Pool, lease: Lease) -> Pool:
     )
 
 
-def wait(pool: Pool, wanted: Lease, until: float) -> Pool:
+def wait(pool: Pool, wanted: LeaseRequest, now: float, until: float) -> Pool:
     """Count a caller as demand until it is served or gives up."""
     if str(wanted.owner) in pool.waiting:
         return pool
     waiting = {**pool.waiting, str(wanted.owner): Waiter(until, wanted.address)}
-    return replace(pool, waiting=waiting, demand=auto_policy.note_start(pool.demand, wanted.since))
+    return replace(pool, waiting=waiting, demand=auto_policy.note_start(pool.demand, now))
 
 
 def give_up(pool: Pool, owner: Owner) -> Pool:

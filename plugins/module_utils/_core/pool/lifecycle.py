@@ -18,7 +18,7 @@ def begin_boot(pool: Pool, identity: Identity, boot_id: str, now: float) -> Pool
         identity=identity,
         boot_id=boot_id,
         limits=pool.limits if identity.instance_type == pool.identity.instance_type else None,
-        leases={address: lease for address, lease in pool.leases.items() if not lease.of_container},
+        leases={address: lease for address, lease in pool.leases.items() if not lease.is_container},
         enis={key: replace(eni, configured=False) for key, eni in pool.enis.items()},
         blocks={cidr: replace(block, configured=False) for cidr, block in pool.blocks.items()},
         waiting={},
@@ -27,7 +27,7 @@ def begin_boot(pool: Pool, identity: Identity, boot_id: str, now: float) -> Pool
 
 
 def from_rescue_copy(pool: Pool, now: float) -> Pool:
-    """Start from the rescue copy. It may be a step behind and knows no recent release, so all of it cools."""
+    """The copy may be a step behind and lacks the latest releases, so every address that is not leased cools."""
     blocks = [
         replace(block, state="sighted", since=0.0, configured=False, answered=False)
         for block in pool.blocks.values()
@@ -55,7 +55,7 @@ def mark_configured(pool: Pool, eni_ids: Collection[str], cidrs: Collection[str]
         if eni.role != "foreign" and eni.configured != (eni.id in eni_ids):
             pool = pool.with_eni(eni.id, configured=not eni.configured)
             if eni.configured and eni.state == "attached" and not eni.leaving:
-                # Somebody else detached it, so our own last write proves nothing any more.
+                # Somebody else detached it, so reads now count for more than our own last write.
                 pool = replace(pool.with_eni(eni.id, since=0.0), read_wanted=True)
     changed = [
         replace(block, configured=not block.configured)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import base64
-import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -21,6 +19,7 @@ READ_LAG = 300.0
 # Every link so named is taken for a container's. The hyphen keeps out an operator's own vpcnet0.
 LINK_PREFIX = "vpcn-"
 
+LeaseKind = Literal["container", "named"]
 _Value = TypeVar("_Value")
 
 
@@ -102,7 +101,7 @@ class Block:
 
 @dataclass(frozen=True)
 class Owner:
-    """A container's attachment, or with no network a name from ip_lease."""
+    """Who holds a lease: one interface of a container on one network, or a name from ip_lease."""
 
     name: str
     network: str = ""
@@ -111,24 +110,38 @@ class Owner:
     def __str__(self) -> str:
         return f"{self.network}/{self.name}/{self.ifname}" if self.network else self.name
 
-    @property
-    def link(self) -> str:
-        """The host's end of a container's veth. Base 32 gets the most of the hash into a name's 15 bytes."""
-        return LINK_PREFIX + base64.b32encode(hashlib.sha256(str(self).encode()).digest()[:10]).decode().lower()[:10]
-
 
 @dataclass(frozen=True)
 class Lease:
-    address: str
+    kind: LeaseKind
     owner: Owner
+    addresses: tuple[str, ...]  # the main one first
     since: float
-    interface: str = ""  # the node's link that the address is routed to
+    link: str = ""  # the node's link that the addresses are routed to; a named lease may have none
     label: str = ""  # the pod's name, where the runtime gives one
     mtu: int = 0  # set by the container's own tuning
 
     @property
-    def of_container(self) -> bool:
-        return bool(self.owner.network)
+    def address(self) -> str:
+        """The main address, under which the pool lists this lease."""
+        return self.addresses[0]
+
+    @property
+    def is_container(self) -> bool:
+        return self.kind == "container"
+
+
+@dataclass(frozen=True)
+class LeaseRequest:
+    kind: LeaseKind
+    owner: Owner
+    address: str = ""  # this very address, rather than any
+    link: str = ""
+    label: str = ""
+    mtu: int = 0
+
+    def granted(self, address: str, since: float) -> Lease:
+        return Lease(self.kind, self.owner, (address,), since, self.link, self.label, self.mtu)
 
 
 @dataclass(frozen=True)
@@ -154,7 +167,7 @@ class Job:
     step: Step
     started: float
     expires: float
-    remote: bool = False  # run by the controller, so the pass lock says nothing about it
+    remote: bool = False  # run by the controller, so the session's lock says nothing about it
     repeat: bool = False  # an earlier try may have done it
 
 

@@ -15,7 +15,7 @@ from .steps import Assign, Create, Subnet
 
 
 def take_snapshot(pool: Pool, settings: Settings, now: float) -> PoolSnapshot:
-    """The census to plan with: in single addresses, if prefixes are wanted but no subnet has one."""
+    """The snapshot to plan with. It counts in single addresses if prefixes are wanted but no subnet has one."""
     snapshot = PoolSnapshot(pool, settings, now)
     if settings.prefixes and settings.prefix_fallback and exhausted_subnets(snapshot):
         return PoolSnapshot(pool, settings, now, fallback=True)

@@ -55,7 +55,7 @@ def next_step(pool: Pool, settings: Settings, now: float) -> Step | Wait | None:
 
 
 def plan(pool: Pool, settings: Settings, now: float) -> Plan:
-    """tick() and then next_step(), for the price of one census."""
+    """tick() and then next_step(), with one snapshot for both."""
     snapshot, need = _tick_and_measure(pool, settings, now)
     return Plan(snapshot, need, _first_step(snapshot, need))
 
@@ -75,7 +75,7 @@ def routine_read(pool: Pool, now: float) -> Step | None:
 
 
 def tick(pool: Pool, settings: Settings, now: float) -> Pool:
-    """What time alone changes. The same object comes back if that is nothing."""
+    """Apply what the passing of time changes. If that is nothing, the same object is returned."""
     return _tick_and_measure(pool, settings, now)[0].pool
 
 
@@ -166,7 +166,7 @@ def _confirmations(snapshot: PoolSnapshot) -> Iterator[Step | Wait]:
 
 
 def _unfinished(snapshot: PoolSnapshot) -> Iterator[Step]:
-    """What an earlier step began."""
+    """The steps that finish what an earlier one began."""
     pool, settings = snapshot.pool, snapshot.settings
     if pool.creating:
         yield pool.creating
@@ -199,7 +199,7 @@ def _read_at(snapshot: PoolSnapshot, due: float, reason: str) -> Step | Wait:
 
 
 def _in_backoff(pool: Pool, step: Step, now: float) -> Wait | None:
-    # An ENI that could not be attached would only have to be deleted again.
+    # Create no ENI while attaching is backed off: it would only have to be deleted again.
     actions = (step.action, Attach.action) if isinstance(step, Create) else (step.action,)
     for action in actions:
         backoff = pool.backoffs.get(action)
@@ -215,7 +215,7 @@ def _needs_fresh_read(pool: Pool, step: Step, now: float) -> bool:
 
 
 def _unresolved_times(pool: Pool) -> list[float]:
-    """When things went unaccounted for that a later read may still bring to light."""
+    """When each assignment, block or ENI went missing that a later read may still show."""
     moments = [pending.at for pending in pool.pending_assignments]
     moments += [block.since for block in pool.blocks.values() if block.state == "lost"]
     return moments + [eni.since for eni in pool.enis.values() if eni.state == "gone"]

@@ -1,4 +1,4 @@
-"""Squaring the pool with one read of EC2, which may be stale or partial."""
+"""Bring the pool in line with one read of EC2, which may be stale or partial."""
 
 from __future__ import annotations
 
@@ -65,8 +65,8 @@ def _listed(pool: Pool, settings: Settings, eni: Eni, seen: DescribedEni, now: f
     eni = replace(eni, missed_at=0.0, groups=seen.groups, elastic=seen.elastic, was_elastic=eni.elastic)
     pool = replace(pool, enis={**pool.enis, eni.id: eni})
     pool = pool.with_blocks(_update_block(block, block.cidr in seen.cidrs, now) for block in pool.blocks_on(eni.id))
-    # EC2 may answer a claim with an address that we have just returned, and a stale read looks the same. Returning it
-    # once more is right either way.
+    # A pending assignment may get an address that we have just returned, and a stale read looks the same.
+    # Returning it once more is right either way.
     reassigned = [cidr for cidr in seen.cidrs if _may_be_reassigned(pool, pool.blocks.get(cidr), eni)]
     pool = pool.with_blocks(Block(cidr, eni.id, "sighted", now, leaving=True) for cidr in reassigned)
     unknown = [cidr for cidr in seen.cidrs if _is_new(pool.blocks.get(cidr), eni)]
@@ -111,7 +111,7 @@ def _ours_on_primary(pool: Pool, settings: Settings, seen: DescribedEni, unknown
             and (len(members(cidr)) > 1) == prefixes
             and not within(cidr, settings.exclude_addresses)
         ]
-        # EC2 assigns all that was asked for or nothing, so only a sum of whole claims explains them.
+        # EC2 assigns all that was asked for or nothing, so they must add up to whole pending assignments.
         sums = {0}
         for pending in pool.pending_assignments:
             if (pending.eni, pending.prefixes) == (eni.id, prefixes):
@@ -127,12 +127,12 @@ def _carries_container(pool: Pool, cidr: str) -> bool:
 
 
 def _close_assignments(pool: Pool, seen: DescribedEni, found: Collection[str], now: float) -> Pool:
-    """A claim ends when its blocks are found, or when a read shows a later assignment without them."""
+    """An assignment stops pending when its blocks are found, or when a read shows a later one without them."""
     answered = [block.since for block in pool.blocks_on(seen.id) if block.answered and block.cidr in seen.cidrs]
     proven = max([now - READ_LAG, *answered])
     left = {prefixes: sum((len(members(cidr)) > 1) == prefixes for cidr in found) for prefixes in (False, True)}
     mine = [pending for pending in pool.pending_assignments if pending.eni == seen.id and pending.at >= proven]
-    # Where the blocks match only some of several claims, there is no telling which: all stay open.
+    # Where the blocks match only some of several assignments, there is no telling which: all stay open.
     done = [
         pending
         for pending in mine
@@ -165,7 +165,7 @@ def vanish(pool: Pool, eni_id: str, now: float) -> Pool:
 
 
 def _update_block(block: Block, listed: bool, now: float) -> Block:
-    """A block changes sides only when two reads, some time apart, agree."""
+    """A block counts as held or as lost only when two reads, some time apart, agree."""
     if block.state in ("returned", "held" if listed else "lost"):
         return block
     if block.state != ("sighted" if listed else "missing"):

@@ -1,4 +1,4 @@
-"""The writes that move the pool towards its policy's aim."""
+"""The writes that move the pool towards its targets."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from .targets import Need
 
 
 def steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step]:
-    """Alternatives, the most urgent first. Each is planned as if none of the others ran."""
+    """The possible next steps, the most urgent first. Each is planned as if none of the others ran."""
     yield from _named_addresses(snapshot)
     growth = placement.place(snapshot, need.blocks)
     if isinstance(growth, Assign):
@@ -22,7 +22,7 @@ def steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step]:
     if need.blocks <= 0:
         yield from _return_blocks(snapshot, need, obsolete)
     elif not isinstance(growth, Assign):
-        # Their slots spare a new ENI; the rest stay until there is something else to hand out.
+        # Return just enough to free slots, which saves a new ENI. The rest serve until new blocks are ready.
         yield from _return_blocks(snapshot, need, sorted(obsolete, key=lambda block: order(block.cidr))[: need.blocks])
     if isinstance(growth, Create):
         yield growth

@@ -62,7 +62,7 @@ class PoolSnapshot:
 
     @cached_property
     def cooling(self) -> frozenset[str]:
-        """Unlike the counts, this includes addresses that EC2 has lost."""
+        """The addresses in their cooldown. Unlike the counts, this includes those that EC2 no longer assigns."""
         horizon = self.now - self.settings.cooldown
         return frozenset(address for address, released in self.pool.cooling.items() if released > horizon)
 
@@ -108,7 +108,7 @@ class PoolSnapshot:
 
     @cached_property
     def open_assignments(self) -> list[PendingAssignment]:
-        """Assignments that reads have not yet had time to show. Older ones still explain blocks, but count no more."""
+        """Assignments that reads have not had time to show. An older one no longer counts as supply."""
         return [pending for pending in self.pool.pending_assignments if self.pool.read_at - pending.at < 2 * CONFIRM]
 
     @cached_property

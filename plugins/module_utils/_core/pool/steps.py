@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Union
 
+from .failures import Failure
+
 
 @dataclass(frozen=True)
 class Describe:
@@ -130,13 +132,6 @@ class DescribedEni:
     delete_on_termination: bool = False
     vpc_id: str = ""
     zone: str = ""
-
-
-@dataclass(frozen=True)
-class Failure:
-    code: str
-    message: str
-    unknown: bool = False  # the write may have happened
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from ..errors import InvalidInput, NoAddress, VpcnetError
 from ..pool import auto_policy, dry_run, jobs, leasing, planner, targets
-from ..pool.model import Job, Lease, Owner
+from ..pool.model import Job, LeaseRequest, Owner
 from ..pool.settings import Settings
 from ..pool.steps import READS, Assign, Attach, Create, Detach, Limits, Unassign
 from .trace import Container
@@ -110,7 +110,7 @@ class _Node:
         if not self._lease(owner):
             self.waited += 1
             self.queue[owner] = None
-            self.pool = leasing.wait(self.pool, Lease("", owner, self.now), math.inf)
+            self.pool = leasing.wait(self.pool, LeaseRequest("container", owner), self.now, math.inf)
 
     def _end(self, owner: Owner) -> None:
         if owner in self.queue:
@@ -130,7 +130,7 @@ class _Node:
 
     def _lease(self, owner: Owner) -> bool:
         try:
-            self.pool = leasing.lease(self.pool, self.settings, Lease("", owner, self.now))[0]
+            self.pool = leasing.lease(self.pool, self.settings, LeaseRequest("container", owner), self.now)[0]
         except NoAddress:
             return False
         return True

@@ -95,7 +95,7 @@ class Store:
         return main and (main.st_ino, main.st_size, main.st_mtime_ns), log and (log.st_ino, log.st_size > 0)
 
     def verify(self) -> None:
-        """Look at the files themselves, past any cache. Under the pass lock, so that the rescue copy stands still."""
+        """Check the files themselves, past any cache. Hold the session's lock, so the rescue copy cannot change."""
         with self._lock:
             main, log = map(_status, self._files[:2])
             if self._connection and main and main.st_ino == self._inode and log is None:

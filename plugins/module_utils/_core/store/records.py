@@ -6,8 +6,35 @@ needs a new format version, with a migration in schema.py: during an upgrade the
 
 from __future__ import annotations
 
-from ..codec import Codec, record_type
+from collections.abc import Mapping
+from typing import Any
+
+from ..codec import Codec, RecordType, record_type
 from ..pool import auto_policy, model, steps
+
+
+def _lease_fields(lease: model.Lease) -> dict[str, Any]:
+    """This format has room for one address, and no field for the kind: only a container's owner has a network."""
+    (address,) = lease.addresses
+    return {
+        "address": address,
+        "owner": lease.owner,
+        "since": lease.since,
+        "interface": lease.link,
+        "label": lease.label,
+        "mtu": lease.mtu,
+    }
+
+
+def _lease(found: Mapping[str, Any]) -> model.Lease:
+    owner = found["owner"]
+    if not isinstance(owner, model.Owner):
+        raise ValueError("a lease has no owner")
+    kind: model.LeaseKind = "container" if owner.network else "named"
+    return model.Lease(
+        kind, owner, (found["address"],), found["since"], found["interface"], found["label"], found["mtu"]
+    )
+
 
 POOL = record_type(
     "Pool",
@@ -27,7 +54,7 @@ RECORD_TYPES = (
     ),
     record_type("Block", model.Block, "cidr eni state since leaving wired=configured answered"),
     record_type("Owner", model.Owner, "name network ifname"),
-    record_type("Lease", model.Lease, "address owner since interface label mtu"),
+    RecordType("Lease", model.Lease, _lease_fields, _lease),
     record_type("Waiter", model.Waiter, "until address refusal"),
     record_type("Claim", model.PendingAssignment, "eni count prefixes at"),
     record_type("Job", model.Job, "id step started expires remote repeat"),

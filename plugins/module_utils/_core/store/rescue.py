@@ -20,7 +20,7 @@ from .records import CODEC
 
 def refresh(store: Path, old: Pool | None, new: Pool) -> None:
     if old is None or _rescued_fields(old) != _rescued_fields(new):
-        named = {address: lease for address, lease in new.leases.items() if not lease.of_container}
+        named = {address: lease for address, lease in new.leases.items() if not lease.is_container}
         copy = replace(new, leases=named, cooling={}, waiting={})
         write_atomically(_path(store), CODEC.dumps((stored_files.VERSION, copy)).encode(), 0o600)
 
@@ -33,7 +33,7 @@ def load(store: Path) -> Pool | None:
 
 
 def contradicts(store: Path, pool: Pool) -> bool:
-    """The copy is written first, so where the two differ the store has lost a write, or is an old one put back."""
+    """The copy is written first. So if the two differ, the store has lost a write or is an old backup."""
     with suppress(StoreError):  # a copy that cannot be read proves nothing
         copy = load(store)
         return copy is not None and _held_addresses(copy) != _held_addresses(pool)
@@ -49,7 +49,7 @@ def _parse(document: Any) -> Pool:
 
 def _held_addresses(pool: Pool) -> tuple[object, ...]:
     blocks = {block.cidr for block in pool.blocks.values() if block.exists and not block.leaving}
-    return blocks, {address for address, lease in pool.leases.items() if not lease.of_container}
+    return blocks, {address for address, lease in pool.leases.items() if not lease.is_container}
 
 
 def _path(store: Path) -> Path:
@@ -57,7 +57,7 @@ def _path(store: Path) -> Path:
 
 
 def _rescued_fields(pool: Pool) -> tuple[object, ...]:
-    named = [lease for lease in pool.leases.values() if not lease.owner.network]
+    named = [lease for lease in pool.leases.values() if not lease.is_container]
     return (
         pool.identity,
         pool.drained,

@@ -12,6 +12,8 @@ from . import settings
 
 # What Go's strings.TrimSpace takes off. Python's strip() takes four control characters more.
 _SPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
+# Every sysctl is named in ASCII, so a byte of another encoding can only be in a comment, where it does no harm.
+DECODING_ERRORS = "backslashreplace"
 _BOM = "\ufeff"
 _NAME = re.compile(r"[A-Za-z0-9_./@-]+")
 _WHOLE_NAME = re.compile(r"net(?:[./][A-Za-z0-9_@-]+)+")
@@ -104,6 +106,8 @@ def _lines(given: object, source: str) -> list[str]:
     for text in given if isinstance(given, (list, tuple)) else [] if given is None else [given]:
         if not isinstance(text, str):
             raise InvalidInput(f"{text!r} in {source} is not a string: put it in quotes")
+        if "\0" in text:
+            raise InvalidInput(f"{source} is not text: save it as UTF-8")
         found += [_COMMENT.sub("", line).strip() for line in text.replace(_BOM, "").splitlines()]
     return [line for line in found if line]
 

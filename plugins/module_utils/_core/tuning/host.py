@@ -6,8 +6,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..cni.protocol import is_interface_name
 from ..errors import InvalidInput
+from ..interface_names import is_interface_name
 from . import options, settings
 from .settings import PLACEHOLDER, Tuning
 

@@ -1,4 +1,4 @@
-"""What to set on one interface and in its namespace, and the rules that every door shares."""
+"""What to set on one interface and in its namespace, and the rules that the plugins, the module and the role share."""
 
 from __future__ import annotations
 

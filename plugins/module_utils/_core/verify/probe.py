@@ -15,8 +15,6 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import KernelError, VpcnetError
-from ..install.cni import conflist
-from ..install.cni.desired_config import DesiredConfig
 from ..kernel import netns
 from . import traffic
 from .traffic import Target
@@ -42,14 +40,6 @@ class Outcome:
     address: str
     reached: tuple[str, ...]
     untested: tuple[str, ...]
-
-
-def installed(wanted: DesiredConfig) -> Network:
-    """As it is on disk, whether active or staged."""
-    for path in (wanted.active_path, wanted.staged_path):
-        if path.is_file():
-            return Network(conflist.written(path.read_text(errors="replace")).document, wanted.bin_dir)
-    raise VpcnetError(f"{wanted.active_path} does not exist: run the playbook vpcnet.cni.site first")
 
 
 def verify(invoke: Invoke, network: Network, peer: str | None, targets: Sequence[Target], timeout: float) -> Outcome:

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from ...capacity import projection as fit
+from ...aws_node.formats import AwsNode, ForeignEni
+from ...capacity import projection
 from ...pool import settings, tags
 from ...pool.addresses import PREFIX_SIZE, members
 from ...pool.steps import DescribedEni, Limits
-from ..records import AwsNode, EniUse, ForeignEni, NodeObservation
+from ..records import EniUse, NodeObservation
 from ..symptoms import Symptom, counted
 from . import ec2, pinned_blocks
 
@@ -32,7 +33,7 @@ def assess(
     size = PREFIX_SIZE if any(len(members(cidr)) > 1 for eni in enis for cidr in eni.cidrs) else 1
     holders = [pinned_blocks.Holder(eni.id, (eni.card, eni.device) != (0, 0), eni.cidrs) for eni in enis]
     found = list(pinned_blocks.pins(holders, state.pods, limits.slots * size))
-    projected = projection(limits, json.dumps(observation.options, sort_keys=True), leased)
+    projected = projected_addresses(limits, json.dumps(observation.options, sort_keys=True), leased)
     held = leased + cooling + ready
     if held > leased:
         pods = counted(leased, "pod")
@@ -55,12 +56,12 @@ def compare(seen: Sequence[DescribedEni]) -> Iterator[Symptom]:
 
 
 @lru_cache(maxsize=4096)
-def projection(limits: Limits, options: str, pods: int) -> int:
+def projected_addresses(limits: Limits, options: str, pods: int) -> int:
     """The planner's own answer, for a new node in a subnet with room."""
     declared = settings.parse(json.loads(options))
     declared = replace(declared, mode=declared.mode if limits.prefixes else "secondary")
-    allocation = fit.Projection().addresses_needed(
-        fit.Node(declared, limits, (fit.EniBlocks("primary", "subnet-own"),), pods)
+    allocation = projection.Projection().addresses_needed(
+        projection.Node(declared, limits, (projection.EniBlocks("primary", "subnet-own"),), pods)
     )
     return allocation.size - allocation.own
 

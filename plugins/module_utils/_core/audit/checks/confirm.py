@@ -1,7 +1,7 @@
 """Joining nodes with EC2, when minutes may lie between the two reads.
 
-The order is node, EC2, node, EC2, and the last two only where the first two disagree. A lease that both looks at the
-node show was there while EC2 was read between them, so churn cannot explain its absence from both reads.
+The order is node, EC2, node, EC2, and the last two only where the first two disagree. A lease that both observations of
+the node show was there while EC2 was read between them, so churn cannot explain its absence from both reads.
 """
 
 from __future__ import annotations
@@ -36,8 +36,8 @@ def is_comparable(observation: NodeObservation) -> bool:
     return bool(observation.node.instance_id and (observation.stored_addresses or observation.aws_node))
 
 
-def screen(observation: NodeObservation, reading: Ec2Observation) -> tuple[NodeObservation, list[Symptom]]:
-    """The node with all that one pair of reads settles, and the doubts that need a second."""
+def compare(observation: NodeObservation, reading: Ec2Observation) -> tuple[NodeObservation, list[Symptom]]:
+    """The observation with all that is certain after one read of EC2, and the mismatches that need a second."""
     if not is_comparable(observation):
         return observation, []
     if reading.failure:

@@ -1,4 +1,4 @@
-"""The store held against its settings and the kernel. What is wanted comes from the planner and the wiring."""
+"""Compare the store with its settings and the kernel. The pool's and the datapath's plans say what is wanted."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...datapath import firewall, plan
-from ...datapath.plan import Fix, KernelState
+from ...datapath.model import Address, Fix, KernelState, LinkUp, Mtu, Route, Sysctl
 from ...pool import dry_run, leasing, planner, status_report, steps, targets
 from ...pool.model import Lease, Pool
 from ...pool.settings import Settings
@@ -68,7 +68,7 @@ def off_target(snapshot: PoolSnapshot, *, agent_works: bool) -> Iterator[Symptom
         remedy=f"Mend the cause, then run vpcnet.cni.site: {'; '.join(causes)}" if causes else "",
         # Between two plays, such a pool is meant to be drawn down.
         severity="info" if by_play and counts.ready else "",
-        # A pool that gains or returns a block between two looks is moving.
+        # A pool that gains or returns a block between two samples is making progress.
         instance_key=f"{lacking > 0} {sorted(block.cidr for block in snapshot.blocks)}",
         grace_seconds=0 if by_play else 1 if causes else REACTION_SECONDS,
     )
@@ -89,7 +89,7 @@ def kernel_drift(snapshot: PoolSnapshot, kernel: KernelState) -> Iterator[Sympto
 
 def lease_drift(pool: Pool, kernel: KernelState, now: float) -> Iterator[Symptom]:
     for lease in pool.leases.values():
-        if lease.of_container and lease.interface not in kernel.links:
+        if lease.is_container and lease.link not in kernel.links:
             found, instance_key = f"{described(lease)} has no link", f"{lease.address} {lease.since}"
             yield Symptom(
                 "lease_without_container",
@@ -101,7 +101,7 @@ def lease_drift(pool: Pool, kernel: KernelState, now: float) -> Iterator[Symptom
             )
     for lease in plan.running(kernel, now):
         known = pool.leases.get(lease.address)
-        if known is None or known.interface != lease.interface:
+        if known is None or known.link != lease.link:
             found = f"{described(lease)} has none"
             yield Symptom(
                 "container_without_lease",
@@ -175,19 +175,19 @@ def _is_under_way(snapshot: PoolSnapshot) -> bool:
 
 def _of_fix(fix: Fix, kernel: KernelState) -> Symptom:
     item = fix.item
-    if isinstance(item, plan.Mtu):
+    if isinstance(item, Mtu):
         return Symptom("mtu_drift", item.link, str(item.mtu), str(item.found))
-    if isinstance(item, plan.Sysctl):
+    if isinstance(item, Sysctl):
         return Symptom("sysctl_drift", item.path, item.value, item.found, severity="error")
-    if isinstance(item, plan.LinkUp):
+    if isinstance(item, LinkUp):
         return Symptom("link_drift", item.link, "up", "down")
     if isinstance(item, firewall.Table):
         found = "no such table" if kernel.firewall is None else f"{counted(len(kernel.firewall), 'rule')}, not the same"
         return Symptom("firewall_drift", "", f"{item} with {counted(len(item.rules), 'rule')}", found)
     wanted, found = ("absent", str(item)) if fix.remove else (str(item), "missing")
-    if isinstance(item, plan.Address):
+    if isinstance(item, Address):
         return Symptom("link_drift", item.link, wanted, found)
-    kind = "route" if isinstance(item, plan.Route) else "rule"
+    kind = "route" if isinstance(item, Route) else "rule"
     return Symptom(f"{kind}_{'stale' if fix.remove else 'missing'}", "", wanted, found)
 
 

@@ -11,13 +11,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ...datapath.linux import veth
-from ...datapath.plan import KernelState
+from ...datapath.model import KernelState
 from ...errors import VpcnetError
 from ...install.cni.conflist import Conflist
 from ...kernel.netlink import Netlink
+from ...kernel.netns import entered_by_path
 from ...pool.model import Lease, Pool
 from ...tuning import options
-from ...tuning.apply import tune, tuning_namespace
+from ...tuning.apply import tune
 from ..checks.pool_state import described
 from ..symptoms import Symptom
 
@@ -32,17 +33,17 @@ def drift(pool: Pool, kernel: KernelState, mtu: int, network: Conflist | None) -
     leases = {
         address: lease
         for address, lease in pool.leases.items()
-        if lease.of_container and lease.interface in kernel.links and kernel.links[lease.interface].alias
+        if lease.is_container and lease.link in kernel.links and kernel.links[lease.link].alias
     }
     for lease in leases.values():
-        if not lease.mtu and kernel.links[lease.interface].mtu != mtu:
-            yield _mtu(lease, mtu, kernel.links[lease.interface].mtu)
+        if not lease.mtu and kernel.links[lease.link].mtu != mtu:
+            yield _mtu(lease, mtu, kernel.links[lease.link].mtu)
     ours = {address: lease for address, lease in leases.items() if network and lease.owner.network == network.name}
     names = {lease.owner.ifname for lease in ours.values()}
     for path in _namespaces() if ours else ():
         found: list[Symptom] = []
-        # Containers end while we look.
-        with suppress(VpcnetError, OSError), tuning_namespace.entered(path) as is_host:
+        # A container may end while it is being read.
+        with suppress(VpcnetError, OSError), entered_by_path(path) as is_host:
             for name in () if is_host else names:
                 if network and (address := _address_of(name)) in ours:
                     found += _inside(ours[address], mtu, network)

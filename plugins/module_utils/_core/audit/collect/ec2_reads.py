@@ -6,10 +6,9 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from ...capacity import subnet_reads
-from ...capacity.subnet_map import SubnetDetails, SubnetEni
-from ...ec2 import calls
+from ...ec2 import calls, subnet_reads
 from ...ec2.client import Client, Connection, Ec2Error
+from ...ec2.subnet_reads import SubnetDetails
 from ...pool.steps import DescribedEni
 
 # Reservations cost a call for each subnet, so only this many, the fullest, are drawn with them.
@@ -43,14 +42,11 @@ def subnets(client: Client, subnet_ids: Collection[str]) -> Iterator[tuple[Subne
     summaries = sorted(
         subnet_reads.summarise(client, {"subnet-id": sorted(subnet_ids)}), key=lambda each: each.available
     )
-    enis: dict[str, list[SubnetEni]] = {each.id: [] for each in summaries}
-    for item in client.pages("DescribeNetworkInterfaces", "NetworkInterfaces", {"subnet-id": list(enis)}):
-        enis[item["SubnetId"]].append(subnet_reads.read_subnet_eni(item))
-    for place, summary in enumerate(summaries):
+    for place, subnet in enumerate(subnet_reads.with_enis(client, summaries)):
         reserved = None
         with suppress(Ec2Error):  # The map is worth having without that permission.
-            reserved = tuple(subnet_reads.reservations(client, summary.id)) if place < _WITH_RESERVATIONS else None
-        yield replace(summary, enis=tuple(enis[summary.id]), reservations=reserved or ()), reserved is not None
+            reserved = tuple(subnet_reads.reservations(client, subnet.id)) if place < _WITH_RESERVATIONS else None
+        yield replace(subnet, reservations=reserved or ()), reserved is not None
 
 
 def transitions(client: Client, instance_ids: Collection[str], now: float) -> dict[str, str]:
@@ -64,7 +60,7 @@ def transitions(client: Client, instance_ids: Collection[str], now: float) -> di
         elif state == "running" and now - instance["LaunchTime"].timestamp() < _JUST_LAUNCHED:
             young.append(instance["InstanceId"])
     for start in range(0, len(young), _STATUS_BATCH):
-        with suppress(Ec2Error):  # Without this excuse, the findings stand.
+        with suppress(Ec2Error):  # If the status cannot be read, the node counts as running.
             answer = client.call("DescribeInstanceStatus", InstanceIds=young[start : start + _STATUS_BATCH])
             statuses = {each["InstanceId"]: each["InstanceStatus"]["Status"] for each in answer["InstanceStatuses"]}
             found.update((key, status) for key, status in statuses.items() if status == "initializing")

@@ -6,7 +6,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from ...ec2 import calls
@@ -16,37 +15,13 @@ from ...pool.model import CONFIRM
 from .. import records
 from ..checks import confirm
 from ..checks.confirm import Ec2Observation
-from ..records import NodeObservation
+from ..records import FirstPass, NodeObservation
 from ..report import audit_json
-from ..symptoms import Symptom
 from . import ec2_reads
 
 Keys = tuple[Any, Any, Any]
 _Value = TypeVar("_Value")
 _THREADS = 8
-
-
-@dataclass
-class FirstPass:
-    """All that the first pair of reads gave."""
-
-    observations: list[NodeObservation] = field(default_factory=list)
-    mismatches: dict[str, list[Symptom]] = field(default_factory=dict)  # by node
-    subnets: list[audit_json.Entry] = field(default_factory=list)
-    calls: dict[str, int] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
-    read_at: float = 0.0
-
-    def take_in(self, packed: str) -> None:
-        other = records.unpack(packed)
-        self.observations += map(records.read_observation, other["observations"])
-        self.mismatches.update(
-            (name, [Symptom(**each) for each in found]) for name, found in other["mismatches"].items()
-        )
-        self.subnets += other["subnets"]
-        self.calls = Counter(self.calls) + Counter(other["calls"])
-        self.warnings += other["warnings"]
-        self.read_at = max(self.read_at, other["read_at"])
 
 
 class Fleet:
@@ -60,7 +35,7 @@ class Fleet:
     def calls(self) -> Counter[str]:
         return sum((client.calls for client in self._clients.values()), Counter())
 
-    def screen(self, observations: Sequence[NodeObservation], *, maps: bool) -> FirstPass:
+    def compare(self, observations: Sequence[NodeObservation], *, maps: bool) -> FirstPass:
         found = FirstPass()
 
         def read(client: Client, members: Sequence[NodeObservation]) -> Ec2Observation:
@@ -77,7 +52,7 @@ class Fleet:
             [observation for observation in observations if confirm.is_comparable(observation)], read, _unread
         )
         for observation in observations:
-            settled, mismatches = confirm.screen(observation, readings.get(observation.node.name, Ec2Observation()))
+            settled, mismatches = confirm.compare(observation, readings.get(observation.node.name, Ec2Observation()))
             found.observations.append(settled)
             if mismatches:
                 found.mismatches[observation.node.name] = mismatches
@@ -85,7 +60,7 @@ class Fleet:
         return found
 
     def conclude(self, first_pass: FirstPass, again: Mapping[str, NodeObservation]) -> list[NodeObservation]:
-        """`again` has the second look at each doubted node."""
+        """`again` has the second observation of each node that disagreed with EC2."""
         if first_pass.mismatches:
             time.sleep(max(0, min(CONFIRM, first_pass.read_at + CONFIRM - time.time())))
         readings = self._for_each_account(

@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from ...datapath import firewall, plan
-from ...datapath.plan import KernelState
+from ...datapath.model import KernelState
 from ...errors import KernelError
-from ...pool.model import Owner, Pool
+from ...pool.model import LINK_PREFIX, Pool
 from ..checks import forwarding
 from ..checks.forwarding import Packet, Table
 
 _Run = Callable[[Sequence[str]], tuple[int, str, str]]
+_NEXT_LINK = f"{LINK_PREFIX}aaaaaaaaaa"  # stands for the link of a container that has yet to start
 _LEGACY_TABLES = Path("/proc/net/ip_tables_names")
 
 
@@ -44,8 +45,8 @@ def packets(pool: Pool, kernel: KernelState) -> list[Packet]:
         if block.exists and block.eni in links:
             subnet = ipaddress.ip_network(pool.subnets[pool.enis[block.eni].subnet].cidr)
             leased = [pool.leases[address] for address in block.addresses if address in pool.leases]
-            ends = {lease.address: lease.interface for lease in leased if lease.of_container}
-            for address, veth in (ends or {block.addresses[0]: Owner("").link}).items():
+            ends = {lease.address: lease.link for lease in leased if lease.is_container}
+            for address, veth in (ends or {block.addresses[0]: _NEXT_LINK}).items():
                 eni, peer = links[block.eni].name, str(subnet[2])
                 found += [Packet(veth, eni, address, peer), Packet(eni, veth, peer, address)]
     return found

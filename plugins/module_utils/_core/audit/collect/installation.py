@@ -7,11 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ...install import agent_units, changes, host, releases, systemctl, tuning_units
-from ...install.changes import Change, RunCommand
+from ...changes import Change
+from ...install import agent_units, host, operations, releases, systemctl, tuning_units
 from ...install.cni import binaries
-from ...install.cni import plan as cni_files
+from ...install.cni import plan as cni_plan
 from ...install.cni.desired_config import DesiredConfig
+from ...install.operations import RunCommand
+from ...node.session import Session
 from ...tuning.apply import host_tuning
 from ...tuning.host import HostTuning
 from ..checks.pool_state import REACTION_SECONDS
@@ -41,7 +43,7 @@ def agent(run: RunCommand, digests: Digests | None) -> Iterator[Symptom]:
     elif not service.enabled:
         yield Symptom("agent_down", "boot", "enabled", "running, but not after a reboot", severity="warning")
     if not fault and digests:
-        environment = changes.text_of(Path(f"/proc/{service.pid}/environ")) or ""
+        environment = operations.text_of(Path(f"/proc/{service.pid}/environ")) or ""
         if digests.units not in environment or not releases.runs_current(service.pid):
             found = "it runs with older code, units or environment"
             yield Symptom("agent_outdated", agent_units.SERVICE, "as declared and installed", found, grace_seconds=2)
@@ -54,11 +56,11 @@ def code(digests: Digests) -> Iterator[Symptom]:
 
 
 def cni(run: RunCommand, wanted: DesiredConfig) -> Iterator[Symptom]:
-    plan = cni_files.plan(run, replace(wanted, take_over=False), check=True)
+    plan = cni_plan.plan(run, replace(wanted, take_over=False), check=True)
     for symptom in _files("conflist_drift", plan.conflist_changes):
         yield symptom if wanted.path.exists() else replace(symptom, severity="error")
     yield from _files("allowlist_drift", plan.allowlist_changes)
-    for path, reason in plan.rivals.items():
+    for path, reason in plan.shadowing.items():
         yield Symptom("conflist_shadowed", str(path), f"runtimes use {wanted.path.name}", f"{path.name} {reason}")
     for kind in dict.fromkeys(wanted.conflist.types):
         if not binaries.find(kind, wanted.bin_dir):
@@ -76,7 +78,7 @@ def managers(run: RunCommand) -> Iterator[Symptom]:
 
 def tuning(wanted: HostTuning) -> Iterator[Symptom]:
     yield from _files("host_tuning_drift", tuning_units.plan(wanted))
-    for each in host_tuning.converge(wanted, check=True):
+    for each in host_tuning.converge(wanted, Session(), check=True):
         rule = "sysctl_drift" if each.subject.startswith("sysctl ") else "host_tuning_drift"
         # A new ENI is tuned just after its link comes up.
         yield Symptom(rule, each.subject.removeprefix("sysctl "), each.wanted, each.found, grace_seconds=3)
@@ -85,8 +87,8 @@ def tuning(wanted: HostTuning) -> Iterator[Symptom]:
 def _fault(service: systemctl.Unit) -> str:
     if not service.active:
         return "not installed" if not service.exists else "failed" if service.failed else "stopped"
-    state = (changes.text_of(Path(f"/proc/{service.pid}/stat")) or "").rpartition(") ")[2][:1]
-    events = changes.text_of(Path("/sys/fs/cgroup/system.slice", agent_units.SERVICE, "cgroup.events")) or ""
+    state = (operations.text_of(Path(f"/proc/{service.pid}/stat")) or "").rpartition(") ")[2][:1]
+    events = operations.text_of(Path("/sys/fs/cgroup/system.slice", agent_units.SERVICE, "cgroup.events")) or ""
     return "frozen" if state == "T" or "frozen 1" in events else ""
 
 

@@ -9,20 +9,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ... import paths
-from ...aws_node import state as audit_aws_node
+from ... import paths, retry
+from ...aws_node import state as aws_node_state
 from ...datapath import plan
 from ...ec2 import metadata
 from ...errors import InvalidInput, StoreDamaged, VpcnetError
-from ...install.changes import RunCommand
 from ...install.cni import desired_config
 from ...install.cni.conflist import Conflist
-from ...node import aws_node, repair, session
+from ...install.operations import RunCommand
+from ...node import aws_node, repair
+from ...node.session import Session
 from ...pool import placement, settings
 from ...pool.model import Identity
 from ...pool.snapshot import PoolSnapshot
-from ...store import settings_file
-from ...store.database import Store
 from ...tuning import host
 from ..checks import forwarding, pool_state
 from ..records import Node, NodeObservation
@@ -54,11 +53,11 @@ def declare(given: Mapping[str, Any]) -> Declared:
 
 
 def audit(run: RunCommand, declared: Declared, digests: Digests | None) -> NodeObservation:
-    if paths.SETTINGS.exists():
+    if Session().has_pool:
         observation = _pool_node(run, declared, digests)
-    elif audit_aws_node.is_present():
+    elif aws_node_state.is_present():
         observation = NodeObservation(
-            _identified(Node(cni="aws-node"), metadata.identify()), aws_node=audit_aws_node.read()
+            _identified(Node(cni="aws-node"), metadata.identify()), aws_node=aws_node_state.read()
         )
     else:
         observation = NodeObservation(
@@ -87,12 +86,12 @@ def _pool_node(run: RunCommand, declared: Declared, digests: Digests | None) -> 
 
 
 def settle(sample: Callable[[], NodeObservation]) -> NodeObservation:
-    """Look again until each symptom has gone once, or has outlasted all that a healthy node could be doing."""
+    """Sample the node until each symptom has been absent once, or has lasted past its grace period."""
     observation = sample()
-    started, waited, pause = time.monotonic(), 0.0, 0.1
+    started, waited, samples = time.monotonic(), 0.0, 1
     while (left := _grace_seconds(observation) - waited) > 0:
-        time.sleep(min(pause, left))
-        waited, pause = time.monotonic() - started, min(2, pause * 2)
+        time.sleep(min(retry.delay(samples, 0.1, 2), left))
+        waited, samples = time.monotonic() - started, samples + 1
         later = sample()
         # A part that could not be read says nothing of its symptoms, either way.
         if _unread(later) < _unread(observation):
@@ -119,8 +118,9 @@ def _sample(run: RunCommand, declared: Declared, digests: Digests | None, networ
     agent_works = not any(each.rule == "agent_down" and each.grace_seconds for each in found)
     found += _attempt("host tuning", lambda: installation.tuning(declared.tuning))
     try:
-        stored = settings_file.load(paths.SETTINGS) or declared.pool
-        pool = session.preview(Store(paths.STORE, read_only=True))
+        session = Session()
+        stored = session.stored_settings() or declared.pool
+        pool = session.preview()
     except InvalidInput as error:
         return NodeObservation(
             node, (*found, Symptom("settings_drift", str(paths.SETTINGS), "valid settings", str(error)))
@@ -175,7 +175,7 @@ def _identified(node: Node, identity: Identity) -> Node:
 
 
 def _transition(run: RunCommand) -> str:
-    """One unit that hangs keeps systemd starting for ever, so that excuse runs out."""
+    """One unit that hangs keeps systemd starting for ever, so that counts only in the first minutes after boot."""
     phase = run(["systemctl", "is-system-running"])[1].strip()
     just_booted = float(Path("/proc/uptime").read_text().split()[0]) < _BOOT
     return phase if phase == "stopping" or (phase in ("initializing", "starting") and just_booted) else ""

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ...capacity import subnet_map
-from ...capacity.subnet_map import SubnetDetails
+from ...ec2.subnet_reads import SubnetDetails
 from ...errors import InvalidInput
 from ...pool.tags import timestamp
 from ...version import VERSION

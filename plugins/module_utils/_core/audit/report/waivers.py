@@ -6,6 +6,7 @@ import datetime
 import difflib
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from ...errors import InvalidInput
@@ -59,11 +60,9 @@ def _waiver(item: object, where: str) -> Waiver:
 
 def _date(text: str | None, where: str) -> str:
     """Only the year first is the same date everywhere. A time of day, as YAML may add one, is dropped."""
-    parts = re.fullmatch(r"(\d{4})[-/.](\d{1,2})[-/.](\d{1,2})([T ].*)?", text or "")
-    try:
-        if parts:
-            return datetime.date(*map(int, parts.groups()[:3])).isoformat()
-    except ValueError:
-        pass
+    day = re.split("[T ]", text or "")[0]
+    for form in ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"):
+        with suppress(ValueError):
+            return datetime.datetime.strptime(day, form).date().isoformat()
     found = "no until" if text is None else f"until: {text}"
     raise InvalidInput(f"{where} has {found}: write its last day as YYYY-MM-DD")

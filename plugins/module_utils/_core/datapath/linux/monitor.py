@@ -12,7 +12,7 @@ from ...errors import KernelError
 from ...kernel import links, netlink
 from ...pool.model import LINK_PREFIX
 from .. import firewall
-from ..plan import PROTOCOL
+from ..model import PROTOCOL
 from . import veth
 
 _GROUPS = (1, 5, 7, 8, 24)  # links; IPv4 addresses, routes, rules and sysctls

@@ -1,4 +1,4 @@
-"""Our table, through the nft command: pyroute2 has no compiler for rules."""
+"""Read and install our table with the nft command, which compiles the rules."""
 
 from __future__ import annotations
 

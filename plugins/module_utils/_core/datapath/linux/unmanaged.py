@@ -18,7 +18,7 @@ from ...files import write_atomically
 
 @dataclass(frozen=True)
 class UnmanagedList:
-    """`path` is kept only where the role host has put `consent`."""
+    """The file `path` is written only on a node where the role host has installed the file `enabled_by`."""
 
     enabled_by: Path
     path: Path

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from ... import paths, stored_files
+from ...changes import Change
 from ...files import write_atomically
 from ...tuning import allowlist
 from ...tuning.allowlist import Allowlist
 from ...tuning.apply import allowlist_file
-from .. import changes
-from ..changes import Change
+from .. import operations
 from . import directory
 from .desired_config import unless_library_is_missing
 
@@ -63,7 +63,7 @@ def remember(record: Path, original: bytes | None) -> list[Change]:
     if os.path.lexists(record):
         return []
     text = None if original is None else original.decode(errors="surrogateescape")
-    return changes.put(record, stored_files.render({"allowlist": text}), shown=False)
+    return operations.put(record, stored_files.render({"allowlist": text}), shown=False)
 
 
 def recall(record: Path) -> bytes | None:

@@ -7,7 +7,7 @@ import os
 import re
 from pathlib import Path
 
-from ..changes import RunCommand
+from ..operations import RunCommand
 from . import conflist
 from .conflist import Conflist
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from ...changes import Change
 from ...cni import protocol
 from ...errors import VpcnetError
 from ...files import sync_directory
-from ..changes import Change
 from . import conflist
 from .conflist import Conflist
 from .desired_config import DesiredConfig
@@ -37,7 +37,7 @@ def others(wanted: DesiredConfig) -> list[Entry]:
     ]
 
 
-def rivals(wanted: DesiredConfig) -> dict[Path, str]:
+def shadowing(wanted: DesiredConfig) -> dict[Path, str]:
     """The files that a runtime would use in place of ours when that is active, each with the reason."""
     found = {}
     for entry in others(wanted):
@@ -49,9 +49,9 @@ def rivals(wanted: DesiredConfig) -> dict[Path, str]:
 
 
 def cluster_networks(wanted: DesiredConfig) -> list[Path]:
-    """Other networks that a node's containers may depend on. Once ours is active, only those that rival it count."""
+    """Other networks that a node's containers may depend on. Once ours is active, only those that shadow it count."""
     found = [entry.path for entry in others(wanted) if _is_cluster_network(entry.conflist)]
-    return [path for path in found if path in rivals(wanted)] if wanted.active_path.exists() else found
+    return [path for path in found if path in shadowing(wanted)] if wanted.active_path.exists() else found
 
 
 def moved(wanted: DesiredConfig) -> list[Path]:
@@ -90,7 +90,7 @@ def _rename(source: Path, target: Path) -> None:
 
 
 def _retire(path: Path) -> None:
-    """Nobody else's file is ever deleted."""
+    """Rename the file with a number at its end, since other people's files are never deleted."""
     number = 1
     while os.path.lexists(f"{path}.{number}"):
         number += 1
@@ -118,3 +118,11 @@ def _is_cluster_network(network: Conflist) -> bool:
     if first.get("type") in ("loopback", conflist.MAIN) or network.name == "podman":
         return False
     return not str(first.get("bridge", "")).startswith(_ENGINE_BRIDGES)
+
+
+def installed(wanted: DesiredConfig) -> Conflist:
+    """Our conflist as it is on disk, whether active or staged."""
+    for path in (wanted.active_path, wanted.staged_path):
+        if path.is_file():
+            return conflist.written(path.read_text(errors="replace"))
+    raise VpcnetError(f"{wanted.active_path} does not exist: run the playbook vpcnet.cni.site first")

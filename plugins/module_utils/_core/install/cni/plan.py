@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ...changes import Change
 from ...errors import InvalidInput
 from ...tuning.apply import allowlist_file
-from .. import changes
-from ..changes import Change, RunCommand
+from .. import operations
+from ..operations import RunCommand
 from . import allowlist, binaries, directory, schema
 from .conflist import Conflist
 from .desired_config import DesiredConfig, unless_library_is_missing
@@ -20,7 +21,7 @@ class Plan:
     conflist_changes: list[Change]
     allowlist_changes: list[Change]
     conflist: Conflist
-    rivals: dict[Path, str]  # those that stay
+    shadowing: dict[Path, str]  # those that stay
     moved: list[Path]  # once the changes are made
     warnings: list[str]
 
@@ -37,20 +38,20 @@ def plan(run: RunCommand, wanted: DesiredConfig, *, check: bool) -> Plan:
         with unless_library_is_missing("the conflist was not checked against its schema", skipped):
             schema.validate(wanted.conflist.document)
     first, last = _allowlist(wanted, warnings, skipped)
-    rivals = directory.rivals(wanted) if wanted.state == "present" else {}
+    shadowing = directory.shadowing(wanted) if wanted.state == "present" else {}
     moved = directory.moved(wanted)
     # The old network is back before ours goes, and ours is there before the old one goes.
     if wanted.state != "present":
         middle, moved = [*(directory.move_back(wanted, path) for path in moved), *own], []
     elif wanted.take_over:
-        middle = [*own, *(directory.move_aside(wanted, path) for path in rivals)]
-        moved, rivals = sorted({*moved, *rivals}), {}
+        middle = [*own, *(directory.move_aside(wanted, path) for path in shadowing)]
+        moved, shadowing = sorted({*moved, *shadowing}), {}
     else:
         middle = own
-    warnings += [f"{path} {reason}: remove it, or ask for a take-over" for path, reason in rivals.items()]
+    warnings += [f"{path} {reason}: remove it, or ask for a take-over" for path, reason in shadowing.items()]
     if wanted.state != "absent":
         warnings += _advice(run, wanted, check=check)
-    return Plan([*first, *middle, *last], own, [*first, *last], wanted.conflist, rivals, moved, warnings)
+    return Plan([*first, *middle, *last], own, [*first, *last], wanted.conflist, shadowing, moved, warnings)
 
 
 def _own_files(wanted: DesiredConfig) -> list[Change]:
@@ -59,13 +60,13 @@ def _own_files(wanted: DesiredConfig) -> list[Change]:
         if path.is_dir():
             raise InvalidInput(f"{path} is a directory: move it away")
     if wanted.state == "absent":
-        return [_deletion(path, change) for path in places for change in changes.delete(path)]
-    stale = [change for path in places if path != wanted.path for change in changes.delete(path)]
-    return changes.put(wanted.path, wanted.conflist.render()) + stale
+        return [_deletion(path, change) for path in places for change in operations.delete(path)]
+    stale = [change for path in places if path != wanted.path for change in operations.delete(path)]
+    return operations.put(wanted.path, wanted.conflist.render()) + stale
 
 
 def _deletion(path: Path, change: Change) -> Change:
-    return replace(change, before=changes.text_of(path) or "")
+    return replace(change, before=operations.text_of(path) or "")
 
 
 def _allowlist(
@@ -90,7 +91,7 @@ def _allowlist(
             coming.enforce(keys)
             between = _between(wanted, now, then, keys)
     opening = allowlist.remember(record, now) if managed else []
-    closing = [] if managed else changes.delete(record)
+    closing = [] if managed else operations.delete(record)
     return opening + allowlist.replace(now, between), allowlist.replace(between, then) + closing
 
 

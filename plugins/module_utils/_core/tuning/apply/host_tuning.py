@@ -10,6 +10,7 @@ from .. import host
 from ..host import HostTuning
 from ..settings import Tuning
 from . import eni_guard, originals, tune
+from .eni_guard import NodePool
 from .originals import SavedOriginals
 from .tune import Difference
 
@@ -26,30 +27,28 @@ def stored() -> HostTuning:
     return stored_files.read(STORED, lambda document: host.parse(document["tuning"]), remedy) or host.parse(None)
 
 
-def converge(wanted: HostTuning, *, check: bool) -> list[Difference]:
+def converge(wanted: HostTuning, pool: NodePool, *, check: bool) -> list[Difference]:
     """Set what is wanted, and undo what no longer is. With `check`, only say what differs."""
     targets = _targets(wanted)
-    eni_guard.guard(targets)
+    eni_guard.guard(targets, pool)
     kept = {key for name, tuning in targets.items() for key in originals.keys_of(tuning, name)}
     saved = SavedOriginals(_SAVED_AS, check=check)
     found = saved.apply(targets)
-    undone = saved.restore(lambda was: was.key not in kept and not eni_guard.stops_forwarding(was.name, was.value))
+    undone = saved.restore(
+        lambda was: was.key not in kept and not eni_guard.stops_forwarding(was.name, was.value, pool)
+    )
     if undone and not check:
         saved.apply(targets)  # Putting back an MTU or a setting of `all` overwrites others.
     return found + undone
 
 
-def restore(*, check: bool = False) -> list[Difference]:
-    return converge(host.parse(None), check=check)
-
-
-def apply_stored() -> None:
+def apply_stored(pool: NodePool) -> None:
     """One interface that is missing or refuses does not keep the others from being tuned."""
     failures = []
     for name, tuning in _targets(stored()).items():
         try:
             if not name or tune.find_link(name):
-                eni_guard.guard({name: tuning})
+                eni_guard.guard({name: tuning}, pool)
                 SavedOriginals(_SAVED_AS, check=False).apply({name: tuning})
         except VpcnetError as error:
             failures.append(str(error))

@@ -5,23 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ...cni.protocol import is_interface_name
 from ...errors import InvalidInput
+from ...interface_names import is_interface_name
+from ...kernel.netns import NoNamespace, entered_by_path
 from ..settings import Tuning
-from . import allowlist_file, eni_guard, originals, tuning_namespace
+from . import allowlist_file, eni_guard, originals
+from .eni_guard import NodePool
 from .originals import Original, SavedOriginals
 from .tune import Difference
-from .tuning_namespace import NoNamespace
 
 
-def apply(tuning: Tuning, ifname: str, netns: str | None, *, check: bool) -> list[Difference]:
+def apply(tuning: Tuning, ifname: str, netns: str | None, pool: NodePool, *, check: bool) -> list[Difference]:
     _check_interface(tuning, ifname)
     if not tuning:
         raise InvalidInput("there is nothing to set: give sysctl, mac, mtu, promisc, allmulti or txqlen")
     allowlist_file.enforce(tuning.keys)
     with _inside(netns) as on_host:
         if on_host:
-            eni_guard.guard({ifname: tuning})
+            eni_guard.guard({ifname: tuning}, pool)
         return SavedOriginals(originals.namespace_name(), check=check).apply({ifname: tuning})
 
 
@@ -56,5 +57,5 @@ def _inside(netns: str | None) -> Iterator[bool]:
     # An empty variable must not send a container's settings to the host.
     if not netns.startswith("/") and ("/" in netns or netns in ("", ".", "..")):
         raise InvalidInput(f"netns is {netns!r}: give a name from `ip netns` or an absolute path")
-    with tuning_namespace.entered(netns if netns.startswith("/") else f"/run/netns/{netns}") as own:
+    with entered_by_path(netns if netns.startswith("/") else f"/run/netns/{netns}") as own:
         yield own

@@ -1,4 +1,4 @@
-"""Compare, apply and roll back one Tuning in the calling thread's namespace. Every door comes through here."""
+"""Compare, apply and roll back one Tuning in the calling thread's namespace. All tuning goes through here."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ...changes import Change
 from ...errors import InvalidInput, KernelError, VpcnetError
 from ...kernel import links, sysctl
 from ...kernel.links import Link
@@ -21,12 +22,18 @@ _FORBIDDEN = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 @dataclass(frozen=True)
 class Difference:
+    """A value that is not as wanted. CHECK and the audit report it as it is, and a module as a Change."""
+
     subject: str  # such as "mtu of eth0" or "sysctl net/core/somaxconn"
     found: str
     wanted: str
 
     def __str__(self) -> str:
         return f"{self.subject} is {self.found or 'empty'}, not {self.wanted or 'empty'}"
+
+    def as_change(self) -> Change:
+        before, after = (f"{self.subject}: {value}\n" for value in (self.found, self.wanted))
+        return Change(f"set {self.subject} from {self.found!r} to {self.wanted!r}", before=before, after=after)
 
 
 def find_link(ifname: str) -> Link | None:

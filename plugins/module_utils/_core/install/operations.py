@@ -1,4 +1,4 @@
-"""A role's plan: changes that can be shown without being made."""
+"""The file and command operations that the roles plan with. Each gives changes, and makes none itself."""
 
 from __future__ import annotations
 
@@ -6,22 +6,14 @@ import os
 import shutil
 import stat
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
+from ..changes import Change
 from ..errors import VpcnetError
 from ..files import sync_directory, write_atomically
 
 # Runs a program, and gives its exit status, output and error output.
 RunCommand = Callable[[Sequence[str]], tuple[int, str, str]]
-
-
-@dataclass(frozen=True)
-class Change:
-    summary: str
-    apply: Callable[[], object]
-    before: str = ""
-    after: str = ""
 
 
 def text_of(path: Path) -> str | None:

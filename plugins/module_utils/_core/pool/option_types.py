@@ -1,0 +1,145 @@
+"""The kinds of value that a pool option can have: what Ansible is told of each, and how one is read and checked."""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import InvalidInput
+
+_RESERVED_TAGS = ("vpcnet:", "aws:", "node.k8s.amazonaws.com/no_manage")
+
+
+@dataclass(frozen=True)
+class OptionType:
+    spec: Mapping[str, Any]  # as in an argument spec
+    read: Callable[[str, Any], Any]  # takes the option's name, for messages, and its value
+
+
+def parse_address(name: str, value: object) -> str:
+    try:
+        return str(ipaddress.IPv4Address(str(value).strip().removesuffix("/32")))
+    except ValueError:
+        raise InvalidInput(f"{name} has {value!r}: write an IPv4 address, such as 10.0.1.5") from None
+
+
+def parse_id(name: str, value: object, kind: str) -> str:
+    """An id goes into filters, where a wildcard would match other resources."""
+    if not re.fullmatch(rf"{kind}-[0-9a-z]+", str(value).strip()):
+        raise InvalidInput(f"{name} has {value!r}: write an id such as {kind}-0123456789abcdef0")
+    return str(value).strip()
+
+
+def parse_tags(name: str, value: object) -> dict[str, str]:
+    tags = _tag_pairs(name, value)
+    for key in tags:
+        if key.lower().startswith(_RESERVED_TAGS):
+            raise InvalidInput(f"{name} has the reserved key {key}: remove it")
+    if len(tags) > 44:
+        raise InvalidInput(f"{name} has {len(tags)} entries: an ENI has room for 44 besides ours")
+    return tags
+
+
+def parse_groups(name: str, value: object) -> tuple[str, ...]:
+    return tuple(sorted({parse_id(name, item, "sg") for item in _items(name, value)}))
+
+
+def choice(*choices: str) -> OptionType:
+    def read(name: str, value: object) -> object:
+        if str(value).strip() not in choices:
+            raise InvalidInput(f"{name} is {value!r}: use one of {', '.join(choices)}")
+        return str(value).strip()
+
+    return OptionType({"type": "str", "choices": list(choices)}, read)
+
+
+def whole(least: int, most: int = 1_000_000) -> OptionType:
+    def read(name: str, value: object) -> int:
+        digits = re.fullmatch(r"\s*([+-]?[0-9]{1,18})(\.0*)?\s*", str(value))
+        if not digits:
+            raise InvalidInput(f"{name} is {value!r}: use a whole number")
+        number = int(digits[1])
+        if number < least:
+            raise InvalidInput(f"{name} is {'negative, ' if number < 0 else ''}{number}: use {least} or more")
+        if number > most:
+            raise InvalidInput(f"{name} is {number}: use at most {most}")
+        return number
+
+    return OptionType({"type": "int"}, read)
+
+
+def _switch(name: str, value: object) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise InvalidInput(f"{name} is {value!r}: use true or false")
+    return word in ("true", "yes", "on", "1")
+
+
+def text(pattern: str, advice: str) -> OptionType:
+    def read(name: str, value: object) -> str:
+        typed = str(value).strip() if isinstance(value, (str, int)) else ""
+        if not (typed.isprintable() and re.fullmatch(pattern, typed)):
+            raise InvalidInput(f"{name} is not valid: {advice}")
+        return typed
+
+    return OptionType({"type": "str"}, read)
+
+
+def _items(name: str, value: object) -> list[Any]:
+    if isinstance(value, str):
+        return [item for item in re.split(r"[\s,]+", value) if item]
+    if isinstance(value, Mapping):
+        return [value]
+    if not isinstance(value, (list, tuple)):
+        raise InvalidInput(f"{name} is {value!r}: use a list")
+    return list(value)
+
+
+def _cidrs(name: str, value: object) -> tuple[str, ...]:
+    found = set()
+    for item in _items(name, value):
+        try:
+            found.add(ipaddress.IPv4Network(str(item).strip()))
+        except ValueError as error:
+            raise InvalidInput(f"{name} has {item!r} ({error}): write IPv4 addresses or CIDRs") from None
+    return tuple(str(network) for network in sorted(found))
+
+
+def _tag_pairs(name: str, value: object) -> dict[str, str]:
+    if not isinstance(value, Mapping):
+        raise InvalidInput(f"{name} is {value!r}: use a mapping of tag keys to values")
+    pairs = {}
+    for key, given in value.items():
+        if not isinstance(given, (str, int, float)) or not 0 < len(str(key)) <= 128 or len(str(given)) > 256:
+            raise InvalidInput(f"{name} has the tag {key!r}: a key is 1 to 128 characters, a value text of up to 256")
+        pairs[str(key)] = str(given).lower() if isinstance(given, bool) else str(given)
+    return dict(sorted(pairs.items()))
+
+
+def _subnets(name: str, value: object) -> tuple[str | dict[str, str], ...]:
+    found: list[str | dict[str, str]] = []
+    for item in _items(name, value):
+        if not isinstance(item, Mapping):
+            found.append(parse_id(name, item, "subnet"))
+            continue
+        nested = list(item) == ["tags"] and isinstance(item["tags"], Mapping)
+        found.append(_tag_pairs(name, item["tags"] if nested else item))
+        if not found[-1]:
+            raise InvalidInput(f"{name} has an empty mapping, which would match every subnet: name a tag")
+    return tuple(found)
+
+
+def _listen(name: str, value: object) -> str:
+    host, port = str(value).strip().rpartition(":")[::2]
+    return f"{parse_address(name, host or '127.0.0.1')}:{whole(1, 65535).read(f'the port of {name}', port)}"
+
+
+SWITCH = OptionType({"type": "bool"}, _switch)
+CIDRS = OptionType({"type": "list", "elements": "str"}, _cidrs)
+SUBNETS = OptionType({"type": "list", "elements": "raw"}, _subnets)
+GROUPS = OptionType({"type": "list", "elements": "str"}, parse_groups)
+TAGS = OptionType({"type": "dict"}, parse_tags)
+LISTEN = OptionType({"type": "str"}, _listen)
