@@ -6,8 +6,9 @@
   tags: [always]
   tasks:
     - name: Refuse to run on no host
-      ansible.builtin.fail:
-        msg: >-
+      ansible.builtin.assert:
+        that: query('ansible.builtin.inventory_hostnames', vpcnet_hosts | default('vpcnet')) | length > 0
+        fail_msg: >-
           No host matches '{{ vpcnet_hosts | default('vpcnet') }}': give an inventory that has the group vpcnet (-i),
           or name other hosts with -e vpcnet_hosts=PATTERN.
-      when: query('ansible.builtin.inventory_hostnames', vpcnet_hosts | default('vpcnet')) | length == 0
+        quiet: true

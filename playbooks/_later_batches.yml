@@ -6,12 +6,9 @@
   gather_facts: false
   tags: [capacity]
   tasks:
-    - name: Leave it to the preflight when there is one batch
-      ansible.builtin.meta: end_play
-      when: vpcnet_serial is not defined
-
-    - name: Ask each node who it is
+    - name: Ask each node who it is, if the rollout has batches
       vpcnet.cni._preflight:
+        needed: "{{ vpcnet_serial is defined }}"
       register: __vpcnet_preflight
       failed_when: false
       ignore_unreachable: true

@@ -9,6 +9,8 @@
   gather_facts: false
   tasks:
     - name: Set the pool's state
-      ansible.builtin.import_tasks: tasks/state.yml
+      ansible.builtin.import_role:
+        name: vpcnet.cni.pool
+        tasks_from: _state
       vars:
         __vpcnet_state: drained

@@ -12,13 +12,46 @@
       vpcnet.cni._preflight:
         image: true
       tags: [always]
-  roles:
-    - vpcnet.cni.runtime
-    - vpcnet.cni.host
-    - role: vpcnet.cni.agent
-      # An agent that ran here would fill a pool for the builder.
-      vpcnet_agent_start: false
-    - role: vpcnet.cni.pool
-      vpcnet_reconcile: false
-    - vpcnet.cni.tuning
-    - vpcnet.cni.cni
+  # The check above has held the variables against the roles' argument specs.
+  tasks:
+    - name: Install the code
+      ansible.builtin.import_role:
+        name: vpcnet.cni.runtime
+        rolespec_validate: false
+        allow_duplicates: false
+      tags: [runtime]
+
+    - name: Prepare the host
+      ansible.builtin.import_role:
+        name: vpcnet.cni.host
+        rolespec_validate: false
+      tags: [host]
+
+    - name: Run the agent
+      ansible.builtin.import_role:
+        name: vpcnet.cni.agent
+        rolespec_validate: false
+      vars:
+        # An agent that ran here would fill a pool for the builder.
+        vpcnet_agent_start: false
+      tags: [agent]
+
+    - name: Fill the pool
+      ansible.builtin.import_role:
+        name: vpcnet.cni.pool
+        rolespec_validate: false
+      vars:
+        vpcnet_reconcile: false
+      tags: [pool]
+
+    - name: Tune the host
+      ansible.builtin.import_role:
+        name: vpcnet.cni.tuning
+        rolespec_validate: false
+      tags: [tuning]
+
+    - name: Install the CNI configuration
+      ansible.builtin.import_role:
+        name: vpcnet.cni.cni
+        rolespec_validate: false
+      tags: [cni]

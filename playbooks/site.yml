@@ -10,9 +10,6 @@
   serial: "{{ vpcnet_serial | default('100%') }}"
   become: true
   gather_facts: false
-  vars:
-    # The roles that skip their work. As a variable of this play, it ends with it.
-    __vpcnet_settled: "{{ __vpcnet_preflight.settled }}"
   pre_tasks:
     - name: Check the settings and the node
       vpcnet.cni._preflight:
@@ -24,14 +21,52 @@
       run_once: true  # noqa: run-once[task]
       ignore_errors: true
       tags: [capacity]
-  roles:
-    - vpcnet.cni.runtime
-    - vpcnet.cni.host
-    - vpcnet.cni.agent
-    - vpcnet.cni.pool
-    - vpcnet.cni.tuning
-    - vpcnet.cni.cni
+  # The check above has held the variables against the roles' argument specs.
+  tasks:
+    - name: Install the code
+      ansible.builtin.import_role:
+        name: vpcnet.cni.runtime
+        rolespec_validate: false
+        allow_duplicates: false
+      tags: [runtime]
+
+    - name: Prepare the host
+      ansible.builtin.import_role:
+        name: vpcnet.cni.host
+        rolespec_validate: false
+      tags: [host]
+
+    - name: Run the agent
+      ansible.builtin.import_role:
+        name: vpcnet.cni.agent
+        rolespec_validate: false
+      tags: [agent]
+
+    - name: Fill the pool
+      ansible.builtin.import_role:
+        name: vpcnet.cni.pool
+        rolespec_validate: false
+      tags: [pool]
+
+    - name: Tune the host
+      ansible.builtin.import_role:
+        name: vpcnet.cni.tuning
+        rolespec_validate: false
+      tags: [tuning]
+
+    - name: Install the CNI configuration
+      ansible.builtin.import_role:
+        name: vpcnet.cni.cni
+        rolespec_validate: false
+      tags: [cni]
+
   post_tasks:
-    - name: Verify the batch before the next begins
-      ansible.builtin.include_tasks: tasks/gate.yml
-      when: vpcnet_verify | default(false) | bool and not ansible_check_mode
+    - name: Verify the batch before the next begins, if vpcnet_verify is on
+      ansible.builtin.include_tasks:
+        file: "{{ 'tasks/gate.yml' if __vpcnet_gated else 'tasks/no_gate.yml' }}"
+        apply:
+          tags: [always]
+      vars:
+        __vpcnet_gated: >-
+          {{ vpcnet_verify | default(false) | bool and not ansible_check_mode and ansible_run_tags | list != ['capacity'] }}
+      tags: [always]

@@ -4,9 +4,10 @@
   gather_facts: false
   tasks:
     - name: Refuse to guess the fleet
-      ansible.builtin.fail:
-        msg: Name the fleet to sweep with -e vpcnet_fleet=NAME. Nodes that set no name are in the fleet 'default'.
-      when: vpcnet_fleet is not defined
+      ansible.builtin.assert:
+        that: vpcnet_fleet is defined
+        fail_msg: Name the fleet to sweep with -e vpcnet_fleet=NAME. Nodes that set no name are in the fleet 'default'.
+        quiet: true
 
     - name: Find the leaked ENIs
       vpcnet.cni.eni_sweep:

@@ -6,11 +6,12 @@
 
 # Ansible by itself stops only when a whole batch has failed.
 - name: Stop the rollout if any node has failed
-  ansible.builtin.fail:
-    msg: >-
+  ansible.builtin.assert:
+    that: __vpcnet_failed | length == 0
+    quiet: true
+    fail_msg: >-
       The rollout stops here, because vpcnet_verify is on and {{ __vpcnet_failed | join(', ') }} failed.
       Later batches were not touched.
   vars:
     __vpcnet_failed: "{{ ansible_play_hosts_all | difference(ansible_play_hosts) | sort }}"
-  when: __vpcnet_failed | length > 0
   any_errors_fatal: true

@@ -19,3 +19,9 @@ argument_specs:
       vpcnet_metrics_textfile:
         description: As in the role C(vpcnet.cni.pool). The agent's unit is allowed to write in this file's folder.
         type: str
+  remove:
+    short_description: Stop the agent, and delete its units, routes, store and settings
+    description:
+      - It refuses a node whose pool still holds addresses, so run the removal tasks of the role pool first.
+    author: The vpcnet.cni project (@vpcnet)
+    options: {}

@@ -5,5 +5,5 @@ galaxy_info:
   license: GPL-3.0-or-later
   min_ansible_version: "2.19"
   standalone: false
-dependencies:
-  - role: vpcnet.cni.runtime
+# tasks/main.yml imports the role runtime. As a dependency it would also be installed by the removal tasks.
+dependencies: []

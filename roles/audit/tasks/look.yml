@@ -1,7 +1,7 @@
 ---
 - name: Audit the node
   vpcnet.cni._audit:
-    step: look
+    step: observe
   register: __vpcnet_audit_first
   ignore_errors: true
   ignore_unreachable: true

@@ -1,4 +1,12 @@
 ---
+- name: Install the code that this role needs, unless the play has done so
+  ansible.builtin.import_role:
+    name: vpcnet.cni.runtime
+    allow_duplicates: false
+    rolespec_validate: false  # it runs under any tag, and would mark the role as done
+  tags: [runtime]
+
+# The two files are one step, since containers must be able to start after each write.
 - name: Install the allowlist and the conflist
   vpcnet.cni.cni_config:
     name: "{{ vpcnet_network_name }}"

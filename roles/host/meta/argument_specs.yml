@@ -5,6 +5,7 @@ argument_specs:
     description:
       - Sets up whichever of systemd-networkd, udev, NetworkManager, nm-cloud-setup, amazon-ec2-net-utils and cloud-init
         the host has, and installs nftables if it is missing. The primary ENI and other people's ENIs stay managed.
+      - To install nftables on Debian or Ubuntu, Ansible first installs C(python3-apt) if that is missing too.
       - The playbook C(vpcnet.cni.remove) undoes it.
     author: The vpcnet.cni project (@vpcnet)
     options:
@@ -12,3 +13,9 @@ argument_specs:
         description: Whether systemd-networkd may be restarted to take up its settings. Otherwise a warning says that it is due.
         type: bool
         default: false
+  remove:
+    short_description: Put the network managers back as they were
+    description:
+      - It also removes nftables if the role installed it, and refuses a node where the role agent is still installed.
+    author: The vpcnet.cni project (@vpcnet)
+    options: {}

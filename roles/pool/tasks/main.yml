@@ -1,42 +1,10 @@
 ---
+- name: Install the code that this role needs, unless the play has done so
+  ansible.builtin.import_role:
+    name: vpcnet.cni.runtime
+    allow_duplicates: false
+    rolespec_validate: false  # it runs under any tag, and would mark the role as done
+  tags: [runtime]
+
 - name: Store the settings and fill the pool
-  vpcnet.cni.warm_pool:
-    mode: "{{ vpcnet_mode | default(omit) }}"
-    selection: "{{ vpcnet_selection | default(omit) }}"
-    policy: "{{ vpcnet_policy | default(omit) }}"
-    warm_ip_target: "{{ vpcnet_warm_ip_target | default(omit) }}"
-    minimum_ip_target: "{{ vpcnet_minimum_ip_target | default(omit) }}"
-    warm_prefix_target: "{{ vpcnet_warm_prefix_target | default(omit) }}"
-    warm_eni_target: "{{ vpcnet_warm_eni_target | default(omit) }}"
-    max_idle_addresses: "{{ vpcnet_max_idle_addresses | default(omit) }}"
-    max_deviation: "{{ vpcnet_max_deviation | default(omit) }}"
-    release_delay: "{{ vpcnet_release_delay | default(omit) }}"
-    cooldown: "{{ vpcnet_cooldown | default(omit) }}"
-    max_eni: "{{ vpcnet_max_eni | default(omit) }}"
-    max_addresses: "{{ vpcnet_max_addresses | default(omit) }}"
-    exclude_addresses: "{{ vpcnet_exclude_addresses | default(omit) }}"
-    adopt_addresses: "{{ vpcnet_adopt_addresses | default(omit) }}"
-    subnets: "{{ vpcnet_subnets | default(omit) }}"
-    security_groups: "{{ vpcnet_security_groups | default(omit) }}"
-    tags: "{{ vpcnet_tags | default(omit) }}"
-    use_primary_eni: "{{ vpcnet_use_primary_eni | default(omit) }}"
-    prefix_fallback: "{{ vpcnet_prefix_fallback | default(omit) }}"
-    fleet: "{{ vpcnet_fleet | default(omit) }}"
-    refill: "{{ vpcnet_refill | default(omit) }}"
-    mtu: "{{ vpcnet_mtu | default(omit) }}"
-    snat: "{{ vpcnet_snat | default(omit) }}"
-    snat_exclude_cidrs: "{{ vpcnet_snat_exclude_cidrs | default(omit) }}"
-    source_guard: "{{ vpcnet_source_guard | default(omit) }}"
-    metadata_guard: "{{ vpcnet_metadata_guard | default(omit) }}"
-    metrics_textfile: "{{ vpcnet_metrics_textfile | default(omit) }}"
-    metrics_listen: "{{ vpcnet_metrics_listen | default(omit) }}"
-    state: "{{ vpcnet_state | default(omit) }}"
-    reconcile: "{{ vpcnet_reconcile | default(omit) }}"
-    wait_timeout: "{{ vpcnet_wait_timeout | default(omit) }}"
-    instance_id: "{{ vpcnet_instance_id | default(omit) }}"
-    region: "{{ vpcnet_region | default(omit) }}"
-    profile: "{{ vpcnet_profile | default(omit) }}"
-    endpoint_url: "{{ vpcnet_endpoint_url | default(omit) }}"
-    access_key: "{{ vpcnet_access_key | default(omit) }}"
-    secret_key: "{{ vpcnet_secret_key | default(omit) }}"
-    session_token: "{{ vpcnet_session_token | default(omit) }}"
+  ansible.builtin.import_tasks: _configure.yml

@@ -20,3 +20,13 @@ argument_specs:
           - A mirror of PyPI for the controller. Unless given, pip's own settings apply, such as C(PIP_INDEX_URL),
             C(PIP_FIND_LINKS) and C(PIP_NO_INDEX).
         type: str
+  remove:
+    short_description: Delete the code, the vpcnet command and the CNI plugins
+    description:
+      - It refuses a node where the role agent, tuning or host is still installed.
+    author: The vpcnet.cni project (@vpcnet)
+    options:
+      vpcnet_cni_bin_dir:
+        description: The folder where the container runtime looks for CNI plugins.
+        type: path
+        default: /opt/cni/bin

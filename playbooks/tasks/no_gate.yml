@@ -1,0 +1,3 @@
+---
+# No probe was asked for, or the run installs nothing, so there is nothing to do.
+[]

@@ -1,0 +1,3 @@
+---
+# The node has the nft command, so there is nothing to do.
+[]
