@@ -9,7 +9,7 @@ from vpclab.testing import Lab
 from .figures import Figure
 
 PING = [{"hosts": "vpcnet", "gather_facts": False, "tasks": [{"ansible.builtin.ping": None}]}]
-GOALS = {"audit": 4, "site": 10}
+GOALS = {"audit": 4, "site": 15}
 
 
 def playbooks(options):

@@ -2,9 +2,9 @@
 
 from concurrent.futures import ProcessPoolExecutor
 
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.files import read_text
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import settings
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.simulate import instance_types, replay, trace
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning import saved_text
 
 from . import workloads
 from .figures import Figure
@@ -48,7 +48,7 @@ def model(options):
 def _traces(options):
     if not options.traces:
         return {"generated daily peak": workloads.daily_peak(nodes=3), "generated bursts": workloads.ci_bursts()}
-    return {path.stem: saved_text.read(path) for path in sorted(options.traces.glob("*.csv"))}
+    return {path.stem: read_text(path) for path in sorted(options.traces.glob("*.csv"))}
 
 
 def _replay(text, policies):

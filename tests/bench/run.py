@@ -10,7 +10,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 sys.path[:1] = [str(HERE.parent), str(HERE.parent / "lab"), str(HERE.parents[1] / "build")]
 
-from bench import containers, figures, plays, policies  # noqa: E402
+from bench import containers, figures, plays, policies, reports  # noqa: E402
 
 FAULTS = HERE / "faults.py"
 BENCHMARKS = {
@@ -21,6 +21,7 @@ BENCHMARKS = {
     "leases": containers.many_leases,
     "memory": containers.memory,
     "plays": plays.playbooks,
+    "reports": reports.scaling,
 }
 
 

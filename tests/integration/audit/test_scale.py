@@ -1,18 +1,16 @@
-"""Large fleets: the calls to EC2, the cost of the report, and the page in a browser."""
+"""Large fleets: the calls to EC2, and the page in a browser."""
 
-import gc
 import json
 import time
-import tracemalloc
 
 import boto3
 import pytest
+from bench import reports
 from moto.ec2.models.instances import Instance as MotoInstance
 from tools import browser, sample_report
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit import records
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.checks import confirm
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.collect.fleet import FirstPass, Fleet
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.collect.fleet import Fleet
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.records import (
     Access,
     Node,
@@ -22,8 +20,6 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.records imp
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.report import audit_json
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.symptoms import Symptom
 from ansible_collections.vpcnet.cni.plugins.plugin_utils import _audit_files
-
-EVERYWHERE = [Symptom("cooldown_short", "", "120 s or more", "30 s")]
 
 
 @pytest.fixture
@@ -42,7 +38,7 @@ def node_with(name, instance_id, region, leased=(), **access):
 
 def audited(observations):
     fleet = Fleet(lambda name: (None, None, None))
-    first_pass = fleet.screen(observations, maps=True)
+    first_pass = fleet.compare(observations, maps=True)
     again = {
         observation.node.name: observation
         for observation in observations
@@ -128,52 +124,6 @@ def test_only_an_instance_that_is_starting_or_ending_may_be_unreachable(
     assert (document["nodes"][0]["status"], document["passed"]) == (status, status == "in_transition")
 
 
-def packed(count):
-    """As the step that reads EC2 hands it on."""
-    subnets = [sample_report.subnet(number) for number in range(count // 250)]
-    return records.pack(FirstPass(list(sample_report.observations(count, EVERYWHERE)), subnets=subnets))
-
-
-def build(state, folder):
-    first_pass = FirstPass()
-    first_pass.take_in(state)
-    _audit_files.write(
-        audit_json.build(first_pass.observations, first_pass.subnets, {}, "warning", sample_report.NOW), folder
-    )
-
-
-def test_ten_times_the_nodes_take_at_most_twelve_times_the_time_and_memory(tmp_path):
-    states = {count: packed(count) for count in (1000, 10000)}
-
-    def seconds(count):
-        """Of this process, so that a neighbour's load counts little. Both sizes do the same work in all."""
-        gc.collect()
-        started = time.process_time()
-        for _ in range(10000 // count):
-            build(states[count], tmp_path)
-        return (time.process_time() - started) * count / 10000
-
-    def peak(count):
-        tracemalloc.start()
-        try:
-            build(states[count], tmp_path)
-            return tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
-
-    gc.freeze()  # or the collector walks all that other tests have imported
-    try:
-        times = []
-        while len(times) < 5 and not any(large <= 12 * small for small, large in times):
-            times.append((seconds(1000), seconds(10000)))
-    finally:
-        gc.unfreeze()
-    peaks = peak(1000), peak(10000)
-    print(f"seconds {times[-1]}, peak bytes {peaks}")
-    assert times[-1][1] <= 12 * times[-1][0]
-    assert peaks[1] <= 12 * peaks[0]
-
-
 @pytest.fixture(scope="module")
 def chromium():
     with browser.started() as started:
@@ -187,10 +137,8 @@ def complaints(chromium):
 
 
 def test_the_page_of_ten_thousand_nodes_filters_sorts_and_turns(chromium, tmp_path):
-    build(packed(10000), tmp_path)
-    started = time.monotonic()
+    reports.build(reports.packed(10000), tmp_path)
     chromium.open(tmp_path / "audit.html")
-    opened = time.monotonic()
     assert chromium.texts("#totals strong")[0] == "9,800 of 10,000"
     assert chromium.evaluate("document.querySelectorAll('*').length") < 5000
     assert len(chromium.texts("#subnets .cells i")) == 6 * 128
@@ -215,7 +163,6 @@ def test_the_page_of_ten_thousand_nodes_filters_sorts_and_turns(chromium, tmp_pa
     chromium.enter("#nodes input", "")
     chromium.click("#nodes th:nth-child(3) button")
     assert chromium.texts("#nodes tbody td:nth-child(3)")[0] == "23"
-    print(f"opened in {opened - started:.2f} s; ten actions in {time.monotonic() - opened:.2f} s")
     assert not complaints(chromium)
 
 
