@@ -26,7 +26,7 @@ test-newest: setup
 	$(MAKE) LAB_TOOLS=build/newest unit integration
 
 setup:
-	@$(SETUP) lab repository browser kubelet extremes importer
+	@$(SETUP) lab repository browser kubelet extremes importer release
 
 tools:
 	@$(SETUP) venv collection
@@ -54,6 +54,7 @@ bench: setup
 	$(AS_ROOT) python tests/bench/run.py $(if $(TRACES),--traces="$(TRACES)") $(BENCH)
 
 docs: tools
+	cd tests && python -m tools.pool_role
 	python tests/tools/reference.py
 	antsibull-changelog generate
 

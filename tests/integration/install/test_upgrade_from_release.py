@@ -1,0 +1,111 @@
+"""A node in use under the last release is upgraded, audited and removed by this one."""
+
+import os
+import re
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from threading import Event
+
+import pytest
+from integration.nodes import agent_pid, assigned
+from tools import release_node
+from tools.release_node import VARIABLES
+
+RUNTIME = [{"hosts": "vpcnet", "gather_facts": False, "roles": ["vpcnet.cni.runtime"]}]
+
+
+@pytest.fixture(autouse=True)
+def _release():
+    if not (release_node.INSTALLED / "installed").exists():
+        outcome = pytest.fail if os.environ.get("CI") else pytest.skip
+        outcome(f"release {release_node.VERSION} is missing: fetch the whole git history, then run `make setup`")
+
+
+def host_state(node):
+    return node.sh(
+        "find /etc /opt /usr/local /run /var/lib -iname '*vpcnet*' -not -path '/run/lab-cni/*';"
+        "cat /etc/cni/tuning/allowlist.conf /etc/systemd/system/nm-cloud-setup.timer /sys/class/net/eth0/tx_queue_len;"
+        "ip rule; ip route show table all proto 86; ip -4 -brief address; nft list tables | grep vpcnet;"
+        "sysctl net.core.somaxconn net.ipv4.ip_forward"
+    )
+
+
+@contextmanager
+def no_packet_lost(source, address):
+    """Twenty pings a second while the body runs. Only the last may still be under way when they are stopped."""
+    command = ["sh", "-c", f"echo $$; exec ping -n -i0.05 {address}"]
+    with source.popen(command) as ping, ThreadPoolExecutor() as threads:
+        pid = ping.stdout.readline().strip()
+        output = threads.submit(ping.stdout.read)
+        try:
+            yield
+        finally:
+            source.sh(["kill", f"-{signal.SIGINT.value}", pid])
+    sent = int(re.search(r"(\d+) packets transmitted", output.result())[1])
+    answered = {int(number) for number in re.findall(r"bytes from .* icmp_seq=(\d+)", output.result())}
+    assert sent > 20
+    assert set(range(1, sent)) - answered == set(), f"pings to {address} were lost"
+
+
+@contextmanager
+def containers_keep_starting(node):
+    done = Event()
+
+    def churn():
+        cycles = 0
+        while not done.wait(0.2):
+            node.add().stop()
+            cycles += 1
+        return cycles
+
+    with ThreadPoolExecutor() as threads:
+        cycles = threads.submit(churn)
+        try:
+            yield
+        finally:
+            done.set()
+    assert cycles.result() > 1
+
+
+def test_an_upgrade_changes_no_lease_and_loses_no_packet_and_remove_restores_the_originals(lab, node, launch):
+    peer = launch()
+    release_node.furnish(node)
+    original = host_state(node)
+    containers = release_node.install(node)
+    leases, old_agent = node.status()["leases"], agent_pid(node)
+    by_device = {lease["device"]: lease["address"] for lease in leases if lease["kind"] == "container"}
+    (named,) = (lease["address"] for lease in leases if lease["kind"] == "named")
+    assert sorted(by_device) == [0, 1]
+    assert "777" in host_state(node)
+
+    with ExitStack() as watching:
+        for address in (*by_device.values(), named):
+            watching.enter_context(no_packet_lost(peer, address))
+        watching.enter_context(no_packet_lost(containers[-1], lab.outside_address))
+        watching.enter_context(containers_keep_starting(node))
+        # Until its restart, the old agent shares the store with the new modules.
+        node.play(RUNTIME)
+        for state in ("present", "absent"):
+            assert node.module("ip_lease", {"name": "meanwhile", "state": state})["changed"]
+        assert agent_pid(node) == old_agent
+        node.play("vpcnet.cni.site", vars=VARIABLES)
+
+    assert agent_pid(node) != old_agent
+    assert node.status()["leases"] == leases
+    assert node.sh("ls /var/lib/vpcnet | grep -c damaged || true") == "0"
+    assert all(node.cni("CHECK", each.name).ok for each in containers[1:])
+    node.play("vpcnet.cni.audit", vars={**VARIABLES, "vpcnet_audit_dir": f"{lab.directory}/report"})
+
+    node.stop(*containers)
+    assert [lease["address"] for lease in node.status()["leases"]] == [named]
+    assert node.sh("ip -o link | grep -c vpcn- || true; ls /run/cni/tuning") == "0"
+    node.module("ip_lease", {"name": "dns", "state": "absent"})
+    node.play("vpcnet.cni.remove")
+    assert (host_state(node), assigned(node), len(node.enis())) == (original, set(), 1)
+
+
+def test_the_old_tuning_plugin_in_a_folder_that_is_no_longer_named_works_with_the_new_code(node):
+    node.play(RUNTIME, vars={"vpcnet_cni_bin_dir": "/opt/former"}, env=release_node.ENVIRONMENT)
+    node.play(RUNTIME)
+    assert "supportedVersions" in node.sh("/opt/former/vpcnet-tuning", input="{}", env={"CNI_COMMAND": "VERSION"})
