@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning.apply import tuning_namespace
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel import netns
 
 BUILD = Path(__file__).resolve().parents[3] / "build"
 LAUNCHER = f"""
@@ -45,7 +45,7 @@ class Box:
         return sh("ip", "-n", self.name, *words)
 
     def inside(self):
-        return tuning_namespace.entered(self.netns)
+        return netns.entered_by_path(self.netns)
 
     def write(self, path, value):
         with self.inside():
