@@ -16,7 +16,7 @@ BUILD = Path(__file__).resolve().parents[3] / "build"
 LAUNCHER = f"""
 import sys
 sys.path += [{str(BUILD)!r}, {sysconfig.get_path("platlib")!r}]
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.agent.tuning_plugin import main
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.bin.tuning_plugin import main
 sys.exit(main())
 """
 

@@ -215,7 +215,9 @@ def test_del_succeeds_without_the_link(box):
     assert not list(box.backups.iterdir())
 
 
-@pytest.mark.parametrize(("saved", "cause"), [("{", "damaged"), ('{"mtu": 70000}', "cannot set mtu 70000")])
+@pytest.mark.parametrize(
+    ("saved", "cause"), [("{", "c1_eth0.json is not valid"), ('{"mtu": 70000}', "cannot set mtu 70000")]
+)
 def test_del_reports_once_what_it_cannot_restore(box, saved, cause):
     box.backups.mkdir(parents=True)
     (box.backups / "c1_eth0.json").write_text(saved)
