@@ -9,12 +9,14 @@ from dataclasses import replace
 import pytest
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.linux import veth
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import AlreadyAttached
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import AlreadyAttached, StoreError
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node.attachments import Attachments, AttachRequest
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import dry_run
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.node.repair import Datapath
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import dry_run, lifecycle
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Owner
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import Settings
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Limits
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.store import rescue
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store.database import Store
 
 SETTINGS = Settings(warm_ip_target=2, cooldown=0)
@@ -91,3 +93,30 @@ def test_detaching_twice_spares_another_interface_whose_alias_was_cut_to_the_sam
     for _time in range(2):
         attachments.detach(first)
     assert (veth.exists(kept.link), list(store.read().leases.values())) == (True, [kept])
+
+
+def rebuild(store):
+    store.set_aside()
+    store.create(lifecycle.from_rescue_copy(rescue.load(store.path), time.time()))
+
+
+def test_a_process_that_outlives_its_store_finds_the_running_containers_again(store, namespace):
+    ip("link", "add", "eth0", "address", "02:00:00:00:00:01", "up", "type", "veth", "peer", "router")
+    store.update(lambda pool: pool.with_eni(pool.primary.id, mac="02:00:00:00:00:01", address="10.0.0.4"))
+    lease = attach(Attachments(store), namespace).lease
+    repair = Datapath(store)
+    repair(SETTINGS)
+    rebuild(store)
+    repair(SETTINGS)
+    assert all(block.configured for block in store.read().blocks.values())
+    assert {address: each.owner for address, each in store.read().leases.items()} == {lease.address: WEB}
+
+
+def test_a_start_fails_if_the_store_loses_its_lease_before_the_link_is_made(store, namespace):
+    attachments = Attachments(store)
+    with pytest.raises(StoreError, match="lost the lease"), attachments.attempt(AttachRequest(WEB)) as attempt:
+        lease = attachments.reserve(attempt, SETTINGS, 0)
+        rebuild(store)
+        store.read()
+        attachments.connect(attempt, lease, namespace)
+    assert (veth.exists(lease.link), store.read().leases) == (False, {})

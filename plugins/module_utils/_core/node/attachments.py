@@ -135,6 +135,10 @@ class Attachments:
                 if rest.attributes:
                     inner = veth.existing(inside, ifname)
             links.change(host, outer, alias=alias_of(lease.owner))
+            # A rebuilt store finds only the links that had their alias at that moment.
+            pool = self._store.read()
+            if pool is None or lease.address not in pool.leases or pool.leases[lease.address].link != lease.link:
+                raise StoreError(f"the pool's store is not ready: it lost the lease of {lease.owner}; try again")
         return Attachment(lease, GATEWAY, outer, inner)
 
     def detach(self, owner: Owner) -> None:

@@ -67,7 +67,9 @@ class Datapath:
         state = _wanted_state(pool, settings, links)
         _hide_from_network_managers(pool)
         done: list[Change] = []
-        if state != self._repaired_for or leaving:
+        # A store that was built anew looks the same, but lacks the containers' leases and has nothing configured.
+        forgotten = lifecycle.mark_configured(pool, *self._configured) is not pool
+        if state != self._repaired_for or leaving or forgotten:
             self.invalidate()
             done, complete = self._repair(settings, links, leaving)
             self._repaired_for = state if complete and not leaving else None
