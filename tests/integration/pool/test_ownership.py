@@ -116,6 +116,45 @@ def test_stale_reads_do_not_revive_what_was_returned(rig):
         assert node.ready == node.assigned
 
 
+@pytest.mark.parametrize("probability", [1.0, 0.7])
+@pytest.mark.parametrize("leased", [True, False])
+def test_stale_reads_do_not_move_an_address_back_to_its_former_eni(rig, leased, probability):
+    node = rig(warm_ip_target=1, cooldown=0)
+    first, *_, last = node.start(11)
+    node.cloud.fault("stale", duration=200, probability=probability, seed=1)
+    node.release(first, last)
+    node.configure(warm_ip_target=0, cooldown=0)
+    node.settle()
+    node.cloud.launch("m5.large")  # takes the lower of the two addresses
+    node.configure(warm_ip_target=1, cooldown=0)
+    node.settle()
+    cidr, primary = f"{last.address}/32", node.truth[0]
+    assert cidr in primary.cidrs
+    if leased:
+        node.lease(last.address)
+    for _ in range(60):
+        node.restart()
+        node.run(3, every=3)
+        assert node.pool.block_of(last.address).eni == primary.id
+    node.run(900)
+    assert {block.cidr for block in node.snapshot.blocks} == {cidr for eni in node.truth for cidr in eni.cidrs}
+
+
+@pytest.mark.parametrize(("age", "within"), [(0, 900), (300, 30)])
+def test_a_leased_address_follows_a_real_move_between_our_enis(rig, clock, age, within):
+    node = rig(warm_ip_target=1)
+    first = node.start(10)[0]
+    clock.now += age
+    target = node.truth[1].id
+    node.cloud.ec2.assign_private_ip_addresses(
+        NetworkInterfaceId=target, PrivateIpAddresses=[first.address], AllowReassignment=True
+    )
+    node.restart()
+    node.run(within)
+    block = node.pool.block_of(first.address)
+    assert (block.eni, block.state, node.pool.leases[first.address]) == (target, "held", first)
+
+
 def test_an_eni_that_somebody_detached_comes_back_for_its_containers(rig):
     node = rig(warm_ip_target=0, minimum_ip_target=10)
     leases = node.start(10)

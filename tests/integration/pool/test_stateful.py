@@ -19,6 +19,7 @@ from integration.pool.rig import Clock, Rig
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NoAddress
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import targets
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.addresses import members
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Job
 
 COOLDOWN = 30
@@ -147,6 +148,9 @@ class Node(RuleBasedStateMachine):
         cooling = {address for address, at in self.released.items() if self.clock.now < at + COOLDOWN}
         assert {*self.leases, *cooling, self.failover} <= self.rig.assigned
         assert self.rig.pool.leases == self.leases
+        for eni in self.rig.truth:
+            for address in self.leases.keys() & {each for cidr in eni.cidrs for each in members(cidr)}:
+                assert self.rig.pool.block_of(address).eni == eni.id, f"{address} is routed through another ENI"
 
     def what_is_ready_is_really_ours_and_unused(self):
         assert self.rig.ready <= self.rig.assigned - {*self.leases, self.failover}

@@ -23,7 +23,7 @@ def resync(pool: Pool, settings: Settings, read: Iterable[DescribedEni], now: fl
         if seen.id not in enis and seen.instance_id == instance_id:
             enis[seen.id] = from_description(seen, instance_id)
     known = set(pool.enis)
-    pool = replace(pool, enis=enis, read_at=now, read_wanted=False)
+    pool = replace(pool, enis=enis, read_wanted=False)
     for eni in enis.values():
         if eni.role == "foreign" or eni.state == "deleted":
             continue
@@ -31,7 +31,7 @@ def resync(pool: Pool, settings: Settings, read: Iterable[DescribedEni], now: fl
             pool = _listed(pool, settings, eni, listed[eni.id], now, new=eni.id not in known)
         else:
             pool = _omitted(pool, eni, now)
-    return _drop_expired(pool, now)
+    return _drop_expired(replace(pool, read_at=now), now)
 
 
 def from_description(seen: DescribedEni, instance_id: str) -> Eni:
@@ -64,12 +64,12 @@ def _listed(pool: Pool, settings: Settings, eni: Eni, seen: DescribedEni, now: f
         eni = _attached_as(eni, seen)
     eni = replace(eni, missed_at=0.0, groups=seen.groups, elastic=seen.elastic, was_elastic=eni.elastic)
     pool = replace(pool, enis={**pool.enis, eni.id: eni})
-    pool = pool.with_blocks(_update_block(block, block.cidr in seen.cidrs, now) for block in pool.blocks_on(eni.id))
+    pool = _update_blocks(pool, eni, seen.cidrs, now)
     # A pending assignment may get an address that we have just returned, and a stale read looks the same.
     # Returning it once more is right either way.
     reassigned = [cidr for cidr in seen.cidrs if _may_be_reassigned(pool, pool.blocks.get(cidr), eni)]
     pool = pool.with_blocks(Block(cidr, eni.id, "sighted", now, leaving=True) for cidr in reassigned)
-    unknown = [cidr for cidr in seen.cidrs if _is_new(pool.blocks.get(cidr), eni)]
+    unknown = [cidr for cidr in seen.cidrs if _is_new(pool, pool.blocks.get(cidr), eni)]
     ours = unknown if eni.role == "pool" else _ours_on_primary(pool, settings, seen, unknown)
     # Without the store's memory of what was returned lately, one read is not enough.
     doubtful = {cidr for cidr in ours if cidr in pool.blocks or (new and eni.role == "pool")}
@@ -81,8 +81,15 @@ def _listed(pool: Pool, settings: Settings, eni: Eni, seen: DescribedEni, now: f
     return _close_assignments(pool.with_eni(eni.id, foreign_blocks=foreign_blocks), seen, ours, now)
 
 
-def _is_new(known: Block | None, eni: Eni) -> bool:
-    return known is None or (known.state == "lost" and known.eni != eni.id)
+def _is_new(pool: Pool, known: Block | None, eni: Eni) -> bool:
+    if known is None:
+        return True
+    if known.state != "lost" or known.eni == eni.id:
+        return False
+    # A read from before our own assignment shows the block on the ENI that had it earlier. That is no move, unless an
+    # assignment to this ENI may have got it since.
+    may_be_assigned = not pool.is_leased(known) and any(pending.eni == eni.id for pending in pool.pending_assignments)
+    return not known.answered or may_be_assigned
 
 
 def _may_be_reassigned(pool: Pool, known: Block | None, eni: Eni) -> bool:
@@ -149,7 +156,7 @@ def _close_assignments(pool: Pool, seen: DescribedEni, found: Collection[str], n
 def _omitted(pool: Pool, eni: Eni, now: float) -> Pool:
     if eni.role == "primary" or eni.configured or eni.state == "gone" or now - eni.since < _GRACE:
         return pool
-    pool = pool.with_blocks(_update_block(block, False, now) for block in pool.blocks_on(eni.id))
+    pool = _update_blocks(pool, eni, (), now)
     if not eni.missed_at:
         return pool.with_eni(eni.id, missed_at=now)
     return vanish(pool, eni.id, now) if now - eni.missed_at >= CONFIRM else pool
@@ -157,22 +164,36 @@ def _omitted(pool: Pool, eni: Eni, now: float) -> Pool:
 
 def vanish(pool: Pool, eni_id: str, now: float) -> Pool:
     """The ENI no longer counts, but comes back if a later read lists it."""
-    pool = pool.with_blocks(replace(block, state="lost", since=now) for block in pool.blocks_on(eni_id) if block.exists)
+    lost = (replace(block, state="lost", since=now, answered=False) for block in pool.blocks_on(eni_id) if block.exists)
+    pool = pool.with_blocks(lost)
     pool = replace(
         pool, pending_assignments=tuple(pending for pending in pool.pending_assignments if pending.eni != eni_id)
     )
     return pool.with_eni(eni_id, state="gone", since=now, missed_at=0.0, configured=False)
 
 
-def _update_block(block: Block, listed: bool, now: float) -> Block:
-    """A block counts as held or as lost only when two reads, some time apart, agree."""
-    if block.state in ("returned", "held" if listed else "lost"):
+def _update_blocks(pool: Pool, eni: Eni, listed: Collection[str], now: float) -> Pool:
+    blocks = pool.blocks_on(eni.id)
+    return pool.with_blocks(_update_block(block, block.cidr in listed, pool.read_at, now) for block in blocks)
+
+
+def _update_block(block: Block, listed: bool, previous_read: float, now: float) -> Block:
+    """A block counts as held or as lost only when two reads, some time apart, agree.
+
+    While a read can be older than the block's assignment, the block keeps the time of that assignment.
+    """
+    if block.state == "returned" or (listed and block.state == "held"):
         return block
+    if block.answered and now - block.since > READ_LAG:
+        block = replace(block, since=now, answered=False)
+    if block.state == "lost" and not listed:
+        return block
+    since = block.since if block.answered else now
     if block.state != ("sighted" if listed else "missing"):
-        return replace(block, state="sighted" if listed else "missing", since=now, answered=False)
-    if now - block.since < CONFIRM:
+        return replace(block, state="sighted" if listed else "missing", since=since)
+    if now - (previous_read if block.answered else block.since) < CONFIRM:
         return block
-    return replace(block, state="held" if listed else "lost", since=now)
+    return replace(block, state="held" if listed else "lost", since=since)
 
 
 def _drop_expired(pool: Pool, now: float) -> Pool:
