@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NoAddress
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import lifecycle
 
 
 def add_failover(node, address="10.0.1.99"):
@@ -117,8 +118,8 @@ def test_stale_reads_do_not_revive_what_was_returned(rig):
 
 
 @pytest.mark.parametrize("probability", [1.0, 0.7])
-@pytest.mark.parametrize("leased", [True, False])
-def test_stale_reads_do_not_move_an_address_back_to_its_former_eni(rig, leased, probability):
+@pytest.mark.parametrize(("leased", "rebuilt"), [(True, False), (False, False), (False, True)])
+def test_stale_reads_do_not_move_an_address_back_to_its_former_eni(rig, clock, leased, rebuilt, probability):
     node = rig(warm_ip_target=1, cooldown=0)
     first, *_, last = node.start(11)
     node.cloud.fault("stale", duration=200, probability=probability, seed=1)
@@ -132,6 +133,8 @@ def test_stale_reads_do_not_move_an_address_back_to_its_former_eni(rig, leased, 
     assert cidr in primary.cidrs
     if leased:
         node.lease(last.address)
+    if rebuilt:
+        node.store.create(lifecycle.from_rescue_copy(node.pool, clock.now))
     for _ in range(60):
         node.restart()
         node.run(3, every=3)
@@ -153,6 +156,20 @@ def test_a_leased_address_follows_a_real_move_between_our_enis(rig, clock, age, 
     node.run(within)
     block = node.pool.block_of(first.address)
     assert (block.eni, block.state, node.pool.leases[first.address]) == (target, "held", first)
+
+
+def test_an_eni_stays_while_an_address_that_reads_omit_is_cooling_on_it(rig):
+    node = rig(warm_ip_target=1, cooldown=100)
+    last = node.start(10)[-1]
+    node.configure(warm_ip_target=0, cooldown=100)
+    node.cloud.fault("partial", omit=[last.address])
+    node.restart()
+    node.run(20)
+    node.release(last)
+    node.run(80)
+    assert last.address in node.assigned
+    node.run(60)
+    assert node.held == [9]
 
 
 def test_an_eni_that_somebody_detached_comes_back_for_its_containers(rig):

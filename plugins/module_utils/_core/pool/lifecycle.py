@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from . import jobs
-from .model import Identity, Lease, Pool
+from .model import READ_LAG, Block, Identity, Lease, Pool
 
 
 def begin_boot(pool: Pool, identity: Identity, boot_id: str, now: float) -> Pool:
@@ -28,13 +28,15 @@ def begin_boot(pool: Pool, identity: Identity, boot_id: str, now: float) -> Pool
 
 def from_rescue_copy(pool: Pool, now: float) -> Pool:
     """The copy may be a step behind and lacks the latest releases, so every address that is not leased cools."""
-    blocks = [
-        replace(block, state="sighted", since=0.0, configured=False, answered=False)
-        for block in pool.blocks.values()
-        if block.exists
-    ]
+    blocks = [_unconfirmed(block, now) for block in pool.blocks.values() if block.exists]
     cooling = {address: now for block in blocks for address in block.addresses if address not in pool.leases}
     return replace(jobs.abandon(pool, now).with_blocks(blocks), cooling=cooling, read_wanted=True)
+
+
+def _unconfirmed(block: Block, now: float) -> Block:
+    """A read must confirm it. The time of a recent assignment stays, since that read may be older."""
+    recent = block.answered and now - block.since <= READ_LAG
+    return replace(block, state="sighted", since=block.since if recent else 0.0, configured=False, answered=recent)
 
 
 def adopt_leases(pool: Pool, running: Iterable[Lease]) -> Pool:

@@ -98,6 +98,9 @@ def _is_removable(snapshot: PoolSnapshot, need: Need, eni: Eni, going: Sequence[
         return False
     if sum(block.eni == eni.id for block in snapshot.blocks) > len(going) or pool.has_leases_on(eni.id):
         return False
+    lost = (block for block in pool.blocks_on(eni.id) if block.state == "lost")
+    if any(not snapshot.cooling.isdisjoint(block.addresses) for block in lost):  # EC2 may still assign it here
+        return False
     if any(pending.eni == eni.id for pending in snapshot.open_assignments):
         return False
     elsewhere = sum(slots for eni_id, slots in snapshot.empty_slots.items() if eni_id != eni.id)
