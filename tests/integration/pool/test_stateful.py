@@ -11,7 +11,6 @@ from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
     invariant,
-    precondition,
     rule,
     run_state_machine_as_test,
 )
@@ -52,6 +51,8 @@ FAULTS = [
 
 
 class Node(RuleBasedStateMachine):
+    """Jitter makes two runs of the same steps differ, so no draw and no choice of a rule may depend on the state."""
+
     def __init__(self, line):
         from vpclab.ec2 import Cloud
 
@@ -84,10 +85,10 @@ class Node(RuleBasedStateMachine):
                 assert self.clock.now >= self.released.get(lease.address, 0) + COOLDOWN
                 self.leases[lease.address] = lease
 
-    @precondition(lambda self: self.leases)
-    @rule(data=st.data())
-    def release(self, data):
-        for address in data.draw(st.sets(st.sampled_from(sorted(self.leases)), min_size=1)):
+    @rule(places=st.sets(st.integers(0, 15), min_size=1))
+    def release(self, places):
+        leased = sorted(self.leases)
+        for address in sorted({leased[place % len(leased)] for place in places if leased}):
             self.rig.release(self.leases.pop(address))
             self.released[address] = self.clock.now
 
@@ -109,34 +110,36 @@ class Node(RuleBasedStateMachine):
     def reads_go_stale(self, seconds, probability):
         self.cloud.fault("stale", duration=seconds, probability=probability, seed=1)
 
-    @precondition(lambda self: self.job is None)
     @rule(seconds=st.sampled_from([0, 5, 40]))
     def reconcile(self, seconds):
-        self.rig.settle(seconds)
+        if self.job is None:
+            self.rig.settle(seconds)
 
-    @precondition(lambda self: self.job is None)
     @rule(after=st.integers(0, 3))
     def reserve(self, after):
         """Leave a call hanging, so that other rules run in the middle of it."""
+        if self.job is not None:
+            return
         for _ in range(after):
             self.rig.step()
         found = self.rig.advance()
         self.job = found if isinstance(found, Job) else None
 
-    @precondition(lambda self: self.job is not None)
     @rule(end=st.sampled_from(["recorded", "killed before the call", "killed after the call"]))
     def finish(self, end):
         job, self.job = self.job, None
+        if job is None:
+            return
         outcome = None if end == "killed before the call" else self.rig.call(job)
         if end == "recorded":
             self.rig.record(job, outcome)
         else:
             self.rig.restart()
 
-    @precondition(lambda self: self.job is None)
     @rule()
     def restart(self):
-        self.rig.restart()
+        if self.job is None:
+            self.rig.restart()
 
     @invariant()
     def safe(self):
@@ -191,7 +194,7 @@ class Node(RuleBasedStateMachine):
 def test_no_address_is_shared_cut_off_or_leaked(line):
     limits = settings(
         max_examples=int(os.environ.get("EXAMPLES", "40")),
-        stateful_step_count=50,
+        stateful_step_count=60,
         derandomize=True,
         deadline=None,
         phases=[Phase.generate],  # shrinking takes minutes; the failing run is printed as it is
