@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 from integration.nodes import configure
+from integration.optional import require
 from vpclab import layout
 from vpclab.testing import Lab, LabError
 from vpclab.testing.sealed import sealed as sealed_namespaces
@@ -100,9 +101,7 @@ def sealed():
 @pytest.fixture
 def kubelet():
     """Ask for this before `node.start_kubelet()`."""
-    if not layout.KUBELET.exists():
-        outcome = pytest.fail if os.environ.get("CI") else pytest.skip
-        outcome("kubelet is missing: install micromamba, then run `make setup`")
+    require(layout.KUBELET.exists(), "kubelet is missing: install micromamba, then run `make setup`")
 
 
 @pytest.fixture(autouse=True)

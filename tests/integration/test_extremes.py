@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 import yaml
+from integration.optional import require
 from vpclab import layout
 from vpclab.testing import wait_until
 
@@ -31,8 +32,7 @@ def examples_of(*names):
 
 @pytest.fixture
 def old_node(node):
-    if not (PYTHON.exists() and NEWEST.exists()):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("install micromamba, then run `make setup`")
+    require(PYTHON.exists() and NEWEST.exists(), "install micromamba, then run `make setup`")
     archive = ["tar", "--create", "--exclude=*.a", "--directory", layout.BUILD, "python3.9/bin", "python3.9/lib"]
     with subprocess.Popen(archive, stdout=subprocess.PIPE) as tar:
         subprocess.run(node.argv(["tar", "--extract", "--directory=/opt"]), stdin=tar.stdout, check=True)

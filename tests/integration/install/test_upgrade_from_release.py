@@ -1,6 +1,5 @@
 """A node in use under the last release is upgraded, audited and removed by this one."""
 
-import os
 import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +8,7 @@ from threading import Event
 
 import pytest
 from integration.nodes import agent_pid, assigned
+from integration.optional import require
 from tools import release_node
 from tools.release_node import VARIABLES
 
@@ -17,9 +17,8 @@ RUNTIME = [{"hosts": "vpcnet", "gather_facts": False, "roles": ["vpcnet.cni.runt
 
 @pytest.fixture(autouse=True)
 def _release():
-    if not (release_node.INSTALLED / "installed").exists():
-        outcome = pytest.fail if os.environ.get("CI") else pytest.skip
-        outcome(f"release {release_node.VERSION} is missing: fetch the whole git history, then run `make setup`")
+    remedy = f"release {release_node.VERSION} is missing: fetch the whole git history, then run `make setup`"
+    require((release_node.INSTALLED / "installed").exists(), remedy)
 
 
 def host_state(node):

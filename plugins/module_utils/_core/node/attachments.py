@@ -14,7 +14,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
-from ..datapath.linux import veth
+from ..datapath.linux import routing, veth
 from ..datapath.model import GATEWAY, alias_of, new_link_name
 from ..errors import AlreadyAttached, KernelError, NoAddress, NotAttached, StoreError
 from ..kernel import conntrack, links, netns
@@ -255,8 +255,7 @@ class Attachments:
 
 def _link_by_alias(owner: Owner) -> str | None:
     """Finds the link of an owner that the store has lost, or cannot be asked about."""
-    with Netlink() as host:
-        found = [link.name for link in links.every(host) if link.alias == alias_of(owner)]
+    found = [name for name, link in routing.node_links().items() if link.alias == alias_of(owner)]
     if alias_of(owner) != str(owner):
         # The alias was cut short, so it may also be that of the container's other interface.
         found = [name for name in found if name == new_link_name(owner)]

@@ -38,13 +38,7 @@ def reserve(pool: Pool, step: Step, job_id: str, now: float, *, remote: bool = F
     if isinstance(step, Assign) and step.address:
         pool = pool.with_blocks([Block(single(step.address), step.eni, "missing", now)])
     elif isinstance(step, Assign):
-        pool = replace(
-            pool,
-            pending_assignments=(
-                *pool.pending_assignments,
-                PendingAssignment(step.eni, step.count, step.prefixes, now),
-            ),
-        )
+        pool = _add_assignment(pool, step, now)
     elif isinstance(step, Unassign):
         repeat = any(pool.blocks[cidr].leaving for cidr in step.cidrs)
         pool = pool.with_blocks(replace(pool.blocks[cidr], leaving=True) for cidr in step.cidrs)
@@ -92,9 +86,7 @@ def _succeeded(pool: Pool, settings: Settings, job: Job, outcome: Outcome, now: 
             Block(each, step.eni, since=now, answered=True) for each in outcome.cidrs
         )
         # Older pending assignments could take a foreign address for ours. A read that shows these blocks ends them.
-        pool = replace(
-            pool, read_wanted=pool.read_wanted or any(pending.eni == step.eni for pending in pool.pending_assignments)
-        )
+        pool = replace(pool, read_wanted=pool.read_wanted or bool(pool.pending_on(step.eni)))
         return _count_against_subnet(pool, pool.enis[step.eni].subnet, _size(outcome.cidrs))
     if isinstance(step, Unassign):
         pool = _returned(pool, step.cidrs, now)
@@ -144,10 +136,10 @@ def _failed(pool: Pool, job: Job, failure: Failure, now: float) -> Pool:
         pool = replace(pool, creating=None)
     elif isinstance(step, Unassign):
         # After a refusal of the only try, the blocks may serve again once a read has confirmed them.
-        unconfirmed = (
-            replace(pool.blocks[cidr], state="sighted", since=now, leaving=job.repeat) for cidr in step.cidrs
+        pool = pool.with_blocks(
+            replace(pool.blocks[cidr], state="sighted", since=now, leaving=job.repeat, answered=False)
+            for cidr in step.cidrs
         )
-        pool = pool.with_blocks(replace(block, answered=False) for block in unconfirmed)
     elif isinstance(step, Attach):
         pool = _attach_refused(pool, step, failure)
     elif isinstance(step, Detach) and failure.attachment_not_found:
@@ -173,13 +165,7 @@ def _outcome_unknown(pool: Pool, job: Job, now: float) -> Pool:
     if isinstance(step, Assign) and step.address:
         return pool.with_blocks([Block(single(step.address), step.eni, "missing", now)])
     if isinstance(step, Assign):
-        return replace(
-            pool,
-            pending_assignments=(
-                *_drop_assignment(pool, job).pending_assignments,
-                PendingAssignment(step.eni, step.count, step.prefixes, now),
-            ),
-        )
+        return _add_assignment(_drop_assignment(pool, job), step, now)
     return pool
 
 
@@ -220,6 +206,11 @@ def _back_off(pool: Pool, job: Job, failure: Failure, now: float) -> Pool:
     pause = retry.delay(count, first, longest, seed=job.id)
     backoff = Backoff(failure.code, failure.message, count, now + pause, fatal)
     return replace(pool, backoffs={**pool.backoffs, action: backoff})
+
+
+def _add_assignment(pool: Pool, step: Assign, now: float) -> Pool:
+    pending = PendingAssignment(step.eni, step.count, step.prefixes, now)
+    return replace(pool, pending_assignments=(*pool.pending_assignments, pending))
 
 
 def _drop_assignment(pool: Pool, job: Job) -> Pool:

@@ -233,6 +233,9 @@ class Pool:
     def blocks_on(self, eni_id: str) -> list[Block]:
         return [block for block in self.blocks.values() if block.eni == eni_id]
 
+    def pending_on(self, eni_id: str) -> list[PendingAssignment]:
+        return [pending for pending in self.pending_assignments if pending.eni == eni_id]
+
     def is_leased(self, block: Block) -> bool:
         return any(address in self.leases for address in block.addresses)
 

@@ -106,10 +106,7 @@ def _allowance(snapshot: PoolSnapshot, subnet_id: str, *, own_address: bool = Fa
         return snapshot.limits.slots
     allowance = (subnet.free - own_address) // snapshot.size
     for shortage in snapshot.pool.shortages:
-        applies = (shortage.subnet, shortage.prefixes) == (
-            subnet_id,
-            snapshot.prefixes,
-        ) and shortage.until > snapshot.now
-        if applies and allowance >= shortage.refused:
+        applies = (shortage.subnet, shortage.prefixes) == (subnet_id, snapshot.prefixes)
+        if applies and shortage.until > snapshot.now and allowance >= shortage.refused:
             allowance = shortage.refused // 2
     return allowance

@@ -88,7 +88,7 @@ def _is_new(pool: Pool, known: Block | None, eni: Eni) -> bool:
         return False
     # A read from before our own assignment shows the block on the ENI that had it earlier. That is no move, unless an
     # assignment to this ENI may have got it since.
-    may_be_assigned = not pool.is_leased(known) and any(pending.eni == eni.id for pending in pool.pending_assignments)
+    may_be_assigned = not pool.is_leased(known) and bool(pool.pending_on(eni.id))
     return not known.answered or may_be_assigned
 
 
@@ -96,7 +96,7 @@ def _may_be_reassigned(pool: Pool, known: Block | None, eni: Eni) -> bool:
     if known is None or not (known.state == "returned" or (known.leaving and known.eni != eni.id)):
         return False
     since = known.since if known.state == "returned" else 0.0
-    return any(pending.eni == eni.id and pending.at >= since for pending in pool.pending_assignments)
+    return any(pending.at >= since for pending in pool.pending_on(eni.id))
 
 
 def _ours_on_primary(pool: Pool, settings: Settings, seen: DescribedEni, unknown: list[str]) -> list[str]:
@@ -120,8 +120,8 @@ def _ours_on_primary(pool: Pool, settings: Settings, seen: DescribedEni, unknown
         ]
         # EC2 assigns all that was asked for or nothing, so they must add up to whole pending assignments.
         sums = {0}
-        for pending in pool.pending_assignments:
-            if (pending.eni, pending.prefixes) == (eni.id, prefixes):
+        for pending in pool.pending_on(eni.id):
+            if pending.prefixes == prefixes:
                 sums |= {total + pending.count for total in sums}
         slack = sum(block.is_prefix == prefixes for block in unsure)
         if any(len(fresh) <= total <= len(fresh) + slack for total in sums):
@@ -138,7 +138,7 @@ def _close_assignments(pool: Pool, seen: DescribedEni, found: Collection[str], n
     answered = [block.since for block in pool.blocks_on(seen.id) if block.answered and block.cidr in seen.cidrs]
     proven = max([now - READ_LAG, *answered])
     left = {prefixes: sum((len(members(cidr)) > 1) == prefixes for cidr in found) for prefixes in (False, True)}
-    mine = [pending for pending in pool.pending_assignments if pending.eni == seen.id and pending.at >= proven]
+    mine = [pending for pending in pool.pending_on(seen.id) if pending.at >= proven]
     # Where the blocks match only some of several assignments, there is no telling which: all stay open.
     done = [
         pending

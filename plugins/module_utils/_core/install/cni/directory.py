@@ -51,7 +51,10 @@ def shadowing(wanted: DesiredConfig) -> dict[Path, str]:
 def cluster_networks(wanted: DesiredConfig) -> list[Path]:
     """Other networks that a node's containers may depend on. Once ours is active, only those that shadow it count."""
     found = [entry.path for entry in others(wanted) if _is_cluster_network(entry.conflist)]
-    return [path for path in found if path in shadowing(wanted)] if wanted.active_path.exists() else found
+    if not (found and wanted.active_path.exists()):
+        return found
+    ahead = shadowing(wanted)
+    return [path for path in found if path in ahead]
 
 
 def moved(wanted: DesiredConfig) -> list[Path]:
