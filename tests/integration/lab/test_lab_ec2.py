@@ -243,3 +243,88 @@ def test_clouds_share_nothing_and_leave_nothing(cloud):
         assert cloud.ec2.describe_network_interfaces()["NetworkInterfaces"] == []
     with Cloud() as later:
         assert later.ec2.describe_network_interfaces()["NetworkInterfaces"] == []
+
+
+@pytest.mark.parametrize("cidr", ["10.0.16.0/28", "10.0.16.0/26"])
+def test_creating_an_eni_without_room_for_its_prefixes_is_an_invalid_parameter(cloud, cidr):
+    subnet_id = cloud.create_subnet(cidr)
+    before = free(cloud, subnet_id)
+    with pytest.raises(ClientError, match=r"InvalidParameterValue.* sufficient free Ipv4 addresses or prefixes"):
+        create(cloud, SubnetId=subnet_id, Ipv4PrefixCount=3)
+    assert free(cloud, subnet_id) == before
+
+
+def test_reassignment_moves_an_address_or_changes_nothing(cloud):
+    giver, full, taker = cloud.launch(addresses=1), cloud.launch(addresses=9), cloud.launch()
+    with refused("PrivateIpAddressLimitExceeded"):
+        assign(cloud, full.eni_id, PrivateIpAddresses=["10.0.0.5"], AllowReassignment=True)
+    with refused("InvalidIPAddress.InUse"):
+        assign(cloud, taker.eni_id, PrivateIpAddresses=["10.0.0.5", giver.address], AllowReassignment=True)
+    assert matching(cloud, "addresses.private-ip-address", "10.0.0.5") == [giver.eni_id]
+    assign(cloud, taker.eni_id, PrivateIpAddresses=["10.0.0.5"], AllowReassignment=True)
+    assert matching(cloud, "addresses.private-ip-address", "10.0.0.5") == [taker.eni_id]
+
+
+def test_connection_tracking_timeouts_are_kept_within_their_ranges(cloud):
+    assert "ConnectionTrackingConfiguration" not in describe(cloud, create(cloud))
+    eni_id = create(cloud, ConnectionTrackingSpecification={"TcpEstablishedTimeout": 432000})
+    modify = cloud.ec2.modify_network_interface_attribute
+    modify(NetworkInterfaceId=eni_id, ConnectionTrackingSpecification={"UdpTimeout": 30})
+    for bad in ({"TcpEstablishedTimeout": 59}, {"UdpStreamTimeout": 181}, {"UdpTimeout": 61}):
+        with refused("InvalidParameterValue"):
+            create(cloud, ConnectionTrackingSpecification=bad)
+        with refused("InvalidParameterValue"):
+            modify(NetworkInterfaceId=eni_id, ConnectionTrackingSpecification=bad)
+    timeouts = describe(cloud, eni_id)["ConnectionTrackingConfiguration"]
+    assert timeouts == {"TcpEstablishedTimeout": 432000, "UdpTimeout": 30}
+
+
+def test_ena_express_belongs_to_an_attachment_on_a_type_that_has_it(cloud):
+    def express(enabled, udp):
+        return {"EnaSrdEnabled": enabled, "EnaSrdUdpSpecification": {"EnaSrdUdpEnabled": udp}}
+
+    def modify(specification):
+        cloud.ec2.modify_network_interface_attribute(NetworkInterfaceId=eni_id, EnaSrdSpecification=specification)
+
+    instance, eni_id = cloud.launch("c6i.8xlarge"), create(cloud)
+    with refused("InvalidParameterCombination"):
+        attach(cloud, cloud.launch(), eni_id, 1, EnaSrdSpecification=express(True, False))
+    with refused("InvalidParameterCombination"):
+        modify(express(True, False))
+    attachment_id = attach(cloud, instance, eni_id, 1, EnaSrdSpecification={"EnaSrdEnabled": True})
+    assert describe(cloud, eni_id)["Attachment"]["EnaSrdSpecification"] == express(True, False)
+    with refused("InvalidParameterCombination"):
+        modify(express(False, True))
+    modify(express(True, True))
+    assert describe(cloud, eni_id)["Attachment"]["EnaSrdSpecification"] == express(True, True)
+    cloud.ec2.detach_network_interface(AttachmentId=attachment_id)
+    attach(cloud, instance, eni_id, 1)
+    assert "EnaSrdSpecification" not in describe(cloud, eni_id)["Attachment"]
+
+
+def test_an_eni_attaches_only_to_an_instance_of_its_own_placement(cloud):
+    arn = "arn:aws:outposts:us-east-1:123456789012:outpost/op-0123456789abcdef0"
+    place = {"VpcId": cloud.vpc_id, "AvailabilityZone": cloud.zone, "OutpostArn": arn}
+    racked = cloud.ec2.create_subnet(CidrBlock="10.0.16.0/24", **place)["Subnet"]["SubnetId"]
+    on_outpost = cloud.launch(subnet_id=cloud.create_subnet("10.0.17.0/24", outpost=arn))
+    eni_id = create(cloud, SubnetId=racked)
+    with refused("InvalidParameterCombination"):
+        attach(cloud, cloud.launch(), eni_id, 1)
+    with refused("InvalidParameterCombination"):
+        attach(cloud, on_outpost, create(cloud), 1)
+    attach(cloud, on_outpost, eni_id, 1)
+    assert cloud.ec2.describe_subnets(SubnetIds=[racked])["Subnets"][0]["OutpostArn"] == arn
+    assert describe(cloud, eni_id)["OutpostArn"] == arn
+
+
+def test_a_public_subnet_gives_an_address_that_an_elastic_ip_replaces(cloud):
+    assert "Association" not in describe(cloud, cloud.launch().eni_id)
+    cloud.ec2.modify_subnet_attribute(SubnetId=cloud.subnet_id, MapPublicIpOnLaunch={"Value": True})
+    eni_id = cloud.launch().eni_id
+    automatic = describe(cloud, eni_id)["Association"]
+    assert (automatic["IpOwnerId"], set(automatic)) == ("amazon", {"IpOwnerId", "PublicIp"})
+    assert "Association" not in describe(cloud, create(cloud))
+    elastic = cloud.ec2.allocate_address(Domain="vpc")
+    cloud.ec2.associate_address(AllocationId=elastic["AllocationId"], NetworkInterfaceId=eni_id)
+    association = describe(cloud, eni_id)["Association"]
+    assert (association["IpOwnerId"], association["AllocationId"]) == (cloud.account, elastic["AllocationId"])

@@ -3,6 +3,7 @@
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import boto3
 import pytest
@@ -164,3 +165,61 @@ def test_an_assumed_role_sees_its_own_account(cloud):
     assert session.client("sts").get_caller_identity()["Account"] == "210987654321"
     assert session.client("ec2").describe_instances()["Reservations"] == []
     assert cloud.calls() == {"DescribeInstances": 1}
+
+
+def test_metadata_follows_the_vpc_and_the_public_address(cloud):
+    private, public = cloud.launch(), cloud.launch(subnet_id=cloud.create_subnet("10.0.16.0/24", public=True))
+
+    def read(instance, path):
+        url = cloud.serve_metadata(instance.name) + "/latest"
+        ttl = "X-aws-ec2-metadata-token-ttl-seconds"
+        with urllib.request.urlopen(
+            urllib.request.Request(f"{url}/api/token", method="PUT", headers={ttl: "60"})
+        ) as reply:
+            assert reply.headers[ttl] == "60"
+            return fetch(f"{url}/meta-data/{path}", token=reply.read().decode())
+
+    address = cloud.ec2.describe_instances(InstanceIds=[public.instance_id])["Reservations"][0]["Instances"][0]
+    link = f"network/interfaces/macs/{public.mac}"
+    assert read(private, "public-ipv4") == 404
+    assert read(public, "public-ipv4") == read(public, f"{link}/public-ipv4s") == address["PublicIpAddress"]
+    added = cloud.ec2.associate_vpc_cidr_block(VpcId=cloud.vpc_id, CidrBlock="100.64.0.0/16")["CidrBlockAssociation"]
+    assert read(public, f"{link}/vpc-ipv4-cidr-blocks") == "10.0.0.0/16\n100.64.0.0/16"
+    cloud.ec2.disassociate_vpc_cidr_block(AssociationId=added["AssociationId"])
+    assert read(public, f"{link}/vpc-ipv4-cidr-blocks") == "10.0.0.0/16"
+
+
+@pytest.mark.parametrize("selector", ["eni", "subnet"])
+def test_a_fault_can_hit_one_eni_or_one_subnet(cloud, selector):
+    spared, hit = cloud.launch(), cloud.launch(subnet_id=cloud.create_subnet("10.0.16.0/24"))
+    client = cloud.client(config=ONCE)
+    cloud.fault("error", code="Blocked", **{selector: getattr(hit, f"{selector}_id")})
+    assert (assign(client, spared), assign(client, hit), outcome(client.describe_subnets)) == ("ok", "Blocked", "ok")
+    created = outcome(client.create_network_interface, SubnetId=hit.subnet_id)
+    assert created == ("Blocked" if selector == "subnet" else "ok")
+
+
+def test_a_tag_scoped_policy_refuses_what_is_untagged_or_gone_in_the_words_of_iam(cloud):
+    instance, client = cloud.launch(), cloud.client("node1", config=ONCE)
+    cloud.fault("error", code="UnauthorizedOperation", untagged="vpcnet:owner,vpcnet:primary")
+    words = (
+        f"assumed-role/node/{instance.instance_id} is not authorized to perform: ec2:AssignPrivateIpAddresses on "
+        f"resource: .*/{instance.eni_id} because no identity-based policy .* Encoded authorization failure message: ."
+    )
+    with pytest.raises(ClientError, match=words):
+        client.assign_private_ip_addresses(NetworkInterfaceId=instance.eni_id, SecondaryPrivateIpAddressCount=1)
+    cloud.ec2.create_tags(Resources=[instance.eni_id], Tags=[{"Key": "vpcnet:primary", "Value": "true"}])
+    assert assign(client, instance) == outcome(client.create_network_interface, SubnetId=cloud.subnet_id) == "ok"
+    assert outcome(client.detach_network_interface, AttachmentId="eni-attach-0") == "UnauthorizedOperation"
+    assert outcome(client.delete_network_interface, NetworkInterfaceId="eni-0") == "UnauthorizedOperation"
+
+
+@pytest.mark.parametrize(("minutes", "answer"), [(-16, "RequestExpired"), (14, "ok"), (16, "RequestExpired")])
+def test_a_request_from_a_wrong_clock_has_expired(cloud, minutes, answer):
+    headers = {
+        "Authorization": "AWS4-HMAC-SHA256 Credential=key/20260101/us-east-1/ec2/aws4_request",
+        "Content-Type": "application/x-www-form-urlencoded",
+        "X-Amz-Date": f"{datetime.now(UTC) + timedelta(minutes=minutes):%Y%m%dT%H%M%SZ}",
+    }
+    cloud.send("controller", headers, "Action=DescribeSubnets&Version=2016-11-15")
+    assert cloud.call_log()[-1]["outcome"] == answer

@@ -105,7 +105,7 @@ def test_an_eni_is_hot_plugged_routed_and_unplugged(lab, node):
 
 
 def test_slow_hot_plug_holds_the_link_back(lab, node):
-    lab.fault("slow-hotplug", seconds=600)
+    lab.fault("slow-hotplug", count=1)
     eni = lab.ec2.create_network_interface(SubnetId=node.subnet_id)["NetworkInterface"]
     lab.client("controller").attach_network_interface(
         NetworkInterfaceId=eni["NetworkInterfaceId"], InstanceId=node.instance_id, DeviceIndex=1
@@ -114,6 +114,15 @@ def test_slow_hot_plug_holds_the_link_back(lab, node):
         wait_until(lambda: link_of(node, eni), timeout=0.5)
     lab.clear_faults()
     wait_until(lambda: link_of(node, eni))
+    lab.sh(["lab", "link", eni["NetworkInterfaceId"], "off"])
+    assert (link_of(node, eni), node.enis()[1]["Attachment"]["Status"]) == (None, "attached")
+    lab.set_link(eni["NetworkInterfaceId"], True)
+    assert link_of(node, eni)
+
+
+def test_a_subnet_in_a_cidr_that_the_vpc_gained_is_routed(lab, launch):
+    lab.ec2.associate_vpc_cidr_block(VpcId=lab.vpc_id, CidrBlock="100.64.0.0/16")
+    assert launch(subnet_id=lab.create_subnet("100.64.0.0/24")).ping(lab.node())
 
 
 def test_only_a_primary_address_reaches_the_outside_host(lab, node):

@@ -10,6 +10,9 @@ from . import control, launcher
 FAULT_OPTIONS = {
     "action": (str, "comma-separated actions; * is a wildcard"),
     "node": (str, "only this caller: a node, or controller"),
+    "eni": (str, "only calls on this ENI"),
+    "subnet": (str, "only calls in this subnet"),
+    "untagged": (str, "only calls on an ENI that is gone, or has none of these comma-separated tag keys"),
     "count": (int, "only this many calls"),
     "skip": (int, "let this many calls pass first"),
     "duration": (float, "only for this many seconds"),
@@ -17,6 +20,7 @@ FAULT_OPTIONS = {
     "seed": (int, "seed of that chance"),
     "code": (str, "error: the code"),
     "message": (str, "error: the message"),
+    "cause": (str, "error: why IAM says UnauthorizedOperation"),
     "status": (int, "error: the HTTP status"),
     "rate": (float, "throttle: calls a second that pass, for each action"),
     "burst": (float, "throttle: size of the bucket"),
@@ -49,6 +53,9 @@ def parser():
     verb("terminate", "terminate a node's instance", "name")
     credentials = verb("credentials", "switch a node's instance profile", "name")
     credentials.add_argument("state", choices=("on", "off"))
+    verb("link", "take an attached ENI's link from its node, or give it back", "eni").add_argument(
+        "state", choices=("on", "off")
+    )
     _launch_options(verb("launch", "start another node"))
     _fault_options(verb("fault", "make calls go wrong"))
     return top

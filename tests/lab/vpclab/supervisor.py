@@ -51,6 +51,7 @@ def verbs(cloud, fleet, environment):
         "fault": cloud.fault,
         "info": info,
         "launch": fleet.launch,
+        "link": lambda eni, state: cloud.set_link(eni, state == "on"),
         "log": cloud.call_log,
         "reboot": fleet.reboot,
         "reset_calls": cloud.reset_calls,

@@ -1,12 +1,13 @@
 """The EC2 actions that replace moto's. Each takes a Request and returns the reply's members."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter, itemgetter
 
 from moto.ec2.utils import random_eip_association_id
 
-from . import descriptions, listing
+from . import descriptions, eni_options, listing
+from .addresses import Allocator
 from .interface import Eni, History, Wanted
 from .wire import Ec2Error
 
@@ -102,15 +103,22 @@ def _new_interface(request):
         tuple(entry["Ipv4Prefix"] for entry in request.listed("Ipv4Prefixes")),
         params.get("Ipv4PrefixCount") or 0,
     )
-    return Eni(
-        request.backend,
-        subnet,
-        primary,
-        wanted,
-        group_ids=[group.id for group in request.groups(subnet.vpc_id)],
-        description=params.get("Description"),
-        tags=_creation_tags(request),
-    )
+    try:
+        return Eni(
+            request.backend,
+            subnet,
+            primary,
+            wanted,
+            params.get("ConnectionTrackingSpecification"),
+            group_ids=[group.id for group in request.groups(subnet.vpc_id)],
+            description=params.get("Description"),
+            tags=_creation_tags(request),
+        )
+    except Ec2Error as error:
+        # EC2 has no code of its own for this shortage: see cilium/cilium pull request 31016.
+        if wanted.prefix_count and error.code.startswith("Insufficient"):
+            raise Ec2Error("InvalidParameterValue", "There aren't sufficient free Ipv4 addresses or prefixes") from None
+        raise
 
 
 def _creation_tags(request):
@@ -139,6 +147,7 @@ def attach_network_interface(request):
         find_instance(request.backend, request.required("InstanceId")),
         request.required("DeviceIndex"),
         request.params.get("NetworkCardIndex") or 0,
+        request.params.get("EnaSrdSpecification"),
     )
     return {"AttachmentId": eni.attachment_id, "NetworkCardIndex": eni.card}
 
@@ -168,12 +177,23 @@ def _attached_as(enis, attachment_id):
 
 def modify_network_interface_attribute(request):
     eni, params = request.eni(), request.params
-    names = ("Attachment", "Description", "Groups", "SourceDestCheck")
+    names = (
+        "Attachment",
+        "ConnectionTrackingSpecification",
+        "Description",
+        "EnaSrdSpecification",
+        "Groups",
+        "SourceDestCheck",
+    )
     if sum(bool(params.get(name)) for name in names) != 1:
         raise Ec2Error("InvalidParameterCombination", "Specify exactly one attribute.")
     if attachment := params.get("Attachment"):
         _attached_as([eni], attachment.get("AttachmentId"))
         eni.delete_on_termination = bool(attachment.get("DeleteOnTermination"))
+    elif timeouts := params.get("ConnectionTrackingSpecification"):
+        eni.connection_tracking = eni.connection_tracking | eni_options.connection_tracking(timeouts)
+    elif ena_express := params.get("EnaSrdSpecification"):
+        eni.set_ena_express(ena_express)
     elif params.get("Description"):
         eni.description = params["Description"].get("Value", "")
     elif params.get("Groups"):
@@ -195,16 +215,23 @@ def assign_private_ip_addresses(request):
     if not wanted.slots:
         raise Ec2Error("MissingParameter", "Specify addresses, prefixes or a count of either.")
     if params.get("AllowReassignment"):
-        for other in request.backend.enis.values():
-            moved = [address for address in wanted.addresses if address in other.blocks]
-            if moved and other.subnet is eni.subnet:
-                other.unassign(moved)
+        _free_for_reassignment(request.backend, eni, wanted)
     blocks = eni.assign(wanted)
     return {
         "NetworkInterfaceId": eni.id,
         "AssignedPrivateIpAddresses": [{"PrivateIpAddress": b} for b in blocks if "/" not in b],
         "AssignedIpv4Prefixes": [{"Ipv4Prefix": b} for b in blocks if "/" in b],
     }
+
+
+def _free_for_reassignment(backend, eni, wanted):
+    """Take the addresses from the ENIs that hold them, unless the assignment would then fail."""
+    neighbours = [other for other in backend.enis.values() if other.subnet is eni.subnet]
+    holders = {address: other for other in neighbours for address in wanted.addresses if address in other.blocks}
+    eni.require_room(replace(wanted, addresses=[one for one in wanted.addresses if holders.get(one) is not eni]))
+    Allocator.of(eni.subnet).require_free([address for address in wanted.addresses if address not in holders])
+    for address, holder in holders.items():
+        holder.unassign([address])
 
 
 def unassign_private_ip_addresses(request):

@@ -69,9 +69,12 @@ class Cloud:
         for account in self.service.accounts - _accounts_in_use:
             ec2_backends.pop(account, None)
 
-    def create_subnet(self, cidr, zone=layout.ZONE, tags=None):
+    def create_subnet(self, cidr, zone=layout.ZONE, tags=None, outpost=None, public=False):
+        """`outpost` is an ARN. In a `public` subnet, an instance gets a public address at launch."""
         with self.service.lock:
-            return self.backend.create_subnet(self.vpc_id, cidr, availability_zone=zone, tags={"subnet": tags or {}}).id
+            subnet = self.backend.create_subnet(self.vpc_id, cidr, availability_zone=zone, tags={"subnet": tags or {}})
+            subnet.outpost_arn, subnet.map_public_ip_on_launch = outpost, public
+            return subnet.id
 
     def launch(self, instance_type="m5.large", subnet_id=None, name=None, enis=1, addresses=0):
         """Start an instance with `enis` ENIs of `addresses` secondary addresses each."""
@@ -89,6 +92,7 @@ class Cloud:
             for eni in instance.nics.values() if addresses else ():
                 eni.assign(interface.Wanted(address_count=addresses))
             self._instances[name], self._names[role_key(instance.id)] = instance, name
+            self.service.instance_ids[name] = instance.id
             self.service.changed()
         return Instance(
             name,
@@ -113,6 +117,7 @@ class Cloud:
             instance_type=instance_type,
             subnet_id=subnet_id,
             region_name=self.region,
+            associate_public_ip=None,  # as the subnet says
         )
         reservation = Reservation(random_reservation_id(), self.account)
         reservation.instances.append(instance)
@@ -131,6 +136,16 @@ class Cloud:
     def set_credentials(self, name, enabled):
         without = self.metadata.without_profile
         (without.discard if enabled else without.add)(self._instances[name].id)
+
+    def set_link(self, eni_id, present):
+        """Take an ENI's link from its node, or give it a new one. EC2 goes on calling the ENI attached."""
+        with self.service.lock:
+            eni = self.backend.enis.get(eni_id)
+            if eni is None or eni.instance is None or eni.is_primary:
+                raise ValueError(f"{eni_id} is not an attached secondary ENI")
+            unplugged = self.service.unplugged
+            (unplugged.discard if present else unplugged.add)(eni.attachment_id)
+            self.service.changed()
 
     def fault(self, kind, **options):
         with self.service.lock:

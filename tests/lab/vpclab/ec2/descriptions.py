@@ -10,12 +10,14 @@ def of_interface(eni):
         "Association": public.get(eni.private_ip_address),
         "Attachment": _attachment(eni),
         "AvailabilityZone": eni.availability_zone,
+        "ConnectionTrackingConfiguration": eni.connection_tracking or None,
         "Description": eni.description,
         "Groups": [{"GroupId": group.id, "GroupName": group.name} for group in eni._group_set],
         "InterfaceType": eni.interface_type,
         "Ipv4Prefixes": [{"Ipv4Prefix": block} for block in eni.blocks if "/" in block] or None,
         "Ipv6Addresses": [],
         "MacAddress": eni.mac_address,
+        "OutpostArn": eni.subnet.outpost_arn,
         "OwnerId": eni.owner_id,
         "PrivateIpAddress": eni.private_ip_address,
         "PrivateIpAddresses": [
@@ -47,9 +49,11 @@ def of_instance(instance, interfaces):
         "LaunchTime": instance.launch_time,
         "MetadataOptions": {"HttpTokens": "required", "HttpEndpoint": "enabled"},
         "NetworkInterfaces": interfaces,
+        "OutpostArn": primary.get("OutpostArn"),
         "Placement": {"AvailabilityZone": instance.availability_zone, "Tenancy": "default"},
         "PrivateDnsName": host_name(address) if address else "",
         "PrivateIpAddress": address,
+        "PublicIpAddress": public_address(interfaces),
         "SecurityGroups": primary.get("Groups", []),
         "State": {"Code": instance.state_code, "Name": instance.state},
         "SubnetId": primary.get("SubnetId"),
@@ -69,6 +73,7 @@ def of_subnet(subnet):
         "Ipv6CidrBlockAssociationSet": [],
         "Ipv6Native": subnet.ipv6_native,
         "MapPublicIpOnLaunch": subnet.map_public_ip_on_launch,
+        "OutpostArn": subnet.outpost_arn,
         "OwnerId": subnet.owner_id,
         "State": subnet.state,
         "SubnetArn": subnet.arn,
@@ -88,6 +93,12 @@ def by_instance(interfaces):
 def place(description):
     attachment = description["Attachment"]
     return attachment["NetworkCardIndex"], attachment["DeviceIndex"]
+
+
+def public_address(interfaces):
+    """An instance's public address is that of its primary ENI's primary address."""
+    primary = next((eni for eni in interfaces if place(eni) == (0, 0)), {})
+    return (primary.get("Association") or {}).get("PublicIp")
 
 
 def host_name(address):
@@ -130,6 +141,7 @@ def _attachment(eni):
         "AttachTime": eni.attach_time,
         "DeleteOnTermination": bool(eni.delete_on_termination),
         "DeviceIndex": eni.device_index,
+        "EnaSrdSpecification": eni.ena_express,
         "NetworkCardIndex": eni.card,
         "InstanceId": eni.instance.id,
         "InstanceOwnerId": eni.owner_id,
@@ -138,7 +150,9 @@ def _attachment(eni):
 
 
 def _associations(eni):
-    return {
+    """An Elastic IP on the primary address takes the place of an auto-assigned one."""
+    automatic = {eni.private_ip_address: {"IpOwnerId": "amazon", "PublicIp": eni.public_ip}} if eni.public_ip else {}
+    return automatic | {
         address.private_ip_address: {
             "AllocationId": address.allocation_id,
             "AssociationId": address.association_id,

@@ -32,12 +32,24 @@ KINDS = {
 
 
 @dataclass(frozen=True)
+class Target:
+    """What a call acts on. `tags` is None if it names no ENI or attachment, and empty if that one is gone."""
+
+    eni: str | None = None
+    subnet: str | None = None
+    tags: dict | None = None
+
+
+@dataclass(frozen=True)
 class Fault:
     """docs/testing.md explains the fields."""
 
     kind: str
     action: str | None = None
     node: str | None = None
+    eni: str | None = None
+    subnet: str | None = None
+    untagged: str | None = None
     count: int | None = None
     skip: int = 0
     duration: float | None = None
@@ -45,6 +57,7 @@ class Fault:
     seed: int = 0
     code: str = "InternalError"
     message: str | None = None
+    cause: str | None = None
     status: int | None = None
     rate: float | None = None
     burst: float | None = None
@@ -56,16 +69,20 @@ class Fault:
     def __post_init__(self):
         if self.kind not in KINDS:
             raise ValueError(f"unknown fault {self.kind!r}: choose from {', '.join(KINDS)}")
-        if self.kind in ("latency", "slow-detach", "slow-hotplug") and self.seconds is None:
+        if self.kind in ("latency", "slow-detach") and self.seconds is None:
             raise ValueError(f"the {self.kind} fault needs seconds")
         if self.when not in ("before", "after"):
             raise ValueError("when must be before or after")
         if not 0 <= self.probability <= 1:
             raise ValueError("probability must be from 0 to 1")
 
-    def covers(self, action, caller):
+    def covers(self, action, caller, target):
         patterns = (self.action or KINDS[self.kind]).split(",")
         if caller == TEST or self.node not in (None, caller):
+            return False
+        if self.eni not in (None, target.eni) or self.subnet not in (None, target.subnet):
+            return False
+        if self.untagged and (target.tags is None or target.tags.keys() & self.untagged.split(",")):
             return False
         if action == METADATA:
             return METADATA in patterns
@@ -87,10 +104,10 @@ class Armed:
     def __post_init__(self):
         self.chance = random.Random(self.fault.seed)
 
-    def fires(self, action, caller, now):
+    def fires(self, action, caller, target, now):
         fault = self.fault
         expired = fault.duration is not None and now >= self.since + fault.duration
-        if expired or self.fired == fault.count or not fault.covers(action, caller):
+        if expired or self.fired == fault.count or not fault.covers(action, caller, target):
             return False
         self.seen += 1
         if self.seen <= fault.skip or self.chance.random() >= fault.probability:
@@ -123,12 +140,12 @@ class Faults:
             armed.cleared.set()
         self._armed = []
 
-    def draw(self, action, caller):
+    def draw(self, action, caller, target):
         """Return kind -> fault for one call. A refused call uses up no fault of a later kind."""
         now, drawn = self._clock(), {}
         for kind in KINDS:
             of_kind = (armed for armed in self._armed if armed.fault.kind == kind)
-            if fired := next((armed for armed in of_kind if armed.fires(action, caller, now)), None):
+            if fired := next((armed for armed in of_kind if armed.fires(action, caller, target, now)), None):
                 drawn[kind] = fired
                 if kind in ("throttle", "error"):
                     break

@@ -10,7 +10,7 @@ from moto.ec2.models.elastic_network_interfaces import NetworkInterface
 from moto.ec2.models.instance_types import INSTANCE_TYPES
 from moto.ec2.utils import random_eni_attach_id
 
-from . import descriptions
+from . import descriptions, eni_options
 from .addresses import Allocator
 from .wire import Ec2Error
 
@@ -89,8 +89,9 @@ class Wanted:
 class Eni(NetworkInterface):
     """`blocks` holds the secondary addresses and prefixes; moto's own list keeps the primary."""
 
-    def __init__(self, backend, subnet, address=None, wanted=None, **moto_options):
+    def __init__(self, backend, subnet, address=None, wanted=None, connection_tracking=None, **moto_options):
         allocator, wanted = Allocator.of(subnet), wanted or Wanted()
+        self.connection_tracking, self.ena_express = eni_options.connection_tracking(connection_tracking), None
         address = address or allocator.find_addresses(1, [*wanted.addresses, *wanted.prefixes])[0]
         self.blocks = wanted.find(allocator, [address])
         super().__init__(backend, subnet, address, **moto_options)
@@ -113,7 +114,7 @@ class Eni(NetworkInterface):
     def publish(self):
         History.of(self.ec2_backend).record(self.id, descriptions.of_interface(self))
 
-    def assign(self, wanted):
+    def require_room(self, wanted):
         if self.instance:
             if wanted.prefixes or wanted.prefix_count:
                 _require_nitro(self.instance)
@@ -122,6 +123,9 @@ class Eni(NetworkInterface):
                     "PrivateIpAddressLimitExceeded",
                     "Number of private addresses will exceed limit.",
                 )
+
+    def assign(self, wanted):
+        self.require_room(wanted)
         allocator = Allocator.of(self.subnet)
         blocks = wanted.find(allocator)
         allocator.take(blocks)
@@ -144,7 +148,7 @@ class Eni(NetworkInterface):
         self._release(blocks)
         self.publish()
 
-    def attach(self, instance, device, card=0):
+    def attach(self, instance, device, card=0, ena_express=None):
         self._check_place(instance)
         self._check_slot(instance, device, card)
         if any("/" in block for block in self.blocks):
@@ -154,15 +158,21 @@ class Eni(NetworkInterface):
                 "InvalidInterface.IpAddressLimitExceeded",
                 f"Interface {self.id} has more addresses than {instance.instance_type} allows.",
             )
+        self.ena_express = eni_options.ena_express(ena_express, instance_type(instance.instance_type))
         self.instance, self.device_index, self.card = instance, device, card
         self.attachment_id, self.attach_time = random_eni_attach_id(), utcnow()
         self.status = "in-use"
         instance.nics[self._slot] = self
         self.publish()
 
+    def set_ena_express(self, specification):
+        if not self.instance:
+            raise Ec2Error("InvalidParameterCombination", f"ENA Express needs {self.id} to be attached.")
+        self.ena_express = eni_options.ena_express(specification, instance_type(self.instance.instance_type))
+
     def detach(self):
         del self.instance.nics[self._slot]
-        self.instance = self.attachment_id = self.attach_time = self.device_index = None
+        self.instance = self.attachment_id = self.attach_time = self.device_index = self.ena_express = None
         self.status, self.detaching, self.delete_on_termination = "available", False, False
         self.publish()
 
@@ -195,6 +205,11 @@ class Eni(NetworkInterface):
             raise Ec2Error(
                 "InvalidParameterCombination",
                 "You may not attach a network interface to an instance if they are not in the same availability zone",
+            )
+        if 0 in instance.nics and instance.nics[0].subnet.outpost_arn != self.subnet.outpost_arn:
+            raise Ec2Error(
+                "InvalidParameterCombination",
+                "A network interface and its instance must be on the same Outpost, or both in the Region.",
             )
         if instance.vpc_id not in (None, self.vpc_id):
             raise Ec2Error("InvalidParameterValue", "The interface is in another VPC.")

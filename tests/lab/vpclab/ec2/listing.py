@@ -12,6 +12,7 @@ INTERFACE_FILTERS = {
     "addresses.private-ip-address": "PrivateIpAddresses.PrivateIpAddress",
     "addresses.association.public-ip": "PrivateIpAddresses.Association.PublicIp",
     "association.allocation-id": "Association.AllocationId",
+    "association.ip-owner-id": "Association.IpOwnerId",
     "association.public-ip": "Association.PublicIp",
     "attachment.attachment-id": "Attachment.AttachmentId",
     "attachment.delete-on-termination": "Attachment.DeleteOnTermination",

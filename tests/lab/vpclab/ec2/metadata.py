@@ -6,11 +6,12 @@ import time
 from datetime import UTC, datetime, timedelta
 
 from . import descriptions
-from .faults import METADATA
+from .denial import ROLE
+from .faults import METADATA, Target
 from .service import pause, refusal
 from .wire import Reply
 
-ROLE = "node"
+TTL_HEADER = "X-aws-ec2-metadata-token-ttl-seconds"
 MAX_TOKEN_SECONDS = 21600
 
 
@@ -27,7 +28,7 @@ class Metadata:
 
     def handle(self, instance, caller, method, path, headers):
         with self._service.lock:
-            drawn = self._service.faults.draw(METADATA, caller)
+            drawn = self._service.faults.draw(METADATA, caller, Target())
         pause(drawn, "before")
         if refused := refusal(drawn):
             return Reply(429 if "throttle" in drawn else refused.status, b"")
@@ -42,14 +43,14 @@ class Metadata:
             return _look_up(self._tree(instance, drawn.get("stale-metadata")), path)
 
     def _issue_token(self, instance, method, headers):
-        seconds = headers.get("X-aws-ec2-metadata-token-ttl-seconds", "")
+        seconds = headers.get(TTL_HEADER, "")
         if method != "PUT":
             return Reply(405, b"")
         if not seconds.isdigit() or not 1 <= int(seconds) <= MAX_TOKEN_SECONDS:
             return Reply(400, b"")
         token = secrets.token_urlsafe(32)
         self._tokens[token] = (instance.id, time.monotonic() + int(seconds))
-        return Reply(200, token.encode())
+        return Reply(200, token.encode(), headers=((TTL_HEADER, seconds),))
 
     def _tree(self, instance, stale):
         backend, primary = instance.ec2_backend, instance.nics[0]
@@ -69,6 +70,7 @@ class Metadata:
                 "region": backend.region_name,
             },
             "network": {"interfaces": {"macs": {e["MacAddress"]: _interface(backend, e) for e in enis}}},
+            "public-ipv4": descriptions.public_address(enis),
             "services": {"domain": "amazonaws.com", "partition": "aws"},
         }
         if instance.id not in self.without_profile:
@@ -90,20 +92,32 @@ def _look_up(tree, path):
 def _interface(backend, eni):
     card, device = descriptions.place(eni)
     vpc = backend.get_vpc(eni["VpcId"])
+    public = {
+        entry["Association"]["PublicIp"]: entry["PrivateIpAddress"]
+        for entry in eni["PrivateIpAddresses"]
+        if entry["Association"]
+    }
+    cidrs = [
+        entry["cidr_block"]
+        for entry in vpc.get_cidr_block_association_set()
+        if entry["cidr_block_state"]["state"] == "associated"
+    ]
     return {
         "device-number": str(device),
         "interface-id": eni["NetworkInterfaceId"],
+        "ipv4-associations": public,
         "ipv4-prefix": "\n".join(entry["Ipv4Prefix"] for entry in eni["Ipv4Prefixes"] or ()),
         "local-ipv4s": "\n".join(entry["PrivateIpAddress"] for entry in eni["PrivateIpAddresses"]),
         "mac": eni["MacAddress"],
         "network-card": str(card),
         "owner-id": eni["OwnerId"],
+        "public-ipv4s": "\n".join(public),
         "security-group-ids": "\n".join(group["GroupId"] for group in eni["Groups"]),
         "subnet-id": eni["SubnetId"],
         "subnet-ipv4-cidr-block": backend.get_subnet(eni["SubnetId"]).cidr_block,
         "vpc-id": vpc.id,
         "vpc-ipv4-cidr-block": vpc.cidr_block,
-        "vpc-ipv4-cidr-blocks": "\n".join(entry["cidr_block"] for entry in vpc.get_cidr_block_association_set()),
+        "vpc-ipv4-cidr-blocks": "\n".join(cidrs),
     }
 
 

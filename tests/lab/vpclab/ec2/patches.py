@@ -23,13 +23,14 @@ def apply():
     Subnet.get_available_subnet_ip = _peek_address
     Subnet.request_ip = lambda subnet, ip, instance: Allocator.of(subnet).require_free([ip])
     Subnet.del_subnet_ip = lambda subnet, ip: None
+    Subnet.outpost_arn = None
     ElasticAddress.target = None
     ElasticAddress.private_ip_address = property(_private_address)
     TaggedEC2Resource.get_tags = _get_tags
 
 
 def _create_interface(backend, subnet, private_ip_address=None, *_unused, **options):
-    kept = ("group_ids", "description", "tags", "delete_on_termination")
+    kept = ("group_ids", "description", "tags", "delete_on_termination", "public_ip_auto_assign")
     options = {key: options[key] for key in kept if key in options} | (
         {"delete_on_termination": True} if options.get("device_index") == 0 else {}
     )

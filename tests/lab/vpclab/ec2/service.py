@@ -4,7 +4,9 @@ import bisect
 import json
 import re
 import threading
+import time
 import traceback
+from datetime import datetime
 from urllib.parse import parse_qs
 
 from moto.core import DEFAULT_ACCOUNT_ID
@@ -15,14 +17,15 @@ from moto.iam.models import get_account_id_from, iam_backends
 from moto.iam.responses import IamResponse
 from moto.sts.responses import TokenResponse
 
-from . import actions, descriptions, listing
-from .faults import Faults
+from . import actions, denial, descriptions, listing
+from .faults import Faults, Target
 from .interface import History, next_version
 from .wire import Ec2Error, Reply, error_reply, result_reply
 
 RESPONDERS = {"ec2": EC2Response, "sts": TokenResponse, "iam": IamResponse}
 CREDENTIAL = re.compile(r"Credential=([^/]+)/\d+/([^/]+)/([^/]+)/")
 HOTPLUG_SECONDS = 0.1
+MAX_CLOCK_SKEW = 15 * 60
 
 
 def access_key(headers):
@@ -40,6 +43,8 @@ class Service:
         self.on_change = lambda: None
         # Attachments whose link the instance does not see yet.
         self.unplugged = set()
+        # The instance id of each caller that is a node.
+        self.instance_ids = {}
         self._clock = clock
         self._timeline = [(float("-inf"), next_version())]
 
@@ -50,10 +55,13 @@ class Service:
             return error_reply("AuthFailure", "The request is not signed for EC2, STS or IAM.")
         with self.lock:
             call, responder = self._receive(signed, headers, body, caller)
-            drawn = self.faults.draw(call["action"], caller) if signed[3] == "ec2" else {}
+            drawn = {}
+            if signed[3] == "ec2":
+                drawn = self.faults.draw(call["action"], caller, _target(responder.ec2_backend, call))
             call["faults"] = sorted(drawn)
+        expired = _expired(headers)
         pause(drawn, "before")
-        reply = refusal(drawn) or self._perform(call, responder, drawn)
+        reply = expired or self._denial(call, drawn) or refusal(drawn) or self._perform(call, responder, drawn)
         pause(drawn, "after")
         if "lost-reply" in drawn and reply.outcome == "ok":
             call["outcome"] = "lost"
@@ -71,6 +79,13 @@ class Service:
         history = History.of(backend)
         found = history.as_of(self._version(stale)) if stale else list(history.current.values())
         return descriptions.omitting(found, partial.fault.omit) if partial else found
+
+    def _denial(self, call, drawn):
+        fault = drawn["error"].fault if "error" in drawn else None
+        if fault is None or fault.code != "UnauthorizedOperation" or fault.message:
+            return None
+        message = denial.message(call, self.instance_ids.get(call["caller"]), fault.cause)
+        return error_reply(fault.code, message, fault.status)
 
     def _version(self, stale):
         if stale.fault.seconds is None:
@@ -182,6 +197,21 @@ def refusal(drawn):
     return None
 
 
+def _expired(headers):
+    signed_at = headers.get("X-Amz-Date")
+    if signed_at and abs(datetime.fromisoformat(signed_at).timestamp() - time.time()) > MAX_CLOCK_SKEW:
+        return error_reply("RequestExpired", "Request has expired.")
+    return None
+
+
+def _target(backend, call):
+    params, eni = call["params"], call["eni"]
+    if eni:
+        return Target(eni["id"], backend.enis[eni["id"]].subnet_id, eni["tags"])
+    gone = "NetworkInterfaceId" in params or "AttachmentId" in params
+    return Target(params.get("NetworkInterfaceId"), params.get("SubnetId"), {} if gone else None)
+
+
 def _subject(backend, params):
     """The ENI that a call names, as it is before the call: what an IAM condition would see."""
     eni_id = params.get("NetworkInterfaceId") or next(iter(params.get("Resources") or ()), None)
@@ -207,7 +237,7 @@ def _moto_reply(responder):
 
 
 def _moto_ec2_reply(responder, params):
-    """moto changes the tags and Elastic IPs of an ENI without telling it."""
+    """moto changes the tags and Elastic IPs of an ENI without telling it, and knows no Outposts."""
     backend = responder.ec2_backend
     eni_ids = [name for name in params.get("Resources") or () if name.startswith("eni-")]
     for eni_id in eni_ids:
@@ -217,4 +247,6 @@ def _moto_ec2_reply(responder, params):
     reply = _moto_reply(responder)
     for eni_id in eni_ids:
         backend.enis[eni_id].publish()
+    if "OutpostArn" in params and (created := re.search(r"<subnetId>(.*?)<", reply.body.decode())):
+        backend.get_subnet(created[1]).outpost_arn = params["OutpostArn"]
     return reply

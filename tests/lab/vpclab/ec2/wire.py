@@ -33,6 +33,7 @@ class Reply:
     status: int
     body: bytes
     outcome: str = "ok"
+    headers: tuple = ()
 
 
 def error_reply(code, message, status=None):

@@ -95,8 +95,11 @@ class Lab(Shell):
         clone = getattr(clone, "name", clone)
         return Node(self, self.request("launch", instance_type=instance_type, clone=clone, **options))
 
-    def create_subnet(self, cidr, zone=layout.ZONE, tags=None):
-        return self.request("create_subnet", cidr=cidr, zone=zone, tags=tags)
+    def create_subnet(self, cidr, zone=layout.ZONE, tags=None, outpost=None, public=False):
+        return self.request("create_subnet", cidr=cidr, zone=zone, tags=tags, outpost=outpost, public=public)
+
+    def set_link(self, eni_id, present):
+        self.request("link", eni=eni_id, state="on" if present else "off")
 
     @functools.cached_property
     def ec2(self):
