@@ -270,3 +270,56 @@ def test_a_token_that_ec2_refuses_as_spent_is_replaced(cloud, ensure):
     cloud.fault("error", action="CreateNetworkInterface", code="IdempotentParameterMismatch", count=2)
     assert [ensure().values["interface"]["id"]] == [eni.id for eni in enis(cloud)]
     assert len({call["params"].get("ClientToken") for call in writes(cloud)} - {None}) == 3
+
+
+TAG_SCOPED = {"kind": "error", "code": "UnauthorizedOperation", "untagged": "vpcnet:owner"}
+
+
+@pytest.mark.parametrize(
+    ("options", "deleted"),
+    [
+        ({"state": "absent"}, False),
+        ({"state": "absent"}, True),
+        ({"delete_on_termination": False}, True),
+        ({COUNT: 1}, True),
+    ],
+)
+def test_a_refusal_to_change_what_is_already_gone_is_no_error(cloud, ensure, options, deleted):
+    ensure()
+    (eni,) = enis(cloud)
+    cloud.fault(**TAG_SCOPED)
+    cloud.fault("stale", count=2)
+    cloud.ec2.detach_network_interface(AttachmentId=eni.attachment)
+    if deleted:
+        cloud.ec2.delete_network_interface(NetworkInterfaceId=eni.id)
+    ensure(**options)
+    assert "UnauthorizedOperation" in [call["outcome"] for call in writes(cloud)]
+    assert [each.state for each in enis(cloud)] == ["attached"] * ("state" not in options)
+
+
+def test_under_a_tag_scoped_policy_an_eni_outlives_lost_replies_and_can_be_made_again(cloud, ensure):
+    cloud.fault(**TAG_SCOPED)
+    cloud.fault("lost-reply", action="Detach*,DeleteNetworkInterface")
+    for _round in range(2):
+        assert [ensure().values["interface"]["id"]] == [eni.id for eni in enis(cloud)]
+        assert ensure(state="absent").changes and enis(cloud) == []
+
+
+@pytest.mark.parametrize("action", ["DetachNetworkInterface", "DeleteNetworkInterface"])
+def test_a_refusal_to_remove_what_is_there_names_the_role_the_resource_and_the_cause(cloud, ensure, action):
+    eni_id = ensure().values["interface"]["id"]
+    cause = "with an explicit deny in a service control policy"
+    cloud.fault("error", code="UnauthorizedOperation", action=action, cause=cause)
+    cloud.fault("partial", omit=[eni_id], skip=5, count=1)
+    with pytest.raises(VpcnetError, match=f"assumed-role/controller.*ec2:{action}.*/{eni_id} {cause}") as caught:
+        ensure(state="absent")
+    assert "Encoded" not in str(caught.value) and len(enis(cloud)) == 1
+
+
+def test_a_refusal_on_a_new_eni_that_reads_do_not_show_yet_is_an_error_and_leaves_nothing(cloud, clock, ensure):
+    clock.sleep(20)
+    cloud.fault("stale", seconds=15)
+    cloud.fault("error", code="UnauthorizedOperation", action="CreateTags")
+    with pytest.raises(VpcnetError, match="refused ec2:CreateTags"):
+        ensure()
+    assert enis(cloud) == []

@@ -85,3 +85,14 @@ def test_bad_input_makes_no_call(cloud, client, options):
     with pytest.raises(InvalidInput):
         sweep(client, **options)
     assert not cloud.calls()
+
+
+def test_a_refusal_to_delete_what_is_already_gone_is_no_failure(cloud, client):
+    theirs, ours = leak(cloud), leak(cloud)
+    cloud.fault("error", code="UnauthorizedOperation", untagged=tags.OWNER)
+    cloud.fault("stale", count=2)
+    cloud.fault("lost-reply", count=1)
+    cloud.ec2.delete_network_interface(NetworkInterfaceId=theirs)
+    done = sweep(client)
+    assert (done["failed"], done["deleted"], existing(cloud)) == (False, [ours], set())
+    assert [call["outcome"] for call in cloud.call_log()].count("UnauthorizedOperation") == 2

@@ -18,6 +18,13 @@ from ..pool.settings import Settings
 _FILTER_VALUES = 190  # EC2 takes 200 values a request, those of the other filters included
 _MAX_TRIES = 8
 
+UNAUTHORIZED = "UnauthorizedOperation"
+_PRIMARY_TAG = "vpcnet:primary"  # the policies in docs/iam know a primary ENI only by this
+_FILLING = ("AssignPrivateIpAddresses", "UnassignPrivateIpAddresses")
+# IAM's message has these around the role, the resource and the cause. The encoded part differs with every call.
+_BOILERPLATE = re.compile(r"You are not authorized to perform this operation\.?|Encoded authorization failure .*", re.S)
+_OTHER_POLICY = re.compile(r"explicit deny|because no (?!identity-based)")
+
 
 @dataclass(frozen=True)
 class Connection:
@@ -49,22 +56,25 @@ class Connection:
 class Ec2Error(VpcnetError):
     """A failed call. With `unknown`, a write may have happened all the same."""
 
-    def __init__(self, action: str, code: str, detail: str, *, unknown: bool = False) -> None:
-        super().__init__(explain(action, code, detail))
+    def __init__(self, action: str, code: str, detail: str, *, unknown: bool = False, remedy: str = "") -> None:
+        detail = _BOILERPLATE.sub("", detail).strip()
+        super().__init__(explain(action, code, detail, remedy))
         self.action = action
         self.code = code
         self.detail = detail
         self.failure = Failure(code, str(self), unknown)
 
 
-def explain(action: str, code: str, detail: str) -> str:
+def explain(action: str, code: str, detail: str, remedy: str = "") -> str:
     if code == NO_CREDENTIALS:
         return (
             f"no AWS credentials were found for ec2:{action}: attach an instance profile, give profile or access_key, "
             "or, for a pool whose node must have none, set refill to controller"
         )
-    if code == "UnauthorizedOperation":
-        return f"EC2 refused ec2:{action} (UnauthorizedOperation): allow that action in the caller's IAM policy"
+    if code == UNAUTHORIZED:
+        policy = "the policy that refuses it" if _OTHER_POLICY.search(detail) else "the caller's IAM policy"
+        said = f". IAM says: {detail.rstrip('.')}" if detail else ""
+        return f"EC2 refused ec2:{action} ({code}): {remedy or f'allow that action in {policy}'}{said}"
     if code == UNREACHABLE:
         return f"ec2:{action} did not reach EC2 ({detail}): check the route to the API, region and endpoint_url"
     return f"ec2:{action} failed with {code}: {detail}"
@@ -135,7 +145,10 @@ class Client:
             code = error.response.get("Error", {}).get("Code") or "Unknown"
             status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
             unknown = status >= 500 and code not in THROTTLED
-            raise Ec2Error(action, code, error.response.get("Error", {}).get("Message", ""), unknown=unknown) from None
+            detail = error.response.get("Error", {}).get("Message") or ""
+            may_lack_tag = code == UNAUTHORIZED and action in _FILLING and not _OTHER_POLICY.search(detail)
+            remedy = self._tagging_remedy(parameters["NetworkInterfaceId"]) if may_lack_tag else ""
+            raise Ec2Error(action, code, detail, unknown=unknown, remedy=remedy) from None
         except (exceptions.NoCredentialsError, exceptions.CredentialRetrievalError):
             self._client = None  # a client keeps the credentials it was born with, even none
             raise Ec2Error(action, NO_CREDENTIALS, "") from None
@@ -145,6 +158,25 @@ class Client:
             raise Ec2Error(action, "InvalidParameter", str(error)) from None
         except (exceptions.BotoCoreError, parsers.ResponseParserError) as error:
             raise Ec2Error(action, "NoReply", str(error), unknown=True) from None
+
+    def _tagging_remedy(self, eni_id: str) -> str:
+        """Empty unless the ENI is a primary one that lacks its tag. IAM never says which condition failed."""
+        try:
+            found = list(
+                self.pages("DescribeNetworkInterfaces", "NetworkInterfaces", {"network-interface-id": [eni_id]})
+            )
+        except Ec2Error:
+            return ""
+        for eni in found:
+            attachment = eni.get("Attachment", {})
+            is_primary = attachment.get("DeviceIndex") == 0 and not attachment.get("NetworkCardIndex")
+            if is_primary and {"Key": _PRIMARY_TAG, "Value": "true"} not in eni.get("TagSet", ()):
+                return (
+                    f"the primary ENI {eni_id} lacks the tag {_PRIMARY_TAG}=true, which the collection's IAM policies "
+                    f"need. Run `aws ec2 create-tags --region {self.region} --resources {eni_id} --tags "
+                    f"Key={_PRIMARY_TAG},Value=true`, or allow that action in a policy of your own"
+                )
+        return ""
 
     def _connect(self, action: str) -> Any:
         if self._client is not None:

@@ -14,13 +14,13 @@ from dataclasses import dataclass, field, replace
 
 from .. import retry
 from ..ec2 import calls
-from ..ec2.client import Client, Ec2Error
+from ..ec2.client import UNAUTHORIZED, Client, Ec2Error
 from ..errors import VpcnetError
 from ..pool import tags
 from ..pool.model import CONFIRM
-from ..pool.steps import Assign, Attach, Delete, DescribedEni, Outcome, Unassign
+from ..pool.steps import Assign, Attach, Delete, DeleteOnTermination, DescribedEni, Detach, Outcome, Unassign
 from . import calls as eni_calls
-from . import plan
+from . import gone, plan
 from .plan import MARK, CreateNamed, EniObservation, Tag, Write
 from .request import Request
 
@@ -42,6 +42,7 @@ class Executor:
     changes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     _created: list[str] = field(default_factory=list)
+    _gone: set[str] = field(default_factory=set)
     _view_is_fresh: bool = False  # the view is known to be no older than this run
 
     def converge(self) -> None:
@@ -99,7 +100,7 @@ class Executor:
         refusal = ""
         for _attempt in _attempts(self.deadline):
             try:
-                outcome = eni_calls.call(self.client, write)
+                outcome = self._call(write)
             except Ec2Error as error:
                 if self._outdated(write, error, again=refusal == error.code):
                     return
@@ -109,6 +110,26 @@ class Executor:
                 self.changes.append(plan.describe_step(write))
                 return
         raise VpcnetError(f"cannot {plan.describe_step(write)} within wait_timeout: {last}")
+
+    def _call(self, write: Write) -> Outcome:
+        """A refusal by IAM of what is gone is raised as the error that EC2 gives under a wider policy."""
+        try:
+            return eni_calls.call(self.client, write)
+        except Ec2Error as error:
+            if error.code != UNAUTHORIZED or isinstance(write, CreateNamed):
+                raise
+            # Reads may not show a new ENI yet. An earlier one that shows by now proves that it is so.
+            asked = [write.eni, *self._created]
+            found = {} if write.eni in self._gone else gone.remaining(self.client, asked)
+            if found is None or found.keys() & self._gone:
+                self._gone.clear()
+                raise
+            if write.eni not in found:
+                self._gone.add(write.eni)
+                raise Ec2Error(write.action, "InvalidNetworkInterfaceID.NotFound", f"{write.eni} is gone") from None
+            if isinstance(write, (Detach, DeleteOnTermination)) and found[write.eni].attachment != write.attachment:
+                raise Ec2Error(write.action, "InvalidAttachmentID.NotFound", f"{write.attachment} is gone") from None
+            raise
 
     def _outdated(self, write: Write, error: Ec2Error, *, again: bool) -> bool:
         """Whether the plan has moved on from a write that failed. Raises if sending it again would be no use."""
@@ -167,7 +188,7 @@ class Executor:
         """For writes that are safe to repeat. They are tried briefly even past the deadline, to learn the outcome."""
         for _attempt in _attempts(max(self.deadline, time.monotonic() + CONFIRM)):
             try:
-                return eni_calls.call(self.client, write)
+                return self._call(write)
             except Ec2Error as error:
                 if not error.failure.unknown:
                     raise

@@ -10,7 +10,7 @@ from typing import Any
 from .. import retry
 from ..changes import Change, RunResult
 from ..ec2 import calls
-from ..ec2.client import Client
+from ..ec2.client import UNAUTHORIZED, Client
 from ..errors import InvalidInput
 from ..pool import settings, tags
 from ..pool.addresses import members
@@ -18,12 +18,21 @@ from ..pool.failures import Failure
 from ..pool.model import READ_LAG
 from ..pool.option_types import parse_id
 from ..pool.steps import Delete
-from . import leaks
+from . import gone, leaks
 from .leaks import UnattachedEni
 
 # EC2 throttles deletes to five a second, so a batch is never judged on a read much older than ten seconds.
 _BATCH = 50
 _TRIES = 3
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    """`may_have_deleted` is set if an earlier try got no answer."""
+
+    unattached: UnattachedEni
+    failure: Failure | None
+    may_have_deleted: bool
 
 
 @dataclass
@@ -71,10 +80,19 @@ def sweep(client: Client, options: Mapping[str, Any], *, check: bool) -> RunResu
     if check or not options["delete"]:
         done.leaked, done.deleted = leaked, [unattached.eni.id for unattached in leaked if options["delete"]]
         return done.result()
+    attempts = []
     for start in range(0, len(leaked), _BATCH):
         batch = leaked[start : start + _BATCH]
         for unattached in read({"network-interface-id": [each.eni.id for each in batch]}) if start else batch:
-            _delete(client, unattached, done)
+            if unattached.reason:
+                done.kept.append(unattached)
+            else:
+                attempts.append(_delete(client, unattached))
+    refused = [each.unattached.eni.id for each in attempts if each.failure and each.failure.code == UNAUTHORIZED]
+    remaining = gone.remaining(client, refused) if refused else None
+    vanished = set() if remaining is None else set(refused) - remaining.keys()
+    for attempt in attempts:
+        _record(attempt, done, vanished=attempt.unattached.eni.id in vanished)
     return done.result()
 
 
@@ -98,27 +116,24 @@ def _validated(options: Mapping[str, Any]) -> tuple[str, int]:
     return settings.parse({"fleet": options["fleet"]}).fleet, options["min_age"]
 
 
-def _delete(client: Client, unattached: UnattachedEni, done: _Tally) -> None:
-    if unattached.reason:
-        done.kept.append(unattached)
-        return
-    failure = _send(client, Delete(unattached.eni.id))
-    if failure and failure.eni_in_use:
+def _delete(client: Client, unattached: UnattachedEni) -> _Attempt:
+    for earlier_tries in retry.attempts(0.1, 1, tries=_TRIES):
+        failure = calls.perform(client, Delete(unattached.eni.id)).failure
+        attempt = _Attempt(unattached, failure, earlier_tries > 0)
+        if failure is None or not failure.unknown:
+            break
+    return attempt
+
+
+def _record(attempt: _Attempt, done: _Tally, *, vanished: bool) -> None:
+    """After a lost reply, that the ENI is gone means that we deleted it."""
+    unattached, failure = attempt.unattached, attempt.failure
+    if failure is None or vanished or failure.eni_not_found:
+        if failure is None or attempt.may_have_deleted:
+            done.leaked.append(unattached)
+            done.deleted.append(unattached.eni.id)
+    elif failure.eni_in_use:
         done.kept.append(replace(unattached, reason="in_use"))
-    elif failure is None:
-        done.leaked.append(unattached)
-        done.deleted.append(unattached.eni.id)
-    elif not failure.eni_not_found:
+    else:
         done.leaked.append(unattached)
         done.failures.append(f"{unattached.eni.id}: {failure.message}")
-
-
-def _send(client: Client, step: Delete) -> Failure | None:
-    """After a lost reply, that the ENI is gone means that we deleted it."""
-    for attempt in retry.attempts(0.1, 1, tries=_TRIES):
-        failure = calls.perform(client, step).failure
-        if failure is None or (attempt and failure.eni_not_found):
-            return None
-        if not failure.unknown:
-            break
-    return failure

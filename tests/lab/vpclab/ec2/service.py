@@ -208,14 +208,18 @@ def _target(backend, call):
     params, eni = call["params"], call["eni"]
     if eni:
         return Target(eni["id"], backend.enis[eni["id"]].subnet_id, eni["tags"])
-    gone = "NetworkInterfaceId" in params or "AttachmentId" in params
-    return Target(params.get("NetworkInterfaceId"), params.get("SubnetId"), {} if gone else None)
+    eni_id = _eni_named(params)
+    return Target(eni_id, params.get("SubnetId"), {} if eni_id or "AttachmentId" in params else None)
+
+
+def _eni_named(params):
+    tagged = (name for name in params.get("Resources") or () if name.startswith("eni-"))
+    return params.get("NetworkInterfaceId") or next(tagged, None)
 
 
 def _subject(backend, params):
     """The ENI that a call names, as it is before the call: what an IAM condition would see."""
-    eni_id = params.get("NetworkInterfaceId") or next(iter(params.get("Resources") or ()), None)
-    eni, attachment_id = backend.enis.get(eni_id), params.get("AttachmentId")
+    eni, attachment_id = backend.enis.get(_eni_named(params)), params.get("AttachmentId")
     if attachment_id:
         eni = next((one for one in backend.enis.values() if one.attachment_id == attachment_id), None)
     return eni and {
