@@ -19,6 +19,7 @@ _FILTER_VALUES = 190  # EC2 takes 200 values a request, those of the other filte
 _MAX_TRIES = 8
 
 UNAUTHORIZED = "UnauthorizedOperation"
+_EXPIRED = "RequestExpired"
 _PRIMARY_TAG = "vpcnet:primary"  # the policies in docs/iam know a primary ENI only by this
 _FILLING = ("AssignPrivateIpAddresses", "UnassignPrivateIpAddresses")
 # IAM's message has these around the role, the resource and the cause. The encoded part differs with every call.
@@ -75,6 +76,8 @@ def explain(action: str, code: str, detail: str, remedy: str = "") -> str:
         policy = "the policy that refuses it" if _OTHER_POLICY.search(detail) else "the caller's IAM policy"
         said = f". IAM says: {detail.rstrip('.')}" if detail else ""
         return f"EC2 refused ec2:{action} ({code}): {remedy or f'allow that action in {policy}'}{said}"
+    if code == _EXPIRED:
+        return f"ec2:{action} failed with {code} ({detail}): set this host's clock right, or renew its credentials"
     if code == UNREACHABLE:
         return f"ec2:{action} did not reach EC2 ({detail}): check the route to the API, region and endpoint_url"
     return f"ec2:{action} failed with {code}: {detail}"
@@ -152,6 +155,12 @@ class Client:
         except (exceptions.NoCredentialsError, exceptions.CredentialRetrievalError):
             self._client = None  # a client keeps the credentials it was born with, even none
             raise Ec2Error(action, NO_CREDENTIALS, "") from None
+        except RuntimeError as error:
+            # botocore has no type for credentials that have expired even when new, as all have by a fast clock.
+            if "still expired" not in str(error):
+                raise
+            self._client = None
+            raise Ec2Error(action, _EXPIRED, str(error)) from None
         except (exceptions.EndpointConnectionError, exceptions.ConnectTimeoutError) as error:
             raise Ec2Error(action, UNREACHABLE, str(error)) from None
         except exceptions.ParamValidationError as error:
