@@ -30,6 +30,10 @@
         allow_duplicates: false
       tags: [runtime]
 
+    - name: Warn if a second ENI puts the public address at risk
+      vpcnet.cni._public_address:
+      tags: [pool]
+
     - name: Prepare the host
       ansible.builtin.import_role:
         name: vpcnet.cni.host

@@ -62,6 +62,7 @@ def work(module: AnsibleModule) -> Result:
     if lacking and given["credentials"] == "needed":
         raise VpcnetError(_NO_CREDENTIALS)
     facts = {name: getattr(identity, name) for name in ("instance_id", "instance_type", "account", "region", "zone")}
+    facts["public_address"] = metadata.public_address()
     return {"changed": False, **facts, "warnings": [_NO_CREDENTIALS] if lacking else []}
 
 

@@ -8,6 +8,8 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import Vpc
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import settings
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Assign
 
+OUTPOST = "arn:aws:outposts:us-east-1:123456789012:outpost/op-1"
+
 
 def assess(client, subnet_ids=None, filters=None, **nodes):
     asked = {"instance_type": "m5.large", "count": 1, "containers": 0, "settings": None, **nodes} if nodes else None
@@ -127,3 +129,15 @@ def test_fragmentation_and_a_selector_without_a_subnet_are_warned_of(cloud, clie
 def test_a_target_beyond_the_type_asks_only_for_what_the_type_holds(cloud, client, options):
     assert rollout_check.shortfalls(client, members([cloud.launch()], **options)) == []
     assert cloud.calls().total() == 3
+
+
+@pytest.mark.parametrize(("home", "other"), [(None, OUTPOST), (OUTPOST, None), (OUTPOST, f"{OUTPOST}2")])
+def test_only_subnets_of_the_nodes_own_placement_count_as_room(cloud, client, home, other):
+    subnet = cloud.create_subnet("10.0.32.0/28", outpost=home)
+    cloud.create_subnet("10.0.33.0/24", tags={"role": "pods"}, outpost=other)
+    fleet, options = [cloud.launch(subnet_id=subnet)], {"minimum_ip_target": 20, "subnets": [{"role": "pods"}]}
+    assert assess(client, [subnet], settings=options)["fit"]["max_nodes"] == 0
+    assert "11 addresses short" in rollout_check.shortfalls(client, members(fleet, **options))[0]
+    cloud.create_subnet("10.0.34.0/24", tags={"role": "pods"}, outpost=home)
+    assert assess(client, [subnet], settings=options)["fit"]["max_nodes"] > 0
+    assert rollout_check.shortfalls(client, members(fleet, **options)) == []

@@ -10,6 +10,7 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.eni import reques
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import VpcnetError
 
 COUNT, LIST = "secondary_private_ip_address_count", "secondary_private_ip_addresses"
+OUTPOST = "arn:aws:outposts:us-east-1:123456789012:outpost/op-1"
 
 
 @pytest.fixture
@@ -323,3 +324,30 @@ def test_a_refusal_on_a_new_eni_that_reads_do_not_show_yet_is_an_error_and_leave
     with pytest.raises(VpcnetError, match="refused ec2:CreateTags"):
         ensure()
     assert enis(cloud) == []
+
+
+@pytest.mark.parametrize("check", [True, False])
+@pytest.mark.parametrize(("home", "other"), [(None, OUTPOST), (OUTPOST, None), (OUTPOST, f"{OUTPOST}2")])
+def test_a_subnet_of_another_placement_is_refused_before_any_write(cloud, ensure, home, other, check):
+    instance_id = cloud.launch(subnet_id=cloud.create_subnet("10.0.32.0/24", outpost=home)).instance_id
+    with pytest.raises(VpcnetError, match=f"but {instance_id} is {'on arn' if home else 'in the region'}"):
+        ensure(check, instance_id=instance_id, subnet_id=cloud.create_subnet("10.0.33.0/24", outpost=other))
+    assert not writes(cloud)
+    assert ensure(check, instance_id=instance_id, subnet_id=cloud.create_subnet("10.0.34.0/24", outpost=home)).changes
+
+
+@pytest.mark.parametrize("options", [{"prefix_count": 1}, {COUNT: 9}, {COUNT: 1, "prefix_count": 1}])
+def test_a_shortage_in_any_of_its_forms_names_the_subnet_and_leaves_nothing(cloud, ensure, options):
+    subnet = cloud.create_subnet("10.0.32.0/28")
+    cloud.ec2.create_network_interface(SubnetId=subnet, SecondaryPrivateIpAddressCount=4)
+    before = enis(cloud)
+    with pytest.raises(VpcnetError, match=rf"{subnet} \(10.0.32.0/28, 6 addresses free\) has too few"):
+        ensure(subnet_id=subnet, **options)
+    assert enis(cloud) == before
+
+
+def test_the_run_that_attaches_an_eni_beside_an_auto_assigned_address_warns(cloud, ensure):
+    public = cloud.launch(subnet_id=cloud.create_subnet("10.0.32.0/24", public=True)).instance_id
+    predicted, done, again = (ensure(check, instance_id=public).warnings for check in (True, False, False))
+    assert "auto-assigned" in done[0] and predicted == done
+    assert again == ensure().warnings == []

@@ -57,6 +57,7 @@ class StoredAddresses:
     lost: tuple[str, ...]  # leased addresses that the pool itself knows to be lost
     groups: tuple[str, ...]
     busy: bool  # a write is under way
+    may_add_eni: bool = False
 
 
 @dataclass(frozen=True)

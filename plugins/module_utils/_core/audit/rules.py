@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ..ec2.public_address import ELASTIC_IP
 from ..pool.model import LINK_PREFIX
 
 SEVERITIES = ("error", "warning", "info")  # the worst first
@@ -80,6 +81,9 @@ RULES = {
     ),
     "node_in_transition": Rule(
         "info", "coverage", "The instance is starting or ending", "Nothing; audit it again once it is running."
+    ),
+    "public_address_at_risk": Rule(
+        "warning", "advice", "A stop and start would leave the node without a public address", f"{ELASTIC_IP}."
     ),
     "eni_pinned": _advice("A few containers pin a nearly empty ENI", "Restart them when convenient, to free the ENI."),
     "prefix_pinned": _advice(

@@ -159,7 +159,7 @@ class Projection:
         return [
             Subnet(each.details.id, each.details.cidr, each.available(node.settings.prefixes), each.details.tags)
             for each in self.free_space.values()
-            if (each.details.vpc_id, each.details.zone) == (home.vpc_id, home.zone)
+            if each.details.placement == home.placement
         ]
 
     def _plan(self, node: Node, subnets: Sequence[Subnet], prospects: object) -> dict[str, Allocation]:

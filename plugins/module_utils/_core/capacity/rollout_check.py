@@ -19,6 +19,7 @@ from . import projection
 from .projection import Allocation, FreeSpace, Node, Projection
 
 _NAMED = 5
+_NO_SUBNET = "no subnet in their zone matches vpcnet_subnets (those of an Outpost serve only its own instances)"
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def _warnings(projected: Projection, demands: Sequence[_NodeDemand]) -> list[str
             short.setdefault(group, {})[demand.member.host] = lacking
     return [
         f"the fleet's targets cannot fit: {_amount(sum(hosts.values()), prefixes)} short, on {_some(list(hosts))}; "
-        f"{', '.join(before[each] for each in subnets) or 'no subnet in their zone matches vpcnet_subnets'}. "
+        f"{', '.join(before[each] for each in subnets) or _NO_SUBNET}. "
         "Lower the targets, or add a subnet to vpcnet_subnets."
         for (subnets, prefixes), hosts in short.items()
     ]

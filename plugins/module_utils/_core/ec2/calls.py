@@ -106,7 +106,7 @@ def read_eni(item: _Item) -> DescribedEni:
     if attachment.get("Status") == "detached":
         attachment = {}
     addresses = item.get("PrivateIpAddresses", ())
-    own = item.get("PrivateIpAddress", "")
+    own, public = item.get("PrivateIpAddress", ""), item.get("Association") or {}
     secondary = [single(each["PrivateIpAddress"]) for each in addresses if each["PrivateIpAddress"] != own]
     return DescribedEni(
         id=item["NetworkInterfaceId"],
@@ -129,6 +129,7 @@ def read_eni(item: _Item) -> DescribedEni:
         delete_on_termination=attachment.get("DeleteOnTermination", False),
         vpc_id=item.get("VpcId", ""),
         zone=item.get("AvailabilityZone", ""),
+        auto_public_address="" if public.get("AllocationId") else public.get("PublicIp", ""),
     )
 
 

@@ -49,6 +49,10 @@ def has_instance_profile() -> bool:
     return bool(_get(_token(), "meta-data/iam/security-credentials/"))
 
 
+def public_address() -> str | None:
+    return _get(_token(), "meta-data/public-ipv4")
+
+
 def macs() -> list[str]:
     """Of the attached ENIs, as far as the service has caught up."""
     return [entry.rstrip("/") for entry in (_get(_token(), "meta-data/network/interfaces/macs/") or "").split()]

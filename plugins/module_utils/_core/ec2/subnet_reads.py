@@ -37,6 +37,12 @@ class SubnetDetails:
     tags: Mapping[str, str] = field(default_factory=dict)
     enis: tuple[SubnetEni, ...] = ()
     reservations: tuple[Reservation, ...] = ()
+    outpost: str = ""  # its ARN; empty in the region itself
+
+    @property
+    def placement(self) -> tuple[str, str, str]:
+        """An ENI attaches only to an instance whose own subnet has the same."""
+        return self.vpc_id, self.zone, self.outpost
 
 
 def summarise(client: Client, filters: Mapping[str, Sequence[str]]) -> tuple[SubnetDetails, ...]:
@@ -49,6 +55,7 @@ def summarise(client: Client, filters: Mapping[str, Sequence[str]]) -> tuple[Sub
             item["VpcId"],
             item["AvailabilityZone"],
             read_tags(item.get("Tags", ())),
+            outpost=item.get("OutpostArn", ""),
         )
         for item in client.pages("DescribeSubnets", "Subnets", filters)
         if item.get("CidrBlock")

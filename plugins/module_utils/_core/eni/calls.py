@@ -21,16 +21,20 @@ def read(client: Client, instance_id: str) -> tuple[DescribedEni, ...]:
     return attached + named
 
 
-def read_constraints(client: Client, request: Request, subnet_id: str, instance_type: str = "") -> EniConstraints:
+def read_constraints(
+    client: Client, request: Request, subnet_id: str, primary: DescribedEni, instance_type: str
+) -> EniConstraints:
     instance_type = instance_type or _instance_type(client, request.instance_id)
     limits = calls.find_limits(client, [instance_type])[instance_type]
-    subnet = next(iter(subnet_reads.summarise(client, {"subnet-id": [subnet_id]})), None)
+    found = subnet_reads.summarise(client, {"subnet-id": sorted({subnet_id, primary.subnet})})
+    subnet = next((each for each in found if each.id == subnet_id), None)
+    outpost = next((each.outpost for each in found if each.id == primary.subnet), "")
     named = [*filter(None, [request.address]), *_addresses(request.addresses or ())]
     holders = (
         calls.find_enis(client, {"addresses.private-ip-address": named, "subnet-id": [subnet_id]}) if named else ()
     )
     held = {cidr: eni.id for eni in holders for cidr in (single(eni.address), *eni.cidrs)}
-    return EniConstraints(instance_type, limits, subnet, held)
+    return EniConstraints(instance_type, limits, subnet, held, outpost)
 
 
 def call(client: Client, write: Write) -> Outcome:

@@ -8,13 +8,13 @@ from dataclasses import replace
 
 from .. import paths
 from ..changes import Change, RunResult
-from ..ec2 import metadata
+from ..ec2 import metadata, public_address
 from ..ec2.client import Client, Connection
 from ..errors import InvalidInput, StoreError, VpcnetError
 from ..node.session import Session
 from ..pool.model import Identity
 from ..pool.settings import Settings
-from ..pool.steps import DescribedEni
+from ..pool.steps import Attach, DescribedEni
 from . import calls, plan
 from .executor import Executor
 from .plan import EniObservation
@@ -34,15 +34,18 @@ def ensure(request: Request, connection: Connection, timeout: int, *, check: boo
     with session.locked(allow_aws_node=True) if settings and not check else contextlib.nullcontext():
         view = _observe(client, request, identity, settings.fleet if settings else "default")
         planned, writes = plan.predict_run(request, view)
+        risk = public_address.risk(view.others, growing=True) if any(isinstance(w, Attach) for w in writes) else ""
+        warnings = [f"{risk}. {public_address.ELASTIC_IP}."] if risk else []
         if check or not writes:
-            return _result(view.eni, planned.eni, planned.eni, [plan.describe_step(write) for write in writes])
+            steps = [plan.describe_step(write) for write in writes]
+            return replace(_result(view.eni, planned.eni, planned.eni, steps), warnings=warnings)
         run = Executor(client, request, view, time.monotonic() + timeout)
         try:
             run.converge()
         finally:
             if settings:
                 _have_the_pool_read(session)
-    return replace(_result(view.eni, planned.eni, run.view.eni, run.changes), warnings=run.warnings)
+    return replace(_result(view.eni, planned.eni, run.view.eni, run.changes), warnings=warnings + run.warnings)
 
 
 def _result(
@@ -74,7 +77,7 @@ def _observe(client: Client, request: Request, identity: Identity | None, fleet:
         return view
     subnet_id = view.eni.subnet if view.eni else request.subnet or view.primary.subnet
     instance_type = identity.instance_type if identity else ""
-    return replace(view, constraints=calls.read_constraints(client, request, subnet_id, instance_type))
+    return replace(view, constraints=calls.read_constraints(client, request, subnet_id, view.primary, instance_type))
 
 
 def _have_the_pool_read(session: Session) -> None:

@@ -55,10 +55,19 @@ class Executor:
                 else:
                     self._write(write)
         except VpcnetError as error:
-            raise VpcnetError(f"{error}{self._roll_back()}") from None
+            raise VpcnetError(f"{self._explain(error)}{self._roll_back()}") from None
         self._discard([each for each in self._created if not self.view.eni or each != self.view.eni.id])
         if self.changes:
             self._await_reads()
+
+    def _explain(self, error: VpcnetError) -> str:
+        subnet = self.view.constraints.subnet if self.view.constraints else None
+        if not (subnet and isinstance(error, Ec2Error) and error.failure.subnet_full):
+            return str(error)
+        return (
+            f"{subnet.id} ({subnet.cidr}, {subnet.available} addresses free) has too few free addresses or whole /28s "
+            f"for the ENI {self.request.name}: ask for fewer, free some there, or use another subnet ({error})"
+        )
 
     def _create(self, write: CreateNamed) -> None:
         """A rerun derives the same token, and so gets the ENI that no read shows yet.
@@ -139,7 +148,7 @@ class Executor:
             return True
         if failure.instance_not_ready:  # it may just be starting
             return False
-        if not (failure.unknown or failure.may_follow_stale_read):
+        if failure.subnet_full or not (failure.unknown or failure.may_follow_stale_read):
             raise error
         detaching = self.view.eni is not None and self.view.eni.state == "detaching"
         if failure.eni_in_use and detaching and isinstance(write, (Attach, Delete)):

@@ -71,6 +71,7 @@ class EniConstraints:
     limits: Limits
     subnet: SubnetDetails | None
     holders: Mapping[str, str] = field(default_factory=dict)  # a block that was asked for, and the ENI that has it
+    outpost: str = ""  # the instance's
 
 
 @dataclass(frozen=True)
@@ -285,6 +286,9 @@ def _check_possible(request: Request, view: EniObservation, write: Write) -> Non
             f"{request.subnet or primary.subnet} is no IPv4 subnet of {primary.vpc_id} in {primary.zone}, where "
             f"{request.instance_id} is: give one that is"
         )
+    if subnet.outpost != view.constraints.outpost:
+        theirs, ours = (f"on {arn}" if arn else "in the region" for arn in (subnet.outpost, view.constraints.outpost))
+        raise InvalidInput(f"{subnet.id} is {theirs}, but {request.instance_id} is {ours}: give a subnet that is too")
     own = [single(write.address)] if isinstance(write, CreateNamed) and write.address else []
     for cidr in (*own, *write.cidrs):
         if order(cidr) not in span(subnet.cidr)[4:-1]:

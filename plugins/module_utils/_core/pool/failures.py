@@ -55,7 +55,9 @@ class Failure:
 
     @property
     def subnet_full(self) -> bool:
-        return self.code in ("InsufficientFreeAddressesInSubnet", "InsufficientCidrBlocks")
+        """CreateNetworkInterface also says so in words, under the code InvalidParameterValue."""
+        in_words = self.code == "InvalidParameterValue" and "sufficient free" in self.message.lower()
+        return in_words or self.code in ("InsufficientFreeAddressesInSubnet", "InsufficientCidrBlocks")
 
     @property
     def subnet_not_found(self) -> bool:

@@ -132,6 +132,7 @@ class DescribedEni:
     delete_on_termination: bool = False
     vpc_id: str = ""
     zone: str = ""
+    auto_public_address: str = ""  # a public address that is no Elastic IP
 
 
 @dataclass(frozen=True)

@@ -43,11 +43,12 @@ def compare(observation: NodeObservation, reading: Ec2Observation) -> tuple[Node
     if reading.failure:
         return _with(without_ec2(observation), [_unread(reading.failure)]), []
     mismatches = _compare(observation, reading)
+    instance_id = observation.node.instance_id or ""
+    enis = reading.enis.get(instance_id, ())
+    observation = _with(observation, list(ec2.public_address_at_risk(instance_id, observation.stored_addresses, enis)))
     if observation.aws_node:
         limits = reading.limits.get(observation.node.instance_type or "")
-        observation = aws_node.assess(
-            observation, observation.aws_node, reading.enis.get(observation.node.instance_id or "", ()), limits
-        )
+        observation = aws_node.assess(observation, observation.aws_node, enis, limits)
     return replace(observation, stored_addresses=None), mismatches
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from ...ec2 import public_address
 from ...pool import tags
 from ...pool.addresses import members
 from ...pool.steps import DescribedEni
@@ -35,6 +36,15 @@ def compare(instance_id: str, stored_addresses: StoredAddresses, enis: Sequence[
             yield outliving(eni)
         if stored_addresses.groups and tuple(stored_addresses.groups) != eni.groups:
             yield Symptom("security_group_drift", eni.id, ", ".join(stored_addresses.groups), ", ".join(eni.groups))
+
+
+def public_address_at_risk(
+    instance_id: str, stored_addresses: StoredAddresses | None, enis: Sequence[DescribedEni]
+) -> Iterator[Symptom]:
+    """A node without stored addresses runs aws-node."""
+    if found := public_address.risk(enis, growing=bool(stored_addresses and stored_addresses.may_add_eni)):
+        remedy = public_address.remedy(enis, instance_id) if stored_addresses else ""
+        yield Symptom("public_address_at_risk", "", "a public address that outlasts a stop and start", found, remedy)
 
 
 def lost_lease(address: str, stored_addresses: StoredAddresses) -> Symptom:

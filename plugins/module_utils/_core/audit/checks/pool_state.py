@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from ...datapath import firewall, plan
 from ...datapath.model import Address, Fix, KernelState, LinkUp, Mtu, Route, Sysctl
+from ...ec2 import public_address
 from ...pool import dry_run, leasing, planner, status_report, steps, targets
 from ...pool.model import Lease, Pool
 from ...pool.settings import Settings
@@ -148,6 +149,7 @@ def stored_addresses(snapshot: PoolSnapshot) -> StoredAddresses:
         lost=tuple(address for address in pool.leases if address not in existing and pool.primary),
         groups=snapshot.settings.security_groups,
         busy=bool((writing and _is_young(snapshot)) or snapshot.open_assignments or pool.creating),
+        may_add_eni=not pool.drained and public_address.may_add_eni(snapshot.settings, snapshot.limits),
     )
 
 

@@ -1,0 +1,40 @@
+"""Which instances a second ENI would cost their public address."""
+
+import pytest
+from integration.in_process import client, clock, cloud  # noqa: F401
+
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.ec2 import public_address
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import dry_run, settings
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Create, Limits
+
+M5 = Limits(3, 9, (3,), True)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"max_eni": 1},
+        {"max_eni": 2},
+        {"max_addresses": 9},
+        {"max_addresses": 10},
+        {"max_addresses": 5, "use_primary_eni": False},
+        {"mode": "prefix", "max_addresses": 159},
+        {"mode": "prefix", "max_addresses": 160},
+    ],
+)
+def test_a_pool_may_add_an_eni_exactly_if_the_planner_does_so_to_fill_it(options):
+    target = options.get("max_addresses", 27)
+    end = dry_run.predict_run(dry_run.new_node_pool(M5), settings.parse({**options, "minimum_ip_target": target}), 1e9)
+    assert public_address.may_add_eni(settings.parse(options), M5) == any(isinstance(step, Create) for step in end[1])
+
+
+@pytest.mark.parametrize(
+    ("public", "enis", "drained", "said"),
+    [(True, 1, False, "can get"), (True, 2, True, "has"), (True, 1, True, None), (False, 2, False, None)],
+)
+def test_an_instance_is_warned_only_while_it_can_be_affected(cloud, client, public, enis, drained, said):  # noqa: F811
+    instance = cloud.launch(subnet_id=cloud.create_subnet("10.0.32.0/24", public=public), enis=enis)
+    found = public_address.warnings(client, instance.instance_id, "m5.large", settings.parse({}), drained=drained)
+    assert [f"{said} a second ENI" in warning for warning in found] == [True] * bool(said)
+    assert any("vpcnet_max_eni" in warning for warning in found) == (said == "can get")
