@@ -4,9 +4,11 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
@@ -15,7 +17,7 @@ from ansible.plugins.action import ActionBase
 from ..module_utils._core.ec2 import calls
 from ..module_utils._core.ec2.client import Client
 from ..module_utils._core.errors import InvalidInput, MissingLibrary, VpcnetError
-from ..module_utils._core.node import configure, exchange
+from ..module_utils._core.node import configure, exchange, reconciler
 from ..module_utils._core.node.step_authorizer import StepAuthorizer
 from ..module_utils._core.pool import settings
 from ..module_utils._core.pool.model import Job
@@ -35,7 +37,7 @@ class ActionModule(ActionBase):
         if self._arguments.get("refill") == "controller":
             self._keep_credentials_here()
         try:
-            first = self._turn(None)
+            first = self._turn()
             return self._serve(first) if "_exchange" in first else first
         except MissingLibrary:
             return {"failed": True, "msg": "refill: controller needs boto3 on the controller: install it there"}
@@ -47,9 +49,12 @@ class ActionModule(ActionBase):
     def _keep_credentials_here(self) -> None:
         self._arguments = {name: value for name, value in self._arguments.items() if name not in _AWS_NAMES}
 
-    def _turn(self, brought: object) -> _Result:
-        arguments = {**self._arguments, "_exchange": exchange.CODEC.dumps(brought)} if brought else self._arguments
-        return dict(self._execute_module("vpcnet.cni.warm_pool", arguments, task_vars=self._vars))
+    def _turn(self, **more: object) -> _Result:
+        return dict(self._execute_module("vpcnet.cni.warm_pool", {**self._arguments, **more}, task_vars=self._vars))
+
+    def _next_turn(self, brought: object, deadline: float) -> _Result:
+        left = max(0, math.ceil(deadline - time.monotonic()))
+        return self._turn(_exchange=exchange.CODEC.dumps(brought), wait_timeout=left)
 
     def _serve(self, first: _Result) -> _Result:
         self._keep_credentials_here()
@@ -59,23 +64,23 @@ class ActionModule(ActionBase):
         connection = aws.connection(params)
         placement = self._inventory("placement")
         region = connection.region or (placement.get("region") if isinstance(placement, Mapping) else None)
-        client = Client(replace(connection, region=region))
+        call = reconciler.bounded(partial(calls.perform, Client(replace(connection, region=region))), deadline)
 
         def perform(step: Step) -> Outcome:
             authorizer.check(step)
-            return authorizer.learn(step, calls.perform(client, step))
+            return authorizer.learn(step, call(step))
 
         reads = _decode(first)
         if not isinstance(reads, tuple) or not all(isinstance(read, READS) for read in reads):
             raise VpcnetError("the node asked for more than reads before its settings were stored")
-        turns = [self._turn(configure.answer(reads, perform, deadline))]
+        turns = [self._next_turn(configure.answer(reads, perform, deadline), deadline)]
         while "_exchange" in turns[-1] and not turns[-1].get("failed"):
             job = _decode(turns[-1])
             if not isinstance(job, Job) or self._task.check_mode:
                 raise VpcnetError("the node asked for a call that this run does not make")
             if time.monotonic() > deadline:
                 raise VpcnetError("the pool did not settle within wait_timeout: run the play again to go on")
-            turns.append(self._turn((job, perform(job.step))))
+            turns.append(self._next_turn((job, perform(job.step)), deadline))
         return _joined(turns)
 
     def _instance_id(self, params: Mapping[str, Any]) -> str:

@@ -45,7 +45,7 @@ options:
     choices: [present, absent]
     default: present
   wait_timeout:
-    description: Seconds to wait for an address that can come.
+    description: Seconds to wait for an address that can come, for EC2, and for whoever else is working on the pool.
     type: int
     default: 60
 """
@@ -96,7 +96,7 @@ def work(module: AnsibleModule) -> Result:
     given = module.params
     wanted = named_leases.request(given["name"], given["address"], given["interface"])
     if given["state"] == "absent":
-        done = named_leases.release(Session(), wanted.owner, check=module.check_mode)
+        done = named_leases.release(Session(), wanted.owner, given["wait_timeout"], check=module.check_mode)
     else:
         connection = aws.connection(given)
         done = named_leases.grant(Session(), wanted, connection, given["wait_timeout"], check=module.check_mode)

@@ -39,7 +39,7 @@ options:
     type: bool
     default: true
   wait_timeout:
-    description: Seconds to wait for the pool to settle.
+    description: Seconds to wait for the pool to settle, for EC2, and for whoever else is working on the pool.
     type: int
     default: 180
   instance_id:

@@ -37,6 +37,10 @@ class NotAttached(VpcnetError):
     """The container has no lease."""
 
 
+class LockHeld(VpcnetError):
+    """Another process has the pass lock."""
+
+
 class StoreError(VpcnetError):
     """The pool's store cannot be read or written."""
 

@@ -192,7 +192,7 @@ argument_specs:
         type: bool
       vpcnet_wait_timeout:
         description:
-          - Seconds to wait for the pool to settle.
+          - Seconds to wait for the pool to settle, for EC2, and for whoever else is working on the pool.
           - The default is V(180).
         type: int
       vpcnet_warm_eni_target:

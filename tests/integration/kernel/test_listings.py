@@ -15,7 +15,7 @@ def test_the_node_is_seen_whole_while_addresses_come_and_go(sealed):
     with subprocess.Popen(["sh", "-c", CHURN]) as churn:
         try:
             for _ in range(8):
-                assert lasting <= routing.observe(routing.node_links(), [], None).addresses
+                assert lasting <= routing.observe(routing.node_links(), []).addresses
             assert churn.poll() is None
         finally:
             churn.kill()

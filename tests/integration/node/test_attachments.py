@@ -11,7 +11,7 @@ import pytest
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.linux import veth
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import AlreadyAttached, StoreError
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node.attachments import Attachments, AttachRequest
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.node.repair import Datapath
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.node.datapath import Datapath
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import dry_run, lifecycle
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Owner
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import Settings

@@ -67,13 +67,13 @@ class CniVerbs:
         return pool if pool and pool.boot_id == self._boot_id else None
 
     def _add(self, call: Call, request: Request) -> None:
-        until = time.time() + _ADD_WAIT_SECONDS
+        deadline = time.monotonic() + _ADD_WAIT_SECONDS
         result, waited = "error", False
         try:
             namespace = _namespace(call, request)
             self._required_settings(Code.TRY_AGAIN_LATER)
             while self.current() is None:
-                if time.time() > until:
+                if time.monotonic() > deadline:
                     raise CniError(Code.TRY_AGAIN_LATER, _STORE_NOT_READY)
                 waited = True
                 self._pause(call)
@@ -82,7 +82,7 @@ class CniVerbs:
             results.previous(request)  # a wrong prevResult is refused before anything is leased
             with self.attachments.attempt(wanted) as attempt:
                 self.attachments.refuse_duplicate(wanted.owner, namespace)
-                while not (lease := self.attachments.reserve(attempt, self._settings(), until)):
+                while not (lease := self.attachments.reserve(attempt, self._settings(), deadline)):
                     waited = True
                     self._pause(call)
                 made = self.attachments.connect(attempt, lease, namespace)
@@ -98,11 +98,13 @@ class CniVerbs:
             self._add_metrics.count_add(result, time.monotonic() - call.started, waited=waited)
 
     def _check(self, request: Request, namespace: int) -> None:
+        previous = results.previous(request)
+        routes = [route.get("dst") for route in previous["routes"]]
         try:
-            lease, drift = self.attachments.check(_attach_request(request), namespace)
+            lease, drift = self.attachments.check(_attach_request(request), namespace, routes)
         except NotAttached as error:
             raise CniError(Code.UNKNOWN_CONTAINER, f"{error}: ADD it first") from None
-        reported = [ip.get("address") for ip in results.previous(request)["ips"]]
+        reported = [ip.get("address") for ip in previous["ips"]]
         if reported and f"{lease.address}/32" not in reported:
             drift.insert(0, f"prevResult lacks its address {lease.address}")
         if drift:
@@ -133,6 +135,8 @@ class CniVerbs:
         pool = self.current()
         if pool is None:
             raise CniError(Code.NOT_AVAILABLE, _STORE_NOT_READY)
+        if pool.drained:
+            raise CniError(Code.NOT_AVAILABLE, "the node is drained; undrain it with `vpcnet undrain`")
         snapshot = placement.take_snapshot(pool, settings, time.time())
         servable = snapshot.ready or (
             pool.primary and leasing.worth_waiting(snapshot, snapshot.now + _ADD_WAIT_SECONDS)

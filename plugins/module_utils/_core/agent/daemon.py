@@ -11,9 +11,8 @@ import time
 from dataclasses import replace
 
 from .. import paths
-from ..datapath.linux.monitor import Monitor
 from ..errors import VpcnetError
-from ..node import aws_node
+from ..node import aws_node, repair
 from ..node.session import Session
 from ..pool import planner
 from ..pool.model import Lease, Pool
@@ -21,8 +20,10 @@ from ..pool.settings import Settings
 from . import metrics, store_watch, systemd
 from .cni_verbs import CniVerbs
 from .current_settings import CurrentSettings
+from .metadata_watch import MetadataWatch
+from .repairs import Repairs
 from .server import Server
-from .worker_supervisor import PLAN, REPAIR, WorkerSupervisor
+from .worker_supervisor import WorkerSupervisor
 
 log = logging.getLogger("vpcnet")
 
@@ -30,7 +31,6 @@ _TICK = 0.5
 _COALESCE_SECONDS = 0.03  # between rounds, so that a burst of calls is planned for as one
 _FLUSH_GAP = 1.0  # so that a run of DELs shares one walk through the tracked connections
 _SWEEP = 10.0
-_ROUTINE_REPAIR = 900.0
 _START_JITTER = 2.0
 
 
@@ -42,16 +42,16 @@ class Daemon:
         self._settings = CurrentSettings(self._session)
         self._wake = threading.Event()
         self._add_metrics = metrics.AddMetrics()
-        self._verbs = CniVerbs(self._session, self._settings, self._add_metrics, self._wake.set)
+        self._verbs = CniVerbs(self._session, self._settings, self._add_metrics, self._on_call)
         self._exporter = metrics.Exporter(self._metrics)
-        self._monitor = Monitor()
+        self._repairs = Repairs(self._session, self._verbs.current, self._settings)
+        self._metadata = MetadataWatch(self._store, self._verbs.current, self._settings)
         self._supervisor = WorkerSupervisor()
         self._started = time.time()
         # The jitter keeps a fleet that starts together from reading EC2 all at once.
         self._resync_at: float | None = time.monotonic() + random.uniform(0, _START_JITTER)
-        self._sweep_at = self._repair_at = self._flush_at = self._flush_gap = 0.0
+        self._sweep_at = self._flush_at = self._flush_gap = 0.0
         self._linkless: set[Lease] | None = None
-        self._repaired_for: Settings | None = None
         self._last_error = ""
         self._terminated = False
 
@@ -63,6 +63,8 @@ class Daemon:
         self._round()
         writable = self._watch.is_writable()
         gc.freeze()  # so that a full collection has next to nothing to look at
+        self._repairs.start()
+        self._metadata.start()
         server.start()
         systemd.notify("READY=1")
         while server.is_alive() and not self._terminated:
@@ -80,6 +82,10 @@ class Daemon:
         server.stop(10)
         self._supervisor.stop(2)
         return int(not self._terminated)
+
+    def _on_call(self) -> None:
+        self._wake.set()
+        self._repairs.wake()
 
     def _terminate(self, *signalled: object) -> None:
         self._terminated = True
@@ -107,30 +113,14 @@ class Daemon:
         settings = self._settings()
         self._flush_gap = min(_FLUSH_GAP, settings.cooldown / 2)  # or the next ADD would have to do it
         try:
-            if pool is None or self._needs_repair(pool, settings):
-                self._supervisor.ask(REPAIR)
             if pool is not None:
                 pool = self._store.update(lambda pool: self._tick(pool, settings), synced=False)
-                if self._has_step(pool, settings):
-                    self._supervisor.ask(PLAN)
+            if pool is None or self._has_step(pool, settings):
+                self._supervisor.ask()
         finally:
             # While a module runs its pass, a second process could only wait.
             self._supervisor.poll(may_start=not self._session.is_locked())
             self._exporter.publish(settings)
-
-    def _needs_repair(self, pool: Pool, settings: Settings) -> bool:
-        macs = {eni.mac for eni in pool.enis.values() if eni.role != "foreign"}
-        interfaces = {lease.link for lease in pool.leases.values() if not lease.is_container}
-        due = (
-            self._monitor.disturbed(macs, interfaces)
-            or settings != self._repaired_for
-            or time.monotonic() >= self._repair_at
-        )
-        if due:
-            self._repaired_for, self._repair_at = settings, time.monotonic() + _ROUTINE_REPAIR
-        return due or any(
-            block.exists and not block.configured and pool.enis[block.eni].configured for block in pool.blocks.values()
-        )
 
     def _sweep(self) -> None:
         """End leases whose link has been gone for two sweeps, so that the runtime has time to send its DEL.
@@ -138,10 +128,10 @@ class Daemon:
         The first sweep after a start ends them at once.
         """
         try:
-            store_watch.adopt_running(self._store)
+            repair.adopt_running(self._store)
             earlier, self._linkless = self._linkless, set(self._verbs.attachments.without_link())
             self._verbs.attachments.collect(self._linkless if earlier is None else self._linkless & earlier)
-        except VpcnetError as error:  # a full disk must not hold up the kernel's repair
+        except VpcnetError as error:  # a full disk must not hold up the rest of the round
             log.warning("%s", error)
 
     def _tick(self, pool: Pool, settings: Settings) -> Pool:

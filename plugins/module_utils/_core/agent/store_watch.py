@@ -6,13 +6,8 @@ import logging
 import os
 from contextlib import suppress
 
-from ..datapath.linux import routing
-from ..datapath.model import KernelState
-from ..errors import StoreDamaged
-from ..node import repair
+from ..errors import LockHeld, StoreDamaged
 from ..node.session import Session
-from ..pool.model import LINK_PREFIX
-from ..store.database import Store
 
 log = logging.getLogger("vpcnet")
 
@@ -28,7 +23,7 @@ class StoreWatch:
         stamp = self._store.stamp()
         if stamp == self._verified:
             return
-        with suppress(BlockingIOError), self._session.locked(wait=False, allow_aws_node=True):
+        with suppress(LockHeld), self._session.locked(wait=False, allow_aws_node=True):
             try:
                 self._store.verify()
             except StoreDamaged as error:
@@ -37,12 +32,3 @@ class StoreWatch:
 
     def is_writable(self) -> bool:
         return os.access(self._store.path.parent, os.W_OK)
-
-
-def adopt_running(store: Store) -> None:
-    """Give back its lease to any container that the kernel shows and the store has forgotten."""
-    links = routing.node_links()
-    pool = store.read()
-    leased = {lease.link for lease in pool.leases.values()} if pool else set()
-    if pool and any(name.startswith(LINK_PREFIX) and links[name].alias for name in links.keys() - leased):
-        repair.adopt(store, KernelState(links, routing.peers(links)))

@@ -14,7 +14,6 @@ from .. import retry
 
 log = logging.getLogger("vpcnet")
 
-PLAN, REPAIR = b"p", b"r"
 # No step takes this long; the process is stuck, and holds the session's lock.
 _UNRESPONSIVE_SECONDS = 600.0
 
@@ -30,12 +29,12 @@ class WorkerSupervisor:
         self._not_before = 0.0
         self._responsive_at = time.monotonic()
 
-    def ask(self, request: bytes) -> None:
+    def ask(self) -> None:
         with suppress(BlockingIOError):
-            os.write(self._request_writer, request)
+            os.write(self._request_writer, b"p")
 
     def poll(self, *, may_start: bool) -> None:
-        """Start a process if requests are waiting. A new one always repairs the kernel first."""
+        """Start a process if requests are waiting."""
         if self._process and self._process.poll() is not None:
             self._note_exit(self._process.returncode)
             self._process = None
@@ -65,4 +64,4 @@ class WorkerSupervisor:
             pause = retry.delay(self._failures, 1, 10)
             log.warning("the reconcile process ended with status %d; next try in %.1f s", status, pause)
             self._not_before = time.monotonic() + pause
-            self.ask(REPAIR)
+            self.ask()

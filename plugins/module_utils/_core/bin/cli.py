@@ -49,12 +49,12 @@ def _parser() -> argparse.ArgumentParser:
     command("status", _status, help="show ENIs, leases and counts").add_argument("--json", action="store_true")
     draining = command("drain", _drain, help="return all that is not leased, and stay so until undrained")
     draining.add_argument("--wait", action="store_true", help="also wait for cooling addresses to go back")
-    command("undrain", _undrain, help="fill the pool again")
+    undraining = command("undrain", _undrain, help="fill the pool again")
     ready = command("wait-ready", _wait_ready, help="wait until a container could start")
     pods = command("max-pods", _max_pods, help="print a value for kubelet's maxPods")
     pods.add_argument("--host-network-pods", type=_count, default=2, metavar="N", help="need no address (default: 2)")
     pods.add_argument("--limit", type=_count, metavar="N", help="print at most this")
-    for each in (draining, ready, pods):
+    for each in (draining, undraining, ready, pods):
         each.add_argument("--timeout", type=_count, default=300, metavar="SECONDS", help="default: 300")
     command("history", _history, help="print recent leases as a trace for pool_simulate")
     command("version", lambda arguments: _say(f"{VERSION}\n"), help="print the version")
@@ -91,7 +91,7 @@ def _drain(arguments: argparse.Namespace) -> None:
 def _undrain(arguments: argparse.Namespace) -> None:
     from ..node import drain
 
-    drain.undrain()
+    drain.undrain(arguments.timeout)
 
 
 def _wait_ready(arguments: argparse.Namespace) -> None:

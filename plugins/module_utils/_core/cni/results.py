@@ -7,6 +7,8 @@ from typing import Any
 
 from .protocol import CniError, Code, Request
 
+_LINK_SCOPE = 253
+
 
 def previous(request: Request) -> dict[str, Any]:
     """The result of the plugins before this one, with its three lists always there."""
@@ -27,11 +29,12 @@ def added(
     if request.version < "1.1.0":
         ends = [{key: value for key, value in end.items() if key != "mtu"} for end in ends]
     ip = {"address": f"{address}/32", "gateway": gateway, "interface": len(result["interfaces"]) + 1}
+    to_gateway = {"dst": f"{gateway}/32", **({} if request.version < "1.1.0" else {"scope": _LINK_SCOPE})}
     return {
         **result,
         "cniVersion": request.version,
         "interfaces": [*result["interfaces"], *ends],
         "ips": [*result["ips"], {**ip, "version": "4"} if request.version < "1.0.0" else ip],
-        "routes": [*result["routes"], {"dst": "0.0.0.0/0", "gw": gateway}],
+        "routes": [*result["routes"], {"dst": "0.0.0.0/0", "gw": gateway}, to_gateway],
         "dns": request.config.get("dns") or result.get("dns") or {},
     }

@@ -11,12 +11,13 @@ from ..pool.model import LINK_PREFIX, Eni, Pool
 from ..pool.settings import Settings
 
 NAME = "vpcnet"
-# Five bits of the packet mark name an ENI. 0x80, the primary, is aws-node's; portmap and kube-proxy use higher bits.
+# Five bits of a connection's mark name an ENI. 0x80, the primary, is aws-node's; portmap and kube-proxy use higher
+# bits. Its packets carry the same number, in other bits if somebody else routes by these.
 MASK = 0xF80
 _PRIMARY = 0x80
 
 _FROM_CONTAINER = f'iifname "{LINK_PREFIX}*"'
-_CHAINS = {
+CHAINS = {
     "guard_source": "type filter hook prerouting priority -300",
     "guard_forward": "type filter hook forward priority -10",
     "guard_input": "type filter hook input priority -10",
@@ -44,20 +45,30 @@ class Table:
         if self.rules:
             lines.append(f"add table ip {NAME}")
         for chain in dict.fromkeys(chain for chain, rule in self.rules):
-            lines.append(f"add chain ip {NAME} {chain} {{ {_CHAINS[chain]}; }}")
+            lines.append(f"add chain ip {NAME} {chain} {{ {CHAINS[chain]}; }}")
         for (chain, rule), digest in zip(self.rules, self.digests):
             lines.append(f'add rule ip {NAME} {chain} {rule} comment "{digest}"')
         return "\n".join(lines) + "\n"
 
 
-def mark_of(eni: Eni) -> int:
+def mark_of(eni: Eni, mask: int = MASK) -> int:
     """0 for an ENI that the five bits cannot name; replies to its own address then take their container's ENI."""
-    return (eni.device + 1) * _PRIMARY if eni.card == 0 and 0 <= eni.device < MASK // _PRIMARY else 0
+    return (eni.device + 1) * _lowest_bit(mask) if eni.card == 0 and 0 <= eni.device < MASK // _PRIMARY else 0
 
 
-def table(pool: Pool, settings: Settings, indexes: Mapping[str, int], metadata: tuple[str, int] | None) -> Table:
-    """`indexes` has the link of each ENI. Nothing but numbers and addresses goes into a rule."""
-    return Table((*_guards(settings, metadata), *_steering(pool, settings, indexes), *_egress(pool, settings, indexes)))
+def table(
+    pool: Pool, settings: Settings, indexes: Mapping[str, int], metadata: tuple[str, int] | None, mask: int
+) -> Table:
+    """`indexes` has the link of each ENI, and `mask` our bits of the packet mark.
+
+    Nothing but numbers and addresses goes into a rule.
+    """
+    steering, egress = _steering(pool, settings, indexes, mask), _egress(pool, settings, indexes, mask)
+    return Table((*_guards(settings, metadata), *steering, *egress))
+
+
+def _lowest_bit(mask: int) -> int:
+    return mask & -mask
 
 
 def _guards(settings: Settings, metadata: tuple[str, int] | None) -> Iterator[tuple[str, str]]:
@@ -69,7 +80,7 @@ def _guards(settings: Settings, metadata: tuple[str, int] | None) -> Iterator[tu
         yield "guard_input", f"{_FROM_CONTAINER} ip daddr {address} tcp dport {port} reject with tcp reset"
 
 
-def _steering(pool: Pool, settings: Settings, indexes: Mapping[str, int]) -> Iterator[tuple[str, str]]:
+def _steering(pool: Pool, settings: Settings, indexes: Mapping[str, int], mask: int) -> Iterator[tuple[str, str]]:
     keep = f"{0xFFFFFFFF & ~MASK:#x}"
     named = sorted(lease.address for lease in pool.leases.values() if lease.link and not lease.is_container)
     sources = [_FROM_CONTAINER, *([f"ip saddr {{ {', '.join(named)} }}"] if named else [])]
@@ -89,11 +100,12 @@ def _steering(pool: Pool, settings: Settings, indexes: Mapping[str, int]) -> Ite
         if mark:
             # The reply to a NodePort or hostPort connection is routed before it gets the node's address back.
             yield "steer", f"iif {index} ct state new ct status dnat ct mark set ct mark & {keep} | {mark:#x}"
+            marking = f"meta mark set meta mark & {0xFFFFFFFF & ~mask:#x} | {mark // _PRIMARY * _lowest_bit(mask):#x}"
             for source in sources:
-                yield "steer", f"{source} ct mark & {MASK:#x} == {mark:#x} meta mark set meta mark & {keep} | {mark:#x}"
+                yield "steer", f"{source} ct mark & {MASK:#x} == {mark:#x} {marking}"
 
 
-def _egress(pool: Pool, settings: Settings, indexes: Mapping[str, int]) -> Iterator[tuple[str, str]]:
+def _egress(pool: Pool, settings: Settings, indexes: Mapping[str, int], mask: int) -> Iterator[tuple[str, str]]:
     if settings.snat and pool.primary:
-        marked = f"oif {indexes[pool.primary.id]} meta mark & {MASK:#x} == {_PRIMARY:#x}"
+        marked = f"oif {indexes[pool.primary.id]} meta mark & {mask:#x} == {_lowest_bit(mask):#x}"
         yield "egress", f"{marked} snat to {pool.primary.address} fully-random"

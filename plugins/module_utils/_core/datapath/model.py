@@ -12,13 +12,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Union
 
+from ..kernel import routes
 from ..kernel.links import Link
-from ..pool.model import LINK_PREFIX, Owner
+from ..pool.model import LINK_PREFIX, Eni, Owner
 from . import firewall
 
 GATEWAY = "169.254.1.1"  # what a container routes through
 PROTOCOL = 86  # marks the routes and rules that are ours
 MAIN = 254
+DEFAULT = "0.0.0.0/0"
+# The priorities of our rules are aws-node's, which operators know. Other rules can share them.
+TO_POOL, BY_MARK, FROM_POOL = 512, 1024, 1536
 LOOPBACK = "lo"
 FORWARDING = "net/ipv4/ip_forward"
 
@@ -41,6 +45,11 @@ class Route:
     gateway: str = ""
     metric: int = 0
 
+    @property
+    def place(self) -> tuple[int, str, int]:
+        """The kernel refuses a second route with the same."""
+        return self.table, self.destination, self.metric
+
     def __str__(self) -> str:
         way = f"{f'via {self.gateway} ' if self.gateway else ''}dev {self.link}" if self.link else "unreachable"
         return f"route {self.destination} {way} table {self.table}"
@@ -53,6 +62,7 @@ class Rule:
     source: str = ""
     destination: str = ""
     mark: int = 0
+    mask: int = 0
 
     def __str__(self) -> str:
         match = f"from {self.source}" if self.source else f"to {self.destination}" if self.destination else ""
@@ -99,8 +109,28 @@ class Fix:
 
 
 @dataclass(frozen=True)
+class Claims:
+    """The numbers that we took, of those that all software on a host shares."""
+
+    tables: Mapping[tuple[int, int], int] = field(default_factory=dict)  # by network card and device index
+    mask: int = firewall.MASK  # our bits of the packet mark
+
+    def table_of(self, eni: Eni) -> int | None:
+        return MAIN if eni.role == "primary" else self.tables.get(eni.place)
+
+
+@dataclass(frozen=True)
+class Others:
+    """What other software on the host uses."""
+
+    tables: Mapping[int, bool] = field(default_factory=dict)  # those with routes, and whether one is a default route
+    named_tables: frozenset[int] = frozenset()
+    rules: tuple[routes.Rule, ...] = ()
+
+
+@dataclass(frozen=True)
 class KernelState:
-    """What the kernel has now. Of its routes and rules, only ours are listed."""
+    """What the kernel has now. `routes` and `rules` are ours."""
 
     links: Mapping[str, Link]
     addresses: frozenset[Address] = frozenset()
@@ -110,6 +140,8 @@ class KernelState:
     sysctls: Mapping[str, str] = field(default_factory=dict)
     firewall: tuple[str, ...] | None = None  # the digest of each rule; None without our table
     metadata: tuple[str, int] | None = None  # where this node's metadata service listens
+    claims: Claims = field(default_factory=Claims)  # as recorded
+    others: Others = field(default_factory=Others)
 
 
 def new_link_name(owner: Owner) -> str:

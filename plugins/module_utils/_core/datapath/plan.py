@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Union
 
 from ..kernel.links import Link
 from ..pool.addresses import gateway, single, within
-from ..pool.model import LINK_PREFIX, Eni, Lease, Owner, Pool
+from ..pool.model import LINK_PREFIX, Lease, Owner, Pool
 from ..pool.settings import Settings
-from . import firewall
+from . import claims, firewall
 from .model import (
+    BY_MARK,
+    DEFAULT,
     FORWARDING,
+    FROM_POOL,
     GATEWAY,
     LOOPBACK,
     MAIN,
+    TO_POOL,
     Address,
+    Claims,
     Fix,
     KernelState,
     LinkUp,
@@ -25,9 +30,8 @@ from .model import (
     Sysctl,
 )
 
-# The priorities and table numbers are aws-node's, which operators know.
-_TO_POOL, _BY_MARK, _FROM_POOL = 512, 1024, 1536
 _LAST_RESORT = 4096
+_LOOSE = "2"
 
 
 def eni_links(pool: Pool, links: Mapping[str, Link]) -> dict[str, Link]:
@@ -39,10 +43,8 @@ def eni_links(pool: Pool, links: Mapping[str, Link]) -> dict[str, Link]:
     }
 
 
-def table_of(eni: Eni) -> int:
-    if eni.role == "primary":
-        return MAIN
-    return eni.device + 1 if eni.card == 0 else 10000 + 100 * eni.card + eni.device
+def claims_of(pool: Pool, kernel: KernelState) -> Claims:
+    return claims.choose(pool, eni_links(pool, kernel.links), kernel)
 
 
 def mtu_of(pool: Pool, settings: Settings, links: Mapping[str, Link]) -> int:
@@ -70,36 +72,69 @@ def running(kernel: KernelState, now: float) -> list[Lease]:
 
 def fixes(pool: Pool, settings: Settings, kernel: KernelState) -> list[Fix]:
     """The fixes, in the order to apply them. There are none until EC2 has been read."""
+    return [*routing_fixes(pool, settings, kernel), *firewall_fixes(pool, settings, kernel)]
+
+
+def routing_fixes(pool: Pool, settings: Settings, kernel: KernelState) -> list[Fix]:
+    """What is new comes before what is stale goes, so that a move to another table loses no packet."""
     links = eni_links(pool, kernel.links)
     if pool.primary is None or pool.primary.id not in links:
         return []
-    wanted = [*_eni_items(pool, links), *_block_items(pool), *_lease_items(pool, kernel)]
-    table = firewall.table(pool, settings, {eni_id: link.index for eni_id, link in links.items()}, kernel.metadata)
+    claimed = claims_of(pool, kernel)
+    wanted = [*_eni_items(pool, links, claimed), *_block_items(pool, claimed), *_lease_items(pool, kernel)]
     present = {*kernel.addresses, *kernel.routes, *kernel.rules}
+    missing = [item for item in dict.fromkeys(wanted) if item not in present]
+    stale = _stale(pool, kernel, set(wanted))
+    # No route is ever replaced, since the one in its place may be somebody else's.
+    places = {item.place for item in missing if isinstance(item, Route)}
+    in_the_way = [item for item in stale if isinstance(item, Route) and item.place in places]
     return [
-        *(Fix(item, remove=True) for item in _stale(pool, kernel, set(wanted))),
+        *(Fix(item, remove=True) for item in in_the_way),
         *map(Fix, _link_settings(pool, settings, kernel, links)),
-        *(Fix(item) for item in dict.fromkeys(wanted) if item not in present),
-        *([] if table.digests == kernel.firewall else [Fix(table)]),
+        *map(Fix, missing),
+        *(Fix(item, remove=True) for item in stale if item not in in_the_way),
     ]
 
 
-def teardown(pool: Pool | None, kernel: KernelState) -> list[Fix]:
-    """All that is ours, taken away, and the host's settings put back."""
-    found = [Fix(item, remove=True) for item in _ours(kernel)]
-    if kernel.firewall is not None:
-        found.append(Fix(firewall.Table(()), remove=True))
-    originals = pool.originals if pool else {}
-    for key, value in originals.items():
-        if kernel.sysctls.get(key, value) != value:
-            found.append(Fix(Sysctl(key, value, kernel.sysctls[key])))
-    primary = eni_links(pool, kernel.links).get(pool.primary.id) if pool and pool.primary else None
-    if primary and int(originals.get("mtu", primary.mtu)) != primary.mtu:
-        found.append(Fix(Mtu(primary.name, int(originals["mtu"]), primary.mtu)))
+def firewall_fixes(pool: Pool, settings: Settings, kernel: KernelState) -> list[Fix]:
+    indexes = {eni_id: link.index for eni_id, link in eni_links(pool, kernel.links).items()}
+    if pool.primary is None or pool.primary.id not in indexes:
+        return []
+    table = firewall.table(pool, settings, indexes, kernel.metadata, claims_of(pool, kernel).mask)
+    return [] if table.digests == kernel.firewall else [Fix(table)]
+
+
+def needing(pool: Pool, kernel: KernelState, unmade: Iterable[Fix]) -> set[str]:
+    """The ids of the ENIs and the CIDRs of the blocks that cannot carry traffic without these fixes."""
+    enis = {link.name: eni_id for eni_id, link in eni_links(pool, kernel.links).items()}
+    found: set[str] = set()
+    for item in (fix.item for fix in unmade if not fix.remove):
+        if isinstance(item, Sysctl):
+            found.update(eni_id for name, eni_id in enis.items() if item.path == FORWARDING or f"/{name}/" in item.path)
+        elif isinstance(item, (LinkUp, Address, Route)) and item.link in enis:
+            found.add(enis[item.link])
+        elif isinstance(item, Rule):
+            found.add(item.source or item.destination)
     return found
 
 
-def originals(pool: Pool, planned: list[Fix], kernel: KernelState) -> Mapping[str, str]:
+def removals(pool: Pool | None, kernel: KernelState) -> list[Fix]:
+    """All that is ours, taken away."""
+    table = [] if kernel.firewall is None else [firewall.Table(())]
+    return [*(Fix(item, remove=True) for item in _ours(pool, kernel)), *(Fix(item, remove=True) for item in table)]
+
+
+def restorations(pool: Pool, kernel: KernelState) -> Iterator[tuple[Sysctl | Mtu, bool]]:
+    """What puts each of the host's settings back, and whether the setting still has the value that we gave it."""
+    for path, value in pool.originals.items():
+        if (found := kernel.sysctls.get(path, value)) != value:
+            yield Sysctl(path, value, found), found == (_LOOSE if path.endswith("/rp_filter") else "1")
+    primary = eni_links(pool, kernel.links).get(pool.primary.id) if pool.primary else None
+    if primary and int(pool.originals.get("mtu", primary.mtu)) != primary.mtu:
+        yield Mtu(primary.name, int(pool.originals["mtu"]), primary.mtu), primary.mtu == pool.mtu
+
+
+def originals(pool: Pool, planned: Iterable[Fix], kernel: KernelState) -> Mapping[str, str]:
     """The pool's record of the host's settings, with those that `planned` is the first to change."""
     primary = eni_links(pool, kernel.links).get(pool.primary.id) if pool.primary else None
     found = {}
@@ -130,35 +165,36 @@ def _link_settings(
             yield Sysctl(forwarding, "1", "0")
         # Translated traffic arrives on another ENI than its container's, which the strict check would drop.
         if max(sysctls.get(rp_filter, "2"), sysctls.get("net/ipv4/conf/all/rp_filter", "0")) == "1":
-            yield Sysctl(rp_filter, "2", sysctls[rp_filter])
+            yield Sysctl(rp_filter, _LOOSE, sysctls[rp_filter])
     for lease in pool.leases.values():
         veth = kernel.links.get(lease.link)
         if lease.is_container and veth and veth.alias and not veth.up:
             yield LinkUp(veth.name)
 
 
-def _eni_items(pool: Pool, links: Mapping[str, Link]) -> Iterator[_Item]:
+def _eni_items(pool: Pool, links: Mapping[str, Link], claimed: Claims) -> Iterator[_Item]:
     for eni_id, link in links.items():
         eni = pool.enis[eni_id]
-        if mark := firewall.mark_of(eni):
-            yield Rule(_BY_MARK, table_of(eni), mark=mark)
+        table = claimed.table_of(eni) or MAIN
         if eni.role == "pool":
             yield Address(link.name, eni.address)
-            yield Route(table_of(eni), "0.0.0.0/0", link.name, gateway(pool.subnets[eni.subnet].cidr))
-            yield Rule(_FROM_POOL, table_of(eni), source=single(eni.address))
+            yield Route(table, DEFAULT, link.name, gateway(pool.subnets[eni.subnet].cidr))
+            yield Rule(FROM_POOL, table, source=single(eni.address))
+        if mark := firewall.mark_of(eni, claimed.mask):
+            yield Rule(BY_MARK, table, mark=mark, mask=claimed.mask)
 
 
-def _block_items(pool: Pool) -> Iterator[_Item]:
+def _block_items(pool: Pool, claimed: Claims) -> Iterator[_Item]:
     """A block's rules are set before any of it is leased, so that starting a container adds none."""
     for block in pool.blocks.values():
         eni = pool.enis[block.eni]
         if block.exists or pool.is_leased(block):
             # Without the first, traffic between two containers would leave the node; without the second, a packet to
             # an unused address would bounce back to the VPC.
-            yield Rule(_TO_POOL, MAIN, destination=block.cidr)
+            yield Rule(TO_POOL, MAIN, destination=block.cidr)
             yield Route(MAIN, block.cidr, metric=_LAST_RESORT)
-            if eni.role == "pool" and eni.device >= 0:
-                yield Rule(_FROM_POOL, table_of(eni), source=block.cidr)
+            if eni.role == "pool" and (table := claimed.table_of(eni)):
+                yield Rule(FROM_POOL, table, source=block.cidr)
 
 
 def _lease_items(pool: Pool, kernel: KernelState) -> Iterator[_Item]:
@@ -175,9 +211,15 @@ def _lease_items(pool: Pool, kernel: KernelState) -> Iterator[_Item]:
                 yield Route(MAIN, single(address), link.name)
 
 
-def _ours(kernel: KernelState) -> list[_Item]:
+def _ours(pool: Pool | None, kernel: KernelState) -> list[_Item]:
     """Our rules, routes and addresses, except those on containers' links, which go when the link does."""
-    gateways = (each for each in kernel.addresses if each.local == GATEWAY and each.peer)
+    # Other software uses the same gateway, with peers of its own.
+    gateways = [
+        each
+        for each in kernel.addresses
+        if each.local == GATEWAY and each.peer and not each.link.startswith(LINK_PREFIX)
+        if Route(MAIN, single(each.peer), each.link) in kernel.routes or (pool and pool.block_of(each.peer))
+    ]
     on_links: list[Route | Address] = [*kernel.routes, *gateways, *kernel.labelled]
     return [
         *sorted(kernel.rules, key=str),
@@ -197,7 +239,7 @@ def _stale(pool: Pool, kernel: KernelState, wanted: set[_Item]) -> list[_Item]:
     tables = {rule.table for rule in kernel.rules if serves_unplaced(rule)} - {MAIN}
     return [
         item
-        for item in _ours(kernel)
+        for item in _ours(pool, kernel)
         if item not in wanted
         and not (isinstance(item, Rule) and serves_unplaced(item))
         and not (isinstance(item, Route) and item.table in tables)

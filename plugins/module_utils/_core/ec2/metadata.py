@@ -1,4 +1,4 @@
-"""Who this instance is. The metadata service lags, so nothing else is taken from it.
+"""Who this instance is, and what it seems to hold. The metadata service lags, so its addresses are only a hint.
 
 botocore has no public reader for these paths, and a node needs its identity before it has any library.
 """
@@ -6,14 +6,16 @@ botocore has no public reader for these paths, and a node needs its identity bef
 from __future__ import annotations
 
 import http.client
+import ipaddress
 import json
 import os
 import socket
+from collections.abc import Iterable
 from urllib.parse import urlsplit
 
 from .. import retry
 from ..errors import VpcnetError
-from ..pool.model import Identity
+from ..pool.model import Block, Identity, Pool
 
 _DEFAULT_ENDPOINT = "http://169.254.169.254"
 _TIMEOUT = 2.0
@@ -56,6 +58,28 @@ def public_address() -> str | None:
 def macs() -> list[str]:
     """Of the attached ENIs, as far as the service has caught up."""
     return [entry.rstrip("/") for entry in (_get(_token(), "meta-data/network/interfaces/macs/") or "").split()]
+
+
+def vpc_cidrs(primary_mac: str) -> tuple[str, ...]:
+    return tuple(sorted(_cidrs(_token(), primary_mac, "vpc-ipv4-cidr-blocks")))
+
+
+def listed(pool: Pool, blocks: Iterable[Block]) -> set[str]:
+    """The CIDRs of those blocks that the service lists on their ENI."""
+    token = _token()
+    wanted: dict[tuple[str, str], set[str]] = {}
+    for block in blocks:
+        item = "ipv4-prefix" if block.is_prefix else "local-ipv4s"
+        wanted.setdefault((pool.enis[block.eni].mac, item), set()).add(block.cidr)
+    return {cidr for (mac, item), cidrs in wanted.items() for cidr in cidrs & _cidrs(token, mac, item)}
+
+
+def _cidrs(token: str, mac: str, item: str) -> set[str]:
+    words = (_get(token, f"meta-data/network/interfaces/macs/{mac}/{item}") or "").split()
+    try:
+        return {str(ipaddress.IPv4Network(word)) for word in words}
+    except ValueError as error:
+        raise VpcnetError(f"the metadata service at {endpoint()} gave a wrong {item}: {error}") from None
 
 
 def _token() -> str:

@@ -19,6 +19,9 @@ _ADDRESS_HEADER = struct.Struct("=BBBBI")  # family, prefix length, flags, scope
 _ROUTE_HEADER = struct.Struct("=BBBBBBBBI")
 _PEER, _LOCAL, _LABEL, _ADDRESS_FLAGS = 1, 2, 3, 8
 _DESTINATION, _SOURCE, _OIF, _GATEWAY, _PRIORITY, _MARK, _TABLE, _MASK, _RULE_PROTOCOL = 1, 2, 4, 5, 6, 10, 15, 16, 21
+_SUPPRESS_LENGTH, _NOT_SUPPRESSED, _INVERTED = 14, 0xFFFFFFFF, 0x2
+_OF_ANY_RULE = frozenset({_SOURCE, _PRIORITY, _MARK, _SUPPRESS_LENGTH, _TABLE, _MASK, _RULE_PROTOCOL})
+_MAIN_AND_LOCAL = (254, 255)
 _UNICAST, _UNREACHABLE, _LOOK_UP_TABLE = 1, 7, 1
 _LINK_SCOPE, _ANY_SCOPE = 253, 255
 _ONLINK, _NO_PREFIX_ROUTE, _CLONED = 0x4, 0x200, 0x200
@@ -36,7 +39,7 @@ class Address:
 
 @dataclass(frozen=True)
 class Route:
-    """Its scope is global, which makes the host send from its own address. A gateway is taken to be on the link."""
+    """A global scope makes the host send from its own address. A gateway is taken to be on the link."""
 
     table: int
     destination: str
@@ -44,6 +47,7 @@ class Route:
     index: int = 0  # of the link; 0 makes the destination unreachable
     gateway: str = ""
     metric: int = 0
+    link_scope: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,7 @@ class Rule:
     mark: int = 0
     mask: int = 0
     protocol: int = 0
+    takes_all: bool = False  # as listed: it looks up every unmarked packet from its source
 
 
 def add(channel: Netlink, entry: Address | Route | Rule, purpose: str, *, replace: bool = False) -> None:
@@ -83,35 +88,58 @@ def routes(channel: Netlink, protocol: int | None = None) -> list[Route]:
     """Those that lead to one link or are unreachable. A host may have very many, so `protocol` filters them early."""
     found = []
     for body in _dump(channel, "list the routes", _NEW_ROUTE, _ROUTE_HEADER):
-        _family, length, _source, _tos, _table, made_by, _scope, kind, flags = _ROUTE_HEADER.unpack_from(body)
-        if protocol not in (None, made_by) or flags & _CLONED:  # a clone only caches a path's MTU or a redirect
-            continue
-        each = netlink.attributes(body[_ROUTE_HEADER.size :])
-        if kind == _UNREACHABLE or _OIF in each:
-            destination = _cidr(each, _DESTINATION, length) or "0.0.0.0/0"
-            gateway = socket.inet_ntoa(each[_GATEWAY]) if _GATEWAY in each else ""
-            index, metric = _number(each, _OIF), _number(each, _PRIORITY)
-            found.append(Route(_number(each, _TABLE), destination, made_by, index, gateway, metric))
+        made_by, _scope, kind, flags = _ROUTE_HEADER.unpack_from(body)[5:]
+        if protocol in (None, made_by) and not flags & _CLONED:  # a clone only caches a path's MTU or a redirect
+            route = parse_route(body)
+            if route.index or kind == _UNREACHABLE:
+                found.append(route)
+    return found
+
+
+def tables_of_others(channel: Netlink, protocol: int) -> dict[int, bool]:
+    """The tables besides main and local that have a route of another protocol, and whether one is a default route."""
+    found: dict[int, bool] = {}
+    for body in _dump(channel, "list the routes", _NEW_ROUTE, _ROUTE_HEADER):
+        _family, length, _source, _tos, short_table, made_by, _scope, _kind, flags = _ROUTE_HEADER.unpack_from(body)
+        if made_by != protocol and short_table not in _MAIN_AND_LOCAL and not flags & _CLONED:
+            table = _number(netlink.attributes(body[_ROUTE_HEADER.size :]), _TABLE)
+            found[table] = found.get(table, False) or not length
     return found
 
 
 def rules(channel: Netlink) -> list[Rule]:
-    found = []
-    for body in _dump(channel, "list the rules", _NEW_RULE, _ROUTE_HEADER):
-        destination_length, source_length = _ROUTE_HEADER.unpack_from(body)[1:3]
-        each = netlink.attributes(body[_ROUTE_HEADER.size :])
-        found.append(
-            Rule(
-                table=_number(each, _TABLE),
-                priority=_number(each, _PRIORITY),
-                source=_cidr(each, _SOURCE, source_length),
-                destination=_cidr(each, _DESTINATION, destination_length),
-                mark=_number(each, _MARK),
-                mask=_number(each, _MASK),
-                protocol=each.get(_RULE_PROTOCOL, b"\0")[0],
-            )
-        )
-    return found
+    return [parse_rule(body) for body in _dump(channel, "list the rules", _NEW_RULE, _ROUTE_HEADER)]
+
+
+def parse_route(body: bytes) -> Route:
+    _family, length, _source, _tos, _table, protocol, scope = _ROUTE_HEADER.unpack_from(body)[:7]
+    each = netlink.attributes(body[_ROUTE_HEADER.size :])
+    return Route(
+        table=_number(each, _TABLE),
+        destination=_cidr(each, _DESTINATION, length) or "0.0.0.0/0",
+        protocol=protocol,
+        index=_number(each, _OIF),
+        gateway=socket.inet_ntoa(each[_GATEWAY]) if _GATEWAY in each else "",
+        metric=_number(each, _PRIORITY),
+        link_scope=scope == _LINK_SCOPE,
+    )
+
+
+def parse_rule(body: bytes) -> Rule:
+    _family, destination_length, source_length, tos, *_unused, flags = _ROUTE_HEADER.unpack_from(body)
+    each = netlink.attributes(body[_ROUTE_HEADER.size :])
+    mark = _number(each, _MARK)
+    plain = each.keys() <= _OF_ANY_RULE and not tos and _number(each, _SUPPRESS_LENGTH) == _NOT_SUPPRESSED
+    return Rule(
+        table=_number(each, _TABLE),
+        priority=_number(each, _PRIORITY),
+        source=_cidr(each, _SOURCE, source_length),
+        destination=_cidr(each, _DESTINATION, destination_length),
+        mark=mark,
+        mask=_number(each, _MASK),
+        protocol=each.get(_RULE_PROTOCOL, b"\0")[0],
+        takes_all=plain and bool(mark) == bool(flags & _INVERTED),
+    )
 
 
 def link_towards(channel: Netlink, address: str) -> int:
@@ -140,6 +168,7 @@ def _encode_address(address: Address) -> bytes:
 
 
 def _encode_route(route: Route, scope: int) -> bytes:
+    scope = _LINK_SCOPE if route.link_scope else scope
     kind, flags = _UNICAST if route.index else _UNREACHABLE, _ONLINK if route.gateway else 0
     body = _ROUTE_HEADER.pack(socket.AF_INET, _length(route.destination), 0, 0, 0, route.protocol, scope, kind, flags)
     body += _address(_DESTINATION, route.destination) + _address(_GATEWAY, route.gateway)

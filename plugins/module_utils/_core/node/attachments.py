@@ -14,6 +14,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
+from .. import deadlines
 from ..datapath.linux import routing, veth
 from ..datapath.model import GATEWAY, alias_of, new_link_name
 from ..errors import AlreadyAttached, KernelError, NoAddress, NotAttached, StoreError
@@ -99,11 +100,12 @@ class Attachments:
                 raise AlreadyAttached(f"{owner} is attached in another namespace")
             time.sleep(0.02)
 
-    def reserve(self, attempt: Attempt, settings: Settings, until: float) -> Lease | None:
-        """Never waits. None means that no address is ready, and that one can come before `until`."""
+    def reserve(self, attempt: Attempt, settings: Settings, deadline: float) -> Lease | None:
+        """Never waits. None means that no address is ready, and that one can come before the monotonic `deadline`."""
         request = attempt.request
         link, mtu = new_link_name(request.owner), request.tuning.mtu or 0
         wanted = LeaseRequest("container", request.owner, link=link, label=request.label, mtu=mtu)
+        until = deadlines.as_time_of_day(deadline)
         # connect() syncs the lease to the disk, while it makes the link.
         try:
             attempt.reservation = leases.reserve(self._store, settings, wanted, until, synced=False)
@@ -156,14 +158,17 @@ class Attachments:
             except StoreError as error:
                 log.error("%s has no link now, and its lease ends once the store works again: %s", owner, error)
 
-    def check(self, request: AttachRequest, namespace: int) -> tuple[Lease, list[str]]:
-        """The owner's lease, and in words each way in which the container differs from a new one."""
+    def check(self, request: AttachRequest, namespace: int, routes: Collection[object] = ()) -> tuple[Lease, list[str]]:
+        """The owner's lease, and in words each way in which the container differs from a new one.
+
+        `routes` are the destinations that it was given. One that release 0.1.0 started has no route to its gateway.
+        """
         with self._working_on(request.owner):
             pool = self._store.read()
             lease = pool.lease_of(request.owner) if pool else None
             if pool is None or lease is None:
                 raise NotAttached(f"{request.owner} has no lease")
-            drift = list(_drift(lease, namespace, request.tuning))
+            drift = list(_drift(lease, namespace, request.tuning, gateway_route=f"{GATEWAY}/32" in routes))
         block = pool.block_of(lease.address)
         if block is not None and not block.exists:
             drift.append(f"EC2 no longer assigns {lease.address} to this node")
@@ -262,7 +267,7 @@ def _link_by_alias(owner: Owner) -> str | None:
     return next((name for name in found if name.startswith(LINK_PREFIX)), None)
 
 
-def _drift(lease: Lease, namespace: int, tuning: Tuning) -> Iterator[str]:
+def _drift(lease: Lease, namespace: int, tuning: Tuning, *, gateway_route: bool) -> Iterator[str]:
     ifname = lease.owner.ifname
     with Netlink() as host:
         outer = links.find(host, lease.link)
@@ -277,4 +282,6 @@ def _drift(lease: Lease, namespace: int, tuning: Tuning) -> Iterator[str]:
             yield f"{ifname} lacks {lease.address}"
         if not veth.has_gateway(inside, inner):
             yield f"there is no default route through {ifname}"
+        if gateway_route and not veth.has_gateway_route(inside, inner):
+            yield f"there is no route to {GATEWAY} on {ifname}"
         yield from map(str, tune.differences(tuning, ifname))

@@ -10,15 +10,17 @@ from typing import Any, Union
 
 from .. import retry
 from ..changes import Change, RunResult
-from ..datapath import plan
+from ..datapath import diversions, plan
+from ..datapath.model import KernelState
 from ..ec2 import metadata
 from ..ec2.client import Connection
-from ..errors import InvalidInput, MissingLibrary, VpcnetError
+from ..errors import InvalidInput, KernelError, MissingLibrary, VpcnetError
 from ..pool import dry_run, jobs, placement, planner, status_report, targets
 from ..pool.model import Identity, Job, Pool
 from ..pool.settings import Settings, overridden, parse
 from ..pool.steps import Describe, DescribeSubnets, Outcome, describe_step
 from . import exchange, repair
+from .datapath import Datapath
 from .reconciler import Perform, Reconciler, performer
 from .session import Session
 
@@ -72,8 +74,8 @@ def reconcile(
     """
     session.refuse_if_aws_node_runs()  # in check mode too, which takes no lock
     deadline, identity = time.monotonic() + timeout, metadata.identify()
-    perform = performer(connection, wanted.settings, identity) if wanted.settings.refill == "node" else None
-    with nullcontext() if check else session.locked():
+    perform = performer(connection, wanted.settings, identity, deadline) if wanted.settings.refill == "node" else None
+    with nullcontext() if check else session.locked(deadline - time.monotonic()):
         if perform:
             try:
                 answers: Any = answer(_first_reads(session, wanted, identity), perform, deadline)
@@ -91,14 +93,21 @@ def reconcile(
             return _predict(session, wanted, identity, answers)
         resumed = isinstance(answers[0], Job)
         result = RunResult(before={}) if resumed else _begin(session, wanted, identity, answers, check=False)[1]
-        reconciler = Reconciler(session.store, wanted.settings, repair.Datapath(session.store), result.changes)
+        datapath = Datapath(session.store)
+        reconciler = Reconciler(session.store, wanted.settings, datapath, result.changes)
         if resumed:
             reconciler.record(*answers)
-        if perform:
-            reconciler.settle(perform, deadline)
-        elif job := reconciler.next_job(deadline, remote=True):
-            result.values["_exchange"] = exchange.CODEC.dumps(job)
-        _conclude(result, session.store.update(lambda pool: pool), wanted.settings)
+        with datapath.explaining():
+            if perform:
+                reconciler.settle(perform, deadline)
+            elif job := reconciler.next_job(deadline, remote=True):
+                result.values["_exchange"] = exchange.CODEC.dumps(job)
+        pool = session.store.update(lambda pool: pool)
+        _conclude(result, pool, wanted.settings, repair.observe_routing(pool))
+    if datapath.failed and "_exchange" not in result.values:
+        if not pool.drained:
+            raise KernelError(repair.failures_in_words(datapath.failed))
+        result.warnings.append(repair.failures_in_words(datapath.failed))
     if perform and connection.access_key and not (wanted.settings.profile or metadata.has_instance_profile()):
         result.warnings.append("access_key is not stored, and the agent needs credentials: attach an instance profile")
     return result
@@ -145,7 +154,7 @@ def _predict(session: Session, wanted: PoolRequest, identity: Identity, answers:
     settled, writes = dry_run.predict_run(pool, wanted.settings, now)
     result.changes += [Change(str(fix)) for fix in plan.fixes(pool, wanted.settings, kernel)]
     result.changes += [Change(describe_step(write)) for write in writes]
-    _conclude(result, settled, wanted.settings)
+    _conclude(result, settled, wanted.settings, kernel)
     result.values["pool"] = status_report.report(pool, wanted.settings, now)
     return result
 
@@ -167,11 +176,12 @@ def _begin(
     return pool, result
 
 
-def _conclude(result: RunResult, pool: Pool, settings: Settings) -> None:
+def _conclude(result: RunResult, pool: Pool, settings: Settings, kernel: KernelState) -> None:
     snapshot = placement.take_snapshot(pool, settings, time.time())
     result.after = _view(settings, pool)
     result.values["pool"] = status_report.report(pool, settings, snapshot.now)
     result.warnings = [*overridden(settings), *targets.beyond_capacity(snapshot), *status_report.problems(snapshot)]
+    result.warnings += [f"{found}. {diversions.REMEDY}" for found in diversions.find(pool, kernel)]
 
 
 def _with_reads(pool: Pool, wanted: PoolRequest, answers: Answers) -> Pool:

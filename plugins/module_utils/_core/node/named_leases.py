@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import time
+from dataclasses import replace
 from typing import Any
 
 from ..changes import Change, RunResult
 from ..datapath import plan
 from ..datapath.linux import routing
+from ..datapath.model import Fix
 from ..ec2.client import Connection
-from ..errors import InvalidInput, NoAddress
+from ..errors import InvalidInput, KernelError, NoAddress
 from ..interface_names import is_interface_name
 from ..kernel import conntrack
 from ..pool import dry_run, leasing, placement, status_report
@@ -17,6 +19,7 @@ from ..pool.model import LINK_PREFIX, Lease, LeaseRequest, Owner, Pool
 from ..pool.option_types import parse_address
 from ..pool.settings import Settings
 from . import leases, repair
+from .datapath import Datapath
 from .reconciler import Perform, Reconciler, performer
 from .session import Session
 
@@ -36,35 +39,42 @@ def grant(session: Session, wanted: LeaseRequest, connection: Connection, timeou
     session.refuse_if_aws_node_runs()  # in check mode too, which takes no lock
     if check:
         return _predict(session.preview(), settings, wanted, timeout)
-    with session.writing() as pool:
+    deadline = time.monotonic() + timeout
+    datapath = Datapath(store)
+    with session.writing(timeout) as pool:
         result = _predict(pool, settings, wanted, timeout)
-        datapath = repair.Datapath(store)
         datapath(settings)
-        perform = performer(connection, settings, pool.identity)
-        lease = _wait_for_lease(Reconciler(store, settings, datapath), perform, wanted, timeout)
+        perform = performer(connection, settings, pool.identity, deadline)
+        with datapath.explaining():
+            lease = _wait_for_lease(Reconciler(store, settings, datapath), perform, wanted, deadline)
         datapath(settings)
+        _refuse_if_unmade(datapath, lease)
         result.values = _values(store.update(lambda stored: stored), settings, lease)
     if result.after and "address" in result.after:
         result.after = _view(lease)
     return result
 
 
-def release(session: Session, owner: Owner, *, check: bool) -> RunResult:
+def release(session: Session, owner: Owner, timeout: float, *, check: bool) -> RunResult:
     settings = session.settings()
     held = session.preview().lease_of(owner)
     if held and not check:
-        with session.writing(allow_aws_node=True):
-            # The address starts to cool only when nothing leads to its old owner.
-            repair.Datapath(session.store)(settings, leaving=held)
+        with session.writing(timeout, allow_aws_node=True):
+            # The address starts to cool only when nothing leads to its old owner. The store hears of that first, or
+            # the agent would put the routes back.
+            session.store.update(lambda pool: _without_link(pool, owner))
+            datapath = Datapath(session.store)
+            datapath(settings)
+            _refuse_if_unmade(datapath, held)
             conntrack.flush(held.addresses)
             session.store.update(lambda pool: leasing.release(pool, owner, time.time()))
     return RunResult([Change(f"end the lease of {owner}")] if held else [], before=_view(held), after={})
 
 
-def _wait_for_lease(reconciler: Reconciler, perform: Perform, wanted: LeaseRequest, timeout: float) -> Lease:
+def _wait_for_lease(reconciler: Reconciler, perform: Perform, wanted: LeaseRequest, deadline: float) -> Lease:
     """The lock keeps the agent from refilling the pool meanwhile, so that is done here."""
     store, settings = reconciler.store, reconciler.settings
-    until, deadline = time.time() + timeout, time.monotonic() + timeout
+    until = time.time() + deadline - time.monotonic()
     try:
         while not (reservation := leases.reserve(store, settings, wanted, until)):
             if settings.refill == "node":
@@ -88,9 +98,23 @@ def _predict(pool: Pool, settings: Settings, wanted: LeaseRequest, timeout: floa
             raise
         return RunResult([change], before={}, after=_view(wanted))
     fixes = plan.fixes(dry_run.assume_configured(after), settings, repair.observe(pool)) if held == lease else []
-    unrouted = any(lease.address in str(fix).replace("/32", " ").split() for fix in fixes)
+    unrouted = any(_is_about(fix, lease) for fix in fixes)
     changes = [change] if held != lease or unrouted else []
     return RunResult(changes, values=_values(after, settings, lease), before=_view(held), after=_view(lease))
+
+
+def _is_about(fix: Fix, lease: Lease) -> bool:
+    return lease.address in str(fix).replace("/32", " ").split()
+
+
+def _refuse_if_unmade(datapath: Datapath, lease: Lease) -> None:
+    if failed := {fix: cause for fix, cause in datapath.failed.items() if _is_about(fix, lease)}:
+        raise KernelError(repair.failures_in_words(failed))
+
+
+def _without_link(pool: Pool, owner: Owner) -> Pool:
+    held = pool.lease_of(owner)
+    return replace(pool, leases={**pool.leases, held.address: replace(held, link="")}) if held else pool
 
 
 def _check_interface(pool: Pool, wanted: LeaseRequest) -> None:

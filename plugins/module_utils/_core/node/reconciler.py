@@ -9,12 +9,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
+from .. import deadlines
 from ..changes import Change
 from ..ec2 import calls
 from ..ec2.client import Client, Connection
 from ..errors import VpcnetError
 from ..pool import jobs, planner
-from ..pool.failures import NO_CREDENTIALS
+from ..pool.failures import NO_CREDENTIALS, Failure
 from ..pool.model import Identity, Job
 from ..pool.planner import Wait
 from ..pool.settings import Settings
@@ -25,11 +26,27 @@ log = logging.getLogger("vpcnet")
 
 Perform = Callable[[Step], Outcome]
 _POLL = 0.1
+_SHORTEST_CALL = 5.0  # so that a short wait_timeout cuts no healthy call off
 
 
-def performer(connection: Connection, settings: Settings, identity: Identity) -> Perform:
+def performer(connection: Connection, settings: Settings, identity: Identity, deadline: float) -> Perform:
     """Makes a step's EC2 call from this node."""
-    return partial(calls.perform, Client(connection.on_node(settings, identity)))
+    return bounded(partial(calls.perform, Client(connection.on_node(settings, identity))), deadline)
+
+
+def bounded(perform: Perform, deadline: float) -> Perform:
+    """A call that has no answer by `deadline`, on the monotonic clock, counts as one whose answer was lost."""
+
+    def perform_in_time(step: Step) -> Outcome:
+        seconds = max(_SHORTEST_CALL, deadline - time.monotonic())
+        message = (
+            f"ec2:{step.action} gave no answer in time: check the route to the API, or raise wait_timeout or --timeout"
+        )
+        return deadlines.call_within(seconds, partial(perform, step)) or Outcome(
+            Failure("NoReply", message, unknown=True)
+        )
+
+    return perform_in_time
 
 
 @dataclass
@@ -85,8 +102,8 @@ class Reconciler:
 
     def settle(self, perform: Perform, deadline: float) -> None:
         while job := self.next_job(deadline):
-            self.record(job, perform(job.step))
+            outcome = perform(job.step)
+            self.record(job, outcome)
             if time.monotonic() > deadline:
-                raise VpcnetError(
-                    f"the pool did not settle within wait_timeout; its last step was: {describe_step(job.step)}"
-                )
+                last = describe_step(job.step) + (f" ({outcome.failure.message})" if outcome.failure else "")
+                raise VpcnetError(f"the pool did not settle within wait_timeout; its last step was: {last}")

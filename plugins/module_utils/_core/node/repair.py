@@ -1,31 +1,57 @@
-"""Derive the kernel's state from the store, and repair it."""
+"""Derive the kernel's state from the store, and repair it.
+
+No lock guards a repair, so that nothing can hold one up. Several may run at once, and they agree in the end: each looks
+at the kernel before it reads the store, and goes round again if the store changed while it worked.
+"""
 
 from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from ..changes import Change
 from ..datapath import plan
-from ..datapath.linux import routing, unmanaged, veth
-from ..datapath.model import KernelState
+from ..datapath.linux import claims_file, nftables, routing, veth
+from ..datapath.model import Fix, KernelState
 from ..ec2 import metadata
 from ..errors import VpcnetError
-from ..kernel.links import Link
 from ..pool import lifecycle
-from ..pool.model import Lease, Pool, without
+from ..pool.model import LINK_PREFIX, Pool, without
 from ..pool.settings import Settings
 from ..store.database import Store
 
 log = logging.getLogger("vpcnet")
 
+_ROUNDS = 4
+_LOGGED_FIXES = 12
 
-def observe(pool: Pool | None, links: Mapping[str, Link] | None = None) -> KernelState:
-    links = routing.node_links() if links is None else links
+
+@dataclass
+class Repair:
+    """What one repair worked from, and what came of it."""
+
+    pool: Pool
+    kernel: KernelState
+    done: list[Fix] = field(default_factory=list)
+    overtaken: list[Fix] = field(default_factory=list)  # their link went away meanwhile
+    failed: dict[Fix, str] = field(default_factory=dict)
+    is_current: bool = True  # the store still wants what was made
+
+    def log(self) -> None:
+        if self.done:
+            more = len(self.done) - _LOGGED_FIXES
+            log.info("kernel: %s", "; ".join(map(str, self.done[:_LOGGED_FIXES])) + f"; and {more} more" * (more > 0))
+
+
+def observe(pool: Pool | None) -> KernelState:
+    return _with_firewall(observe_routing(pool))
+
+
+def observe_routing(pool: Pool | None) -> KernelState:
+    links = routing.node_links()
     paths = [*plan.sysctl_paths(pool, links), *(key for key in pool.originals if "/" in key)] if pool else []
-    return routing.observe(links, paths, metadata.listener())
+    return routing.observe(links, paths)
 
 
 def with_running(pool: Pool, kernel: KernelState) -> Pool:
@@ -39,93 +65,74 @@ def with_running(pool: Pool, kernel: KernelState) -> Pool:
     return lifecycle.adopt_leases(replace(pool, leases=without(pool.leases, *gone)) if gone else pool, found)
 
 
-def adopt(store: Store, kernel: KernelState) -> Pool:
+def adopt_running(store: Store) -> None:
+    """Give back its lease to any container that the kernel shows and the store has forgotten."""
+    links = routing.node_links()
+    pool = store.read()
+    leased = {lease.link for lease in pool.leases.values()} if pool else set()
+    if not (pool and any(name.startswith(LINK_PREFIX) and links[name].alias for name in links.keys() - leased)):
+        return
+    kernel = KernelState(links, routing.peers(links))
     with store.edit() as draft:
         before, draft.pool = draft.pool, with_running(draft.pool, kernel)
     for address, lease in draft.pool.leases.items():
         if lease is not before.leases.get(address):
             log.warning("the kernel shows %s at %s, so lease it again", lease.owner, address)
-    return draft.pool
 
 
-class Datapath:
-    """Repairs the kernel's state. Use it under the session's lock."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._repaired_for: object = None
-        self._configured: tuple[frozenset[str], frozenset[str]] = (frozenset(), frozenset())
-
-    def invalidate(self) -> None:
-        """Make the next call look at the kernel, even if the pool is as it was."""
-        self._repaired_for = None
-
-    def __call__(self, settings: Settings, *, leaving: Lease | None = None) -> list[Change]:
-        """Repair, with the routes of `leaving` taken away. Returns what was changed."""
-        pool = self._store.update(lambda pool: pool)
-        links = routing.node_links()
-        state = _wanted_state(pool, settings, links)
-        _hide_from_network_managers(pool)
-        done: list[Change] = []
-        # A store that was built anew looks the same, but lacks the containers' leases and has nothing configured.
-        forgotten = lifecycle.mark_configured(pool, *self._configured) is not pool
-        if state != self._repaired_for or leaving or forgotten:
-            self.invalidate()
-            done, complete = self._repair(settings, links, leaving)
-            self._repaired_for = state if complete and not leaving else None
-        mtu = plan.mtu_of(pool, settings, links)
-        self._store.update(
-            lambda pool: lifecycle.mark_configured(
-                pool if pool.mtu == mtu else replace(pool, mtu=mtu), *self._configured
-            )
-        )
-        return done
-
-    def _repair(
-        self, settings: Settings, links: Mapping[str, Link], leaving: Lease | None
-    ) -> tuple[list[Change], bool]:
-        kernel = observe(self._store.read(), links)
-        pool = adopt(self._store, kernel)
-        if leaving:
-            pool = replace(pool, leases={address: each for address, each in pool.leases.items() if each != leaving})
-        fixes = plan.fixes(pool, settings, kernel)
-        originals = plan.originals(pool, fixes, kernel)
-        if originals != pool.originals:
-            self._store.update(lambda pool: replace(pool, originals=originals))
-        overtaken = routing.apply(fixes, kernel) if fixes else []
-        enis = plan.eni_links(pool, links) if pool.primary else {}
-        self._configured = (frozenset(enis), frozenset(pool.blocks if pool.primary and pool.primary.id in enis else ()))
-        done = [fix for fix in fixes if fix not in overtaken]
-        _tune([link.name for eni_id, link in enis.items() if not pool.enis[eni_id].configured])
-        if done:
-            log.info("kernel: %s", "; ".join(map(str, done[:12])) + (f"; and {len(done) - 12} more" * (len(done) > 12)))
-        return [Change(str(fix)) for fix in done], not overtaken
-
-
-def _wanted_state(pool: Pool, settings: Settings, links: Mapping[str, Link]) -> object:
-    """All that the fixes depend on, but for containers, whose own calls configure their links."""
+def wanted_state(pool: Pool) -> object:
+    """All of the pool that the fixes depend on, but for containers, whose own calls configure their links."""
     return (
-        settings,
         pool.identity,
         {(block.cidr, block.eni) for block in pool.blocks.values() if block.exists or pool.is_leased(block)},
-        {eni_id: (link.index, pool.enis[eni_id].place) for eni_id, link in plan.eni_links(pool, links).items()},
+        {(eni.id, eni.role, eni.place, eni.state == "deleted") for eni in pool.enis.values()},
+        {subnet.cidr for subnet in pool.subnets.values()},
         [lease for lease in pool.leases.values() if not lease.is_container],
     )
 
 
-def _hide_from_network_managers(pool: Pool) -> None:
-    """A repair runs between creating an ENI and attaching it, so no DHCP client ever sees its link."""
+def mend_routing(read: Callable[[], Pool], settings: Settings, store: Store) -> Repair:
+    """Links, addresses, routes, rules and sysctls. This starts no program, and only a first change writes the store."""
+    done: list[Fix] = []
+    stored = read()
+    for _round in range(_ROUNDS):
+        kernel = observe_routing(stored)
+        stored = read()
+        pool = with_running(stored, kernel)
+        fixes = plan.routing_fixes(pool, settings, kernel)
+        _record(store, pool, kernel, fixes)
+        made = Repair(pool, kernel, *routing.apply(fixes, kernel))
+        done += made.done
+        before, stored = stored, read() if fixes else stored
+        made.is_current = wanted_state(stored) == wanted_state(before)
+        if made.is_current:
+            break
+    return replace(made, done=done)
+
+
+def mend_firewall(read: Callable[[], Pool], settings: Settings) -> Repair:
+    """If two of these cross, the agent sees the table change, and looks again."""
+    kernel = _with_firewall(observe_routing(read()))
+    pool = read()
+    return Repair(pool, kernel, *routing.apply(plan.firewall_fixes(pool, settings, kernel), kernel))
+
+
+def failures_in_words(failed: Mapping[Fix, str]) -> str:
+    causes = list(dict.fromkeys(failed.values()))
+    return "; ".join(causes[:3]) + f"; and {len(causes) - 3} more" * (len(causes) > 3)
+
+
+def _with_firewall(kernel: KernelState) -> KernelState:
+    return replace(kernel, firewall=nftables.digests(), metadata=metadata.listener())
+
+
+def _record(store: Store, pool: Pool, kernel: KernelState, fixes: Sequence[Fix]) -> None:
+    """Note what we take before we take it. Containers' traffic comes first, so a full disk stops no repair."""
+    originals, claims = plan.originals(pool, fixes, kernel), plan.claims_of(pool, kernel)
     try:
-        unmanaged.declare([eni.mac for eni in pool.enis.values() if eni.role == "pool" and eni.state != "deleted"])
-    except (VpcnetError, OSError) as error:
-        log.error("a network manager may configure our ENIs: %s", error)
-
-
-def _tune(new_links: list[str]) -> None:
-    for name in new_links:
-        from ..tuning.apply import host_tuning  # most passes meet no new link
-
-        try:
-            host_tuning.tune_eni(name)
-        except VpcnetError as error:
-            log.error("%s serves containers without its tuning: %s", name, error)
+        if originals != pool.originals:
+            store.update(lambda stored: replace(stored, originals={**originals, **stored.originals}))
+        if claims != kernel.claims:
+            claims_file.save(claims)
+    except VpcnetError as error:
+        log.error("cannot record what the pool takes on this host: %s", error)

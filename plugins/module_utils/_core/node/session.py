@@ -2,41 +2,44 @@
 
 from __future__ import annotations
 
-import fcntl
 import logging
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 
 from .. import paths
 from ..ec2 import metadata
-from ..errors import StoreDamaged, VpcnetError
+from ..errors import LockHeld, StoreDamaged, VpcnetError
 from ..pool import lifecycle
 from ..pool.model import Identity, Pool
 from ..pool.settings import Settings
+from ..pool.steps import describe_step
 from ..store import rescue, settings_file
 from ..store.database import Store
-from . import aws_node
+from . import aws_node, pass_lock
 
 log = logging.getLogger("vpcnet")
 
 _LOCK = paths.RUN_DIR / "reconcile.lock"
+LOCK_SECONDS = 180  # the wait for the lock, where the caller has no limit of its own
+_SHORTEST_WAIT = 2  # outlasts the agent's look at a settled pool
+_AWS_NODE_SECONDS = 5
 
 
 class Session:
     """Making one touches nothing. Reading takes no lock and leaves no file behind; writing needs locked().
 
-    The agent's ADD and DEL are the exception: they edit leases through `store` without the lock, so that no EC2 call
+    The agent's ADD, DEL and kernel repair are the exception: they edit `store` without the lock, so that no EC2 call
     can hold them up.
     """
 
     def __init__(self) -> None:
         self.store = Store(paths.STORE)
         self._reader = Store(paths.STORE, read_only=True)
-        self._aws_node_checked = False
+        self._aws_node_check_due = 0.0
 
     @cached_property
     def boot_id(self) -> str:
@@ -84,6 +87,11 @@ class Session:
             return stored
         return self._for_this_boot(stored or self._from_rescue_copy(), identity or metadata.identify())
 
+    def peek(self) -> Pool | None:
+        """The stored pool, if it is this boot's. No writer holds this up, not even one in this process."""
+        stored = self._reader.read()
+        return stored if stored and stored.boot_id == self.boot_id else None
+
     def history(self) -> list[tuple[float, float]]:
         """The start and end of the latest leases that have ended."""
         return self._reader.history() if self._reader.path.exists() else []
@@ -96,39 +104,45 @@ class Session:
         return any(eni.mac == mac and eni.role != "foreign" for eni in pool.enis.values())
 
     def refuse_if_aws_node_runs(self) -> None:
-        """This reads all of /proc, so a session does it once."""
-        if not self._aws_node_checked:
+        """This reads all of /proc, so an answer serves for a few seconds."""
+        if time.monotonic() >= self._aws_node_check_due:
             aws_node.refuse_if_running()
-            self._aws_node_checked = True
+            self._aws_node_check_due = time.monotonic() + _AWS_NODE_SECONDS
 
     @contextmanager
-    def locked(self, *, wait: bool = True, allow_aws_node: bool = False) -> Iterator[None]:
-        """Be the only one who reconciles. Without `wait`, a lock that is taken raises BlockingIOError.
+    def locked(
+        self, timeout: float = LOCK_SECONDS, *, wait: bool = True, allow_aws_node: bool = False
+    ) -> Iterator[None]:
+        """Be the only one who reconciles. Raises LockHeld after `timeout` seconds, or without `wait` at once.
 
         `allow_aws_node` is for work that neither hands out a pool address nor returns one to EC2.
         """
         if not allow_aws_node:
             self.refuse_if_aws_node_runs()
         paths.RUN_DIR.mkdir(mode=0o700, exist_ok=True)
-        with _LOCK.open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        seconds = max(timeout, _SHORTEST_WAIT) if wait else 0
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(pass_lock.held(_LOCK, seconds))
+            except LockHeld as error:
+                if not wait:
+                    raise
+                raise LockHeld(
+                    f"the pool is still busy after {seconds:.0f} s, since {error}{self._call_under_way()}: "
+                    "let that process finish or end it, or raise wait_timeout or --timeout"
+                ) from None
+            if not allow_aws_node:
+                self.refuse_if_aws_node_runs()  # it may have started during the wait
             yield
 
     @contextmanager
-    def writing(self, *, allow_aws_node: bool = False) -> Iterator[Pool]:
+    def writing(self, timeout: float = LOCK_SECONDS, *, allow_aws_node: bool = False) -> Iterator[Pool]:
         """Take the lock, and give the pool once its store belongs to this instance and this boot."""
-        with self.locked(allow_aws_node=allow_aws_node):
+        with self.locked(timeout, allow_aws_node=allow_aws_node):
             yield self.initialise()
 
     def is_locked(self) -> bool:
-        try:
-            with _LOCK.open() as lock:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except FileNotFoundError:
-            return False
-        except BlockingIOError:
-            return True
-        return False
+        return pass_lock.is_held(_LOCK)
 
     def initialise(self, identity: Identity | None = None) -> Pool:
         """Under the lock, make the store fit this instance and this boot, whatever is on the disk.
@@ -149,6 +163,12 @@ class Session:
         self.store.create(pool)
         log.info("new store for %s, with %d blocks from the rescue copy", identity.instance_id, len(pool.blocks))
         return pool
+
+    def _call_under_way(self) -> str:
+        with suppress(VpcnetError):
+            if (pool := self.peek()) and pool.job and not pool.job.remote:
+                return f" and waits for EC2 to {describe_step(pool.job.step)}"
+        return ""
 
     def _from_rescue_copy(self) -> Pool | None:
         copy = rescue.load(self.store.path)

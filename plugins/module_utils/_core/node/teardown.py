@@ -6,23 +6,26 @@ import time
 from dataclasses import replace
 
 from ..datapath import plan
-from ..datapath.linux import routing, veth
-from ..errors import VpcnetError
+from ..datapath.linux import dependents, routing, veth
+from ..datapath.model import Fix, KernelState, Sysctl
+from ..errors import KernelError, VpcnetError
 from ..kernel import conntrack
 from ..pool.model import LINK_PREFIX, Pool
 from . import repair
-from .session import Session
+from .session import LOCK_SECONDS, Session
 
 
-def end_all_leases(check: bool) -> list[str]:
+def end_all_leases(check: bool, timeout: float = LOCK_SECONDS) -> list[str]:
     """End every lease at once, cutting its owner off. Nothing is left to cool, so that a drain returns it all."""
     pool = _stored()
     done = [f"end the lease of {lease.owner}" for lease in pool.leases.values()] if pool else []
-    done += _delete_container_links(check)
-    if pool and not check and (pool.leases or pool.cooling):
-        conntrack.flush([*pool.leases, *pool.cooling])
-        session = Session()
-        with session.writing(allow_aws_node=True):
+    if check or pool is None:
+        return done + _delete_container_links(check)
+    session = Session()
+    with session.writing(timeout, allow_aws_node=True) as pool:
+        done += _delete_container_links(check)
+        if pool.leases or pool.cooling:
+            conntrack.flush([*pool.leases, *pool.cooling])
             session.store.update(lambda stored: replace(stored, leases={}, cooling={}, waiting={}))
     return done
 
@@ -39,10 +42,37 @@ def remove_datapath(force: bool, check: bool) -> list[str]:
             f"{len(holders)} leases exist, such as that of {min(holders)}: end them first, or force the removal"
         )
     done = _delete_container_links(check)
-    fixes = plan.teardown(pool, kernel)
-    if fixes and not check:
-        routing.apply(fixes, kernel)
-    return done + [str(fix) for fix in fixes]
+    restoring, kept = _host_settings(pool, kernel)
+    fixes = [*plan.removals(pool, kernel), *restoring]
+    if not check and (failed := routing.apply(fixes, kernel)[2]):
+        raise KernelError(repair.failures_in_words(failed))
+    return [*done, *map(str, fixes), *kept]
+
+
+def kept_settings() -> list[str]:
+    """Warnings of the host's settings that remove_datapath() will not restore."""
+    pool = _stored()
+    return _host_settings(pool, repair.observe_routing(pool))[1]
+
+
+def _host_settings(pool: Pool | None, kernel: KernelState) -> tuple[list[Fix], list[str]]:
+    """The fixes that restore the originals, and in words each setting that stays as it is."""
+    fixes: list[Fix] = []
+    kept: list[str] = []
+    if pool is None:
+        return fixes, kept
+    for item, is_our_value in plan.restorations(pool, kernel):
+        if isinstance(item, Sysctl):
+            name, original = item.path.translate(str.maketrans("./", "/.")), item.value
+            reason = dependents.reason_to_keep(item.path, pool, kernel)
+        else:
+            name, original, reason = f"the MTU of {item.link}", str(item.mtu), None
+        if reason or not is_our_value:
+            because = reason or "somebody else has set it"
+            kept.append(f"{name} stays {item.found} and does not go back to {original}, because {because}")
+        else:
+            fixes.append(Fix(item))
+    return fixes, kept
 
 
 def _stored() -> Pool | None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from ... import paths, retry
 from ...aws_node import state as aws_node_state
-from ...datapath import plan
+from ...datapath import diversions, plan
 from ...ec2 import metadata
 from ...errors import InvalidInput, StoreDamaged, VpcnetError
 from ...install.cni import desired_config
@@ -150,6 +150,9 @@ def _kernel(run: RunCommand, snapshot: PoolSnapshot, network: Conflist | None) -
     yield from pool_state.kernel_drift(replace(snapshot, pool=repair.with_running(pool, kernel)), kernel)
     if mtu := plan.mtu_of(pool, snapshot.settings, kernel.links):
         yield from containers.drift(pool, kernel, mtu, network)
+    for found in diversions.find(pool, kernel):
+        wanted = "containers' traffic reaches our rules"
+        yield Symptom("forward_blocked", "routing rules", wanted, found, diversions.REMEDY, "warning", found)
     if tables := list(forward_chains.tables(run)):
         yield from forwarding.blocked(tables, forward_chains.packets(pool, kernel))
 

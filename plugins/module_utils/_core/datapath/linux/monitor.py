@@ -1,4 +1,4 @@
-"""Notice when something takes our routes, rules, links or table away."""
+"""Notice when something takes our routes, rules, links or table away, or starts to use a table or mark of ours."""
 
 from __future__ import annotations
 
@@ -9,59 +9,84 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from ...errors import KernelError
-from ...kernel import links, netlink
-from ...pool.model import LINK_PREFIX
+from ...kernel import links, netlink, routes
+from ...pool.model import LINK_PREFIX, Pool
 from .. import firewall
-from ..model import PROTOCOL
-from . import veth
+from ..model import MAIN, PROTOCOL
+from . import claims_file, veth
 
 _GROUPS = (1, 5, 7, 8, 24)  # links; IPv4 addresses, routes, rules and sysctls
 _NFTABLES_GROUPS = (7,)
-_DELETE_ADDRESS, _DELETE_ROUTE, _DELETE_RULE, _NEW_NETCONF = 21, 25, 33, 80
-_RULE_PROTOCOL, _OIF = 21, 4
+_DELETE_ADDRESS, _NEW_ROUTE, _DELETE_ROUTE, _NEW_RULE, _DELETE_RULE, _NEW_NETCONF = 21, 24, 25, 32, 33, 80
+_LOCAL_TABLE = 255
 _ALL_LINKS = struct.pack("=i", -1)
 _FORCE_BUFFER = 33
 _OVERFLOW = b""
 
 
-class Monitor:
+class FirewallMonitor:
     def __init__(self) -> None:
-        self._routing = _subscribe(netlink.ROUTE, _GROUPS)
-        self._nftables = _subscribe(netlink.NETFILTER, _NFTABLES_GROUPS)
-        self._suspects: set[str] = set()
+        self._events = _subscribe(netlink.NETFILTER, _NFTABLES_GROUPS)
 
-    def disturbed(self, macs: Collection[str], names: Collection[str]) -> bool:
-        """Whether anything of ours changed since the last call. `macs` and `names` are the links that matter."""
-        # A container's link loses its route when it is deleted, too. It is damage only if the link is still there.
-        found = any(map(veth.exists, self._suspects))
-        self._suspects = set()
-        for data in _drain(self._nftables):
+    def disturbed(self) -> bool:
+        """Whether our table changed since the last call."""
+        found = False
+        for data in _drain(self._events):
             found |= data == _OVERFLOW or firewall.NAME.encode() + b"\0" in data
-        for data in _drain(self._routing):
-            found |= data == _OVERFLOW
-            for kind, body in netlink.messages(data):
-                found |= self._matters(kind, body, macs, names)
         return found
 
-    def _matters(self, kind: int, body: bytes, macs: Collection[str], names: Collection[str]) -> bool:
+
+class RoutingMonitor:
+    def __init__(self) -> None:
+        self._events = _subscribe(netlink.ROUTE, _GROUPS)
+        self._suspects: set[str] = set()
+        self._shared: set[int] = set()  # the tables that others have added a route or a rule for
+
+    def disturbed(self, pool: Pool) -> bool:
+        """Whether anything of the pool's changed since the last call."""
+        macs = {eni.mac for eni in pool.enis.values() if eni.role != "foreign"}
+        # A container's link loses its route when it is deleted, too. It is damage only if the link is still there.
+        found = any(map(veth.exists, self._suspects))
+        self._suspects, self._shared = set(), set()
+        for data in _drain(self._events):
+            found |= data == _OVERFLOW
+            for kind, body in netlink.messages(data):
+                found |= self._matters(kind, body, pool, macs)
+        shared = self._shared - {MAIN, _LOCAL_TABLE}
+        return found or bool(shared and shared.intersection(claims_file.load().tables.values()))
+
+    def _matters(self, kind: int, body: bytes, pool: Pool, macs: Collection[str]) -> bool:
         if kind in (links.NEW, links.DELETE) and body[0] == socket.AF_UNSPEC:
             link = links.parse(body)
-            if link.name.startswith(LINK_PREFIX) and link.alias and not link.up:
+            if not link.name.startswith(LINK_PREFIX):
+                return link.mac in macs or any(lease.link == link.name for lease in pool.leases.values())
+            if link.alias and not link.up:
                 self._suspects.add(link.name)
-            return link.mac in macs or link.name in names
-        if kind == _DELETE_RULE:
-            return netlink.attributes(body[12:]).get(_RULE_PROTOCOL) == bytes([PROTOCOL])
-        if kind == _DELETE_ROUTE and body[5] == PROTOCOL:
-            index = netlink.attributes(body[12:]).get(_OIF)
-            return index is None or self._suspect(index)
-        if kind == _DELETE_ADDRESS:
-            return self._suspect(body[4:8])
+        elif kind in (_NEW_RULE, _DELETE_RULE):
+            rule = routes.parse_rule(body)
+            if rule.protocol == PROTOCOL:
+                return kind == _DELETE_RULE
+            self._shared.add(rule.table)
+            return bool(rule.mark)
+        elif kind in (_NEW_ROUTE, _DELETE_ROUTE):
+            return self._route_matters(routes.parse_route(body), pool, deleted=kind == _DELETE_ROUTE)
+        elif kind == _DELETE_ADDRESS:
+            self._suspect(struct.unpack_from("=I", body, 4)[0])
         return kind == _NEW_NETCONF and _is_about(netlink.attributes(body[4:]).get(1, _ALL_LINKS), macs)
 
-    def _suspect(self, index: bytes) -> bool:
+    def _route_matters(self, route: routes.Route, pool: Pool, *, deleted: bool) -> bool:
+        if route.protocol != PROTOCOL:
+            self._shared.add(route.table)
+            # Somebody else's route may have taken the place of ours, or left it.
+            address = route.destination.removesuffix("/32")
+            return route.table == MAIN and (address in pool.leases or route.destination in pool.blocks)
+        if deleted and route.index:
+            self._suspect(route.index)
+        return deleted and not route.index
+
+    def _suspect(self, index: int) -> None:
         with suppress(OSError):
-            self._suspects.add(socket.if_indextoname(struct.unpack("=I", index)[0]))
-        return False
+            self._suspects.add(socket.if_indextoname(index))
 
 
 def _is_about(index: bytes, macs: Collection[str]) -> bool:

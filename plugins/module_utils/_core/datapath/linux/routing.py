@@ -11,8 +11,8 @@ from ...kernel import links, routes, sysctl
 from ...kernel.links import Link
 from ...kernel.netlink import Netlink
 from .. import firewall
-from ..model import LOOPBACK, PROTOCOL, Address, Fix, KernelState, LinkUp, Mtu, Route, Rule, Sysctl
-from . import nftables
+from ..model import LOOPBACK, PROTOCOL, Address, Fix, KernelState, LinkUp, Mtu, Others, Route, Rule, Sysctl
+from . import claims_file, nftables
 
 _LABEL = f"{LOOPBACK}:vpcnet"
 # Containers and ENIs come and go while a pass runs.
@@ -29,45 +29,62 @@ def peers(found: Mapping[str, Link]) -> frozenset[Address]:
     return frozenset(address for address in _addresses(found) if address.peer)
 
 
-def observe(found: Mapping[str, Link], sysctl_paths: Iterable[str], metadata: tuple[str, int] | None) -> KernelState:
-    names = {link.index: link.name for link in found.values()}
+def observe(found: Mapping[str, Link], sysctl_paths: Iterable[str]) -> KernelState:
+    """All but the firewall, which takes a program to read."""
     addresses = _addresses(found)
     with Netlink() as channel:
-        our_routes = frozenset(
-            Route(each.table, each.destination, names.get(each.index, ""), each.gateway, each.metric)
-            for each in routes.routes(channel, PROTOCOL)
-            if not each.index or each.index in names
-        )
-        our_rules = frozenset(
-            Rule(each.priority or 0, each.table, each.source, each.destination, each.mark)
-            for each in routes.rules(channel)
-            if each.protocol == PROTOCOL
-        )
+        our_routes = _our_routes(channel, found)
+        rules, tables = routes.rules(channel), routes.tables_of_others(channel, PROTOCOL)
+    our_rules = frozenset(
+        Rule(each.priority or 0, each.table, each.source, each.destination, each.mark, each.mask)
+        for each in rules
+        if each.protocol == PROTOCOL
+    )
+    others = Others(tables, claims_file.named_tables(), tuple(each for each in rules if each.protocol != PROTOCOL))
     values = {}
     for path in sysctl_paths:
         with suppress(VpcnetError):  # its link has just gone
             values[path] = sysctl.read(path).strip()
     labelled = frozenset(address for address, label in addresses.items() if label == _LABEL)
+    claims = claims_file.load()
     return KernelState(
-        found, frozenset(addresses), labelled, our_routes, our_rules, values, nftables.digests(), metadata
+        found, frozenset(addresses), labelled, our_routes, our_rules, values, claims=claims, others=others
     )
 
 
-def apply(fixes: Sequence[Fix], kernel: KernelState) -> list[Fix]:
-    """Returns those that could not be applied because their link went away. Any other failure is raised at the end."""
-    overtaken, failure = [], None
+def apply(fixes: Sequence[Fix], kernel: KernelState) -> tuple[list[Fix], list[Fix], dict[Fix, str]]:
+    """Try every fix. Returns those that were made, those whose link went away, and those that failed, with why.
+
+    One that somebody else has just made is in none of the three.
+    """
+    done, overtaken, failed = [], [], {}
+    occupied: list[Route] = []
     with Netlink() as channel:
         for fix in fixes:
             try:
                 _apply(channel, fix, kernel)
+                done.append(fix)
             except KernelError as error:
-                if error.errno in _OVERTAKEN:
+                if error.errno == errno.EEXIST:
+                    occupied += [fix.item] if isinstance(fix.item, Route) else []
+                elif error.errno not in _OVERTAKEN:
+                    failed[fix] = str(error)
+                elif not fix.remove:
                     overtaken.append(fix)
-                elif error.errno != errno.EEXIST:
-                    failure = failure or error
-    if failure:
-        raise failure
-    return overtaken
+        ours = {route.place for route in _our_routes(channel, node_links())} if occupied else set()
+    for route in occupied:
+        if route.place not in ours:
+            failed[Fix(route)] = f"cannot set {route}, since somebody else's route is in its place: delete that one"
+    return done, overtaken, failed
+
+
+def _our_routes(channel: Netlink, found: Mapping[str, Link]) -> frozenset[Route]:
+    names = {link.index: link.name for link in found.values()}
+    return frozenset(
+        Route(each.table, each.destination, names.get(each.index, ""), each.gateway, each.metric)
+        for each in routes.routes(channel, PROTOCOL)
+        if not each.index or each.index in names
+    )
 
 
 def _apply(channel: Netlink, fix: Fix, kernel: KernelState) -> None:
@@ -83,14 +100,12 @@ def _apply(channel: Netlink, fix: Fix, kernel: KernelState) -> None:
     elif fix.remove:
         routes.delete(channel, _entry(item, kernel), str(fix))
     else:
-        # The kernel cannot replace a rule: it would add a second one.
-        routes.add(channel, _entry(item, kernel), str(fix), replace=not isinstance(item, Rule))
+        routes.add(channel, _entry(item, kernel), str(fix), replace=isinstance(item, Address))
 
 
 def _entry(item: Address | Route | Rule, kernel: KernelState) -> routes.Address | routes.Route | routes.Rule:
     if isinstance(item, Rule):
-        mask = firewall.MASK if item.mark else 0
-        return routes.Rule(item.table, item.priority, item.source, item.destination, item.mark, mask, PROTOCOL)
+        return routes.Rule(item.table, item.priority, item.source, item.destination, item.mark, item.mask, PROTOCOL)
     index = kernel.links[item.link].index if item.link else 0
     if isinstance(item, Route):
         return routes.Route(item.table, item.destination, PROTOCOL, index, item.gateway, item.metric)

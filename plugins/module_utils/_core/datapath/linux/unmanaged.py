@@ -7,13 +7,15 @@ another instance type, the primary one.
 from __future__ import annotations
 
 import contextlib
-import os
 import shutil
+import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from ...files import write_atomically
+
+_RELOAD_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ def _rewrite(listing: UnmanagedList, macs: list[str]) -> bool:
 def _tell(command: tuple[str, ...]) -> None:
     """A manager that does not answer must not hold up the pool; it reads the file when it next starts."""
     if program := shutil.which(command[0]):
-        quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_RDWR, 0) for stream in (0, 1, 2)]
-        with contextlib.suppress(OSError):
-            os.waitpid(os.posix_spawn(program, command, os.environ, file_actions=quiet), 0)
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            subprocess.run(
+                [program, *command[1:]], input=b"", capture_output=True, timeout=_RELOAD_SECONDS, check=False
+            )

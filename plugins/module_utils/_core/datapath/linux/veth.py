@@ -7,17 +7,18 @@ import os
 import socket
 import threading
 from contextlib import suppress
+from dataclasses import replace
 
 from ...errors import KernelError, VpcnetError
 from ...kernel import links, netlink, routes, sysctl
 from ...kernel.links import Link
 from ...kernel.netlink import Netlink, attribute, number, text
 from ...kernel.routes import Address, Route, Rule
-from ..model import GATEWAY, MAIN, PROTOCOL
+from ..model import DEFAULT, GATEWAY, MAIN, PROTOCOL
 
 _LINK_INFO, _NAMESPACE, _TX_QUEUES, _RX_QUEUES = 18, 28, 31, 32
 _SECOND_TABLES = 10000
-_DEFAULT = "0.0.0.0/0"
+_TO_GATEWAY = f"{GATEWAY}/32"
 
 
 def create(host: Netlink, name: str, namespace: int, ifname: str, mtu: int) -> Link:
@@ -51,14 +52,15 @@ def configure_host_end(host: Netlink, link: Link, address: str) -> None:
 def configure_container_end(inside: Netlink, link: Link, address: str) -> None:
     links.change(inside, link, up=True)
     routes.add(inside, Address(link.index, address), f"put {address} on {link.name}")
+    _add_gateway_route(inside, link)
     try:
-        routes.add(inside, Route(MAIN, _DEFAULT, PROTOCOL, link.index, GATEWAY), "add the default route")
+        routes.add(inside, Route(MAIN, DEFAULT, PROTOCOL, link.index, GATEWAY), "add the default route")
     except KernelError as error:
         if error.errno != errno.EEXIST:
             raise
         # The container has another network. What it sends from our address leaves by our link, the rest as before.
         table = _SECOND_TABLES + link.index
-        routes.add(inside, Route(table, _DEFAULT, PROTOCOL, link.index, GATEWAY), "add the default route", replace=True)
+        routes.add(inside, Route(table, DEFAULT, PROTOCOL, link.index, GATEWAY), "add the default route", replace=True)
         routes.add(inside, Rule(table, source=address), f"add a rule for {address}", replace=True)
 
 
@@ -71,8 +73,12 @@ def has_address(inside: Netlink, link: Link, address: str) -> bool:
 
 
 def has_gateway(inside: Netlink, link: Link) -> bool:
-    wanted = (_DEFAULT, GATEWAY, link.index)
+    wanted = (DEFAULT, GATEWAY, link.index)
     return any((each.destination, each.gateway, each.index) == wanted for each in routes.routes(inside))
+
+
+def has_gateway_route(inside: Netlink, link: Link) -> bool:
+    return any((each.destination, each.index) == (_TO_GATEWAY, link.index) for each in routes.routes(inside))
 
 
 def exists(name: str) -> bool:
@@ -106,6 +112,18 @@ def remove(name: str) -> None:
         pause = min(0.01, pause * 1.5)
     if failures:
         raise failures[0]
+
+
+def _add_gateway_route(inside: Netlink, link: Link) -> None:
+    """Without it, the kernel refuses the container's own routes through the gateway, such as a VPN client's."""
+    route, purpose = Route(MAIN, _TO_GATEWAY, PROTOCOL, link.index, link_scope=True), "add the route to the gateway"
+    try:
+        routes.add(inside, route, purpose)
+    except KernelError as error:
+        if error.errno != errno.EEXIST:
+            raise
+        # Another network of the container has the same gateway.
+        routes.add(inside, replace(route, metric=_SECOND_TABLES + link.index), purpose)
 
 
 def _end(name: str, mtu: int) -> bytes:

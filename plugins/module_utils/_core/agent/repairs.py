@@ -1,0 +1,120 @@
+"""The agent's kernel repair, in three threads that wait for neither EC2, the pass lock nor each other.
+
+Two of them mend damage, to the routing and to the firewall. They read the store past the agent's shared connection,
+which can be stuck behind a writer. The third follows changes of the pool, and does what is slow or writes the store.
+"""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from .. import retry
+from ..datapath.linux.monitor import FirewallMonitor, RoutingMonitor
+from ..errors import KernelError, StoreError, VpcnetError
+from ..node import repair
+from ..node.datapath import Datapath
+from ..node.session import Session
+from ..pool.model import Pool
+from ..pool.settings import Settings
+
+log = logging.getLogger("vpcnet")
+
+_POLL = 0.25
+_ROUTINE = 900.0
+
+
+class Repairs:
+    def __init__(self, session: Session, current: Callable[[], Pool | None], settings: Callable[[], Settings]) -> None:
+        self._session = session
+        self._current = current
+        self._settings = settings
+        self._datapath = Datapath(session.store)
+        self._routing, self._firewall = RoutingMonitor(), FirewallMonitor()
+        self._pool: Pool | None = None  # the last that the store gave
+        self._routine_at = 0.0
+        self._mended = threading.Event()
+        self._wake = threading.Event()
+
+    def start(self) -> None:
+        never = threading.Event()
+        for lane in (
+            (self._routing_is_disturbed, self._mend_routing, never),
+            (self._firewall_is_disturbed, self._mend_firewall, never),
+            (self._pool_has_changed, self._follow_pool, self._wake),
+        ):
+            threading.Thread(target=_run, args=lane, daemon=True).start()
+
+    def wake(self) -> None:
+        self._wake.set()
+
+    def _routing_is_disturbed(self) -> bool:
+        return self._pool is not None and self._routing.disturbed(self._pool)
+
+    def _firewall_is_disturbed(self) -> bool:
+        return self._pool is not None and self._firewall.disturbed()
+
+    def _pool_has_changed(self) -> bool:
+        pool = self._current()
+        if pool is None:
+            return False
+        self._pool = pool
+        if time.monotonic() >= self._routine_at:
+            self._routine_at = time.monotonic() + _ROUTINE
+            self._datapath.invalidate()
+        return self._mended.is_set() or self._datapath.is_due(pool, self._settings())
+
+    def _mend_routing(self) -> None:
+        made = repair.mend_routing(self._read, self._settings(), self._session.store)
+        # A link may have come or gone, which the store has to hear of.
+        self._mended.set()
+        self._wake.set()
+        _report(made)
+
+    def _mend_firewall(self) -> None:
+        _report(repair.mend_firewall(self._read, self._settings()))
+
+    def _follow_pool(self) -> None:
+        self._mended.clear()
+        if self._current() is not None:
+            before = self._datapath.failed
+            self._datapath.repair(self._settings())
+            if self._datapath.failed and self._datapath.failed != before:
+                log.error("%s", repair.failures_in_words(self._datapath.failed))
+
+    def _read(self) -> Pool:
+        """Rebuilding a damaged store needs the pass lock. Until then, containers are served by what it last held."""
+        pool = None
+        with suppress(StoreError):
+            pool = self._session.peek()
+        pool = pool or self._pool
+        if pool is None:
+            raise StoreError("the pool's store is not ready")
+        return pool
+
+
+def _report(made: repair.Repair) -> None:
+    made.log()
+    if made.failed:
+        raise KernelError(repair.failures_in_words(made.failed))
+
+
+def _run(is_due: Callable[[], bool], work: Callable[[], None], wake: threading.Event) -> None:
+    """Work that fails is tried again, and its error is logged once."""
+    failures, retry_at, last_error = 0, 0.0, ""
+    while True:
+        try:
+            if is_due() or (failures and time.monotonic() >= retry_at):
+                work()
+                failures, last_error = 0, ""
+        except Exception as error:
+            failures += 1
+            retry_at = time.monotonic() + retry.delay(failures, 0.5, 5)
+            if str(error) != last_error:
+                log.warning("cannot repair the kernel: %s", error, exc_info=not isinstance(error, VpcnetError))
+            last_error = str(error)
+        wake.wait(_POLL)
+        wake.clear()

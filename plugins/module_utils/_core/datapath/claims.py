@@ -1,0 +1,61 @@
+"""Choose the route tables and the bits of the packet mark that nobody else on the host uses."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping
+
+from ..kernel.links import Link
+from ..pool.addresses import single
+from ..pool.model import Eni, Pool
+from . import firewall
+from .model import DEFAULT, MAIN, Claims, KernelState
+
+_RESERVED = frozenset({253, MAIN, 255})
+_FIRST_SPARE_TABLE = 8601
+# The later ones avoid the bits of portmap, kube-proxy and Tailscale.
+_MASKS = (firewall.MASK, 0x7C, 0xF8000000, 0x1F000000)
+
+
+def choose(pool: Pool, links: Mapping[str, Link], kernel: KernelState) -> Claims:
+    """What was recorded stays, until somebody else uses it. `links` has the link of each ENI."""
+    enis = sorted((pool.enis[eni_id] for eni_id in links), key=lambda eni: eni.place)
+    tables = dict(kernel.claims.tables)
+    for eni in enis:
+        if eni.role == "pool":
+            tables.pop(eni.place, None)
+            tables[eni.place] = _table(eni, links[eni.id], kernel, set(tables.values()))
+    chosen = Claims(tables)
+    masks = (kernel.claims.mask, *sorted({rule.mask for rule in kernel.rules if rule.mark}), *_MASKS)
+    free = (mask for mask in masks if not any(_mark_is_taken(eni, mask, chosen, kernel) for eni in enis))
+    return Claims(tables, next(free, kernel.claims.mask))
+
+
+def _table(eni: Eni, link: Link, kernel: KernelState, of_other_enis: set[int]) -> int:
+    defaults = [route for route in kernel.routes if route.destination == DEFAULT]
+    present = {route.table for route in defaults if route.link == link.name}
+    present |= {rule.table for rule in kernel.rules if rule.source == single(eni.address)}
+    taken = {
+        *_RESERVED,
+        *of_other_enis,
+        *(route.table for route in defaults if route.link != link.name),
+        *kernel.others.tables,
+        *(rule.table for rule in kernel.others.rules),
+        # A name may be the operator's label for our own table, so it only keeps us out of one that we are not in.
+        *(kernel.others.named_tables - present),
+    }
+    recorded = [kernel.claims.tables[eni.place]] if eni.place in kernel.claims.tables else []
+    # The usual numbers are aws-node's, which operators know.
+    usual = eni.device + 1 if eni.card == 0 else 10000 + 100 * eni.card + eni.device
+    candidates = itertools.chain(recorded, sorted(present), [usual], itertools.count(_FIRST_SPARE_TABLE))
+    return next(table for table in candidates if table not in taken)
+
+
+def _mark_is_taken(eni: Eni, mask: int, claims: Claims, kernel: KernelState) -> bool:
+    """Whether our rule would catch packets that are marked for another's rule, or theirs would catch ours."""
+    mark = firewall.mark_of(eni, mask)
+    return bool(mark) and any(
+        rule.mark & mask == mark or mark & rule.mask == rule.mark
+        for rule in kernel.others.rules
+        if rule.mark and rule.table != claims.table_of(eni)
+    )

@@ -1,0 +1,36 @@
+"""Find other people's rules that take containers' traffic before ours see it.
+
+Such a rule is the operator's policy, as for a VPN that carries everything, so it is reported and never outranked.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..kernel.routes import Rule
+from ..pool.addresses import within
+from ..pool.model import Block, Pool
+from .model import FROM_POOL, MAIN, KernelState
+
+REMEDY = (
+    f"If that is not meant, give the rule a priority above {FROM_POOL}, or narrow it to the traffic that it is for."
+)
+
+
+def find(pool: Pool, kernel: KernelState) -> Iterator[str]:
+    """Each in words. A rule for some destinations, ports or marks is about some traffic only, and is passed over."""
+    blocks = [block for block in pool.blocks.values() if block.exists]
+    for rule in kernel.others.rules:
+        has_default = rule.table == MAIN or kernel.others.tables.get(rule.table, False)
+        if rule.takes_all and has_default and (caught := [each for each in blocks if _catches(rule, pool, each)]):
+            yield (
+                f"the routing rule with priority {rule.priority} is not ours, and sends traffic from "
+                f"{caught[0].cidr} to table {rule.table} in place of its ENI"
+            )
+
+
+def _catches(rule: Rule, pool: Pool, block: Block) -> bool:
+    on_primary = pool.enis[block.eni].role == "primary"
+    if rule.source and not within(block.addresses[0], (rule.source,)):
+        return False
+    return (rule.priority or 0) <= FROM_POOL and not (on_primary and rule.table == MAIN)

@@ -1,0 +1,55 @@
+"""Find out whether anything else on the host relies on a setting that we changed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from ...kernel import routes
+from ...kernel.netlink import Netlink
+from ...pool.model import LINK_PREFIX, Pool
+from ..model import FORWARDING, GATEWAY, LOOPBACK, PROTOCOL, KernelState
+from . import nftables
+
+# A file hides one of the same name in the folders before its own.
+_SYSCTL_FOLDERS = ("/usr/lib/sysctl.d", "/usr/local/lib/sysctl.d", "/run/sysctl.d", "/etc/sysctl.d")
+_SYSCTL_CONF = Path("/etc/sysctl.conf")
+_ASSIGNMENT = re.compile(r"^[ \t]*-?[ \t]*(net[^\s=]+)[ \t]*=[ \t]*(\S+)", re.MULTILINE)
+
+
+def reason_to_keep(path: str, pool: Pool, kernel: KernelState) -> str | None:
+    """Why the sysctl should keep its present value, if anything says so."""
+    file, value = _configured().get(path, (None, None))
+    if value == kernel.sysctls[path]:
+        return f"{file} sets it"
+    return next(_forwarding_users(pool, kernel), None) if path.endswith(("/forwarding", FORWARDING)) else None
+
+
+def _forwarding_users(pool: Pool, kernel: KernelState) -> Iterator[str]:
+    """Bridges of podman, Docker and libvirt, tunnels and other plugins' veths all have an address or a route."""
+    with Netlink() as channel:
+        routed = {route.index for route in routes.routes(channel) if route.protocol != PROTOCOL}
+    enis = {eni.mac for eni in pool.enis.values()}
+    ours = {each.link for each in kernel.addresses if each.local == GATEWAY and each.peer}
+    ours -= {each.link for each in kernel.addresses if each.local != GATEWAY}
+    for name, link in sorted(kernel.links.items()):
+        is_ours = name == LOOPBACK or name.startswith(LINK_PREFIX) or name in ours or link.mac in enis
+        if link.up and link.index in routed and not is_ours:
+            yield f"the link {name} may need it"
+    for table in nftables.translating_tables():
+        yield f"the firewall's table {table} translates addresses"
+
+
+def _configured() -> dict[str, tuple[Path, str]]:
+    """The sysctls that the host sets by name at boot, each with its file and value."""
+    by_name = {path.name: path for folder in _SYSCTL_FOLDERS for path in Path(folder).glob("*.conf")}
+    found = {}
+    for file in (*(by_name[name] for name in sorted(by_name)), _SYSCTL_CONF):
+        with suppress(OSError):
+            for key, value in _ASSIGNMENT.findall(file.read_text(errors="replace")):
+                # In a key with dots, a slash stands for a dot in a link's name.
+                path = key if key.startswith("net/") else key.translate(str.maketrans("./", "/."))
+                found[FORWARDING if path == "net/ipv4/conf/all/forwarding" else path] = (file, value)
+    return found

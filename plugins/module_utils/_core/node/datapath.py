@@ -1,0 +1,162 @@
+"""Keep the kernel in step with the pool, and note in the store which ENIs and blocks can carry traffic."""
+
+from __future__ import annotations
+
+import logging
+import math
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+
+from .. import retry
+from ..changes import Change
+from ..datapath import firewall, plan
+from ..datapath.linux import routing, unmanaged
+from ..datapath.model import Fix
+from ..errors import KernelError, StoreError, VpcnetError
+from ..kernel.links import Link
+from ..pool import lifecycle
+from ..pool.model import Pool
+from ..pool.settings import Settings
+from ..store.database import Store
+from . import repair
+from .repair import Repair
+
+log = logging.getLogger("vpcnet")
+
+_FIREWALL = Fix(firewall.Table(()))  # stands for any failure of nft
+
+
+class Datapath:
+    """For one thread. It needs no lock, and a fix that fails is kept in `failed` while the others go on."""
+
+    def __init__(self, store: Store) -> None:
+        self.failed: dict[Fix, str] = {}
+        self._store = store
+        self._repaired_for: object = None
+        self._link_indexes: dict[str, int] = {}
+        self._firewall: object = None  # what the table was last found right for
+        self._failures = 0
+        self._retry_at = math.inf
+
+    def invalidate(self) -> None:
+        """Make the next call look at the kernel, even if the pool is as it was."""
+        self._repaired_for = self._firewall = None
+
+    def is_due(self, pool: Pool, settings: Settings) -> bool:
+        return _state(pool, settings) != self._repaired_for or time.monotonic() >= self._retry_at
+
+    def __call__(self, settings: Settings) -> list[Change]:
+        """Repair, as the holder of the pass lock does before each step. Returns what was changed."""
+        pool = self._read()
+        hide_from_network_managers(pool)
+        if self.is_due(pool, settings) or _indexes(pool, routing.node_links()) != self._link_indexes:
+            return [Change(str(fix)) for fix in self.repair(settings)]
+        return []
+
+    def repair(self, settings: Settings) -> list[Fix]:
+        self._repaired_for = None
+        before = self._read()
+        repair.adopt_running(self._store)  # before any block of a rebuilt store is ready
+        made = repair.mend_routing(self._read, settings, self._store)
+        self._mend_firewall(made, settings)
+        made.log()
+        self.failed, self._link_indexes = made.failed, _indexes(made.pool, made.kernel.links)
+        self._failures = self._failures + 1 if made.failed or made.overtaken else 0
+        self._retry_at = time.monotonic() + retry.delay(self._failures, 0.5, 10) if self._failures else math.inf
+        links = plan.eni_links(made.pool, made.kernel.links)
+        _tune([link.name for eni_id, link in links.items() if not made.pool.enis[eni_id].configured])
+        with self._store.edit() as draft:
+            undisturbed = made.is_current and _state(draft.pool, settings) == _state(before, settings)
+            undisturbed = undisturbed and draft.pool.blocks == before.blocks
+            draft.pool = _marked(draft.pool, before, made, settings)
+        self._repaired_for = _state(draft.pool, settings) if undisturbed else None
+        return made.done
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """A pool that does not settle may be waiting for a fix that fails, so add that to the body's error."""
+        try:
+            yield
+        except VpcnetError as error:
+            if not self.failed:
+                raise
+            raise KernelError(f"{error}; {repair.failures_in_words(self.failed)}") from error
+
+    def _read(self) -> Pool:
+        pool = self._store.read()
+        if pool is None:
+            raise StoreError(f"{self._store.path} has just been deleted: try again")
+        return pool
+
+    def _mend_firewall(self, made: Repair, settings: Settings) -> None:
+        """nft is slow, so it runs only when the table should change, and after a failure not before the next retry."""
+        if _FIREWALL in self.failed and time.monotonic() < self._retry_at:
+            made.failed[_FIREWALL] = self.failed[_FIREWALL]
+            return
+        wanted = plan.firewall_fixes(made.pool, settings, made.kernel)
+        if wanted == self._firewall:
+            return
+        try:
+            table = repair.mend_firewall(self._read, settings)
+            made.done += table.done
+            cause = repair.failures_in_words(table.failed)
+        except KernelError as error:
+            cause = str(error)
+        self._firewall = None if cause else wanted
+        if cause:
+            made.failed[_FIREWALL] = cause
+
+
+def hide_from_network_managers(pool: Pool) -> None:
+    """Done between creating an ENI and attaching it, so that no DHCP client ever sees its link."""
+    try:
+        unmanaged.declare([eni.mac for eni in pool.enis.values() if eni.role == "pool" and eni.state != "deleted"])
+    except (VpcnetError, OSError) as error:
+        log.error("a network manager may configure our ENIs: %s", error)
+
+
+def _state(pool: Pool, settings: Settings) -> object:
+    """With the marks, since a store that was built anew differs from the old one in nothing else."""
+    enis = {eni.id for eni in pool.enis.values() if eni.configured}
+    return settings, repair.wanted_state(pool), enis, {cidr for cidr, each in pool.blocks.items() if each.configured}
+
+
+def _indexes(pool: Pool, links: Mapping[str, Link]) -> dict[str, int]:
+    return {eni_id: link.index for eni_id, link in plan.eni_links(pool, links).items()}
+
+
+def _marked(stored: Pool, before: Pool, made: Repair, settings: Settings) -> Pool:
+    """Another repair may have seen a later pool, so the mark of a block that has changed since `before` stays."""
+    pool, kernel = made.pool, made.kernel
+    broken = plan.needing(pool, kernel, made.failed)
+    unsure = plan.needing(pool, kernel, made.overtaken)
+    was_linked = {eni.id for eni in stored.enis.values() if eni.configured}
+    linked = plan.eni_links(pool, kernel.links)
+    enis = linked.keys() - (broken | unsure) | linked.keys() & was_linked
+    if enis != was_linked:  # a link may have come or gone since it was looked at
+        enis = (enis | was_linked) & plan.eni_links(stored, routing.node_links()).keys()
+    can_serve = pool.primary is not None and pool.primary.id in linked and _FIREWALL not in made.failed
+    cidrs = set()
+    for cidr, block in stored.blocks.items():
+        if block != before.blocks.get(cidr) or block.eni not in linked:
+            ready = block.configured
+        elif {cidr, block.eni} & broken or not (block.exists or stored.is_leased(block)):
+            ready = False
+        else:
+            ready = block.configured or (can_serve and not {cidr, block.eni} & unsure)
+        if ready:
+            cidrs.add(cidr)
+    mtu = plan.mtu_of(stored, settings, kernel.links)
+    return lifecycle.mark_configured(stored if stored.mtu == mtu else replace(stored, mtu=mtu), enis, cidrs)
+
+
+def _tune(new_links: list[str]) -> None:
+    for name in new_links:
+        from ..tuning.apply import host_tuning  # most repairs meet no new link
+
+        try:
+            host_tuning.tune_eni(name)
+        except (VpcnetError, OSError) as error:
+            log.error("%s serves containers without its tuning: %s", name, error)

@@ -1,0 +1,88 @@
+"""What it means when the metadata service does not list a block. It can lag for long, so it only ever gives a hint."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+from .model import READ_LAG, Block, Pool
+
+# The service normally shows an assignment within seconds. With the agent's poll, this must stay under a minute.
+GRACE = 30.0
+_LONGEST_PAUSE = 1800.0
+_BEHIND = ""  # stands for all the blocks that the service has yet to show
+
+
+def watched(pool: Pool) -> list[Block]:
+    """The blocks that the pool counts on, and those that a hint may have made it doubt."""
+    return [
+        block
+        for block in pool.blocks.values()
+        if block.state in ("held", "missing") and not block.leaving
+        if pool.enis[block.eni].state == "attached" and not pool.enis[block.eni].leaving
+    ]
+
+
+@dataclass
+class Hints:
+    """What one agent remembers of the service's answers. `clock` is monotonic."""
+
+    _first_seen: dict[tuple[str, str], float] = field(default_factory=dict)  # in the pool, by CIDR and ENI
+    _once_listed: set[tuple[str, str]] = field(default_factory=set)
+    _reads: dict[str, tuple[float, float]] = field(default_factory=dict)  # the last one for a difference, and the pause
+    _withheld: dict[str, float] = field(default_factory=dict)  # with the time of EC2's last read before that
+
+    def compare(self, blocks: Collection[Block], listed: Collection[str], clock: float) -> tuple[set[str], set[str]]:
+        """The blocks that seem to be gone, and those that the service is overdue to show."""
+        self._first_seen = {_key(block): self._first_seen.get(_key(block), clock) for block in blocks}
+        self._once_listed &= self._first_seen.keys()
+        self._once_listed.update(_key(block) for block in blocks if block.cidr in listed)
+        # A service that shows a later assignment has caught up with the earlier ones.
+        shown = max((block.since for block in blocks if block.cidr in listed), default=-1.0)
+        gone, overdue = set(), set()
+        for block in blocks:
+            if block.cidr not in listed:
+                waited = clock - self._first_seen[_key(block)]
+                if _key(block) in self._once_listed or block.since <= shown or waited >= READ_LAG:
+                    gone.add(block.cidr)
+                elif waited >= GRACE:
+                    overdue.add(block.cidr)
+        return gone, overdue
+
+    def wants_read(self, gone: Collection[str], overdue: Collection[str], clock: float) -> bool:
+        """Once for each new difference, and at doubling pauses while it lasts, since EC2's reads can lag too."""
+        differences = {*gone, *([_BEHIND] if overdue else [])}
+        self._reads = {
+            key: (at, pause) for key, (at, pause) in self._reads.items() if key in differences or clock - at < READ_LAG
+        }
+        wanted = any(key not in self._reads or clock >= sum(self._reads[key]) for key in differences)
+        for key in differences if wanted else ():
+            pause = 2 * self._reads[key][1] if key in self._reads else GRACE
+            self._reads[key] = (clock, min(pause, _LONGEST_PAUSE))
+        return wanted
+
+    def withhold(self, pool: Pool, gone: Collection[str], listed: Collection[str]) -> Pool:
+        """With no EC2 to ask, a block that seems gone counts as missing from one read. Its leases and routes stay.
+
+        The service can take its own hint back. Once a play has read EC2, that read has the last word.
+        """
+        changed = []
+        for block in watched(pool):
+            if block.state == "held" and block.cidr in gone and block.cidr not in self._withheld:
+                changed.append(replace(block, state="missing"))
+            elif block.state == "missing" and block.cidr in listed and self._withheld.get(block.cidr) == pool.read_at:
+                changed.append(replace(block, state="held"))
+        return pool.with_blocks(changed) if changed else pool
+
+    def note_withheld(self, before: Pool, after: Pool, listed: Collection[str]) -> None:
+        """Once the store has what withhold() made of `before`."""
+        self._withheld = {
+            cidr: at for cidr, at in self._withheld.items() if cidr in after.blocks and cidr not in listed
+        }
+        for cidr, block in after.blocks.items():
+            if block.state == "missing" and before.blocks[cidr].state == "held":
+                self._withheld[cidr] = after.read_at
+
+
+def _key(block: Block) -> tuple[str, str]:
+    return block.cidr, block.eni
