@@ -14,7 +14,7 @@ options:
   metrics_textfile: {description: The file that the agent must be able to write., type: str}
   start: {description: Whether to start an agent that is not running., type: bool, default: true}
   new_socket: {description: Whether the socket's unit has changed., type: bool, default: false}
-  new_code: {description: Whether a new release is on its way., type: bool, default: false}
+  outdated: {description: Whether the code or the service's unit has changed., type: bool, default: false}
 """
 
 EXAMPLES = ""
@@ -36,9 +36,13 @@ def work(module: AnsibleModule) -> Result:
     given, runner = module.params, install.runner(module)
     texts = agent_units.render(json.loads(given["environment"]), given["metrics_textfile"])
     if given["step"] == "install":
-        changes, new_socket = agent_units.install(runner, texts)
-        return results.finish(module, RunResult(changes, values={"new_socket": new_socket}))
-    changes = agent_units.restart(runner, texts, **{name: given[name] for name in ("start", "new_code", "new_socket")})
+        plan = agent_units.install(runner, texts)
+        values = {"new_socket": plan.new_socket, "new_service": plan.new_service}
+        result = results.finish(module, RunResult(plan.changes, values=values))
+        if not module.check_mode:
+            agent_units.record(texts)
+        return result
+    changes = agent_units.restart(runner, texts, **{name: given[name] for name in ("start", "outdated", "new_socket")})
     result = results.finish(module, RunResult(changes))
     if not module.check_mode:
         releases.prune()
@@ -53,7 +57,7 @@ def main() -> None:
         "metrics_textfile": {"type": "str"},
         "start": {"type": "bool", "default": True},
         "new_socket": {"type": "bool", "default": False},
-        "new_code": {"type": "bool", "default": False},
+        "outdated": {"type": "bool", "default": False},
     }
     run(AnsibleModule(arguments, supports_check_mode=True), work)
 

@@ -24,7 +24,7 @@ RETURN = ""
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.changes import RunResult
-from ..module_utils._core.install import tuning_units
+from ..module_utils._core.install import releases, tuning_units
 from ..module_utils._core.node.session import Session
 from ..module_utils._core.tuning import host
 from ..module_utils._core.tuning.apply import host_tuning
@@ -36,12 +36,17 @@ def work(module: AnsibleModule) -> Result:
     install.require_root()
     wanted = host.parse(module.params["settings"])
     if module.params["step"] == "apply":
+        warnings = host_tuning.left_as_they_are(wanted, Session())
         differences = host_tuning.converge(wanted, Session(), check=module.check_mode)
-        return results.finish(module, RunResult([difference.as_change() for difference in differences]))
-    result = results.finish(module, RunResult(tuning_units.plan(wanted)))
-    if result["changed"]:
+        return results.finish(module, RunResult([difference.as_change() for difference in differences], warnings))
+    runner = install.runner(module)
+    changes = tuning_units.plan(runner, wanted)
+    changes += tuning_units.restart(runner, wanted, outdated=bool(changes))
+    result = results.finish(module, RunResult(changes))
+    if changes and not module.check_mode:
         # Between the two steps, the agent may have tuned a new ENI with the old settings.
-        host_tuning.converge(wanted, Session(), check=module.check_mode)
+        host_tuning.converge(wanted, Session(), check=False)
+        releases.prune()
     return result
 
 

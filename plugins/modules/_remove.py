@@ -9,10 +9,17 @@ short_description: Private to the roles' removal tasks
 description: Takes one step of a removal. Use the playbook remove; this module may change in any release.
 author: The vpcnet.cni project (@vpcnet)
 options:
-  step: {description: Which step., type: str, choices: [check, release, agent, store, host, code], required: true}
-  force: {description: Whether leases are ended., type: bool, default: false}
+  step:
+    description: Which step.
+    type: str
+    choices: [check, conflist, release, agent, store, host, code]
+    required: true
+  force: {description: Whether leases are ended and other networks broken., type: bool, default: false}
   wait_timeout: {description: Seconds to wait for addresses to cool., type: int, default: 180}
   cni_bin_dir: {description: The folder of CNI plugins., type: path, default: /opt/cni/bin}
+  cni_conf_dir: {description: The folder of networks., type: path, default: /etc/cni/net.d}
+  exclude_addresses: {description: Stands in for settings that are lost., type: list, elements: str, default: []}
+  has_keys: {description: Whether the play brings a way to call EC2., type: bool, default: false}
 """
 
 EXAMPLES = ""
@@ -24,44 +31,65 @@ from pathlib import Path
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.changes import RunResult
-from ..module_utils._core.install import agent_units, host, uninstall
+from ..module_utils._core.install import host, uninstall
+from ..module_utils._core.install.cni import removal
 from ..module_utils._glue import install, results
 from ..module_utils._glue.boundary import Result, run
+
+_STEPS = ["check", "conflist", "release", "agent", "store", "host", "code"]
 
 
 def work(module: AnsibleModule) -> Result:
     install.require_root()
     step = module.params["step"]
-    if step in ("check", "release", "agent", "store"):
-        return results.finish(module, _pool_step(module, step))
-    if not module.check_mode:  # which has not removed the other roles
-        uninstall.refuse_if_installed(*(["agent"] if step == "host" else ["agent", "tuning", "host"]))
-    if step == "host":
-        return results.finish(module, RunResult(host.restore(install.runner(module))))
-    return results.finish(module, RunResult(uninstall.code(Path(module.params["cni_bin_dir"]))))
+    take = _pool_step if step in ("check", "release", "agent", "store") else _host_step
+    return results.finish(module, take(module, step))
 
 
 def _pool_step(module: AnsibleModule, step: str) -> RunResult:
     """Each step checks again, since a container may have started after the last."""
-    force, found = module.params["force"], uninstall.snapshot()
-    if found and not force:
-        uninstall.refuse_if_in_use(found, module.params["wait_timeout"])
+    given, found = module.params, uninstall.snapshot()
+    if not given["force"]:
+        uninstall.refuse_if_in_use(found, given["wait_timeout"])
     if step == "check":
+        if not given["force"]:
+            removal.refuse_if_needed(removal.survey(Path(given["cni_conf_dir"])))
         return RunResult()
     if step == "release":
-        return RunResult(uninstall.release(found, force=force) if found else [], values={"has_pool": bool(found)})
-    warnings = uninstall.refuse_if_holding(found) if found and not module.check_mode else []
+        return uninstall.release(found, given["exclude_addresses"], force=given["force"], has_keys=given["has_keys"])
+    warnings = [] if module.check_mode else uninstall.refuse_if_holding(found)
     if step == "agent":
-        return RunResult(agent_units.stop(install.runner(module)))
-    return RunResult(uninstall.datapath_and_store(found, force=force), warnings)
+        return RunResult(uninstall.agent(install.runner(module), found))
+    result = uninstall.datapath_and_store(force=given["force"])
+    result.warnings += warnings
+    return result
+
+
+def _host_step(module: AnsibleModule, step: str) -> RunResult:
+    given = module.params
+    if step != "conflist" and not module.check_mode:  # which has not removed the other roles
+        uninstall.refuse_if_installed(*(["agent"] if step == "host" else ["agent", "tuning", "host"]))
+    if step == "host":
+        return host.restore(install.runner(module))
+    networks = removal.survey(Path(given["cni_conf_dir"]))
+    if step == "conflist":
+        return removal.of_role(networks)
+    if networks.roles and not module.check_mode:
+        raise uninstall.still_installed("cni")
+    if not given["force"]:
+        removal.refuse_if_needed(networks)
+    return uninstall.code(networks, Path(given["cni_bin_dir"]))
 
 
 def main() -> None:
     arguments = {
-        "step": {"type": "str", "choices": ["check", "release", "agent", "store", "host", "code"], "required": True},
+        "step": {"type": "str", "choices": _STEPS, "required": True},
         "force": {"type": "bool", "default": False},
         "wait_timeout": {"type": "int", "default": 180},
         "cni_bin_dir": {"type": "path", "default": "/opt/cni/bin"},
+        "cni_conf_dir": {"type": "path", "default": "/etc/cni/net.d"},
+        "exclude_addresses": {"type": "list", "elements": "str", "default": []},
+        "has_keys": {"type": "bool", "default": False},
     }
     run(AnsibleModule(arguments, supports_check_mode=True), work)
 

@@ -11,6 +11,8 @@ description:
   - Installs the conflist of the vpcnet network, built from O(name), O(tuning) and O(chained_plugins), or any other
     conflist, given as O(config) or O(src).
   - Checks it against a JSON Schema of our plugins and the common upstream ones. Other plugins pass.
+  - Another network's file of the same name is kept beside it as C(FILENAME.vpcnet-saved), and comes back with
+    O(state=absent).
   - Refuses a conflist whose sysctls the node's allowlist would deny.
   - Warns when another file in the directory would win, when a plugin's binary is missing, and when upstream's
     C(tuning) is in the list, or O(allowlist) is given, and that binary is too old to read the allowlist.
@@ -53,7 +55,8 @@ options:
         them at odds.
       - An entry such as V(net.core.somaxconn) allows just that key. Any other entry is an RE2 pattern.
         An empty list allows no sysctl.
-      - The allowlist that was there before comes back when this option is left out again, and with O(state=absent).
+      - The allowlist that was there before comes back when this option is left out again, and with O(state=absent),
+        unless somebody has changed the file since or another network needs it.
     type: raw
   filename:
     description: The file's name. It is C(10-NAME.conflist) unless given, where C(NAME) is the network's.
@@ -183,7 +186,10 @@ def work(module: AnsibleModule) -> Result:
         "rivals": [str(path) for path in plan.shadowing],
         "moved": [str(path) for path in plan.moved],
     }
-    return results.finish(module, RunResult(plan.changes, plan.warnings, values))
+    result = results.finish(module, RunResult(plan.changes, plan.warnings, values))
+    if not module.check_mode:
+        cni_plan.record(network)
+    return result
 
 
 def main() -> None:

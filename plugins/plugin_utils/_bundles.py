@@ -25,7 +25,7 @@ _NOT_FOR_NODES = (
     *("node/configure.py", "node/exchange.py", "node/named_leases.py", "node/step_authorizer.py", "node/teardown.py"),
 )
 # The vpcnet-tuning that release 0.1.0 installed imports this path from whichever release is current. It is replaced
-# just after the code, and not at all in a plugin folder that the inventory no longer names.
+# only just after the code.
 _FORMER_ENTRY_POINTS = {"agent/tuning_plugin.py": b"from ..bin.tuning_plugin import main\n"}
 # botocore describes 400 services. We call EC2; the others supply credentials.
 _UNUSED = re.compile(r"botocore/data/(?!(ec2|sts|sso|sso-oidc|signin)/)[^/]+/|boto3/(data|examples)/|.*/examples-1\.")

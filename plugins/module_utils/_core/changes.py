@@ -13,6 +13,7 @@ class Change:
     apply: Callable[[], object] | None = None  # None if it has been made already, or is only predicted
     before: str = ""  # the text of what it changes, for --diff
     after: str = ""
+    warning: str = ""  # what the user must hear of it, even without --diff
 
 
 @dataclass

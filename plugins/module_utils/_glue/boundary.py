@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from .._core import paths
 from .._core.errors import VpcnetError
+from . import libraries
 
 Result = dict[str, Any]
 
 
 def run(module: AnsibleModule, work: Callable[[AnsibleModule], Result]) -> None:
     """Run `work` and exit. A list under the result's key `warnings` becomes Ansible warnings."""
-    if paths.LIBRARIES.is_dir():
-        sys.path.insert(0, str(paths.LIBRARIES.resolve()))
+    libraries.offer()
     warnings.filterwarnings("ignore", message="Boto3 will no longer support Python")
     try:
         result = work(module)

@@ -20,7 +20,8 @@ def finish(module: AnsibleModule, run: RunResult, *, listed_as: str | None = "ch
                 change.apply()
         except OSError as error:
             raise VpcnetError(f"cannot {change.summary}: {error}; mend that and run the play again") from error
-    result: Result = {"changed": bool(run.changes), "warnings": run.warnings, **run.values}
+    warnings = [*run.warnings, *(change.warning for change in run.changes if change.warning)]
+    result: Result = {"changed": bool(run.changes), "warnings": warnings, **run.values}
     if listed_as:
         result[listed_as] = [change.summary for change in run.changes]
     if run.before is not None:

@@ -20,5 +20,5 @@
     environment: "{{ vpcnet_agent_environment | default({}, true) | to_json }}"
     metrics_textfile: "{{ vpcnet_metrics_textfile | default(omit) }}"
     start: "{{ vpcnet_agent_start }}"
-    new_code: "{{ __vpcnet_code.needs is defined }}"
+    outdated: "{{ __vpcnet_code.needs is defined or __vpcnet_units.new_service }}"
     new_socket: "{{ __vpcnet_units.new_socket }}"

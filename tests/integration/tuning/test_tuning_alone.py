@@ -131,3 +131,24 @@ def test_the_hosts_tuning_outlives_a_reboot_and_is_undone_on_removal(host):
     host.play([removal("tuning"), removal("cni")])
     assert found() == ["64", "1000"]
     assert host.sh("find /etc /run/vpcnet -name '*vpcnet-tune*' -o -name tuning.json -o -name host.json") == ""
+
+
+def test_a_setting_that_is_missing_at_boot_blocks_no_other_and_is_set_whenever_it_appears(node):
+    late = "net.ipv4.conf.late0.arp_announce"
+    sysctls = {"net.core.somaxconn": 777, late: 2, "net.ipv4.ip_default_ttl": 70}
+
+    def found():
+        return node.run(f"sysctl -n {' '.join(sysctls)}; cat /sys/class/net/late0/tx_queue_len").stdout.split()
+
+    node.sh("ip link add late0 type veth peer late1")
+    wanted = {"sysctl": sysctls, "interfaces": {"late0": {"txqlen": 77}}}
+    node.play(roles("tuning", vars={"vpcnet_host_tuning": wanted}))
+    node.reboot()
+    node.lab.wait_until(lambda: found() == ["777", "70"], what="the settings that exist")
+    node.lab.wait_until(lambda: "late0/arp_announce is not set" in node.journal("vpcnet-tune"))
+    for _each in range(2):
+        node.sh("ip link delete late0; ip link add late0 type veth peer late1")
+        node.lab.wait_until(lambda: found() == ["777", "2", "70", "77"], what="the new link's settings")
+
+    node.play([removal("tuning")])
+    assert node.sh("sysctl -n net.ipv4.ip_default_ttl; systemctl list-units --all --no-legend 'vpcnet*'") == "64"

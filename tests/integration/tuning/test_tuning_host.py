@@ -6,7 +6,7 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core import paths
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import VpcnetError
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node.session import Session
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning import host, options
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning.apply import host_tuning, task
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning.apply import host_tuning, task, watch
 
 TTL = "net.ipv4.ip_default_ttl"
 
@@ -130,7 +130,47 @@ def test_a_pools_forwarding_is_neither_turned_off_nor_restored_to_off(box):
 
 def test_at_boot_a_missing_or_refusing_interface_does_not_stop_the_rest(box):
     interfaces = {"absent0": {"txqlen": 5}, "eth0": {"txqlen": 5}}
-    host_tuning.STORED.write_text(host_tuning.render(host.parse({"sysctl": {TTL: 999}, "interfaces": interfaces})))
+    store({"sysctl": {TTL: 999}, "interfaces": interfaces})
     with box.inside(), pytest.raises(VpcnetError, match="ip_default_ttl to '999'"):
         host_tuning.apply_stored(Session())
     assert box.link()["txqlen"] == 5
+
+
+def store(settings):
+    host_tuning.STORED.write_text(host_tuning.render(host.parse(settings)))
+
+
+def test_at_boot_a_missing_or_refused_setting_does_not_stop_those_beside_it(box):
+    before = box.state()
+    sysctls = {"net.core.somaxconn": 777, "net.ipv4.conf.late0.arp_announce": 2, "net.ipv4.ip_local_port_range": "9 1"}
+    store({"sysctl": {**sysctls, TTL: 70}, "interfaces": {"eth0": {"mtu": 70000, "txqlen": 5}}})
+    with box.inside(), pytest.raises(VpcnetError, match="ip_local_port_range.*mtu 70000"):
+        host_tuning.apply_stored(Session())
+    changed = {"net/core/somaxconn": "777", "net/ipv4/ip_default_ttl": "70"}
+    assert box.changes_since(before) == {"txqlen": 5, "sysctl": changed}
+
+
+def test_a_sysctl_that_appears_with_no_new_link_is_set_once(box):
+    """A link has no IPv6 sysctls while its MTU is below 1280."""
+    path = "net/ipv6/conf/eth0/hop_limit"
+    box.ip("link", "set", "eth0", "mtu", "1000")
+    store({"sysctl": {path: 9}})
+    watching = watch.Watch(Session())
+
+    def look():
+        with box.inside():
+            watching.look(0)
+        return box.state()["sysctl"].get(path)
+
+    assert look() is None
+    box.ip("link", "set", "eth0", "mtu", "1500")
+    assert look() == "9"
+    box.write(path, "10")
+    assert look() == "10"
+
+
+def test_the_watch_ends_when_nothing_can_be_left_to_set(box):
+    store({"sysctl": {TTL: 70}})
+    with box.inside():
+        assert not watch.Watch(Session()).look(0)
+    assert box.state()["sysctl"]["net/ipv4/ip_default_ttl"] == "70"

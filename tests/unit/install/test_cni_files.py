@@ -73,7 +73,8 @@ class Disk:
 def disk(tmp_path, monkeypatch):
     monkeypatch.setattr(paths, "ALLOWLIST", tmp_path / "allowlist.conf")
     monkeypatch.setattr(paths, "CONFIG_DIR", tmp_path / "vpcnet")
-    monkeypatch.setattr(binaries, "_ELSEWHERE", ())
+    monkeypatch.setattr(paths, "HOME", tmp_path / "opt")
+    monkeypatch.setattr(binaries, "USUAL_FOLDERS", ())
     return Disk(tmp_path)
 
 

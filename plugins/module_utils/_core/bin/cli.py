@@ -61,7 +61,7 @@ def _parser() -> argparse.ArgumentParser:
     # These three are for systemd and the agent.
     command("agent", _agent)
     command("reconcile", _reconcile)
-    command("tune", _tune)
+    command("tune", _tune).add_argument("--watch", action="store_true", help=argparse.SUPPRESS)
     return parser
 
 
@@ -131,6 +131,11 @@ def _reconcile(arguments: argparse.Namespace) -> int:
 
 
 def _tune(arguments: argparse.Namespace) -> None:
-    from ..tuning.apply import host_tuning
+    from ..agent import systemd
+    from ..tuning.apply import host_tuning, watch
 
-    host_tuning.apply_stored(Session())
+    if arguments.watch:
+        systemd.log_to_journal()
+        watch.run(Session(), lambda: systemd.notify("READY=1"))
+    else:
+        host_tuning.apply_stored(Session())

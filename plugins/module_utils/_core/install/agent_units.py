@@ -12,13 +12,13 @@ from .. import paths
 from ..changes import Change
 from ..datapath.linux import unmanaged
 from ..errors import InvalidInput
-from . import operations, releases, systemctl
+from . import operations, ownership, releases, systemctl
 from .operations import RunCommand
 
 SERVICE = "vpcnet-agent.service"
 SOCKET = "vpcnet-agent.socket"
 ENVIRONMENT = paths.CONFIG_DIR / "agent.env"
-_WANTED_BY = {SERVICE: "multi-user.target", SOCKET: "sockets.target"}
+_WANTED_BY = {SOCKET: "sockets.target", SERVICE: "multi-user.target"}
 _STAMP = "VPCNET_UNIT_DIGEST"
 _SEE_JOURNAL = f"Read `journalctl -u {SERVICE}` on the node."
 
@@ -102,74 +102,76 @@ class Texts:
     service: str
     environment: str
     digest: str
-    metrics_dir: Path | None
+    metrics_file: Path | None
+
+
+@dataclass(frozen=True)
+class Installation:
+    changes: list[Change]
+    new_socket: bool
+    new_service: bool  # its unit or its environment
 
 
 def render(environment: Mapping[str, object], metrics_textfile: str | None) -> Texts:
     variables = "".join(_assignment(name, value) for name, value in sorted(environment.items()))
-    metrics_dir = Path(metrics_textfile).parent if metrics_textfile else None
-    folders = _folders(metrics_dir)
+    metrics_file = Path(metrics_textfile) if metrics_textfile else None
+    folders = _folders(metrics_file.parent if metrics_file else None)
     digest = hashlib.sha256((_SERVICE_UNIT + _SOCKET_UNIT + folders + variables).encode()).hexdigest()[:16]
-    return Texts(_SERVICE_UNIT.format(digest=digest, folders=folders), variables, digest, metrics_dir)
+    return Texts(_SERVICE_UNIT.format(digest=digest, folders=folders), variables, digest, metrics_file)
 
 
-def install(run: RunCommand, texts: Texts) -> tuple[list[Change], bool]:
-    """The plan for the units, their environment and their start at boot, and whether the socket's unit changes.
+def install(run: RunCommand, texts: Texts) -> Installation:
+    """The plan for the units, their environment and their start at boot.
 
     Ansible's systemd_service would fail in check mode on a new node, where these units do not exist yet.
     """
-    socket_file = operations.put(systemctl.UNIT_DIR / SOCKET, _SOCKET_UNIT)
-    unit_files = [*socket_file, *operations.put(systemctl.UNIT_DIR / SERVICE, texts.service)]
-    steps = [*_environment_and_metrics_dir(texts), *unit_files]
-    for name, wanted in _boot_links().items():
-        if not wanted.is_symlink():
-            steps += operations.link(wanted, systemctl.UNIT_DIR / name)
-    if systemctl.is_running() and (unit_files or any(u.needs_reload for u in systemctl.show(run, SERVICE, SOCKET))):
-        steps.append(operations.command(run, "systemctl", "daemon-reload"))
-    return steps, bool(socket_file)
+    socket_file, service_file = systemctl.put(SOCKET, _SOCKET_UNIT), systemctl.put(SERVICE, texts.service)
+    # The environment may hold a proxy's password.
+    environment = operations.put(ENVIRONMENT, texts.environment, 0o600, shown=False)
+    if not texts.environment:
+        environment = operations.delete(ENVIRONMENT)
+    metrics_file = ownership.reserve(texts.metrics_file) if texts.metrics_file else []
+    steps = [*environment, *metrics_file, *socket_file, *service_file]
+    steps += [change for name, target in _WANTED_BY.items() for change in systemctl.enable(name, target)]
+    stale = bool(socket_file or service_file) or any(unit.needs_reload for unit in systemctl.show(run, SERVICE, SOCKET))
+    return Installation(steps + systemctl.reload(run, due=stale), bool(socket_file), bool(service_file or environment))
 
 
-def restart(run: RunCommand, texts: Texts, *, start: bool, new_code: bool, new_socket: bool) -> list[Change]:
-    """Start the agent, or restart one that is out of date. In check mode only `new_code` tells of a new release."""
+def restart(run: RunCommand, texts: Texts, *, start: bool, outdated: bool, new_socket: bool) -> list[Change]:
+    """Start the agent, or restart one that is out of date.
+
+    `outdated` tells what the process cannot: of a release that check mode only predicts, and of a mended unit.
+    """
     service, socket = systemctl.show(run, SERVICE, SOCKET)
     if not (systemctl.is_running() and (start or service.active)):
         return []
-    steps = []
+    # Under a damaged unit it may have reached a limit on starts, which would hold for the mended one too.
+    failed = [name for name, unit in ((SERVICE, service), (SOCKET, socket)) if unit.failed]
+    steps = [operations.command(run, "systemctl", "reset-failed", *failed)] if failed else []
     if new_socket or not socket.active or not paths.SOCKET.is_socket():
         # systemd does not open a socket whose service is running.
-        if service.active:
+        if service.active or service.starting:
             steps.append(operations.command(run, "systemctl", "stop", SERVICE))
         steps.append(operations.command(run, "systemctl", "restart", SOCKET))
-    elif service.active and not new_code and _is_current(service.pid, texts):
+    elif service.active and not outdated and _is_current(service.pid, texts):
         return []
     # Callers queue on the socket meanwhile.
     return [*steps, operations.command(run, "systemctl", "restart", SERVICE, remedy=_SEE_JOURNAL)]
 
 
-def stop(run: RunCommand) -> list[Change]:
-    """Stop the agent and take its units away."""
-    units = dict(zip((SOCKET, SERVICE), systemctl.show(run, SOCKET, SERVICE)))
-    steps = [operations.command(run, "systemctl", "stop", name) for name, unit in units.items() if unit.exists]
-    steps += [operations.command(run, "systemctl", "reset-failed", name) for name, unit in units.items() if unit.failed]
-    for name, wanted in _boot_links().items():
-        steps += [*operations.delete(wanted), *operations.delete(systemctl.UNIT_DIR / name)]
-    if steps and systemctl.is_running():
-        steps.append(operations.command(run, "systemctl", "daemon-reload"))
+def remove(run: RunCommand, metrics_textfile: str | None) -> list[Change]:
+    """Stop the agent, and take away its units and every metrics file, which node_exporter would go on serving."""
+    recorded = {Path(name) for name, digest in ownership.taken().files.items() if not digest}
+    named = [Path(metrics_textfile)] if metrics_textfile else []
+    steps = systemctl.remove(run, _WANTED_BY)
+    earlier = filter(ownership.is_signed, ownership.unrecorded("*.prom"))
+    for path in {each.resolve(): each for each in (*earlier, *named, *recorded)}.values():
+        steps += ownership.give_back(path)
     return steps + operations.delete(ENVIRONMENT)
 
 
-def _boot_links() -> dict[str, Path]:
-    return {name: systemctl.UNIT_DIR / f"{target}.wants" / name for name, target in _WANTED_BY.items()}
-
-
-def _environment_and_metrics_dir(texts: Texts) -> list[Change]:
-    # The environment may hold a proxy's password.
-    steps = operations.put(ENVIRONMENT, texts.environment, 0o600, shown=False)
-    if not texts.environment:
-        steps = operations.delete(ENVIRONMENT)
-    if (folder := texts.metrics_dir) and not folder.is_dir():
-        steps.append(Change(f"create {folder}", lambda: folder.mkdir(parents=True)))
-    return steps
+def record(texts: Texts) -> None:
+    ownership.adopt(*(systemctl.UNIT_DIR / name for name in _WANTED_BY), written_by_agent=texts.metrics_file)
 
 
 def _is_current(pid: int, texts: Texts) -> bool:

@@ -7,6 +7,7 @@ file is noted in a record before it is done.
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from .. import paths, stored_files
-from ..changes import Change
-from . import operations, systemctl
+from ..changes import Change, RunResult
+from . import operations, ownership, systemctl
 from .network_managers import MANAGERS, NETWORKD_CONF, NETWORKD_UNIT, Manager
 from .operations import RunCommand
 
@@ -24,6 +25,7 @@ RECORD = paths.CONFIG_DIR / "host.json"
 _STALE_NETWORKD = paths.RUN_DIR / "stale-networkd"
 _NULL = Path(os.devnull)
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_TABLES_WITHOUT_NFT = {"vpcnet", "filter", "nat", "mangle", "raw", "security"}
 RESTART_ADVICE = (
     "systemd-networkd must restart to learn that it is to leave our routes and rules alone; until then the agent puts "
     "back what it deletes. Run again with vpcnet_allow_restart=true, or reboot."
@@ -74,9 +76,7 @@ def prepare(run: RunCommand) -> tuple[list[Change], bool]:
     # Only timers are stopped: a service that is stopped may take its interface's addresses with it.
     steps += [operations.command(run, "systemctl", "stop", timer) for timer in timers]
     steps += [Change(f"mask {name}", partial(_mask, name)) for name in masks]
-    if masks and systemctl.is_running():
-        steps.append(operations.command(run, "systemctl", "daemon-reload"))
-    return steps, stale
+    return steps + systemctl.reload(run, due=bool(masks)), stale
 
 
 def has_nft() -> bool:
@@ -88,26 +88,38 @@ def note_nftables_install() -> list[Change]:
     return _note([], [], installs_nftables=True)
 
 
-def restore(run: RunCommand) -> list[Change]:
+def restore(run: RunCommand) -> RunResult:
     record = _read_record()
-    steps = []
+    steps, warnings = [], []
     for manager in MANAGERS:
         ours = [*manager.files, *([manager.listing.path] if manager.listing else [])]
-        if deletions := [change for path in ours for change in operations.delete(path)]:
+        if deletions := [change for path in ours for change in ownership.give_back(path)]:
             steps += [*deletions, *_reload(run, manager)]
     steps += [Change(f"unmask {name}", partial(_unmask, name)) for name in record.masked]
     if record.masked and systemctl.is_running():
         steps.append(operations.command(run, "systemctl", "daemon-reload"))
-        steps += [operations.command(run, "systemctl", "start", timer) for timer in record.stopped]
-    if record.installed_nftables and not any(u.active or u.enabled for u in systemctl.show(run, "nftables.service")):
+        # One whose package has gone since cannot start, which is no reason to stop the removal.
+        steps += [operations.attempt(run, "systemctl", "start", timer) for timer in record.stopped]
+    if record.installed_nftables and _others_use_nftables(run):
+        warnings.append("the package nftables stays, since something else on this host uses it now")
+    elif record.installed_nftables:
         # Ansible's package module would also remove whatever has come to depend on it. These refuse, and it stays.
         removal = ("dpkg", "--purge") if shutil.which("dpkg") else ("rpm", "--erase")
         steps.append(Change("remove the package nftables, unless it is needed", partial(run, (*removal, "nftables"))))
-    return [*steps, *operations.delete(RECORD)]
+    return RunResult([*steps, *operations.delete(RECORD)], warnings)
+
+
+def _others_use_nftables(run: RunCommand) -> bool:
+    """Its service, an edited file of its configuration, or a table that is neither ours nor one of iptables'."""
+    if any(unit.active or unit.enabled for unit in systemctl.show(run, "nftables.service")):
+        return True
+    differing = run(("dpkg" if shutil.which("dpkg") else "rpm", "--verify", "nftables"))[1]
+    tables = {line.split()[-1] for line in run(("nft", "list", "tables"))[1].splitlines() if line.startswith("table ")}
+    return bool(re.search(r"^\S*5\S* +c /", differing, re.M) or tables - _TABLES_WITHOUT_NFT)
 
 
 def _files(manager: Manager) -> list[Change]:
-    return [change for path, text in manager.files.items() for change in operations.put(path, text)]
+    return [change for path, text in manager.files.items() for change in ownership.put(path, text)]
 
 
 def _unmasked(manager: Manager) -> list[str]:
@@ -157,13 +169,13 @@ def _read_record() -> _Record:
 
 
 def _saved(name: str) -> Path:
-    return systemctl.UNIT_DIR / f"{name}.vpcnet-saved"
+    return ownership.saved(systemctl.UNIT_DIR / name)
 
 
 def _mask(name: str) -> None:
     unit = systemctl.UNIT_DIR / name
     if os.path.lexists(unit):
-        unit.replace(_saved(name))
+        operations.rename(unit, _saved(name))
     operations.relink(unit, _NULL)
 
 

@@ -1,7 +1,8 @@
-"""The file and command operations that the roles plan with. Each gives changes, and makes none itself."""
+"""The file and command operations that the roles plan with."""
 
 from __future__ import annotations
 
+import errno
 import os
 import shutil
 import stat
@@ -16,10 +17,17 @@ from ..files import sync_directory, write_atomically
 RunCommand = Callable[[Sequence[str]], tuple[int, str, str]]
 
 
+def apply(changes: Sequence[Change]) -> None:
+    """For a change that is made of others."""
+    for change in changes:
+        if change.apply:
+            change.apply()
+
+
 def text_of(path: Path) -> str | None:
     try:
         return path.read_bytes().decode(errors="replace")
-    except (FileNotFoundError, NotADirectoryError):
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
         return None
 
 
@@ -54,8 +62,39 @@ def delete(path: Path) -> list[Change]:
     return [Change(f"delete {path}", lambda: shutil.rmtree(path) if is_tree else path.unlink(missing_ok=True))]
 
 
+def delete_if_empty(folder: Path) -> Change:
+    def remove() -> None:
+        try:
+            folder.rmdir()
+        except OSError as error:  # a mount point is busy, and a link to a folder is somebody's own
+            if error.errno not in (errno.ENOTEMPTY, errno.ENOENT, errno.EBUSY, errno.ENOTDIR):
+                raise
+
+    return Change(f"delete {folder} if it is empty", remove)
+
+
+def rename(source: Path, target: Path) -> None:
+    if os.path.lexists(target):
+        retire(target)
+    source.rename(target)
+    sync_directory(target.parent)
+
+
+def retire(path: Path) -> None:
+    """Rename the file with a number at its end, since other people's files are never deleted."""
+    number = 1
+    while os.path.lexists(f"{path}.{number}"):
+        number += 1
+    path.rename(f"{path}.{number}")
+
+
 def command(run: RunCommand, *arguments: str, remedy: str = "") -> Change:
     return Change(" ".join(arguments), lambda: output(run, *arguments, remedy=remedy))
+
+
+def attempt(run: RunCommand, *arguments: str) -> Change:
+    """A command that may fail."""
+    return Change(" ".join(arguments), lambda: run(arguments))
 
 
 def output(run: RunCommand, *arguments: str, remedy: str = "") -> str:

@@ -13,7 +13,6 @@ from __future__ import annotations
 
 import ctypes
 import fcntl
-import hashlib
 import importlib.util
 import os
 import py_compile
@@ -21,23 +20,26 @@ import shutil
 import sys
 import tempfile
 import zipfile
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from .. import paths, stored_files
 from ..changes import Change
-from ..errors import DamagedFile, NewerFormat, VpcnetError
+from ..errors import DamagedFile, StoreError, VpcnetError
 from ..files import write_atomically
-from . import operations
+from . import integrity, operations, ownership
+from .integrity import MANIFEST
 
 RELEASES = paths.HOME / "releases"
 CURRENT = paths.HOME / "current"
 COMMAND = Path("/usr/local/bin/vpcnet")
 PLUGINS = ("vpcnet", "vpcnet-tuning")
-_PLUGIN_DIRS = paths.HOME / "plugin-dirs.json"
-_MANIFEST = "release.json"
+_PLUGIN_DIRS = paths.HOME / ownership.PLUGIN_DIRS
+_PARTS = ("core", "lib")
 _LAUNCHER = """\
 #!{python} -IS
 # Ansible managed: vpcnet.cni.runtime
@@ -55,6 +57,7 @@ for start in ({start}, {current!r}, {current!r}):
 else:
     sys.exit("vpcnet is not installed in {current}: run the role vpcnet.cni.runtime on this host")
 sys.path[:0] = [release + "/core", release + "/lib"]
+sys.dont_write_bytecode = True
 sys.argv[0] = release + "/{name}"
 warnings.filterwarnings("ignore", message="Boto3 will no longer support Python")
 
@@ -84,17 +87,20 @@ def needs(wanted: Release) -> list[str]:
 
     def compare(found: Any) -> list[str]:
         same = found["python"] == wanted.python and found["libraries"] == wanted.libraries
-        if not same or found["libraries_on_disk"] != _fingerprint(CURRENT / "lib", contents=False):
+        if not same or found["checksums"]["lib"] != _checksum(CURRENT / "lib"):
             return everything
-        sound = found["core_on_disk"] == _fingerprint(CURRENT / "core", contents=True)
-        launches = operations.text_of(CURRENT / "vpcnet") == _command_launcher(wanted.python)
-        return [] if found["core"] == wanted.core and sound and launches else ["core"]
+        sound = (
+            found["checksums"]["core"] == _checksum(CURRENT / "core")
+            and set(os.listdir(CURRENT)) == {*_PARTS, "vpcnet", MANIFEST}
+            and not operations.put(CURRENT / "vpcnet", _command_launcher(wanted.python), 0o755)
+        )
+        return [] if found["core"] == wanted.core and sound else ["core"]
 
     try:
-        lacking = stored_files.read(CURRENT / _MANIFEST, compare, "install the release again")
-    except (DamagedFile, NewerFormat):  # a new release is installed beside that one, so nothing is overwritten
+        lacking = stored_files.read(CURRENT / MANIFEST, compare, "install the release again")
+    except (DamagedFile, StoreError):  # a new release is installed beside that one, so nothing is overwritten
         return everything
-    return everything if lacking is None else lacking
+    return everything if lacking is None or not CURRENT.is_symlink() else lacking
 
 
 def install(wanted: Release, core: Path, libraries: Path | None) -> None:
@@ -112,7 +118,7 @@ def install(wanted: Release, core: Path, libraries: Path | None) -> None:
         shutil.rmtree(release)
         raise VpcnetError(f"cannot unpack into {RELEASES}: {error}; what was installed is as it was") from error
     else:
-        operations.relink(CURRENT, release.relative_to(paths.HOME))
+        _point(CURRENT, release.relative_to(paths.HOME))
     finally:
         os.close(lock)
 
@@ -120,11 +126,15 @@ def install(wanted: Release, core: Path, libraries: Path | None) -> None:
 def prune() -> None:
     """Delete each release that is neither current nor in use."""
     for release in RELEASES.glob("*"):
+        if release.is_symlink() or not release.is_dir():
+            release.unlink()
+            continue
         lock = os.open(release, os.O_RDONLY)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if release.resolve() != CURRENT.resolve():
-                (release / _MANIFEST).unlink(missing_ok=True)
+                with suppress(FileNotFoundError, IsADirectoryError):
+                    (release / MANIFEST).unlink()
                 shutil.rmtree(release)
         except BlockingIOError:
             continue
@@ -143,17 +153,34 @@ def runs_current(pid: int) -> bool:
     return False
 
 
-def entry_points(python: str, client: str, plugin_dir: Path) -> list[Change]:
+def entry_points(python: str, client: str, plugin_dir: Path) -> tuple[list[Change], list[Path]]:
+    """The plan for the programs that start the code, and where they are."""
     tuning = _launcher(python, start=repr(str(CURRENT)), name="vpcnet-tuning", module="tuning_plugin", arguments="")
-    # A runtime may still call plugins in a folder that was named before, so those go only with `remove`.
-    folders = sorted({*map(str, plugin_dirs()), str(plugin_dir)})
-    return [
-        *operations.link(paths.LIBRARIES, Path("current/lib")),
-        *operations.link(COMMAND, CURRENT / "vpcnet"),
-        *operations.put(_PLUGIN_DIRS, stored_files.render({"folders": folders}), shown=False),
-        *operations.put(plugin_dir / "vpcnet", f"#!{python} -IS\n{client}", 0o755, shown=False),
-        *operations.put(plugin_dir / "vpcnet-tuning", tuning, 0o755, shown=False),
+    texts = {"vpcnet": f"#!{python} -IS\n{client}", "vpcnet-tuning": tuning}
+    known = plugin_dirs()
+    # A runtime may still call the plugins in a folder that was named before, so they stay sound until `remove`.
+    former = [folder / name for folder in known if folder != plugin_dir for name in PLUGINS]
+    places = [*(plugin_dir / name for name in PLUGINS), *filter(ownership.is_ours, filter(Path.exists, former))]
+    libraries = Path("current/lib")
+    steps = [
+        replace(change, apply=partial(_point, paths.LIBRARIES, libraries))
+        for change in operations.link(paths.LIBRARIES, libraries)
     ]
+    steps += ownership.link(COMMAND, CURRENT / "vpcnet")
+    for path in places:
+        steps += ownership.put(path, texts[path.name], 0o755, shown=False, ours=path.parent in known or None)
+    # This comes last, since it says that the files of those names in those folders are ours.
+    folders = sorted(map(str, {*known, plugin_dir}))
+    steps += operations.put(_PLUGIN_DIRS, stored_files.render({"folders": folders}), shown=False)
+    return steps, [COMMAND, *places]
+
+
+def remove_entry_points(more_folders: Iterable[Path]) -> list[Change]:
+    recorded = [Path(name) for name in ownership.taken().files if Path(name).name in PLUGINS]
+    possible = [folder / name for folder in (*more_folders, *plugin_dirs()) for name in PLUGINS]
+    # Two names may lead to one folder. The recorded one comes last, and wins.
+    places = {path.parent.resolve() / path.name: path for path in (*possible, COMMAND, *recorded)}
+    return [change for path in places.values() for change in ownership.give_back(path)]
 
 
 def plugin_dirs() -> list[Path]:
@@ -163,8 +190,15 @@ def plugin_dirs() -> list[Path]:
     return []
 
 
+def _point(link: Path, target: Path) -> None:
+    """A restore or a copy that followed links has left a folder in the link's place."""
+    if link.is_dir() and not link.is_symlink():
+        shutil.rmtree(link)
+    operations.relink(link, target)
+
+
 def _launcher(python: str, **fields: str) -> str:
-    return _LAUNCHER.format(python=python, current=str(CURRENT), manifest=_MANIFEST, **fields)
+    return _LAUNCHER.format(python=python, current=str(CURRENT), manifest=MANIFEST, **fields)
 
 
 def _command_launcher(python: str) -> str:
@@ -182,10 +216,10 @@ def _fill(release: Path, wanted: Release, core: Path, libraries: Path | None) ->
     write_atomically(release / "vpcnet", _command_launcher(wanted.python).encode(), 0o755)
     origin = {"core": wanted.core, "libraries": wanted.libraries, "python": wanted.python}
     on_disk = {
-        "core_on_disk": _fingerprint(release / "core", contents=True),
-        "libraries_on_disk": _fingerprint(release / "lib", contents=False),
+        "byte_code": sys.implementation.cache_tag,
+        "checksums": {part: _checksum(release / part) for part in _PARTS},
     }
-    (release / _MANIFEST).write_text(stored_files.render({**origin, **on_disk}))
+    (release / MANIFEST).write_text(stored_files.render({**origin, **on_disk}))
 
 
 def _unpack(archive: Path, folder: Path) -> None:
@@ -202,14 +236,5 @@ def compile_missing(folder: Path) -> None:
             py_compile.compile(str(source), optimize=0, invalidation_mode=mode, quiet=2)
 
 
-def _fingerprint(folder: Path, *, contents: bool) -> str:
-    """Names and sizes alone are enough to notice a lost or cut file among the libraries, and cost far less."""
-    digest = hashlib.sha256()
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if name != "__pycache__")
-        for name in sorted(names):
-            path = os.path.join(parent, name)
-            digest.update(f"{name}\0{os.path.getsize(path)}\0".encode())
-            if contents:
-                digest.update(Path(path).read_bytes())
-    return digest.hexdigest()
+def _checksum(folder: Path) -> str:
+    return integrity.checksum(folder, sys.implementation.cache_tag)

@@ -5,14 +5,14 @@ from __future__ import annotations
 from pathlib import Path
 
 from ..changes import Change
-from ..tuning.apply import host_tuning
+from ..tuning.apply import host_tuning, watch
 from ..tuning.host import HostTuning
-from . import agent_units, operations, systemctl
+from . import agent_units, operations, ownership, releases, systemctl
+from .operations import RunCommand
 
 SERVICE = "vpcnet-tune.service"
 
-_UNIT_PATH = systemctl.UNIT_DIR / SERVICE
-_BOOT_LINK = systemctl.UNIT_DIR / "multi-user.target.wants" / SERVICE
+_TARGET = "multi-user.target"
 _RULE_PATH = Path("/etc/udev/rules.d/99-vpcnet-tune.rules")
 
 _UNIT = f"""\
@@ -24,12 +24,15 @@ After=network-online.target systemd-sysctl.service
 StartLimitIntervalSec=0
 
 [Service]
-Type=oneshot
+Type=notify
 EnvironmentFile=-{agent_units.ENVIRONMENT}
-ExecStart=/usr/local/bin/vpcnet tune
+ExecStart={releases.COMMAND} tune --watch
+SyslogIdentifier=vpcnet-tune
+Restart=on-failure
+RestartSec=10
 
 [Install]
-WantedBy=multi-user.target
+WantedBy={_TARGET}
 """
 
 _RULE = f"""\
@@ -39,13 +42,24 @@ ACTION=="add", SUBSYSTEM=="net", DRIVERS=="?*", TAG+="systemd", ENV{{SYSTEMD_WAN
 """
 
 
-def plan(wanted: HostTuning) -> list[Change]:
+def plan(run: RunCommand, wanted: HostTuning) -> list[Change]:
     if not wanted.document():
-        everything = (_RULE_PATH, _BOOT_LINK, _UNIT_PATH, host_tuning.STORED)
-        return [change for path in everything for change in operations.delete(path)]
+        unit = systemctl.remove(run, {SERVICE: _TARGET})
+        return [*ownership.give_back(_RULE_PATH), *unit, *operations.delete(host_tuning.STORED)]
+    unit = systemctl.put(SERVICE, _UNIT)
     return [
         *operations.put(host_tuning.STORED, host_tuning.render(wanted)),
-        *operations.put(_UNIT_PATH, _UNIT),
-        *operations.link(_BOOT_LINK, _UNIT_PATH),
-        *(operations.put(_RULE_PATH, _RULE) if wanted.enis or wanted.interfaces else operations.delete(_RULE_PATH)),
+        *unit,
+        *systemctl.enable(SERVICE, _TARGET),
+        *(ownership.put(_RULE_PATH, _RULE) if wanted.enis or wanted.interfaces else ownership.give_back(_RULE_PATH)),
+        *systemctl.reload(run, due=bool(unit)),
     ]
+
+
+def restart(run: RunCommand, wanted: HostTuning, *, outdated: bool) -> list[Change]:
+    """The role has just set all that exists, so the service need run only for links that are still to come."""
+    if not (wanted.document() and systemctl.is_running()):
+        return []
+    (service,) = systemctl.show(run, SERVICE)
+    due = outdated or not releases.runs_current(service.pid) if service.active else watch.follows_links(wanted)
+    return [operations.command(run, "systemctl", "restart", SERVICE)] if due else []

@@ -76,9 +76,9 @@ def managers(run: RunCommand) -> Iterator[Symptom]:
         )
 
 
-def tuning(wanted: HostTuning) -> Iterator[Symptom]:
-    yield from _files("host_tuning_drift", tuning_units.plan(wanted))
-    for each in host_tuning.converge(wanted, Session(), check=True):
+def tuning(run: RunCommand, wanted: HostTuning) -> Iterator[Symptom]:
+    yield from _files("host_tuning_drift", tuning_units.plan(run, wanted))
+    for each in host_tuning.drift(wanted, Session()):
         rule = "sysctl_drift" if each.subject.startswith("sysctl ") else "host_tuning_drift"
         # A new ENI is tuned just after its link comes up.
         yield Symptom(rule, each.subject.removeprefix("sysctl "), each.wanted, each.found, grace_seconds=3)

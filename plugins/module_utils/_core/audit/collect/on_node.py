@@ -116,7 +116,7 @@ def _sample(run: RunCommand, declared: Declared, digests: Digests | None, networ
     node = Node(cni="vpcnet")
     found = _attempt("agent", lambda: installation.agent(run, digests))
     agent_works = not any(each.rule == "agent_down" and each.grace_seconds for each in found)
-    found += _attempt("host tuning", lambda: installation.tuning(declared.tuning))
+    found += _attempt("host tuning", lambda: installation.tuning(run, declared.tuning))
     try:
         session = Session()
         stored = session.stored_settings() or declared.pool

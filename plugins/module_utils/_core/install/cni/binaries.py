@@ -12,7 +12,7 @@ from . import conflist
 from .conflist import Conflist
 
 # Where distributions put the upstream plugins. podman looks there; containerd must be told to.
-_ELSEWHERE = (Path("/usr/lib/cni"), Path("/usr/libexec/cni"), Path("/opt/cni/bin"))
+USUAL_FOLDERS = (Path("/usr/lib/cni"), Path("/usr/libexec/cni"), Path("/opt/cni/bin"))
 _ENFORCES_SINCE = (1, 2)
 
 
@@ -49,7 +49,7 @@ def outdated_tuning(run: RunCommand, bin_dir: Path) -> list[str]:
 
 
 def find(kind: str, bin_dir: Path) -> Path | None:
-    places = (folder / kind for folder in (bin_dir, *_ELSEWHERE))
+    places = (folder / kind for folder in (bin_dir, *USUAL_FOLDERS))
     return next((path for path in places if os.path.isfile(path) and os.access(path, os.X_OK)), None)
 
 

@@ -32,12 +32,16 @@ class DesiredConfig:
 
     @property
     def staged_path(self) -> Path:
-        """Sorts last, so that no runtime picks it by itself; one that looks networks up by name still finds it."""
-        return self.active_path.with_name("zz-" + re.sub(r"^[0-9]+-", "", self.active_path.name))
+        return staged(self.active_path)
 
     @property
     def path(self) -> Path:
         return self.staged_path if self.state == "staged" else self.active_path
+
+
+def staged(active: Path) -> Path:
+    """Sorts last, so that no runtime picks it by itself; one that looks networks up by name still finds it."""
+    return active.with_name("zz-" + re.sub(r"^[0-9]+-", "", active.name))
 
 
 def from_options(given: Mapping[str, Any]) -> DesiredConfig:

@@ -11,12 +11,13 @@ from pathlib import Path
 from ...changes import Change
 from ...cni import protocol
 from ...errors import VpcnetError
-from ...files import sync_directory
+from .. import operations, ownership
 from . import conflist
 from .conflist import Conflist
 from .desired_config import DesiredConfig
 
 _SUFFIXES = (".conf", ".conflist", ".json")
+_MOVED = ".moved-by-"
 _ENGINE_BRIDGES = ("cni-podman", "nerdctl")
 
 
@@ -28,7 +29,7 @@ class Entry:
 
 def entries(folder: Path) -> list[Entry]:
     """In the order that runtimes try them."""
-    return [Entry(path, _read(path)) for path in _listing(folder) if path.suffix in _SUFFIXES and not path.is_dir()]
+    return [Entry(path, read(path)) for path in _listing(folder) if path.suffix in _SUFFIXES and not path.is_dir()]
 
 
 def others(wanted: DesiredConfig) -> list[Entry]:
@@ -57,47 +58,42 @@ def cluster_networks(wanted: DesiredConfig) -> list[Path]:
     return [path for path in found if path in ahead]
 
 
+def set_aside(folder: Path) -> list[Entry]:
+    """The files that wait for one of ours to go."""
+    waiting = (path for path in _listing(folder) if path.suffix == ownership.SAVED or _is_moved(path))
+    return [Entry(path, read(path)) for path in waiting]
+
+
+def moved_by(conflist: Path) -> list[Path]:
+    """The files that a take-over by this conflist moved, where they are now."""
+    return [path for path in _listing(conflist.parent) if path.name.endswith(_MOVED + conflist.stem)]
+
+
 def moved(wanted: DesiredConfig) -> list[Path]:
-    """The former places of the files that a take-over moved."""
-    suffix = _suffix(wanted)
-    return [
-        path.with_name(path.name[: -len(suffix)]) for path in _listing(wanted.path.parent) if path.name.endswith(suffix)
-    ]
+    """The former places of those."""
+    return [_former(path) for path in moved_by(wanted.active_path)]
 
 
 def move_aside(wanted: DesiredConfig, path: Path) -> Change:
-    return Change(f"move {path} to {_aside(wanted, path)}", partial(_rename, path, _aside(wanted, path)))
+    aside = path.with_name(path.name + _MOVED + wanted.active_path.stem)
+    return Change(f"move {path} to {aside}", partial(operations.rename, path, aside))
 
 
-def move_back(wanted: DesiredConfig, path: Path) -> Change:
+def move_back(aside: Path) -> Change:
     """A daemon such as aws-node may have written its file anew meanwhile. That one is newer, and stays."""
-    aside = _aside(wanted, path)
+    path = _former(aside)
     if os.path.lexists(path):
-        return Change(f"keep the newer {path}, and retire {aside}", partial(_retire, aside))
-    return Change(f"move {aside} back to {path}", partial(_rename, aside, path))
+        return Change(f"keep the newer {path}, and retire {aside}", partial(operations.retire, aside))
+    return Change(f"move {aside} back to {path}", partial(operations.rename, aside, path))
 
 
-def _suffix(wanted: DesiredConfig) -> str:
-    return f".moved-by-{wanted.active_path.stem}"
+def _former(aside: Path) -> Path:
+    return aside.with_name(aside.name.rpartition(_MOVED)[0])
 
 
-def _aside(wanted: DesiredConfig, path: Path) -> Path:
-    return path.with_name(path.name + _suffix(wanted))
-
-
-def _rename(source: Path, target: Path) -> None:
-    if os.path.lexists(target):
-        _retire(target)
-    source.rename(target)
-    sync_directory(target.parent)
-
-
-def _retire(path: Path) -> None:
-    """Rename the file with a number at its end, since other people's files are never deleted."""
-    number = 1
-    while os.path.lexists(f"{path}.{number}"):
-        number += 1
-    path.rename(f"{path}.{number}")
+def _is_moved(path: Path) -> bool:
+    """One with a number at its end has been retired, and never comes back."""
+    return _MOVED in path.name and not path.suffix[1:].isdigit()
 
 
 def _listing(folder: Path) -> list[Path]:
@@ -109,7 +105,7 @@ def _listing(folder: Path) -> list[Path]:
         raise VpcnetError(f"{folder} is not a directory: name the runtime's CNI directory") from error
 
 
-def _read(path: Path) -> Conflist:
+def read(path: Path) -> Conflist:
     try:
         return Conflist(protocol.decode(path.read_bytes()) if path.is_file() else {})
     except (OSError, protocol.CniError):

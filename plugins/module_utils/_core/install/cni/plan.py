@@ -8,7 +8,7 @@ from pathlib import Path
 from ...changes import Change
 from ...errors import InvalidInput
 from ...tuning.apply import allowlist_file
-from .. import operations
+from .. import operations, ownership
 from ..operations import RunCommand
 from . import allowlist, binaries, directory, schema
 from .conflist import Conflist
@@ -42,7 +42,7 @@ def plan(run: RunCommand, wanted: DesiredConfig, *, check: bool) -> Plan:
     moved = directory.moved(wanted)
     # The old network is back before ours goes, and ours is there before the old one goes.
     if wanted.state != "present":
-        middle, moved = [*(directory.move_back(wanted, path) for path in moved), *own], []
+        middle, moved = [*(directory.move_back(path) for path in directory.moved_by(wanted.active_path)), *own], []
     elif wanted.take_over:
         middle = [*own, *(directory.move_aside(wanted, path) for path in shadowing)]
         moved, shadowing = sorted({*moved, *shadowing}), {}
@@ -54,15 +54,42 @@ def plan(run: RunCommand, wanted: DesiredConfig, *, check: bool) -> Plan:
     return Plan([*first, *middle, *last], own, [*first, *last], wanted.conflist, shadowing, moved, warnings)
 
 
+def record(wanted: DesiredConfig) -> None:
+    """After the plan has been applied, note as ours what needed no change, such as what release 0.1.0 wrote."""
+    if wanted.state != "absent":
+        ownership.adopt(wanted.path)
+        if wanted.allowlist is not None:
+            operations.apply(allowlist.remember(allowlist.record_of(wanted.active_path), wanted.allowlist.render()))
+
+
 def _own_files(wanted: DesiredConfig) -> list[Change]:
     places = dict.fromkeys((wanted.active_path, wanted.staged_path))
     for path in places:
         if path.is_dir():
             raise InvalidInput(f"{path} is a directory: move it away")
     if wanted.state == "absent":
-        return [_deletion(path, change) for path in places for change in operations.delete(path)]
-    stale = [change for path in places if path != wanted.path for change in operations.delete(path)]
-    return operations.put(wanted.path, wanted.conflist.render()) + stale
+        # The task names the file, so it goes whoever wrote it, unless it is the one that an earlier run put back.
+        returned = ownership.taken().returned
+        given_back = ((path, ownership.give_back(path, ours=str(path) not in returned)) for path in places)
+        return [_deletion(path, change) for path, changes in given_back for change in changes]
+    stale = [
+        change
+        for path in places
+        if path != wanted.path
+        for change in ownership.give_back(path, ours=_is_ours(path, wanted))
+    ]
+    return ownership.put(wanted.path, wanted.conflist.render(), ours=_is_ours(wanted.path, wanted)) + stale
+
+
+def _is_ours(path: Path, wanted: DesiredConfig) -> bool:
+    """A conflist has no room for a signature, so an earlier form of the wanted network is known by what it says."""
+    found = directory.read(path)
+    if not found.document or ownership.is_intact(path):
+        return ownership.is_ours(path)
+    if str(path) in ownership.taken().returned:
+        return False
+    same_plugin = found.types[:1] == wanted.conflist.types[:1]
+    return same_plugin if wanted.generated else found.name == wanted.conflist.name
 
 
 def _deletion(path: Path, change: Change) -> Change:
@@ -76,10 +103,15 @@ def _allowlist(
     record = allowlist.record_of(wanted.active_path)
     managed = wanted.allowlist if wanted.state != "absent" else None
     keys = wanted.conflist.sysctl_keys if wanted.state != "absent" else []
-    if not (managed or keys or record.exists()):
+    recorded = record.exists()
+    if not (managed or keys or recorded):
         return [], []
     now = allowlist_file.read()
-    then = managed.render() if managed else allowlist.recall(record) if record.exists() else now
+    final = allowlist.Original(managed.render() if managed else now)
+    closing: list[Change] = []
+    if recorded and not managed:
+        final, closing = allowlist.given_back([record], directory.others(wanted), leaving=wanted.state == "absent")
+    then = final.content
     coming = allowlist.parsed(then)
     between = then
     if coming is not None:
@@ -90,9 +122,9 @@ def _allowlist(
                 warnings += allowlist.denial_warnings(coming, directory.others(wanted))
             coming.enforce(keys)
             between = _between(wanted, now, then, keys)
-    opening = allowlist.remember(record, now) if managed else []
-    closing = [] if managed else operations.delete(record)
-    return opening + allowlist.replace(now, between), allowlist.replace(between, then) + closing
+    opening = allowlist.remember(record, managed.render()) if managed and (then != now or not recorded) else []
+    first = allowlist.put_back(now, final) if between == then else allowlist.replace(now, between)
+    return opening + first, allowlist.put_back(between, final) + closing
 
 
 def _between(wanted: DesiredConfig, now: bytes | None, then: bytes | None, keys: list[str]) -> bytes | None:
@@ -100,17 +132,9 @@ def _between(wanted: DesiredConfig, now: bytes | None, then: bytes | None, keys:
     own = (wanted.active_path, wanted.staged_path)
     entries = [entry for entry in directory.entries(wanted.path.parent) if entry.path in own]
     old_keys = [key for entry in entries for key in entry.conflist.sysctl_keys]
-    if now == then or _allows(then, old_keys) or not _allows(now, old_keys):
+    if now == then or allowlist.allows(then, old_keys) or not allowlist.allows(now, old_keys):
         return then
-    return now if _allows(now, keys) else (now or b"") + b"\n" + (then or b"")
-
-
-def _allows(content: bytes | None, keys: list[str]) -> bool:
-    found = allowlist.parsed(content)
-    try:
-        return found is None or not found.denied(keys)
-    except InvalidInput:
-        return False
+    return now if allowlist.allows(now, keys) else (now or b"") + b"\n" + (then or b"")
 
 
 def _advice(run: RunCommand, wanted: DesiredConfig, *, check: bool) -> list[str]:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from ... import paths, stored_files
-from ...errors import VpcnetError
+from ...errors import DamagedFile, VpcnetError
 from .. import host
 from ..host import HostTuning
 from ..settings import Tuning
-from . import eni_guard, originals, tune
+from . import eni_guard, originals, pieces, tune
 from .eni_guard import NodePool
-from .originals import SavedOriginals
+from .originals import Key, SavedOriginals
+from .pieces import Piece
 from .tune import Difference
 
 STORED = paths.CONFIG_DIR / "tuning.json"
@@ -29,39 +32,78 @@ def stored() -> HostTuning:
 
 def converge(wanted: HostTuning, pool: NodePool, *, check: bool) -> list[Difference]:
     """Set what is wanted, and undo what no longer is. With `check`, only say what differs."""
-    targets = _targets(wanted)
+    targets = targets_of(wanted)
     eni_guard.guard(targets, pool)
-    kept = {key for name, tuning in targets.items() for key in originals.keys_of(tuning, name)}
+    kept = _keys(targets)
     saved = SavedOriginals(_SAVED_AS, check=check)
+    staying = _staying(kept, pool)
     found = saved.apply(targets)
+    saved.forget(staying)
     undone = saved.restore(
-        lambda was: was.key not in kept and not eni_guard.stops_forwarding(was.name, was.value, pool)
+        lambda was: not (was.key in kept or was.key in staying or eni_guard.stops_forwarding(was.name, was.value, pool))
     )
     if undone and not check:
         saved.apply(targets)  # Putting back an MTU or a setting of `all` overwrites others.
     return found + undone
 
 
+def drift(wanted: HostTuning, pool: NodePool) -> list[Difference]:
+    """What converge() would change. A setting that does not exist, which it would refuse, hides none of the others."""
+    targets = targets_of(wanted)
+    if all(piece.exists() for piece in pieces.split(targets)):
+        return converge(wanted, pool, check=True)
+    return [difference for name, tuning in targets.items() for difference in tune.differences(tuning, name)]
+
+
+def left_as_they_are(wanted: HostTuning, pool: NodePool) -> list[str]:
+    """Warnings of the settings that are no longer wanted, and that converge() will not put back."""
+    return list(_staying(_keys(targets_of(wanted)), pool).values())
+
+
 def apply_stored(pool: NodePool) -> None:
-    """One interface that is missing or refuses does not keep the others from being tuned."""
-    failures = []
-    for name, tuning in _targets(stored()).items():
-        try:
-            if not name or tune.find_link(name):
-                eni_guard.guard({name: tuning}, pool)
-                SavedOriginals(_SAVED_AS, check=False).apply({name: tuning})
-        except VpcnetError as error:
-            failures.append(str(error))
-    if failures:
-        raise VpcnetError("; ".join(failures))
+    """A setting that does not exist is passed over, and one that is refused does not keep the others from being set."""
+    _raise_for(set_each(pieces.split(targets_of(stored())), pool))
 
 
 def tune_eni(ifname: str) -> None:
     """For a pool ENI, whose MAC and MTU are not ours to set. It writes nothing when all is in place."""
     tuning = replace(stored().of(ifname, is_eni=True), mac=None, mtu=None)
-    if tuning:
-        SavedOriginals(_SAVED_AS, check=False).apply({ifname: tuning})
+    _raise_for(pieces.set_each(pieces.split({ifname: tuning}), SavedOriginals(_SAVED_AS, check=False)))
 
 
-def _targets(wanted: HostTuning) -> dict[str, Tuning]:
+def set_each(due: Sequence[Piece], pool: NodePool) -> dict[Piece, str]:
+    """Returns why each that exists was refused."""
+    harmful = {}
+    for piece in due:
+        try:
+            eni_guard.guard({piece.ifname: piece.tuning}, pool)
+        except VpcnetError as error:
+            harmful[piece] = str(error)
+    harmless = (piece for piece in due if piece not in harmful)
+    return {**harmful, **pieces.set_each(harmless, SavedOriginals(_SAVED_AS, check=False))}
+
+
+def targets_of(wanted: HostTuning) -> dict[str, Tuning]:
     return wanted.targets(eni_guard.present() if wanted.enis else ())
+
+
+def _keys(targets: Mapping[str, Tuning]) -> set[Key]:
+    return {key for name, tuning in targets.items() for key in originals.keys_of(tuning, name)}
+
+
+def _staying(kept: set[Key], pool: NodePool) -> dict[Key, str]:
+    """Of the settings that are going, those that somebody else has changed since, each with a warning."""
+    going = {was.key: was for was in SavedOriginals(_SAVED_AS, check=True).load() if was.key not in kept}
+    found = {}
+    with suppress(DamagedFile):
+        for piece in pieces.split(targets_of(stored())) if going else ():
+            (key,) = originals.keys_of(piece.tuning, piece.ifname)
+            changes = tune.differences(piece.tuning, piece.ifname) if key in going and piece.exists() else []
+            if changes and changes[0].found != tune.shown(going[key].value):
+                found[key] = f"{piece} stays {changes[0].found}, because somebody else has set it"
+    return found
+
+
+def _raise_for(refused: Mapping[Piece, str]) -> None:
+    if refused:
+        raise VpcnetError("; ".join(refused.values()))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import fcntl
 import os
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass
 from typing import Any
@@ -20,6 +20,7 @@ from .tune import Difference
 FOLDER = paths.RUN_DIR / "tuning"
 _STORED_FIELDS = ("interface", "index", "name", "value")  # what the file calls the fields of an Original
 _SO_NETNS_COOKIE = 71
+Key = tuple[str, str]  # an interface and its attribute, or no interface and a sysctl's path
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,11 @@ class Original:
     value: Any
 
     @property
-    def key(self) -> tuple[str, str]:
+    def key(self) -> Key:
         return self.interface if self.index else "", self.name
 
 
-def keys_of(tuning: Tuning, ifname: str) -> set[tuple[str, str]]:
+def keys_of(tuning: Tuning, ifname: str) -> set[Key]:
     return {(ifname, name) for name in tuning.attributes} | {("", setting.path) for setting in tuning.sysctls}
 
 
@@ -53,7 +54,7 @@ class SavedOriginals:
         if self._check or not found:
             return found
         with _locked():
-            earlier = self._load()
+            earlier = self.load()
             present = [original for ifname, tuning in targets.items() for original in _observe(tuning, ifname)]
             self._save(list({original.key: original for original in present + earlier}.values()))
             try:
@@ -64,17 +65,22 @@ class SavedOriginals:
         return found
 
     def restore(self, chosen: Callable[[Original], bool]) -> list[Difference]:
-        going = [original for original in self._load() if chosen(original)]
+        going = [original for original in self.load() if chosen(original)]
         targets = {name: _still_there(going, name) for name in sorted({original.key[0] for original in going})[::-1]}
         found = [difference for ifname, tuning in targets.items() for difference in tune.differences(tuning, ifname)]
         if going and not self._check:
             with _locked():
                 for ifname, tuning in targets.items():  # The sysctls are under '', so they come after the links.
                     tune.restore(tuning, ifname)
-                self._save([original for original in self._load() if original not in going])
+                self._save([original for original in self.load() if original not in going])
         return found
 
-    def _load(self) -> list[Original]:
+    def forget(self, keys: Collection[Key]) -> None:
+        if keys and not self._check:
+            with _locked():
+                self._save([original for original in self.load() if original.key not in keys])
+
+    def load(self) -> list[Original]:
         """Less those of a link that is gone, whose name another may have by now."""
         found = stored_files.read(self._path, _parse, "delete it, to forget the originals") or []
         return [original for original in found if original.index in (0, _index(original.interface))]

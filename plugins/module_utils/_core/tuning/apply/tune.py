@@ -60,7 +60,7 @@ def observe(tuning: Tuning, ifname: str) -> Tuning:
 def differences(tuning: Tuning, ifname: str) -> list[Difference]:
     present = observe(tuning, ifname)
     found = [
-        Difference(f"{name} of {ifname}", _shown(present.attributes.get(name)), _shown(wanted))
+        Difference(f"{name} of {ifname}", shown(present.attributes.get(name)), shown(wanted))
         for name, wanted in tuning.attributes.items()
         if present.attributes.get(name) != wanted
     ]
@@ -70,7 +70,7 @@ def differences(tuning: Tuning, ifname: str) -> list[Difference]:
         if value is None and sysctl.mode(setting.path) and not sysctl.is_readable(setting.path):
             continue  # An order such as route/flush holds no value.
         if value is None or not values.satisfies(setting.path, setting.value, value):
-            found.append(Difference(f"sysctl {setting.path}", _shown(value), _shown(setting.value)))
+            found.append(Difference(f"sysctl {setting.path}", shown(value), shown(setting.value)))
     return found
 
 
@@ -199,7 +199,7 @@ def _check_writable(setting: Sysctl) -> None:
         raise InvalidInput(f"the sysctl {setting.key!r} is read-only in this network namespace: leave it out")
 
 
-def _shown(value: object) -> str:
+def shown(value: object) -> str:
     if value is None:
         return "missing"
     return str(value).lower() if isinstance(value, bool) else values.tidy(str(value))

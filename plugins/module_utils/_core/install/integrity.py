@@ -1,0 +1,54 @@
+"""Whether a release's files are still those that were unpacked."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from .. import stored_files
+from ..errors import VpcnetError
+
+MANIFEST = "release.json"
+# Another Python, or one run with -O, leaves byte code that the release's own programs never load.
+_BYTE_CODE = re.compile(r".+\.(cpython-\d+(?:\.opt-\d)?)\.pyc")
+
+
+def checksum(folder: Path, byte_code: str) -> str:
+    """Of every name, mode and byte in the folder. It guards against accidents only, so a CRC will do, and is fast.
+
+    `byte_code` is the tag, such as cpython-311, of the Python that runs the release.
+    """
+    total = 0
+    try:
+        for name, entry in _entries(str(folder), "", byte_code):
+            mode = entry.stat(follow_symlinks=False).st_mode
+            total = zlib.crc32(os.fsencode(f"{name}\0{mode & ~stat.S_ISGID}\0"), total)
+            if stat.S_ISREG(mode):
+                with open(entry.path, "rb", buffering=0) as stream:
+                    total = zlib.crc32(stream.readall(), total)
+    except OSError as error:
+        return f"unreadable: {error}"
+    return f"{total:08x}"
+
+
+def libraries_are_damaged(release: Path) -> bool:
+    """False where there is no telling, as with release 0.1.0, which recorded no checksum."""
+    with suppress(VpcnetError):
+        found = stored_files.read(release / MANIFEST, lambda found: (found["byte_code"], found["checksums"]["lib"]), "")
+        return found is not None and found[1] != checksum(release / "lib", found[0])
+    return False
+
+
+def _entries(folder: str, prefix: str, byte_code: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        compiled = _BYTE_CODE.fullmatch(entry.name)
+        if compiled and compiled[1] != byte_code:
+            continue
+        yield prefix + entry.name, entry
+        if entry.is_dir(follow_symlinks=False):
+            yield from _entries(entry.path, f"{prefix}{entry.name}/", byte_code)

@@ -1,0 +1,102 @@
+"""What a removal can learn of the pool from the kernel and from EC2, which outlast the store."""
+
+from __future__ import annotations
+
+import os
+import time
+from functools import partial
+
+from ..changes import Change, RunResult
+from ..datapath import plan
+from ..datapath.linux import routing
+from ..datapath.model import GATEWAY
+from ..ec2 import calls, metadata
+from ..ec2.client import Client, Ec2Error
+from ..errors import StoreDamaged, VpcnetError
+from ..node.session import Session
+from ..pool import tags
+from ..pool.addresses import within
+from ..pool.model import LINK_PREFIX
+from ..pool.snapshot import PoolSnapshot
+from ..pool.steps import Delete, describe_step
+from . import agent_units, credentials, ownership, systemctl
+
+
+def is_damaged(session: Session) -> bool:
+    try:
+        return session.store.path.exists() and not session.preview()
+    except StoreDamaged:
+        return True
+
+
+def rebuild(session: Session) -> None:
+    """The drain's first read then adopts every attached ENI that has this instance's tags."""
+    with session.writing(allow_aws_node=True):
+        pass
+
+
+def holders() -> dict[str, str]:
+    """By address, the containers and named leases that the kernel shows."""
+    kernel = routing.observe(routing.node_links(), [], None)
+    routed = {each.peer: each.link for each in kernel.addresses if each.local == GATEWAY and each.peer}
+    named = {**routed, **{each.local: each.link for each in kernel.labelled}}
+    return {
+        **{address: f"{address} on {link}" for address, link in named.items() if not link.startswith(LINK_PREFIX)},
+        **{lease.address: str(lease.owner) for lease in plan.running(kernel, time.time())},
+    }
+
+
+def has_traces() -> bool:
+    """Whether a pool has run here since the last boot."""
+    return bool(routing.observe(routing.node_links(), [], None).rules)
+
+
+def may_hold_addresses(session: Session, *, has_keys: bool) -> bool:
+    """For a host without a store. One that only builds images has settings too, but may have no way to reach EC2."""
+    if has_traces():
+        return True
+    if not (session.has_pool or ownership.is_ours(systemctl.UNIT_DIR / agent_units.SERVICE)):
+        return False
+    try:
+        several_enis = len(metadata.macs()) > 1
+        return several_enis or has_keys or credentials.are_configured(os.environ) or metadata.has_instance_profile()
+    except VpcnetError:
+        return False  # It is not on EC2.
+
+
+def unaccounted(found: PoolSnapshot) -> list[str]:
+    """Addresses carry no tags, so nothing tells the pool's from somebody's failover address once the store is lost."""
+    primary = found.pool.primary
+    listed = [cidr for cidr, at in primary.foreign_blocks.items() if at == found.pool.read_at] if primary else []
+    cidrs = [cidr for cidr in listed if not within(cidr, found.settings.exclude_addresses)]
+    if not (primary and cidrs):
+        return []
+    return [
+        f"the primary ENI {primary.id} keeps {', '.join(cidr.removesuffix('/32') for cidr in cidrs)}, which the pool's "
+        "store does not list. If the store was ever lost, they may be the pool's: return those that nothing else uses "
+        f"with `aws ec2 unassign-private-ip-addresses --network-interface-id {primary.id}`"
+    ]
+
+
+def unattached_enis(client: Client, instance_id: str) -> RunResult:
+    """Delete the pool's ENIs that no read of the instance shows. Run it after the drain, when the pool makes no more."""
+    filters = {f"tag:{tags.OWNER}": ["pool"], f"tag:{tags.INSTANCE}": [instance_id]}
+    result = RunResult()
+    for eni in calls.find_enis(client, filters):
+        if not tags.of_pool(eni.tags, instance_id) or eni.instance_id == instance_id:
+            continue
+        if eni.state != "unattached" or eni.elastic:
+            reason = "it has an Elastic IP" if eni.elastic else f"it is attached to {eni.instance_id}"
+            result.warnings.append(f"{eni.id} was made by this node's pool, and stays because {reason}")
+        else:
+            result.changes.append(Change(describe_step(Delete(eni.id)), partial(_delete, client, eni.id)))
+    return result
+
+
+def _delete(client: Client, eni_id: str) -> None:
+    """A stale read lists what the drain has just deleted, and a policy that goes by tags then refuses the call."""
+    try:
+        calls.call(client, Delete(eni_id))
+    except Ec2Error as error:
+        if not error.failure.eni_not_found and calls.find_enis(client, {"network-interface-id": [eni_id]}):
+            raise
