@@ -7,7 +7,6 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,13 +15,14 @@ from ansible.plugins.action import ActionBase
 
 from ..module_utils._core.ec2 import calls
 from ..module_utils._core.ec2.client import Client
-from ..module_utils._core.errors import InvalidInput, MissingLibrary, VpcnetError
+from ..module_utils._core.errors import MissingLibrary, VpcnetError
 from ..module_utils._core.node import configure, exchange, reconciler
 from ..module_utils._core.node.step_authorizer import StepAuthorizer
 from ..module_utils._core.pool import settings
 from ..module_utils._core.pool.model import Job
 from ..module_utils._core.pool.steps import READS, Outcome, Step
 from ..module_utils._glue import aws, pool
+from ..plugin_utils._inventory import Inventory
 
 _AWS_NAMES = frozenset(name for option, spec in aws.ARGUMENTS.items() for name in (option, *spec["aliases"]))
 _BOUNDS = ("subnets", "security_groups", "tags", "fleet", "exclude_addresses")
@@ -33,6 +33,7 @@ class ActionModule(ActionBase):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> _Result:
         super().run(tmp, task_vars)
         self._vars = task_vars or {}
+        self._inventory = Inventory(self._vars, self._templar)
         self._arguments = dict(self._task.args)
         if self._arguments.get("refill") == "controller":
             self._keep_credentials_here()
@@ -60,11 +61,8 @@ class ActionModule(ActionBase):
         self._keep_credentials_here()
         params = ArgumentSpecValidator(pool.WARM_POOL).validate(self._task.args).validated_parameters
         deadline = time.monotonic() + params["wait_timeout"]
-        authorizer = StepAuthorizer(self._instance_id(params), self._bounds(params))
-        connection = aws.connection(params)
-        placement = self._inventory("placement")
-        region = connection.region or (placement.get("region") if isinstance(placement, Mapping) else None)
-        call = reconciler.bounded(partial(calls.perform, Client(replace(connection, region=region))), deadline)
+        authorizer = StepAuthorizer(self._inventory.instance_id(params), self._bounds(params))
+        call = reconciler.bounded(partial(calls.perform, Client(self._inventory.connection(params))), deadline)
 
         def perform(step: Step) -> Outcome:
             authorizer.check(step)
@@ -83,23 +81,13 @@ class ActionModule(ActionBase):
             turns.append(self._next_turn((job, perform(job.step)), deadline))
         return _joined(turns)
 
-    def _instance_id(self, params: Mapping[str, Any]) -> str:
-        found = params["instance_id"] or self._inventory("instance_id") or self._inventory("ec2_instance_id")
-        if not found:
-            raise InvalidInput("refill: controller needs this host's instance id: set instance_id in the inventory")
-        return str(found)
-
     def _bounds(self, params: Mapping[str, Any]) -> settings.Settings:
         """What the node's steps are held to. A task that keeps the stored settings takes it from the inventory."""
         given = {name: params[name] for name in pool.SETTINGS if params[name] is not None}
         inherited = configure.keeps_stored(given, params["state"])
         return settings.parse(
-            {name: given.get(name, self._inventory(f"vpcnet_{name}") if inherited else None) for name in _BOUNDS}
+            {name: given.get(name, self._inventory.get(f"vpcnet_{name}") if inherited else None) for name in _BOUNDS}
         )
-
-    def _inventory(self, name: str) -> Any:
-        """Never a fact, which the node could choose."""
-        return None if name in self._vars.get("ansible_facts", {}) else self._templar.template(self._vars.get(name))
 
 
 def _decode(turn: _Result) -> Any:

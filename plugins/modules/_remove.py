@@ -56,7 +56,8 @@ def _pool_step(module: AnsibleModule, step: str) -> RunResult:
             removal.refuse_if_needed(removal.survey(Path(given["cni_conf_dir"])))
         return RunResult()
     if step == "release":
-        return uninstall.release(found, given["exclude_addresses"], force=given["force"], has_keys=given["has_keys"])
+        excluded, timeout = given["exclude_addresses"], given["wait_timeout"]
+        return uninstall.release(found, excluded, timeout, force=given["force"], has_keys=given["has_keys"])
     warnings = [] if module.check_mode else uninstall.refuse_if_holding(found)
     if step == "agent":
         return RunResult(uninstall.agent(install.runner(module), found))

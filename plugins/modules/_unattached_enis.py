@@ -7,7 +7,8 @@ DOCUMENTATION = r"""
 module: _unattached_enis
 short_description: Private to the removal tasks of the role pool
 description:
-  - Deletes the unattached ENIs that this node's pool made. Use the playbook remove; this module may change in any release.
+  - Deletes the unattached ENIs that this node's pool made.
+  - Use the playbook remove; this module may change in any release.
 author: The vpcnet.cni project (@vpcnet)
 extends_documentation_fragment: [vpcnet.cni.aws]
 options:

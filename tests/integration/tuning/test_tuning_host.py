@@ -144,7 +144,7 @@ def test_at_boot_a_missing_or_refused_setting_does_not_stop_those_beside_it(box)
     before = box.state()
     sysctls = {"net.core.somaxconn": 777, "net.ipv4.conf.late0.arp_announce": 2, "net.ipv4.ip_local_port_range": "9 1"}
     store({"sysctl": {**sysctls, TTL: 70}, "interfaces": {"eth0": {"mtu": 70000, "txqlen": 5}}})
-    with box.inside(), pytest.raises(VpcnetError, match="ip_local_port_range.*mtu 70000"):
+    with box.inside(), pytest.raises(VpcnetError, match=r"ip_local_port_range.*mtu 70000"):
         host_tuning.apply_stored(Session())
     changed = {"net/core/somaxconn": "777", "net/ipv4/ip_default_ttl": "70"}
     assert box.changes_since(before) == {"txqlen": 5, "sysctl": changed}

@@ -8,11 +8,11 @@ from functools import partial
 
 from ..changes import Change, RunResult
 from ..datapath import plan
-from ..datapath.linux import routing
 from ..datapath.model import GATEWAY
 from ..ec2 import calls, metadata
 from ..ec2.client import Client, Ec2Error
 from ..errors import StoreDamaged, VpcnetError
+from ..node import repair
 from ..node.session import Session
 from ..pool import tags
 from ..pool.addresses import within
@@ -29,15 +29,15 @@ def is_damaged(session: Session) -> bool:
         return True
 
 
-def rebuild(session: Session) -> None:
+def rebuild(session: Session, timeout: float) -> None:
     """The drain's first read then adopts every attached ENI that has this instance's tags."""
-    with session.writing(allow_aws_node=True):
+    with session.writing(timeout, allow_aws_node=True):
         pass
 
 
 def holders() -> dict[str, str]:
     """By address, the containers and named leases that the kernel shows."""
-    kernel = routing.observe(routing.node_links(), [], None)
+    kernel = repair.observe_routing(None)
     routed = {each.peer: each.link for each in kernel.addresses if each.local == GATEWAY and each.peer}
     named = {**routed, **{each.local: each.link for each in kernel.labelled}}
     return {
@@ -48,7 +48,7 @@ def holders() -> dict[str, str]:
 
 def has_traces() -> bool:
     """Whether a pool has run here since the last boot."""
-    return bool(routing.observe(routing.node_links(), [], None).rules)
+    return bool(repair.observe_routing(None).rules)
 
 
 def may_hold_addresses(session: Session, *, has_keys: bool) -> bool:
@@ -79,7 +79,7 @@ def unaccounted(found: PoolSnapshot) -> list[str]:
 
 
 def unattached_enis(client: Client, instance_id: str) -> RunResult:
-    """Delete the pool's ENIs that no read of the instance shows. Run it after the drain, when the pool makes no more."""
+    """Delete the pool's ENIs that no read of the instance shows. Run it after the drain, when it makes no more."""
     filters = {f"tag:{tags.OWNER}": ["pool"], f"tag:{tags.INSTANCE}": [instance_id]}
     result = RunResult()
     for eni in calls.find_enis(client, filters):

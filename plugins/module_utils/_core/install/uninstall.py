@@ -52,7 +52,9 @@ def refuse_if_in_use(found: PoolSnapshot | None, wait_timeout: float) -> None:
         )
 
 
-def release(found: PoolSnapshot | None, excluded: Sequence[str], *, force: bool, has_keys: bool) -> RunResult:
+def release(
+    found: PoolSnapshot | None, excluded: Sequence[str], timeout: float, *, force: bool, has_keys: bool
+) -> RunResult:
     """Wait for cooling addresses, or with `force` end every lease, so that a drain can return everything.
 
     `excluded` are the inventory's excluded addresses, and `has_keys` says whether the play brings a way to call EC2.
@@ -66,12 +68,18 @@ def release(found: PoolSnapshot | None, excluded: Sequence[str], *, force: bool,
     lost = not session.store.path.exists() or lost_store.is_damaged(session)
     if lost:
         result.changes.append(
-            Change("build a new store, to find the pool in EC2", partial(lost_store.rebuild, session))
+            Change("build a new store, to find the pool in EC2", partial(lost_store.rebuild, session, timeout))
+        )
+    if lost and lost_store.has_traces():
+        result.warnings.append(
+            "the host's original settings were lost with the store, so net.ipv4.ip_forward and the primary ENI's "
+            "sysctls and MTU stay as they are until the next boot"
         )
     cooling = bool(found and found.cooling)
     if force:
         steps = ["end every lease"] if lost else teardown.end_all_leases(check=True) or ["end the cooldown"] * cooling
-        result.changes += [Change("; ".join(steps), lambda: teardown.end_all_leases(check=False))] if steps else []
+        end = partial(teardown.end_all_leases, check=False, timeout=timeout)
+        result.changes += [Change("; ".join(steps), end)] if steps else []
     elif cooling:
         result.changes.append(Change("wait for addresses to cool", _wait_until_cooled))
     return result
@@ -115,6 +123,7 @@ def datapath_and_store(*, force: bool) -> RunResult:
         traces := teardown.remove_datapath(force=True, check=True)
     ):
         result.changes.append(Change("; ".join(traces), lambda: teardown.remove_datapath(force=force, check=False)))
+        result.warnings += teardown.kept_settings()
     _clear(result, paths.STATE_DIR, ("*",))
     result.changes += operations.delete(paths.SETTINGS)
     return result
