@@ -107,7 +107,7 @@ READERS = {
     "etc/vpcnet/host.json": lambda root: host._read_record(),
     "etc/vpcnet/allowlist-before-10-vpcnet.json": lambda root: allowlist.recall(next(root.rglob("allowlist-*"))),
     "opt/vpcnet/plugin-dirs.json": lambda root: releases.plugin_dirs(),
-    "run/vpcnet/tuning/host.json": lambda root: originals.SavedOriginals("host", check=True)._load(),
+    "run/vpcnet/tuning/host.json": lambda root: originals.SavedOriginals("host", check=True).load(),
     "run/cni/tuning/job0_eth0.json": backup,
 }
 

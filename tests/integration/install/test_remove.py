@@ -13,6 +13,7 @@ ELSEWHERE = {
     "vpcnet_cni_conf_dir": "/srv/first/net.d",
     "vpcnet_metrics_textfile": "/srv/first/metrics/pool.prom",
 }
+FORWARDING = {"sysctl": {"net.ipv4.ip_forward": 1}}
 BRIDGE = {"type": "bridge", "bridge": "b0", "ipam": {"type": "host-local", "subnet": "192.168.77.0/24"}}
 
 
@@ -124,3 +125,25 @@ def test_files_that_were_in_our_places_come_back_and_files_beside_ours_stay(node
     assert files(node) == before
     assert node.play(REMOVE).changed == []
     assert files(node) == before
+
+
+@pytest.mark.parametrize("first", ["pool", "tuning"])
+def test_forwarding_stays_on_for_a_container_on_podmans_bridge_and_the_play_says_so(lab, node, first):
+    """`first` is the role that turns forwarding on."""
+    variables = {**QUICK, "vpcnet_host_tuning": FORWARDING if first == "tuning" else {}}
+    if first == "tuning":
+        node.play(SITE, vars=variables, args=["--tags", "tuning"])
+    node.play(SITE, vars=variables)
+    container = node.podman_run(network="podman")
+    assert container.ping(lab.outside_address)
+    play = node.play(REMOVE)
+    assert container.ping(lab.outside_address)
+    assert "ip_forward stays 1 and does not go back to 0, because the link cni-podman0 may need it" in warnings(play)
+
+
+def test_forwarding_that_the_role_tuning_turned_on_goes_off_after_the_pool(node):
+    variables = {**QUICK, "vpcnet_host_tuning": FORWARDING}
+    node.play(SITE, vars=variables, args=["--tags", "tuning"])
+    node.play(SITE, vars=variables)
+    assert "WARNING" not in node.play(REMOVE).output
+    assert node.sh("sysctl -n net.ipv4.ip_forward") == "0"

@@ -1,5 +1,7 @@
 """What the module tuning and the role tuning do to the kernel, without the cost of Ansible."""
 
+from pathlib import Path
+
 import pytest
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core import paths
@@ -174,3 +176,37 @@ def test_the_watch_ends_when_nothing_can_be_left_to_set(box):
     with box.inside():
         assert not watch.Watch(Session()).look(0)
     assert box.state()["sysctl"]["net/ipv4/ip_default_ttl"] == "70"
+
+
+def warnings(box):
+    with box.inside():
+        return host_tuning.left_as_they_are(host.parse({}), Session())
+
+
+@pytest.mark.parametrize(("route", "stays"), [("172.30.0.0/24", True), ("default", False)])
+def test_forwarding_stays_on_for_a_link_that_is_not_the_hosts_way_out(box, route, stays):
+    box.write("net/ipv4/ip_forward", "0")
+    converge(box, {"sysctl": {"net.ipv4.ip_forward": 1, TTL: 70}})
+    box.ip("route", "add", route, "dev", "eth0")
+    said = "the sysctl net/ipv4/ip_forward stays 1 and does not go back to 0, because the link eth0 may need it"
+    assert warnings(box) == [said] * stays
+    converge(box, {})
+    now = box.state()["sysctl"]
+    assert (now["net/ipv4/ip_forward"], now["net/ipv4/ip_default_ttl"]) == (str(int(stays)), "64")
+    assert (warnings(box), converge(box, {})) == ([], [])
+
+
+def test_a_setting_that_somebody_else_has_changed_or_declared_since_stays(box):
+    wanted = {"sysctl": {TTL: 70, "net.core.somaxconn": 777}, "interfaces": {"eth0": {"txqlen": 5, "mtu": 1400}}}
+    before = box.state()
+    converge(box, wanted)
+    store(wanted)
+    box.ip("link", "set", "eth0", "txqueuelen", "6")
+    Path("/etc/sysctl.d").mkdir(exist_ok=True)
+    Path("/etc/sysctl.d/zz-theirs.conf").write_text(f"{TTL} = 70\n")
+    assert [each.partition(", because ")[2] for each in warnings(box)] == [
+        "/etc/sysctl.d/zz-theirs.conf sets it",
+        "somebody else has set it",
+    ]
+    converge(box, {})
+    assert box.changes_since(before) == {"txqlen": 6, "sysctl": {"net/ipv4/ip_default_ttl": "70"}}

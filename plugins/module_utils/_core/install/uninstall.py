@@ -16,6 +16,7 @@ from ..node.session import Session
 from ..pool import settings
 from ..pool.snapshot import PoolSnapshot
 from ..tuning.apply import host_tuning
+from ..tuning.host import parse as parse_tuning
 from . import agent_units, host, lost_store, operations, ownership, releases, systemctl
 from .cni import allowlist, binaries, removal
 
@@ -70,7 +71,7 @@ def release(
         result.changes.append(
             Change("build a new store, to find the pool in EC2", partial(lost_store.rebuild, session, timeout))
         )
-    if lost and lost_store.has_traces():
+    if lost and not (found and found.pool.originals) and lost_store.has_traces():
         result.warnings.append(
             "the host's original settings were lost with the store, so net.ipv4.ip_forward and the primary ENI's "
             "sysctls and MTU stay as they are until the next boot"
@@ -150,6 +151,12 @@ def still_installed(role: str) -> VpcnetError:
 def code(networks: removal.Survey, plugin_dir: Path) -> RunResult:
     """The records go after all that they list, so that a second run can finish an interrupted one."""
     result = removal.of_the_rest(networks)
+    untuned = parse_tuning({})
+    # Forwarding that the role tuning turned on could not go back while the pool was there.
+    result.warnings += host_tuning.left_as_they_are(untuned, Session())
+    if left := host_tuning.converge(untuned, Session(), check=True):
+        restore = partial(host_tuning.converge, untuned, Session(), check=False)
+        result.changes.append(Change("; ".join(each.as_change().summary for each in left), restore))
     result.changes += releases.remove_entry_points([plugin_dir, *binaries.USUAL_FOLDERS])
     result.changes += [*ownership.remove_folders(), *operations.delete(paths.RUN_DIR)]
     _clear(result, paths.HOME, _IN_HOME)

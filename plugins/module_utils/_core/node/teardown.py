@@ -64,7 +64,7 @@ def _host_settings(pool: Pool | None, kernel: KernelState) -> tuple[list[Fix], l
     for item, is_our_value in plan.restorations(pool, kernel):
         if isinstance(item, Sysctl):
             name, original = item.path.translate(str.maketrans("./", "/.")), item.value
-            reason = dependents.reason_to_keep(item.path, pool, kernel)
+            reason = dependents.reason_to_keep(item.path, {eni.mac for eni in pool.enis.values()}, kernel)
         else:
             name, original, reason = f"the MTU of {item.link}", str(item.mtu), None
         if reason or not is_our_value:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from ...kernel import routes
 from ...kernel.netlink import Netlink
-from ...pool.model import LINK_PREFIX, Pool
+from ...pool.model import LINK_PREFIX
 from ..model import FORWARDING, GATEWAY, LOOPBACK, PROTOCOL, KernelState
 from . import nftables
 
@@ -19,19 +19,18 @@ _SYSCTL_CONF = Path("/etc/sysctl.conf")
 _ASSIGNMENT = re.compile(r"^[ \t]*-?[ \t]*(net[^\s=]+)[ \t]*=[ \t]*(\S+)", re.MULTILINE)
 
 
-def reason_to_keep(path: str, pool: Pool, kernel: KernelState) -> str | None:
-    """Why the sysctl should keep its present value, if anything says so."""
+def reason_to_keep(path: str, enis: Collection[str], kernel: KernelState) -> str | None:
+    """Why the sysctl should keep its present value, if anything says so. `enis` are the MACs of the uplinks."""
     file, value = _configured().get(path, (None, None))
     if value == kernel.sysctls[path]:
         return f"{file} sets it"
-    return next(_forwarding_users(pool, kernel), None) if path.endswith(("/forwarding", FORWARDING)) else None
+    return next(_forwarding_users(enis, kernel), None) if path.endswith(("/forwarding", FORWARDING)) else None
 
 
-def _forwarding_users(pool: Pool, kernel: KernelState) -> Iterator[str]:
+def _forwarding_users(enis: Collection[str], kernel: KernelState) -> Iterator[str]:
     """Bridges of podman, Docker and libvirt, tunnels and other plugins' veths all have an address or a route."""
     with Netlink() as channel:
         routed = {route.index for route in routes.routes(channel) if route.protocol != PROTOCOL}
-    enis = {eni.mac for eni in pool.enis.values()}
     ours = {each.link for each in kernel.addresses if each.local == GATEWAY and each.peer}
     ours -= {each.link for each in kernel.addresses if each.local != GATEWAY}
     for name, link in sorted(kernel.links.items()):

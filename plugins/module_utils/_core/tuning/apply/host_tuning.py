@@ -11,7 +11,7 @@ from ...errors import DamagedFile, VpcnetError
 from .. import host
 from ..host import HostTuning
 from ..settings import Tuning
-from . import eni_guard, originals, pieces, tune
+from . import eni_guard, originals, pieces, reliance, tune
 from .eni_guard import NodePool
 from .originals import Key, SavedOriginals
 from .pieces import Piece
@@ -92,9 +92,11 @@ def _keys(targets: Mapping[str, Tuning]) -> set[Key]:
 
 
 def _staying(kept: set[Key], pool: NodePool) -> dict[Key, str]:
-    """Of the settings that are going, those that somebody else has changed since, each with a warning."""
+    """Of the settings that are going, those that somebody else has changed since or relies on, each with a warning."""
     going = {was.key: was for was in SavedOriginals(_SAVED_AS, check=True).load() if was.key not in kept}
-    found = {}
+    # While there is a pool, its containers rely on forwarding too. The original is kept for when the pool has gone.
+    due = [was for was in going.values() if not eni_guard.stops_forwarding(was.name, was.value, pool)]
+    found = reliance.warnings(due)
     with suppress(DamagedFile):
         for piece in pieces.split(targets_of(stored())) if going else ():
             (key,) = originals.keys_of(piece.tuning, piece.ifname)
