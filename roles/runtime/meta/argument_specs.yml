@@ -24,6 +24,7 @@ argument_specs:
     short_description: Delete the code, the vpcnet command and the CNI plugins
     description:
       - It refuses a node where the role agent, tuning or host is still installed.
+      - It also refuses while a network needs the plugins, unless C(vpcnet_force) is true.
     author: The vpcnet.cni project (@vpcnet)
     options:
       vpcnet_cni_bin_dir:
