@@ -10,6 +10,8 @@ version_added: 0.1.0
 description:
   - Leases an address to something that is not a container, such as a VM or a service. The lease outlasts reboots.
   - Asking again gives the same address. If nothing is ready, the module refills the pool first.
+  - An address that is asked for again, or by O(address), is first looked up in EC2. If EC2 has taken it away, it is
+    assigned again or the task fails. Where the node cannot read EC2, the metadata service must list the address.
 author: The vpcnet.cni project (@vpcnet)
 requirements:
   - A pool on the node, and root.

@@ -21,7 +21,7 @@ _CORE = Path(__file__).parents[1] / "module_utils/_core"
 _NOT_FOR_NODES = (
     *("audit/", "aws_node/", "capacity/", "eni/", "install/", "simulate/", "verify/"),
     *("bin/cni_plugin.py", "ec2/public_address.py", "ec2/subnet_reads.py", "pool/dry_run.py"),
-    *("datapath/diversions.py", "tuning/apply/task.py"),
+    *("datapath/diversions.py", "node/assignment_check.py", "tuning/apply/task.py"),
     *("node/configure.py", "node/exchange.py", "node/named_leases.py", "node/step_authorizer.py", "node/teardown.py"),
 )
 # The vpcnet-tuning that release 0.1.0 installed imports this path from whichever release is current. It is replaced

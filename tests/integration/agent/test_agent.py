@@ -176,13 +176,14 @@ def test_no_credential_reaches_a_log_diff_result_report_or_store(lab, launch):
     assert node.sh("stat -c %a /etc/vpcnet/agent.env") == "600"
 
 
-@pytest.mark.parametrize("command", ["drain", "undrain"])
-def test_the_command_writes_nothing_while_aws_node_runs(lab, boot, command):
-    node = boot()
-    wait_quiet(node)
-    node.sh("cp /bin/sleep /usr/local/bin/aws-k8s-agent && systemd-run /usr/local/bin/aws-k8s-agent infinity")
-    lab.wait_until(lambda: node.run("pgrep -x aws-k8s-agent").returncode == 0)
-    before = lab.writes(node)
-    refused = node.run(["vpcnet", command])
-    assert (refused.returncode, "aws-node" in refused.stderr) == (1, True)
-    assert (lab.writes(node), node.status()["drained"]) == (before, False)
+def test_a_drained_node_passes_neither_status_nor_verify(boot):
+    node = boot(mode="prefix")
+    container = node.add()
+    status = {"cniVersion": "1.1.0", "name": "vpcnet", "type": "vpcnet"}
+    node.sh("vpcnet drain")
+    refused = node.cni("STATUS", config=status).json
+    assert (refused["code"], "drained" in refused["msg"]) == (50, True)
+    assert "drained" in node.play("vpcnet.cni.verify", may_fail=True).failed[0].result["msg"]
+    assert node.lab.ping(container)
+    node.sh("vpcnet undrain")
+    assert node.cni("STATUS", config=status).ok

@@ -66,6 +66,8 @@ def test_result_has_the_shape_of_its_version(one, version):
     assert inside.get("mtu") == (9001 if version == "1.1.0" else None)
     family = {"version": "4"} if version < "1" else {}
     assert result["ips"] == [{"address": f"{container.address}/32", "gateway": "169.254.1.1", "interface": 1, **family}]
+    scope = {"scope": 253} if version == "1.1.0" else {}
+    assert result["routes"] == [{"dst": "0.0.0.0/0", "gw": "169.254.1.1"}, {"dst": "169.254.1.1/32", **scope}]
     container.stop()
 
 
@@ -97,7 +99,14 @@ def test_owner_gets_the_same_address_in_a_new_namespace(one):
 
 
 @pytest.mark.parametrize(
-    "damage", ["ip addr flush eth0", "ip route del default", "ip link set eth0 down", "ip link del eth0"]
+    "damage",
+    [
+        "ip addr flush eth0",
+        "ip route del default",
+        "ip route del 169.254.1.1",
+        "ip link set eth0 down",
+        "ip link del eth0",
+    ],
 )
 def test_check_fails_after_drift(one, damage):
     container = one.add(config=config())
@@ -105,6 +114,21 @@ def test_check_fails_after_drift(one, damage):
     assert one.cni("CHECK", container.name, **check).ok
     container.sh(damage)
     assert one.cni("CHECK", container.name, **check).json["code"] == 102
+    container.stop()
+
+
+def test_a_container_can_route_through_its_gateway_as_vpn_clients_do(lab, one):
+    container = one.add()
+    container.sh(f"ip route add {lab.outside_address}/32 via 169.254.1.1 dev eth0 && ip route del default")
+    assert container.ping(lab.outside_address)
+    container.stop()
+
+
+def test_check_asks_for_no_route_to_the_gateway_that_the_result_did_not_give(one):
+    container = one.add(config=config())
+    container.sh("ip route del 169.254.1.1")
+    as_of_first_release = {**container.result.json, "routes": [{"dst": "0.0.0.0/0", "gw": "169.254.1.1"}]}
+    assert one.cni("CHECK", container.name, config=config(prevResult=as_of_first_release)).ok
     container.stop()
 
 
@@ -126,7 +150,9 @@ def test_second_network_in_one_namespace_carries_its_own_traffic(fleet):
     address = first.cni("ADD", container.name, **call).json["ips"][0]["address"].removesuffix("/32")
     assert second.ping(address)
     assert second.ping(container.address)
+    container.sh(f"ip route add {second.address}/32 via 169.254.1.1 dev net1")
     assert first.cni("DEL", container.name, **call).ok
+    container.sh(f"ip route add {second.address}/32 via 169.254.1.1 dev eth0")
     container.stop()
 
 

@@ -9,7 +9,12 @@ from dataclasses import replace
 import pytest
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.linux import veth
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import AlreadyAttached, StoreError
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import (
+    AlreadyAttached,
+    NoAddress,
+    StoreError,
+    VpcnetError,
+)
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node.attachments import Attachments, AttachRequest
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node.datapath import Datapath
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import dry_run, lifecycle
@@ -120,3 +125,25 @@ def test_a_start_fails_if_the_store_loses_its_lease_before_the_link_is_made(stor
         store.read()
         attachments.connect(attempt, lease, namespace)
     assert (veth.exists(lease.link), store.read().leases) == (False, {})
+
+
+@pytest.mark.parametrize("jump", [3600, -3600])
+def test_setting_the_clock_neither_ends_nor_stretches_the_wait_for_an_address(store, monkeypatch, jump):
+    store.update(lambda pool: replace(pool, blocks={}))
+    attachments, deadline, real = Attachments(store), time.monotonic() + 600, time.time
+    with attachments.attempt(AttachRequest(WEB)) as attempt:
+        assert attachments.reserve(attempt, SETTINGS, deadline) is None
+        monkeypatch.setattr(time, "time", lambda: real() + jump)
+        assert attachments.reserve(attempt, SETTINGS, deadline) is None
+        with pytest.raises(NoAddress):
+            attachments.reserve(attempt, SETTINGS, deadline - 601)
+
+
+def test_a_second_link_cannot_get_a_running_containers_address_even_from_a_wrong_store(store, namespace):
+    attachments = Attachments(store)
+    first = attach(attachments, namespace).lease
+    only_its_block = {cidr: block for cidr, block in store.read().blocks.items() if first.address in block.addresses}
+    store.update(lambda pool: replace(pool, leases={}, blocks=only_its_block))
+    with pytest.raises(VpcnetError):
+        attach(attachments, namespace, Owner("other", "net", "net1"))
+    assert [line.split()[2] for line in ip("route", "show", first.address).splitlines()] == [first.link]

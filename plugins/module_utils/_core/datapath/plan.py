@@ -119,9 +119,14 @@ def needing(pool: Pool, kernel: KernelState, unmade: Iterable[Fix]) -> set[str]:
 
 
 def removals(pool: Pool | None, kernel: KernelState) -> list[Fix]:
-    """All that is ours, taken away."""
-    table = [] if kernel.firewall is None else [firewall.Table(())]
-    return [*(Fix(item, remove=True) for item in _ours(pool, kernel)), *(Fix(item, remove=True) for item in table)]
+    """All that is ours, taken away, also from an ENI of the pool that could not go back to EC2."""
+    found = [Fix(item, remove=True) for item in _ours(pool, kernel)]
+    if pool:
+        for eni_id, link in eni_links(pool, kernel.links).items():
+            address = Address(link.name, pool.enis[eni_id].address)
+            if pool.enis[eni_id].role == "pool" and address in kernel.addresses:
+                found.append(Fix(address, remove=True))
+    return found if kernel.firewall is None else [*found, Fix(firewall.Table(()), remove=True)]
 
 
 def restorations(pool: Pool, kernel: KernelState) -> Iterator[tuple[Sysctl | Mtu, bool]]:

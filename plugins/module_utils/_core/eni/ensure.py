@@ -31,7 +31,7 @@ def ensure(request: Request, connection: Connection, timeout: int, *, check: boo
     settings = session.stored_settings() if identity else None
     client = Client(connection.on_node(settings or Settings(), identity) if identity else connection, retrying=True)
     # The pool takes device indexes too, so it waits.
-    with session.locked(allow_aws_node=True) if settings and not check else contextlib.nullcontext():
+    with session.locked(timeout, allow_aws_node=True) if settings and not check else contextlib.nullcontext():
         view = _observe(client, request, identity, settings.fleet if settings else "default")
         planned, writes = plan.predict_run(request, view)
         risk = public_address.risk(view.others, growing=True) if any(isinstance(w, Attach) for w in writes) else ""

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import time
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from .. import deadlines
 from ..changes import Change, RunResult
 from ..datapath import plan
 from ..datapath.linux import routing
 from ..datapath.model import Fix
 from ..ec2.client import Connection
-from ..errors import InvalidInput, KernelError, NoAddress
+from ..errors import InvalidInput, KernelError, NoAddress, VpcnetError
 from ..interface_names import is_interface_name
 from ..kernel import conntrack
-from ..pool import dry_run, leasing, placement, status_report
+from ..pool import dry_run, jobs, leasing, placement, status_report
 from ..pool.model import LINK_PREFIX, Lease, LeaseRequest, Owner, Pool
 from ..pool.option_types import parse_address
 from ..pool.settings import Settings
-from . import leases, repair
+from . import assignment_check, leases, repair
 from .datapath import Datapath
 from .reconciler import Perform, Reconciler, performer
 from .session import Session
@@ -38,15 +40,23 @@ def grant(session: Session, wanted: LeaseRequest, connection: Connection, timeou
     settings, store = session.settings(), session.store
     session.refuse_if_aws_node_runs()  # in check mode too, which takes no lock
     if check:
-        return _predict(session.preview(), settings, wanted, timeout)
+        return _predict(_by_metadata(session.preview(), wanted), settings, wanted, timeout)
     deadline = time.monotonic() + timeout
     datapath = Datapath(store)
+    reconciler = Reconciler(store, settings, datapath)
     with session.writing(timeout) as pool:
-        result = _predict(pool, settings, wanted, timeout)
+        _check_interface(pool, wanted)
+        warnings = []
+        if assignment_check.is_counted_on(pool, address := _address(pool, wanted)):
+            # Half of the time is left for the metadata service, should EC2 not answer.
+            read = performer(connection, settings, pool.identity, deadline - timeout / 2)
+            warnings = assignment_check.refresh(reconciler, read, address, deadline)
+        result = _predict(store.update(lambda stored: stored), settings, wanted, timeout)
+        result.warnings += warnings
         datapath(settings)
         perform = performer(connection, settings, pool.identity, deadline)
         with datapath.explaining():
-            lease = _wait_for_lease(Reconciler(store, settings, datapath), perform, wanted, deadline)
+            lease = _wait_for_lease(reconciler, perform, wanted, deadline)
         datapath(settings)
         _refuse_if_unmade(datapath, lease)
         result.values = _values(store.update(lambda stored: stored), settings, lease)
@@ -74,16 +84,41 @@ def release(session: Session, owner: Owner, timeout: float, *, check: bool) -> R
 def _wait_for_lease(reconciler: Reconciler, perform: Perform, wanted: LeaseRequest, deadline: float) -> Lease:
     """The lock keeps the agent from refilling the pool meanwhile, so that is done here."""
     store, settings = reconciler.store, reconciler.settings
-    until = time.time() + deadline - time.monotonic()
     try:
-        while not (reservation := leases.reserve(store, settings, wanted, until)):
+        if not _is_ready(store.update(lambda pool: pool), settings, wanted):
+            store.update(jobs.clear_backoffs)
+        while not (reservation := leases.reserve(store, settings, wanted, deadlines.as_time_of_day(deadline))):
             if settings.refill == "node":
-                reconciler.settle(perform, deadline)
+                reconciler.take_due_steps(perform, deadline)
             time.sleep(0.05)
     except BaseException:
         leases.stop_waiting(store, wanted.owner)
         raise
     return reservation.lease
+
+
+def _address(pool: Pool, wanted: LeaseRequest) -> str:
+    """The address that the task is about, if that is known yet."""
+    held = pool.lease_of(wanted.owner)
+    return held.address if held else wanted.address
+
+
+def _by_metadata(pool: Pool, wanted: LeaseRequest) -> Pool:
+    """Check mode makes no call to EC2, so the metadata service says what a read would show."""
+    address = _address(pool, wanted)
+    block = pool.block_of(address) if assignment_check.is_counted_on(pool, address) else None
+    with suppress(VpcnetError):  # a run does not depend on that service
+        if block and not assignment_check.is_listed(pool, address):
+            return pool.with_blocks([replace(block, state="missing")])
+    return pool
+
+
+def _is_ready(pool: Pool, settings: Settings, wanted: LeaseRequest) -> bool:
+    try:
+        leasing.lease(pool, settings, wanted, time.time())
+    except NoAddress:
+        return False
+    return True
 
 
 def _predict(pool: Pool, settings: Settings, wanted: LeaseRequest, timeout: float) -> RunResult:
@@ -93,10 +128,10 @@ def _predict(pool: Pool, settings: Settings, wanted: LeaseRequest, timeout: floa
     try:
         after, lease = leasing.lease(pool, settings, wanted, now)
     except NoAddress:
-        snapshot = placement.take_snapshot(pool, settings, now)
+        snapshot = placement.take_snapshot(jobs.clear_backoffs(pool), settings, now)
         if wanted.address in snapshot.cooling or not leasing.worth_waiting(snapshot, now + timeout):
             raise
-        return RunResult([change], before={}, after=_view(wanted))
+        return RunResult([change], before=_view(held), after=_view(replace(wanted, address=_address(pool, wanted))))
     fixes = plan.fixes(dry_run.assume_configured(after), settings, repair.observe(pool)) if held == lease else []
     unrouted = any(_is_about(fix, lease) for fix in fixes)
     changes = [change] if held != lease or unrouted else []

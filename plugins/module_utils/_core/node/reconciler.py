@@ -100,6 +100,16 @@ class Reconciler:
                 raise VpcnetError(f"the pool did not settle within wait_timeout: {found.reason}")
             time.sleep(max(0, min(_POLL, found.until - self.clock())))
 
+    def take_due_steps(self, perform: Perform, deadline: float) -> None:
+        """For a caller who needs one address and not a settled pool, so that an action that fails does not stop it."""
+        while isinstance(job := self.advance(), Job):
+            outcome = perform(job.step)
+            self.record(job, outcome)
+            if outcome.failure and outcome.failure.code == NO_CREDENTIALS:
+                raise VpcnetError(outcome.failure.message)
+            if time.monotonic() > deadline:
+                return
+
     def settle(self, perform: Perform, deadline: float) -> None:
         while job := self.next_job(deadline):
             outcome = perform(job.step)

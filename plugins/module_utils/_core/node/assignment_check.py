@@ -1,0 +1,49 @@
+"""Find out whether an address that the store counts on is still assigned to this node."""
+
+from __future__ import annotations
+
+import time
+
+from .. import retry
+from ..ec2 import metadata
+from ..errors import VpcnetError
+from ..pool import hints, jobs, planner
+from ..pool.model import Pool
+from .reconciler import Perform, Reconciler
+
+
+def is_counted_on(pool: Pool, address: str) -> bool:
+    block = pool.block_of(address) if address else None
+    return block is not None and block.state == "held"
+
+
+def is_listed(pool: Pool, address: str) -> bool:
+    """By the metadata service, which needs no credentials, and can lag."""
+    block = pool.block_of(address)
+    return block is not None and bool(metadata.listed(pool, [block]))
+
+
+def refresh(reconciler: Reconciler, perform: Perform, address: str, deadline: float) -> list[str]:
+    """Under the lock, read EC2 into the store. Where that cannot be done, the metadata service must list the address.
+
+    Returns warnings.
+    """
+    if reconciler.settings.refill == "controller":
+        _require_listed(reconciler, address, "only a play reads EC2 for this node: run vpcnet.cni.site", deadline)
+        return []
+    pool = reconciler.store.update(lambda pool: jobs.abandon(pool, time.time()))
+    read = planner.describe(pool)
+    outcome = perform(read)
+    if outcome.failure:
+        _require_listed(reconciler, address, f"EC2 cannot be read: {outcome.failure.message}", deadline)
+        return [f"only the metadata service confirms {address}, since EC2 cannot be read: {outcome.failure.message}"]
+    reconciler.store.update(lambda pool: jobs.record_read(pool, reconciler.settings, read, outcome, time.time()))
+    return []
+
+
+def _require_listed(reconciler: Reconciler, address: str, remedy: str, deadline: float) -> None:
+    pool = reconciler.store.update(lambda pool: pool)
+    for _attempt in retry.attempts(0.5, 2, deadline=min(deadline, time.monotonic() + hints.GRACE)):
+        if is_listed(pool, address):
+            return
+    raise VpcnetError(f"the metadata service does not list {address} on this node, and {remedy}")

@@ -1,0 +1,65 @@
+"""What a node learns, without polling EC2, of changes that were made behind its back."""
+
+import pytest
+from integration.nodes import assigned, configure, fetch, peer_echo, said, wait_quiet, wait_ready
+from vpclab.testing import wait_until
+
+# Far below the five minutes between routine reads of EC2.
+PATIENCE = 90
+
+
+@pytest.fixture(scope="module")
+def nodes(boot_shared):
+    """By who refills them. Each got its addresses by itself."""
+    found = {refill: boot_shared(warm_ip_target=4) for refill in ("node", "controller")}
+    for refill, node in found.items():
+        wait_ready(node, 4)
+        wait_quiet(node)
+        configure(node, warm_ip_target=4, refill=refill)
+    return found
+
+
+def ready(node):
+    return {block["cidr"].removesuffix("/32") for block in node.status()["blocks"] if block["ready"]}
+
+
+def test_an_idle_address_that_moves_away_is_not_handed_out(lab, image, nodes):
+    moved = {node: min(assigned(node), key=lambda each: int(each.split(".")[3])) for node in nodes.values()}
+    lab.ec2.assign_private_ip_addresses(
+        NetworkInterfaceId=image.eni_id, PrivateIpAddresses=list(moved.values()), AllowReassignment=True
+    )
+    before = nodes["controller"].calls()
+    for node, address in moved.items():
+        wait_until(lambda node=node, address=address: address not in ready(node), PATIENCE)
+        containers = node.add_many(3)
+        assert {each.address for each in containers} <= assigned(node)
+        assert all(lab.ping(each) for each in containers)
+        node.stop(*containers)
+    assert nodes["controller"].calls() == before
+
+
+def test_a_new_cidr_of_the_vpc_is_learned_with_no_call_to_ec2(lab, launch, nodes):
+    containers = [node.add() for node in nodes.values()]
+    wait_ready(nodes["node"], 4)
+    wait_quiet(nodes["node"])
+    before = [node.calls() for node in nodes.values()]
+    lab.ec2.associate_vpc_cidr_block(VpcId=lab.vpc_id, CidrBlock="100.64.0.0/16")
+    far = launch(subnet_id=lab.create_subnet("100.64.0.0/24"))
+    with peer_echo(far, 80):
+        for container in containers:
+            wait_until(lambda each=container: fetch(each, far.address, 2) == each.address, PATIENCE)
+    assert [node.calls() for node in nodes.values()] == before
+
+
+def test_a_busy_node_learns_it_too_once_the_metadata_service_answers_again(lab, nodes):
+    node = nodes["node"]
+    node.fault("error", action="Metadata", status=500)
+    lab.ec2.associate_vpc_cidr_block(VpcId=lab.vpc_id, CidrBlock="100.66.0.0/16")
+    wait_until(lambda: any("cannot watch for changes in EC2" in text for _priority, text in said(node)), PATIENCE)
+    lab.clear_faults()
+
+    def learned_between_starts():
+        node.add().stop()
+        return "100.66.0.0/16" in node.sh("nft list table ip vpcnet")
+
+    wait_until(learned_between_starts, PATIENCE, interval=1)
