@@ -1,8 +1,9 @@
 """Start and stop containers on lab nodes while faults strike, and check what must never happen.
 
-Throughout: no address is in two live containers, and each live container answers through the VPC. At the end: each
-pool holds what EC2 says, the audit is clean, and a drain leaves nothing in EC2. The seed fixes the order of the faults
-and of each node's batches; where a fault meets the agent depends on timing. Prints JSON, and exits with 1 on a breach.
+Throughout: no address is in two live containers, and no live container is silent for longer than --outage, unless
+a fault itself took its address or its ENI's link. At the end: each pool holds what EC2 says, the audit is clean, and a
+drain leaves nothing in EC2. The seed fixes the order of the faults and of each node's batches; where a fault meets the
+agent depends on timing. Prints JSON, and exits with 1 on a breach.
 """
 
 import argparse
@@ -19,6 +20,7 @@ sys.path[:0] = [str(TESTS / "lab"), str(TESTS / "bench")]
 from faultrun import ending  # noqa: E402
 from faultrun.ledger import Ledger  # noqa: E402
 from faultrun.mishaps import Mishaps  # noqa: E402
+from faultrun.traffic import Traffic  # noqa: E402
 from faultrun.workload import PROFILES, Workload  # noqa: E402
 from vpclab.testing import Lab  # noqa: E402
 
@@ -29,6 +31,7 @@ def arguments():
     parser.add_argument("--starts", type=int, default=10_000, help="at least so many containers start")
     parser.add_argument("--faults", type=int, default=200, help="at least so many faults strike")
     parser.add_argument("--nodes", type=int, default=len(PROFILES))
+    parser.add_argument("--outage", type=float, default=3, help="the seconds that a container may be without traffic")
     parser.add_argument("--collections", type=Path, help="test the collection that is installed there")
     parser.add_argument("--journals", type=Path, help="keep the nodes' journals and the EC2 calls in this folder")
     return parser.parse_args()
@@ -37,15 +40,17 @@ def arguments():
 def run(lab, options):
     began = time.monotonic()
     ledger = Ledger()
+    traffic = Traffic(ledger, options.outage)
+    subnets = [lab.subnet_id, lab.create_subnet("10.0.16.0/20")]
     environment = {"ANSIBLE_COLLECTIONS_PATH": options.collections.resolve()} if options.collections else {}
     workloads = [
-        Workload(node, PROFILES[number % len(PROFILES)], ledger, options.seed, environment)
+        Workload(node, PROFILES[number % len(PROFILES)], ledger, traffic, subnets, options.seed, environment)
         for number, node in enumerate(lab.nodes)
     ]
     mishaps = Mishaps(workloads, ledger, options.seed)
     with ThreadPoolExecutor(len(workloads) + 1) as threads:
         list(threads.map(Workload.install, workloads))
-        watch = threads.submit(ledger.watch)
+        watch = threads.submit(traffic.watch)
         try:
             churn = [threads.submit(workload.churn) for workload in workloads]
             mishaps.strike_until(options.starts, options.faults, lambda: any(each.done() for each in [watch, *churn]))
@@ -56,7 +61,7 @@ def run(lab, options):
             list(threads.map(ending.check_settled, workloads))
             list(threads.map(ending.check_audit, workloads))
         finally:
-            ledger.closed.set()
+            traffic.closed.set()
             for workload in workloads:
                 workload.enough.set()
         watch.result()
@@ -67,7 +72,9 @@ def run(lab, options):
         "seconds": round(time.monotonic() - began),
         "starts": ledger.starts,
         "refused_starts": dict(ledger.refusals),
-        "probes": ledger.probes,
+        "probes": traffic.probes,
+        "longest_outage": round(traffic.longest, 2),
+        "cut_off_by_the_faults": {cause: len(holders) for cause, holders in sorted(traffic.excused.items())},
         "faults": dict(sorted(mishaps.struck.items())),
         "ec2_calls": dict(lab.calls()),
         "breaches": ledger.breaches,

@@ -4,6 +4,7 @@ import tempfile
 
 from vpclab.testing import wait_until
 
+from .ec2_faults import THIEF, blocks_of
 from .ledger import say
 
 # The pool lets reads trail a write by five minutes before it gives up on an answer that it lost.
@@ -11,8 +12,9 @@ PATIENCE = 420
 
 
 def check_settled(workload):
-    """With the last containers still running."""
-    node = workload.node
+    """With the last containers still running, but for those whose address the run took."""
+    node, ledger = workload.node, workload.ledger
+    workload.stop([each.name for each in ledger.holders() if each.node == node.name and ledger.is_robbed(each)])
 
     def agrees():
         status, enis = node.status(), node.enis()
@@ -20,7 +22,7 @@ def check_settled(workload):
         assert leases == workload.ledger.live(node.name), "the leases are not the live containers'"
         assert {eni["id"] for eni in status["enis"]} == {eni["NetworkInterfaceId"] for eni in enis}, "other ENIs"
         held = {block["cidr"].removesuffix("/32") for block in status["blocks"]}
-        assigned = {block for eni in enis for block in _blocks(eni)}
+        assigned = {block for eni in enis for block in blocks_of(eni)}
         assert held == assigned, f"only the pool has {held - assigned}, only EC2 has {assigned - held}"
         assert not status["counts"]["in_flight"], f"in flight: {status['in_flight']}"
         assert all(eni["Attachment"]["DeleteOnTermination"] for eni in enis), "an ENI would outlive the instance"
@@ -34,6 +36,8 @@ def check_settled(workload):
 
 
 def check_audit(workload):
+    if not workload.has_its_settings and not (done := workload.play("site", args=["--tags=pool"], may_fail=True)).ok:
+        workload.ledger.breach(f"{workload.node.name} does not take its settings: {done.output[-3000:]}")
     with tempfile.TemporaryDirectory() as reports:
         done = workload.play("audit", vars={"vpcnet_audit_dir": reports}, may_fail=True)
     if not done.ok:
@@ -41,7 +45,7 @@ def check_audit(workload):
 
 
 def drain(workload):
-    workload.stop_all()
+    workload.stop(list(workload.ledger.live(workload.node.name)))
     done = workload.node.run(f"vpcnet drain --wait --timeout {PATIENCE}")
     if done.returncode:
         workload.ledger.breach(f"{workload.node.name} did not drain: {done.stderr}")
@@ -52,7 +56,7 @@ def check_nothing_is_left(lab, ledger):
 
     def is_empty():
         enis = lab.ec2.describe_network_interfaces()["NetworkInterfaces"]
-        found = {eni["NetworkInterfaceId"]: _blocks(eni) for eni in enis}
+        found = {eni["NetworkInterfaceId"]: blocks_of(eni) for eni in enis if eni["Description"] != THIEF}
         assert found == primaries, f"EC2 has {found}"
         return True
 
@@ -64,8 +68,3 @@ def _expect(ledger, condition, what):
         wait_until(condition, PATIENCE, 1, what)
     except AssertionError as error:
         ledger.breach(str(error))
-
-
-def _blocks(eni):
-    singles = [each["PrivateIpAddress"] for each in eni["PrivateIpAddresses"] if not each["Primary"]]
-    return singles + [each["Ipv4Prefix"] for each in eni.get("Ipv4Prefixes", [])]

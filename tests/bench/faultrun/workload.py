@@ -4,9 +4,12 @@ import itertools
 import random
 import re
 import threading
+import time
 from dataclasses import dataclass
 
 from vpclab.testing import CniCall, CommandError
+
+from .ledger import Holder
 
 STATE = "/var/lib/vpcnet"
 SAVED = "/var/lib/small-disk"
@@ -35,14 +38,16 @@ class Profile:
 # The first two give addresses back at once, so that what one node returns soon turns up on another.
 PROFILES = (
     Profile(24, {"warm_ip_target": 3, "cooldown": 0}),
-    Profile(70, {"mode": "prefix", "warm_prefix_target": 1, "cooldown": 1, "selection": "spread"}),
+    Profile(70, {"mode": "prefix", "warm_prefix_target": 1, "cooldown": 1, "use_primary_eni": False}),
     Profile(22, {"cooldown": 1, "max_idle_addresses": 12}),
 )
 
 
 class Workload:
-    def __init__(self, node, profile, ledger, seed, environment):
-        self.node, self.ledger = node, ledger
+    def __init__(self, node, profile, ledger, traffic, subnets, seed, environment):
+        self.node, self.ledger, self.traffic, self.subnets = node, ledger, traffic, subnets
+        self.settings = profile.settings
+        self.has_its_settings = True  # false while the last play that changed them has failed
         self.enough = threading.Event()
         self._profile, self._environment = profile, environment
         self._chance = random.Random(f"{seed} {node.name}")
@@ -53,10 +58,11 @@ class Workload:
     def install(self):
         self.node.put("/etc/systemd/system/small-disk.service", _SMALL_DISK)
         self.node.sh("systemctl enable --now small-disk")
+        self.node.unlock_clock()
         self.play("site")
 
     def play(self, name, **options):
-        settings = {f"vpcnet_{key}": value for key, value in self._profile.settings.items()}
+        settings = {f"vpcnet_{key}": value for key, value in self.settings.items()}
         settings |= options.pop("vars", {})
         return self.node.play(f"vpcnet.cni.{name}", vars=settings, env=self._environment, **options)
 
@@ -68,6 +74,10 @@ class Workload:
             self.ledger.ended(self.node.name, self.ledger.live(self.node.name))
             self.node.reboot()
 
+    def shift_clock(self, seconds):
+        with self._power:
+            self.node.shift_clock(seconds)
+
     def churn(self):
         """Grow or shrink to one size after another, replacing containers all the way."""
         while not self.enough.is_set():
@@ -76,8 +86,7 @@ class Workload:
                 if not self.enough.is_set():
                     self._batch(size, random.Random(self._chance.random()))
 
-    def stop_all(self):
-        names = list(self.ledger.live(self.node.name))
+    def stop(self, names):
         self.ledger.ended(self.node.name, names)
         self.node.cni_many([CniCall("DEL", name) for name in names])
         self._delete_namespaces(names)
@@ -91,12 +100,13 @@ class Workload:
         # One in a hundred dies with no DEL.
         calls = [CniCall("ADD", name) for name in coming]
         calls += [CniCall("DEL", name) for name in leaving if chance.random() > 0.01]
+        asked_at = time.monotonic()
         try:
             results = self.node.cni_many(calls)
             with self._power:
                 if boots != self._boots:
                     return
-                failed = [call.id for call, result in zip(calls, results) if not self._note(call, result)]
+                failed = [call.id for call, result in zip(calls, results) if not self._note(call, result, asked_at)]
             if failed:
                 self.node.cni_many([CniCall("DEL", name) for name in failed])
                 self.enough.wait(0.5)
@@ -106,9 +116,9 @@ class Workload:
                 if boots == self._boots:
                     raise
 
-    def _note(self, call, result):
+    def _note(self, call, result, asked_at):
         if result.ok and call.verb == "ADD":
-            self.ledger.started(self.node.name, call.id, result.address)
+            self.ledger.started(Holder(self.node.name, call.id, result.address, asked_at))
         elif not result.ok:
             cause = _cause(result)
             if cause is None or (call.verb == "DEL" and cause != "agent killed"):

@@ -86,6 +86,18 @@ class Node(Shell):
     def set_credentials(self, enabled):
         self.lab.request("credentials", name=self.name, state="on" if enabled else "off")
 
+    def unlock_clock(self):
+        """Make the Python programs that start from now on follow `shift_clock`."""
+        library = self.sh(["python3", "-c", "import sysconfig; print(sysconfig.get_path('stdlib'))"])
+        self.sh(["cp", "/usr/local/libexec/lab/shifted_clock.py", library])
+        # The one module that Python reads from the disk at every start, even with -I -S.
+        self.sh(f"echo 'import shifted_clock' >>{library}/encodings/__init__.py")
+        self.sh(["python3", "-c", ""])
+
+    def shift_clock(self, seconds):
+        """Put their wall clock this many whole seconds from the true time, until the next boot."""
+        self.sh(["ln", "--symbolic", "--force", "--", seconds, "/run/lab-clock"])
+
     def start_kubelet(self):
         """Run the static pods in /etc/kubernetes/manifests."""
         self.put("/usr/local/bin/kubelet", layout.KUBELET.read_bytes(), 0o755)

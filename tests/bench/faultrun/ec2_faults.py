@@ -1,0 +1,156 @@
+"""What EC2 does to a node."""
+
+import contextlib
+from ipaddress import IPv4Network
+
+from botocore.exceptions import ClientError
+from vpclab.testing import wait_until
+
+from .ledger import say
+
+_ACTIONS = (
+    "AssignPrivateIpAddresses",
+    "AttachNetworkInterface",
+    "CreateNetworkInterface",
+    "DeleteNetworkInterface",
+    "DescribeNetworkInterfaces",
+    "DescribeSubnets",
+    "DetachNetworkInterface",
+    "ModifyNetworkInterfaceAttribute",
+    "UnassignPrivateIpAddresses",
+)
+_SUBNET_REFUSALS = (
+    {"action": "Create*,Assign*", "code": "InsufficientFreeAddressesInSubnet"},
+    {"action": "Create*", "code": "UnauthorizedOperation"},
+    {
+        "action": "Create*",
+        "code": "InvalidParameterValue",
+        "message": "There aren't sufficient free Ipv4 addresses or prefixes",
+    },
+)
+THIEF = "takes addresses from the nodes"
+
+
+def never(condition, seconds):
+    try:
+        wait_until(condition, seconds, 0.1)
+    except AssertionError:
+        return True
+    return False
+
+
+def hold_a_call(node, **options):
+    """Whether one of the node's calls was caught, within ten seconds."""
+    since = len(node.lab.call_log(node))
+    node.fault("hang", count=1, duration=10, **options)
+    return not never(
+        lambda: any(
+            call["outcome"] == "pending" and "hang" in call["faults"] for call in node.lab.call_log(node)[since:]
+        ),
+        10,
+    )
+
+
+def blocks_of(eni):
+    singles = [each["PrivateIpAddress"] for each in eni["PrivateIpAddresses"] if not each["Primary"]]
+    return singles + [each["Ipv4Prefix"] for each in eni.get("Ipv4Prefixes", [])]
+
+
+def addresses_in(blocks):
+    return {str(address) for block in blocks for address in IPv4Network(block)}
+
+
+def throttle(workload, chance):
+    workload.node.fault("throttle", probability=0.7, seed=chance.randrange(1000), duration=chance.uniform(2, 6))
+
+
+def lost_reply(workload, chance):
+    workload.node.fault("lost-reply", count=chance.randint(1, 2), drop=chance.random() < 0.5)
+
+
+def server_error(workload, chance):
+    workload.node.fault("error", count=chance.randint(1, 2))
+
+
+def refused_action(workload, chance):
+    action = chance.choice(_ACTIONS)
+    quota = ["NetworkInterfaceLimitExceeded"] * (action == "CreateNetworkInterface")
+    code = chance.choice(["UnauthorizedOperation", *quota])
+    say(f"{workload.node.name} gets {code} for {action}")
+    workload.node.fault("error", action=action, code=code, duration=chance.uniform(3, 10))
+
+
+def refused_eni(workload, chance):
+    """Every call that names it, as when a policy's condition no longer matches its tags."""
+    eni = chance.choice(workload.node.enis())["NetworkInterfaceId"]
+    say(f"{workload.node.name} is refused every call on {eni}")
+    workload.node.fault("error", eni=eni, code="UnauthorizedOperation", duration=chance.uniform(3, 10))
+
+
+def refused_subnet(workload, chance):
+    subnet = chance.choice(workload.node.enis())["SubnetId"]
+    refusal = chance.choice(_SUBNET_REFUSALS)
+    say(f"{workload.node.name} gets {refusal['code']} in {subnet}")
+    workload.node.fault("error", subnet=subnet, duration=chance.uniform(3, 10), **refusal)
+
+
+def hanging_call(workload, chance):
+    """The longest outlasts the client's timeout, so that EC2 acts on a call that the node has given up."""
+    seconds = chance.choice([5, 5, 10, 33])
+    workload.node.fault("hang", seconds=seconds, when=chance.choice(["before", "after"]), count=1)
+
+
+def stale_reads(workload, chance):
+    workload.node.fault("stale", seconds=chance.uniform(1, 20), duration=chance.uniform(3, 10))
+
+
+def partial_read(workload, chance):
+    workload.node.fault("partial", count=1)
+
+
+def slow_eni(workload, chance):
+    workload.node.fault(chance.choice(["slow-detach", "slow-hotplug"]), seconds=chance.uniform(1, 4), count=1)
+
+
+def link_never_appears(workload, chance):
+    workload.node.fault("slow-hotplug", count=1)
+
+
+def address_moved(workload, chance):
+    """An address or a prefix, idle or not, goes to an ENI of the run's own, and stays there."""
+    ec2 = workload.node.lab.ec2
+    held = [(eni, block) for eni in workload.node.enis() for block in blocks_of(eni)]
+    if not held:
+        return True
+    eni, block = chance.choice(held)
+    thief = ec2.create_network_interface(SubnetId=eni["SubnetId"], Description=THIEF)["NetworkInterface"]
+    to_thief = {"NetworkInterfaceId": thief["NetworkInterfaceId"]}
+    try:
+        if "/" in block:  # EC2 cannot reassign a prefix
+            ec2.unassign_private_ip_addresses(NetworkInterfaceId=eni["NetworkInterfaceId"], Ipv4Prefixes=[block])
+        else:
+            ec2.assign_private_ip_addresses(**to_thief, PrivateIpAddresses=[block], AllowReassignment=True)
+    except ClientError:  # the node has given it back meanwhile
+        return True
+    workload.ledger.taken_away(addresses_in([block]))
+    say(f"{block} is taken from {workload.node.name}")
+    if "/" in block:
+        with contextlib.suppress(ClientError):  # a node was quicker
+            ec2.assign_private_ip_addresses(**to_thief, Ipv4Prefixes=[block])
+    return False
+
+
+KINDS = (
+    throttle,
+    lost_reply,
+    server_error,
+    refused_action,
+    refused_eni,
+    refused_subnet,
+    hanging_call,
+    stale_reads,
+    partial_read,
+    slow_eni,
+    link_never_appears,
+    address_moved,
+)
