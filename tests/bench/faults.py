@@ -19,7 +19,7 @@ sys.path[:0] = [str(TESTS / "lab"), str(TESTS / "bench")]
 
 from faultrun import ending  # noqa: E402
 from faultrun.ledger import Ledger  # noqa: E402
-from faultrun.mishaps import Mishaps  # noqa: E402
+from faultrun.mishaps import KINDS, Mishaps  # noqa: E402
 from faultrun.traffic import Traffic  # noqa: E402
 from faultrun.workload import PROFILES, Workload  # noqa: E402
 from vpclab.testing import Lab  # noqa: E402
@@ -31,6 +31,7 @@ def arguments():
     parser.add_argument("--starts", type=int, default=10_000, help="at least so many containers start")
     parser.add_argument("--faults", type=int, default=200, help="at least so many faults strike")
     parser.add_argument("--nodes", type=int, default=len(PROFILES))
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS, metavar="KIND", help="any of %(choices)s")
     parser.add_argument("--outage", type=float, default=3, help="the seconds that a container may be without traffic")
     parser.add_argument("--collections", type=Path, help="test the collection that is installed there")
     parser.add_argument("--journals", type=Path, help="keep the nodes' journals and the EC2 calls in this folder")
@@ -47,7 +48,7 @@ def run(lab, options):
         Workload(node, PROFILES[number % len(PROFILES)], ledger, traffic, subnets, options.seed, environment)
         for number, node in enumerate(lab.nodes)
     ]
-    mishaps = Mishaps(workloads, ledger, options.seed)
+    mishaps = Mishaps(workloads, ledger, options.seed, options.kinds)
     with ThreadPoolExecutor(len(workloads) + 1) as threads:
         list(threads.map(Workload.install, workloads))
         watch = threads.submit(traffic.watch)

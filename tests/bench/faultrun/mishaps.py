@@ -11,16 +11,22 @@ from . import ec2_faults, network_faults, node_faults
 from .ledger import say
 
 # A fault takes a workload and a source of chance. It returns true if it found nothing to strike.
-KINDS = (*node_faults.KINDS, *network_faults.KINDS, *ec2_faults.KINDS)
+KINDS = {kind.__name__: kind for kind in (*node_faults.KINDS, *network_faults.KINDS, *ec2_faults.KINDS)}
 
 # On one node, the faults of a group take turns: a reboot would end the others half-way, and a full disk any play.
-_GROUPS = (node_faults.ON_DISK, (node_faults.reboot, *network_faults.KINDS))
+# A kill would end a hanging call, and so hide a repair that waits for it.
+_GROUPS = (
+    node_faults.ON_DISK,
+    (node_faults.reboot, *network_faults.KINDS),
+    (*node_faults.KILLS, *network_faults.DURING_A_HANG),
+)
 
 
 class Mishaps:
-    def __init__(self, workloads, ledger, seed):
+    def __init__(self, workloads, ledger, seed, kinds):
         self.struck = Counter()
         self._workloads, self._ledger = workloads, ledger
+        self._kinds = [KINDS[name] for name in kinds]
         self._chance = random.Random(seed)
         self._turns = {(workload, group): threading.Lock() for workload in workloads for group in _GROUPS}
 
@@ -31,7 +37,7 @@ class Mishaps:
             while not aborted() and (self._ledger.starts < starts or len(running) < faults):
                 due = self._ledger.starts >= starts * len(running) / faults
                 if due and sum(not each.done() for each in running) < 4:
-                    deck = deck or self._chance.sample(KINDS, len(KINDS))
+                    deck = deck or self._chance.sample(self._kinds, len(self._kinds))
                     targets = self._chance.sample(self._workloads, len(self._workloads))
                     running.append(
                         threads.submit(self._strike, deck.pop(), targets, random.Random(self._chance.random()))

@@ -74,4 +74,5 @@ def link_lost(workload, chance):
     return False
 
 
-KINDS = (wiped_kernel, wiped_kernel_while_ec2_hangs, link_flaps, link_flaps_while_ec2_hangs, link_lost)
+DURING_A_HANG = (wiped_kernel_while_ec2_hangs, link_flaps_while_ec2_hangs)
+KINDS = (wiped_kernel, link_flaps, link_lost, *DURING_A_HANG)

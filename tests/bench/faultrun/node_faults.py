@@ -120,4 +120,5 @@ def _try_site(workload, **options):
 
 
 ON_DISK = (reboot, full_disk, damaged_store, play, new_settings)
-KINDS = (kill_agent, kill_reconciler, kill_during_a_write, restart_agent, clock_jumps, *ON_DISK)
+KILLS = (kill_agent, kill_reconciler, kill_during_a_write, restart_agent)
+KINDS = (*KILLS, clock_jumps, *ON_DISK)
