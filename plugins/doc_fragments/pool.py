@@ -37,16 +37,27 @@ release_delay: Seconds that a surplus must last before it goes back. The default
 cooldown: Seconds before a released address is handed out again or returned. The default is 30.
 max_eni: The most ENIs on the instance, the primary and other people's included.
 max_addresses: The most addresses in the pool.
-exclude_addresses: Addresses or CIDRs that the pool neither leases nor returns.
+exclude_addresses:
+  - Addresses or CIDRs that the pool never leases. One that is on the node already stays there.
+  - In a subnet that has an excluded range, the pool asks EC2 for other addresses by name. If EC2 gives it an
+    excluded address all the same, that address goes back at once.
 adopt_addresses:
   - Addresses or CIDRs on the primary ENI that the pool takes over although it did not ask for them, such as those
     that aws-node left. Any other may be someone's failover address, and is left alone.
 subnets:
-  - Where new ENIs go, in order. Each entry is a subnet id, or a mapping of tags in which V(*) matches any text.
-  - Subnets of other zones are passed over. Tags are looked up again while the node runs.
-  - The default is the primary ENI's subnet. ENIs that exist stay where they are.
+  - Where the pool's ENIs go, in order. Each entry is a subnet id, or a mapping of tags in which V(*) matches any text.
+  - Subnets of another zone or Outpost are passed over. Tags are looked up again while the node runs.
+  - The default is the primary ENI's subnet. A pool ENI in any other subnet is replaced once no lease uses it.
 security_groups: Security group ids for the pool's ENIs. By default a new ENI takes those of the primary.
 tags: Further tags for new ENIs.
+tcp_established_timeout:
+  - For how many seconds, from 60 to 432000, EC2 tracks an idle TCP connection on the pool's ENIs. By default they
+    follow the primary ENI.
+udp_stream_timeout:
+  - The same for UDP flows that have had more than one request and reply, from 60 to 180 seconds.
+udp_timeout: The same for all other UDP flows, from 30 to 60 seconds.
+ena_express: Whether the pool's ENIs use ENA Express. By default they do if the primary ENI does.
+ena_express_udp: Whether they use ENA Express for UDP too. By default they follow the primary ENI.
 use_primary_eni: Whether containers get addresses of the primary ENI. The default is V(true).
 prefix_fallback: Whether prefix mode takes single addresses while no subnet has a free /28. The default is V(true).
 fleet: The tag C(vpcnet:fleet) of new ENIs, by which a sweep finds them. The default is V(default).

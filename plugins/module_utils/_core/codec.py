@@ -34,17 +34,37 @@ def record_type(name: str, kind: type, fields: str) -> RecordType:
     )
 
 
+def extended(record: RecordType, names: str) -> RecordType:
+    """With further attributes, each of which is written only where it differs from its default."""
+    defaults = {
+        field.name: field.default_factory() if callable(field.default_factory) else field.default
+        for field in dataclasses.fields(record.kind)
+        if field.name in names.split()
+    }
+
+    def to_fields(value: Any) -> Mapping[str, Any]:
+        added = {name: getattr(value, name) for name, default in defaults.items() if getattr(value, name) != default}
+        return {**record.to_fields(value), **added}
+
+    def from_fields(found: Mapping[str, Any]) -> Any:
+        value = record.from_fields({name: item for name, item in found.items() if name not in defaults})
+        added = {name: item for name, item in found.items() if name in defaults}
+        return dataclasses.replace(value, **added) if added else value
+
+    return RecordType(record.name, record.kind, to_fields, from_fields)
+
+
 def transient(*kinds: type) -> list[RecordType]:
     """Record types that follow the code's own names. Use them only where the same release writes and reads."""
     return [record_type(kind.__name__, kind, " ".join(f.name for f in dataclasses.fields(kind))) for kind in kinds]
 
 
 class Codec:
-    """Every JSON array is read back as a tuple."""
+    """Every JSON array is read back as a tuple. Of record types with one name, the last is the one that reads."""
 
     def __init__(self, record_types: Iterable[RecordType]) -> None:
-        self._by_name = {each.name: each for each in record_types}
-        self._by_kind = {each.kind: each for each in self._by_name.values()}
+        self._by_kind = {each.kind: each for each in record_types}
+        self._by_name = {each.name: each for each in self._by_kind.values()}
 
     def dumps(self, value: object) -> str:
         return json.dumps(self.encode(value), separators=(",", ":"))

@@ -120,7 +120,7 @@ class Projection:
         if key not in self._usable:
             snapshot = PoolSnapshot(_pool(node, self._near(node)), node.settings, _NOW)
             found = [eni.subnet for eni in snapshot.usable.values()]
-            found += [each.id for each in placement.permitted(snapshot)]
+            found += [each.id for each in snapshot.permitted]
             self._usable[key] = [each for each in dict.fromkeys(found) if each in self.free_space]
         return self._usable[key]
 

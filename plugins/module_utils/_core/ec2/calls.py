@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import astuple, replace
 from typing import Any
 
-from ..pool import steps
-from ..pool.addresses import members, single
-from ..pool.steps import DescribedEni, Limits, Outcome, Step, Subnet
-from .client import Client, Ec2Error
+from ..pool import failures, steps, vacancies
+from ..pool.addresses import members, overlaps, single
+from ..pool.steps import DescribedEni, EnaExpress, Limits, Outcome, Step, Subnet, Timeouts
+from .client import UNAUTHORIZED, Client, Ec2Error
 
 _Item = Mapping[str, Any]
+_TIMEOUTS = ("TcpEstablishedTimeout", "UdpStreamTimeout", "UdpTimeout")  # in the order of Timeouts
 
 
 def perform(client: Client, step: Step) -> Outcome:
@@ -18,21 +21,20 @@ def perform(client: Client, step: Step) -> Outcome:
     try:
         return call(client, step)
     except Ec2Error as error:
-        return Outcome(error.failure)
+        gone = _target_is_gone(client, step) if error.code == UNAUTHORIZED else None
+        return Outcome((gone or error).failure)
 
 
 def call(client: Client, step: Step) -> Outcome:
     if isinstance(step, steps.Describe):
         return _describe(client, step)
     if isinstance(step, steps.DescribeSubnets):
-        return Outcome(subnets=find_subnets(client, {"vpc-id": [step.vpc_id], "availability-zone": [step.zone]}))
+        return _describe_subnets(client, step)
     answer = client.call(step.action, **parameters(step))
     if isinstance(step, steps.Assign):
         prefixes = [item["Ipv4Prefix"] for item in answer.get("AssignedIpv4Prefixes", ())]
         addresses = [single(item["PrivateIpAddress"]) for item in answer.get("AssignedPrivateIpAddresses", ())]
-        return Outcome(
-            cidrs=(single(step.address),) if step.address else tuple(prefixes if step.prefixes else addresses)
-        )
+        return Outcome(cidrs=step.named or tuple(prefixes if step.prefixes else addresses))
     if isinstance(step, steps.Create):
         return Outcome(enis=(read_eni(answer["NetworkInterface"]),))
     return Outcome(attachment=answer.get("AttachmentId", ""))
@@ -41,14 +43,9 @@ def call(client: Client, step: Step) -> Outcome:
 def parameters(step: Step) -> dict[str, Any]:
     """Of a write. Neither Force nor AllowReassignment is ever set: both take from whoever holds the resource."""
     if isinstance(step, steps.Assign):
-        wanted = {"PrivateIpAddresses": [step.address]} if step.address else _count(step.count, step.prefixes)
-        return {"NetworkInterfaceId": step.eni, **wanted}
+        return {"NetworkInterfaceId": step.eni, **(_by_name(step.named) or _count(step.count, step.prefixes))}
     if isinstance(step, steps.Unassign):
-        given = {
-            "PrivateIpAddresses": [members(cidr)[0] for cidr in step.cidrs if len(members(cidr)) == 1],
-            "Ipv4Prefixes": [cidr for cidr in step.cidrs if len(members(cidr)) > 1],
-        }
-        return {"NetworkInterfaceId": step.eni, **{name: values for name, values in given.items() if values}}
+        return {"NetworkInterfaceId": step.eni, **_by_name(step.cidrs)}
     if isinstance(step, steps.Create):
         return {
             "SubnetId": step.subnet,
@@ -57,6 +54,7 @@ def parameters(step: Step) -> dict[str, Any]:
             "TagSpecifications": [{"ResourceType": "network-interface", "Tags": tag_list(step.tags)}],
             **({"Groups": list(step.groups)} if step.groups else {}),
             **_count(step.count, step.prefixes),
+            **_tracking(step.timeouts),
         }
     if isinstance(step, steps.Attach):
         card = {"NetworkCardIndex": step.card} if step.card else {}
@@ -66,6 +64,11 @@ def parameters(step: Step) -> dict[str, Any]:
         return {"NetworkInterfaceId": step.eni, "Attachment": attachment}
     if isinstance(step, steps.SetGroups):
         return {"NetworkInterfaceId": step.eni, "Groups": list(step.groups)}
+    if isinstance(step, steps.SetTimeouts):
+        return {"NetworkInterfaceId": step.eni, **_tracking(step.timeouts)}
+    if isinstance(step, steps.SetEnaExpress):
+        udp = {"EnaSrdUdpSpecification": {"EnaSrdUdpEnabled": step.ena_express.udp}}
+        return {"NetworkInterfaceId": step.eni, "EnaSrdSpecification": {"EnaSrdEnabled": step.ena_express.enabled, **udp}}
     if isinstance(step, steps.Detach):
         return {"AttachmentId": step.attachment}
     return {"NetworkInterfaceId": step.eni} if isinstance(step, steps.Delete) else {}
@@ -78,7 +81,7 @@ def find_enis(client: Client, filters: Mapping[str, Sequence[str]]) -> tuple[Des
 
 def find_subnets(client: Client, filters: Mapping[str, Sequence[str]]) -> tuple[Subnet, ...]:
     return tuple(
-        Subnet(item["SubnetId"], item["CidrBlock"], item["AvailableIpAddressCount"], read_tags(item.get("Tags", ())))
+        Subnet(item["SubnetId"], item["CidrBlock"], item["AvailableIpAddressCount"], read_tags(item.get("Tags", ())), item.get("OutpostArn", ""))
         for item in client.pages("DescribeSubnets", "Subnets", filters)
         if item.get("CidrBlock")  # an IPv6-only subnet has none
     )
@@ -97,6 +100,7 @@ def find_limits(client: Client, instance_types: Iterable[str]) -> dict[str, Limi
                 cards=tuple(card["MaximumNetworkInterfaces"] for card in cards)
                 or (network["MaximumNetworkInterfaces"],),
                 prefixes=item.get("Hypervisor") == "nitro" or bool(item.get("BareMetal")),
+                ena_express=bool(network.get("EnaSrdSupported")),
             )
     return found
 
@@ -108,6 +112,7 @@ def read_eni(item: _Item) -> DescribedEni:
     addresses = item.get("PrivateIpAddresses", ())
     own, public = item.get("PrivateIpAddress", ""), item.get("Association") or {}
     secondary = [single(each["PrivateIpAddress"]) for each in addresses if each["PrivateIpAddress"] != own]
+    tracking, express = item.get("ConnectionTrackingConfiguration") or {}, attachment.get("EnaSrdSpecification") or {}
     return DescribedEni(
         id=item["NetworkInterfaceId"],
         mac=item["MacAddress"].lower(),
@@ -130,6 +135,10 @@ def read_eni(item: _Item) -> DescribedEni:
         vpc_id=item.get("VpcId", ""),
         zone=item.get("AvailabilityZone", ""),
         auto_public_address="" if public.get("AllocationId") else public.get("PublicIp", ""),
+        timeouts=Timeouts(*(tracking.get(name, 0) for name in _TIMEOUTS)),
+        ena_express=EnaExpress(
+            bool(express.get("EnaSrdEnabled")), bool(express.get("EnaSrdUdpSpecification", {}).get("EnaSrdUdpEnabled"))
+        ),
     )
 
 
@@ -147,6 +156,44 @@ def _describe(client: Client, step: steps.Describe) -> Outcome:
     enis += find_enis(client, {"network-interface-id": elsewhere})
     limits = find_limits(client, [step.instance_type]).get(step.instance_type) if step.instance_type else None
     return Outcome(enis=enis, limits=limits)
+
+
+def _describe_subnets(client: Client, step: steps.DescribeSubnets) -> Outcome:
+    subnets = find_subnets(client, {"vpc-id": [step.vpc_id], "availability-zone": [step.zone]})
+    searched = [subnet.id for subnet in subnets if overlaps(subnet.cidr, step.exclude)]
+    enis = find_enis(client, {"subnet-id": searched})
+    return Outcome(
+        subnets=tuple(
+            replace(subnet, vacant=vacancies.sample(subnet, enis, step.exclude)) if subnet.id in searched else subnet
+            for subnet in subnets
+        )
+    )
+
+
+def _target_is_gone(client: Client, step: Step) -> Ec2Error | None:
+    """What no longer exists has no tags, so a tag-scoped policy refuses a call on it. This gives the true answer."""
+    if isinstance(step, (*steps.READS, steps.Create)):
+        return None
+    with suppress(Ec2Error):
+        found = find_enis(client, {"network-interface-id": [step.eni]})
+        if not found:
+            return Ec2Error(step.action, failures.ENI_NOT_FOUND, f"{step.eni} does not exist")
+        if isinstance(step, (steps.Detach, steps.DeleteOnTermination)) and found[0].attachment != step.attachment:
+            return Ec2Error(step.action, failures.ATTACHMENT_NOT_FOUND, f"{step.attachment} does not exist")
+    return None
+
+
+def _by_name(cidrs: Sequence[str]) -> dict[str, list[str]]:
+    given = {
+        "PrivateIpAddresses": [members(cidr)[0] for cidr in cidrs if len(members(cidr)) == 1],
+        "Ipv4Prefixes": [cidr for cidr in cidrs if len(members(cidr)) > 1],
+    }
+    return {name: values for name, values in given.items() if values}
+
+
+def _tracking(timeouts: Timeouts) -> dict[str, Any]:
+    given = {name: seconds for name, seconds in zip(_TIMEOUTS, astuple(timeouts)) if seconds}
+    return {"ConnectionTrackingSpecification": given} if given else {}
 
 
 def _count(count: int, prefixes: bool) -> dict[str, Any]:

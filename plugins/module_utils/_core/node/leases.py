@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ..errors import NoAddress, StoreError
-from ..pool import leasing, placement
+from ..pool import leasing
 from ..pool.model import Lease, LeaseRequest, Owner
 from ..pool.settings import Settings
 from ..store.database import Store
@@ -20,22 +20,21 @@ class Reservation:
 
 
 def reserve(
-    store: Store, settings: Settings, wanted: LeaseRequest, until: float, *, synced: bool = True
+    store: Store, settings: Settings, wanted: LeaseRequest, until: float, *, synced: bool = True, last_try: bool = True
 ) -> Reservation | None:
-    """Never waits. None means that an address can come before `until`: ask again, or call stop_waiting()."""
+    """Never waits. None means that an address can come before `until`: ask again, or call stop_waiting().
+
+    A refusal is stored as a problem of the node, if this was the caller's `last_try`.
+    """
     with store.edit(synced=synced) as draft:
         now = time.time()
         is_new = draft.pool.lease_of(wanted.owner) is None
-        try:
-            draft.pool, lease = leasing.lease(draft.pool, settings, wanted, now)
-        except NoAddress as refusal:
-            snapshot = placement.take_snapshot(draft.pool, settings, now)
-            by_name_and_cooling = wanted.address and refusal.reason == "cooling"
-            if now >= until or by_name_and_cooling or not leasing.worth_waiting(snapshot, until):
-                raise
-            draft.pool = leasing.wait(draft.pool, wanted, now, until)
-            return None
-    return Reservation(lease, is_new)
+        draft.pool, answer = leasing.serve(draft.pool, settings, wanted, now, until)
+        if isinstance(answer, NoAddress) and last_try:
+            draft.pool = leasing.note_refusal(draft.pool, wanted.owner, answer, now)
+    if isinstance(answer, NoAddress):
+        raise answer
+    return answer and Reservation(answer, is_new)
 
 
 def stop_waiting(store: Store, owner: Owner) -> None:

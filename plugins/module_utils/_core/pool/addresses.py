@@ -32,5 +32,14 @@ def within(address: str, cidrs: tuple[str, ...]) -> bool:
     return any(order(address) in span(cidr) for cidr in cidrs)
 
 
+def overlaps(cidr: str, cidrs: tuple[str, ...]) -> bool:
+    mine = span(cidr)
+    return any(mine.start < other.stop and other.start < mine.stop for other in map(span, cidrs))
+
+
+def is_single(cidr: str) -> bool:
+    return len(span(cidr)) == 1
+
+
 def gateway(subnet_cidr: str) -> str:
     return str(ipaddress.ip_network(subnet_cidr)[1])

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from . import jobs, lifecycle, planner
-from .addresses import PREFIX_SIZE, members, single
+from .addresses import PREFIX_SIZE, members, overlaps
 from .model import Eni, Identity, Pool
 from .settings import Settings
 from .steps import READS, Assign, Attach, Create, Describe, DescribedEni, DescribeSubnets, Limits, Outcome, Step, Subnet
@@ -53,7 +53,7 @@ def predict_outcome(pool: Pool, step: Step) -> Outcome:
     if isinstance(step, Describe):
         return Outcome(enis=tuple(_as_seen(pool, eni) for eni in pool.enis.values() if eni.exists))
     if isinstance(step, DescribeSubnets):
-        return Outcome(subnets=tuple(pool.subnets.values()))
+        return Outcome(subnets=tuple(_as_searched(pool, subnet, step) for subnet in pool.subnets.values()))
     return grant(step, pool)
 
 
@@ -61,20 +61,19 @@ def grant(write: object, pool: Pool | None = None) -> Outcome:
     """EC2's answer to a write that succeeds. New blocks and ENIs get placeholders that `pool` does not have yet."""
     pool = pool or Pool(Identity("", ""))
     if isinstance(write, Assign):
-        cidrs = (single(write.address),) if write.address else _new_blocks(pool, write.count, write.prefixes)
-        return Outcome(cidrs=cidrs)
+        return Outcome(cidrs=write.named or _new_blocks(pool, write.count, write.prefixes))
     if isinstance(write, Create):
         eni_id = next(name for name in (f"{NEW_ENI}{n}" for n in itertools.count(1)) if name not in pool.enis)
         cidrs = _new_blocks(pool, write.count, write.prefixes)
-        return Outcome(enis=(DescribedEni(eni_id, "", "", write.subnet, cidrs, groups=write.groups, tags=write.tags),))
+        made = DescribedEni(eni_id, "", "", write.subnet, cidrs, groups=write.groups, tags=write.tags)
+        return Outcome(enis=(replace(made, timeouts=write.timeouts),))
     return Outcome(attachment="eni-attach-new" if isinstance(write, Attach) else "")
 
 
 def assume_configured(pool: Pool) -> Pool:
-    """As if every attached ENI had its link and routes."""
-    return lifecycle.mark_configured(
-        pool, {eni.id for eni in pool.enis.values() if eni.state == "attached"}, pool.blocks
-    )
+    """As if every attached ENI had its link and routes, unless that link is overdue."""
+    linked = {eni.id for eni in pool.enis.values() if eni.state == "attached" and not eni.link_overdue}
+    return lifecycle.mark_configured(pool, linked, pool.blocks)
 
 
 def is_placeholder(address: str) -> bool:
@@ -85,6 +84,7 @@ def _as_seen(pool: Pool, eni: Eni) -> DescribedEni:
     ours = [block.cidr for block in pool.blocks_on(eni.id) if block.state in ("held", "sighted")]
     foreign_blocks = [cidr for cidr, listed in eni.foreign_blocks.items() if listed == pool.read_at]
     seen = DescribedEni(eni.id, eni.mac, eni.address, eni.subnet, (*ours, *foreign_blocks), eni.elastic, eni.groups)
+    seen = replace(seen, timeouts=eni.timeouts)
     if eni.state != "attached":
         return seen
     return replace(
@@ -95,7 +95,15 @@ def _as_seen(pool: Pool, eni: Eni) -> DescribedEni:
         card=eni.card,
         device=eni.device,
         delete_on_termination=eni.delete_on_termination,
+        ena_express=eni.ena_express,
     )
+
+
+def _as_searched(pool: Pool, subnet: Subnet, step: DescribeSubnets) -> Subnet:
+    if subnet.vacant is not None or not overlaps(subnet.cidr, step.exclude):
+        return subnet
+    count = pool.limits.slots if pool.limits else 1
+    return replace(subnet, vacant=_new_blocks(pool, count, False) + _new_blocks(pool, count, True))
 
 
 def _new_blocks(pool: Pool, count: int, prefixes: bool) -> tuple[str, ...]:

@@ -10,23 +10,41 @@ UNREACHABLE = "EndpointUnreachable"
 
 THROTTLED = frozenset({"RequestLimitExceeded", "Throttling", "ThrottlingException"})
 _DENIED = frozenset({"UnauthorizedOperation", "AuthFailure", "InvalidClientTokenId", "InvalidConfiguration"})
-_ENI_NOT_FOUND = "InvalidNetworkInterfaceID.NotFound"
+ENI_NOT_FOUND = "InvalidNetworkInterfaceID.NotFound"
 _ENI_IN_USE = "InvalidNetworkInterface.InUse"
-_ATTACHMENT_NOT_FOUND = "InvalidAttachmentID.NotFound"
+ATTACHMENT_NOT_FOUND = "InvalidAttachmentID.NotFound"
 _ENI_FULL = "PrivateIpAddressLimitExceeded"
 _TOKEN_MISMATCH = "IdempotentParameterMismatch"
 _FATAL = _DENIED | {
     _TOKEN_MISMATCH,
     "InvalidGroup.NotFound",
     "InvalidParameter",
+    "InvalidParameterCombination",
     "InvalidSecurityGroupID.NotFound",
     "NetworkInterfaceLimitExceeded",
     "OperationNotPermitted",
     "SecurityGroupsPerInterfaceLimitExceeded",
 }
 _AFTER_STALE_READ = frozenset(
-    {_ENI_NOT_FOUND, _ENI_IN_USE, _ATTACHMENT_NOT_FOUND, _ENI_FULL, "InvalidIPAddress.InUse", "InvalidParameterValue"}
+    {ENI_NOT_FOUND, _ENI_IN_USE, ATTACHMENT_NOT_FOUND, _ENI_FULL, "InvalidIPAddress.InUse", "InvalidParameterValue"}
 )
+_GROUPS = "correct security_groups"
+_REMEDIES = {
+    "AttachmentLimitExceeded": "detach an ENI that the pool does not own, or lower max_eni",
+    "AuthFailure": "check the node's credentials and its clock",
+    "InvalidClientTokenId": "check the node's credentials",
+    "InvalidGroup.NotFound": _GROUPS,
+    "InvalidSecurityGroupID.NotFound": _GROUPS,
+    "InvalidSubnetID.NotFound": "correct subnets",
+    "NetworkInterfaceLimitExceeded": "raise the account's quota of network interfaces, or use prefix mode",
+    "SecurityGroupsPerInterfaceLimitExceeded": "list fewer security_groups",
+    **dict.fromkeys(THROTTLED, "the pool tries again; if this lasts, make fewer EC2 calls in this account"),
+}
+_EXPIRED = "RequestExpired"
+# Their messages end in a remedy already.
+_EXPLAINED = frozenset({NO_CREDENTIALS, UNREACHABLE, _EXPIRED, "UnauthorizedOperation", "InvalidConfiguration"})
+# Another ENI or subnet would meet the same. IAM's refusal is not among them, since a policy can name resources.
+_GENERAL = (_EXPLAINED | _REMEDIES.keys()) - {"UnauthorizedOperation", "InvalidSubnetID.NotFound"}
 
 
 @dataclass(frozen=True)
@@ -42,12 +60,24 @@ class Failure:
     @property
     def not_processed(self) -> bool:
         """EC2 did not look at the request, so this says nothing about the resource."""
-        return self.code in THROTTLED | _DENIED | {NO_CREDENTIALS, UNREACHABLE, "RequestExpired"}
+        return self.code in THROTTLED | _DENIED | {NO_CREDENTIALS, UNREACHABLE, _EXPIRED}
 
     @property
     def fatal(self) -> bool:
         """Waiting will not help: somebody has to change a policy, a quota or a setting."""
         return self.code in _FATAL
+
+    @property
+    def general(self) -> bool:
+        """It is about the caller or the account, not about the ENI or subnet that the call named."""
+        return self.code in _GENERAL
+
+    @property
+    def with_remedy(self) -> str:
+        if self.code in _EXPLAINED:
+            return self.message
+        remedy = _REMEDIES.get(self.code, "the pool tries again; if this lasts, look the call up in CloudTrail")
+        return f"{self.message.rstrip('.')}; {remedy}"
 
     @property
     def may_follow_stale_read(self) -> bool:
@@ -69,7 +99,7 @@ class Failure:
 
     @property
     def eni_not_found(self) -> bool:
-        return self.code == _ENI_NOT_FOUND
+        return self.code == ENI_NOT_FOUND
 
     @property
     def eni_in_use(self) -> bool:
@@ -82,7 +112,7 @@ class Failure:
 
     @property
     def attachment_not_found(self) -> bool:
-        return self.code == _ATTACHMENT_NOT_FOUND
+        return self.code == ATTACHMENT_NOT_FOUND
 
     @property
     def device_index_taken(self) -> bool:
@@ -95,4 +125,4 @@ class Failure:
     @property
     def token_spent(self) -> bool:
         """AWS does not document its answer to the client token of a deleted ENI, so both likely ones count."""
-        return self.code in (_ENI_NOT_FOUND, _TOKEN_MISMATCH)
+        return self.code in (ENI_NOT_FOUND, _TOKEN_MISMATCH)

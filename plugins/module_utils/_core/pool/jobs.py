@@ -6,11 +6,10 @@ import random
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from .. import retry
-from . import resync
-from .addresses import members, single
-from .failures import NO_CREDENTIALS, Failure
-from .model import Backoff, Block, Job, PendingAssignment, Pool, Shortage, without
+from . import backoff, eni_options, resync, vacancies
+from .addresses import members
+from .failures import Failure
+from .model import Block, Job, PendingAssignment, Pool, Shortage, without
 from .settings import Settings
 from .steps import (
     READS,
@@ -23,20 +22,29 @@ from .steps import (
     DescribeSubnets,
     Detach,
     Outcome,
+    EnaExpress,
+    SetEnaExpress,
     SetGroups,
+    SetTimeouts,
     Step,
     Unassign,
 )
 
 # Longer than a call can take before the client gives up on it.
 JOB_SECONDS = 45.0
+# After so many failures to attach a new ENI, another is tried in its place.
+_ATTACH_TRIES = 5
 
 
 def reserve(pool: Pool, step: Step, job_id: str, now: float, *, remote: bool = False) -> Pool:
     """Note the call before it is made: what it returns is withheld from now on, and what it adds can be found again."""
     repeat = False
-    if isinstance(step, Assign) and step.address:
-        pool = pool.with_blocks([Block(single(step.address), step.eni, "missing", now)])
+    replaced: tuple[Block, ...] = ()
+    if isinstance(step, Assign) and step.named:
+        replaced = tuple(pool.blocks[cidr] for cidr in step.named if cidr in pool.blocks)
+        pool = _awaited(pool, step, now)
+        if step.cidrs:
+            pool = vacancies.after_asking(pool, pool.enis[step.eni].subnet, step.cidrs)
     elif isinstance(step, Assign):
         pool = _add_assignment(pool, step, now)
     elif isinstance(step, Unassign):
@@ -45,11 +53,11 @@ def reserve(pool: Pool, step: Step, job_id: str, now: float, *, remote: bool = F
     elif isinstance(step, Create):
         repeat = bool(step.token)
         step = replace(step, token=step.token or job_id)
-        pool = replace(pool, creating=step)
+        pool = replace(pool, creating=step, earlier_creations=tuple(each for each in pool.creations if each != step))
     elif isinstance(step, (Detach, Delete)):
         repeat = pool.enis[step.eni].leaving
         pool = pool.with_eni(step.eni, leaving=True)
-    return replace(pool, job=Job(job_id, step, now, now + JOB_SECONDS, remote, repeat))
+    return replace(pool, job=Job(job_id, step, now, now + JOB_SECONDS, remote, repeat, replaced))
 
 
 def record(pool: Pool, settings: Settings, job_id: str, outcome: Outcome, now: float) -> Pool:
@@ -62,7 +70,7 @@ def record(pool: Pool, settings: Settings, job_id: str, outcome: Outcome, now: f
     pool = replace(pool, job=None, calls={**pool.calls, **{key: pool.calls.get(key, 0) + 1 for key in counted}})
     if outcome.failure:
         return _failed(pool, job, outcome.failure, now)
-    return _succeeded(replace(pool, backoffs=without(pool.backoffs, action)), settings, job, outcome, now)
+    return _succeeded(backoff.after_success(pool, job.step), settings, job, outcome, now)
 
 
 def abandon(pool: Pool, now: float) -> Pool:
@@ -85,6 +93,7 @@ def _succeeded(pool: Pool, settings: Settings, job: Job, outcome: Outcome, now: 
         pool = _drop_assignment(pool, job).with_blocks(
             Block(each, step.eni, since=now, answered=True) for each in outcome.cidrs
         )
+        pool = resync.reject_excluded(pool, settings, outcome.cidrs)
         # Older pending assignments could take a foreign address for ours. A read that shows these blocks ends them.
         pool = replace(pool, read_wanted=pool.read_wanted or bool(pool.pending_on(step.eni)))
         return _count_against_subnet(pool, pool.enis[step.eni].subnet, _size(outcome.cidrs))
@@ -96,14 +105,20 @@ def _succeeded(pool: Pool, settings: Settings, job: Job, outcome: Outcome, now: 
         eni = replace(resync.from_description(seen, pool.identity.instance_id), role="pool", since=now)
         pool = replace(pool, creating=None, enis={**pool.enis, eni.id: eni})
         pool = pool.with_blocks(Block(cidr, eni.id, since=now) for cidr in seen.cidrs)
+        pool = resync.reject_excluded(pool, settings, seen.cidrs)
         return _count_against_subnet(pool, step.subnet, 1 + _size(seen.cidrs))
     if isinstance(step, Attach):
         place = {"card": step.card, "device": step.device, "attachment": outcome.attachment}
-        return pool.with_eni(step.eni, state="attached", since=now, delete_on_termination=False, taken=(), **place)
+        defaults = {"delete_on_termination": False, "ena_express": EnaExpress()}
+        return pool.with_eni(step.eni, state="attached", since=now, taken=(), **place, **defaults)
     if isinstance(step, DeleteOnTermination):
         return pool.with_eni(step.eni, delete_on_termination=True)
     if isinstance(step, SetGroups):
         return pool.with_eni(step.eni, groups=step.groups)
+    if isinstance(step, SetTimeouts):
+        return pool.with_eni(step.eni, timeouts=eni_options.with_timeouts(pool.enis[step.eni].timeouts, step.timeouts))
+    if isinstance(step, SetEnaExpress):
+        return pool.with_eni(step.eni, ena_express=step.ena_express)
     if isinstance(step, Detach):
         return pool.with_eni(step.eni, state="detaching", since=now)
     cidrs = [block.cidr for block in pool.blocks_on(step.eni) if block.exists]
@@ -116,8 +131,12 @@ def record_read(pool: Pool, settings: Settings, step: Describe | DescribeSubnets
     if isinstance(step, Describe):
         return resync.resync(replace(pool, limits=outcome.limits or pool.limits), settings, outcome.enis, now)
     # The kernel's routes need the CIDR of each ENI's subnet, even if this read missed it.
-    subnets = {eni.subnet: pool.subnets[eni.subnet] for eni in pool.enis.values() if eni.subnet in pool.subnets}
-    subnets.update((subnet.id, subnet) for subnet in outcome.subnets)
+    kept = (pool.subnets[eni.subnet] for eni in pool.enis.values() if eni.subnet in pool.subnets)
+    subnets = {subnet.id: replace(subnet, vacant=subnet.vacant or ()) if step.exclude else subnet for subnet in kept}
+    for subnet in outcome.subnets:
+        known = pool.subnets.get(subnet.id, subnet)
+        vacant = subnet.vacant if step.exclude else known.vacant
+        subnets[subnet.id] = replace(subnet, gave_excluded=known.gave_excluded, vacant=vacant)
     shortages = tuple(shortage for shortage in pool.shortages if shortage.until > now)
     return replace(pool, subnets=subnets, shortages=shortages, subnets_read_at=now, subnets_wanted=False)
 
@@ -128,10 +147,12 @@ def _failed(pool: Pool, job: Job, failure: Failure, now: float) -> Pool:
         pool = replace(pool, read_wanted=True)
     if failure.unknown:
         return _back_off(_outcome_unknown(pool, job, now), job, failure, now)
+    if isinstance(step, Assign):
+        pool = _withdraw_assignment(pool, job, step)
     if isinstance(step, Assign) and step.address:
         return _named_address_refused(pool, job, step, failure, now)
-    if isinstance(step, Assign):
-        pool = _drop_assignment(pool, job)
+    if isinstance(step, Assign) and step.cidrs and not failure.not_processed:
+        pool = pool.with_subnet(pool.enis[step.eni].subnet, vacant=None)  # somebody may have taken one since
     elif isinstance(step, Create) and not (job.repeat and failure.not_processed):
         pool = replace(pool, creating=None)
     elif isinstance(step, Unassign):
@@ -162,8 +183,8 @@ def _outcome_unknown(pool: Pool, job: Job, now: float) -> Pool:
         return pool.with_blocks(
             replace(pool.blocks[cidr], state="missing", since=now, answered=False) for cidr in step.cidrs
         )
-    if isinstance(step, Assign) and step.address:
-        return pool.with_blocks([Block(single(step.address), step.eni, "missing", now)])
+    if isinstance(step, Assign) and step.named:
+        return _awaited(pool, step, now)
     if isinstance(step, Assign):
         return _add_assignment(_drop_assignment(pool, job), step, now)
     return pool
@@ -171,7 +192,7 @@ def _outcome_unknown(pool: Pool, job: Job, now: float) -> Pool:
 
 def _attach_refused(pool: Pool, step: Attach, failure: Failure) -> Pool:
     eni = pool.enis[step.eni]
-    if failure.eni_cannot_attach and not (pool.has_leases_on(eni.id) or eni.elastic):
+    if failure.eni_cannot_attach and not pool.is_pinned(eni):
         return pool.with_eni(eni.id, leaving=True)
     if failure.device_index_taken:
         return pool.with_eni(eni.id, taken=(*eni.taken, (step.card, step.device)))
@@ -179,7 +200,6 @@ def _attach_refused(pool: Pool, step: Attach, failure: Failure) -> Pool:
 
 
 def _named_address_refused(pool: Pool, job: Job, step: Assign, failure: Failure, now: float) -> Pool:
-    pool = replace(pool, blocks=without(pool.blocks, single(step.address)))
     if failure.not_processed or failure.eni_full:
         return _back_off(pool, job, failure, now)
     waiting = {
@@ -197,15 +217,11 @@ def _note_shortage(pool: Pool, job: Job, step: Assign | Create, now: float) -> P
 
 
 def _back_off(pool: Pool, job: Job, failure: Failure, now: float) -> Pool:
-    action = job.step.action
-    count = pool.backoffs[action].count + 1 if action in pool.backoffs else 1
-    fatal = failure.fatal
-    first, longest = (15, 300) if fatal else (1, 10 if failure.code == NO_CREDENTIALS else 30)
-    if failure.eni_cannot_attach and not fatal:
-        longest = 300  # each further try would cost a whole ENI
-    pause = retry.delay(count, first, longest, seed=job.id)
-    backoff = Backoff(failure.code, failure.message, count, now + pause, fatal)
-    return replace(pool, backoffs={**pool.backoffs, action: backoff})
+    pool, step = backoff.after_failure(pool, job, failure, now), job.step
+    if isinstance(step, Attach) and not (failure.general or pool.is_pinned(pool.enis[step.eni])):
+        if backoff.failures(pool, step) % _ATTACH_TRIES == 0:
+            return pool.with_eni(step.eni, leaving=True)
+    return pool
 
 
 def _add_assignment(pool: Pool, step: Assign, now: float) -> Pool:
@@ -215,8 +231,18 @@ def _add_assignment(pool: Pool, step: Assign, now: float) -> Pool:
 
 def _drop_assignment(pool: Pool, job: Job) -> Pool:
     """The running job's pending assignment is the last in the list."""
-    by_count = isinstance(job.step, Assign) and not job.step.address
+    by_count = isinstance(job.step, Assign) and not job.step.named
     return replace(pool, pending_assignments=pool.pending_assignments[:-1]) if by_count else pool
+
+
+def _awaited(pool: Pool, step: Assign, now: float) -> Pool:
+    """Blocks that were asked for by name are the pool's if reads show them."""
+    return pool.with_blocks(Block(cidr, step.eni, "missing", now) for cidr in step.named)
+
+
+def _withdraw_assignment(pool: Pool, job: Job, step: Assign) -> Pool:
+    pool = replace(_drop_assignment(pool, job), blocks=without(pool.blocks, *step.named))
+    return pool.with_blocks(job.replaced) if job.replaced else pool
 
 
 def _returned(pool: Pool, cidrs: Collection[str], now: float) -> Pool:
@@ -226,9 +252,7 @@ def _returned(pool: Pool, cidrs: Collection[str], now: float) -> Pool:
 def _count_against_subnet(pool: Pool, subnet_id: str, addresses: int) -> Pool:
     """Keep the subnet's count of free addresses current between reads."""
     subnet = pool.subnets.get(subnet_id)
-    if subnet is None:
-        return pool
-    return replace(pool, subnets={**pool.subnets, subnet_id: replace(subnet, free=max(0, subnet.free - addresses))})
+    return pool.with_subnet(subnet_id, free=max(0, subnet.free - addresses)) if subnet else pool
 
 
 def _size(cidrs: Iterable[str]) -> int:

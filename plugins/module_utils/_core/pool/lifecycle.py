@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from . import jobs
+from . import jobs, links
 from .model import READ_LAG, Block, Identity, Lease, Pool
 
 
@@ -19,9 +19,10 @@ def begin_boot(pool: Pool, identity: Identity, boot_id: str, now: float) -> Pool
         boot_id=boot_id,
         limits=pool.limits if identity.instance_type == pool.identity.instance_type else None,
         leases={address: lease for address, lease in pool.leases.items() if not lease.is_container},
-        enis={key: replace(eni, configured=False) for key, eni in pool.enis.items()},
+        enis={key: replace(eni, configured=False, unlinked_at=0.0, link_overdue=False) for key, eni in pool.enis.items()},
         blocks={cidr: replace(block, configured=False) for cidr, block in pool.blocks.items()},
         waiting={},
+        refusals={},
         read_wanted=True,
     )
 
@@ -55,7 +56,7 @@ def mark_configured(pool: Pool, eni_ids: Collection[str], cidrs: Collection[str]
     """Note which ENIs have a link on the node, and which blocks have their routes there."""
     for eni in pool.enis.values():
         if eni.role != "foreign" and eni.configured != (eni.id in eni_ids):
-            pool = pool.with_eni(eni.id, configured=not eni.configured)
+            pool = pool.with_eni(eni.id, configured=False) if eni.configured else links.appeared(pool, eni)
             if eni.configured and eni.state == "attached" and not eni.leaving:
                 # Somebody else detached it, so reads now count for more than our own last write.
                 pool = replace(pool.with_eni(eni.id, since=0.0), read_wanted=True)

@@ -9,12 +9,14 @@ from typing import Any, Literal, TypeVar
 
 from .addresses import members
 from .auto_policy import Demand
-from .steps import Create, Limits, Step, Subnet
+from .steps import Create, EnaExpress, Limits, Step, Subnet, Timeouts
 
 # Seconds between two reads that must agree before the pool changes its mind.
 CONFIRM = 2.0
 # AWS documents that reads can trail writes by this long.
 READ_LAG = 300.0
+# For so long after a caller got no address, that is listed as a problem.
+REFUSAL_MEMORY = 300.0
 
 # Every link so named is taken for a container's. The hyphen keeps out an operator's own vpcnet0.
 LINK_PREFIX = "vpcn-"
@@ -58,6 +60,10 @@ class Eni:
     was_elastic: tuple[str, ...] = ()  # and in the one before
     foreign_blocks: Mapping[str, float] = field(default_factory=dict)  # other people's blocks, and when last listed
     taken: tuple[tuple[int, int], ...] = ()  # places that EC2 refused it
+    unlinked_at: float = 0.0  # since when it has been attached without a link on the node
+    link_overdue: bool = False  # that has lasted too long, so the pool does without it
+    timeouts: Timeouts = Timeouts()
+    ena_express: EnaExpress = EnaExpress()
 
     @property
     def exists(self) -> bool:
@@ -169,17 +175,31 @@ class Job:
     expires: float
     remote: bool = False  # run by the controller, so the session's lock says nothing about it
     repeat: bool = False  # an earlier try may have done it
+    replaced: tuple[Block, ...] = ()  # what the pool remembered of the blocks that an assignment names
 
 
 @dataclass(frozen=True)
 class Backoff:
-    """The last failure of one EC2 action."""
+    """The last of `count` failures in a row."""
 
     code: str
     message: str
     count: int
     retry_at: float
     fatal: bool = False  # waiting will not mend it
+    at: float = 0.0
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """The last of the callers who recently got no address for one reason."""
+
+    detail: str
+    at: float
+    count: int = 1
+
+    def is_recent(self, now: float) -> bool:
+        return now < self.at + REFUSAL_MEMORY
 
 
 @dataclass(frozen=True)
@@ -206,7 +226,7 @@ class Pool:
     job: Job | None = None
     pending_assignments: tuple[PendingAssignment, ...] = ()
     creating: Create | None = None  # sent again, with its token, until it is answered
-    backoffs: Mapping[str, Backoff] = field(default_factory=dict)  # by action
+    backoffs: Mapping[str, Backoff] = field(default_factory=dict)  # backoff.py has the keys
     shortages: tuple[Shortage, ...] = ()
     read_at: float = 0.0
     read_wanted: bool = True
@@ -216,6 +236,14 @@ class Pool:
     demand: Demand = field(default_factory=Demand)
     calls: Mapping[str, int] = field(default_factory=dict)  # by "action" and "action code"
     originals: Mapping[str, str] = field(default_factory=dict)  # host settings as we found them
+    earlier_creations: tuple[Create, ...] = ()  # like `creating`, in subnets that the pool has moved on from
+    refusals: Mapping[str, Refusal] = field(default_factory=dict)  # by reason
+    clock: tuple[str, float] = ("", 0.0)  # a boot's id, and when it began by the clock that all times here follow
+
+    @property
+    def creations(self) -> tuple[Create, ...]:
+        """Each may have made an ENI that nothing else knows of."""
+        return (*self.earlier_creations, *([self.creating] if self.creating else []))
 
     @property
     def primary(self) -> Eni | None:
@@ -241,6 +269,15 @@ class Pool:
 
     def has_leases_on(self, eni_id: str) -> bool:
         return any(self.is_leased(block) for block in self.blocks_on(eni_id))
+
+    def is_pinned(self, eni: Eni) -> bool:
+        """Whether somebody depends on this very ENI."""
+        return bool(eni.elastic) or self.has_leases_on(eni.id)
+
+    def with_subnet(self, subnet_id: str, **changes: Any) -> Pool:
+        if subnet_id not in self.subnets:
+            return self
+        return replace(self, subnets={**self.subnets, subnet_id: replace(self.subnets[subnet_id], **changes)})
 
     def with_eni(self, eni_id: str, **changes: Any) -> Pool:
         return replace(self, enis={**self.enis, eni_id: replace(self.enis[eni_id], **changes)})

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Collection, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import TypeVar
 
-from . import tags
-from .model import Pool
+from . import backoff, eni_options, tags, vacancies
+from .model import Eni, Pool
 from .settings import Settings
 from .snapshot import PoolSnapshot
-from .steps import Assign, Create, Subnet
+from .steps import Assign, Create, Step, Subnet
+
+_Step = TypeVar("_Step", bound=Step)
 
 
 def take_snapshot(pool: Pool, settings: Settings, now: float) -> PoolSnapshot:
@@ -22,64 +25,55 @@ def take_snapshot(pool: Pool, settings: Settings, now: float) -> PoolSnapshot:
     return snapshot
 
 
-def place(snapshot: PoolSnapshot, blocks: int) -> Assign | Create | None:
-    """The call that adds as many of `blocks` as one call can: on the lowest device with room, else on a new ENI."""
-    blocks = min(blocks, snapshot.room)
-    for eni in snapshot.usable.values():
-        count = min(blocks, snapshot.empty_slots[eni.id], _allowance(snapshot, eni.subnet))
-        if count > 0 and eni.state == "attached":
-            return Assign(eni.id, count, snapshot.prefixes)
-    return new_eni(snapshot, blocks) if blocks > 0 else None
+def options(snapshot: PoolSnapshot, blocks: int, *, urgent: bool = False) -> Iterator[Assign | Create]:
+    """The calls that each add as many of `blocks` as one call can: the best, and the next for each that is stalled.
+
+    A new ENI is a way round a stalled assignment only if that is `urgent` or a caller waits. Otherwise a node that IAM
+    refuses its primary ENI would look healthy, and cost an ENI for good.
+    """
+    pool, blocks = snapshot.pool, min(blocks, snapshot.room)
+    if blocks <= 0:
+        return
+    assignments = [step for eni in snapshot.usable.values() if (step := _assignment(snapshot, eni, blocks))]
+    best = [step for step in assignments if step.eni not in snapshot.misplaced]
+    creations = _creations(snapshot, blocks) if not best or urgent or snapshot.waiting else ()
+    last_resort = [step for step in assignments if step.eni in snapshot.misplaced - snapshot.retiring]
+    yield from until_one_works(pool, itertools.chain(best, creations, last_resort))
 
 
-def new_eni(snapshot: PoolSnapshot, blocks: int) -> Create | None:
-    """In the first permitted subnet that has at least one block for it."""
-    primary = snapshot.pool.primary
-    if primary is None or not snapshot.enis_left or any(eni.state == "unattached" for eni in snapshot.enis):
-        return None
-    for subnet in permitted(snapshot):
-        allowance = _allowance(snapshot, subnet.id, own_address=True)
-        if allowance > 0:
-            settings = snapshot.settings
-            ours = tags.ownership("pool", settings.fleet, snapshot.pool.identity.instance_id, snapshot.now)
-            count = min(blocks, allowance, snapshot.limits.slots)
-            groups = settings.security_groups or primary.groups
-            return Create(subnet.id, groups, {**settings.tags, **ours}, count, snapshot.prefixes)
-    return None
+def new_enis(snapshot: PoolSnapshot) -> Iterator[Create]:
+    """An empty ENI in the first permitted subnet that has a block for it, and in the next for each that is stalled."""
+    return until_one_works(snapshot.pool, _creations(snapshot, 0))
 
 
-def permitted(snapshot: PoolSnapshot) -> list[Subnet]:
-    """The subnets for new ENIs, in order. Among those that one set of tags matches, the emptiest comes first."""
-    pool = snapshot.pool
-    selectors = snapshot.settings.subnets or ((pool.primary.subnet,) if pool.primary else ())
-    by_room = sorted(pool.subnets.values(), key=lambda subnet: (-subnet.free, subnet.id))
-    found: dict[str, Subnet] = {}
-    for selector, subnet in itertools.product(selectors, by_room):
-        if isinstance(selector, str):
-            matches = subnet.id == selector
-        else:
-            matches = all(key in subnet.tags and fnmatchcase(subnet.tags[key], selector[key]) for key in selector)
-        if matches:
-            found.setdefault(subnet.id, subnet)
-    return list(found.values())
+def until_one_works(pool: Pool, steps: Iterable[_Step]) -> Iterator[_Step]:
+    for step in steps:
+        yield step
+        if not backoff.is_stalled(pool, step):
+            return
 
 
 def exhausted_subnets(snapshot: PoolSnapshot) -> list[Subnet]:
     """The subnets that the node could grow in, if not one of them has a block to give."""
     existing = [eni.subnet for eni in snapshot.usable.values() if snapshot.empty_slots[eni.id]]
-    new = [subnet.id for subnet in permitted(snapshot)] if snapshot.enis_left else []
-    if any(_allowance(snapshot, each) > 0 for each in existing):
+    new = [subnet.id for subnet in snapshot.permitted] if snapshot.enis_left else []
+    if any(snapshot.allowance(each) > 0 for each in existing):
         return []
-    if any(_allowance(snapshot, each, own_address=True) > 0 for each in new):
+    if any(snapshot.allowance(each, own_address=True) > 0 for each in new):
         return []
     return [snapshot.pool.subnets[each] for each in dict.fromkeys(existing + new) if each in snapshot.pool.subnets]
 
 
+def subnets_in_reach(snapshot: PoolSnapshot) -> list[Subnet]:
+    """Those that the pool draws on."""
+    ids = {eni.subnet for eni in snapshot.usable.values()} | {subnet.id for subnet in snapshot.permitted}
+    return [subnet for subnet in snapshot.pool.subnets.values() if subnet.id in ids]
+
+
 def addresses_left(snapshot: PoolSnapshot) -> int | None:
     """Free addresses in the subnets that the pool draws on, as last read."""
-    ids = {eni.subnet for eni in snapshot.usable.values()} | {subnet.id for subnet in permitted(snapshot)}
-    known = [subnet.free for subnet in snapshot.pool.subnets.values() if subnet.id in ids]
-    return sum(known) if known else None
+    known = subnets_in_reach(snapshot)
+    return sum(subnet.free for subnet in known) if known else None
 
 
 def free_place(
@@ -99,14 +93,32 @@ def free_place(
     return next(each for each in places if each not in used and each not in avoid)
 
 
-def _allowance(snapshot: PoolSnapshot, subnet_id: str, *, own_address: bool = False) -> int:
-    """How many blocks to ask the subnet for. No count of free addresses proves a free /28, so a refusal halves it."""
-    subnet = snapshot.pool.subnets.get(subnet_id)
-    if subnet is None:
-        return snapshot.limits.slots
-    allowance = (subnet.free - own_address) // snapshot.size
-    for shortage in snapshot.pool.shortages:
-        applies = (shortage.subnet, shortage.prefixes) == (subnet_id, snapshot.prefixes)
-        if applies and shortage.until > snapshot.now and allowance >= shortage.refused:
-            allowance = shortage.refused // 2
-    return allowance
+def _assignment(snapshot: PoolSnapshot, eni: Eni, blocks: int) -> Assign | None:
+    pool, settings = snapshot.pool, snapshot.settings
+    count = min(blocks, snapshot.empty_slots[eni.id], snapshot.allowance(eni.subnet))
+    # Without reads, only its link shows that an ENI is still on this instance.
+    if count <= 0 or eni.state != "attached" or (snapshot.is_blind and not eni.configured):
+        return None
+    step = Assign(eni.id, count, snapshot.prefixes)
+    if not vacancies.needs_names(pool, settings, eni.subnet):
+        return step
+    # One block that is taken fails the whole call, so each failure halves the next.
+    count = max(1, count >> backoff.failures(pool, step))
+    cidrs = tuple(vacancies.candidates(pool, settings, eni.subnet, prefixes=snapshot.prefixes)[:count])
+    return replace(step, count=len(cidrs), cidrs=cidrs) if cidrs else None
+
+
+def _creations(snapshot: PoolSnapshot, blocks: int) -> Iterator[Create]:
+    """One ENI is made at a time, not counting those that are stalled."""
+    pool, settings, primary = snapshot.pool, snapshot.settings, snapshot.pool.primary
+    under_way = any(eni.state == "unattached" and eni.id not in snapshot.stranded for eni in snapshot.enis)
+    if primary is None or not snapshot.enis_left or under_way or snapshot.creating:
+        return
+    ours = tags.ownership("pool", settings.fleet, pool.identity.instance_id, snapshot.now)
+    groups, timeouts = settings.security_groups or primary.groups, eni_options.timeouts(settings, primary.timeouts)
+    for subnet in snapshot.permitted:
+        allowance = snapshot.allowance(subnet.id, own_address=True)
+        if allowance > 0 and all(step.subnet != subnet.id for step in pool.creations):
+            by_count = not vacancies.needs_names(pool, settings, subnet.id)
+            count = min(blocks, allowance, snapshot.limits.slots) if by_count else 0
+            yield Create(subnet.id, groups, {**settings.tags, **ours}, count, snapshot.prefixes, timeouts=timeouts)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from . import placement, sizing, targets
-from .model import CONFIRM, READ_LAG, Backoff, Pool, without
+from . import backoff, clock, eni_options, links, placement, sizing, targets, vacancies
+from .model import CONFIRM, READ_LAG, Backoff, Eni, Pool, without
 from .settings import Settings
 from .snapshot import PoolSnapshot
 from .steps import (
@@ -19,7 +20,9 @@ from .steps import (
     Describe,
     DescribeSubnets,
     Detach,
+    SetEnaExpress,
     SetGroups,
+    SetTimeouts,
     Step,
     Unassign,
 )
@@ -27,9 +30,8 @@ from .targets import Need
 
 # A write that could harm what others put on the ENI needs a read this young.
 _FRESH = 5.0
-_SUBNETS_FRESH = 60.0
+SUBNETS_FRESH = 60.0
 _SUBNETS_ROUTINE = 1800.0
-_HOT_PLUG = 10.0
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ def routine_read(pool: Pool, now: float) -> Step | None:
     if now < last + READ_LAG + random.Random(f"{pool.identity.instance_id} {last}").uniform(10, 70):
         return None
     if pool.read_at - pool.subnets_read_at > _SUBNETS_ROUTINE:
-        step = describe_subnets(pool)
+        step = describe_subnets(pool, Settings())
     return None if _in_backoff(pool, step, now) else step
 
 
@@ -81,24 +83,25 @@ def tick(pool: Pool, settings: Settings, now: float) -> Pool:
 
 def describe(pool: Pool) -> Describe:
     ours = tuple(sorted(eni.id for eni in pool.enis.values() if eni.role == "pool" and eni.state != "deleted"))
-    return Describe(pool.identity.instance_id, ours, "" if pool.limits else pool.identity.instance_type)
+    knows_limits = pool.limits and pool.limits.ena_express is not None
+    return Describe(pool.identity.instance_id, ours, "" if knows_limits else pool.identity.instance_type)
 
 
-def describe_subnets(pool: Pool) -> DescribeSubnets:
-    return DescribeSubnets(pool.identity.vpc_id, pool.identity.zone)
+def describe_subnets(pool: Pool, settings: Settings) -> DescribeSubnets:
+    return DescribeSubnets(pool.identity.vpc_id, pool.identity.zone, vacancies.avoided(pool, settings))
 
 
 def _tick_and_measure(pool: Pool, settings: Settings, now: float) -> tuple[PoolSnapshot, Need]:
-    pool = _clamp_to_clock(pool, now)
+    pool = links.tick(backoff.forget_old(clock.clamp(pool, now), now), now)
     cooled = [address for address, released in pool.cooling.items() if released + settings.cooldown <= now]
     gone = [owner for owner, waiter in pool.waiting.items() if waiter.until <= now]
-    forgotten = [action for action, backoff in pool.backoffs.items() if backoff.retry_at + READ_LAG < now]
+    forgotten = [reason for reason, refusal in pool.refusals.items() if not refusal.is_recent(now)]
     if cooled or gone or forgotten:
         pool = replace(
             pool,
             cooling=without(pool.cooling, *cooled),
             waiting=without(pool.waiting, *gone),
-            backoffs=without(pool.backoffs, *forgotten),
+            refusals=without(pool.refusals, *forgotten),
         )
     snapshot = placement.take_snapshot(pool, settings, now)
     need = targets.need(snapshot)
@@ -122,32 +125,58 @@ def _first_step(snapshot: PoolSnapshot, need: Need) -> Step | Wait | None:
         if not isinstance(found, Wait):
             return found
         waits.append(found)
-    return min(waits, key=lambda wait: (not (wait.backoff and wait.backoff.fatal), wait.until), default=None)
+    if not waits:
+        return None
+    # The worst reason, and the earliest time.
+    worst = min(waits, key=lambda wait: (not (wait.backoff and wait.backoff.fatal), wait.until))
+    return replace(worst, until=min(wait.until for wait in waits))
 
 
 def _candidate_steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step | Wait]:
+    """Nothing is written while a read is wanted. But if that read keeps failing, the pool grows without it."""
     pool, now = snapshot.pool, snapshot.now
+    knows_instance = pool.primary is not None and pool.limits is not None
     if pool.read_wanted:
         yield describe(pool)
-        return
-    if pool.primary is None or pool.limits is None:
+        if not (snapshot.is_blind and knows_instance):
+            return
+    if not knows_instance:
         yield _read_at(snapshot, pool.read_at + CONFIRM, "EC2 does not list this instance's primary ENI yet")
         return
-    unknown = any(eni.subnet not in pool.subnets for eni in snapshot.enis if eni.role != "foreign")
-    if pool.subnets_wanted or (unknown and now >= pool.subnets_read_at + CONFIRM):
-        yield describe_subnets(pool)
-        return
+    read_subnets = describe_subnets(pool, snapshot.settings)
+    can_read_subnets = not backoff.is_stalled(pool, read_subnets)
+    if _lacks_subnets(snapshot):
+        yield read_subnets
+        if can_read_subnets or not pool.subnets:
+            return
     yield from _confirmations(snapshot)
-    yield from _unfinished(snapshot)
-    stale_subnets = now >= pool.subnets_read_at + _SUBNETS_FRESH
-    for step in sizing.steps(snapshot, need):
-        yield describe_subnets(pool) if isinstance(step, Create) and stale_subnets else step
-    if stale_subnets and (snapshot.fallback or (need.blocks > 0 and snapshot.room > 0)) and _is_stuck(snapshot):
-        yield describe_subnets(pool)
+    stale_subnets = now >= pool.subnets_read_at + SUBNETS_FRESH
+    for step in itertools.chain(_unfinished(snapshot), sizing.steps(snapshot, need)):
+        if isinstance(step, Create) and not step.token and stale_subnets:
+            yield read_subnets
+            if can_read_subnets:
+                continue
+        if not pool.read_wanted or isinstance(step, (Assign, Create, Attach, DeleteOnTermination)):
+            yield step
+    if stale_subnets and _is_stuck(snapshot, need):
+        yield read_subnets
 
 
-def _is_stuck(snapshot: PoolSnapshot) -> bool:
-    return not snapshot.pool.drained and (snapshot.fallback or placement.place(snapshot, 1) is None)
+def _lacks_subnets(snapshot: PoolSnapshot) -> bool:
+    pool, settings = snapshot.pool, snapshot.settings
+    unknown = any(eni.subnet not in pool.subnets for eni in snapshot.enis if eni.role != "foreign")
+    reach = placement.subnets_in_reach(snapshot) if settings.exclude_addresses and not pool.drained else ()
+    unsearched = any(each.vacant is None and vacancies.needs_names(pool, settings, each.id) for each in reach)
+    return pool.subnets_wanted or unsearched or (unknown and snapshot.now >= pool.subnets_read_at + CONFIRM)
+
+
+def _is_stuck(snapshot: PoolSnapshot, need: Need) -> bool:
+    """Whether the pool makes do with less than it wants, for lack of room in a subnet as last read."""
+    if snapshot.pool.drained:
+        return False
+    short = need.blocks > 0 and snapshot.room > 0
+    options = placement.options(snapshot, 1) if short else ()
+    return snapshot.fallback or (short and all(backoff.is_stalled(snapshot.pool, step) for step in options))
 
 
 def _confirmations(snapshot: PoolSnapshot) -> Iterator[Step | Wait]:
@@ -161,15 +190,26 @@ def _confirmations(snapshot: PoolSnapshot) -> Iterator[Step | Wait]:
             due = max(pool.read_at, eni.since) + min(15, max(1, waited / 2))
             yield _read_at(snapshot, due, f"{eni.id} is detaching")
         elif eni.role != "foreign" and eni.state == "attached" and not (eni.configured or eni.leaving):
-            due = max(pool.read_at, eni.since) + min(READ_LAG, max(_HOT_PLUG, waited))
-            yield _read_at(snapshot, due, f"the link of {eni.id} ({eni.mac}) has not appeared on the node")
+            due = max(pool.read_at, eni.since) + min(READ_LAG, max(links.OVERDUE, waited))
+            yield _wait_for_link(snapshot, eni, due)
+
+
+def _wait_for_link(snapshot: PoolSnapshot, eni: Eni, read_due: float) -> Step | Wait:
+    """A read may show that the ENI is not attached after all."""
+    pool, now = snapshot.pool, snapshot.now
+    if now >= read_due:
+        return describe(pool)
+    turns = (eni.unlinked_at + links.OVERDUE, links.give_up_at(pool, eni))
+    until = min([read_due, *(turn for turn in turns if turn > now)])
+    if not eni.link_overdue:
+        return Wait(until, links.missing(eni))
+    return Wait(until, links.overdue(eni), Backoff("NoLink", links.overdue(eni), 1, until))
 
 
 def _unfinished(snapshot: PoolSnapshot) -> Iterator[Step]:
     """The steps that finish what an earlier one began."""
-    pool, settings = snapshot.pool, snapshot.settings
-    if pool.creating:
-        yield pool.creating
+    pool = snapshot.pool
+    yield from pool.creations
     for eni in snapshot.enis:
         if eni.role == "foreign" or eni.missed_at:
             continue
@@ -180,18 +220,33 @@ def _unfinished(snapshot: PoolSnapshot) -> Iterator[Step]:
             continue
         if eni.state == "attached" and eni.leaving:
             yield Detach(eni.id, eni.attachment)
-        elif eni.state == "attached" and not eni.delete_on_termination:
-            yield DeleteOnTermination(eni.id, eni.attachment)
-        elif eni.state == "attached" and settings.security_groups not in ((), eni.groups):
-            yield SetGroups(eni.id, settings.security_groups)
+        elif eni.state == "attached":
+            yield from _attributes(snapshot, eni)
         elif eni.state == "unattached":
             used = [other.place for other in snapshot.enis if other.state != "unattached"]
-            place = placement.free_place(snapshot.limits.cards, used, eni.taken, spread=settings.selection == "spread")
-            kept = pool.has_leases_on(eni.id) or eni.elastic
-            if eni.leaving or not (kept or (place and eni.id in snapshot.usable and not pool.drained)):
+            spread = snapshot.settings.selection == "spread"
+            place = placement.free_place(snapshot.limits.cards, used, eni.taken, spread=spread)
+            kept = pool.is_pinned(eni)
+            if eni.leaving or not (kept or (place and eni.id in snapshot.allowed and not pool.drained)):
                 yield Delete(eni.id)
             elif place:
                 yield Attach(eni.id, pool.identity.instance_id, *place)
+
+
+def _attributes(snapshot: PoolSnapshot, eni: Eni) -> Iterator[Step]:
+    settings, primary = snapshot.settings, snapshot.pool.primary or eni
+    if not eni.delete_on_termination:
+        yield DeleteOnTermination(eni.id, eni.attachment)
+    if snapshot.pool.drained and not snapshot.pool.is_pinned(eni):
+        return
+    if settings.security_groups not in ((), eni.groups):
+        yield SetGroups(eni.id, settings.security_groups)
+    timeouts = eni_options.timeouts(settings, primary.timeouts)
+    if eni_options.with_timeouts(eni.timeouts, timeouts) != eni.timeouts:
+        yield SetTimeouts(eni.id, timeouts)
+    ena_express = eni_options.ena_express(settings, primary.ena_express)
+    if ena_express and ena_express != eni.ena_express:
+        yield SetEnaExpress(eni.id, ena_express)
 
 
 def _read_at(snapshot: PoolSnapshot, due: float, reason: str) -> Step | Wait:
@@ -199,13 +254,8 @@ def _read_at(snapshot: PoolSnapshot, due: float, reason: str) -> Step | Wait:
 
 
 def _in_backoff(pool: Pool, step: Step, now: float) -> Wait | None:
-    # Create no ENI while attaching is backed off: it would only have to be deleted again.
-    actions = (step.action, Attach.action) if isinstance(step, Create) else (step.action,)
-    for action in actions:
-        backoff = pool.backoffs.get(action)
-        if backoff and backoff.retry_at > now:
-            return Wait(backoff.retry_at, backoff.message, backoff)
-    return None
+    found = backoff.holding(pool, step, now)
+    return found and Wait(backoff.retry_at(pool, found), found.message, found)
 
 
 def _needs_fresh_read(pool: Pool, step: Step, now: float) -> bool:
@@ -219,26 +269,3 @@ def _unresolved_times(pool: Pool) -> list[float]:
     moments = [pending.at for pending in pool.pending_assignments]
     moments += [block.since for block in pool.blocks.values() if block.state == "lost"]
     return moments + [eni.since for eni in pool.enis.values() if eni.state == "gone"]
-
-
-def _clamp_to_clock(pool: Pool, now: float) -> Pool:
-    """After the clock was set back, nothing may wait for the old time to come round again."""
-    horizon = now + 2 * READ_LAG
-    if max(pool.read_at, pool.subnets_read_at, pool.surplus_since or 0, *pool.cooling.values()) <= now + CONFIRM:
-        return pool
-    return replace(
-        pool,
-        cooling={address: min(now, released) for address, released in pool.cooling.items()},
-        blocks={cidr: replace(block, since=min(now, block.since)) for cidr, block in pool.blocks.items()},
-        enis={
-            key: replace(eni, since=min(now, eni.since), missed_at=min(now, eni.missed_at))
-            for key, eni in pool.enis.items()
-        },
-        pending_assignments=tuple(replace(pending, at=min(now, pending.at)) for pending in pool.pending_assignments),
-        shortages=tuple(shortage for shortage in pool.shortages if shortage.until < horizon),
-        backoffs={},
-        surplus_since=None,
-        read_at=min(now, pool.read_at),
-        subnets_read_at=min(now, pool.subnets_read_at),
-        read_wanted=True,
-    )

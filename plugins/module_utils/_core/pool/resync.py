@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from . import tags
-from .addresses import members, within
+from .addresses import members, overlaps, within
 from .model import CONFIRM, READ_LAG, Block, Eni, Pool, without
 from .settings import Settings
 from .steps import DescribedEni
@@ -35,12 +35,20 @@ def resync(pool: Pool, settings: Settings, read: Iterable[DescribedEni], now: fl
 
 
 def from_description(seen: DescribedEni, instance_id: str) -> Eni:
-    eni = Eni(seen.id, "foreign", seen.mac, seen.address, seen.subnet, groups=seen.groups)
+    eni = Eni(seen.id, "foreign", seen.mac, seen.address, seen.subnet, groups=seen.groups, timeouts=seen.timeouts)
     if (seen.card, seen.device) == (0, 0):
         eni = replace(eni, role="primary")
     elif tags.of_pool(seen.tags, instance_id):
         eni = replace(eni, role="pool")
     return _attached_as(eni, seen)
+
+
+def reject_excluded(pool: Pool, settings: Settings, cidrs: Iterable[str]) -> Pool:
+    """Of blocks that EC2 chose for the pool, those with an excluded address go back. Their subnet is asked by name."""
+    for block in (pool.blocks[cidr] for cidr in cidrs if overlaps(cidr, settings.exclude_addresses)):
+        pool = pool.with_blocks([replace(block, leaving=True)])
+        pool = pool.with_subnet(pool.enis[block.eni].subnet, gave_excluded=True)
+    return pool
 
 
 def _attached_as(eni: Eni, seen: DescribedEni) -> Eni:
@@ -51,6 +59,7 @@ def _attached_as(eni: Eni, seen: DescribedEni) -> Eni:
         device=seen.device,
         attachment=seen.attachment,
         delete_on_termination=seen.delete_on_termination,
+        ena_express=seen.ena_express,
     )
 
 
@@ -62,7 +71,7 @@ def _listed(pool: Pool, settings: Settings, eni: Eni, seen: DescribedEni, now: f
     )
     if not read_is_stale:
         eni = _attached_as(eni, seen)
-    eni = replace(eni, missed_at=0.0, groups=seen.groups, elastic=seen.elastic, was_elastic=eni.elastic)
+    eni = replace(eni, missed_at=0.0, groups=seen.groups, timeouts=seen.timeouts, elastic=seen.elastic, was_elastic=eni.elastic)
     pool = replace(pool, enis={**pool.enis, eni.id: eni})
     pool = _update_blocks(pool, eni, seen.cidrs, now)
     # A pending assignment may get an address that we have just returned, and a stale read looks the same.
@@ -74,6 +83,8 @@ def _listed(pool: Pool, settings: Settings, eni: Eni, seen: DescribedEni, now: f
     # Without the store's memory of what was returned lately, one read is not enough.
     doubtful = {cidr for cidr in ours if cidr in pool.blocks or (new and eni.role == "pool")}
     pool = pool.with_blocks(Block(cidr, eni.id, "sighted" if cidr in doubtful else "held", now) for cidr in ours)
+    if eni.role == "pool" and pool.pending_on(eni.id):
+        pool = reject_excluded(pool, settings, ours)
     foreign_blocks = {
         cidr: at for cidr, at in eni.foreign_blocks.items() if now - at < READ_LAG and cidr not in pool.blocks
     }

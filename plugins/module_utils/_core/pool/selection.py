@@ -13,7 +13,7 @@ _Ready = tuple[Block, list[str]]
 
 
 def select(snapshot: PoolSnapshot, seed: str) -> str | None:
-    """Blocks of the other mode serve last, so that they empty. `seed` makes `random` repeatable, for check mode."""
+    """Blocks that earlier settings left serve last, so that they empty. `seed` makes `random` repeatable, for check mode."""
     ready = [each for each in snapshot.ready if snapshot.fits(each[0])] or snapshot.ready
     if not ready:
         return None
@@ -32,6 +32,7 @@ def select(snapshot: PoolSnapshot, seed: str) -> str | None:
         fullness = len(addresses) if selection == "fullest" else 0
         # While making do with single addresses, what is left of the prefixes goes first.
         return (
+            block.eni in snapshot.misplaced,
             snapshot.fallback and not block.is_prefix,
             fullness,
             places[block.eni],

@@ -44,6 +44,11 @@ class Settings:
     subnets: tuple[str | Mapping[str, str], ...] = _option(SUBNETS, ())  # each an id, or the tags to match
     security_groups: tuple[str, ...] = _option(GROUPS, ())
     tags: Mapping[str, str] = field(default_factory=dict, metadata={"type": TAGS})
+    tcp_established_timeout: int | None = _option(whole(60, 432_000))
+    udp_stream_timeout: int | None = _option(whole(60, 180))
+    udp_timeout: int | None = _option(whole(30, 60))
+    ena_express: bool | None = _option(SWITCH)
+    ena_express_udp: bool | None = _option(SWITCH)
     use_primary_eni: bool = _option(SWITCH, True)
     prefix_fallback: bool = _option(SWITCH, True)
     fleet: str = _option(
@@ -129,5 +134,7 @@ def _check_together(settings: Settings) -> None:
         raise InvalidInput("refill: controller needs fixed targets: set one, such as minimum_ip_target")
     if settings.prefixes and settings.max_addresses is not None and settings.max_addresses < PREFIX_SIZE:
         raise InvalidInput(f"max_addresses is {settings.max_addresses}: one prefix needs at least {PREFIX_SIZE}")
+    if settings.ena_express_udp and not settings.ena_express:
+        raise InvalidInput("ena_express_udp needs ena_express: set that to true too")
     if not settings.use_primary_eni and settings.max_eni == 1:
         raise InvalidInput("max_eni: 1 with use_primary_eni: false leaves no ENI for containers: raise max_eni")

@@ -2,40 +2,50 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 from . import placement
 from .addresses import order, within
 from .model import Block, Eni
 from .snapshot import PoolSnapshot
-from .steps import Assign, Create, Detach, Step, Unassign
+from .steps import Assign, Detach, Step, Unassign
 from .targets import Need
 
 
 def steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step]:
     """The possible next steps, the most urgent first. Each is planned as if none of the others ran."""
     yield from _named_addresses(snapshot)
-    growth = placement.place(snapshot, need.blocks)
-    if isinstance(growth, Assign):
-        yield growth
+    growth = list(placement.options(snapshot, need.blocks))
+    assignments = [step for step in growth if isinstance(step, Assign)]
+    yield from itertools.takewhile(lambda step: isinstance(step, Assign), growth)
     obsolete = [block for block in snapshot.free if not snapshot.fits(block)]
     if need.blocks <= 0:
         yield from _return_blocks(snapshot, need, obsolete)
-    elif not isinstance(growth, Assign):
-        # Return just enough to free slots, which saves a new ENI. The rest serve until new blocks are ready.
-        yield from _return_blocks(snapshot, need, sorted(obsolete, key=lambda block: order(block.cidr))[: need.blocks])
-    if isinstance(growth, Create):
-        yield growth
+    elif not assignments:
+        yield from _return_blocks(snapshot, need, _in_the_way(snapshot, need, obsolete, can_grow=bool(growth)))
+    yield from itertools.dropwhile(lambda step: isinstance(step, Assign), growth)
+    yield from _return_blocks(snapshot, need, [block for block in obsolete if _is_unlinked(snapshot, block)])
     if need.blocks < 0 and _surplus_is_due(snapshot, need):
         yield from _return_blocks(snapshot, need, _surplus(snapshot, need))
     for eni in reversed(snapshot.enis):
-        wanted = isinstance(growth, Assign) and growth.eni == eni.id
-        if not wanted and _is_removable(snapshot, need, eni, ()):
+        if all(step.eni != eni.id for step in assignments) and _is_removable(snapshot, need, eni, ()):
             yield Detach(eni.id, eni.attachment)
     if need.blocks <= 0 and snapshot.room > sum(snapshot.empty_slots.values()) < need.spare_slots:
-        spare = placement.new_eni(snapshot, 0)
-        if spare:
-            yield spare
+        yield from placement.new_enis(snapshot)
+
+
+def _in_the_way(snapshot: PoolSnapshot, need: Need, obsolete: list[Block], *, can_grow: bool) -> list[Block]:
+    """Just enough to free slots, which saves a new ENI, or else an ENI's place. The rest serve until others are ready."""
+    in_slots = [block for block in obsolete if block.eni not in snapshot.retiring and not _is_unlinked(snapshot, block)]
+    if in_slots or can_grow or snapshot.enis_left or any(eni.leaving for eni in snapshot.enis):
+        return sorted(in_slots, key=lambda block: order(block.cidr))[: need.blocks]
+    idle = [eni.id for eni in snapshot.enis if eni.id in snapshot.retiring and snapshot.is_idle(eni.id)]
+    return [block for block in obsolete if block.eni in idle[-1:]]
+
+
+def _is_unlinked(snapshot: PoolSnapshot, block: Block) -> bool:
+    return snapshot.pool.enis[block.eni].link_overdue
 
 
 def _named_addresses(snapshot: PoolSnapshot) -> Iterator[Step]:
@@ -46,14 +56,15 @@ def _named_addresses(snapshot: PoolSnapshot) -> Iterator[Step]:
             continue
         subnets = {subnet.id for subnet in pool.subnets.values() if within(waiter.address, (subnet.cidr,))}
         enis = [eni.id for eni in snapshot.usable.values() if eni.subnet in subnets and eni.state == "attached"]
-        roomy = [eni_id for eni_id in enis if snapshot.empty_slots[eni_id] and snapshot.room > 0]
+        allowed = snapshot.room > 0 or waiter.address in pool.leases  # a lease counts against the limits already
+        roomy = [eni_id for eni_id in enis if snapshot.empty_slots[eni_id] and allowed]
         spare = [block for block in snapshot.free if block.eni in enis]
         if roomy:
-            yield Assign(roomy[0], 1, address=waiter.address)
+            yield from placement.until_one_works(pool, (Assign(each, 1, address=waiter.address) for each in roomy))
         elif spare:
             yield Unassign(spare[-1].eni, (spare[-1].cidr,))
-        elif (create := placement.new_eni(snapshot, 0)) and create.subnet in subnets and snapshot.room > 0:
-            yield create
+        elif allowed:
+            yield from (step for step in placement.new_enis(snapshot) if step.subnet in subnets)
 
 
 def _surplus_is_due(snapshot: PoolSnapshot, need: Need) -> bool:
@@ -69,7 +80,8 @@ def _surplus(snapshot: PoolSnapshot, need: Need) -> list[Block]:
             if 0 < len(blocks) <= -need.blocks and _is_removable(snapshot, need, eni, blocks):
                 return blocks
         return []
-    free.sort(key=lambda block: (snapshot.pool.enis[block.eni].place, order(block.cidr)), reverse=True)
+    places = {eni.id: (eni.id in snapshot.misplaced, eni.place) for eni in snapshot.enis}
+    free.sort(key=lambda block: (places[block.eni], order(block.cidr)), reverse=True)
     return free[: -need.blocks]
 
 
@@ -79,7 +91,8 @@ def _return_blocks(snapshot: PoolSnapshot, need: Need, blocks: Sequence[Block]) 
         going = [block for block in blocks if block.eni == eni.id]
         if not going:
             continue
-        if _is_removable(snapshot, need, eni, going) and (need.blocks <= 0 or eni.id not in snapshot.usable):
+        unwanted = need.blocks <= 0 or eni.id not in snapshot.usable or eni.id in snapshot.retiring
+        if unwanted and _is_removable(snapshot, need, eni, going):
             yield Detach(eni.id, eni.attachment)
         else:
             yield Unassign(eni.id, tuple(sorted((block.cidr for block in going), key=order)))
@@ -93,6 +106,7 @@ def _is_removable(snapshot: PoolSnapshot, need: Need, eni: Eni, going: Sequence[
         or eni.state != "attached"
         or eni.leaving
         or eni.missed_at
+        or (eni.link_overdue and not snapshot.is_given_up(eni))
         or eni.address in snapshot.withheld
     ):
         return False
@@ -104,4 +118,4 @@ def _is_removable(snapshot: PoolSnapshot, need: Need, eni: Eni, going: Sequence[
     if any(pending.eni == eni.id for pending in snapshot.open_assignments):
         return False
     elsewhere = sum(slots for eni_id, slots in snapshot.empty_slots.items() if eni_id != eni.id)
-    return eni.id not in snapshot.usable or elsewhere >= need.keep_slots
+    return eni.id not in snapshot.usable or eni.id in snapshot.retiring or elsewhere >= need.keep_slots

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
-from . import leasing, placement, targets
+from . import placement, targets
 from .addresses import order
 from .model import Block, Eni, Lease, Pool
+from .problems import problems as find_problems
 from .settings import Settings
 from .snapshot import PoolSnapshot
 from .tags import timestamp
@@ -49,24 +50,7 @@ def report(pool: Pool, settings: Settings, now: float) -> dict[str, Any]:
 
 
 def problems(snapshot: PoolSnapshot) -> list[str]:
-    pool = snapshot.pool
-    found = [backoff.message for backoff in pool.backoffs.values()]
-    listed = {address for block in snapshot.blocks if block.state != "missing" for address in block.addresses}
-    found += [
-        f"EC2 does not list {lease.address}, which {lease.owner} holds: restart that owner to give it another address"
-        for lease in pool.leases.values()
-        if lease.address not in listed and pool.primary
-    ]
-    if pool.drained or pool.primary is None:
-        return found
-    if snapshot.fallback and (shortage := leasing.shortage(PoolSnapshot(pool, snapshot.settings, snapshot.now))):
-        found.append(f"using single addresses until a prefix is free ({shortage.reason}): {shortage.detail}")
-    lacking = min(targets.need(snapshot).blocks, snapshot.room) * snapshot.size
-    if lacking > 0 and (shortage := leasing.shortage(snapshot)):
-        found.append(f"the pool is {lacking} addresses short ({shortage.reason}): {shortage.detail}")
-    if pool.subnets and not placement.permitted(snapshot):
-        found.append(f"no subnet in {pool.identity.zone} matches subnets, so no ENI can be added")
-    return found
+    return [problem.message for problem in find_problems(snapshot)]
 
 
 def blocks_by_device(pool: Pool) -> dict[str, str]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Union
 
+from .addresses import single
 from .failures import Failure
 
 
@@ -21,9 +22,27 @@ class Describe:
 
 @dataclass(frozen=True)
 class DescribeSubnets:
+    """In each subnet that overlaps `exclude`, it also looks for free blocks outside those CIDRs."""
+
     action: ClassVar[str] = "DescribeSubnets"
     vpc_id: str
     zone: str
+    exclude: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Timeouts:
+    """For how many seconds EC2 tracks an idle connection. 0 leaves that to the instance type."""
+
+    tcp_established: int = 0
+    udp_stream: int = 0
+    udp: int = 0
+
+
+@dataclass(frozen=True)
+class EnaExpress:
+    enabled: bool = False
+    udp: bool = False
 
 
 @dataclass(frozen=True)
@@ -32,7 +51,13 @@ class Assign:
     eni: str
     count: int
     prefixes: bool = False
-    address: str = ""  # this very address, rather than any
+    address: str = ""  # this very address, which a lease asks for
+    cidrs: tuple[str, ...] = ()  # these very blocks, where EC2's own choice might be excluded
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        """The blocks that it asks for. Empty if EC2 chooses."""
+        return (single(self.address),) if self.address else self.cidrs
 
 
 @dataclass(frozen=True)
@@ -51,6 +76,7 @@ class Create:
     count: int
     prefixes: bool = False
     token: str = ""
+    timeouts: Timeouts = Timeouts()
 
 
 @dataclass(frozen=True)
@@ -78,6 +104,20 @@ class SetGroups:
 
 
 @dataclass(frozen=True)
+class SetTimeouts:
+    action: ClassVar[str] = "ModifyNetworkInterfaceAttribute"
+    eni: str
+    timeouts: Timeouts
+
+
+@dataclass(frozen=True)
+class SetEnaExpress:
+    action: ClassVar[str] = "ModifyNetworkInterfaceAttribute"
+    eni: str
+    ena_express: EnaExpress
+
+
+@dataclass(frozen=True)
 class Detach:
     action: ClassVar[str] = "DetachNetworkInterface"
     eni: str
@@ -91,7 +131,7 @@ class Delete:
 
 
 Step = Union[
-    Describe, DescribeSubnets, Assign, Unassign, Create, Attach, DeleteOnTermination, SetGroups, Detach, Delete
+    Describe, DescribeSubnets, Assign, Unassign, Create, Attach, DeleteOnTermination, SetGroups, SetTimeouts, SetEnaExpress, Detach, Delete
 ]
 READS = (Describe, DescribeSubnets)
 
@@ -102,6 +142,7 @@ class Limits:
     slots: int  # blocks on one ENI, besides its own address
     cards: tuple[int, ...]  # ENIs on each network card
     prefixes: bool
+    ena_express: bool | None = None  # None in what an earlier release stored
 
 
 @dataclass(frozen=True)
@@ -110,6 +151,9 @@ class Subnet:
     cidr: str
     free: int
     tags: Mapping[str, str] = field(default_factory=dict)
+    outpost: str = ""  # its ARN; empty in the region itself
+    gave_excluded: bool = False  # EC2 has chosen an excluded address here
+    vacant: tuple[str, ...] | None = None  # some free blocks that are not excluded; None until a read has looked
 
 
 @dataclass(frozen=True)
@@ -133,6 +177,8 @@ class DescribedEni:
     vpc_id: str = ""
     zone: str = ""
     auto_public_address: str = ""  # a public address that is no Elastic IP
+    timeouts: Timeouts = Timeouts()
+    ena_express: EnaExpress = EnaExpress()
 
 
 @dataclass(frozen=True)
@@ -162,6 +208,11 @@ def describe_step(step: Step) -> str:
         return f"{'set' if step.enabled else 'clear'} delete-on-termination on {step.eni}"
     if isinstance(step, SetGroups):
         return f"set the security groups of {step.eni} to {', '.join(step.groups)}"
+    if isinstance(step, SetTimeouts):
+        return f"set the connection-tracking timeouts of {step.eni}"
+    if isinstance(step, SetEnaExpress):
+        kinds = "TCP and UDP" if step.ena_express.udp else "TCP"
+        return f"turn ENA Express {f'on for {kinds}' if step.ena_express.enabled else 'off'} on {step.eni}"
     if isinstance(step, (Detach, Delete)):
         return f"{'detach' if isinstance(step, Detach) else 'delete'} {step.eni}"
     return "read the ENIs" if isinstance(step, Describe) else "read the subnets"

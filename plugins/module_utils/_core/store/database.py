@@ -10,10 +10,13 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
-from ..errors import StoreDamaged, StoreError, VpcnetError
+from .. import paths
+from ..errors import NewerFormat, StoreDamaged, StoreError, VpcnetError
 from ..files import sync_directory
+from ..pool import clock
 from ..pool.model import Pool
 from . import rescue, schema
 
@@ -21,6 +24,7 @@ _BUSY_SECONDS = 20
 _CACHE_KIB = 64
 _SIGNS_OF_DAMAGE = ("no such table", "no such column", "unsupported file format", "Could not decode")
 _SYNCS_AT_ONCE = 8
+_LONGEST_READING = 0.5  # a process that was stopped in the middle of one would see a step
 
 
 @dataclass
@@ -30,11 +34,20 @@ class Draft:
     pool: Pool
 
 
+def read_clock() -> clock.Reading:
+    """The time since boot never steps, so a change in this reading is a step of the wall clock."""
+    while True:
+        before, now, after = time.clock_gettime(time.CLOCK_BOOTTIME), time.time(), time.clock_gettime(time.CLOCK_BOOTTIME)
+        if after - before < _LONGEST_READING:
+            return _boot_id(), now - after
+
+
 class Store:
     """Safe to share between threads. It keeps the pool in memory until another process has written."""
 
-    def __init__(self, path: Path, *, read_only: bool = False) -> None:
+    def __init__(self, path: Path, *, read_only: bool = False, read_clock: Callable[[], clock.Reading] = read_clock) -> None:
         self.path = path
+        self._read_clock = read_clock
         self._files = _files(path)  # once: pathlib interns each name, and that churn doubles Python's table of them
         self._read_only = read_only
         self._lock = threading.RLock()
@@ -42,6 +55,7 @@ class Store:
         self._syncers = ThreadPoolExecutor(_SYNCS_AT_ONCE)
         self._inode = 0
         self._cached: tuple[int, Pool] | None = None
+        self._followed: tuple[Pool, Pool] | None = None  # as stored, and by the clock of the last look
 
     def read(self) -> Pool | None:
         """None if there is no store yet."""
@@ -50,7 +64,7 @@ class Store:
                 self.close()
                 return None
             with self._transaction("BEGIN") as connection:
-                return self._current(connection)
+                return self._by_the_clock(self._current(connection))
 
     @contextmanager
     def edit(self, *, synced: bool = True) -> Iterator[Draft]:
@@ -60,7 +74,7 @@ class Store:
             with self._transaction(*begin) as connection:
                 old = self._current(connection)
                 version = self._data_version(connection)
-                draft = Draft(old)
+                draft = Draft(self._by_the_clock(old))
                 yield draft
                 if draft.pool is not old:
                     schema.save(connection, old, draft.pool)
@@ -107,6 +121,8 @@ class Store:
     def create(self, pool: Pool) -> None:
         """Put a new store in place of any other. It appears whole, so an empty file is always damage."""
         draft = self.path.with_name(f".{self.path.name}.new")
+        pool = clock.follow(pool, self._read_clock())
+        rescue.load(self.path)  # refuses a newer format before anything is written
         with self._lock, self._translated():
             self.close()
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -222,6 +238,12 @@ class Store:
             self._cached = (version, self._load(connection))
         return self._cached[1]
 
+    def _by_the_clock(self, stored: Pool) -> Pool:
+        """The same object each time, until the pool changes or the clock steps."""
+        last = self._followed[1] if self._followed and self._followed[0] is stored else stored
+        self._followed = (stored, clock.follow(last, self._read_clock()))
+        return self._followed[1]
+
     def _load(self, connection: sqlite3.Connection) -> Pool:
         if self._check_version(connection) < len(schema.MIGRATIONS):
             if self._read_only:
@@ -241,6 +263,8 @@ class Store:
     def _refresh_rescue(self, old: Pool | None, new: Pool) -> None:
         try:
             rescue.refresh(self.path, old, new)
+        except NewerFormat:
+            raise
         except VpcnetError as error:
             raise StoreError(f"{error}; check the disk's free space and health") from error
 
@@ -251,6 +275,11 @@ class Store:
     def _data_version(connection: sqlite3.Connection) -> int:
         """Changes when another connection has written."""
         return int(connection.execute("PRAGMA data_version").fetchone()[0])
+
+
+@lru_cache(maxsize=1)
+def _boot_id() -> str:
+    return paths.BOOT_ID.read_text().strip()
 
 
 def _status(path: Path) -> os.stat_result | None:

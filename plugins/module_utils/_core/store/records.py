@@ -1,15 +1,20 @@
 """The names that format version 1 of the store and of rescue.json gives to each record and field.
 
-The names in quotes are on users' disks, so they stay when a class or an attribute is renamed. Adding or removing one
-needs a new format version, with a migration in schema.py: during an upgrade the old agent still reads this store.
+The names in quotes are on users' disks, so they stay when a class or an attribute is renamed. Removing one needs a new
+format version, with a migration in schema.py.
+
+During an upgrade the agent of the first release still reads and writes this store, and it takes a name that it does
+not know for damage. So BASE_CODEC writes what that release knows, and CODEC, which has the additions too, writes only
+to places where that release does not look. An addition must be one that the pool can afford to lose.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from ..codec import Codec, RecordType, record_type
+from ..codec import Codec, RecordType, extended, record_type
 from ..pool import auto_policy, model, steps
 
 
@@ -36,15 +41,15 @@ def _lease(found: Mapping[str, Any]) -> model.Lease:
     )
 
 
-POOL = record_type(
+BASE_POOL = record_type(
     "Pool",
     model.Pool,
     "identity boot_id limits drained mtu enis blocks leases cooling waiting subnets job claims=pending_assignments "
     "creating troubles=backoffs shortages read_at read_wanted subnets_read_at subnets_wanted surplus_since demand "
     "calls originals",
 )
-RECORD_TYPES = (
-    POOL,
+_BASE_TYPES = (
+    BASE_POOL,
     record_type("Identity", model.Identity, "instance_id instance_type account region zone vpc_id vpc_cidrs"),
     record_type(
         "Eni",
@@ -74,4 +79,31 @@ RECORD_TYPES = (
     record_type("Detach", steps.Detach, "eni attachment"),
     record_type("Delete", steps.Delete, "eni"),
 )
+_ADDED_FIELDS = {
+    "Pool": "earlier_creations refusals clock",
+    "Eni": "unlinked_at link_overdue timeouts ena_express",
+    "Job": "replaced",
+    "Trouble": "at",
+    "Limits": "ena_express",
+    "Subnet": "outpost gave_excluded vacant",
+    "DescribeSubnets": "exclude",
+    "Assign": "cidrs",
+    "Create": "timeouts",
+}
+_ADDED_STEPS = (
+    record_type("SetTimeouts", steps.SetTimeouts, "eni timeouts"),
+    record_type("SetEnaExpress", steps.SetEnaExpress, "eni ena_express"),
+)
+RECORD_TYPES = (
+    *(extended(each, _ADDED_FIELDS[each.name]) if each.name in _ADDED_FIELDS else each for each in _BASE_TYPES),
+    *_ADDED_STEPS,
+    record_type("Timeouts", steps.Timeouts, "tcp_established udp_stream udp"),
+    record_type("EnaExpress", steps.EnaExpress, "enabled udp"),
+    record_type("Refusal", model.Refusal, "detail at count"),
+)
+POOL = RECORD_TYPES[0]
 CODEC = Codec(RECORD_TYPES)
+
+# To the first release, a job with a step that it does not know is a read. Giving one up changes nothing.
+_AS_READS = [replace(each, name="Describe", to_fields=lambda step: {"instance_id": ""}) for each in _ADDED_STEPS]
+BASE_CODEC = Codec([*_AS_READS, *_BASE_TYPES])

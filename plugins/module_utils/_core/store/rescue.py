@@ -6,6 +6,7 @@ and the host's original settings. No container's start or stop changes it.
 
 from __future__ import annotations
 
+import json
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,14 +16,17 @@ from .. import stored_files
 from ..errors import DamagedFile, StoreError
 from ..files import write_atomically
 from ..pool.model import Pool
-from .records import CODEC
+from .records import BASE_CODEC, CODEC
 
 
 def refresh(store: Path, old: Pool | None, new: Pool) -> None:
     if old is None or _rescued_fields(old) != _rescued_fields(new):
         named = {address: lease for address, lease in new.leases.items() if not lease.is_container}
         copy = replace(new, leases=named, cooling={}, waiting={})
-        write_atomically(_path(store), CODEC.dumps((stored_files.VERSION, copy)).encode(), 0o600)
+        load(store)  # refuses a newer format, which must not be overwritten
+        base, in_full = BASE_CODEC.encode(copy), CODEC.encode(copy)
+        document = [stored_files.VERSION, base, *([] if in_full == base else [in_full])]
+        write_atomically(_path(store), json.dumps(document, separators=(",", ":")).encode(), 0o600)
 
 
 def load(store: Path) -> Pool | None:
@@ -42,6 +46,8 @@ def contradicts(store: Path, pool: Pool) -> bool:
 
 def _parse(document: Any) -> Pool:
     pool = CODEC.decode(document[1])
+    with suppress(ValueError, LookupError, TypeError):  # without additions, or with those of a later release
+        pool = CODEC.decode(document[2])
     if not isinstance(pool, Pool):
         raise ValueError("it holds no pool")
     return pool
@@ -64,7 +70,7 @@ def _rescued_fields(pool: Pool) -> tuple[object, ...]:
         pool.enis,
         pool.blocks,
         pool.pending_assignments,
-        pool.creating,
+        pool.creations,
         pool.originals,
         named,
     )

@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
 from ..pool.model import Block, Eni, Lease, Pool
-from .records import CODEC, POOL
+from .records import BASE_CODEC, BASE_POOL, CODEC, POOL
 
 APPLICATION_ID = 0x7670636E  # "vpcn"
 HISTORY_ROWS = 20_000
 
 # Pool's large mappings have a table each, so that a lease writes one row. Its other fields are rows of `node`.
 _TABLES = ("enis", "blocks", "leases", "cooling")
+
+# A row whose value has additions (see records.py) is here once more, in full. That counts only while the row still has
+# the text `base`, so whatever the first release has written since wins. A field that it lacks has an empty `base`.
+_ADDITIONS = (
+    "CREATE TABLE IF NOT EXISTS additions "
+    "(place TEXT, key TEXT, base TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (place, key)) WITHOUT ROWID"
+)
+_TABLES_WITH_ADDITIONS = ("node", "enis")
 
 
 def _version_1(connection: sqlite3.Connection) -> None:
@@ -38,10 +47,7 @@ def migrate(connection: sqlite3.Connection) -> None:
 
 
 def load(connection: sqlite3.Connection) -> Pool:
-    def rows(table: str) -> dict[str, Any]:
-        return {key: CODEC.loads(value) for key, value in connection.execute(f"SELECT key, value FROM {table}")}
-
-    fields = {**rows("node"), **{table: rows(table) for table in _TABLES}}
+    fields = {**_load_rows(connection, "node"), **{table: _load_rows(connection, table) for table in _TABLES}}
     # SQLite checks its pages' structure but not their text, and a lease under another key would free its address.
     for table, kind, name in (("enis", Eni, "id"), ("blocks", Block, "cidr"), ("leases", Lease, "address")):
         if not all(isinstance(row, kind) and getattr(row, name) == key for key, row in fields[table].items()):
@@ -53,8 +59,10 @@ def load(connection: sqlite3.Connection) -> Pool:
 def save(connection: sqlite3.Connection, old: Pool | None, new: Pool) -> None:
     """Write the rows that differ."""
     before = _tables(old) if old else {}
+    connection.execute(_ADDITIONS)
+    added = POOL.to_fields(new).keys() - BASE_POOL.to_fields(new).keys()
     for table, rows in _tables(new).items():
-        _save_rows(connection, table, before.get(table, {}), rows)
+        _save_rows(connection, table, before.get(table, {}), rows, added if table == "node" else ())
     if old and old.leases is not new.leases:
         for address in old.leases.keys() - new.leases.keys():
             if address in new.cooling:
@@ -70,12 +78,33 @@ def _tables(pool: Pool) -> dict[str, Mapping[str, Any]]:
     return {**{table: fields.pop(table) for table in _TABLES}, "node": fields}
 
 
-def _save_rows(connection: sqlite3.Connection, table: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
+def _load_rows(connection: sqlite3.Connection, table: str) -> dict[str, Any]:
+    texts = dict(connection.execute(f"SELECT key, value FROM {table}"))
+    rows = {key: CODEC.loads(text) for key, text in texts.items()}
+    if table in _TABLES_WITH_ADDITIONS and connection.execute("PRAGMA table_info(additions)").fetchall():
+        for key, base, text in connection.execute("SELECT key, base, value FROM additions WHERE place = ?", (table,)):
+            if texts.get(key, "") == base and (base or key in Pool.__dataclass_fields__):
+                with suppress(ValueError):  # a later release's additions
+                    rows[key] = CODEC.loads(text)
+    return rows
+
+
+def _save_rows(
+    connection: sqlite3.Connection, table: str, old: Mapping[str, Any], new: Mapping[str, Any], added: Collection[str]
+) -> None:
+    """The keys in `added` have no row of their own."""
     if old is new:
         return
-    connection.executemany(f"DELETE FROM {table} WHERE key = ?", [(key,) for key in old.keys() - new.keys()])
+    gone = old.keys() - new.keys()
     changed = [key for key, value in new.items() if key not in old or (old[key] is not value and old[key] != value)]
-    connection.executemany(f"REPLACE INTO {table} VALUES (?, ?)", [(key, CODEC.dumps(new[key])) for key in changed])
+    bases = {key: BASE_CODEC.dumps(new[key]) for key in changed if key not in added}
+    connection.executemany(f"DELETE FROM {table} WHERE key = ?", [(key,) for key in gone])
+    connection.executemany(f"REPLACE INTO {table} VALUES (?, ?)", bases.items())
+    if table in _TABLES_WITH_ADDITIONS:
+        stale = [(table, key) for key in (*gone, *changed)]
+        connection.executemany("DELETE FROM additions WHERE place = ? AND key = ?", stale)
+        in_full = [(table, key, bases.get(key, ""), CODEC.dumps(new[key])) for key in changed]
+        connection.executemany("INSERT INTO additions VALUES (?, ?, ?, ?)", [row for row in in_full if row[2] != row[3]])
 
 
 def _remember(connection: sqlite3.Connection, lease: Lease, ended: float) -> None:

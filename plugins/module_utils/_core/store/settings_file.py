@@ -11,6 +11,9 @@ from ..errors import InvalidInput
 from ..files import write_atomically
 from ..pool.settings import Settings, parse
 
+# The agent of the first release, which runs until an upgrade restarts it, refuses a file that names one of these.
+_LATER = ("tcp_established_timeout", "udp_stream_timeout", "udp_timeout", "ena_express", "ena_express_udp")
+
 
 def load(path: Path) -> Settings | None:
     """None if there is no file."""
@@ -18,7 +21,8 @@ def load(path: Path) -> Settings | None:
 
 
 def save(path: Path, settings: Settings) -> None:
-    document = {"version": stored_files.VERSION, **settings.as_options()}
+    options = {name: value for name, value in settings.as_options().items() if value is not None or name not in _LATER}
+    document = {"version": stored_files.VERSION, **options}
     write_atomically(path, json.dumps(document, indent=2).encode() + b"\n")
 
 

@@ -1,0 +1,95 @@
+"""When a step that failed is tried again, and when the pool stops counting on it.
+
+A failure is kept under its action and the ENI or subnet that it names, so that it holds up no call on another. One that
+is about the caller or the account is kept under the action alone.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from .. import retry
+from .failures import NO_CREDENTIALS, THROTTLED, Failure
+from .model import READ_LAG, Backoff, Job, Pool, without
+from .steps import READS, Assign, Attach, Create, Describe, SetEnaExpress, SetGroups, SetTimeouts, Step, describe_step
+
+# Not an EC2 action: ENIs were attached, and the node got no link for them.
+LINK = "link"
+
+_FAILURES_TO_STALL = 3
+# While a caller waits, no pause is longer than this. The cause may have been mended since.
+_FIRST_PAUSE_FOR_CALLER, _PAUSE_FOR_CALLER = 2.0, 15.0
+
+
+def in_the_way(pool: Pool, step: Step) -> list[Backoff]:
+    """The failures of this step, and of those that it is useless without."""
+    if not pool.backoffs:
+        return []
+    keys = [step.action, _key(pool, step)]
+    if isinstance(step, Create) and not step.token:  # the new ENI would only have to be deleted again
+        keys += [Attach.action, f"{Attach.action} {step.subnet}", LINK]
+    elif isinstance(step, Assign) and pool.enis[step.eni].role == "primary":
+        keys.append(Describe.action)
+    return [pool.backoffs[key] for key in dict.fromkeys(keys) if key in pool.backoffs]
+
+
+def holding(pool: Pool, step: Step, now: float) -> Backoff | None:
+    """The failure that the step must still wait for."""
+    last = max(in_the_way(pool, step), key=lambda each: retry_at(pool, each), default=None)
+    return last if last and retry_at(pool, last) > now else None
+
+
+def retry_at(pool: Pool, backoff: Backoff) -> float:
+    if not (pool.waiting and backoff.at) or backoff.code in THROTTLED:
+        return backoff.retry_at
+    return min(backoff.retry_at, backoff.at + (_FIRST_PAUSE_FOR_CALLER if backoff.count == 1 else _PAUSE_FOR_CALLER))
+
+
+def is_stalled(pool: Pool, step: Step) -> bool:
+    """The step is still tried, but the pool looks for another way meanwhile."""
+    return any(each.fatal or each.count >= _FAILURES_TO_STALL for each in in_the_way(pool, step))
+
+
+def is_hopeless(pool: Pool, step: Step, now: float) -> bool:
+    """A second try has just shown that waiting will not help."""
+    return any(each.fatal and each.count > 1 and now < each.at + _PAUSE_FOR_CALLER for each in in_the_way(pool, step))
+
+
+def failures(pool: Pool, step: Step) -> int:
+    return max((pool.backoffs[key].count for key in (step.action, _key(pool, step)) if key in pool.backoffs), default=0)
+
+
+def after_failure(pool: Pool, job: Job, failure: Failure, now: float) -> Pool:
+    step = job.step
+    count = failures(pool, step) + 1
+    first, longest = (15, 300) if failure.fatal else (1, 10 if failure.code == NO_CREDENTIALS else 30)
+    if failure.eni_cannot_attach and not failure.fatal:
+        longest = 300  # each further try would cost a whole ENI
+    pause = retry.delay(count, first, longest, seed=job.id)
+    message = f"cannot {describe_step(step)}: {failure.with_remedy}"
+    key = step.action if failure.general else _key(pool, step)
+    backoff = Backoff(failure.code, message, count, now + pause, failure.fatal, now)
+    return replace(pool, backoffs={**after_success(pool, step).backoffs, key: backoff})
+
+
+def after_success(pool: Pool, step: Step) -> Pool:
+    return replace(pool, backoffs=without(pool.backoffs, step.action, _key(pool, step)))
+
+
+def forget_old(pool: Pool, now: float) -> Pool:
+    """Also those of an ENI that no longer exists."""
+    gone = {eni.id for eni in pool.enis.values() if not eni.exists}
+    old = [key for key, each in pool.backoffs.items() if each.retry_at + READ_LAG < now or gone.intersection(key.split())]
+    return replace(pool, backoffs=without(pool.backoffs, *old)) if old else pool
+
+
+def _key(pool: Pool, step: Step) -> str:
+    if isinstance(step, READS):
+        return step.action
+    if isinstance(step, Create):
+        return f"{step.action} {step.subnet}"
+    if isinstance(step, (SetGroups, SetTimeouts, SetEnaExpress)):  # these share their action
+        return f"{step.action} {step.eni} {type(step).__name__}"
+    eni = pool.enis[step.eni]
+    # A new ENI that cannot be attached is deleted, and the failure must outlast it.
+    return f"{step.action} {eni.subnet if isinstance(step, Attach) and not pool.is_pinned(eni) else eni.id}"

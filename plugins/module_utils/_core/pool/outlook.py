@@ -1,0 +1,151 @@
+"""For a caller who finds nothing ready: whether an address is coming, and if not, why."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..errors import NoAddress
+from . import backoff, links, placement, planner, targets, vacancies
+from .addresses import PREFIX_SIZE
+from .model import Backoff
+from .snapshot import PoolSnapshot
+from .steps import Assign, Attach, Delete, Detach, Step, Unassign, describe_step
+
+# A healthy call takes a second or so.
+_SLOW_CALL = 10.0
+
+
+def worth_waiting(snapshot: PoolSnapshot, until: float, address: str = "") -> bool:
+    """Whether an address may be ready by `until`; this very `address`, if one is given."""
+    pool, settings, counts, now = snapshot.pool, snapshot.settings, snapshot.counts, snapshot.now
+    refills = settings.refill == "node"
+    if pool.limits is None or pool.primary is None or not pool.subnets:
+        return refills and not any(backoff.is_hopeless(pool, read, now) for read in _reads(snapshot))
+    if address in pool.leases:
+        steps = [Assign(eni_id, 1) for eni_id in snapshot.usable]
+        return refills and not all(backoff.is_hopeless(pool, step, now) for step in steps)
+    if pool.drained or counts.leased >= (settings.max_addresses or counts.leased + 1):
+        return False
+    if counts.leased < counts.capacity and any(pool.cooling[each] + settings.cooldown < until for each in snapshot.cooling):
+        return True
+    if not refills:
+        return False
+    if _is_on_its_way(snapshot) or any(not backoff.is_hopeless(pool, step, now) for step in _ways_to_grow(snapshot)):
+        return True
+    if address and snapshot.free:  # a ready block can make room for it
+        return not backoff.is_hopeless(pool, Assign(snapshot.free[0].eni, 1), now)
+    return False
+
+
+def refusal(snapshot: PoolSnapshot) -> NoAddress:
+    """Why nothing is ready."""
+    counts = snapshot.counts
+    if snapshot.pool.limits is None or snapshot.pool.primary is None:
+        return NoAddress("empty", why_empty(snapshot))
+    if counts.leased >= counts.capacity:
+        advice = "stop a container, use prefix mode or raise max_eni or max_addresses"
+        return NoAddress("at_capacity", f"all {counts.capacity} are leased; {_lost_eni(snapshot) or advice}")
+    if counts.leased + counts.cooling >= counts.capacity:
+        detail = f"the {counts.cooling} left were released under {snapshot.settings.cooldown} s ago; try again shortly"
+        return NoAddress("cooling", detail)
+    if counts.leased + counts.cooling + counts.in_flight >= counts.capacity:
+        return NoAddress("in_flight", f"the {counts.in_flight} left cannot be used yet; {why_empty(snapshot)}")
+    if snapshot.pool.drained:
+        return NoAddress("empty", why_empty(snapshot))
+    return shortage(snapshot) or NoAddress("empty", why_empty(snapshot))
+
+
+def shortage(snapshot: PoolSnapshot) -> NoAddress | None:
+    subnets = placement.exhausted_subnets(snapshot)
+    if not subnets:
+        return None
+    names = ", ".join(f"{subnet.id} ({subnet.cidr}, {subnet.free} addresses free)" for subnet in subnets)
+    reason = "no_free_prefix" if snapshot.prefixes and any(subnet.free for subnet in subnets) else "subnet_exhausted"
+    if any(subnet.free and vacancies.needs_names(snapshot.pool, snapshot.settings, subnet.id) for subnet in subnets):
+        return NoAddress(reason, f"exclude_addresses leaves no room in {names}; exclude less or add a subnet to subnets")
+    if snapshot.prefixes and any(subnet.free >= PREFIX_SIZE for subnet in subnets):
+        detail = f"fragmentation leaves no free /28 in {names}; add a subnet to subnets or make a prefix reservation"
+        return NoAddress(reason, detail)
+    return NoAddress(reason, f"there is no room in {names}; free addresses there or add a subnet to subnets")
+
+
+def why_empty(snapshot: PoolSnapshot) -> str:
+    pool = snapshot.pool
+    if pool.drained:
+        return "the node is drained; undrain it with `vpcnet undrain`"
+    if snapshot.settings.refill == "controller":
+        return "only a play refills this node; raise its targets and run vpcnet.cni.site"
+    if slow := slow_call(snapshot):
+        return slow
+    ways = list(_ways_to_grow(snapshot))
+    unhindered = _is_on_its_way(snapshot) or any(not backoff.in_the_way(pool, step) for step in ways)
+    hindrance = _worst(snapshot, [*_reads(snapshot), *([] if unhindered else ways)])
+    if hindrance or not (unhindered or pool.primary is None):
+        return hindrance.message if hindrance else _dead_end(snapshot)
+    if pool.primary is None or _is_on_its_way(snapshot) or pool.waiting or targets.need(snapshot).blocks > 0:
+        return "the pool is being refilled; try again shortly"
+    return "the targets keep no address ready, so one is fetched only for a caller who waits; raise warm_ip_target"
+
+
+def slow_call(snapshot: PoolSnapshot) -> str | None:
+    job = snapshot.pool.job
+    if job is None or job.remote or snapshot.now < job.started + _SLOW_CALL:
+        return None
+    return f"EC2 has not answered the call to {describe_step(job.step)}: check the node's route to the API"
+
+
+def no_subnet(snapshot: PoolSnapshot) -> str | None:
+    if not snapshot.pool.subnets or snapshot.permitted:
+        return None
+    return f"no subnet in {snapshot.pool.identity.zone} matches subnets, so no ENI can be added: correct subnets"
+
+
+def _reads(snapshot: PoolSnapshot) -> list[Step]:
+    """Those that the pool is waiting for."""
+    pool = snapshot.pool
+    if pool.read_wanted or pool.primary is None:
+        return [planner.describe(pool)]
+    return [planner.describe_subnets(pool, snapshot.settings)] if pool.subnets_wanted or not pool.subnets else []
+
+
+def _is_on_its_way(snapshot: PoolSnapshot) -> bool:
+    """Whether EC2 has been asked for addresses, or for an ENI, and nothing says that they will not come."""
+    ready = sum(len(addresses) for block, addresses in snapshot.ready if snapshot.is_supply(block))
+    attaching = any(eni.state == "unattached" for eni in snapshot.usable.values())
+    return snapshot.supply > ready or attaching or bool(snapshot.creating)
+
+
+def _ways_to_grow(snapshot: PoolSnapshot) -> Iterator[Step]:
+    """The steps that would bring a caller nearer to an address: those that add some, and those that free their room."""
+    pool = snapshot.pool
+    yield from placement.options(snapshot, 1, urgent=True)
+    yield from pool.creations
+    unsearched = any(
+        subnet.vacant is None and vacancies.needs_names(pool, snapshot.settings, subnet.id)
+        for subnet in placement.subnets_in_reach(snapshot)
+    )
+    if snapshot.room > 0 and (pool.subnets_wanted or unsearched or snapshot.now >= pool.subnets_read_at + planner.SUBNETS_FRESH):
+        yield planner.describe_subnets(pool, snapshot.settings)
+    if any(block.state != "held" for block in snapshot.blocks) or snapshot.open_assignments:
+        yield planner.describe(pool)
+    for eni in snapshot.enis:
+        if eni.role == "pool" and eni.state == "unattached":
+            yield Delete(eni.id) if eni.leaving else Attach(eni.id, "", 0, 0)
+        elif eni.role == "pool" and (eni.leaving or (eni.link_overdue and not pool.is_pinned(eni))):
+            yield Detach(eni.id, eni.attachment)
+        elif eni.id in snapshot.usable and any(block.leaving and block.exists for block in pool.blocks_on(eni.id)):
+            yield Unassign(eni.id, ())
+
+
+def _worst(snapshot: PoolSnapshot, steps: list[Step]) -> Backoff | None:
+    found = [each for step in steps for each in backoff.in_the_way(snapshot.pool, step)]
+    return max(found, key=lambda each: (each.fatal, each.retry_at), default=None)
+
+
+def _lost_eni(snapshot: PoolSnapshot) -> str | None:
+    return next((links.overdue(eni) for eni in snapshot.enis if eni.link_overdue), None)
+
+
+def _dead_end(snapshot: PoolSnapshot) -> str:
+    unexplained = "no ENI has room for another address, and none can be added; `vpcnet status` lists them"
+    return _lost_eni(snapshot) or no_subnet(snapshot) or unexplained

@@ -1,0 +1,81 @@
+"""What keeps a node from doing its work, for `vpcnet status`, the metrics, a play's warnings and the audit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from . import backoff, links, outlook, targets
+from .snapshot import PoolSnapshot
+from .tags import timestamp
+
+# Each cause is a public label of a metric, with a remedy that is short enough for an alert.
+REMEDIES = {
+    "ec2_refused": "change the IAM policy, quota or setting that vpcnet status names",
+    "ec2_failing": "check the node's route to the EC2 API, its credentials and its clock",
+    "link_missing": "look in dmesg for the ENA driver",
+    "address_lost": "restart the owner that vpcnet status names",
+    "slow_detach": "look for a program that holds the ENI's link",
+    "prefix_fallback": "add a subnet or make a prefix reservation",
+    "subnet_exhausted": "free addresses or add a subnet",
+    "no_free_prefix": "add a subnet or make a prefix reservation",
+    "no_subnet": "correct subnets",
+    "starts_refused": "vpcnet status gives the reason; a full node needs fewer containers or prefix mode",
+}
+_SLOW_DETACH = 120.0
+
+
+@dataclass(frozen=True)
+class Problem:
+    cause: str  # a key of REMEDIES
+    message: str
+
+
+def problems(snapshot: PoolSnapshot) -> list[Problem]:
+    return list(dict.fromkeys((*_of_ec2(snapshot), *_of_leases(snapshot), *_of_subnets(snapshot), *_refusals(snapshot))))
+
+
+def _of_ec2(snapshot: PoolSnapshot) -> Iterator[Problem]:
+    for key, each in snapshot.pool.backoffs.items():
+        cause = "link_missing" if key == backoff.LINK else "ec2_refused" if each.fatal else "ec2_failing"
+        yield Problem(cause, each.message)
+    if slow := outlook.slow_call(snapshot):
+        yield Problem("ec2_failing", slow)
+    for eni in snapshot.enis:
+        if eni.link_overdue:
+            yield Problem("link_missing", links.overdue(eni))
+        elif eni.role == "pool" and eni.state == "detaching" and eni.since and snapshot.now > eni.since + _SLOW_DETACH:
+            yield Problem(
+                "slow_detach",
+                f"{eni.id} has been detaching since {timestamp(eni.since)}, and its place cannot be used meanwhile: "
+                "look in `dmesg` for what holds its link, or detach it by force",
+            )
+
+
+def _of_leases(snapshot: PoolSnapshot) -> Iterator[Problem]:
+    listed = {address for block in snapshot.blocks if block.state != "missing" for address in block.addresses}
+    for lease in snapshot.pool.leases.values():
+        if lease.address not in listed and snapshot.pool.primary:
+            remedy = "restart that owner to give it another address" if lease.is_container else "run ip_lease for it again"
+            yield Problem("address_lost", f"EC2 does not list {lease.address}, which {lease.owner} holds: {remedy}")
+
+
+def _of_subnets(snapshot: PoolSnapshot) -> Iterator[Problem]:
+    pool = snapshot.pool
+    if pool.drained or pool.primary is None:
+        return
+    if snapshot.fallback and (shortage := outlook.shortage(PoolSnapshot(pool, snapshot.settings, snapshot.now))):
+        message = f"using single addresses until a prefix is free ({shortage.reason}): {shortage.detail}"
+        yield Problem("prefix_fallback", message)
+    lacking = min(targets.need(snapshot).blocks, snapshot.room) * snapshot.size
+    if lacking > 0 and (shortage := outlook.shortage(snapshot)):
+        yield Problem(shortage.reason, f"the pool is {lacking} addresses short ({shortage.reason}): {shortage.detail}")
+    if message := outlook.no_subnet(snapshot):
+        yield Problem("no_subnet", message)
+
+
+def _refusals(snapshot: PoolSnapshot) -> Iterator[Problem]:
+    for reason, each in snapshot.pool.refusals.items():
+        if each.is_recent(snapshot.now):
+            starts = "1 start was refused" if each.count == 1 else f"{each.count} starts were refused, the last"
+            yield Problem("starts_refused", f"{starts} at {timestamp(each.at)} ({reason}): {each.detail}")

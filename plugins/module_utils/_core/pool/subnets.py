@@ -1,0 +1,42 @@
+"""Which subnets the pool's ENIs may be in, and how much each has to give."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+
+from . import vacancies
+from .addresses import PREFIX_SIZE
+from .model import Pool
+from .settings import Settings
+from .steps import Subnet
+
+
+def permitted(pool: Pool, settings: Settings) -> list[Subnet]:
+    """In the order of the settings. Among those that one set of tags matches, the emptiest comes first."""
+    own = pool.subnets.get(pool.primary.subnet) if pool.primary else None
+    if not settings.subnets:
+        return [own] if own else []
+    # A zone holds its Outposts' subnets too, and an ENI attaches only where the instance itself is.
+    nearby = [subnet for subnet in pool.subnets.values() if own is None or subnet.outpost == own.outpost]
+    nearby.sort(key=lambda subnet: (-subnet.free, subnet.id))
+    found = {subnet.id: subnet for selector in settings.subnets for subnet in nearby if _matches(selector, subnet)}
+    return list(found.values())
+
+
+def allowance(pool: Pool, settings: Settings, subnet: Subnet, now: float, *, prefixes: bool, own_address: bool) -> int:
+    """How many blocks to ask the subnet for. No count of free addresses proves a free /28, so a refusal halves it."""
+    blocks = (subnet.free - own_address) // (PREFIX_SIZE if prefixes else 1)
+    if subnet.vacant is not None and vacancies.needs_names(pool, settings, subnet.id):
+        blocks = min(blocks, len(vacancies.candidates(pool, settings, subnet.id, prefixes=prefixes)))
+    for shortage in pool.shortages:
+        applies = (shortage.subnet, shortage.prefixes) == (subnet.id, prefixes)
+        if applies and shortage.until > now and blocks >= shortage.refused:
+            blocks = shortage.refused // 2
+    return blocks
+
+
+def _matches(selector: str | Mapping[str, str], subnet: Subnet) -> bool:
+    if isinstance(selector, str):
+        return subnet.id == selector
+    return all(key in subnet.tags and fnmatchcase(subnet.tags[key], selector[key]) for key in selector)

@@ -1,0 +1,60 @@
+"""EC2 knows nothing of exclude_addresses. Where its own choice might be excluded, the pool asks for blocks by name."""
+
+from __future__ import annotations
+
+import ipaddress
+import random
+from collections.abc import Iterable
+
+from .addresses import PREFIX_SIZE, is_single, overlaps, span
+from .model import Pool
+from .settings import Settings
+from .steps import DescribedEni, Subnet
+
+# Enough to fill an ENI. A random few, so that the nodes in a subnet seldom ask for the same.
+_SAMPLE = 64
+_RESERVED_FIRST, _RESERVED_LAST = 4, 1
+
+
+def avoided(pool: Pool, settings: Settings) -> tuple[str, ...]:
+    """The exclusions that are worth a search. A single address is not, until EC2 has chosen one: most are taken."""
+    unlucky = tuple(subnet.cidr for subnet in pool.subnets.values() if subnet.gave_excluded)
+    return tuple(cidr for cidr in settings.exclude_addresses if not is_single(cidr) or overlaps(cidr, unlucky))
+
+
+def needs_names(pool: Pool, settings: Settings, subnet_id: str) -> bool:
+    subnet = pool.subnets.get(subnet_id)
+    return subnet is not None and overlaps(subnet.cidr, avoided(pool, settings))
+
+
+def candidates(pool: Pool, settings: Settings, subnet_id: str, *, prefixes: bool) -> list[str]:
+    """What the last search found, less what the node has learned of since."""
+    known = {*pool.blocks, *(cidr for eni in pool.enis.values() for cidr in eni.foreign_blocks)}
+    return [
+        cidr
+        for cidr in pool.subnets[subnet_id].vacant or ()
+        if is_single(cidr) != prefixes and cidr not in known and not overlaps(cidr, settings.exclude_addresses)
+    ]
+
+
+def after_asking(pool: Pool, subnet_id: str, cidrs: tuple[str, ...]) -> Pool:
+    """When the last block of its size is used up, another search is due."""
+    subnet = pool.subnets[subnet_id]
+    left = tuple(cidr for cidr in subnet.vacant or () if cidr not in cidrs)
+    usable = any(is_single(cidr) == is_single(cidrs[0]) and cidr not in pool.blocks for cidr in left)
+    return pool.with_subnet(subnet_id, vacant=left if usable else None)
+
+
+def sample(subnet: Subnet, enis: Iterable[DescribedEni], exclude: tuple[str, ...]) -> tuple[str, ...]:
+    """Some addresses and some prefixes of the subnet that no ENI has and that are not excluded."""
+    whole = span(subnet.cidr)
+    free = set(whole[_RESERVED_FIRST:-_RESERVED_LAST])
+    for cidr in (*exclude, *(cidr for eni in enis for cidr in (eni.address, *eni.cidrs) if cidr)):
+        taken = span(cidr)
+        free.difference_update(range(max(taken.start, whole.start), min(taken.stop, whole.stop)))
+    starts = [start for start in whole[::PREFIX_SIZE] if free.issuperset(range(start, start + PREFIX_SIZE))]
+    return tuple(
+        f"{ipaddress.IPv4Address(start)}/{length}"
+        for length, found in ((32, sorted(free)), (28, starts))
+        for start in random.sample(found, min(_SAMPLE, len(found)))
+    )
