@@ -47,7 +47,7 @@ def used_pool(leased, **options):
 
 
 def off_target(pool, declared, *, agent_works=True, after=1):
-    return list(pool_state.off_target(placement.take_snapshot(pool, declared, NOW + after), agent_works=agent_works))
+    return list(pool_state.progress(placement.take_snapshot(pool, declared, NOW + after), agent_works=agent_works))
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from ..kernel import netns
 from ..kernel.links import Link
 from ..node.attachments import Attachments, AttachRequest
 from ..node.session import Session
-from ..pool import leasing, placement
+from ..pool import outlook, placement
 from ..pool.model import Owner, Pool
 from ..pool.settings import Settings
 from ..tuning import precedence
@@ -139,10 +139,10 @@ class CniVerbs:
             raise CniError(Code.NOT_AVAILABLE, "the node is drained; undrain it with `vpcnet undrain`")
         snapshot = placement.take_snapshot(pool, settings, time.time())
         servable = snapshot.ready or (
-            pool.primary and leasing.worth_waiting(snapshot, snapshot.now + _ADD_WAIT_SECONDS)
+            pool.primary and outlook.worth_waiting(snapshot, snapshot.now + _ADD_WAIT_SECONDS)
         )
         if not (pool.leases or servable):
-            raise CniError(Code.NOT_AVAILABLE, str(leasing.refusal(snapshot)))
+            raise CniError(Code.NOT_AVAILABLE, str(outlook.refusal(snapshot)))
 
     def _required_settings(self, code: Code) -> Settings:
         try:

@@ -17,7 +17,7 @@ from typing import Any
 
 from ..errors import VpcnetError
 from ..files import write_atomically
-from ..pool import status_report
+from ..pool import placement, problems, status_report
 from ..pool.model import Pool
 from ..pool.settings import Settings
 
@@ -75,6 +75,8 @@ def render(pool: Pool, settings: Settings, add_metrics: AddMetrics, now: float) 
     calls = [(dict(zip(("action", "code"), key.split(" ", 1))), count) for key, count in sorted(pool.calls.items())]
     used = {eni.subnet for eni in pool.enis.values() if eni.role != "foreign" and eni.exists}
     headroom = [({"subnet": subnet.id}, subnet.free) for subnet in pool.subnets.values() if subnet.id in used]
+    present = Counter(each.cause for each in problems.problems(placement.take_snapshot(pool, settings, now)))
+    causes = [({"cause": cause, "remedy": remedy}, present[cause]) for cause, remedy in problems.REMEDIES.items()]
     lines = [
         *_family(
             "addresses", "gauge", "Addresses by state.", [({"state": key}, value) for key, value in counts.items()]
@@ -83,6 +85,7 @@ def render(pool: Pool, settings: Settings, add_metrics: AddMetrics, now: float) 
         *_family("capacity_addresses", "gauge", "The most addresses that the node can hold.", [({}, capacity)]),
         *_family("drained", "gauge", "1 if the node is drained.", [({}, int(pool.drained))]),
         *_family("problems", "gauge", "Problems that vpcnet status lists.", [({}, len(found["problems"]))]),
+        *_family("problems_by_cause", "gauge", "The same problems, by cause.", causes),
         *_family("ec2_calls_total", "counter", "EC2 calls.", [each for each in calls if "code" not in each[0]]),
         *_family(
             "ec2_errors_total", "counter", "EC2 calls that failed.", [each for each in calls if "code" in each[0]]

@@ -39,6 +39,17 @@ RULES = {
     "store_damaged": _drift("error", "The store cannot be read"),
     "settings_drift": _drift("warning", "A pool setting differs from the inventory"),
     "pool_off_target": _drift("warning", "The pool is off its target and not moving"),
+    "pool_hindered": _drift(
+        "warning", "Something hinders the pool", "Mend the cause as the finding says, then run vpcnet.cni.site."
+    ),
+    "starts_refused": _drift(
+        "warning", "Starts were refused in the last five minutes", "Mend the cause as the finding says."
+    ),
+    "eni_misplaced": _drift(
+        "warning",
+        "A pool ENI is in a subnet that is no longer declared",
+        "Restart these containers when convenient. The pool then replaces the ENI.",
+    ),
     "conflist_drift": _drift("warning", "The conflist differs from the inventory"),
     "conflist_shadowed": _drift(
         "error", "Another conflist wins", "Remove that file, or run vpcnet.cni.site with vpcnet_take_over=true."

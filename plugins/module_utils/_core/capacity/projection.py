@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..ec2.subnet_reads import SubnetDetails
-from ..pool import dry_run, placement, targets
+from ..pool import dry_run, targets
 from ..pool.addresses import PREFIX_SIZE, span
 from ..pool.model import Block, Eni, Pool, Waiter
 from ..pool.resync import from_description

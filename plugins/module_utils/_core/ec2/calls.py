@@ -68,7 +68,10 @@ def parameters(step: Step) -> dict[str, Any]:
         return {"NetworkInterfaceId": step.eni, **_tracking(step.timeouts)}
     if isinstance(step, steps.SetEnaExpress):
         udp = {"EnaSrdUdpSpecification": {"EnaSrdUdpEnabled": step.ena_express.udp}}
-        return {"NetworkInterfaceId": step.eni, "EnaSrdSpecification": {"EnaSrdEnabled": step.ena_express.enabled, **udp}}
+        return {
+            "NetworkInterfaceId": step.eni,
+            "EnaSrdSpecification": {"EnaSrdEnabled": step.ena_express.enabled, **udp},
+        }
     if isinstance(step, steps.Detach):
         return {"AttachmentId": step.attachment}
     return {"NetworkInterfaceId": step.eni} if isinstance(step, steps.Delete) else {}
@@ -81,7 +84,13 @@ def find_enis(client: Client, filters: Mapping[str, Sequence[str]]) -> tuple[Des
 
 def find_subnets(client: Client, filters: Mapping[str, Sequence[str]]) -> tuple[Subnet, ...]:
     return tuple(
-        Subnet(item["SubnetId"], item["CidrBlock"], item["AvailableIpAddressCount"], read_tags(item.get("Tags", ())), item.get("OutpostArn", ""))
+        Subnet(
+            item["SubnetId"],
+            item["CidrBlock"],
+            item["AvailableIpAddressCount"],
+            read_tags(item.get("Tags", ())),
+            item.get("OutpostArn", ""),
+        )
         for item in client.pages("DescribeSubnets", "Subnets", filters)
         if item.get("CidrBlock")  # an IPv6-only subnet has none
     )

@@ -99,7 +99,7 @@ def refuse_if_holding(found: PoolSnapshot | None) -> list[str]:
     enis = [eni for eni in found.pool.enis.values() if eni.role == "pool" and eni.exists]
     kept_enis = [eni for eni in enis if eni.elastic or eni.foreign_blocks or eni.id in {block.eni for block in kept}]
     due = [block.cidr for block in found.blocks if block not in kept] + [e.id for e in enis if e not in kept_enis]
-    if due or found.pool.pending_assignments or found.pool.creating:
+    if due or found.pool.pending_assignments or found.pool.creations:
         causes = "".join(f" ({backoff.message})" for backoff in found.pool.backoffs.values())
         raise VpcnetError(
             f"EC2 has not yet taken back {', '.join(due) or 'what an unanswered call may have assigned'}{causes}. "

@@ -108,12 +108,9 @@ class Attachments:
         until = deadlines.as_time_of_day(deadline)
         # connect() syncs the lease to the disk, while it makes the link.
         try:
-            attempt.reservation = leases.reserve(self._store, settings, wanted, until, synced=False)
+            attempt.reservation = leases.reserve(self._store, settings, wanted, until, synced=False, last_try=False)
         except NoAddress:
-            dead = self.without_link()
-            if not dead:
-                raise
-            self.collect(dead)
+            self.collect(self.without_link())
             attempt.reservation = leases.reserve(self._store, settings, wanted, until, synced=False)
         attempt.waiting = attempt.reservation is None
         return attempt.reservation.lease if attempt.reservation else None

@@ -15,7 +15,7 @@ from ..datapath.model import KernelState
 from ..ec2 import metadata
 from ..ec2.client import Connection
 from ..errors import InvalidInput, KernelError, MissingLibrary, VpcnetError
-from ..pool import dry_run, jobs, placement, planner, status_report, targets
+from ..pool import dry_run, jobs, placement, planner, status_report, subnets, targets
 from ..pool.model import Identity, Job, Pool
 from ..pool.settings import Settings, overridden, parse
 from ..pool.steps import Describe, DescribeSubnets, Outcome, describe_step
@@ -142,7 +142,7 @@ def _first_reads(session: Session, wanted: PoolRequest, identity: Identity) -> l
     )
     return [
         planner.describe(pool),
-        *([planner.describe_subnets(pool)] if pool.subnets_wanted or subnets_matter else []),
+        *([planner.describe_subnets(pool, wanted.settings)] if pool.subnets_wanted or subnets_matter else []),
     ]
 
 
@@ -203,11 +203,18 @@ def _check_fit(pool: Pool, settings: Settings) -> None:
             f"mode: prefix needs a Nitro or bare-metal instance, and {identity.instance_type} is neither: "
             "use mode: secondary"
         )
+    if pool.limits and settings.ena_express and pool.limits.ena_express is False:
+        raise InvalidInput(f"ena_express is true, and {identity.instance_type} has no ENA Express: leave it out")
     by_id = [selector for selector in settings.subnets if isinstance(selector, str)]
     if by_id and len(by_id) == len(settings.subnets) and not set(by_id) & set(pool.subnets):
         raise InvalidInput(
             f"none of subnets ({', '.join(by_id)}) is in {identity.vpc_id} and {identity.zone}: "
             "list a subnet in this instance's VPC and zone"
+        )
+    if by_id and len(by_id) == len(settings.subnets) and not subnets.permitted(pool, settings):
+        raise InvalidInput(
+            f"none of subnets ({', '.join(by_id)}) is where this instance is, on the same Outpost or in the region "
+            "itself: list a subnet beside the primary ENI's"
         )
 
 

@@ -34,7 +34,7 @@ def reserve(
             draft.pool = leasing.note_refusal(draft.pool, wanted.owner, answer, now)
     if isinstance(answer, NoAddress):
         raise answer
-    return answer and Reservation(answer, is_new)
+    return Reservation(answer, is_new) if answer else None
 
 
 def stop_waiting(store: Store, owner: Owner) -> None:

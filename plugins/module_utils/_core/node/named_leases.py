@@ -16,7 +16,7 @@ from ..ec2.client import Connection
 from ..errors import InvalidInput, KernelError, NoAddress, VpcnetError
 from ..interface_names import is_interface_name
 from ..kernel import conntrack
-from ..pool import dry_run, jobs, leasing, placement, status_report
+from ..pool import dry_run, jobs, leasing, status_report
 from ..pool.model import LINK_PREFIX, Lease, LeaseRequest, Owner, Pool
 from ..pool.option_types import parse_address
 from ..pool.settings import Settings
@@ -125,12 +125,10 @@ def _predict(pool: Pool, settings: Settings, wanted: LeaseRequest, timeout: floa
     _check_interface(pool, wanted)
     now, held = time.time(), pool.lease_of(wanted.owner)
     change = Change(f"lease an address to {wanted.owner}")
-    try:
-        after, lease = leasing.lease(pool, settings, wanted, now)
-    except NoAddress:
-        snapshot = placement.take_snapshot(jobs.clear_backoffs(pool), settings, now)
-        if wanted.address in snapshot.cooling or not leasing.worth_waiting(snapshot, now + timeout):
-            raise
+    after, lease = leasing.serve(jobs.clear_backoffs(pool), settings, wanted, now, now + timeout)
+    if isinstance(lease, NoAddress):
+        raise lease
+    if lease is None:
         return RunResult([change], before=_view(held), after=_view(replace(wanted, address=_address(pool, wanted))))
     fixes = plan.fixes(dry_run.assume_configured(after), settings, repair.observe(pool)) if held == lease else []
     unrouted = any(_is_about(fix, lease) for fix in fixes)

@@ -8,15 +8,19 @@ from typing import Any
 
 from .. import paths
 from ..errors import VpcnetError
-from ..pool import leasing, placement, status_report, targets
+from ..pool import outlook, placement, status_report, targets
 from ..pool.snapshot import PoolSnapshot
+from . import aws_node
 from .session import Session
 
 
 def read() -> dict[str, Any]:
     session = Session()
     settings = session.settings()
-    return status_report.report(session.preview(), settings, time.time())
+    report = status_report.report(session.preview(), settings, time.time())
+    if conflict := aws_node.conflict_message():
+        report["problems"].insert(0, conflict)
+    return report
 
 
 def wait_for(why_not: Callable[[PoolSnapshot], str | None], timeout: float) -> None:
@@ -40,13 +44,13 @@ def wait_for(why_not: Callable[[PoolSnapshot], str | None], timeout: float) -> N
 def why_no_start(snapshot: PoolSnapshot) -> str | None:
     """A pool whose targets want nothing ready is as ready as it will get."""
     pool = snapshot.pool
-    on_demand = (
-        pool.primary and pool.primary.configured and not pool.drained and not snapshot.supply and snapshot.room > 0
-    )
-    if paths.SOCKET.exists() and (snapshot.ready or (on_demand and targets.need(snapshot).blocks <= 0)):
+    if not paths.SOCKET.exists():
+        return "vpcnet-agent.socket is not started"
+    on_demand = pool.primary and pool.primary.configured and not snapshot.supply and snapshot.room > 0
+    if not pool.drained and (snapshot.ready or (on_demand and targets.need(snapshot).blocks <= 0)):
         return None
-    return str(leasing.refusal(snapshot)) if paths.SOCKET.exists() else "vpcnet-agent.socket is not started"
+    return str(outlook.refusal(snapshot))
 
 
 def why_no_capacity(snapshot: PoolSnapshot) -> str | None:
-    return None if snapshot.pool.limits and snapshot.pool.primary else leasing.refusal(snapshot).detail
+    return None if snapshot.pool.limits and snapshot.pool.primary else outlook.refusal(snapshot).detail

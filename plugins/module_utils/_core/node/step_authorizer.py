@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from ..errors import VpcnetError
-from ..pool import placement, tags
+from ..pool import eni_options, subnets, tags
 from ..pool.addresses import members, within
 from ..pool.model import Identity, Pool
 from ..pool.resync import from_description
 from ..pool.settings import Settings
-from ..pool.snapshot import PoolSnapshot
 from ..pool.steps import (
     Assign,
     Attach,
@@ -22,7 +21,9 @@ from ..pool.steps import (
     DescribeSubnets,
     Detach,
     Outcome,
+    SetEnaExpress,
     SetGroups,
+    SetTimeouts,
     Step,
     Subnet,
     Unassign,
@@ -36,6 +37,7 @@ class StepAuthorizer:
     settings: Settings
     enis: dict[str, DescribedEni] = field(default_factory=dict)  # the primary and the pool's
     subnets: dict[str, Subnet] = field(default_factory=dict)
+    assigned: set[str] = field(default_factory=set)  # the blocks that EC2 gave in this run
 
     def check(self, step: Step) -> None:
         if not self._allows(step):
@@ -52,6 +54,7 @@ class StepAuthorizer:
             if eni not in visible:
                 self.enis.pop(eni.id, None)
         self.subnets.update((subnet.id, subnet) for subnet in outcome.subnets)
+        self.assigned.update(outcome.enis[0].cidrs if isinstance(step, Create) and outcome.enis else outcome.cidrs)
         if isinstance(step, Attach) and outcome.attachment:
             self.enis[step.eni] = replace(self.enis[step.eni], attachment=outcome.attachment)
         return replace(outcome, enis=visible)
@@ -77,8 +80,7 @@ class StepAuthorizer:
         if eni is None:
             return False
         if isinstance(step, Unassign):
-            kept = (*self.settings.exclude_addresses, *eni.elastic)
-            return not any(within(address, kept) for cidr in step.cidrs for address in members(cidr))
+            return all(self._allows_return(cidr, eni) for cidr in step.cidrs)
         if isinstance(step, Assign):
             return True
         if eni is primary:
@@ -87,17 +89,25 @@ class StepAuthorizer:
             return step.instance_id == self.instance_id
         if isinstance(step, (DeleteOnTermination, Detach)):
             return step.attachment == eni.attachment and (isinstance(step, Detach) or step.enabled)
+        if isinstance(step, SetTimeouts):
+            return step.timeouts == eni_options.timeouts(self.settings, primary.timeouts)
+        if isinstance(step, SetEnaExpress):
+            return step.ena_express == eni_options.ena_express(self.settings, primary.ena_express)
         return step.groups == self.settings.security_groups if isinstance(step, SetGroups) else isinstance(step, Delete)
+
+    def _allows_return(self, cidr: str, eni: DescribedEni) -> bool:
+        """An excluded block goes back only if EC2 has just chosen it for the pool."""
+        kept = eni.elastic if cidr in self.assigned else (*self.settings.exclude_addresses, *eni.elastic)
+        return not any(within(address, kept) for address in members(cidr))
 
     def _allows_creation(self, step: Create, primary: DescribedEni) -> bool:
         settings = self.settings
         enis = {primary.id: from_description(primary, self.instance_id)}
-        permitted = placement.permitted(
-            PoolSnapshot(Pool(Identity("", ""), enis=enis, subnets=self.subnets), settings, 0)
-        )
+        permitted = subnets.permitted(Pool(Identity("", ""), enis=enis, subnets=self.subnets), settings)
         ours = tags.ownership("pool", settings.fleet, self.instance_id, 0)
         return (
             step.subnet in {subnet.id for subnet in permitted}
             and step.groups == (settings.security_groups or primary.groups)
+            and step.timeouts == eni_options.timeouts(settings, primary.timeouts)
             and {**step.tags, tags.CREATED_AT: ours[tags.CREATED_AT]} == {**settings.tags, **ours}
         )

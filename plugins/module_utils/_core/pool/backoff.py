@@ -79,7 +79,9 @@ def after_success(pool: Pool, step: Step) -> Pool:
 def forget_old(pool: Pool, now: float) -> Pool:
     """Also those of an ENI that no longer exists."""
     gone = {eni.id for eni in pool.enis.values() if not eni.exists}
-    old = [key for key, each in pool.backoffs.items() if each.retry_at + READ_LAG < now or gone.intersection(key.split())]
+    old = [
+        key for key, each in pool.backoffs.items() if each.retry_at + READ_LAG < now or gone.intersection(key.split())
+    ]
     return replace(pool, backoffs=without(pool.backoffs, *old)) if old else pool
 
 

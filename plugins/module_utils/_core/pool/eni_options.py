@@ -26,4 +26,6 @@ def ena_express(settings: Settings, primary: EnaExpress) -> EnaExpress | None:
     if settings.ena_express is None and not primary.enabled:
         return None
     enabled = settings.ena_express is not False
-    return EnaExpress(enabled, enabled and (primary.udp if settings.ena_express_udp is None else settings.ena_express_udp))
+    return EnaExpress(
+        enabled, enabled and (primary.udp if settings.ena_express_udp is None else settings.ena_express_udp)
+    )

@@ -21,8 +21,8 @@ from .steps import (
     Describe,
     DescribeSubnets,
     Detach,
-    Outcome,
     EnaExpress,
+    Outcome,
     SetEnaExpress,
     SetGroups,
     SetTimeouts,
@@ -218,10 +218,9 @@ def _note_shortage(pool: Pool, job: Job, step: Assign | Create, now: float) -> P
 
 def _back_off(pool: Pool, job: Job, failure: Failure, now: float) -> Pool:
     pool, step = backoff.after_failure(pool, job, failure, now), job.step
-    if isinstance(step, Attach) and not (failure.general or pool.is_pinned(pool.enis[step.eni])):
-        if backoff.failures(pool, step) % _ATTACH_TRIES == 0:
-            return pool.with_eni(step.eni, leaving=True)
-    return pool
+    if not isinstance(step, Attach) or failure.general or pool.is_pinned(pool.enis[step.eni]):
+        return pool
+    return pool if backoff.failures(pool, step) % _ATTACH_TRIES else pool.with_eni(step.eni, leaving=True)
 
 
 def _add_assignment(pool: Pool, step: Assign, now: float) -> Pool:

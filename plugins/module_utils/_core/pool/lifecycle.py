@@ -19,7 +19,9 @@ def begin_boot(pool: Pool, identity: Identity, boot_id: str, now: float) -> Pool
         boot_id=boot_id,
         limits=pool.limits if identity.instance_type == pool.identity.instance_type else None,
         leases={address: lease for address, lease in pool.leases.items() if not lease.is_container},
-        enis={key: replace(eni, configured=False, unlinked_at=0.0, link_overdue=False) for key, eni in pool.enis.items()},
+        enis={
+            key: replace(eni, configured=False, unlinked_at=0.0, link_overdue=False) for key, eni in pool.enis.items()
+        },
         blocks={cidr: replace(block, configured=False) for cidr, block in pool.blocks.items()},
         waiting={},
         refusals={},

@@ -36,7 +36,9 @@ def appeared(pool: Pool, eni: Eni) -> Pool:
 
 def give_up_at(pool: Pool, eni: Eni) -> float:
     misses = pool.backoffs[LINK].count if LINK in pool.backoffs else 1
-    return eni.unlinked_at + (OVERDUE if pool.drained else min(_PATIENCE * 2.0 ** min(misses - 1, 8), _LONGEST_PATIENCE))
+    return eni.unlinked_at + (
+        OVERDUE if pool.drained else min(_PATIENCE * 2.0 ** min(misses - 1, 8), _LONGEST_PATIENCE)
+    )
 
 
 def missing(eni: Eni) -> str:

@@ -62,8 +62,8 @@ class Eni:
     taken: tuple[tuple[int, int], ...] = ()  # places that EC2 refused it
     unlinked_at: float = 0.0  # since when it has been attached without a link on the node
     link_overdue: bool = False  # that has lasted too long, so the pool does without it
-    timeouts: Timeouts = Timeouts()
-    ena_express: EnaExpress = EnaExpress()
+    timeouts: Timeouts = field(default_factory=Timeouts)
+    ena_express: EnaExpress = field(default_factory=EnaExpress)
 
     @property
     def exists(self) -> bool:

@@ -26,7 +26,9 @@ def worth_waiting(snapshot: PoolSnapshot, until: float, address: str = "") -> bo
         return refills and not all(backoff.is_hopeless(pool, step, now) for step in steps)
     if pool.drained or counts.leased >= (settings.max_addresses or counts.leased + 1):
         return False
-    if counts.leased < counts.capacity and any(pool.cooling[each] + settings.cooldown < until for each in snapshot.cooling):
+    if counts.leased < counts.capacity and any(
+        pool.cooling[each] + settings.cooldown < until for each in snapshot.cooling
+    ):
         return True
     if not refills:
         return False
@@ -40,7 +42,7 @@ def worth_waiting(snapshot: PoolSnapshot, until: float, address: str = "") -> bo
 def refusal(snapshot: PoolSnapshot) -> NoAddress:
     """Why nothing is ready."""
     counts = snapshot.counts
-    if snapshot.pool.limits is None or snapshot.pool.primary is None:
+    if snapshot.pool.drained or snapshot.pool.limits is None or snapshot.pool.primary is None:
         return NoAddress("empty", why_empty(snapshot))
     if counts.leased >= counts.capacity:
         advice = "stop a container, use prefix mode or raise max_eni or max_addresses"
@@ -50,8 +52,6 @@ def refusal(snapshot: PoolSnapshot) -> NoAddress:
         return NoAddress("cooling", detail)
     if counts.leased + counts.cooling + counts.in_flight >= counts.capacity:
         return NoAddress("in_flight", f"the {counts.in_flight} left cannot be used yet; {why_empty(snapshot)}")
-    if snapshot.pool.drained:
-        return NoAddress("empty", why_empty(snapshot))
     return shortage(snapshot) or NoAddress("empty", why_empty(snapshot))
 
 
@@ -62,7 +62,9 @@ def shortage(snapshot: PoolSnapshot) -> NoAddress | None:
     names = ", ".join(f"{subnet.id} ({subnet.cidr}, {subnet.free} addresses free)" for subnet in subnets)
     reason = "no_free_prefix" if snapshot.prefixes and any(subnet.free for subnet in subnets) else "subnet_exhausted"
     if any(subnet.free and vacancies.needs_names(snapshot.pool, snapshot.settings, subnet.id) for subnet in subnets):
-        return NoAddress(reason, f"exclude_addresses leaves no room in {names}; exclude less or add a subnet to subnets")
+        return NoAddress(
+            reason, f"exclude_addresses leaves no room in {names}; exclude less or add a subnet to subnets"
+        )
     if snapshot.prefixes and any(subnet.free >= PREFIX_SIZE for subnet in subnets):
         detail = f"fragmentation leaves no free /28 in {names}; add a subnet to subnets or make a prefix reservation"
         return NoAddress(reason, detail)
@@ -124,7 +126,9 @@ def _ways_to_grow(snapshot: PoolSnapshot) -> Iterator[Step]:
         subnet.vacant is None and vacancies.needs_names(pool, snapshot.settings, subnet.id)
         for subnet in placement.subnets_in_reach(snapshot)
     )
-    if snapshot.room > 0 and (pool.subnets_wanted or unsearched or snapshot.now >= pool.subnets_read_at + planner.SUBNETS_FRESH):
+    if snapshot.room > 0 and (
+        pool.subnets_wanted or unsearched or snapshot.now >= pool.subnets_read_at + planner.SUBNETS_FRESH
+    ):
         yield planner.describe_subnets(pool, snapshot.settings)
     if any(block.state != "held" for block in snapshot.blocks) or snapshot.open_assignments:
         yield planner.describe(pool)

@@ -38,7 +38,8 @@ def options(snapshot: PoolSnapshot, blocks: int, *, urgent: bool = False) -> Ite
     best = [step for step in assignments if step.eni not in snapshot.misplaced]
     creations = _creations(snapshot, blocks) if not best or urgent or snapshot.waiting else ()
     last_resort = [step for step in assignments if step.eni in snapshot.misplaced - snapshot.retiring]
-    yield from until_one_works(pool, itertools.chain(best, creations, last_resort))
+    ways: Iterator[Assign | Create] = itertools.chain(best, creations, last_resort)
+    yield from until_one_works(pool, ways)
 
 
 def new_enis(snapshot: PoolSnapshot) -> Iterator[Create]:

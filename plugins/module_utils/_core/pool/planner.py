@@ -255,7 +255,7 @@ def _read_at(snapshot: PoolSnapshot, due: float, reason: str) -> Step | Wait:
 
 def _in_backoff(pool: Pool, step: Step, now: float) -> Wait | None:
     found = backoff.holding(pool, step, now)
-    return found and Wait(backoff.retry_at(pool, found), found.message, found)
+    return Wait(backoff.retry_at(pool, found), found.message, found) if found else None
 
 
 def _needs_fresh_read(pool: Pool, step: Step, now: float) -> bool:

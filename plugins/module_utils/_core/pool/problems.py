@@ -32,7 +32,9 @@ class Problem:
 
 
 def problems(snapshot: PoolSnapshot) -> list[Problem]:
-    return list(dict.fromkeys((*_of_ec2(snapshot), *_of_leases(snapshot), *_of_subnets(snapshot), *_refusals(snapshot))))
+    return list(
+        dict.fromkeys((*_of_ec2(snapshot), *_of_leases(snapshot), *_of_subnets(snapshot), *_refusals(snapshot)))
+    )
 
 
 def _of_ec2(snapshot: PoolSnapshot) -> Iterator[Problem]:
@@ -56,7 +58,9 @@ def _of_leases(snapshot: PoolSnapshot) -> Iterator[Problem]:
     listed = {address for block in snapshot.blocks if block.state != "missing" for address in block.addresses}
     for lease in snapshot.pool.leases.values():
         if lease.address not in listed and snapshot.pool.primary:
-            remedy = "restart that owner to give it another address" if lease.is_container else "run ip_lease for it again"
+            remedy = (
+                "restart that owner to give it another address" if lease.is_container else "run ip_lease for it again"
+            )
             yield Problem("address_lost", f"EC2 does not list {lease.address}, which {lease.owner} holds: {remedy}")
 
 
@@ -70,8 +74,8 @@ def _of_subnets(snapshot: PoolSnapshot) -> Iterator[Problem]:
     lacking = min(targets.need(snapshot).blocks, snapshot.room) * snapshot.size
     if lacking > 0 and (shortage := outlook.shortage(snapshot)):
         yield Problem(shortage.reason, f"the pool is {lacking} addresses short ({shortage.reason}): {shortage.detail}")
-    if message := outlook.no_subnet(snapshot):
-        yield Problem("no_subnet", message)
+    if unmatched := outlook.no_subnet(snapshot):
+        yield Problem("no_subnet", unmatched)
 
 
 def _refusals(snapshot: PoolSnapshot) -> Iterator[Problem]:

@@ -71,7 +71,9 @@ def _listed(pool: Pool, settings: Settings, eni: Eni, seen: DescribedEni, now: f
     )
     if not read_is_stale:
         eni = _attached_as(eni, seen)
-    eni = replace(eni, missed_at=0.0, groups=seen.groups, timeouts=seen.timeouts, elastic=seen.elastic, was_elastic=eni.elastic)
+    eni = replace(
+        eni, missed_at=0.0, groups=seen.groups, timeouts=seen.timeouts, elastic=seen.elastic, was_elastic=eni.elastic
+    )
     pool = replace(pool, enis={**pool.enis, eni.id: eni})
     pool = _update_blocks(pool, eni, seen.cidrs, now)
     # A pending assignment may get an address that we have just returned, and a stale read looks the same.

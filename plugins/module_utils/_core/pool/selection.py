@@ -13,7 +13,7 @@ _Ready = tuple[Block, list[str]]
 
 
 def select(snapshot: PoolSnapshot, seed: str) -> str | None:
-    """Blocks that earlier settings left serve last, so that they empty. `seed` makes `random` repeatable, for check mode."""
+    """Blocks that earlier settings left serve last, so that they empty. `seed` lets check mode repeat `random`."""
     ready = [each for each in snapshot.ready if snapshot.fits(each[0])] or snapshot.ready
     if not ready:
         return None

@@ -36,7 +36,7 @@ def steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step]:
 
 
 def _in_the_way(snapshot: PoolSnapshot, need: Need, obsolete: list[Block], *, can_grow: bool) -> list[Block]:
-    """Just enough to free slots, which saves a new ENI, or else an ENI's place. The rest serve until others are ready."""
+    """Just enough to free slots, which saves a new ENI, or else an ENI's place. The rest serve on meanwhile."""
     in_slots = [block for block in obsolete if block.eni not in snapshot.retiring and not _is_unlinked(snapshot, block)]
     if in_slots or can_grow or snapshot.enis_left or any(eni.leaving for eni in snapshot.enis):
         return sorted(in_slots, key=lambda block: order(block.cidr))[: need.blocks]

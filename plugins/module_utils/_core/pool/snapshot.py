@@ -96,7 +96,7 @@ class PoolSnapshot:
 
     @cached_property
     def misplaced(self) -> frozenset[str]:
-        """The pool's ENIs in subnets that the settings no longer permit. If they permit none, there is nowhere to go."""
+        """The pool's ENIs in subnets that the settings no longer permit. Empty if they permit none at all."""
         ours = [eni for eni in self.enis if eni.role == "pool" and eni.subnet in self.pool.subnets]
         ids = {subnet.id for subnet in self.permitted} if ours else ()
         return frozenset(eni.id for eni in ours if ids and eni.subnet not in ids)

@@ -131,7 +131,18 @@ class Delete:
 
 
 Step = Union[
-    Describe, DescribeSubnets, Assign, Unassign, Create, Attach, DeleteOnTermination, SetGroups, SetTimeouts, SetEnaExpress, Detach, Delete
+    Describe,
+    DescribeSubnets,
+    Assign,
+    Unassign,
+    Create,
+    Attach,
+    DeleteOnTermination,
+    SetGroups,
+    SetTimeouts,
+    SetEnaExpress,
+    Detach,
+    Delete,
 ]
 READS = (Describe, DescribeSubnets)
 

@@ -37,7 +37,11 @@ class Draft:
 def read_clock() -> clock.Reading:
     """The time since boot never steps, so a change in this reading is a step of the wall clock."""
     while True:
-        before, now, after = time.clock_gettime(time.CLOCK_BOOTTIME), time.time(), time.clock_gettime(time.CLOCK_BOOTTIME)
+        before, now, after = (
+            time.clock_gettime(time.CLOCK_BOOTTIME),
+            time.time(),
+            time.clock_gettime(time.CLOCK_BOOTTIME),
+        )
         if after - before < _LONGEST_READING:
             return _boot_id(), now - after
 
@@ -45,7 +49,9 @@ def read_clock() -> clock.Reading:
 class Store:
     """Safe to share between threads. It keeps the pool in memory until another process has written."""
 
-    def __init__(self, path: Path, *, read_only: bool = False, read_clock: Callable[[], clock.Reading] = read_clock) -> None:
+    def __init__(
+        self, path: Path, *, read_only: bool = False, read_clock: Callable[[], clock.Reading] = read_clock
+    ) -> None:
         self.path = path
         self._read_clock = read_clock
         self._files = _files(path)  # once: pathlib interns each name, and that churn doubles Python's table of them

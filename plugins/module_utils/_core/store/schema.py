@@ -104,7 +104,9 @@ def _save_rows(
         stale = [(table, key) for key in (*gone, *changed)]
         connection.executemany("DELETE FROM additions WHERE place = ? AND key = ?", stale)
         in_full = [(table, key, bases.get(key, ""), CODEC.dumps(new[key])) for key in changed]
-        connection.executemany("INSERT INTO additions VALUES (?, ?, ?, ?)", [row for row in in_full if row[2] != row[3]])
+        connection.executemany(
+            "INSERT INTO additions VALUES (?, ?, ?, ?)", [row for row in in_full if row[2] != row[3]]
+        )
 
 
 def _remember(connection: sqlite3.Connection, lease: Lease, ended: float) -> None:

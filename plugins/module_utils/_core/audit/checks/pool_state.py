@@ -9,7 +9,7 @@ from dataclasses import replace
 from ...datapath import firewall, plan
 from ...datapath.model import Address, Fix, KernelState, LinkUp, Mtu, Route, Sysctl
 from ...ec2 import public_address
-from ...pool import dry_run, leasing, planner, status_report, steps, targets
+from ...pool import dry_run, planner, problems, status_report, steps, targets
 from ...pool.model import Lease, Pool
 from ...pool.settings import Settings
 from ...pool.snapshot import PoolSnapshot
@@ -42,7 +42,46 @@ def drain(pool: Pool, declared: str | None) -> Iterator[Symptom]:
         yield Symptom("node_drained", "", "a pool that serves new containers", "drained")
 
 
-def off_target(snapshot: PoolSnapshot, *, agent_works: bool) -> Iterator[Symptom]:
+def progress(snapshot: PoolSnapshot, *, agent_works: bool) -> Iterator[Symptom]:
+    """What `vpcnet status` lists. A problem that keeps the pool off its target is part of that finding."""
+    # The check against EC2 reports lost addresses.
+    listed = [each for each in problems.problems(snapshot) if each.cause != "address_lost"]
+    causes = [each for each in listed if each.cause != "starts_refused"]
+    off_target = list(_off_target(snapshot, [each.message for each in causes], agent_works=agent_works))
+    yield from off_target
+    for each in listed:
+        if each not in causes:
+            yield Symptom("starts_refused", "", "an address for every start", each.message)
+        elif not off_target:
+            yield Symptom(
+                "pool_hindered",
+                each.cause,
+                "no problem in vpcnet status",
+                each.message,
+                severity="info" if each.cause == "prefix_fallback" else "",
+                grace_seconds=REACTION_SECONDS if each.cause == "ec2_failing" else 0,
+            )
+
+
+def misplaced(snapshot: PoolSnapshot) -> Iterator[Symptom]:
+    """The ENIs in subnets that the settings no longer permit, unless the pool is about to replace them."""
+    pool = snapshot.pool
+    for eni in snapshot.enis:
+        if eni.id not in snapshot.misplaced or eni.leaving:
+            continue
+        wanted = " or ".join(subnet.id for subnet in snapshot.permitted)
+        addresses = [address for block in pool.blocks_on(eni.id) for address in block.addresses]
+        if holders := [described(pool.leases[each]) for each in addresses if each in pool.leases]:
+            yield Symptom("eni_misplaced", eni.id, wanted, f"{eni.subnet}, pinned by {', '.join(holders)}")
+        elif eni.elastic:
+            remedy = "Move the Elastic IP to another ENI."
+            yield Symptom("eni_misplaced", eni.id, wanted, f"{eni.subnet}, pinned by an Elastic IP", remedy)
+        elif eni.id not in snapshot.retiring:
+            remedy = "Make room for a new ENI in one of those subnets."
+            yield Symptom("eni_misplaced", eni.id, wanted, f"{eni.subnet}, and it cannot be replaced", remedy)
+
+
+def _off_target(snapshot: PoolSnapshot, causes: list[str], *, agent_works: bool) -> Iterator[Symptom]:
     pool, settings = snapshot.pool, snapshot.settings
     by_play = settings.refill == "controller"
     if agent_works and not by_play and _is_under_way(snapshot):
@@ -58,9 +97,6 @@ def off_target(snapshot: PoolSnapshot, *, agent_works: bool) -> Iterator[Symptom
         found.append("the pool has never read EC2")
     if writes:
         found.append(f"a pass would {', '.join(steps.describe_step(step) for step in writes[:4])}")
-    causes = [backoff.message for backoff in pool.backoffs.values()]
-    if lacking > 0 and (shortage := leasing.shortage(snapshot)):
-        causes.append(f"{shortage.reason}: {shortage.detail}")
     yield Symptom(
         "pool_off_target",
         "",
@@ -148,7 +184,7 @@ def stored_addresses(snapshot: PoolSnapshot) -> StoredAddresses:
         others=tuple(cidr for cidr in pool.blocks if cidr not in held),
         lost=tuple(address for address in pool.leases if address not in existing and pool.primary),
         groups=snapshot.settings.security_groups,
-        busy=bool((writing and _is_young(snapshot)) or snapshot.open_assignments or pool.creating),
+        busy=bool((writing and _is_young(snapshot)) or snapshot.open_assignments or pool.creations),
         may_add_eni=not pool.drained and public_address.may_add_eni(snapshot.settings, snapshot.limits),
     )
 

@@ -135,7 +135,8 @@ def _sample(run: RunCommand, declared: Declared, digests: Digests | None, networ
     found += [
         *pool_state.settings_drift(declared.pool, stored),
         *pool_state.drain(pool, declared.state),
-        *pool_state.off_target(snapshot, agent_works=agent_works),
+        *pool_state.progress(snapshot, agent_works=agent_works),
+        *pool_state.misplaced(snapshot),
         *pool_state.advice(snapshot),
         *_attempt("kernel", lambda: _kernel(run, snapshot, network)),
     ]
