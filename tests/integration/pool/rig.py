@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.ec2 import calls
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.ec2.client import Client, Connection
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NoAddress
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node.reconciler import Reconciler
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import leasing, lifecycle, placement, status_report
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.addresses import members
@@ -52,7 +53,10 @@ class Rig:
         self.name = self.instance.name
         self.settings = parse(options)
         self._path = directory / self.instance.instance_id / "pool.db"
-        self.store = Store(self._path)
+        self.skew = 0  # of the node's clock against EC2's
+        self.unlinked = set()  # the attached ENIs that have no link on the node
+        self.links_to_lose = 0  # so many of the next ENIs get none
+        self.store = self._open()
         self.refresh()
         zone = self.truth[0].zone
         self.store.create(Pool(Identity(self.instance.instance_id, instance_type, zone=zone, vpc_id=cloud.vpc_id)))
@@ -65,12 +69,15 @@ class Rig:
         )["NetworkInterfaces"]
         self.truth = sorted(map(calls.read_eni, found), key=lambda eni: (eni.card, eni.device))
 
+    def now(self):
+        return self.clock.now + self.skew
+
     def configure(self, **options):
         self.settings = parse(options)
 
     def restart(self):
         self.store.close()
-        self.store = Store(self._path)
+        self.store = self._open()
         self.store.update(lambda pool: replace(pool, read_wanted=True))
 
     @property
@@ -79,7 +86,7 @@ class Rig:
 
     @property
     def snapshot(self):
-        return placement.take_snapshot(self.pool, self.settings, self.clock())
+        return placement.take_snapshot(self.pool, self.settings, self.now())
 
     @property
     def problems(self):
@@ -118,8 +125,28 @@ class Rig:
         self._owners += 1
         with self.store.edit() as draft:
             wanted = LeaseRequest("container", Owner(f"c{self._owners}", "net", "eth0"), address)
-            draft.pool, lease = leasing.lease(draft.pool, self.settings, wanted, self.clock())
+            draft.pool, lease = leasing.lease(draft.pool, self.settings, wanted, self.now())
         return lease
+
+    def ask(self, count=1, patience=30):
+        """Starts that come at once and wait as ADD does. Each gets a lease or a NoAddress."""
+        self._owners += count
+        owners = [Owner(f"c{self._owners - number}", "net", "eth0") for number in range(count)]
+        answers, until = {}, self.now() + patience
+        while True:
+            for owner in owners:
+                answers[owner] = answers.get(owner) or self._serve(owner, until)
+            if all(answers.values()):
+                return list(answers.values())
+            self.clock.now += 0.1 if isinstance(self.step(), Job) else 0.5
+
+    def _serve(self, owner, until):
+        with self.store.edit() as draft:
+            wanted = LeaseRequest("container", owner)
+            draft.pool, answer = leasing.serve(draft.pool, self.settings, wanted, self.now(), until)
+            if isinstance(answer, NoAddress):
+                draft.pool = leasing.note_refusal(draft.pool, owner, answer, self.now())
+        return answer
 
     def start(self, count):
         """Containers, one at a time, with the pool settled before each and after the last."""
@@ -132,7 +159,7 @@ class Rig:
 
     def release(self, *leases):
         for lease in leases:
-            self.store.update(lambda pool, lease=lease: leasing.release(pool, lease.owner, self.clock()))
+            self.store.update(lambda pool, lease=lease: leasing.release(pool, lease.owner, self.now()))
 
     def advance(self):
         return self._reconciler().advance(routine=True)
@@ -142,6 +169,9 @@ class Rig:
         outcome = calls.perform(self.line.client, job.step)
         if job.step.action.startswith(WRITES):
             self.refresh()
+        if outcome.attachment and self.links_to_lose:
+            self.links_to_lose -= 1
+            self.unlinked.add(job.step.eni)
         return outcome
 
     def record(self, job, outcome):
@@ -153,6 +183,18 @@ class Rig:
             self.record(found, self.call(found))
         return found
 
+    def step_until(self, action):
+        """The first job whose action starts so, reserved and not yet called."""
+        for _ in range(100):
+            found = self.advance()
+            if not isinstance(found, Job):
+                self.clock.now += 1
+            elif found.step.action.startswith(action):
+                return found
+            else:
+                self.record(found, self.call(found))
+        raise AssertionError(f"the pool plans no {action}: {self.log[-10:]}")
+
     def settle(self, within=120):
         """Step until nothing is left to do, letting time pass where the pool waits. False if it takes longer."""
         end = self.clock.now + within
@@ -161,9 +203,9 @@ class Rig:
             if found is None:
                 return True
             if not isinstance(found, Job):
-                if found.until > end:
+                if found.until - self.skew > end:
                     return False
-                self.clock.now = max(found.until, self.clock.now + 0.01)
+                self.clock.now = max(found.until - self.skew, self.clock.now + 0.01)
         raise AssertionError(f"the pool spins: {self.log[-10:]}")
 
     def run(self, seconds, every=10):
@@ -173,10 +215,13 @@ class Rig:
             self.settle(end - self.clock.now)
             self.clock.now += every
 
+    def _open(self):
+        return Store(self._path, read_clock=lambda: ("boot", self.skew))
+
     def _reconciler(self):
-        return Reconciler(self.store, self.settings, self._wire, clock=self.clock)
+        return Reconciler(self.store, self.settings, self._wire, clock=self.now)
 
     def _wire(self, settings):
-        linked = {eni.id for eni in self.truth if eni.state == "attached"}
+        linked = {eni.id for eni in self.truth if eni.state == "attached"} - self.unlinked
         self.store.update(lambda pool: lifecycle.mark_configured(pool, linked, pool.blocks))
         return []

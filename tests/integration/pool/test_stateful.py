@@ -1,4 +1,4 @@
-"""The three worst things, looked for under every order of leases, faults and crashes that hypothesis finds."""
+"""Safety and progress, under every order of leases, settings, faults and crashes that hypothesis finds."""
 
 import os
 import tempfile
@@ -22,6 +22,7 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.addresses im
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Job
 
 COOLDOWN = 30
+RECOVERY = 60  # seconds from the last fault until every start that fits must succeed
 POLICIES = [
     {"warm_ip_target": 2},
     {"warm_ip_target": 4, "max_deviation": 1, "release_delay": 20, "selection": "spread"},
@@ -32,8 +33,41 @@ POLICIES = [
     {"warm_ip_target": 3, "use_primary_eni": False},
     {},
 ]
+
+
+@st.composite
+def random_settings(draw):
+    prefixes = draw(st.booleans())
+    by_mode = "warm_prefix_target" if prefixes else "warm_eni_target"
+    options = draw(
+        st.fixed_dictionaries(
+            {"mode": st.just("prefix" if prefixes else "secondary")},
+            optional={
+                "warm_ip_target": st.integers(0, 6),
+                "minimum_ip_target": st.integers(0, 8),
+                by_mode: st.integers(0, 2),
+                "max_deviation": st.integers(0, 2),
+                "release_delay": st.sampled_from([5, 60]),
+                "max_eni": st.integers(2, 3),
+                "max_addresses": st.integers(16, 40) if prefixes else st.integers(1, 8),
+                "use_primary_eni": st.booleans(),
+                "selection": st.sampled_from(["fullest", "spread", "random"]),
+                "subnets": st.lists(st.sampled_from(sorted(SUBNETS)), min_size=1, max_size=2, unique=True),
+                "tcp_established_timeout": st.sampled_from([300, 3600]),
+            },
+        )
+    )
+    return options | {"subnets": [{"Name": name} for name in options.get("subnets", ())]}
+
+
+SUBNETS = {"a": "10.0.64.0/22", "b": "10.0.68.0/22"}
+SETTINGS = st.sampled_from(POLICIES) | random_settings()
+SLOTS = ENIS = 3  # of a t3.small
 ACTIONS = [
     None,
+    "DescribeNetworkInterfaces",
+    "DescribeSubnets",
+    "ModifyNetworkInterfaceAttribute",
     "AssignPrivateIpAddresses",
     "UnassignPrivateIpAddresses",
     "CreateNetworkInterface",
@@ -41,6 +75,7 @@ ACTIONS = [
     "DetachNetworkInterface",
     "DeleteNetworkInterface",
 ]
+REFUSALS = ["UnauthorizedOperation", "InternalError", "InvalidParameterValue"]
 FAULTS = [
     ("throttle", {}),
     ("lost-reply", {}),
@@ -62,8 +97,11 @@ class Node(RuleBasedStateMachine):
         self.directory = tempfile.TemporaryDirectory(dir="/dev/shm")
         self.rig = self.job = None
         self.leases, self.released = {}, {}
+        self.moved = set()  # the addresses that somebody took from the node
+        for name, cidr in SUBNETS.items():
+            self.cloud.create_subnet(cidr, tags={"Name": name})
 
-    @initialize(policy=st.sampled_from(POLICIES), settled=st.booleans())
+    @initialize(policy=SETTINGS, settled=st.booleans())
     def boot(self, policy, settled):
         self.rig = Rig(self.cloud, self.clock, self.line, Path(self.directory.name), "t3.small", **policy)
         answer = self.cloud.ec2.assign_private_ip_addresses(
@@ -79,11 +117,23 @@ class Node(RuleBasedStateMachine):
     def lease(self, count):
         for _ in range(count):
             with suppress(NoAddress):
-                lease = self.rig.lease()
-                assert lease.address not in self.leases
-                assert lease.address in self.rig.assigned - {self.failover}
-                assert self.clock.now >= self.released.get(lease.address, 0) + COOLDOWN
-                self.leases[lease.address] = lease
+                self.note(self.rig.lease())
+
+    def note(self, lease):
+        assert lease.address not in self.leases
+        assert lease.address in (self.rig.assigned | self.moved) - {self.failover}
+        assert self.clock.now >= self.released.get(lease.address, 0) + COOLDOWN
+        self.leases[lease.address] = lease
+
+    @rule(count=st.integers(1, 4), patience=st.sampled_from([0, 5, 30]))
+    def callers_wait(self, count, patience):
+        if self.job is not None:
+            return
+        for answer in self.rig.ask(count, patience):
+            if isinstance(answer, NoAddress):
+                assert any(f"({answer.reason})" in problem for problem in self.rig.problems)
+            else:
+                self.note(answer)
 
     @rule(places=st.sets(st.integers(0, 15), min_size=1))
     def release(self, places):
@@ -97,7 +147,7 @@ class Node(RuleBasedStateMachine):
         # A call is over within its timeout.
         self.clock.now += seconds if self.job is None else 1
 
-    @rule(policy=st.sampled_from(POLICIES))
+    @rule(policy=SETTINGS)
     def reconfigure(self, policy):
         if self.job is None:
             self.rig.configure(**policy)
@@ -105,6 +155,36 @@ class Node(RuleBasedStateMachine):
     @rule(fault=st.sampled_from(FAULTS), action=st.sampled_from(ACTIONS), count=st.integers(1, 3))
     def fault(self, fault, action, count):
         self.cloud.fault(fault[0], action=action, count=count, **fault[1])
+
+    @rule(action=st.sampled_from(ACTIONS[1:]), device=st.none() | st.integers(0, 2), code=st.sampled_from(REFUSALS))
+    def refuse_one_action(self, action, device, code):
+        eni = None if device is None else self.rig.truth[device % len(self.rig.truth)].id
+        self.cloud.fault("error", action=action, eni=eni, code=code, duration=200)
+
+    @rule(seconds=st.sampled_from([-86400, -3600, -20, 20, 3600, 86400]))
+    def clock_jumps(self, seconds):
+        self.rig.skew += seconds
+
+    @rule(device=st.integers(0, 2))
+    def lose_link(self, device):
+        """0 stands for the next ENI, since a node without its primary link is down."""
+        if 0 < device < len(self.rig.truth):
+            self.rig.unlinked.add(self.rig.truth[device].id)
+        else:
+            self.rig.links_to_lose += 1
+
+    @rule(place=st.integers(0, 8))
+    def move_block_away(self, place):
+        blocks = [(eni, cidr) for eni in self.rig.truth for cidr in eni.cidrs if self.failover not in members(cidr)]
+        if not blocks:
+            return
+        eni, cidr = blocks[place % len(blocks)]
+        named = {"Ipv4Prefixes": [cidr]} if len(members(cidr)) > 1 else {"PrivateIpAddresses": list(members(cidr))}
+        taker = self.cloud.ec2.create_network_interface(SubnetId=eni.subnet)["NetworkInterface"]["NetworkInterfaceId"]
+        self.cloud.ec2.unassign_private_ip_addresses(NetworkInterfaceId=eni.id, **named)
+        self.cloud.ec2.assign_private_ip_addresses(NetworkInterfaceId=taker, **named)
+        self.moved.update(members(cidr))
+        self.rig.refresh()
 
     @rule(seconds=st.sampled_from([3, 20, 120]), probability=st.sampled_from([0.5, 1.0]))
     def reads_go_stale(self, seconds, probability):
@@ -149,31 +229,71 @@ class Node(RuleBasedStateMachine):
 
     def what_is_in_use_stays_on_the_node(self):
         cooling = {address for address, at in self.released.items() if self.clock.now < at + COOLDOWN}
-        assert {*self.leases, *cooling, self.failover} <= self.rig.assigned
+        assert {*self.leases, *cooling, self.failover} <= self.rig.assigned | self.moved
         assert self.rig.pool.leases == self.leases
         for eni in self.rig.truth:
             for address in self.leases.keys() & {each for cidr in eni.cidrs for each in members(cidr)}:
                 assert self.rig.pool.block_of(address).eni == eni.id, f"{address} is routed through another ENI"
 
     def what_is_ready_is_really_ours_and_unused(self):
-        assert self.rig.ready <= self.rig.assigned - {*self.leases, self.failover}
+        assert self.rig.ready <= (self.rig.assigned | self.moved) - {*self.leases, self.failover}
 
     def capacity_is_not_passed(self):
         counts = self.rig.snapshot.counts
-        assert counts.leased + counts.cooling + counts.ready + counts.in_flight <= counts.capacity <= 3 * 3 * 16
-        assert len(self.rig.truth) <= 3
+        assert (
+            counts.leased + counts.cooling + counts.ready + counts.in_flight
+            <= counts.capacity
+            <= ENIS * SLOTS * 16 + len(self.moved)
+        )
+        assert len(self.rig.truth) <= ENIS
 
     def teardown(self):
         try:
             if self.rig:
-                self.settles_once_faults_stop()
+                self.stop_faults()
+                self.serves_all_who_fit()
+                self.settles()
         finally:
             self.cloud.close()
             self.directory.cleanup()
 
-    def settles_once_faults_stop(self):
-        rig = self.rig
+    def stop_faults(self):
+        """The restart stands for the agent's read when the metadata service misses an address."""
         self.cloud.clear_faults()
+        self.rig.unlinked.clear()
+        self.rig.links_to_lose = 0
+        self.rig.restart()
+        self.rig.run(RECOVERY)
+
+    def serves_all_who_fit(self):
+        for _ in range(10):
+            if not self.one_more_fits():
+                break
+            (answer,) = self.rig.ask()
+            assert not isinstance(answer, NoAddress), f"{answer}: {self.rig.log[-20:]}"
+            assert answer.address not in self.moved
+            self.note(answer)
+
+    def one_more_fits(self):
+        """By the instance's limits, the settings and what EC2 holds, without asking the planner."""
+        options, enis = self.rig.settings, self.rig.truth
+        size, most_enis = 16 if options.prefixes else 1, options.max_eni or ENIS
+        pinned = {
+            eni.id: [cidr for cidr in eni.cidrs if {*self.leases, self.failover} & {*members(cidr)}] for eni in enis
+        }
+        held = {address for cidrs in pinned.values() for cidr in cidrs for address in members(cidr)}
+        if (
+            options.max_addresses
+            and len({*held, *self.leases} - {self.failover}) + size > options.max_addresses // size * size
+        ):
+            return False
+        in_use = [eni for eni in enis[1:] if pinned[eni.id]]
+        subnets = {subnet.id for subnet in self.rig.snapshot.permitted}
+        open_enis = [eni for eni in in_use[: most_enis - 1] if eni.subnet in subnets] + enis[: options.use_primary_eni]
+        return 1 + len(in_use) < most_enis or any(len(pinned[eni.id]) < SLOTS for eni in open_enis)
+
+    def settles(self):
+        rig = self.rig
         rig.run(1500, every=100)
         self.clock.now += 24 * 3600  # the auto policy forgets slowly
         rig.run(4000, every=1000)
@@ -188,10 +308,12 @@ class Node(RuleBasedStateMachine):
         assert not rig.unattached(), "an ENI leaked"
         assert all(eni.delete_on_termination for eni in rig.truth)
         assert targets.need(snapshot).blocks <= 0 or snapshot.room == 0
-        assert rig.problems == []
+        lost = self.moved & self.leases.keys()
+        assert len(rig.problems) == len(lost)
+        assert all(any(f"{address}," in problem for problem in rig.problems) for address in lost)
 
 
-def test_no_address_is_shared_cut_off_or_leaked(line):
+def test_no_address_is_shared_cut_off_or_leaked_and_every_start_that_fits_is_served(line):
     limits = settings(
         max_examples=int(os.environ.get("EXAMPLES", "40")),
         stateful_step_count=60,

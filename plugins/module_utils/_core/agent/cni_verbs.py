@@ -136,7 +136,7 @@ class CniVerbs:
         if pool is None:
             raise CniError(Code.NOT_AVAILABLE, _STORE_NOT_READY)
         if pool.drained:
-            raise CniError(Code.NOT_AVAILABLE, "the node is drained; undrain it with `vpcnet undrain`")
+            raise CniError(Code.NOT_AVAILABLE, outlook.DRAINED)
         snapshot = placement.take_snapshot(pool, settings, time.time())
         servable = snapshot.ready or (
             pool.primary and outlook.worth_waiting(snapshot, snapshot.now + _ADD_WAIT_SECONDS)

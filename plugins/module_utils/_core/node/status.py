@@ -46,8 +46,10 @@ def why_no_start(snapshot: PoolSnapshot) -> str | None:
     pool = snapshot.pool
     if not paths.SOCKET.exists():
         return "vpcnet-agent.socket is not started"
+    if pool.drained:
+        return outlook.DRAINED
     on_demand = pool.primary and pool.primary.configured and not snapshot.supply and snapshot.room > 0
-    if not pool.drained and (snapshot.ready or (on_demand and targets.need(snapshot).blocks <= 0)):
+    if snapshot.ready or (on_demand and targets.need(snapshot).blocks <= 0):
         return None
     return str(outlook.refusal(snapshot))
 

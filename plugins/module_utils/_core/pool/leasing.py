@@ -19,7 +19,7 @@ def serve(
     """The answer to a caller who can wait `until`. None means that an address can come by then: ask again."""
     held = pool.lease_of(wanted.owner)
     if pool.drained and held is None:
-        return pool, outlook.refusal(PoolSnapshot(pool, settings, now))
+        return pool, NoAddress("empty", outlook.DRAINED)
     try:
         return lease(pool, settings, wanted, now)
     except NoAddress as refusal:

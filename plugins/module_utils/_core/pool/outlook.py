@@ -13,6 +13,7 @@ from .steps import Assign, Attach, Delete, Detach, Step, Unassign, describe_step
 
 # A healthy call takes a second or so.
 _SLOW_CALL = 10.0
+DRAINED = "the node is drained; undrain it with `vpcnet undrain`"
 
 
 def worth_waiting(snapshot: PoolSnapshot, until: float, address: str = "") -> bool:
@@ -42,7 +43,7 @@ def worth_waiting(snapshot: PoolSnapshot, until: float, address: str = "") -> bo
 def refusal(snapshot: PoolSnapshot) -> NoAddress:
     """Why nothing is ready."""
     counts = snapshot.counts
-    if snapshot.pool.drained or snapshot.pool.limits is None or snapshot.pool.primary is None:
+    if snapshot.pool.limits is None or snapshot.pool.primary is None:
         return NoAddress("empty", why_empty(snapshot))
     if counts.leased >= counts.capacity:
         advice = "stop a container, use prefix mode or raise max_eni or max_addresses"
@@ -52,7 +53,7 @@ def refusal(snapshot: PoolSnapshot) -> NoAddress:
         return NoAddress("cooling", detail)
     if counts.leased + counts.cooling + counts.in_flight >= counts.capacity:
         return NoAddress("in_flight", f"the {counts.in_flight} left cannot be used yet; {why_empty(snapshot)}")
-    return shortage(snapshot) or NoAddress("empty", why_empty(snapshot))
+    return (None if snapshot.pool.drained else shortage(snapshot)) or NoAddress("empty", why_empty(snapshot))
 
 
 def shortage(snapshot: PoolSnapshot) -> NoAddress | None:
@@ -74,11 +75,13 @@ def shortage(snapshot: PoolSnapshot) -> NoAddress | None:
 def why_empty(snapshot: PoolSnapshot) -> str:
     pool = snapshot.pool
     if pool.drained:
-        return "the node is drained; undrain it with `vpcnet undrain`"
+        return DRAINED
     if snapshot.settings.refill == "controller":
         return "only a play refills this node; raise its targets and run vpcnet.cni.site"
     if slow := slow_call(snapshot):
         return slow
+    if (missed := pool.backoffs.get(backoff.LINK)) and missed.count > 1:  # the next ENI is unlikely to fare better
+        return missed.message
     ways = list(_ways_to_grow(snapshot))
     unhindered = _is_on_its_way(snapshot) or any(not backoff.in_the_way(pool, step) for step in ways)
     hindrance = _worst(snapshot, [*_reads(snapshot), *([] if unhindered else ways)])
