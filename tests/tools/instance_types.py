@@ -4,6 +4,7 @@
 import itertools
 import sys
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,7 +17,7 @@ TABLE = """
 
 
 def known_limits():
-    """As the product reads them from EC2."""
+    """As the product reads them from EC2, less ENA Express, which does not matter to the simulator."""
     from moto.ec2.models.instance_types import INSTANCE_TYPES
 
     from ansible_collections.vpcnet.cni.plugins.module_utils._core.ec2.calls import find_limits
@@ -24,7 +25,8 @@ def known_limits():
     def call(action, InstanceTypes):
         return {"InstanceTypes": [INSTANCE_TYPES[name] for name in InstanceTypes]}
 
-    return find_limits(SimpleNamespace(call=call), INSTANCE_TYPES)
+    found = find_limits(SimpleNamespace(call=call), INSTANCE_TYPES)
+    return {name: replace(limits, ena_express=None) for name, limits in found.items()}
 
 
 def lines(limits_by_type):

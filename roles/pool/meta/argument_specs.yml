@@ -21,13 +21,23 @@ argument_specs:
         description:
           - Seconds before a released address is handed out again or returned. The default is 30.
         type: int
+      vpcnet_ena_express:
+        description:
+          - Whether the pool's ENIs use ENA Express. By default they do if the primary ENI does.
+        type: bool
+      vpcnet_ena_express_udp:
+        description:
+          - Whether they use ENA Express for UDP too. By default they follow the primary ENI.
+        type: bool
       vpcnet_endpoint_url:
         description:
           - The URL of the EC2 API, such as that of a VPC endpoint.
         type: str
       vpcnet_exclude_addresses:
         description:
-          - Addresses or CIDRs that the pool neither leases nor returns.
+          - Addresses or CIDRs that the pool never leases. One that is on the node already stays there.
+          - In a subnet that has an excluded range, the pool asks EC2 for other addresses by name. If EC2 gives
+            it an excluded address all the same, that address goes back at once.
         type: list
         elements: str
       vpcnet_fleet:
@@ -176,16 +186,30 @@ argument_specs:
           - drained
       vpcnet_subnets:
         description:
-          - Where new ENIs go, in order. Each entry is a subnet id, or a mapping of tags in which V(*) matches any
-            text.
-          - Subnets of other zones are passed over. Tags are looked up again while the node runs.
-          - The default is the primary ENI's subnet. ENIs that exist stay where they are.
+          - Where the pool's ENIs go, in order. Each entry is a subnet id, or a mapping of tags in which V(*) matches
+            any text.
+          - Subnets of another zone or Outpost are passed over. Tags are looked up again while the node runs.
+          - The default is the primary ENI's subnet. A pool ENI in any other subnet is replaced once no lease uses
+            it.
         type: list
         elements: raw
       vpcnet_tags:
         description:
           - Further tags for new ENIs.
         type: dict
+      vpcnet_tcp_established_timeout:
+        description:
+          - For how many seconds, from 60 to 432000, EC2 tracks an idle TCP connection on the pool's ENIs. By default
+            they follow the primary ENI.
+        type: int
+      vpcnet_udp_stream_timeout:
+        description:
+          - The same for UDP flows that have had more than one request and reply, from 60 to 180 seconds.
+        type: int
+      vpcnet_udp_timeout:
+        description:
+          - The same for all other UDP flows, from 30 to 60 seconds.
+        type: int
       vpcnet_use_primary_eni:
         description:
           - Whether containers get addresses of the primary ENI. The default is V(true).

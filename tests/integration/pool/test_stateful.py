@@ -240,11 +240,9 @@ class Node(RuleBasedStateMachine):
 
     def capacity_is_not_passed(self):
         counts = self.rig.snapshot.counts
-        assert (
-            counts.leased + counts.cooling + counts.ready + counts.in_flight
-            <= counts.capacity
-            <= ENIS * SLOTS * 16 + len(self.moved)
-        )
+        assert counts.capacity <= ENIS * SLOTS * 16 + len(self.moved)
+        if not self.rig.settings.max_addresses:  # which may have been lowered below what is held
+            assert counts.leased + counts.cooling + counts.ready + counts.in_flight <= counts.capacity
         assert len(self.rig.truth) <= ENIS
 
     def teardown(self):

@@ -24,7 +24,7 @@ def avoided(pool: Pool, settings: Settings) -> tuple[str, ...]:
 
 def needs_names(pool: Pool, settings: Settings, subnet_id: str) -> bool:
     subnet = pool.subnets.get(subnet_id)
-    return subnet is not None and overlaps(subnet.cidr, avoided(pool, settings))
+    return subnet is not None and bool(subnet.cidr) and overlaps(subnet.cidr, avoided(pool, settings))
 
 
 def candidates(pool: Pool, settings: Settings, subnet_id: str, *, prefixes: bool) -> list[str]:

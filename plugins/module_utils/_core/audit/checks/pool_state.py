@@ -52,14 +52,13 @@ def progress(snapshot: PoolSnapshot, *, agent_works: bool) -> Iterator[Symptom]:
     for each in listed:
         if each not in causes:
             yield Symptom("starts_refused", "", "an address for every start", each.message)
-        elif not off_target:
+        elif not off_target and (each.cause != "ec2_failing" or _failures_last(snapshot)):
             yield Symptom(
                 "pool_hindered",
                 each.cause,
                 "no problem in vpcnet status",
                 each.message,
                 severity="info" if each.cause == "prefix_fallback" else "",
-                grace_seconds=REACTION_SECONDS if each.cause == "ec2_failing" else 0,
             )
 
 
@@ -201,14 +200,18 @@ def _is_young(snapshot: PoolSnapshot) -> bool:
     return snapshot.pool.job is not None and snapshot.now - snapshot.pool.job.started < _SLOW
 
 
+def _failures_last(snapshot: PoolSnapshot) -> bool:
+    pool = snapshot.pool
+    repeated = any(backoff.fatal or backoff.count > _PASSING_FAILURES for backoff in pool.backoffs.values())
+    return repeated or (pool.job is not None and not _is_young(snapshot))
+
+
 def _is_under_way(snapshot: PoolSnapshot) -> bool:
     """Whether the agent is in the middle of a call, or waits for a reason that passes by itself."""
     pool = snapshot.pool
-    if any(backoff.fatal or backoff.count > _PASSING_FAILURES for backoff in pool.backoffs.values()):
+    if _failures_last(snapshot):
         return False
-    if pool.job:
-        return _is_young(snapshot)
-    return isinstance(planner.next_step(pool, snapshot.settings, snapshot.now), planner.Wait)
+    return pool.job is not None or isinstance(planner.next_step(pool, snapshot.settings, snapshot.now), planner.Wait)
 
 
 def _of_fix(fix: Fix, kernel: KernelState) -> Symptom:
