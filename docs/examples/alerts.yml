@@ -46,9 +46,9 @@ groups:
           summary: "{{ $labels.action }} keeps failing with {{ $labels.code }} on {{ $labels.instance }}"
           remedy: Check the node's IAM role, and the account's request limits.
       - alert: VpcnetProblem
-        expr: vpcnet_problems > 0
+        expr: vpcnet_problems_by_cause > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "The pool on {{ $labels.instance }} has a lasting problem"
-          remedy: Run vpcnet status on the node.
+          summary: "The pool on {{ $labels.instance }} has a lasting problem ({{ $labels.cause }})"
+          remedy: "{{ $labels.remedy }}"
