@@ -21,7 +21,7 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import New
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel.links import Link
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import repair
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import leasing, steps
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Lease, Owner
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Lease, Owner, Refusal
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store import records, rescue, schema
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store.database import Store
 
@@ -169,3 +169,27 @@ def test_a_running_container_takes_its_address_back_from_an_owner_that_has_gone(
     kernel = KernelState({link.name: link}, frozenset({Address(link.name, GATEWAY, "10.0.0.10")}))
     monkeypatch.setattr(repair.veth, "exists", lambda name: name == link.name)
     assert owners(repair.with_running(read(path), kernel)) == LEASES | {"10.0.0.10": str(heir)}
+
+
+def with_additions(pool):
+    pool = pool.with_eni("eni-0", timeouts=steps.Timeouts(900), link_overdue=True)
+    job = replace(pool.job, step=steps.SetTimeouts("eni-0", steps.Timeouts(900)))
+    return replace(pool, job=job, refusals={"empty": Refusal("none is ready", 1_800_000_000)})
+
+
+def test_additions_are_stored_only_where_the_first_release_does_not_look(path):
+    with closing(Store(path)) as store:
+        written = store.update(with_additions)
+    assert read(path) == written
+    assert rescue.load(path).enis == written.enis
+    rows = dict(sql(path, "SELECT * FROM node")) | dict(sql(path, "SELECT * FROM enis"))
+    assert "refusals" not in rows
+    assert not [text for text in rows.values() if "imeouts" in text or "link_overdue" in text]
+
+
+def test_a_row_that_the_first_release_has_written_since_outweighs_its_additions(path):
+    with closing(Store(path)) as store:
+        store.update(with_additions)
+    sql(path, "UPDATE enis SET value = replace(value, '\"primary\"', '\"pool\"')")
+    eni = read(path).enis["eni-0"]
+    assert (eni.role, eni.timeouts) == ("pool", steps.Timeouts())
