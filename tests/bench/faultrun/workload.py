@@ -48,6 +48,7 @@ class Workload:
         self.node, self.ledger, self.traffic, self.subnets = node, ledger, traffic, subnets
         self.settings = profile.settings
         self.has_its_settings = True  # false while the last play that changed them has failed
+        self.was_refused = False
         self.enough = threading.Event()
         self._profile, self._environment = profile, environment
         self._chance = random.Random(f"{seed} {node.name}")
@@ -125,6 +126,7 @@ class Workload:
                 self.ledger.breach(f"{call.verb} of {call.id} failed: {result.stdout.strip()} {result.stderr.strip()}")
             elif call.verb == "ADD":
                 self.ledger.refused(cause)
+                self.was_refused = True
         return result.ok
 
     def _delete_namespaces(self, names):

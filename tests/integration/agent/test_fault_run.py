@@ -8,7 +8,7 @@ from pathlib import Path
 FAULTS = Path(__file__).parents[2] / "bench/faults.py"
 
 
-def test_every_kind_of_fault_leaves_no_duplicate_no_outage_no_leak_and_a_clean_audit():
+def test_faults_leave_no_duplicate_no_outage_no_leak_and_a_clean_audit():
     options = ["--seed=7", "--starts=300", "--faults=15", "--nodes=2"]
     done = subprocess.run([sys.executable, FAULTS, *options], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -38,6 +38,21 @@ def test_an_idle_address_that_moves_away_is_not_handed_out(lab, image, nodes):
     assert nodes["controller"].calls() == before
 
 
+def test_nor_is_it_while_ec2_cannot_be_read(lab, image, nodes):
+    node = nodes["node"]
+    wait_ready(node, 4)
+    wait_quiet(node)
+    address = min(ready(node))
+    node.fault("error", action="DescribeNetworkInterfaces", code="UnauthorizedOperation")
+    lab.ec2.assign_private_ip_addresses(
+        NetworkInterfaceId=image.eni_id, PrivateIpAddresses=[address], AllowReassignment=True
+    )
+    wait_until(lambda: address not in ready(node), PATIENCE)
+    lab.clear_faults()
+    wait_until(lambda: len(ready(node)) >= 4 and not node.status()["problems"], PATIENCE)
+    assert ready(node) <= assigned(node)
+
+
 def test_a_new_cidr_of_the_vpc_is_learned_with_no_call_to_ec2(lab, launch, nodes):
     containers = [node.add() for node in nodes.values()]
     wait_ready(nodes["node"], 4)

@@ -47,7 +47,7 @@ def settled(node):
 
 
 def hold_passes(node):
-    """The agent lives and serves, but neither repairs nor refills."""
+    """The agent lives and serves, but does not refill."""
     node.sh(
         "systemd-run --unit=hold flock /run/vpcnet/reconcile.lock sh -c 'touch /run/held; exec sleep 3600';"
         "until test -e /run/held; do sleep 0.05; done"
@@ -101,16 +101,15 @@ def edited_files(node):
 def networkd_wipes_rules(node):
     (victim, *_), eni = second_eni(node)
     link = link_of(node, eni)
-    mend = hold_passes(node)
+    node.sh(f"systemctl stop {SERVICE} vpcnet-agent.socket")
     node.sh(f"ip rule delete from {victim.address} lookup 2; ip route flush table 2")
     node.sh("ip rule add pref 1536 from 10.0.9.9 lookup 2 protocol 86; ip route add unreachable 10.0.9.9 proto 86")
     node.sh(f"nft delete table ip vpcnet; ip link set {link} mtu 1300 txqlen 7")
     node.sh(f"ip address delete {eni['PrivateIpAddress']}/32 dev {link}; sysctl -w net.ipv4.tcp_fin_timeout=44")
     grouped = {(rule, "") for rule in ("rule_missing", "route_missing", "rule_stale", "route_stale", "firewall_drift")}
     named = {("mtu_drift", link), ("link_drift", link), ("host_tuning_drift", f"txqlen of {link}")}
-    return Outcome(
-        grouped | named | {("sysctl_drift", "net/ipv4/tcp_fin_timeout")}, mend=mend, facts={"victim": victim}
-    )
+    named |= {("sysctl_drift", "net/ipv4/tcp_fin_timeout"), ("agent_down", SERVICE)}
+    return Outcome(grouped | named, facts={"victim": victim})
 
 
 @fault
@@ -243,8 +242,9 @@ def test_site_repairs_all_that_it_can(story, name):
 
 def test_no_rule_of_drift_is_left_out(story):
     caused = {rule for outcome in story.outcomes.values() for rule, _ in outcome.expected | outcome.lasting}
-    # test_fleet.py has a node without a pool.
-    assert caused | {"not_installed"} == {name for name, rule in RULES.items() if rule.category == "drift"}
+    # test_fleet.py has a node without a pool, and test_problems.py the rest.
+    elsewhere = {"not_installed", "pool_hindered", "starts_refused", "eni_misplaced"}
+    assert caused | elsewhere == {name for name, rule in RULES.items() if rule.category == "drift"}
 
 
 def test_the_audit_changes_nothing(story):

@@ -5,7 +5,10 @@ from dataclasses import replace
 import pytest
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NoAddress
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import lifecycle
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import jobs, lifecycle, planner, resync
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.addresses import members
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Job
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Assign
 
 
 def add_failover(node, address="10.0.1.99"):
@@ -156,6 +159,25 @@ def test_a_leased_address_follows_a_real_move_between_our_enis(rig, clock, age, 
     node.run(within)
     block = node.pool.block_of(first.address)
     assert (block.eni, block.state, node.pool.leases[first.address]) == (target, "held", first)
+
+
+def test_a_stale_read_does_not_bring_back_a_prefix_around_an_address_that_the_pool_was_given_since(rig):
+    node = rig(mode="prefix", warm_prefix_target=1)
+    node.settle()
+    (prefix,) = node.truth[0].cidrs
+    stale = node.call(Job("read", planner.describe(node.pool), 0, 0))
+    node.cloud.ec2.unassign_private_ip_addresses(NetworkInterfaceId=node.instance.eni_id, Ipv4Prefixes=[prefix])
+    node.configure(warm_ip_target=0)
+    node.restart()
+    node.run(10)
+    given = node.call(Job("assign", Assign(node.instance.eni_id, 1, address=members(prefix)[3]), 0, 0))
+    step = Assign(node.instance.eni_id, 1)
+    node.store.update(lambda pool: jobs.reserve(pool, step, "assign", node.now()))
+    node.record(node.pool.job, given)
+    for _ in range(4):
+        node.clock.now += 3
+        node.store.update(lambda pool: resync.resync(pool, node.settings, stale.enis, node.now()))
+        assert not node.pool.blocks[prefix].exists
 
 
 def test_an_eni_stays_while_an_address_that_reads_omit_is_cooling_on_it(rig):

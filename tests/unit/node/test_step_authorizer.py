@@ -71,3 +71,10 @@ def test_a_node_cannot_choose_its_security_groups(authorizer):
 def test_a_node_learns_nothing_of_other_instances(authorizer):
     told = authorizer.learn(steps.Describe("i-1"), Outcome(enis=READ))
     assert [eni.id for eni in told.enis] == ["primary", "pool", "operator"]
+
+
+def test_a_node_gets_the_timeouts_of_the_inventory_and_no_others(authorizer):
+    step = steps.SetTimeouts("pool", steps.Timeouts(600))
+    with pytest.raises(VpcnetError, match="timeouts"):
+        authorizer.check(step)
+    replace(authorizer, settings=parse({"tcp_established_timeout": 600})).check(step)

@@ -61,17 +61,21 @@ class MetadataWatch:
         # The pool may have returned or moved some of them while the service was asked.
         still = {block.cidr for block in hints.watched(self._current() or pool) if block == pool.blocks.get(block.cidr)}
         gone, overdue = gone & still, overdue & still
-        if self._settings().refill == "controller":
-            self._withhold(gone, listed)
-        elif self._hints.wants_read(gone, overdue, time.monotonic()):
+        by_play = self._settings().refill == "controller"
+        if not by_play and self._hints.wants_read(gone, overdue, time.monotonic()):
             self._store.update(lambda pool: replace(pool, read_wanted=True))
             log.info("the metadata service does not list %s, so read EC2", " ".join(sorted(gone | overdue)))
+        # A read that was wanted before this poll is one that EC2 is slow to answer, or refuses.
+        self._withhold(pool, gone if by_play or pool.read_wanted else set(), listed)
 
-    def _withhold(self, gone: set[str], listed: set[str]) -> None:
-        with self._store.edit() as draft:
-            before, draft.pool = draft.pool, self._hints.withhold(draft.pool, gone, listed)
-        self._hints.note_withheld(before, draft.pool, listed)
-        for cidr, block in draft.pool.blocks.items():
+    def _withhold(self, pool: Pool, gone: set[str], listed: set[str]) -> None:
+        before = after = pool
+        if self._hints.withhold(pool, gone, listed) is not pool:
+            with self._store.edit() as draft:
+                before, after = draft.pool, self._hints.withhold(draft.pool, gone, listed)
+                draft.pool = after
+        self._hints.note_withheld(before, after, listed)
+        for cidr, block in after.blocks.items():
             if block.state != before.blocks[cidr].state:
                 said = "lists %s again" if block.state == "held" else "does not list %s, so withhold it"
                 log.warning("the metadata service %s", said % cidr)

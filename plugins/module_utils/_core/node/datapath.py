@@ -95,7 +95,8 @@ class Datapath:
         if _FIREWALL in self.failed and time.monotonic() < self._retry_at:
             made.failed[_FIREWALL] = self.failed[_FIREWALL]
             return
-        wanted = plan.firewall_fixes(made.pool, settings, made.kernel)
+        # With the settings, since the metadata guard's rule needs a lookup that only mend_firewall() makes.
+        wanted = settings, plan.firewall_fixes(made.pool, settings, made.kernel)
         if wanted == self._firewall:
             return
         try:

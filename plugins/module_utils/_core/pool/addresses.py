@@ -41,5 +41,14 @@ def is_single(cidr: str) -> bool:
     return len(span(cidr)) == 1
 
 
+@lru_cache(maxsize=4096)
+def other_sizes(cidr: str) -> tuple[str, ...]:
+    """The blocks that share an address with this one: the prefix around a single address, or those in a prefix."""
+    network = ipaddress.ip_network(cidr)
+    if is_single(cidr):
+        return (str(network.supernet(PREFIX_SIZE.bit_length() - 1)),)
+    return tuple(map(single, members(cidr)))
+
+
 def gateway(subnet_cidr: str) -> str:
     return str(ipaddress.ip_network(subnet_cidr)[1])

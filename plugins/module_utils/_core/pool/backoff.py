@@ -65,6 +65,8 @@ def after_failure(pool: Pool, job: Job, failure: Failure, now: float) -> Pool:
     first, longest = (15, 300) if failure.fatal else (1, 10 if failure.code == NO_CREDENTIALS else 30)
     if failure.eni_cannot_attach and not failure.fatal:
         longest = 300  # each further try would cost a whole ENI
+    elif isinstance(step, Describe):
+        longest = min(longest, 30)  # until a read succeeds, the pool cannot know what it has lost
     pause = retry.delay(count, first, longest, seed=job.id)
     message = f"cannot {describe_step(step)}: {failure.with_remedy}"
     key = step.action if failure.general else _key(pool, step)

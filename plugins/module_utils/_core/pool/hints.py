@@ -64,7 +64,7 @@ class Hints:
     def withhold(self, pool: Pool, gone: Collection[str], listed: Collection[str]) -> Pool:
         """With no EC2 to ask, a block that seems gone counts as missing from one read. Its leases and routes stay.
 
-        The service can take its own hint back. Once a play has read EC2, that read has the last word.
+        The service can take its own hint back. Once EC2 has been read, that read has the last word.
         """
         changed = []
         for block in watched(pool):

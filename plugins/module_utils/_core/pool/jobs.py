@@ -93,7 +93,7 @@ def _succeeded(pool: Pool, settings: Settings, job: Job, outcome: Outcome, now: 
         pool = _drop_assignment(pool, job).with_blocks(
             Block(each, step.eni, since=now, answered=True) for each in outcome.cidrs
         )
-        pool = resync.reject_excluded(pool, settings, outcome.cidrs)
+        pool = resync.reject_excluded(resync.supersede(pool, outcome.cidrs, now), settings, outcome.cidrs)
         # Older pending assignments could take a foreign address for ours. A read that shows these blocks ends them.
         pool = replace(pool, read_wanted=pool.read_wanted or bool(pool.pending_on(step.eni)))
         return _count_against_subnet(pool, pool.enis[step.eni].subnet, _size(outcome.cidrs))
@@ -105,7 +105,7 @@ def _succeeded(pool: Pool, settings: Settings, job: Job, outcome: Outcome, now: 
         eni = replace(resync.from_description(seen, pool.identity.instance_id), role="pool", since=now)
         pool = replace(pool, creating=None, enis={**pool.enis, eni.id: eni})
         pool = pool.with_blocks(Block(cidr, eni.id, since=now) for cidr in seen.cidrs)
-        pool = resync.reject_excluded(pool, settings, seen.cidrs)
+        pool = resync.reject_excluded(resync.supersede(pool, seen.cidrs, now), settings, seen.cidrs)
         return _count_against_subnet(pool, step.subnet, 1 + _size(seen.cidrs))
     if isinstance(step, Attach):
         place = {"card": step.card, "device": step.device, "attachment": outcome.attachment}

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from . import tags
-from .addresses import members, overlaps, within
+from .addresses import members, other_sizes, overlaps, within
 from .model import CONFIRM, READ_LAG, Block, Eni, Pool, without
 from .settings import Settings
 from .steps import DescribedEni
@@ -51,6 +51,20 @@ def reject_excluded(pool: Pool, settings: Settings, cidrs: Iterable[str]) -> Poo
     return pool
 
 
+def supersede(pool: Pool, cidrs: Iterable[str], now: float) -> Pool:
+    """EC2 has just given these, so a block of the other size that shares an address with one is gone for good."""
+    gone = [pool.blocks[other] for cidr in cidrs for other in other_sizes(cidr) if other in pool.blocks]
+    return pool.with_blocks(Block(block.cidr, block.eni, "returned", now) for block in gone) if gone else pool
+
+
+def _is_superseded(pool: Pool, cidr: str) -> bool:
+    """Whether a read that lists it contradicts a block of the other size that the pool holds."""
+    known = pool.blocks.get(cidr)
+    if known and known.state == "held":
+        return False
+    return any(pool.blocks[other].state == "held" for other in other_sizes(cidr) if other in pool.blocks)
+
+
 def _attached_as(eni: Eni, seen: DescribedEni) -> Eni:
     return replace(
         eni,
@@ -75,6 +89,7 @@ def _listed(pool: Pool, settings: Settings, eni: Eni, seen: DescribedEni, now: f
         eni, missed_at=0.0, groups=seen.groups, timeouts=seen.timeouts, elastic=seen.elastic, was_elastic=eni.elastic
     )
     pool = replace(pool, enis={**pool.enis, eni.id: eni})
+    seen = replace(seen, cidrs=tuple(cidr for cidr in seen.cidrs if not _is_superseded(pool, cidr)))
     pool = _update_blocks(pool, eni, seen.cidrs, now)
     # A pending assignment may get an address that we have just returned, and a stale read looks the same.
     # Returning it once more is right either way.

@@ -235,7 +235,11 @@ class PoolSnapshot:
             sum(address in self.cooling for block in self.blocks for address in block.addresses) if self.cooling else 0
         )
         ready = sum(len(unused) for block, unused in self.ready)
-        in_flight = sum(len(unused) for block, unused in self.unused if not self._is_settled(block)) + self.ordered
+        written_off = {eni_id for eni_id in self.stranded if self.pool.enis[eni_id].leaving}
+        unsettled = (
+            unused for block, unused in self.unused if not (self._is_settled(block) or block.eni in written_off)
+        )
+        in_flight = sum(map(len, unsettled)) + self.ordered
         slots = sum(self.empty_slots.values()) + self.enis_left * self.limits.slots
         slots += sum(self.limits.slots - step.count for step in self.creating)
         capacity = leased + cooling + ready + in_flight + slots * self.size
