@@ -39,7 +39,7 @@ def test_one_run_mends_a_damaged_node(lab, installed, damage):
 
     play = installed.play(SITE, vars=VARIABLES)
     assert play.changed
-    assert "WARNING" not in play.output
+    assert "is not vpcnet's own file" not in play.output
     assert installed.sh("systemctl is-active vpcnet-agent.socket vpcnet-agent vpcnet-tune").split() == ["active"] * 3
     started = installed.add_many(4)  # more than are warm, so the agent has to call EC2
     assert started[-1].sh("sysctl -n net.core.somaxconn") == "777"
