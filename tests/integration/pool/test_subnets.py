@@ -121,3 +121,13 @@ def test_a_detached_eni_with_a_live_lease_comes_back_on_a_drained_node(rig, time
     node.run(100)
     assert [each.id for each in node.truth[1:]] == [eni.id]
     assert node.assigned == {lease.address}
+
+
+def test_the_pool_comes_to_rest_when_the_new_subnets_eni_is_full_and_the_old_one_is_pinned(rig, timed_cloud):
+    old, new = timed_cloud.create_subnet("10.0.64.0/24"), timed_cloud.create_subnet("10.0.65.0/24")
+    options = {"mode": "prefix", "use_primary_eni": False}
+    node = rig("t3.small", warm_ip_target=3, subnets=[old], **options)
+    node.start(1)
+    node.configure(warm_ip_target=40, subnets=[new], **options)
+    assert node.settle()
+    assert node.held == [0, 1, 3]

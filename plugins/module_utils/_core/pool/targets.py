@@ -33,6 +33,8 @@ def need(snapshot: PoolSnapshot) -> Need:
         found = _fixed(snapshot)
     if snapshot.room < 0:
         return replace(found, blocks=snapshot.room, delay=0, whole_enis=False, spare_slots=0)
+    if found.blocks < 0 and snapshot.misplaced:
+        return replace(found, blocks=-_lasting_surplus(snapshot, -found.blocks))
     return found
 
 
@@ -50,6 +52,15 @@ def beyond_capacity(snapshot: PoolSnapshot) -> list[str]:
 def extra_enis(snapshot: PoolSnapshot) -> int:
     """Each has an address of its own, which no container can use."""
     return sum(eni.role == "pool" for eni in snapshot.enis)
+
+
+def _lasting_surplus(snapshot: PoolSnapshot, surplus: int) -> int:
+    """A misplaced ENI stops being supply once a slot is empty elsewhere, so it makes no block there a surplus."""
+    serving = [(block, unused) for block, unused in snapshot.unused if snapshot.is_supply(block)]
+    misplaced = [(block, unused) for block, unused in serving if block.eni in snapshot.misplaced]
+    staying = sum(len(unused) for block, unused in misplaced if block not in snapshot.free)
+    free = sum(block in snapshot.free for block, unused in misplaced)
+    return max(min(surplus, free), surplus - _blocks(snapshot, staying))
 
 
 def _fixed(snapshot: PoolSnapshot) -> Need:
