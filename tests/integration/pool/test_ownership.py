@@ -214,3 +214,27 @@ def test_security_groups_follow_the_primary_unless_set(rig):
     node.configure(warm_ip_target=19, security_groups=[group])
     node.settle()
     assert [eni.groups for eni in node.truth] == [original, (group,), (group,)]
+
+
+def test_an_eni_whose_creation_was_never_answered_goes_even_if_the_repeat_is_refused(rig):
+    node = rig(use_primary_eni=False, warm_ip_target=2)
+    node.call(node.step_until("Create"))
+    node.restart()
+    node.cloud.fault("error", action="CreateNetworkInterface", code="InvalidGroup.NotFound", count=1)
+    node.run(400)
+    assert (node.held, node.unattached()) == ([0, 2], [])
+    assert not planner.describe(node.pool).by_tag
+
+
+def test_reads_that_still_list_a_deleted_eni_cause_no_storm_of_calls(rig):
+    node = rig(use_primary_eni=False, warm_ip_target=2)
+    node.settle()
+    node.configure(warm_ip_target=0)
+    job = node.step_until("Delete")
+    node.cloud.fault("stale", duration=120, probability=1.0, seed=1)
+    node.call(job)
+    node.restart()
+    before = len(node.log)
+    node.run(600)
+    assert len(node.log) - before < 30
+    assert (node.held, node.problems) == ([0], [])

@@ -179,6 +179,8 @@ class Node(RuleBasedStateMachine):
         if not blocks:
             return
         eni, cidr = blocks[place % len(blocks)]
+        if eni.device == 0 and self.rig.pool.pending_on(eni.id):
+            return  # what is left of an unanswered assignment looks like somebody's failover address, and must stay
         named = {"Ipv4Prefixes": [cidr]} if len(members(cidr)) > 1 else {"PrivateIpAddresses": list(members(cidr))}
         taker = self.cloud.ec2.create_network_interface(SubnetId=eni.subnet)["NetworkInterface"]["NetworkInterfaceId"]
         self.cloud.ec2.unassign_private_ip_addresses(NetworkInterfaceId=eni.id, **named)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import astuple, replace
 from typing import Any
 
-from ..pool import failures, steps, vacancies
+from ..pool import failures, steps, tags, vacancies
 from ..pool.addresses import members, overlaps, single
 from ..pool.steps import DescribedEni, EnaExpress, Limits, Outcome, Step, Subnet, Timeouts
 from .client import UNAUTHORIZED, Client, Ec2Error
@@ -161,6 +161,9 @@ def tag_list(tags: Mapping[str, str]) -> list[dict[str, str]]:
 
 def _describe(client: Client, step: steps.Describe) -> Outcome:
     enis = find_enis(client, {"attachment.instance-id": [step.instance_id]})
+    if step.by_tag:
+        tagged = {f"tag:{tags.INSTANCE}": [step.instance_id], f"tag:{tags.OWNER}": ["pool"], "status": ["available"]}
+        enis += find_enis(client, tagged)
     elsewhere = sorted(set(step.ours) - {eni.id for eni in enis})
     enis += find_enis(client, {"network-interface-id": elsewhere})
     limits = find_limits(client, [step.instance_type]).get(step.instance_type) if step.instance_type else None

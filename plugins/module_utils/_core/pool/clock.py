@@ -75,6 +75,7 @@ def _with_past_times(pool: Pool, moved: Callable[[float], float]) -> Pool:
         pending_assignments=tuple(replace(pending, at=moved(pending.at)) for pending in pool.pending_assignments),
         refusals={reason: replace(refusal, at=moved(refusal.at)) for reason, refusal in pool.refusals.items()},
         surplus_since=pool.surplus_since and moved(pool.surplus_since),
+        unanswered_at=moved(pool.unanswered_at),
         read_at=moved(pool.read_at),
         subnets_read_at=moved(pool.subnets_read_at),
     )

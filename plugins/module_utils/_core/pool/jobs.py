@@ -154,7 +154,7 @@ def _failed(pool: Pool, job: Job, failure: Failure, now: float) -> Pool:
     if isinstance(step, Assign) and step.cidrs and not failure.not_processed:
         pool = pool.with_subnet(pool.enis[step.eni].subnet, vacant=None)  # somebody may have taken one since
     elif isinstance(step, Create) and not (job.repeat and failure.not_processed):
-        pool = replace(pool, creating=None)
+        pool = replace(pool, creating=None, unanswered_at=now if job.repeat else pool.unanswered_at)
     elif isinstance(step, Unassign):
         # After a refusal of the only try, the blocks may serve again once a read has confirmed them.
         pool = pool.with_blocks(

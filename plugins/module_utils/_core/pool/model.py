@@ -237,6 +237,7 @@ class Pool:
     calls: Mapping[str, int] = field(default_factory=dict)  # by "action" and "action code"
     originals: Mapping[str, str] = field(default_factory=dict)  # host settings as we found them
     earlier_creations: tuple[Create, ...] = ()  # like `creating`, in subnets that the pool has moved on from
+    unanswered_at: float = 0.0  # a creation that may have made an ENI was given up, so reads search by tag
     refusals: Mapping[str, Refusal] = field(default_factory=dict)  # by reason
     clock: tuple[str, float] = ("", 0.0)  # a boot's id, and when it began by the clock that all times here follow
 

@@ -84,7 +84,8 @@ def tick(pool: Pool, settings: Settings, now: float) -> Pool:
 def describe(pool: Pool) -> Describe:
     ours = tuple(sorted(eni.id for eni in pool.enis.values() if eni.role == "pool" and eni.state != "deleted"))
     knows_limits = pool.limits and pool.limits.ena_express is not None
-    return Describe(pool.identity.instance_id, ours, "" if knows_limits else pool.identity.instance_type)
+    instance_type = "" if knows_limits else pool.identity.instance_type
+    return Describe(pool.identity.instance_id, ours, instance_type, by_tag=bool(pool.unanswered_at))
 
 
 def describe_subnets(pool: Pool, settings: Settings) -> DescribeSubnets:
@@ -267,5 +268,6 @@ def _needs_fresh_read(pool: Pool, step: Step, now: float) -> bool:
 def _unresolved_times(pool: Pool) -> list[float]:
     """When each assignment, block or ENI went missing that a later read may still show."""
     moments = [pending.at for pending in pool.pending_assignments]
+    moments += [pool.unanswered_at] if pool.unanswered_at else []
     moments += [block.since for block in pool.blocks.values() if block.state == "lost"]
     return moments + [eni.since for eni in pool.enis.values() if eni.state == "gone"]

@@ -22,10 +22,14 @@ def resync(pool: Pool, settings: Settings, read: Iterable[DescribedEni], now: fl
     for seen in listed.values():
         if seen.id not in enis and seen.instance_id == instance_id:
             enis[seen.id] = from_description(seen, instance_id)
+        elif seen.id not in enis and _is_stray(pool, seen):
+            enis[seen.id] = replace(from_description(seen, instance_id), leaving=True)
     known = set(pool.enis)
-    pool = replace(pool, enis=enis, read_wanted=False)
+    searched = not pool.creations and now - pool.unanswered_at > READ_LAG
+    pool = replace(pool, enis=enis, read_wanted=False, unanswered_at=0.0 if searched else pool.unanswered_at)
     for eni in enis.values():
-        if eni.role == "foreign" or eni.state == "deleted":
+        just_gone = eni.state == "gone" and eni.leaving and now - eni.since < _GRACE
+        if eni.role == "foreign" or eni.state == "deleted" or just_gone:
             continue
         if eni.id in listed:
             pool = _listed(pool, settings, eni, listed[eni.id], now, new=eni.id not in known)
@@ -63,6 +67,11 @@ def _is_superseded(pool: Pool, cidr: str) -> bool:
     if known and known.state == "held":
         return False
     return any(pool.blocks[other].state == "held" for other in other_sizes(cidr) if other in pool.blocks)
+
+
+def _is_stray(pool: Pool, seen: DescribedEni) -> bool:
+    """Whether it came of a creation that was never answered. One that is still open may yet claim it."""
+    return bool(pool.unanswered_at) and not pool.creations and tags.of_pool(seen.tags, pool.identity.instance_id)
 
 
 def _attached_as(eni: Eni, seen: DescribedEni) -> Eni:

@@ -18,6 +18,7 @@ class Describe:
     instance_id: str
     ours: tuple[str, ...] = ()
     instance_type: str = ""
+    by_tag: bool = False  # and the unattached ENIs that are tagged as this instance's pool's
 
 
 @dataclass(frozen=True)

@@ -80,12 +80,13 @@ _BASE_TYPES = (
     record_type("Delete", steps.Delete, "eni"),
 )
 _ADDED_FIELDS = {
-    "Pool": "earlier_creations refusals clock",
+    "Pool": "earlier_creations unanswered_at refusals clock",
     "Eni": "unlinked_at link_overdue timeouts ena_express",
     "Job": "replaced",
     "Trouble": "at",
     "Limits": "ena_express",
     "Subnet": "outpost gave_excluded vacant",
+    "Describe": "by_tag",
     "DescribeSubnets": "exclude",
     "Assign": "cidrs",
     "Create": "timeouts",
