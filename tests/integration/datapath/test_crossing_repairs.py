@@ -76,3 +76,13 @@ def test_a_leased_address_keeps_its_rules_when_ec2_stops_listing_it(host):
     host.repair()
     rules = host.sh("ip rule")
     assert ("from 10.0.0.20 " in rules, "10.0.0.10 " in rules) == (True, False)
+
+
+def test_a_leased_address_keeps_its_rules_and_routes_until_a_rebuilt_store_has_its_block(host):
+    host.store.update(lambda pool: replace(pool, leases={DNS.address: DNS}))
+    host.repair()
+    host.store.update(lambda pool: replace(pool, enis={"eni-0": pool.primary}, blocks={}))
+    host.repair()
+    rules = host.sh("ip rule")
+    assert ("from 10.0.0.20 lookup 2" in rules, "10.0.0.10 " in rules) == (True, False)
+    assert host.sh("ip route show table 2").startswith("default via 10.0.0.1 dev eth1")

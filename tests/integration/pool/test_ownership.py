@@ -82,6 +82,16 @@ def test_excluded_addresses_and_those_with_an_elastic_ip_are_neither_leased_nor_
     assert node.assigned == {excluded, elastic}
 
 
+def test_an_eni_whose_own_address_has_an_elastic_ip_outlasts_a_drain(rig, clock):
+    node = rig(warm_ip_target=11)
+    node.settle()
+    allocation = node.cloud.ec2.allocate_address(Domain="vpc")["AllocationId"]
+    node.cloud.ec2.associate_address(AllocationId=allocation, NetworkInterfaceId=node.truth[1].id)
+    clock.now += 60
+    drain(node)
+    assert node.held == [0, 0]
+
+
 def test_a_vanished_address_leaves_the_pool_but_a_leased_one_stays_leased_and_is_reported(rig):
     node = rig(warm_ip_target=2)
     (lease,) = node.start(1)

@@ -88,6 +88,15 @@ def test_a_limit_holds_when_set_before_or_after_growth(rig, limit, held):
         assert f"capacity of {sum(held)}" in targets.beyond_capacity(node.snapshot)[0]
 
 
+def test_a_lowered_max_addresses_holds_before_the_surplus_has_gone_back(rig):
+    node = rig(warm_ip_target=5)
+    node.start(2)
+    node.configure(warm_ip_target=5, max_addresses=2)
+    assert len(node.ready) == 5
+    with pytest.raises(NoAddress, match="at_capacity"):
+        node.lease()
+
+
 def test_spread_alternates_enis_and_network_cards(rig):
     node = rig("m6in.32xlarge", selection="spread", warm_eni_target=4)
     node.settle()

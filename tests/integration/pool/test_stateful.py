@@ -243,8 +243,7 @@ class Node(RuleBasedStateMachine):
     def capacity_is_not_passed(self):
         counts = self.rig.snapshot.counts
         assert counts.capacity <= ENIS * SLOTS * 16 + len(self.moved)
-        if not self.rig.settings.max_addresses:  # which may have been lowered below what is held
-            assert counts.leased + counts.cooling + counts.ready + counts.in_flight <= counts.capacity
+        assert counts.leased + counts.cooling + counts.ready <= len(self.rig.assigned | self.moved)
         assert len(self.rig.truth) <= ENIS
 
     def teardown(self):
