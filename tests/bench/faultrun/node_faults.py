@@ -78,7 +78,7 @@ def reboot(workload, chance):
 
 
 def full_disk(workload, chance):
-    workload.node.run(f"cat /dev/zero >{STATE}/filler")
+    workload.node.run(f"head --bytes 32M /dev/zero >{STATE}/filler")  # more than its small disk holds
     time.sleep(chance.uniform(1, 4))
     workload.node.sh(f"rm -f {STATE}/filler")
 

@@ -1,7 +1,6 @@
 """Whatever happens to the files that a node runs, site mends them."""
 
 import pytest
-from integration.nodes import agent_pid
 
 SITE = "vpcnet.cni.site"
 VARIABLES = {
@@ -35,7 +34,7 @@ def installed(lab):
 def test_one_run_mends_a_damaged_node(lab, installed, damage):
     resident = installed.add()
     installed.sh(["sh", "-ec", damage])
-    installed.sh(["kill", "-9", str(agent_pid(installed))])
+    installed.sh("systemctl kill --signal KILL --kill-who main vpcnet-agent")
 
     play = installed.play(SITE, vars=VARIABLES)
     assert play.changed
