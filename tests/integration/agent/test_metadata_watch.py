@@ -1,5 +1,7 @@
 """What a node learns, without polling EC2, of changes that were made behind its back."""
 
+from ipaddress import IPv4Address
+
 import pytest
 from integration.nodes import assigned, configure, fetch, peer_echo, said, wait_quiet, wait_ready
 from vpclab.testing import wait_until
@@ -23,8 +25,13 @@ def ready(node):
     return {block["cidr"].removesuffix("/32") for block in node.status()["blocks"] if block["ready"]}
 
 
+def oldest(addresses):
+    """The lab assigns in rising order. The loss of the newest address alone would look like the service's lag."""
+    return min(addresses, key=IPv4Address)
+
+
 def test_an_idle_address_that_moves_away_is_not_handed_out(lab, image, nodes):
-    moved = {node: min(assigned(node), key=lambda each: int(each.split(".")[3])) for node in nodes.values()}
+    moved = {node: oldest(assigned(node)) for node in nodes.values()}
     lab.ec2.assign_private_ip_addresses(
         NetworkInterfaceId=image.eni_id, PrivateIpAddresses=list(moved.values()), AllowReassignment=True
     )
@@ -42,7 +49,7 @@ def test_nor_is_it_while_ec2_cannot_be_read(lab, image, nodes):
     node = nodes["node"]
     wait_ready(node, 4)
     wait_quiet(node)
-    address = min(ready(node))
+    address = oldest(ready(node))
     node.fault("error", action="DescribeNetworkInterfaces", code="UnauthorizedOperation")
     lab.ec2.assign_private_ip_addresses(
         NetworkInterfaceId=image.eni_id, PrivateIpAddresses=[address], AllowReassignment=True

@@ -120,7 +120,9 @@ def edited_in_ec2(node):
     idle = next(
         each["PrivateIpAddress"] for each in eni["PrivateIpAddresses"][1:] if each["PrivateIpAddress"] not in leased
     )
-    mend = hold_passes(node)
+    release = hold_passes(node)
+    # Or the agent would withhold the idle address by itself, before the audit or after it.
+    node.fault("stale-metadata")
     ec2.assign_private_ip_addresses(NetworkInterfaceId=eni_id, SecondaryPrivateIpAddressCount=1)
     ec2.unassign_private_ip_addresses(NetworkInterfaceId=eni_id, PrivateIpAddresses=[victim.address, idle])
     # Or the next refill could get that very address back, which would heal the lease.
@@ -131,7 +133,8 @@ def edited_in_ec2(node):
     ec2.modify_network_interface_attribute(NetworkInterfaceId=eni_id, Groups=[other])
     lost = {("lease_address_lost", victim.address)}
     of_eni = {(rule, eni_id) for rule in ("delete_on_termination_missing", "address_untracked", "security_group_drift")}
-    return Outcome(lost | of_eni | {("pool_address_lost", "")}, lost, mend, {"victim": victim})
+    expected = lost | of_eni | {("pool_address_lost", "")}
+    return Outcome(expected, lost, lambda: (node.lab.clear_faults(), release()), {"victim": victim})
 
 
 @fault

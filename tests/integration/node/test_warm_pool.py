@@ -63,8 +63,10 @@ def test_check_mode_predicts_growth_mode_switch_and_drain(node):
 
     predicted_then_run(node, "warm_pool", {"mode": "prefix", "warm_prefix_target": 7, "max_eni": 1, "cooldown": 0})
     assert held(node) == [(2, 7)]
+    reads = node.calls()["DescribeNetworkInterfaces"]
     node.sh("systemctl restart vpcnet-agent")
     in_prefix = node.add()
+    wait_until(lambda: node.calls()["DescribeNetworkInterfaces"] > reads, what="the read that follows a start")
     predicted_then_run(node, "warm_pool", {"warm_ip_target": 10, "cooldown": 0})
     assert held(node) == [(8, 1), (4, 0)]
     assert all(container.ping(node.lab.outside_address) for container in (*two, in_prefix))
