@@ -16,6 +16,9 @@ bugfixes:
   - Kernel repair no longer waits for an EC2 call, or for the lock of a play that is making one.
   - The options ``wait_timeout`` and ``--timeout`` also cover the wait for the pool's lock.
   - One ENI without a link, or one ENI, subnet or action that EC2 refuses, no longer blocks the others.
+  - >-
+    After a change of mode, the rules of a returned prefix no longer cut off containers that get its addresses on another
+    ENI. A prefix that EC2 took no longer makes its other addresses unreachable from the node.
   - Refills resume, and cooldowns keep their length, when the node's clock is set.
   - A shortage that EC2 reports as ``InvalidParameterValue`` leads to the next subnet, and then to single addresses.
   - A drained node refuses starts in prefix mode too, and does not pass ``verify``.

@@ -16,6 +16,7 @@ from hypothesis.stateful import (
 )
 from integration.pool.rig import Clock, Rig
 
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath import plan
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NoAddress
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import targets
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.addresses import members
@@ -233,9 +234,10 @@ class Node(RuleBasedStateMachine):
         cooling = {address for address, at in self.released.items() if self.clock.now < at + COOLDOWN}
         assert {*self.leases, *cooling, self.failover} <= self.rig.assigned | self.moved
         assert self.rig.pool.leases == self.leases
+        routed = list(plan.routed(self.rig.pool))
         for eni in self.rig.truth:
-            for address in self.leases.keys() & {each for cidr in eni.cidrs for each in members(cidr)}:
-                assert self.rig.pool.block_of(address).eni == eni.id, f"{address} is routed through another ENI"
+            for address in {*self.leases, *self.rig.ready} & {each for cidr in eni.cidrs for each in members(cidr)}:
+                assert [through for cidr, through in routed if address in members(cidr)] == [eni.id], address
 
     def what_is_ready_is_really_ours_and_unused(self):
         assert self.rig.ready <= (self.rig.assigned | self.moved) - {*self.leases, self.failover}

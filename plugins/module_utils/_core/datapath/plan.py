@@ -59,6 +59,18 @@ def sysctl_paths(pool: Pool, links: Mapping[str, Link]) -> list[str]:
     return [FORWARDING, *(f"net/ipv4/conf/{name}/{key}" for name in names for key in ("rp_filter", "forwarding"))]
 
 
+def routed(pool: Pool) -> Iterator[tuple[str, str]]:
+    """Each CIDR that gets rules, with its ENI. No two overlap, since the older rule would catch the traffic of both.
+
+    Of a block that seems gone only the leased addresses are left. The rest may be on another ENI or host by now.
+    """
+    for block in pool.blocks.values():
+        if pool.is_whole(block):
+            yield block.cidr, block.eni
+        else:
+            yield from ((single(address), block.eni) for address in pool.leased_from(block))
+
+
 def running(kernel: KernelState, now: float) -> list[Lease]:
     """The containers' leases as the kernel alone shows them."""
     found = []
@@ -191,15 +203,14 @@ def _eni_items(pool: Pool, links: Mapping[str, Link], claimed: Claims) -> Iterat
 
 def _block_items(pool: Pool, claimed: Claims) -> Iterator[_Item]:
     """A block's rules are set before any of it is leased, so that starting a container adds none."""
-    for block in pool.blocks.values():
-        eni = pool.enis[block.eni]
-        if block.exists or pool.is_leased(block):
-            # Without the first, traffic between two containers would leave the node; without the second, a packet to
-            # an unused address would bounce back to the VPC.
-            yield Rule(TO_POOL, MAIN, destination=block.cidr)
-            yield Route(MAIN, block.cidr, metric=_LAST_RESORT)
-            if eni.role == "pool" and (table := claimed.table_of(eni)):
-                yield Rule(FROM_POOL, table, source=block.cidr)
+    for cidr, eni_id in routed(pool):
+        eni = pool.enis[eni_id]
+        # Without the first, traffic between two containers would leave the node; without the second, a packet to an
+        # unused address would bounce back to the VPC.
+        yield Rule(TO_POOL, MAIN, destination=cidr)
+        yield Route(MAIN, cidr, metric=_LAST_RESORT)
+        if eni.role == "pool" and (table := claimed.table_of(eni)):
+            yield Rule(FROM_POOL, table, source=cidr)
 
 
 def _lease_items(pool: Pool, kernel: KernelState) -> Iterator[_Item]:

@@ -139,11 +139,11 @@ def _marked(stored: Pool, before: Pool, made: Repair, settings: Settings) -> Poo
     if enis != was_linked:  # a link may have come or gone since it was looked at
         enis = (enis | was_linked) & plan.eni_links(stored, routing.node_links()).keys()
     can_serve = pool.primary is not None and pool.primary.id in linked and _FIREWALL not in made.failed
-    cidrs = set()
+    cidrs, routed = set(), set(plan.routed(stored))
     for cidr, block in stored.blocks.items():
         if block != before.blocks.get(cidr) or block.eni not in linked:
             ready = block.configured
-        elif {cidr, block.eni} & broken or not (block.exists or stored.is_leased(block)):
+        elif {cidr, block.eni} & broken or (cidr, block.eni) not in routed:
             ready = False
         else:
             ready = block.configured or (can_serve and not {cidr, block.eni} & unsure)

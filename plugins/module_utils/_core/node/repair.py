@@ -84,7 +84,7 @@ def wanted_state(pool: Pool) -> object:
     """All of the pool that the fixes depend on, but for containers, whose own calls configure their links."""
     return (
         pool.identity,
-        {(block.cidr, block.eni) for block in pool.blocks.values() if block.exists or pool.is_leased(block)},
+        set(plan.routed(pool)),
         {(eni.id, eni.role, eni.place, eni.state == "deleted") for eni in pool.enis.values()},
         {subnet.cidr for subnet in pool.subnets.values()},
         [lease for lease in pool.leases.values() if not lease.is_container],

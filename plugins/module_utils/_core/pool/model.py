@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
-from .addresses import members
+from .addresses import members, other_sizes
 from .auto_policy import Demand
 from .steps import Create, EnaExpress, Limits, Step, Subnet, Timeouts
 
@@ -103,6 +103,11 @@ class Block:
     @property
     def exists(self) -> bool:
         return self.state not in ("lost", "returned")
+
+    @property
+    def precedence(self) -> tuple[bool, bool, bool, float, str]:
+        """The pool may still remember a prefix when EC2 gives it an address of that prefix, or the reverse."""
+        return self.state == "held", self.exists, self.state == "lost", self.since, self.cidr
 
 
 @dataclass(frozen=True)
@@ -257,7 +262,15 @@ class Pool:
 
     def block_of(self, address: str) -> Block | None:
         found = [block for block in self.blocks.values() if address in block.addresses]
-        return max(found, key=lambda block: block.exists, default=None)
+        return max(found, key=lambda block: block.precedence, default=None)
+
+    def is_whole(self, block: Block) -> bool:
+        """Whether it exists, and no block of the other size has taken over one of its addresses."""
+        others = (self.blocks[cidr] for cidr in other_sizes(block.cidr) if cidr in self.blocks)
+        return block.exists and not any(other.precedence > block.precedence for other in others)
+
+    def leased_from(self, block: Block) -> list[str]:
+        return [address for address in block.addresses if address in self.leases and self.block_of(address) == block]
 
     def blocks_on(self, eni_id: str) -> list[Block]:
         return [block for block in self.blocks.values() if block.eni == eni_id]
@@ -266,6 +279,9 @@ class Pool:
         return [pending for pending in self.pending_assignments if pending.eni == eni_id]
 
     def is_leased(self, block: Block) -> bool:
+        """While a block may exist, any lease within it counts, since returning the block would cut that lease off."""
+        if not block.exists:
+            return bool(self.leased_from(block))
         return any(address in self.leases for address in block.addresses)
 
     def has_leases_on(self, eni_id: str) -> bool:

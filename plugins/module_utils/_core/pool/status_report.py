@@ -18,7 +18,7 @@ def report(pool: Pool, settings: Settings, now: float) -> dict[str, Any]:
     snapshot = placement.take_snapshot(pool, settings, now)
     block_of = {
         address: block
-        for block in sorted(pool.blocks.values(), key=lambda each: each.exists)
+        for block in sorted(pool.blocks.values(), key=lambda each: each.precedence)
         for address in block.addresses
     }
     ready = {address for block, addresses in snapshot.ready for address in addresses}
