@@ -4,7 +4,7 @@ import tempfile
 
 from vpclab.testing import wait_until
 
-from .ec2_faults import THIEF, blocks_of
+from .ec2_faults import THIEF, addresses_in, blocks_of
 from .ledger import say
 
 # The pool lets reads trail a write by five minutes before it gives up on an answer that it lost.
@@ -39,13 +39,24 @@ def check_audit(workload):
     if not workload.has_its_settings and not (done := workload.play("site", args=["--tags=pool"], may_fail=True)).ok:
         workload.ledger.breach(f"{workload.node.name} does not take its settings: {done.output[-3000:]}")
     with tempfile.TemporaryDirectory() as reports:
-        # A start that the run saw refused is rightly a finding.
-        waivers = [{"rule": "starts_refused", "until": "2999-01-01"}] if workload.was_refused else []
+        waivers = [each | {"until": "2999-01-01"} for each in _staged_findings(workload)]
         done = workload.play(
             "audit", vars={"vpcnet_audit_dir": reports, "vpcnet_audit_waivers": waivers}, may_fail=True
         )
     if not done.ok:
         workload.ledger.breach(f"the audit of {workload.node.name} is not clean: {done.output[-3000:]}")
+
+
+def _staged_findings(workload):
+    """A start that the run saw refused, and an ENI that live containers keep in a subnet of earlier settings."""
+    node = workload.node
+    if workload.was_refused:
+        yield {"rule": "starts_refused"}
+    live = set(workload.ledger.live(node.name).values())
+    subnets = workload.settings.get("subnets") or [node.subnet_id]
+    for eni in node.enis()[1:]:
+        if eni["SubnetId"] not in subnets and live & addresses_in(blocks_of(eni)):
+            yield {"rule": "eni_misplaced", "subject": eni["NetworkInterfaceId"]}
 
 
 def drain(workload):
