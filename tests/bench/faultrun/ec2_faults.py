@@ -77,6 +77,7 @@ def refused_action(workload, chance):
     quota = ["NetworkInterfaceLimitExceeded"] * (action == "CreateNetworkInterface")
     code = chance.choice(["UnauthorizedOperation", *quota])
     say(f"{workload.node.name} gets {code} for {action}")
+    workload.staged_problems.add("ec2_refused")
     workload.node.fault("error", action=action, code=code, duration=chance.uniform(3, 10))
 
 
@@ -84,6 +85,7 @@ def refused_eni(workload, chance):
     """Every call that names it, as when a policy's condition no longer matches its tags."""
     eni = chance.choice(workload.node.enis())["NetworkInterfaceId"]
     say(f"{workload.node.name} is refused every call on {eni}")
+    workload.staged_problems.add("ec2_refused")
     workload.node.fault("error", eni=eni, code="UnauthorizedOperation", duration=chance.uniform(3, 10))
 
 
@@ -91,6 +93,8 @@ def refused_subnet(workload, chance):
     subnet = chance.choice(workload.node.enis())["SubnetId"]
     refusal = chance.choice(_SUBNET_REFUSALS)
     say(f"{workload.node.name} gets {refusal['code']} in {subnet}")
+    if refusal["code"] == "UnauthorizedOperation":
+        workload.staged_problems.add("ec2_refused")
     workload.node.fault("error", subnet=subnet, duration=chance.uniform(3, 10), **refusal)
 
 
@@ -113,6 +117,7 @@ def slow_eni(workload, chance):
 
 
 def link_never_appears(workload, chance):
+    workload.staged_problems.add("link_missing")
     workload.node.fault("slow-hotplug", count=1)
 
 

@@ -48,10 +48,11 @@ def check_audit(workload):
 
 
 def _staged_findings(workload):
-    """A start that the run saw refused, and an ENI that live containers keep in a subnet of earlier settings."""
+    """What the node rightly remembers of the faults, and an ENI that containers keep in an earlier subnet."""
     node = workload.node
     if workload.was_refused:
         yield {"rule": "starts_refused"}
+    yield from ({"rule": "pool_hindered", "subject": cause} for cause in workload.staged_problems)
     live = set(workload.ledger.live(node.name).values())
     subnets = workload.settings.get("subnets") or [node.subnet_id]
     for eni in node.enis()[1:]:

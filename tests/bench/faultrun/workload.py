@@ -49,6 +49,7 @@ class Workload:
         self.settings = profile.settings
         self.has_its_settings = True  # false while the last play that changed them has failed
         self.was_refused = False
+        self.staged_problems = set()  # causes that the pool lists for some minutes after their fault has ended
         self.enough = threading.Event()
         self._profile, self._environment = profile, environment
         self._chance = random.Random(f"{seed} {node.name}")

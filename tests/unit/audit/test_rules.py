@@ -28,7 +28,14 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.rules impor
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.symptoms import Symptom, lasting
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.aws_node import formats
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import dry_run, jobs, placement, settings, tags
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import (
+    backoff,
+    dry_run,
+    jobs,
+    placement,
+    settings,
+    tags,
+)
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Backoff, Lease, Owner
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Assign, DescribedEni, Limits
 
@@ -71,6 +78,17 @@ def test_a_passing_throttle_is_no_drift_but_a_lasting_failure_is_named(count, fa
     backoffs = {Assign.action: Backoff("Code", "EC2 said no", count, NOW + 60, fatal)}
     found = off_target(replace(pool, backoffs=backoffs, read_at=NOW), declared)
     assert ["EC2 said no" in symptom.remedy for symptom in found] == [True] * reported
+
+
+@pytest.mark.parametrize(("misses", "attached", "reported"), [(1, True, True), (1, False, False), (2, False, True)])
+def test_one_missing_link_is_no_finding_once_its_eni_has_gone_back(misses, attached, reported):
+    pool, declared = used_pool(0, minimum_ip_target=12 if attached else 0)
+    if attached:
+        (eni,) = (each for each in pool.enis.values() if each.role == "pool")
+        pool = pool.with_eni(eni.id, configured=False, unlinked_at=NOW - 11, link_overdue=True)
+    backoffs = {backoff.LINK: Backoff("NoLink", "the link has not appeared", misses, NOW, at=NOW)}
+    found = off_target(replace(pool, backoffs=backoffs, read_at=NOW), declared)
+    assert any("has not appeared" in symptom.found + symptom.remedy for symptom in found) == reported
 
 
 def test_a_pool_that_moved_between_two_looks_is_not_stuck():

@@ -9,7 +9,7 @@ from dataclasses import replace
 from ...datapath import firewall, plan
 from ...datapath.model import Address, Fix, KernelState, LinkUp, Mtu, Route, Sysctl
 from ...ec2 import public_address
-from ...pool import dry_run, planner, problems, status_report, steps, targets
+from ...pool import backoff, dry_run, planner, problems, status_report, steps, targets
 from ...pool.model import Lease, Pool
 from ...pool.settings import Settings
 from ...pool.snapshot import PoolSnapshot
@@ -52,7 +52,7 @@ def progress(snapshot: PoolSnapshot, *, agent_works: bool) -> Iterator[Symptom]:
     for each in listed:
         if each not in causes:
             yield Symptom("starts_refused", "", "an address for every start", each.message)
-        elif not off_target and (each.cause != "ec2_failing" or _failures_last(snapshot)):
+        elif not off_target and not _passes(each, snapshot):
             yield Symptom(
                 "pool_hindered",
                 each.cause,
@@ -200,9 +200,17 @@ def _is_young(snapshot: PoolSnapshot) -> bool:
     return snapshot.pool.job is not None and snapshot.now - snapshot.pool.job.started < _SLOW
 
 
+def _passes(problem: problems.Problem, snapshot: PoolSnapshot) -> bool:
+    """A few failed calls, or one ENI whose link never came and which has gone back, leave nothing to mend."""
+    if problem.cause == "link_missing":
+        missed = snapshot.pool.backoffs.get(backoff.LINK)
+        return not (any(eni.link_overdue for eni in snapshot.enis) or (missed and missed.count > 1))
+    return problem.cause == "ec2_failing" and not _failures_last(snapshot)
+
+
 def _failures_last(snapshot: PoolSnapshot) -> bool:
     pool = snapshot.pool
-    repeated = any(backoff.fatal or backoff.count > _PASSING_FAILURES for backoff in pool.backoffs.values())
+    repeated = any(each.fatal or each.count > _PASSING_FAILURES for each in pool.backoffs.values())
     return repeated or (pool.job is not None and not _is_young(snapshot))
 
 
