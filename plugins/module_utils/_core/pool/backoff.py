@@ -55,6 +55,11 @@ def is_hopeless(pool: Pool, step: Step, now: float) -> bool:
     return any(each.fatal and each.count > 1 and now < each.at + _PAUSE_FOR_CALLER for each in in_the_way(pool, step))
 
 
+def links_keep_missing(pool: Pool) -> bool:
+    """It has happened more than once, so the next ENI is unlikely to fare better."""
+    return LINK in pool.backoffs and pool.backoffs[LINK].count > 1
+
+
 def failures(pool: Pool, step: Step) -> int:
     return max((pool.backoffs[key].count for key in (step.action, _key(pool, step)) if key in pool.backoffs), default=0)
 

@@ -80,8 +80,8 @@ def why_empty(snapshot: PoolSnapshot) -> str:
         return "only a play refills this node; raise its targets and run vpcnet.cni.site"
     if slow := slow_call(snapshot):
         return slow
-    if (missed := pool.backoffs.get(backoff.LINK)) and missed.count > 1:  # the next ENI is unlikely to fare better
-        return missed.message
+    if backoff.links_keep_missing(pool):
+        return pool.backoffs[backoff.LINK].message
     ways = list(_ways_to_grow(snapshot))
     unhindered = _is_on_its_way(snapshot) or any(not backoff.in_the_way(pool, step) for step in ways)
     hindrance = _worst(snapshot, [*_reads(snapshot), *([] if unhindered else ways)])

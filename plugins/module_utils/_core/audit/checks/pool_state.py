@@ -203,8 +203,7 @@ def _is_young(snapshot: PoolSnapshot) -> bool:
 def _passes(problem: problems.Problem, snapshot: PoolSnapshot) -> bool:
     """A few failed calls, or one ENI whose link never came and which has gone back, leave nothing to mend."""
     if problem.cause == "link_missing":
-        missed = snapshot.pool.backoffs.get(backoff.LINK)
-        return not (any(eni.link_overdue for eni in snapshot.enis) or (missed and missed.count > 1))
+        return not (any(eni.link_overdue for eni in snapshot.enis) or backoff.links_keep_missing(snapshot.pool))
     return problem.cause == "ec2_failing" and not _failures_last(snapshot)
 
 
