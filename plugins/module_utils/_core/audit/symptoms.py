@@ -20,6 +20,7 @@ class Symptom:
     severity: str = ""  # in place of the rule's
     instance_key: str = ""  # two samples show the same symptom only if this is equal in both
     grace_seconds: float = 0  # seconds within which a healthy node would be rid of it
+    message: str = ""  # a sentence that says it all, in place of the rule's
 
     @property
     def key(self) -> tuple[str, str, str]:

@@ -56,6 +56,7 @@ def _finding(observation: NodeObservation, group: list[Symptom], today: str) -> 
         "node": node.name,
         "subject": first.subject,
         "title": rule.title,
+        "message": first.message or f"{rule.title}.",
         "wanted": _joined(each.wanted for each in group),
         "found": _joined(each.found for each in group),
         "remedy": first.remedy or rule.remedy,
