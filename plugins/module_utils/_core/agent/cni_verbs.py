@@ -24,6 +24,11 @@ from .server import Call, ClientGone, Restarting
 
 # How long ADD waits for an address that can come. Runtimes give up after a minute or more.
 _ADD_WAIT_SECONDS = 30.0
+# How Kubernetes and podman name a container in CNI_ARGS, and how Nomad does.
+_NAMING_ARGUMENTS = (
+    ("K8S_POD_NAMESPACE", "K8S_POD_NAME"),
+    ("NOMAD_NAMESPACE", "NOMAD_JOB_ID", "NOMAD_GROUP_NAME"),
+)
 _STORE_NOT_READY = "the pool's store is not ready: see journalctl -u vpcnet-agent"
 
 
@@ -108,7 +113,7 @@ class CniVerbs:
         if reported and f"{lease.address}/32" not in reported:
             drift.insert(0, f"prevResult lacks its address {lease.address}")
         if drift:
-            raise CniError(Code.DRIFTED, f"{lease.owner} is not as ADD left it: {'; '.join(drift)}")
+            raise CniError(Code.DRIFTED, f"{lease.holder} is not as ADD left it: {'; '.join(drift)}")
 
     def _pause(self, call: Call) -> None:
         """Wait until the pool has changed, or time alone may have changed what is ready."""
@@ -159,12 +164,13 @@ def _attach_request(request: Request) -> AttachRequest:
     own = precedence.field(request.config, "tuning", dict)
     mac = precedence.mac_of(request.args, strict=own is not None)
     tuning = precedence.resolve(own or {}, request.config, mac, request.ifname)
-    return AttachRequest(_owner(request), _pod_name(request), tuning)
+    return AttachRequest(_owner(request), _label(request), tuning)
 
 
-def _pod_name(request: Request) -> str:
+def _label(request: Request) -> str:
     arguments = dict(pair.partition("=")[::2] for pair in request.args.split(";"))
-    name = "/".join(filter(None, (arguments.get("K8S_POD_NAMESPACE"), arguments.get("K8S_POD_NAME"))))
+    names = ("/".join(filter(None, map(arguments.get, keys))) for keys in _NAMING_ARGUMENTS)
+    name = next(filter(None, names), "")
     return name[:320] if name.isprintable() else ""
 
 

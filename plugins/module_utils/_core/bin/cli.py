@@ -9,12 +9,14 @@ import logging
 import signal
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ..errors import VpcnetError
 from ..node import status
 from ..node.session import Session
+from ..pool.option_types import parse_address
+from ..terminal import wrapped
 from ..version import VERSION
 from . import status_text
 
@@ -22,7 +24,8 @@ from . import status_text
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
-    logging.getLogger("vpcnet").setLevel(logging.INFO)
+    if arguments.run in (_agent, _reconcile, _tune):  # These write to the journal, and the others to a person.
+        logging.getLogger("vpcnet").setLevel(logging.INFO)
     warnings.filterwarnings("ignore", message="Boto3 will no longer support Python")
     try:
         return int(arguments.run(arguments) or 0)
@@ -46,7 +49,14 @@ def _parser() -> argparse.ArgumentParser:
         found.set_defaults(run=run)
         return found
 
-    command("status", _status, help="show ENIs, leases and counts").add_argument("--json", action="store_true")
+    showing = command("status", _status, help="show ENIs, leases and counts")
+    doctor = command("doctor", _doctor, help="check this node, or follow one container's path")
+    doctor.add_argument("container", nargs="?", metavar="ADDRESS_OR_NAME", help="the container or named lease to follow")
+    who = command("who", _who, help="say who has an address, or had it at a time")
+    who.add_argument("address", metavar="ADDRESS")
+    who.add_argument("--at", metavar="TIME", help="seconds since 1970, or ISO 8601 (in UTC unless it names a zone)")
+    for each in (showing, doctor, who):
+        each.add_argument("--json", action="store_true", help="print JSON")
     draining = command("drain", _drain, help="return all that is not leased, and stay so until undrained")
     draining.add_argument("--wait", action="store_true", help="also wait for cooling addresses to go back")
     undraining = command("undrain", _undrain, help="fill the pool again")
@@ -57,7 +67,7 @@ def _parser() -> argparse.ArgumentParser:
     for each in (draining, undraining, ready, pods):
         each.add_argument("--timeout", type=_count, default=300, metavar="SECONDS", help="default: 300")
     command("history", _history, help="print recent leases as a trace for pool_simulate")
-    command("version", lambda arguments: _say(f"{VERSION}\n"), help="print the version")
+    command("version", lambda arguments: _say([VERSION]), help="print the version")
     # These three are for systemd and the agent.
     command("agent", _agent)
     command("reconcile", _reconcile)
@@ -71,21 +81,42 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _say(text: str) -> None:
-    sys.stdout.write(text)
+def _say(lines: Iterable[str]) -> None:
+    sys.stdout.write("".join(f"{line}\n" for line in lines))
     sys.stdout.flush()
 
 
+def _show(arguments: argparse.Namespace, found: dict[str, Any], as_text: Callable[[dict[str, Any]], list[str]]) -> None:
+    _say([json.dumps(found, indent=2)] if arguments.json else as_text(found))
+
+
 def _status(arguments: argparse.Namespace) -> None:
-    found = status.read()
-    _say(json.dumps(found, indent=2) + "\n" if arguments.json else status_text.status(found))
+    _show(arguments, status.read(), status_text.status)
+
+
+def _doctor(arguments: argparse.Namespace) -> int:
+    from ..audit.doctor import diagnosis, text
+
+    found = diagnosis.of_node() if arguments.container is None else diagnosis.of_container(arguments.container)
+    _show(arguments, found, text.render)
+    return int(not found["passed"])
+
+
+def _who(arguments: argparse.Namespace) -> int:
+    from ..node import history
+    from . import who_text
+
+    at = None if arguments.at is None else who_text.parse_time(arguments.at)
+    found = history.who(parse_address("ADDRESS", arguments.address), at)
+    _show(arguments, found, who_text.who)
+    return int(not found["holders"] and found["state"] not in ("node", "eni"))
 
 
 def _drain(arguments: argparse.Namespace) -> None:
     from ..node import drain
 
-    drain.drain(arguments.timeout, until_cooled=arguments.wait)
-    _say(status_text.status(status.read()))
+    drain.drain(arguments.timeout, lambda step: _say(wrapped(step)), until_cooled=arguments.wait)
+    _say(["", *status_text.status(status.read())])
 
 
 def _undrain(arguments: argparse.Namespace) -> None:
@@ -103,19 +134,20 @@ def _max_pods(arguments: argparse.Namespace) -> None:
     found = status.read()
     named = sum(lease["kind"] == "named" for lease in found["leases"])
     pods = found["counts"]["capacity"] - named + arguments.host_network_pods
-    _say(f"{pods if arguments.limit is None else min(pods, arguments.limit)}\n")
+    _say([str(pods if arguments.limit is None else min(pods, arguments.limit))])
 
 
 def _history(arguments: argparse.Namespace) -> None:
-    session = Session()
-    session.settings()  # refuses a node that has no pool
-    pool = session.preview()
-    ended = [(start, f"{end:.3f}") for start, end in session.history()]
-    rows = sorted([*ended, *((lease.since, "") for lease in pool.leases.values())])
+    from ..node import history
+
+    pool, tenures = history.tenures(Session())
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerows(
-        [("node", "start", "end"), *((pool.identity.instance_id, f"{start:.3f}", end) for start, end in rows)]
-    )
+    writer.writerow(("node", "start", "end", "address", "name"))
+    for each in tenures:
+        address, name = (each.lease.address, each.lease.name) if each.lease else ("", "")
+        name = f"'{name}" if name.startswith(("=", "+", "-", "@")) else name  # or a spreadsheet would run it
+        end = "" if each.ended is None else f"{each.ended:.3f}"
+        writer.writerow((pool.identity.instance_id, f"{each.started:.3f}", end, address, name))
 
 
 def _agent(arguments: argparse.Namespace) -> int:

@@ -2,39 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
+from ..terminal import table, wrapped
+
 _ENI_COLUMNS = ("id", "role", "subnet_id", "blocks", "leased", "cooling", "ready")
+_SHORT_ID = 12
 
 
-def status(found: Mapping[str, Any]) -> str:
+def status(found: Mapping[str, Any]) -> list[str]:
     counts = ", ".join(
         f"{count} {name.replace('_', ' ')}" for name, count in found["counts"].items() if name != "capacity"
     )
     lines = [
         f"{found['instance_id']} ({found['instance_type']}), {found['mode']} mode" + ", drained" * found["drained"],
-        f"Addresses: {counts}; capacity {found['counts']['capacity']}",
-        f"Aiming at: {found['aim']}",
-        *(f"Problem:   {problem}" for problem in found["problems"]),
+        *wrapped(f"{counts}; capacity {found['counts']['capacity']}", "Addresses: "),
+        *wrapped(found["aim"], "Aiming at: "),
+        *(line for problem in found["problems"] for line in wrapped(problem, "Problem:   ")),
     ]
     enis = ([_device(eni), *(eni[column] for column in _ENI_COLUMNS)] for eni in found["enis"])
-    lines += _table(["DEVICE", "ENI", "ROLE", "SUBNET", "BLOCKS", "LEASED", "COOLING", "READY"], enis)
-    leases = (
-        [each["address"], _device(each), each["since"], each["pod"] or "-", each["owner"]] for each in found["leases"]
-    )
-    lines += _table(["ADDRESS", "DEVICE", "SINCE", "POD", "OWNER"], leases)
-    return "\n".join(lines) + "\n"
+    leases = ([each["address"], _device(each), each["since"], *_owner(each)] for each in found["leases"])
+    for rows in (
+        table(["DEVICE", "ENI", "ROLE", "SUBNET", "BLOCKS", "LEASED", "COOLING", "READY"], enis),
+        table(["ADDRESS", "DEVICE", "SINCE", "CONTAINER", "NAME"], leases),
+    ):
+        lines += ["", *rows] if rows else []
+    return lines
 
 
 def _device(entry: Mapping[str, Any]) -> str:
+    """With its network card in front, unless that is the first."""
     if entry["device"] is None:
         return "-"
-    return f"{entry['device']} (card {entry['network_card']})" if entry["network_card"] else str(entry["device"])
+    return f"{entry['network_card']}.{entry['device']}" if entry["network_card"] else str(entry["device"])
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
-    cells = [list(header), *([str(cell) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells)]
-    lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in cells]
-    return ["", *lines] if len(lines) > 1 else []
+def _owner(lease: Mapping[str, Any]) -> tuple[str, str]:
+    container = lease["container_id"]
+    if container is None:
+        return "-", lease["owner"]
+    name = lease["pod"] or (container[:_SHORT_ID] if len(container) == 64 else container)
+    usual = (lease["network"], lease["ifname"]) == ("vpcnet", "eth0")
+    return container[:_SHORT_ID], name if usual else f"{name} ({lease['ifname']} on {lease['network']})"

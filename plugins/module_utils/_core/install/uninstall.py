@@ -39,7 +39,7 @@ def snapshot() -> PoolSnapshot | None:
 
 
 def refuse_if_in_use(found: PoolSnapshot | None, wait_timeout: float) -> None:
-    leased = {address: str(lease.owner) for address, lease in found.pool.leases.items()} if found else {}
+    leased = {address: lease.holder for address, lease in found.pool.leases.items()} if found else {}
     if owners := sorted({**lost_store.holders(), **leased}.values()):
         count = "1 address is" if len(owners) == 1 else f"{len(owners)} addresses are"
         raise VpcnetError(

@@ -86,7 +86,7 @@ class Attachments:
                 self._undo(attempt, error)
                 raise
         if attempt.reservation:
-            log.info("lease %s to %s", attempt.reservation.lease.address, request.owner)
+            log.info("lease %s to %s", attempt.reservation.lease.address, attempt.reservation.lease.holder)
 
     def refuse_duplicate(self, owner: Owner, namespace: int) -> None:
         with netns.entered(namespace):
@@ -137,7 +137,7 @@ class Attachments:
             # A rebuilt store finds only the links that had their alias at that moment.
             pool = self._store.read()
             if pool is None or lease.address not in pool.leases or pool.leases[lease.address].link != lease.link:
-                raise StoreError(f"the pool's store is not ready: it lost the lease of {lease.owner}; try again")
+                raise StoreError(f"the pool's store is not ready: it lost the lease of {lease.holder}; try again")
         return Attachment(lease, GATEWAY, outer, inner)
 
     def detach(self, owner: Owner) -> None:
@@ -153,7 +153,8 @@ class Attachments:
             try:
                 self._release(link, "release")
             except StoreError as error:
-                log.error("%s has no link now, and its lease ends once the store works again: %s", owner, error)
+                holder = held.holder if held else owner
+                log.error("%s has no link now, and its lease ends once the store works again: %s", holder, error)
 
     def check(self, request: AttachRequest, namespace: int, routes: Collection[object] = ()) -> tuple[Lease, list[str]]:
         """The owner's lease, and in words each way in which the container differs from a new one.
@@ -252,7 +253,7 @@ class Attachments:
                 return
             self._unflushed.update(lease.addresses)
             draft.pool = leasing.release(draft.pool, lease.owner, time.time())
-        log.info("%s %s of %s", why, lease.address, lease.owner)
+        log.info("%s %s of %s", why, lease.address, lease.holder)
 
 
 def _link_by_alias(owner: Owner) -> str | None:

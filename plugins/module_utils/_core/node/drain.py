@@ -3,25 +3,35 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 from ..ec2.client import Connection
 from ..errors import VpcnetError
 from ..pool import jobs
+from ..pool.steps import READS, Outcome, Step, describe_step
 from .datapath import Datapath
 from .reconciler import Reconciler, performer
 from .session import Session
 
 
-def drain(timeout: float, *, until_cooled: bool) -> None:
+def drain(timeout: float, progress: Callable[[str], None], *, until_cooled: bool) -> None:
+    """`progress` is told each step as a sentence, before it is taken."""
     session = Session()
     settings, store = session.settings(), session.store
     deadline = time.monotonic() + timeout
     with session.writing(timeout):
         pool = store.update(lambda pool: replace(jobs.clear_backoffs(pool), drained=True))
+    progress("The node is drained, and takes no new container.")
     if settings.refill == "controller":
         raise VpcnetError("the node is marked as drained, but makes no EC2 call itself: run vpcnet.cni.drain to finish")
-    perform = performer(Connection(), settings, pool.identity, deadline)
+    call = performer(Connection(), settings, pool.identity, deadline)
+
+    def perform(step: Step) -> Outcome:
+        if not isinstance(step, READS):
+            progress(f"Asking EC2 to {describe_step(step)}.")
+        return call(step)
+
     datapath = Datapath(store)
     reconciler = Reconciler(store, settings, datapath)
     while True:
@@ -36,6 +46,7 @@ def drain(timeout: float, *, until_cooled: bool) -> None:
         cooled_in = min(cooling.values()) + settings.cooldown - time.time()
         if time.monotonic() + cooled_in > deadline:
             raise VpcnetError(f"{len(cooling)} addresses will still be cooling after {timeout} s: raise --timeout")
+        progress(f"Waiting {max(1, round(cooled_in))} s for an address to cool; {len(cooling)} still cooling.")
         time.sleep(max(0, cooled_in))
 
 

@@ -14,7 +14,7 @@ from .. import paths
 from ..ec2 import metadata
 from ..errors import LockHeld, StoreDamaged, VpcnetError
 from ..pool import lifecycle
-from ..pool.model import Identity, Pool
+from ..pool.model import EndedLease, Identity, Pool
 from ..pool.settings import Settings
 from ..pool.steps import describe_step
 from ..store import rescue, settings_file
@@ -92,8 +92,7 @@ class Session:
         stored = self._reader.read()
         return stored if stored and stored.boot_id == self.boot_id else None
 
-    def history(self) -> list[tuple[float, float]]:
-        """The start and end of the latest leases that have ended."""
+    def history(self) -> list[EndedLease]:
         return self._reader.history() if self._reader.path.exists() else []
 
     def manages_eni(self, mac: str) -> bool:

@@ -97,7 +97,7 @@ def _specific(snapshot: PoolSnapshot, address: str) -> str:
     if any(address in addresses for block, addresses in snapshot.ready):
         return address
     if address in pool.leases:
-        raise InvalidInput(f"{address} is leased to {pool.leases[address].owner}: choose another address")
+        raise InvalidInput(f"{address} is leased to {pool.leases[address].holder}: choose another address")
     if address in snapshot.cooling:
         left = pool.cooling[address] + snapshot.settings.cooldown - snapshot.now
         raise NoAddress("cooling", f"{address} was just released; try again in {left:.0f} s")

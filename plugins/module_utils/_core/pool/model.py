@@ -118,6 +118,11 @@ class Owner:
     network: str = ""
     ifname: str = ""
 
+    @property
+    def short_name(self) -> str:
+        """Runtimes show the first 12 of an id's 64 digits."""
+        return self.name[:12] if self.network and len(self.name) == 64 else self.name
+
     def __str__(self) -> str:
         return f"{self.network}/{self.name}/{self.ifname}" if self.network else self.name
 
@@ -129,7 +134,7 @@ class Lease:
     addresses: tuple[str, ...]  # the main one first
     since: float
     link: str = ""  # the node's link that the addresses are routed to; a named lease may have none
-    label: str = ""  # the pod's name, where the runtime gives one
+    label: str = ""  # the name of the pod, container or job, where the runtime gives one
     mtu: int = 0  # set by the container's own tuning
 
     @property
@@ -140,6 +145,26 @@ class Lease:
     @property
     def is_container(self) -> bool:
         return self.kind == "container"
+
+    @property
+    def name(self) -> str:
+        """What people call the owner."""
+        return self.label or self.owner.short_name
+
+    @property
+    def holder(self) -> str:
+        """The owner in full, with its name."""
+        return f"{self.owner} ({self.label})" if self.label else str(self.owner)
+
+
+@dataclass(frozen=True)
+class EndedLease:
+    """An entry of the history. Release 0.1.0 noted only the two times."""
+
+    started: float
+    ended: float
+    lease: Lease | None = None
+    by_boot: bool = False  # the node went down at an unknown time, and `ended` is when it came up again
 
 
 @dataclass(frozen=True)

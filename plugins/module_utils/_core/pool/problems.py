@@ -61,7 +61,7 @@ def _of_leases(snapshot: PoolSnapshot) -> Iterator[Problem]:
             remedy = (
                 "restart that owner to give it another address" if lease.is_container else "run ip_lease for it again"
             )
-            yield Problem("address_lost", f"EC2 does not list {lease.address}, which {lease.owner} holds: {remedy}")
+            yield Problem("address_lost", f"EC2 does not list {lease.address}, which {lease.holder} holds: {remedy}")
 
 
 def _of_subnets(snapshot: PoolSnapshot) -> Iterator[Problem]:

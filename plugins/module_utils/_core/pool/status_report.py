@@ -65,6 +65,18 @@ def blocks_by_device(pool: Pool) -> dict[str, str]:
     return found
 
 
+def owner_of(lease: Lease) -> dict[str, str | None]:
+    owner = lease.owner
+    return {
+        "owner": str(owner),
+        "kind": lease.kind,
+        "network": owner.network or None,
+        "container_id": owner.name if lease.is_container else None,
+        "ifname": owner.ifname or None,
+        "pod": lease.label or None,
+    }
+
+
 def _place(eni: Eni | None) -> dict[str, Any]:
     placed = eni is not None and eni.device >= 0
     return {"network_card": eni.card if eni and placed else None, "device": eni.device if eni and placed else None}
@@ -104,17 +116,11 @@ def _block(snapshot: PoolSnapshot, block: Block, ready: set[str]) -> dict[str, A
 
 
 def _lease(pool: Pool, lease: Lease, block: Block | None) -> dict[str, Any]:
-    owner = lease.owner
     return {
-        "owner": str(owner),
         "address": lease.address,
+        **owner_of(lease),
         "eni": block.eni if block else None,
         **_place(pool.enis[block.eni] if block else None),
-        "kind": lease.kind,
-        "network": owner.network or None,
-        "container_id": owner.name if lease.is_container else None,
-        "ifname": owner.ifname or None,
-        "pod": lease.label or None,
         "interface": lease.link or None,
         "since": timestamp(lease.since),
         "lost": block is None or not block.exists,

@@ -17,7 +17,7 @@ from .. import paths
 from ..errors import NewerFormat, StoreDamaged, StoreError, VpcnetError
 from ..files import sync_directory
 from ..pool import clock
-from ..pool.model import Pool
+from ..pool.model import EndedLease, Pool
 from . import rescue, schema
 
 _BUSY_SECONDS = 20
@@ -104,8 +104,8 @@ class Store:
         with self._translated():
             synced.result()
 
-    def history(self) -> list[tuple[float, float]]:
-        """The start and end of the latest leases that have ended."""
+    def history(self) -> list[EndedLease]:
+        """The latest leases that have ended, in the order of their starts."""
         with self._lock, self._transaction("BEGIN") as connection:
             return schema.history(connection)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
-from ..pool.model import Block, Eni, Lease, Pool
+from ..pool.model import Block, EndedLease, Eni, Lease, Pool
 from .records import BASE_CODEC, BASE_POOL, CODEC, POOL
 
 APPLICATION_ID = 0x7670636E  # "vpcn"
@@ -23,6 +23,9 @@ _ADDITIONS = (
     "(place TEXT, key TEXT, base TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (place, key)) WITHOUT ROWID"
 )
 _TABLES_WITH_ADDITIONS = ("node", "enis")
+
+# Whose lease a row of `history` was. The first release adds to `history` alone, and never looks here.
+_HOLDERS = "CREATE TABLE IF NOT EXISTS holders (id INTEGER PRIMARY KEY, lease TEXT NOT NULL, by_boot INTEGER NOT NULL)"
 
 
 def _version_1(connection: sqlite3.Connection) -> None:
@@ -65,12 +68,25 @@ def save(connection: sqlite3.Connection, old: Pool | None, new: Pool) -> None:
         _save_rows(connection, table, before.get(table, {}), rows, added if table == "node" else ())
     if old and old.leases is not new.leases:
         for address in old.leases.keys() - new.leases.keys():
-            if address in new.cooling:
-                _remember(connection, old.leases[address], new.cooling[address])
+            lease = old.leases[address]
+            if old.boot_id != new.boot_id:
+                _remember(connection, lease, max(lease.since, new.clock[1]), by_boot=True)
+            elif address in new.cooling:
+                _remember(connection, lease, new.cooling[address], by_boot=False)
 
 
-def history(connection: sqlite3.Connection) -> list[tuple[float, float]]:
-    return list(connection.execute("SELECT started, ended FROM history ORDER BY started"))
+def history(connection: sqlite3.Connection) -> list[EndedLease]:
+    holders: dict[int, tuple[Lease, bool]] = {}
+    if _has_table(connection, "holders"):
+        for row, text, by_boot in connection.execute("SELECT id, lease, by_boot FROM holders"):
+            with suppress(ValueError):  # a later release's additions
+                holders[row] = CODEC.loads(text), bool(by_boot)
+    rows = connection.execute("SELECT id, started, ended FROM history ORDER BY started")
+    return [EndedLease(started, ended, *holders.get(row, (None, False))) for row, started, ended in rows]
+
+
+def _has_table(connection: sqlite3.Connection, table: str) -> bool:
+    return bool(connection.execute(f"PRAGMA table_info({table})").fetchall())
 
 
 def _tables(pool: Pool) -> dict[str, Mapping[str, Any]]:
@@ -81,7 +97,7 @@ def _tables(pool: Pool) -> dict[str, Mapping[str, Any]]:
 def _load_rows(connection: sqlite3.Connection, table: str) -> dict[str, Any]:
     texts = dict(connection.execute(f"SELECT key, value FROM {table}"))
     rows = {key: CODEC.loads(text) for key, text in texts.items()}
-    if table in _TABLES_WITH_ADDITIONS and connection.execute("PRAGMA table_info(additions)").fetchall():
+    if table in _TABLES_WITH_ADDITIONS and _has_table(connection, "additions"):
         for key, base, text in connection.execute("SELECT key, base, value FROM additions WHERE place = ?", (table,)):
             if texts.get(key, "") == base and (base or key in Pool.__dataclass_fields__):
                 with suppress(ValueError):  # a later release's additions
@@ -109,6 +125,9 @@ def _save_rows(
         )
 
 
-def _remember(connection: sqlite3.Connection, lease: Lease, ended: float) -> None:
+def _remember(connection: sqlite3.Connection, lease: Lease, ended: float, *, by_boot: bool) -> None:
     row = connection.execute("INSERT INTO history (started, ended) VALUES (?, ?)", (lease.since, ended)).lastrowid
-    connection.execute("DELETE FROM history WHERE id <= ?", ((row or 0) - HISTORY_ROWS,))
+    connection.execute(_HOLDERS)
+    connection.execute("REPLACE INTO holders VALUES (?, ?, ?)", (row, CODEC.dumps(lease), by_boot))
+    for table in ("history", "holders"):
+        connection.execute(f"DELETE FROM {table} WHERE id <= ?", ((row or 0) - HISTORY_ROWS,))

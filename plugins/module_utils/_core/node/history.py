@@ -1,0 +1,80 @@
+"""Who has each address of this node, and who had it before."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..pool import status_report
+from ..pool.addresses import within
+from ..pool.model import Lease, Pool
+from ..pool.tags import timestamp
+from .session import Session
+
+
+@dataclass(frozen=True)
+class Tenure:
+    started: float
+    ended: float | None  # None while the lease lasts
+    lease: Lease | None  # None if release 0.1.0 ended it
+    by_boot: bool = False
+
+
+def tenures(session: Session) -> tuple[Pool, list[Tenure]]:
+    """The pool, and its current and latest leases in the order of their starts."""
+    session.settings()  # refuses a node that has no pool
+    pool = session.preview()
+    found = [Tenure(each.started, each.ended, each.lease, each.by_boot) for each in session.history()]
+    # A lease that ends between the two reads is in both.
+    ended = {each.lease for each in found}
+    found += [Tenure(lease.since, None, lease) for lease in pool.leases.values() if lease not in ended]
+    return pool, sorted(found, key=lambda each: each.started)
+
+
+def who(address: str, at: float | None) -> dict[str, Any]:
+    """What `vpcnet who --json` prints. Every key is public. `at` stands for its whole second, as in a flow log."""
+    pool, every = tenures(Session())
+    own = [each for each in every if each.lease and address in each.lease.addresses]
+    if at is None:
+        held, earlier, later = [each for each in own if each.ended is None], [each for each in own if each.ended], []
+    else:
+        earlier = [each for each in own if each.ended is not None and each.ended < at // 1]
+        later = [each for each in own if each.started >= at // 1 + 1]
+        held = [each for each in own if each not in earlier and each not in later]
+    # A lease that began early and lasted proves nothing of the short ones that have been forgotten since.
+    known = [each.ended for each in every if each.lease and each.ended] or [each.started for each in every if each.lease]
+    return {
+        "address": address,
+        "at": None if at is None else timestamp(at),
+        "instance_id": pool.identity.instance_id,
+        **_place(pool, address),
+        "holders": [_entry(each) for each in held],
+        "previous": _entry(earlier[-1]) if earlier else None,
+        "next": _entry(later[0]) if later else None,
+        "records_since": timestamp(min(known)) if known else None,
+    }
+
+
+def _place(pool: Pool, address: str) -> dict[str, str | None]:
+    """What the address is to this node now."""
+    block = pool.block_of(address)
+    if address in pool.leases or (block and block.exists):
+        state = "leased" if address in pool.leases else "cooling" if address in pool.cooling else "unused"
+        return {"state": state, "eni": block.eni if block else None}
+    for eni in (eni for eni in pool.enis.values() if eni.exists):
+        if eni.address == address:
+            return {"state": "node" if eni.role == "primary" else "eni", "eni": eni.id}
+        if within(address, tuple(eni.foreign_blocks)):
+            return {"state": "foreign", "eni": eni.id}
+    return {"state": "absent", "eni": None}
+
+
+def _entry(tenure: Tenure) -> dict[str, Any]:
+    assert tenure.lease
+    return {
+        "name": tenure.lease.name,
+        **status_report.owner_of(tenure.lease),
+        "since": timestamp(tenure.started),
+        "until": None if tenure.ended is None else timestamp(tenure.ended),
+        "ended_by_boot": tenure.by_boot,
+    }
