@@ -22,9 +22,6 @@ EXAMPLES = ""
 
 RETURN = ""
 
-from collections.abc import Mapping
-from pathlib import Path
-
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.install.cni import desired_config, directory
@@ -35,10 +32,6 @@ from ..module_utils._glue.boundary import Result, run
 
 
 def work(module: AnsibleModule) -> Result:
-    def invoke(program: Path, variables: Mapping[str, str], config: str) -> tuple[int, str, str]:
-        code, stdout, stderr = module.run_command([str(program)], data=config, environ_update=variables)
-        return code, stdout, stderr
-
     install.require_root()
     given, address = module.params, traffic.own_address()
     if given["survey"]:
@@ -51,7 +44,7 @@ def work(module: AnsibleModule) -> Result:
     if given["unless_drained"] and status.read()["drained"]:
         return {"changed": False, "msg": "No probe was started, since the node is drained."}
     peer = None if given["peer"] == address else given["peer"]
-    outcome = probe.verify(invoke, network, peer, targets, given["timeout"])
+    outcome = probe.verify(network, peer, targets, given["timeout"])
     untested = [f"{name} does not answer this node, so the probe did not try it" for name in outcome.untested]
     message = f"A probe at {outcome.address} exchanged traffic with {', '.join(outcome.reached)}."
     return {"changed": False, "msg": message, "warnings": untested}

@@ -14,8 +14,13 @@ description:
   - Another network's file of the same name is kept beside it as C(FILENAME.vpcnet-saved), and comes back with
     O(state=absent).
   - Refuses a conflist whose sysctls the node's allowlist would deny.
-  - Warns when another file in the directory would win, when a plugin's binary is missing, and when upstream's
-    C(tuning) is in the list, or O(allowlist) is given, and that binary is too old to read the allowlist.
+  - Tries the conflist's tuning on the node's kernel, in a throwaway network namespace, and refuses what no container
+    could be given. Check mode does so too.
+  - A plugin that is missing, does not speak the conflist's CNI version or fails its trial is an error if the conflist
+    replaces another or would become the node's first. Otherwise it is a warning.
+  - A conflist that is built from O(chained_plugins) gets the newest CNI version that all its plugins speak.
+  - Warns when another file in the directory would win, and when a network uses upstream's C(tuning) and that binary is
+    too old to read the node's allowlist.
 author: The vpcnet.cni project (@vpcnet)
 requirements:
   - jsonschema and google-re2, which the role C(vpcnet.cni.runtime) installs
@@ -155,7 +160,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.changes import RunResult
 from ..module_utils._core.files import read_text
-from ..module_utils._core.install.cni import desired_config
+from ..module_utils._core.install.cni import desired_config, refusal
 from ..module_utils._core.install.cni import plan as cni_plan
 from ..module_utils._glue import install, results
 from ..module_utils._glue.boundary import Result, run
@@ -180,13 +185,14 @@ def work(module: AnsibleModule) -> Result:
     given = module.params
     network = desired_config.from_options({**given, "config": read_text(given["src"])} if given["src"] else given)
     plan = cni_plan.plan(install.runner(module), network, check=module.check_mode)
+    warnings = refusal.refuse_if_unusable(install.runner(module), network, plan, check=module.check_mode)
     values = {
         **({} if network.state == "absent" else {"config": plan.conflist.document}),
         "path": str(network.path),
         "rivals": [str(path) for path in plan.shadowing],
         "moved": [str(path) for path in plan.moved],
     }
-    result = results.finish(module, RunResult(plan.changes, plan.warnings, values))
+    result = results.finish(module, RunResult(plan.changes, [*plan.warnings, *warnings], values))
     if not module.check_mode:
         cni_plan.record(network)
     return result

@@ -19,6 +19,7 @@ class MissingLibrary(VpcnetError):
             f"the Python library {name} is missing: on a node, run the role vpcnet.cni.runtime; "
             "on the controller, install it with pip"
         )
+        self.library = name
 
 
 class KernelError(VpcnetError):

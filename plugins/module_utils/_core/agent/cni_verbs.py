@@ -11,8 +11,8 @@ from ..cni import protocol, results
 from ..cni.protocol import CniError, Code, Request
 from ..errors import AlreadyAttached, NoAddress, NotAttached, StoreDamaged, VpcnetError
 from ..kernel import netns
-from ..kernel.links import Link
-from ..node.attachments import Attachments, AttachRequest
+from ..node import dry_start
+from ..node.attachments import Attachment, Attachments, AttachRequest
 from ..node.session import Session
 from ..pool import outlook, placement
 from ..pool.model import Owner, Pool
@@ -48,6 +48,8 @@ class CniVerbs:
         request = protocol.parse_request(call.variables, call.config)
         if request.command == "VERSION":
             call.reply(protocol.version_result(request))
+        elif request.config.get(dry_start.KEY) is True and request.command in ("ADD", "DEL"):
+            self._dry_start(call, request)
         elif request.command == "ADD":
             self._add(call, request)
         else:
@@ -76,23 +78,14 @@ class CniVerbs:
         result, waited = "error", False
         try:
             namespace = _namespace(call, request)
-            self._required_settings(Code.TRY_AGAIN_LATER)
-            while self.current() is None:
-                if time.monotonic() > deadline:
-                    raise CniError(Code.TRY_AGAIN_LATER, _STORE_NOT_READY)
-                waited = True
-                self._pause(call)
-            wanted = _attach_request(request)
-            allowlist_file.enforce(wanted.tuning.keys)  # the allowlist binds ADD alone
-            results.previous(request)  # a wrong prevResult is refused before anything is leased
+            waited = self.current() is None
+            wanted = self._admit(call, request, deadline)
             with self.attachments.attempt(wanted) as attempt:
                 self.attachments.refuse_duplicate(wanted.owner, namespace)
                 while not (lease := self.attachments.reserve(attempt, self._settings(), deadline)):
                     waited = True
                     self._pause(call)
-                made = self.attachments.connect(attempt, lease, namespace)
-                ends = _interface(made.host_end), _interface(made.container_end)
-                call.reply(results.added(request, *ends, lease.address, made.gateway))
+                call.reply(_result(request, self.attachments.connect(attempt, lease, namespace)))
             result = "ok"
         except AlreadyAttached as error:
             raise CniError(Code.INTERFACE_EXISTS, f"{error}: DEL it first") from None
@@ -101,6 +94,27 @@ class CniVerbs:
             raise
         finally:
             self._add_metrics.count_add(result, time.monotonic() - call.started, waited=waited)
+
+    def _admit(self, call: Call, request: Request, deadline: float) -> AttachRequest:
+        """Wait for the store, and refuse an ADD that cannot work before anything is leased."""
+        self._required_settings(Code.TRY_AGAIN_LATER)
+        while self.current() is None:
+            if time.monotonic() > deadline:
+                raise CniError(Code.TRY_AGAIN_LATER, _STORE_NOT_READY)
+            self._pause(call)
+        wanted = _attach_request(request)
+        allowlist_file.enforce(wanted.tuning.keys)  # the allowlist binds ADD alone
+        results.previous(request)
+        return wanted
+
+    def _dry_start(self, call: Call, request: Request) -> None:
+        if request.command == "DEL":
+            dry_start.disconnect(AttachRequest(_owner(request)))
+            call.reply()
+            return
+        wanted = self._admit(call, request, time.monotonic() + _ADD_WAIT_SECONDS)
+        pool = self._store.update(lambda pool: pool)  # as a lease would, this needs the store open for writing
+        call.reply(_result(request, dry_start.connect(wanted, _namespace(call, request), pool.mtu)))
 
     def _check(self, request: Request, namespace: int) -> None:
         previous = results.previous(request)
@@ -156,6 +170,10 @@ class CniVerbs:
             raise CniError(code, str(error)) from None
 
 
+def _result(request: Request, made: Attachment) -> dict[str, Any]:
+    return results.added(request, made.host_end, made.container_end, made.lease.address, made.gateway)
+
+
 def _owner(request: Request) -> Owner:
     return Owner(request.container_id, request.network, request.ifname)
 
@@ -172,10 +190,6 @@ def _label(request: Request) -> str:
     names = ("/".join(filter(None, map(arguments.get, keys))) for keys in _NAMING_ARGUMENTS)
     name = next(filter(None, names), "")
     return name[:320] if name.isprintable() else ""
-
-
-def _interface(link: Link) -> dict[str, Any]:
-    return {"name": link.name, "mac": link.mac, "mtu": link.mtu}
 
 
 def _namespace(call: Call, request: Request) -> int:

@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, Protocol
 
 from .protocol import CniError, Code, Request
 
 _LINK_SCOPE = 253
+
+
+class Interface(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def mac(self) -> str: ...
+
+    @property
+    def mtu(self) -> int: ...
 
 
 def previous(request: Request) -> dict[str, Any]:
@@ -20,12 +30,11 @@ def previous(request: Request) -> dict[str, Any]:
     raise CniError(Code.UNDECODABLE, "prevResult is not a CNI result: pass on what ADD returned")
 
 
-def added(
-    request: Request, host: Mapping[str, Any], container: Mapping[str, Any], address: str, gateway: str
-) -> dict[str, Any]:
-    """`host` and `container` have each end's name, mac and mtu. podman fails on a result without the MACs."""
+def added(request: Request, host: Interface, container: Interface, address: str, gateway: str) -> dict[str, Any]:
+    """podman fails on a result without the MACs."""
     result = previous(request)
-    ends = [dict(host), {**container, "sandbox": request.netns}]
+    ends = [{"name": end.name, "mac": end.mac, "mtu": end.mtu} for end in (host, container)]
+    ends[1]["sandbox"] = request.netns
     if request.version < "1.1.0":
         ends = [{key: value for key, value in end.items() if key != "mtu"} for end in ends]
     ip = {"address": f"{address}/32", "gateway": gateway, "interface": len(result["interfaces"]) + 1}

@@ -31,7 +31,7 @@ from .. import paths, stored_files
 from ..changes import Change
 from ..errors import DamagedFile, StoreError, VpcnetError
 from ..files import write_atomically
-from . import integrity, operations, ownership
+from . import integrity, kubelet, operations, ownership
 from .integrity import MANIFEST
 
 RELEASES = paths.HOME / "releases"
@@ -103,6 +103,13 @@ def needs(wanted: Release) -> list[str]:
     return everything if lacking is None or not CURRENT.is_symlink() else lacking
 
 
+def installed() -> Release | None:
+    """What the current release says that it is."""
+    with suppress(VpcnetError):
+        return stored_files.read(CURRENT / MANIFEST, lambda found: Release(found["core"], found["libraries"], found["python"]), "")
+    return None
+
+
 def install(wanted: Release, core: Path, libraries: Path | None) -> None:
     """Without `libraries`, those of the current release are linked into the new one."""
     RELEASES.mkdir(parents=True, exist_ok=True)
@@ -155,12 +162,17 @@ def runs_current(pid: int) -> bool:
 
 def entry_points(python: str, client: str, plugin_dir: Path) -> tuple[list[Change], list[Path]]:
     """The plan for the programs that start the code, and where they are."""
-    tuning = _launcher(python, start=repr(str(CURRENT)), name="vpcnet-tuning", module="tuning_plugin", arguments="")
+    tuning = _plugin_launcher(python, "vpcnet-tuning", "tuning_plugin")
     texts = {"vpcnet": f"#!{python} -IS\n{client}", "vpcnet-tuning": tuning}
     known = plugin_dirs()
     # A runtime may still call the plugins in a folder that was named before, so they stay sound until `remove`.
     former = [folder / name for folder in known if folder != plugin_dir for name in PLUGINS]
     places = [*(plugin_dir / name for name in PLUGINS), *filter(ownership.is_ours, filter(Path.exists, former))]
+    loopback = plugin_dir / kubelet.LOOPBACK
+    # Upstream's is never replaced, also where it has come to replace ours.
+    if ownership.is_signed(loopback) or (not loopback.exists() and kubelet.is_on_containerd()):
+        texts[loopback.name] = _plugin_launcher(python, loopback.name, "loopback_plugin")
+        places.append(loopback)
     libraries = Path("current/lib")
     steps = [
         replace(change, apply=partial(_point, paths.LIBRARIES, libraries))
@@ -168,7 +180,8 @@ def entry_points(python: str, client: str, plugin_dir: Path) -> tuple[list[Chang
     ]
     steps += ownership.link(COMMAND, CURRENT / "vpcnet")
     for path in places:
-        steps += ownership.put(path, texts[path.name], 0o755, shown=False, ours=path.parent in known or None)
+        is_known = path.name in PLUGINS and path.parent in known
+        steps += ownership.put(path, texts[path.name], 0o755, shown=False, ours=is_known or None)
     # This comes last, since it says that the files of those names in those folders are ours.
     folders = sorted(map(str, {*known, plugin_dir}))
     steps += operations.put(_PLUGIN_DIRS, stored_files.render({"folders": folders}), shown=False)
@@ -176,8 +189,9 @@ def entry_points(python: str, client: str, plugin_dir: Path) -> tuple[list[Chang
 
 
 def remove_entry_points(more_folders: Iterable[Path]) -> list[Change]:
-    recorded = [Path(name) for name in ownership.taken().files if Path(name).name in PLUGINS]
-    possible = [folder / name for folder in (*more_folders, *plugin_dirs()) for name in PLUGINS]
+    names = (*PLUGINS, kubelet.LOOPBACK)
+    recorded = [Path(name) for name in ownership.taken().files if Path(name).name in names]
+    possible = [folder / name for folder in (*more_folders, *plugin_dirs()) for name in names]
     # Two names may lead to one folder. The recorded one comes last, and wins.
     places = {path.parent.resolve() / path.name: path for path in (*possible, COMMAND, *recorded)}
     return [change for path in places.values() for change in ownership.give_back(path)]
@@ -199,6 +213,10 @@ def _point(link: Path, target: Path) -> None:
 
 def _launcher(python: str, **fields: str) -> str:
     return _LAUNCHER.format(python=python, current=str(CURRENT), manifest=MANIFEST, **fields)
+
+
+def _plugin_launcher(python: str, name: str, module: str) -> str:
+    return _launcher(python, start=repr(str(CURRENT)), name=name, module=module, arguments="")
 
 
 def _command_launcher(python: str) -> str:

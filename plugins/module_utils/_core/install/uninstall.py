@@ -18,14 +18,14 @@ from ..pool.snapshot import PoolSnapshot
 from ..tuning.apply import host_tuning
 from ..tuning.host import parse as parse_tuning
 from . import agent_units, host, lost_store, operations, ownership, releases, systemctl
-from .cni import allowlist, binaries, removal
+from .cni import allowlist, binaries, installed, removal
 
 # What is ours in each of our folders. People keep their own files there too, such as credentials and notes.
 _DRAFTS = ".*.tmp"
 _IN_HOME = (paths.LIBRARIES.name, releases.CURRENT.name, releases.RELEASES.name, ownership.PLUGIN_DIRS, _DRAFTS)
 _IN_CONFIG_DIR = (
     *(path.name for path in (paths.SETTINGS, host_tuning.STORED, agent_units.ENVIRONMENT, host.RECORD)),
-    *(allowlist.record_of(Path("*")).name, ownership.RECORD, _DRAFTS),
+    *(allowlist.record_of(Path("*")).name, ownership.RECORD, installed.RECORD, _DRAFTS),
 )
 
 
@@ -132,12 +132,12 @@ def datapath_and_store(*, force: bool) -> RunResult:
 
 def refuse_if_installed(*roles: str) -> None:
     """Each of these roles needs what is about to be removed, or would lose its record of the host's originals."""
-    installed = {
+    present = {
         "agent": Session().has_store or ownership.is_ours(systemctl.UNIT_DIR / agent_units.SERVICE),
         "tuning": host_tuning.STORED.exists(),
         "host": host.RECORD.exists(),
     }
-    if left := [role for role in roles if installed[role]]:
+    if left := [role for role in roles if present[role]]:
         raise still_installed(left[0])
 
 

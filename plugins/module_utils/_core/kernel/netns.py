@@ -41,6 +41,20 @@ def entered(descriptor: int) -> Iterator[None]:
         os.close(home)
 
 
+@contextmanager
+def throwaway() -> Iterator[int]:
+    """A new namespace. It has no name, so it and its links end with this process, whatever happens."""
+    with open(_OWN, "rb") as home, entered(home.fileno()):
+        if _libc.unshare(_CLONE_NEWNET):
+            code = ctypes.get_errno()
+            raise KernelError(f"cannot create a network namespace: {os.strerror(code)}", code)
+        descriptor = os.open(_OWN, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
 class NoNamespace(InvalidInput):
     """The path leads to no network namespace."""
 

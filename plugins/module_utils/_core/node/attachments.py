@@ -116,29 +116,18 @@ class Attachments:
         return attempt.reservation.lease if attempt.reservation else None
 
     def connect(self, attempt: Attempt, lease: Lease, namespace: int) -> Attachment:
-        ifname, tuning = lease.owner.ifname, attempt.request.tuning
         attempt.connecting = True
-        with netns.entered(namespace):
-            inside = Netlink()
-        with inside, Netlink() as host, self._store.syncing():
+        with Netlink() as host, self._store.syncing():
             if not self._unflushed.isdisjoint(lease.addresses):
                 self.flush()
             pool = self._store.read()
-            outer = veth.create(host, lease.link, namespace, ifname, tuning.mtu or (pool and pool.mtu) or 1500)
-            veth.configure_host_end(host, outer, lease.address)
-            inner = veth.existing(inside, ifname)
-            veth.configure_container_end(inside, inner, lease.address)
-            if rest := replace(tuning, mtu=None):  # the link was made with its MTU
-                with netns.entered(namespace):
-                    tune.apply(rest, ifname)  # no originals are kept, since detaching deletes the link
-                if rest.attributes:
-                    inner = veth.existing(inside, ifname)
-            links.change(host, outer, alias=alias_of(lease.owner))
+            made = make_link(host, lease, namespace, attempt.request.tuning, pool.mtu if pool else 0)
+            links.change(host, made.host_end, alias=alias_of(lease.owner))
             # A rebuilt store finds only the links that had their alias at that moment.
             pool = self._store.read()
             if pool is None or lease.address not in pool.leases or pool.leases[lease.address].link != lease.link:
                 raise StoreError(f"the pool's store is not ready: it lost the lease of {lease.holder}; try again")
-        return Attachment(lease, GATEWAY, outer, inner)
+        return made
 
     def detach(self, owner: Owner) -> None:
         """The lease ends only once the link is gone. An owner that is not attached is no error."""
@@ -254,6 +243,24 @@ class Attachments:
             self._unflushed.update(lease.addresses)
             draft.pool = leasing.release(draft.pool, lease.owner, time.time())
         log.info("%s %s of %s", why, lease.address, lease.holder)
+
+
+def make_link(host: Netlink, lease: Lease, namespace: int, tuning: Tuning, pool_mtu: int) -> Attachment:
+    """The container's link with its address, routes and tuning, but without the alias that makes it count."""
+    ifname = lease.owner.ifname
+    with netns.entered(namespace):
+        inside = Netlink()
+    with inside:
+        outer = veth.create(host, lease.link, namespace, ifname, tuning.mtu or pool_mtu or 1500)
+        veth.configure_host_end(host, outer, lease.address)
+        inner = veth.existing(inside, ifname)
+        veth.configure_container_end(inside, inner, lease.address)
+        if rest := replace(tuning, mtu=None):  # the link was made with its MTU
+            with netns.entered(namespace):
+                tune.apply(rest, ifname)  # no originals are kept, since detaching deletes the link
+            if rest.attributes:
+                inner = veth.existing(inside, ifname)
+    return Attachment(lease, GATEWAY, outer, inner)
 
 
 def _link_by_alias(owner: Owner) -> str | None:

@@ -70,10 +70,8 @@ def _place(pool: Pool, address: str) -> dict[str, str | None]:
 
 
 def _entry(tenure: Tenure) -> dict[str, Any]:
-    assert tenure.lease
     return {
-        "name": tenure.lease.name,
-        **status_report.owner_of(tenure.lease),
+        **({"name": tenure.lease.name, **status_report.owner_of(tenure.lease)} if tenure.lease else {}),
         "since": timestamp(tenure.started),
         "until": None if tenure.ended is None else timestamp(tenure.ended),
         "ended_by_boot": tenure.by_boot,

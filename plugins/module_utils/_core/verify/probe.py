@@ -2,31 +2,20 @@
 
 from __future__ import annotations
 
-import ctypes
-import json
-import os
 import socket
 import time
-import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..errors import KernelError, VpcnetError
+from ..errors import VpcnetError
 from ..kernel import netns
-from . import traffic
+from . import chain, traffic
 from .traffic import Target
 
-# Runs a plugin with these variables and this input, and gives its exit status, output and error output.
-Invoke = Callable[[Path, Mapping[str, str], str], tuple[int, str, str]]
-
-_CLONE_NEWNET = 0x40000000
 _SSH = 22
-_WHERE_TO_LOOK = (
-    "Look at the node's FORWARD rules and its ENIs' security groups, and run the playbook vpcnet.cni.audit."
-)
+_WHERE_TO_LOOK = "Run `vpcnet doctor` on the node, and look at its FORWARD rules and its ENIs' security groups."
 
 
 @dataclass(frozen=True)
@@ -42,12 +31,14 @@ class Outcome:
     untested: tuple[str, ...]
 
 
-def verify(invoke: Invoke, network: Network, peer: str | None, targets: Sequence[Target], timeout: float) -> Outcome:
+def verify(network: Network, peer: str | None, targets: Sequence[Target], timeout: float) -> Outcome:
     """`targets` must answer. The VPC's router and `peer`, another node, must do so if they answer the node itself."""
     offered = {"the VPC's router": [Target(traffic.gateway())]}
     if peer:
         offered["another node"] = [Target(peer), Target(peer, _SSH)]
-    with _namespace() as inside, _attached(invoke, network, inside) as address:
+    # Should this process die, the namespace goes with it, and the agent takes the lease back.
+    with netns.throwaway() as inside, chain.attached(chain.Runtime([network.plugin_dir], inside), network.conflist) as made:
+        address = made["ips"][0]["address"].partition("/")[0]
         if not _within(timeout, lambda: _node_connects(inside, address)):
             raise VpcnetError(f"the node cannot reach its probe at {address}: look at the node's firewall and routes")
         usable = {name: next(filter(traffic.answers, ways), None) for name, ways in offered.items()}
@@ -83,57 +74,3 @@ def _node_connects(inside: int, address: str) -> bool:
         listener = socket.create_server(("", 0))
     with listener:
         return traffic.answers(Target(address, listener.getsockname()[1]))
-
-
-@contextmanager
-def _namespace() -> Iterator[int]:
-    """It has no name, so it ends with this process whatever happens, and the agent then takes the lease back."""
-    with open("/proc/self/ns/net", "rb") as home, netns.entered(home.fileno()):
-        if ctypes.CDLL(None, use_errno=True).unshare(_CLONE_NEWNET):
-            raise KernelError(f"cannot create a network namespace: {os.strerror(ctypes.get_errno())}")
-        inside = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
-    try:
-        yield inside
-    finally:
-        os.close(inside)
-
-
-@contextmanager
-def _attached(invoke: Invoke, network: Network, inside: int) -> Iterator[str]:
-    variables = {
-        "CNI_CONTAINERID": f"vpcnet-probe-{uuid.uuid4().hex[:12]}",
-        "CNI_NETNS": f"/proc/{os.getpid()}/fd/{inside}",
-        "CNI_IFNAME": "eth0",
-        "CNI_PATH": str(network.plugin_dir),
-    }
-    plugins = list(network.conflist["plugins"])
-    shared: dict[str, Any] = {key: network.conflist.get(key) for key in ("cniVersion", "name")}
-
-    def call(verb: str, plugin: Mapping[str, Any]) -> str:
-        return _call(invoke, network.plugin_dir, {**variables, "CNI_COMMAND": verb}, {**plugin, **shared})
-
-    try:
-        for plugin in plugins:
-            shared["prevResult"] = json.loads(call("ADD", plugin))
-        yield shared["prevResult"]["ips"][0]["address"].partition("/")[0]
-    except BaseException:
-        for plugin in reversed(plugins):
-            with suppress(VpcnetError):  # the first failure is the one to tell
-                call("DEL", plugin)
-        raise
-    for plugin in reversed(plugins):
-        call("DEL", plugin)
-
-
-def _call(invoke: Invoke, folder: Path, variables: Mapping[str, str], config: Mapping[str, Any]) -> str:
-    program = folder / config["type"]
-    if not program.is_file():
-        raise VpcnetError(f"the CNI plugin {program} is missing: install it, or run the playbook vpcnet.cni.site")
-    status, stdout, stderr = invoke(program, variables, json.dumps(config))
-    if not status:
-        return stdout
-    try:
-        reason = json.loads(stdout)["msg"]
-    except (ValueError, KeyError, TypeError):
-        reason = (stderr or stdout).strip()[-400:]
-    raise VpcnetError(f"{variables['CNI_COMMAND']} of the probe failed in {program}: {reason}")

@@ -7,6 +7,7 @@ import os
 import re
 from pathlib import Path
 
+from ...cni import protocol
 from ..operations import RunCommand
 from . import conflist
 from .conflist import Conflist
@@ -17,23 +18,43 @@ _ENFORCES_SINCE = (1, 2)
 
 
 def versions(run: RunCommand, network: Conflist, bin_dir: Path) -> list[str]:
-    """A runtime picks the newest version offered, and then every plugin in the list must know it."""
-    foreign = (find(kind, bin_dir) for kind in network.types if kind not in conflist.OURS)
-    if all(path and conflist.NEWEST_VERSION in _supported(run, path) for path in foreign):
-        return [conflist.BASE_VERSION, conflist.NEWEST_VERSION]
-    return [conflist.BASE_VERSION]
+    """What to offer, oldest first. A runtime picks the newest that it knows, and then every plugin must know it too.
+
+    A plugin that does not say is taken to know all but the newest. Where they have none in common, any offer is wrong.
+    """
+    common = list(protocol.VERSIONS)
+    for kind in (kind for kind in network.types if kind not in conflist.OURS):
+        known = spoken(run, kind, bin_dir) or protocol.VERSIONS[:-1]
+        common = [version for version in common if version in known]
+    for_all_runtimes = [version for version in common if version != conflist.NEWEST_VERSION][-1:]
+    newest = [version for version in common if version == conflist.NEWEST_VERSION]
+    return for_all_runtimes + newest or [conflist.BASE_VERSION]
 
 
-def missing(network: Conflist, bin_dir: Path, *, ours_too: bool) -> list[str]:
+def spoken(run: RunCommand, kind: str, bin_dir: Path) -> list[str]:
+    """The CNI versions of a plugin. There are none if it is missing or does not say."""
+    path = find(kind, bin_dir)
+    try:
+        return list(map(str, json.loads(_ask(run, path, "VERSION")[1])["supportedVersions"])) if path else []
+    except (ValueError, KeyError, TypeError):
+        return []
+
+
+def needed(network: Conflist) -> list[str]:
     ipams = [plugin["ipam"].get("type") for plugin in network.plugins if isinstance(plugin.get("ipam"), dict)]
-    found = []
-    for kind in dict.fromkeys([*network.types, *(kind for kind in ipams if kind and isinstance(kind, str))]):
+    return list(dict.fromkeys(kind for kind in (*network.types, *ipams) if kind and isinstance(kind, str)))
+
+
+def missing(network: Conflist, bin_dir: Path, *, ours_too: bool) -> dict[str, str]:
+    """Each plugin that is not in `bin_dir`, with that in words."""
+    found = {}
+    for kind in needed(network):
         path = find(kind, bin_dir)
         if path == bin_dir / kind or (kind in conflist.OURS and not ours_too):
             continue
         remedy = "run the role vpcnet.cni.runtime" if kind in conflist.OURS else "install it"
-        remedy = f"make sure that the runtime also looks in {path.parent}" if path else remedy
-        found.append(f"the plugin {kind} is missing from {bin_dir}, and no container starts without it: {remedy}")
+        remedy = f"copy it from {path.parent}, or make sure that the runtime looks there too" if path else remedy
+        found[kind] = f"the plugin {kind} is missing from {bin_dir}, and no container starts without it: {remedy}"
     return found
 
 
@@ -55,10 +76,3 @@ def find(kind: str, bin_dir: Path) -> Path | None:
 
 def _ask(run: RunCommand, path: Path, command: str) -> tuple[int, str, str]:
     return run(["sh", "-c", 'echo {} | CNI_COMMAND="$1" timeout 10 "$0"', str(path), command])
-
-
-def _supported(run: RunCommand, path: Path) -> list[str]:
-    try:
-        return list(json.loads(_ask(run, path, "VERSION")[1])["supportedVersions"])
-    except (ValueError, KeyError, TypeError):
-        return []

@@ -18,10 +18,10 @@ OURS = (MAIN, "vpcnet-tuning")
 # Runtimes before CNI 1.1 refuse a newer cniVersion, and ignore cniVersions.
 BASE_VERSION = "1.0.0"
 NEWEST_VERSION = "1.1.0"
+TUNERS = ("tuning", "vpcnet-tuning")
+FIRST_INTERFACE = "eth0"
 
-_TUNERS = ("tuning", "vpcnet-tuning")
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.\-]*")
-_FIRST_INTERFACE = "eth0"
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,10 @@ class Conflist:
                 continue
         return list(dict.fromkeys(found))
 
+    def tunings(self, ifname: str) -> list[tuple[str, Tuning]]:
+        """The type of each plugin that tunes the container, with what it sets."""
+        return [(plugin["type"], found) for plugin in self.plugins if (found := _tuning_of(plugin, ifname))]
+
     def advice(self) -> list[str]:
         """Each plugin's CHECK looks for its own value, so two that disagree cannot both pass."""
         seen: dict[str, object] = {}
@@ -64,7 +68,8 @@ class Conflist:
         return found
 
     def offering(self, versions: Sequence[str]) -> Conflist:
-        return Conflist({**self.document, "cniVersions": list(versions)})
+        """`versions` come oldest first."""
+        return Conflist({**self.document, "cniVersion": versions[0], "cniVersions": list(versions)})
 
     def render(self) -> str:
         return json.dumps(self.document, indent=2) + "\n"
@@ -115,23 +120,23 @@ def _plugin(given: object, place: int) -> dict[str, Any]:
         raise InvalidInput(f"the type of plugins[{place}] is {kind!r}: give the name of the plugin's binary")
     if kind == MAIN and place:
         raise InvalidInput(f"plugins[{place}] is {MAIN}, which makes the interface: it must be first, and only once")
-    if kind in _TUNERS and not place:
+    if kind in TUNERS and not place:
         raise InvalidInput(f"plugins[0] is {kind}, which makes no interface: put a main plugin before it")
     if kind == MAIN:
         tuning = options.as_config(plugin.pop("tuning", None), f"the tuning of {MAIN}")
         plugin.update({"tuning": tuning} if tuning else {})
-    elif kind in _TUNERS:
+    elif kind in TUNERS:
         own = {key: plugin.pop(key) for key in list(plugin) if key.lower() in options.NAMES}
         plugin.update(options.as_config(own, f"plugins[{place}] ({kind})"))
     _tuning_of(plugin)
     return plugin
 
 
-def _tuning_of(plugin: Mapping[str, Any]) -> Tuning:
-    if plugin.get("type") not in (MAIN, *_TUNERS):
+def _tuning_of(plugin: Mapping[str, Any], ifname: str = FIRST_INTERFACE) -> Tuning:
+    if plugin.get("type") not in (MAIN, *TUNERS):
         return Tuning()
     own = precedence.field(plugin, "tuning", dict) if plugin["type"] == MAIN else plugin
-    return precedence.resolve(own or {}, plugin, "", _FIRST_INTERFACE)
+    return precedence.resolve(own or {}, plugin, "", ifname)
 
 
 def _repeated(value: object) -> Iterator[str]:

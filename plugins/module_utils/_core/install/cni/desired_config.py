@@ -18,6 +18,7 @@ from .conflist import Conflist
 CONF_DIR = "/etc/cni/net.d"
 BIN_DIR = "/opt/cni/bin"
 FILENAME = "10-vpcnet.conflist"
+ROLES_NAMES = (FILENAME, "zz-vpcnet.conflist")  # active and staged
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,16 @@ class DesiredConfig:
     bin_dir: Path
     state: str
     take_over: bool
+    is_further: bool = False  # one of the role's vpcnet_networks, whose allowlist is that of the role's first network
+
+    @property
+    def is_default(self) -> bool:
+        return self.active_path.name == FILENAME
+
+    @property
+    def needs_schema(self) -> bool:
+        """Our own plugin's settings have been checked without it."""
+        return not self.generated or len(self.conflist.plugins) > 1
 
     @property
     def staged_path(self) -> Path:
@@ -87,7 +98,7 @@ def from_variables(given: Mapping[str, Any]) -> DesiredConfig:
 def validate(wanted: DesiredConfig) -> list[str]:
     """Check all that needs no node. Returns, in words, the checks that a missing library kept from running."""
     skipped: list[str] = []
-    if not wanted.generated or len(wanted.conflist.plugins) > 1:
+    if wanted.needs_schema:
         with unless_library_is_missing("the conflist was not checked against its schema", skipped):
             schema.validate(wanted.conflist.document)
     if wanted.allowlist is not None:
@@ -105,7 +116,7 @@ def unless_library_is_missing(what: str, skipped: list[str] | None) -> Iterator[
     except MissingLibrary as error:
         if skipped is None:
             raise
-        skipped.append(f"{what}, since {error}")
+        skipped.append(f"{what}, since {error.library} is not installed yet: a run that is not a check does that")
 
 
 def _folder(given: Mapping[str, Any], name: str, default: str) -> Path:

@@ -45,8 +45,17 @@ def shadowing(wanted: DesiredConfig) -> dict[Path, str]:
         if entry.path.name < wanted.active_path.name:
             found[entry.path] = f"sorts before {wanted.active_path.name}, so containerd and CRI-O use it instead"
         elif entry.conflist.name == wanted.conflist.name:
-            found[entry.path] = f"also names its network {wanted.conflist.name}, so podman and Nomad may use it instead"
+            found[entry.path] = _namesake(wanted)
     return found
+
+
+def unintended(wanted: DesiredConfig, ahead: dict[Path, str]) -> dict[Path, str]:
+    """Of the files that shadow a network, those that are a fault. One that comes after ours is chosen by its name."""
+    earlier = [entry for entry in others(wanted) if entry.path.name < wanted.active_path.name]
+    if wanted.is_default or not (wanted.is_further or any(_is_ours(entry) for entry in earlier)):
+        return ahead
+    namesakes = {entry.path for entry in others(wanted) if entry.conflist.name == wanted.conflist.name}
+    return {path: _namesake(wanted) for path in ahead if path in namesakes}
 
 
 def cluster_networks(wanted: DesiredConfig) -> list[Path]:
@@ -69,6 +78,10 @@ def moved_by(conflist: Path) -> list[Path]:
     return [path for path in _listing(conflist.parent) if path.name.endswith(_MOVED + conflist.stem)]
 
 
+def is_moved_aside(path: Path) -> bool:
+    return any(_is_moved(each) and _former(each) == path for each in _listing(path.parent))
+
+
 def moved(wanted: DesiredConfig) -> list[Path]:
     """The former places of those."""
     return [_former(path) for path in moved_by(wanted.active_path)]
@@ -85,6 +98,14 @@ def move_back(aside: Path) -> Change:
     if os.path.lexists(path):
         return Change(f"keep the newer {path}, and retire {aside}", partial(operations.retire, aside))
     return Change(f"move {aside} back to {path}", partial(operations.rename, aside, path))
+
+
+def _namesake(wanted: DesiredConfig) -> str:
+    return f"also names its network {wanted.conflist.name}, so podman and Nomad may use it instead"
+
+
+def _is_ours(entry: Entry) -> bool:
+    return entry.conflist.types[:1] == [conflist.MAIN] or ownership.is_ours(entry.path)
 
 
 def _former(aside: Path) -> Path:

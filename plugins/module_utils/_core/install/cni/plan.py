@@ -10,9 +10,9 @@ from ...errors import InvalidInput
 from ...tuning.apply import allowlist_file
 from .. import operations, ownership
 from ..operations import RunCommand
-from . import allowlist, binaries, directory, schema
+from . import allowlist, binaries, directory, installed, schema
 from .conflist import Conflist
-from .desired_config import DesiredConfig, unless_library_is_missing
+from .desired_config import FILENAME, DesiredConfig, unless_library_is_missing
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,10 @@ def plan(run: RunCommand, wanted: DesiredConfig, *, check: bool) -> Plan:
     warnings: list[str] = []
     skipped = warnings if check else None
     own = _own_files(wanted)
-    if own and wanted.state != "absent":
+    if own and wanted.state != "absent" and wanted.needs_schema:
         with unless_library_is_missing("the conflist was not checked against its schema", skipped):
             schema.validate(wanted.conflist.document)
-    first, last = _allowlist(wanted, warnings, skipped)
+    first, last = ([], []) if wanted.is_further else _allowlist(wanted, warnings, skipped)
     shadowing = directory.shadowing(wanted) if wanted.state == "present" else {}
     moved = directory.moved(wanted)
     # The old network is back before ours goes, and ours is there before the old one goes.
@@ -48,7 +48,9 @@ def plan(run: RunCommand, wanted: DesiredConfig, *, check: bool) -> Plan:
         moved, shadowing = sorted({*moved, *shadowing}), {}
     else:
         middle = own
-    warnings += [f"{path} {reason}: remove it, or ask for a take-over" for path, reason in shadowing.items()]
+    for path, reason in directory.unintended(wanted, shadowing).items():
+        remedy = "give one of the two another name" if ownership.is_ours(path) else "remove it, or ask for a take-over"
+        warnings.append(f"{path} {reason}: {remedy}")
     if wanted.state != "absent":
         warnings += _advice(run, wanted, check=check)
     return Plan([*first, *middle, *last], own, [*first, *last], wanted.conflist, shadowing, moved, warnings)
@@ -56,6 +58,7 @@ def plan(run: RunCommand, wanted: DesiredConfig, *, check: bool) -> Plan:
 
 def record(wanted: DesiredConfig) -> None:
     """After the plan has been applied, note as ours what needed no change, such as what release 0.1.0 wrote."""
+    installed.note(wanted)
     if wanted.state != "absent":
         ownership.adopt(wanted.path)
         if wanted.allowlist is not None:
@@ -140,11 +143,19 @@ def _between(wanted: DesiredConfig, now: bytes | None, then: bytes | None, keys:
 def _advice(run: RunCommand, wanted: DesiredConfig, *, check: bool) -> list[str]:
     found = wanted.conflist.advice()
     # In check mode the role runtime has only predicted our binaries.
-    found += binaries.missing(wanted.conflist, wanted.bin_dir, ours_too=not check)
-    if "tuning" in wanted.conflist.types or wanted.allowlist is not None:
+    found += binaries.missing(wanted.conflist, wanted.bin_dir, ours_too=not check).values()
+    others = directory.others(wanted)
+    tuned_by_upstream = wanted.allowlist is not None and any("tuning" in entry.conflist.types for entry in others)
+    has_allowlist = wanted.allowlist is not None or allowlist_file.read() is not None
+    if tuned_by_upstream or ("tuning" in wanted.conflist.types and has_allowlist):
         found += binaries.outdated_tuning(run, wanted.bin_dir)
-    if wanted.state == "staged":
-        names = [path.name for path in (*(e.path for e in directory.others(wanted)), *directory.moved(wanted))]
+    if any(entry.path.name == FILENAME > wanted.path.name for entry in others) and not wanted.take_over:
+        found.append(
+            f"{wanted.path} sorts before {FILENAME}, so containerd and CRI-O give it to every container: "
+            "unless that is meant, give it a filename that sorts later"
+        )
+    if wanted.state == "staged" and not wanted.is_further:
+        names = [path.name for path in (*(entry.path for entry in others), *directory.moved(wanted))]
         if not any(name < wanted.path.name for name in names):
             found.append(f"no other network sorts before {wanted.path}, so containerd and CRI-O use it although staged")
     return found

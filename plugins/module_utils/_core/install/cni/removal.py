@@ -12,10 +12,10 @@ from ...changes import Change, RunResult
 from ...errors import VpcnetError
 from ...tuning.apply import allowlist_file
 from .. import operations, ownership
-from . import allowlist, conflist, desired_config, directory, networks
+from . import allowlist, conflist, desired_config, directory, installed, networks
+from .desired_config import ROLES_NAMES
 from .directory import Entry
 
-_ROLES_NAMES = (desired_config.FILENAME, desired_config.staged(Path(desired_config.FILENAME)).name)
 _BACKUPS = Path("/run/cni/tuning")
 
 
@@ -28,9 +28,10 @@ class Survey:
 
 
 def survey(conf_dir: Path) -> Survey:
-    strays = [Entry(path, directory.read(path)) for name in _ROLES_NAMES for path in ownership.unrecorded(name)]
+    strays = [Entry(path, directory.read(path)) for name in ROLES_NAMES for path in ownership.unrecorded(name)]
     entries = networks.everywhere(conf_dir, *(entry.path.parent for entry in strays if _is_generated(entry)))
-    roles = [entry for entry in entries if _is_the_roles(entry, conf_dir)]
+    further = {each.path.resolve() for each in installed.every() if each.is_further and ownership.is_intact(each.path)}
+    roles = [entry for entry in entries if _is_the_roles(entry, conf_dir) or entry.path.resolve() in further]
     others = [entry for entry in entries if entry not in roles]
     dependent = networks.needing_us(others, roles)
     return Survey(conf_dir, roles, dependent, [entry for entry in others if entry not in dependent])
@@ -47,9 +48,11 @@ def refuse_if_needed(found: Survey) -> None:
 def of_role(found: Survey) -> RunResult:
     """The role's conflists go, and what they replaced comes back."""
     folders = {found.conf_dir, *(entry.path.parent for entry in found.roles)}
-    folders.update(Path(name).parent for name in ownership.taken().files if Path(name).name in _ROLES_NAMES)
+    folders.update(Path(name).parent for name in ownership.taken().files if Path(name).name in ROLES_NAMES)
     places = {folder.resolve(): folder / desired_config.FILENAME for folder in folders}.values()
-    steps = [change for path in sorted(places) for change in _conflist(path, found.roles)]
+    # The further networks go first, or one of them would be containerd's default for a moment.
+    steps = [change for each in installed.every() if each.is_further for change in ownership.give_back(each.path)]
+    steps += [change for path in sorted(places) for change in _conflist(path, found.roles)]
     steps += _backups(networks.data_dirs(found.roles), {entry.conflist.name for entry in found.roles})
     record = allowlist.record_of(Path(desired_config.FILENAME))
     going = [each for each in allowlist.every_record() if each == record]
@@ -69,7 +72,7 @@ def of_the_rest(found: Survey) -> RunResult:
 
 
 def _is_the_roles(entry: Entry, conf_dir: Path) -> bool:
-    if entry.path.name not in _ROLES_NAMES:
+    if entry.path.name not in ROLES_NAMES:
         return False
     if ownership.is_ours(entry.path):
         return _is_main(entry) or not entry.conflist.document

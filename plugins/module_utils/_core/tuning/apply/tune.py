@@ -90,6 +90,12 @@ def apply_together(targets: Mapping[str, Tuning]) -> None:
                 raise KernelError(f"after it was set, {difference}: correct the value, or what else overrides it")
 
 
+def write(tuning: Tuning, ifname: str) -> None:
+    """Set it as upstream's plugin does, which neither reads the values back nor undoes a failure."""
+    check(tuning, ifname)
+    _write(tuning, ifname)
+
+
 def restore(originals: Tuning, ifname: str) -> None:
     """Put back what differs and is still there. One failure does not keep the rest from being tried."""
     failures = []

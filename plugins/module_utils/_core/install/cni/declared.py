@@ -1,0 +1,110 @@
+"""The networks that the role cni declares: ours, and the further ones of vpcnet_networks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ...changes import Change, RunResult
+from ...errors import InvalidInput, VpcnetError
+from ...tuning.apply import allowlist_file
+from .. import ownership
+from ..operations import RunCommand
+from . import desired_config, directory, installed, plan, refusal
+from .desired_config import FILENAME, DesiredConfig, unless_library_is_missing
+
+VARIABLES = (
+    *("network_name", "container_tuning", "chained_plugins", "tuning_allowlist", "networks"),
+    *("cni_conf_dir", "cni_bin_dir", "cni_state", "take_over"),
+)
+_PARTS = ("name", "tuning", "chained_plugins")
+_KEYS = (*_PARTS, "config", "filename")
+
+
+@dataclass(frozen=True)
+class Networks:
+    default: DesiredConfig
+    further: tuple[DesiredConfig, ...]
+
+    @property
+    def every(self) -> tuple[DesiredConfig, ...]:
+        return (self.default, *self.further)
+
+
+def from_variables(given: Mapping[str, Any]) -> Networks:
+    """The variables are those of the role cni, without their prefix."""
+    networks = Networks(desired_config.from_variables(given), ())
+    entries = given.get("networks") or []
+    if not isinstance(entries, list):
+        raise InvalidInput(f"vpcnet_networks is {entries!r}: write a list, with an entry for each further network")
+    for number, entry in enumerate(entries, 1):
+        try:
+            networks = replace(networks, further=(*networks.further, _further(entry, networks)))
+        except InvalidInput as error:
+            raise InvalidInput(f"entry {number} of vpcnet_networks: {error}") from None
+    return networks
+
+
+def validate(networks: Networks) -> None:
+    """Check all that needs no node."""
+    for wanted in networks.every:
+        desired_config.validate(replace(wanted, allowlist=networks.default.allowlist))
+
+
+def dropped(networks: Networks) -> list[installed.Installed]:
+    """The further networks that the role installed and no longer declares."""
+    declared = {path for wanted in networks.every for path in (wanted.active_path, wanted.staged_path)}
+    return [each for each in installed.every() if each.is_further and each.path not in declared]
+
+
+def plan_all(run: RunCommand, networks: Networks, *, check: bool, strict: bool = False, mtu: int | None = None) -> RunResult:
+    """Read-only. It raises for anything that is refused; `strict` and `mtu` are as for refuse_if_unusable()."""
+    _refuse_other_cluster_networks(networks)
+    removals: list[Change] = [change for each in dropped(networks) for change in ownership.give_back(each.path)]
+    result = RunResult(removals)
+    for wanted in networks.every:
+        planned = plan.plan(run, wanted, check=check)
+        result.changes += planned.changes
+        result.warnings += planned.warnings
+        if wanted.is_further:
+            with unless_library_is_missing("the allowlist's patterns were not checked", result.warnings if check else None):
+                if in_force := networks.default.allowlist or allowlist_file.installed():
+                    in_force.enforce(wanted.conflist.sysctl_keys)
+        result.warnings += refusal.refuse_if_unusable(run, wanted, planned, check=check, strict=strict, mtu=mtu)
+    result.warnings = list(dict.fromkeys(result.warnings))
+    return result
+
+
+def _refuse_other_cluster_networks(networks: Networks) -> None:
+    wanted = networks.default
+    if wanted.take_over or wanted.state == "staged":
+        return
+    own = {path for each in networks.further for path in (each.active_path, each.staged_path)}
+    own.update(each.path for each in dropped(networks))
+    if others := [path for path in directory.cluster_networks(wanted) if path not in own]:
+        raise VpcnetError(
+            f"another cluster network is configured in {', '.join(map(str, others))}: set vpcnet_cni_state to staged "
+            "to install beside it, or vpcnet_take_over to true to replace it for new containers"
+        )
+
+
+def _further(entry: object, earlier: Networks) -> DesiredConfig:
+    if not isinstance(entry, Mapping):
+        raise InvalidInput(f"it is {entry!r}: write a mapping with name, or with config")
+    given = {key: value for key, value in entry.items() if value is not None}
+    if unknown := sorted(map(str, given.keys() - set(_KEYS))):
+        raise InvalidInput(f"it has the key {unknown[0]!r}: use {', '.join(_KEYS)}")
+    if "config" in given and given.keys() & set(_PARTS):
+        raise InvalidInput(f"config is a whole conflist: give it without {', '.join(_PARTS)}")
+    if not given.keys() & {"name", "config"}:
+        raise InvalidInput("it has no name: give one, or a whole conflist as config")
+    default = earlier.default
+    given.update(conf_dir=default.active_path.parent, bin_dir=default.bin_dir, state=default.state)
+    name = desired_config.from_options(given).conflist.name
+    wanted = desired_config.from_options({"filename": f"50-{name}.conflist", **given})
+    if wanted.active_path.name <= FILENAME:
+        raise InvalidInput(f"containerd would use {wanted.active_path.name} in place of {FILENAME}: let it sort later")
+    if any(name == other.conflist.name or wanted.staged_path == other.staged_path for other in earlier.every):
+        raise InvalidInput(f"another network has the name {name}, or the same filename: give each its own")
+    return replace(wanted, is_further=True)

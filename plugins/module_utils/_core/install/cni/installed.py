@@ -1,0 +1,50 @@
+"""The conflists that we wrote on this node, for the checks that have no inventory to tell them."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ... import paths, stored_files
+from ...errors import DamagedFile
+from .. import operations, ownership
+from .desired_config import BIN_DIR, DesiredConfig
+
+RECORD = "networks.json"
+
+
+@dataclass(frozen=True)
+class Installed:
+    path: Path
+    bin_dir: Path
+    is_further: bool  # the role cni installed it for vpcnet_networks
+
+
+def every() -> list[Installed]:
+    """Also those that somebody has deleted since."""
+    notes = _read()
+    written = (Path(name) for name in sorted(ownership.taken().files) if name.endswith(".conflist"))
+    return [notes.get(path, Installed(path, Path(BIN_DIR), False)) for path in written]
+
+
+def note(wanted: DesiredConfig) -> None:
+    notes = {each.path: each for each in every() if each.path not in (wanted.active_path, wanted.staged_path)}
+    if wanted.state != "absent":
+        notes[wanted.path] = Installed(wanted.path, wanted.bin_dir, wanted.is_further)
+    content = {str(path): {"bin_dir": str(each.bin_dir), "further": each.is_further} for path, each in sorted(notes.items())}
+    path, text = paths.CONFIG_DIR / RECORD, stored_files.render({"networks": content}, indent=2)
+    operations.apply(operations.put(path, text) if notes else operations.delete(path))
+
+
+def _read() -> dict[Path, Installed]:
+    """A damaged record is started again."""
+
+    def parse(document: Any) -> dict[Path, Installed]:
+        entries = ((Path(name), each) for name, each in document["networks"].items())
+        return {path: Installed(path, Path(each["bin_dir"]), bool(each["further"])) for path, each in entries}
+
+    with suppress(DamagedFile):
+        return stored_files.read(paths.CONFIG_DIR / RECORD, parse, "delete it") or {}
+    return {}

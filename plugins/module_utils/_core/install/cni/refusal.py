@@ -1,0 +1,43 @@
+"""Refuse a conflist that would stop containers from starting, before anything on the node has changed."""
+
+from __future__ import annotations
+
+from ...errors import VpcnetError
+from ..operations import RunCommand
+from . import directory, obstacles
+from .desired_config import DesiredConfig
+from .plan import Plan
+
+
+def refuse_if_unusable(
+    run: RunCommand, wanted: DesiredConfig, plan: Plan, *, check: bool, strict: bool = False, mtu: int | None = None
+) -> list[str]:
+    """Returns warnings.
+
+    Tuning that the kernel refuses is always an error. A later task may yet install or upgrade a plugin, so unless
+    `strict`, a fault of a plugin is one only if containers would leave a network for this one.
+    """
+    if wanted.state == "absent":
+        return []
+    changing = bool(plan.conflist_changes) or plan.moved != directory.moved(wanted)
+    strict = strict or (changing and _displaces(wanted))
+    warnings = []
+    for obstacle in obstacles.find(
+        run, plan.conflist, wanted.bin_dir, is_default=wanted.is_default, read_only=check or not changing, mtu=mtu
+    ):
+        cause = f"no container could start on the network {plan.conflist.name}, since {obstacle.cause}"
+        if obstacle.kind == "untried":
+            warnings.append(obstacle.cause)
+        elif strict or obstacle.kind == "tuning":
+            raise VpcnetError(f"{cause}. {wanted.path} was left as it is")
+        elif obstacle.kind != "missing_plugin":  # the plan warns of that
+            warnings.append(cause)
+    return warnings
+
+
+def _displaces(wanted: DesiredConfig) -> bool:
+    if wanted.active_path.exists() or wanted.staged_path.exists():
+        return True
+    others = directory.others(wanted)
+    is_first = wanted.take_over or all(wanted.path.name < entry.path.name for entry in others)
+    return bool(others) and is_first and wanted.state == "present"

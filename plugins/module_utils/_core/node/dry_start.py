@@ -1,0 +1,30 @@
+"""Connect a namespace as a container is connected, but with an address that is not the pool's.
+
+Nothing is leased, so the pool sees no demand and EC2 is asked for nothing. The link gets no alias, so no repair takes
+it for a container's.
+"""
+
+from __future__ import annotations
+
+import random
+
+from ..datapath.linux import veth
+from ..datapath.model import new_link_name
+from ..kernel.netlink import Netlink
+from ..pool.model import Lease
+from .attachments import Attachment, AttachRequest, make_link
+
+# In a plugin's config, this key asks the agent for a dry start.
+KEY = "vpcnet.cni/dry-start"
+
+
+def connect(request: AttachRequest, namespace: int, pool_mtu: int) -> Attachment:
+    # Link-local, beside the gateway. It is random so that two dry starts at once hardly ever want the same route.
+    address = f"169.254.1.{random.randint(2, 254)}"
+    lease = Lease("container", request.owner, (address,), 0.0, new_link_name(request.owner))
+    with Netlink() as host:
+        return make_link(host, lease, namespace, request.tuning, pool_mtu)
+
+
+def disconnect(request: AttachRequest) -> None:
+    veth.remove(new_link_name(request.owner))
