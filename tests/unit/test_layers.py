@@ -21,7 +21,7 @@ ORDER = [
     {"install"},
     {"eni", "capacity", "simulate", "verify", "aws_node"},
     {"node"},
-    {"tuning"},
+    {"tuning", "firewalls"},
     {"datapath"},
     {"cni", "store", "ec2", "kernel"},
     {"pool"},

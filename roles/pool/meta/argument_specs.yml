@@ -94,6 +94,11 @@ argument_specs:
         description:
           - The MTU of the ENIs and of both ends of new containers' links. The default is the primary ENI's.
         type: int
+      vpcnet_open_firewall:
+        description:
+          - Whether to let containers' traffic through a firewall of yours that drops forwarded packets, in iptables,
+            ufw, nftables or firewalld. Docker's own policy is opened either way. The default is V(false).
+        type: bool
       vpcnet_policy:
         description:
           - V(auto) sizes the reserve from the node's own recent demand. It is the default when no target is set,

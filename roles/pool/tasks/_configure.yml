@@ -21,6 +21,7 @@
     minimum_ip_target: "{{ vpcnet_minimum_ip_target | default(omit) }}"
     mode: "{{ vpcnet_mode | default(omit) }}"
     mtu: "{{ vpcnet_mtu | default(omit) }}"
+    open_firewall: "{{ vpcnet_open_firewall | default(omit) }}"
     policy: "{{ vpcnet_policy | default(omit) }}"
     prefix_fallback: "{{ vpcnet_prefix_fallback | default(omit) }}"
     profile: "{{ vpcnet_profile | default(omit) }}"

@@ -10,14 +10,16 @@ from .. import paths
 from ..errors import VpcnetError
 from ..pool import outlook, placement, status_report, targets
 from ..pool.snapshot import PoolSnapshot
-from . import aws_node
+from . import aws_node, host_firewall
 from .session import Session
 
 
 def read() -> dict[str, Any]:
     session = Session()
     settings = session.settings()
-    report = status_report.report(session.preview(), settings, time.time())
+    pool = session.preview()
+    report = status_report.report(pool, settings, time.time())
+    report["problems"][:0] = host_firewall.problems(pool, open_firewall=settings.open_firewall)
     if conflict := aws_node.conflict_message():
         report["problems"].insert(0, conflict)
     return report

@@ -60,6 +60,7 @@ class Settings:
     snat_exclude_cidrs: tuple[str, ...] = _option(CIDRS, ())
     source_guard: bool = _option(SWITCH, True)
     metadata_guard: bool = _option(SWITCH, True)
+    open_firewall: bool = _option(SWITCH, False)
     metrics_textfile: str | None = _option(text(r"/.*\.prom", "use an absolute path that ends in .prom"))
     metrics_listen: str | None = _option(LISTEN)
     region: str | None = _option(text(r"[a-z0-9-]+", "use a name such as eu-west-1"))

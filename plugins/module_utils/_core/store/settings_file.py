@@ -12,7 +12,10 @@ from ..files import write_atomically
 from ..pool.settings import Settings, parse
 
 # The agent of the first release, which runs until an upgrade restarts it, refuses a file that names one of these.
-_LATER = ("tcp_established_timeout", "udp_stream_timeout", "udp_timeout", "ena_express", "ena_express_udp")
+_LATER = (
+    *("tcp_established_timeout", "udp_stream_timeout", "udp_timeout"),
+    *("ena_express", "ena_express_udp", "open_firewall"),
+)
 
 
 def load(path: Path) -> Settings | None:
@@ -21,7 +24,8 @@ def load(path: Path) -> Settings | None:
 
 
 def save(path: Path, settings: Settings) -> None:
-    options = {name: value for name, value in settings.as_options().items() if value is not None or name not in _LATER}
+    unset = {name for name in _LATER if getattr(settings, name) == getattr(Settings(), name)}
+    options = {name: value for name, value in settings.as_options().items() if name not in unset}
     document = {"version": stored_files.VERSION, **options}
     write_atomically(path, json.dumps(document, indent=2).encode() + b"\n")
 

@@ -17,16 +17,16 @@ from ...errors import InvalidInput, StoreDamaged, VpcnetError
 from ...install.cni import desired_config
 from ...install.cni.conflist import Conflist
 from ...install.operations import RunCommand
-from ...node import aws_node, repair
+from ...node import aws_node, host_firewall, repair
 from ...node.session import Session
 from ...pool import placement, settings
 from ...pool.model import Identity
 from ...pool.snapshot import PoolSnapshot
 from ...tuning import host
-from ..checks import forwarding, pool_state
+from ..checks import pool_state
 from ..records import Node, NodeObservation
 from ..symptoms import Symptom, lasting
-from . import containers, forward_chains, installation
+from . import containers, installation
 from .installation import Digests
 
 # With no agent to wait for, this still outlasts a module's pass or an ADD that is being undone.
@@ -154,8 +154,8 @@ def _kernel(run: RunCommand, snapshot: PoolSnapshot, network: Conflist | None) -
     for found in diversions.find(pool, kernel):
         wanted = "containers' traffic reaches our rules"
         yield Symptom("forward_blocked", "routing rules", wanted, found, diversions.REMEDY, "warning", found)
-    if tables := list(forward_chains.tables(run)):
-        yield from forwarding.blocked(tables, forward_chains.packets(pool, kernel))
+    for each in host_firewall.blockages(pool, open_firewall=snapshot.settings.open_firewall):
+        yield Symptom("forward_blocked", each.subject, "containers' traffic is accepted", each.found, each.remedy)
 
 
 def _attempt(part: str, check: Callable[[], Iterable[Symptom]]) -> list[Symptom]:

@@ -1,0 +1,107 @@
+"""Other people's forward chains, and whether they let a packet through.
+
+A rule is followed only as far as it tests links, addresses and the connection's state. One that tests anything else,
+such as a port or a mark, is about some traffic and not all, and is passed over.
+"""
+
+from __future__ import annotations
+
+import ipaddress
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+NFT = "nft"
+FORWARD = "FORWARD"  # iptables' chain
+# What marks a rule as ours: in iptables our chain, and in nftables a comment.
+OUR_CHAIN = "VPCNET-FORWARD"
+OUR_COMMENT = "vpcnet open_firewall"
+_DEPTH = 16  # the kernel's own limit on jumps
+
+
+@dataclass(frozen=True)
+class Packet:
+    iif: str
+    oif: str
+    saddr: str
+    daddr: str
+    state: str = "new"
+    family: str = "ipv4"
+
+
+@dataclass(frozen=True)
+class Match:
+    field: str  # of a Packet
+    values: tuple[str, ...]
+    negated: bool = False
+
+
+@dataclass(frozen=True)
+class Rule:
+    chain: str
+    matches: tuple[Match, ...]
+    verdict: str  # accept, drop, return, jump or goto; empty if it has none
+    target: str = ""
+    source: str = ""  # how its program knows it: iptables-save's line, or nft's handle
+    is_partial: bool = False  # it also tests something that `matches` cannot say
+    is_ours: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    program: str  # that changes it: nft, iptables-nft or iptables-legacy
+    policies: Mapping[str, str]  # of the chains at the forward hook
+    chains: Mapping[str, Sequence[Rule]]
+    is_locked: bool = False  # only the process that made it can change it
+
+
+@dataclass(frozen=True)
+class Drop:
+    packet: Packet
+    rule: Rule | None  # None for the policy
+    position: int  # in the hooked chain, of the rule that is or leads to `rule`; the chain's length for the policy
+
+
+def drop_of(table: Table, hooked: str, packet: Packet) -> Drop | None:
+    """None if the chain lets the packet through."""
+    position, rule = _decisive(table, hooked, packet, 0)
+    return Drop(packet, rule, position) if (rule.verdict if rule else table.policies[hooked]) == "drop" else None
+
+
+def drops(table: Table, hooked: str, packets: Sequence[Packet]) -> list[Drop]:
+    return [drop for packet in packets if (drop := drop_of(table, hooked, packet))]
+
+
+def in_words(table: Table, drop: Drop) -> str:
+    cause = "its policy"
+    if drop.rule and table.program == NFT:
+        cause = f"the rule with handle {drop.rule.source} in chain {drop.rule.chain}"
+    elif drop.rule:
+        cause = f"`{drop.rule.source}`"
+    return f"{cause} drops {drop.packet.saddr} to {drop.packet.daddr}"
+
+
+def _decisive(table: Table, chain: str, packet: Packet, depth: int) -> tuple[int, Rule | None]:
+    """Where the packet leaves the chain, and the rule that accepts or drops it, if one does."""
+    rules = table.chains.get(chain, ()) if depth < _DEPTH else ()
+    for position, rule in enumerate(rules):
+        if rule.is_partial or not rule.verdict or not all(_holds(match, packet) for match in rule.matches):
+            continue
+        if rule.verdict in ("accept", "drop"):
+            return position, rule
+        found = None if rule.verdict == "return" else _decisive(table, rule.target, packet, depth + 1)[1]
+        if found or rule.verdict != "jump":
+            return position, found
+    return len(rules), None
+
+
+def _holds(match: Match, packet: Packet) -> bool:
+    actual: str = getattr(packet, match.field)
+    if match.field in ("saddr", "daddr"):
+        try:
+            found = any(ipaddress.ip_address(actual) in ipaddress.ip_network(each, False) for each in match.values)
+        except ValueError:
+            return False
+    else:
+        found = any(actual.startswith(each[:-1]) if each[-1:] in "*+" else actual == each for each in match.values)
+    return found != match.negated

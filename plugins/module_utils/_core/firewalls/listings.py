@@ -1,0 +1,112 @@
+"""Turn the listings of iptables-save and nft into tables."""
+
+from __future__ import annotations
+
+import ipaddress
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from .chains import FORWARD, NFT, OUR_CHAIN, OUR_COMMENT, Match, Rule, Table
+
+_OPTIONS = {"-i": "iif", "-o": "oif", "-s": "saddr", "-d": "daddr", "--ctstate": "state", "--state": "state"}
+_HARMLESS = ("-m", "--comment", "--reject-with")
+_TARGETS = {"ACCEPT": "accept", "DROP": "drop", "REJECT": "drop", "RETURN": "return"}
+_KEYS = {"iifname": "iif", "iif": "iif", "oifname": "oif", "oif": "oif", "state": "state", "nfproto": "family"}
+
+
+def from_iptables(program: str, saved: str) -> Table:
+    """From iptables-save's listing of the filter table."""
+    policies: dict[str, str] = {}
+    chains: dict[str, list[Rule]] = {}
+    for line in saved.splitlines():
+        if line.startswith(":"):
+            name, policy = line[1:].split()[:2]
+            chains[name] = []
+            if name == FORWARD:
+                policies[name] = policy.lower()
+        elif line.startswith("-A "):
+            rule = iptables_rule(line)
+            chains.setdefault(rule.chain, []).append(rule)
+    return Table(program.removesuffix("-nft"), program, policies, chains)
+
+
+def from_nft(name: str, items: Sequence[Mapping[str, Any]]) -> Table:
+    """From nft's JSON listing of one table."""
+    flags = str([item["table"].get("flags") for item in items if "table" in item])  # a list, or one word
+    listed_chains = [item["chain"] for item in items if "chain" in item]
+    hooked = [chain for chain in listed_chains if chain.get("hook") == "forward" and "dormant" not in flags]
+    sets = {item["set"]["name"]: item["set"].get("elem", []) for item in items if "set" in item}
+    chains: dict[str, list[Rule]] = {chain["name"]: [] for chain in listed_chains}
+    for listed in (item["rule"] for item in items if "rule" in item):
+        chains[listed["chain"]].extend(_nft_rules(listed, sets))
+    policies = {chain["name"]: chain.get("policy", "accept") for chain in hooked}
+    return Table(name, NFT, policies, chains, is_locked="owner" in flags)
+
+
+def iptables_rule(line: str) -> Rule:
+    chain = line.split()[1]
+    try:
+        words = iter((shlex.split(line) if '"' in line else line.split())[2:])  # shlex is slow
+    except ValueError:
+        return Rule(chain, (), "", source=line, is_partial=True)
+    matches, verdict, target, negated, is_partial = [], "", "", False, False
+    for word in words:
+        if word in _OPTIONS:
+            value = next(words, "")
+            values = value.lower() if _OPTIONS[word] == "state" else value
+            matches.append(Match(_OPTIONS[word], tuple(values.split(",")), negated))
+        elif word in ("-j", "-g"):
+            target = next(words, "")
+            verdict = _TARGETS.get(target, "jump" if word == "-j" else "goto")
+        elif word in _HARMLESS:
+            next(words, "")
+        elif word != "!":
+            is_partial = True
+        negated = word == "!"
+    return Rule(chain, tuple(matches), verdict, target, line, is_partial, OUR_CHAIN in (chain, target))
+
+
+def _nft_rules(listed: Mapping[str, Any], sets: Mapping[str, Any]) -> Iterator[Rule]:
+    """A verdict map is one rule for each of its entries."""
+    matches: list[Match] = []
+    for statement in listed.get("expr", ()):
+        ((kind, body),) = statement.items()
+        if kind == "match" and body["op"] in ("==", "!=", "in") and (field := _nft_field(body["left"])):
+            matches.append(Match(field, _nft_values(body["right"], sets), body["op"] == "!="))
+        elif kind == "vmap" and (field := _nft_field(body["key"])) and isinstance(body["data"], dict):
+            for key, verdict in body["data"]["set"]:
+                yield _nft_rule(listed, [*matches, Match(field, _nft_values(key, sets))], verdict)
+            return
+        elif kind in ("accept", "drop", "reject", "return", "jump", "goto"):
+            yield _nft_rule(listed, matches, statement)
+            return
+        elif kind not in ("counter", "log"):
+            break
+    yield Rule(listed["chain"], (), "", source=str(listed["handle"]), is_partial=True)
+
+
+def _nft_rule(listed: Mapping[str, Any], matches: Sequence[Match], statement: Mapping[str, Any]) -> Rule:
+    ((kind, body),) = statement.items()
+    verdict = {"reject": "drop", "continue": ""}.get(kind, kind)
+    target, is_ours = (body or {}).get("target", ""), listed.get("comment") == OUR_COMMENT
+    return Rule(listed["chain"], tuple(matches), verdict, target, str(listed["handle"]), is_ours=is_ours)
+
+
+def _nft_field(left: Mapping[str, Any]) -> str:
+    payload = left.get("payload", {})
+    if payload.get("protocol") == "ip" and payload.get("field") in ("saddr", "daddr"):
+        return str(payload["field"])
+    return _KEYS.get(left.get("meta", left.get("ct", {})).get("key"), "")
+
+
+def _nft_values(value: Any, sets: Mapping[str, Any]) -> tuple[str, ...]:
+    if isinstance(value, list):
+        return tuple(each for item in value for each in _nft_values(item, sets))
+    if not isinstance(value, dict):
+        return _nft_values(sets.get(value[1:], []), {}) if str(value).startswith("@") else (str(value),)
+    if "prefix" in value:
+        return (f"{value['prefix']['addr']}/{value['prefix']['len']}",)
+    if "range" in value:
+        return tuple(map(str, ipaddress.summarize_address_range(*map(ipaddress.ip_address, value["range"]))))
+    return _nft_values(value.get("set", value.get("elem", {}).get("val", [])), sets)

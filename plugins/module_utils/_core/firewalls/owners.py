@@ -1,0 +1,49 @@
+"""Tell from its chains whose firewall it is that drops a packet."""
+
+from __future__ import annotations
+
+from ..pool.model import LINK_PREFIX
+from .chains import NFT, Drop, Table
+
+DOCKER, UFW, FIREWALLD, IPTABLES, NFTABLES = "Docker", "ufw", "firewalld", "iptables", "nftables"
+DOCKER_USER = "DOCKER-USER"
+# Our zone in firewalld, and the policies for traffic from and to it.
+ZONE, POLICY_OUT, POLICY_IN = "vpcnet", "vpcnet-out", "vpcnet-in"
+UFW_USER = "ufw-user-forward"
+# It holds ufw's default for forwarded packets, and exists only while ufw is enabled.
+_UFW_DEFAULT = "ufw-skip-to-policy-forward"
+_UFW_DROPPING = (UFW_USER, _UFW_DEFAULT, "ufw-reject-forward")
+
+
+def owner_of(table: Table, drop: Drop) -> str:
+    if is_firewalld(table):
+        return FIREWALLD
+    if table.program == NFT:
+        return NFTABLES
+    if drop.rule:
+        return UFW if drop.rule.chain in _UFW_DROPPING else IPTABLES
+    if any(rule.verdict == "drop" for rule in table.chains.get(_UFW_DEFAULT, ())):
+        return UFW
+    # Docker sets the policy and adds no rule that drops all forwarded packets.
+    return DOCKER if DOCKER_USER in table.chains else IPTABLES
+
+
+def is_firewalld(table: Table) -> bool:
+    """With either of its back ends."""
+    return table.name.endswith(" firewalld") or (table.program != NFT and "FORWARD_ZONES" in table.chains)
+
+
+def firewalld_zone(table: Table) -> str:
+    """The zone that the containers' links are bound to, if there is one."""
+    for rules in table.chains.values():
+        for rule in rules:
+            zone = rule.target.partition("FWD_")[2]
+            sources = [value for match in rule.matches if match.field == "iif" for value in match.values]
+            if rule.verdict == "goto" and zone and any(source[:-1] == LINK_PREFIX for source in sources):
+                return zone
+    return ""
+
+
+def has_our_policies(table: Table) -> bool:
+    """firewalld names a chain after each policy that is in force."""
+    return all(any(chain.endswith(policy) for chain in table.chains) for policy in (POLICY_OUT, POLICY_IN))

@@ -1,0 +1,66 @@
+"""The packets that a firewall is tried with: between a container and another host of its subnet, both ways."""
+
+from __future__ import annotations
+
+import ipaddress
+from collections.abc import Mapping
+
+from ..datapath import plan
+from ..datapath.model import DEFAULT, MAIN
+from ..kernel import netlink, routes
+from ..kernel.links import Link
+from ..pool.model import LINK_PREFIX, Pool
+from .chains import Packet
+
+_NEXT_LINK = f"{LINK_PREFIX}aaaaaaaaaa"  # stands for the link of a container that has yet to start
+# AWS gives neither of these addresses of a subnet to an instance, so no rule about one container names them.
+_PEER, _ANY_CONTAINER = 2, 3
+
+
+def of_containers(pool: Pool, links: Mapping[str, Link]) -> list[Packet]:
+    """For each container, and for the next to start in each block that has none."""
+    eni_links = plan.eni_links(pool, links)
+    found = []
+    for block in pool.blocks.values():
+        if block.exists and block.eni in eni_links:
+            subnet = pool.subnets[pool.enis[block.eni].subnet].cidr
+            leased = [pool.leases[address] for address in block.addresses if address in pool.leases]
+            ends = {lease.address: lease.link for lease in leased if lease.is_container}
+            for address, veth in (ends or {block.addresses[0]: _NEXT_LINK}).items():
+                found += _both_ways(eni_links[block.eni].name, subnet, veth, address)
+    return found
+
+
+def of_any_container(pool: Pool | None, links: Mapping[str, Link]) -> list[Packet]:
+    """For no container in particular, through each ENI. Until the pool knows one, through the node's own link."""
+    if pool and (eni_links := plan.eni_links(pool, links)):
+        subnets = {link.name: pool.subnets[pool.enis[eni].subnet].cidr for eni, link in eni_links.items()}
+    else:
+        subnets = _own_subnet(links)
+    return [
+        packet
+        for link, subnet in subnets.items()
+        for packet in _both_ways(link, subnet, _NEXT_LINK, _address(subnet, _ANY_CONTAINER))
+    ]
+
+
+def _both_ways(eni: str, subnet: str, veth: str, address: str) -> list[Packet]:
+    peer = _address(subnet, _PEER)
+    return [Packet(veth, eni, address, peer), Packet(eni, veth, peer, address)]
+
+
+def _address(subnet: str, number: int) -> str:
+    return str(ipaddress.ip_network(subnet).network_address + number)
+
+
+def _own_subnet(links: Mapping[str, Link]) -> dict[str, str]:
+    """The link of the default route, with the start of its subnet."""
+    with netlink.Netlink() as channel:
+        main = [route for route in routes.routes(channel) if route.table == MAIN]
+    defaults = (route for route in main if route.destination == DEFAULT and route.gateway)
+    default = min(defaults, key=lambda route: route.metric, default=None)
+    if default is None:
+        return {}
+    # The gateway is the first address after the subnet's own, and the smallest subnet is a /28.
+    subnet = str(ipaddress.ip_network(f"{default.gateway}/28", strict=False))
+    return {link.name: subnet for link in links.values() if link.index == default.index}
