@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..module_utils._core.audit.report import audit_json, formats
+from ..module_utils._core.audit.report import audit_json, formats, page
 from ..module_utils._core.audit.report.audit_json import Document
 from ..module_utils._core.errors import InvalidInput
 from ..module_utils._core.files import write_atomically
@@ -20,13 +20,13 @@ REPORT = "audit.json"
 def write(document: Document, folder: str) -> dict[str, Any]:
     """Returns the result of the task. All is rendered before the first file is replaced."""
     place = Path(folder).expanduser().absolute()
-    page = formats.Page(*((ASSETS / f"page.{kind}").read_text(encoding="utf-8") for kind in ("html", "css", "js")))
+    parts = page.Page(*((ASSETS / f"page.{kind}").read_text(encoding="utf-8") for kind in ("html", "css", "js")))
     lines = formats.summary(document)
     contents = {
         SCHEMA: (ASSETS / SCHEMA).read_bytes(),
         "audit.txt": "".join(f"{line}\n" for line in lines).encode(),
         "audit.xml": formats.junit(document),
-        "audit.html": formats.html(document, page),
+        "audit.html": page.html(document, parts),
         REPORT: _as_json(document).encode(),
     }
     for name, content in contents.items():

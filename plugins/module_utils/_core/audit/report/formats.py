@@ -2,12 +2,7 @@
 
 from __future__ import annotations
 
-import base64
-import hashlib
 import itertools
-import json
-import re
-from dataclasses import dataclass
 from xml.etree import ElementTree
 
 from ..rules import NEVER
@@ -18,15 +13,6 @@ from .findings import Finding
 
 _NAMED_NODES = 3
 _WIDTH = 200
-
-
-@dataclass(frozen=True)
-class Page:
-    """`markup` has the places @POLICY@, @STYLE@, @SCRIPT@ and @REPORT@."""
-
-    markup: str
-    style: str
-    script: str
 
 
 def summary(document: Document) -> list[str]:
@@ -87,18 +73,6 @@ def junit(document: Document) -> bytes:
     return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
 
 
-def html(document: Document, page: Page) -> bytes:
-    """The script draws a page of rows at a time, as text. The policy lets nothing else run or load."""
-    policy = f"default-src 'none'; style-src {_source(page.style)}; script-src {_source(page.script)}; img-src data:"
-    parts = {
-        "POLICY": policy,
-        "STYLE": page.style,
-        "SCRIPT": page.script,
-        "REPORT": json.dumps(document, separators=(",", ":")).replace("<", "\\u003c"),
-    }
-    return re.sub(f"@({'|'.join(parts)})@", lambda place: parts[place[1]], page.markup).encode()
-
-
 def _outcome(finding: Finding, threshold: str) -> str:
     if findings.fails(finding, threshold):
         return "error" if finding["category"] == "coverage" else "failure"
@@ -115,7 +89,3 @@ def _contrast(finding: Finding) -> str:
 def _printable(text: str) -> str:
     """Control characters steer a terminal, and XML cannot hold them at all."""
     return text if text.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-
-
-def _source(text: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
