@@ -9,6 +9,7 @@
     - name: Ask each node who it is, if the rollout has batches
       vpcnet.cni._preflight:
         needed: "{{ vpcnet_serial is defined }}"
+        identity_only: true
       register: __vpcnet_preflight
       failed_when: false
       ignore_unreachable: true

@@ -7,6 +7,8 @@
   serial: "{{ vpcnet_serial | default('100%') }}"
   become: true
   gather_facts: false
+  vars:
+    vpcnet_prove_start: false  # no container is meant to start on the builder
   pre_tasks:
     - name: Check the settings and the host
       vpcnet.cni._preflight:

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
 from ansible.plugins.action import ActionBase
@@ -10,7 +11,7 @@ from ansible.utils.display import Display
 
 from ..module_utils._core.errors import InvalidInput, VpcnetError
 from ..module_utils._core.install import agent_units, credentials
-from ..module_utils._core.install.cni import desired_config
+from ..module_utils._core.install.cni import declared
 from ..module_utils._core.pool import settings
 from ..module_utils._core.tuning import host
 from ..module_utils._core.verify import traffic
@@ -33,10 +34,11 @@ class ActionModule(ActionBase):
         arguments = {
             "image": self._task.args.get("image", False),
             "credentials": _credentials(given),
-            "cni_conf_dir": given["cni_conf_dir"],
-            "network_name": given["network_name"],
-            "alone": not given["take_over"] and given["cni_state"] != "staged",
+            "open_firewall": bool(given["open_firewall"]),
+            "mtu": given["mtu"],
         }
+        if not self._task.args.get("identity_only"):
+            arguments["networks"] = json.dumps({name: given[name] for name in declared.VARIABLES}, default=str)
         try:
             return dict(self._execute_module("vpcnet.cni._preflight", arguments, task_vars=task_vars))
         finally:
@@ -49,7 +51,7 @@ def _validate(given: dict[str, Any]) -> None:
     agent_units.render(given["agent_environment"] or {}, pool.metrics_textfile)
     if (given["wait_timeout"] or 0) < 0:
         raise InvalidInput("wait_timeout is negative: use 0 or more")
-    desired_config.validate(desired_config.from_variables(given))
+    declared.validate(declared.from_variables(given))
     host.parse(given["host_tuning"])
     for target in given["verify_targets"] or ():
         traffic.parse_target(target)

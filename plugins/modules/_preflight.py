@@ -15,64 +15,51 @@ options:
     type: str
     choices: [needed, wanted, unneeded]
     default: needed
-  cni_conf_dir: {description: The folder of CNI configurations., type: path}
-  network_name: {description: The name of our network., type: str}
-  alone: {description: Whether another cluster network is an error., type: bool, default: true}
+  networks: {description: "The variables of the role cni as JSON, unless only the instance is checked.", type: str}
+  open_firewall: {description: Whether the pool may open the host's firewall., type: bool, default: false}
+  mtu: {description: The MTU that the pool will have., type: int}
 """
 
 EXAMPLES = ""
 
 RETURN = ""
 
-import os
+import json
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._core.ec2 import metadata
-from ..module_utils._core.errors import VpcnetError
-from ..module_utils._core.install import credentials, systemctl
-from ..module_utils._core.install.cni import desired_config, directory
-from ..module_utils._core.node import aws_node
-from ..module_utils._glue import install
+from ..module_utils._core.audit import preflight
+from ..module_utils._core.changes import RunResult
+from ..module_utils._core.install.cni import declared
+from ..module_utils._glue import install, results
 from ..module_utils._glue.boundary import Result, run
-
-_NO_CREDENTIALS = (
-    "this node has no AWS credentials, so its agent cannot refill the pool: attach an instance profile, "
-    "or set vpcnet_refill to controller"
-)
 
 
 def work(module: AnsibleModule) -> Result:
     install.require_root()
     given = module.params
-    if given["alone"] and (others := directory.cluster_networks(desired_config.from_variables(given))):
-        raise VpcnetError(
-            f"another cluster network is configured in {', '.join(map(str, others))}: set vpcnet_cni_state to staged "
-            "to install beside it, or vpcnet_take_over to true to replace it for new containers"
+    result = RunResult() if given["image"] else preflight.instance(given["credentials"])
+    if given["networks"]:
+        # The role cni makes this plan again, and gives its warnings. Its libraries may not be there yet.
+        preflight.networks(
+            install.runner(module),
+            declared.from_variables(json.loads(given["networks"])),
+            check=module.check_mode,
+            open_firewall=given["open_firewall"],
+            early=True,
+            strict=not given["image"],
+            mtu=given["mtu"],
         )
-    if given["image"]:
-        return {"changed": False}
-    identity = metadata.identify()
-    if not systemctl.is_running():
-        raise VpcnetError("systemd is not running on this host, and the agent needs it: use a system that has it")
-    aws_node.refuse_if_running()
-    lacking = given["credentials"] != "unneeded" and not (
-        credentials.are_configured(os.environ) or metadata.has_instance_profile()
-    )
-    if lacking and given["credentials"] == "needed":
-        raise VpcnetError(_NO_CREDENTIALS)
-    facts = {name: getattr(identity, name) for name in ("instance_id", "instance_type", "account", "region", "zone")}
-    facts["public_address"] = metadata.public_address()
-    return {"changed": False, **facts, "warnings": [_NO_CREDENTIALS] if lacking else []}
+    return results.finish(module, result, listed_as=None)
 
 
 def main() -> None:
     arguments = {
         "image": {"type": "bool", "default": False},
         "credentials": {"type": "str", "choices": ["needed", "wanted", "unneeded"], "default": "needed"},
-        "cni_conf_dir": {"type": "path"},
-        "network_name": {"type": "str"},
-        "alone": {"type": "bool", "default": True},
+        "networks": {"type": "str"},
+        "open_firewall": {"type": "bool", "default": False},
+        "mtu": {"type": "int"},
     }
     run(AnsibleModule(arguments, supports_check_mode=True), work)
 

@@ -14,7 +14,7 @@ requirements:
   - Root.
 attributes:
   check_mode:
-    description: It changes nothing in either mode.
+    description: It changes nothing in either mode. In check mode it is skipped on a node that has no pool yet.
     support: full
   diff_mode:
     description: There is nothing to show.
@@ -124,13 +124,20 @@ problems:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.node import status
-from ..module_utils._glue.boundary import run
+from ..module_utils._core.node.session import Session
+from ..module_utils._glue.boundary import Result, run
 
 ARGUMENTS: dict[str, dict[str, object]] = {}
 
 
+def work(module: AnsibleModule) -> Result:
+    if module.check_mode and not Session().has_pool:
+        return {"changed": False, "skipped": True, "msg": "This node has no pool yet, and check mode makes none."}
+    return {"changed": False, **status.read()}
+
+
 def main() -> None:
-    run(AnsibleModule(ARGUMENTS, supports_check_mode=True), lambda module: {"changed": False, **status.read()})
+    run(AnsibleModule(ARGUMENTS, supports_check_mode=True), work)
 
 
 if __name__ == "__main__":

@@ -19,10 +19,13 @@ from . import _wheels
 _CORE = Path(__file__).parents[1] / "module_utils/_core"
 # Modules bring these with them, or they run on the controller. A test holds this list to the programs' imports.
 _NOT_FOR_NODES = (
-    *("audit/", "aws_node/", "capacity/", "eni/", "install/", "simulate/", "verify/"),
-    *("bin/cni_plugin.py", "ec2/public_address.py", "ec2/subnet_reads.py", "pool/dry_run.py"),
-    *("datapath/diversions.py", "node/assignment_check.py", "tuning/apply/task.py"),
-    *("node/configure.py", "node/exchange.py", "node/named_leases.py", "node/step_authorizer.py", "node/teardown.py"),
+    *("capacity/", "eni/", "simulate/", "bin/cni_plugin.py", "ec2/subnet_reads.py", "tuning/apply/task.py"),
+    *("audit/checks/aws_node.py", "audit/checks/confirm.py", "audit/collect/ec2_reads.py", "audit/collect/fleet.py"),
+    *("audit/preflight.py", "audit/start_proof.py", "verify/probe.py", "verify/traffic.py"),
+    *("audit/report/audit_json.py", "audit/report/formats.py", "audit/report/page.py"),
+    *("install/cni/networks.py", "install/cni/removal.py", "install/credentials.py", "install/lost_store.py"),
+    *("install/uninstall.py", "node/assignment_check.py", "node/configure.py", "node/exchange.py"),
+    *("node/named_leases.py", "node/step_authorizer.py", "node/teardown.py"),
 )
 # The vpcnet-tuning that release 0.1.0 installed imports this path from whichever release is current. It is replaced
 # only just after the code.

@@ -101,7 +101,9 @@ def test_only_the_session_opens_the_nodes_store_and_settings():
 
 def test_nodes_get_exactly_the_files_that_their_programs_import():
     shipped = {name for name in _bundles.core_files() if not name.endswith("__init__.py")}
-    assert shipped == reached_from("bin/cli.py", "bin/tuning_plugin.py") | {"agent/tuning_plugin.py"}
+    assert shipped == reached_from("bin/cli.py", "bin/tuning_plugin.py", "bin/loopback_plugin.py") | {
+        "agent/tuning_plugin.py"
+    }
 
 
 def test_the_product_does_not_know_its_tests():

@@ -15,6 +15,7 @@ OTHER_SETTINGS: dict[str, dict[str, Any]] = {
     "container_tuning": {"type": "dict"},
     "chained_plugins": {"type": "list", "elements": "dict"},
     "tuning_allowlist": {"type": "raw"},
+    "networks": {"type": "list", "elements": "dict"},
     "cni_conf_dir": {"type": "path"},
     "cni_bin_dir": {"type": "path"},
     "cni_state": {"type": "str", "choices": ["active", "staged"]},

@@ -22,3 +22,4 @@
     start: "{{ vpcnet_agent_start }}"
     outdated: "{{ __vpcnet_code.needs is defined or __vpcnet_units.new_service }}"
     new_socket: "{{ __vpcnet_units.new_socket }}"
+  notify: Prove that a container can start after vpcnet has changed

@@ -1,7 +1,7 @@
 ---
 - name: Summary of the audit
-  ansible.builtin.debug:
-    msg: "{{ __vpcnet_audit_report.summary }}"
+  vpcnet.cni._summary:
+    lines: "{{ __vpcnet_audit_report.summary }}"
   run_once: true # noqa: run-once[task]
   delegate_to: localhost
   when: __vpcnet_audit_report is not skipped

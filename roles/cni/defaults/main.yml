@@ -6,3 +6,5 @@ vpcnet_cni_state: active
 vpcnet_take_over: false
 vpcnet_container_tuning: {}
 vpcnet_chained_plugins: []
+vpcnet_networks: []
+vpcnet_prove_start: true

@@ -4,7 +4,8 @@ argument_specs:
     short_description: Install the vpcnet network's conflist and the sysctl allowlist
     description:
       - Writes C(10-vpcnet.conflist) and C(/etc/cni/tuning/allowlist.conf), in an order that never leaves them at odds.
-      - Containers that are running keep the settings that they started with.
+      - First it tries the conflist on the node's kernel, and refuses what would stop containers from starting.
+      - It ends by proving that a container can start. Containers that are running keep their settings.
     author: The vpcnet.cni project (@vpcnet)
     options:
       vpcnet_cni_conf_dir:
@@ -47,6 +48,21 @@ argument_specs:
           - Give a list, or the text of a file.
           - Unless it is set, the node keeps, or gets back, the allowlist that it had without this role.
         type: raw
+      vpcnet_networks:
+        description:
+          - Further networks, for runtimes that choose one by name. The audit checks them too.
+          - Each has C(name) and perhaps C(tuning) and C(chained_plugins), or else C(config), a whole conflist. These keys
+            and C(filename) are as in M(vpcnet.cni.cni_config), but the file is C(50-NAME.conflist) unless given.
+          - A network that is taken off the list is removed from the node.
+        type: list
+        elements: dict
+        default: []
+      vpcnet_prove_start:
+        description:
+          - Whether the roles end by running the conflist's plugins for a throwaway namespace, and fail if that fails.
+          - Turn it off for a chained plugin that serves only real pods.
+        type: bool
+        default: true
   remove:
     short_description: Take the conflist away, and put back the files that it replaced
     description:

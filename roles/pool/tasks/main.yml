@@ -8,3 +8,4 @@
 
 - name: Store the settings and fill the pool
   ansible.builtin.import_tasks: _configure.yml
+  notify: Prove that a container can start after vpcnet has changed

@@ -4,6 +4,8 @@ Starting Ansible is the cost, so all faults are made at once, a few unrelated on
 """
 
 import json
+import re
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import pytest
@@ -187,7 +189,8 @@ class Story:
     outcomes: dict
     broken: object
     writes: object
-
+    diagnoses: dict
+    mending: object
     before: dict
     after: dict
     repaired: object
@@ -212,6 +215,8 @@ def story(lab, installed, audit, tmp_path_factory):
     before = {node.name: node.sh(SNAPSHOT) for node in still}
     lab.reset_calls()
     broken = audit(vars=declared, args=["--forks=8"])
+    with ThreadPoolExecutor(3) as threads:
+        diagnoses = dict(zip(nodes, threads.map(lambda node: node.run("vpcnet doctor --json"), nodes.values())))
     writes = lab.writes()
     after = {node.name: node.sh(SNAPSHOT) for node in still}
 
@@ -226,8 +231,8 @@ def story(lab, installed, audit, tmp_path_factory):
         "vars": declared | {"vpcnet_take_over": True},
         "args": ["-i/run/lab/inventory/hosts.yml", f"-i{inventory}"],
     }
-    lab.play("vpcnet.cni.site", env=installed, **options)
-    return Story(nodes, outcomes, broken, writes, before, after, audit(check=True, **options))
+    mending = lab.play("vpcnet.cni.site", env=installed, may_fail=True, **options)
+    return Story(nodes, outcomes, broken, writes, diagnoses, mending, before, after, audit(check=True, **options))
 
 
 NAMES = [cause.__name__ for cause in FAULTS]
@@ -243,14 +248,45 @@ def test_site_repairs_all_that_it_can(story, name):
     assert story.repaired.problems(story.nodes[name]) == story.outcomes[name].lasting
 
 
+@pytest.mark.parametrize("name", NAMES)
+def test_the_doctor_names_the_same_faults_in_the_same_words(story, name):
+    done = story.diagnoses[name]
+    named = {(each["rule"], each["subject"]): each for each in json.loads(done.stdout)["findings"]}
+    # Only the inventory can tell an edited setting from one that is meant.
+    expected = story.outcomes[name].expected - {("settings_drift", "selection")}
+    assert {key for key, each in named.items() if each["severity"] != "info"} == expected
+    assert done.returncode == bool(expected)
+    for finding in story.broken.of(story.nodes[name]):
+        if (key := (finding["rule"], finding["subject"])) in expected and key[1] not in (CONFLIST, ALLOWLIST):
+            assert named[key]["message"] == finding["message"]
+
+
+def test_each_finding_is_a_sentence(story):
+    findings = [*story.broken.report["findings"], *story.repaired.report["findings"]]
+    assert [
+        each["message"] for each in findings if not re.fullmatch(r"(?!Found:)[^{}]{20,}[^.]\.", each["message"])
+    ] == []
+    assert story.broken.finding(story.nodes["stopped_agent"], "lease_without_container")["message"] == (
+        "Container '{0.name}' ({0.address}) has a lease, but its link is gone."
+    ).format(story.outcomes["stopped_agent"].facts["dead"])
+
+
+def test_site_fails_only_on_the_node_behind_a_closed_firewall_and_gives_the_rule_to_add(story):
+    (failed,) = story.mending.failed
+    assert (failed.host, "iptables -I FORWARD" in failed.result["msg"]) == (
+        story.nodes["no_refill_and_foreign_rules"].name,
+        True,
+    )
+
+
 def test_no_rule_of_drift_is_left_out(story):
     caused = {rule for outcome in story.outcomes.values() for rule, _ in outcome.expected | outcome.lasting}
-    # test_fleet.py has a node without a pool, and test_problems.py the rest.
-    elsewhere = {"not_installed", "pool_hindered", "starts_refused", "eni_misplaced"}
+    # test_fleet.py has a node without a pool, test_green_play.py one on which starts fail, and test_problems.py the rest.
+    elsewhere = {"not_installed", "start_fails", "pool_hindered", "starts_refused", "eni_misplaced"}
     assert caused | elsewhere == {name for name, rule in RULES.items() if rule.category == "drift"}
 
 
-def test_the_audit_changes_nothing(story):
+def test_the_audit_and_the_doctor_change_nothing(story):
     assert not story.writes
     assert story.after == story.before
 

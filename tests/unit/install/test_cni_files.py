@@ -16,6 +16,7 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.install.cni impor
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.install.cni import (
     binaries,
     conflist,
+    declared,
     desired_config,
     directory,
 )
@@ -235,8 +236,61 @@ def test_an_unknown_plugin_passes_with_a_warning_that_its_binary_is_missing(disk
 )
 def test_an_upstream_tuning_that_ignores_the_allowlist_gets_a_warning(disk, says, warned):
     disk.binary("tuning", f"echo >&2 CNI tuning plugin {says}")
-    warnings = disk.plan(chained_plugins=[{"type": "tuning"}]).warnings
+    warnings = disk.plan(chained_plugins=[{"type": "tuning"}], allowlist=[A]).warnings
     assert ["older than 1.2.0" in warning for warning in warnings] == [True] * warned
+
+
+def test_an_old_upstream_tuning_gets_no_warning_unless_a_network_uses_it_under_an_allowlist(disk):
+    disk.binary("tuning", "echo >&2 CNI tuning plugin v1.1.1")
+    assert disk.plan(allowlist=[A]).warnings == []
+    assert disk.plan(chained_plugins=[{"type": "tuning"}]).warnings == []
+    disk.network("50-other.conflist", "other", type="tuning")
+    assert ["older than 1.2.0" in warning for warning in disk.plan(allowlist=[A]).warnings] == [True]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "offered"),
+    [
+        ("0.3.1 0.4.0", "0.4.0 1.0.0 1.1.0", ["0.4.0"]),
+        ("0.1.0 0.3.0 0.3.1", "0.3.1 0.4.0", ["0.3.1"]),
+        ("0.4.0 1.0.0", "1.0.0 1.1.0", ["1.0.0"]),
+        ("1.0.0 1.1.0", "0.4.0 1.0.0 1.1.0", ["1.0.0", "1.1.0"]),
+        ("1.1.0", "1.0.0 1.1.0", ["1.1.0"]),
+    ],
+)
+def test_the_conflist_has_the_newest_version_that_the_whole_chain_speaks(disk, first, second, offered):
+    for name, versions in (("first", first), ("second", second)):
+        disk.binary(name, f"echo '{json.dumps({'supportedVersions': versions.split()})}'")
+    document = disk.plan(chained_plugins=[{"type": "first"}, {"type": "second"}]).conflist.document
+    assert (document["cniVersion"], document["cniVersions"]) == (offered[0], offered)
+
+
+def test_a_second_network_is_not_told_to_remove_ours_but_is_warned_if_it_would_replace_it(disk):
+    disk.apply()
+    assert disk.plan(name="builds", filename="50-builds.conflist").warnings == []
+    (warning,) = disk.plan(name="builds").warnings
+    assert "10-builds.conflist sorts before 10-vpcnet.conflist" in warning and "sorts later" in warning
+    (warning,) = disk.plan(name="vpcnet", filename="50-twin.conflist").warnings
+    assert "also names its network vpcnet" in warning and "remove" not in warning
+
+
+@pytest.mark.parametrize(
+    ("networks", "cause"),
+    [
+        ({"name": "a"}, "write a list"),
+        (["builds"], "entry 1 of vpcnet_networks: it is 'builds'"),
+        ([{"name": "a"}, {"nmae": "b"}], "entry 2 of vpcnet_networks: it has the key 'nmae'"),
+        ([{"tuning": {"mtu": 1400}}], "it has no name"),
+        ([{"name": "vpcnet"}], "another network has the name vpcnet"),
+        ([{"name": "a"}, {"name": "b", "filename": "50-a.conflist"}], "the same filename"),
+        ([{"name": "a", "filename": "05-a.conflist"}], "containerd would use 05-a.conflist"),
+        ([{"name": "a", "config": {}}], "config is a whole conflist"),
+        ([{"name": "a", "tuning": sysctls(B)}], "not allowed"),
+    ],
+)
+def test_a_wrong_further_network_is_refused_with_its_cause(networks, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        declared.validate(declared.from_variables({"networks": networks, "tuning_allowlist": [A]}))
 
 
 @pytest.mark.parametrize(
@@ -279,7 +333,8 @@ def test_without_libraries_check_mode_says_what_it_skipped_and_an_unchanged_conf
     monkeypatch.setitem(sys.modules, "jsonschema", None)
     monkeypatch.setitem(sys.modules, "re2", None)
     assert disk.plan(tuning=sysctls(A)).changes == []
-    plan = disk.plan(check=True, tuning=sysctls(B), allowlist=[B])
+    plan = disk.plan(check=True, tuning=sysctls(B), allowlist=[B], chained_plugins=[{"type": "vpcnet-tuning"}])
+    assert not [warning for warning in plan.warnings if "pip" in warning]
     assert ["not checked" in warning for warning in plan.warnings] == [True, True]
     assert B in plan.conflist_changes[0].after
     with pytest.raises(MissingLibrary):

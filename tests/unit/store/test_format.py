@@ -58,7 +58,8 @@ def test_a_version_1_store_is_read_and_written(path):
         ]
         assert (pool.identity.instance_id, pool.primary.id, pool.mtu) == ("i-1", "eni-0", 9001)
         assert (pool.block_of("10.0.0.17").cidr, pool.blocks["10.0.0.13/32"].state) == ("10.0.0.16/28", "returned")
-        assert (pool.cooling, store.history()) == ({"10.0.0.11": 1_800_000_005}, [(1_800_000_000, 1_800_000_005)])
+        assert pool.cooling == {"10.0.0.11": 1_800_000_005}
+        assert [(each.started, each.ended) for each in store.history()] == [(1_800_000_000, 1_800_000_005)]
         assert (pool.job.step.count, pool.creating.token, pool.demand.batch) == (2, "job-0", 1)
         store.verify()
         store.update(lambda pool: leasing.release(pool, Owner("dns"), 1_800_000_009))

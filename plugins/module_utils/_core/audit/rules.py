@@ -55,6 +55,7 @@ RULES = {
         "error", "Another conflist wins", "Remove that file, or run vpcnet.cni.site with vpcnet_take_over=true."
     ),
     "plugin_missing": _drift("error", "A plugin of the conflist is missing"),
+    "start_fails": _drift("error", "No container can start", "Mend the cause as the finding says."),
     "allowlist_drift": _drift("warning", "The sysctl allowlist differs from the inventory"),
     "sysctl_drift": _drift("warning", "A sysctl of the host has drifted"),
     "host_tuning_drift": _drift("warning", "A link attribute or the stored host tuning has drifted"),
@@ -104,9 +105,9 @@ RULES = {
         "A few containers pin a nearly empty prefix", "Restart them when convenient, to free the prefix."
     ),
     "cooldown_short": _advice(
-        "The cooldown is below the SYN timeout",
-        "Other nodes may still track a half-open connection to a reused address. If that matters, set vpcnet_cooldown "
-        "to 120; the pool then holds more addresses.",
+        "The cooldown is below its default",
+        "Other nodes may still track a connection to a reused address. If that matters, set vpcnet_cooldown to 30 or "
+        "more; the pool then holds more addresses.",
     ),
     "node_drained": _advice("The node is drained", "Run vpcnet.cni.undrain when it should take containers again."),
     "aws_node_idle": _advice(

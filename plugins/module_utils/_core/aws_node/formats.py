@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from ..pool.addresses import members
+
 _CHECKPOINT_VERSION = "vpc-cni-ipam/1"
 _COOLDOWN = 30
 
@@ -65,6 +67,9 @@ def _introspected(document: Mapping[str, Any], named: Mapping[str, str], now: fl
                     pods[address] = named.get(address) or _pod(entry.get("IPAMMetadata")) or "a pod"
                 elif now - _moment(entry.get("UnassignedTime")) < _COOLDOWN:
                     cooling.append(address)
+    # aws-node forgets an address that EC2 has taken away, while its pod goes on using it.
+    held = {address for eni in enis for cidr in eni.cidrs for address in members(cidr)}
+    pods.update((address, name) for address, name in named.items() if address not in held)
     return AwsNode(pods, tuple(cooling), tuple(enis))
 
 

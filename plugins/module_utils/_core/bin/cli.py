@@ -51,7 +51,9 @@ def _parser() -> argparse.ArgumentParser:
 
     showing = command("status", _status, help="show ENIs, leases and counts")
     doctor = command("doctor", _doctor, help="check this node, or follow one container's path")
-    doctor.add_argument("container", nargs="?", metavar="ADDRESS_OR_NAME", help="the container or named lease to follow")
+    doctor.add_argument(
+        "container", nargs="?", metavar="ADDRESS_OR_NAME", help="the container or named lease to follow"
+    )
     who = command("who", _who, help="say who has an address, or had it at a time")
     who.add_argument("address", metavar="ADDRESS")
     who.add_argument("--at", metavar="TIME", help="seconds since 1970, or ISO 8601 (in UTC unless it names a zone)")

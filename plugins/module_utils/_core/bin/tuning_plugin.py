@@ -2,41 +2,26 @@
 
 from __future__ import annotations
 
-import json
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-from ..cni import protocol
 from ..cni.protocol import CniError, Code, Request
 from ..errors import VpcnetError
 from ..kernel.netns import NoNamespace, entered_by_path
 from ..tuning import precedence
 from ..tuning.apply import allowlist_file, tune
 from ..tuning.settings import Tuning
-from . import tuning_backups
+from . import plugin_call, tuning_backups
 
 
 def main() -> int:
-    # With no command, a person is probably at the terminal: do not wait for input.
-    data = sys.stdin.buffer.read(protocol.MAX_BYTES + 1) if os.environ.get("CNI_COMMAND") else b""
-    try:
-        answer, status = _answer(protocol.parse_request(os.environ, data, allow_bare=True)), 0
-    except VpcnetError as error:
-        answer, status = protocol.error_result(error, protocol.version_of(data)), 1
-    except OSError as error:
-        answer, status = protocol.error_result(CniError(Code.IO_FAILURE, str(error)), protocol.version_of(data)), 1
-    if answer is not None:
-        sys.stdout.write(json.dumps(answer) + "\n")
-    return status
+    return plugin_call.serve(_answer)
 
 
 def _answer(request: Request) -> dict[str, Any] | None:
-    if request.command == "VERSION":
-        return protocol.version_result(request)
     if request.command == "ADD":
         return _add(request)
     if request.command == "CHECK":

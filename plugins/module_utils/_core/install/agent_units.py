@@ -174,6 +174,11 @@ def record(texts: Texts) -> None:
     ownership.adopt(*(systemctl.UNIT_DIR / name for name in _WANTED_BY), written_by_agent=texts.metrics_file)
 
 
+def installed_digest() -> str:
+    found = re.search(rf"{_STAMP}=(\w+)", operations.text_of(systemctl.UNIT_DIR / SERVICE) or "")
+    return found[1] if found else ""
+
+
 def _is_current(pid: int, texts: Texts) -> bool:
     variables = (operations.text_of(Path(f"/proc/{pid}/environ")) or "").split("\0")
     return f"{_STAMP}={texts.digest}" in variables and releases.runs_current(pid)

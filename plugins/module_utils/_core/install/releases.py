@@ -106,7 +106,9 @@ def needs(wanted: Release) -> list[str]:
 def installed() -> Release | None:
     """What the current release says that it is."""
     with suppress(VpcnetError):
-        return stored_files.read(CURRENT / MANIFEST, lambda found: Release(found["core"], found["libraries"], found["python"]), "")
+        return stored_files.read(
+            CURRENT / MANIFEST, lambda found: Release(found["core"], found["libraries"], found["python"]), ""
+        )
     return None
 
 

@@ -83,7 +83,11 @@ def reconcile(
                 if not check:
                     raise
                 result = store_only(session, wanted, check=True)
-                result.warnings.append(f"what the pool would ask of EC2 cannot be computed yet: {error}")
+                unknown = f"what it would ask of EC2 is not known until the role runtime has installed {error.library}"
+                if wanted.stored is None:  # as on every new node
+                    result.changes.append(Change(f"fill the pool; {unknown}"))
+                else:
+                    result.warnings.append(f"the pool may change: {unknown}")
                 return result
         elif message:
             answers = exchange.CODEC.loads(message)

@@ -42,7 +42,9 @@ def who(address: str, at: float | None) -> dict[str, Any]:
         later = [each for each in own if each.started >= at // 1 + 1]
         held = [each for each in own if each not in earlier and each not in later]
     # A lease that began early and lasted proves nothing of the short ones that have been forgotten since.
-    known = [each.ended for each in every if each.lease and each.ended] or [each.started for each in every if each.lease]
+    known = [each.ended for each in every if each.lease and each.ended] or [
+        each.started for each in every if each.lease
+    ]
     return {
         "address": address,
         "at": None if at is None else timestamp(at),

@@ -25,6 +25,8 @@ from .datapath import Datapath
 from .reconciler import Perform, Reconciler, performer
 from .session import Session
 
+_NO_POOL_YET = "this node has no pool yet, so the lease is predicted only if an earlier task of the play makes one"
+
 
 def request(name: str, address: str | None, interface: str | None) -> LeaseRequest:
     name = name.strip()
@@ -37,6 +39,10 @@ def request(name: str, address: str | None, interface: str | None) -> LeaseReque
 
 def grant(session: Session, wanted: LeaseRequest, connection: Connection, timeout: float, *, check: bool) -> RunResult:
     """An address that EC2 has yet to choose is left out of the diff, which is then the same as in check mode."""
+    if check and not session.has_pool:
+        return RunResult(
+            [Change(f"lease an address to {wanted.owner}")], [_NO_POOL_YET], before={}, after=_view(wanted)
+        )
     settings, store = session.settings(), session.store
     session.refuse_if_aws_node_runs()  # in check mode too, which takes no lock
     if check:
@@ -66,6 +72,8 @@ def grant(session: Session, wanted: LeaseRequest, connection: Connection, timeou
 
 
 def release(session: Session, owner: Owner, timeout: float, *, check: bool) -> RunResult:
+    if check and not session.has_pool:
+        return RunResult(before={}, after={})
     settings = session.settings()
     held = session.preview().lease_of(owner)
     if held and not check:

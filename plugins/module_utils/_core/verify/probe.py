@@ -37,7 +37,10 @@ def verify(network: Network, peer: str | None, targets: Sequence[Target], timeou
     if peer:
         offered["another node"] = [Target(peer), Target(peer, _SSH)]
     # Should this process die, the namespace goes with it, and the agent takes the lease back.
-    with netns.throwaway() as inside, chain.attached(chain.Runtime([network.plugin_dir], inside), network.conflist) as made:
+    with (
+        netns.throwaway() as inside,
+        chain.attached(chain.Runtime([network.plugin_dir], inside), network.conflist) as made,
+    ):
         address = made["ips"][0]["address"].partition("/")[0]
         if not _within(timeout, lambda: _node_connects(inside, address)):
             raise VpcnetError(f"the node cannot reach its probe at {address}: look at the node's firewall and routes")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -27,7 +27,7 @@ def assess(
     enis = sorted(_managed(seen) if state.enis is None else state.enis, key=lambda eni: (eni.card, eni.device))
     uses = tuple(_use(eni, state, subnets.get(eni.id, eni.subnet)) for eni in enis)
     leased, cooling, ready = (sum(getattr(use, name) for use in uses) for name in ("leased", "cooling", "ready"))
-    node = replace(observation.node, enis=uses, leased=leased, cooling=cooling, ready=ready)
+    node = replace(observation.node, enis=uses, leased=len(state.pods), cooling=cooling, ready=ready)
     if limits is None:
         return replace(observation, node=node, aws_node=None)
     size = PREFIX_SIZE if any(len(members(cidr)) > 1 for eni in enis for cidr in eni.cidrs) else 1
@@ -49,7 +49,9 @@ def assess(
     return replace(observation, node=node, symptoms=(*observation.symptoms, *found), aws_node=None)
 
 
-def compare(seen: Sequence[DescribedEni]) -> Iterator[Symptom]:
+def compare(pods: Mapping[str, str], seen: Sequence[DescribedEni]) -> Iterator[Symptom]:
+    for address in sorted(pods.keys() - ec2.addresses_of(seen)):
+        yield ec2.lost_lease(address, pods[address], 0)
     for eni in seen:
         if _CREATED_BY_IT in eni.tags and eni.device > 0 and eni.state == "attached" and not eni.delete_on_termination:
             yield ec2.outliving(eni, "Set DeleteOnTermination on the ENI's attachment.")

@@ -67,12 +67,7 @@ def without_ec2(observation: NodeObservation) -> NodeObservation:
     """What the node's own last reads of EC2 have shown."""
     if observation.aws_node:
         return aws_node.assess(observation, observation.aws_node, (), None)
-    known = (
-        [ec2.lost_lease(address, observation.stored_addresses) for address in observation.stored_addresses.lost]
-        if observation.stored_addresses
-        else []
-    )
-    return replace(_with(observation, known), stored_addresses=None)
+    return replace(_with(observation, ec2.known_to_be_lost(observation.stored_addresses)), stored_addresses=None)
 
 
 def may_be_in_transition(observation: NodeObservation) -> bool:
@@ -91,7 +86,7 @@ def _compare(observation: NodeObservation, reading: Ec2Observation) -> list[Symp
         return [_unread(f"EC2 shows the controller no ENI of {node.instance_id} (account {node.account})")]
     if observation.stored_addresses:
         return list(ec2.compare(node.instance_id or "", observation.stored_addresses, enis))
-    return list(aws_node.compare(enis))
+    return list(aws_node.compare(observation.aws_node.pods if observation.aws_node else {}, enis))
 
 
 def _unread(cause: str) -> Symptom:

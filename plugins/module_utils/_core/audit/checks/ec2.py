@@ -16,13 +16,15 @@ _ASSIGNED = "assigned to this instance"
 
 def compare(instance_id: str, stored_addresses: StoredAddresses, enis: Sequence[DescribedEni]) -> Iterator[Symptom]:
     """The two reads are not of one moment, so no symptom here means anything before a second pair agrees."""
-    listed = {address for eni in enis for cidr in eni.cidrs for address in members(cidr)}
+    listed = addresses_of(enis)
     for address in stored_addresses.leases:
         if address not in listed:
-            yield lost_lease(address, stored_addresses)
+            yield lost_lease(address, *stored_addresses.leases[address])
     for cidr, since in stored_addresses.held.items():
         if members(cidr)[0] not in listed and not any(address in stored_addresses.leases for address in members(cidr)):
-            yield Symptom("pool_address_lost", "", _ASSIGNED, f"{_short(cidr)} is not", instance_key=f"{cidr} {since}")
+            message = f"The pool would hand out {_short(cidr)}, which EC2 no longer assigns to this instance."
+            found, key = f"{_short(cidr)} is not", f"{cidr} {since}"
+            yield Symptom("pool_address_lost", "", _ASSIGNED, found, instance_key=key, message=message)
     if stored_addresses.busy:
         return
     known = {*stored_addresses.held, *stored_addresses.others}
@@ -47,10 +49,21 @@ def public_address_at_risk(
         yield Symptom("public_address_at_risk", "", "a public address that outlasts a stop and start", found, remedy)
 
 
-def lost_lease(address: str, stored_addresses: StoredAddresses) -> Symptom:
-    owner, since = stored_addresses.leases[address]
+def addresses_of(enis: Sequence[DescribedEni]) -> set[str]:
+    return {address for eni in enis for cidr in eni.cidrs for address in members(cidr)}
+
+
+def known_to_be_lost(stored_addresses: StoredAddresses | None) -> list[Symptom]:
+    """What the node's own last reads of EC2 have shown."""
+    if stored_addresses is None:
+        return []
+    return [lost_lease(address, *stored_addresses.leases[address]) for address in stored_addresses.lost]
+
+
+def lost_lease(address: str, owner: str, since: float) -> Symptom:
     found = f"not assigned, while {owner} uses it"
-    return Symptom("lease_address_lost", address, _ASSIGNED, found, instance_key=f"{owner} {since}")
+    message = f"EC2 no longer assigns {address} to this instance, and '{owner}' still uses it."
+    return Symptom("lease_address_lost", address, _ASSIGNED, found, instance_key=f"{owner} {since}", message=message)
 
 
 def outliving(eni: DescribedEni, remedy: str = "") -> Symptom:

@@ -10,7 +10,7 @@ from ...datapath import firewall, plan
 from ...datapath.model import Address, Fix, KernelState, LinkUp, Mtu, Route, Sysctl
 from ...ec2 import public_address
 from ...pool import backoff, dry_run, planner, problems, status_report, steps, targets
-from ...pool.model import Lease, Pool
+from ...pool.model import Eni, Lease, Pool
 from ...pool.settings import Settings
 from ...pool.snapshot import PoolSnapshot
 from ..records import EniUse, Node, StoredAddresses
@@ -23,7 +23,6 @@ _COLLECTION = 40.0
 # An EC2 call or a hot-plug that takes longer is stuck.
 _SLOW = 90.0
 _PASSING_FAILURES = 3
-_SYN_TIMEOUT = 120
 _RESIZING = (steps.Assign, steps.Unassign, steps.Create, steps.Attach, steps.Detach, steps.Delete)
 
 
@@ -113,14 +112,17 @@ def _off_target(snapshot: PoolSnapshot, causes: list[str], *, agent_works: bool)
 def kernel_drift(snapshot: PoolSnapshot, kernel: KernelState) -> Iterator[Symptom]:
     pool = snapshot.pool
     for fix in plan.fixes(pool, snapshot.settings, kernel):
-        yield replace(_of_fix(fix, kernel), instance_key=str(fix), grace_seconds=REACTION_SECONDS)
+        yield replace(of_fix(fix, kernel), instance_key=str(fix), grace_seconds=REACTION_SECONDS)
     linked = plan.eni_links(pool, kernel.links)
     for eni in snapshot.usable.values():
         overdue = eni.state == "attached" and snapshot.now - eni.since > _SLOW
         if overdue and eni.id not in linked and eni.subnet in pool.subnets:
-            yield Symptom(
-                "link_drift", eni.id, f"a link with the MAC {eni.mac}", "none", grace_seconds=REACTION_SECONDS
-            )
+            yield replace(without_link(eni), grace_seconds=REACTION_SECONDS)
+
+
+def without_link(eni: Eni) -> Symptom:
+    message = f"The ENI {eni.id} has no link on the node: none has the MAC {eni.mac}."
+    return Symptom("link_drift", eni.id, f"a link with the MAC {eni.mac}", "none", message=message)
 
 
 def lease_drift(pool: Pool, kernel: KernelState, now: float) -> Iterator[Symptom]:
@@ -134,6 +136,7 @@ def lease_drift(pool: Pool, kernel: KernelState, now: float) -> Iterator[Symptom
                 found,
                 instance_key=instance_key,
                 grace_seconds=_COLLECTION,
+                message=f"{titled(lease)} has a lease, but its link is gone.",
             )
     for lease in plan.running(kernel, now):
         known = pool.leases.get(lease.address)
@@ -146,13 +149,14 @@ def lease_drift(pool: Pool, kernel: KernelState, now: float) -> Iterator[Symptom
                 found,
                 instance_key=found,
                 grace_seconds=REACTION_SECONDS,
+                message=f"{titled(lease)} is running, but the store has no lease for it.",
             )
 
 
 def advice(snapshot: PoolSnapshot) -> Iterator[Symptom]:
     pool, cooldown = snapshot.pool, snapshot.settings.cooldown
-    if cooldown < _SYN_TIMEOUT:
-        yield Symptom("cooldown_short", "", f"{_SYN_TIMEOUT} s or more", f"{cooldown} s")
+    if cooldown < Settings.cooldown:
+        yield Symptom("cooldown_short", "", f"{Settings.cooldown} s or more", f"{cooldown} s")
     holders = [
         pinned_blocks.Holder(
             eni.id, eni.role == "pool", [block.cidr for block in snapshot.blocks if block.eni == eni.id]
@@ -189,7 +193,12 @@ def stored_addresses(snapshot: PoolSnapshot) -> StoredAddresses:
 
 
 def name_of(lease: Lease) -> str:
-    return lease.label or (lease.owner.name[:12] if len(lease.owner.name) == 64 else lease.owner.name)
+    return lease.name
+
+
+def titled(lease: Lease) -> str:
+    """As the subject of a sentence."""
+    return f"{'Container' if lease.is_container else 'The named lease'} '{lease.name}' ({lease.address})"
 
 
 def described(lease: Lease) -> str:
@@ -221,7 +230,7 @@ def _is_under_way(snapshot: PoolSnapshot) -> bool:
     return pool.job is not None or isinstance(planner.next_step(pool, snapshot.settings, snapshot.now), planner.Wait)
 
 
-def _of_fix(fix: Fix, kernel: KernelState) -> Symptom:
+def of_fix(fix: Fix, kernel: KernelState) -> Symptom:
     item = fix.item
     if isinstance(item, Mtu):
         return Symptom("mtu_drift", item.link, str(item.mtu), str(item.found))
@@ -231,10 +240,12 @@ def _of_fix(fix: Fix, kernel: KernelState) -> Symptom:
         return Symptom("link_drift", item.link, "up", "down")
     if isinstance(item, firewall.Table):
         found = "no such table" if kernel.firewall is None else f"{counted(len(kernel.firewall), 'rule')}, not the same"
-        return Symptom("firewall_drift", "", f"{item} with {counted(len(item.rules), 'rule')}", found)
+        message = f"Our {item} {'is missing' if kernel.firewall is None else 'does not have the rules that it should'}."
+        return Symptom("firewall_drift", "", f"{item} with {counted(len(item.rules), 'rule')}", found, message=message)
     wanted, found = ("absent", str(item)) if fix.remove else (str(item), "missing")
     if isinstance(item, Address):
-        return Symptom("link_drift", item.link, wanted, found)
+        message = f"The {item} is {'left over' if fix.remove else 'missing'}."
+        return Symptom("link_drift", item.link, wanted, found, message=message)
     kind = "route" if isinstance(item, Route) else "rule"
     return Symptom(f"{kind}_{'stale' if fix.remove else 'missing'}", "", wanted, found)
 

@@ -19,7 +19,7 @@ from ...kernel.netns import entered_by_path
 from ...pool.model import Lease, Pool
 from ...tuning import options
 from ...tuning.apply import tune
-from ..checks.pool_state import described
+from ..checks.pool_state import described, titled
 from ..symptoms import Symptom
 
 _GET_ADDRESS = 0x8915
@@ -50,29 +50,59 @@ def drift(pool: Pool, kernel: KernelState, mtu: int, network: Conflist | None) -
         yield from found
 
 
+def cut_off_inside(lease: Lease) -> list[Symptom]:
+    """What the container lacks, in its own namespace, to send and receive."""
+    ifname = lease.owner.ifname
+    for path in _namespaces():
+        with suppress(VpcnetError, OSError), entered_by_path(path) as is_host:
+            if not is_host and _address_of(ifname) == lease.address:
+                with Netlink() as inside:
+                    return [] if veth.has_gateway(inside, veth.existing(inside, ifname)) else [_without_gateway(lease)]
+    return [_drift(lease, f"{ifname} lacks its address", f"does not have its address on {ifname}")]
+
+
 def _inside(lease: Lease, mtu: int, network: Conflist) -> Iterator[Symptom]:
     ifname = lease.owner.ifname
     tuning = options.parse(network.plugins[0].get("tuning"), ifname, "vpcnet_container_tuning")
     chained = [plugin for plugin in network.plugins[1:] if "tuning" in plugin["type"]]
     with Netlink() as inside:
         link = veth.existing(inside, ifname)
-        differences = [] if veth.has_gateway(inside, link) else [f"{ifname} has no default route"]
+        if not veth.has_gateway(inside, link):
+            yield _without_gateway(lease)
     # What a chained plugin sets comes later, and wins.
     if not chained:
         if link.mtu != (wanted := tuning.mtu or lease.mtu or mtu):
             yield _mtu(lease, wanted, link.mtu)
         overridable = (f"mtu of {ifname}", f"mac of {ifname}")
-        differences += [str(each) for each in tune.differences(tuning, ifname) if each.subject not in overridable]
-    for difference in differences:
-        found = f"{described(lease)}: {difference}"
-        yield Symptom(
-            "container_drift", "", "as a new container", found, instance_key=found, grace_seconds=_GRACE_SECONDS
-        )
+        for each in tune.differences(tuning, ifname):
+            if each.subject not in overridable:
+                yield _drift(lease, str(each), f"differs from a new one: its {each}")
+
+
+def _without_gateway(lease: Lease) -> Symptom:
+    ifname = lease.owner.ifname
+    return _drift(lease, f"{ifname} has no default route", f"has no default route on {ifname}")
+
+
+def _drift(lease: Lease, difference: str, predicate: str) -> Symptom:
+    found, message = f"{described(lease)}: {difference}", f"{titled(lease)} {predicate}."
+    return Symptom(
+        "container_drift",
+        "",
+        "as a new container",
+        found,
+        instance_key=found,
+        grace_seconds=_GRACE_SECONDS,
+        message=message,
+    )
 
 
 def _mtu(lease: Lease, wanted: int, actual: int) -> Symptom:
     found = f"{described(lease)} has {actual}"
-    return Symptom("container_mtu_drift", "", str(wanted), found, instance_key=found, grace_seconds=_GRACE_SECONDS)
+    message = f"{titled(lease)} has the MTU {actual}, and a new one gets {wanted}."
+    return Symptom(
+        "container_mtu_drift", "", str(wanted), found, instance_key=found, grace_seconds=_GRACE_SECONDS, message=message
+    )
 
 
 def _namespaces() -> list[str]:

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from ...changes import Change
 from ...install import agent_units, host, operations, releases, systemctl, tuning_units
-from ...install.cni import binaries
-from ...install.cni import plan as cni_plan
-from ...install.cni.desired_config import DesiredConfig
 from ...install.operations import RunCommand
 from ...node.session import Session
 from ...tuning.apply import host_tuning
@@ -31,6 +28,12 @@ class Digests:
     units: str
 
 
+def own_digests() -> Digests:
+    """Of what was last installed, for a check without a controller."""
+    release = releases.installed() or releases.Release("", "", "")
+    return Digests(release.core, release.libraries, agent_units.installed_digest())
+
+
 def agent(run: RunCommand, digests: Digests | None) -> Iterator[Symptom]:
     service, socket = systemctl.show(run, agent_units.SERVICE, agent_units.SOCKET)
     fault = _fault(service)
@@ -41,7 +44,8 @@ def agent(run: RunCommand, digests: Digests | None) -> Iterator[Symptom]:
     elif not socket.active:
         yield Symptom("agent_down", agent_units.SOCKET, "listening", "stopped", grace_seconds=2)
     elif not service.enabled:
-        yield Symptom("agent_down", "boot", "enabled", "running, but not after a reboot", severity="warning")
+        found, message = "running, but not after a reboot", "The agent is running, but would not start after a reboot."
+        yield Symptom("agent_down", "boot", "enabled", found, severity="warning", message=message)
     if not fault and digests:
         environment = operations.text_of(Path(f"/proc/{service.pid}/environ")) or ""
         if digests.units not in environment or not releases.runs_current(service.pid):
@@ -52,20 +56,11 @@ def agent(run: RunCommand, digests: Digests | None) -> Iterator[Symptom]:
 def code(digests: Digests) -> Iterator[Symptom]:
     if needed := releases.needs(releases.Release(digests.core, digests.libraries, releases.interpreter())):
         found = f"another version, or damaged: {' and '.join(needed)}"
-        yield Symptom("agent_outdated", str(releases.CURRENT), f"the controller's code ({digests.core[:12]})", found)
-
-
-def cni(run: RunCommand, wanted: DesiredConfig) -> Iterator[Symptom]:
-    plan = cni_plan.plan(run, replace(wanted, take_over=False), check=True)
-    for symptom in _files("conflist_drift", plan.conflist_changes):
-        yield symptom if wanted.path.exists() else replace(symptom, severity="error")
-    yield from _files("allowlist_drift", plan.allowlist_changes)
-    for path, reason in plan.shadowing.items():
-        yield Symptom("conflist_shadowed", str(path), f"runtimes use {wanted.path.name}", f"{path.name} {reason}")
-    for kind in dict.fromkeys(wanted.conflist.types):
-        if not binaries.find(kind, wanted.bin_dir):
-            remedy = "" if kind in releases.PLUGINS else "Install that plugin."
-            yield Symptom("plugin_missing", kind, f"a program in {wanted.bin_dir}", "none", remedy)
+        wanted = f"the controller's code ({digests.core[:12]})"
+        message = (
+            f"What is installed in {releases.CURRENT} is damaged or another version: the {' and the '.join(needed)}."
+        )
+        yield Symptom("agent_outdated", str(releases.CURRENT), wanted, found, message=message)
 
 
 def managers(run: RunCommand) -> Iterator[Symptom]:
@@ -77,7 +72,7 @@ def managers(run: RunCommand) -> Iterator[Symptom]:
 
 
 def tuning(run: RunCommand, wanted: HostTuning) -> Iterator[Symptom]:
-    yield from _files("host_tuning_drift", tuning_units.plan(run, wanted))
+    yield from file_drift("host_tuning_drift", tuning_units.plan(run, wanted))
     for each in host_tuning.drift(wanted, Session()):
         rule = "sysctl_drift" if each.subject.startswith("sysctl ") else "host_tuning_drift"
         # A new ENI is tuned just after its link comes up.
@@ -96,14 +91,20 @@ def _thaw(fault: str) -> str:
     return f"Run `systemctl restart {agent_units.SERVICE}` on the node." if fault == "frozen" else ""
 
 
-def _files(rule: str, planned: Sequence[Change]) -> Iterator[Symptom]:
+def file_drift(rule: str, planned: Sequence[Change]) -> Iterator[Symptom]:
     for change in planned:
         lines = difflib.ndiff(change.before.splitlines(), change.after.splitlines())
         differing = [(line[0], line[2:].strip()) for line in lines if line[0] in "+-"]
         wanted, found = (" ".join([text for mark, text in differing if mark == side][:_SHOWN_LINES]) for side in "+-")
-        if not change.before and change.after:
-            wanted, found = "the file, as declared", "missing or empty"
-        elif not differing:
-            wanted, found = change.summary, "not done"
         subject = next((word for word in change.summary.split() if word.startswith("/")), change.summary)
-        yield Symptom(rule, subject, wanted or "nothing in its place", found or "nothing in its place")
+        parts = [f"has `{found}`"] * bool(found) + [f"lacks `{wanted}`"] * bool(wanted)
+        message = f"The file {subject} is not as declared: it {' and '.join(parts)}."
+        if not change.before and change.after:
+            wanted, found, message = (
+                "the file, as declared",
+                "missing or empty",
+                f"The file {subject} is missing or empty.",
+            )
+        elif not (wanted or found):
+            wanted, found, message = change.summary, "not done", f"A step is still to be done: {change.summary}."
+        yield Symptom(rule, subject, wanted or "nothing in its place", found or "nothing in its place", message=message)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -11,35 +12,38 @@ from typing import Any
 
 from ... import paths, retry
 from ...aws_node import state as aws_node_state
-from ...datapath import diversions, plan
+from ...datapath import plan
 from ...ec2 import metadata
 from ...errors import InvalidInput, StoreDamaged, VpcnetError
-from ...install.cni import desired_config
 from ...install.cni.conflist import Conflist
+from ...install.cni.declared import Networks
+from ...install.cni.declared import from_variables as networks_from_variables
 from ...install.operations import RunCommand
-from ...node import aws_node, host_firewall, repair
+from ...node import repair
 from ...node.session import Session
 from ...pool import placement, settings
 from ...pool.model import Identity
 from ...pool.snapshot import PoolSnapshot
-from ...tuning import host
+from ...tuning.host import HostTuning
+from ...tuning.host import parse as parse_host_tuning
 from ..checks import pool_state
 from ..records import Node, NodeObservation
 from ..symptoms import Symptom, lasting
-from . import containers, installation
+from . import containers, host, installation, networks
 from .installation import Digests
 
 # With no agent to wait for, this still outlasts a module's pass or an ADD that is being undone.
 _WITHOUT_AGENT = 2.0
 _BOOT = 600.0
+NOT_INSTALLED = Symptom("not_installed", "", "a pool", f"no {paths.SETTINGS}, and no aws-node")
 
 
 @dataclass(frozen=True)
 class Declared:
     pool: settings.Settings
     state: str | None
-    network: desired_config.DesiredConfig
-    tuning: host.HostTuning
+    networks: Networks | None  # None holds them to what was last written
+    tuning: HostTuning
 
 
 def declare(given: Mapping[str, Any]) -> Declared:
@@ -47,22 +51,20 @@ def declare(given: Mapping[str, Any]) -> Declared:
     return Declared(
         settings.parse({name: given.get(name) for name in settings.OPTIONS}),
         given.get("state"),
-        desired_config.from_variables(given),
-        host.parse(given.get("host_tuning")),
+        networks_from_variables(given),
+        parse_host_tuning(given.get("host_tuning")),
     )
 
 
 def audit(run: RunCommand, declared: Declared, digests: Digests | None) -> NodeObservation:
     if Session().has_pool:
-        observation = _pool_node(run, declared, digests)
+        observation = pool_node(run, declared, digests)
     elif aws_node_state.is_present():
         observation = NodeObservation(
             _identified(Node(cni="aws-node"), metadata.identify()), aws_node=aws_node_state.read()
         )
     else:
-        observation = NodeObservation(
-            Node(), (Symptom("not_installed", "", "a pool", f"no {paths.SETTINGS}, and no aws-node"),)
-        )
+        observation = NodeObservation(Node(), (NOT_INSTALLED,))
     if observation.node.instance_id is None:
         with suppress(VpcnetError):
             observation = replace(observation, node=_identified(observation.node, metadata.identify()))
@@ -72,24 +74,33 @@ def audit(run: RunCommand, declared: Declared, digests: Digests | None) -> NodeO
     return observation
 
 
-def _pool_node(run: RunCommand, declared: Declared, digests: Digests | None) -> NodeObservation:
+def pool_node(
+    run: RunCommand, declared: Declared, digests: Digests | None, patience: float = math.inf
+) -> NodeObservation:
+    """`patience` is as for settle()."""
+    wanted = declared.networks
     steady = [
-        *_attempt("conflist and allowlist", lambda: installation.cni(run, declared.network)),
+        *_attempt(
+            "conflist and allowlist",
+            lambda: networks.as_declared(run, wanted) if wanted else networks.as_installed(run),
+        ),
+        *_attempt("disk", host.disk),
+        *host.beside_aws_node(),
         *_attempt("network managers", lambda: installation.managers(run)),
         *_attempt("installed code", lambda: installation.code(digests) if digests else ()),
     ]
-    if aws_node.is_running():
-        steady.append(Symptom("aws_node_running", "", "only one owner of the addresses", "aws-node is running"))
-    network = None if any(each.rule == "conflist_drift" for each in steady) else declared.network.conflist
-    observation = settle(lambda: _sample(run, declared, digests, network))
+    network = wanted.default.conflist if wanted else networks.intact_default()
+    if wanted and any((each.rule, each.subject) == ("conflist_drift", str(wanted.default.path)) for each in steady):
+        network = None
+    observation = settle(lambda: _sample(run, declared, digests, network), patience)
     return replace(observation, symptoms=(*steady, *observation.symptoms))
 
 
-def settle(sample: Callable[[], NodeObservation]) -> NodeObservation:
-    """Sample the node until each symptom has been absent once, or has lasted past its grace period."""
+def settle(sample: Callable[[], NodeObservation], patience: float = math.inf) -> NodeObservation:
+    """Sample the node until each symptom has been absent once, or has outlasted its grace period or our `patience`."""
     observation = sample()
     started, waited, samples = time.monotonic(), 0.0, 1
-    while (left := _grace_seconds(observation) - waited) > 0:
+    while (left := min(patience, _grace_seconds(observation)) - waited) > 0:
         time.sleep(min(retry.delay(samples, 0.1, 2), left))
         waited, samples = time.monotonic() - started, samples + 1
         later = sample()
@@ -122,9 +133,9 @@ def _sample(run: RunCommand, declared: Declared, digests: Digests | None, networ
         stored = session.stored_settings() or declared.pool
         pool = session.preview()
     except InvalidInput as error:
-        return NodeObservation(
-            node, (*found, Symptom("settings_drift", str(paths.SETTINGS), "valid settings", str(error)))
-        )
+        message = f"The pool's settings cannot be used: {error}."
+        invalid = Symptom("settings_drift", str(paths.SETTINGS), "valid settings", str(error), message=message)
+        return NodeObservation(node, (*found, invalid))
     except StoreDamaged as error:
         damage = Symptom("store_damaged", "", "a sound store", str(error), grace_seconds=pool_state.REACTION_SECONDS)
         return NodeObservation(node, (*found, damage))
@@ -138,24 +149,21 @@ def _sample(run: RunCommand, declared: Declared, digests: Digests | None, networ
         *pool_state.progress(snapshot, agent_works=agent_works),
         *pool_state.misplaced(snapshot),
         *pool_state.advice(snapshot),
-        *_attempt("kernel", lambda: _kernel(run, snapshot, network)),
+        *_attempt("kernel", lambda: _kernel(snapshot, network)),
     ]
     node = pool_state.usage(_identified(node, pool.identity), snapshot)
     return NodeObservation(node, tuple(found), pool_state.stored_addresses(snapshot))
 
 
-def _kernel(run: RunCommand, snapshot: PoolSnapshot, network: Conflist | None) -> Iterable[Symptom]:
+def _kernel(snapshot: PoolSnapshot, network: Conflist | None) -> Iterable[Symptom]:
     pool = snapshot.pool
     kernel = repair.observe(pool)
     yield from pool_state.lease_drift(pool, kernel, snapshot.now)
     yield from pool_state.kernel_drift(replace(snapshot, pool=repair.with_running(pool, kernel)), kernel)
     if mtu := plan.mtu_of(pool, snapshot.settings, kernel.links):
         yield from containers.drift(pool, kernel, mtu, network)
-    for found in diversions.find(pool, kernel):
-        wanted = "containers' traffic reaches our rules"
-        yield Symptom("forward_blocked", "routing rules", wanted, found, diversions.REMEDY, "warning", found)
-    for each in host_firewall.blockages(pool, open_firewall=snapshot.settings.open_firewall):
-        yield Symptom("forward_blocked", each.subject, "containers' traffic is accepted", each.found, each.remedy)
+    yield from host.diverting_rules(pool, kernel)
+    yield from host.firewalls(pool, open_firewall=snapshot.settings.open_firewall)
 
 
 def _attempt(part: str, check: Callable[[], Iterable[Symptom]]) -> list[Symptom]:

@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+from .. import sentences
 from ..records import NodeObservation
 from ..rules import RULES, SEVERITIES, reaches
 from ..symptoms import Symptom
@@ -56,7 +57,7 @@ def _finding(observation: NodeObservation, group: list[Symptom], today: str) -> 
         "node": node.name,
         "subject": first.subject,
         "title": rule.title,
-        "message": first.message or f"{rule.title}.",
+        "message": sentences.of_all(group),
         "wanted": _joined(each.wanted for each in group),
         "found": _joined(each.found for each in group),
         "remedy": first.remedy or rule.remedy,

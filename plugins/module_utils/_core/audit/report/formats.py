@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import textwrap
 from xml.etree import ElementTree
 
+from ...terminal import printable, wrapped
 from ..rules import NEVER
 from ..symptoms import counted
 from . import findings
@@ -12,11 +14,11 @@ from .audit_json import Document
 from .findings import Finding
 
 _NAMED_NODES = 3
-_WIDTH = 200
+_LONGEST = 600
 
 
 def summary(document: Document) -> list[str]:
-    """One line a rule, so its length does not grow with the fleet."""
+    """Each rule once, with its first finding, so that the length does not grow with the fleet."""
     nodes, found, addresses, theirs = (
         document["totals"][key] for key in ("nodes", "findings", "addresses", "aws_node")
     )
@@ -37,11 +39,11 @@ def summary(document: Document) -> list[str]:
         members = list(group)
         names = list(dict.fromkeys(finding["node"] for finding in members))
         more = f" and {len(names) - _NAMED_NODES:,} more" if len(names) > _NAMED_NODES else ""
-        line = f"{severity:7} {rule} on {', '.join(names[:_NAMED_NODES])}{more}"
-        if severity != "info":
-            line += f"{'; the first' if len(members) > 1 else ''}: {_contrast(members[0])}"
-        line = _printable(line)
-        lines.append(line if len(line) <= _WIDTH else line[: _WIDTH - 3] + "...")
+        first = members[0]
+        whose = f"{first['node']}: " if len(names) > 1 else ""
+        lines += ["", *wrapped(f"{rule} on {', '.join(names[:_NAMED_NODES])}{more}", f"{severity}: ")]
+        lines += wrapped(whose + textwrap.shorten(first["message"], _LONGEST, placeholder=" ..."), "  ")
+        lines += wrapped(first["remedy"], "  Remedy: ")
     return lines
 
 
@@ -52,20 +54,20 @@ def junit(document: Document) -> bytes:
     suite = ElementTree.SubElement(root, "testsuite", name="vpcnet.cni.audit", timestamp=document["generated_at"][:-1])
     for node in document["nodes"]:
         if node["status"] == "audited":
-            ElementTree.SubElement(suite, "testcase", classname=_printable(node["name"]), name="audited")
+            ElementTree.SubElement(suite, "testcase", classname=printable(node["name"]), name="audited")
     tally = dict.fromkeys(("failure", "error", "skipped", "system-out"), 0)
     for finding in document["findings"]:
-        name = _printable(f"{finding['rule']} {finding['subject']}".strip())
-        case = ElementTree.SubElement(suite, "testcase", classname=_printable(finding["node"]), name=name)
+        name = printable(f"{finding['rule']} {finding['subject']}".strip())
+        case = ElementTree.SubElement(suite, "testcase", classname=printable(finding["node"]), name=name)
         kind = _outcome(finding, threshold)
         tally[kind] += 1
         detail = ElementTree.SubElement(case, kind)
-        keys = ("title", "wanted", "found", "remedy", "account", "region", "instance_id", "fingerprint")
-        detail.text = "\n".join(_printable(f"{key}: {finding[key]}") for key in keys if finding[key])
+        keys = ("title", "message", "wanted", "found", "remedy", "account", "region", "instance_id", "fingerprint")
+        detail.text = "\n".join(printable(f"{key}: {finding[key]}") for key in keys if finding[key])
         if finding["waived"]:
-            detail.set("message", _printable("waived until {until}: {reason}".format(**finding["waiver"])))
+            detail.set("message", printable("waived until {until}: {reason}".format(**finding["waiver"])))
         elif kind != "system-out":
-            detail.set("message", _printable(_contrast(finding)))
+            detail.set("message", printable(finding["message"]))
     totals = {"tests": str(len(suite)), "failures": str(tally["failure"]), "errors": str(tally["error"])}
     root.attrib.update(totals)
     suite.attrib.update(totals, skipped=str(tally["skipped"]))
@@ -77,15 +79,3 @@ def _outcome(finding: Finding, threshold: str) -> str:
     if findings.fails(finding, threshold):
         return "error" if finding["category"] == "coverage" else "failure"
     return "skipped" if finding["waived"] or finding["rule"] == "node_in_transition" else "system-out"
-
-
-def _contrast(finding: Finding) -> str:
-    subject = f"{finding['subject']}: " if finding["subject"] else ""
-    if finding["category"] == "coverage":
-        return f"{subject}{finding['found']}"
-    return f"{subject}wanted {finding['wanted']}, found {finding['found']}"
-
-
-def _printable(text: str) -> str:
-    """Control characters steer a terminal, and XML cannot hold them at all."""
-    return text if text.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -112,6 +112,12 @@ def recall(record: Path) -> bytes | None:
     return found.original.content if found else None
 
 
+def installed_with(conflist: Path) -> bytes | None:
+    """The allowlist that was last installed together with this conflist."""
+    found = _read(record_of(conflist))
+    return found.installed if found else None
+
+
 def given_back(
     going: Sequence[Path], others: Sequence[directory.Entry], *, leaving: bool
 ) -> tuple[Original, list[Change]]:

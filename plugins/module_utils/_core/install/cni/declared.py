@@ -58,17 +58,30 @@ def dropped(networks: Networks) -> list[installed.Installed]:
     return [each for each in installed.every() if each.is_further and each.path not in declared]
 
 
-def plan_all(run: RunCommand, networks: Networks, *, check: bool, strict: bool = False, mtu: int | None = None) -> RunResult:
-    """Read-only. It raises for anything that is refused; `strict` and `mtu` are as for refuse_if_unusable()."""
+def plan_all(
+    run: RunCommand,
+    networks: Networks,
+    *,
+    check: bool,
+    early: bool = False,
+    strict: bool = False,
+    mtu: int | None = None,
+) -> RunResult:
+    """Changes nothing, and raises for anything that is refused.
+
+    `early` means before the role runtime, so a library may be missing. `strict` and `mtu` are as in refusal.py.
+    """
     _refuse_other_cluster_networks(networks)
     removals: list[Change] = [change for each in dropped(networks) for change in ownership.give_back(each.path)]
     result = RunResult(removals)
     for wanted in networks.every:
-        planned = plan.plan(run, wanted, check=check)
+        planned = plan.plan(run, wanted, check=check or early)
         result.changes += planned.changes
         result.warnings += planned.warnings
         if wanted.is_further:
-            with unless_library_is_missing("the allowlist's patterns were not checked", result.warnings if check else None):
+            with unless_library_is_missing(
+                "the allowlist's patterns were not checked", result.warnings if check or early else None
+            ):
                 if in_force := networks.default.allowlist or allowlist_file.installed():
                     in_force.enforce(wanted.conflist.sysctl_keys)
         result.warnings += refusal.refuse_if_unusable(run, wanted, planned, check=check, strict=strict, mtu=mtu)

@@ -33,7 +33,9 @@ def note(wanted: DesiredConfig) -> None:
     notes = {each.path: each for each in every() if each.path not in (wanted.active_path, wanted.staged_path)}
     if wanted.state != "absent":
         notes[wanted.path] = Installed(wanted.path, wanted.bin_dir, wanted.is_further)
-    content = {str(path): {"bin_dir": str(each.bin_dir), "further": each.is_further} for path, each in sorted(notes.items())}
+    content = {
+        str(path): {"bin_dir": str(each.bin_dir), "further": each.is_further} for path, each in sorted(notes.items())
+    }
     path, text = paths.CONFIG_DIR / RECORD, stored_files.render({"networks": content}, indent=2)
     operations.apply(operations.put(path, text) if notes else operations.delete(path))
 

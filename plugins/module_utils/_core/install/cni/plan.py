@@ -34,8 +34,10 @@ def plan(run: RunCommand, wanted: DesiredConfig, *, check: bool) -> Plan:
     warnings: list[str] = []
     skipped = warnings if check else None
     own = _own_files(wanted)
-    if own and wanted.state != "absent" and wanted.needs_schema:
-        with unless_library_is_missing("the conflist was not checked against its schema", skipped):
+    if own and wanted.state != "absent":
+        # What the schema says of our own plugin, the trial on the kernel says too.
+        unchecked = skipped if wanted.needs_schema or not check else []
+        with unless_library_is_missing("the conflist was not checked against its schema", unchecked):
             schema.validate(wanted.conflist.document)
     first, last = ([], []) if wanted.is_further else _allowlist(wanted, warnings, skipped)
     shadowing = directory.shadowing(wanted) if wanted.state == "present" else {}

@@ -1,0 +1,57 @@
+"""What on the host, outside the pool's own files and routes, keeps containers from starting or from having traffic."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from ... import paths
+from ...datapath import diversions
+from ...datapath.model import KernelState
+from ...node import aws_node, host_firewall
+from ...node.host_firewall import Blockage
+from ...pool.model import Pool
+from ..symptoms import Symptom
+
+_ROOM_FOR_A_LEASE = 64 * 1024  # a few pages of the store's log
+
+
+def beside_aws_node() -> Iterator[Symptom]:
+    if aws_node.is_running():
+        yield Symptom("aws_node_running", "", "only one owner of the addresses", "aws-node is running")
+
+
+def disk() -> Iterator[Symptom]:
+    """The agent is root, and so may use the blocks that are kept from others."""
+    if not paths.STATE_DIR.is_dir():
+        return
+    status = os.statvfs(paths.STATE_DIR)
+    is_full = status.f_blocks and status.f_bfree * status.f_frsize < _ROOM_FOR_A_LEASE
+    if found := "read-only" if status.f_flag & os.ST_RDONLY else "full" if is_full else "":
+        message = f"The disk of {paths.STATE_DIR} is {found}, and no container starts unless its lease can be written."
+        remedy = "Free space on that disk." if found == "full" else "Repair that file system, and mount it for writing."
+        yield Symptom("start_fails", str(paths.STATE_DIR), "a writable disk", found, remedy, message=message)
+
+
+def firewalls(pool: Pool | None, *, open_firewall: bool, address: str = "", once_opened: bool = False) -> list[Symptom]:
+    """With `once_opened`, only those that still block when the pool has opened what it may."""
+    found = host_firewall.blockages(pool, open_firewall=open_firewall, address=address)
+    return [_blocked(each) for each in found if not (once_opened and each.we_open)]
+
+
+def diverting_rules(pool: Pool, kernel: KernelState) -> Iterator[Symptom]:
+    for found in diversions.find(pool, kernel):
+        wanted = "containers' traffic reaches our rules"
+        yield Symptom("forward_blocked", "routing rules", wanted, found, diversions.REMEDY, "warning", found)
+
+
+def _blocked(blockage: Blockage) -> Symptom:
+    return Symptom(
+        "forward_blocked",
+        blockage.subject,
+        "containers' traffic is accepted",
+        blockage.found,
+        blockage.remedy,
+        grace_seconds=2 if blockage.we_open else 0,  # the agent follows a firewall's reload
+        message=blockage.message,
+    )

@@ -1,0 +1,130 @@
+"""The node's conflists and allowlist: whether they are as declared or as written, and whether containers can start."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from ... import paths
+from ...errors import MissingLibrary, VpcnetError
+from ...install import kubelet, ownership, releases
+from ...install.cni import allowlist, conflist, declared, desired_config, directory, installed, obstacles, plan
+from ...install.cni.conflist import Conflist
+from ...install.cni.declared import Networks
+from ...install.cni.desired_config import FILENAME, ROLES_NAMES, DesiredConfig
+from ...install.cni.installed import Installed
+from ...install.cni.obstacles import Obstacle
+from ...install.operations import RunCommand
+from ...tuning.apply import allowlist_file
+from ..symptoms import Symptom
+from .installation import file_drift
+
+_BY_TASK = "Run the cni_config task that installed it again, or one with state: absent if it is no longer wanted."
+
+
+def as_declared(run: RunCommand, networks: Networks) -> Iterator[Symptom]:
+    """Networks that a cni_config task installed are in no inventory, so they are held to what was written."""
+    for wanted in networks.every:
+        planned = plan.plan(run, replace(wanted, take_over=False), check=True)
+        for symptom in file_drift("conflist_drift", planned.conflist_changes):
+            yield symptom if wanted.path.exists() else replace(symptom, severity="error")
+        yield from file_drift("allowlist_drift", planned.allowlist_changes)
+        yield from _shadowed(wanted)
+        yield from _starts(run, Installed(wanted.path, wanted.bin_dir, wanted.is_further), wanted.conflist)
+    dropped = declared.dropped(networks)
+    for each in dropped:
+        message = f"The network in {each.path} is no longer in vpcnet_networks."
+        yield Symptom("conflist_drift", str(each.path), "no such file", "installed", message=message)
+    for each in installed.every():
+        if not (each.is_further or each.path.name in ROLES_NAMES or any(each.path == w.path for w in networks.every)):
+            yield from _as_written(run, each)
+
+
+def as_installed(run: RunCommand) -> Iterator[Symptom]:
+    """With no inventory, everything is held to what was last written."""
+    every, default = installed.every(), _default()
+    for each in every:
+        if each == default or each.path.name not in ROLES_NAMES:
+            yield from _as_written(run, each)
+    if default is None:
+        if not any(conflist.MAIN in directory.read(each.path).types for each in every):
+            yield replace(_missing(Path(desired_config.CONF_DIR, FILENAME)), severity="error")
+        return
+    active = default.path.with_name(FILENAME)
+    if default.path == active:
+        yield from _shadowed(
+            DesiredConfig(directory.read(active), False, None, active, default.bin_dir, "present", False)
+        )
+    if allowlist.installed_with(active) not in (None, allowlist_file.read()):
+        message = f"The allowlist {paths.ALLOWLIST} has been changed or deleted since it was installed."
+        yield Symptom("allowlist_drift", str(paths.ALLOWLIST), "as installed", "changed", message=message)
+
+
+def intact_default() -> Conflist | None:
+    """The role's own network, if it is as it was written."""
+    default = _default()
+    return directory.read(default.path) if default and ownership.is_intact(default.path) else None
+
+
+def of_obstacle(path: Path, bin_dir: Path, obstacle: Obstacle) -> Symptom:
+    if obstacle.kind == "untried":
+        return Symptom("check_failed", str(path), "a trial", obstacle.cause)
+    message = f"No container can start on the network in {path}, since {obstacle.cause}."
+    if obstacle.kind != "missing_plugin":
+        return Symptom("start_fails", str(path), "containers can start", obstacle.cause, message=message)
+    remedy = "" if obstacle.plugin in (*releases.PLUGINS, kubelet.LOOPBACK) else "Install that plugin."
+    return Symptom("plugin_missing", obstacle.plugin, f"a program in {bin_dir}", "none", remedy, message=message)
+
+
+def _default() -> Installed | None:
+    """One that an earlier run left in another folder may have been deleted since."""
+    found = [each for each in installed.every() if each.path.name in ROLES_NAMES]
+    return max(found, key=lambda each: each.path.stat().st_mtime if each.path.exists() else 0, default=None)
+
+
+def _as_written(run: RunCommand, network: Installed) -> Iterator[Symptom]:
+    path = network.path
+    of_role = network.is_further or path.name in ROLES_NAMES
+    remedy = "" if of_role else _BY_TASK
+    if not path.exists():
+        if not directory.is_moved_aside(path):
+            yield replace(_missing(path), remedy=remedy, severity="error" if of_role else "")
+        return
+    if not ownership.is_intact(path):
+        message = f"The file {path} has been changed since it was installed."
+        yield Symptom("conflist_drift", str(path), "as installed", "changed", remedy, message=message)
+    yield from _starts(run, network, Conflist({}))
+
+
+def _missing(path: Path) -> Symptom:
+    message = f"The file {path} is missing, so no container can start on its network."
+    return Symptom("conflist_drift", str(path), "the file, as declared", "missing or empty", message=message)
+
+
+def _shadowed(wanted: DesiredConfig) -> Iterator[Symptom]:
+    ahead = directory.shadowing(wanted) if wanted.state == "present" else {}
+    for path, reason in directory.unintended(wanted, ahead).items():
+        yield Symptom("conflist_shadowed", str(path), f"runtimes use {wanted.path.name}", f"{path.name} {reason}")
+
+
+def _starts(run: RunCommand, place: Installed, wanted: Conflist) -> Iterator[Symptom]:
+    """Of the file as it is. Of `wanted`, which is to replace it, only the plugins are looked for."""
+    path, bin_dir, is_default = place.path, place.bin_dir, place.path.name in ROLES_NAMES
+    network = directory.read(path)
+    found = [
+        obstacle
+        for each in (wanted, network)
+        for obstacle in obstacles.missing_plugins(each, bin_dir, is_default=is_default, ours_too=True)
+    ]
+    if network.document:
+        found += obstacles.find(run, network, bin_dir, is_default=is_default, read_only=True)
+        try:
+            allowlist_file.enforce(network.sysctl_keys)
+        except MissingLibrary:  # the check of the installed code reports that
+            pass
+        except VpcnetError as error:
+            found.append(Obstacle("tuning", str(error)))
+    elif path.exists():
+        found.append(Obstacle("tuning", "that file is not a JSON object: install it again"))
+    return (of_obstacle(path, bin_dir, obstacle) for obstacle in dict.fromkeys(found))

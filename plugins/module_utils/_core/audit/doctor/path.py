@@ -1,0 +1,239 @@
+"""Follow one container's traffic from its namespace to EC2, and find the steps at which it breaks."""
+
+from __future__ import annotations
+
+import socket
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from ...datapath import firewall, plan
+from ...datapath.model import FORWARDING, MAIN, Address, Fix, KernelState, LinkUp, Mtu, Route, Rule, Sysctl
+from ...ec2 import metadata
+from ...errors import InvalidInput, VpcnetError
+from ...kernel import routes
+from ...kernel.netlink import Netlink
+from ...node import repair
+from ...node.session import Session
+from ...pool import placement, status_report
+from ...pool.addresses import within
+from ...pool.model import Eni, Lease, Pool
+from ...pool.snapshot import PoolSnapshot
+from ...pool.steps import DescribedEni
+from .. import sentences
+from ..checks import ec2, pool_state
+from ..collect import containers, host
+from ..symptoms import Symptom
+from .ec2_reader import Reader
+
+_SHORTEST_ID = 4
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    sound: str  # what is the case, unless there are symptoms
+    symptoms: tuple[Symptom, ...] = ()
+    is_known: bool = True
+
+    def as_entry(self) -> dict[str, Any]:
+        state = "broken" if self.symptoms else "ok" if self.is_known else "unknown"
+        rules = sorted({symptom.rule for symptom in self.symptoms})
+        return {
+            "step": self.name,
+            "state": state,
+            "message": sentences.of_all(self.symptoms) or self.sound,
+            "rules": rules,
+        }
+
+
+@dataclass(frozen=True)
+class Path:
+    lease: Lease
+    steps: Sequence[Step]
+
+    def as_entry(self) -> dict[str, Any]:
+        return {
+            "address": self.lease.address,
+            "name": self.lease.name,
+            **status_report.owner_of(self.lease),
+            "breaks_at": next((step.name for step in self.steps if step.symptoms), None),
+            "steps": [step.as_entry() for step in self.steps],
+        }
+
+
+def snapshot_of(session: Session) -> PoolSnapshot:
+    settings = session.settings()
+    return placement.take_snapshot(session.preview(), settings, time.time())
+
+
+class Follower:
+    """Each call looks at the node anew. EC2 is read once."""
+
+    def __init__(self, session: Session, reader: Reader) -> None:
+        self._session = session
+        self._reader = reader
+
+    def follow(self, address_or_name: str) -> list[Path]:
+        """A container has a path for each of its networks."""
+        kernel = repair.observe(snapshot_of(self._session).pool)
+        stored = snapshot_of(self._session)
+        snapshot = replace(stored, pool=repair.with_running(stored.pool, kernel))
+        return [
+            Path(lease, [*_on_the_node(lease, stored.pool, snapshot, kernel), self._in_ec2(lease, snapshot.pool)])
+            for lease in find(list(snapshot.pool.leases.values()), address_or_name.strip())
+        ]
+
+    @cached_property
+    def _enis(self) -> Sequence[DescribedEni] | VpcnetError:
+        try:
+            return self._reader.enis()
+        except VpcnetError as error:
+            return error
+
+    def _in_ec2(self, lease: Lease, pool: Pool) -> Step:
+        address, block = lease.address, pool.block_of(lease.address)
+        lost = Step("ec2", "", (ec2.lost_lease(address, lease.name, lease.since),))
+        if isinstance(self._enis, VpcnetError):
+            if block is None or not block.exists:
+                return lost
+            with suppress(VpcnetError):
+                if not metadata.listed(pool, [block]):
+                    return lost
+                return Step(
+                    "ec2", f"The metadata service lists {address} on {block.eni}. EC2 was not read: {self._enis}."
+                )
+            return Step("ec2", f"Neither the metadata service nor EC2 could be read: {self._enis}.", is_known=False)
+        eni = next((eni for eni in self._enis if address in ec2.addresses_of([eni])), None)
+        if eni and block and eni.id != block.eni:
+            message = f"EC2 has moved {address} to {eni.id}, and the node still routes it by {block.eni}."
+            return Step("ec2", "", (replace(lost.symptoms[0], message=message),))
+        if eni is None:
+            return lost
+        return Step("ec2", f"EC2 assigns {address} to {eni.id}, whose security groups are {', '.join(eni.groups)}.")
+
+
+def find(leases: Sequence[Lease], text: str) -> list[Lease]:
+    """By address, by full name, by a part of the name such as a pod's without its namespace, or by the id's start."""
+    ways: tuple[Callable[[Lease], bool], ...] = (
+        lambda lease: text.removesuffix("/32") in lease.addresses,
+        lambda lease: text in (lease.name, lease.owner.name, str(lease.owner)),
+        lambda lease: text in lease.name.split("/")[1:],
+        lambda lease: len(text) >= _SHORTEST_ID and len(lease.owner.name) > 12 and lease.owner.name.startswith(text),
+    )
+    found = next(filter(None, (list(filter(matches, leases)) for matches in ways)), [])
+    if not found:
+        raise InvalidInput(
+            f"no container or named lease on this node has the address or name {text[:80]!r}: `vpcnet status` lists "
+            "them, and `vpcnet who` knows who had an address before"
+        )
+    if len({lease.owner.name for lease in found}) > 1:
+        listed = ", ".join(map(pool_state.described, found[:10]))
+        raise InvalidInput(f"{text!r} fits several containers: give the address of one of {listed}")
+    return found
+
+
+def _on_the_node(lease: Lease, stored: Pool, snapshot: PoolSnapshot, kernel: KernelState) -> list[Step]:
+    pool, address = snapshot.pool, lease.address
+    block = pool.block_of(address)
+    eni = pool.enis.get(block.eni) if block else None
+    link = plan.eni_links(pool, kernel.links).get(eni.id) if eni else None
+    table = (plan.claims_of(pool, kernel).table_of(eni) if eni else None) or MAIN
+    fixes = plan.fixes(pool, snapshot.settings, kernel)
+
+    def unmade(matters: Callable[[Any], object]) -> list[Symptom]:
+        found = (pool_state.of_fix(fix, kernel) for fix in fixes if matters(fix.item) and _harms(fix))
+        return [replace(each, grace_seconds=pool_state.REACTION_SECONDS) for each in found]
+
+    def step(name: str, sound: str, *symptoms: Iterable[Symptom]) -> Step:
+        return Step(name, sound, tuple(symptom for part in symptoms for symptom in part))
+
+    own = [each for each in pool_state.lease_drift(stored, kernel, snapshot.now) if f"({address})" in each.found]
+    steps = [
+        step("lease", f"The store leases {address} to it.", (e for e in own if e.rule == "container_without_lease"))
+    ]
+    has_link = lease.link in kernel.links
+    if lease.is_container and has_link:
+        sound = f"It has {address} on {lease.owner.ifname}, and a default route."
+        steps.append(step("container", sound, containers.cut_off_inside(lease)))
+    of_link = unmade(lambda item: isinstance(item, (LinkUp, Address)) and item.link == lease.link)
+    steps.append(step("link", *_link(lease, kernel), (e for e in own if e.rule == "lease_without_container"), of_link))
+    of_routes = unmade(lambda item: isinstance(item, Route) and _routes(item, address, table))
+    way = f"{address} is routed to {lease.link}, and its" if lease.link else "Its"
+    steps.append(
+        step("routes", f"{way} traffic is routed by table {_table(table)}.", of_routes or _taken(lease, kernel))
+    )
+    of_rules = unmade(lambda item: isinstance(item, Rule) and _steers(item, address, table))
+    diverting = host.diverting_rules(replace(pool, blocks={block.cidr: block} if block else {}), kernel)
+    steps.append(step("rules", f"The routing rules for {address} are in place.", of_rules, diverting))
+    of_firewall = unmade(lambda item: isinstance(item, firewall.Table) or getattr(item, "path", "") == FORWARDING)
+    blocked = host.firewalls(pool, open_firewall=snapshot.settings.open_firewall, address=address)
+    sound = "Forwarding is on, our table is whole, and no forward chain drops all its traffic."
+    steps.append(step("firewall", sound, of_firewall, blocked))
+    if eni is None or link is None:
+        return [*steps, _without_link(eni)]
+    of_eni = unmade(lambda item: _configures(item, link.name))
+    return [*steps, step("eni", f"{eni.id} is device {eni.device}, and its link {link.name} is up.", of_eni)]
+
+
+def _link(lease: Lease, kernel: KernelState) -> tuple[str, list[Symptom]]:
+    link = kernel.links.get(lease.link)
+    if not lease.link:
+        return "The lease names no link, so nothing on the node leads to its owner.", []
+    if lease.is_container or (link and link.up):
+        return f"Its link {lease.link} is up.", []
+    return "", [
+        Symptom("link_drift", lease.link, "up", "down" if link else "missing", "Create the link and set it up.")
+    ]
+
+
+def _without_link(eni: Eni | None) -> Step:
+    if eni is None:
+        return Step("eni", "The pool does not know which ENI has this address.", is_known=False)
+    return Step("eni", "", (pool_state.without_link(eni),))
+
+
+def _taken(lease: Lease, kernel: KernelState) -> list[Symptom]:
+    """Ask the kernel itself, since somebody else's rule or route may come before ours."""
+    link = kernel.links.get(lease.link)
+    if not (link and link.up):
+        return []
+    with Netlink() as channel:
+        index = routes.link_towards(channel, lease.address)
+    if index == link.index:
+        return []
+    way = (
+        f"sends packets for {lease.address} to {socket.if_indextoname(index)}"
+        if index
+        else f"cannot reach {lease.address}"
+    )
+    message = f"The kernel {way}, although our route leads to {link.name}."
+    remedy = f"Find the rule or route that wins with `ip route get {lease.address}` and `ip rule`, and remove it."
+    return [Symptom("route_missing", lease.address, f"a route to {link.name}", way, remedy, message=message)]
+
+
+def _harms(fix: Fix) -> bool:
+    """What is left over does no harm, unless it is a rule that catches this address."""
+    return not fix.remove or (isinstance(fix.item, Rule) and bool(fix.item.source))
+
+
+def _routes(route: Route, address: str, table: int) -> bool:
+    return route.table == table != MAIN or (bool(route.link) and route.destination == f"{address}/32")
+
+
+def _steers(rule: Rule, address: str, table: int) -> bool:
+    cidr = rule.source or rule.destination
+    return within(address, (cidr,)) if cidr else rule.table in (table, MAIN)
+
+
+def _configures(item: object, link: str) -> bool:
+    if isinstance(item, Sysctl):
+        return f"/{link}/" in item.path
+    return isinstance(item, (LinkUp, Mtu, Address)) and item.link == link
+
+
+def _table(table: int) -> str:
+    return "main" if table == MAIN else str(table)

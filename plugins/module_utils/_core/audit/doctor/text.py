@@ -1,0 +1,34 @@
+"""`vpcnet doctor` for a person."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...terminal import wrapped
+from ..symptoms import counted
+
+
+def render(found: Mapping[str, Any]) -> list[str]:
+    if "paths" in found:
+        remedies = dict.fromkeys(finding["remedy"] for finding in found["findings"])
+        lines = [line for path in found["paths"] for line in _path(path)]
+        return lines + [line for remedy in remedies for line in wrapped(remedy, "Remedy: ")]
+    lines = []
+    for finding in found["findings"]:
+        lines += [f"{finding['severity']}: {finding['rule']}", *wrapped(finding["message"], "  ")]
+        lines += [*wrapped(finding["remedy"], "  Remedy: "), ""]
+    severities = [finding["severity"] for finding in found["findings"]]
+    tally = " and ".join(counted(severities.count(name), name) for name in ("error", "warning"))
+    return [*lines, "The node is healthy." if found["passed"] else f"The node has {tally}."]
+
+
+def _path(path: Mapping[str, Any]) -> list[str]:
+    lines = wrapped(f"The path of '{path['name']}' ({path['address']}):")
+    for step in path["steps"]:
+        rules = f" [{', '.join(step['rules'])}]" if step["rules"] else ""
+        state = step["state"].upper() if step["state"] == "broken" else step["state"]
+        lines += wrapped(step["message"] + rules, f"  {state:8}{step['step']:11}")
+    if path["breaks_at"]:
+        return [*lines, f"It breaks at: {path['breaks_at']}."]
+    return [*lines, "Nothing breaks on this node. Beyond it lie security groups, network ACLs and route tables."]

@@ -1,0 +1,91 @@
+"""Refuse a host on which the roles would leave containers unable to start, before any of them has changed it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+
+from ..changes import RunResult
+from ..ec2 import metadata
+from ..errors import VpcnetError
+from ..install import credentials, systemctl
+from ..install.cni import declared
+from ..install.cni.declared import Networks
+from ..install.operations import RunCommand
+from ..node.session import Session
+from ..pool.model import Pool
+from . import sentences
+from .collect import host
+from .rules import RULES
+from .symptoms import Symptom
+
+_NO_CREDENTIALS = (
+    "this node has no AWS credentials, so its agent cannot refill the pool: attach an instance profile, "
+    "or set vpcnet_refill to controller"
+)
+_FROM_AWS_NODE = (
+    "aws-node is running on this node and would lease the same addresses, so the pool cannot be installed beside it, "
+    "even staged. Evict the node's pods, take it out of aws-node's DaemonSet, delete aws-node's ENIs and reboot; "
+    "then run this again with vpcnet_take_over: true"
+)
+
+
+def instance(needs_credentials: str) -> RunResult:
+    """`needs_credentials` is needed, wanted or unneeded. The values say who the instance is."""
+    identity = metadata.identify()
+    if not systemctl.is_running():
+        raise VpcnetError("systemd is not running on this host, and the agent needs it: use a system that has it")
+    _refuse_aws_node()
+    lacking = needs_credentials != "unneeded" and not (
+        credentials.are_configured(os.environ) or metadata.has_instance_profile()
+    )
+    if lacking and needs_credentials == "needed":
+        raise VpcnetError(_NO_CREDENTIALS)
+    refuse(host.disk())
+    facts = {name: getattr(identity, name) for name in ("instance_id", "instance_type", "account", "region", "zone")}
+    return RunResult([], [_NO_CREDENTIALS] * lacking, {**facts, "public_address": metadata.public_address()})
+
+
+def networks(
+    run: RunCommand,
+    wanted: Networks,
+    *,
+    check: bool,
+    open_firewall: bool,
+    early: bool = False,
+    strict: bool = False,
+    mtu: int | None = None,
+) -> RunResult:
+    """The plan for the role cni, unless it is refused. `early`, `strict` and `mtu` are as for plan_all().
+
+    Containers are not moved onto our network behind a firewall that drops their traffic. Once they are on it, the roles
+    may go on mending other things, and the proof at the end fails.
+    """
+    default = wanted.default
+    is_switch = default.state == "present" and not default.active_path.exists()
+    if is_switch:
+        _refuse_aws_node()
+    planned = declared.plan_all(run, wanted, check=check, early=early, strict=strict, mtu=mtu)
+    if is_switch:
+        refuse(host.firewalls(current_pool(), open_firewall=open_firewall, once_opened=True))
+    return planned
+
+
+def current_pool() -> Pool | None:
+    """None also where the store cannot be read, since the roles mend that."""
+    with suppress(VpcnetError):
+        return Session().peek()
+    return None
+
+
+def refuse(symptoms: Iterable[Symptom]) -> None:
+    """Raise for those that are errors, in the words of the audit."""
+    errors = [each for each in symptoms if (each.severity or RULES[each.rule].severity) == "error"]
+    if errors:
+        raise VpcnetError(" ".join(f"{sentences.of(each)} {each.remedy or RULES[each.rule].remedy}" for each in errors))
+
+
+def _refuse_aws_node() -> None:
+    if any(host.beside_aws_node()):
+        raise VpcnetError(_FROM_AWS_NODE)

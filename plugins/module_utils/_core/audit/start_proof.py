@@ -1,0 +1,93 @@
+"""End a play by proving that a container can start. No address is leased, and EC2 is not called."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from ..changes import RunResult
+from ..errors import VpcnetError
+from ..install import agent_units, releases, systemctl
+from ..install.cni import binaries, directory, obstacles
+from ..install.cni.desired_config import DesiredConfig
+from ..install.operations import RunCommand
+from ..kernel import netns
+from ..node import dry_start
+from ..node.session import Session
+from ..pool import outlook, placement
+from ..pool.snapshot import PoolSnapshot
+from ..verify import chain
+from . import preflight
+from .collect import host, installation, networks
+
+_ADD_WAIT_SECONDS = 30.0
+
+
+def prove(run: RunCommand, wanted: DesiredConfig, *, open_firewall: bool, agent_wanted: bool, check: bool) -> RunResult:
+    """Raises if the node is broken. The value `outcome` is ready, full, drained or unproved.
+
+    `open_firewall` counts only in check mode, where the pool's settings may not have been stored.
+    """
+    session = Session()
+    service, socket = systemctl.show(run, agent_units.SERVICE, agent_units.SOCKET)
+    if not (socket.active or agent_wanted):
+        return _result("unproved", "No start was tried, since the agent is not to be started.")
+    if check:
+        if wanted.active_path.exists() or wanted.staged_path.exists() or wanted.state == "staged":
+            preflight.refuse(host.firewalls(preflight.current_pool(), open_firewall=open_firewall, once_opened=True))
+        return _result("unproved", "No start was tried in check mode.")
+    if not (wanted.active_path.exists() or wanted.staged_path.exists()):
+        return _result("unproved", "No start was tried, since the role cni has not run yet.")
+    if not (session.has_pool and (socket.active or session.has_store)):
+        message = "No container can start on this node until the roles agent and pool have run."
+        return _result("unproved", message, is_warning=True)
+    network, path = (
+        directory.installed(wanted),
+        wanted.active_path if wanted.active_path.exists() else wanted.staged_path,
+    )
+    missing = obstacles.missing_plugins(network, wanted.bin_dir, is_default=True, ours_too=True)
+    preflight.refuse(
+        [
+            *(each for each in installation.agent(run, None) if each.found == "frozen"),
+            *(networks.of_obstacle(path, wanted.bin_dir, each) for each in missing),
+            *host.disk(),
+            *host.firewalls(preflight.current_pool(), open_firewall=session.settings().open_firewall),
+        ]
+    )
+    if service.active and not releases.runs_current(service.pid):  # It might take a dry start for a real one.
+        message = "No start was tried, since the agent still runs older code: run the role agent."
+        return _result("unproved", message, is_warning=True)
+    _dry_start(wanted, network.document)
+    return _supply(placement.take_snapshot(session.preview(), session.settings(), time.time()))
+
+
+def _dry_start(wanted: DesiredConfig, conflist: dict[str, Any]) -> None:
+    main, *chained = conflist["plugins"]
+    dry = {**conflist, "plugins": [{**main, dry_start.KEY: True}, *chained]}
+    try:
+        with (
+            netns.throwaway() as namespace,
+            chain.attached(chain.Runtime([wanted.bin_dir, *binaries.USUAL_FOLDERS], namespace), dry),
+        ):
+            pass
+    except VpcnetError as error:
+        raise VpcnetError(f"no container can start on this node: {error}. `vpcnet doctor` may say more") from None
+
+
+def _supply(snapshot: PoolSnapshot) -> RunResult:
+    """The plugins work. Whether a container would also get an address is read from the pool."""
+    counts = snapshot.counts
+    if snapshot.pool.drained:
+        return _result("drained", "The node works, but it is drained, and takes no container until it is undrained.")
+    has_room = counts.leased < (snapshot.settings.max_addresses or counts.leased + 1)
+    if (snapshot.ready and has_room) or outlook.worth_waiting(snapshot, snapshot.now + _ADD_WAIT_SECONDS):
+        return _result("ready", "A container can start.")
+    refusal = outlook.refusal(snapshot)
+    is_used_up = snapshot.settings.refill == "controller" and refusal.reason == "empty"
+    if (counts.leased or counts.cooling) and (refusal.reason in ("at_capacity", "cooling") or is_used_up):
+        return _result("full", f"The node works, but it is full: {refusal.detail}.", is_warning=True)
+    raise VpcnetError(f"no container can start on this node, since {refusal}")
+
+
+def _result(outcome: str, message: str, *, is_warning: bool = False) -> RunResult:
+    return RunResult(warnings=[message] * is_warning, values={"outcome": outcome, "msg": message})

@@ -1,0 +1,56 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _start_proof
+short_description: Private to the roles agent, pool and cni
+description: Fails unless a container could start. It leases no address, and may change in any release.
+author: The vpcnet.cni project (@vpcnet)
+options:
+  cni_conf_dir: {description: The folder of CNI configurations., type: path}
+  cni_bin_dir: {description: The folder of CNI plugins., type: path}
+  cni_state: {description: Whether the network is active or staged., type: str}
+  open_firewall: {description: Whether the pool may open the host's firewall., type: bool, default: false}
+  agent_start: {description: Whether the agent is meant to run., type: bool, default: true}
+"""
+
+EXAMPLES = ""
+
+RETURN = ""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._core.audit import start_proof
+from ..module_utils._core.install.cni import desired_config
+from ..module_utils._glue import install, results
+from ..module_utils._glue.boundary import Result, run
+
+
+def work(module: AnsibleModule) -> Result:
+    install.require_root()
+    given = module.params
+    proof = start_proof.prove(
+        install.runner(module),
+        desired_config.from_variables(given),
+        open_firewall=given["open_firewall"],
+        agent_wanted=given["agent_start"],
+        check=module.check_mode,
+    )
+    return results.finish(module, proof, listed_as=None)
+
+
+def main() -> None:
+    arguments = {
+        "cni_conf_dir": {"type": "path"},
+        "cni_bin_dir": {"type": "path"},
+        "cni_state": {"type": "str"},
+        "open_firewall": {"type": "bool", "default": False},
+        "agent_start": {"type": "bool", "default": True},
+    }
+    run(AnsibleModule(arguments, supports_check_mode=True), work)
+
+
+if __name__ == "__main__":
+    main()
