@@ -35,6 +35,7 @@ class ActionModule(ActionBase):
             "image": self._task.args.get("image", False),
             "credentials": _credentials(given),
             "open_firewall": bool(given["open_firewall"]),
+            "prove_start": given["prove_start"],
             "mtu": given["mtu"],
         }
         if not self._task.args.get("identity_only"):

@@ -19,6 +19,7 @@ options:
   cni_state: {description: Whether the networks are active or staged., type: str}
   take_over: {description: Whether to move aside the files that would win over ours., type: bool, default: false}
   open_firewall: {description: Whether the pool may open the host's firewall., type: bool, default: false}
+  prove_start: {description: Whether a firewall that drops containers' traffic is an error., type: bool, default: true}
 """
 
 EXAMPLES = ""
@@ -37,7 +38,13 @@ def work(module: AnsibleModule) -> Result:
     install.require_root()
     given, check = module.params, module.check_mode
     networks = declared.from_variables(given)
-    planned = preflight.networks(install.runner(module), networks, check=check, open_firewall=given["open_firewall"])
+    planned = preflight.networks(
+        install.runner(module),
+        networks,
+        check=check,
+        open_firewall=given["open_firewall"],
+        prove_start=given["prove_start"],
+    )
     result = results.finish(module, planned)
     for wanted in () if check else networks.every:
         plan.record(wanted)
@@ -56,6 +63,7 @@ def main() -> None:
         "cni_state": {"type": "str"},
         "take_over": {"type": "bool", "default": False},
         "open_firewall": {"type": "bool", "default": False},
+        "prove_start": {"type": "bool", "default": True},
     }
     run(AnsibleModule(arguments, supports_check_mode=True), work)
 

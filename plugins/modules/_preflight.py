@@ -17,6 +17,7 @@ options:
     default: needed
   networks: {description: "The variables of the role cni as JSON, unless only the instance is checked.", type: str}
   open_firewall: {description: Whether the pool may open the host's firewall., type: bool, default: false}
+  prove_start: {description: Whether a firewall that drops containers' traffic is an error., type: bool, default: true}
   mtu: {description: The MTU that the pool will have., type: int}
 """
 
@@ -46,6 +47,7 @@ def work(module: AnsibleModule) -> Result:
             declared.from_variables(json.loads(given["networks"])),
             check=module.check_mode,
             open_firewall=given["open_firewall"],
+            prove_start=given["prove_start"],
             early=True,
             strict=not given["image"],
             mtu=given["mtu"],
@@ -59,6 +61,7 @@ def main() -> None:
         "credentials": {"type": "str", "choices": ["needed", "wanted", "unneeded"], "default": "needed"},
         "networks": {"type": "str"},
         "open_firewall": {"type": "bool", "default": False},
+        "prove_start": {"type": "bool", "default": True},
         "mtu": {"type": "int"},
     }
     run(AnsibleModule(arguments, supports_check_mode=True), work)

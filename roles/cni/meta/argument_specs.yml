@@ -60,7 +60,7 @@ argument_specs:
       vpcnet_prove_start:
         description:
           - Whether the roles end by running the conflist's plugins for a throwaway namespace, and fail if that fails.
-          - Turn it off for a chained plugin that serves only real pods.
+          - Turn it off for a chained plugin that serves only real pods, or a firewall that is meant to forward only some ports.
         type: bool
         default: true
   remove:

@@ -19,6 +19,7 @@
     cni_state: "{{ vpcnet_cni_state }}"
     take_over: "{{ vpcnet_take_over }}"
     open_firewall: "{{ vpcnet_open_firewall | default(omit, true) }}"
+    prove_start: "{{ vpcnet_prove_start }}"
 
 # This is no handler, or a second run would pass on the node on which the first has failed.
 - name: Prove that a container can start

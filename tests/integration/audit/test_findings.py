@@ -281,7 +281,7 @@ def test_site_fails_only_on_the_node_behind_a_closed_firewall_and_gives_the_rule
 
 def test_no_rule_of_drift_is_left_out(story):
     caused = {rule for outcome in story.outcomes.values() for rule, _ in outcome.expected | outcome.lasting}
-    # test_fleet.py has a node without a pool, test_green_play.py one on which starts fail, and test_problems.py the rest.
+    # These are in test_fleet.py, test_green_play.py and test_problems.py.
     elsewhere = {"not_installed", "start_fails", "pool_hindered", "starts_refused", "eni_misplaced"}
     assert caused | elsewhere == {name for name, rule in RULES.items() if rule.category == "drift"}
 

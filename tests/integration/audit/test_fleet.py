@@ -131,6 +131,20 @@ def test_aws_node_is_audited_with_nothing_installed(whole, lab, name):
     assert not lab.node(name).exists("/opt/vpcnet")
 
 
+@pytest.mark.parametrize("introspection", [True, False])
+def test_a_pod_of_aws_node_whose_address_ec2_has_taken_is_a_finding(node, introspection):
+    imitate_aws_node(node, introspection=introspection)
+    checkpoint = node.json("cat /var/run/aws-node/ipam.json")
+    checkpoint["allocations"].append(
+        {"ipv4": "10.0.9.9", "metadata": {"k8sPodNamespace": "shop", "k8sPodName": "cart"}}
+    )
+    node.put("/var/run/aws-node/ipam.json", checkpoint)
+    result = node.module("node_audit")
+    (finding,) = [each for each in result["findings"] if each["severity"] != "info"]
+    assert (finding["rule"], finding["subject"], result["node"]["leased"]) == ("lease_address_lost", "10.0.9.9", 5)
+    assert "'shop/cart' still uses it" in finding["message"]
+
+
 def test_two_slices_through_ansible_runner_merge_to_the_findings_of_one_run(
     whole, lab, fleet, audit, installed, tmp_path
 ):

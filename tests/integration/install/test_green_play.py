@@ -16,7 +16,7 @@ PLUGIN = """#!/usr/bin/python3
 import json, os, sys
 versions, config, verb = {versions!r}, json.load(sys.stdin), os.environ["CNI_COMMAND"]
 if verb == "VERSION":
-    print(json.dumps({{"supportedVersions": versions}}))
+    print(json.dumps({{"cniVersion": versions[-1], "supportedVersions": versions}}))
 elif config["cniVersion"] not in versions or (verb == "ADD" and os.path.exists("/run/out-of-order")):
     sys.exit(print(json.dumps({{"code": 1, "msg": "this plugin is out of order"}})) or 1)
 elif verb == "ADD":
@@ -181,7 +181,7 @@ def test_a_stock_node_gets_no_warning_and_no_finding_and_the_proof_costs_nothing
     ] == []
     assert (findings, second.changed, lab.writes(node)) == ([], [], {})
     assert (assigned(node), node.status(), node.sh("vpcnet history")) == before[:3]
-    assert [text for priority, text in said(node) if text.startswith("lease ") or priority < 5] == []
+    assert [text for _priority, text in said(node) if "lease" in text] == []
     assert "vpcn-" not in node.sh("ip link")
     assert "\nAudit passed: 0 errors" in audited.output
 

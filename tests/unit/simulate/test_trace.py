@@ -142,3 +142,10 @@ def test_no_text_gives_anything_but_sound_containers_or_a_clear_error(pieces):
     with contextlib.suppress(InvalidInput):
         for containers in parse("node,start,end\na,1" + "".join(pieces), "t").values():
             assert all(0 <= each.start <= (each.end or each.start) < 1e12 for each in containers)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_histories_of_an_old_and_a_new_release_can_be_joined(order):
+    outputs = ["node,start,end\nold,1,2\n", "node,start,end,address,name\nnew,1,,10.0.0.5,shop/cart\n"]
+    found = parse("".join(outputs[::order]), "history.csv")
+    assert found == {"new": [Container(0, None)], "old": [Container(0, 1)]}

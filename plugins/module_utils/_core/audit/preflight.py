@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 from ..changes import RunResult
 from ..ec2 import metadata
@@ -14,7 +15,6 @@ from ..install.cni import declared
 from ..install.cni.declared import Networks
 from ..install.operations import RunCommand
 from ..node.session import Session
-from ..pool.model import Pool
 from . import sentences
 from .collect import host
 from .rules import RULES
@@ -53,6 +53,7 @@ def networks(
     *,
     check: bool,
     open_firewall: bool,
+    prove_start: bool,
     early: bool = False,
     strict: bool = False,
     mtu: int | None = None,
@@ -67,16 +68,21 @@ def networks(
     if is_switch:
         _refuse_aws_node()
     planned = declared.plan_all(run, wanted, check=check, early=early, strict=strict, mtu=mtu)
-    if is_switch:
-        refuse(host.firewalls(current_pool(), open_firewall=open_firewall, once_opened=True))
+    if is_switch and prove_start:
+        refuse(closed_firewalls(open_firewall=open_firewall, once_opened=True))
     return planned
 
 
-def current_pool() -> Pool | None:
-    """None also where the store cannot be read, since the roles mend that."""
-    with suppress(VpcnetError):
-        return Session().peek()
-    return None
+def closed_firewalls(*, open_firewall: bool, once_opened: bool) -> list[Symptom]:
+    """Those that would drop a new container's traffic. A rule against one that is running is the audit's matter."""
+    if not systemctl.is_running():  # in a chroot, the firewall is the image builder's
+        return []
+    pool = None
+    with suppress(VpcnetError):  # the roles mend a store that cannot be read
+        pool = Session().peek()
+    if pool:
+        pool = replace(pool, blocks={cidr: block for cidr, block in pool.blocks.items() if not pool.is_leased(block)})
+    return host.firewalls(pool, open_firewall=open_firewall, once_opened=once_opened)
 
 
 def refuse(symptoms: Iterable[Symptom]) -> None:

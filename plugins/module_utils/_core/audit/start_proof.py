@@ -34,7 +34,7 @@ def prove(run: RunCommand, wanted: DesiredConfig, *, open_firewall: bool, agent_
         return _result("unproved", "No start was tried, since the agent is not to be started.")
     if check:
         if wanted.active_path.exists() or wanted.staged_path.exists() or wanted.state == "staged":
-            preflight.refuse(host.firewalls(preflight.current_pool(), open_firewall=open_firewall, once_opened=True))
+            preflight.refuse(preflight.closed_firewalls(open_firewall=open_firewall, once_opened=True))
         return _result("unproved", "No start was tried in check mode.")
     if not (wanted.active_path.exists() or wanted.staged_path.exists()):
         return _result("unproved", "No start was tried, since the role cni has not run yet.")
@@ -51,7 +51,7 @@ def prove(run: RunCommand, wanted: DesiredConfig, *, open_firewall: bool, agent_
             *(each for each in installation.agent(run, None) if each.found == "frozen"),
             *(networks.of_obstacle(path, wanted.bin_dir, each) for each in missing),
             *host.disk(),
-            *host.firewalls(preflight.current_pool(), open_firewall=session.settings().open_firewall),
+            *preflight.closed_firewalls(open_firewall=session.settings().open_firewall, once_opened=False),
         ]
     )
     if service.active and not releases.runs_current(service.pid):  # It might take a dry start for a real one.
@@ -65,11 +65,8 @@ def _dry_start(wanted: DesiredConfig, conflist: dict[str, Any]) -> None:
     main, *chained = conflist["plugins"]
     dry = {**conflist, "plugins": [{**main, dry_start.KEY: True}, *chained]}
     try:
-        with (
-            netns.throwaway() as namespace,
-            chain.attached(chain.Runtime([wanted.bin_dir, *binaries.USUAL_FOLDERS], namespace), dry),
-        ):
-            pass
+        with netns.throwaway() as namespace:
+            chain.add_and_delete(chain.Runtime([wanted.bin_dir, *binaries.USUAL_FOLDERS], namespace), dry)
     except VpcnetError as error:
         raise VpcnetError(f"no container can start on this node: {error}. `vpcnet doctor` may say more") from None
 

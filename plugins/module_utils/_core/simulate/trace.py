@@ -77,8 +77,12 @@ def _rows(lines: list[str], at: int, separator: str, header: list[str]) -> Itera
     if "end" not in places:
         raise InvalidInput("no column is called end: rename the one with the end times, or add an empty one")
     for line, cells in _cells(lines, at + 1, separator):
-        # The outputs of several nodes, one after the other, repeat the header.
-        if not any(cells) or [_name(cell) for cell in cells] == header:
+        # The outputs of several nodes, one after the other, repeat the header. Release 0.1.0's has fewer columns.
+        names = [_name(cell) for cell in cells]
+        if all(_cell(names, place) == header[place] for place in places.values()):
+            header = names
+            continue
+        if not any(cells):
             continue
         node, start, end = (_cell(cells, places.get(column)) for column in _COLUMNS)
         if cells[0].startswith("#"):

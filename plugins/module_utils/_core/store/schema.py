@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
+import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import Any
@@ -70,7 +71,7 @@ def save(connection: sqlite3.Connection, old: Pool | None, new: Pool) -> None:
         for address in old.leases.keys() - new.leases.keys():
             lease = old.leases[address]
             if old.boot_id != new.boot_id:
-                _remember(connection, lease, max(lease.since, new.clock[1]), by_boot=True)
+                _remember(connection, lease, max(lease.since, time.time()), by_boot=True)
             elif address in new.cooling:
                 _remember(connection, lease, new.cooling[address], by_boot=False)
 

@@ -58,6 +58,11 @@ def attached(
         _call(runtime, "DEL", {**plugin, **shared})
 
 
+def add_and_delete(runtime: Runtime, conflist: Mapping[str, Any], previous: Mapping[str, Any] | None = None) -> None:
+    with attached(runtime, conflist, previous):
+        pass
+
+
 def _result(plugin: Mapping[str, Any], text: str) -> Any:
     try:
         return json.loads(text)

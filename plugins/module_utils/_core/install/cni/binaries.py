@@ -23,7 +23,7 @@ def versions(run: RunCommand, network: Conflist, bin_dir: Path) -> list[str]:
     A plugin that does not say is taken to know all but the newest. Where they have none in common, any offer is wrong.
     """
     common = list(protocol.VERSIONS)
-    for kind in (kind for kind in network.types if kind not in conflist.OURS):
+    for kind in network.types:
         known = spoken(run, kind, bin_dir) or protocol.VERSIONS[:-1]
         common = [version for version in common if version in known]
     for_all_runtimes = [version for version in common if version != conflist.NEWEST_VERSION][-1:]
@@ -33,6 +33,8 @@ def versions(run: RunCommand, network: Conflist, bin_dir: Path) -> list[str]:
 
 def spoken(run: RunCommand, kind: str, bin_dir: Path) -> list[str]:
     """The CNI versions of a plugin. There are none if it is missing or does not say."""
+    if kind in conflist.OURS:
+        return list(protocol.VERSIONS)
     path = find(kind, bin_dir)
     try:
         return list(map(str, json.loads(_ask(run, path, "VERSION")[1])["supportedVersions"])) if path else []

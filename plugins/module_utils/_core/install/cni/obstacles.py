@@ -17,7 +17,7 @@ from ...errors import InvalidInput, KernelError, VpcnetError
 from ...node.session import Session
 from .. import kubelet
 from ..operations import RunCommand
-from . import binaries, conflist, trial
+from . import binaries, trial
 from .conflist import Conflist
 
 _HOST_ONLY = "A sysctl that only the host can have belongs in vpcnet_host_tuning"
@@ -38,7 +38,7 @@ def find(
     """Our own plugins are taken to be there. `mtu` is the pool's, if that is about to change."""
     yield from missing_plugins(network, bin_dir, is_default=is_default, ours_too=False)
     version, unspoken = network.document.get("cniVersion"), False
-    for kind in (kind for kind in binaries.needed(network) if kind not in conflist.OURS):
+    for kind in binaries.needed(network):
         known = binaries.spoken(run, kind, bin_dir)
         if version and known and version not in known:
             unspoken = True
@@ -49,11 +49,11 @@ def find(
     except (trial.TuningRefused, InvalidInput) as error:
         hint = f". {_HOST_ONLY}" if "in this network namespace" in str(error) else ""
         yield Obstacle("tuning", f"its tuning fails in a new network namespace, where {error}{hint}")
-    except trial.PluginFailed as error:
-        if not unspoken:
-            yield Obstacle("plugin_failed", str(error))
     except KernelError as error:
         yield Obstacle("untried", f"the network {network.name} could not be tried on this kernel: {error}")
+    except VpcnetError as error:
+        if not unspoken:
+            yield Obstacle("plugin_failed", str(error))
 
 
 def missing_plugins(network: Conflist, bin_dir: Path, *, is_default: bool, ours_too: bool) -> Iterator[Obstacle]:

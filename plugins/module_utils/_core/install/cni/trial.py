@@ -29,10 +29,6 @@ class TuningRefused(VpcnetError):
     """No container can have these settings."""
 
 
-class PluginFailed(VpcnetError):
-    """A chained plugin's ADD or DEL failed."""
-
-
 def run(network: Conflist, bin_dir: Path, mtu: int, *, is_default: bool, read_only: bool) -> None:
     """With `read_only`, a second namespace stands for the host, and only plugins that stay inside the two are run.
 
@@ -62,11 +58,7 @@ def run(network: Conflist, bin_dir: Path, mtu: int, *, is_default: bool, read_on
         if chained:
             request = protocol.parse_request(runtime.variables("ADD"), network.render().encode())
             previous = results.added(request, made.host_end, made.container_end, made.lease.address, made.gateway)
-            try:
-                with chain.attached(runtime, {**network.document, "plugins": chained}, previous):
-                    pass
-            except VpcnetError as error:
-                raise PluginFailed(str(error)) from None
+            chain.add_and_delete(runtime, {**network.document, "plugins": chained}, previous)
 
 
 @contextmanager
