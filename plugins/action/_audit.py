@@ -17,7 +17,7 @@ from ..module_utils._core.audit import records
 from ..module_utils._core.audit.checks import confirm
 from ..module_utils._core.audit.collect import fleet
 from ..module_utils._core.audit.records import Node, NodeObservation
-from ..module_utils._core.audit.report import audit_json, findings
+from ..module_utils._core.audit.report import audit_json, findings, node_options
 from ..module_utils._core.errors import InvalidInput, VpcnetError
 from ..plugin_utils import _audit_files, _audit_node, _variables
 
@@ -44,7 +44,8 @@ class ActionModule(_audit_node.NodeAction):
         try:
             given = _variables.read(self._vars, self._templar)
             terms = _audit_node.terms(given)
-            return {"changed": False, "observation": records.pack(replace(self.observe(given, self._vars), **terms))}
+            observation = node_options.applied(self.observe(given, self._vars), given, time.time())
+            return {"changed": False, "observation": records.pack(replace(observation, **terms))}
         except (VpcnetError, AnsibleError) as error:
             remedy = "Correct the variable in the inventory." if isinstance(error, InvalidInput) else ""
             observation = confirm.not_audited(self.listed(given, self._vars), str(error), remedy)

@@ -14,9 +14,10 @@ from ..module_utils._core.audit import records
 from ..module_utils._core.audit.report import audit_json
 from ..module_utils._core.errors import InvalidInput, VpcnetError
 from ..module_utils._glue import audit
-from ..plugin_utils import _audit_files
+from ..plugin_utils import _audit_files, _variables
 
 _PUBLISHED = re.compile("audit_slice_[a-z2-7]{16}")
+_LEASES = "vpcnet_audit_leases"
 
 
 class ActionModule(ActionBase):
@@ -31,7 +32,11 @@ class ActionModule(ActionBase):
                 raise InvalidInput(
                     f"there are {len(slices)} slices, not {params['expect']}: run the missing ones again"
                 )
-            result = _audit_files.write(audit_json.merge(slices, params["fail_on"]), params["dest"])
+            document = audit_json.merge(slices, params["fail_on"])
+            given = _variables.read({_LEASES: (task_vars or {}).get(_LEASES)}, self._templar)
+            if not given["audit_leases"]:
+                document = audit_json.without_leases(document)
+            result = _audit_files.write(document, params["dest"])
         except VpcnetError as error:
             return {"failed": True, "msg": str(error)}
         except (KeyError, TypeError, ValueError, AttributeError) as error:

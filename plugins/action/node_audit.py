@@ -11,7 +11,7 @@ from typing import Any
 from ..module_utils._core.audit.checks import confirm
 from ..module_utils._core.audit.collect import fleet
 from ..module_utils._core.audit.records import NodeObservation
-from ..module_utils._core.audit.report import audit_json, findings
+from ..module_utils._core.audit.report import audit_json, findings, node_options
 from ..module_utils._core.errors import VpcnetError
 from ..module_utils._core.pool.tags import timestamp
 from ..module_utils._glue import audit, aws, pool
@@ -34,7 +34,7 @@ class ActionModule(_audit_node.NodeAction):
     def _audit(self, params: Mapping[str, Any], task_vars: dict[str, Any]) -> NodeObservation:
         given = _variables.read({**task_vars, **_overrides(params)}, self._templar)
         terms = _audit_node.terms(given)
-        observation = replace(self.observe(given, task_vars), **terms)
+        observation = node_options.applied(replace(self.observe(given, task_vars), **terms), given, time.time())
         if not params["ec2"]:
             return confirm.without_ec2(observation)
         observation = replace(

@@ -10,6 +10,8 @@ version_added: 0.1.0
 description:
   - Reads the C(audit.json) of each slice on the controller, and writes the reports of one audit of all their nodes.
   - A node that is in several slices is taken from the latest. Waivers stay as each slice applied them.
+  - Each node keeps the time at which it was audited. A subnet that runs low is one finding, however many slices use it.
+  - The leases are left out of the merged reports if the variable C(vpcnet_audit_leases) is false.
   - The task does not fail on findings; test RV(passed).
 author: The vpcnet.cni project (@vpcnet)
 attributes:

@@ -15,12 +15,18 @@ from ..module_utils._core.files import write_atomically
 ASSETS = Path(__file__).parents[2] / "roles/audit/files"
 SCHEMA = "audit.schema.json"
 REPORT = "audit.json"
+_STYLES = ("page.css", "phone.css", "print.css")
+# They share one scope, and each uses only those before it until the last one starts the page.
+_SCRIPTS = tuple(
+    f"{name}.js"
+    for name in ("elements", "search", "view", "listing", "report", "leases", "findings", "subnets", "nodes", "start")
+)
 
 
 def write(document: Document, folder: str) -> dict[str, Any]:
     """Returns the result of the task. All is rendered before the first file is replaced."""
     place = Path(folder).expanduser().absolute()
-    parts = page.Page(*((ASSETS / f"page.{kind}").read_text(encoding="utf-8") for kind in ("html", "css", "js")))
+    parts = page.Page(_joined(["page.html"]), _joined(_STYLES), _joined(_SCRIPTS))
     lines = formats.summary(document)
     contents = {
         SCHEMA: (ASSETS / SCHEMA).read_bytes(),
@@ -50,6 +56,10 @@ def read(sources: Sequence[str], dest: str) -> list[Document]:
             raise InvalidInput(f"there is no {REPORT} in or under {source}, apart from the merged one: name the slices")
         paths.update(dict.fromkeys(found))
     return [_load(path) for path in paths]
+
+
+def _joined(names: Sequence[str]) -> str:
+    return "\n".join((ASSETS / "page" / name).read_text(encoding="utf-8") for name in names)
 
 
 def _load(path: Path) -> Document:

@@ -1,12 +1,14 @@
-"""What the audit's reports cost on the controller, as the fleet grows."""
+"""What the audit's reports cost on the controller as the fleet grows, and in the browser."""
 
 import gc
+import json
 import tempfile
 import time
 import tracemalloc
+from pathlib import Path
 from statistics import median
 
-from tools import sample_report
+from tools import browser, sample_report
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit import records
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.records import FirstPass
@@ -17,6 +19,7 @@ from ansible_collections.vpcnet.cni.plugins.plugin_utils import _audit_files
 from .figures import Figure
 
 EVERYWHERE = [Symptom("cooldown_short", "", "120 s or more", "30 s")]
+PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 
 
 def packed(count):
@@ -58,3 +61,41 @@ def scaling(options):
         yield Figure("Reports for 10,000 nodes, s of CPU", large, "1,000 nodes", small, 12)
         large, small = (peak_megabytes(state, folder) for state in states)
         yield Figure("Reports for 10,000 nodes, peak MB", large, "1,000 nodes", small, 12)
+
+
+def page(options):
+    """Every 50th node of the made-up fleet cannot be reached and has no leases, so those are passed over."""
+    fleet = [each for each in sample_report.observations(2041, EVERYWHERE, leases=50) if each.node.leases]
+    document = audit_json.build(fleet, map(sample_report.subnet, range(8)), {}, "warning", sample_report.NOW)
+    assert (len(document["nodes"]), document["totals"]["addresses"]["leased"]) == (2000, 100_000)
+    last = document["nodes"][-1]["leases"][-1]
+    with tempfile.TemporaryDirectory() as folder:
+        _audit_files.write(document, folder)
+        path = Path(folder, "audit.html")
+        opening, address, name = map(median, zip(*(visit(path, last) for _ in range(3))))
+        size = path.stat().st_size
+    yield Figure("Page of 2,000 nodes and 100,000 leases: opening, s", opening, at_most=3)
+    yield Figure("The same page: finding an address, s", address, at_most=3)
+    yield Figure("The same page: finding a container by name, s", name, at_most=3)
+    yield Figure("The same page, MB", size / 1e6)
+    for label, published in (("", document), (" without leases", audit_json.without_leases(document))):
+        artifact = records.compress(json.dumps(published, separators=(",", ":")))
+        yield Figure(f"The same report as a job artifact{label}, MB", len(artifact) / 1e6)
+
+
+def visit(path, lease):
+    """Seconds in a new browser until the page is painted, and until each of two searches is."""
+    with browser.started() as chromium:
+        started = time.monotonic()
+        chromium.open(path)
+        chromium.evaluate(PAINTED)
+        times = [time.monotonic() - started]
+        for typed in (lease["address"], lease["name"]):
+            chromium.enter("#leases input", "")
+            chromium.evaluate("document.querySelector('#leases input').focus()")
+            started = time.monotonic()
+            chromium.type(typed)
+            chromium.evaluate(PAINTED)
+            times.append(time.monotonic() - started)
+            assert chromium.texts("#leases td.of-address") == [lease["address"]]
+    return times

@@ -22,6 +22,7 @@ BENCHMARKS = {
     "memory": containers.memory,
     "plays": plays.playbooks,
     "reports": reports.scaling,
+    "page": reports.page,
 }
 
 

@@ -12,6 +12,7 @@ FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync --hide-scrollbars --remote-debugging-pipe"
 )
+KEYS = {"Tab": (9, ""), "Enter": (13, "\r"), "ArrowDown": (40, "")}
 
 
 class Browser:
@@ -45,15 +46,34 @@ class Browser:
     def params_of(self, method):
         return [event["params"] for event in self.events if event.get("method") == method]
 
-    def open(self, path, width=1400, height=900):
+    def open(self, path, fragment="", width=1400, height=900, media="", scheme="light"):
+        """Loads the page anew, even if only the fragment differs from the one that is open."""
         self.call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False)
+        self.call(
+            "Emulation.setEmulatedMedia", media=media, features=[{"name": "prefers-color-scheme", "value": scheme}]
+        )
+        self._load("Page.navigate", url="about:blank")
+        self._load("Page.navigate", url=path.as_uri() + f"#{fragment}" * bool(fragment))
+
+    def reload(self):
+        self._load("Page.reload")
+
+    def _load(self, method, **params):
         self.events.clear()
-        self.call("Page.navigate", url=path.as_uri())
+        self.call(method, **params)
         while not self.params_of("Page.loadEventFired"):
             self._receive()
 
+    def go(self, steps):
+        """Back, if `steps` is negative, or Forward, within the page."""
+        self.evaluate(f"new Promise(done => {{ addEventListener('popstate', () => done()); history.go({steps}); }})")
+
+    def complaints(self):
+        """Exceptions, and whatever the content security policy refused."""
+        return self.params_of("Runtime.exceptionThrown") + self.params_of("Log.entryAdded")
+
     def evaluate(self, script):
-        answer = self.call("Runtime.evaluate", expression=script, returnByValue=True)
+        answer = self.call("Runtime.evaluate", expression=script, returnByValue=True, awaitPromise=True)
         assert "exceptionDetails" not in answer, answer
         return answer["result"].get("value")
 
@@ -68,6 +88,20 @@ class Browser:
             f"{{ const field = document.querySelector({json.dumps(selector)}); field.value = {json.dumps(value)};"
             "for (const kind of ['input', 'change']) field.dispatchEvent(new Event(kind)); }"
         )
+
+    def press(self, key):
+        """One of KEYS, sent as the keyboard would send it to whatever has the focus."""
+        code, text = KEYS[key]
+        for kind in ("keyDown", "keyUp"):
+            self.call("Input.dispatchKeyEvent", type=kind, key=key, windowsVirtualKeyCode=code, text=text)
+
+    def type(self, text):
+        for character in text:
+            self.call("Input.insertText", text=character)
+
+    def pdf(self):
+        """On A4 paper."""
+        return base64.b64decode(self.call("Page.printToPDF", paperWidth=8.27, paperHeight=11.69)["data"])
 
     def screenshot(self):
         return base64.b64decode(self.call("Page.captureScreenshot")["data"])

@@ -16,6 +16,16 @@ argument_specs:
         type: str
         choices: [error, warning, info, never]
         default: warning
+      vpcnet_audit_leases:
+        description: Whether the reports list this node's leases, each with its address and the name of its holder.
+        type: bool
+        default: true
+      vpcnet_audit_subnet_threshold:
+        description:
+          - The percentage in use, from 1 to 100, at which a subnet of this node becomes the finding C(subnet_low).
+            For nodes in prefix mode it counts whole /28s. Where a subnet's nodes differ, the lowest value holds.
+        type: int
+        default: 90
       vpcnet_audit_waivers:
         description:
           - Findings to accept for a while. Each has C(until), its last day in UTC as YYYY-MM-DD, and a C(rule) or a

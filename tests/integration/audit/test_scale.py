@@ -1,13 +1,12 @@
 """Large fleets: the calls to EC2, and the page in a browser."""
 
-import json
 import time
 
 import boto3
 import pytest
 from bench import reports
 from moto.ec2.models.instances import Instance as MotoInstance
-from tools import browser, sample_report
+from tools import browser
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.checks import confirm
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.collect.fleet import Fleet
@@ -18,8 +17,6 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.records imp
     StoredAddresses,
 )
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.report import audit_json
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.symptoms import Symptom
-from ansible_collections.vpcnet.cni.plugins.plugin_utils import _audit_files
 
 
 @pytest.fixture
@@ -124,64 +121,34 @@ def test_only_an_instance_that_is_starting_or_ending_may_be_unreachable(
     assert (document["nodes"][0]["status"], document["passed"]) == (status, status == "in_transition")
 
 
-@pytest.fixture(scope="module")
-def chromium():
-    with browser.started() as started:
-        yield started
-
-
-def complaints(chromium):
-    return [
-        chromium.params_of(kind) for kind in ("Runtime.exceptionThrown", "Log.entryAdded") if chromium.params_of(kind)
-    ]
-
-
-def test_the_page_of_ten_thousand_nodes_filters_sorts_and_turns(chromium, tmp_path):
+def test_the_page_of_ten_thousand_nodes_filters_sorts_and_turns(tmp_path):
     reports.build(reports.packed(10000), tmp_path)
-    chromium.open(tmp_path / "audit.html")
-    assert chromium.texts("#totals strong")[0] == "9,800 of 10,000"
-    assert chromium.evaluate("document.querySelectorAll('*').length") < 5000
-    assert len(chromium.texts("#subnets .cells i")) == 6 * 128
+    with browser.started() as chromium:
+        chromium.open(tmp_path / "audit.html")
+        assert chromium.texts("#totals strong")[0] == "9,800 of 10,000"
+        assert chromium.evaluate("document.querySelectorAll('*').length") < 5000
+        assert len(chromium.texts("#subnets .cells i")) == 6 * 128
 
-    def column(section, number):
-        return chromium.texts(f"#{section} tbody td:nth-child({number}) > :first-child")
+        def nodes(section):
+            return chromium.texts(f"#{section} td.of-node > :first-child")
 
-    chromium.click("#findings th:nth-child(2) button")
-    assert column("findings", 2)[:3] == ["web-01", "web-02", "web-04"]
-    chromium.click("#findings .more")
-    assert chromium.texts("#findings .pager span") == ["1\N{EN DASH}20 of 9,800"]
-    chromium.enter("#findings select[name=rule]", "")
-    chromium.enter("#findings select[name=severity]", "error")
-    chromium.click("#findings th:nth-child(2) button")
-    assert column("findings", 2)[:2] == ["web-9952", "web-9902"]
-    chromium.click("#findings .pager button:last-child")
-    assert chromium.texts("#findings .pager span") == ["21\N{EN DASH}40 of 200"]
-    chromium.enter("#findings input", "WEB-9952 cart")
-    chromium.click("#findings tbody .link")
-    assert column("nodes", 1) == ["web-9952"]
-    assert len(chromium.texts("#nodes .eni .leased")) >= 2
-    chromium.enter("#nodes input", "")
-    chromium.click("#nodes th:nth-child(3) button")
-    assert chromium.texts("#nodes tbody td:nth-child(3)")[0] == "23"
-    assert not complaints(chromium)
-
-
-def test_hostile_names_stay_text_and_the_page_loads_nothing(chromium, tmp_path):
-    text = '</script><!--<script>document.title="x"</script><img src=x onerror=alert(1)>@SCRIPT@\\1 &amp;'
-    observation = NodeObservation(
-        Node(text, instance_id=text, account=text), (Symptom("agent_down", text, text, text, text),)
-    )
-    document = audit_json.build([observation], [sample_report.subnet(0, text)], {}, "warning", sample_report.NOW)
-    _audit_files.write(document, tmp_path)
-    chromium.open(tmp_path / "audit.html")
-    for selector in ("#findings .link", "#findings .long .code", "#nodes td div", "#subnets h3"):
-        assert chromium.texts(selector)[0].startswith(text)
-    assert chromium.evaluate("[document.title, document.images.length, document.scripts.length]") == [
-        "vpcnet audit: failed",
-        0,
-        2,
-    ]
-    assert json.loads(chromium.texts("#report")[0]) == document
-    requested = {each["request"]["url"] for each in chromium.params_of("Network.requestWillBeSent")}
-    assert requested - {"data:,"} == {(tmp_path / "audit.html").as_uri()}
-    assert not complaints(chromium)
+        chromium.click("#findings th.of-node button")
+        assert nodes("findings")[:3] == ["web-01", "web-02", "web-04"]
+        chromium.click("#findings .more a")
+        assert chromium.texts("#findings .pager span") == ["1\N{EN DASH}20 of 9,800"]
+        chromium.enter("#findings select[name=rule]", "")
+        chromium.enter("#findings select[name=severity]", "error")
+        chromium.click("#findings th.of-node button")
+        assert nodes("findings")[:2] == ["web-9952", "web-9902"]
+        chromium.click("#findings .pager button:last-child")
+        assert chromium.texts("#findings .pager span") == ["21\N{EN DASH}40 of 200"]
+        chromium.enter("#findings input", "WEB-9952 cart")
+        chromium.click("#findings tbody a")
+        assert nodes("nodes") == ["web-9952"]
+        assert len(chromium.texts("#nodes .eni .leased")) >= 2
+        chromium.enter("#nodes input", "")
+        chromium.click("#nodes th.of-leased button")
+        assert chromium.texts("#nodes td.of-leased")[0] == "23"
+        chromium.enter("#leases input", "10.0.17.84")
+        assert nodes("leases") == ["web-02"]
+        assert not chromium.complaints()

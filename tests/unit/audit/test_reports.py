@@ -7,12 +7,16 @@ import jsonschema
 import pytest
 import yaml
 from tools import sample_report
+from tools.release_node import FIXTURES
 from tools.sample_report import NOW
 
 from ansible_collections.vpcnet.cni.plugins.doc_fragments import aws, pool
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit import records
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.checks import confirm
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.records import Node, NodeObservation
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.report import audit_json, formats
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.symptoms import Symptom
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.aws_node.formats import AwsNode, ForeignEni
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput
 from ansible_collections.vpcnet.cni.plugins.module_utils._glue import audit
 from ansible_collections.vpcnet.cni.plugins.modules import audit_merge, node_audit
@@ -32,6 +36,30 @@ def test_the_json_follows_its_schema(tmp_path):
     assert document == built()
     for key, name in (("findings", "finding"), ("nodes", "node"), ("subnets", "subnet")):
         assert set(document[key][0]) == set(schema["$defs"][name]["properties"])
+    assert set(document["nodes"][0]["leases"][0]) == set(schema["$defs"]["lease"]["properties"])
+
+
+def test_an_old_report_is_still_valid_and_merges_with_new_ones_under_both_schemas():
+    old = json.loads((FIXTURES / "audit.json").read_text())
+    merged = audit_json.merge([old, built()], "warning")
+    for folder in (FIXTURES, _audit_files.ASSETS):
+        for document in (old, merged):
+            jsonschema.validate(document, json.loads((folder / "audit.schema.json").read_text()))
+    (node,) = [each for each in merged["nodes"] if each["name"] == "node1"]
+    assert node.items() >= {**old["nodes"][0], "audited_at": old["generated_at"], "leases": None}.items()
+    assert all(finding["message"].endswith(".") for finding in merged["findings"])
+
+
+def test_the_pods_of_aws_node_are_listed_as_leases():
+    pods = {"10.0.0.100": "shop/gone", "10.0.0.17": "shop/cart"}
+    state = AwsNode(pods, enis=(ForeignEni("eni-1", 0, 0, "subnet-a", ("10.0.0.16/28",)),))
+    observation = confirm.without_ec2(NodeObservation(Node("a", cni="aws-node"), aws_node=state))
+    (node,) = built([records.unpack(records.pack(observation))])["nodes"]
+    assert node["mode"] == "prefix"
+    assert [(each["address"], each["name"], each["eni"], each["lost"]) for each in node["leases"]] == [
+        ("10.0.0.17", "shop/cart", "eni-1", False),
+        ("10.0.0.100", "shop/gone", None, True),
+    ]
 
 
 @pytest.mark.parametrize(("fail_on", "failing"), [("error", 1), ("warning", 3), ("info", 12), ("never", 0)])
@@ -80,6 +108,16 @@ def test_a_node_that_was_audited_again_is_taken_from_the_later_slice():
     merged = audit_json.merge([built([NodeObservation(Node("web-02"))], now=NOW + 60), built()], "error")
     assert merged["passed"]
     assert merged["totals"]["nodes"]["total"] == len(LOOKS)
+
+
+def test_a_merged_report_does_not_make_its_old_nodes_new_when_it_is_merged_again():
+    old, newer, newest = (
+        built([NodeObservation(Node(name, leased=age))], now=NOW - age)
+        for name, age in (("a", 90), ("a", 60), ("b", 0))
+    )
+    merged = audit_json.merge([audit_json.merge([old, newest], "warning"), newer], "warning")
+    assert [node["leased"] for node in merged["nodes"]] == [60, 0]
+    assert (merged["oldest_audited_at"], merged["generated_at"]) == (newer["generated_at"], newest["generated_at"])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -45,6 +45,12 @@ class Node:
     capacity: int | None = None
     projected: int | None = None  # under aws-node: what our pool would hold for the same pods
     enis: tuple[EniUse, ...] = ()
+    mode: str | None = None  # secondary or prefix
+    audited_at: str | None = None
+    subnet_threshold: int | None = None
+    leases_left_out: bool = False
+    # A JSON array. As one string it costs the codec nothing, which would otherwise visit every field of every lease.
+    leases: str | None = None
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from ...capacity import projection
 from ...pool import settings, tags
 from ...pool.addresses import PREFIX_SIZE, members
 from ...pool.steps import DescribedEni, Limits
+from .. import lease_lists
 from ..records import EniUse, NodeObservation
 from ..symptoms import Symptom, counted
 from . import ec2, pinned_blocks
@@ -28,6 +29,7 @@ def assess(
     uses = tuple(_use(eni, state, subnets.get(eni.id, eni.subnet)) for eni in enis)
     leased, cooling, ready = (sum(getattr(use, name) for use in uses) for name in ("leased", "cooling", "ready"))
     node = replace(observation.node, enis=uses, leased=leased, cooling=cooling, ready=ready)
+    node = lease_lists.with_aws_node(node, state, enis)
     if limits is None:
         return replace(observation, node=node, aws_node=None)
     size = PREFIX_SIZE if any(len(members(cidr)) > 1 for eni in enis for cidr in eni.cidrs) else 1

@@ -13,6 +13,7 @@ from ...pool import backoff, dry_run, planner, problems, status_report, steps, t
 from ...pool.model import Lease, Pool
 from ...pool.settings import Settings
 from ...pool.snapshot import PoolSnapshot
+from .. import lease_lists
 from ..records import EniUse, Node, StoredAddresses
 from ..symptoms import Symptom, counted
 from . import pinned_blocks
@@ -167,7 +168,8 @@ def advice(snapshot: PoolSnapshot) -> Iterator[Symptom]:
 def usage(node: Node, snapshot: PoolSnapshot) -> Node:
     status = status_report.report(snapshot.pool, snapshot.settings, snapshot.now)
     enis = tuple(EniUse(**{name: eni[name] for name in EniUse.__dataclass_fields__}) for eni in status["enis"])
-    return replace(node, enis=enis, **status["counts"])
+    names = {address: name_of(lease) for address, lease in snapshot.pool.leases.items()}
+    return lease_lists.with_pool(replace(node, enis=enis, **status["counts"]), status, names)
 
 
 def stored_addresses(snapshot: PoolSnapshot) -> StoredAddresses:

@@ -43,7 +43,7 @@ class Fleet:
             subnet_ids = {eni.subnet for enis in reading.enis.values() for eni in enis}
             try:
                 for details, complete in ec2_reads.subnets(client, subnet_ids) if maps else ():
-                    found.subnets.append(audit_json.subnet_entry(details, reservations_read=complete))
+                    found.subnets.append(audit_json.subnet_entry(details, time.time(), reservations_read=complete))
             except VpcnetError as error:
                 found.warnings.append(f"the report lacks the maps of some subnets: {error}")
             return reading

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ...capacity import subnet_map
@@ -13,7 +14,7 @@ from ...pool.tags import timestamp
 from ...version import VERSION
 from ..records import Node, NodeObservation
 from ..rules import SEVERITIES
-from . import findings
+from . import findings, low_subnets, old_slices, waivers
 
 FORMAT = 1
 Document = dict[str, Any]
@@ -31,27 +32,53 @@ def build(
     now: float,
 ) -> Document:
     moment = timestamp(now)
-    nodes, found = [], []
+    nodes, found, declared = [], [], {}
     for observation in observations:
-        nodes.append(node_entry(observation.node))
+        nodes.append({**node_entry(observation.node), "audited_at": observation.node.audited_at or moment})
         found += findings.of(observation, moment[:10])
-    return _document(moment, nodes, found, subnets, calls, fail_on)
+        declared[observation.node.name] = observation.waivers
+
+    def find_waivers(finding: Entry, names: Sequence[str]) -> Iterator[Entry]:
+        for name in names:
+            waiver = waivers.latest(declared[name], name, finding["rule"], finding["subject"], finding["fingerprint"])
+            if waiver:
+                yield {
+                    "waived": moment[:10] <= waiver.until,
+                    "waiver": {"until": waiver.until, "reason": waiver.reason},
+                }
+
+    rated, low = low_subnets.assess(_latest_subnets(subnets), nodes, find_waivers)
+    return _document(moment, nodes, found + low, rated, calls, fail_on)
 
 
 def merge(slices: Sequence[Document], fail_on: str) -> Document:
-    """A node or subnet that several slices have is taken from the latest."""
-    ordered = sorted(slices, key=lambda each: each["generated_at"])
-    source = {node["name"]: (place, node) for place, each in enumerate(ordered) for node in each["nodes"]}
-    found = [
-        finding
-        for place, each in enumerate(ordered)
-        for finding in each["findings"]
-        if source[finding["node"]][0] == place
-    ]
+    """A node or subnet that several slices have is taken from the one that read it last."""
+    ordered = sorted(map(old_slices.completed, slices), key=lambda each: each["generated_at"])
+    audits = [(place, node) for place, each in enumerate(ordered) for node in each["nodes"]]
+    source = {node["name"]: (place, node) for place, node in sorted(audits, key=lambda pair: pair[1]["audited_at"])}
+    found, of_subnets = [], {}
+    for place, each in enumerate(ordered):
+        for finding in each["findings"]:
+            if finding["rule"] == low_subnets.RULE:
+                of_subnets[place, finding["subject"]] = finding
+            elif source[finding["node"]][0] == place:
+                found.append(finding)
+
+    def find_waivers(finding: Entry, names: Sequence[str]) -> Iterator[Entry]:
+        for place in sorted({source[name][0] for name in names}):
+            earlier = of_subnets.get((place, finding["subject"]))
+            if earlier and earlier["waiver"]:
+                yield {"waived": earlier["waived"], "waiver": earlier["waiver"]}
+
     calls: Counter[str] = sum((Counter(each["ec2_calls"]) for each in ordered), Counter())
-    subnets = (subnet for each in ordered for subnet in each["subnets"])
+    subnets = _latest_subnets(subnet for each in ordered for subnet in each["subnets"])
     nodes = [node for place, node in source.values()]
-    return _document(ordered[-1]["generated_at"], nodes, found, subnets, calls, fail_on)
+    rated, low = low_subnets.assess(subnets, nodes, find_waivers)
+    return _document(ordered[-1]["generated_at"], nodes, found + low, rated, calls, fail_on)
+
+
+def without_leases(document: Document) -> Document:
+    return {**document, "nodes": [{**node, "leases_left_out": True, "leases": None} for node in document["nodes"]]}
 
 
 def check_format(document: object, where: str) -> Document:
@@ -65,10 +92,11 @@ def check_format(document: object, where: str) -> Document:
 
 
 def node_entry(node: Node) -> Entry:
-    return {**vars(node), "enis": [dict(vars(eni)) for eni in node.enis]}
+    leases = None if node.leases is None or node.leases_left_out else json.loads(node.leases)
+    return {**vars(node), "enis": [dict(vars(eni)) for eni in node.enis], "leases": leases}
 
 
-def subnet_entry(details: SubnetDetails, *, reservations_read: bool) -> Entry:
+def subnet_entry(details: SubnetDetails, now: float, *, reservations_read: bool) -> Entry:
     drawn = subnet_map.draw(details)
     return {
         "id": details.id,
@@ -78,7 +106,9 @@ def subnet_entry(details: SubnetDetails, *, reservations_read: bool) -> Entry:
         "zone": details.zone,
         "free_addresses": drawn.free_addresses,
         "free_prefixes": drawn.free_prefixes,
+        "unseen_addresses": drawn.unexplained,
         "reservations_read": reservations_read,
+        "read_at": timestamp(now),
         "consumers": [
             {"kind": each.kind, "name": each.name, "enis": each.enis, "addresses": each.addresses}
             for each in drawn.consumers
@@ -87,11 +117,15 @@ def subnet_entry(details: SubnetDetails, *, reservations_read: bool) -> Entry:
     }
 
 
+def _latest_subnets(subnets: Iterable[Entry]) -> Iterable[Entry]:
+    return {subnet["id"]: subnet for subnet in sorted(subnets, key=lambda each: each["read_at"])}.values()
+
+
 def _document(
     moment: str,
     nodes: list[Entry],
     found: list[Entry],
-    subnets: Iterable[Entry],
+    subnets: list[Entry],
     calls: Mapping[str, int],
     fail_on: str,
 ) -> Document:
@@ -103,6 +137,7 @@ def _document(
         "version": FORMAT,
         "collection_version": VERSION,
         "generated_at": moment,
+        "oldest_audited_at": min((node["audited_at"] for node in nodes), default=moment),
         "fail_on": fail_on,
         "passed": not failing,
         "totals": {
@@ -118,6 +153,6 @@ def _document(
         },
         "findings": sorted(found, key=findings.order),
         "nodes": sorted(nodes, key=lambda node: node["name"]),
-        "subnets": sorted({subnet["id"]: subnet for subnet in subnets}.values(), key=lambda subnet: subnet["id"]),
+        "subnets": subnets,
         "ec2_calls": dict(sorted(calls.items())),
     }

@@ -1,0 +1,38 @@
+// What a person types into a search field. A range of addresses is its first and its last, as numbers.
+
+const ADDRESSES = /(?<![\d.])\d+\.\d+\.\d+\.\d+(?:\/\d+)?/g;
+// A port or a comma may come along when an address is copied from a log.
+const TYPED_ADDRESS = /^(\d+\.\d+\.\d+\.\d+(?:\/\d+)?)(?::\d+)?[,;.]?$/;
+const TERMS = /(node:)?(?:"((?:[^"\\]|\\.)+)"|(\S+))/g;
+
+// Null for what only looks like an address or a CIDR.
+function rangeOf(text) {
+  const [address, length = 32] = text.split("/");
+  const octets = address.split(".").map(Number);
+  if (length > 32 || octets.some((octet) => octet > 255)) return null;
+  const size = 2 ** (32 - length);
+  const value = octets.reduce((high, octet) => high * 256 + octet);
+  return [value - (value % size), value - (value % size) + size - 1];
+}
+const within = (inner, outer) => outer[0] <= inner[0] && inner[1] <= outer[1];
+const overlap = (one, other) => one[0] <= other[1] && other[0] <= one[1];
+const rangesIn = (text) => (text.match(ADDRESSES) || []).map(rangeOf).filter(Boolean);
+
+const quoted = (text) => `"${text.replace(/["\\]/g, "\\$&")}"`;
+const onNode = (name) => `node:${/[\s"\\]/.test(name) ? quoted(name) : name}`;
+
+// Fields are searched as one text with a line for each, so a word in quotes is looked for as a whole line.
+const searchText = (fields) => `\n${fields.join("\n")}\n`.toLowerCase();
+
+function parseSearch(typed) {
+  const search = { words: [], nodes: [], ranges: [], invalid: [] };
+  for (const [, isNode, inQuotes, bare] of typed.toLowerCase().matchAll(TERMS)) {
+    const text = bare ?? inQuotes.replace(/\\(.)/g, "$1");
+    const address = bare?.match(TYPED_ADDRESS)?.[1];
+    if (isNode) search.nodes.push(text);
+    else if (!address) search.words.push(bare ?? `\n${text}\n`);
+    else if (rangeOf(address)) search.ranges.push(rangeOf(address));
+    else search.invalid.push(address);
+  }
+  return search;
+}
