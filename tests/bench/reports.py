@@ -19,6 +19,7 @@ from ansible_collections.vpcnet.cni.plugins.plugin_utils import _audit_files
 from .figures import Figure
 
 EVERYWHERE = [Symptom("cooldown_short", "", "120 s or more", "30 s")]
+BROWSER_START = 3  # seconds for which a new Chromium is busy with itself
 PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 
 
@@ -84,8 +85,9 @@ def page(options):
 
 
 def visit(path, lease):
-    """Seconds in a new browser until the page is painted, and until each of two searches is."""
+    """Seconds until the page is painted, and until each of two searches is, typed a key at a time."""
     with browser.started() as chromium:
+        time.sleep(BROWSER_START)
         started = time.monotonic()
         chromium.open(path)
         chromium.evaluate(PAINTED)

@@ -1,4 +1,7 @@
-"""The report of a made-up fleet, for tests. `python -m tools.sample_report` redraws docs/audit.png from it."""
+"""The report of a made-up fleet, for tests.
+
+In `tests`, `PYTHONPATH=../build python -m tools.sample_report` redraws docs/audit.png from it.
+"""
 
 import ipaddress
 import random

@@ -119,6 +119,15 @@ def test_the_page_says_who_holds_an_address_or_why_it_cannot(show):
     assert answer(page) == "10.0.17.256 is not an IPv4 address or CIDR."
 
 
+def test_a_container_is_found_by_its_long_or_its_short_id(show):
+    document = built()
+    lease = document["nodes"][3]["leases"][2]
+    page = show(document)
+    for typed in (lease["container_id"], lease["container_id"][:12]):
+        assert search(page, "leases", typed, "address") == [lease["address"]]
+    assert page.texts("#leases td.of-eni") == [lease["eni"]]
+
+
 def test_every_section_takes_an_address_exactly(show):
     page = show(built(NEIGHBOURS))
     assert search(page, "findings", "10.0.17.8") == search(page, "nodes", "10.0.17.8") == ["a"]
@@ -352,7 +361,7 @@ def test_hostile_names_stay_text_and_the_page_loads_nothing(show, tmp_path):
         0,
         2,
     ]
-    assert json.loads(page.texts("#report")[0]) == document
+    assert json.loads(page.texts("#report")[0])["findings"] == document["findings"]
     policy = page.evaluate("document.querySelector('meta[http-equiv]').content")
     assert re.fullmatch(r"default-src 'none'; style-src 'sha256-\S+'; script-src 'sha256-\S+'; img-src data:", policy)
     requested = {each["request"]["url"] for each in page.params_of("Network.requestWillBeSent")}

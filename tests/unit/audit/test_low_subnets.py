@@ -58,6 +58,11 @@ def test_a_subnet_is_one_finding_once_what_its_nodes_need_runs_low(nodes, free, 
     assert found == ([("subnet_low", "a", f"Subnet subnet-a (10.0.0.0/24) {message}")] if message else [])
 
 
+def test_the_finding_says_when_unread_reservations_may_explain_it():
+    (finding,) = built([node("a", mode="prefix")], subnet(10) | {"reservations_read": False})["findings"]
+    assert "reservations were not read" in finding["message"]
+
+
 def test_the_subnet_nearest_to_running_out_comes_first():
     subnets = [subnet(200), subnet(300, 0, "subnet-b", "10.0.16.0/20"), subnet(240, 0, "subnet-c")]
     document = built([node("a", mode="prefix", enis=(eni("subnet-c"),))], *subnets)

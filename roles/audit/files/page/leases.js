@@ -1,14 +1,17 @@
 // Which node and container hold an address. The table stays empty until something is asked.
 
+// These are made on first use, so that a page with many leases opens without this work.
 const leasesByNode = new Map();
+let leasesByAddress = null;
 
-// Made on first use, so that a page with many leases opens without this work.
 function leasesOf(node) {
   if (!leasesByNode.has(node)) {
-    leasesByNode.set(node, (node.leases ?? []).map((lease) => ({ lease, node, range: rangeOf(lease.address) })));
+    leasesByNode.set(node, (node.leases ?? []).map(([address, name, kind, containerId, eni, since, lost]) =>
+      ({ address, name, kind, containerId, eni, since, lost, node, range: rangeOf(address) })));
   }
   return leasesByNode.get(node);
 }
+const allLeases = () => (leasesByAddress ??= report.nodes.flatMap(leasesOf).sort((a, b) => a.range[0] - b.range[0]));
 
 function leaseSentences(search, shown, typed) {
   const among = search.nodes.length ? report.nodes.filter((node) => search.nodes.includes(node.name.toLowerCase())) : report.nodes;
@@ -27,7 +30,7 @@ function leaseSentences(search, shown, typed) {
   }
   const [first, last] = search.ranges.length === 1 ? search.ranges[0] : [0, 1];
   if (first === last && shown.length) {
-    return shown.map(({ lease, node }) => div("", `${lease.address} is held by `, element("b", "", lease.name), " on ",
+    return shown.map(({ address, name, node }) => div("", `${address} is held by `, element("b", "", name), " on ",
       element("b", "", node.name), `, as of ${moment(node.audited_at)}.`));
   }
   if (shown.length) return gaps;
@@ -41,24 +44,20 @@ function leaseSentences(search, shown, typed) {
 
 new Listing("leases", {
   noun: "lease", size: 20, printed: 1000, order: "address",
-  items: ({ words, nodes, ranges }) => (words.length + nodes.length + ranges.length ? report.nodes.flatMap(leasesOf) : []),
-  words: ({ lease, node }) =>
-    [lease.address, lease.name, lease.container_id, lease.kind, lease.eni, lease.lost ? "lost" : "", node.name, node.instance_id],
-  nodes: ({ node }) => [node.name],
-  holds: (item, range) => within(item.range, range),
+  items: ({ words, nodes, ranges }) => (words.length + nodes.length + ranges.length ? allLeases() : []),
+  words: (l) => [l.address, l.name, l.containerId, l.kind, l.eni, l.lost ? "lost" : "", l.node.name, l.node.instance_id],
+  nodes: (l) => [l.node.name],
+  holds: (l, range) => within(l.range, range),
   answer: leaseSentences,
   columns: [
-    { name: "address", title: "Address", key: ({ range }) => range[0],
-      cell: ({ lease }) => [div("", lease.address), lease.lost && badge("error", "lost")] },
-    { name: "holder", title: "Held by", key: ({ lease }) => lease.name,
-      cell: ({ lease }) => [div("", lease.name),
-        div("small", lease.kind === "named" ? "named lease" : "container ",
-          lease.container_id && span("code", lease.container_id.replace(/^([0-9a-f]{12})[0-9a-f]{52}$/, "$1")))] },
-    { name: "node", title: "Node", key: ({ node }) => node.name,
+    { name: "address", title: "Address", key: (l) => l.range[0], cell: (l) => [div("", l.address), l.lost && badge("error", "lost")] },
+    { name: "holder", title: "Held by", key: (l) => l.name,
+      cell: (l) => [div("", l.name), div("small", l.kind === "named" ? "named lease" : "container ", span("code", l.containerId))] },
+    { name: "node", title: "Node", key: (l) => l.node.name,
       cell: ({ node }) => [searchLink(node.name, "nodes", onNode(node.name)),
         div("small", joined(node.instance_id, node.account, node.zone)), ageNote(node.audited_at)] },
-    { name: "eni", title: "ENI", key: ({ lease }) => lease.eni ?? "", cell: ({ lease }) => [lease.eni && span("code", lease.eni)] },
-    { name: "since", title: "Since", falling: true, key: ({ lease }) => Date.parse(lease.since) || 0,
-      cell: ({ lease }) => [lease.since ? moment(lease.since) : "not known"] },
+    { name: "eni", title: "ENI", key: (l) => l.eni ?? "", cell: (l) => [l.eni && span("code", l.eni)] },
+    { name: "since", title: "Since", falling: true, key: (l) => Date.parse(l.since) || 0,
+      cell: (l) => [l.since ? moment(l.since) : "not known"] },
   ],
 });

@@ -16,7 +16,7 @@ let printing = false;
 //   answer(search, shown, typed)  sentences for above the table
 class Listing {
   constructor(id, options) {
-    Object.assign(this, { id, choices: {}, order: "", texts: new WeakMap() }, options);
+    Object.assign(this, { id, choices: {}, order: "" }, options);
     this.section = document.getElementById(id);
     sections.set(id, this);
     this.addSearch();
@@ -81,8 +81,7 @@ class Listing {
   }
 
   text(item) {
-    if (!this.texts.has(item)) this.texts.set(item, searchText(this.words(item)));
-    return this.texts.get(item);
+    return (item.searchText ??= searchText(this.words(item)));
   }
 
   // Every word must occur. Of several addresses, or several nodes, one is enough.
@@ -140,6 +139,7 @@ class Listing {
     for (const each of this.columns) each.head.removeAttribute("aria-sort");
     if (!column) return;
     column.head.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
+    if (this.sort === this.order) return;
     const compare = (a, b) => (typeof a === "number" ? a - b : collator.compare(a, b));
     this.shown = this.shown.map((item) => [column.key(item), item]).sort(([a], [b]) => sign * compare(a, b)).map(([, item]) => item);
   }

@@ -3,6 +3,8 @@
 const ADDRESSES = /(?<![\d.])\d+\.\d+\.\d+\.\d+(?:\/\d+)?/g;
 // A port or a comma may come along when an address is copied from a log.
 const TYPED_ADDRESS = /^(\d+\.\d+\.\d+\.\d+(?:\/\d+)?)(?::\d+)?[,;.]?$/;
+// The page has the first 12 digits of a container's id, as the runtimes print it.
+const LONG_ID = /^([0-9a-f]{12})[0-9a-f]{52}$/;
 const TERMS = /(node:)?(?:"((?:[^"\\]|\\.)+)"|(\S+))/g;
 
 // Null for what only looks like an address or a CIDR.
@@ -30,7 +32,7 @@ function parseSearch(typed) {
     const text = bare ?? inQuotes.replace(/\\(.)/g, "$1");
     const address = bare?.match(TYPED_ADDRESS)?.[1];
     if (isNode) search.nodes.push(text);
-    else if (!address) search.words.push(bare ?? `\n${text}\n`);
+    else if (!address) search.words.push(bare?.replace(LONG_ID, "$1") ?? `\n${text}\n`);
     else if (rangeOf(address)) search.ranges.push(rangeOf(address));
     else search.invalid.push(address);
   }

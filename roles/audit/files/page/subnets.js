@@ -63,7 +63,7 @@ new Listing("subnets", {
     { name: "used", title: "Used", falling: true, key: (s) => s.used_percent, cell: subnetUse },
     { name: "free", title: "Free", key: (s) => s.free_addresses,
       cell: (s) => [div("", counted(s.free_addresses, "address", "addresses")),
-        div("small", `${hasUnseen(s) && s.free_prefixes ? "at most " : ""}${counted(s.free_prefixes, "whole /28")}`)] },
+        div("small", `${hasUnseen(s) && s.reservations_read && s.free_prefixes ? "at most " : ""}${counted(s.free_prefixes, "whole /28")}`)] },
     { name: "users", title: "Used by", cell: subnetUsers },
     { name: "map", title: "Map", cell: subnetMap },
   ],

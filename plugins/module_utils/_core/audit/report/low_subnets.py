@@ -90,6 +90,8 @@ def _symptom(subnet: Entry) -> Symptom:
         message = f"{name} is {used} for nodes in prefix mode, with {left}."
     else:
         message = f"{name} has no whole /28 left for its nodes in prefix mode."
+    if prefixes and subnet["unseen_addresses"] and not subnet["reservations_read"]:
+        message += " Its CIDR reservations were not read, so /28s that are reserved for prefixes count as used."
     return Symptom(
         RULE,
         subject=subnet["id"],

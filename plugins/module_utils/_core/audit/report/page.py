@@ -8,7 +8,9 @@ import json
 import re
 from dataclasses import dataclass
 
-from .audit_json import Document
+from .audit_json import Document, Entry
+
+_LONG_ID = re.compile("[0-9a-f]{64}")
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,24 @@ def html(document: Document, page: Page) -> bytes:
         "POLICY": policy,
         "STYLE": page.style,
         "SCRIPT": page.script,
-        "REPORT": json.dumps(document, separators=(",", ":")).replace("<", "\\u003c"),
+        "REPORT": json.dumps(
+            {**document, "nodes": list(map(_compact, document["nodes"]))}, separators=(",", ":")
+        ).replace("<", "\\u003c"),
     }
     return re.sub(f"@({'|'.join(parts)})@", lambda place: parts[place[1]], page.markup).encode()
+
+
+def _compact(node: Entry) -> Entry:
+    """Leases are most of a large page. As rows with short container ids, they take half the space and time to load."""
+    return {**node, "leases": node["leases"] and list(map(_row, node["leases"]))}
+
+
+def _row(lease: Entry) -> list[object]:
+    """leases.js reads these in the same order."""
+    container_id = lease["container_id"]
+    if container_id and _LONG_ID.fullmatch(container_id):
+        container_id = container_id[:12]
+    return [lease["address"], lease["name"], lease["kind"], container_id, lease["eni"], lease["since"], lease["lost"]]
 
 
 def _source(text: str) -> str:
