@@ -42,7 +42,7 @@ def write(document: Document, folder: str) -> dict[str, Any]:
         "passed": document["passed"],
         "totals": document["totals"],
         "dest": str(place),
-        "summary": [*lines, f"Report: {place / 'audit.html'}"],
+        "summary": [*lines, "", f"Report: {place / 'audit.html'}"],
     }
 
 

@@ -23,6 +23,7 @@ _NOT_FOR_NODES = (
     *("audit/checks/aws_node.py", "audit/checks/confirm.py", "audit/collect/ec2_reads.py", "audit/collect/fleet.py"),
     *("audit/preflight.py", "audit/start_proof.py", "verify/probe.py", "verify/traffic.py"),
     *("audit/report/audit_json.py", "audit/report/formats.py", "audit/report/page.py"),
+    *("audit/report/low_subnets.py", "audit/report/node_options.py", "audit/report/old_slices.py"),
     *("install/cni/networks.py", "install/cni/removal.py", "install/credentials.py", "install/lost_store.py"),
     *("install/uninstall.py", "node/assignment_check.py", "node/configure.py", "node/exchange.py"),
     *("node/named_leases.py", "node/step_authorizer.py", "node/teardown.py"),

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit import lease_lists
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.checks import confirm
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.checks import confirm, ec2
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.records import (
     EniUse,
     Node,
@@ -34,27 +34,9 @@ NOW = 1_798_000_000
 ZONES = ("eu-west-1a", "eu-west-1b", "eu-west-1c")
 SERVICES = ("shop/cart", "shop/search", "shop/checkout", "billing/invoices", "mail/sender")
 SYMPTOMS = {
-    1: Symptom(
-        "lease_address_lost",
-        "10.0.17.84",
-        "assigned to this instance",
-        "not assigned, while shop/cart uses it",
-        message="Container 'shop/cart' uses 10.0.17.84, which EC2 no longer assigns to this instance.",
-    ),
-    3: Symptom(
-        "settings_drift",
-        "warm_ip_target",
-        "5",
-        "30",
-        message="The node has warm_ip_target 30, but the inventory says 5.",
-    ),
-    4: Symptom(
-        "eni_pinned",
-        "eni-07c2e91b55d04a3f8",
-        "empty, or well used",
-        "1 of 9 addresses in use: shop/search",
-        message="Container 'shop/search' alone keeps eni-07c2e91b55d04a3f8 and its 9 addresses.",
-    ),
+    1: ec2.lost_lease("10.0.17.84", "shop/cart", 0),
+    3: Symptom("settings_drift", "warm_ip_target", "5", "30"),
+    4: Symptom("eni_pinned", "eni-07c2e91b55d04a3f8", "empty, or well used", "1 of 9 addresses in use: shop/search"),
 }
 
 

@@ -138,7 +138,11 @@ def test_an_old_report_merges_to_itself_from_a_file_and_from_a_job_artifact(tmp_
     (published,) = json.loads((FIXTURES / "published.json").read_text()).values()
     for slices in (_audit_files.read([FIXTURES / "audit.json"], tmp_path), [json.loads(records.decompress(published))]):
         merged = audit_json.merge(slices, REPORT["fail_on"])
-        assert {**merged, "collection_version": REPORT["collection_version"]} == REPORT
+        lists = {
+            part: [{key: new[key] for key in old} for old, new in zip(REPORT[part], merged[part], strict=True)]
+            for part in ("findings", "nodes", "subnets")
+        }
+        assert {**merged, **lists, "collection_version": REPORT["collection_version"]}.items() >= REPORT.items()
 
 
 def test_todays_report_has_every_field_and_rule_of_the_old_one():

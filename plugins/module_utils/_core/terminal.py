@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
 WIDTH = 100
+_GLUE = "\0"  # printable() leaves none in the text
 
 
 def printable(text: str) -> str:
@@ -14,9 +16,10 @@ def printable(text: str) -> str:
 
 
 def wrapped(text: str, lead: str = "") -> list[str]:
-    """The first line starts with `lead`, and the others are indented as far."""
+    """The first line starts with `lead`, and the others are indented as far. A `command` stays whole if it fits."""
+    glued = re.sub(r"`[^`]*`", lambda quoted: quoted[0].replace(" ", _GLUE), printable(text))
     wrapper = textwrap.TextWrapper(WIDTH, lead, " " * len(lead), break_on_hyphens=False)
-    return wrapper.wrap(printable(text)) or [lead.rstrip()]
+    return [line.replace(_GLUE, " ") for line in wrapper.wrap(glued)] or [lead.rstrip()]
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:

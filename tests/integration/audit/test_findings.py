@@ -273,7 +273,7 @@ def test_each_finding_is_a_sentence(story):
 
 def test_site_fails_only_on_the_node_behind_a_closed_firewall_and_gives_the_rule_to_add(story):
     (failed,) = story.mending.failed
-    assert (failed.host, "iptables -I FORWARD" in failed.result["msg"]) == (
+    assert (failed.host, "-A FORWARD -i vpcn-+ -j ACCEPT" in failed.result["msg"]) == (
         story.nodes["no_refill_and_foreign_rules"].name,
         True,
     )

@@ -125,6 +125,7 @@ def test_aws_node_is_audited_with_nothing_installed(whole, lab, name):
     done, _calls = whole
     node = done.node(name)
     assert (node["cni"], node["leased"], node["ready"]) == ("aws-node", 4, 14)
+    assert [lease["name"] for lease in node["leases"]] == [f"shop/{HOSTILE}"] * 4
     assert 4 < node["projected"] < 18
     assert "14 are idle" in done.finding(name, "aws_node_idle")["found"]
     assert f"shop/{HOSTILE}" in done.finding(name, "eni_pinned")["found"]
@@ -143,6 +144,12 @@ def test_a_pod_of_aws_node_whose_address_ec2_has_taken_is_a_finding(node, intros
     (finding,) = [each for each in result["findings"] if each["severity"] != "info"]
     assert (finding["rule"], finding["subject"], result["node"]["leased"]) == ("lease_address_lost", "10.0.9.9", 5)
     assert "'shop/cart' still uses it" in finding["message"]
+
+
+def timeless(part):
+    if not isinstance(part, list):
+        return part
+    return [{key: value for key, value in entry.items() if key not in ("audited_at", "read_at")} for entry in part]
 
 
 def test_two_slices_through_ansible_runner_merge_to_the_findings_of_one_run(
@@ -180,7 +187,7 @@ def test_two_slices_through_ansible_runner_merge_to_the_findings_of_one_run(
     from_artifacts = audit("vpcnet.cni.audit_merge", vars=published | {"vpcnet_audit_slice_count": 2})
     for merged in (from_files, from_artifacts):
         for part in ("findings", "nodes", "totals", "subnets", "passed"):
-            assert merged.report[part] == whole[0].report[part]
+            assert timeless(merged.report[part]) == timeless(whole[0].report[part])
 
     tasks = yaml.safe_load(audit_merge.EXAMPLES)
     (tmp_path / "example.yml").write_text(json.dumps([{"hosts": "localhost", "gather_facts": False, "tasks": tasks}]))

@@ -85,13 +85,26 @@ def test_hostile_text_stays_text_in_xml_and_the_terminal():
     assert {case.get("classname") for case in ElementTree.fromstring(formats.junit(document))[0]} == {shown}
     lines = formats.summary(document)
     assert all(line.isprintable() for line in lines)
-    assert shown in lines[-1]
+    assert f"error: agent_down on {shown}" in lines
 
 
 def test_the_summary_does_not_grow_with_the_fleet():
     lines = formats.summary(built(sample_report.observations(500)))
-    assert len(lines) == 7
-    assert "lease_address_lost on web-02, web-102, web-152 and 7 more" in lines[3]
+    assert len(lines) == len(formats.summary(built(sample_report.observations(5000)))) < 25
+    assert lines[3:7] == [
+        "",
+        "error: lease_address_lost on web-02, web-102, web-152 and 7 more",
+        "  web-02: EC2 no longer assigns 10.0.17.84 to this instance, and 'shop/cart' still uses it.",
+        "  Remedy: Restart its owner, which then gets another address.",
+    ]
+
+
+def test_the_summary_fits_100_columns_and_keeps_a_command_on_one_line():
+    command = "`iptables-nft -A FORWARD -i vpcn-+ -j ACCEPT`"
+    symptom = Symptom("forward_blocked", "", "", "word " * 400, f"{'Then ' * 14}run {command}.")
+    lines = formats.summary(built([NodeObservation(Node("n" * 250), (symptom,))]))
+    assert max(map(len, lines)) <= 100
+    assert lines[-1].strip() == f"{command}."
 
 
 def test_slices_merge_to_the_whole_in_any_order_and_again(tmp_path):

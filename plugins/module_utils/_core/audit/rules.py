@@ -98,7 +98,7 @@ RULES = {
         "warning", "advice", "A stop and start would leave the node without a public address", f"{ELASTIC_IP}."
     ),
     "subnet_low": Rule(
-        "warning", "advice", "A subnet is running out of addresses", "Free addresses in it, or add a subnet."
+        "warning", "advice", "A subnet is running out of addresses", "Add a subnet, or release addresses in this one."
     ),
     "eni_pinned": _advice("A few containers pin a nearly empty ENI", "Restart them when convenient, to free the ENI."),
     "prefix_pinned": _advice(

@@ -16,7 +16,7 @@ TEMPLATES = {
     "agent_outdated": "The agent still runs with older code, units or environment.",
     "aws_node_running": "aws-node is running on this node, and would lease the same addresses as the pool.",
     "store_damaged": "The store cannot be read: {found}.",
-    "settings_drift": "The pool's setting {subject} is {found}, but the inventory has it as {wanted}.",
+    "settings_drift": "The pool's setting {subject} is {found} on the node, but {wanted} in the inventory.",
     "pool_off_target": "The pool aims at {wanted}, and is not getting there. It has {found}.",
     "pool_hindered": "The pool has a problem: {found}.",
     "starts_refused": "{found}.",

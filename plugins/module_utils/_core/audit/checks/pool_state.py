@@ -165,14 +165,14 @@ def advice(snapshot: PoolSnapshot) -> Iterator[Symptom]:
         for eni in snapshot.usable.values()
     ]
     if snapshot.settings.selection in ("lowest_device", "fullest"):  # The others scatter on purpose.
-        owners = {address: name_of(lease) for address, lease in pool.leases.items()}
+        owners = {address: lease.name for address, lease in pool.leases.items()}
         yield from pinned_blocks.pins(holders, owners, snapshot.limits.slots * snapshot.size)
 
 
 def usage(node: Node, snapshot: PoolSnapshot) -> Node:
     status = status_report.report(snapshot.pool, snapshot.settings, snapshot.now)
     enis = tuple(EniUse(**{name: eni[name] for name in EniUse.__dataclass_fields__}) for eni in status["enis"])
-    names = {address: name_of(lease) for address, lease in snapshot.pool.leases.items()}
+    names = {address: lease.name for address, lease in snapshot.pool.leases.items()}
     return lease_lists.with_pool(replace(node, enis=enis, **status["counts"]), status, names)
 
 
@@ -184,7 +184,7 @@ def stored_addresses(snapshot: PoolSnapshot) -> StoredAddresses:
     existing = {address for block in snapshot.blocks for address in block.addresses}
     writing = pool.job is not None and not isinstance(pool.job.step, steps.READS)
     return StoredAddresses(
-        leases={address: (name_of(lease), lease.since) for address, lease in pool.leases.items()},
+        leases={address: (lease.name, lease.since) for address, lease in pool.leases.items()},
         held=held,
         others=tuple(cidr for cidr in pool.blocks if cidr not in held),
         lost=tuple(address for address in pool.leases if address not in existing and pool.primary),
@@ -194,17 +194,13 @@ def stored_addresses(snapshot: PoolSnapshot) -> StoredAddresses:
     )
 
 
-def name_of(lease: Lease) -> str:
-    return lease.name
-
-
 def titled(lease: Lease) -> str:
     """As the subject of a sentence."""
     return f"{'Container' if lease.is_container else 'The named lease'} '{lease.name}' ({lease.address})"
 
 
 def described(lease: Lease) -> str:
-    return f"{name_of(lease)} ({lease.address})"
+    return f"{lease.name} ({lease.address})"
 
 
 def _is_young(snapshot: PoolSnapshot) -> bool:

@@ -11,7 +11,8 @@ from ..symptoms import counted
 
 def render(found: Mapping[str, Any]) -> list[str]:
     if "paths" in found:
-        remedies = dict.fromkeys(finding["remedy"] for finding in found["findings"])
+        rules = [rule for path in found["paths"] for step in path["steps"] for rule in step["rules"]]
+        remedies = dict.fromkeys(each["remedy"] for rule in rules for each in found["findings"] if each["rule"] == rule)
         lines = [line for path in found["paths"] for line in _path(path)]
         return lines + [line for remedy in remedies for line in wrapped(remedy, "Remedy: ")]
     lines = []

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 from ...terminal import printable, wrapped
 from ..rules import NEVER
 from ..symptoms import counted
-from . import findings
+from . import findings, low_subnets
 from .audit_json import Document
 from .findings import Finding
 
@@ -37,12 +37,12 @@ def summary(document: Document) -> list[str]:
     live = (finding for finding in document["findings"] if not finding["waived"])
     for (severity, rule), group in itertools.groupby(live, lambda each: (each["severity"], each["rule"])):
         members = list(group)
-        names = list(dict.fromkeys(finding["node"] for finding in members))
+        names = list(dict.fromkeys(map(_place, members)))
         more = f" and {len(names) - _NAMED_NODES:,} more" if len(names) > _NAMED_NODES else ""
         first = members[0]
-        whose = f"{first['node']}: " if len(names) > 1 else ""
+        whose = f"{names[0]}: " if len(names) > 1 else ""
         lines += ["", *wrapped(f"{rule} on {', '.join(names[:_NAMED_NODES])}{more}", f"{severity}: ")]
-        lines += wrapped(whose + textwrap.shorten(first["message"], _LONGEST, placeholder=" ..."), "  ")
+        lines += wrapped(whose + textwrap.shorten(printable(first["message"]), _LONGEST, placeholder=" ..."), "  ")
         lines += wrapped(first["remedy"], "  Remedy: ")
     return lines
 
@@ -58,7 +58,7 @@ def junit(document: Document) -> bytes:
     tally = dict.fromkeys(("failure", "error", "skipped", "system-out"), 0)
     for finding in document["findings"]:
         name = printable(f"{finding['rule']} {finding['subject']}".strip())
-        case = ElementTree.SubElement(suite, "testcase", classname=printable(finding["node"]), name=name)
+        case = ElementTree.SubElement(suite, "testcase", classname=printable(_place(finding)), name=name)
         kind = _outcome(finding, threshold)
         tally[kind] += 1
         detail = ElementTree.SubElement(case, kind)
@@ -73,6 +73,11 @@ def junit(document: Document) -> bytes:
     suite.attrib.update(totals, skipped=str(tally["skipped"]))
     ElementTree.indent(root, " ")
     return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
+
+
+def _place(finding: Finding) -> str:
+    """A subnet's finding is not the fault of the node that it is listed under."""
+    return str(finding["subject" if finding["rule"] == low_subnets.RULE else "node"])
 
 
 def _outcome(finding: Finding, threshold: str) -> str:

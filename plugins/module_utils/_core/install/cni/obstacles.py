@@ -48,7 +48,7 @@ def find(
         trial.run(network, bin_dir, mtu or _pool_mtu(), is_default=is_default, read_only=read_only)
     except (trial.TuningRefused, InvalidInput) as error:
         hint = f". {_HOST_ONLY}" if "in this network namespace" in str(error) else ""
-        yield Obstacle("tuning", f"its tuning fails in a new network namespace, where {error}{hint}")
+        yield Obstacle("tuning", f"its tuning fails in a new network namespace: {error}{hint}")
     except KernelError as error:
         yield Obstacle("untried", f"the network {network.name} could not be tried on this kernel: {error}")
     except VpcnetError as error:
