@@ -155,4 +155,5 @@ class Daemon:
         pool = self._verbs.current()
         if pool is None:
             raise VpcnetError("the store is not ready")
-        return metrics.render(pool, self._settings(), self._add_metrics, time.time())
+        blockages = len(self._repairs.host_firewall.blocking)
+        return metrics.render(pool, self._settings(), self._add_metrics, time.time(), blockages)

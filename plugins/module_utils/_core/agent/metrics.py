@@ -62,7 +62,8 @@ class AddMetrics:
             ]
 
 
-def render(pool: Pool, settings: Settings, add_metrics: AddMetrics, now: float) -> str:
+def render(pool: Pool, settings: Settings, add_metrics: AddMetrics, now: float, blockages: int = 0) -> str:
+    """`blockages` counts the chains of other people's firewalls that drop containers' traffic."""
     found = status_report.report(pool, settings, now)
     counts = dict(found["counts"])
     capacity = counts.pop("capacity")
@@ -76,6 +77,7 @@ def render(pool: Pool, settings: Settings, add_metrics: AddMetrics, now: float) 
     used = {eni.subnet for eni in pool.enis.values() if eni.role != "foreign" and eni.exists}
     headroom = [({"subnet": subnet.id}, subnet.free) for subnet in pool.subnets.values() if subnet.id in used]
     present = Counter(each.cause for each in problems.problems(placement.take_snapshot(pool, settings, now)))
+    present["firewall_blocks"] = blockages
     causes = [({"cause": cause, "remedy": remedy}, present[cause]) for cause, remedy in problems.REMEDIES.items()]
     lines = [
         *_family(
@@ -84,7 +86,7 @@ def render(pool: Pool, settings: Settings, add_metrics: AddMetrics, now: float) 
         *_family("eni_addresses", "gauge", "Addresses by ENI and state.", by_eni),
         *_family("capacity_addresses", "gauge", "The most addresses that the node can hold.", [({}, capacity)]),
         *_family("drained", "gauge", "1 if the node is drained.", [({}, int(pool.drained))]),
-        *_family("problems", "gauge", "Problems that vpcnet status lists.", [({}, len(found["problems"]))]),
+        *_family("problems", "gauge", "Problems that vpcnet status lists.", [({}, len(found["problems"]) + blockages)]),
         *_family("problems_by_cause", "gauge", "The same problems, by cause.", causes),
         *_family("ec2_calls_total", "counter", "EC2 calls.", [each for each in calls if "code" not in each[0]]),
         *_family(

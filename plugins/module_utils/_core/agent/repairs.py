@@ -1,7 +1,8 @@
-"""The agent's kernel repair, in three threads that wait for neither EC2, the pass lock nor each other.
+"""The agent's kernel repair, in four threads that wait for neither EC2, the pass lock nor each other.
 
 Two of them mend damage, to the routing and to the firewall. They read the store past the agent's shared connection,
 which can be stuck behind a writer. The third follows changes of the pool, and does what is slow or writes the store.
+The fourth keeps other people's firewalls open.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from ..node.datapath import Datapath
 from ..node.session import Session
 from ..pool.model import Pool
 from ..pool.settings import Settings
+from .firewall_watch import FirewallWatch
 
 log = logging.getLogger("vpcnet")
 
@@ -34,6 +36,7 @@ class Repairs:
         self._settings = settings
         self._datapath = Datapath(session.store)
         self._routing, self._firewall = RoutingMonitor(), FirewallMonitor()
+        self.host_firewall = FirewallWatch(settings, lambda: self._firewall.foreign_changes)
         self._pool: Pool | None = None  # the last that the store gave
         self._routine_at = 0.0
         self._mended = threading.Event()
@@ -45,6 +48,7 @@ class Repairs:
             (self._routing_is_disturbed, self._mend_routing, never),
             (self._firewall_is_disturbed, self._mend_firewall, never),
             (self._pool_has_changed, self._follow_pool, self._wake),
+            (self._host_firewall_is_due, self._mend_host_firewall, never),
         ):
             threading.Thread(target=_run, args=lane, daemon=True).start()
 
@@ -56,6 +60,9 @@ class Repairs:
 
     def _firewall_is_disturbed(self) -> bool:
         return self._pool is not None and self._firewall.disturbed()
+
+    def _host_firewall_is_due(self) -> bool:
+        return self._pool is not None and self.host_firewall.is_due(self._pool)
 
     def _pool_has_changed(self) -> bool:
         pool = self._current()
@@ -76,6 +83,10 @@ class Repairs:
 
     def _mend_firewall(self) -> None:
         _report(repair.mend_firewall(self._read, self._settings()))
+
+    def _mend_host_firewall(self) -> None:
+        if self._pool is not None:
+            self.host_firewall.mend(self._pool)
 
     def _follow_pool(self) -> None:
         self._mended.clear()

@@ -31,9 +31,8 @@ def from_iptables(program: str, saved: str) -> Table:
     return Table(program.removesuffix("-nft"), program, policies, chains)
 
 
-def from_nft(name: str, items: Sequence[Mapping[str, Any]]) -> Table:
+def from_nft(name: str, items: Sequence[Mapping[str, Any]], flags: Sequence[str]) -> Table:
     """From nft's JSON listing of one table."""
-    flags = str([item["table"].get("flags") for item in items if "table" in item])  # a list, or one word
     listed_chains = [item["chain"] for item in items if "chain" in item]
     hooked = [chain for chain in listed_chains if chain.get("hook") == "forward" and "dormant" not in flags]
     sets = {item["set"]["name"]: item["set"].get("elem", []) for item in items if "set" in item}

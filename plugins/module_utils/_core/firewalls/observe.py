@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -50,8 +51,14 @@ def _in_nftables() -> Iterator[Table | None]:
             chains.difference_update(saved.policies)
         if chains:
             listed = json.loads(programs.run(NFT, "--json", "list", "table", *name.split()))["nftables"]
-            table = listings.from_nft(name, listed)
+            table = listings.from_nft(name, listed, _flags(name))
             yield replace(table, policies={key: policy for key, policy in table.policies.items() if key in chains})
+
+
+def _flags(name: str) -> list[str]:
+    """From the text, since nft 1.0.6 garbles a table's flags in JSON."""
+    found = re.search(r"^\tflags (.*)", programs.run(NFT, "--terse", "list", "table", *name.split()), re.MULTILINE)
+    return re.findall(r"\w+", found[1]) if found else []
 
 
 def _saved(program: str) -> Table | None:

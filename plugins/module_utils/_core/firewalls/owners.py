@@ -29,8 +29,8 @@ def owner_of(table: Table, drop: Drop) -> str:
 
 
 def is_firewalld(table: Table) -> bool:
-    """With either of its back ends."""
-    return table.name.endswith(" firewalld") or (table.program != NFT and "FORWARD_ZONES" in table.chains)
+    """With either of its back ends. While it reloads, it has a second table."""
+    return " firewalld" in table.name or (table.program != NFT and "FORWARD_ZONES" in table.chains)
 
 
 def firewalld_zone(table: Table) -> str:
@@ -46,4 +46,5 @@ def firewalld_zone(table: Table) -> str:
 
 def has_our_policies(table: Table) -> bool:
     """firewalld names a chain after each policy that is in force."""
-    return all(any(chain.endswith(policy) for chain in table.chains) for policy in (POLICY_OUT, POLICY_IN))
+    loaded = all(any(chain.endswith(policy) for chain in table.chains) for policy in (POLICY_OUT, POLICY_IN))
+    return loaded and bool(firewalld_zone(table))

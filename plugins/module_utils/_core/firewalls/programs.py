@@ -8,14 +8,12 @@ import subprocess
 
 from ..errors import KernelError
 
-_SECONDS = 60  # a reload of firewalld can take many
-
 
 def find(program: str) -> str | None:
     return shutil.which(program, path=f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin:/usr/bin")
 
 
-def run(program: str, *arguments: str, script: str = "") -> str:
+def run(program: str, *arguments: str, script: str = "", seconds: int = 20) -> str:
     """What the program printed. Any failure is a KernelError."""
     command = " ".join((program, *arguments))
     try:
@@ -25,11 +23,11 @@ def run(program: str, *arguments: str, script: str = "") -> str:
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=_SECONDS,
+            timeout=seconds,
             check=False,
         )
     except subprocess.TimeoutExpired:
-        raise KernelError(f"`{command}` did not finish within {_SECONDS} s") from None
+        raise KernelError(f"`{command}` did not finish within {seconds} s") from None
     except OSError as error:
         raise KernelError(f"cannot run {program}: {error.strerror}") from error
     if done.returncode:

@@ -19,7 +19,7 @@ from ..pool import dry_run, jobs, placement, planner, status_report, subnets, ta
 from ..pool.model import Identity, Job, Pool
 from ..pool.settings import Settings, overridden, parse
 from ..pool.steps import Describe, DescribeSubnets, Outcome, describe_step
-from . import exchange, repair
+from . import exchange, host_firewall, repair
 from .datapath import Datapath
 from .reconciler import Perform, Reconciler, performer
 from .session import Session
@@ -92,7 +92,11 @@ def reconcile(
         if check:
             return _predict(session, wanted, identity, answers)
         resumed = isinstance(answers[0], Job)
-        result = RunResult(before={}) if resumed else _begin(session, wanted, identity, answers, check=False)[1]
+        result, firewall_warnings = RunResult(before={}), []
+        if not resumed:
+            with host_firewall.locked():  # or the agent would act on the new settings first, and no change be reported
+                pool, result = _begin(session, wanted, identity, answers, check=False)
+                firewall_warnings = _open_firewalls(result, pool, wanted.settings, check=False)
         datapath = Datapath(session.store)
         reconciler = Reconciler(session.store, wanted.settings, datapath, result.changes)
         if resumed:
@@ -104,6 +108,7 @@ def reconcile(
                 result.values["_exchange"] = exchange.CODEC.dumps(job)
         pool = session.store.update(lambda pool: pool)
         _conclude(result, pool, wanted.settings, repair.observe_routing(pool))
+        result.warnings += firewall_warnings
     if datapath.failed and "_exchange" not in result.values:
         if not pool.drained:
             raise KernelError(repair.failures_in_words(datapath.failed))
@@ -149,12 +154,14 @@ def _first_reads(session: Session, wanted: PoolRequest, identity: Identity) -> l
 def _predict(session: Session, wanted: PoolRequest, identity: Identity, answers: Answers) -> RunResult:
     now = time.time()
     pool, result = _begin(session, wanted, identity, answers, check=True)
+    firewall_warnings = _open_firewalls(result, pool, wanted.settings, check=True)
     kernel = repair.observe(pool)
     pool = repair.with_running(pool, kernel)
     settled, writes = dry_run.predict_run(pool, wanted.settings, now)
     result.changes += [Change(str(fix)) for fix in plan.fixes(pool, wanted.settings, kernel)]
     result.changes += [Change(describe_step(write)) for write in writes]
     _conclude(result, settled, wanted.settings, kernel)
+    result.warnings += firewall_warnings
     result.values["pool"] = status_report.report(pool, wanted.settings, now)
     return result
 
@@ -174,6 +181,20 @@ def _begin(
         session.initialise(identity)
         session.store.update(lambda stored: _with_reads(stored, wanted, answers))
     return pool, result
+
+
+def _open_firewalls(result: RunResult, pool: Pool, settings: Settings, *, check: bool) -> list[str]:
+    """Returns warnings. A failure is an error only where the opening was asked for, and never holds up a drain."""
+    try:
+        for change in host_firewall.changes(pool, open_firewall=settings.open_firewall):
+            if not check:
+                host_firewall.apply(change)
+            result.changes.append(replace(change, apply=None))
+    except KernelError as error:
+        if settings.open_firewall and not pool.drained:
+            raise
+        return [f"the host's firewall may block containers' traffic: {error}"]
+    return []
 
 
 def _conclude(result: RunResult, pool: Pool, settings: Settings, kernel: KernelState) -> None:

@@ -1,15 +1,21 @@
-"""Other people's firewalls on this node: which of them drop containers' traffic, and what to do about it."""
+"""Other people's firewalls on this node: which of them drop containers' traffic, and opening them."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
+from .. import paths
+from ..changes import Change
 from ..datapath.linux import routing
 from ..errors import KernelError
-from ..firewalls import chains, observe, openings, owners, remedies, samples
+from ..firewalls import chains, edits, observe, openings, owners, remedies, samples
 from ..firewalls.chains import Packet, Table
 from ..pool.model import Pool
+from . import pass_lock
+
+_LOCK_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -26,7 +32,10 @@ def blockages(pool: Pool | None, *, open_firewall: bool, address: str = "") -> l
 
     `pool` is None on a node that has none yet. With `address`, only the container that has it is considered.
     """
-    tables = observe.tables()
+    return in_tables(observe.tables(), pool, open_firewall=open_firewall, address=address)
+
+
+def in_tables(tables: Sequence[Table], pool: Pool | None, *, open_firewall: bool, address: str = "") -> list[Blockage]:
     if not tables:
         return []
     links = routing.node_links()
@@ -34,7 +43,7 @@ def blockages(pool: Pool | None, *, open_firewall: bool, address: str = "") -> l
     packets = (samples.of_containers(pool, links) if pool else []) or general
     if address:
         packets = [packet for packet in packets if address in (packet.saddr, packet.daddr)]
-    return [each for table in tables for each in in_table(table, packets, general, open_firewall=open_firewall)]
+    return [each for table in tables for each in _in_table(table, packets, general, open_firewall=open_firewall)]
 
 
 def problems(pool: Pool, *, open_firewall: bool) -> list[str]:
@@ -45,7 +54,49 @@ def problems(pool: Pool, *, open_firewall: bool) -> list[str]:
         return [f"Whether a firewall blocks containers' traffic is unknown, since {error}."]
 
 
-def in_table(
+def locked() -> AbstractContextManager[None]:
+    """Hold this from reading the settings and the rules to changing the rules, so that nothing is added twice."""
+    return pass_lock.held(paths.RUN_DIR / "firewall.lock", _LOCK_SECONDS)
+
+
+def rule_changes(tables: Sequence[Table], pool: Pool | None, *, open_firewall: bool) -> list[Change]:
+    """What our rules in iptables and nftables need. They are only in the kernel, so the agent maintains them."""
+    packets = samples.of_any_container(pool, routing.node_links()) if tables else []
+    if not packets:  # with the node's link down nothing seems blocked, which is no reason to close a firewall
+        return []
+    wanted = (openings.opened(table, packets, open_firewall=open_firewall) for table in tables)
+    return [change for pair in zip(tables, wanted) for change in edits.changes(*pair)]
+
+
+def changes(pool: Pool | None, *, open_firewall: bool) -> list[Change]:
+    """Those, and what firewalld needs. It keeps its own settings, which the agent may not write."""
+    from ..firewalls import firewalld  # the agent does without the XML parser
+
+    tables, packets = observe.tables(), samples.of_any_container(pool, routing.node_links())
+    return [
+        *rule_changes(tables, pool, open_firewall=open_firewall),
+        *firewalld.changes(tables, packets, open_firewall=open_firewall),  # last, as its reload may flush iptables
+    ]
+
+
+def removals() -> list[Change]:
+    """Take away all that we added to any firewall."""
+    from ..firewalls import firewalld
+
+    tables = observe.tables()
+    rules = [change for table in tables for change in edits.changes(table, openings.without_ours(table))]
+    return [*rules, *firewalld.changes(tables, (), open_firewall=False)]
+
+
+def apply(change: Change) -> None:
+    try:
+        if change.apply:
+            change.apply()
+    except (KernelError, OSError) as error:
+        raise KernelError(f"cannot {change.summary}: {error}") from error
+
+
+def _in_table(
     table: Table, packets: Sequence[Packet], general: Sequence[Packet], *, open_firewall: bool
 ) -> Iterator[Blockage]:
     """`packets` are those to judge, and `general` those that the pool opens a firewall for."""

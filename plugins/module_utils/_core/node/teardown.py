@@ -5,13 +5,14 @@ from __future__ import annotations
 import time
 from dataclasses import replace
 
+from ..changes import Change
 from ..datapath import plan
 from ..datapath.linux import dependents, routing, veth
 from ..datapath.model import Fix, KernelState, Sysctl
 from ..errors import KernelError, VpcnetError
 from ..kernel import conntrack
 from ..pool.model import LINK_PREFIX, Pool
-from . import repair
+from . import host_firewall, repair
 from .session import LOCK_SECONDS, Session
 
 
@@ -46,13 +47,25 @@ def remove_datapath(force: bool, check: bool) -> list[str]:
     fixes = [*plan.removals(pool, kernel), *restoring]
     if not check and (failed := routing.apply(fixes, kernel)[2]):
         raise KernelError(repair.failures_in_words(failed))
-    return [*done, *map(str, fixes), *kept]
+    closing = _firewall_removals()[0]
+    for change in [] if check else closing:
+        host_firewall.apply(change)
+    return [*done, *map(str, fixes), *(change.summary for change in closing), *kept]
 
 
 def kept_settings() -> list[str]:
     """Warnings of the host's settings that remove_datapath() will not restore."""
     pool = _stored()
-    return _host_settings(pool, repair.observe_routing(pool))[1]
+    return _host_settings(pool, repair.observe_routing(pool))[1] + _firewall_removals()[1]
+
+
+def _firewall_removals() -> tuple[list[Change], list[str]]:
+    """The changes that take our rules out of other people's firewalls, and warnings of what stays there."""
+    try:
+        changes = host_firewall.removals()
+    except KernelError as error:
+        return [], [f"any rule of ours in the host's firewall stays, since {error}"]
+    return changes, [change.warning for change in changes if change.warning]
 
 
 def _host_settings(pool: Pool | None, kernel: KernelState) -> tuple[list[Fix], list[str]]:

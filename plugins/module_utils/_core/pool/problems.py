@@ -21,6 +21,7 @@ REMEDIES = {
     "no_free_prefix": "add a subnet or make a prefix reservation",
     "no_subnet": "correct subnets",
     "starts_refused": "vpcnet status gives the reason; a full node needs fewer containers or prefix mode",
+    "firewall_blocks": "open the firewall with the commands that vpcnet status gives",
 }
 _SLOW_DETACH = 120.0
 

@@ -6,6 +6,7 @@ import secrets
 from dataclasses import asdict, replace
 
 from .. import layout
+from . import repository
 from .containers import CniCall, CniResult, Container
 from .shell import Shell
 
@@ -103,12 +104,19 @@ class Node(Shell):
         self.put("/usr/local/bin/kubelet", layout.KUBELET.read_bytes(), 0o755)
         self.sh("systemctl start kubelet")
 
-    def offer_packages(self):
-        """Point apt at the lab's few packages. As on a new instance, there are no package lists yet."""
-        for path in [layout.REPOSITORY / "Packages", *layout.REPOSITORY.glob("*.deb")]:
-            self.put(f"/srv/packages/{path.name}", path.read_bytes())
+    def offer_packages(self, *names):
+        """Let apt find these spare packages and what they need. As on a new instance, it has no package lists yet."""
+        archive = repository.archive_of(names or ("network-manager", "nftables", "python3-apt"))
+        self.run("mkdir -p /srv/packages && tar -x -C /srv/packages", input=archive, text=False, check=True)
         self.put("/etc/apt/sources.list", "deb [trusted=yes] file:/srv/packages ./\n")
         self.sh("find /var/lib/apt/lists -type f -delete")
+
+    def install(self, *names):
+        """Install spare packages. Their services are enabled as Debian enables them, and not started."""
+        self.offer_packages(*names)
+        self.put("/usr/sbin/policy-rc.d", "#!/bin/sh\nexit 101\n", 0o755)
+        install = f"apt-get install --yes --no-install-recommends {' '.join(names)}"
+        self.sh(f"apt-get update && DEBIAN_FRONTEND=noninteractive {install} && rm /usr/sbin/policy-rc.d", timeout=300)
 
     def podman_run(self, name=None, network="vpcnet", options=(), command=()):
         """Start a real container."""

@@ -22,17 +22,22 @@ _LOCAL_TABLE = 255
 _ALL_LINKS = struct.pack("=i", -1)
 _FORCE_BUFFER = 33
 _OVERFLOW = b""
+_NEW_GENERATION = 0xA0F  # ends each transaction of nftables
+_NOT_FILTERING = (b"nat\0", b"raw\0", firewall.NAME.encode() + b"\0")
 
 
 class FirewallMonitor:
     def __init__(self) -> None:
         self._events = _subscribe(netlink.NETFILTER, _NFTABLES_GROUPS)
+        self.foreign_changes = 0  # grows when disturbed() sees a change of a table that may filter forwarded packets
 
     def disturbed(self) -> bool:
         """Whether our table changed since the last call."""
-        found = False
+        found = foreign = False
         for data in _drain(self._events):
             found |= data == _OVERFLOW or firewall.NAME.encode() + b"\0" in data
+            foreign = foreign or data == _OVERFLOW or any(_may_filter(*each) for each in netlink.messages(data))
+        self.foreign_changes += foreign
         return found
 
 
@@ -87,6 +92,11 @@ class RoutingMonitor:
     def _suspect(self, index: int) -> None:
         with suppress(OSError):
             self._suspects.add(socket.if_indextoname(index))
+
+
+def _may_filter(kind: int, body: bytes) -> bool:
+    """A message's first attribute names its table. kube-proxy and portmap change the table nat all the time."""
+    return kind != _NEW_GENERATION and not body.startswith(_NOT_FILTERING, 8)
 
 
 def _is_about(index: bytes, macs: Collection[str]) -> bool:

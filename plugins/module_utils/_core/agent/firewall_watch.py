@@ -1,0 +1,79 @@
+"""Keep other people's firewalls open for containers, as far as the settings allow, and know what still blocks them."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable
+
+from ..firewalls import observe
+from ..firewalls.chains import Table
+from ..node import host_firewall
+from ..pool.model import Pool
+from ..pool.settings import Settings
+
+log = logging.getLogger("vpcnet")
+
+_LEGACY_POLL = 2.0  # the legacy back end of iptables announces no change
+_ROUTINE = 60.0  # a new container may have an address that a rule names
+_REST, _LONGEST_REST = 10, 30.0  # so that a large rule set that keeps changing takes a tenth of one core at most
+
+
+class FirewallWatch:
+    """For one thread. `changes` counts the changes of nftables."""
+
+    def __init__(self, settings: Callable[[], Settings], changes: Callable[[], int]) -> None:
+        self.blocking: set[str] = set()  # the chains that drop containers' traffic
+        self._settings = settings
+        self._changes = changes
+        self._seen: object = None
+        self._legacy: Table | None = None
+        self._rest_until = self._poll_at = self._routine_at = 0.0
+
+    def is_due(self, pool: Pool) -> bool:
+        started = time.monotonic()
+        if started < self._rest_until:
+            return False
+        if started >= self._routine_at or self._state(pool) != self._seen:
+            return True
+        if started < self._poll_at:
+            return False
+        self._poll_at = started + _LEGACY_POLL
+        before, self._legacy = self._legacy, observe.legacy_table()
+        self._poll_at = max(self._poll_at, _rested(started))
+        return self._legacy != before
+
+    def mend(self, pool: Pool) -> None:
+        started = time.monotonic()
+        self._seen, self._routine_at = self._state(pool), started + _ROUTINE
+        tables = observe.tables()
+        try:
+            if host_firewall.rule_changes(tables, pool, open_firewall=self._settings().open_firewall):
+                self._change_rules(pool)
+                tables = observe.tables()
+                # The next poll must look again even if somebody has undone the change by then.
+                self._legacy = None
+        finally:
+            self._note(host_firewall.in_tables(tables, pool, open_firewall=self._settings().open_firewall))
+            self._rest_until = _rested(started)
+
+    def _change_rules(self, pool: Pool) -> None:
+        with host_firewall.locked():
+            open_firewall = self._settings().open_firewall
+            for change in host_firewall.rule_changes(observe.tables(), pool, open_firewall=open_firewall):
+                host_firewall.apply(change)
+                log.info("firewall: %s", change.summary)
+
+    def _note(self, blockages: list[host_firewall.Blockage]) -> None:
+        for each in blockages:
+            if each.subject not in self.blocking:
+                log.warning("%s %s", each.message, each.remedy)
+        self.blocking = {each.subject for each in blockages}
+
+    def _state(self, pool: Pool) -> object:
+        return self._changes(), self._settings().open_firewall, {eni.id for eni in pool.enis.values() if eni.configured}
+
+
+def _rested(started: float) -> float:
+    now = time.monotonic()
+    return now + min(_REST * (now - started), _LONGEST_REST)

@@ -1,0 +1,49 @@
+"""Change our rules in somebody else's table, in one transaction."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from ..changes import Change
+from . import openings, programs
+from .chains import NFT, OUR_CHAIN, OUR_COMMENT, Table
+
+
+def changes(found: Table, wanted: Table) -> list[Change]:
+    """`wanted` differs from `found` in our rules alone."""
+    if openings.layout(found) == openings.layout(wanted):
+        return []
+    if found.program == NFT:
+        apply = partial(programs.run, NFT, "--file", "-", script="\n".join(_nft(found, wanted)) + "\n")
+    else:
+        script = "\n".join(("*filter", *_iptables(found, wanted), "COMMIT\n"))
+        apply = partial(programs.run, f"{found.program}-restore", "--wait", "--noflush", script=script)
+    if chains := sorted({rule.chain for rule in openings.ours(wanted)} - {OUR_CHAIN}):
+        return [Change(f"let containers' traffic through {found.name} {' and '.join(chains)}", apply)]
+    return [Change(f"take our rules out of {found.name}", apply)]
+
+
+def _iptables(found: Table, wanted: Table) -> Iterator[str]:
+    yield f":{OUR_CHAIN} - [0:0]"  # makes the chain, or empties it
+    yield from (f"-D{rule.source[2:]}" for rule in openings.ours(found) if rule.chain != OUR_CHAIN)
+    for chain, rules in wanted.chains.items():
+        for position, rule in enumerate(rules):
+            if rule.is_ours and all(later.is_ours for later in rules[position:]):
+                yield rule.source
+            elif rule.is_ours:
+                yield rule.source.replace(f"-A {chain}", f"-I {chain} {position + 1}", 1)
+    if OUR_CHAIN not in wanted.chains:
+        yield f"-X {OUR_CHAIN}"
+
+
+def _nft(found: Table, wanted: Table) -> Iterator[str]:
+    yield from (f"delete rule {found.name} {rule.chain} handle {rule.source}" for rule in openings.ours(found))
+    for chain, rules in wanted.chains.items():
+        for position, rule in enumerate(rules):
+            if rule.is_ours:
+                (link,) = rule.matches
+                words = f'{link.field}name "{link.values[0]}" accept comment "{OUR_COMMENT}"'
+                handle = next((later.source for later in rules[position:] if not later.is_ours), None)
+                place = f"{found.name} {chain}"
+                yield f"insert rule {place} position {handle} {words}" if handle else f"add rule {place} {words}"

@@ -1,0 +1,126 @@
+"""Open firewalld with a zone and two policies in its permanent configuration. Newer versions lock their table."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from xml.etree import ElementTree
+
+from ..changes import Change
+from ..errors import KernelError
+from ..files import write_atomically
+from ..pool.model import LINK_PREFIX
+from . import chains, owners, programs
+from .chains import Packet, Table
+from .owners import POLICY_IN, POLICY_OUT, ZONE
+
+_FOLDER = Path("/etc/firewalld")
+_ZONE_FILE = _FOLDER / "zones" / f"{ZONE}.xml"
+_POLICY_FILES = {name: _FOLDER / "policies" / f"{name}.xml" for name in (POLICY_OUT, POLICY_IN)}
+# firewalld drops comments when it rewrites a file, and keeps this.
+_SIGNATURE = "Ansible managed: vpcnet.cni.pool"
+_LINKS = f"{LINK_PREFIX}+"
+_RELOAD_SECONDS = 120
+
+
+def changes(tables: Sequence[Table], packets: Sequence[Packet], *, open_firewall: bool) -> list[Change]:
+    table = next(filter(owners.is_firewalld, tables), None)
+    if not open_firewall:
+        return _close(table)
+    if table is None or owners.has_our_policies(table):
+        return []
+    return _open(table) if any(chains.drops(table, hooked, packets) for hooked in table.policies) else []
+
+
+def _open(table: Table) -> list[Change]:
+    if unsaved := _unsaved():
+        raise KernelError(
+            f"opening firewalld takes a reload, and its running and permanent settings differ in {unsaved}: "
+            "run `firewall-cmd --runtime-to-permanent` or `firewall-cmd --reload` first"
+        )
+    zone = owners.firewalld_zone(table) or ZONE  # a link can be in one zone only
+    files = {_POLICY_FILES[POLICY_OUT]: _policy(zone, "ANY"), _POLICY_FILES[POLICY_IN]: _policy("ANY", zone)}
+    if zone == ZONE and not _is_ours(_ZONE_FILE):
+        files = {_ZONE_FILE: _zone(), **files}
+    for path in files:
+        if path.exists() and not _is_ours(path):
+            raise KernelError(f"{path} is somebody else's, and opening firewalld needs that name: rename it")
+    return [Change("let containers' traffic through firewalld, and reload it", partial(_write, files))]
+
+
+def _close(table: Table | None) -> list[Change]:
+    """firewalld keeps a copy of each file that it rewrites."""
+    named = (*_POLICY_FILES.values(), _ZONE_FILE)
+    files = [path for each in named for path in (each, each.with_suffix(".xml.old")) if _is_ours(path)]
+    if not files:
+        return []
+    command, warning = ["--reload"] if table else [], ""
+    if table and (unsaved := _unsaved()):
+        command = [f"--zone={ZONE}", f"--remove-interface={_LINKS}"] if owners.firewalld_zone(table) == ZONE else []
+        warning = (
+            f"firewalld keeps our policies until you reload it, since a reload would change your settings in {unsaved}"
+        )
+    return [Change("take our zone and policies out of firewalld", partial(_delete, files, command), warning=warning)]
+
+
+def _write(files: Mapping[Path, bytes]) -> None:
+    for path, content in files.items():
+        write_atomically(path, content)
+    _command("--reload")
+
+
+def _delete(files: Sequence[Path], command: Sequence[str]) -> None:
+    for path in files:
+        path.unlink(missing_ok=True)
+    if command:
+        _command(*command)
+
+
+def _is_ours(path: Path) -> bool:
+    return path.is_file() and _SIGNATURE.encode() in path.read_bytes()
+
+
+def _policy(ingress: str, egress: str) -> bytes:
+    zones = f'  <ingress-zone name="{ingress}"/>\n  <egress-zone name="{egress}"/>\n'
+    return f'<policy target="ACCEPT">\n  <description>{_SIGNATURE}</description>\n{zones}</policy>\n'.encode()
+
+
+def _zone() -> bytes:
+    """A copy of the default zone, where the links have been so far, so that they reach no more or less of the host."""
+    path = _command("--permanent", f"--path-zone={_command('--get-default-zone')}")
+    try:
+        zone = ElementTree.parse(path).getroot()
+    except (OSError, ElementTree.ParseError) as error:
+        raise KernelError(f"cannot read firewalld's default zone in {path}: {error}") from error
+    zone[:] = [part for part in zone if part.tag not in ("short", "description", "interface", "source", "masquerade")]
+    ElementTree.SubElement(zone, "description").text = _SIGNATURE
+    ElementTree.SubElement(zone, "interface", name=_LINKS)
+    ElementTree.indent(zone)
+    return ElementTree.tostring(zone, encoding="unicode").encode() + b"\n"
+
+
+def _unsaved() -> str:
+    """The operator's zones, policies and direct rules that a reload would change, in words."""
+    differing = set()
+    for listing in ("--list-all-zones", "--list-all-policies"):
+        differing |= {name for name, words in _settings(listing) ^ _settings("--permanent", listing)}
+    direct = ("--direct", "--get-all-rules")
+    if set(_command(*direct).splitlines()) != set(_command("--permanent", *direct).splitlines()):
+        differing.add("the direct rules")
+    return ", ".join(sorted(differing - {ZONE, *_POLICY_FILES}))
+
+
+def _settings(*listing: str) -> set[tuple[str, frozenset[str]]]:
+    """Each line's words, with the name of its zone or policy. A reload keeps the links' zones, so they are left out."""
+    found, name = set(), ""
+    for line in filter(str.strip, _command(*listing).splitlines()):
+        if not line[0].isspace():
+            name = line.split()[0]
+        elif line.split()[0] != "interfaces:":
+            found.add((name, frozenset(line.split())))
+    return found
+
+
+def _command(*arguments: str) -> str:
+    return programs.run("firewall-cmd", *arguments, seconds=_RELOAD_SECONDS).strip()
