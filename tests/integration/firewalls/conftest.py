@@ -1,8 +1,11 @@
 import pytest
 from integration.firewalls.traffic import POOL
+from integration.nodes import peer_echo
 
 
 @pytest.fixture(scope="module")
 def peer(boot_shared):
-    """A container on a node without a firewall."""
-    return boot_shared(**POOL).add()
+    """A web server in a container on a node without a firewall."""
+    container = boot_shared(**POOL).add()
+    with peer_echo(container, 80):
+        yield container

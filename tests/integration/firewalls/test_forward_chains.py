@@ -1,13 +1,27 @@
 """An operator's own rules in iptables and nftables: what status says of them, and both ways to open them."""
 
 import pytest
-from integration.firewalls.traffic import POOL, blockages, follow, is_cut_off, passes, rules
-from integration.nodes import configure
+from integration.firewalls.traffic import POOL, blockages, firewall_steps, follow, is_cut_off, passes, rules, with_core
+from integration.nodes import START, STOP, configure
 from vpclab.testing import wait_until
 
 RESET = """
 nft list tables | grep -v ' vpcnet$' | sed 's/^/delete /' | nft --file -
 if grep -q filter /proc/net/ip_tables_names; then iptables-legacy -P FORWARD ACCEPT; iptables-legacy -F; fi
+"""
+BLOCKAGES = """
+import json
+from _core.node import host_firewall, session
+pool = session.Session().preview() if session.Session().has_pool else None
+found = host_firewall.blockages(pool, open_firewall={}, address={!r})
+print(json.dumps([[each.subject, each.found, each.we_open] for each in found]))
+"""
+REPAIRS_AT_ONCE = """
+from concurrent.futures import ThreadPoolExecutor
+from _core.agent.firewall_watch import FirewallWatch
+from _core.node.session import Session
+pool, watches = Session().preview(), [FirewallWatch(Session().settings, int) for _ in range(6)]
+print(len(list(ThreadPoolExecutor(6).map(lambda watch: watch.mend(pool), watches))))
 """
 
 
@@ -39,7 +53,7 @@ HARMLESS = [
     iptables("-A FORWARD -p tcp --dport 25 -j REJECT", "-A FORWARD -j LOG"),
     nft('iifname "vpcn-*" accept; oifname "vpcn-*" accept', "drop"),
     nft('iifname vmap { "eth0" : goto z }; ip saddr { 10.0.0.0/20, 10.1.0.7 } accept', "drop", "chain z { accept; }"),
-    nft("meta nfproto ipv6 drop; ip6 saddr ::1 drop; limit rate over 900/second drop; tcp flags syn drop"),
+    nft("meta nfproto ipv6 drop; ip6 saddr ::1 drop; limit rate over 900/second drop; tcp flags urg drop"),
     nft("counter", "drop", family="ip6"),
     nft("counter", "drop", rest="flags dormant;"),
 ]
@@ -129,13 +143,44 @@ def test_a_rule_against_one_container_is_reported_and_not_overruled(container, p
     lines = wait_until(lambda: node.exists(metrics) and node.read(metrics).splitlines())
     assert [line[-1] for line in lines if "firewall_blocks" in line] == ["1"]
     assert problem in node.module("pool_info")["problems"]
+    found = f"`-A FORWARD -s {container.address}/32 -j DROP` drops {container.address} to 10.0.0.2"
+    assert with_core(node, BLOCKAGES.format(True, container.address)) == [["iptables FORWARD", found, False]]
+    assert with_core(node, BLOCKAGES.format(True, other.address)) == []
+
+
+def test_repairs_at_the_same_moment_add_each_rule_once(container):
+    node = container.node
+    node.sh(f"{STOP}; iptables -P FORWARD DROP; {nft('counter', 'drop')}")
+    try:
+        switch(node, True)
+        assert with_core(node, REPAIRS_AT_ONCE) == 6
+        assert node.sh("iptables -S | grep -c vpcn-; nft list table inet t | grep -c vpcn-").split() == ["2", "2"]
+    finally:
+        node.sh(START)
+
+
+def test_only_the_blocked_direction_is_opened_however_often_the_pool_looks(container):
+    node = container.node
+    node.sh("iptables -A FORWARD -o vpcn-+ -j DROP")
+    assert firewall_steps(node, open_firewall=True) == ["let containers' traffic through iptables FORWARD"]
+    assert firewall_steps(node, open_firewall=True) == []
+    assert node.sh("iptables -S FORWARD | grep VPCNET") == "-A FORWARD -o vpcn-+ -j VPCNET-FORWARD"
+
+
+def test_a_node_with_neither_a_pool_nor_nft_is_judged_by_its_own_link(node):
+    node.sh("dpkg --purge nftables")
+    assert with_core(node, BLOCKAGES.format(False, "")) == []
+    node.sh("iptables -P FORWARD DROP")
+    found = ["iptables FORWARD", "its policy drops 10.0.0.3 to 10.0.0.2"]
+    assert with_core(node, BLOCKAGES.format(False, "")) == [[*found, False]]
+    assert with_core(node, BLOCKAGES.format(True, "")) == [[*found, True]]
+    node.sh(iptables("-N DOCKER-USER", "-A FORWARD -j DOCKER-USER"))
+    assert with_core(node, BLOCKAGES.format(False, "")) == [[*found, True]]
 
 
 def test_a_table_that_another_program_has_locked_is_reported(container, peer):
     node = container.node
-    table = (
-        "add table inet t { flags owner; }; add chain inet t f { type filter hook forward priority 0; policy drop; }"
-    )
+    table = "table inet t { flags owner; chain f { type filter hook forward priority 0; policy drop; }; }"
     node.sh(["systemd-run", "--unit=owner", "sh", "-c", f"(echo '{table}'; sleep infinity) | nft --interactive"])
     try:
         switch(node, True)

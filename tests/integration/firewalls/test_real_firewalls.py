@@ -2,9 +2,9 @@
 
 import pytest
 from integration.firewalls.traffic import POOL, blockages, firewall_steps, follow, is_cut_off, passes, rules
+from integration.nodes import START, STOP
 from vpclab.testing import wait_until
 
-AGENT = "vpcnet-agent.service vpcnet-agent.socket"
 JUMPS = ["-A DOCKER-USER -i vpcn-+ -j VPCNET-FORWARD", "-A DOCKER-USER -o vpcn-+ -j VPCNET-FORWARD"]
 RETURN = "-A DOCKER-USER -j RETURN"
 OPEN = {"open_firewall": True}
@@ -19,7 +19,7 @@ def install_docker(node, *more):
 
 def start_docker(node):
     """Docker sets its policy only if it is the one to turn forwarding on, as when it starts before the agent."""
-    node.sh(f"systemctl stop {AGENT}; sysctl -w net.ipv4.ip_forward=0; systemctl start docker")
+    node.sh(f"{STOP}; sysctl -w net.ipv4.ip_forward=0; systemctl start docker")
     assert "-P FORWARD DROP" in node.sh("iptables -S FORWARD")
 
 
@@ -53,7 +53,7 @@ def test_dockers_policy_is_opened_unasked_and_an_operators_firewall_beside_it_is
     assert firewall_steps(node) == opening
     assert docker_user(node) == [theirs, *JUMPS, RETURN]
     assert passes(container, peer)
-    node.sh(f"systemctl start {AGENT}")
+    node.sh(START)
     assert firewall_steps(node) == []
 
     node.sh("/usr/local/libexec/lab/image-archive | docker load")
@@ -71,7 +71,7 @@ def test_dockers_policy_is_opened_unasked_and_an_operators_firewall_beside_it_is
     wait_until(lambda: docker_user(node) == [theirs, *JUMPS, RETURN])
 
     # What DOCKER-USER accepts would never meet this rule.
-    node.sh("iptables -A FORWARD -p tcp --dport 80 -j REJECT")
+    node.sh(f"iptables -A FORWARD -d {node.lab.outside_address} -p tcp --dport 80 -j REJECT")
     wait_until(lambda: docker_user(node) == [theirs, RETURN])
     assert passes(container, peer)
     assert container.run(f"curl -sm3 http://{node.lab.outside_address}").returncode == 7
@@ -93,6 +93,7 @@ def test_the_agent_opens_docker_after_a_reboot_and_a_flush_and_removal_closes_it
     node = boot(**POOL)
     install_docker(node)
     node.sh(f"update-alternatives --set iptables /usr/sbin/iptables-{back_end}")
+    # Docker sets its policy only if it is the first to turn forwarding on.
     node.put("/etc/systemd/system/docker.service.d/first.conf", "[Unit]\nBefore=vpcnet-agent.service\n")
     node.sh("sed -i 's/^Before=containerd.service/Before=/' /etc/systemd/system/vpcnet-agent.service")
     container = reboot(node)
@@ -103,16 +104,17 @@ def test_the_agent_opens_docker_after_a_reboot_and_a_flush_and_removal_closes_it
     node.sh("iptables -F DOCKER-USER")
     assert passes(container, peer)
     assert docker_user(node) == JUMPS
-    theirs = [line for line in node.sh("iptables -S").splitlines() if "VPCNET" not in line]
-    remove(node)
-    assert node.sh("iptables -S").splitlines() == theirs
+    if back_end == "legacy":  # the other's removal is tested beside firewalld
+        theirs = [line for line in node.sh("iptables -S").splitlines() if "VPCNET" not in line]
+        remove(node)
+        assert node.sh("iptables -S").splitlines() == theirs
 
 
 def test_ufw_is_opened_on_request_and_by_its_remedy(boot, peer):
     node = boot(**POOL)
     node.install("ufw")
     node.sh("ufw --force enable")
-    container, before = node.add(), rules(node)
+    container, before = node.add(), node.sh("iptables -S")
     assert is_cut_off(container, peer)
     assert firewall_steps(node, **OPEN) == ["let containers' traffic through iptables FORWARD"]
     assert passes(container, peer)
@@ -121,7 +123,7 @@ def test_ufw_is_opened_on_request_and_by_its_remedy(boot, peer):
     container = reboot(node)
     assert passes(container, peer)
     assert firewall_steps(node) == ["take our rules out of iptables"]
-    assert sorted(rules(node)) == sorted(before)
+    assert node.sh("iptables -S") == before
 
     (problem,) = blockages(node)
     assert problem.startswith("ufw blocks")
@@ -156,3 +158,16 @@ def test_firewalld_is_opened_on_request_and_by_its_remedy(boot, peer):
     follow(node, problem)
     assert passes(container, peer)
     assert blockages(node) == []
+
+
+def test_removal_closes_every_firewall_and_leaves_the_operators_zone(boot, peer):
+    node = boot(**POOL)
+    node.install("firewalld")
+    node.sh("firewall-offline-cmd --zone=work --add-interface=vpcn-+; systemctl start firewalld; firewall-cmd --state")
+    node.sh("iptables -P FORWARD DROP; nft 'table ip t { chain f { type filter hook forward priority 0; drop; }; }'")
+    state = "find /etc/firewalld -type f | sort; firewall-cmd --get-policies; iptables -S; nft list table ip t"
+    container, before = node.add(), node.sh(state)
+    assert len(firewall_steps(node, **OPEN)) == 3
+    assert passes(container, peer)
+    remove(node)
+    assert node.sh(state) == before

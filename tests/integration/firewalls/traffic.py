@@ -1,19 +1,32 @@
 """What the tests of firewalls share."""
 
+import json
 import re
+import shutil
+import tempfile
+from pathlib import Path
 
+from integration.nodes import fetch, peer_echo
 from vpclab.testing import wait_until
 
 POOL = {"warm_ip_target": 1, "cooldown": 0}
+_UTILS = Path(__file__).parents[3] / "plugins/module_utils"
 
 
 def passes(container, peer):
     """Waits for new connections to pass both ways."""
-    return wait_until(lambda: container.ping(peer, wait=1) and peer.ping(container, wait=1), what="traffic")
+    with peer_echo(container, 80):
+        return wait_until(lambda: _connects(container, peer) and _connects(peer, container), what="traffic")
 
 
 def is_cut_off(container, peer):
-    return not container.ping(peer, wait=1) and not peer.ping(container, wait=1)
+    with peer_echo(container, 80):
+        return not _connects(container, peer) and not _connects(peer, container)
+
+
+def _connects(source, target):
+    """By TCP, since ufw forwards pings whatever else it drops."""
+    return fetch(source, target.address, 0.5) == source.address
 
 
 def blockages(node):
@@ -31,6 +44,13 @@ def rules(node):
     """Every rule and chain outside our own table, without counters."""
     listing = node.sh("nft --stateless list ruleset; iptables-legacy-save | sed '/^#/d; s/ \\[.*//'")
     return re.sub(r"(?ms)^table ip vpcnet \{.*?^\}", "", listing).split()
+
+
+def with_core(node, script):
+    """Run Python on the node with the core, as a module brings it. Returns the JSON that it prints."""
+    with tempfile.TemporaryDirectory() as folder:
+        node.put("/run/core.zip", Path(shutil.make_archive(f"{folder}/core", "zip", _UTILS, "_core")).read_bytes())
+    return json.loads(node.sh(["env", "PYTHONPATH=/run/core.zip", "python3", "-c", script]))
 
 
 def firewall_steps(node, *, check=False, **settings):

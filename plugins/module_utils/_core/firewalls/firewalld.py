@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
@@ -50,10 +51,7 @@ def _open(table: Table) -> list[Change]:
 
 
 def _close(table: Table | None) -> list[Change]:
-    """firewalld keeps a copy of each file that it rewrites."""
-    named = (*_POLICY_FILES.values(), _ZONE_FILE)
-    files = [path for each in named for path in (each, each.with_suffix(".xml.old")) if _is_ours(path)]
-    if not files:
+    if not _our_files():
         return []
     command, warning = ["--reload"] if table else [], ""
     if table and (unsaved := _unsaved()):
@@ -61,7 +59,8 @@ def _close(table: Table | None) -> list[Change]:
         warning = (
             f"firewalld keeps our policies until you reload it, since a reload would change your settings in {unsaved}"
         )
-    return [Change("take our zone and policies out of firewalld", partial(_delete, files, command), warning=warning)]
+    delete = partial(_delete, command, is_running=table is not None)
+    return [Change("take our zone and policies out of firewalld", delete, warning=warning)]
 
 
 def _write(files: Mapping[Path, bytes]) -> None:
@@ -70,11 +69,22 @@ def _write(files: Mapping[Path, bytes]) -> None:
     _command("--reload")
 
 
-def _delete(files: Sequence[Path], command: Sequence[str]) -> None:
-    for path in files:
-        path.unlink(missing_ok=True)
+def _delete(command: Sequence[str], *, is_running: bool) -> None:
+    for path in _our_files():
+        if is_running and path.suffix == ".xml":
+            # Or it would remember the file until a reload. It refuses one that it has not read yet.
+            with suppress(KernelError):
+                _command("--permanent", f"--delete-{'zone' if path == _ZONE_FILE else 'policy'}={path.stem}")
+    for path in _our_files():
+        path.unlink()
     if command:
         _command(*command)
+
+
+def _our_files() -> list[Path]:
+    """firewalld keeps a copy of each file that it rewrites or deletes."""
+    named = (*_POLICY_FILES.values(), _ZONE_FILE)
+    return [path for each in named for path in (each, each.with_suffix(".xml.old")) if _is_ours(path)]
 
 
 def _is_ours(path: Path) -> bool:

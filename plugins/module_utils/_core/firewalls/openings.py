@@ -6,7 +6,7 @@ does. So the operator's narrower rules, about a port or an address, go on workin
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from ..pool.model import LINK_PREFIX
@@ -34,15 +34,12 @@ def opened(table: Table, packets: Sequence[Packet], *, open_firewall: bool) -> T
     bare = without_ours(table)
     if table.is_locked or table.name in _OF_IPTABLES or owners.is_firewalld(table):
         return table if table.is_locked else bare
-    tried = bare
-    if open_firewall and layout(table):
-        # ufw accepts everything for a moment while it reloads. Leaving then would cut containers off afterwards.
-        in_use = {rule.chain for rule in ours(table)}
-        tried = replace(bare, policies={key: "drop" if key in in_use else was for key, was in bare.policies.items()})
+    # ufw accepts everything for a moment while it reloads. A rule that left then would be missing afterwards.
+    kept = {(rule.chain, match.field) for rule in ours(table) for match in rule.matches if open_firewall}
     packets = [*packets, *(replace(packet, state="established") for packet in packets)]
     chains = {name: list(rules) for name, rules in bare.chains.items()}
     for hooked in bare.policies:
-        places = _places(tried, hooked, packets, open_firewall=open_firewall)
+        places = _places(bare, hooked, packets, kept, open_firewall=open_firewall)
         for chain, position, side in sorted(places, reverse=True):
             chains[chain].insert(position, _rule(table, chain, side))
             if table.program != NFT:
@@ -62,15 +59,16 @@ def layout(table: Table) -> set[object]:
 
 
 def _places(
-    table: Table, hooked: str, packets: Sequence[Packet], *, open_firewall: bool
+    table: Table, hooked: str, packets: Sequence[Packet], kept: Collection[tuple[str, str]], *, open_firewall: bool
 ) -> Iterator[tuple[str, int, str]]:
-    """The chain and position of the rule for each direction that needs one."""
+    """The chain and position of the rule for each direction that needs one, or is among those `kept`."""
     for side in _OPTION:
-        found = drops(table, hooked, [packet for packet in packets if getattr(packet, side).startswith(LINK_PREFIX)])
+        tried = replace(table, policies={hooked: "drop"}) if (hooked, side) in kept else table
+        found = drops(tried, hooked, [packet for packet in packets if getattr(packet, side).startswith(LINK_PREFIX)])
         only_docker = all(owners.owner_of(table, drop) == owners.DOCKER for drop in found)
         if not found or not (only_docker or open_firewall):
             continue
-        if only_docker and _docker_user_skips_nothing(table):
+        if only_docker and _can_use_docker_user(table):
             closing = (place for place, rule in enumerate(table.chains[DOCKER_USER]) if _is_closing_return(rule))
             yield DOCKER_USER, next(closing, len(table.chains[DOCKER_USER])), side
         else:
@@ -91,10 +89,14 @@ def _before_ufw_log(rules: Sequence[Rule], position: int) -> int:
     return position
 
 
-def _docker_user_skips_nothing(table: Table) -> bool:
-    """What DOCKER-USER accepts never meets the rest of FORWARD, where others may drop or inspect some of it."""
+def _can_use_docker_user(table: Table) -> bool:
+    """What DOCKER-USER accepts never meets the rest of FORWARD, where others may drop or inspect some of it.
+
+    The chain is of no use either if it is not jumped to, or if some packets leave it before its end.
+    """
     entries = [place for place, rule in enumerate(table.chains[FORWARD]) if rule.target == DOCKER_USER]
-    if not entries or any(rule.verdict in ("return", "goto") for rule in table.chains[DOCKER_USER][:-1]):
+    exits = [rule for rule in table.chains[DOCKER_USER] if rule.verdict in ("return", "goto")]
+    if not entries or not all(map(_is_closing_return, exits)):
         return False
     seen: set[str] = set()
     due = list(table.chains[FORWARD][entries[0] :])

@@ -22,7 +22,7 @@ def remedy(table: Table, hooked: str, drop: Drop, *, we_open: bool, could_open: 
     else:
         first = "vpcnet_open_firewall does not overrule this. If it is not meant to drop that traffic, run"
     if owner == owners.FIREWALLD:
-        return f"{first} {_listed(_firewalld(table))}."
+        return f"{first} {_listed(_firewalld(table))}. The reload discards settings that are not permanent."
     if owner == owners.UFW:
         allow = "prepend allow" if drop.rule and drop.rule.chain == owners.UFW_USER else "allow"
         return f"{first} {_listed([f'ufw route {allow} {way} on {_LINKS}' for way in ('in', 'out')])}."
@@ -59,7 +59,8 @@ def _firewalld(table: Table) -> list[str]:
     for policy, ingress, egress in (("containers-out", zone, "ANY"), ("containers-in", "ANY", zone)):
         changes += [
             f"--new-policy={policy}",
-            f"--policy={policy} --add-ingress-zone={ingress} --add-egress-zone={egress}",
+            f"--policy={policy} --add-ingress-zone={ingress}",
+            f"--policy={policy} --add-egress-zone={egress}",
             f"--policy={policy} --set-target=ACCEPT",
         ]
     return [*(f"firewall-cmd --permanent {change}" for change in changes), "firewall-cmd --reload"]

@@ -117,6 +117,7 @@ class Node(Shell):
         self.put("/usr/sbin/policy-rc.d", "#!/bin/sh\nexit 101\n", 0o755)
         install = f"apt-get install --yes --no-install-recommends {' '.join(names)}"
         self.sh(f"apt-get update && DEBIAN_FRONTEND=noninteractive {install} && rm /usr/sbin/policy-rc.d", timeout=300)
+        self.sh("systemctl try-reload-or-restart dbus")  # so that it knows the packages' new users
 
     def podman_run(self, name=None, network="vpcnet", options=(), command=()):
         """Start a real container."""
