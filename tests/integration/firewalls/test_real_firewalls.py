@@ -171,3 +171,30 @@ def test_removal_closes_every_firewall_and_leaves_the_operators_zone(boot, peer)
     assert passes(container, peer)
     remove(node)
     assert node.sh(state) == before
+
+
+def test_site_opens_docker_and_fails_behind_ufw_until_it_is_asked_to_open_that(node, peer):
+    def site(check=False, **settings):
+        variables = {f"vpcnet_{name}": value for name, value in {**POOL, **settings}.items()}
+        return node.play("vpcnet.cni.site", vars=variables, check=check, may_fail=True)
+
+    def is_refused(play):
+        return not play.ok and "`ufw route allow in on vpcn-+`" in play.failed[0].result["msg"]
+
+    install_docker(node, "ufw")
+    node.sh("systemctl start docker; ufw --force enable")
+    assert is_refused(site())
+    assert not node.exists("/opt/vpcnet")
+
+    node.sh("ufw disable; iptables -P FORWARD DROP")
+    assert site().ok
+    container = node.add()
+    assert passes(container, peer)
+    assert [rule for rule in docker_user(node) if rule != RETURN] == JUMPS
+
+    node.sh("ufw --force enable")
+    wait_until(lambda: blockages(node))
+    assert is_refused(site(check=True))
+    assert is_refused(site())
+    assert site(open_firewall=True).ok
+    assert passes(container, peer)

@@ -40,7 +40,9 @@ def test_check_mode_on_a_bare_node_shows_the_files_and_says_what_it_could_not_ch
     play = node.play(roles("tuning", "cni"), vars=variables, check=True, diff=True)
     for shown in ('"net.core.somaxconn": "777"', r"+^net\.core\.somaxconn$", "+sysctl net/ipv4/ip_default_ttl: 70"):
         assert shown in play.output
-    assert "patterns were not checked, since the Python library google-re2 is missing" in play.output
+    assert (
+        "patterns were not checked, since the role vpcnet.cni.runtime has not installed google-re2 yet" in play.output
+    )
     assert not any(map(node.exists, (ALLOWLIST, CONFLIST, "/etc/vpcnet", "/run/vpcnet", "/opt/vpcnet")))
     assert node.read("/proc/sys/net/ipv4/ip_default_ttl") == "64\n"
 

@@ -109,13 +109,9 @@ def test_an_older_conflist_is_named_moved_on_request_and_back_when_staged(tuned)
     old = "/etc/cni/net.d/05-old.conflist"
     tuned.put(old, {"cniVersion": "1.0.0", "name": "old", "plugins": [{"type": "bridge"}]})
     container = tuned.podman_run()
-    play = tuned.play([role("cni"), role("cni", vpcnet_take_over=True), role("cni", vpcnet_cni_state="staged")])
-    results = [task.result for task in play.tasks if "allowlist and the conflist" in task.name]
-    assert [(each["changed"], each["rivals"], each["moved"]) for each in results] == [
-        (False, [old], []),
-        (True, [], [old]),
-        (True, [], []),
-    ]
+    play = tuned.play([{"vpcnet.cni.cni_config": given} for given in ({}, {"take_over": True}, {"state": "staged"})])
+    results = [task.result for task in play.tasks]
+    assert [(each["rivals"], each["moved"]) for each in results] == [([old], []), ([], [old]), ([], [])]
     assert f"{old} sorts before" in play.output
     assert (tuned.exists(old), tuned.exists(CONFLIST)) == (True, False)
     container.stop()

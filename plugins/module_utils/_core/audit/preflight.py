@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from ..changes import RunResult
 from ..ec2 import metadata
-from ..errors import VpcnetError
+from ..errors import KernelError, VpcnetError
 from ..install import credentials, systemctl
 from ..install.cni import declared
 from ..install.cni.declared import Networks
@@ -42,7 +42,7 @@ def instance(needs_credentials: str) -> RunResult:
     )
     if lacking and needs_credentials == "needed":
         raise VpcnetError(_NO_CREDENTIALS)
-    refuse(host.disk())
+    refuse(list(host.disk()))
     facts = {name: getattr(identity, name) for name in ("instance_id", "instance_type", "account", "region", "zone")}
     return RunResult([], [_NO_CREDENTIALS] * lacking, {**facts, "public_address": metadata.public_address()})
 
@@ -69,7 +69,7 @@ def networks(
         _refuse_aws_node()
     planned = declared.plan_all(run, wanted, check=check, early=early, strict=strict, mtu=mtu)
     if is_switch and prove_start:
-        refuse(closed_firewalls(open_firewall=open_firewall, once_opened=True))
+        planned.warnings += refuse(closed_firewalls(open_firewall=open_firewall, once_opened=True))
     return planned
 
 
@@ -82,14 +82,18 @@ def closed_firewalls(*, open_firewall: bool, once_opened: bool) -> list[Symptom]
         pool = Session().peek()
     if pool:
         pool = replace(pool, blocks={cidr: block for cidr, block in pool.blocks.items() if not pool.is_leased(block)})
-    return host.firewalls(pool, open_firewall=open_firewall, once_opened=once_opened)
+    try:
+        return host.firewalls(pool, open_firewall=open_firewall, once_opened=once_opened)
+    except KernelError as error:
+        return [Symptom("check_failed", "firewall", "readable", str(error))]
 
 
-def refuse(symptoms: Iterable[Symptom]) -> None:
-    """Raise for those that are errors, in the words of the audit."""
+def refuse(symptoms: Sequence[Symptom]) -> list[str]:
+    """Raise for those that are errors, in the words of the audit. The others are returned, as warnings."""
     errors = [each for each in symptoms if (each.severity or RULES[each.rule].severity) == "error"]
     if errors:
         raise VpcnetError(" ".join(f"{sentences.of(each)} {each.remedy or RULES[each.rule].remedy}" for each in errors))
+    return list(map(sentences.of, symptoms))
 
 
 def _refuse_aws_node() -> None:

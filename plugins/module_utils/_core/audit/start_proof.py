@@ -46,7 +46,7 @@ def prove(run: RunCommand, wanted: DesiredConfig, *, open_firewall: bool, agent_
         wanted.active_path if wanted.active_path.exists() else wanted.staged_path,
     )
     missing = obstacles.missing_plugins(network, wanted.bin_dir, is_default=True, ours_too=True)
-    preflight.refuse(
+    warnings = preflight.refuse(
         [
             *(each for each in installation.agent(run, None) if each.found == "frozen"),
             *(networks.of_obstacle(path, wanted.bin_dir, each) for each in missing),
@@ -58,7 +58,9 @@ def prove(run: RunCommand, wanted: DesiredConfig, *, open_firewall: bool, agent_
         message = "No start was tried, since the agent still runs older code: run the role agent."
         return _result("unproved", message, is_warning=True)
     _dry_start(wanted, network.document)
-    return _supply(placement.take_snapshot(session.preview(), session.settings(), time.time()))
+    proof = _supply(placement.take_snapshot(session.preview(), session.settings(), time.time()))
+    proof.warnings += warnings
+    return proof
 
 
 def _dry_start(wanted: DesiredConfig, conflist: dict[str, Any]) -> None:

@@ -19,7 +19,7 @@ from .session import LOCK_SECONDS, Session
 def end_all_leases(check: bool, timeout: float = LOCK_SECONDS) -> list[str]:
     """End every lease at once, cutting its owner off. Nothing is left to cool, so that a drain returns it all."""
     pool = _stored()
-    done = [f"end the lease of {lease.owner}" for lease in pool.leases.values()] if pool else []
+    done = [f"end the lease of {lease.holder}" for lease in pool.leases.values()] if pool else []
     if check or pool is None:
         return done + _delete_container_links(check)
     session = Session()

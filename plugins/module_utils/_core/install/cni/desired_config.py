@@ -116,7 +116,7 @@ def unless_library_is_missing(what: str, skipped: list[str] | None) -> Iterator[
     except MissingLibrary as error:
         if skipped is None:
             raise
-        skipped.append(f"{what}, since {error.library} is not installed yet: a run that is not a check does that")
+        skipped.append(f"{what}, since the role vpcnet.cni.runtime has not installed {error.library} yet")
 
 
 def _folder(given: Mapping[str, Any], name: str, default: str) -> Path:
