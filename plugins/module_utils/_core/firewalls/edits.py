@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
+from .. import programs
 from ..changes import Change
-from . import openings, programs
+from . import openings
 from .chains import NFT, OUR_CHAIN, OUR_COMMENT, Table
 
 

@@ -8,11 +8,12 @@ from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
+from .. import programs
 from ..changes import Change
 from ..errors import KernelError
 from ..files import write_atomically
 from ..pool.model import LINK_PREFIX
-from . import chains, owners, programs
+from . import chains, owners
 from .chains import Packet, Table
 from .owners import POLICY_IN, POLICY_OUT, ZONE
 

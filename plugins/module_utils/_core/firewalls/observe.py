@@ -9,9 +9,10 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from .. import programs
 from ..datapath import firewall
 from ..errors import KernelError
-from . import listings, programs
+from . import listings
 from .chains import NFT, Table
 
 _LEGACY_TABLES = Path("/proc/net/ip_tables_names")

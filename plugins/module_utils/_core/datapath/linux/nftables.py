@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import re
-import shutil
-import subprocess
 
+from ... import programs
 from ...errors import KernelError
 from .. import firewall
 
-_SECONDS = 20
 _TRANSLATION = re.compile(r'(^|\s)(masquerade|[sd]nat (ip )?to|xt target "?(MASQUERADE|[SD]NAT))\b')
 
 
@@ -33,7 +30,7 @@ def install(table: firewall.Table) -> None:
 def translating_tables() -> list[str]:
     """Other people's IPv4 tables with NAT. The chains for published ports outlive their containers, so do not count."""
     found, table, chain = [], "", ""
-    for line in _run(["--terse", "list", "ruleset"], "")[1].splitlines() if _program() else ():
+    for line in _run(["--terse", "list", "ruleset"], "")[1].splitlines() if programs.find("nft") else ():
         if line.startswith("table "):
             table = " ".join(line.split()[1:3])
         elif line.startswith("\tchain "):
@@ -44,7 +41,7 @@ def translating_tables() -> list[str]:
 
 
 def _listing() -> str | None:
-    if _program() is None:
+    if not programs.find("nft"):
         return None
     status, listing = _run(["--handle", "list", "table", "ip", firewall.NAME], "")
     return None if status else listing
@@ -58,27 +55,8 @@ def _is_anothers(listing: str) -> bool:
     return bool(_rules(listing)) and firewall.CHAINS.keys().isdisjoint(re.findall(r"chain (\S+) \{", listing))
 
 
-def _program() -> str | None:
-    return shutil.which("nft", path=f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin")
-
-
 def _run(arguments: list[str], script: str) -> tuple[int, str]:
-    program = _program()
-    if program is None:
+    if not programs.find("nft"):
         raise KernelError("the nft command is missing: install nftables, or run the role vpcnet.cni.host")
-    try:
-        done = subprocess.run(
-            [program, *arguments],
-            input=script,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
-            timeout=_SECONDS,
-            check=False,
-        )
-    except subprocess.TimeoutExpired:
-        raise KernelError(f"{program} did not finish within {_SECONDS} s: see what keeps nftables busy") from None
-    except OSError as error:
-        raise KernelError(f"cannot run {program}: {error.strerror}") from error
-    return done.returncode, done.stdout
+    done = programs.attempt("nft", *arguments, script=script)
+    return done.returncode, done.stderr if done.returncode else done.stdout

@@ -1,0 +1,44 @@
+"""Run the host's own programs, such as nft, also where the caller's PATH lacks their folders."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+
+from .errors import KernelError
+
+_SECONDS = 20
+
+
+def find(program: str) -> str | None:
+    return shutil.which(program, path=f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin:/usr/bin")
+
+
+def attempt(
+    program: str, *arguments: str, script: str = "", seconds: int = _SECONDS
+) -> subprocess.CompletedProcess[str]:
+    """A program that cannot start or does not end is a KernelError. Its exit status is the caller's to judge."""
+    try:
+        return subprocess.run(
+            [find(program) or program, *arguments],
+            input=script,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=seconds,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        raise KernelError(f"`{' '.join((program, *arguments))}` did not finish within {seconds} s") from None
+    except OSError as error:
+        raise KernelError(f"cannot run {program}: {error.strerror}") from error
+
+
+def run(program: str, *arguments: str, script: str = "", seconds: int = _SECONDS) -> str:
+    """What the program printed. Any failure is a KernelError."""
+    done = attempt(program, *arguments, script=script, seconds=seconds)
+    if done.returncode:
+        said = " ".join((done.stderr or done.stdout).split())
+        raise KernelError(f"`{' '.join((program, *arguments))}` failed: {said}")
+    return done.stdout
