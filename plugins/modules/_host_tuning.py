@@ -15,6 +15,7 @@ options:
     choices: [apply, store]
     required: true
   settings: {description: All of the host's tuning. What it lacks is undone., type: dict}
+  due: {description: Whether the step has anything to do. The action plugin reads it., type: bool, default: true}
 """
 
 EXAMPLES = ""
@@ -34,12 +35,13 @@ from ..module_utils._glue.boundary import Result, run
 
 def work(module: AnsibleModule) -> Result:
     install.require_root()
-    wanted = host.parse(module.params["settings"])
+    wanted, runner = host.parse(module.params["settings"]), install.runner(module)
     if module.params["step"] == "apply":
         warnings = host_tuning.left_as_they_are(wanted, Session())
         differences = host_tuning.converge(wanted, Session(), check=module.check_mode)
-        return results.finish(module, RunResult([difference.as_change() for difference in differences], warnings))
-    runner = install.runner(module)
+        changes = [difference.as_change() for difference in differences]
+        values = {"store_is_due": bool(wanted.document() or tuning_units.plan(runner, wanted))}
+        return results.finish(module, RunResult(changes, warnings, values=values))
     changes = tuning_units.plan(runner, wanted)
     changes += tuning_units.restart(runner, wanted, outdated=bool(changes))
     result = results.finish(module, RunResult(changes))
@@ -51,7 +53,11 @@ def work(module: AnsibleModule) -> Result:
 
 
 def main() -> None:
-    arguments = {"step": {"type": "str", "choices": ["apply", "store"], "required": True}, "settings": {"type": "dict"}}
+    arguments = {
+        "step": {"type": "str", "choices": ["apply", "store"], "required": True},
+        "settings": {"type": "dict"},
+        "due": {"type": "bool", "default": True},
+    }
     run(AnsibleModule(arguments, supports_check_mode=True), work)
 
 

@@ -11,8 +11,10 @@
   vpcnet.cni._host_tuning:
     step: apply
     settings: "{{ vpcnet_host_tuning or omit }}"
+  register: __vpcnet_tuned
 
 - name: Store the tuning, with the unit and udev rule that apply it again
   vpcnet.cni._host_tuning:
     step: store
     settings: "{{ vpcnet_host_tuning or omit }}"
+    due: "{{ __vpcnet_tuned.store_is_due | default(true) }}"
