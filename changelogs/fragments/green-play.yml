@@ -8,8 +8,11 @@ minor_changes:
   - The variable ``vpcnet_networks`` declares further networks. The audit checks them, and those of ``cni_config`` tasks.
   - A kubelet node that has no ``loopback`` plugin gets one.
   - The journal, problems and findings give the names of pods, containers and Nomad jobs.
-  - "``vpcnet history`` has the further columns ``address`` and ``name``, and lists the leases that a reboot ended."
-  - "``vpcnet status`` fits 100 columns, and ``vpcnet drain`` prints its progress."
+  - "``vpcnet history`` lists the leases that a reboot ended, and ``--names`` adds the columns ``address`` and ``name``."
+  - >-
+    ``vpcnet status`` fits 100 columns. Its table of leases shows each container's short id and name, and the whole
+    owner is in ``vpcnet status --json``.
+  - "``vpcnet drain`` prints its progress."
   - Each finding has a ``message`` in full sentences, and the play prints the audit's summary as plain lines with remedies.
   - The audit has the rule ``start_fails``.
 bugfixes:

@@ -16,7 +16,8 @@ def test_a_node_learns_from_a_batch_remembers_it_and_can_replay_it(launch):
     node.add_many(8)[0].stop()
     wait_until(lambda: node.status()["counts"]["ready"] >= 4)
     node.sh("systemctl restart vpcnet-agent.service")
-    assert re.search(r"Aiming at: .*\(auto\).* up to [2-8] in one batch", node.sh("vpcnet status"))
+    unwrapped = " ".join(node.sh("vpcnet status").split())
+    assert re.search(r"Aiming at: .*\(auto\).* up to [2-8] in one batch", unwrapped)
 
     (containers,) = trace.parse(node.sh("vpcnet history"), "history").values()
     assert sorted(each.end is None for each in containers) == [False] + [True] * 7

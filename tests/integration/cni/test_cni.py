@@ -195,7 +195,7 @@ def test_bad_calls_name_the_cause_and_leave_nothing_behind(one):
 def test_status_is_a_table_and_pool_info_returns_its_json(one):
     container = one.add(env={"CNI_ARGS": "IgnoreUnknown=1;K8S_POD_NAMESPACE=shop;K8S_POD_NAME=web"})
     row = next(line for line in one.sh("vpcnet status").splitlines() if line.startswith(container.address + " "))
-    assert row.split()[1:2] + row.split()[3:] == ["0", "shop/web", f"vpcnet/{container.name}/eth0"]
+    assert row.split()[1:2] + row.split()[3:] == ["0", container.name, "shop/web"]
     assert one.module("pool_info")["leases"] == one.status()["leases"]
     container.stop()
     header, *rows = one.sh("vpcnet history").splitlines()

@@ -61,7 +61,7 @@ def test_who_knows_each_holder_of_an_address_through_reuse_and_a_reboot(boot):
     assert (now.returncode, "Before that, it was leased to default/billing/api" in now.stdout) == (1, True)
     assert "this node's own address" in node.sh(["vpcnet", "who", node.address])
     assert who(node, "10.9.9.9")["state"] == "absent"
-    rows = list(csv.DictReader(node.sh("vpcnet history").splitlines()))
+    rows = list(csv.DictReader(node.sh("vpcnet history --names").splitlines()))
     assert [(row["address"], row["name"]) for row in rows] == [
         (pod.address, "shop/cart-7d9f8"),
         (pod.address, "default/billing/api"),

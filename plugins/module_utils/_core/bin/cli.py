@@ -68,7 +68,8 @@ def _parser() -> argparse.ArgumentParser:
     pods.add_argument("--limit", type=_count, metavar="N", help="print at most this")
     for each in (draining, undraining, ready, pods):
         each.add_argument("--timeout", type=_count, default=300, metavar="SECONDS", help="default: 300")
-    command("history", _history, help="print recent leases as a trace for pool_simulate")
+    past = command("history", _history, help="print recent leases as a trace for pool_simulate")
+    past.add_argument("--names", action="store_true", help="add each lease's address and name as further columns")
     command("version", lambda arguments: _say([VERSION]), help="print the version")
     # These three are for systemd and the agent.
     command("agent", _agent)
@@ -143,13 +144,14 @@ def _history(arguments: argparse.Namespace) -> None:
     from ..node import history
 
     pool, tenures = history.tenures(Session())
+    columns = ["node", "start", "end", *(["address", "name"] if arguments.names else [])]
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(("node", "start", "end", "address", "name"))
+    writer.writerow(columns)
     for each in tenures:
         address, name = (each.lease.address, each.lease.name) if each.lease else ("", "")
         name = f"'{name}" if name.startswith(("=", "+", "-", "@")) else name  # or a spreadsheet would run it
         end = "" if each.ended is None else f"{each.ended:.3f}"
-        writer.writerow((pool.identity.instance_id, f"{each.started:.3f}", end, address, name))
+        writer.writerow((pool.identity.instance_id, f"{each.started:.3f}", end, address, name)[: len(columns)])
 
 
 def _agent(arguments: argparse.Namespace) -> int:
