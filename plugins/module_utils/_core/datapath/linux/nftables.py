@@ -20,17 +20,21 @@ def digests() -> tuple[str, ...] | None:
 
 
 def install(table: firewall.Table) -> None:
+    if not programs.find("nft"):
+        raise KernelError("the nft command is missing: install nftables, or run the role vpcnet.cni.host")
     if _is_anothers(_listing() or ""):
         raise KernelError(f"the {table} has only somebody else's chains: give their table another name")
-    status, stderr = _run(["--file", "-"], table.script())
-    if status:
-        raise KernelError(f"cannot install the {table}: {stderr.strip()}")
+    done = programs.attempt("nft", "--file", "-", script=table.script())
+    if done.returncode:
+        raise KernelError(f"cannot install the {table}: {done.stderr.strip()}")
 
 
 def translating_tables() -> list[str]:
     """Other people's IPv4 tables with NAT. The chains for published ports outlive their containers, so do not count."""
+    if not programs.find("nft"):
+        return []
     found, table, chain = [], "", ""
-    for line in _run(["--terse", "list", "ruleset"], "")[1].splitlines() if programs.find("nft") else ():
+    for line in programs.attempt("nft", "--terse", "list", "ruleset").stdout.splitlines():
         if line.startswith("table "):
             table = " ".join(line.split()[1:3])
         elif line.startswith("\tchain "):
@@ -43,8 +47,8 @@ def translating_tables() -> list[str]:
 def _listing() -> str | None:
     if not programs.find("nft"):
         return None
-    status, listing = _run(["--handle", "list", "table", "ip", firewall.NAME], "")
-    return None if status else listing
+    done = programs.attempt("nft", "--handle", "list", "table", "ip", firewall.NAME)
+    return None if done.returncode else done.stdout
 
 
 def _rules(listing: str) -> list[str]:
@@ -53,10 +57,3 @@ def _rules(listing: str) -> list[str]:
 
 def _is_anothers(listing: str) -> bool:
     return bool(_rules(listing)) and firewall.CHAINS.keys().isdisjoint(re.findall(r"chain (\S+) \{", listing))
-
-
-def _run(arguments: list[str], script: str) -> tuple[int, str]:
-    if not programs.find("nft"):
-        raise KernelError("the nft command is missing: install nftables, or run the role vpcnet.cni.host")
-    done = programs.attempt("nft", *arguments, script=script)
-    return done.returncode, done.stderr if done.returncode else done.stdout

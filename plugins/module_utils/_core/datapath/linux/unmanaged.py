@@ -7,12 +7,12 @@ another instance type, the primary one.
 from __future__ import annotations
 
 import contextlib
-import shutil
-import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from ... import programs
+from ...errors import KernelError
 from ...files import write_atomically
 
 _RELOAD_SECONDS = 10
@@ -70,8 +70,5 @@ def _rewrite(listing: UnmanagedList, macs: list[str]) -> bool:
 
 def _tell(command: tuple[str, ...]) -> None:
     """A manager that does not answer must not hold up the pool; it reads the file when it next starts."""
-    if program := shutil.which(command[0]):
-        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-            subprocess.run(
-                [program, *command[1:]], input=b"", capture_output=True, timeout=_RELOAD_SECONDS, check=False
-            )
+    with contextlib.suppress(KernelError):
+        programs.attempt(*command, seconds=_RELOAD_SECONDS)
