@@ -5,6 +5,7 @@ import threading
 
 import pytest
 from integration.nodes import START, STOP, link_of, on_both_enis, wait_ready
+from vpclab.testing import wait_until
 
 STEPS = ["lease", "container", "link", "routes", "rules", "firewall", "eni", "ec2"]
 
@@ -93,6 +94,37 @@ def test_the_path_breaks_where_the_fault_is_and_only_for_the_container_that_has_
     assert rule in {finding["rule"] for finding in found["findings"]}
     assert f"It breaks at: {step}." in text and "Remedy: " in text and max(map(len, text.splitlines())) <= 100
     assert doctor(node, victim.name)["passed"]
+
+
+def test_a_path_is_whole_while_the_rules_of_another_eni_are_left_over(lab, boot):
+    node = boot()
+    first, second = on_both_enis(node)
+    node.sh(STOP)
+    leaving = node.enis()[1]
+    lab.ec2.detach_network_interface(AttachmentId=leaving["Attachment"]["AttachmentId"])
+    wait_until(lambda: leaving["MacAddress"] not in node.sh("ip link"))
+    assert doctor(node, first.name)["findings"] == []
+    assert not doctor(node, second.name)["passed"]
+    assert "firewall_drift" in {finding["rule"] for finding in doctor(node)["findings"]}
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "nft delete table ip vpcnet",
+        "nft flush chain ip vpcnet egress",
+        "nft add rule ip vpcnet guard_source ip protocol icmp drop",
+    ],
+)
+def test_a_path_breaks_when_our_table_lacks_its_rules_or_has_somebody_elses(node, damage):
+    node.sh(f"{STOP}; {damage}")
+    try:
+        (path,) = doctor(node, node.second.name)["paths"]
+    finally:
+        node.sh(START)
+    assert [(step["step"], step["rules"]) for step in path["steps"] if step["rules"]] == [
+        ("firewall", ["firewall_drift"])
+    ]
 
 
 def test_an_address_that_ec2_has_taken_is_seen_with_and_without_the_api(lab, boot):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import ipaddress
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..pool.model import LINK_PREFIX, Eni, Pool
@@ -15,6 +16,7 @@ NAME = "vpcnet"
 # bits. Its packets carry the same number, in other bits if somebody else routes by these.
 MASK = 0xF80
 _PRIMARY = 0x80
+_DIGEST = re.compile("[0-9a-f]{12}")
 
 _FROM_CONTAINER = f'iifname "{LINK_PREFIX}*"'
 CHAINS = {
@@ -38,6 +40,10 @@ class Table:
     def digests(self) -> tuple[str, ...]:
         """Each rule carries one as its comment, because nft prints rules in other words than it was given."""
         return tuple(hashlib.sha256(f"{chain} {rule}".encode()).hexdigest()[:12] for chain, rule in self.rules)
+
+    def is_part_of(self, comments: Sequence[str]) -> bool:
+        """Whether a table whose rules have these comments has all of this one's, and none that somebody else added."""
+        return set(self.digests) <= set(comments) and all(map(_DIGEST.fullmatch, comments))
 
     def script(self) -> str:
         """One transaction that replaces the table, or with no rules removes it."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Union
 
 from ..kernel.links import Link
@@ -109,11 +109,14 @@ def routing_fixes(pool: Pool, settings: Settings, kernel: KernelState) -> list[F
 
 
 def firewall_fixes(pool: Pool, settings: Settings, kernel: KernelState) -> list[Fix]:
-    indexes = {eni_id: link.index for eni_id, link in eni_links(pool, kernel.links).items()}
-    if pool.primary is None or pool.primary.id not in indexes:
-        return []
-    table = firewall.table(pool, settings, indexes, kernel.metadata, claims_of(pool, kernel).mask)
-    return [] if table.digests == kernel.firewall else [Fix(table)]
+    table = _table(pool, settings, kernel, pool.enis)
+    return [] if table is None or table.digests == kernel.firewall else [Fix(table)]
+
+
+def firewall_serves(pool: Pool, settings: Settings, kernel: KernelState, eni_id: str) -> bool:
+    """Whether our table suits the containers of one ENI, even if it is behind another that has just come or gone."""
+    table = _table(pool, settings, kernel, (eni_id,))
+    return table is None or table.is_part_of(kernel.firewall or ())
 
 
 def needing(pool: Pool, kernel: KernelState, unmade: Iterable[Fix]) -> set[str]:
@@ -164,6 +167,15 @@ def originals(pool: Pool, planned: Iterable[Fix], kernel: KernelState) -> Mappin
 
 
 _Item = Union[Address, Route, Rule]
+
+
+def _table(pool: Pool, settings: Settings, kernel: KernelState, enis: Container[str]) -> firewall.Table | None:
+    """For these ENIs and the primary, without whose link there is none."""
+    links = eni_links(pool, kernel.links)
+    if pool.primary is None or pool.primary.id not in links:
+        return None
+    indexes = {eni_id: link.index for eni_id, link in links.items() if eni_id in enis or eni_id == pool.primary.id}
+    return firewall.table(pool, settings, indexes, kernel.metadata, claims_of(pool, kernel).mask)
 
 
 def _link_settings(

@@ -169,9 +169,12 @@ def _on_the_node(lease: Lease, stored: Pool, snapshot: PoolSnapshot, kernel: Ker
     of_rules = unmade(lambda item: isinstance(item, Rule) and _steers(item, address, table))
     diverting = host.diverting_rules(replace(pool, blocks={block.cidr: block} if block else {}), kernel)
     steps.append(step("rules", f"The routing rules for {address} are in place.", of_rules, diverting))
-    of_firewall = unmade(lambda item: isinstance(item, firewall.Table) or getattr(item, "path", "") == FORWARDING)
+    is_served = plan.firewall_serves(pool, snapshot.settings, kernel, eni.id if eni else "")
+    of_firewall = unmade(
+        lambda item: not is_served if isinstance(item, firewall.Table) else getattr(item, "path", "") == FORWARDING
+    )
     blocked = host.firewalls(pool, open_firewall=snapshot.settings.open_firewall, address=address)
-    sound = "Forwarding is on, our table is whole, and no forward chain drops all its traffic."
+    sound = "Forwarding is on, our table has its rules, and no forward chain drops all its traffic."
     steps.append(step("firewall", sound, of_firewall, blocked))
     if eni is None or link is None:
         return [*steps, _without_link(eni)]
