@@ -26,7 +26,7 @@ test-newest: setup
 	$(MAKE) LAB_TOOLS=build/newest unit integration
 
 setup:
-	@$(SETUP) lab repository browser kubelet extremes importer release
+	@$(SETUP) lab repository browser kubernetes nomad extremes importer release
 
 tools:
 	@$(SETUP) venv collection

@@ -5,7 +5,7 @@ import json
 import os
 import sys
 
-from . import control, launcher
+from . import control, launcher, layout
 
 FAULT_OPTIONS = {
     "action": (str, "comma-separated actions; * is a wildcard"),
@@ -43,6 +43,7 @@ def parser():
     run = verb("run", "boot a lab, run COMMAND inside, tear down")
     run.add_argument("--nodes", type=int, default=2, metavar="N")
     run.add_argument("--instance-type", default="m5.large", metavar="TYPE")
+    run.add_argument("--os", dest="system", choices=layout.SYSTEMS, default=layout.SYSTEMS[0])
     run.add_argument("--ssh", action="store_true", default=False, help="reach nodes through sshd")
     run.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND")
     verb("exec", "run a command as root on a node", "name").add_argument("command", nargs="...")
@@ -64,6 +65,7 @@ def parser():
 def _launch_options(launch):
     launch.add_argument("--name")
     launch.add_argument("--instance-type", metavar="TYPE")
+    launch.add_argument("--os", choices=layout.SYSTEMS, help="by default, that of `lab run`")
     launch.add_argument("--subnet", dest="subnet_id", metavar="ID")
     launch.add_argument("--clone", metavar="NODE", help="start from a copy of this node's disk")
     launch.add_argument("--ssh", action="store_true")

@@ -5,16 +5,16 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
-from . import controller, machine
+from . import controller, layout, machine
 from .control import LabError
 from .ec2 import descriptions
 from .router import Link
 
 
 class Fleet:
-    def __init__(self, directory, cloud, router, instance_type, ssh):
+    def __init__(self, directory, cloud, router, instance_type, ssh, system):
         self._directory, self._cloud, self._router = directory, cloud, router
-        self._instance_type, self._ssh = instance_type, ssh
+        self._instance_type, self._ssh, self._system = instance_type, ssh, system
         self._lock = cloud.service.lock
         self._instances, self._machines, self._power, self._over_ssh = {}, {}, {}, set()
         self._running = {}
@@ -24,7 +24,7 @@ class Fleet:
 
     def nodes(self):
         with self._lock:
-            return {instance.name: asdict(instance) for instance in self._in_order()}
+            return {instance.name: self._facts(instance) for instance in self._in_order()}
 
     def launch_first(self, count):
         instances = [self._create() for _number in range(count)]
@@ -32,20 +32,26 @@ class Fleet:
             list(pool.map(self._start, instances))
 
     def launch(self, clone=None, ssh=None, **options):
-        return asdict(self._start(self._create(clone, **options), clone, ssh))
+        return self._facts(self._start(self._create(clone, **options), clone, ssh))
 
-    def _create(self, clone=None, name=None, instance_type=None, subnet_id=None, credentials=True):
+    def _facts(self, instance):
+        return asdict(instance) | {"os": self._machines[instance.name].system}
+
+    def _create(self, clone=None, name=None, instance_type=None, subnet_id=None, credentials=True, os=None):
         if name and (name in ("controller", "test") or not re.fullmatch(r"\w[\w.-]{0,62}", name)):
             raise LabError(f"'{name}' cannot be a node's name")
         if clone and clone not in self._machines:
             raise LabError(f"there is no node called '{clone}' to clone")
+        usual_system = self._machines[clone].system if clone else self._system
+        if os not in (None, *([usual_system] if clone else layout.SYSTEMS)):
+            raise LabError(f"a clone of {clone} has {usual_system}" if clone else f"there is no system called '{os}'")
         usual_type = self._instances[clone].instance_type if clone else self._instance_type
         with self._lock:
             instance = self._cloud.launch(instance_type or usual_type, subnet_id, name)
             name = instance.name
             self._cloud.set_credentials(name, credentials)
             self._instances[name], self._power[name] = instance, threading.Lock()
-            self._machines[name] = machine.Machine(self._directory, name)
+            self._machines[name] = machine.Machine(self._directory, name, os or usual_system)
         return instance
 
     def _start(self, instance, clone=None, ssh=None):

@@ -7,12 +7,17 @@ LAB = Path(__file__).resolve().parent.parent
 CHECKOUT = LAB.parent.parent
 BUILD = CHECKOUT / "build"
 VENV_BIN = CHECKOUT / os.environ.get("LAB_TOOLS", ".venv") / "bin"
-KUBELET = BUILD / "kubelet" / "bin" / "kubelet"
+KUBERNETES = BUILD / "kubernetes" / "bin"
+KUBELET = KUBERNETES / "kubelet"
+NOMAD = BUILD / "nomad" / "bin" / "nomad"
 REPOSITORY = BUILD / "lab" / "repository"
 ENTER = LAB / "libexec" / "enter"
 
 # Exists only inside a lab.
 RUN = Path("/run/lab")
+
+# The systems that a node can have. The first is the default.
+SYSTEMS = ("debian12", "debian13")
 
 REGION = "us-east-1"
 ZONE = "us-east-1a"

@@ -17,10 +17,16 @@ PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 def prepare_layers(directory):
-    """Put the image, and the files that all nodes have on top of it, in a lab's directory."""
-    (directory / "image").symlink_to((layout.BUILD / "lab" / "image").resolve())
-    files = directory / "files"
+    """Put each system's image, and the files that its nodes have on top of it, in a lab's directory."""
+    for system in layout.SYSTEMS:
+        (directory / system).mkdir()
+        (directory / system / "image").symlink_to((layout.BUILD / "lab" / system).resolve())
+        _prepare_files(directory / system / "files", system)
+
+
+def _prepare_files(files, system):
     shutil.copytree(layout.LAB / "node-files", files)
+    shutil.copytree(layout.LAB / f"node-files-{system}", files, dirs_exist_ok=True)
     endpoints = [f"{name}={value}" for name, value in layout.ENDPOINTS.items()]
     generated = {
         "etc/environment": "\n".join([*endpoints, f"PATH={PATH}", "LANG=C.UTF-8"]),
@@ -36,8 +42,9 @@ def prepare_layers(directory):
 
 
 class Machine:
-    def __init__(self, directory, name):
+    def __init__(self, directory, name, system):
         self.name = name
+        self.system = system
         self.pid = None
         self._disk = directory / "nodes" / name
         self._cgroup = Path((directory / "cgroup").read_text()) / name
@@ -47,7 +54,7 @@ class Machine:
     def create_disk(self, original=None):
         self._disk.mkdir(parents=True)
         if original:
-            parts = [original._disk / part for part in ("upper", "containers", "containerd")]
+            parts = [original._disk / part for part in ("upper", "containers", "containerd", "docker")]
             with original.frozen():
                 subprocess.run(["cp", "--archive", *parts, self._disk], check=True)
         for part in ("upper", "upper/etc", "work", "root"):
@@ -72,7 +79,7 @@ class Machine:
         """Return the PID that holds the new namespaces. The node then waits for `boot`."""
         with open(self._disk / "console", "w") as console:
             self._process = subprocess.Popen(
-                [layout.LAB / "libexec" / "boot", self.name, self._cgroup],
+                [layout.LAB / "libexec" / "boot", self.name, self._cgroup, self.system],
                 cwd=self._disk,
                 env={"PATH": PATH},
                 stdin=subprocess.PIPE,

@@ -18,13 +18,13 @@ from .router import Router
 LAB_FAILED = 125
 
 
-def start(directory, environment, nodes, instance_type, ssh):
+def start(directory, environment, nodes, instance_type, ssh, system):
     router = Router()
     outside.start()
     cloud = Cloud()
     cloud.serve((layout.EC2_ADDRESS, 80), router.node_at)
     cloud.serve_metadata(address=(layout.METADATA_ADDRESS, 80), name_at=router.node_at)
-    fleet = Fleet(directory, cloud, router, instance_type, ssh)
+    fleet = Fleet(directory, cloud, router, instance_type, ssh, system)
     control.serve(directory, verbs(cloud, fleet, environment))
     fleet.launch_first(nodes)
 

@@ -28,11 +28,11 @@ class Lab(Shell):
         vars(self).update({key: v for key, v in self.request("info").items() if key != "nodes"})
 
     @classmethod
-    def start(cls, nodes=2, instance_type="m5.large", ssh=False):
+    def start(cls, nodes=2, instance_type="m5.large", ssh=False, system=layout.SYSTEMS[0]):
         """Boot a lab that lasts until `close`, or until this process ends."""
         if os.geteuid() != 0:
             raise control.LabError("the lab needs root: use `make integration`, or sudo -E pytest")
-        options = [f"--nodes={nodes}", f"--instance-type={instance_type}", *["--ssh"] * ssh]
+        options = [f"--nodes={nodes}", f"--instance-type={instance_type}", f"--os={system}", *["--ssh"] * ssh]
         with tempfile.TemporaryFile("w+") as errors:
             process = subprocess.Popen(
                 [layout.LAB / "lab", "run", *options, "--", "sh", "-c", 'echo "$LAB_DIR"; read _'],
@@ -91,7 +91,7 @@ class Lab(Shell):
         return Node(self, self.request("info")["nodes"][name])
 
     def launch(self, instance_type=None, *, clone=None, **options):
-        """Boot another node. Options: name, subnet_id, ssh, credentials."""
+        """Boot another node. Options: name, os, subnet_id, ssh, credentials."""
         clone = getattr(clone, "name", clone)
         return Node(self, self.request("launch", instance_type=instance_type, clone=clone, **options))
 
