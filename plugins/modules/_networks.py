@@ -17,6 +17,7 @@ options:
   cni_conf_dir: {description: The folder of CNI configurations., type: path}
   cni_bin_dir: {description: The folder of CNI plugins., type: path}
   cni_state: {description: Whether the networks are active or staged., type: str}
+  runtimes: {description: Those that choose a network by name., type: list, elements: str}
   take_over: {description: Whether to move aside the files that would win over ours., type: bool, default: false}
   open_firewall: {description: Whether the pool may open the host's firewall., type: bool, default: false}
   prove_start: {description: Whether a firewall that drops containers' traffic is an error., type: bool, default: true}
@@ -29,7 +30,7 @@ RETURN = ""
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.audit import preflight
-from ..module_utils._core.install.cni import declared, plan
+from ..module_utils._core.install.cni import declared
 from ..module_utils._glue import install, results
 from ..module_utils._glue.boundary import Result, run
 
@@ -46,8 +47,8 @@ def work(module: AnsibleModule) -> Result:
         prove_start=given["prove_start"],
     )
     result = results.finish(module, planned)
-    for wanted in () if check else networks.every:
-        plan.record(wanted)
+    if not check:
+        declared.record(networks)
     return result
 
 
@@ -61,6 +62,7 @@ def main() -> None:
         "cni_conf_dir": {"type": "path"},
         "cni_bin_dir": {"type": "path"},
         "cni_state": {"type": "str"},
+        "runtimes": {"type": "list", "elements": "str"},
         "take_over": {"type": "bool", "default": False},
         "open_firewall": {"type": "bool", "default": False},
         "prove_start": {"type": "bool", "default": True},

@@ -33,6 +33,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils._core.changes import RunResult
 from ..module_utils._core.install import host, uninstall
 from ..module_utils._core.install.cni import removal
+from ..module_utils._core.install.runtimes import removal as from_runtimes
 from ..module_utils._glue import install, results
 from ..module_utils._glue.boundary import Result, run
 
@@ -54,6 +55,7 @@ def _pool_step(module: AnsibleModule, step: str) -> RunResult:
     if step == "check":
         if not given["force"]:
             removal.refuse_if_needed(removal.survey(Path(given["cni_conf_dir"])))
+            from_runtimes.refuse_if_needed()
         return RunResult()
     if step == "release":
         excluded, timeout = given["exclude_addresses"], given["wait_timeout"]
@@ -74,7 +76,9 @@ def _host_step(module: AnsibleModule, step: str) -> RunResult:
         return host.restore(install.runner(module))
     networks = removal.survey(Path(given["cni_conf_dir"]))
     if step == "conflist":
-        return removal.of_role(networks)
+        result = removal.of_role(networks)
+        result.changes[:0] = from_runtimes.of_role(install.runner(module))
+        return result
     if networks.roles and not module.check_mode:
         raise uninstall.still_installed("cni")
     if not given["force"]:

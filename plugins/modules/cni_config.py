@@ -10,6 +10,7 @@ version_added: 0.1.0
 description:
   - Installs the conflist of the vpcnet network, built from O(name), O(tuning) and O(chained_plugins), or any other
     conflist, given as O(config) or O(src).
+  - The vpcnet network takes chosen addresses, and publishes ports unless a chained plugin has that capability.
   - Checks it against a JSON Schema of our plugins and the common upstream ones. Other plugins pass.
   - Another network's file of the same name is kept beside it as C(FILENAME.vpcnet-saved), and comes back with
     O(state=absent).
@@ -93,14 +94,14 @@ seealso:
 """
 
 EXAMPLES = r"""
-- name: Install the vpcnet network, with a longer listen queue and host ports
+- name: Install the vpcnet network, with a longer listen queue and limits on bandwidth
   vpcnet.cni.cni_config:
     tuning:
       sysctl:
         net.core.somaxconn: 4096
     chained_plugins:
-      - type: portmap
-        capabilities: {portMappings: true}
+      - type: bandwidth
+        capabilities: {bandwidth: true}
     allowlist:
       - net.core.somaxconn
 

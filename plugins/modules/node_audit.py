@@ -43,6 +43,11 @@ options:
   cni_conf_dir: {description: As C(vpcnet_cni_conf_dir) of the role cni., type: path}
   cni_bin_dir: {description: As C(vpcnet_cni_bin_dir) of the role cni., type: path}
   cni_state: {description: As C(vpcnet_cni_state) of the role cni., type: str, choices: [active, staged]}
+  runtimes:
+    description: As C(vpcnet_runtimes) of the role cni.
+    type: list
+    elements: str
+    choices: [podman, docker, nomad]
   host_tuning: {description: As C(vpcnet_host_tuning) of the role tuning., type: dict}
   waivers:
     description: Findings to accept until a date, in place of the host's C(vpcnet_audit_waivers) and in the same form.

@@ -94,11 +94,12 @@ leases:
     network_card: {description: That ENI's network card., type: int}
     device: {description: That ENI's device index., type: int}
     kind: {description: V(container) or V(named)., type: str}
-    network: {description: A container's CNI network., type: str}
-    container_id: {description: A container's id., type: str}
-    ifname: {description: The interface inside a container., type: str}
-    pod: {description: "The pod's namespace and name, as far as the runtime gave them.", type: str}
+    network: {description: A container's network., type: str}
+    container_id: {description: "A container's id. Under Docker, the id of its endpoint.", type: str}
+    ifname: {description: "The interface inside a container. Under Docker, which numbers it itself, V(eth*).", type: str}
+    pod: {description: "The name of the pod, container or job, as far as the runtime gave it.", type: str}
     interface: {description: The node's link that the address is routed to., type: str}
+    ports: {description: "The container's published ports, such as V(8080:80/tcp).", type: list, elements: str}
     since: {description: "When it was leased, in RFC 3339 form.", type: str}
     lost: {description: Whether EC2 no longer assigns the address to this node., type: bool}
 cooling:

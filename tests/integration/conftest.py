@@ -28,7 +28,7 @@ def _started(**options):
 
 @pytest.fixture(scope="module")
 def start_lab():
-    """start_lab(nodes=2, instance_type="m5.large", ssh=False): a lab until the module ends."""
+    """start_lab(nodes=2, instance_type="m5.large", ssh=False, system="debian12"): a lab until the module ends."""
     with contextlib.ExitStack() as stack:
         yield lambda **options: stack.enter_context(_started(**options))
 
@@ -98,10 +98,16 @@ def sealed():
         yield
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def kubelet():
-    """Ask for this before `node.start_kubelet()`."""
-    require(layout.KUBELET.exists(), "kubelet is missing: install micromamba, then run `make setup`")
+    """Ask for this before `node.start_kubelet()`, or a cluster."""
+    require(layout.KUBELET.exists(), "Kubernetes is missing: install micromamba, then run `make setup`")
+
+
+@pytest.fixture(scope="session")
+def nomad():
+    """Ask for this before `node.start_nomad()`."""
+    require(layout.NOMAD.exists(), "Nomad is missing: install micromamba, then run `make setup`")
 
 
 @pytest.fixture(autouse=True)

@@ -23,14 +23,14 @@ ORDER = [
     {"node"},
     {"tuning", "firewalls"},
     {"datapath"},
-    {"cni", "store", "ec2", "kernel"},
+    {"cni", "netavark", "docker", "store", "ec2", "kernel"},
     {"pool"},
     {""},
 ]
 # Although these lie below: the node knows no runtime's protocol, and the kernel's adapters know nothing of pools.
-NEVER = {"node": {"cni"}, "kernel": {"pool"}}
+NEVER = {"node": {"cni", "netavark", "docker"}, "kernel": {"pool"}}
 LIBRARY_HOMES = {"sqlite3": "store", "boto3": "ec2", "botocore": "ec2", "ansible": None, "ansible_collections": None}
-PURE = re.compile(r"(pool|cni|simulate|audit/checks|audit/report)/|(tuning|datapath)/\w+\.py")
+PURE = re.compile(r"(pool|cni|netavark|simulate|audit/checks|audit/report)/|(tuning|datapath)/\w+\.py")
 SIDE_EFFECTS = {"os", "socket", "subprocess", "shutil", "fcntl", "threading", "http", "tempfile"}
 
 

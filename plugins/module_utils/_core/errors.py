@@ -38,6 +38,10 @@ class NotAttached(VpcnetError):
     """The container has no lease."""
 
 
+class NotReady(VpcnetError):
+    """The agent cannot serve a start now, but may later."""
+
+
 class LockHeld(VpcnetError):
     """Another process has the pass lock."""
 

@@ -12,5 +12,6 @@ RUN_DIR = Path("/run/vpcnet")
 SETTINGS = CONFIG_DIR / "pool.json"
 STORE = STATE_DIR / "pool.db"
 SOCKET = RUN_DIR / "agent.sock"
+DOCKER_PLUGIN_SOCKET = Path("/run/docker/plugins/vpcnet.sock")  # its name is the driver's
 ALLOWLIST = Path("/etc/cni/tuning/allowlist.conf")
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")

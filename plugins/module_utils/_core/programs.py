@@ -5,14 +5,34 @@ from __future__ import annotations
 import os
 import shutil
 import subprocess
+from contextlib import suppress
+from pathlib import Path
 
 from .errors import KernelError
 
 _SECONDS = 20
+_INSTALLED_IN = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin"
 
 
 def find(program: str) -> str | None:
     return shutil.which(program, path=f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin:/usr/bin")
+
+
+def is_installed(program: str) -> bool:
+    return shutil.which(program, path=_INSTALLED_IN) is not None
+
+
+def is_present(program: str) -> bool:
+    return is_installed(program) or bool(running(program))
+
+
+def running(program: str) -> int:
+    """The id of a process of this name, or 0. One in a container, as under kind, is not the host's."""
+    for name in Path("/proc").glob("[0-9]*/comm"):
+        with suppress(OSError):
+            if name.read_text(errors="replace").strip() == program and (name.parent / "root").samefile("/"):
+                return int(name.parent.name)
+    return 0
 
 
 def attempt(

@@ -19,6 +19,7 @@ OTHER_SETTINGS: dict[str, dict[str, Any]] = {
     "cni_conf_dir": {"type": "path"},
     "cni_bin_dir": {"type": "path"},
     "cni_state": {"type": "str", "choices": ["active", "staged"]},
+    "runtimes": {"type": "list", "elements": "str", "choices": ["podman", "docker", "nomad"]},
     "host_tuning": {"type": "dict"},
 }
 

@@ -4,6 +4,7 @@ argument_specs:
     short_description: Install the vpcnet network's conflist and the sysctl allowlist
     description:
       - Writes C(10-vpcnet.conflist) and C(/etc/cni/tuning/allowlist.conf), in an order that never leaves them at odds.
+      - Gives podman, Docker and Nomad the same network. None of them is restarted.
       - First it tries the conflist on the node's kernel, and refuses what would stop containers from starting.
       - It ends by proving that a container can start. Containers that are running keep their settings.
     author: The vpcnet.cni project (@vpcnet)
@@ -57,6 +58,14 @@ argument_specs:
         type: list
         elements: dict
         default: []
+      vpcnet_runtimes:
+        description:
+          - The runtimes that get the networks in a form of their own. Unless it is set, these are the ones that the
+            node has, and one that cannot have them gets a warning. For one that is listed, that is an error.
+          - The conflists, which containerd, CRI-O and podman with CNI read, are always installed.
+        type: list
+        elements: str
+        choices: [podman, docker, nomad]
       vpcnet_prove_start:
         description:
           - Whether the roles end by running the conflist's plugins for a throwaway namespace, and fail if that fails.

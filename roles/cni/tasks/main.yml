@@ -17,6 +17,7 @@
     cni_conf_dir: "{{ vpcnet_cni_conf_dir }}"
     cni_bin_dir: "{{ vpcnet_cni_bin_dir }}"
     cni_state: "{{ vpcnet_cni_state }}"
+    runtimes: "{{ vpcnet_runtimes | default(omit) }}"
     take_over: "{{ vpcnet_take_over }}"
     open_firewall: "{{ vpcnet_open_firewall | default(omit, true) }}"
     prove_start: "{{ vpcnet_prove_start }}"

@@ -2,47 +2,34 @@
 
 from __future__ import annotations
 
-import threading
 import time
-from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from ..cni import protocol, results
+from .. import messages
+from ..cni import capabilities, protocol, results
 from ..cni.protocol import CniError, Code, Request
-from ..errors import AlreadyAttached, NoAddress, NotAttached, StoreDamaged, VpcnetError
-from ..kernel import netns
+from ..errors import AlreadyAttached, NotAttached, VpcnetError
 from ..node import dry_start
-from ..node.attachments import Attachment, Attachments, AttachRequest
-from ..node.session import Session
+from ..node.attachments import Attachment, AttachRequest
 from ..pool import outlook, placement
-from ..pool.model import Owner, Pool
-from ..pool.settings import Settings
+from ..pool.model import Owner
 from ..tuning import precedence
 from ..tuning.apply import allowlist_file
-from .metrics import AddMetrics
-from .server import Call, ClientGone, Restarting
+from .plugin_calls import Call
+from .starts import STORE_NOT_READY, Start, Starts
 
-# How long ADD waits for an address that can come. Runtimes give up after a minute or more.
-_ADD_WAIT_SECONDS = 30.0
 # How Kubernetes and podman name a container in CNI_ARGS, and how Nomad does.
 _NAMING_ARGUMENTS = (
     ("K8S_POD_NAMESPACE", "K8S_POD_NAME"),
     ("NOMAD_NAMESPACE", "NOMAD_JOB_ID", "NOMAD_GROUP_NAME"),
 )
-_STORE_NOT_READY = "the pool's store is not ready: see journalctl -u vpcnet-agent"
 
 
 class CniVerbs:
-    def __init__(
-        self, session: Session, settings: Callable[[], Settings], add_metrics: AddMetrics, wake: Callable[[], None]
-    ) -> None:
-        self.attachments = Attachments(session.store)
-        self.stopping = threading.Event()
-        self._store = session.store
-        self._settings = settings
-        self._add_metrics = add_metrics
-        self._wake = wake
-        self._boot_id = session.boot_id
+    def __init__(self, starts: Starts) -> None:
+        self._starts = starts
+        self._attachments = starts.attachments
 
     def __call__(self, call: Call) -> None:
         request = protocol.parse_request(call.variables, call.config)
@@ -54,7 +41,7 @@ class CniVerbs:
             self._add(call, request)
         else:
             if request.command == "DEL":
-                self.attachments.detach(_owner(request))
+                self._attachments.detach(_owner(request))
             elif request.command == "CHECK":
                 self._check(request, _namespace(call, request))
             elif request.command == "GC":
@@ -63,64 +50,31 @@ class CniVerbs:
                 self._status()
             call.reply()
         if request.command in ("ADD", "DEL", "GC"):
-            self._wake()
-
-    def current(self) -> Pool | None:
-        """The pool, once the reconcile process has made the store fit this instance and this boot."""
-        try:
-            pool = self._store.read()
-        except StoreDamaged:
-            return None
-        return pool if pool and pool.boot_id == self._boot_id else None
+            self._starts.wake()
 
     def _add(self, call: Call, request: Request) -> None:
-        deadline = time.monotonic() + _ADD_WAIT_SECONDS
-        result, waited = "error", False
         try:
-            namespace = _namespace(call, request)
-            waited = self.current() is None
-            wanted = self._admit(call, request, deadline)
-            with self.attachments.attempt(wanted) as attempt:
-                self.attachments.refuse_duplicate(wanted.owner, namespace)
-                while not (lease := self.attachments.reserve(attempt, self._settings(), deadline)):
-                    waited = True
-                    self._pause(call)
-                call.reply(_result(request, self.attachments.connect(attempt, lease, namespace)))
-            result = "ok"
+            with self._starts.counted(call.caller) as start:
+                namespace = _namespace(call, request)
+                with start.attached(_admit(start, request), namespace) as made:
+                    call.reply(_result(request, made))
         except AlreadyAttached as error:
             raise CniError(Code.INTERFACE_EXISTS, f"{error}: DEL it first") from None
-        except NoAddress as refusal:
-            result = refusal.reason
-            raise
-        finally:
-            self._add_metrics.count_add(result, time.monotonic() - call.started, waited=waited)
-
-    def _admit(self, call: Call, request: Request, deadline: float) -> AttachRequest:
-        """Wait for the store, and refuse an ADD that cannot work before anything is leased."""
-        self._required_settings(Code.TRY_AGAIN_LATER)
-        while self.current() is None:
-            if time.monotonic() > deadline:
-                raise CniError(Code.TRY_AGAIN_LATER, _STORE_NOT_READY)
-            self._pause(call)
-        wanted = _attach_request(request)
-        allowlist_file.enforce(wanted.tuning.keys)  # the allowlist binds ADD alone
-        results.previous(request)
-        return wanted
 
     def _dry_start(self, call: Call, request: Request) -> None:
         if request.command == "DEL":
             dry_start.disconnect(AttachRequest(_owner(request)))
             call.reply()
             return
-        wanted = self._admit(call, request, time.monotonic() + _ADD_WAIT_SECONDS)
-        pool = self._store.update(lambda pool: pool)  # as a lease would, this needs the store open for writing
+        wanted = _admit(Start(self._starts, call.caller), request)
+        pool = self._starts.store.update(lambda pool: pool)  # as a lease would, this needs the store open for writing
         call.reply(_result(request, dry_start.connect(wanted, _namespace(call, request), pool.mtu)))
 
     def _check(self, request: Request, namespace: int) -> None:
         previous = results.previous(request)
         routes = [route.get("dst") for route in previous["routes"]]
         try:
-            lease, drift = self.attachments.check(_attach_request(request), namespace, routes)
+            lease, drift = self._attachments.check(_attach_request(request), namespace, routes)
         except NotAttached as error:
             raise CniError(Code.UNKNOWN_CONTAINER, f"{error}: ADD it first") from None
         reported = [ip.get("address") for ip in previous["ips"]]
@@ -129,45 +83,38 @@ class CniVerbs:
         if drift:
             raise CniError(Code.DRIFTED, f"{lease.holder} is not as ADD left it: {'; '.join(drift)}")
 
-    def _pause(self, call: Call) -> None:
-        """Wait until the pool has changed, or time alone may have changed what is ready."""
-        self._wake()
-        before, deadline = self.current(), time.monotonic() + 0.5
-        while time.monotonic() < deadline:
-            if self.stopping.wait(0.04):
-                raise Restarting
-            if call.is_abandoned():
-                raise ClientGone
-            now = self.current()
-            if (now and now.blocks) is not (before and before.blocks):
-                return
-
     def _collect(self, request: Request) -> None:
         valid = request.valid_attachments()
-        dead = self.attachments.without_link() if self.current() else []
+        dead = self._attachments.without_link() if self._starts.current() else []
         ours = (lease for lease in dead if lease.owner.network == request.network)
-        self.attachments.collect([lease for lease in ours if (lease.owner.name, lease.owner.ifname) not in valid])
+        self._attachments.collect([lease for lease in ours if (lease.owner.name, lease.owner.ifname) not in valid])
 
     def _status(self) -> None:
         """A node with containers is never reported unavailable for being full: Kubernetes would evict them."""
-        settings = self._required_settings(Code.NOT_AVAILABLE)
-        pool = self.current()
+        try:
+            settings = self._starts.settings()
+        except VpcnetError as error:
+            raise CniError(Code.NOT_AVAILABLE, str(error)) from None
+        pool = self._starts.current()
         if pool is None:
-            raise CniError(Code.NOT_AVAILABLE, _STORE_NOT_READY)
+            raise CniError(Code.NOT_AVAILABLE, STORE_NOT_READY)
         if pool.drained:
             raise CniError(Code.NOT_AVAILABLE, outlook.DRAINED)
         snapshot = placement.take_snapshot(pool, settings, time.time())
         servable = snapshot.ready or (
-            pool.primary and outlook.worth_waiting(snapshot, snapshot.now + _ADD_WAIT_SECONDS)
+            pool.primary and outlook.worth_waiting(snapshot, snapshot.now + outlook.WAIT_SECONDS)
         )
         if not (pool.leases or servable):
             raise CniError(Code.NOT_AVAILABLE, str(outlook.refusal(snapshot)))
 
-    def _required_settings(self, code: Code) -> Settings:
-        try:
-            return self._settings()
-        except VpcnetError as error:
-            raise CniError(code, str(error)) from None
+
+def _admit(start: Start, request: Request) -> AttachRequest:
+    """Refuse an ADD that cannot work before anything is leased."""
+    start.wait_for_store()
+    wanted = _attach_request(request)
+    allowlist_file.enforce(wanted.tuning.keys)  # the allowlist binds ADD alone
+    results.previous(request)
+    return replace(wanted, address=capabilities.chosen_address(request), ports=capabilities.published_ports(request))
 
 
 def _result(request: Request, made: Attachment) -> dict[str, Any]:
@@ -180,31 +127,16 @@ def _owner(request: Request) -> Owner:
 
 def _attach_request(request: Request) -> AttachRequest:
     own = precedence.field(request.config, "tuning", dict)
-    mac = precedence.mac_of(request.args, strict=own is not None)
+    mac = precedence.mac_of(request.args, strict=own is not None, known=("IP",))
     tuning = precedence.resolve(own or {}, request.config, mac, request.ifname)
     return AttachRequest(_owner(request), _label(request), tuning)
 
 
 def _label(request: Request) -> str:
-    arguments = dict(pair.partition("=")[::2] for pair in request.args.split(";"))
+    arguments = capabilities.arguments(request)
     names = ("/".join(filter(None, map(arguments.get, keys))) for keys in _NAMING_ARGUMENTS)
-    name = next(filter(None, names), "")
-    return name[:320] if name.isprintable() else ""
+    return messages.label(next(filter(None, names), ""))
 
 
 def _namespace(call: Call, request: Request) -> int:
-    if not call.descriptors:
-        cause = call.variables.get("NETNS_ERROR", "the plugin passed no descriptor")
-        raise CniError(
-            Code.INVALID_ENVIRONMENT, f"cannot open CNI_NETNS {request.netns} ({cause}): give an existing namespace"
-        )
-    namespace = call.descriptors[0]
-    if not netns.is_network_namespace(namespace):
-        raise CniError(
-            Code.INVALID_ENVIRONMENT, f"CNI_NETNS {request.netns} is not a network namespace: give the container's"
-        )
-    if netns.is_current(namespace):
-        raise CniError(
-            Code.INVALID_ENVIRONMENT, f"CNI_NETNS {request.netns} is the host's namespace: give the container's"
-        )
-    return namespace
+    return call.namespace(f"CNI_NETNS {request.netns}")

@@ -9,20 +9,24 @@ import signal
 import threading
 import time
 from dataclasses import replace
+from functools import partial
 
 from .. import paths
 from ..errors import VpcnetError
-from ..node import aws_node, repair
+from ..node import aws_node, loose_ends, repair
 from ..node.session import Session
 from ..pool import planner
 from ..pool.model import Lease, Pool
 from ..pool.settings import Settings
-from . import metrics, store_watch, systemd
+from . import docker_calls, metrics, plugin_calls, store_watch, systemd
 from .cni_verbs import CniVerbs
 from .current_settings import CurrentSettings
+from .docker_verbs import DockerVerbs
 from .metadata_watch import MetadataWatch
+from .netavark_verbs import NetavarkVerbs
 from .repairs import Repairs
 from .server import Server
+from .starts import Starts
 from .worker_supervisor import WorkerSupervisor
 
 log = logging.getLogger("vpcnet")
@@ -42,24 +46,25 @@ class Daemon:
         self._settings = CurrentSettings(self._session)
         self._wake = threading.Event()
         self._add_metrics = metrics.AddMetrics()
-        self._verbs = CniVerbs(self._session, self._settings, self._add_metrics, self._on_call)
+        self._starts = Starts(self._session, self._settings, self._add_metrics, self._on_call)
+        self._docker = DockerVerbs(self._starts)
         self._exporter = metrics.Exporter(self._metrics)
-        self._repairs = Repairs(self._session, self._verbs.current, self._settings)
-        self._metadata = MetadataWatch(self._store, self._verbs.current, self._settings)
+        self._repairs = Repairs(self._session, self._starts, lambda: self._docker.deleted_networks)
+        self._metadata = MetadataWatch(self._store, self._starts.current, self._settings)
         self._supervisor = WorkerSupervisor()
         self._started = time.time()
         # The jitter keeps a fleet that starts together from reading EC2 all at once.
         self._resync_at: float | None = time.monotonic() + random.uniform(0, _START_JITTER)
         self._sweep_at = self._flush_at = self._flush_gap = 0.0
-        self._linkless: set[Lease] | None = None
+        self._unused: set[Lease] | None = None
         self._last_error = ""
         self._terminated = False
 
     def run(self) -> int:
         systemd.log_to_journal()
-        server = Server(systemd.listener(), self._verbs)
+        server = self._server()
         signal.signal(signal.SIGTERM, self._terminate)
-        self._verbs.attachments.recover()
+        self._starts.attachments.recover()
         self._round()
         writable = self._watch.is_writable()
         gc.freeze()  # so that a full collection has next to nothing to look at
@@ -78,10 +83,16 @@ class Daemon:
                 break
             self._round()
             gc.collect()  # only this makes Python let go of the thousands of freed tuples that it keeps for reuse
-        self._verbs.stopping.set()
+        self._starts.stopping.set()
         server.stop(10)
         self._supervisor.stop(2)
         return int(not self._terminated)
+
+    def _server(self) -> Server:
+        for_plugins = partial(plugin_calls.answer, CniVerbs(self._starts), NetavarkVerbs(self._starts))
+        for_docker = partial(docker_calls.answer, self._docker)
+        is_dockers = {each: each.getsockname() == str(paths.DOCKER_PLUGIN_SOCKET) for each in systemd.listeners()}
+        return Server({each: for_docker if is_dockers[each] else for_plugins for each in is_dockers})
 
     def _on_call(self) -> None:
         self._wake.set()
@@ -91,7 +102,7 @@ class Daemon:
         self._terminated = True
 
     def _round(self) -> None:
-        if time.monotonic() >= self._flush_at and self._verbs.attachments.flush():
+        if time.monotonic() >= self._flush_at and self._starts.attachments.flush():
             self._flush_at = time.monotonic() + self._flush_gap
         try:
             self._maintain_pool()
@@ -107,9 +118,9 @@ class Daemon:
             self._sweep_at = time.monotonic() + _SWEEP
             self._settings.refusal = aws_node.conflict_message()
         self._watch.check()
-        pool = self._verbs.current()
+        pool = self._starts.current()
         if pool is not None and sweep:
-            self._sweep()
+            self._sweep(pool)
         settings = self._settings()
         self._flush_gap = min(_FLUSH_GAP, settings.cooldown / 2)  # or the next ADD would have to do it
         try:
@@ -122,15 +133,18 @@ class Daemon:
             self._supervisor.poll(may_start=not self._session.is_locked())
             self._exporter.publish(settings)
 
-    def _sweep(self) -> None:
-        """End leases whose link has been gone for two sweeps, so that the runtime has time to send its DEL.
+    def _sweep(self, pool: Pool) -> None:
+        """End leases whose link has been gone or abandoned for two sweeps, so that the runtime can send its DEL.
 
         The first sweep after a start ends them at once.
         """
         try:
             repair.adopt_running(self._store)
-            earlier, self._linkless = self._linkless, set(self._verbs.attachments.without_link())
-            self._verbs.attachments.collect(self._linkless if earlier is None else self._linkless & earlier)
+            attachments = self._starts.attachments
+            earlier, self._unused = self._unused, {*attachments.without_link(), *loose_ends.abandoned(pool)}
+            dead = self._unused if earlier is None else self._unused & earlier
+            loose_ends.delete(dead)
+            attachments.collect(dead)
         except VpcnetError as error:  # a full disk must not hold up the rest of the round
             log.warning("%s", error)
 
@@ -152,7 +166,7 @@ class Daemon:
         return due or (pool.job is None and planner.routine_read(pool, now) is not None)
 
     def _metrics(self) -> str:
-        pool = self._verbs.current()
+        pool = self._starts.current()
         if pool is None:
             raise VpcnetError("the store is not ready")
         blockages = len(self._repairs.host_firewall.blocking)

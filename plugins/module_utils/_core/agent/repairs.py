@@ -1,8 +1,8 @@
-"""The agent's kernel repair, in four threads that wait for neither EC2, the pass lock nor each other.
+"""The agent's kernel repair, in threads that wait for neither EC2, the pass lock nor each other.
 
 Two of them mend damage, to the routing and to the firewall. They read the store past the agent's shared connection,
 which can be stuck behind a writer. The third follows changes of the pool, and does what is slow or writes the store.
-The fourth keeps other people's firewalls open.
+Others keep published ports in place, other people's firewalls open, and the runtimes' networks there.
 """
 
 from __future__ import annotations
@@ -20,8 +20,9 @@ from ..node import repair
 from ..node.datapath import Datapath
 from ..node.session import Session
 from ..pool.model import Pool
-from ..pool.settings import Settings
 from .firewall_watch import FirewallWatch
+from .network_watch import DockerWatch, FileWatch
+from .starts import Starts
 
 log = logging.getLogger("vpcnet")
 
@@ -30,10 +31,13 @@ _ROUTINE = 900.0
 
 
 class Repairs:
-    def __init__(self, session: Session, current: Callable[[], Pool | None], settings: Callable[[], Settings]) -> None:
+    def __init__(self, session: Session, starts: Starts, deleted_networks: Callable[[], int]) -> None:
         self._session = session
-        self._current = current
-        self._settings = settings
+        self._current = starts.current
+        self._settings = settings = starts.settings
+        self._ports = starts.attachments.ports
+        self._port_changes = 0
+        self._files, self._docker = FileWatch(), DockerWatch(session.store, starts.current, deleted_networks)
         self._datapath = Datapath(session.store)
         self._routing, self._firewall = RoutingMonitor(), FirewallMonitor()
         self.host_firewall = FirewallWatch(settings, lambda: self._firewall.foreign_changes)
@@ -49,6 +53,9 @@ class Repairs:
             (self._firewall_is_disturbed, self._mend_firewall, never),
             (self._pool_has_changed, self._follow_pool, self._wake),
             (self._host_firewall_is_due, self._mend_host_firewall, never),
+            (self._ports_are_disturbed, self._mend_ports, never),
+            (self._files.is_due, self._files.mend, never),
+            (self._docker.is_due, self._docker.mend, never),
         ):
             threading.Thread(target=_run, args=lane, daemon=True).start()
 
@@ -60,6 +67,10 @@ class Repairs:
 
     def _firewall_is_disturbed(self) -> bool:
         return self._pool is not None and self._firewall.disturbed()
+
+    def _ports_are_disturbed(self) -> bool:
+        before, self._port_changes = self._port_changes, self._firewall.port_changes
+        return before != self._port_changes or self._ports.take_doubt()
 
     def _host_firewall_is_due(self) -> bool:
         return self._pool is not None and self.host_firewall.is_due(self._pool)
@@ -83,6 +94,10 @@ class Repairs:
 
     def _mend_firewall(self) -> None:
         _report(repair.mend_firewall(self._read, self._settings()))
+
+    def _mend_ports(self) -> None:
+        for fix in self._ports.mend():
+            log.info("kernel: %s", fix)
 
     def _mend_host_firewall(self) -> None:
         if self._pool is not None:
@@ -125,7 +140,7 @@ def _run(is_due: Callable[[], bool], work: Callable[[], None], wake: threading.E
             failures += 1
             retry_at = time.monotonic() + retry.delay(failures, 0.5, 5)
             if str(error) != last_error:
-                log.warning("cannot repair the kernel: %s", error, exc_info=not isinstance(error, VpcnetError))
+                log.warning("a repair failed: %s", error, exc_info=not isinstance(error, VpcnetError))
             last_error = str(error)
         wake.wait(_POLL)
         wake.clear()

@@ -1,8 +1,7 @@
-"""The agent's socket. Each call has a thread of its own, so a stalled client holds up nobody."""
+"""The agent's sockets. Each call has a thread of its own, so a stalled client holds up nobody."""
 
 from __future__ import annotations
 
-import json
 import logging
 import os
 import select
@@ -10,24 +9,23 @@ import socket
 import struct
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
-from ..cni import protocol
-from ..cni.protocol import CniError, Code
 from ..errors import VpcnetError
 
 log = logging.getLogger("vpcnet")
 
 _READ_SECONDS = 10
-_MAX_BYTES = protocol.MAX_BYTES + (1 << 18)  # the config, and the variables before it
 _CREDENTIALS = struct.Struct("=iII")
 
 
 class Restarting(VpcnetError):
-    """The client is to repeat its call, which the next agent will answer."""
+    """A client that can is to repeat its call, which the next agent will answer."""
+
+    def __init__(self) -> None:
+        super().__init__("the vpcnet agent is restarting: try again")
 
 
 class ClientGone(VpcnetError):
@@ -36,18 +34,32 @@ class ClientGone(VpcnetError):
 
 
 @dataclass
-class Call:
-    """The wire format: each variable and a NUL, two more NULs, the config; back comes the exit status, then JSON."""
+class Caller:
+    """One connection. Its limits are the same on every socket: root only, and a request within 10 seconds."""
 
     connection: socket.socket
-    variables: dict[str, str] = field(default_factory=dict)
-    config: bytes = b""
     descriptors: list[int] = field(default_factory=list)
     started: float = field(default_factory=time.monotonic)
 
-    def reply(self, document: dict[str, Any] | None = None, status: bytes = b"0") -> None:
+    def require_root(self) -> None:
+        credentials = self.connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+        if _CREDENTIALS.unpack(credentials)[1] != 0:
+            raise VpcnetError("the agent serves root only: run the plugin as root")
+
+    def receive(self) -> bytes:
+        """The next part of the request. It is empty at the end."""
         try:
-            self.connection.sendall(status + (b"" if document is None else json.dumps(document).encode() + b"\n"))
+            self.connection.settimeout(max(0.001, self.started + _READ_SECONDS - time.monotonic()))
+            part, descriptors = socket.recv_fds(self.connection, 1 << 16, 1)[:2]
+        except OSError:
+            raise ClientGone from None
+        self.descriptors += descriptors
+        return part
+
+    def send(self, answer: bytes) -> None:
+        try:
+            self.connection.settimeout(_READ_SECONDS)
+            self.connection.sendall(answer)
             self.connection.shutdown(socket.SHUT_WR)
         except OSError:
             raise ClientGone from None
@@ -59,9 +71,8 @@ class Call:
 
 
 class Server:
-    def __init__(self, listener: socket.socket, handle: Callable[[Call], None]) -> None:
-        self._listener = listener
-        self._handle = handle
+    def __init__(self, handlers: Mapping[socket.socket, Callable[[Caller], None]]) -> None:
+        self._handlers = {listener.fileno(): (listener, handle) for listener, handle in handlers.items()}
         self._stop = os.pipe()
         self._calls: set[threading.Thread] = set()
         self._acceptor = threading.Thread(target=self._accept, daemon=True)
@@ -81,60 +92,33 @@ class Server:
             thread.join(max(0, deadline - time.monotonic()))
 
     def _accept(self) -> None:
-        while self._stop[0] not in select.select([self._listener.fileno(), self._stop[0]], [], [])[0]:
-            try:
-                connection = self._listener.accept()[0]
-            except OSError as error:
-                log.error("cannot take a call: %s", error)
-                time.sleep(0.1)
-                continue
-            thread = threading.Thread(target=self._serve, args=(Call(connection),), daemon=True)
-            self._calls.add(thread)
-            thread.start()
+        while self._stop[0] not in (ready := select.select([*self._handlers, self._stop[0]], [], [])[0]):
+            for listener, handle in map(self._handlers.__getitem__, ready):
+                try:
+                    connection = listener.accept()[0]
+                except OSError as error:
+                    log.error("cannot take a call: %s", error)
+                    time.sleep(0.1)
+                    continue
+                thread = threading.Thread(target=self._serve, args=(handle, Caller(connection)), daemon=True)
+                self._calls.add(thread)
+                thread.start()
 
-    def _serve(self, call: Call) -> None:
+    def _serve(self, handle: Callable[[Caller], None], caller: Caller) -> None:
         try:
             with suppress(ClientGone):
-                self._answer(call)
+                handle(caller)
         finally:
-            for descriptor in call.descriptors:
+            for descriptor in caller.descriptors:
                 os.close(descriptor)
-            call.connection.close()
+            caller.connection.close()
             self._calls.discard(threading.current_thread())
 
-    def _answer(self, call: Call) -> None:
-        try:
-            _receive(call)
-            self._handle(call)
-        except Restarting:
-            call.reply(status=b"R")
-        except VpcnetError as error:
-            names = (call.variables.get(name, "") for name in ("CNI_COMMAND", "CNI_CONTAINERID"))
-            log.warning("refuse %.20r of %.70r: %s", *names, error)
-            call.reply(protocol.error_result(error, protocol.version_of(call.config)), b"1")
-        except Exception as error:
-            log.exception("a call failed")
-            failure = CniError(Code.FAILED, f"the agent failed ({error!r}): see journalctl -u vpcnet-agent")
-            call.reply(protocol.error_result(failure, protocol.version_of(call.config)), b"1")
 
-
-def _receive(call: Call) -> None:
-    credentials = call.connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-    if _CREDENTIALS.unpack(credentials)[1] != 0:
-        raise CniError(Code.FAILED, "the agent serves root only: run the plugin as root")
-    data = bytearray()
-    try:
-        while True:
-            call.connection.settimeout(max(0.001, call.started + _READ_SECONDS - time.monotonic()))
-            part, descriptors = socket.recv_fds(call.connection, 1 << 16, 1)[:2]
-            call.descriptors += descriptors
-            if not part:
-                break
-            data += part
-            if len(data) > _MAX_BYTES or len(data) - data.find(b"\0\0\0") > protocol.MAX_BYTES + 4:
-                raise CniError(Code.UNDECODABLE, "the request is over 1 MiB: shorten the network config")
-    except OSError:
-        raise ClientGone from None
-    call.connection.settimeout(_READ_SECONDS)
-    variables, call.config = bytes(data).partition(b"\0\0\0")[::2]
-    call.variables = dict(pair.partition("=")[::2] for pair in os.fsdecode(variables).split("\0"))
+def refusal(error: Exception, *names: str) -> VpcnetError:
+    """Log why a call failed, and give what its caller is to be told. `names` are the verb's and the container's."""
+    if isinstance(error, VpcnetError):
+        log.warning("refuse %s: %s", " of ".join(f"{name!r:.70}" for name in names), error)
+        return error
+    log.error("a call failed", exc_info=error)
+    return VpcnetError(f"the agent failed ({error!r}): see journalctl -u vpcnet-agent")

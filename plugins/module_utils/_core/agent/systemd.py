@@ -30,11 +30,12 @@ def log_to_journal() -> None:
             handler.setFormatter(JournalFormatter())
 
 
-def listener() -> socket.socket:
-    if os.environ.get("LISTEN_PID") != str(os.getpid()) or os.environ.get("LISTEN_FDS") != "1":
+def listeners() -> list[socket.socket]:
+    if os.environ.get("LISTEN_PID") != str(os.getpid()) or not (count := int(os.environ.get("LISTEN_FDS", 0))):
         raise VpcnetError("the agent gets its socket from systemd: run systemctl start vpcnet-agent.service")
-    found = socket.socket(fileno=_FIRST_DESCRIPTOR)
-    found.set_inheritable(False)
+    found = [socket.socket(fileno=_FIRST_DESCRIPTOR + number) for number in range(count)]
+    for each in found:
+        each.set_inheritable(False)
     return found
 
 

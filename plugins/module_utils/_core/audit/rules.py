@@ -54,6 +54,12 @@ RULES = {
     "conflist_shadowed": _drift(
         "error", "Another conflist wins", "Remove that file, or run vpcnet.cni.site with vpcnet_take_over=true."
     ),
+    "runtime_drift": _drift("warning", "podman, Docker or Nomad does not have the networks that it should"),
+    "max_pods_too_high": _drift(
+        "warning",
+        "kubelet admits more pods than the node has addresses",
+        "Lower maxPods: see `vpcnet max-pods`.",
+    ),
     "plugin_missing": _drift("error", "A plugin of the conflist is missing"),
     "start_fails": _drift("error", "No container can start", "Mend the cause as the finding says."),
     "allowlist_drift": _drift("warning", "The sysctl allowlist differs from the inventory"),

@@ -15,12 +15,11 @@ from ..kernel import netns
 from ..node import dry_start
 from ..node.session import Session
 from ..pool import outlook, placement
+from ..pool.outlook import WAIT_SECONDS
 from ..pool.snapshot import PoolSnapshot
 from ..verify import chain
 from . import preflight
 from .collect import host, installation, networks
-
-_ADD_WAIT_SECONDS = 30.0
 
 
 def prove(run: RunCommand, wanted: DesiredConfig, *, open_firewall: bool, agent_wanted: bool, check: bool) -> RunResult:
@@ -79,7 +78,7 @@ def _supply(snapshot: PoolSnapshot) -> RunResult:
     if snapshot.pool.drained:
         return _result("drained", "The node works, but it is drained, and takes no container until it is undrained.")
     has_room = counts.leased < (snapshot.settings.max_addresses or counts.leased + 1)
-    if (snapshot.ready and has_room) or outlook.worth_waiting(snapshot, snapshot.now + _ADD_WAIT_SECONDS):
+    if (snapshot.ready and has_room) or outlook.worth_waiting(snapshot, snapshot.now + WAIT_SECONDS):
         return _result("ready", "A container can start.")
     refusal = outlook.refusal(snapshot)
     is_used_up = snapshot.settings.refill == "controller" and refusal.reason == "empty"

@@ -64,16 +64,20 @@ def _parser() -> argparse.ArgumentParser:
     undraining = command("undrain", _undrain, help="fill the pool again")
     ready = command("wait-ready", _wait_ready, help="wait until a container could start")
     pods = command("max-pods", _max_pods, help="print a value for kubelet's maxPods")
-    pods.add_argument("--host-network-pods", type=_count, default=2, metavar="N", help="need no address (default: 2)")
+    usual = status.HOST_NETWORK_PODS
+    pods.add_argument(
+        "--host-network-pods", type=_count, default=usual, metavar="N", help=f"need no address (default: {usual})"
+    )
     pods.add_argument("--limit", type=_count, metavar="N", help="print at most this")
     for each in (draining, undraining, ready, pods):
         each.add_argument("--timeout", type=_count, default=300, metavar="SECONDS", help="default: 300")
     past = command("history", _history, help="print recent leases as a trace for pool_simulate")
     past.add_argument("--names", action="store_true", help="add each lease's address and name as further columns")
     command("version", lambda arguments: _say([VERSION]), help="print the version")
-    # These three are for systemd and the agent.
+    # These are for systemd and the agent.
     command("agent", _agent)
     command("reconcile", _reconcile)
+    command("restore-networks", _restore_networks)
     command("tune", _tune).add_argument("--watch", action="store_true", help=argparse.SUPPRESS)
     return parser
 
@@ -133,10 +137,7 @@ def _wait_ready(arguments: argparse.Namespace) -> None:
 
 
 def _max_pods(arguments: argparse.Namespace) -> None:
-    status.wait_for(status.why_no_capacity, arguments.timeout)
-    found = status.read()
-    named = sum(lease["kind"] == "named" for lease in found["leases"])
-    pods = found["counts"]["capacity"] - named + arguments.host_network_pods
+    pods = status.max_pods(status.wait_for(status.why_no_capacity, arguments.timeout), arguments.host_network_pods)
     _say([str(pods if arguments.limit is None else min(pods, arguments.limit))])
 
 
@@ -164,6 +165,12 @@ def _reconcile(arguments: argparse.Namespace) -> int:
     from ..agent import worker
 
     return worker.main()
+
+
+def _restore_networks(arguments: argparse.Namespace) -> None:
+    from ..install.runtimes import restore
+
+    restore.put_back()
 
 
 def _tune(arguments: argparse.Namespace) -> None:

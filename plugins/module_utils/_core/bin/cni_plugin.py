@@ -1,4 +1,4 @@
-"""The vpcnet CNI plugin: it hands the call to the agent, which parses it.
+"""The vpcnet CNI plugin: it hands the call to the agent, which parses it. netavark runs this too, with arguments.
 
 Starting Python is most of an ADD's time, so this imports nothing that is not built in; json alone would double it.
 """
@@ -10,6 +10,7 @@ import time
 
 SOCKET = "/run/vpcnet/agent.sock"
 TIMEOUT = 60
+NETAVARK_COMMANDS = ("info", "create", "setup", "teardown")
 
 
 def call(request: bytes, namespace: list[int]) -> bytes:
@@ -33,20 +34,29 @@ def without_agent(command: bytes, cause: str) -> bytes:
     if command == b"VERSION":
         return b'0{"cniVersion":"1.1.0","supportedVersions":["0.3.0","0.3.1","0.4.0","1.0.0","1.1.0"]}'
     remedy = "run the plugin as root, and see systemctl status vpcnet-agent.socket vpcnet-agent.service"
-    error = f'"code":{50 if command == b"STATUS" else 11},"msg":"the vpcnet agent did not answer ({cause}): {remedy}"'
-    return b'1{"cniVersion":"1.1.0",' + error.encode() + b"}"
+    key = '"error"' if is_netavark() else f'"cniVersion":"1.1.0","code":{50 if command == b"STATUS" else 11},"msg"'
+    return f'1{{{key}:"the vpcnet agent did not answer ({cause}): {remedy}"}}'.encode()
+
+
+def is_netavark() -> bool:
+    return len(sys.argv) > 1 and sys.argv[1] in NETAVARK_COMMANDS
 
 
 def main() -> int:
     variables = {name: value for name, value in posix.environ.items() if name.startswith(b"CNI_")}
     command = variables.get(b"CNI_COMMAND", b"")
+    path = variables.get(b"CNI_NETNS") if command in (b"ADD", b"CHECK") else None
+    if is_netavark():
+        command = sys.argv[1].encode()
+        variables = {b"NETAVARK_COMMAND": command}
+        path = sys.argv[-1].encode(errors="surrogateescape") if command == b"setup" else None
     namespace = []
-    if command in (b"ADD", b"CHECK") and variables.get(b"CNI_NETNS"):
+    if path:
         try:
-            namespace.append(posix.open(variables[b"CNI_NETNS"], posix.O_RDONLY | posix.O_NONBLOCK))
+            namespace.append(posix.open(path, posix.O_RDONLY | posix.O_NONBLOCK))
         except OSError as error:
             variables[b"NETNS_ERROR"] = str(error.strerror).encode()
-    config = sys.stdin.buffer.read((1 << 20) + 1) if command and sys.stdin else b""
+    config = sys.stdin.buffer.read((1 << 20) + 1) if command not in (b"", b"info") and sys.stdin else b""
     request = b"".join(name + b"=" + value + b"\0" for name, value in variables.items()) + b"\0\0" + config
     deadline = time.monotonic() + 2
     reply = b"R"

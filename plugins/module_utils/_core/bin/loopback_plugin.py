@@ -21,7 +21,7 @@ def _answer(request: Request) -> dict[str, Any] | None:
         return None
     with netns.entered_by_path(request.netns), Netlink() as inside:
         link = veth.existing(inside, "lo")
-        links.change(inside, link, up=True)
+        links.bring_loopback_up(inside)
     address = {"address": "127.0.0.1/8", "interface": 0, **({"version": "4"} if request.version < "1.0.0" else {})}
     interface = {"name": link.name, "mac": link.mac, "sandbox": request.netns}
     return request.config.get("prevResult") or {

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from .. import messages
 from ..cni import protocol
 from ..cni.protocol import CniError, Code, Request
 from ..errors import VpcnetError
@@ -16,7 +17,7 @@ from ..errors import VpcnetError
 def serve(answer_to: Callable[[Request], dict[str, Any] | None]) -> int:
     """Returns the exit status."""
     # With no command, a person is probably at the terminal: do not wait for input.
-    data = sys.stdin.buffer.read(protocol.MAX_BYTES + 1) if os.environ.get("CNI_COMMAND") else b""
+    data = sys.stdin.buffer.read(messages.MAX_BYTES + 1) if os.environ.get("CNI_COMMAND") else b""
     try:
         request = protocol.parse_request(os.environ, data, allow_bare=True)
         answer, status = protocol.version_result(request) if request.command == "VERSION" else answer_to(request), 0

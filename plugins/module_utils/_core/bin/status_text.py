@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from ..pool.model import ANY_ETH
 from ..terminal import table, wrapped
 
 _ENI_COLUMNS = ("id", "role", "subnet_id", "blocks", "leased", "cooling", "ready")
@@ -23,9 +24,11 @@ def status(found: Mapping[str, Any]) -> list[str]:
     ]
     enis = ([_device(eni), *(eni[column] for column in _ENI_COLUMNS)] for eni in found["enis"])
     leases = ([each["address"], _device(each), each["since"], *_owner(each)] for each in found["leases"])
+    ports = ([each["address"], port] for each in found["leases"] for port in each["ports"])
     for rows in (
         table(["DEVICE", "ENI", "ROLE", "SUBNET", "BLOCKS", "LEASED", "COOLING", "READY"], enis),
         table(["ADDRESS", "DEVICE", "SINCE", "CONTAINER", "NAME"], leases),
+        table(["ADDRESS", "PUBLISHED"], ports),
     ):
         lines += ["", *rows] if rows else []
     return lines
@@ -43,5 +46,5 @@ def _owner(lease: Mapping[str, Any]) -> tuple[str, str]:
     if container is None:
         return "-", lease["owner"]
     name = lease["pod"] or (container[:_SHORT_ID] if len(container) == 64 else container)
-    usual = (lease["network"], lease["ifname"]) == ("vpcnet", "eth0")
+    usual = lease["network"] == "vpcnet" and lease["ifname"] in ("eth0", ANY_ETH)
     return container[:_SHORT_ID], name if usual else f"{name} ({lease['ifname']} on {lease['network']})"

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import enum
-import json
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import InvalidInput, KernelError, NoAddress, StoreError, VpcnetError
+from .. import messages
+from ..errors import InvalidInput, KernelError, NoAddress, NotReady, StoreError, VpcnetError
 from ..interface_names import is_interface_name
+from ..messages import IDENTIFIER, IDENTIFIER_RULE, JsonObject
 
 VERSIONS = ("0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0")
-MAX_BYTES = 1 << 20
-MAX_DEPTH = 64
 
 _SINCE = {"CHECK": "0.4.0", "GC": "1.1.0", "STATUS": "1.1.0"}
 _NEEDS = {
@@ -25,10 +23,6 @@ _NEEDS = {
     "STATUS": (),
     "VERSION": (),
 }
-_IDENTIFIER = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.\-]*")
-_IDENTIFIER_RULE = "a letter or digit followed by letters, digits, '_', '.' and '-'"
-# A string that never closes runs to the end, so that no input makes the scan start over.
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]+|\\.?)*"?|[\[\]{}]', re.DOTALL)
 
 
 class Code(enum.IntEnum):
@@ -50,23 +44,6 @@ class CniError(VpcnetError):
     def __init__(self, code: Code, message: str) -> None:
         super().__init__(message)
         self.code = code
-
-
-class JsonObject(dict[str, Any]):
-    """A decoded object that remembers the keys it was given more than once."""
-
-    repeated: tuple[str, ...] = ()
-
-    @classmethod
-    def from_pairs(cls, pairs: list[tuple[str, Any]]) -> JsonObject:
-        found = cls()
-        repeated = {}
-        for key, value in pairs:
-            if key in found:
-                repeated[key] = True
-            found[key] = value
-        found.repeated = tuple(repeated)
-        return found
 
 
 @dataclass(frozen=True)
@@ -101,8 +78,8 @@ def parse_request(environment: Mapping[str, str], data: bytes, *, allow_bare: bo
     if version != "" or not allow_bare:
         _check_version(command, version)
     network = config.get("name")
-    if not isinstance(network, str) or not _IDENTIFIER.fullmatch(network):
-        raise CniError(Code.INVALID_CONFIG, f"the config's name is {network!r}: it must be {_IDENTIFIER_RULE}")
+    if not isinstance(network, str) or not IDENTIFIER.fullmatch(network):
+        raise CniError(Code.INVALID_CONFIG, f"the config's name is {network!r}: it must be {IDENTIFIER_RULE}")
     container_id, netns, ifname, args = (
         environment.get(name, "") for name in ("CNI_CONTAINERID", "CNI_NETNS", "CNI_IFNAME", "CNI_ARGS")
     )
@@ -110,18 +87,10 @@ def parse_request(environment: Mapping[str, str], data: bytes, *, allow_bare: bo
 
 
 def decode(data: bytes) -> JsonObject:
-    if len(data) > MAX_BYTES:
-        raise CniError(Code.UNDECODABLE, "the network config is over 1 MiB: shorten it")
     try:
-        document = data.decode("utf-8-sig")
-        _check_depth(document)
-        config = json.loads(document, object_pairs_hook=JsonObject.from_pairs)
-    except ValueError as error:
-        message = f"the network config on standard input is not valid JSON ({error}): correct the conflist"
-        raise CniError(Code.UNDECODABLE, message) from error
-    if not isinstance(config, JsonObject):
-        raise CniError(Code.UNDECODABLE, "the network config must be a JSON object: correct the conflist")
-    return config
+        return messages.decode(data, "the network config", "correct the conflist")
+    except InvalidInput as error:
+        raise CniError(Code.UNDECODABLE, str(error)) from error
 
 
 def version_of(data: bytes) -> str:
@@ -140,6 +109,7 @@ def version_result(request: Request) -> dict[str, Any]:
 def error_result(error: VpcnetError, version: str) -> dict[str, Any]:
     kinds = (
         (NoAddress, Code.TRY_AGAIN_LATER),
+        (NotReady, Code.TRY_AGAIN_LATER),
         (InvalidInput, Code.INVALID_CONFIG),
         (StoreError, Code.IO_FAILURE),
         (KernelError, Code.FAILED),
@@ -158,8 +128,8 @@ def _check_environment(command: str, environment: Mapping[str, str]) -> None:
         raise CniError(Code.INVALID_ENVIRONMENT, f"{command} needs {', '.join(missing)}: set them in the environment")
     if not _NEEDS[command]:
         return
-    if not _IDENTIFIER.fullmatch(environment["CNI_CONTAINERID"]):
-        raise CniError(Code.INVALID_ENVIRONMENT, f"CNI_CONTAINERID must be {_IDENTIFIER_RULE}")
+    if not IDENTIFIER.fullmatch(environment["CNI_CONTAINERID"]):
+        raise CniError(Code.INVALID_ENVIRONMENT, f"CNI_CONTAINERID must be {IDENTIFIER_RULE}")
     if not is_interface_name(environment["CNI_IFNAME"]):
         message = f"CNI_IFNAME is {environment['CNI_IFNAME']!r}: use 1 to 15 bytes without '/', ':', '%' or spaces"
         raise CniError(Code.INVALID_ENVIRONMENT, message)
@@ -170,12 +140,3 @@ def _check_version(command: str, version: object) -> None:
         raise CniError(Code.INCOMPATIBLE_VERSION, f"cniVersion is {version!r}: use one of {', '.join(VERSIONS)}")
     if version < _SINCE.get(command, ""):
         raise CniError(Code.INCOMPATIBLE_VERSION, f"{command} needs cniVersion {_SINCE[command]}, not {version}")
-
-
-def _check_depth(document: str) -> None:
-    depth = 0
-    for token in _STRING_OR_BRACKET.finditer(document):
-        first = document[token.start()]
-        depth += (first in "[{") - (first in "]}")
-        if depth > MAX_DEPTH:
-            raise CniError(Code.UNDECODABLE, f"the network config is nested over {MAX_DEPTH} deep: flatten it")

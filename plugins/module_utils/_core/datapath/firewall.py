@@ -12,13 +12,14 @@ from ..pool.model import LINK_PREFIX, Eni, Pool
 from ..pool.settings import Settings
 
 NAME = "vpcnet"
+PORTS_NAME = "vpcnet_ports"  # ports.py fills it
 # Five bits of a connection's mark name an ENI. 0x80, the primary, is aws-node's; portmap and kube-proxy use higher
 # bits. Its packets carry the same number, in other bits if somebody else routes by these.
 MASK = 0xF80
 _PRIMARY = 0x80
 _DIGEST = re.compile("[0-9a-f]{12}")
 
-_FROM_CONTAINER = f'iifname "{LINK_PREFIX}*"'
+FROM_CONTAINER = f'iifname "{LINK_PREFIX}*"'
 CHAINS = {
     "guard_source": "type filter hook prerouting priority -300",
     "guard_forward": "type filter hook forward priority -10",
@@ -26,15 +27,21 @@ CHAINS = {
     # After destination NAT, so that a service's address has become its backend's.
     "steer": "type filter hook prerouting priority -90",
     "egress": "type nat hook postrouting priority 110",
+    # These are for published ports. Each comes just after the usual priority, so kube-proxy's rules go first.
+    "guard_loopback": "type filter hook prerouting priority -300",
+    "from_network": "type nat hook prerouting priority -99",
+    "from_node": "type nat hook output priority -99",
+    "way_back": "type nat hook postrouting priority 105",
 }
 
 
 @dataclass(frozen=True)
 class Table:
     rules: tuple[tuple[str, str], ...]  # chain and rule
+    name: str = NAME
 
     def __str__(self) -> str:
-        return f"nftables table ip {NAME}"
+        return f"nftables table ip {self.name}"
 
     @property
     def digests(self) -> tuple[str, ...]:
@@ -47,13 +54,13 @@ class Table:
 
     def script(self) -> str:
         """One transaction that replaces the table, or with no rules removes it."""
-        lines = [f"add table ip {NAME}", f"delete table ip {NAME}"]
+        lines = [f"add table ip {self.name}", f"delete table ip {self.name}"]
         if self.rules:
-            lines.append(f"add table ip {NAME}")
+            lines.append(f"add table ip {self.name}")
         for chain in dict.fromkeys(chain for chain, rule in self.rules):
-            lines.append(f"add chain ip {NAME} {chain} {{ {CHAINS[chain]}; }}")
+            lines.append(f"add chain ip {self.name} {chain} {{ {CHAINS[chain]}; }}")
         for (chain, rule), digest in zip(self.rules, self.digests):
-            lines.append(f'add rule ip {NAME} {chain} {rule} comment "{digest}"')
+            lines.append(f'add rule ip {self.name} {chain} {rule} comment "{digest}"')
         return "\n".join(lines) + "\n"
 
 
@@ -79,17 +86,17 @@ def _lowest_bit(mask: int) -> int:
 
 def _guards(settings: Settings, metadata: tuple[str, int] | None) -> Iterator[tuple[str, str]]:
     if settings.source_guard:
-        yield "guard_source", f"{_FROM_CONTAINER} fib saddr . iif oif missing drop"
+        yield "guard_source", f"{FROM_CONTAINER} fib saddr . iif oif missing drop"
     if settings.metadata_guard and metadata:
         address, port = metadata
-        yield "guard_forward", f"{_FROM_CONTAINER} ip daddr {address} reject with icmp type admin-prohibited"
-        yield "guard_input", f"{_FROM_CONTAINER} ip daddr {address} tcp dport {port} reject with tcp reset"
+        yield "guard_forward", f"{FROM_CONTAINER} ip daddr {address} reject with icmp type admin-prohibited"
+        yield "guard_input", f"{FROM_CONTAINER} ip daddr {address} tcp dport {port} reject with tcp reset"
 
 
 def _steering(pool: Pool, settings: Settings, indexes: Mapping[str, int], mask: int) -> Iterator[tuple[str, str]]:
     keep = f"{0xFFFFFFFF & ~MASK:#x}"
     named = sorted(lease.address for lease in pool.leases.values() if lease.link and not lease.is_container)
-    sources = [_FROM_CONTAINER, *([f"ip saddr {{ {', '.join(named)} }}"] if named else [])]
+    sources = [FROM_CONTAINER, *([f"ip saddr {{ {', '.join(named)} }}"] if named else [])]
     if settings.snat:
         cidrs = [
             *pool.identity.vpc_cidrs,

@@ -150,6 +150,11 @@ def new_link_name(owner: Owner) -> str:
     return LINK_PREFIX + base64.b32encode(hashlib.sha256(str(owner).encode()).digest()[:10]).decode().lower()[:10]
 
 
+def loose_end_of(link: str) -> str:
+    """What the other end of a container's link is called while it is on the node, for a runtime to take."""
+    return "vpce-" + link.removeprefix(LINK_PREFIX)[:10]
+
+
 def alias_of(owner: Owner) -> str:
     """Set on the host's veth as the last act of an ADD: it says whose link this is, and that it is complete."""
     return str(owner)[:255]

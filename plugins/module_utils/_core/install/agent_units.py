@@ -11,6 +11,7 @@ from pathlib import Path
 from .. import paths
 from ..changes import Change
 from ..datapath.linux import unmanaged
+from ..docker import engine
 from ..errors import InvalidInput
 from . import operations, ownership, releases, systemctl
 from .operations import RunCommand
@@ -29,7 +30,9 @@ Description=vpcnet agent's socket
 
 [Socket]
 ListenStream={paths.SOCKET}
+ListenStream={paths.DOCKER_PLUGIN_SOCKET}
 SocketMode=0600
+DirectoryMode=0700
 Backlog=4096
 RemoveOnStop=yes
 # Past its limit systemd would close the socket for good.
@@ -46,7 +49,7 @@ Description=vpcnet agent
 Wants={SOCKET}
 After={SOCKET} network.target
 # Units stop in the opposite order, so the runtimes' last DEL calls are served.
-Before=containerd.service crio.service kubelet.service nomad.service
+Before=containerd.service crio.service docker.service kubelet.service nomad.service podman-restart.service
 StartLimitIntervalSec=0
 
 [Service]
@@ -148,7 +151,7 @@ def restart(run: RunCommand, texts: Texts, *, start: bool, outdated: bool, new_s
     # Under a damaged unit it may have reached a limit on starts, which would hold for the mended one too.
     failed = [name for name, unit in ((SERVICE, service), (SOCKET, socket)) if unit.failed]
     steps = [operations.command(run, "systemctl", "reset-failed", *failed)] if failed else []
-    if new_socket or not socket.active or not paths.SOCKET.is_socket():
+    if new_socket or not socket.active or missing_sockets():
         # systemd does not open a socket whose service is running.
         if service.active or service.starting:
             steps.append(operations.command(run, "systemctl", "stop", SERVICE))
@@ -167,11 +170,19 @@ def remove(run: RunCommand, metrics_textfile: str | None) -> list[Change]:
     earlier = filter(ownership.is_signed, ownership.unrecorded("*.prom"))
     for path in {each.resolve(): each for each in (*earlier, *named, *recorded)}.values():
         steps += ownership.give_back(path)
+    if steps and not engine.running_pid():  # the socket's unit has made these
+        steps += map(operations.delete_if_empty, list(paths.DOCKER_PLUGIN_SOCKET.parents)[:2])
     return steps + operations.delete(ENVIRONMENT)
 
 
 def record(texts: Texts) -> None:
     ownership.adopt(*(systemctl.UNIT_DIR / name for name in _WANTED_BY), written_by_agent=texts.metrics_file)
+
+
+def missing_sockets() -> list[Path]:
+    """The unit of release 0.1.0 has only the first."""
+    unit = operations.text_of(systemctl.UNIT_DIR / SOCKET) or ""
+    return [path for path in (paths.SOCKET, paths.DOCKER_PLUGIN_SOCKET) if str(path) in unit and not path.is_socket()]
 
 
 def installed_digest() -> str:

@@ -1,22 +1,26 @@
-"""What kubelet on containerd needs of the CNI plugins, beyond those that the conflist names."""
+"""What kubelet needs of the CNI plugins beyond those that the conflist names, and how many pods it admits."""
 
 from __future__ import annotations
 
 import glob
-import shutil
-from contextlib import suppress
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
+from .. import programs
 from . import operations
+from .operations import RunCommand
 
 # containerd runs this plugin for every pod, to bring up its lo.
 LOOPBACK = "loopback"
-_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin"
+_USUAL_MAX_PODS = 110
+# One pattern serves YAML and JSON, and a node may have a parser for only the last.
+_MAX_PODS = re.compile(r"""\bmaxPods["']?\s*:\s*([0-9]+)""")
 _CONTAINERD_SETTINGS = ("/etc/containerd/*.toml", "/etc/containerd/*/*.toml")
 
 
 def is_on_containerd() -> bool:
-    return _is_present("kubelet") and _is_present("containerd")
+    return programs.is_present("kubelet") and programs.is_present("containerd")
 
 
 def overlooks(folder: Path) -> bool:
@@ -25,12 +29,30 @@ def overlooks(folder: Path) -> bool:
     return is_on_containerd() and not any(str(folder) in text for text in texts)
 
 
-def _is_present(program: str) -> bool:
-    if shutil.which(program, path=_PATH):
-        return True
-    for name in Path("/proc").glob("[0-9]*/comm"):
-        with suppress(OSError):
-            # One in a container, as under kind, has plugins of its own.
-            if name.read_text(errors="replace").strip() == program and (name.parent / "root").samefile("/"):
-                return True
-    return False
+def max_pods(run: RunCommand) -> tuple[int, str] | None:
+    """kubelet's limit on pods, and where to change it. None without a kubelet whose settings can be found."""
+    words = _command_line(run)
+    if (given := _option(words, "max-pods")).isdigit():
+        return int(given), "kubelet's option --max-pods"
+    config, folder = _option(words, "config"), _option(words, "config-dir")
+    drop_ins = sorted(Path(folder).rglob("*.conf"), reverse=True) if folder else []
+    for path in (*drop_ins, *([Path(config)] if config else [])):
+        if found := _MAX_PODS.findall(re.sub(r"(?m)(^|\s)#.*", "", operations.text_of(path) or "")):
+            return int(found[-1]) or _USUAL_MAX_PODS, str(path)
+    is_known = bool(programs.running("kubelet")) or (bool(config) and Path(config).exists())
+    return (_USUAL_MAX_PODS, config or "kubelet's configuration") if is_known else None
+
+
+def _command_line(run: RunCommand) -> list[str]:
+    """Of the running kubelet, or else as far as its unit shows it."""
+    if pid := programs.running("kubelet"):
+        return (operations.text_of(Path(f"/proc/{pid}/cmdline")) or "").split("\0")
+    if not programs.is_installed("kubelet"):
+        return []
+    shown = run(["systemctl", "show", "--property=ExecStart,Environment", "kubelet.service"])[1]
+    return re.sub(r'\w+_ARGS=|"', " ", shown).split()
+
+
+def _option(words: Sequence[str], name: str) -> str:
+    found = re.findall(rf"(?:^|\0)--{name}[=\0]([^\0]*)", "\0".join(words))
+    return str(found[-1]) if found else ""

@@ -24,6 +24,7 @@ from . import operations
 
 RECORD = "taken.json"
 SAVED = ".vpcnet-saved"
+NOMADS_SUFFIX = ".nomad.conflist"  # of our copies in Nomad's folder
 PLUGIN_DIRS = "plugin-dirs.json"
 _SIGNATURE = re.compile(
     rb'^(# Ansible managed: vpcnet\.cni\.|# Written by vpcnet|# HELP vpcnet_|"""The vpcnet CNI plugin)', re.M
@@ -78,6 +79,11 @@ def is_ours(path: Path) -> bool:
 def is_intact(path: Path) -> bool:
     """Whether the file is as we last wrote it."""
     return taken().files.get(str(path)) == _digest(_content(path))
+
+
+def was_written(path: Path, text: str) -> bool:
+    """Whether this is what we last wrote there, and have not taken away since."""
+    return taken().files.get(str(path)) == _digest(text)
 
 
 def saved(path: Path) -> Path:
@@ -140,7 +146,8 @@ def _taking(path: Path, content: str | None, change: Change, ours: bool | None) 
         if foreign:
             operations.rename(path, saved(path))
         # containerd exits when the folder of networks that it watches is deleted, so that one is never ours.
-        made = [] if path.suffix == ".conflist" else [str(each) for each in path.parents if not each.exists()]
+        is_watched = path.suffix == ".conflist" and not path.name.endswith(NOMADS_SUFFIX)
+        made = [] if is_watched else [str(each) for each in path.parents if not each.exists()]
         with _editing() as record:
             record.files[str(path)] = "" if content is None else _digest(content)
             record.returned = [each for each in record.returned if each != str(path)]

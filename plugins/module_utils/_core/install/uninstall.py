@@ -19,13 +19,15 @@ from ..tuning.apply import host_tuning
 from ..tuning.host import parse as parse_tuning
 from . import agent_units, host, lost_store, operations, ownership, releases, systemctl
 from .cni import allowlist, binaries, installed, removal
+from .runtimes import record
+from .runtimes import removal as from_runtimes
 
 # What is ours in each of our folders. People keep their own files there too, such as credentials and notes.
 _DRAFTS = ".*.tmp"
 _IN_HOME = (paths.LIBRARIES.name, releases.CURRENT.name, releases.RELEASES.name, ownership.PLUGIN_DIRS, _DRAFTS)
 _IN_CONFIG_DIR = (
     *(path.name for path in (paths.SETTINGS, host_tuning.STORED, agent_units.ENVIRONMENT, host.RECORD)),
-    *(allowlist.record_of(Path("*")).name, ownership.RECORD, installed.RECORD, _DRAFTS),
+    *(allowlist.record_of(Path("*")).name, ownership.RECORD, installed.RECORD, record.PATH.name, _DRAFTS),
 )
 
 
@@ -111,7 +113,8 @@ def refuse_if_holding(found: PoolSnapshot | None) -> list[str]:
 
 
 def agent(run: operations.RunCommand, found: PoolSnapshot | None) -> list[Change]:
-    return agent_units.remove(run, found.settings.metrics_textfile if found else None)
+    metrics_textfile = found.settings.metrics_textfile if found else None
+    return from_runtimes.before_the_agent_goes() + agent_units.remove(run, metrics_textfile)
 
 
 def datapath_and_store(*, force: bool) -> RunResult:

@@ -1,4 +1,4 @@
-"""Forget the connections of a released address, so that none of them reaches its next owner."""
+"""Forget tracked connections, such as those of a released address, so that none reaches its next owner."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ import socket
 from collections.abc import Collection
 
 from ..errors import KernelError
-from . import netlink, sysctl
+from . import netlink, routes, sysctl
 from .netlink import NESTED, Netlink, attribute, number
 
 _GET, _DELETE = 0x101, 0x102
 _HEADER = bytes((socket.AF_INET, 0, 0, 0))
 _ORIGINAL, _REPLY, _ZONE, _FILTER = 1, 2, 18, 25
 _IP, _SOURCE = 1, 1
+_PROTOCOL, _NUMBER, _DESTINATION_PORT = 2, 1, 3
 _MATCH_SOURCE = 1
 _ENTRIES_IN_A_WALK = 500  # parsing so many takes as long as one walk
 
@@ -27,6 +28,21 @@ def flush(addresses: Collection[str]) -> None:
                 found = netlink.attributes(entry[len(_HEADER) :])
                 if _source(found[_ORIGINAL]) in packed or _source(found[_REPLY]) in packed:
                     _delete(channel, found)
+
+
+def flush_udp(ports: Collection[int]) -> None:
+    """The flows to these ports that the node itself took in, or sent to itself, and did not translate."""
+    if not ports:
+        return
+    with Netlink() as routing:
+        own = {socket.inet_aton(each.local) for each in routes.addresses(routing)}
+    with Netlink(netlink.NETFILTER) as channel:
+        for entry in channel.request("list tracked connections", _GET, _HEADER, netlink.DUMP):
+            found = netlink.attributes(entry[len(_HEADER) :])
+            flow = netlink.attributes(netlink.attributes(found[_ORIGINAL])[_PROTOCOL])
+            is_udp = flow[_NUMBER][0] == socket.IPPROTO_UDP
+            if is_udp and int.from_bytes(flow[_DESTINATION_PORT], "big") in ports and _source(found[_REPLY]) in own:
+                _delete(channel, found)
 
 
 def _queries(packed: set[bytes]) -> list[bytes]:

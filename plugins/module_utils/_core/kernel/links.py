@@ -13,6 +13,8 @@ from .netlink import Netlink
 
 NEW, DELETE, GET = 16, 17, 18
 MAC, NAME, MTU, TXQLEN, ALIAS = 1, 3, 4, 13, 20
+_CARRIER_UPS = 47
+_LOOPBACK_INDEX = 1
 UP, PROMISC, ALLMULTI = 0x1, 0x100, 0x200
 HEADER = struct.Struct("=BxHiII")  # family, type, index, flags, flags to change
 _SKIP_STATISTICS = netlink.number(29, 0x8)
@@ -29,6 +31,7 @@ class Link:
     promisc: bool
     allmulti: bool
     alias: str
+    had_carrier: bool = False  # at any time; a veth has one while both of its ends are up
 
 
 def parse(body: bytes) -> Link:
@@ -44,6 +47,7 @@ def parse(body: bytes) -> Link:
         promisc=bool(flags & PROMISC),
         allmulti=bool(flags & ALLMULTI),
         alias=os.fsdecode(found.get(ALIAS, b"").rstrip(b"\0")),
+        had_carrier=any(found.get(_CARRIER_UPS, b"")),
     )
 
 
@@ -55,6 +59,10 @@ def find(channel: Netlink, name: str) -> Link | None:
         if error.errno == errno.ENODEV:
             return None
         raise
+
+
+def bring_loopback_up(channel: Netlink) -> None:
+    channel.request("bring lo up", NEW, HEADER.pack(0, 0, _LOOPBACK_INDEX, UP, UP))
 
 
 def every(channel: Netlink) -> list[Link]:

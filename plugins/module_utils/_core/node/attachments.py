@@ -1,4 +1,4 @@
-"""Give a container its address and link, check them, and take them back.
+"""Give a container its address, link and ports, check them, and take them back.
 
 Nothing here knows a container runtime. A front door in agent/ turns its runtime's protocol into an AttachRequest, and
 the Attachment into a reply.
@@ -16,24 +16,28 @@ from dataclasses import dataclass, field, replace
 
 from .. import deadlines
 from ..datapath.linux import routing, veth
-from ..datapath.model import GATEWAY, alias_of, new_link_name
-from ..errors import AlreadyAttached, KernelError, NoAddress, NotAttached, StoreError
+from ..datapath.model import GATEWAY, alias_of, loose_end_of, new_link_name
+from ..errors import AlreadyAttached, InvalidInput, KernelError, NoAddress, NotAttached, StoreError, VpcnetError
 from ..kernel import conntrack, links, netns
 from ..kernel.links import Link
 from ..kernel.netlink import Netlink
 from ..pool import leasing
-from ..pool.model import LINK_PREFIX, Lease, LeaseRequest, Owner
+from ..pool.model import ANY_ETH, LINK_PREFIX, Lease, LeaseRequest, Owner
 from ..pool.settings import Settings
+from ..port_mappings import PortMapping
 from ..store.database import Store
 from ..tuning.apply import tune
 from ..tuning.settings import Tuning
 from . import leases
 from .leases import Reservation
+from .published_ports import PublishedPorts
 
 log = logging.getLogger("vpcnet")
 
 # A namespace is taken down some time after its last process, and its links with it.
 _NAMESPACE_LINGERS = 2.0
+# Docker asks for an address in one call, and for its link in the next.
+_BETWEEN_TWO_STEPS = 10.0
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,12 @@ class AttachRequest:
     owner: Owner
     label: str = ""  # a name that people know the container by, such as its pod's
     tuning: Tuning = field(default_factory=Tuning)
+    address: str = ""  # this very address, rather than any
+    ports: tuple[PortMapping, ...] = ()
+
+    def for_lease(self) -> LeaseRequest:
+        link, mtu = new_link_name(self.owner), self.tuning.mtu or 0
+        return LeaseRequest("container", self.owner, self.address, link, self.label, mtu)
 
 
 @dataclass(frozen=True)
@@ -69,6 +79,7 @@ class Attachments:
     """
 
     def __init__(self, store: Store) -> None:
+        self.ports = PublishedPorts()
         self._store = store
         self._changed = threading.Condition()
         self._busy: set[Owner] = set()
@@ -102,26 +113,36 @@ class Attachments:
 
     def reserve(self, attempt: Attempt, settings: Settings, deadline: float) -> Lease | None:
         """Never waits. None means that no address is ready, and that one can come before the monotonic `deadline`."""
-        request = attempt.request
-        link, mtu = new_link_name(request.owner), request.tuning.mtu or 0
-        wanted = LeaseRequest("container", request.owner, link=link, label=request.label, mtu=mtu)
         until = deadlines.as_time_of_day(deadline)
         # connect() syncs the lease to the disk, while it makes the link.
         try:
+            wanted = self._lease_request(attempt.request)
             attempt.reservation = leases.reserve(self._store, settings, wanted, until, synced=False, last_try=False)
-        except NoAddress:
+        except (NoAddress, InvalidInput):  # a container that has ended may hold what is needed
             self.collect(self.without_link())
+            wanted = self._lease_request(attempt.request)
             attempt.reservation = leases.reserve(self._store, settings, wanted, until, synced=False)
         attempt.waiting = attempt.reservation is None
         return attempt.reservation.lease if attempt.reservation else None
 
-    def connect(self, attempt: Attempt, lease: Lease, namespace: int) -> Attachment:
+    def take_over(self, attempt: Attempt, held: Lease) -> Lease:
+        """In place of reserve(), for an address that was reserved before its owner was known."""
+        with self._working_on(held.owner), self._store.edit(synced=False) as draft:
+            if draft.pool.leases.get(held.address) != held:
+                raise NotAttached(f"{held.address} is no longer reserved for this container: start it again")
+            draft.pool, lease = leasing.hand_over(draft.pool, held, attempt.request.for_lease())
+        attempt.reservation = Reservation(lease, is_new=True, was_cooling=True)  # it may have been
+        return lease
+
+    def connect(self, attempt: Attempt, lease: Lease, namespace: int | None) -> Attachment:
+        """Without a namespace, the container's end stays on the node, and the runtime has to move and address it."""
         attempt.connecting = True
         with Netlink() as host, self._store.syncing():
             if not self._unflushed.isdisjoint(lease.addresses):
                 self.flush()
             pool = self._store.read()
             made = make_link(host, lease, namespace, attempt.request.tuning, pool.mtu if pool else 0)
+            self.ports.publish(lease, attempt.request.ports)
             links.change(host, made.host_end, alias=alias_of(lease.owner))
             # A rebuilt store finds only the links that had their alias at that moment.
             pool = self._store.read()
@@ -138,7 +159,7 @@ class Attachments:
             link = held.link if held else _link_by_alias(owner)
             if link is None:
                 return
-            veth.remove(link)
+            self._remove(link)
             try:
                 self._release(link, "release")
             except StoreError as error:
@@ -165,12 +186,15 @@ class Attachments:
         """Container leases that have no link, and no call under way that might make one."""
         pool = self._store.read()
         candidates = (lease for lease in pool.leases.values() if lease.is_container) if pool else ()
+        recent = time.time() - _BETWEEN_TWO_STEPS
+        candidates = (lease for lease in candidates if lease.owner.ifname != ANY_ETH or lease.since < recent)
         return [lease for lease in candidates if lease.owner not in self._busy and not veth.exists(lease.link)]
 
     def collect(self, dead: Collection[Lease]) -> None:
         for lease in dead:
             with self._working_on(lease.owner):
                 if not veth.exists(lease.link):
+                    self._remove(lease.link)
                     self._release(lease.link, "the link is gone, so release", lease.owner)
 
     def recover(self) -> None:
@@ -209,6 +233,19 @@ class Attachments:
                 self._busy.remove(owner)
                 self._changed.notify_all()
 
+    def _lease_request(self, request: AttachRequest) -> LeaseRequest:
+        wanted = request.for_lease()
+        pool = self._store.read() if wanted.address else None
+        last = self._store.last_holder(wanted.address) if pool and wanted.address in pool.cooling else None
+        return replace(wanted, had_it_last=True) if last and wanted.is_successor_of(last) else wanted
+
+    def _remove(self, link: str) -> None:
+        veth.remove(link)
+        try:
+            self.ports.withdraw(link)
+        except VpcnetError as error:  # the agent's repair tries again
+            log.error("the ports of %s are still published: %s", link, error)
+
     def _lease_of(self, owner: Owner) -> Lease | None:
         pool = self._store.read()
         return pool.lease_of(owner) if pool else None
@@ -220,13 +257,15 @@ class Attachments:
             return
         lease = attempt.reservation.lease
         if attempt.connecting:
-            veth.remove(lease.link)
+            self._remove(lease.link)
         if not attempt.reservation.is_new:
             return
         with suppress(StoreError):  # a lease without a link is collected later
             if isinstance(cause, KernelError) and cause.errno == errno.EEXIST:
                 # Something else routes this address. While it cools, the next container gets another.
                 self._release(lease.link, "its route is taken, so release")
+            elif attempt.reservation.was_cooling:
+                self._release(lease.link, "the start failed, so release")
             else:
                 self._store.update(lambda pool: leasing.revoke(pool, lease))
 
@@ -245,13 +284,19 @@ class Attachments:
         log.info("%s %s of %s", why, lease.address, lease.holder)
 
 
-def make_link(host: Netlink, lease: Lease, namespace: int, tuning: Tuning, pool_mtu: int) -> Attachment:
+def make_link(host: Netlink, lease: Lease, namespace: int | None, tuning: Tuning, pool_mtu: int) -> Attachment:
     """The container's link with its address, routes and tuning, but without the alias that makes it count."""
-    ifname = lease.owner.ifname
+    ifname, mtu = lease.owner.ifname, tuning.mtu or pool_mtu or 1500
+    if namespace is None:
+        outer = veth.create(host, lease.link, None, loose_end_of(lease.link), mtu)
+        veth.configure_host_end(host, outer, lease.address)
+        # Sysctls would reach the node's own, and the kernel resets a link's when it moves.
+        tune.apply(replace(tuning, mtu=None, sysctls=()), loose_end_of(lease.link))
+        return Attachment(lease, GATEWAY, outer, veth.existing(host, loose_end_of(lease.link)))
     with netns.entered(namespace):
         inside = Netlink()
     with inside:
-        outer = veth.create(host, lease.link, namespace, ifname, tuning.mtu or pool_mtu or 1500)
+        outer = veth.create(host, lease.link, namespace, ifname, mtu)
         veth.configure_host_end(host, outer, lease.address)
         inner = veth.existing(inside, ifname)
         veth.configure_container_end(inside, inner, lease.address)

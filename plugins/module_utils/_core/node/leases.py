@@ -17,6 +17,7 @@ from ..store.database import Store
 class Reservation:
     lease: Lease
     is_new: bool  # the owner had no lease before
+    was_cooling: bool = False
 
 
 def reserve(
@@ -28,13 +29,13 @@ def reserve(
     """
     with store.edit(synced=synced) as draft:
         now = time.time()
-        is_new = draft.pool.lease_of(wanted.owner) is None
+        is_new, was_cooling = draft.pool.lease_of(wanted.owner) is None, wanted.address in draft.pool.cooling
         draft.pool, answer = leasing.serve(draft.pool, settings, wanted, now, until)
         if isinstance(answer, NoAddress) and last_try:
             draft.pool = leasing.note_refusal(draft.pool, wanted.owner, answer, now)
     if isinstance(answer, NoAddress):
         raise answer
-    return Reservation(answer, is_new) if answer else None
+    return Reservation(answer, is_new, was_cooling) if answer else None
 
 
 def stop_waiting(store: Store, owner: Owner) -> None:

@@ -10,8 +10,10 @@ from .. import paths
 from ..errors import VpcnetError
 from ..pool import outlook, placement, status_report, targets
 from ..pool.snapshot import PoolSnapshot
-from . import aws_node, host_firewall
+from . import aws_node, host_firewall, published_ports
 from .session import Session
+
+HOST_NETWORK_PODS = 2  # such as kube-proxy, which need no address
 
 
 def read() -> dict[str, Any]:
@@ -19,25 +21,28 @@ def read() -> dict[str, Any]:
     settings = session.settings()
     pool = session.preview()
     report = status_report.report(pool, settings, time.time())
+    published = published_ports.read()
+    for lease in report["leases"]:
+        ports = published.get(lease["interface"]) if lease["kind"] == "container" else None
+        lease["ports"] = list(map(str, ports.mappings)) if ports else []
     report["problems"][:0] = host_firewall.problems(pool, open_firewall=settings.open_firewall)
     if conflict := aws_node.conflict_message():
         report["problems"].insert(0, conflict)
     return report
 
 
-def wait_for(why_not: Callable[[PoolSnapshot], str | None], timeout: float) -> None:
+def wait_for(why_not: Callable[[PoolSnapshot], str | None], timeout: float) -> PoolSnapshot:
     """Wait until `why_not` gives no reason. Errors are waited out, as the store may be late at boot."""
     session = Session()
     settings = session.settings()
     deadline = time.monotonic() + timeout
     while True:
         try:
-            pool = session.preview()
-            found = why_not(placement.take_snapshot(pool, settings, time.time()))
+            snapshot = placement.take_snapshot(session.preview(), settings, time.time())
+            if (found := why_not(snapshot)) is None:
+                return snapshot
         except VpcnetError as error:
             found = str(error)
-        if found is None:
-            return
         if time.monotonic() >= deadline:
             raise VpcnetError(f"not ready after {timeout} s: {found}")
         time.sleep(0.25)
@@ -54,6 +59,11 @@ def why_no_start(snapshot: PoolSnapshot) -> str | None:
     if snapshot.ready or (on_demand and targets.need(snapshot).blocks <= 0):
         return None
     return str(outlook.refusal(snapshot))
+
+
+def max_pods(snapshot: PoolSnapshot, host_network_pods: int = HOST_NETWORK_PODS) -> int:
+    named = sum(not lease.is_container for lease in snapshot.pool.leases.values())
+    return snapshot.counts.capacity - named + host_network_pods
 
 
 def why_no_capacity(snapshot: PoolSnapshot) -> str | None:

@@ -12,7 +12,7 @@ from ..datapath.model import Fix, KernelState, Sysctl
 from ..errors import KernelError, VpcnetError
 from ..kernel import conntrack
 from ..pool.model import LINK_PREFIX, Pool
-from . import host_firewall, repair
+from . import host_firewall, published_ports, repair
 from .session import LOCK_SECONDS, Session
 
 
@@ -32,7 +32,7 @@ def end_all_leases(check: bool, timeout: float = LOCK_SECONDS) -> list[str]:
 
 
 def remove_datapath(force: bool, check: bool) -> list[str]:
-    """With the agent stopped, take away our links, rules, routes and table, and restore the host's settings."""
+    """With the agent stopped, take away our links, rules, routes and tables, and restore the host's settings."""
     pool = _stored()
     kernel = repair.observe(pool)
     holders = {
@@ -44,7 +44,7 @@ def remove_datapath(force: bool, check: bool) -> list[str]:
         )
     done = _delete_container_links(check)
     restoring, kept = _host_settings(pool, kernel)
-    fixes = [*plan.removals(pool, kernel), *restoring]
+    fixes = [*plan.removals(pool, kernel), *published_ports.fixes({}), *restoring]
     if not check and (failed := routing.apply(fixes, kernel)[2]):
         raise KernelError(repair.failures_in_words(failed))
     closing = _firewall_removals()[0]

@@ -53,6 +53,8 @@ def lease(pool: Pool, settings: Settings, wanted: LeaseRequest, now: float) -> t
             raise NoAddress("empty", f"EC2 does not list {held.address} on this node any more; {why}")
         granted = wanted.granted(held.address, held.since)
         return (pool if granted == held else replace(pool, leases={**pool.leases, held.address: granted})), granted
+    if wanted.had_it_last:
+        pool = replace(pool, cooling=without(pool.cooling, wanted.address))
     snapshot = PoolSnapshot(pool, settings, now)
     seed = f"{wanted.owner} {len(pool.leases)}"
     address = _specific(snapshot, wanted.address) if wanted.address else select(snapshot, seed)
@@ -71,6 +73,11 @@ def release(pool: Pool, owner: Owner, now: float) -> Pool:
         return pool
     cooling = {**pool.cooling, **dict.fromkeys(held.addresses, now)}
     return replace(pool, leases=without(pool.leases, held.address), cooling=cooling)
+
+
+def hand_over(pool: Pool, held: Lease, wanted: LeaseRequest) -> tuple[Pool, Lease]:
+    granted = wanted.granted(held.address, held.since)
+    return replace(pool, leases={**pool.leases, held.address: granted}), granted
 
 
 def revoke(pool: Pool, lease: Lease) -> Pool:

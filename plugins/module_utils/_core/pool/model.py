@@ -21,6 +21,9 @@ REFUSAL_MEMORY = 300.0
 # Every link so named is taken for a container's. The hyphen keeps out an operator's own vpcnet0.
 LINK_PREFIX = "vpcn-"
 
+# Stands for the container's interface where the runtime numbers that itself, and does not tell us. Docker does so.
+ANY_ETH = "eth*"
+
 LeaseKind = Literal["container", "named"]
 _Value = TypeVar("_Value")
 
@@ -175,6 +178,15 @@ class LeaseRequest:
     link: str = ""
     label: str = ""
     mtu: int = 0
+    had_it_last: bool = False  # so that `address` need not cool first
+
+    def is_successor_of(self, ended: Lease) -> bool:
+        """Whether this is the same container again, or a new one of its name.
+
+        Docker does not say which container asks, so all of its containers count as one.
+        """
+        is_namesake = bool(self.label) and self.label == ended.label
+        return self.owner == ended.owner or is_namesake or self.owner.ifname == ended.owner.ifname == ANY_ETH
 
     def granted(self, address: str, since: float) -> Lease:
         return Lease(self.kind, self.owner, (address,), since, self.link, self.label, self.mtu)

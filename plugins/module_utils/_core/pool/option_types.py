@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ipaddress
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +24,21 @@ def parse_address(name: str, value: object) -> str:
         return str(ipaddress.IPv4Address(str(value).strip().removesuffix("/32")))
     except ValueError:
         raise InvalidInput(f"{name} has {value!r}: write an IPv4 address, such as 10.0.1.5") from None
+
+
+def parse_chosen_address(listed: Iterable[str]) -> str:
+    """Empty if none is listed. Some runtimes insist on a prefix length, but a container's address is always a /32."""
+    found = set()
+    for given in listed:
+        try:
+            found.add(str(ipaddress.IPv4Interface(given.strip()).ip))
+        except ValueError:
+            raise InvalidInput(
+                f"the chosen address is {given!r:.60}: write an IPv4 address, such as 10.0.1.5"
+            ) from None
+        if len(found) > 1:
+            raise InvalidInput(f"both {' and '.join(sorted(found))} are chosen: a container has one on each network")
+    return "".join(found)
 
 
 def parse_id(name: str, value: object, kind: str) -> str:

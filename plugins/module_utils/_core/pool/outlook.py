@@ -13,6 +13,8 @@ from .steps import Assign, Attach, Delete, Detach, Step, Unassign, describe_step
 
 # A healthy call takes a second or so.
 _SLOW_CALL = 10.0
+# How long a start waits for an address that can come. Runtimes give up after a minute or more.
+WAIT_SECONDS = 30.0
 DRAINED = "the node is drained; undrain it with `vpcnet undrain`"
 
 

@@ -49,7 +49,7 @@ def _is_unlinked(snapshot: PoolSnapshot, block: Block) -> bool:
 
 
 def _named_addresses(snapshot: PoolSnapshot) -> Iterator[Step]:
-    """Bring an address that ip_lease asked for onto an ENI in its subnet, making room if need be."""
+    """Bring an address that was asked for by name onto an ENI in its subnet, making room if need be."""
     pool = snapshot.pool
     for waiter in pool.waiting.values():
         if not waiter.address or waiter.refusal or any(waiter.address in block.addresses for block in snapshot.blocks):

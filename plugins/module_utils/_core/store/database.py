@@ -17,7 +17,7 @@ from .. import paths
 from ..errors import NewerFormat, StoreDamaged, StoreError, VpcnetError
 from ..files import sync_directory
 from ..pool import clock
-from ..pool.model import EndedLease, Pool
+from ..pool.model import EndedLease, Lease, Pool
 from . import rescue, schema
 
 _BUSY_SECONDS = 20
@@ -108,6 +108,11 @@ class Store:
         """The latest leases that have ended, in the order of their starts."""
         with self._lock, self._transaction("BEGIN") as connection:
             return schema.history(connection)
+
+    def last_holder(self, address: str) -> Lease | None:
+        """The latest lease of this address that has ended."""
+        with self._lock, self._transaction("BEGIN") as connection:
+            return schema.last_holder(connection, address)
 
     def stamp(self) -> object:
         """Changes with a checkpoint and with damage to the files, but not with an ordinary write."""

@@ -86,6 +86,16 @@ def history(connection: sqlite3.Connection) -> list[EndedLease]:
     return [EndedLease(started, ended, *holders.get(row, (None, False))) for row, started, ended in rows]
 
 
+def last_holder(connection: sqlite3.Connection, address: str) -> Lease | None:
+    if _has_table(connection, "holders"):
+        query = "SELECT lease FROM holders WHERE instr(lease, ?) ORDER BY id DESC LIMIT 1"
+        for (text,) in connection.execute(query, (f'"address":"{address}"',)).fetchall():
+            with suppress(ValueError):  # a later release's additions
+                lease: Lease = CODEC.loads(text)
+                return lease
+    return None
+
+
 def _has_table(connection: sqlite3.Connection, table: str) -> bool:
     return bool(connection.execute(f"PRAGMA table_info({table})").fetchall())
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from ..errors import InvalidInput
@@ -29,15 +29,15 @@ def field(holder: Mapping[str, Any], name: str, kind: type) -> Any:
     return found[-1] if found else None
 
 
-def mac_of(cni_args: str, *, strict: bool = True) -> str:
-    """The MAC in CNI_ARGS. With `strict`, all the rest must be in order too."""
+def mac_of(cni_args: str, *, strict: bool = True, known: Collection[str] = ()) -> str:
+    """The MAC in CNI_ARGS. With `strict`, all the rest must be in order too, and `known` are the caller's own keys."""
     pairs = [pair.split("=") for pair in cni_args.split(";")] if cni_args else []
     if strict:
-        _check_pairs(pairs)
+        _check_pairs(pairs, known)
     return {pair[0]: pair[1] for pair in pairs if len(pair) == 2}.get("MAC", "")
 
 
-def _check_pairs(pairs: list[list[str]]) -> None:
+def _check_pairs(pairs: list[list[str]], known: Collection[str]) -> None:
     ignore_unknown = False
     for pair in pairs:
         if len(pair) != 2:
@@ -46,7 +46,7 @@ def _check_pairs(pairs: list[list[str]]) -> None:
             if pair[1].lower() not in ("1", "true", "0", "false"):
                 raise InvalidInput(f"CNI_ARGS holds IgnoreUnknown={pair[1]!r}: use 1, true, 0 or false")
             ignore_unknown = pair[1].lower() in ("1", "true")
-    unknown = [pair[0] for pair in pairs if pair[0] not in ("MAC", "IgnoreUnknown")]
+    unknown = [pair[0] for pair in pairs if pair[0] not in ("MAC", "IgnoreUnknown", *known)]
     if unknown and not ignore_unknown:
         raise InvalidInput(f"CNI_ARGS has the unknown key {unknown[0]!r}: remove it, or add IgnoreUnknown=1")
 

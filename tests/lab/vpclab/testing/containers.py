@@ -52,9 +52,10 @@ class Container(Shell):
     name: str
     address: str
     netns: str
-    # The ADD that made it and its result; None if podman did.
+    # The ADD that made it and its result; None if `engine` did.
     call: CniCall | None = field(default=None, repr=False, compare=False)
     result: CniResult | None = field(default=None, repr=False, compare=False)
+    engine: str | None = None
 
     @property
     def veth(self):

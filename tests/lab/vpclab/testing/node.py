@@ -8,13 +8,13 @@ from dataclasses import asdict, replace
 from .. import layout
 from . import repository
 from .containers import CniCall, CniResult, Container
-from .shell import Shell
+from .shell import Shell, wait_until
 
 IMAGE = "localhost/bb:1"
 
 
 class Node(Shell):
-    """Has name, instance_id, instance_type, address, eni_id, mac, subnet_id, availability_zone."""
+    """Has name, instance_id, instance_type, address, eni_id, mac, os, subnet_id, availability_zone."""
 
     def __init__(self, lab, facts):
         self.lab = lab
@@ -101,8 +101,17 @@ class Node(Shell):
 
     def start_kubelet(self):
         """Run the static pods in /etc/kubernetes/manifests."""
-        self.put("/usr/local/bin/kubelet", layout.KUBELET.read_bytes(), 0o755)
+        self.install_program(layout.KUBELET)
         self.sh("systemctl start kubelet")
+
+    def install_program(self, path):
+        self.put(f"/usr/local/bin/{path.name}", path.read_bytes(), 0o755)
+
+    def start_nomad(self):
+        """A server and a client in one, with the drivers raw_exec and docker."""
+        self.install_program(layout.NOMAD)
+        self.sh("systemctl start nomad")
+        wait_until(lambda: self.json("nomad node status -self -json")["Status"] == "ready", 180, interval=1)
 
     def offer_packages(self, *names):
         """Let apt find these spare packages and what they need. As on a new instance, it has no package lists yet."""
@@ -123,10 +132,18 @@ class Node(Shell):
         """Start a real container."""
         name = name or _new_name()
         self.sh(["podman", "run", "-d", "--name", name, "--network", network, *options, IMAGE, *command])
-        (details,) = self.json(["podman", "inspect", name])
+        return self.inspect("podman", name, network)
+
+    def docker_run(self, name=None, network="vpcnet", options=(), command=()):
+        """The same under Docker."""
+        name = name or _new_name()
+        self.sh(["docker", "run", "-d", "--name", name, "--network", network, *options, IMAGE, *command])
+        return self.inspect("docker", name, network)
+
+    def inspect(self, engine, name, network="vpcnet"):
+        (details,) = self.json([engine, "inspect", name])
         settings = details["NetworkSettings"]
-        address = settings["Networks"][network]["IPAddress"]
-        return Container(self, name, address, settings["SandboxKey"])
+        return Container(self, name, settings["Networks"][network]["IPAddress"], settings["SandboxKey"], engine=engine)
 
     def cni(self, verb, id="", **options):
         """Call the plugins as a runtime would. The options are CniCall's."""
@@ -153,9 +170,10 @@ class Node(Shell):
         ]
 
     def stop(self, *containers):
-        """Remove containers of either kind, with the DEL that goes with that."""
-        if real := [container.name for container in containers if container.call is None]:
-            self.sh(["podman", "rm", "--force", "--time=0", *real])
+        """Remove containers of any kind, with the DEL that goes with that."""
+        for engine, options in (("podman", ["--time=0"]), ("docker", [])):
+            if real := [container.name for container in containers if container.engine == engine]:
+                self.sh([engine, "rm", "--force", *options, *real])
         if bare := [container.call for container in containers if container.call]:
             self._must_succeed([replace(call, verb="DEL") for call in bare])
             ours = "".join(f"netns delete {call.id}\n" for call in bare if call.netns is None)

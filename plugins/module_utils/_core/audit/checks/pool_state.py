@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...datapath import firewall, plan
-from ...datapath.model import Address, Fix, KernelState, LinkUp, Mtu, Route, Sysctl
+from ...datapath.model import Address, Fix, KernelState, LinkUp, Mtu, Route, Sysctl, loose_end_of
 from ...ec2 import public_address
 from ...pool import backoff, dry_run, planner, problems, status_report, steps, targets
 from ...pool.model import Eni, Lease, Pool
@@ -128,7 +128,7 @@ def without_link(eni: Eni) -> Symptom:
 
 def lease_drift(pool: Pool, kernel: KernelState, now: float) -> Iterator[Symptom]:
     for lease in pool.leases.values():
-        if lease.is_container and lease.link not in kernel.links:
+        if lease.is_container and (lease.link not in kernel.links or loose_end_of(lease.link) in kernel.links):
             found, instance_key = f"{described(lease)} has no link", f"{lease.address} {lease.since}"
             yield Symptom(
                 "lease_without_container",
@@ -137,7 +137,7 @@ def lease_drift(pool: Pool, kernel: KernelState, now: float) -> Iterator[Symptom
                 found,
                 instance_key=instance_key,
                 grace_seconds=_COLLECTION,
-                message=f"{titled(lease)} has a lease, but its link is gone.",
+                message=f"{titled(lease)} has a lease, but its link is gone or not in a container.",
             )
     for lease in plan.running(kernel, now):
         known = pool.leases.get(lease.address)

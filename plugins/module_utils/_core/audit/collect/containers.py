@@ -16,7 +16,7 @@ from ...errors import VpcnetError
 from ...install.cni.conflist import Conflist
 from ...kernel.netlink import Netlink
 from ...kernel.netns import entered_by_path
-from ...pool.model import Lease, Pool
+from ...pool.model import ANY_ETH, Lease, Pool
 from ...tuning import options
 from ...tuning.apply import tune
 from ..checks.pool_state import described, titled
@@ -44,31 +44,34 @@ def drift(pool: Pool, kernel: KernelState, mtu: int, network: Conflist | None) -
         found: list[Symptom] = []
         # A container may end while it is being read.
         with suppress(VpcnetError, OSError), entered_by_path(path) as is_host:
-            for name in () if is_host else names:
+            for name in () if is_host else _interfaces(names):
                 if network and (address := _address_of(name)) in ours:
-                    found += _inside(ours[address], mtu, network)
+                    found += _inside(ours[address], name, mtu, network)
         yield from found
 
 
 def cut_off_inside(lease: Lease) -> list[Symptom]:
     """What the container lacks, in its own namespace, to send and receive."""
-    ifname = lease.owner.ifname
     for path in _namespaces():
         with suppress(VpcnetError, OSError), entered_by_path(path) as is_host:
-            if not is_host and _address_of(ifname) == lease.address:
-                with Netlink() as inside:
-                    return [] if veth.has_gateway(inside, veth.existing(inside, ifname)) else [_without_gateway(lease)]
+            for name in () if is_host else _interfaces({lease.owner.ifname}):
+                if _address_of(name) == lease.address:
+                    return list(_without_gateway(lease, name))
+    ifname = lease.owner.ifname
     return [_drift(lease, f"{ifname} lacks its address", f"does not have its address on {ifname}")]
 
 
-def _inside(lease: Lease, mtu: int, network: Conflist) -> Iterator[Symptom]:
-    ifname = lease.owner.ifname
+def _interfaces(names: set[str]) -> set[str]:
+    """Where, in this thread's namespace, the addresses of owners with these interfaces may be."""
+    return {name for _index, name in socket.if_nameindex()} if ANY_ETH in names else names
+
+
+def _inside(lease: Lease, ifname: str, mtu: int, network: Conflist) -> Iterator[Symptom]:
     tuning = options.parse(network.plugins[0].get("tuning"), ifname, "vpcnet_container_tuning")
     chained = [plugin for plugin in network.plugins[1:] if "tuning" in plugin["type"]]
     with Netlink() as inside:
         link = veth.existing(inside, ifname)
-        if not veth.has_gateway(inside, link):
-            yield _without_gateway(lease)
+    yield from _without_gateway(lease, ifname)
     # What a chained plugin sets comes later, and wins.
     if not chained:
         if link.mtu != (wanted := tuning.mtu or lease.mtu or mtu):
@@ -79,9 +82,13 @@ def _inside(lease: Lease, mtu: int, network: Conflist) -> Iterator[Symptom]:
                 yield _drift(lease, str(each), f"differs from a new one: its {each}")
 
 
-def _without_gateway(lease: Lease) -> Symptom:
-    ifname = lease.owner.ifname
-    return _drift(lease, f"{ifname} has no default route", f"has no default route on {ifname}")
+def _without_gateway(lease: Lease, ifname: str) -> Iterator[Symptom]:
+    """Docker gives the default route to one of a container's networks, which need not be ours."""
+    has_route = veth.has_gateway_route if lease.owner.ifname == ANY_ETH else veth.has_gateway
+    with Netlink() as inside:
+        is_routed = has_route(inside, veth.existing(inside, ifname))
+    if not is_routed:
+        yield _drift(lease, f"{ifname} has no default route", f"has no default route on {ifname}")
 
 
 def _drift(lease: Lease, difference: str, predicate: str) -> Symptom:

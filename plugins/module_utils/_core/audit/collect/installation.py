@@ -43,6 +43,9 @@ def agent(run: RunCommand, digests: Digests | None) -> Iterator[Symptom]:
         yield Symptom("agent_down", agent_units.SERVICE, "running", fault, _thaw(fault), grace_seconds=grace_seconds)
     elif not socket.active:
         yield Symptom("agent_down", agent_units.SOCKET, "listening", "stopped", grace_seconds=2)
+    elif missing := agent_units.missing_sockets():
+        message = f"The agent's socket {missing[0]} has been deleted."
+        yield Symptom("agent_down", agent_units.SOCKET, "listening", "deleted", grace_seconds=2, message=message)
     elif not service.enabled:
         found, message = "running, but not after a reboot", "The agent is running, but would not start after a reboot."
         yield Symptom("agent_down", "boot", "enabled", found, severity="warning", message=message)

@@ -18,6 +18,7 @@ from ...install.cni.obstacles import Obstacle
 from ...install.operations import RunCommand
 from ...tuning.apply import allowlist_file
 from ..symptoms import Symptom
+from . import runtimes
 from .installation import file_drift
 
 _BY_TASK = "Run the cni_config task that installed it again, or one with state: absent if it is no longer wanted."
@@ -25,8 +26,10 @@ _BY_TASK = "Run the cni_config task that installed it again, or one with state: 
 
 def as_declared(run: RunCommand, networks: Networks) -> Iterator[Symptom]:
     """Networks that a cni_config task installed are in no inventory, so they are held to what was written."""
+    conflists = []
     for wanted in networks.every:
         planned = plan.plan(run, replace(wanted, take_over=False), check=True)
+        conflists.append(planned.conflist)
         for symptom in file_drift("conflist_drift", planned.conflist_changes):
             yield symptom if wanted.path.exists() else replace(symptom, severity="error")
         yield from file_drift("allowlist_drift", planned.allowlist_changes)
@@ -39,6 +42,7 @@ def as_declared(run: RunCommand, networks: Networks) -> Iterator[Symptom]:
     for each in installed.every():
         if not (each.is_further or each.path.name in ROLES_NAMES or any(each.path == w.path for w in networks.every)):
             yield from _as_written(run, each)
+    yield from runtimes.as_declared(run, networks, conflists)
 
 
 def as_installed(run: RunCommand) -> Iterator[Symptom]:
@@ -65,6 +69,12 @@ def intact_default() -> Conflist | None:
     """The role's own network, if it is as it was written."""
     default = _default()
     return directory.read(default.path) if default and ownership.is_intact(default.path) else None
+
+
+def is_active() -> bool:
+    """Whether the role's network is the one that pods get."""
+    default = _default()
+    return default is not None and default.path.name == FILENAME
 
 
 def of_obstacle(path: Path, bin_dir: Path, obstacle: Obstacle) -> Symptom:

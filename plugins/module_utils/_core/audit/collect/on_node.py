@@ -29,7 +29,7 @@ from ...tuning.host import parse as parse_host_tuning
 from ..checks import pool_state
 from ..records import Node, NodeObservation
 from ..symptoms import Symptom, lasting
-from . import containers, host, installation, networks
+from . import containers, host, installation, networks, runtimes
 from .installation import Digests
 
 # With no agent to wait for, this still outlasts a module's pass or an ADD that is being undone.
@@ -84,6 +84,7 @@ def pool_node(
             "conflist and allowlist",
             lambda: networks.as_declared(run, wanted) if wanted else networks.as_installed(run),
         ),
+        *_attempt("runtimes", lambda: () if wanted else runtimes.as_installed()),
         *_attempt("disk", host.disk),
         *host.beside_aws_node(),
         *_attempt("network managers", lambda: installation.managers(run)),
@@ -150,6 +151,8 @@ def _sample(run: RunCommand, declared: Declared, digests: Digests | None, networ
         *pool_state.misplaced(snapshot),
         *pool_state.advice(snapshot),
         *_attempt("kernel", lambda: _kernel(snapshot, network)),
+        *_attempt("published ports", runtimes.ports),
+        *_attempt("kubelet", lambda: runtimes.max_pods(run, snapshot) if networks.is_active() else ()),
     ]
     node = pool_state.usage(_identified(node, pool.identity), snapshot)
     return NodeObservation(node, tuple(found), pool_state.stored_addresses(snapshot))

@@ -16,7 +16,7 @@ from ...ec2 import metadata
 from ...errors import InvalidInput, VpcnetError
 from ...kernel import routes
 from ...kernel.netlink import Netlink
-from ...node import repair
+from ...node import published_ports, repair
 from ...node.session import Session
 from ...pool import placement, status_report
 from ...pool.addresses import within
@@ -25,7 +25,7 @@ from ...pool.snapshot import PoolSnapshot
 from ...pool.steps import DescribedEni
 from .. import sentences
 from ..checks import ec2, pool_state
-from ..collect import containers, host
+from ..collect import containers, host, runtimes
 from ..symptoms import Symptom
 from .ec2_reader import Reader
 
@@ -157,7 +157,7 @@ def _on_the_node(lease: Lease, stored: Pool, snapshot: PoolSnapshot, kernel: Ker
     ]
     has_link = lease.link in kernel.links
     if lease.is_container and has_link:
-        sound = f"It has {address} on {lease.owner.ifname}, and a default route."
+        sound = f"It has {address} on {lease.owner.ifname}, and a route through it."
         steps.append(step("container", sound, containers.cut_off_inside(lease)))
     of_link = unmade(lambda item: isinstance(item, (LinkUp, Address)) and item.link == lease.link)
     steps.append(step("link", *_link(lease, kernel), (e for e in own if e.rule == "lease_without_container"), of_link))
@@ -175,7 +175,8 @@ def _on_the_node(lease: Lease, stored: Pool, snapshot: PoolSnapshot, kernel: Ker
     )
     blocked = host.firewalls(pool, open_firewall=snapshot.settings.open_firewall, address=address)
     sound = "Forwarding is on, our table has its rules, and no forward chain drops all its traffic."
-    steps.append(step("firewall", sound, of_firewall, blocked))
+    of_ports = runtimes.ports() if lease.link in published_ports.read() else ()
+    steps.append(step("firewall", sound, of_firewall, blocked, of_ports))
     if eni is None or link is None:
         return [*steps, _without_link(eni)]
     of_eni = unmade(lambda item: _configures(item, link.name))

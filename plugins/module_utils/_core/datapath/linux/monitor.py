@@ -23,21 +23,25 @@ _ALL_LINKS = struct.pack("=i", -1)
 _FORCE_BUFFER = 33
 _OVERFLOW = b""
 _NEW_GENERATION = 0xA0F  # ends each transaction of nftables
-_NOT_FILTERING = (b"nat\0", b"raw\0", firewall.NAME.encode() + b"\0")
+_OURS, _OUR_PORTS = (name.encode() + b"\0" for name in (firewall.NAME, firewall.PORTS_NAME))
+_NOT_FILTERING = (b"nat\0", b"raw\0", _OURS, _OUR_PORTS)
 
 
 class FirewallMonitor:
     def __init__(self) -> None:
         self._events = _subscribe(netlink.NETFILTER, _NFTABLES_GROUPS)
         self.foreign_changes = 0  # grows when disturbed() sees a change of a table that may filter forwarded packets
+        self.port_changes = 0  # and this, of the table of published ports
 
     def disturbed(self) -> bool:
         """Whether our table changed since the last call."""
-        found = foreign = False
+        found = foreign = of_ports = False
         for data in _drain(self._events):
-            found |= data == _OVERFLOW or firewall.NAME.encode() + b"\0" in data
+            found |= data == _OVERFLOW or _OURS in data
+            of_ports |= data == _OVERFLOW or _OUR_PORTS in data
             foreign = foreign or data == _OVERFLOW or any(_may_filter(*each) for each in netlink.messages(data))
         self.foreign_changes += foreign
+        self.port_changes += of_ports
         return found
 
 

@@ -1,4 +1,4 @@
-"""Read and install our table with the nft command, which compiles the rules."""
+"""Read and install our tables with the nft command, which compiles the rules."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from .. import firewall
 _TRANSLATION = re.compile(r'(^|\s)(masquerade|[sd]nat (ip )?to|xt target "?(MASQUERADE|[SD]NAT))\b')
 
 
-def digests() -> tuple[str, ...] | None:
+def digests(name: str = firewall.NAME) -> tuple[str, ...] | None:
     """The comment of each rule, or None without our table. A rule that somebody else added shows as an empty one."""
-    listing = _listing()
+    listing = _listing(name)
     if listing is None or _is_anothers(listing):
         return None
     return tuple("".join(re.findall(r'comment "(\w+)"', rule)) for rule in _rules(listing))
@@ -22,7 +22,7 @@ def digests() -> tuple[str, ...] | None:
 def install(table: firewall.Table) -> None:
     if not programs.find("nft"):
         raise KernelError("the nft command is missing: install nftables, or run the role vpcnet.cni.host")
-    if _is_anothers(_listing() or ""):
+    if _is_anothers(_listing(table.name) or ""):
         raise KernelError(f"the {table} has only somebody else's chains: give their table another name")
     done = programs.attempt("nft", "--file", "-", script=table.script())
     if done.returncode:
@@ -41,13 +41,14 @@ def translating_tables() -> list[str]:
             chain = line
         elif _TRANSLATION.search(line) and "hostport" not in (table + chain).lower():
             found.append(table)
-    return [table for table in found if table.startswith(("ip ", "inet ")) and table != f"ip {firewall.NAME}"]
+    ours = (f"ip {firewall.NAME}", f"ip {firewall.PORTS_NAME}")
+    return [table for table in found if table.startswith(("ip ", "inet ")) and table not in ours]
 
 
-def _listing() -> str | None:
+def _listing(name: str) -> str | None:
     if not programs.find("nft"):
         return None
-    done = programs.attempt("nft", "--handle", "list", "table", "ip", firewall.NAME)
+    done = programs.attempt("nft", "--handle", "list", "table", "ip", name)
     return None if done.returncode else done.stdout
 
 

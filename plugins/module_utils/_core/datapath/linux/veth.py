@@ -21,9 +21,10 @@ _SECOND_TABLES = 10000
 _TO_GATEWAY = f"{GATEWAY}/32"
 
 
-def create(host: Netlink, name: str, namespace: int, ifname: str, mtu: int) -> Link:
+def create(host: Netlink, name: str, namespace: int | None, ifname: str, mtu: int) -> Link:
     """The pair, down, with one end in `namespace`. udev replaces only a MAC that the kernel chose, so we choose."""
-    peer = links.HEADER.pack(0, 0, 0, 0, 0) + _end(ifname, mtu) + number(_NAMESPACE, namespace)
+    place = b"" if namespace is None else number(_NAMESPACE, namespace)
+    peer = links.HEADER.pack(0, 0, 0, 0, 0) + _end(ifname, mtu) + place
     info = attribute(_LINK_INFO, text(1, "veth") + attribute(2, attribute(1, peer)))
     request = links.HEADER.pack(0, 0, 0, 0, 0) + _end(name, mtu) + info
     host.request(f"create the veth {name} with MTU {mtu}", links.NEW, request, netlink.CREATE)
@@ -50,6 +51,7 @@ def configure_host_end(host: Netlink, link: Link, address: str) -> None:
 
 
 def configure_container_end(inside: Netlink, link: Link, address: str) -> None:
+    links.bring_loopback_up(inside)  # not every runtime does
     links.change(inside, link, up=True)
     routes.add(inside, Address(link.index, address), f"put {address} on {link.name}")
     _add_gateway_route(inside, link)
@@ -75,6 +77,11 @@ def has_address(inside: Netlink, link: Link, address: str) -> bool:
 def has_gateway(inside: Netlink, link: Link) -> bool:
     wanted = (DEFAULT, GATEWAY, link.index)
     return any((each.destination, each.gateway, each.index) == wanted for each in routes.routes(inside))
+
+
+def holder_of(inside: Netlink, address: str) -> Link | None:
+    indexes = {each.index for each in routes.addresses(inside) if each.local == address}
+    return next((link for link in links.every(inside) if link.index in indexes), None) if indexes else None
 
 
 def has_gateway_route(inside: Netlink, link: Link) -> bool:

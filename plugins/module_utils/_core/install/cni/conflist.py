@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...cni import protocol
+from ...cni import capabilities, protocol
 from ...errors import InvalidInput
 from ...tuning import options, precedence
 from ...tuning.settings import Tuning
@@ -19,6 +19,7 @@ OURS = (MAIN, "vpcnet-tuning")
 BASE_VERSION = "1.0.0"
 NEWEST_VERSION = "1.1.0"
 TUNERS = ("tuning", "vpcnet-tuning")
+PORTMAP = "portmap"
 FIRST_INTERFACE = "eth0"
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.\-]*")
@@ -76,7 +77,11 @@ class Conflist:
 
 
 def ours(name: str, tuning: object, chained: Sequence[object]) -> Conflist:
-    main = {"type": MAIN, "tuning": tuning}
+    """A user who chains portmap keeps it, so then the runtime is not to tell our plugin of ports."""
+    theirs = (plugin.get("capabilities") for plugin in chained if isinstance(plugin, Mapping))
+    is_served = any(isinstance(each, Mapping) and each.get(capabilities.PUBLISHED_PORTS) for each in theirs)
+    offered = [capabilities.CHOSEN_ADDRESS, *([] if is_served else [capabilities.PUBLISHED_PORTS])]
+    main = {"type": MAIN, "capabilities": dict.fromkeys(offered, True), "tuning": tuning}
     return _checked(
         {"cniVersion": BASE_VERSION, "cniVersions": [BASE_VERSION], "name": name, "plugins": [main, *chained]}
     )
@@ -88,7 +93,7 @@ def written(given: object) -> Conflist:
         try:
             given = protocol.decode(given.encode(errors="replace"))
         except protocol.CniError as error:
-            raise InvalidInput(str(error).replace(" on standard input", "")) from error
+            raise InvalidInput(str(error)) from error
         for key in _repeated(given):
             raise InvalidInput(f"the conflist gives {key!r} twice in one object: keep one")
     return _checked(options.mapping(given, "the conflist"))

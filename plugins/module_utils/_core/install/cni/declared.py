@@ -11,12 +11,13 @@ from ...errors import InvalidInput, VpcnetError
 from ...tuning.apply import allowlist_file
 from .. import ownership
 from ..operations import RunCommand
+from ..runtimes import plan as runtimes
 from . import desired_config, directory, installed, plan, refusal
 from .desired_config import FILENAME, DesiredConfig, unless_library_is_missing
 
 VARIABLES = (
     *("network_name", "container_tuning", "chained_plugins", "tuning_allowlist", "networks"),
-    *("cni_conf_dir", "cni_bin_dir", "cni_state", "take_over"),
+    *("cni_conf_dir", "cni_bin_dir", "cni_state", "take_over", "runtimes"),
 )
 _PARTS = ("name", "tuning", "chained_plugins")
 _KEYS = (*_PARTS, "config", "filename")
@@ -26,6 +27,7 @@ _KEYS = (*_PARTS, "config", "filename")
 class Networks:
     default: DesiredConfig
     further: tuple[DesiredConfig, ...]
+    runtimes: tuple[str, ...] | None  # None for those that the node has
 
     @property
     def every(self) -> tuple[DesiredConfig, ...]:
@@ -34,7 +36,7 @@ class Networks:
 
 def from_variables(given: Mapping[str, Any]) -> Networks:
     """The variables are those of the role cni, without their prefix."""
-    networks = Networks(desired_config.from_variables(given), ())
+    networks = Networks(desired_config.from_variables(given), (), runtimes.parse_choice(given.get("runtimes")))
     entries = given.get("networks") or []
     if not isinstance(entries, list):
         raise InvalidInput(f"vpcnet_networks is {entries!r}: write a list, with an entry for each further network")
@@ -73,9 +75,10 @@ def plan_all(
     """
     _refuse_other_cluster_networks(networks)
     removals: list[Change] = [change for each in dropped(networks) for change in ownership.give_back(each.path)]
-    result = RunResult(removals)
+    result, written = RunResult(removals), []
     for wanted in networks.every:
         planned = plan.plan(run, wanted, check=check or early)
+        written.append(planned.conflist)
         result.changes += planned.changes
         result.warnings += planned.warnings
         if wanted.is_further:
@@ -85,8 +88,21 @@ def plan_all(
                 if in_force := networks.default.allowlist or allowlist_file.installed():
                     in_force.enforce(wanted.conflist.sysctl_keys)
         result.warnings += refusal.refuse_if_unusable(run, wanted, planned, check=check, strict=strict, mtu=mtu)
-    result.warnings = list(dict.fromkeys(result.warnings))
+    offered = runtimes.plan(run, networks.runtimes, networks.default, written)
+    for runtime, obstacle in offered.obstacles:
+        # Nobody asked for a runtime that was merely found, so the node goes on serving the others.
+        if runtime in (networks.runtimes or ()):
+            raise VpcnetError(obstacle)
+        result.warnings.append(f"{obstacle}; or leave {runtime} out of vpcnet_runtimes")
+    result.changes += offered.changes
+    result.warnings = list(dict.fromkeys([*result.warnings, *offered.warnings]))
     return result
+
+
+def record(networks: Networks) -> None:
+    for wanted in networks.every:
+        plan.record(wanted)
+    runtimes.adopt()
 
 
 def _refuse_other_cluster_networks(networks: Networks) -> None:

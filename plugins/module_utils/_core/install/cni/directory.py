@@ -12,7 +12,7 @@ from ...changes import Change
 from ...cni import protocol
 from ...errors import VpcnetError
 from .. import operations, ownership
-from . import conflist
+from . import conflist, multus
 from .conflist import Conflist
 from .desired_config import DesiredConfig
 
@@ -38,10 +38,19 @@ def others(wanted: DesiredConfig) -> list[Entry]:
     ]
 
 
+def in_front(wanted: DesiredConfig) -> list[Entry]:
+    """The files of a Multus that hands pods on to this network."""
+    return [
+        entry
+        for entry in others(wanted)
+        if multus.delegates_to(entry.conflist, wanted.conflist, wanted.active_path.name)
+    ]
+
+
 def shadowing(wanted: DesiredConfig) -> dict[Path, str]:
     """The files that a runtime would use in place of ours when that is active, each with the reason."""
-    found = {}
-    for entry in others(wanted):
+    found, fronts = {}, in_front(wanted)
+    for entry in (each for each in others(wanted) if each not in fronts):
         if entry.path.name < wanted.active_path.name:
             found[entry.path] = f"sorts before {wanted.active_path.name}, so containerd and CRI-O use it instead"
         elif entry.conflist.name == wanted.conflist.name:
@@ -60,7 +69,8 @@ def unintended(wanted: DesiredConfig, ahead: dict[Path, str]) -> dict[Path, str]
 
 def cluster_networks(wanted: DesiredConfig) -> list[Path]:
     """Other networks that a node's containers may depend on. Once ours is active, only those that shadow it count."""
-    found = [entry.path for entry in others(wanted) if _is_cluster_network(entry.conflist)]
+    fronts = in_front(wanted)
+    found = [entry.path for entry in others(wanted) if _is_cluster_network(entry.conflist) and entry not in fronts]
     if not (found and wanted.active_path.exists()):
         return found
     ahead = shadowing(wanted)

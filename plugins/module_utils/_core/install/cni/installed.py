@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -20,24 +20,32 @@ class Installed:
     path: Path
     bin_dir: Path
     is_further: bool  # the role cni installed it for vpcnet_networks
+    text: str = field(default="", compare=False)  # to put it back
 
 
 def every() -> list[Installed]:
     """Also those that somebody has deleted since."""
     notes = _read()
-    written = (Path(name) for name in sorted(ownership.taken().files) if name.endswith(".conflist"))
+    written = (Path(name) for name in sorted(ownership.taken().files) if _is_network(name))
     return [notes.get(path, Installed(path, Path(BIN_DIR), False)) for path in written]
 
 
 def note(wanted: DesiredConfig) -> None:
     notes = {each.path: each for each in every() if each.path not in (wanted.active_path, wanted.staged_path)}
     if wanted.state != "absent":
-        notes[wanted.path] = Installed(wanted.path, wanted.bin_dir, wanted.is_further)
+        notes[wanted.path] = Installed(
+            wanted.path, wanted.bin_dir, wanted.is_further, operations.text_of(wanted.path) or ""
+        )
     content = {
-        str(path): {"bin_dir": str(each.bin_dir), "further": each.is_further} for path, each in sorted(notes.items())
+        str(path): {"bin_dir": str(each.bin_dir), "further": each.is_further, "text": each.text}
+        for path, each in sorted(notes.items())
     }
     path, text = paths.CONFIG_DIR / RECORD, stored_files.render({"networks": content}, indent=2)
     operations.apply(operations.put(path, text) if notes else operations.delete(path))
+
+
+def _is_network(name: str) -> bool:
+    return name.endswith(".conflist") and not name.endswith(ownership.NOMADS_SUFFIX)
 
 
 def _read() -> dict[Path, Installed]:
@@ -45,7 +53,10 @@ def _read() -> dict[Path, Installed]:
 
     def parse(document: Any) -> dict[Path, Installed]:
         entries = ((Path(name), each) for name, each in document["networks"].items())
-        return {path: Installed(path, Path(each["bin_dir"]), bool(each["further"])) for path, each in entries}
+        return {
+            path: Installed(path, Path(each["bin_dir"]), bool(each["further"]), str(each.get("text", "")))
+            for path, each in entries
+        }
 
     with suppress(DamagedFile):
         return stored_files.read(paths.CONFIG_DIR / RECORD, parse, "delete it") or {}

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import glob
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from ...errors import VpcnetError
-from .. import operations, ownership
+from .. import ownership
+from ..runtimes import settings
 from . import conflist, directory
 from .desired_config import CONF_DIR
 from .directory import Entry
@@ -26,18 +25,10 @@ _USUAL = (
 _RUNTIME_SETTINGS = (
     *("/etc/containerd/*.toml", "/etc/containerd/*/*.toml", "/etc/nerdctl/nerdctl.toml"),
     *("/etc/crio/crio.conf", "/etc/crio/crio.conf.d/*"),
-    *(
-        "/etc/containers/containers.conf",
-        "/etc/containers/containers.conf.d/*",
-        "/usr/share/containers/containers.conf",
-    ),
-    "/etc/nomad.d/*",
+    *settings.OF_PODMAN,
+    *settings.OF_NOMAD,
 )
-# One pattern serves TOML, HCL and JSON, and Python 3.9 has a parser for only the last.
-_FOLDER_SETTING = re.compile(
-    r"""^[^#\n]*?\b(?:conf_dir|network_dir|network_config_dir|cni_config_dir|cni_netconfpath)"?\s*[=:]\s*["'](/[^"'\n]+)""",
-    re.M,
-)
+_FOLDER_SETTINGS = ("conf_dir", "network_dir", "network_config_dir", "cni_config_dir", "cni_netconfpath")
 
 
 def everywhere(*known: Path) -> list[Entry]:
@@ -79,8 +70,7 @@ def data_dirs(entries: Sequence[Entry]) -> set[Path]:
 
 
 def _configured() -> list[Path]:
-    texts = (operations.text_of(Path(name)) or "" for pattern in _RUNTIME_SETTINGS for name in glob.glob(pattern))
-    return [Path(folder) for text in texts for folder in _FOLDER_SETTING.findall(text)]
+    return [Path(folder) for folder in settings.values(_RUNTIME_SETTINGS, *_FOLDER_SETTINGS) if folder.startswith("/")]
 
 
 def _written_to() -> list[Path]:

@@ -10,7 +10,7 @@ from ...errors import InvalidInput
 from ...tuning.apply import allowlist_file
 from .. import operations, ownership
 from ..operations import RunCommand
-from . import allowlist, binaries, directory, installed, schema
+from . import allowlist, binaries, directory, installed, multus, schema
 from .conflist import Conflist
 from .desired_config import FILENAME, DesiredConfig, unless_library_is_missing
 
@@ -151,12 +151,16 @@ def _advice(run: RunCommand, wanted: DesiredConfig, *, check: bool) -> list[str]
     has_allowlist = wanted.allowlist is not None or allowlist_file.read() is not None
     if tuned_by_upstream or ("tuning" in wanted.conflist.types and has_allowlist):
         found += binaries.outdated_tuning(run, wanted.bin_dir)
-    if any(entry.path.name == FILENAME > wanted.path.name for entry in others) and not wanted.take_over:
+    behind = [entry.conflist for entry in others if entry.path.name == FILENAME > wanted.path.name]
+    if behind and not (wanted.take_over or multus.delegates_to(wanted.conflist, behind[0], FILENAME)):
         found.append(
             f"{wanted.path} sorts before {FILENAME}, so containerd and CRI-O give it to every container: "
             "unless that is meant, give it a filename that sorts later"
         )
     if wanted.state == "staged" and not wanted.is_further:
+        found += [
+            f"{each.path} hands pods to {wanted.conflist.name}, although staged" for each in directory.in_front(wanted)
+        ]
         names = [path.name for path in (*(entry.path for entry in others), *directory.moved(wanted))]
         if not any(name < wanted.path.name for name in names):
             found.append(f"no other network sorts before {wanted.path}, so containerd and CRI-O use it although staged")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...errors import VpcnetError
 from ..operations import RunCommand
-from . import directory, obstacles
+from . import directory, multus, obstacles
 from .desired_config import DesiredConfig
 from .plan import Plan
 
@@ -19,6 +19,12 @@ def refuse_if_unusable(
     """
     if wanted.state == "absent":
         return []
+    for front in directory.in_front(wanted) if wanted.state == "staged" and wanted.active_path.exists() else ():
+        if multus.names_file(front.conflist, wanted.active_path.name):
+            raise VpcnetError(
+                f"{front.path} hands pods to {wanted.active_path}, which staging would rename: "
+                "give Multus another network first"
+            )
     changing = bool(plan.conflist_changes) or plan.moved != directory.moved(wanted)
     strict = strict or (changing and _displaces(wanted))
     warnings = []

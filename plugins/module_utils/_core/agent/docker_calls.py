@@ -1,0 +1,89 @@
+"""Docker's calls: JSON that is posted over HTTP.
+
+http.server would keep a connection for a client that trickles, and sets no limit on a body.
+"""
+
+from __future__ import annotations
+
+import http.client
+import io
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Any
+
+from .. import messages
+from ..docker import protocol
+from ..errors import InvalidInput
+from . import server
+from .server import Caller
+
+_LONGEST_HEAD = 1 << 16
+_FIRST_LINE = re.compile(rb"POST /([\w.]{1,80}) HTTP/1\.[01]")
+_END_OF_HEAD = b"\r\n\r\n"
+
+
+@dataclass
+class Call:
+    caller: Caller
+    method: str = ""
+    body: bytes = b""
+
+    def reply(self, document: Mapping[str, Any], status: HTTPStatus = HTTPStatus.OK) -> None:
+        """The connection ends with the call. Docker would lose a call on one that a restart of the agent had closed."""
+        body = json.dumps(document).encode()
+        head = (
+            f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Type: application/json\r\n"
+            f"Content-Length: {len(body)}\r\nConnection: close"
+        )
+        self.caller.send(head.encode() + _END_OF_HEAD + body)
+
+
+def answer(handle: Callable[[Call], None], caller: Caller) -> None:
+    call = Call(caller)
+    try:
+        _receive(call)
+        handle(call)
+    except protocol.UnknownMethod as error:
+        call.reply(protocol.error_result(error), HTTPStatus.NOT_FOUND)
+    except Exception as error:
+        status = HTTPStatus.BAD_REQUEST if isinstance(error, InvalidInput) else HTTPStatus.INTERNAL_SERVER_ERROR
+        call.reply(protocol.error_result(server.refusal(error, call.method)), status)
+
+
+def _receive(call: Call) -> None:
+    call.caller.require_root()
+    data = bytearray()
+    while _END_OF_HEAD not in data[:_LONGEST_HEAD]:
+        if len(data) > _LONGEST_HEAD:
+            raise InvalidInput("the request's headers are over 64 KiB: shorten them")
+        data += _more(call.caller)
+    head, body = data.partition(_END_OF_HEAD)[::2]
+    call.method, length = _parse_head(bytes(head))
+    while len(body) < length:
+        body += _more(call.caller)
+    call.body = bytes(body[:length])
+
+
+def _more(caller: Caller) -> bytes:
+    if not (part := caller.receive()):
+        raise InvalidInput("the request ends too early: send all of it")
+    return part
+
+
+def _parse_head(head: bytes) -> tuple[str, int]:
+    first, rest = head.partition(b"\r\n")[::2]
+    if not (found := _FIRST_LINE.fullmatch(first)):
+        raise InvalidInput("this socket takes Docker's calls to a plugin: POST to /METHOD")
+    try:
+        headers = http.client.parse_headers(io.BytesIO(rest + _END_OF_HEAD))
+    except http.client.HTTPException as error:
+        raise InvalidInput(f"the request's headers cannot be read ({error}): correct them") from None
+    length = str(headers.get("Content-Length", "0")).strip()
+    if "Transfer-Encoding" in headers or not re.fullmatch("[0-9]{1,18}", length):
+        raise InvalidInput("the request does not say how long it is: give Content-Length")
+    if int(length) > messages.MAX_BYTES:
+        raise InvalidInput("the request is over 1 MiB: shorten it")
+    return found[1].decode(), int(length)

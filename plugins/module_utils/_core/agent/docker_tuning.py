@@ -1,0 +1,46 @@
+"""Set a Docker container's sysctls. Its namespace appears only after Docker's last call, so a thread waits for it."""
+
+from __future__ import annotations
+
+import logging
+import threading
+
+from .. import retry
+from ..datapath.linux import veth
+from ..datapath.model import loose_end_of
+from ..errors import VpcnetError
+from ..install.cni.conflist import FIRST_INTERFACE
+from ..kernel import netns
+from ..kernel.netlink import Netlink
+from ..pool.model import Lease
+from ..tuning.apply import tune
+from ..tuning.settings import Tuning
+from . import network_tuning
+
+log = logging.getLogger("vpcnet")
+
+_PAUSE, _TRIES = 0.002, 60_000  # Docker needs some tens of milliseconds more before it starts the first process
+
+
+def follow(lease: Lease, namespace: str) -> None:
+    if network_tuning.of(lease.owner.network, FIRST_INTERFACE).sysctls:
+        threading.Thread(target=_tune, args=(lease, namespace), daemon=True).start()
+
+
+def _tune(lease: Lease, namespace: str) -> None:
+    try:
+        for _attempt in retry.attempts(_PAUSE, _PAUSE, tries=_TRIES):
+            if not veth.exists(lease.link) or (not veth.exists(loose_end_of(lease.link)) and _tuned(lease, namespace)):
+                return
+    except VpcnetError as error:
+        if veth.exists(lease.link):
+            log.error("%s runs without its sysctls: %s", lease.holder, error)
+
+
+def _tuned(lease: Lease, namespace: str) -> bool:
+    """False until Docker has named and addressed the link."""
+    with netns.entered_by_path(namespace) as is_host, Netlink() as inside:
+        link = None if is_host else veth.holder_of(inside, lease.address)
+        if link:
+            tune.apply(Tuning(sysctls=network_tuning.of(lease.owner.network, link.name).sysctls), link.name)
+    return link is not None

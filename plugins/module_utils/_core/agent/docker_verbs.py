@@ -1,0 +1,141 @@
+"""The front door for Docker: it turns each call to its network and IPAM drivers into a request to the node.
+
+No call names the container. An address is first leased to a reservation of our own making, and then to the endpoint
+that Docker brings it to.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import socket
+
+from ..datapath.model import GATEWAY, loose_end_of
+from ..docker import protocol
+from ..errors import InvalidInput, NotAttached, NotReady
+from ..install.cni.conflist import FIRST_INTERFACE
+from ..install.runtimes import record
+from ..node.attachments import AttachRequest
+from ..pool.model import ANY_ETH, Lease, Owner
+from ..port_mappings import PortMapping
+from . import docker_tuning, network_tuning
+from .docker_calls import Call
+from .starts import Start, Starts
+
+_RESERVATION = "docker-reservation-"
+_SOCKET_TYPES = {"tcp": socket.SOCK_STREAM, "udp": socket.SOCK_DGRAM}
+
+
+class DockerVerbs:
+    def __init__(self, starts: Starts) -> None:
+        self.deleted_networks = 0
+        self._starts = starts
+        self._attachments = starts.attachments
+
+    def __call__(self, call: Call) -> None:
+        request = protocol.parse_request(call.method, call.body, GATEWAY)
+        if isinstance(request, protocol.Answered):
+            call.reply(request.answer)
+        elif isinstance(request, protocol.RequestAddress):
+            self._reserve(call, request)
+        elif isinstance(request, protocol.CreateEndpoint):
+            self._create(call, request)
+        elif isinstance(request, protocol.Join):
+            self._join(call, request)
+        else:
+            if isinstance(request, protocol.PublishPorts):
+                self._publish(request)
+            elif isinstance(request, protocol.DeleteNetwork):
+                self.deleted_networks += 1
+            else:
+                self._end(request)
+            call.reply({})
+
+    def _reserve(self, call: Call, request: protocol.RequestAddress) -> None:
+        with self._starts.counted(call.caller) as start:
+            start.wait_for_store()
+            owner = Owner(_RESERVATION + os.urandom(6).hex(), request.network, ANY_ETH)
+            tuning = network_tuning.of(owner.network, FIRST_INTERFACE)
+            with self._attachments.attempt(AttachRequest(owner, tuning=tuning, address=request.address)) as attempt:
+                call.reply(protocol.address_result(start.reserve(attempt).address))
+
+    def _create(self, call: Call, request: protocol.CreateEndpoint) -> None:
+        if request.address:  # the start was counted when that was reserved
+            self._connect(call, Start(self._starts, call.caller), request)
+        else:
+            with self._starts.counted(call.caller) as start:
+                self._connect(call, start, request)
+        self._starts.wake()
+
+    def _connect(self, call: Call, start: Start, request: protocol.CreateEndpoint) -> None:
+        start.wait_for_store()
+        held = self._reservation_of(request.address)
+        if request.address and held is None:
+            raise NotReady(f"{request.address} is no longer reserved for this container: start it again")
+        network = held.owner.network if held else _default_network()
+        if self._lease_of(request.endpoint):
+            raise InvalidInput(f"the endpoint {request.endpoint} exists already: delete it first")
+        tuning = network_tuning.of(network, FIRST_INTERFACE, request.mac)
+        with self._attachments.attempt(AttachRequest(Owner(request.endpoint, network, ANY_ETH), "", tuning)) as attempt:
+            lease = self._attachments.take_over(attempt, held) if held else start.reserve(attempt)
+            made = self._attachments.connect(attempt, lease, None)
+            call.reply(protocol.endpoint_result(request, lease.address, made.container_end.mac))
+
+    def _join(self, call: Call, request: protocol.Join) -> None:
+        lease, pool = self._required_lease(request.endpoint), self._starts.store.read()
+        docker_tuning.follow(lease, request.namespace)
+        call.reply(protocol.join_result(loose_end_of(lease.link), GATEWAY, pool.identity.vpc_cidrs if pool else ()))
+
+    def _publish(self, request: protocol.PublishPorts) -> None:
+        if request.ports:
+            lease = self._required_lease(request.endpoint)
+            for mapping in request.ports:
+                _refuse_if_in_use(mapping)
+            self._attachments.ports.publish(lease, request.ports)
+        elif held := self._lease_of(request.endpoint):
+            self._attachments.ports.withdraw(held.link)
+
+    def _end(self, request: protocol.DeleteEndpoint | protocol.ReleaseAddress) -> None:
+        """Docker releases an address after it has deleted its endpoint, when another container may have it already."""
+        if isinstance(request, protocol.DeleteEndpoint):
+            lease = self._lease_of(request.endpoint)
+        else:
+            lease = self._reservation_of(request.address)
+        if lease:
+            self._attachments.detach(lease.owner)
+            self._starts.wake()
+
+    def _reservation_of(self, address: str) -> Lease | None:
+        pool = self._starts.current()
+        lease = pool.leases.get(address) if pool else None
+        return lease if lease and lease.owner.ifname == ANY_ETH and lease.owner.name.startswith(_RESERVATION) else None
+
+    def _lease_of(self, endpoint: str) -> Lease | None:
+        pool = self._starts.current()
+        leases = pool.leases.values() if pool else ()
+        return next((each for each in leases if (each.owner.name, each.owner.ifname) == (endpoint, ANY_ETH)), None)
+
+    def _required_lease(self, endpoint: str) -> Lease:
+        if lease := self._lease_of(endpoint):
+            return lease
+        raise NotAttached(f"the endpoint {endpoint} has no lease: start its container again")
+
+
+def _default_network() -> str:
+    for name in record.read().docker:
+        return name
+    raise InvalidInput("Docker is not among this node's runtimes: add it to vpcnet_runtimes, and run vpcnet.cni.site")
+
+
+def _refuse_if_in_use(mapping: PortMapping) -> None:
+    """Docker leaves this check to the driver. Without it, a container would take the port from the node's program."""
+    if mapping.protocol not in _SOCKET_TYPES:
+        return
+    with socket.socket(socket.AF_INET, _SOCKET_TYPES[mapping.protocol]) as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, mapping.protocol == "tcp")
+        try:
+            probe.bind((mapping.host_address, mapping.host_port))
+        except OSError as error:
+            is_taken = error.errno == errno.EADDRINUSE
+            cause = "a program on the node has that port" if is_taken else error.strerror
+            raise InvalidInput(f"cannot publish {mapping} ({cause}): choose another port or address") from None

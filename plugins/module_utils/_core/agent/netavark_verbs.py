@@ -1,0 +1,40 @@
+"""The front door for podman 5: it turns each command of a netavark plugin into a request to the node, and replies."""
+
+from __future__ import annotations
+
+from ..errors import InvalidInput
+from ..netavark import protocol
+from ..node.attachments import AttachRequest
+from . import network_tuning
+from .plugin_calls import NETAVARK_COMMAND, Call
+from .starts import Starts
+
+
+class NetavarkVerbs:
+    def __init__(self, starts: Starts) -> None:
+        self._starts = starts
+
+    def __call__(self, call: Call) -> None:
+        command = call.variables[NETAVARK_COMMAND]
+        if command == "info":
+            call.reply(protocol.INFO)
+        elif command == "create":
+            call.reply(protocol.created(call.config))
+        elif command == "setup":
+            self._set_up(call)
+        elif command == "teardown":
+            self._starts.attachments.detach(protocol.parse_teardown(call.config))
+            call.reply()
+        else:
+            raise InvalidInput(f"the command is {command!r:.60}: use info, create, setup or teardown")
+        self._starts.wake()
+
+    def _set_up(self, call: Call) -> None:
+        with self._starts.counted(call.caller) as start:
+            setup = protocol.parse_setup(call.config)
+            namespace, owner = call.namespace("the container's namespace"), setup.owner
+            start.wait_for_store()
+            tuning = network_tuning.of(owner.network, owner.ifname, setup.mac)
+            wanted = AttachRequest(owner, setup.name, tuning, setup.address, setup.ports)
+            with start.attached(wanted, namespace) as made:
+                call.reply(protocol.status(owner.ifname, made.container_end.mac, made.lease.address, made.gateway))

@@ -1,0 +1,69 @@
+"""Whether podman, Docker and Nomad have our networks, ports are published, and kubelet knows the node's capacity."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ...install import kubelet, ownership
+from ...install.cni.conflist import Conflist
+from ...install.cni.declared import Networks
+from ...install.operations import RunCommand
+from ...install.runtimes import docker, plan, podman, record
+from ...node import published_ports, status
+from ...pool.snapshot import PoolSnapshot
+from ..checks.pool_state import REACTION_SECONDS
+from ..symptoms import Symptom
+from .installation import file_drift
+
+_RULE = "runtime_drift"
+
+
+def as_declared(run: RunCommand, networks: Networks, conflists: Sequence[Conflist]) -> Iterator[Symptom]:
+    planned = plan.plan(run, networks.runtimes, replace(networks.default, take_over=False), conflists)
+    yield from file_drift(_RULE, planned.changes)
+    for runtime, obstacle in planned.obstacles:
+        cause, remedy = obstacle.rsplit(": ", 1)
+        yield Symptom(_RULE, runtime, "our networks", cause, f"To mend it, {remedy}.", message=f"{cause}.")
+
+
+def as_installed() -> Iterator[Symptom]:
+    written = record.read()
+    plugin = [podman.PLUGIN] if any(path.suffix == ".json" for path in written.files) else []
+    for path in (*written.files, *plugin):
+        if not (path.exists() and ownership.is_intact(path)):
+            message = f"The file {path} has been changed or deleted since it was installed."
+            yield Symptom(_RULE, str(path), "as installed", "changed", message=message)
+    present = docker.networks() if written.docker else []
+    for name in written.docker if present else ():
+        if not any(each.name == name and each.is_ours for each in present):
+            yield Symptom(_RULE, "docker", f"our network {name}", "none", message=f"Docker lacks our network {name}.")
+
+
+def ports() -> Iterator[Symptom]:
+    for fix in published_ports.fixes(published_ports.read()):
+        message = f"Our {fix.item} does not publish the ports that containers asked for."
+        yield Symptom(
+            "firewall_drift",
+            "published ports",
+            "as containers asked",
+            "other ports",
+            instance_key=repr(fix.item),
+            grace_seconds=REACTION_SECONDS,
+            message=message,
+        )
+
+
+def max_pods(run: RunCommand, snapshot: PoolSnapshot) -> Iterator[Symptom]:
+    found = kubelet.max_pods(run)
+    if found and snapshot.pool.primary and snapshot.pool.limits and found[0] > (most := status.max_pods(snapshot)):
+        admitted, place = found
+        holds = most - status.HOST_NETWORK_PODS
+        yield Symptom(
+            "max_pods_too_high",
+            "",
+            f"at most {most}",
+            str(admitted),
+            f"Set maxPods to {most} in {place}, and restart kubelet. `vpcnet max-pods` prints that value.",
+            message=f"kubelet's maxPods is {admitted}, but the node has addresses for {holds} pods. More would hang.",
+        )

@@ -1,0 +1,206 @@
+"""The requests and answers of Docker's remote network and IPAM drivers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Union
+
+from .. import messages, port_mappings
+from ..errors import InvalidInput
+from ..messages import field, identifier, items
+from ..pool.option_types import parse_chosen_address
+from ..port_mappings import PROTOCOLS, PortMapping
+
+DRIVER = "vpcnet"
+# Docker takes --ip only on a network with a subnet. This one admits whatever CIDRs the VPC has or gains.
+ANY_ADDRESS = "0.0.0.0/0"
+# An option of our IPAM driver. Its value becomes the pool's id, since no call of Docker's names the network.
+NETWORK_OPTION = "vpcnet.network"
+
+_GATEWAY_KEY = "com.docker.network.gateway"
+_DOCKERS_OWN = "com.docker."
+_VIA_GATEWAY, _ON_LINK = 0, 1
+_OWN_NETWORK = f"use the network {DRIVER}, or create yours with --driver {DRIVER} --ipam-driver null"
+_FIXED_ANSWERS: dict[str, dict[str, Any]] = {
+    "Plugin.Activate": {"Implements": ["NetworkDriver", "IpamDriver"]},
+    "NetworkDriver.GetCapabilities": {"Scope": "local", "ConnectivityScope": "global"},
+    "NetworkDriver.DiscoverNew": {},
+    "NetworkDriver.DiscoverDelete": {},
+    "NetworkDriver.EndpointOperInfo": {"Value": {}},
+    "NetworkDriver.Leave": {},
+    "IpamDriver.GetCapabilities": {"RequiresMACAddress": False, "RequiresRequestReplay": False},
+    "IpamDriver.GetDefaultAddressSpaces": {"LocalDefaultAddressSpace": DRIVER, "GlobalDefaultAddressSpace": DRIVER},
+    "IpamDriver.ReleasePool": {},
+}
+
+
+class UnknownMethod(InvalidInput):
+    """Docker takes this to mean that the driver does without the call."""
+
+
+@dataclass(frozen=True)
+class Answered:
+    """A call that needs nothing of the node."""
+
+    answer: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class DeleteNetwork:
+    pass
+
+
+@dataclass(frozen=True)
+class RequestAddress:
+    network: str
+    address: str
+
+
+@dataclass(frozen=True)
+class ReleaseAddress:
+    address: str
+
+
+@dataclass(frozen=True)
+class CreateEndpoint:
+    endpoint: str
+    address: str  # from RequestAddress; empty on a network without an IPAM driver
+    mac: str
+
+
+@dataclass(frozen=True)
+class Join:
+    endpoint: str
+    namespace: str  # its path, where it is yet to appear
+
+
+@dataclass(frozen=True)
+class PublishPorts:
+    endpoint: str
+    ports: tuple[PortMapping, ...]  # none withdraws them
+
+
+@dataclass(frozen=True)
+class DeleteEndpoint:
+    endpoint: str
+
+
+Request = Union[
+    Answered, DeleteNetwork, RequestAddress, ReleaseAddress, CreateEndpoint, Join, PublishPorts, DeleteEndpoint
+]
+
+
+def parse_request(method: str, data: bytes, gateway: str) -> Request:
+    if method in _FIXED_ANSWERS:
+        return Answered(_FIXED_ANSWERS[method])
+    if not data:
+        raise InvalidInput("Docker repeated a call without its content, as it does after a broken one: try again")
+    body = messages.decode(data, "Docker's request", "this socket is for Docker to call")
+    driver, verb = method.partition(".")[::2]
+    found = _of_ipam(verb, body, gateway) if driver == "IpamDriver" else None
+    found = _of_network(verb, body) if driver == "NetworkDriver" else found
+    if found is None:
+        raise UnknownMethod(f"the driver has no method {method!r:.60}")
+    return found
+
+
+def address_result(address: str) -> dict[str, Any]:
+    return {"Address": f"{address}/32"}
+
+
+def endpoint_result(request: CreateEndpoint, address: str, mac: str) -> dict[str, Any]:
+    """Docker refuses to be told what it has said itself."""
+    interface = {"Address": "" if request.address else f"{address}/32", "MacAddress": "" if request.mac else mac}
+    return {"Interface": interface}
+
+
+def join_result(link: str, gateway: str, vpc_cidrs: Iterable[str]) -> dict[str, Any]:
+    """A container with two networks may get its default route from the other, so the VPC has routes of its own."""
+    routes = [{"Destination": f"{gateway}/32", "RouteType": _ON_LINK}]
+    routes += [{"Destination": cidr, "RouteType": _VIA_GATEWAY, "NextHop": gateway} for cidr in vpc_cidrs]
+    return {"InterfaceName": {"SrcName": link, "DstPrefix": "eth"}, "Gateway": gateway, "StaticRoutes": routes}
+
+
+def error_result(error: Exception) -> dict[str, Any]:
+    return {"Err": str(error)}
+
+
+def _of_ipam(verb: str, body: Mapping[str, Any], gateway: str) -> Request | None:
+    if verb == "RequestPool":
+        return Answered(_pool(body, gateway))
+    if verb == "RequestAddress":
+        if field(field(body, "Options", dict), "RequestAddressType", str) == _GATEWAY_KEY:
+            raise InvalidInput(f"the gateway is always {gateway}: leave --gateway out")
+        return RequestAddress(identifier(body, "PoolID"), _address(body))
+    return ReleaseAddress(_address(body)) if verb == "ReleaseAddress" else None
+
+
+def _of_network(verb: str, body: Mapping[str, Any]) -> Request | None:
+    if verb == "CreateNetwork":
+        _check_network(body)
+        return Answered({})
+    if verb == "DeleteNetwork":
+        return DeleteNetwork()
+    if verb == "CreateEndpoint":
+        return _endpoint(body)
+    if verb == "Join":
+        path = field(body, "SandboxKey", str)
+        if not (path.startswith("/") and path.isprintable()):
+            raise InvalidInput(f"SandboxKey is {path!r:.60}: it must be the path of a network namespace")
+        return Join(identifier(body, "EndpointID"), path)
+    if verb == "ProgramExternalConnectivity":
+        return PublishPorts(identifier(body, "EndpointID"), _ports(body))
+    if verb == "RevokeExternalConnectivity":
+        return PublishPorts(identifier(body, "EndpointID"), ())
+    return DeleteEndpoint(identifier(body, "EndpointID")) if verb == "DeleteEndpoint" else None
+
+
+def _pool(body: Mapping[str, Any], gateway: str) -> dict[str, Any]:
+    """Only for the networks that we make. Under another network driver, an address would have no link to keep it."""
+    options = field(body, "Options", dict)
+    is_ours = set(options) == {NETWORK_OPTION} and field(body, "Pool", str) == ANY_ADDRESS
+    if not is_ours or field(body, "SubPool", str) or field(body, "V6", bool):
+        raise InvalidInput(f"the IPAM driver {DRIVER} serves only the networks that the role cni makes: {_OWN_NETWORK}")
+    return {"PoolID": identifier(options, NETWORK_OPTION), "Pool": ANY_ADDRESS, "Data": {_GATEWAY_KEY: f"{gateway}/32"}}
+
+
+def _check_network(body: Mapping[str, Any]) -> None:
+    options = field(body, "Options", dict)
+    if any(field(each, "Pool", str) != ANY_ADDRESS for each in items(body, "IPv4Data", dict)):
+        raise InvalidInput(f"addresses come from the VPC, and not from a subnet of Docker's: {_OWN_NETWORK}")
+    refused = {
+        "--ipv6": field(body, "IPv6Data", list) or field(options, "com.docker.network.enable_ipv6", bool),
+        "--internal": field(options, "com.docker.network.internal", bool),
+        "--opt": field(options, "com.docker.network.generic", dict),
+    }
+    for option in filter(refused.get, refused):
+        raise InvalidInput(f"a network of the driver {DRIVER} cannot have {option}: leave that out")
+
+
+def _endpoint(body: Mapping[str, Any]) -> CreateEndpoint:
+    interface = field(body, "Interface", dict)
+    for name in field(body, "Options", dict):
+        if not name.startswith(_DOCKERS_OWN):
+            raise InvalidInput(f"the driver {DRIVER} has no option {name!r:.60}: leave it out; --ip chooses an address")
+    return CreateEndpoint(identifier(body, "EndpointID"), _address(interface), field(interface, "MacAddress", str))
+
+
+def _address(holder: Mapping[str, Any]) -> str:
+    return parse_chosen_address(filter(None, [field(holder, "Address", str)]))
+
+
+def _ports(body: Mapping[str, Any]) -> tuple[PortMapping, ...]:
+    return port_mappings.of_one_container(
+        map(_port, items(field(body, "Options", dict), "com.docker.network.portmap", dict))
+    )
+
+
+def _port(binding: Mapping[str, Any]) -> PortMapping:
+    number, inner, host = (field(binding, name, int) for name in ("Proto", "Port", "HostPort"))
+    if not host or field(binding, "HostPortEnd", int) not in (0, host):
+        raise InvalidInput(
+            f"Docker has no way to learn which port this driver would pick for {inner!r:.20}: "
+            "name the node's port, as in -p 8080:80"
+        )
+    return port_mappings.parse(PROTOCOLS.get(number, number), field(binding, "HostIP", str), host, inner)

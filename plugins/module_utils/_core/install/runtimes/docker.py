@@ -1,0 +1,72 @@
+"""Our networks in Docker, which keeps them in a store of its own. Nothing here starts a daemon that is stopped."""
+
+from __future__ import annotations
+
+import fcntl
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from ... import paths
+from ...docker import engine
+from ...docker.protocol import ANY_ADDRESS, DRIVER, NETWORK_OPTION
+
+_LOCK = paths.RUN_DIR / "docker-networks.lock"
+_CREATED = paths.STATE_DIR / "docker-has-networks"
+
+
+@dataclass(frozen=True)
+class Network:
+    id: str
+    name: str
+    driver: str
+    is_ours: bool  # and not a user's own network with our driver
+
+
+def networks() -> list[Network]:
+    return [
+        Network(each["Id"], each["Name"], each["Driver"], each["Driver"] == each["IPAM"]["Driver"] == DRIVER)
+        for each in (engine.call("GET", "/networks") if engine.running_pid() else ())
+    ]
+
+
+def was_created() -> bool:
+    """Whether Docker may have a network of ours. It can be asked only while it runs."""
+    return _CREATED.exists()
+
+
+def containers_on(network: Network) -> dict[str, str]:
+    """Their names, by id."""
+    found = engine.call("GET", f"/networks/{network.id}")["Containers"] or {}
+    return {key: each["Name"] for key, each in found.items()}
+
+
+def create_missing(names: Callable[[], Collection[str]]) -> list[str]:
+    """Returns those that it made. `names` is asked under the lock, so a network that a play has dropped stays away."""
+    with _locked():
+        wanted = names()
+        present = {each.name for each in networks()} if wanted else set()
+        missing = [name for name in wanted if name not in present]
+        for name in missing:
+            paths.STATE_DIR.mkdir(mode=0o700, exist_ok=True)
+            _CREATED.touch()
+            ipam = {"Driver": DRIVER, "Config": [{"Subnet": ANY_ADDRESS}], "Options": {NETWORK_OPTION: name}}
+            engine.call("POST", "/networks/create", {"Name": name, "Driver": DRIVER, "IPAM": ipam})
+    return missing
+
+
+def delete(name: str, *, disconnect: bool = False) -> None:
+    with _locked():
+        for network in (each for each in networks() if each.name == name and each.is_ours):
+            for container in containers_on(network).values() if disconnect else ():
+                engine.call("POST", f"/networks/{network.id}/disconnect", {"Container": container, "Force": True})
+            engine.call("DELETE", f"/networks/{network.id}")
+
+
+@contextmanager
+def _locked() -> Iterator[None]:
+    """The agent and a play may both be at work, and an old Docker lets two networks have one name."""
+    paths.RUN_DIR.mkdir(mode=0o700, exist_ok=True)
+    with _LOCK.open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield

@@ -1,0 +1,56 @@
+"""Take our networks out of podman, Docker and Nomad."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from ...changes import Change
+from ...docker import engine
+from ...docker.protocol import DRIVER
+from ...errors import VpcnetError
+from .. import ownership
+from ..operations import RunCommand
+from . import docker, nomad, podman, record
+
+
+def refuse_if_needed() -> None:
+    """A network whose driver has gone can be neither used nor, in Docker, deleted."""
+    written = record.read()
+    if written.docker and docker.was_created() and not engine.running_pid():
+        raise VpcnetError(
+            f"Docker is stopped, so its network {written.docker[0]} cannot be deleted: start Docker, "
+            "or set vpcnet_force to true to leave that network behind"
+        )
+    others = [f"podman's network {path.stem}" for path in podman.using_our_driver() if not ownership.is_ours(path)]
+    others += [f"Docker's network {each.name}" for each in _in_docker() if not each.is_ours]
+    if others:
+        raise VpcnetError(
+            f"{' and '.join(others)} needs the driver {DRIVER}: remove it, or set vpcnet_force to true to break it"
+        )
+
+
+def of_role(run: RunCommand) -> list[Change]:
+    """Containers that are running keep their network, and podman keeps the plugin that will take theirs down."""
+    written = record.read()
+    steps = [change for path in written.files for change in ownership.give_back(path)]
+    steps += record.put(record.Record())
+    steps += [_deletion(each) for each in _in_docker() if each.is_ours and not docker.containers_on(each)]
+    has_nomad = any(path.name.endswith(ownership.NOMADS_SUFFIX) for path in written.files)
+    return steps + (nomad.reload(run) if has_nomad else [])
+
+
+def before_the_agent_goes() -> list[Change]:
+    """No lease is left by now, so a container that is still on one of these has been cut off by force."""
+    steps = record.put(record.Record())
+    return steps + [_deletion(each, disconnect=True) for each in _in_docker() if each.is_ours]
+
+
+def _in_docker() -> list[docker.Network]:
+    is_known = docker.was_created() or bool(record.read().docker)  # a Docker that never had one may well hang
+    return [each for each in docker.networks() if each.driver == DRIVER] if is_known else []
+
+
+def _deletion(network: docker.Network, *, disconnect: bool = False) -> Change:
+    return Change(
+        f"delete Docker's network {network.name}", partial(docker.delete, network.name, disconnect=disconnect)
+    )

@@ -1,0 +1,104 @@
+"""The requests and answers of netavark's plugin API, through which podman 5 uses other people's networks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from .. import messages, port_mappings
+from ..errors import InvalidInput
+from ..interface_names import is_interface_name
+from ..messages import field, identifier, items
+from ..pool.model import Owner
+from ..pool.option_types import parse_chosen_address
+from ..port_mappings import PortMapping
+from ..version import VERSION
+
+DRIVER = "vpcnet"
+INFO = {"version": VERSION, "api_version": "1.0.0"}
+# podman then leaves the choice of an address to us.
+IPAM = {"driver": "none"}
+
+_UNSUPPORTED = (
+    ("subnets", list, "--subnet, since addresses come from the VPC"),
+    ("routes", list, "--route"),
+    ("options", dict, "--opt"),
+    ("ipv6_enabled", bool, "--ipv6"),
+    ("internal", bool, "--internal"),
+    ("network_interface", str, "--interface-name"),
+)
+
+
+@dataclass(frozen=True)
+class Setup:
+    owner: Owner
+    name: str
+    address: str
+    mac: str
+    ports: tuple[PortMapping, ...]
+
+
+def created(data: bytes) -> dict[str, Any]:
+    """The network as podman is to store it. It runs no name server for a plugin's network."""
+    network = _decode(data)
+    _check_network(network)
+    return {**network, "ipam_options": IPAM, "dns_enabled": False}
+
+
+def parse_setup(data: bytes) -> Setup:
+    request = _decode(data)
+    options = field(request, "network_options", dict)
+    _check_network(field(request, "network", dict))
+    for name in field(options, "options", dict):
+        raise InvalidInput(f"the network's option {name!r:.60} is unknown: use only ip, mac and interface_name")
+    return Setup(
+        _owner(request),
+        messages.label(field(request, "container_name", str)),
+        parse_chosen_address(items(options, "static_ips", str)),
+        field(options, "static_mac", str),
+        port_mappings.of_one_container(_ports(request)),
+    )
+
+
+def parse_teardown(data: bytes) -> Owner:
+    """Nothing but the owner is looked at, so that no other fault keeps an address from coming back."""
+    return _owner(_decode(data))
+
+
+def status(ifname: str, mac: str, address: str, gateway: str) -> dict[str, Any]:
+    return {"interfaces": {ifname: {"mac_address": mac, "subnets": [{"ipnet": f"{address}/32", "gateway": gateway}]}}}
+
+
+def error_result(error: Exception) -> dict[str, Any]:
+    return {"error": str(error)}
+
+
+def _decode(data: bytes) -> messages.JsonObject:
+    return messages.decode(data, "netavark's request", "this plugin is for podman to run")
+
+
+def _check_network(network: Mapping[str, Any]) -> None:
+    identifier(network, "name")
+    for key, kind, option in _UNSUPPORTED:
+        if field(network, key, kind):
+            raise InvalidInput(f"a network of the driver {DRIVER} cannot have {option}: leave that out")
+    if field(network, "network_dns_servers", list):
+        raise InvalidInput(f"a network of the driver {DRIVER} cannot have --dns: give that to each container")
+    if field(field(network, "ipam_options", dict), "driver", str) not in ("", IPAM["driver"]):
+        raise InvalidInput(f"the driver {DRIVER} chooses addresses itself: leave --ipam-driver out")
+
+
+def _owner(request: Mapping[str, Any]) -> Owner:
+    ifname = field(field(request, "network_options", dict), "interface_name", str)
+    if not is_interface_name(ifname):
+        raise InvalidInput(f"interface_name is {ifname!r:.60}: use 1 to 15 bytes without '/', ':', '%' or spaces")
+    return Owner(identifier(request, "container_id"), identifier(field(request, "network", dict), "name"), ifname)
+
+
+def _ports(request: Mapping[str, Any]) -> Iterator[PortMapping]:
+    for each in items(request, "port_mappings", dict):
+        host, inner = (field(each, name, int) for name in ("host_port", "container_port"))
+        for protocol in field(each, "protocol", str).split(","):
+            for step in range(max(1, field(each, "range", int))):
+                yield port_mappings.parse(protocol, field(each, "host_ip", str), host + step, inner + step)

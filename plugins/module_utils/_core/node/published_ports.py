@@ -1,0 +1,110 @@
+"""Publish containers' ports, and keep them so.
+
+They are listed in /run, which lasts as long as containers do. So a store that is lost takes no port with it.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+from .. import paths, port_mappings, stored_files
+from ..datapath import firewall, ports
+from ..datapath.linux import nftables, veth
+from ..datapath.model import Fix
+from ..datapath.ports import Published
+from ..errors import DamagedFile, KernelError
+from ..files import write_atomically
+from ..kernel import conntrack, sysctl
+from ..pool.model import Lease
+from ..pool.option_types import parse_address
+from ..port_mappings import PortMapping
+
+_RECORD = paths.RUN_DIR / "ports.json"
+
+
+class PublishedPorts:
+    """The agent's. Nobody else writes the record or the table."""
+
+    def __init__(self) -> None:
+        self._in_doubt = True  # the kernel may differ from the record
+        self._lock = threading.Lock()
+
+    def publish(self, lease: Lease, mappings: tuple[PortMapping, ...]) -> None:
+        """In place of what led to this link before."""
+        if not mappings:
+            self.withdraw(lease.link)
+            return
+        wanted = Published(lease.owner.name, lease.name, lease.address, mappings)
+        with self._lock:
+            others = {link: each for link, each in read().items() if link != lease.link}
+            ports.refuse_if_taken(wanted, list(others.values()))
+            self._replace({**others, lease.link: wanted})
+        # A sender that began before now would never be translated, since its flow is tracked already.
+        conntrack.flush_udp({each.host_port for each in mappings if each.protocol == "udp"})
+
+    def withdraw(self, link: str) -> None:
+        if link not in _recorded():
+            return
+        with self._lock:
+            with suppress(KernelError):  # the link is usually gone
+                sysctl.write(_localhost_switch(link), "0")
+            self._replace({name: each for name, each in read().items() if name != link})
+
+    def take_doubt(self) -> bool:
+        """Whether mend() is due. It is so once at first, and once after each change that failed."""
+        with self._lock:
+            in_doubt, self._in_doubt = self._in_doubt, False
+        return in_doubt
+
+    def mend(self) -> list[Fix]:
+        with self._lock:
+            published = read()
+            if made := fixes(published):
+                _install(published)
+        return made
+
+    def _replace(self, published: Mapping[str, Published]) -> None:
+        content = {link: asdict(each) for link, each in published.items()}
+        write_atomically(_RECORD, stored_files.render({"links": content}).encode(), 0o600)
+        try:
+            _install(published)
+        except KernelError:
+            self._in_doubt = True
+            raise
+
+
+def read() -> dict[str, Published]:
+    """By link, and only of the links that exist."""
+    return {link: _published(entry) for link, entry in _recorded().items() if veth.exists(link)}
+
+
+def fixes(published: Mapping[str, Published]) -> list[Fix]:
+    table = ports.table(published)
+    is_right = table.digests == (nftables.digests(firewall.PORTS_NAME) or ())
+    return [] if is_right else [Fix(table, remove=not published)]
+
+
+def _install(published: Mapping[str, Published]) -> None:
+    nftables.install(ports.table(published))
+    for link in published:  # only now, behind the table's guard
+        with suppress(KernelError):  # its container has just ended
+            sysctl.write(_localhost_switch(link), "1")
+
+
+def _recorded() -> dict[str, Any]:
+    with suppress(DamagedFile):
+        return stored_files.read(_RECORD, lambda found: dict(found["links"]), "delete it") or {}
+    return {}
+
+
+def _published(entry: Mapping[str, Any]) -> Published:
+    mappings = tuple(port_mappings.parse(**each) for each in entry["mappings"])
+    return Published(entry["container"], entry["name"], parse_address("address", entry["address"]), mappings)
+
+
+def _localhost_switch(link: str) -> str:
+    return f"net/ipv4/conf/{link}/route_localnet"

@@ -1,0 +1,59 @@
+"""A port of the node that leads to a port of a container. Every runtime's protocol is read into this one value."""
+
+from __future__ import annotations
+
+import ipaddress
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from .errors import InvalidInput
+
+PROTOCOLS = {6: "tcp", 17: "udp", 132: "sctp"}
+MOST_PORTS = 4096  # of one container
+_HIGHEST = 65535
+
+
+@dataclass(frozen=True, order=True)
+class PortMapping:
+    protocol: str
+    host_port: int
+    host_address: str  # empty for every address of the node
+    container_port: int
+
+    def __str__(self) -> str:
+        """As `docker run -p` takes it."""
+        parts = (self.host_address, self.host_port, self.container_port)
+        return f"{':'.join(str(part) for part in parts if part)}/{self.protocol}"
+
+
+def parse(protocol: object, host_address: object, host_port: object, container_port: object) -> PortMapping:
+    name = protocol.lower() or "tcp" if isinstance(protocol, str) else protocol
+    if not isinstance(name, str) or name not in PROTOCOLS.values():
+        raise InvalidInput(f"a published port's protocol is {protocol!r:.40}: use tcp, udp or sctp")
+    return PortMapping(name, port_number(host_port), _address(host_address), port_number(container_port))
+
+
+def port_number(value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not 0 < value <= _HIGHEST:
+        raise InvalidInput(f"a published port is {value!r:.40}: use a number from 1 to {_HIGHEST}")
+    return value
+
+
+def of_one_container(mappings: Iterable[PortMapping]) -> tuple[PortMapping, ...]:
+    listed = list(itertools.islice(mappings, MOST_PORTS + 1))
+    if len(listed) > MOST_PORTS:
+        raise InvalidInput(f"a container can publish at most {MOST_PORTS} ports: reach it at its own VPC address")
+    found: dict[tuple[str, int, str], PortMapping] = {}
+    for each in listed:
+        if (first := found.setdefault((each.protocol, each.host_port, each.host_address), each)) != each:
+            raise InvalidInput(f"{first} and {each} publish one port of the node twice: keep one")
+    return tuple(sorted(found.values()))
+
+
+def _address(given: object) -> str:
+    try:
+        address = ipaddress.IPv4Address(str(given or "0.0.0.0"))
+    except ValueError:
+        raise InvalidInput(f"a port cannot be published on {given!r:.60}: use an IPv4 address of the node") from None
+    return "" if address.is_unspecified else str(address)

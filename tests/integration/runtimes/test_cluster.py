@@ -1,0 +1,157 @@
+"""A real Kubernetes cluster of two nodes, whose pods are all on secondary ENIs."""
+
+import pytest
+from integration.nodes import fetch
+from integration.runtimes.workloads import fetched_by, peer_seen, pod
+from vpclab import layout
+from vpclab.testing import Lab, wait_until
+from vpclab.testing.cluster import Cluster
+
+SETTINGS = {"vpcnet_use_primary_eni": False, "vpcnet_warm_ip_target": 4, "vpcnet_cooldown": 2}
+NODE_PORT, HOST_PORT = 30080, 8088
+SPREAD = {"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule"}
+# One line for each request, until the file appears.
+REQUESTS = "until [ -e /run/enough ]; do curl -fsS -m 5 http://{} || echo failed; sleep 0.05; done"
+
+
+def service(name, **port):
+    spec = {"selector": {"app": name}, "type": "NodePort" if port else "ClusterIP", "ports": [{"port": 80, **port}]}
+    return {"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": spec}
+
+
+def deployment(revision):
+    probe = {"httpGet": {"port": 80}, "periodSeconds": 1, "timeoutSeconds": 5}
+    # A pod serves on while kube-proxy hears that it is ending.
+    ending = {"preStop": {"sleep": {"seconds": 5}}}
+    template = pod("web", readinessProbe=probe, livenessProbe=probe | {"failureThreshold": 10}, lifecycle=ending)
+    labels = {"app": "web", "revision": str(revision)}
+    spec = template["spec"] | {
+        "terminationGracePeriodSeconds": 8,
+        "topologySpreadConstraints": [SPREAD | {"labelSelector": {"matchLabels": labels}}],
+    }
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": "web"},
+        "spec": {
+            "replicas": 2,
+            "selector": {"matchLabels": {"app": "web"}},
+            "strategy": {"rollingUpdate": {"maxUnavailable": 0, "maxSurge": 2}},
+            "template": {"metadata": {"labels": labels}, "spec": spec},
+        },
+    }
+
+
+@pytest.fixture(scope="module", params=["iptables", "nftables"])
+def cluster(request, kubelet, tmp_path_factory):
+    with Lab.start(system="debian13") as lab, Cluster.started(lab, tmp_path_factory.mktemp("cluster")) as started:
+        started.lab, started.nodes = lab, lab.nodes
+        for node in lab.nodes:
+            node.sh("systemctl disable --now docker.socket docker.service && iptables --policy FORWARD ACCEPT")
+            node.install_program(layout.KUBELET)
+        lab.play("vpcnet.cni.site", vars=SETTINGS)
+        for node in lab.nodes:
+            node.sh("sed -i /loopback/d /usr/local/libexec/lab/prepare-kubelet")  # site has to bring that plugin
+            started.join(node, request.param, int(node.sh("vpcnet max-pods")))
+        wait_until(lambda: started.kubectl("get", "nodes", "--no-headers").count(" Ready ") == 2, 180, interval=1)
+        single = pod("single", host_port=HOST_PORT)
+        single["spec"]["nodeName"] = "node1"
+        started.apply(deployment(1), service("web", nodePort=NODE_PORT), single, service("single"))
+        started.kubectl("rollout", "status", "deployment/web", "--timeout=300s")
+        started.kubectl("wait", "--for=condition=Ready", "pod/single", "--timeout=300s")
+        tables = lab.nodes[0].sh("nft list tables")
+        assert ("table ip kube-proxy" in tables) == (request.param == "nftables")
+        yield started
+
+
+def pods(cluster, app=None):
+    """By name: its node and its address."""
+    found = cluster.get("pods", *([f"--selector=app={app}"] if app else []))["items"]
+    return {each["metadata"]["name"]: (each["spec"]["nodeName"], each["status"].get("podIP")) for each in found}
+
+
+def cluster_ip(cluster, name):
+    return cluster.get("service", name)["spec"]["clusterIP"]
+
+
+def leases_match_pods(cluster):
+    leased = {each["pod"]: (node.name, each["address"]) for node in cluster.nodes for each in node.status()["leases"]}
+    assert leased == {f"default/{name}": place for name, place in pods(cluster).items()}
+    return True
+
+
+def reaches_every_replica(cluster, request):
+    """kube-proxy picks a pod at random, so both answer among thirty. None of the requests may fail."""
+    wait_until(request, what="kube-proxy's rules")
+    replicas, seen = set(pods(cluster, "web")), set()
+    wait_until(lambda: seen.add(request()) or seen >= replicas, what="kube-proxy's rules for both")
+    assert {request() for _number in range(30)} == replicas
+
+
+def test_a_deployments_pods_pass_their_probes_at_vpc_addresses(cluster):
+    places = dict(pods(cluster, "web").values())
+    assert leases_match_pods(cluster)
+    assert all(node.devices()[places[node.name]] == 1 for node in cluster.nodes)
+    first, second = places.values()
+    assert fetched_by(cluster.lab, first, f"{second}/cgi-bin/peer") == first
+    assert fetched_by(cluster.lab, first, cluster.lab.outside_address) in [node.address for node in cluster.nodes]
+    assert [node.json("vpcnet doctor --json")["passed"] for node in cluster.nodes] == [True, True]
+
+
+def test_a_cluster_ip_leads_to_every_replica(cluster):
+    client, target = pods(cluster)["single"][1], cluster_ip(cluster, "web")
+    reaches_every_replica(cluster, lambda: fetched_by(cluster.lab, client, target))
+    reaches_every_replica(cluster, lambda: fetch(cluster.nodes[1], target))
+
+
+def test_a_node_port_on_each_node_leads_to_every_replica(cluster):
+    for node in cluster.nodes:
+        reaches_every_replica(cluster, lambda node=node: fetch(cluster.lab, f"{node.address}:{NODE_PORT}"))
+
+
+def test_a_pod_reaches_itself_through_its_service(cluster):
+    target = cluster_ip(cluster, "single")
+    wait_until(lambda: fetch(cluster.nodes[0], target), what="kube-proxy's rules")
+    assert fetched_by(cluster.lab, pods(cluster)["single"][1], target) == "single"
+
+
+def test_a_host_port_answers_other_hosts_the_node_and_its_own_pod(cluster):
+    node, target = cluster.nodes[0], f"{cluster.nodes[0].address}:{HOST_PORT}"
+    assert peer_seen(cluster.lab, target) == layout.CONTROLLER_ADDRESS
+    assert fetch(node, f"localhost:{HOST_PORT}") == "single"
+    assert fetched_by(cluster.lab, pods(cluster)["single"][1], target) == "single"
+
+
+def test_the_api_server_reaches_pods_and_pods_reach_it(cluster):
+    for name in pods(cluster):
+        assert cluster.kubectl("get", f"--raw=/api/v1/namespaces/default/pods/{name}:80/proxy/") == name
+    connect = f"nc -w 5 {cluster_ip(cluster, 'kubernetes')} 443 </dev/null && echo connected"
+    assert cluster.kubectl("exec", "single", "--", "sh", "-c", connect) == "connected"
+
+
+def test_a_rolling_update_fails_no_request(cluster):
+    node, old = cluster.nodes[1], set(pods(cluster, "web"))
+    targets = (cluster_ip(cluster, "web"), f"{cluster.nodes[0].address}:{NODE_PORT}")
+    client = node.add()
+    wait_until(lambda: all(fetch(client, target) for target in targets), what="kube-proxy's rules")
+    loops = [client.popen(REQUESTS.format(target)) for target in targets]
+    try:
+        cluster.apply(deployment(2))
+        cluster.kubectl("rollout", "status", "deployment/web", "--timeout=300s")
+        wait_until(lambda: not old & set(pods(cluster, "web")), 120, interval=1)
+    finally:
+        node.sh("touch /run/enough")
+        answers = [set(loop.communicate()[0].split()) for loop in loops]
+        client.stop()
+    new = set(pods(cluster, "web"))
+    assert [(each - old - new, bool(each & old), bool(each & new)) for each in answers] == [(set(), True, True)] * 2
+    wait_until(lambda: leases_match_pods(cluster))
+
+
+def test_after_a_reboot_a_nodes_pods_and_ports_are_back(cluster):
+    node = cluster.nodes[0]
+    node.reboot()
+    wait_until(lambda: fetch(cluster.lab, f"{node.address}:{HOST_PORT}", 1) == "single", 300, interval=1)
+    wait_until(lambda: leases_match_pods(cluster), 120, interval=1)
+    wait_until(lambda: all(fetch(cluster.lab, address, 1) for _node, address in pods(cluster).values()), 120)
+    reaches_every_replica(cluster, lambda: fetch(cluster.lab, f"{node.address}:{NODE_PORT}", 2))
