@@ -96,7 +96,7 @@ leases:
     kind: {description: V(container) or V(named)., type: str}
     network: {description: A container's network., type: str}
     container_id: {description: "A container's id. Under Docker, the id of its endpoint.", type: str}
-    ifname: {description: "The interface inside a container. Under Docker, which numbers it itself, V(eth*).", type: str}
+    ifname: {description: "The interface inside a container. Under Docker it is V(eth*).", type: str}
     pod: {description: "The name of the pod, container or job, as far as the runtime gave it.", type: str}
     interface: {description: The node's link that the address is routed to., type: str}
     ports: {description: "The container's published ports, such as V(8080:80/tcp).", type: list, elements: str}

@@ -153,5 +153,6 @@ def test_after_a_reboot_a_nodes_pods_and_ports_are_back(cluster):
     node.reboot()
     wait_until(lambda: fetch(cluster.lab, f"{node.address}:{HOST_PORT}", 1) == "single", 300, interval=1)
     wait_until(lambda: leases_match_pods(cluster), 120, interval=1)
+    cluster.kubectl("wait", "--for=condition=Ready", "pods", "--all", "--timeout=120s")
     wait_until(lambda: all(fetch(cluster.lab, address, 1) for _node, address in pods(cluster).values()), 120)
     reaches_every_replica(cluster, lambda: fetch(cluster.lab, f"{node.address}:{NODE_PORT}", 2))

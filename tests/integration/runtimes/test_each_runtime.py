@@ -32,7 +32,7 @@ def nodes(lab, kubelet, nomad):
     found = {system: lab.launch(os=system) for system in ("debian12", "debian13")}
     found["debian13"].start_nomad()
     before = daemons(found["debian13"])
-    assert lab.play("vpcnet.cni.site", vars=SETTINGS).warnings == []
+    assert "[WARNING]" not in lab.play("vpcnet.cni.site", vars=SETTINGS).output
     assert daemons(found["debian13"]) == before
     assert "0" not in before
     return found

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import time
 from pathlib import Path
 
+from ... import programs
 from ...changes import Change
 from .. import operations, ownership, systemctl
 from ..cni import directory
@@ -11,6 +13,8 @@ from ..operations import RunCommand
 from . import settings
 
 _SERVICE = "nomad.service"
+# The signal that reloads Nomad ends it while it is starting. Only a unit of the type notify says when that is over.
+_START = 60.0
 
 
 def folder() -> Path:
@@ -33,5 +37,18 @@ def plugin_folders() -> list[Path]:
 
 def reload(run: RunCommand) -> list[Change]:
     """Nomad places no job on a network until it has looked at its folder again. No allocation notices."""
-    (unit,) = systemctl.show(run, _SERVICE)
-    return [operations.command(run, "systemctl", "kill", "--kill-who=main", "--signal=HUP", _SERVICE)] * unit.active
+    if not (systemctl.is_running() and programs.running("nomad")):
+        return []
+    names = "--property=ActiveState,CanReload,Type,ActiveEnterTimestampMonotonic"
+    shown = operations.output(run, "systemctl", "show", names, _SERVICE)
+    unit = dict(line.split("=", 1) for line in shown.splitlines())
+    if (unit["ActiveState"], unit["CanReload"]) != ("active", "yes"):
+        warning = f"Nomad's networks have changed, and {_SERVICE} cannot reload it: send its agent SIGHUP"
+        return [Change("leave Nomad's reload to the operator", warning=warning)]
+    settled_at = 0 if unit["Type"].startswith("notify") else int(unit["ActiveEnterTimestampMonotonic"]) / 1e6 + _START
+
+    def reload_once_settled() -> None:
+        time.sleep(max(0, settled_at - time.monotonic()))
+        operations.output(run, "systemctl", "reload", _SERVICE)
+
+    return [Change(f"systemctl reload {_SERVICE}", reload_once_settled)]
