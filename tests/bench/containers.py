@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from vpclab.testing import Lab, wait_until
+from vpclab.testing.node import IMAGE
 
 from .figures import Figure
 
@@ -21,8 +22,8 @@ PAUSE = 0.06
 
 
 @contextmanager
-def nodes(count=1, instance_type="m5.4xlarge", **options):
-    with Lab.start(nodes=count, instance_type=instance_type) as lab:
+def nodes(count=1, instance_type="m5.4xlarge", system="debian12", **options):
+    with Lab.start(nodes=count, instance_type=instance_type, system=system) as lab:
         lab.play("vpcnet.cni.site", vars={f"vpcnet_{name}": value for name, value in options.items()})
         for node in lab.nodes:
             node.put(TIMER, Path(__file__).with_name("timer.py").read_text(), 0o755)
@@ -67,6 +68,27 @@ def cni(options):
         yield Figure("110 ADDs at once, s", median(bursts["vpcnet"]), GO_NAME, median(bursts["go"]), 0.8)
 
 
+def runtimes(options):
+    for system, engines in (
+        ("debian13", {"docker": "Docker", "podman": "podman 5"}),
+        ("debian12", {"podman": "podman 4"}),
+    ):
+        with nodes(system=system, minimum_ip_target=120) as (node,):
+            for engine, name in engines.items():
+                node.sh([engine, "run", "--rm", IMAGE, "true"])  # loads the image, and makes the bridge
+                for words, ports in (("", []), (" with a port", ["-p", "8080:80"])):
+                    run = [f"/usr/bin/{engine}", "run", "--rm", *ports]
+                    both = {"ours": [*run, "--network=vpcnet", IMAGE, "true"], "bridge": [*run, IMAGE, "true"]}
+                    times = timer(node, "commands", by_name=both, rounds=31, pause=0.3)
+                    ours, theirs = (milliseconds(times[each]) for each in both)
+                    yield Figure(f"{name}: run to exit{words}, ms", ours, "its default bridge", theirs, 1.1)
+            if system == "debian13":
+                node.docker_run(options=["-p", "8080:80"])
+                node.podman_run(options=["-p", "8081:80"])
+                wait_for_rest(node)
+                yield Figure("Idle agent after Docker and podman 5, MiB", resident_mib(node), at_most=35)
+
+
 def slow_ec2(options):
     """Every ADD finds an address ready, and leaves the pool wanting one more from an EC2 that does not give it."""
     faults = {"takes 5 s": ("latency", {"seconds": 5}), "throttles": ("error", {"code": "RequestLimitExceeded"})}
@@ -103,7 +125,7 @@ def take_turns(contenders, rounds, pause):
 
 def memory(options):
     with nodes(mode="prefix", minimum_ip_target=320, cooldown=2) as (node,):
-        yield Figure("Idle agent, MiB resident", resident_mib(node), at_most=45)
+        yield Figure("Idle agent, MiB resident", resident_mib(node), at_most=35)
         weights = []
         for pairs in (500, 5000):
             timer(node, "churn", conflist=OURS, pairs=pairs, lanes=4)

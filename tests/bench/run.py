@@ -17,6 +17,7 @@ BENCHMARKS = {
     "auto": policies.auto,
     "model": policies.model,
     "cni": containers.cni,
+    "runtimes": containers.runtimes,
     "slow-ec2": containers.slow_ec2,
     "leases": containers.many_leases,
     "memory": containers.memory,

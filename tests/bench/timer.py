@@ -97,6 +97,17 @@ def churn(conflist, pairs, lanes):
         list(threads.map(lane, containers))
 
 
+def commands(by_name, rounds, pause):
+    """Whole programs, from start to exit, taking turns."""
+    times = {name: [] for name in by_name}
+    for name in (name for turn in range(rounds) for name in list(by_name)[:: -1 if turn % 2 else 1]):
+        time.sleep(pause)
+        started = time.perf_counter()
+        subprocess.run(by_name[name], check=True)
+        times[name].append(time.perf_counter() - started)
+    return times
+
+
 if __name__ == "__main__":
-    task = {each.__name__: each for each in (one_by_one, all_at_once, churn)}[sys.argv[1]]
+    task = {each.__name__: each for each in (one_by_one, all_at_once, churn, commands)}[sys.argv[1]]
     json.dump(task(**json.load(sys.stdin)), sys.stdout)

@@ -6,12 +6,14 @@ import os
 import socket
 import struct
 from contextlib import suppress
+from functools import partial
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from unit.strategies import SCALARS, TEXT, documents, seeded, spoiled
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.agent import server
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.agent import plugin_calls, server
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.bin import cni_plugin
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.cni import protocol
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput, StoreError
@@ -21,24 +23,8 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings imp
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store import settings_file
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store.records import CODEC
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=["too_slow"])
-
-TEXT = st.text('ab@"\\[]{}=;/ \n\0é\ud800', max_size=8)
-SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | TEXT
-
-
-def documents(keys=TEXT, leaves=SCALARS):
-    return st.recursive(leaves, lambda x: st.lists(x, max_size=3) | st.dictionaries(keys, x, max_size=3), max_leaves=6)
-
-
 CONFIG = {"cniVersion": "1.1.0", "name": "vpcnet"}
 VARIABLES = {"CNI_COMMAND": "ADD", "CNI_CONTAINERID": "c1", "CNI_NETNS": "/n", "CNI_IFNAME": "eth0"}
-
-
-@st.composite
-def spoiled(draw, original):
-    at = draw(st.integers(0, len(original)))
-    return original[:at] + draw(st.binary(max_size=4)) + original[at + draw(st.integers(0, 4)) :]
 
 
 def request_or_error(variables, data):
@@ -190,7 +176,7 @@ def exchange(tmp_path_factory):
         patch.setattr(server, "_CREDENTIALS", EveryoneIsRoot("=iII"))
         listener.bind(address)
         listener.listen()
-        serving = server.Server(listener, handle)
+        serving = server.Server({listener: partial(plugin_calls.answer, handle, handle)})
         serving.start()
         yield send
         serving.stop(5)

@@ -261,3 +261,14 @@ def test_a_background_command_ends_with_its_handle(lab):
     process.kill()
     process.communicate()
     wait_until(lambda: lab.node().run(running).returncode == 1)
+
+
+def test_a_debian_13_node_runs_docker_and_podman_5_and_so_does_its_clone(launch):
+    original = launch(os="debian13")
+    assert original.sh("podman --version").startswith("podman version 5.")
+    original.sh("docker volume create kept")
+    clone = launch(clone=original)
+    assert (clone.os, clone.sh("docker volume ls --quiet")) == ("debian13", "kept")
+    assert clone.sh("docker run --rm localhost/bb:1 echo hello") == "hello"
+    with pytest.raises(LabError, match="has debian13"):
+        launch(clone=original, os="debian12")

@@ -10,8 +10,10 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
+from ..docker import engine
 from ..errors import VpcnetError
 from ..node import status
 from ..node.session import Session
@@ -133,7 +135,11 @@ def _undrain(arguments: argparse.Namespace) -> None:
 
 
 def _wait_ready(arguments: argparse.Namespace) -> None:
+    from ..install.runtimes import docker, record
+
     status.wait_for(status.why_no_start, arguments.timeout)
+    with suppress(VpcnetError):  # the agent does this too, a moment after Docker's start, and logs a failure
+        docker.create_missing(lambda: record.read().docker if engine.running_pid() else ())
 
 
 def _max_pods(arguments: argparse.Namespace) -> None:

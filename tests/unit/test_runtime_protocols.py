@@ -1,0 +1,182 @@
+"""Seeded properties of what netavark, Docker and CNI runtimes send: a sound request or our own error, never a crash."""
+
+import copy
+import ipaddress
+import json
+import re
+import socket
+import threading
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from unit.strategies import documents, seeded, spoiled
+
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.agent import docker_calls, server
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.cni import capabilities
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.cni import protocol as cni
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath import ports
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.docker import protocol as docker
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.netavark import protocol as netavark
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Owner
+
+often = settings(seeded, max_examples=400)
+GATEWAY = "169.254.1.1"
+NETWORK = {"name": "vpcnet", "driver": "vpcnet", "internal": False, "ipam_options": {"driver": "none"}, "subnets": None}
+SETUP = {
+    "container_id": "c1",
+    "container_name": "web",
+    "network": NETWORK,
+    "network_options": {"interface_name": "eth0", "static_ips": ["10.0.0.9"], "static_mac": None, "options": None},
+    "port_mappings": [{"host_ip": "", "host_port": 8080, "container_port": 80, "protocol": "tcp,udp", "range": 2}],
+}
+BINDING = {"Proto": 6, "Port": 80, "HostIP": "127.0.0.1", "HostPort": 8080, "HostPortEnd": 8080}
+OF_DOCKER = {
+    "IpamDriver.RequestPool": {"Pool": "0.0.0.0/0", "Options": {"vpcnet.network": "vpcnet"}, "V6": False},
+    "IpamDriver.RequestAddress": {"PoolID": "vpcnet", "Address": "10.0.0.9", "Options": None},
+    "IpamDriver.ReleaseAddress": {"PoolID": "vpcnet", "Address": "10.0.0.9"},
+    "NetworkDriver.CreateNetwork": {"IPv4Data": [{"Pool": "0.0.0.0/0"}], "Options": {"com.docker.network.generic": {}}},
+    "NetworkDriver.CreateEndpoint": {"EndpointID": "e1", "Interface": {"Address": "10.0.0.9/32"}, "Options": {}},
+    "NetworkDriver.Join": {"EndpointID": "e1", "SandboxKey": "/run/docker/netns/1"},
+    "NetworkDriver.ProgramExternalConnectivity": {
+        "EndpointID": "e1",
+        "Options": {"com.docker.network.portmap": [BINDING]},
+    },
+    "NetworkDriver.DeleteEndpoint": {"EndpointID": "e1"},
+}
+MAPPING = {"hostPort": 8080, "containerPort": 80, "protocol": "tcp", "hostIP": "10.0.0.4"}
+OF_CNI = {"cniVersion": "1.0.0", "name": "vpcnet", "runtimeConfig": {"portMappings": [MAPPING], "ips": ["10.0.0.9/20"]}}
+AWKWARD = st.sampled_from(
+    [0, -1, 65535, 65536, 10**30, True, "udp", "a/b", "x" * 300, "::1", "1.2.3.4 }", "10.0.0.1/33"]
+)
+
+
+def places(value):
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from places(value[key])
+
+
+@st.composite
+def with_one_value_changed(draw, original):
+    document = copy.deepcopy(original)
+    every = list(places(document))
+    holder, key = every[draw(st.integers(0, len(every) - 1))]
+    holder[key] = draw(AWKWARD | documents())
+    return json.dumps(document).encode()
+
+
+def like(original):
+    return with_one_value_changed(original) | spoiled(json.dumps(original).encode()) | st.binary(max_size=20)
+
+
+def unless_refused(parse, *arguments):
+    try:
+        return parse(*arguments)
+    except InvalidInput as error:
+        assert 0 < len(json.loads(json.dumps(docker.error_result(error)))["Err"]) < 400
+        return None
+
+
+def check_what_reaches_the_kernel(address, mappings):
+    assert not address or str(ipaddress.IPv4Address(address)) == address
+    script = ports.table({"link": ports.Published("c1", "web", "10.0.0.9", mappings)}).script()
+    for elements in re.findall(r"map \{ (.*) \} comment", script):
+        assert re.fullmatch(r"(([\d.]+ \. )?(tcp|udp|sctp) \. \d{1,5} : 10\.0\.0\.9 \. \d{1,5}(, |$))+", elements)
+    assert all(0 < port < 65536 for each in mappings for port in (each.host_port, each.container_port))
+
+
+def test_the_unspoiled_requests_mean_what_the_runtimes_mean():
+    setup = netavark.parse_setup(json.dumps(SETUP).encode())
+    assert (setup.owner, setup.name, setup.address) == (Owner("c1", "vpcnet", "eth0"), "web", "10.0.0.9")
+    assert list(map(str, setup.ports)) == ["8080:80/tcp", "8081:81/tcp", "8080:80/udp", "8081:81/udp"]
+    parsed = [docker.parse_request(method, json.dumps(body).encode(), GATEWAY) for method, body in OF_DOCKER.items()]
+    assert parsed[1] == docker.RequestAddress("vpcnet", "10.0.0.9")
+    assert list(map(str, parsed[6].ports)) == ["127.0.0.1:8080:80/tcp"]
+
+
+@often
+@given(like(SETUP))
+def test_any_setup_is_refused_or_names_one_owner_and_can_be_torn_down(data):
+    if setup := unless_refused(netavark.parse_setup, data):
+        assert str(setup.owner).count("/") == 2 and len(str(setup.owner)) < 255 and setup.name.isprintable()
+        assert netavark.parse_teardown(data) == setup.owner
+        check_what_reaches_the_kernel(setup.address, setup.ports)
+    unless_refused(netavark.parse_teardown, data)
+
+
+@seeded
+@given(like(NETWORK))
+def test_any_network_is_refused_or_is_stored_as_one_that_is_accepted_again(data):
+    if network := unless_refused(netavark.created, data):
+        assert netavark.created(json.dumps(network).encode()) == network
+
+
+@pytest.mark.parametrize("method", OF_DOCKER)
+@settings(seeded, max_examples=150)
+@given(st.data())
+def test_any_call_of_dockers_is_refused_or_sound(method, data):
+    if request := unless_refused(docker.parse_request, method, data.draw(like(OF_DOCKER[method])), GATEWAY):
+        assert re.fullmatch(r"[\w.-]{1,100}", getattr(request, "endpoint", getattr(request, "network", "none")))
+        check_what_reaches_the_kernel(getattr(request, "address", ""), getattr(request, "ports", ()))
+
+
+@often
+@given(with_one_value_changed(OF_CNI))
+def test_any_capabilities_of_a_cni_runtime_are_refused_or_sound(data):
+    try:
+        request = cni.parse_request({"CNI_COMMAND": "DEL", "CNI_CONTAINERID": "c1", "CNI_IFNAME": "eth0"}, data)
+    except cni.CniError:
+        return
+    address = unless_refused(capabilities.chosen_address, request)
+    check_what_reaches_the_kernel(address, unless_refused(capabilities.published_ports, request) or ())
+
+
+class Root(server.Caller):
+    def require_root(self):
+        pass
+
+
+def over_http(*parts):
+    """The status of the answer, and the calls that the driver was given."""
+    calls = []
+
+    def handle(call):
+        calls.append((call.method, call.body))
+        call.reply({})
+
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)  # so that each part arrives by itself
+    with ours, theirs:
+        serving = threading.Thread(target=docker_calls.answer, args=(handle, Root(theirs)))
+        serving.start()
+        for part in filter(None, parts):
+            ours.send(part)
+        ours.shutdown(socket.SHUT_WR)
+        head, body = ours.recv(1 << 16).split(b"\r\n\r\n")
+        serving.join()
+    assert f"Content-Length: {len(body)}\r\n".encode() in head and bool(calls) != ("Err" in json.loads(body))
+    return int(head.split()[1]), calls
+
+
+def posted(body):
+    return b"POST /NetworkDriver.Join HTTP/1.1\r\nHost: \r\ncontent-length: %d\r\n\r\n%s" % (len(body), body)
+
+
+@seeded
+@given(st.binary() | spoiled(b"\r\n\r\n"), st.integers(0, 100))
+def test_a_body_crosses_dockers_socket_unchanged_however_it_is_cut(body, cut):
+    assert over_http(posted(body)[:cut], posted(body)[cut:]) == (200, [("NetworkDriver.Join", body)])
+
+
+@often
+@given(st.binary() | spoiled(posted(b"{}")))
+def test_any_bytes_on_dockers_socket_are_a_call_or_a_bad_request(data):
+    status, calls = over_http(data)
+    assert status == (200 if calls else 400)
+    assert all(method.encode() in data and body in data for method, body in calls)
+
+
+def test_endless_headers_and_a_body_in_chunks_are_refused():
+    assert over_http(b"POST /Plugin.Activate HTTP/1.1\r\n", *[b"a" * 40000] * 2) == (400, [])
+    assert over_http(b"POST /Plugin.Activate HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n") == (400, [])
