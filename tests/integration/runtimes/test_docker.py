@@ -173,9 +173,10 @@ def test_dockers_restart_leaks_nothing_and_cuts_no_live_container_off(lab, node,
 
 def test_containers_that_end_while_the_agent_is_down_leak_nothing(lab, node):
     live = node.docker_run()
-    ended = [node.docker_run(options=["-p", "8080:80"]), node.podman_run(options=["-p", "8081:80"])]
-    node.sh(STOP)
-    node.stop(*ended)
+    node.docker_run("ended", options=["-p", "8080:80"])
+    node.podman_run("ended", options=["-p", "8081:80"])
+    node.sh(f"{STOP}; docker rm --force ended")
+    assert "the vpcnet agent did not answer" in node.run("podman rm --force ended").stderr
     assert len(node.devices()) == 3 and "vpce-" in node.sh("ip -brief link")
     node.sh(START)
     wait_until(lambda: list(node.devices()) == [live.address])

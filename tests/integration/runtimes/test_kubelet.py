@@ -44,8 +44,9 @@ def test_max_pods_above_the_nodes_addresses_is_a_finding_with_the_value_to_set(k
         ("--max-pods 58", ("58", "Set maxPods to 29 in kubelet's option --max-pods")),
     ):
         node.put("/etc/default/kubernetes", f'KUBELET_OPTIONS="{options}"\n')
-        node.sh("systemctl restart kubelet")
-        assert too_high(node) == [found]
+        for verb in ("stop", "start"):
+            node.sh(["systemctl", verb, "kubelet"])
+            assert too_high(node) == [found]
 
 
 @pytest.mark.parametrize("front", FRONTS)

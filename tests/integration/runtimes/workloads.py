@@ -9,7 +9,7 @@ from vpclab.testing.node import IMAGE
 # /cgi-bin/get?HOST[:PORT][/PATH] makes the container fetch that, and /cgi-bin/peer names the caller.
 _SCRIPT = r"""
 mkdir -p /tmp/www/cgi-bin && cd /tmp/www && hostname >index.html
-printf '#!/bin/sh\necho; busybox wget -qO- -T5 "http://$QUERY_STRING"\n' >cgi-bin/get
+printf '#!/bin/sh\necho; busybox timeout 5 busybox wget -qO- "http://$QUERY_STRING"\n' >cgi-bin/get
 printf '#!/bin/sh\necho; echo "$REMOTE_ADDR"\n' >cgi-bin/peer
 chmod +x cgi-bin/*
 exec busybox httpd -f -p 0.0.0.0:80

@@ -49,8 +49,9 @@ def _command_line(run: RunCommand) -> list[str]:
         return (operations.text_of(Path(f"/proc/{pid}/cmdline")) or "").split("\0")
     if not programs.is_installed("kubelet"):
         return []
-    shown = run(["systemctl", "show", "--property=ExecStart,Environment", "kubelet.service"])[1]
-    return re.sub(r'\w+_ARGS=|"', " ", shown).split()
+    shown = run(["systemctl", "show", "--property=ExecStart,Environment,EnvironmentFiles", "kubelet.service"])[1]
+    files = (operations.text_of(Path(name)) or "" for name in re.findall(r"EnvironmentFiles=(\S+)", shown))
+    return re.sub(r"""(?m)^\s*#.*|\b[A-Z_]+=|["']""", " ", "\n".join([shown, *files])).split()
 
 
 def _option(words: Sequence[str], name: str) -> str:
