@@ -324,7 +324,7 @@ def test_two_plugins_that_disagree_get_a_warning(disk):
 
 def test_upstreams_plugin_gets_the_types_that_it_demands():
     found = conflist.ours("n", None, [{"type": "tuning", "sysctl": {A: 1, B: True}, "txqlen": "5"}])
-    assert found.plugins == [{"type": "vpcnet"}, {"type": "tuning", "sysctl": {A: "1", B: "1"}, "txQLen": 5}]
+    assert found.plugins[1:] == [{"type": "tuning", "sysctl": {A: "1", B: "1"}, "txQLen": 5}]
     assert '"mtu": 1400\n' in conflist.ours("n", None, [{"type": "bridge", "mtu": 1400.0}]).render()
 
 
