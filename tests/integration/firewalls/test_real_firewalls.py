@@ -10,13 +10,6 @@ RETURN = "-A DOCKER-USER -j RETURN"
 OPEN = {"open_firewall": True}
 
 
-def install_docker(node, *more):
-    """A node's root is an overlay, and a node may not lower its processes' OOM scores."""
-    options = {"data-root": "/var/lib/containers/docker", "exec-opts": ["native.cgroupdriver=cgroupfs"]}
-    node.put("/etc/docker/daemon.json", {**options, "oom-score-adjust": 0})
-    node.install("docker.io", *more)
-
-
 def start_docker(node):
     """Docker sets its policy only if it is the one to turn forwarding on, as when it starts before the agent."""
     node.sh(f"{STOP}; sysctl -w net.ipv4.ip_forward=0; systemctl start docker")
@@ -39,7 +32,7 @@ def remove(node):
 
 def test_dockers_policy_is_opened_unasked_and_an_operators_firewall_beside_it_is_not(boot, peer):
     node = boot(**POOL)
-    install_docker(node, "ufw")
+    node.install_docker("ufw")
     container = node.add()
     start_docker(node)
     theirs = "-A DOCKER-USER -p tcp -m tcp --dport 7000 -j DROP"
@@ -91,7 +84,7 @@ def test_dockers_policy_is_opened_unasked_and_an_operators_firewall_beside_it_is
 @pytest.mark.parametrize("back_end", ["nft", "legacy"])
 def test_the_agent_opens_docker_after_a_reboot_and_a_flush_and_removal_closes_it(boot, peer, back_end):
     node = boot(**POOL)
-    install_docker(node)
+    node.install_docker()
     node.sh(f"update-alternatives --set iptables /usr/sbin/iptables-{back_end}")
     # Docker sets its policy only if it is the first to turn forwarding on.
     node.put("/etc/systemd/system/docker.service.d/first.conf", "[Unit]\nBefore=vpcnet-agent.service\n")
@@ -181,7 +174,7 @@ def test_site_opens_docker_and_fails_behind_ufw_until_it_is_asked_to_open_that(n
     def is_refused(play):
         return not play.ok and "`ufw route allow in on vpcn-+`" in play.failed[0].result["msg"]
 
-    install_docker(node, "ufw")
+    node.install_docker("ufw")
     node.sh("systemctl start docker; ufw --force enable")
     assert is_refused(site())
     assert not node.exists("/opt/vpcnet")

@@ -13,8 +13,9 @@ PORT = 8088
 RUNTIMES = {
     "podman 4": ("debian12", workloads.under_podman),
     "containerd 1.6": ("debian12", workloads.under_containerd),
+    "Docker 20.10": ("debian12", workloads.under_docker),
     "podman 5": ("debian13", workloads.under_podman),
-    "Docker": ("debian13", workloads.under_docker),
+    "Docker 26": ("debian13", workloads.under_docker),
     "Docker Compose": ("debian13", workloads.under_compose),
     "containerd 1.7": ("debian13", workloads.under_containerd),
     "Nomad with docker": ("debian13", workloads.under_nomad),
@@ -30,6 +31,8 @@ def daemons(node):
 def nodes(lab, kubelet, nomad):
     """Docker and Nomad are running before site is, and must neither be restarted nor need to be."""
     found = {system: lab.launch(os=system) for system in ("debian12", "debian13")}
+    found["debian12"].install_docker()
+    found["debian12"].sh("systemctl start docker && /usr/local/libexec/lab/image-archive | docker load")
     found["debian13"].start_nomad()
     before = daemons(found["debian13"])
     assert "[WARNING]" not in lab.play("vpcnet.cni.site", vars=SETTINGS).output

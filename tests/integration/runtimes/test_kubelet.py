@@ -73,6 +73,8 @@ def test_staging_is_refused_while_multus_needs_the_file(shared):
 def test_cni_config_installs_multus_in_front_and_a_first_site_finds_no_conflict(node):
     node.put("/opt/cni/bin/multus", "#!/bin/sh\n", 0o755)
     node.put(MULTUS, FRONTS["thick"])
+    for unused in ("05-old.conf", "20-macvlan.conf"):
+        node.put(f"/etc/cni/net.d/{unused}", {"name": unused, "type": "macvlan"})
     node.play("vpcnet.cni.site")
     node.sh(["rm", MULTUS])
     result = node.module("cni_config", {"filename": "00-multus.conflist", "config": FRONTS["by name"]})

@@ -109,6 +109,15 @@ def test_other_peoples_networks_of_our_name_stay_and_staged_is_the_way_back(node
     assert node.read(OF_PODMAN) == theirs and starts(node, "docker")
 
 
+def test_a_netavark_without_plugins_is_a_warning_unless_podman_uses_cni_or_was_asked_for(boot):
+    node = boot()
+    node.put("/usr/local/libexec/podman/netavark", "#!/bin/sh\necho netavark 1.4.0\n", 0o755)
+    assert "too old for plugins" in node.play(ROLE).output and not node.exists(OF_PODMAN)
+    assert "too old" in node.play(ROLE, vars={"vpcnet_runtimes": ["podman"]}, may_fail=True).failed[0].result["msg"]
+    node.put("/var/lib/containers/storage/defaultNetworkBackend", "cni")
+    assert findings(node) == []
+
+
 @pytest.mark.parametrize("force", [False, True])
 def test_a_stopped_docker_is_left_stopped_and_gets_the_network_when_it_starts(node, force):
     node.sh("systemctl stop docker.service")

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from integration.nodes import START, STATE, STOP, audit, fetch, kill_agent, peer_echo, running
-from vpclab.testing import wait_until
+from vpclab.testing import CniCall, wait_until
 
 GATEWAY = "169.254.1.1"
 UDP_ECHO = """
@@ -121,9 +121,22 @@ def test_the_most_ports_and_one_port_for_two_protocols_or_addresses(lab, shared,
         assert fetch(lab, f"{shared.address}:14095") == "10.0.0.1"
 
 
+def test_of_starts_at_once_each_gets_its_own_port_and_only_one_a_port_that_all_want(shared):
+    own = [CniCall("ADD", f"own{number}", **asking(tcp(9000 + number))) for number in range(8)]
+    rivals = [CniCall("ADD", f"rival{number}", **asking(tcp(8080))) for number in range(4)]
+    results = shared.cni_many(own + rivals)
+    published = sorted(port for each in shared.status()["leases"] for port in each["ports"])
+    rules = shared.sh("nft list table ip vpcnet_ports")
+    shared.cni_many([CniCall("DEL", call.id) for call in own + rivals])
+    assert published == [f"{port}:80/tcp" for port in (8080, *range(9000, 9008))]
+    assert sum(each.ok for each in results) == 9
+    assert all(f"tcp . {9000 + number} : {each.address} . 80" in rules for number, each in enumerate(results[:8]))
+
+
 def test_the_port_of_a_container_that_ended_without_a_del_is_free_at_once(lab, shared, publish):
     dead = publish(tcp(8080))
     shared.sh(f"ip link delete {dead.veth}")
+    assert "firewall_drift" not in shared.run("vpcnet doctor --json").stdout
     with peer_echo(publish(tcp(8080)), 80):
         assert fetch(lab, f"{shared.address}:8080") == "10.0.0.1"
 

@@ -16,7 +16,7 @@ from ..datapath import firewall, ports
 from ..datapath.linux import nftables, veth
 from ..datapath.model import Fix
 from ..datapath.ports import Published
-from ..errors import DamagedFile, KernelError
+from ..errors import DamagedFile, KernelError, VpcnetError
 from ..files import write_atomically
 from ..kernel import conntrack, sysctl
 from ..pool.model import Lease
@@ -69,10 +69,10 @@ class PublishedPorts:
 
     def _replace(self, published: Mapping[str, Published]) -> None:
         content = {link: asdict(each) for link, each in published.items()}
-        write_atomically(_RECORD, stored_files.render({"links": content}).encode(), 0o600)
         try:
+            write_atomically(_RECORD, stored_files.render({"links": content}).encode(), 0o600)
             _install(published)
-        except KernelError:
+        except VpcnetError:
             self._in_doubt = True
             raise
 
@@ -86,6 +86,12 @@ def fixes(published: Mapping[str, Published]) -> list[Fix]:
     table = ports.table(published)
     is_right = table.digests == (nftables.digests(firewall.PORTS_NAME) or ())
     return [] if is_right else [Fix(table, remove=not published)]
+
+
+def drift() -> list[Fix]:
+    """The ports of a container that has just ended stay until its lease is collected, which is no fault."""
+    as_recorded = {link: _published(entry) for link, entry in _recorded().items()}
+    return fixes(as_recorded) and fixes(read())
 
 
 def _install(published: Mapping[str, Published]) -> None:

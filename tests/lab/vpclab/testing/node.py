@@ -110,7 +110,7 @@ class Node(Shell):
     def start_nomad(self):
         """A server and a client in one, with the drivers raw_exec and docker."""
         self.install_program(layout.NOMAD)
-        self.sh("systemctl start nomad")
+        self.sh("cp -r /usr/local/share/lab/nomad/. /etc && systemctl start nomad")
         wait_until(lambda: self.json("nomad node status -self -json")["Status"] == "ready", 180, interval=1)
 
     def offer_packages(self, *names):
@@ -127,6 +127,11 @@ class Node(Shell):
         install = f"apt-get install --yes --no-install-recommends {' '.join(names)}"
         self.sh(f"apt-get update && DEBIAN_FRONTEND=noninteractive {install} && rm /usr/sbin/policy-rc.d", timeout=300)
         self.sh("systemctl try-reload-or-restart dbus")  # so that it knows the packages' new users
+
+    def install_docker(self, *more):
+        """Debian 12's, with further spare packages. It is not started."""
+        self.put("/etc/docker/daemon.json", {"exec-opts": ["native.cgroupdriver=cgroupfs"], "oom-score-adjust": 0})
+        self.install("docker.io", *more)
 
     def podman_run(self, name=None, network="vpcnet", options=(), command=()):
         """Start a real container."""

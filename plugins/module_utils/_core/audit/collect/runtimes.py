@@ -24,7 +24,8 @@ def as_declared(run: RunCommand, networks: Networks, conflists: Sequence[Conflis
     yield from file_drift(_RULE, planned.changes)
     for runtime, obstacle in planned.obstacles:
         cause, remedy = obstacle.rsplit(": ", 1)
-        yield Symptom(_RULE, runtime, "our networks", cause, f"To mend it, {remedy}.", message=f"{cause}.")
+        remedy = f"To mend it, {remedy}. Or leave {runtime} out of vpcnet_runtimes."
+        yield Symptom(_RULE, runtime, "our networks", cause, remedy, message=f"{cause}.")
 
 
 def as_installed() -> Iterator[Symptom]:
@@ -41,7 +42,7 @@ def as_installed() -> Iterator[Symptom]:
 
 
 def ports() -> Iterator[Symptom]:
-    for fix in published_ports.fixes(published_ports.read()):
+    for fix in published_ports.drift():
         message = f"Our {fix.item} does not publish the ports that containers asked for."
         yield Symptom(
             "firewall_drift",

@@ -49,9 +49,9 @@ def in_front(wanted: DesiredConfig) -> list[Entry]:
 
 def shadowing(wanted: DesiredConfig) -> dict[Path, str]:
     """The files that a runtime would use in place of ours when that is active, each with the reason."""
-    found, fronts = {}, in_front(wanted)
-    for entry in (each for each in others(wanted) if each not in fronts):
-        if entry.path.name < wanted.active_path.name:
+    found, is_in_use = {}, _multus_goes_first(wanted)
+    for entry in others(wanted):
+        if entry.path.name < wanted.active_path.name and not is_in_use:
             found[entry.path] = f"sorts before {wanted.active_path.name}, so containerd and CRI-O use it instead"
         elif entry.conflist.name == wanted.conflist.name:
             found[entry.path] = _namesake(wanted)
@@ -69,8 +69,9 @@ def unintended(wanted: DesiredConfig, ahead: dict[Path, str]) -> dict[Path, str]
 
 def cluster_networks(wanted: DesiredConfig) -> list[Path]:
     """Other networks that a node's containers may depend on. Once ours is active, only those that shadow it count."""
-    fronts = in_front(wanted)
-    found = [entry.path for entry in others(wanted) if _is_cluster_network(entry.conflist) and entry not in fronts]
+    if _multus_goes_first(wanted):
+        return []
+    found = [entry.path for entry in others(wanted) if _is_cluster_network(entry.conflist)]
     if not (found and wanted.active_path.exists()):
         return found
     ahead = shadowing(wanted)
@@ -108,6 +109,11 @@ def move_back(aside: Path) -> Change:
     if os.path.lexists(path):
         return Change(f"keep the newer {path}, and retire {aside}", partial(operations.retire, aside))
     return Change(f"move {aside} back to {path}", partial(operations.rename, aside, path))
+
+
+def _multus_goes_first(wanted: DesiredConfig) -> bool:
+    """Then pods get this network whatever the order of the other files."""
+    return any(entry in in_front(wanted) for entry in others(wanted)[:1])
 
 
 def _namesake(wanted: DesiredConfig) -> str:

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from pathlib import PurePath
+from pathlib import Path
 from typing import Any
 
-from .conflist import Conflist
+from .conflist import MAIN, Conflist
+from .desired_config import staged
 
 
 def delegates_to(front: Conflist, network: Conflist, filename: str) -> bool:
-    """Whether pods' first interface comes from this network, which is in the file of this name."""
+    """Whether pods' first interface comes from this network, whose file has this name while it is active."""
     for plugin in _of_multus(front):
         delegates = plugin.get("delegates")
-        copies = [Conflist(each) for each in delegates if isinstance(each, dict)] if isinstance(delegates, list) else []
-        if any((copy.name, copy.types[:1]) == (network.name, network.types[:1]) for copy in copies[:1]):
-            return True
-    return names_file(front, filename) or any(each.get("clusterNetwork") == network.name for each in _of_multus(front))
+        if isinstance(delegates, list) and delegates and isinstance(delegates[0], dict):
+            copy = Conflist(delegates[0])
+            return copy.types[:1] == network.types[:1] and (copy.name == network.name or copy.types[:1] == [MAIN])
+    return cluster_network(front) in (network.name, filename, staged(Path(filename)).name)
 
 
-def names_file(front: Conflist, filename: str) -> bool:
-    """Its daemon sees the folder under another path, such as /host/etc/cni/net.d."""
-    return any(PurePath(str(each.get("clusterNetwork"))).name == filename for each in _of_multus(front))
+def cluster_network(front: Conflist) -> str | None:
+    """The name of a network or of its file. Multus's daemon sees the folder under another path, such as /host/etc."""
+    named = (plugin.get("clusterNetwork") for plugin in _of_multus(front))
+    return next((Path(each).name for each in named if isinstance(each, str)), None)
 
 
 def _of_multus(front: Conflist) -> Iterator[dict[str, Any]]:

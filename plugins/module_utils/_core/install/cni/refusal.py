@@ -19,10 +19,11 @@ def refuse_if_unusable(
     """
     if wanted.state == "absent":
         return []
-    for front in directory.in_front(wanted) if wanted.state == "staged" and wanted.active_path.exists() else ():
-        if multus.names_file(front.conflist, wanted.active_path.name):
+    for front in directory.in_front(wanted):
+        named = multus.cluster_network(front.conflist)
+        if named != wanted.path.name and named in (wanted.active_path.name, wanted.staged_path.name):
             raise VpcnetError(
-                f"{front.path} hands pods to {wanted.active_path}, which staging would rename: "
+                f"{front.path} hands pods to {named}, but the network would be in {wanted.path.name}: "
                 "give Multus another network first"
             )
     changing = bool(plan.conflist_changes) or plan.moved != directory.moved(wanted)

@@ -8,19 +8,22 @@ import re
 from pathlib import Path
 
 from ...netavark import protocol
+from .. import operations
 from ..cni import directory
 from ..operations import RunCommand
 from . import settings
 
 PLUGIN = Path("/usr/local/libexec/netavark") / protocol.DRIVER
 _NETWORKS = "/etc/containers/networks"
+# Where no setting names a back end, podman chooses one at its first run, and notes it here.
+_OWN_CHOICE = Path("/var/lib/containers/storage/defaultNetworkBackend")
 _HELPERS = ("/usr/local/libexec/podman", "/usr/local/lib/podman", "/usr/libexec/podman", "/usr/lib/podman")
 HAS_PLUGINS_SINCE = (1, 6)
 
 
 def netavark_version(run: RunCommand) -> tuple[int, int] | None:
     """None if podman uses CNI. `podman info` would know, but it sets up podman's storage to answer."""
-    if settings.last(settings.OF_PODMAN, "network_backend", "") == "cni":
+    if settings.last(settings.OF_PODMAN, "network_backend", (operations.text_of(_OWN_CHOICE) or "").strip()) == "cni":
         return None
     for program in filter(Path.is_file, (Path(folder, "netavark") for folder in _HELPERS)):
         if found := re.search(r"(\d+)\.(\d+)", run([str(program), "--version"])[1]):
