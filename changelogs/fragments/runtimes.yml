@@ -5,7 +5,7 @@ minor_changes:
     ``vpcnet_runtimes`` chooses among them.
   - >-
     Published ports (``-p``, ``hostPort`` and Nomad's mapped ports) work without ``portmap``. A conflist that chains
-    ``portmap`` keeps it. ``vpcnet status`` and ``pool_info`` list each lease's ``ports``.
+    ``portmap`` keeps it. ``vpcnet status`` and ``pool_info`` list the ``ports``.
   - The audit and the doctor have the rules ``runtime_drift`` and ``max_pods_too_high``.
 bugfixes:
   - >-

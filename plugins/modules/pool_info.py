@@ -99,9 +99,19 @@ leases:
     ifname: {description: "The interface inside a container. Under Docker it is V(eth*).", type: str}
     pod: {description: "The name of the pod, container or job, as far as the runtime gave it.", type: str}
     interface: {description: The node's link that the address is routed to., type: str}
-    ports: {description: "The container's published ports, such as V(8080:80/tcp).", type: list, elements: str}
     since: {description: "When it was leased, in RFC 3339 form.", type: str}
     lost: {description: Whether EC2 no longer assigns the address to this node., type: bool}
+ports:
+  description: The containers' published ports.
+  returned: success
+  type: list
+  elements: dict
+  contains:
+    protocol: {description: "V(tcp), V(udp) or V(sctp).", type: str}
+    host_address: {description: The node's address that the port is bound to. It is null for all of them., type: str}
+    host_port: {description: The node's port., type: int}
+    address: {description: The container's address., type: str}
+    container_port: {description: The container's port., type: int}
 cooling:
   description: Released addresses that cannot be used yet.
   returned: success

@@ -88,7 +88,7 @@ def test_the_agent_opens_docker_after_a_reboot_and_a_flush_and_removal_closes_it
     node.sh(f"update-alternatives --set iptables /usr/sbin/iptables-{back_end}")
     # Docker sets its policy only if it is the first to turn forwarding on.
     node.put("/etc/systemd/system/docker.service.d/first.conf", "[Unit]\nBefore=vpcnet-agent.service\n")
-    node.sh("sed -i 's/^Before=containerd.service/Before=/' /etc/systemd/system/vpcnet-agent.service")
+    node.sh("sed -i '/^Before=/d' /etc/systemd/system/vpcnet-agent.service")
     container = reboot(node)
     assert "-P FORWARD DROP" in node.sh("iptables -S FORWARD")
     assert passes(container, peer)

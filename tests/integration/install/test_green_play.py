@@ -152,7 +152,8 @@ def test_further_networks_are_declared_audited_and_removed(shared):
     container.stop()
     assert diagnosed(shared) == set()
 
-    shared.sh(["rm", by_task, declared])
+    for path in (by_task, declared):  # the agent would put back a file that is deleted
+        shared.sh(["mv", path, f"{path}.off"])
     findings = audit(shared, variables)[1]
     assert problems(findings) == diagnosed(shared) == {("conflist_drift", by_task), ("conflist_drift", declared)}
     assert "cni_config" in next(each["remedy"] for each in findings if each["subject"] == by_task)
@@ -213,6 +214,7 @@ def test_site_fails_on_a_node_whose_subnet_has_no_address_for_it(lab, launch):
 
 
 def test_pods_start_on_a_kubelet_node_that_had_no_loopback_plugin(node, kubelet):
+    node.sh("echo 'maxPods: 29' >>/etc/kubernetes/kubelet.conf")
     node.start_kubelet()
     assert "WARNING" not in node.play(SITE, vars=USUAL).output
     command = ["sh", "-c", "ping -c1 127.0.0.1 && exec nc -ll -p 80 -e echo lo works"]

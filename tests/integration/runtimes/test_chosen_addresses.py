@@ -73,7 +73,7 @@ def test_podman_network_reload_keeps_the_address_and_the_port(lab, nodes, system
     node.sh(["podman", "network", "reload", container.name])
     assert node.inspect("podman", container.name).address == container.address
     assert container.address in container.sh("ip -4 address") and lab.ping(container)
-    assert [each["ports"] for each in node.status()["leases"] if each["ports"]] == [["8088:80/tcp"]]
+    assert [(each["host_port"], each["address"]) for each in node.status()["ports"]] == [(8088, container.address)]
 
 
 def test_a_cooling_address_goes_back_only_to_its_owner_or_a_pod_of_its_name(node):

@@ -16,7 +16,8 @@ SEND = f"""
 import socket, sys
 with socket.socket(socket.AF_UNIX) as client:
     client.connect("{SOCKET}")
-    client.sendall(sys.stdin.buffer.read())
+    if request := sys.stdin.buffer.read():
+        client.sendall(request)
     print(client.recv(9999).decode())
 """
 
@@ -178,6 +179,7 @@ def test_containers_that_end_while_the_agent_is_down_leak_nothing(lab, node):
     node.sh(f"{STOP}; docker rm --force ended")
     assert "the vpcnet agent did not answer" in node.run("podman rm --force ended").stderr
     assert len(node.devices()) == 3 and "vpce-" in node.sh("ip -brief link")
+    assert "its link is in no container" in " ".join(node.run("vpcnet doctor").stdout.split())
     node.sh(START)
     wait_until(lambda: list(node.devices()) == [live.address])
     assert lab.ping(live) and run(node, "-p", "8080:80").returncode == 0

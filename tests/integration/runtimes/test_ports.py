@@ -57,7 +57,9 @@ def test_a_port_answers_hosts_the_node_its_container_and_a_neighbour(lab, shared
         seen = [fetch(place, f"{shared.address}:8080") for place in (lab, shared, web, neighbour)]
         assert seen == ["10.0.0.1", shared.address, GATEWAY, neighbour.address]
         assert fetch(shared, "127.0.0.1:8080") == GATEWAY
-    assert [each["ports"] for each in shared.status()["leases"] if each["address"] == web.address] == [["8080:80/tcp"]]
+    listed = {"protocol": "tcp", "host_address": None, "host_port": 8080, "address": web.address, "container_port": 80}
+    assert shared.status()["ports"] == [listed]
+    assert shared.sh("vpcnet status").splitlines()[-1].split() == ["*:8080/tcp", f"{web.address}:80"]
 
 
 def test_a_port_of_another_host_is_not_caught(lab, shared, publish):
@@ -125,10 +127,10 @@ def test_of_starts_at_once_each_gets_its_own_port_and_only_one_a_port_that_all_w
     own = [CniCall("ADD", f"own{number}", **asking(tcp(9000 + number))) for number in range(8)]
     rivals = [CniCall("ADD", f"rival{number}", **asking(tcp(8080))) for number in range(4)]
     results = shared.cni_many(own + rivals)
-    published = sorted(port for each in shared.status()["leases"] for port in each["ports"])
+    published = sorted(each["host_port"] for each in shared.status()["ports"])
     rules = shared.sh("nft list table ip vpcnet_ports")
     shared.cni_many([CniCall("DEL", call.id) for call in own + rivals])
-    assert published == [f"{port}:80/tcp" for port in (8080, *range(9000, 9008))]
+    assert published == [8080, *range(9000, 9008)]
     assert sum(each.ok for each in results) == 9
     assert all(f"tcp . {9000 + number} : {each.address} . 80" in rules for number, each in enumerate(results[:8]))
 

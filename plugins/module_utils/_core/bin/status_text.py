@@ -24,11 +24,17 @@ def status(found: Mapping[str, Any]) -> list[str]:
     ]
     enis = ([_device(eni), *(eni[column] for column in _ENI_COLUMNS)] for eni in found["enis"])
     leases = ([each["address"], _device(each), each["since"], *_owner(each)] for each in found["leases"])
-    ports = ([each["address"], port] for each in found["leases"] for port in each["ports"])
+    ports = (
+        [
+            f"{each['host_address'] or '*'}:{each['host_port']}/{each['protocol']}",
+            f"{each['address']}:{each['container_port']}",
+        ]
+        for each in found["ports"]
+    )
     for rows in (
         table(["DEVICE", "ENI", "ROLE", "SUBNET", "BLOCKS", "LEASED", "COOLING", "READY"], enis),
         table(["ADDRESS", "DEVICE", "SINCE", "CONTAINER", "NAME"], leases),
-        table(["ADDRESS", "PUBLISHED"], ports),
+        table(["PUBLISHED PORT", "LEADS TO"], ports),
     ):
         lines += ["", *rows] if rows else []
     return lines

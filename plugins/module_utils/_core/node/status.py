@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any
 
 from .. import paths
@@ -21,10 +22,11 @@ def read() -> dict[str, Any]:
     settings = session.settings()
     pool = session.preview()
     report = status_report.report(pool, settings, time.time())
-    published = published_ports.read()
-    for lease in report["leases"]:
-        ports = published.get(lease["interface"]) if lease["kind"] == "container" else None
-        lease["ports"] = list(map(str, ports.mappings)) if ports else []
+    report["ports"] = [
+        {"address": each.address, **asdict(mapping), "host_address": mapping.host_address or None}
+        for each in published_ports.read().values()
+        for mapping in each.mappings
+    ]
     report["problems"][:0] = host_firewall.problems(pool, open_firewall=settings.open_firewall)
     if conflict := aws_node.conflict_message():
         report["problems"].insert(0, conflict)

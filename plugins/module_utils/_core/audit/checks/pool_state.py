@@ -129,6 +129,7 @@ def without_link(eni: Eni) -> Symptom:
 def lease_drift(pool: Pool, kernel: KernelState, now: float) -> Iterator[Symptom]:
     for lease in pool.leases.values():
         if lease.is_container and (lease.link not in kernel.links or loose_end_of(lease.link) in kernel.links):
+            fate = "is in no container" if lease.link in kernel.links else "is gone"
             found, instance_key = f"{described(lease)} has no link", f"{lease.address} {lease.since}"
             yield Symptom(
                 "lease_without_container",
@@ -137,7 +138,7 @@ def lease_drift(pool: Pool, kernel: KernelState, now: float) -> Iterator[Symptom
                 found,
                 instance_key=instance_key,
                 grace_seconds=_COLLECTION,
-                message=f"{titled(lease)} has a lease, but its link is gone or not in a container.",
+                message=f"{titled(lease)} has a lease, but its link {fate}.",
             )
     for lease in plan.running(kernel, now):
         known = pool.leases.get(lease.address)
