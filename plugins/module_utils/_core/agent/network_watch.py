@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import logging
+import os
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from .. import programs, retry
+from .. import paths, programs, retry
 from ..docker import engine
 from ..install import releases
 from ..install.runtimes import docker, record, restore
@@ -27,6 +29,8 @@ class FileWatch:
 
     def __init__(self) -> None:
         self._poll_at = 0.0
+        self._stamp: object = None
+        self._files: list[Path] = []
         self._missing_since: dict[Path, float] = {}
 
     def is_due(self) -> bool:
@@ -34,7 +38,10 @@ class FileWatch:
         if now < self._poll_at:
             return False
         self._poll_at = now + _POLL
-        self._missing_since = {path: self._missing_since.get(path, now) for path in restore.missing()}
+        if (stamp := _records_stamp()) != self._stamp:
+            self._stamp, self._files = stamp, list(restore.written())
+        missing = {} if all(map(os.path.lexists, self._files)) else restore.missing()
+        self._missing_since = {path: self._missing_since.get(path, now) for path in missing}
         return any(now >= since + _MISSING_SECONDS for since in self._missing_since.values())
 
     def mend(self) -> None:
@@ -83,7 +90,7 @@ class DockerWatch:
             self._store.update(lambda pool: _named(pool, names), synced=False)
 
     def _state(self) -> object:
-        return engine.running_pid(), record.read().docker, self._deletions()
+        return engine.running_pid(), _records_stamp(), self._deletions()
 
     def _lacks_names(self) -> bool:
         """A container that ends within a moment costs Docker no question."""
@@ -93,6 +100,14 @@ class DockerWatch:
         if self._nameless - before:
             self._questions, self._ask_at = 0, 0.0
         return bool(self._nameless) and time.monotonic() >= self._ask_at
+
+
+def _records_stamp() -> object:
+    """Changes when a play replaces a record. One that is only a moment old may change again within the same tick."""
+    with suppress(FileNotFoundError):
+        changed = os.stat(paths.CONFIG_DIR).st_mtime
+        return changed, time.time() > changed + _POLL
+    return None
 
 
 def _named(pool: Pool, names: Mapping[str, str]) -> Pool:

@@ -28,7 +28,8 @@ def running_pid() -> int:
     """0 unless the daemon runs. Ask this before any call, since a call makes systemd start a daemon that is stopped."""
     with suppress(OSError, ValueError):
         pid = int(_PID_FILE.read_text())
-        return pid if Path(f"/proc/{pid}/comm").read_bytes().startswith(b"dockerd") else 0
+        with open(f"/proc/{pid}/comm", "rb") as name:
+            return pid if name.read().startswith(b"dockerd") else 0
     return 0
 
 

@@ -15,11 +15,14 @@ from ..cni import installed
 from . import record
 
 
+def written() -> dict[Path, str]:
+    return {**{each.path: each.text for each in installed.every()}, **record.read().files}
+
+
 def missing() -> dict[Path, str]:
-    written = {**{each.path: each.text for each in installed.every()}, **record.read().files}
     return {
         path: text
-        for path, text in written.items()
+        for path, text in written().items()
         if not os.path.lexists(path) and ownership.was_written(path, text) and not _was_renamed(path)
     }
 
