@@ -1,6 +1,7 @@
 """Whatever happens to the files that a node runs, site mends them."""
 
 import pytest
+from integration.nodes import running
 
 SITE = "vpcnet.cni.site"
 VARIABLES = {
@@ -45,3 +46,19 @@ def test_one_run_mends_a_damaged_node(lab, installed, damage):
     assert started[-1].ping(resident)
     assert installed.sh("find /etc /opt /usr/local -name '*.vpcnet-saved'") == ""
     installed.stop(resident, *started)
+
+
+def test_the_socket_is_opened_anew_while_calls_keep_coming(installed):
+    knock = """
+import contextlib, socket, time
+print("knocking", flush=True)
+while True:
+    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as client:
+        client.connect("/run/vpcnet/agent.sock")
+    time.sleep(0.02)
+"""
+    installed.sh("rm /run/docker/plugins/vpcnet.sock")
+    with running(installed, ["python3", "-c", knock]):
+        installed.play(SITE, vars=VARIABLES, args=["--tags=agent"])
+    assert installed.exists("/run/docker/plugins/vpcnet.sock")
+    installed.add().stop()

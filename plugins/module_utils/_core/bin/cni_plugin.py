@@ -58,12 +58,13 @@ def main() -> int:
             variables[b"NETNS_ERROR"] = str(error.strerror).encode()
     config = sys.stdin.buffer.read((1 << 20) + 1) if command not in (b"", b"info") and sys.stdin else b""
     request = b"".join(name + b"=" + value + b"\0" for name, value in variables.items()) + b"\0\0" + config
-    deadline = time.monotonic() + 2
+    deadline = 0.0
     reply = b"R"
     while reply == b"R":  # the agent is restarting, and asks us to call its successor
         try:
             reply = call(request, namespace) or without_agent(command, "it hung up")
         except (FileNotFoundError, ConnectionRefusedError, BlockingIOError) as error:
+            deadline = deadline or time.monotonic() + 2
             if time.monotonic() > deadline or command == b"VERSION":
                 reply = without_agent(command, str(error.strerror))
             else:

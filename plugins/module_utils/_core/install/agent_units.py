@@ -152,9 +152,10 @@ def restart(run: RunCommand, texts: Texts, *, start: bool, outdated: bool, new_s
     failed = [name for name, unit in ((SERVICE, service), (SOCKET, socket)) if unit.failed]
     steps = [operations.command(run, "systemctl", "reset-failed", *failed)] if failed else []
     if new_socket or not socket.active or missing_sockets():
-        # systemd does not open a socket whose service is running.
-        if service.active or service.starting:
-            steps.append(operations.command(run, "systemctl", "stop", SERVICE))
+        # systemd does not open a socket whose service is running. The socket stops first, or a call would start the
+        # service again in between. The plugin keeps trying while there is no socket.
+        if socket.active or service.active or service.starting:
+            steps += [operations.command(run, "systemctl", "stop", name) for name in (SOCKET, SERVICE)]
         steps.append(operations.command(run, "systemctl", "restart", SOCKET))
     elif service.active and not outdated and _is_current(service.pid, texts):
         return []
