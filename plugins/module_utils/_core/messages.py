@@ -51,13 +51,18 @@ def decode(data: bytes, what: str, remedy: str) -> JsonObject:
     return found
 
 
+def spellings(holder: Mapping[str, Any], name: str, kind: type) -> dict[str, Any]:
+    """As Go decodes: the case of a name does not matter, and null is the same as absent."""
+    found = {key: value for key, value in holder.items() if key.lower() == name.lower() and value is not None}
+    for key, value in found.items():
+        if not isinstance(value, kind) or (kind is int and isinstance(value, bool)):
+            raise InvalidInput(f"{key} is {value!r:.60}: it must be {_KINDS[kind]}")
+    return found
+
+
 def field(holder: Mapping[str, Any], name: str, kind: type) -> Any:
-    """As Go decodes: the case of a name does not matter, and what is null or absent is the empty value."""
-    given = (value for key, value in reversed(list(holder.items())) if key.lower() == name.lower())
-    value = next((each for each in given if each is not None), kind())
-    if not isinstance(value, kind) or (kind is int and isinstance(value, bool)):
-        raise InvalidInput(f"{name} is {value!r:.60}: it must be {_KINDS[kind]}")
-    return value
+    """The last spelling wins. What is absent is the empty value."""
+    return [kind(), *spellings(holder, name, kind).values()][-1]
 
 
 def items(holder: Mapping[str, Any], name: str, kind: type) -> list[Any]:

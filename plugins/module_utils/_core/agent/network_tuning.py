@@ -7,15 +7,13 @@ from typing import Any
 from ..errors import NotReady
 from ..install.cni import conflist, directory, installed
 from ..install.cni.desired_config import ROLES_NAMES
-from ..tuning import precedence
 from ..tuning.apply import allowlist_file
 from ..tuning.settings import Tuning
 
 
 def of(network: str, ifname: str, mac: str = "") -> Tuning:
     """The allowlist binds it as it does an ADD."""
-    plugin = _main_plugin(network)
-    tuning = precedence.resolve(precedence.field(plugin, "tuning", dict) or {}, plugin, mac, ifname)
+    tuning = conflist.tuning_of(_main_plugin(network), ifname, mac)
     allowlist_file.enforce(tuning.keys)
     return tuning
 

@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from ..docker import engine
 from ..errors import VpcnetError
 from ..node import status
 from ..node.session import Session
@@ -139,7 +138,7 @@ def _wait_ready(arguments: argparse.Namespace) -> None:
 
     status.wait_for(status.why_no_start, arguments.timeout)
     with suppress(VpcnetError):  # the agent does this too, a moment after Docker's start, and logs a failure
-        docker.create_missing(lambda: record.read().docker if engine.running_pid() else ())
+        docker.create_missing(lambda: record.read().docker)
 
 
 def _max_pods(arguments: argparse.Namespace) -> None:

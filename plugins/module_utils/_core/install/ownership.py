@@ -78,12 +78,16 @@ def is_ours(path: Path) -> bool:
 
 def is_intact(path: Path) -> bool:
     """Whether the file is as we last wrote it."""
-    return taken().files.get(str(path)) == _digest(_content(path))
+    return was_written(path, _content(path))
 
 
 def was_written(path: Path, text: str) -> bool:
     """Whether this is what we last wrote there, and have not taken away since."""
     return taken().files.get(str(path)) == _digest(text)
+
+
+def is_for_nomad(path: Path) -> bool:
+    return path.name.endswith(NOMADS_SUFFIX)
 
 
 def saved(path: Path) -> Path:
@@ -146,7 +150,7 @@ def _taking(path: Path, content: str | None, change: Change, ours: bool | None) 
         if foreign:
             operations.rename(path, saved(path))
         # containerd exits when the folder of networks that it watches is deleted, so that one is never ours.
-        is_watched = path.suffix == ".conflist" and not path.name.endswith(NOMADS_SUFFIX)
+        is_watched = path.suffix == ".conflist" and not is_for_nomad(path)
         made = [] if is_watched else [str(each) for each in path.parents if not each.exists()]
         with _editing() as record:
             record.files[str(path)] = "" if content is None else _digest(content)

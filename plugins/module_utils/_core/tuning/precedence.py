@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from .. import messages
 from ..errors import InvalidInput
 from . import settings
 from .settings import Tuning
 
 _TYPES: dict[str, type] = {"mac": str, "mtu": int, "promisc": bool, "allmulti": bool, "txqlen": int}
-_TYPE_NAMES = {str: "a string", int: "a whole number", bool: "true or false", dict: "an object"}
 
 
 def resolve(own: Mapping[str, Any], config: Mapping[str, Any], environment_mac: str, ifname: str) -> Tuning:
@@ -52,10 +52,8 @@ def _check_pairs(pairs: list[list[str]], known: Collection[str]) -> None:
 
 
 def _spellings(holder: Mapping[str, Any], name: str, kind: type) -> list[Any]:
-    found = {key: value for key, value in holder.items() if key.lower() == name.lower() and value is not None}
-    for key, value in found.items():
-        if not isinstance(value, kind) or (kind is int and isinstance(value, bool)):
-            raise InvalidInput(f"{key} is {value!r}: it must be {_TYPE_NAMES[kind]}")
+    found = messages.spellings(holder, name, kind)
+    for key in found:
         if kind is dict and key in getattr(holder, "repeated", ()):
             raise InvalidInput(f"{key} is given twice: join the two objects")
     return list(found.values())

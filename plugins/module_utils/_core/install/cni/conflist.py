@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ...cni import capabilities, protocol
 from ...errors import InvalidInput
+from ...messages import IDENTIFIER
 from ...tuning import options, precedence
 from ...tuning.settings import Tuning
 
@@ -21,8 +21,6 @@ NEWEST_VERSION = "1.1.0"
 TUNERS = ("tuning", "vpcnet-tuning")
 PORTMAP = "portmap"
 FIRST_INTERFACE = "eth0"
-
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.\-]*")
 
 
 @dataclass(frozen=True)
@@ -49,20 +47,20 @@ class Conflist:
         found: list[str] = []
         for plugin in self.plugins:
             try:
-                found += _tuning_of(plugin).keys
+                found += tuning_of(plugin).keys
             except InvalidInput:
                 continue
         return list(dict.fromkeys(found))
 
     def tunings(self, ifname: str) -> list[tuple[str, Tuning]]:
         """The type of each plugin that tunes the container, with what it sets."""
-        return [(plugin["type"], found) for plugin in self.plugins if (found := _tuning_of(plugin, ifname))]
+        return [(plugin["type"], found) for plugin in self.plugins if (found := tuning_of(plugin, ifname))]
 
     def advice(self) -> list[str]:
         """Each plugin's CHECK looks for its own value, so two that disagree cannot both pass."""
         seen: dict[str, object] = {}
         found = []
-        for tuning in map(_tuning_of, self.plugins):
+        for tuning in map(tuning_of, self.plugins):
             for name, value in {**tuning.attributes, **{each.path: each.value for each in tuning.sysctls}}.items():
                 if seen.setdefault(name, value) != value:
                     found.append(f"two plugins give {name} different values, so CHECK will fail: keep one of them")
@@ -102,7 +100,7 @@ def written(given: object) -> Conflist:
 def _checked(document: dict[str, Any]) -> Conflist:
     """What needs no library to check. The schema does the rest."""
     name, plugins = document.get("name"), document.get("plugins")
-    if not isinstance(name, str) or not _NAME.fullmatch(name):
+    if not isinstance(name, str) or not IDENTIFIER.fullmatch(name):
         raise InvalidInput(f"the network's name is {name!r}: use a letter or digit, then those or '_', '.' and '-'")
     if not isinstance(plugins, list) or not plugins:
         raise InvalidInput("the conflist has no plugins: list at least one under the key plugins")
@@ -121,7 +119,7 @@ def _number(text: str) -> float:
 def _plugin(given: object, place: int) -> dict[str, Any]:
     plugin = options.mapping(given, f"plugins[{place}]")
     kind = plugin.get("type")
-    if not isinstance(kind, str) or not _NAME.fullmatch(kind):
+    if not isinstance(kind, str) or not IDENTIFIER.fullmatch(kind):
         raise InvalidInput(f"the type of plugins[{place}] is {kind!r}: give the name of the plugin's binary")
     if kind == MAIN and place:
         raise InvalidInput(f"plugins[{place}] is {MAIN}, which makes the interface: it must be first, and only once")
@@ -133,15 +131,15 @@ def _plugin(given: object, place: int) -> dict[str, Any]:
     elif kind in TUNERS:
         own = {key: plugin.pop(key) for key in list(plugin) if key.lower() in options.NAMES}
         plugin.update(options.as_config(own, f"plugins[{place}] ({kind})"))
-    _tuning_of(plugin)
+    tuning_of(plugin)
     return plugin
 
 
-def _tuning_of(plugin: Mapping[str, Any], ifname: str = FIRST_INTERFACE) -> Tuning:
+def tuning_of(plugin: Mapping[str, Any], ifname: str = FIRST_INTERFACE, mac: str = "") -> Tuning:
     if plugin.get("type") not in (MAIN, *TUNERS):
         return Tuning()
     own = precedence.field(plugin, "tuning", dict) if plugin["type"] == MAIN else plugin
-    return precedence.resolve(own or {}, plugin, "", ifname)
+    return precedence.resolve(own or {}, plugin, mac, ifname)
 
 
 def _repeated(value: object) -> Iterator[str]:

@@ -45,7 +45,7 @@ def note(wanted: DesiredConfig) -> None:
 
 
 def _is_network(name: str) -> bool:
-    return name.endswith(".conflist") and not name.endswith(ownership.NOMADS_SUFFIX)
+    return name.endswith(".conflist") and not ownership.is_for_nomad(Path(name))
 
 
 def _read() -> dict[Path, Installed]:

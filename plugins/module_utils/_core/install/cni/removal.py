@@ -32,9 +32,7 @@ def survey(conf_dir: Path) -> Survey:
     entries = networks.everywhere(conf_dir, *(entry.path.parent for entry in strays if _is_generated(entry)))
     further = {each.path.resolve() for each in installed.every() if each.is_further and ownership.is_intact(each.path)}
     roles = [entry for entry in entries if _is_the_roles(entry, conf_dir) or entry.path.resolve() in further]
-    others = [
-        entry for entry in entries if entry not in roles and not entry.path.name.endswith(ownership.NOMADS_SUFFIX)
-    ]
+    others = [entry for entry in entries if entry not in roles and not ownership.is_for_nomad(entry.path)]
     dependent = networks.needing_us(others, roles)
     return Survey(conf_dir, roles, dependent, [entry for entry in others if entry not in dependent])
 

@@ -35,16 +35,16 @@ def was_created() -> bool:
     return _CREATED.exists()
 
 
-def containers_on(network: Network) -> dict[str, str]:
-    """Their names, by id."""
+def containers_on(network: Network) -> list[str]:
+    """Their names."""
     found = engine.call("GET", f"/networks/{network.id}")["Containers"] or {}
-    return {key: each["Name"] for key, each in found.items()}
+    return [each["Name"] for each in found.values()]
 
 
 def create_missing(names: Callable[[], Collection[str]]) -> list[str]:
     """Returns those that it made. `names` is asked under the lock, so a network that a play has dropped stays away."""
     with _locked():
-        wanted = names()
+        wanted = names() if engine.running_pid() else ()
         present = {each.name for each in networks()} if wanted else set()
         missing = [name for name in wanted if name not in present]
         for name in missing:
@@ -58,7 +58,7 @@ def create_missing(names: Callable[[], Collection[str]]) -> list[str]:
 def delete(name: str, *, disconnect: bool = False) -> None:
     with _locked():
         for network in (each for each in networks() if each.name == name and each.is_ours):
-            for container in containers_on(network).values() if disconnect else ():
+            for container in containers_on(network) if disconnect else ():
                 engine.call("POST", f"/networks/{network.id}/disconnect", {"Container": container, "Force": True})
             engine.call("DELETE", f"/networks/{network.id}")
 

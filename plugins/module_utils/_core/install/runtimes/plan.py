@@ -53,7 +53,7 @@ def plan(run: RunCommand, chosen: Collection[str] | None, default: DesiredConfig
     for path, text in files.items():
         made.changes += ownership.put(path, text, ours=path in for_nomad or podman.driver_of(path) == DRIVER or None)
     made.changes += in_docker
-    if set(filter(_is_nomads, before.files)) != set(for_nomad):
+    if set(filter(ownership.is_for_nomad, before.files)) != set(for_nomad):
         made.changes += nomad.reload(run)
     return made
 
@@ -70,10 +70,6 @@ def _found() -> list[str]:
         "nomad": programs.is_present("nomad"),
     }
     return [name for name in RUNTIMES if present[name]]
-
-
-def _is_nomads(path: Path) -> bool:
-    return path.name.endswith(ownership.NOMADS_SUFFIX)
 
 
 def _for_podman(run: RunCommand, made: Plan, default: DesiredConfig, ours: Sequence[Conflist]) -> dict[Path, str]:
@@ -131,7 +127,7 @@ def _for_docker(made: Plan, ours: Sequence[Conflist], *, had_any: bool) -> tuple
     for name, containers in unwanted.items():
         if containers:
             raise VpcnetError(
-                f"Docker's network {name} is no longer wanted, but {min(containers.values())} is on it: "
+                f"Docker's network {name} is no longer wanted, but {min(containers)} is on it: "
                 "stop that container first"
             )
     changes = [Change(f"delete Docker's network {name}", partial(docker.delete, name)) for name in unwanted]

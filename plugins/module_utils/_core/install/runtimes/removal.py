@@ -35,7 +35,7 @@ def of_role(run: RunCommand) -> list[Change]:
     steps = [change for path in written.files for change in ownership.give_back(path)]
     steps += record.put(record.Record())
     steps += [_deletion(each) for each in _in_docker() if each.is_ours and not docker.containers_on(each)]
-    has_nomad = any(path.name.endswith(ownership.NOMADS_SUFFIX) for path in written.files)
+    has_nomad = any(map(ownership.is_for_nomad, written.files))
     return steps + (nomad.reload(run) if has_nomad else [])
 
 
