@@ -2,6 +2,7 @@
 
 CASES ?= tests/data
 WORKERS ?= 3
+VM_WORKERS ?= 2
 export LAB_TOOLS ?= .venv
 BIN := $(CURDIR)/$(LAB_TOOLS)/bin
 SETUP := tests/lab/libexec/setup
@@ -16,7 +17,7 @@ AS_ROOT := sudo -EH env "PATH=$(PATH)" PYTHONDONTWRITEBYTECODE=1 \
 	HYPOTHESIS_STORAGE_DIRECTORY=build/hypothesis-root
 endif
 
-.PHONY: test test-newest setup tools lint unit integration conformance demo bench docs clean
+.PHONY: test test-newest test-vm setup setup-vm tools lint unit integration conformance demo bench docs clean
 .NOTPARALLEL:
 
 test: lint unit integration
@@ -24,6 +25,12 @@ test: lint unit integration
 test-newest: setup
 	@$(SETUP) newest
 	$(MAKE) LAB_TOOLS=build/newest unit integration
+
+test-vm: setup-vm
+	$(AS_ROOT) pytest tests/vm --numprocesses $(VM_WORKERS) --durations 0 --durations-min 60
+
+setup-vm:
+	@$(SETUP) lab release vm
 
 setup:
 	@$(SETUP) lab repository browser kubernetes nomad extremes importer release

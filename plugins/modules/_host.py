@@ -33,11 +33,11 @@ def work(module: AnsibleModule) -> Result:
     install.require_root()
     if module.params["step"] == "note_nftables":
         return results.finish(module, RunResult(host.note_nftables_install()))
-    changes, restart_due = host.prepare(install.runner(module))
+    plan, restart_due = host.prepare(install.runner(module))
     allowed = module.params["allow_restart"]
     values = {"restart_networkd": restart_due and allowed, "has_nft": host.has_nft()}
     warnings = [host.RESTART_ADVICE] if restart_due and not allowed else []
-    return results.finish(module, RunResult(changes, warnings, values))
+    return results.finish(module, RunResult(plan.changes, [*plan.warnings, *warnings], values))
 
 
 def main() -> None:

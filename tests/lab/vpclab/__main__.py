@@ -50,7 +50,8 @@ def parser():
     for name, summary in (("calls", "EC2 action -> calls so far"), ("log", "every call in full")):
         verb(name, summary).add_argument("--node", dest="caller", help="a node, or controller")
     verb("info", "the VPC, the subnet and the nodes")
-    verb("reboot", "kill everything on a node and boot it again", "name")
+    reboot = verb("reboot", "cut a node's power and boot it again", "name")
+    reboot.add_argument("--orderly", action="store_true", help="let a virtual machine shut down instead")
     verb("terminate", "terminate a node's instance", "name")
     credentials = verb("credentials", "switch a node's instance profile", "name")
     credentials.add_argument("state", choices=("on", "off"))

@@ -44,15 +44,15 @@ def public_key():
     return SSH_KEY.with_suffix(".pub").read_text()
 
 
-def write_inventory(instances, over_ssh):
-    hosts = {one.name: _variables(one, one.name in over_ssh) for one in instances}
+def write_inventory(instances, over_ssh, machines):
+    hosts = {one.name: _variables(one, one.name in over_ssh, machines[one.name].system) for one in instances}
     INVENTORY.parent.mkdir(exist_ok=True)
     draft = layout.RUN / "inventory.new"
     draft.write_text(json.dumps({"vpcnet": {"hosts": hosts}}, indent=2))
     draft.replace(INVENTORY)
 
 
-def _variables(instance, ssh):
+def _variables(instance, ssh, system):
     """Named as the aws_ec2 inventory plugin names them."""
     variables = {
         "ansible_connection": "lab",
@@ -66,9 +66,13 @@ def _variables(instance, ssh):
     }
     if not ssh:
         return variables
-    return variables | {
+    variables |= {
         "ansible_connection": "ssh",
         "ansible_user": "admin",
         "ansible_ssh_private_key_file": str(SSH_KEY),
         "ansible_ssh_common_args": ("-F /dev/null -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null"),
     }
+    if system not in layout.VM_SYSTEMS:
+        return variables
+    # Emulation is slow, and a power cut must find the shared connection to end it.
+    return variables | {"ansible_ssh_timeout": 120, "ansible_control_path": str(layout.RUN / "ssh-%%r-%%h")}

@@ -9,6 +9,7 @@ from . import controller, layout, machine
 from .control import LabError
 from .ec2 import descriptions
 from .router import Link
+from .vm import machine as vm
 
 
 class Fleet:
@@ -19,7 +20,7 @@ class Fleet:
         self._instances, self._machines, self._power, self._over_ssh = {}, {}, {}, set()
         self._running = {}
         machine.prepare_layers(directory)
-        controller.write_inventory([], self._over_ssh)
+        controller.write_inventory([], self._over_ssh, self._machines)
         cloud.service.on_change = self._sync
 
     def nodes(self):
@@ -45,20 +46,31 @@ class Fleet:
         usual_system = self._machines[clone].system if clone else self._system
         if os not in (None, *([usual_system] if clone else layout.SYSTEMS)):
             raise LabError(f"a clone of {clone} has {usual_system}" if clone else f"there is no system called '{os}'")
+        system = os or usual_system
+        if system in layout.VM_SYSTEMS:
+            vm.refuse_if_missing()
+            if clone:
+                raise LabError(f"{clone} is a virtual machine, which cannot be cloned")
         usual_type = self._instances[clone].instance_type if clone else self._instance_type
         with self._lock:
             instance = self._cloud.launch(instance_type or usual_type, subnet_id, name)
             name = instance.name
             self._cloud.set_credentials(name, credentials)
             self._instances[name], self._power[name] = instance, threading.Lock()
-            self._machines[name] = machine.Machine(self._directory, name, os or usual_system)
+            self._machines[name] = (
+                vm.VirtualMachine(self._directory, name, system, controller.public_key())
+                if system in layout.VM_SYSTEMS
+                else machine.Machine(self._directory, name, system)
+            )
         return instance
 
     def _start(self, instance, clone=None, ssh=None):
         name, node = instance.name, self._machines[instance.name]
         node.create_disk(self._machines.get(clone))
         self._boot(node)
-        if self._ssh if ssh is None else ssh:
+        if node.system in layout.VM_SYSTEMS:
+            self._over_ssh.add(name)
+        elif self._ssh if ssh is None else ssh:
             with self._lock:
                 key = controller.public_key()
             node.run("/usr/local/libexec/lab/enable-ssh", data=key)
@@ -68,11 +80,14 @@ class Fleet:
             self._write_inventory()
         return instance
 
-    def reboot(self, name):
+    def reboot(self, name, orderly=False):
         node = self._find(name)
         with self._power[name]:
-            node.power_off()
-            self._boot(node)
+            if orderly:
+                node.restart()
+            else:
+                node.power_off()
+                self._boot(node)
 
     def terminate(self, name):
         self._find(name)
@@ -103,19 +118,19 @@ class Fleet:
                 del self._running[name]
                 self._write_inventory()
         self._router.sync(
-            {link: eni.held for node in self._machines.values() for link, eni in self._links(node.name, node.pid)}
+            {link: eni.held for node in self._machines.values() for link, eni in self._links(node, node.pid)}
         )
 
-    def _links(self, name, pid):
-        for _slot, eni in sorted(self._cloud.model(name).nics.items()) if pid else ():
+    def _links(self, node, pid):
+        for slot, eni in sorted(self._cloud.model(node.name).nics.items()) if pid else ():
             if eni.attachment_id not in self._cloud.service.unplugged:
                 gateway = descriptions.gateway(eni.subnet)
                 identity = (eni.attachment_id, eni.mac_address, eni.private_ip_address)
-                yield Link(name, pid, *identity, gateway, eni.is_primary), eni
+                yield Link(node, pid, *identity, gateway, eni.subnet.cidr_block, slot, eni.is_primary), eni
 
     def _in_order(self):
         """The running instances in the order of launch, whichever finished booting first."""
         return [one for name, one in self._instances.items() if name in self._running]
 
     def _write_inventory(self):
-        controller.write_inventory(self._in_order(), self._over_ssh)
+        controller.write_inventory(self._in_order(), self._over_ssh, self._machines)

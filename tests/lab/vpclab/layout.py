@@ -17,7 +17,9 @@ ENTER = LAB / "libexec" / "enter"
 RUN = Path("/run/lab")
 
 # The systems that a node can have. The first is the default.
-SYSTEMS = ("debian12", "debian13")
+CONTAINER_SYSTEMS = ("debian12", "debian13")
+VM_SYSTEMS = ("vm-ec2-net-utils", "vm-cloud-init", "vm-network-manager")
+SYSTEMS = (*CONTAINER_SYSTEMS, *VM_SYSTEMS)
 
 REGION = "us-east-1"
 ZONE = "us-east-1a"

@@ -18,15 +18,16 @@ PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 def prepare_layers(directory):
     """Put each system's image, and the files that its nodes have on top of it, in a lab's directory."""
-    for system in layout.SYSTEMS:
+    for system in layout.CONTAINER_SYSTEMS:
         (directory / system).mkdir()
         (directory / system / "image").symlink_to((layout.BUILD / "lab" / system).resolve())
-        _prepare_files(directory / system / "files", system)
+        prepare_files(directory / system / "files", f"node-files-{system}")
 
 
-def _prepare_files(files, system):
+def prepare_files(files, overlay):
+    """`overlay` is the folder of the files that are particular to a system."""
     shutil.copytree(layout.LAB / "node-files", files)
-    shutil.copytree(layout.LAB / f"node-files-{system}", files, dirs_exist_ok=True)
+    shutil.copytree(layout.LAB / overlay, files, dirs_exist_ok=True)
     endpoints = [f"{name}={value}" for name, value in layout.ENDPOINTS.items()]
     generated = {
         "etc/environment": "\n".join([*endpoints, f"PATH={PATH}", "LANG=C.UTF-8"]),
@@ -93,6 +94,17 @@ class Machine:
         if not line:
             raise self._failure()
         return int(line)
+
+    def plug(self, port, link):
+        """Make the router's port, whose other end is the ENI's link. The node may be gone already."""
+        peer = f"name eth%d address {link.mac} mtu 1500 netns {link.pid}"
+        subprocess.run(["ip", *f"link add {port} mtu 9001 up type veth peer {peer}".split()])
+
+    def unplug(self, _port):
+        """The link goes with the router's port."""
+
+    def restart(self):
+        raise LabError(f"{self.name} is no virtual machine, so it cannot shut down in good order")
 
     def boot(self, address, gateway):
         with contextlib.suppress(BrokenPipeError), self._process.stdin as control:

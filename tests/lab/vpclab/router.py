@@ -1,4 +1,4 @@
-"""The VPC: the lab's own network namespace, with one veth port for each attached ENI.
+"""The VPC: the lab's own network namespace, with one port for each attached ENI.
 
 Each address that an ENI holds has a route to that ENI's MAC, and nothing else has one. Strict
 reverse-path filtering then makes the same routes EC2's source check.
@@ -38,12 +38,14 @@ table ip vpc {
 class Link:
     """An ENI plugged into one boot of one node."""
 
-    node: str
+    machine: object
     pid: int
     attachment_id: str
     mac: str
     address: str
     gateway: str
+    subnet: str
+    position: int
     primary: bool
 
 
@@ -61,11 +63,13 @@ class Router:
     def node_at(self, address):
         routes = self._routes
         link = routes.get(address) or routes.get(str(IPv4Network(f"{address}/28", strict=False)))
-        return link and link.node
+        return link and link.machine.name
 
     def sync(self, wanted):
         """`wanted` maps each Link, a node's primary first, to the blocks that its ENI holds."""
-        gone = [self._ports.pop(link) for link in list(self._ports) if link not in wanted]
+        gone = {self._ports.pop(link): link for link in list(self._ports) if link not in wanted}
+        for port, link in gone.items():
+            link.machine.unplug(port)
         # A port vanishes by itself with the namespace of its other end.
         _ip([f"link delete {port}" for port in gone], quiet=True)
         for link in wanted:
@@ -80,9 +84,9 @@ class Router:
 
     def _plug(self, link):
         port = self._ports[link] = f"port{next(self._numbers)}"
+        link.machine.plug(port, link)
         _ip(
             [
-                f"link add {port} mtu 9001 up type veth peer name eth%d address {link.mac} mtu 1500 netns {link.pid}",
                 f"address replace {link.gateway}/32 dev lo",
                 f"neighbour replace {link.address} lladdr {link.mac} dev {port} nud permanent",
             ]

@@ -12,7 +12,7 @@ from ..install.cni import binaries, directory, obstacles
 from ..install.cni.desired_config import DesiredConfig
 from ..install.operations import RunCommand
 from ..kernel import netns
-from ..node import dry_start
+from ..node import dry_start, repair
 from ..node.session import Session
 from ..pool import outlook, placement
 from ..pool.outlook import WAIT_SECONDS
@@ -45,11 +45,13 @@ def prove(run: RunCommand, wanted: DesiredConfig, *, open_firewall: bool, agent_
         wanted.active_path if wanted.active_path.exists() else wanted.staged_path,
     )
     missing = obstacles.missing_plugins(network, wanted.bin_dir, is_default=True, ours_too=True)
+    snapshot = placement.take_snapshot(session.preview(), session.settings(), time.time())
     warnings = preflight.refuse(
         [
             *(each for each in installation.agent(run, None) if each.found == "frozen"),
             *(networks.of_obstacle(path, wanted.bin_dir, each) for each in missing),
             *host.disk(),
+            *host.captured_addresses(snapshot, repair.observe(snapshot.pool)),
             *preflight.closed_firewalls(open_firewall=session.settings().open_firewall, once_opened=False),
         ]
     )

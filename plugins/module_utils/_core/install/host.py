@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -17,7 +18,8 @@ from typing import Any
 from .. import paths, stored_files
 from ..changes import Change, RunResult
 from . import operations, ownership, systemctl
-from .network_managers import MANAGERS, NETWORKD_CONF, NETWORKD_UNIT, Manager
+from .metadata_filter import units as metadata_filter
+from .network_managers import NETWORKD_CONF, NETWORKD_UNIT, Manager, managers
 from .operations import RunCommand
 
 RECORD = paths.CONFIG_DIR / "host.json"
@@ -52,20 +54,23 @@ class _Record:
 def conflicts(run: RunCommand) -> list[Conflict]:
     """Each network manager that is in use and will break us. This only reads."""
     found = []
-    for manager in MANAGERS:
-        if manager.is_installed() and (_files(manager) or _unmasked(manager)) and _in_use(run, manager):
+    for manager in managers():
+        if manager.is_installed() and _is_unprepared(run, manager) and _in_use(run, manager):
             found.append(Conflict(manager.name, manager.harm, "run the playbook vpcnet.cni.site or its role host"))
         elif manager.unit == NETWORKD_UNIT and _networkd_is_stale(run):
             found.append(Conflict(manager.name, manager.harm, RESTART_ADVICE, pending=True))
     return found
 
 
-def prepare(run: RunCommand) -> tuple[list[Change], bool]:
+def prepare(run: RunCommand) -> tuple[RunResult, bool]:
     """The plan for the network managers, and whether networkd needs a restart after it."""
-    present = [manager for manager in MANAGERS if manager.is_installed()]
+    present = [manager for manager in managers() if manager.is_installed()]
     masks = [name for manager in present for name in _unmasked(manager)]
     timers = _active_timers(run, masks)
     steps = _note(masks, timers) if masks else []
+    filtered = [unit for manager in present for unit in manager.filtered]
+    steps += metadata_filter.install(run) if filtered else []
+    units_changed = bool(masks) or (bool(filtered) and metadata_filter.needs_reload(run, filtered))
     stale = _networkd_is_stale(run)
     for manager in present:
         if files := _files(manager):
@@ -73,10 +78,17 @@ def prepare(run: RunCommand) -> tuple[list[Change], bool]:
                 steps += operations.put(_STALE_NETWORKD, str(pid), shown=False)
                 stale = True
             steps += [*files, *_reload(run, manager)]
+            units_changed = units_changed or bool(manager.filtered)
     # Only timers are stopped: a service that is stopped may take its interface's addresses with it.
     steps += [operations.command(run, "systemctl", "stop", timer) for timer in timers]
     steps += [Change(f"mask {name}", partial(_mask, name)) for name in masks]
-    return steps + systemctl.reload(run, due=bool(masks)), stale
+    steps += [*systemctl.reload(run, due=units_changed), *_lift_former_masks(run)]
+    losses = [
+        f"{manager.name} is masked, since it {manager.harm}. So it no longer {manager.loss}"
+        for manager in present
+        if _unmasked(manager) and _in_use(run, manager)
+    ]
+    return RunResult(steps, losses), stale
 
 
 def has_nft() -> bool:
@@ -91,15 +103,13 @@ def note_nftables_install() -> list[Change]:
 def restore(run: RunCommand) -> RunResult:
     record = _read_record()
     steps, warnings = [], []
-    for manager in MANAGERS:
+    for manager in managers():
         ours = [*manager.files, *([manager.listing.path] if manager.listing else [])]
         if deletions := [change for path in ours for change in ownership.give_back(path)]:
             steps += [*deletions, *_reload(run, manager)]
-    steps += [Change(f"unmask {name}", partial(_unmask, name)) for name in record.masked]
-    if record.masked and systemctl.is_running():
-        steps.append(operations.command(run, "systemctl", "daemon-reload"))
-        # One whose package has gone since cannot start, which is no reason to stop the removal.
-        steps += [operations.attempt(run, "systemctl", "start", timer) for timer in record.stopped]
+    if metadata_filter.PROGRAM.exists():
+        steps += [*systemctl.reload(run, due=True), *metadata_filter.remove(run)]
+    steps += _unmasking(run, record.masked, record.stopped)
     if record.installed_nftables and _others_use_nftables(run):
         warnings.append("the package nftables stays, since something else on this host uses it now")
     elif record.installed_nftables:
@@ -107,6 +117,35 @@ def restore(run: RunCommand) -> RunResult:
         removal = ("dpkg", "--purge") if shutil.which("dpkg") else ("rpm", "--erase")
         steps.append(Change("remove the package nftables, unless it is needed", partial(run, (*removal, "nftables"))))
     return RunResult([*steps, *operations.delete(RECORD)], warnings)
+
+
+def _unmasking(run: RunCommand, masked: Sequence[str], stopped: Sequence[str]) -> list[Change]:
+    steps = [Change(f"unmask {name}", partial(_unmask, name)) for name in masked]
+    if masked and systemctl.is_running():
+        steps += systemctl.reload(run, due=True)
+        # One whose package has gone since cannot start, which is no reason to stop.
+        steps += [operations.attempt(run, "systemctl", "start", timer) for timer in stopped]
+    return steps
+
+
+def _lift_former_masks(run: RunCommand) -> list[Change]:
+    """Release 0.1.0 masked the units of amazon-ec2-net-utils, which now run behind the filter."""
+
+    def former(names: Sequence[str]) -> list[str]:
+        return [name for name in names if "policy-routes@" in name]
+
+    def forget() -> None:
+        now = _read_record()
+        masked, stopped = (tuple(sorted({*names} - {*former(names)})) for names in (now.masked, now.stopped))
+        operations.apply(_write_record(replace(now, masked=masked, stopped=stopped)))
+
+    record = _read_record()
+    steps = _unmasking(run, former(record.masked), former(record.stopped))
+    return [*steps, Change(f"write {RECORD}", forget)] if steps else []
+
+
+def _is_unprepared(run: RunCommand, manager: Manager) -> bool:
+    return bool(_files(manager) or _unmasked(manager) or (manager.filtered and metadata_filter.install(run)))
 
 
 def _others_use_nftables(run: RunCommand) -> bool:
@@ -142,7 +181,7 @@ def _networkd_is_stale(run: RunCommand) -> bool:
 
 
 def _active_timers(run: RunCommand, names: list[str]) -> list[str]:
-    patterns = [name.replace("@.", "@*.") for name in names if name.endswith(".timer")]
+    patterns = [name for name in names if name.endswith(".timer")]
     if not patterns or not systemctl.is_running():
         return []
     listed = operations.output(run, "systemctl", "list-units", "--state=active", "--plain", "--no-legend", *patterns)
@@ -151,12 +190,11 @@ def _active_timers(run: RunCommand, names: list[str]) -> list[str]:
 
 def _note(masks: list[str], timers: list[str], *, installs_nftables: bool = False) -> list[Change]:
     record = _read_record()
-    record = replace(
-        record,
-        masked=tuple(sorted({*record.masked, *masks})),
-        stopped=tuple(sorted({*record.stopped, *timers})),
-        installed_nftables=record.installed_nftables or installs_nftables,
-    )
+    masked, stopped = tuple(sorted({*record.masked, *masks})), tuple(sorted({*record.stopped, *timers}))
+    return _write_record(_Record(masked, stopped, record.installed_nftables or installs_nftables))
+
+
+def _write_record(record: _Record) -> list[Change]:
     content = {"masked": record.masked, "stopped": record.stopped, "installed_nftables": record.installed_nftables}
     return operations.put(RECORD, stored_files.render(content, indent=2), shown=False)
 

@@ -2,16 +2,32 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..datapath.linux import unmanaged
 from ..pool.model import LINK_PREFIX
+from . import operations
+from .metadata_filter import units as metadata_filter
+from .metadata_filter.units import HEADER
 
-_HEADER = "# Ansible managed: vpcnet.cni.host\n"
 NETWORKD_CONF = Path("/etc/systemd/networkd.conf.d/90-vpcnet.conf")
 NETWORKD_UNIT = "systemd-networkd.service"
+_CLOUD_INIT_CONF = Path("/etc/cloud/cloud.cfg.d/99-vpcnet.cfg")
+_UDEV_RULES = Path("/etc/udev/rules.d")
+
+_HIDE_DRIVER = """\
+# cloud-init's rule, number 90, would reload the host's network for each of the pool's ENIs. It knows an ENI by its
+# driver, so that has another name until number 91.
+SUBSYSTEM!="net", GOTO="vpcnet_end"
+ACTION=="add", ATTR{addr_assign_type}=="0", PROGRAM=="%s pool $attr{address}", ENV{VPCNET_ENI}="1"
+ACTION!="add", IMPORT{db}="VPCNET_ENI"
+ENV{VPCNET_ENI}=="1", ENV{VPCNET_DRIVER}="$env{ID_NET_DRIVER}", ENV{ID_NET_DRIVER}="vpcnet"
+LABEL="vpcnet_end"
+"""
+_SHOW_DRIVER = 'ENV{VPCNET_ENI}=="1", ENV{ID_NET_DRIVER}="$env{VPCNET_DRIVER}"\n'
 
 
 @dataclass(frozen=True)
@@ -22,21 +38,23 @@ class Manager:
     unit: str | None = None  # it does harm only while this is active or enabled
     files: Mapping[Path, str] = field(default_factory=dict)
     masks: tuple[str, ...] = ()
+    loss: str = ""  # what else the masks put an end to
+    filtered: tuple[str, ...] = ()  # the units that `files` send through the metadata filter
     listing: unmanaged.UnmanagedList | None = None
 
     def is_installed(self) -> bool:
         return any(Path(root, self.sign).exists() for root in ("/usr", "/"))
 
 
-MANAGERS = (
+_FIXED = (
     Manager(
         name="systemd-networkd",
         harm="deletes routes and rules that it did not make, and may run DHCP on the pool's ENIs",
         sign="lib/systemd/systemd-networkd",
         unit=NETWORKD_UNIT,
         files={
-            NETWORKD_CONF: f"{_HEADER}[Network]\nManageForeignRoutes=no\nManageForeignRoutingPolicyRules=no\n",
-            unmanaged.NETWORKD.enabled_by: f"{_HEADER}[Match]\nName={LINK_PREFIX}*\n\n[Link]\nUnmanaged=yes\n",
+            NETWORKD_CONF: f"{HEADER}[Network]\nManageForeignRoutes=no\nManageForeignRoutingPolicyRules=no\n",
+            unmanaged.NETWORKD.enabled_by: f"{HEADER}[Match]\nName={LINK_PREFIX}*\n\n[Link]\nUnmanaged=yes\n",
         },
         listing=unmanaged.NETWORKD,
     ),
@@ -47,7 +65,7 @@ MANAGERS = (
         unit="systemd-udevd.service",
         files={
             Path("/etc/systemd/network/05-vpcnet-containers.link"): (
-                f"{_HEADER}[Match]\nOriginalName={LINK_PREFIX}*\n\n[Link]\nMACAddressPolicy=none\n"
+                f"{HEADER}[Match]\nOriginalName={LINK_PREFIX}*\n\n[Link]\nMACAddressPolicy=none\n"
             )
         },
     ),
@@ -58,7 +76,7 @@ MANAGERS = (
         unit="NetworkManager.service",
         files={
             unmanaged.NETWORK_MANAGER.enabled_by: (
-                f"{_HEADER}[keyfile]\nunmanaged-devices+=interface-name:{LINK_PREFIX}*\n"
+                f"{HEADER}[keyfile]\nunmanaged-devices+=interface-name:{LINK_PREFIX}*\n"
             )
         },
         listing=unmanaged.NETWORK_MANAGER,
@@ -69,22 +87,50 @@ MANAGERS = (
         sign="lib/systemd/system/nm-cloud-setup.service",
         unit="nm-cloud-setup.service",
         masks=("nm-cloud-setup.timer", "nm-cloud-setup.service"),
+        loss="sets up your own secondary addresses and ENIs' routing rules: put those in NetworkManager's profiles",
     ),
-    # With these masked, the package's own 80-ec2.network still gives the primary ENI its address by DHCP.
-    Manager(
+)
+
+
+def managers() -> tuple[Manager, ...]:
+    return (*_FIXED, _ec2_net_utils(), _cloud_init())
+
+
+def _ec2_net_utils() -> Manager:
+    """It also gives each ENI its route metric, so the host cannot do without it."""
+    units = ("policy-routes@.service", "refresh-policy-routes@.service")
+    mac = "$$(cat /sys/class/net/%i/address)"
+    not_for_the_pool = f"""ExecCondition=/bin/sh -c '{metadata_filter.command()} other "{mac}"'\n"""
+    return Manager(
         name="amazon-ec2-net-utils",
         harm="gives the host every secondary address, so the host takes its containers' traffic",
         sign="lib/systemd/network/80-ec2.network",
-        masks=("refresh-policy-routes@.timer", "refresh-policy-routes@.service", "policy-routes@.service"),
-    ),
-    Manager(
+        files={path: text for unit in units for path, text in metadata_filter.drop_in(unit, not_for_the_pool).items()},
+        filtered=units,
+    )
+
+
+def _cloud_init() -> Manager:
+    """At boot it runs too early for the filter, so it keeps the settings that it wrote last."""
+    unit = "cloud-init-hotplugd.service"
+    events = "boot-new-instance, hotplug" if _cloud_init_follows_hotplug() else "boot-new-instance"
+    return Manager(
         name="cloud-init",
         harm="may configure the pool's ENIs and addresses on the host when one is attached, or at boot",
         sign="bin/cloud-init",
         files={
-            Path(
-                "/etc/cloud/cloud.cfg.d/99-vpcnet.cfg"
-            ): f"{_HEADER}updates:\n  network:\n    when: [boot-new-instance]\n"
+            **metadata_filter.drop_in(unit),
+            _UDEV_RULES / "91-vpcnet-enis.rules": HEADER + _SHOW_DRIVER,
+            _UDEV_RULES / "89-vpcnet-enis.rules": HEADER + _HIDE_DRIVER % metadata_filter.command(),
+            _CLOUD_INIT_CONF: f"{HEADER}updates:\n  network:\n    when: [{events}]\n",
         },
-    ),
-)
+        filtered=(unit,),
+    )
+
+
+def _cloud_init_follows_hotplug() -> bool:
+    """It has installed its udev rule, and no setting of the operator's has turned that off since."""
+    others = {Path("/etc/cloud/cloud.cfg"), *_CLOUD_INIT_CONF.parent.glob("*.cfg")} - {_CLOUD_INIT_CONF}
+    sections = (re.search(r"^updates:.*(\n[ \t].*)*", operations.text_of(path) or "", re.M) for path in others)
+    is_off = any(section and "hotplug" not in section[0] for section in sections)
+    return any(_UDEV_RULES.glob("*-cloud-init-hook-hotplug.rules")) and not is_off

@@ -37,6 +37,8 @@ from .integrity import MANIFEST
 RELEASES = paths.HOME / "releases"
 CURRENT = paths.HOME / "current"
 COMMAND = Path("/usr/local/bin/vpcnet")
+# On Red Hat's systems, sudo does not search /usr/local/bin.
+_COMMAND_FOR_SUDO = Path("/usr/bin/vpcnet")
 PLUGINS = ("vpcnet", "vpcnet-tuning")
 _PLUGIN_DIRS = paths.HOME / ownership.PLUGIN_DIRS
 _PARTS = ("core", "lib")
@@ -181,6 +183,9 @@ def entry_points(python: str, client: str, plugin_dir: Path) -> tuple[list[Chang
         for change in operations.link(paths.LIBRARIES, libraries)
     ]
     steps += ownership.link(COMMAND, CURRENT / "vpcnet")
+    is_free = not os.path.lexists(_COMMAND_FOR_SUDO) or ownership.is_ours(_COMMAND_FOR_SUDO)
+    if is_free and not os.statvfs(_COMMAND_FOR_SUDO.parent).f_flag & os.ST_RDONLY:
+        steps += ownership.link(_COMMAND_FOR_SUDO, CURRENT / "vpcnet")
     for path in places:
         is_known = path.name in PLUGINS and path.parent in known
         steps += ownership.put(path, texts[path.name], 0o755, shown=False, ours=is_known or None)
@@ -195,7 +200,7 @@ def remove_entry_points(more_folders: Iterable[Path]) -> list[Change]:
     recorded = [Path(name) for name in ownership.taken().files if Path(name).name in names]
     possible = [folder / name for folder in (*more_folders, *plugin_dirs()) for name in names]
     # Two names may lead to one folder. The recorded one comes last, and wins.
-    places = {path.parent.resolve() / path.name: path for path in (*possible, COMMAND, *recorded)}
+    places = {path.parent.resolve() / path.name: path for path in (*possible, COMMAND, _COMMAND_FOR_SUDO, *recorded)}
     return [change for path in places.values() for change in ownership.give_back(path)]
 
 

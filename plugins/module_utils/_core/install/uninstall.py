@@ -19,12 +19,16 @@ from ..tuning.apply import host_tuning
 from ..tuning.host import parse as parse_tuning
 from . import agent_units, host, lost_store, operations, ownership, releases, systemctl
 from .cni import allowlist, binaries, installed, removal
+from .metadata_filter.units import PROGRAM as FILTER
 from .runtimes import record
 from .runtimes import removal as from_runtimes
 
 # What is ours in each of our folders. People keep their own files there too, such as credentials and notes.
 _DRAFTS = ".*.tmp"
-_IN_HOME = (paths.LIBRARIES.name, releases.CURRENT.name, releases.RELEASES.name, ownership.PLUGIN_DIRS, _DRAFTS)
+_IN_HOME = (
+    *(path.name for path in (paths.LIBRARIES, releases.CURRENT, releases.RELEASES, FILTER)),
+    *(ownership.PLUGIN_DIRS, _DRAFTS),
+)
 _IN_CONFIG_DIR = (
     *(path.name for path in (paths.SETTINGS, host_tuning.STORED, agent_units.ENVIRONMENT, host.RECORD)),
     *(allowlist.record_of(Path("*")).name, ownership.RECORD, installed.RECORD, record.PATH.name, _DRAFTS),
@@ -138,7 +142,7 @@ def refuse_if_installed(*roles: str) -> None:
     present = {
         "agent": Session().has_store or ownership.is_ours(systemctl.UNIT_DIR / agent_units.SERVICE),
         "tuning": host_tuning.STORED.exists(),
-        "host": host.RECORD.exists(),
+        "host": host.RECORD.exists() or FILTER.exists(),
     }
     if left := [role for role in roles if present[role]]:
         raise still_installed(left[0])

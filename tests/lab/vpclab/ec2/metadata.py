@@ -13,6 +13,8 @@ from .wire import Reply
 
 TTL_HEADER = "X-aws-ec2-metadata-token-ttl-seconds"
 MAX_TOKEN_SECONDS = 21600
+# cloud-init asks for the dated ones.
+VERSIONS = ("latest", "2009-04-04", "2021-03-23")
 
 
 def role_key(instance_id):
@@ -76,7 +78,7 @@ class Metadata:
         if instance.id not in self.without_profile:
             data["iam"] = {"security-credentials": {ROLE: _credentials(instance)}}
         dynamic = {"instance-identity": {"document": _identity(instance)}}
-        return {"latest": {"meta-data": data, "dynamic": dynamic}}
+        return dict.fromkeys(VERSIONS, {"meta-data": data, "dynamic": dynamic})  # noqa: RUF024
 
 
 def _look_up(tree, path):

@@ -78,8 +78,8 @@ class Node(Shell):
     def module(self, name, args=None, **options):
         return self.lab.module(self, name, args, **options)
 
-    def reboot(self):
-        self.lab.request("reboot", name=self.name)
+    def reboot(self, orderly=False):
+        self.lab.request("reboot", name=self.name, orderly=orderly)
 
     def terminate(self):
         self.lab.request("terminate", name=self.name)

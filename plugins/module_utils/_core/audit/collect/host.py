@@ -11,6 +11,7 @@ from ...datapath.model import KernelState
 from ...node import aws_node, host_firewall
 from ...node.host_firewall import Blockage
 from ...pool.model import Pool
+from ...pool.snapshot import PoolSnapshot
 from ..symptoms import Symptom
 
 _ROOM_FOR_A_LEASE = 64 * 1024  # a few pages of the store's log
@@ -43,6 +44,23 @@ def diverting_rules(pool: Pool, kernel: KernelState) -> Iterator[Symptom]:
     for found in diversions.find(pool, kernel):
         wanted = "containers' traffic reaches our rules"
         yield Symptom("forward_blocked", "routing rules", wanted, found, diversions.REMEDY, "warning", found)
+
+
+def captured_addresses(snapshot: PoolSnapshot, kernel: KernelState) -> Iterator[Symptom]:
+    """Those that a container has or may get, and that somebody has put on a link of the host."""
+    pool = snapshot.pool
+    named = {address for address, lease in pool.leases.items() if not lease.is_container}
+    ours = {address for block in snapshot.blocks for address in block.addresses} - snapshot.withheld - named
+    for each in sorted(kernel.addresses - kernel.labelled, key=str):
+        if each.local in ours:
+            message = f"The host has the pool's address {each.local} on {each.link}, so no container can use it."
+            remedy = (
+                "Take it out of that link's settings, such as netplan's, and off the link; or give it to the host with "
+                "vpcnet_exclude_addresses. If cloud-init put it there, take `boot` out of `updates` in the user data."
+            )
+            yield Symptom(
+                "network_manager", each.local, "free for containers", each.link, remedy, "error", message=message
+            )
 
 
 def _blocked(blockage: Blockage) -> Symptom:

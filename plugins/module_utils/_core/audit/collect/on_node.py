@@ -166,6 +166,7 @@ def _kernel(snapshot: PoolSnapshot, network: Conflist | None) -> Iterable[Sympto
     if mtu := plan.mtu_of(pool, snapshot.settings, kernel.links):
         yield from containers.drift(pool, kernel, mtu, network)
     yield from host.diverting_rules(pool, kernel)
+    yield from host.captured_addresses(snapshot, kernel)
     yield from host.firewalls(pool, open_firewall=snapshot.settings.open_firewall)
 
 
