@@ -31,6 +31,21 @@ argument_specs:
         description: Seconds that each answer may take.
         type: int
         default: 10
+  selftest:
+    short_description: Try on one node all that the pool needs of EC2
+    description:
+      - On the play's first node, installed or not, it makes the pool's EC2 calls with the node's own credentials, sends
+        traffic through the primary ENI and a new one, and puts everything back.
+      - It reads the variables of the role pool, C(vpcnet_agent_environment), and those that say where wheels come from.
+    options:
+      vpcnet_selftest_report:
+        description: The controller's file for the report. A relative path starts at the working directory.
+        type: path
+        default: vpcnet-selftest.json
+      vpcnet_selftest_timeout:
+        description: Seconds that EC2, the metadata service or the network may take to show each change.
+        type: int
+        default: 120
   remove:
     short_description: Give everything back and uninstall
     description:

@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 from ansible.plugins.action import ActionBase
@@ -27,23 +26,15 @@ class ActionModule(ActionBase):
             result: dict[str, Any] = self._execute_module("vpcnet.cni._runtime", arguments, task_vars=task_vars)
             if not result.get("needs"):
                 return result
-            target = _wheels.Target(result["python"], result["cpu"])
-            _wheels.pins(target)
+            _wheels.pins(_wheels.Target(result["python"], result["cpu"]))
             if self._task.check_mode:
                 return result
-            arguments["core_archive"] = self._send(_bundles.core(result["magic"]))
+            arguments["core_archive"] = _bundles.send(self, _bundles.core(result["magic"]))
             if "libraries" in result["needs"]:
-                arguments["libraries_archive"] = self._send(_bundles.libraries(target, result["magic"], self._source()))
+                archive = _bundles.libraries_for(result, _wheels.Source.of(self._task.args))
+                arguments["libraries_archive"] = _bundles.send(self, archive)
             return dict(self._execute_module("vpcnet.cni._runtime", arguments, task_vars=task_vars))
         except VpcnetError as error:
             return {"failed": True, "msg": str(error)}
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
-
-    def _source(self) -> _wheels.Source:
-        folder = self._task.args.get("wheel_dir")
-        return _wheels.Source(Path(folder).expanduser() if folder else None, self._task.args.get("wheel_index_url"))
-
-    def _send(self, archive: Path) -> str:
-        folder = self._connection._shell.tmpdir or self._make_tmp_path()
-        return str(self._transfer_file(str(archive), self._connection._shell.join_path(folder, archive.name)))

@@ -26,9 +26,6 @@ EXAMPLES = ""
 
 RETURN = ""
 
-import importlib.util
-import os
-import sys
 from functools import partial
 from pathlib import Path
 
@@ -61,8 +58,7 @@ def _install_code(module: AnsibleModule) -> Result:
     if needs := releases.needs(wanted):
         summary = f"install the {' and the '.join(needs)} in {releases.RELEASES}"
         if not core:
-            python = {"python": "{}.{}".format(*sys.version_info), "magic": importlib.util.MAGIC_NUMBER.hex()}
-            values = {"needs": needs, "cpu": os.uname().machine, **python}
+            values = {"needs": needs, **install.platform()}
             return results.finish(module, RunResult([Change(summary)], values=values))
         unpack = partial(releases.install, wanted, Path(core), libraries and Path(libraries))
         done.changes.append(Change(summary, unpack))

@@ -9,8 +9,10 @@ import os
 import re
 import tempfile
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+
+from ansible.plugins.action import ActionBase
 
 from ..module_utils._core.errors import VpcnetError
 from ..module_utils._core.install import releases
@@ -19,7 +21,15 @@ from . import _wheels
 _CORE = Path(__file__).parents[1] / "module_utils/_core"
 # Modules bring these with them, or they run on the controller. A test holds this list to the programs' imports.
 _NOT_FOR_NODES = (
-    *("capacity/", "eni/", "simulate/", "bin/cni_plugin.py", "ec2/subnet_reads.py", "tuning/apply/task.py"),
+    *(
+        "capacity/",
+        "eni/",
+        "selftest/",
+        "simulate/",
+        "bin/cni_plugin.py",
+        "ec2/subnet_reads.py",
+        "tuning/apply/task.py",
+    ),
     *("audit/checks/aws_node.py", "audit/checks/confirm.py", "audit/collect/ec2_reads.py", "audit/collect/fleet.py"),
     *("audit/preflight.py", "audit/start_proof.py", "verify/probe.py", "verify/traffic.py"),
     *("audit/report/audit_json.py", "audit/report/formats.py", "audit/report/page.py"),
@@ -69,6 +79,18 @@ def libraries(target: _wheels.Target, magic: str, source: _wheels.Source) -> Pat
                 opened.extractall(folder, [name for name in opened.namelist() if not _UNUSED.match(name)])
 
     return _cached(f"libraries-{libraries_digest()[:16]}-{target.python}-{target.cpu}", magic, fill)
+
+
+def libraries_for(platform: Mapping[str, str], source: _wheels.Source) -> Path:
+    """`platform` is what the node said of itself."""
+    return libraries(_wheels.Target(platform["python"], platform["cpu"]), platform["magic"], source)
+
+
+def send(action: ActionBase, archive: Path) -> str:
+    """Copy it into the task's temporary folder on the node, and return its path there."""
+    shell = action._connection._shell
+    folder = shell.tmpdir or action._make_tmp_path()
+    return str(action._transfer_file(str(archive), shell.join_path(folder, archive.name)))
 
 
 def core_files() -> dict[str, bytes]:

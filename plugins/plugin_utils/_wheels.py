@@ -14,6 +14,7 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from ..module_utils._core.errors import InvalidInput, VpcnetError
 from ..module_utils._core.files import write_atomically
@@ -33,6 +34,12 @@ class Source:
 
     folder: Path | None = None
     index_url: str | None = field(default=None, repr=False)
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Source:
+        """`given` has our variables, without their prefix."""
+        folder = given.get("wheel_dir")
+        return cls(Path(folder).expanduser() if folder else None, given.get("wheel_index_url"))
 
 
 def pins(target: Target) -> dict[str, str]:

@@ -1,6 +1,9 @@
 """What these tests do to a node, and ask of it."""
 
 import json
+import re
+import signal
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from vpclab.testing import wait_until
@@ -100,6 +103,23 @@ def running(place, command):
             yield process
         finally:
             process.kill()
+
+
+@contextmanager
+def no_packet_lost(source, address):
+    """Twenty pings a second while the body runs. Only the last may still be under way when they are stopped."""
+    command = ["sh", "-c", f"echo $$; exec ping -n -i0.05 {address}"]
+    with source.popen(command) as ping, ThreadPoolExecutor() as threads:
+        pid = ping.stdout.readline().strip()
+        output = threads.submit(ping.stdout.read)
+        try:
+            yield
+        finally:
+            source.sh(["kill", f"-{signal.SIGINT.value}", pid])
+    sent = int(re.search(r"(\d+) packets transmitted", output.result())[1])
+    answered = {int(number) for number in re.findall(r"bytes from .* icmp_seq=(\d+)", output.result())}
+    assert sent > 20
+    assert set(range(1, sent)) - answered == set(), f"pings to {address} were lost"
 
 
 def peer_echo(place, port):

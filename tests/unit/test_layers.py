@@ -18,7 +18,7 @@ ORDER = [
     {"bin"},
     {"audit"},
     {"agent"},
-    {"install"},
+    {"install", "selftest"},
     {"eni", "capacity", "simulate", "verify", "aws_node"},
     {"node"},
     {"tuning", "firewalls"},

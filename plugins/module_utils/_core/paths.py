@@ -11,6 +11,7 @@ STATE_DIR = Path("/var/lib/vpcnet")
 RUN_DIR = Path("/run/vpcnet")
 SETTINGS = CONFIG_DIR / "pool.json"
 STORE = STATE_DIR / "pool.db"
+SELFTEST_JOURNAL = Path("/var/lib/vpcnet-selftest.json")  # a node that is tested may have no folder of ours
 SOCKET = RUN_DIR / "agent.sock"
 DOCKER_PLUGIN_SOCKET = Path("/run/docker/plugins/vpcnet.sock")  # its name is the driver's
 ALLOWLIST = Path("/etc/cni/tuning/allowlist.conf")

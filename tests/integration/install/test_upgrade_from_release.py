@@ -1,13 +1,11 @@
 """A node in use under the last release is upgraded, audited and removed by this one."""
 
-import re
-import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from threading import Event
 
 import pytest
-from integration.nodes import agent_pid, assigned
+from integration.nodes import agent_pid, assigned, no_packet_lost
 from integration.optional import require
 from tools import release_node
 from tools.release_node import VARIABLES
@@ -28,23 +26,6 @@ def host_state(node):
         "ip rule; ip route show table all proto 86; ip -4 -brief address; nft list tables | grep vpcnet;"
         "sysctl net.core.somaxconn net.ipv4.ip_forward"
     )
-
-
-@contextmanager
-def no_packet_lost(source, address):
-    """Twenty pings a second while the body runs. Only the last may still be under way when they are stopped."""
-    command = ["sh", "-c", f"echo $$; exec ping -n -i0.05 {address}"]
-    with source.popen(command) as ping, ThreadPoolExecutor() as threads:
-        pid = ping.stdout.readline().strip()
-        output = threads.submit(ping.stdout.read)
-        try:
-            yield
-        finally:
-            source.sh(["kill", f"-{signal.SIGINT.value}", pid])
-    sent = int(re.search(r"(\d+) packets transmitted", output.result())[1])
-    answered = {int(number) for number in re.findall(r"bytes from .* icmp_seq=(\d+)", output.result())}
-    assert sent > 20
-    assert set(range(1, sent)) - answered == set(), f"pings to {address} were lost"
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import sys
+from pathlib import Path
 
 from . import control, launcher, layout
 
@@ -55,12 +56,24 @@ def parser():
     verb("terminate", "terminate a node's instance", "name")
     credentials = verb("credentials", "switch a node's instance profile", "name")
     credentials.add_argument("state", choices=("on", "off"))
+    verb("policy", "hold a node's instance profile to these IAM policies", "name").add_argument(
+        "policies", nargs="+", type=_policy, metavar="FILE", help="or off, which allows everything"
+    )
     verb("link", "take an attached ENI's link from its node, or give it back", "eni").add_argument(
         "state", choices=("on", "off")
     )
     _launch_options(verb("launch", "start another node"))
     _fault_options(verb("fault", "make calls go wrong"))
     return top
+
+
+def _policy(path):
+    if path == "off":
+        return {"Statement": {"Effect": "Allow", "Action": "*", "Resource": "*"}}
+    try:
+        return json.loads(Path(path).read_bytes())
+    except (OSError, ValueError) as error:
+        raise argparse.ArgumentTypeError(f"cannot read {path}: {error}") from None
 
 
 def _launch_options(launch):

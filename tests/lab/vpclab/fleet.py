@@ -1,5 +1,6 @@
 """The running nodes, kept in step with the emulated EC2."""
 
+import json
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -56,6 +57,9 @@ class Fleet:
             instance = self._cloud.launch(instance_type or usual_type, subnet_id, name)
             name = instance.name
             self._cloud.set_credentials(name, credentials)
+            # As the CloudFormation template would launch it.
+            self._cloud.set_policy(name, [json.loads(layout.NODE_POLICY.read_text())])
+            self._cloud.tag_primary_eni(name, {"vpcnet:primary": "true"})
             self._instances[name], self._power[name] = instance, threading.Lock()
             self._machines[name] = (
                 vm.VirtualMachine(self._directory, name, system, controller.public_key())
@@ -96,6 +100,10 @@ class Fleet:
     def credentials(self, name, state):
         self._find(name)
         self._cloud.set_credentials(name, state == "on")
+
+    def policy(self, name, policies):
+        self._find(name)
+        self._cloud.set_policy(name, policies)
 
     def _find(self, name):
         if name not in self._running:

@@ -11,6 +11,7 @@ KUBERNETES = BUILD / "kubernetes" / "bin"
 KUBELET = KUBERNETES / "kubelet"
 NOMAD = BUILD / "nomad" / "bin" / "nomad"
 REPOSITORY = BUILD / "lab" / "repository"
+NODE_POLICY = CHECKOUT / "docs" / "iam" / "node.json"
 ENTER = LAB / "libexec" / "enter"
 
 # Exists only inside a lab.

@@ -53,6 +53,7 @@ def verbs(cloud, fleet, environment):
         "launch": fleet.launch,
         "link": lambda eni, state: cloud.set_link(eni, state == "on"),
         "log": cloud.call_log,
+        "policy": fleet.policy,
         "reboot": fleet.reboot,
         "reset_calls": cloud.reset_calls,
         "send": lambda headers, body, caller=TEST: cloud.send(caller, headers, body),

@@ -64,6 +64,12 @@ def vpc_cidrs(primary_mac: str) -> tuple[str, ...]:
     return tuple(sorted(_cidrs(_token(), primary_mac, "vpc-ipv4-cidr-blocks")))
 
 
+def blocks_of(mac: str) -> set[str]:
+    """The CIDRs of an ENI's addresses and prefixes."""
+    token = _token()
+    return _cidrs(token, mac, "local-ipv4s") | _cidrs(token, mac, "ipv4-prefix")
+
+
 def listed(pool: Pool, blocks: Iterable[Block]) -> set[str]:
     """The CIDRs of those blocks that the service lists on their ENI."""
     token = _token()

@@ -116,11 +116,15 @@ class Installation:
 
 
 def render(environment: Mapping[str, object], metrics_textfile: str | None) -> Texts:
-    variables = "".join(_assignment(name, value) for name, value in sorted(environment.items()))
+    variables = "".join(_assignment(name, value) for name, value in sorted(checked_environment(environment).items()))
     metrics_file = Path(metrics_textfile) if metrics_textfile else None
     folders = _folders(metrics_file.parent if metrics_file else None)
     digest = hashlib.sha256((_SERVICE_UNIT + _SOCKET_UNIT + folders + variables).encode()).hexdigest()[:16]
     return Texts(_SERVICE_UNIT.format(digest=digest, folders=folders), variables, digest, metrics_file)
+
+
+def checked_environment(environment: Mapping[str, object]) -> dict[str, str]:
+    return {name: _as_text(name, value) for name, value in environment.items()}
 
 
 def install(run: RunCommand, texts: Texts) -> Installation:
@@ -196,12 +200,16 @@ def _is_current(pid: int, texts: Texts) -> bool:
     return f"{_STAMP}={texts.digest}" in variables and releases.runs_current(pid)
 
 
-def _assignment(name: str, value: object) -> str:
+def _as_text(name: str, value: object) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", str(name)):
         raise InvalidInput(f"vpcnet_agent_environment: {name!r} is not a variable's name; use letters, digits and _")
     text = str(value).lower() if isinstance(value, bool) else str(value)
     if not isinstance(value, (str, int, float)) or not text.isprintable():
         raise InvalidInput(f"vpcnet_agent_environment: the value of {name} must be one line of text")
+    return text
+
+
+def _assignment(name: str, text: str) -> str:
     escaped = re.sub(r'(["\\`$])', r"\\\1", text)
     return f'{name}="{escaped}"\n'
 

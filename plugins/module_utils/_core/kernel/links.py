@@ -13,6 +13,7 @@ from .netlink import Netlink
 
 NEW, DELETE, GET = 16, 17, 18
 MAC, NAME, MTU, TXQLEN, ALIAS = 1, 3, 4, 13, 20
+NAMESPACE = 28
 _CARRIER_UPS = 47
 _LOOPBACK_INDEX = 1
 UP, PROMISC, ALLMULTI = 0x1, 0x100, 0x200
@@ -98,6 +99,12 @@ def change(
     given = {"mac": mac, "mtu": mtu, "txqlen": txqlen, "up": up, "promisc": promisc, "allmulti": allmulti}
     wanted = ", ".join(f"{name} {value}" for name, value in given.items() if value is not None)
     channel.request(f"set {wanted or 'the alias'} on {link.name}", NEW, body)
+
+
+def move(channel: Netlink, link: Link, namespace: int) -> None:
+    """Into the network namespace that this descriptor is open on."""
+    body = HEADER.pack(0, 0, link.index, 0, 0) + netlink.number(NAMESPACE, namespace)
+    channel.request(f"move {link.name} to another namespace", NEW, body)
 
 
 def delete(channel: Netlink, link: Link) -> None:

@@ -39,11 +39,12 @@ def parse_target(text: str) -> Target:
     )
 
 
-def answers(target: Target) -> bool:
+def answers(target: Target, source: str = "") -> bool:
+    """Without `source`, the kernel chooses the address to send from."""
     try:
         if target.port is None:
-            return _echoes(target.address)
-        socket.create_connection((target.address, target.port), TIMEOUT).close()
+            return _echoes(target.address, source)
+        socket.create_connection((target.address, target.port), TIMEOUT, (source, 0)).close()
     except OSError:
         return False
     return True
@@ -64,12 +65,13 @@ def own_address() -> str:
         return str(unused.getsockname()[0])
 
 
-def _echoes(address: str) -> bool:
+def _echoes(address: str, source: str) -> bool:
     body = os.urandom(12)
     total = sum(struct.unpack("!6H", body)) + (_ECHO_REQUEST << 8)
     checksum = 0xFFFF - total % 0xFFFF
     deadline = time.monotonic() + TIMEOUT
     with socket.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_ICMP) as channel:
+        channel.bind((source, 0))
         channel.sendto(struct.pack("!BBH", _ECHO_REQUEST, 0, checksum) + body, (address, 0))
         while (left := deadline - time.monotonic()) > 0:
             channel.settimeout(left)

@@ -14,7 +14,7 @@ from moto.ec2.utils import random_reservation_id
 
 from .. import clients, layout
 from ..httpserver import Server
-from . import actions, interface, patches
+from . import actions, iam, interface, patches
 from .faults import TEST, Fault
 from .metadata import Metadata, role_key
 from .service import Service, access_key
@@ -136,6 +136,19 @@ class Cloud:
     def set_credentials(self, name, enabled):
         without = self.metadata.without_profile
         (without.discard if enabled else without.add)(self._instances[name].id)
+
+    def set_policy(self, name, policies):
+        """Hold the instance profile's credentials to these policy documents. Until then they may do anything."""
+        instance_id = self._instances[name].id
+        statements = [each for one in policies for each in iam.statements_of(one)]
+        self.service.policies[role_key(instance_id)] = instance_id, statements
+
+    def tag_primary_eni(self, name, tags):
+        with self.service.lock:
+            eni = self._instances[name].nics[0]
+            self.backend.create_tags([eni.id], tags)
+            eni.publish()
+            self.service.changed()
 
     def set_link(self, eni_id, present):
         """Take an ENI's link from its node, or give it a new one. EC2 goes on calling the ENI attached."""

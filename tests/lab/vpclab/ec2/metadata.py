@@ -6,8 +6,8 @@ import time
 from datetime import UTC, datetime, timedelta
 
 from . import descriptions
-from .denial import ROLE
 from .faults import METADATA, Target
+from .iam import ROLE
 from .service import pause, refusal
 from .wire import Reply
 

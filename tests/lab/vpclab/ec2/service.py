@@ -17,13 +17,14 @@ from moto.iam.models import get_account_id_from, iam_backends
 from moto.iam.responses import IamResponse
 from moto.sts.responses import TokenResponse
 
-from . import actions, denial, descriptions, listing
+from . import actions, descriptions, iam, listing
 from .faults import Faults, Target
 from .interface import History, next_version
 from .wire import Ec2Error, Reply, error_reply, result_reply
 
 RESPONDERS = {"ec2": EC2Response, "sts": TokenResponse, "iam": IamResponse}
 CREDENTIAL = re.compile(r"Credential=([^/]+)/\d+/([^/]+)/([^/]+)/")
+UNAUTHORIZED = "UnauthorizedOperation"
 HOTPLUG_SECONDS = 0.1
 MAX_CLOCK_SKEW = 15 * 60
 
@@ -45,6 +46,8 @@ class Service:
         self.unplugged = set()
         # The instance id of each caller that is a node.
         self.instance_ids = {}
+        # By the access key of an instance profile: its instance's id, and the statements that it is held to.
+        self.policies = {}
         self._clock = clock
         self._timeline = [(float("-inf"), next_version())]
 
@@ -59,9 +62,10 @@ class Service:
             if signed[3] == "ec2":
                 drawn = self.faults.draw(call["action"], caller, _target(responder.ec2_backend, call))
             call["faults"] = sorted(drawn)
+            denial = self._denial(call, drawn, signed[1])
         expired = _expired(headers)
         pause(drawn, "before")
-        reply = expired or self._denial(call, drawn) or refusal(drawn) or self._perform(call, responder, drawn)
+        reply = expired or refusal(drawn, denial) or self._perform(call, responder, drawn)
         pause(drawn, "after")
         if "lost-reply" in drawn and reply.outcome == "ok":
             call["outcome"] = "lost"
@@ -80,12 +84,17 @@ class Service:
         found = history.as_of(self._version(stale)) if stale else list(history.current.values())
         return descriptions.omitting(found, partial.fault.omit) if partial else found
 
-    def _denial(self, call, drawn):
+    def _denial(self, call, drawn, key):
+        """IAM's refusal, by a fault or by the caller's policy."""
         fault = drawn["error"].fault if "error" in drawn else None
-        if fault is None or fault.code != "UnauthorizedOperation" or fault.message:
+        if fault and fault.code == UNAUTHORIZED and not fault.message:
+            message = iam.message(call, self.instance_ids.get(call["caller"]), fault.cause)
+            return error_reply(UNAUTHORIZED, message, fault.status)
+        instance_id, statements = self.policies.get(key, (None, None))
+        if fault or statements is None or call["service"] != "ec2":
             return None
-        message = denial.message(call, self.instance_ids.get(call["caller"]), fault.cause)
-        return error_reply(fault.code, message, fault.status)
+        message = iam.refusal(statements, call, instance_id)
+        return message and error_reply(UNAUTHORIZED, message)
 
     def _version(self, stale):
         if stale.fault.seconds is None:
@@ -188,13 +197,13 @@ def pause(drawn, when):
             drawn[kind].cleared.wait(drawn[kind].fault.seconds)
 
 
-def refusal(drawn):
+def refusal(drawn, denial=None):
     if "throttle" in drawn:
         return error_reply("RequestLimitExceeded", "Request limit exceeded.")
-    if "error" in drawn:
+    if "error" in drawn and not denial:
         fault = drawn["error"].fault
         return error_reply(fault.code, fault.message or "The request failed.", fault.status)
-    return None
+    return denial
 
 
 def _expired(headers):

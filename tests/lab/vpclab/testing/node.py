@@ -87,6 +87,10 @@ class Node(Shell):
     def set_credentials(self, enabled):
         self.lab.request("credentials", name=self.name, state="on" if enabled else "off")
 
+    def set_policy(self, statements):
+        """In place of those of docs/iam/node.json."""
+        self.lab.request("policy", name=self.name, policies=[{"Statement": statements}])
+
     def unlock_clock(self):
         """Make the Python programs that start from now on follow `shift_clock`."""
         library = self.sh(["python3", "-c", "import sysconfig; print(sysconfig.get_path('stdlib'))"])

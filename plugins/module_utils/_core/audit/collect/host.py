@@ -34,6 +34,14 @@ def disk() -> Iterator[Symptom]:
         yield Symptom("start_fails", str(paths.STATE_DIR), "a writable disk", found, remedy, message=message)
 
 
+def unfinished_selftest() -> Iterator[Symptom]:
+    """A power cut has left its journal, IAM did not let it clean up, or it is still running."""
+    if (path := paths.SELFTEST_JOURNAL).exists():
+        message = f"A self-test has not put back the ENI or address that {path} names."
+        remedy = "Run vpcnet.cni.selftest on this node again."
+        yield Symptom("address_untracked", str(path), "put back", "left", remedy, message=message)
+
+
 def firewalls(pool: Pool | None, *, open_firewall: bool, address: str = "", once_opened: bool = False) -> list[Symptom]:
     """With `once_opened`, only those that still block when the pool has opened what it may."""
     found = host_firewall.blockages(pool, open_firewall=open_firewall, address=address)

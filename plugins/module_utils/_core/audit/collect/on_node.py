@@ -167,6 +167,7 @@ def _kernel(snapshot: PoolSnapshot, network: Conflist | None) -> Iterable[Sympto
         yield from containers.drift(pool, kernel, mtu, network)
     yield from host.diverting_rules(pool, kernel)
     yield from host.captured_addresses(snapshot, kernel)
+    yield from host.unfinished_selftest()
     yield from host.firewalls(pool, open_firewall=snapshot.settings.open_firewall)
 
 

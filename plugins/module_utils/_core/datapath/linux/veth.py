@@ -16,14 +16,14 @@ from ...kernel.netlink import Netlink, attribute, number, text
 from ...kernel.routes import Address, Route, Rule
 from ..model import DEFAULT, GATEWAY, MAIN, PROTOCOL
 
-_LINK_INFO, _NAMESPACE, _TX_QUEUES, _RX_QUEUES = 18, 28, 31, 32
+_LINK_INFO, _TX_QUEUES, _RX_QUEUES = 18, 31, 32
 _SECOND_TABLES = 10000
 _TO_GATEWAY = f"{GATEWAY}/32"
 
 
 def create(host: Netlink, name: str, namespace: int | None, ifname: str, mtu: int) -> Link:
     """The pair, down, with one end in `namespace`. udev replaces only a MAC that the kernel chose, so we choose."""
-    place = b"" if namespace is None else number(_NAMESPACE, namespace)
+    place = b"" if namespace is None else number(links.NAMESPACE, namespace)
     peer = links.HEADER.pack(0, 0, 0, 0, 0) + _end(ifname, mtu) + place
     info = attribute(_LINK_INFO, text(1, "veth") + attribute(2, attribute(1, peer)))
     request = links.HEADER.pack(0, 0, 0, 0, 0) + _end(name, mtu) + info

@@ -23,6 +23,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 RESCUE_COPY = Path("/var/lib/vpcnet/rescue.json")
+SELFTEST_JOURNAL = Path("/var/lib/vpcnet-selftest.json")
 _LISTING = re.compile(r"/network/interfaces/macs/*(?:([0-9a-f:]{17})/+(local-ipv4s|ipv4-prefix)/*)?$")
 _HOP_BY_HOP = {"connection", "content-length", "keep-alive", "proxy-connection", "transfer-encoding"}
 _UNREADABLE = (OSError, ValueError, LookupError, TypeError)
@@ -32,7 +33,7 @@ _UPSTREAM_SECONDS = 10
 
 
 def read_pool(path: Path = RESCUE_COPY) -> Any:
-    """In the stored names of format version 1."""
+    """In the names of format version 1, which store/records.py lists."""
     if not path.exists():
         return {"enis": {"items": {}}}
     version, pool = json.loads(path.read_bytes())[:2]
@@ -42,7 +43,11 @@ def read_pool(path: Path = RESCUE_COPY) -> Any:
 
 
 def pool_macs(pool: Any) -> set[str]:
-    return {eni["mac"] for eni in pool["enis"]["items"].values() if eni["role"] == "pool"}
+    """The ENI of a self-test counts as the pool's."""
+    macs = {eni["mac"] for eni in pool["enis"]["items"].values() if eni["role"] == "pool"}
+    with suppress(*_UNREADABLE):
+        macs.add(json.loads(SELFTEST_JOURNAL.read_bytes())["mac"])
+    return macs
 
 
 def visible(pool: Any, mac: str | None, lines: list[str]) -> list[str]:
@@ -53,7 +58,7 @@ def visible(pool: Any, mac: str | None, lines: list[str]) -> list[str]:
     if eni is None:
         return lines
     cidrs = {line: line if "/" in line else f"{line}/32" for line in lines}
-    if any(pending["eni"] == eni["id"] for pending in pool["pending_assignments"]):
+    if any(pending["eni"] == eni["id"] for pending in pool["claims"]):
         # Whatever is new may be the answer that the pool is waiting for.
         known = {f"{eni['address']}/32", *eni["strangers"]["items"]}
         return [line for line in lines if cidrs[line] in known]
@@ -88,7 +93,8 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             self._relay()
         except (http.client.HTTPException, *_UNREADABLE) as error:
-            self.send_error(HTTPStatus.BAD_GATEWAY, explain=repr(error))
+            self.log_error("cannot answer %s from the metadata service and %s: %r", self.path, RESCUE_COPY, error)
+            self.send_error(HTTPStatus.BAD_GATEWAY)
 
     do_PUT = do_GET
 

@@ -1,0 +1,92 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Run the self-test on a node, lend it boto3 if need be, and write its report on the controller."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ansible.plugins.action import ActionBase
+from ansible.release import __version__ as ansible_version
+from ansible.utils.display import Display
+
+from ..module_utils._core.ec2.client import Client
+from ..module_utils._core.errors import InvalidInput, VpcnetError
+from ..module_utils._core.files import write_atomically
+from ..module_utils._core.install import agent_units
+from ..module_utils._core.pool import settings
+from ..module_utils._core.selftest import report, undo
+from ..module_utils._glue import aws
+from ..plugin_utils import _bundles, _variables, _wheels
+
+
+class ActionModule(ActionBase):
+    def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        variables = task_vars or {}
+        for warning in _variables.misspelt(variables):
+            Display().warning(warning)
+        try:
+            given = _variables.read(variables, self._templar)
+            arguments, path = self._checked(given)
+            result = self._on_the_node(arguments, given, variables)
+            if "report" not in result:
+                return result
+            document = {**result["report"], "ansible": ansible_version}
+            _clean_up_from_here(document, given)
+            for line in report.lines(document):
+                Display().display(line)
+            write_atomically(path, json.dumps(document, indent=2).encode() + b"\n")
+        except VpcnetError as error:
+            return {"failed": True, "msg": str(error)}
+        finally:
+            self._remove_tmp_path(self._connection._shell.tmpdir)
+        message = f"{report.verdict(document)} The report is {path}."
+        if document["passed"]:
+            Display().display(message)
+        return {"changed": False, "failed": not document["passed"], "msg": message}
+
+    def _checked(self, given: Mapping[str, Any]) -> tuple[dict[str, Any], Path]:
+        """The module's arguments, and the report's place."""
+        if self._task.check_mode:
+            raise InvalidInput("the self-test makes real calls to EC2, so it has no check mode: run it without --check")
+        if given["selftest_timeout"] < 1:
+            raise InvalidInput("vpcnet_selftest_timeout must be 1 or more")
+        path = Path(given["selftest_report"]).absolute()
+        if path.is_dir() or not os.access(next(each for each in path.parents if each.exists()), os.W_OK):
+            raise InvalidInput(f"the report cannot be written to {path}: name another file in vpcnet_selftest_report")
+        pool = settings.parse({name: given[name] for name in settings.OPTIONS})
+        arguments = {"settings": json.dumps(pool.as_options()), "timeout": given["selftest_timeout"]}
+        if environment := agent_units.checked_environment(given["agent_environment"] or {}):
+            arguments["agent_environment"] = json.dumps(environment)
+        return arguments, path
+
+    def _on_the_node(
+        self, arguments: dict[str, Any], given: Mapping[str, Any], variables: dict[str, Any]
+    ) -> dict[str, Any]:
+        result = dict(self._execute_module("vpcnet.cni._selftest", arguments, task_vars=variables))
+        if not result.get("needs"):
+            return result
+        archive = _bundles.libraries_for(result, _wheels.Source.of(given))
+        arguments = {**arguments, "libraries_archive": _bundles.send(self, archive)}
+        return dict(self._execute_module("vpcnet.cni._selftest", arguments, task_vars=variables))
+
+
+def _clean_up_from_here(document: dict[str, Any], given: Mapping[str, Any]) -> None:
+    """A node that may create an ENI and not delete it leaves one, which the controller may be able to delete."""
+    left, node = document.pop("left"), document["node"]
+    if not (left and left["eni"]):
+        return
+    connection = aws.connection(given)
+    client = Client(replace(connection, region=connection.region or node["region"]), retrying=True)
+    remark = "Detach and delete that ENI yourself, or mend the policy and run the self-test again."
+    with suppress(VpcnetError):
+        if undo.eni_from_elsewhere(client, left["run"], node["instance_id"], given["selftest_timeout"]):
+            remark = "The controller has deleted that ENI."
+    last = document["steps"][-1]
+    last["detail"] = f"{last['detail'].rstrip('.')}. {remark}"

@@ -1,0 +1,208 @@
+"""The steps on an ENI that the self-test makes as the pool would, from its creation to its deletion."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+from functools import partial
+
+from ..datapath.linux import unmanaged
+from ..ec2 import calls
+from ..ec2.client import Ec2Error
+from ..errors import VpcnetError
+from ..kernel import netns
+from ..pool import eni_options, placement, steps, subnets, tags
+from ..pool.addresses import gateway, members
+from ..pool.failures import Failure
+from ..pool.steps import DescribedEni, EnaExpress, Timeouts
+from . import journal, wire
+from .context import Context
+from .report import Report, Skip
+
+_SOME_TIMEOUTS = Timeouts(udp=60)
+# So many tries in a row without an answer are no accident.
+_SILENT_TRIES = 2
+_IN_WORDS = {
+    "delete_on_termination": "delete-on-termination",
+    "groups": "security groups",
+    "timeouts": "connection-tracking timeouts",
+    "ena_express": "ENA Express",
+}
+
+
+def create(report: Report, context: Context) -> tuple[DescribedEni, tuple[int, int]] | None:
+    """The ENI, which has one secondary address, and a free card and device for it."""
+    pool, settings = context.found, context.settings
+    made: list[DescribedEni] = []
+    attached = {eni.place for eni in pool.enis.values()}
+    place = placement.free_place(context.limits.cards, attached) if len(attached) < context.limits.enis else None
+
+    def request() -> steps.Create:
+        subnet = next((each for each in subnets.permitted(pool, settings) if each.free > 1), None)
+        if subnet is None:
+            raise VpcnetError("no subnet that the pool may use has two free addresses: check vpcnet_subnets")
+        ours = tags.ownership("pool", settings.fleet, pool.identity.instance_id, started)
+        marks = {**settings.tags, **ours, journal.TAG: context.journal.run}
+        timeouts = eni_options.timeouts(settings, context.primary.timeouts)
+        groups = settings.security_groups or context.primary.groups
+        return steps.Create(subnet.id, groups, marks, 1, token=context.journal.run, timeouts=timeouts)
+
+    def first() -> None:
+        if place is None:
+            raise VpcnetError("the instance has as many ENIs as it can take: drain it, or test another node")
+        step = request()
+        context.note(has_eni=True)
+        try:
+            made.extend(context.call(step).enis)
+        except Ec2Error as error:
+            context.note(has_eni=error.failure.unknown)
+            raise
+        context.note(eni=made[0].id, mac=made[0].mac)
+        if len(made[0].cidrs) != 1:
+            raise VpcnetError(f"the answer lists {len(made[0].cidrs)} secondary addresses")
+
+    def again() -> None:
+        if (second := context.call(request()).enis[0]).id != made[0].id:
+            context.call(steps.Delete(second.id), _is_too_early)
+            raise VpcnetError("EC2 made a second one")
+
+    def is_listed() -> None:
+        context.wait_for_read(made[0].id, lambda read: tags.of_pool(read.tags, pool.identity.instance_id))
+
+    started = time.time()
+    if not (report.step("create", "EC2 creates an ENI with tags, groups and one address.", first) and place):
+        return None
+    report.step("client_token", "The same request again gives the same ENI.", again)
+    return (made[0], place) if report.step("read_created", "Reads show the ENI with its tags.", is_listed) else None
+
+
+def unassign(context: Context, eni: DescribedEni, cidrs: tuple[str, ...]) -> None:
+    context.call(steps.Unassign(eni.id, cidrs), _is_too_early)
+    context.wait_for_read(eni.id, lambda read: not set(cidrs) & set(read.cidrs))
+
+
+class Attached:
+    """The ENI's time on the instance. Its link lives in `namespace`."""
+
+    def __init__(self, report: Report, context: Context, eni: DescribedEni, namespace: int) -> None:
+        self._step, self._context, self._eni, self._namespace = report.step, context, eni, namespace
+        self._attachment = ""
+        self._cidrs: tuple[str, ...] = ()
+
+    def run(self, place: tuple[int, int]) -> None:
+        eni, refused = self._eni, self._context.expect_refusal
+        attach = steps.Attach(eni.id, self._context.journal.instance_id, *place)
+        clash = partial(refused, replace(attach, card=0, device=0), lambda failure: failure.device_index_taken)
+        self._step("device_taken", "EC2 refuses a device index that is taken.", clash)
+        if not self._step("attach", "EC2 attaches the ENI.", partial(self._attach, attach)):
+            return
+        has_link = self._step("link", "A link with the ENI's MAC appears on the node.", self._take_link)
+        self._attributes()
+        if has_link:
+            self._carry("address", prefixes=False)
+            self._carry("prefix", prefixes=True)
+        self._step("address_limit", "EC2 refuses more addresses than the instance type allows.", self._overfill)
+        in_use = partial(refused, steps.Delete(eni.id), lambda failure: failure.eni_in_use)
+        self._step("in_use", "EC2 refuses to delete an attached ENI.", in_use)
+        if self._step("detach", "EC2 detaches the ENI, and its link goes.", self._detach):
+            self._step("delete", "EC2 deletes the ENI, and reads show that.", self._delete)
+
+    def _attach(self, step: steps.Attach) -> None:
+        unmanaged.declare(
+            [self._eni.mac, *(eni.mac for eni in self._context.found.enis.values() if eni.role == "pool")]
+        )
+        self._attachment = self._context.call(step, _is_too_early).attachment
+
+    def _take_link(self) -> None:
+        self._context.wait(lambda: wire.take_link(self._eni.mac, self._namespace), "no such link has appeared")
+
+    def _attributes(self) -> None:
+        context, eni = self._context, self._eni
+        timeouts = eni_options.with_timeouts(_SOME_TIMEOUTS, eni.timeouts)
+
+        def modify(step: steps.Step, field: str, wanted: object, *, possible: bool = True) -> None:
+            if not possible:
+                raise Skip("The instance type does not have this.")
+            context.call(step, _is_too_early)
+            context.wait_for_read(eni.id, lambda read: getattr(read, field) == wanted)
+
+        express = EnaExpress(enabled=True)
+        changes: dict[str, tuple[steps.Step, object, bool]] = {
+            "delete_on_termination": (steps.DeleteOnTermination(eni.id, self._attachment), True, True),
+            "groups": (steps.SetGroups(eni.id, eni.groups), eni.groups, True),
+            # Like prefixes, these need Nitro.
+            "timeouts": (steps.SetTimeouts(eni.id, timeouts), timeouts, context.limits.prefixes),
+            "ena_express": (steps.SetEnaExpress(eni.id, express), express, bool(context.limits.ena_express)),
+        }
+        for name, (step, wanted, possible) in changes.items():
+            claim = f"EC2 sets the ENI's {_IN_WORDS[name]}, and reads show that."
+            self._step(name, claim, partial(modify, step, name, wanted, possible=possible))
+
+    def _carry(self, noun: str, *, prefixes: bool) -> None:
+        context, eni = self._context, self._eni
+        if not self._step(
+            f"assign_{noun}", f"EC2 assigns one {noun}, and names only it.", partial(self._assign, prefixes)
+        ):
+            return
+        (cidr,) = self._cidrs
+        address = members(cidr)[-1]
+        beside = partial(
+            wire.sending_from, self._namespace, eni.mac, address, gateway(context.found.subnets[eni.subnet].cidr)
+        )
+
+        def send() -> str:
+            with beside():
+                return wire.exchange(context, eni.subnet, address)
+
+        def is_silent() -> bool:
+            return not any(wire.who_answers(context, eni.subnet, address) for _try in range(_SILENT_TRIES))
+
+        def stays_silent() -> None:
+            with beside():
+                context.wait(is_silent, f"{address} still gets answers")
+
+        carried = self._step(f"{noun}_traffic", f"The VPC answers that {noun} through the new ENI.", send)
+        is_read = partial(context.wait_for_read, eni.id, lambda read: cidr in read.cidrs)
+        self._step(f"read_{noun}", f"Reads show the {noun}.", is_read)
+        is_listed = partial(context.wait_for_metadata, eni, cidr, listed=True)
+        self._step(f"{noun}_metadata", f"The metadata service lists the {noun}.", is_listed)
+        give_back = partial(unassign, context, eni, (cidr,))
+        if self._step(f"unassign_{noun}", f"EC2 takes the {noun} back.", give_back) and carried and not prefixes:
+            self._step("source_check", "The VPC no longer answers the address that went back.", stays_silent)
+
+    def _assign(self, prefixes: bool) -> None:
+        is_optional = prefixes and not self._context.settings.prefixes
+        if is_optional and not self._context.limits.prefixes:
+            raise Skip("The instance type does not have prefixes.")
+        try:
+            self._cidrs = self._context.call(steps.Assign(self._eni.id, 1, prefixes), _is_too_early).cidrs
+        except Ec2Error as error:
+            if is_optional and error.failure.subnet_full:
+                raise Skip("The subnet has no free /28.") from None
+            raise
+        if len(self._cidrs) != 1:
+            raise VpcnetError(f"the answer names {', '.join(self._cidrs) or 'none'}")
+
+    def _overfill(self) -> str:
+        too_many = self._context.limits.slots + 1
+        if self._context.found.subnets[self._eni.subnet].free < 2 * too_many:
+            raise Skip("The subnet has too few free addresses to try.")
+        return self._context.expect_refusal(steps.Assign(self._eni.id, too_many), lambda failure: failure.eni_full)
+
+    def _detach(self) -> None:
+        self._context.call(steps.Detach(self._eni.id, self._attachment))
+        with netns.entered(self._namespace):
+            self._context.wait(lambda: not wire.find_link(self._eni.mac), "its link is still there")
+
+    def _delete(self) -> None:
+        context, delete = self._context, steps.Delete(self._eni.id)
+        context.call(delete, lambda failure: failure.eni_in_use)
+        context.note(has_eni=False)
+        context.wait(lambda: not context.read(self._eni.id), f"reads still show {self._eni.id}")
+        failure = calls.perform(context.client, delete).failure
+        if not (failure and failure.eni_not_found):
+            raise VpcnetError(f"a second deletion was not refused as expected: {failure and failure.message}")
+
+
+def _is_too_early(failure: Failure) -> bool:
+    return failure.eni_not_found or failure.attachment_not_found

@@ -1,0 +1,31 @@
+"""Which permission a refusal lacks, and which statement of docs/iam/node.json gives it."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from ..ec2.client import Ec2Error
+
+_REFUSED = re.compile(r"to perform: ec2:(\w+)(?: on resource: arn:[\w-]+:ec2:[\w-]*:\d*:([\w-]+)/)?")
+_BY_RESOURCE = {"subnet": "UseSubnets", "security-group": "UseSecurityGroups", "instance": "UseThisInstance"}
+_BY_ACTION = {"CreateNetworkInterface": "CreatePoolEnis", "CreateTags": "TagAtCreation"}
+
+
+@dataclass(frozen=True)
+class Permission:
+    action: str
+    resource: str  # its type; empty where IAM names none
+    statement: str
+
+    def __str__(self) -> str:
+        on = f" on the {self.resource}" if self.resource else ""
+        return f"{self.action}{on}, which the node policy's statement {self.statement} allows"
+
+
+def lacking(error: Ec2Error, *, on_primary: bool) -> Permission:
+    """One call may need several, such as CreateTags for a creation. IAM names the first that it misses."""
+    said = _REFUSED.search(error.detail)
+    action, resource = (said[1], said[2] or "") if said else (error.action, "")
+    otherwise = "Read" if action.startswith("Describe") else "FillPrimaryEnis" if on_primary else "ManagePoolEnis"
+    return Permission(f"ec2:{action}", resource, _BY_RESOURCE.get(resource) or _BY_ACTION.get(action, otherwise))

@@ -1,0 +1,93 @@
+"""The steps on the primary ENI. It gets one address for a few seconds, and the host's routes stay as they are."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from ..ec2.client import Ec2Error
+from ..kernel import routes
+from ..kernel.netlink import Netlink
+from ..pool.addresses import gateway, members, single
+from ..pool.failures import Failure
+from ..pool.steps import Assign, DescribedEni, Unassign
+from . import undo, wire
+from .context import Context
+from .report import Report, Skip
+
+_IN_USE = ("InvalidIPAddress.InUse", "InvalidParameterValue")
+
+
+def permissions(report: Report, context: Context) -> bool:
+    """Neither call has a dry run, so each is made with the VPC router's address, which no ENI can have."""
+    eni = context.primary
+    router = gateway(context.found.subnets[eni.subnet].cidr)
+
+    def refused(step: Assign | Unassign) -> str:
+        if not context.settings.use_primary_eni:
+            raise Skip("vpcnet_use_primary_eni is off.")
+        return context.expect_refusal(step, lambda failure: _is_understood(step, failure))
+
+    claims: dict[str, tuple[str, Assign | Unassign]] = {
+        "may_unassign": ("return", Unassign(eni.id, (single(router),))),
+        "may_assign": ("assign", Assign(eni.id, 1, address=router)),
+    }
+    held = [
+        report.step(name, f"The node may {verb} the primary ENI's addresses.", partial(refused, step), on_primary=True)
+        for name, (verb, step) in claims.items()
+    ]
+    return all(held)
+
+
+def own_traffic(report: Report, context: Context) -> None:
+    def send() -> str:
+        return wire.exchange(context, context.primary.subnet, context.primary.address)
+
+    report.step("primary_traffic", "The VPC answers the primary ENI's own address.", send)
+
+
+def borrow(report: Report, context: Context, lender: DescribedEni) -> None:
+    """The address that the test's ENI has just returned. Since it is named, the journal knows what to take back."""
+    eni, cidr = context.primary, lender.cidrs[0]
+    address = members(cidr)[0]
+
+    def assign() -> None:
+        if len(eni.cidrs) >= context.limits.slots:
+            raise Skip("The primary ENI is full.")
+        if lender.subnet != eni.subnet:
+            raise Skip("New ENIs are in another subnet, so no address of this one is known to be free.")
+        context.note(primary=eni.id, address=address, is_unanswered=True)
+        try:
+            context.call(Assign(eni.id, 1, address=address), lambda failure: failure.code in _IN_USE)
+        except Ec2Error as error:
+            if not error.failure.unknown:
+                context.note(address="", is_unanswered=False)
+            raise
+        context.note(is_unanswered=False)
+
+    def send() -> str:
+        with Netlink() as channel:
+            routes.add(channel, undo.on_loopback(address), f"put {address} on lo")
+            try:
+                return wire.exchange(context, eni.subnet, address)
+            finally:
+                routes.delete(channel, undo.on_loopback(address), f"take {address} off lo")
+
+    def unassign() -> None:
+        context.call(Unassign(eni.id, (cidr,)))
+        context.note(address="")
+        context.wait_for_read(eni.id, lambda read: cidr not in read.cidrs)
+        # Or a network manager, which the new ENI is about to wake, would give it to the host.
+        context.wait_for_metadata(eni, cidr, listed=False)
+
+    if report.step("assign_by_name", "The primary ENI gets an address that it names.", assign, on_primary=True):
+        report.step("secondary_traffic", "The VPC answers that address through the primary ENI.", send)
+        report.step(
+            "primary_unassign", "The primary ENI gives it back, and reads show that.", unassign, on_primary=True
+        )
+
+
+def _is_understood(step: Assign | Unassign, failure: Failure) -> bool:
+    """AWS does not document its answer to a reserved address, so there any refusal of the request itself will do."""
+    if isinstance(step, Unassign):
+        return failure.code == "InvalidParameterValue"
+    return not (failure.not_processed or failure.unknown)

@@ -1,0 +1,113 @@
+"""One self-test from start to end, with the locks and the clean-up around its steps."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import socket
+import sys
+import tempfile
+import time
+import uuid
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from .. import retry
+from ..ec2 import metadata
+from ..ec2.client import Client, Connection
+from ..errors import VpcnetError
+from ..kernel import netns
+from ..node.datapath import hide_from_network_managers
+from ..node.session import Session
+from ..pool.model import Identity, Pool
+from ..pool.settings import Settings
+from ..version import VERSION
+from . import janitor, journal, new_eni, primary_eni, survey, undo
+from .context import Context
+from .journal import Journal
+from .report import Report
+
+_LOCK = "\0vpcnet-selftest"  # a socket's name, which leaves no file behind
+# The clean-up may have to outwait a call that is still on its way.
+_LEAST_CLEAN_UP_SECONDS = 120
+
+
+def run(settings: Settings, patience: float, libraries: Path | None, secrets: list[str]) -> dict[str, Any]:
+    """Returns the report. `libraries` is an archive with boto3, for a node that has none."""
+    started, session, report = time.time(), Session(), Report()
+    identity = metadata.identify()
+    session.refuse_if_aws_node_runs()
+    client = Client(Connection().on_node(settings, identity), retrying=True)
+    with ExitStack() as stack:
+        stack.enter_context(_alone(patience))
+        if session.has_pool:  # so that it neither takes the test's ENI for its own, nor the slots that the test needs
+            stack.enter_context(session.locked())
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="vpcnet-selftest-")))
+
+        def put_back(seconds: float = max(patience, _LEAST_CLEAN_UP_SECONDS)) -> None:
+            left = undo.everything(client, identity.instance_id, seconds)
+            hide_from_network_managers(session.preview() if session.has_store else Pool(identity))
+            if left:
+                raise VpcnetError("; ".join(left))
+
+        def after_an_interruption() -> None:
+            with suppress(VpcnetError):
+                put_back()
+            shutil.rmtree(scratch)
+
+        stack.enter_context(janitor.standing_by(after_an_interruption))
+        if libraries:
+            with zipfile.ZipFile(libraries) as archive:
+                archive.extractall(scratch)
+            sys.path.insert(0, str(scratch))
+        if journal.load() is None or report.step("put_back_earlier", "What an earlier run left is put back.", put_back):
+            with netns.throwaway() as namespace:
+                _steps(report, client, settings, patience, identity, namespace)
+                report.step("put_back", "EC2 and the node are as they were.", put_back)
+    left = journal.load()
+    node = {"instance_type": identity.instance_type, "region": identity.region, "zone": identity.zone}
+    node.update(kernel=os.uname().release, cpu=os.uname().machine, python=sys.version.split()[0])
+    return {
+        "version": VERSION,
+        "node": {**node, "instance_id": identity.instance_id, "has_pool": session.has_pool},
+        "seconds": round(time.time() - started, 1),
+        "calls": dict(sorted(client.calls.items())),
+        **report.as_document(secrets),
+        "left": {"run": left.run, "eni": left.has_eni, "address": left.address} if left else None,
+    }
+
+
+def _steps(
+    report: Report, client: Client, settings: Settings, patience: float, identity: Identity, namespace: int
+) -> None:
+    pool, primary = survey.read(report, client, identity) or (None, None)
+    if not (pool and primary and pool.limits):
+        return
+    fresh = Journal(str(uuid.uuid4()), identity.instance_id)
+    context = Context(client, settings, patience, fresh, pool, primary, pool.limits)
+    primary_eni.own_traffic(report, context)
+    may_use_primary = primary_eni.permissions(report, context)
+    eni, place = new_eni.create(report, context) or (None, None)
+    if not (eni and place):
+        return
+    give_back = partial(new_eni.unassign, context, eni, eni.cidrs)
+    if report.step("unassign", "EC2 takes the ENI's first address back, and reads show that.", give_back):
+        if may_use_primary:
+            primary_eni.borrow(report, context, eni)
+        new_eni.Attached(report, context, eni, namespace).run(place)
+
+
+@contextmanager
+def _alone(seconds: float) -> Iterator[None]:
+    with socket.socket(socket.AF_UNIX) as lock:
+        for _attempt in retry.attempts(0.2, 2, deadline=time.monotonic() + seconds):
+            with suppress(OSError):
+                lock.bind(_LOCK)
+                break
+        else:
+            raise VpcnetError("another self-test is running on this node, or cleaning up: wait for it to end")
+        yield

@@ -1,0 +1,65 @@
+"""Traffic from an address under test, to what every VPC has."""
+
+from __future__ import annotations
+
+import ipaddress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from ..errors import KernelError
+from ..kernel import links, netns, routes
+from ..kernel.links import Link
+from ..kernel.netlink import Netlink
+from ..pool.addresses import gateway
+from ..verify import traffic
+from ..verify.traffic import Target
+from .context import Context
+
+_DNS = 53
+_MAIN_TABLE, _STATIC = 254, 4
+
+
+def exchange(context: Context, subnet_id: str, source: str) -> str:
+    """From the calling thread's network namespace. Returns a remark on who answered."""
+    who = context.wait(lambda: who_answers(context, subnet_id, source), "neither the VPC's router nor its DNS answers")
+    return f"{source} reached {who}."
+
+
+def who_answers(context: Context, subnet_id: str, source: str) -> Target | None:
+    """No security group or network ACL applies to either."""
+    router = Target(gateway(context.found.subnets[subnet_id].cidr))
+    resolvers = [Target(str(ipaddress.IPv4Network(cidr)[2]), _DNS) for cidr in context.found.identity.vpc_cidrs]
+    return next((target for target in (router, *resolvers) if traffic.answers(target, source)), None)
+
+
+def find_link(mac: str) -> Link | None:
+    with Netlink() as channel:
+        return next((link for link in links.every(channel) if link.mac == mac), None)
+
+
+def take_link(mac: str, namespace: int) -> bool:
+    """Once it is there. In a namespace of its own, neither it nor a network manager can change the host's routes."""
+    link = find_link(mac)
+    if link:
+        with Netlink() as channel:
+            links.move(channel, link, namespace)
+    return link is not None
+
+
+@contextmanager
+def sending_from(namespace: int, mac: str, address: str, router: str) -> Iterator[None]:
+    """The body runs beside that link, which has this address alone."""
+    with netns.entered(namespace), Netlink() as channel:
+        link = find_link(mac)
+        if link is None:
+            raise KernelError(f"the link with the MAC {mac} has gone")
+        links.change(channel, link, up=True)
+        own = routes.Address(link.index, address)
+        routes.add(channel, own, f"put {address} on {link.name}")
+        try:
+            default = routes.Route(_MAIN_TABLE, "0.0.0.0/0", _STATIC, link.index, router)
+            routes.add(channel, default, f"route through {link.name}", replace=True)
+            yield
+        finally:
+            with suppress(KernelError):
+                routes.delete(channel, own, f"take {address} off {link.name}")

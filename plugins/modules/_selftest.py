@@ -1,0 +1,64 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _selftest
+short_description: Private to the playbook selftest
+description: Takes a node through the pool's EC2 calls. Use the playbook; this module may change in any release.
+author: The vpcnet.cni project (@vpcnet)
+options:
+  settings: {description: The pool's options as JSON., type: str, required: true}
+  agent_environment: {description: The agent's environment variables as JSON., type: str}
+  timeout: {description: Seconds that each wait may take., type: int, required: true}
+  libraries_archive: {description: The libraries' archive on the node., type: path}
+"""
+
+EXAMPLES = ""
+
+RETURN = ""
+
+import json
+import os
+import re
+from pathlib import Path
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._core.pool import settings
+from ..module_utils._core.selftest import run as selftest
+from ..module_utils._glue import install
+from ..module_utils._glue.boundary import Result, run
+
+_SECRET_NAME = re.compile("KEY|SECRET|TOKEN|PASSWORD", re.I)
+_SHORTEST_SECRET = 8  # hiding a value such as 1 would make nonsense of the report
+
+
+def work(module: AnsibleModule) -> Result:
+    """On a node without our libraries, it first tells the action plugin which to send."""
+    install.require_root()
+    given = module.params
+    archive = given["libraries_archive"] and Path(given["libraries_archive"])
+    if not (archive or install.has_libraries()):
+        return {"changed": False, "needs": ["libraries"], **install.platform()}
+    os.environ.update(json.loads(given["agent_environment"] or "{}"))
+    secrets = [
+        value for name, value in os.environ.items() if len(value) >= _SHORTEST_SECRET and _SECRET_NAME.search(name)
+    ]
+    pool = settings.parse(json.loads(given["settings"]))
+    return {"changed": False, "report": selftest.run(pool, given["timeout"], archive, secrets)}
+
+
+def main() -> None:
+    arguments = {
+        "settings": {"type": "str", "required": True},
+        "agent_environment": {"type": "str", "no_log": True},
+        "timeout": {"type": "int", "required": True},
+        "libraries_archive": {"type": "path"},
+    }
+    run(AnsibleModule(arguments), work)
+
+
+if __name__ == "__main__":
+    main()

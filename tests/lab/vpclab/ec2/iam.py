@@ -1,0 +1,107 @@
+"""IAM's verdict on a call to EC2, and the words in which EC2 passes on a refusal.
+
+moto's evaluator cannot serve: it ignores conditions. The resources and keys of each action are those of AWS's Service
+Authorization Reference. A policy that uses more of the language than this knows is refused.
+"""
+
+import re
+import secrets
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+ROLE = "node"
+OPERATORS = {"StringEquals": str.__eq__, "StringLike": fnmatchcase, "ArnEquals": fnmatchcase, "ArnLike": fnmatchcase}
+VARIABLE = re.compile(r"\$\{([^}]+)\}")
+
+
+@dataclass(frozen=True)
+class Request:
+    """One of the permissions that a call needs."""
+
+    action: str
+    resource: str
+    context: dict
+
+
+def listed(value):
+    return value if isinstance(value, list) else [value]
+
+
+def statements_of(policy):
+    found = listed(policy["Statement"])
+    for statement in found:
+        unknown = (set(statement) - {"Sid", "Effect", "Action", "Resource", "Condition"}) | (
+            set(statement.get("Condition", ())) - set(OPERATORS)
+        )
+        if unknown or statement["Effect"] not in ("Allow", "Deny"):
+            raise ValueError(f"the lab's IAM does not know {', '.join(sorted(unknown)) or statement['Effect']}")
+    return found
+
+
+def requests(call):
+    """`call` is an entry of the call log. An ENI or attachment that is gone has no tags."""
+    action, params = call["action"], call["params"]
+
+    def on(kind, name, context=None, action=action):
+        return Request(action, f"arn:aws:ec2:{call['region']}:{call['account']}:{kind}/{name}", context or {})
+
+    if action.startswith(("Describe", "Get")):
+        return [Request(action, "*", {})]
+    groups = [on("security-group", group) for group in params.get("Groups") or ()]
+    if action == "CreateNetworkInterface":
+        tags = [tag for each in params.get("TagSpecifications") or () for tag in each.get("Tags") or ()]
+        asked = {f"aws:RequestTag/{tag['Key']}": tag.get("Value", "") for tag in tags}
+        tagging = [on("network-interface", "*", {**asked, "ec2:CreateAction": action}, "CreateTags")] * bool(tags)
+        eni, subnet = on("network-interface", "*", asked), on("subnet", params.get("SubnetId"))
+        return [eni, subnet, *(groups or [on("security-group", "default")]), *tagging]
+    eni = call["eni"] or {"id": params.get("NetworkInterfaceId", "*"), "instance_id": None, "tags": {}}
+    found = [on("network-interface", eni["id"], {f"aws:ResourceTag/{k}": v for k, v in eni["tags"].items()}), *groups]
+    instance_id = params.get("InstanceId") or eni["instance_id"]
+    if instance_id and (action.startswith(("Attach", "Detach")) or params.get("Attachment")):
+        found.append(on("instance", instance_id, {"ec2:InstanceID": instance_id}))
+    return found
+
+
+def refusal(statements, call, instance_id=None):
+    """IAM's message, or None if it allows the call. `instance_id` is the instance whose role signed it."""
+    caller = {"ec2:Region": call["region"], "aws:RequestedRegion": call["region"]}
+    if instance_id:
+        caller["ec2:SourceInstanceARN"] = f"arn:aws:ec2:{call['region']}:{call['account']}:instance/{instance_id}"
+    for request in requests(call):
+        effects = {each["Effect"] for each in statements if _matches(each, request, request.context | caller)}
+        if effects != {"Allow"}:
+            cause = "with an explicit deny in an identity-based policy" if effects else None
+            return message(call, instance_id, cause, request)
+    return None
+
+
+def message(call, instance_id, cause=None, request=None):
+    """`instance_id` is None for the controller."""
+    request = request or requests(call)[0]
+    role, action = f"{ROLE}/{instance_id}" if instance_id else "controller/ansible", f"ec2:{request.action}"
+    cause = cause or f"because no identity-based policy allows the {action} action"
+    refused = f"User: arn:aws:sts::{call['account']}:assumed-role/{role} is not authorized to perform: {action}"
+    opening = f"You are not authorized to perform this operation. {refused}"
+    if request.resource == "*":
+        return f"{opening} {cause}"
+    encoded = secrets.token_urlsafe(450)
+    return f"{opening} on resource: {request.resource} {cause}. Encoded authorization failure message: {encoded}"
+
+
+def _matches(statement, request, context):
+    return (
+        any(fnmatchcase(f"ec2:{request.action}".lower(), pattern.lower()) for pattern in listed(statement["Action"]))
+        and any(fnmatchcase(request.resource, pattern) for pattern in listed(statement["Resource"]))
+        and all(
+            any(_holds(OPERATORS[operator], key, value, context) for value in listed(wanted))
+            for operator, tests in statement.get("Condition", {}).items()
+            for key, wanted in tests.items()
+        )
+    )
+
+
+def _holds(operator, key, wanted, context):
+    """A key or a variable that the request lacks matches nothing."""
+    if not {key, *VARIABLE.findall(wanted)} <= set(context):
+        return False
+    return operator(context[key], VARIABLE.sub(lambda found: context[found[1]], wanted))
