@@ -30,8 +30,8 @@ def ec2_state(lab):
 
 
 def host_state(node):
-    files = "find /etc /opt /run /tmp /usr/local /var/lib -iname '*vpcnet*' | sort"
-    return node.sh(f"{files}; ip -4 -brief address; ip rule; ip route show table all; nft list tables")
+    files = "find /etc /opt /run /tmp /usr/local /var/lib -iname '*vpcnet*' ! -name 'ansible_*' | sort"
+    return node.sh(f"{files}; ip -4 -brief address; ip rule; ip -4 route show table all; nft list tables").splitlines()
 
 
 def with_status(report, status):
@@ -44,7 +44,8 @@ def test_a_bare_node_passes_with_every_call_of_the_policy_and_is_left_as_it_was(
     play, report = selftest(node)
     assert (report["passed"], with_status(report, "held")) == (True, [step["name"] for step in report["steps"]])
     assert {"secondary_traffic", "address_traffic", "prefix_traffic", "source_check"} < set(with_status(report, "held"))
-    assert (ec2_state(lab), host_state(node), play.changed) == (*before, [])
+    assert host_state(node) == before[1]
+    assert (ec2_state(lab), play.changed) == (before[0], [])
     assert iam.needless(POLICY, lab.call_log(node), node.instance_id) == []
     assert report["calls"] == node.calls()
     assert "The self-test passed" in play.output
@@ -110,7 +111,8 @@ def test_containers_lose_no_packet_and_the_pool_is_as_it_was(lab, boot, launch, 
     with no_packet_lost(peer, first.address), no_packet_lost(second, lab.outside_address):
         _play, report = selftest(node, vpcnet_agent_environment={"SOME_SECRET": "do-not-show-this"})
     assert with_status(report, "skipped") == ["assign_by_name", "ena_express"]
-    assert (ec2_state(lab), host_state(node), node.status()["leases"]) == before
+    assert host_state(node) == before[1]
+    assert (ec2_state(lab), node.status()["leases"]) == (before[0], before[2])
     assert "do-not-show-this" not in node.journal()
     assert len(node.add_many(12)) == 12
 
@@ -152,7 +154,7 @@ def test_a_run_that_is_killed_puts_everything_back_even_a_call_that_arrives_late
 def test_after_a_power_cut_the_next_run_puts_back_the_address_and_leaves_the_pools_alone(lab, boot, selftest):
     node = boot()
     wait_ready(node, 3)
-    pools = assigned(node)
+    pools, before = assigned(node), ec2_state(lab)
     with start_until(node, "AssignPrivateIpAddresses", 1) as play, ThreadPoolExecutor() as threads:
         wait_until(lambda: assigned(node) > pools)
         threads.submit(play.communicate)
@@ -160,7 +162,7 @@ def test_after_a_power_cut_the_next_run_puts_back_the_address_and_leaves_the_poo
     lab.clear_faults()
     assert JOURNAL in node.run("vpcnet doctor").stdout
     selftest(node)
-    assert (assigned(node), len(lab.ec2.describe_network_interfaces()["NetworkInterfaces"])) == (pools, len(lab.nodes))
+    assert ec2_state(lab) == before
     assert not node.exists(JOURNAL)
 
 

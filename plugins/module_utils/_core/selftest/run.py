@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import shutil
 import socket
@@ -47,6 +48,7 @@ def run(settings: Settings, patience: float, libraries: Path | None, secrets: li
         if session.has_pool:  # so that it neither takes the test's ENI for its own, nor the slots that the test needs
             stack.enter_context(session.locked())
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="vpcnet-selftest-")))
+        sys.path.insert(0, str(scratch))  # for the janitor too
 
         def put_back(seconds: float = max(patience, _LEAST_CLEAN_UP_SECONDS)) -> None:
             left = undo.everything(client, identity.instance_id, seconds)
@@ -63,7 +65,7 @@ def run(settings: Settings, patience: float, libraries: Path | None, secrets: li
         if libraries:
             with zipfile.ZipFile(libraries) as archive:
                 archive.extractall(scratch)
-            sys.path.insert(0, str(scratch))
+            importlib.invalidate_caches()
         if journal.load() is None or report.step("put_back_earlier", "What an earlier run left is put back.", put_back):
             with netns.throwaway() as namespace:
                 _steps(report, client, settings, patience, identity, namespace)
