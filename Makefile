@@ -17,7 +17,7 @@ AS_ROOT := sudo -EH env "PATH=$(PATH)" PYTHONDONTWRITEBYTECODE=1 \
 	HYPOTHESIS_STORAGE_DIRECTORY=build/hypothesis-root
 endif
 
-.PHONY: test test-newest test-vm setup setup-vm tools lint unit integration conformance demo bench docs clean
+.PHONY: test test-newest test-oldest test-vm setup setup-vm tools lint unit integration conformance demo bench docs clean
 .NOTPARALLEL:
 
 test: lint unit integration
@@ -26,6 +26,9 @@ test-newest: setup
 	@$(SETUP) newest
 	$(MAKE) LAB_TOOLS=build/newest unit integration
 
+test-oldest:
+	$(MAKE) LAB_ANSIBLE=build/oldest integration
+
 test-vm: setup-vm
 	$(AS_ROOT) pytest tests/vm --numprocesses $(VM_WORKERS) --durations 0 --durations-min 60
 
@@ -33,7 +36,7 @@ setup-vm:
 	@$(SETUP) lab release vm
 
 setup:
-	@$(SETUP) lab repository browser kubernetes nomad extremes importer release
+	@$(SETUP) lab repository browser kubernetes nomad extremes oldest importer release
 
 tools:
 	@$(SETUP) venv collection
@@ -43,6 +46,8 @@ lint: tools
 	ruff format --check
 	mypy
 	ansible-lint --offline --profile production </dev/null
+	python tests/tools/validate_modules.py
+	cfn-lint --regions ALL_REGIONS --include-checks I --template docs/iam/cloudformation.yaml
 
 unit: setup
 	pytest tests/unit --numprocesses $(WORKERS) --dist loadfile
@@ -63,6 +68,7 @@ bench: setup
 docs: tools
 	cd tests && python -m tools.pool_role
 	python tests/tools/reference.py
+	python tests/tools/cloudformation.py
 	antsibull-changelog generate
 
 clean:

@@ -22,7 +22,7 @@ from ..module_utils._core.install import agent_units
 from ..module_utils._core.pool import settings
 from ..module_utils._core.selftest import report, undo
 from ..module_utils._glue import aws
-from ..plugin_utils import _bundles, _variables, _wheels
+from ..plugin_utils import _bundles, _console, _variables, _wheels
 
 
 class ActionModule(ActionBase):
@@ -39,8 +39,7 @@ class ActionModule(ActionBase):
                 return result
             document = {**result["report"], "ansible": ansible_version}
             _clean_up_from_here(document, given)
-            for line in report.lines(document):
-                Display().display(line)
+            _console.show(report.lines(document))
             write_atomically(path, json.dumps(document, indent=2).encode() + b"\n")
         except VpcnetError as error:
             return {"failed": True, "msg": str(error)}
@@ -48,7 +47,7 @@ class ActionModule(ActionBase):
             self._remove_tmp_path(self._connection._shell.tmpdir)
         message = f"{report.verdict(document)} The report is {path}."
         if document["passed"]:
-            Display().display(message)
+            _console.show([message])
         return {"changed": False, "failed": not document["passed"], "msg": message}
 
     def _checked(self, given: Mapping[str, Any]) -> tuple[dict[str, Any], Path]:

@@ -17,9 +17,9 @@ options:
   outdated: {description: Whether the code or the service's unit has changed., type: bool, default: false}
 """
 
-EXAMPLES = ""
+EXAMPLES = "# There are none, since this module is private."
 
-RETURN = ""
+RETURN = "# These are private too."
 
 import json
 

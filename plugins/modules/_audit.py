@@ -12,9 +12,9 @@ options:
   declared: {description: "The settings and digests, as JSON. The task names a step in its place.", type: str}
 """
 
-EXAMPLES = ""
+EXAMPLES = "# There are none, since this module is private."
 
-RETURN = ""
+RETURN = "# These are private too."
 
 import json
 import sys

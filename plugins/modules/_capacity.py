@@ -10,6 +10,6 @@ description: Warns when the targets of the play's hosts cannot fit. It never fai
 author: The vpcnet.cni project (@vpcnet)
 """
 
-EXAMPLES = ""
+EXAMPLES = "# There are none, since this module is private."
 
-RETURN = ""
+RETURN = "# These are private too."

@@ -17,9 +17,9 @@ options:
   allow_restart: {description: Whether a network manager may be restarted., type: bool, default: false}
 """
 
-EXAMPLES = ""
+EXAMPLES = "# There are none, since this module is private."
 
-RETURN = ""
+RETURN = "# These are private too."
 
 from ansible.module_utils.basic import AnsibleModule
 

@@ -18,9 +18,9 @@ options:
   due: {description: Whether the step has anything to do. The action plugin reads it., type: bool, default: true}
 """
 
-EXAMPLES = ""
+EXAMPLES = "# There are none, since this module is private."
 
-RETURN = ""
+RETURN = "# These are private too."
 
 from ansible.module_utils.basic import AnsibleModule
 

@@ -23,9 +23,9 @@ options:
   prove_start: {description: Whether a firewall that drops containers' traffic is an error., type: bool, default: true}
 """
 
-EXAMPLES = ""
+EXAMPLES = "# There are none, since this module is private."
 
-RETURN = ""
+RETURN = "# These are private too."
 
 from ansible.module_utils.basic import AnsibleModule
 

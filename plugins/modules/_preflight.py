@@ -21,9 +21,9 @@ options:
   mtu: {description: The MTU that the pool will have., type: int}
 """
 
-EXAMPLES = ""
+EXAMPLES = "# There are none, since this module is private."
 
-RETURN = ""
+RETURN = "# These are private too."
 
 import json
 

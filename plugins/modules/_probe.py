@@ -18,9 +18,9 @@ options:
   timeout: {description: Seconds that each answer may take., type: int, default: 10}
 """
 
-EXAMPLES = ""
+EXAMPLES = "# There are none, since this module is private."
 
-RETURN = ""
+RETURN = "# These are private too."
 
 from ansible.module_utils.basic import AnsibleModule
 

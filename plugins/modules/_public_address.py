@@ -14,9 +14,9 @@ options:
 extends_documentation_fragment: [vpcnet.cni.aws]
 """
 
-EXAMPLES = ""
+EXAMPLES = "# There are none, since this module is private."
 
-RETURN = ""
+RETURN = "# These are private too."
 
 import json
 

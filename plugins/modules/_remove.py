@@ -22,9 +22,9 @@ options:
   has_keys: {description: Whether the play brings a way to call EC2., type: bool, default: false}
 """
 
-EXAMPLES = ""
+EXAMPLES = "# There are none, since this module is private."
 
-RETURN = ""
+RETURN = "# These are private too."
 
 from pathlib import Path
 

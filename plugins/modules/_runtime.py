@@ -22,9 +22,9 @@ options:
   libraries_archive: {description: The libraries' archive on the node., type: path}
 """
 
-EXAMPLES = ""
+EXAMPLES = "# There are none, since this module is private."
 
-RETURN = ""
+RETURN = "# These are private too."
 
 from functools import partial
 from pathlib import Path

@@ -16,9 +16,9 @@ options:
   agent_start: {description: Whether the agent is meant to run., type: bool, default: true}
 """
 
-EXAMPLES = ""
+EXAMPLES = "# There are none, since this module is private."
 
-RETURN = ""
+RETURN = "# These are private too."
 
 from ansible.module_utils.basic import AnsibleModule
 

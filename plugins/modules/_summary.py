@@ -12,6 +12,6 @@ options:
   lines: {description: What to print., type: list, elements: str, required: true}
 """
 
-EXAMPLES = ""
+EXAMPLES = "# There are none, since this module is private."
 
-RETURN = ""
+RETURN = "# These are private too."

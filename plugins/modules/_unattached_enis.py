@@ -16,9 +16,9 @@ options:
   instance_id: {description: The instance that the controller calls EC2 for., type: str}
 """
 
-EXAMPLES = ""
+EXAMPLES = "# There are none, since this module is private."
 
-RETURN = ""
+RETURN = "# These are private too."
 
 from ansible.module_utils.basic import AnsibleModule
 

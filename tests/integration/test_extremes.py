@@ -1,4 +1,4 @@
-"""The newest ansible-core against a node with the oldest Python, through a node's whole life."""
+"""The oldest and the newest ansible-core, against a node with the oldest Python, through a node's whole life."""
 
 import importlib
 import json
@@ -39,16 +39,19 @@ def old_node(node):
     return node
 
 
-def test_every_part_of_a_nodes_life(old_node, tmp_path):
+@pytest.mark.parametrize(("tools", "minors"), [("oldest", [16]), ("newest", range(20, 100))], ids=["oldest", "newest"])
+def test_every_part_of_a_nodes_life(old_node, tmp_path, tools, minors):
     node = old_node
-    environment = {"PATH": f"{layout.LAB}:{NEWEST}/bin:{os.environ['PATH']}"}
-    variables = {**VARIABLES, "vpcnet_audit_dir": str(tmp_path)}
+    environment = {"PATH": f"{layout.LAB}:{layout.BUILD}/{tools}/bin:{os.environ['PATH']}"}
+    variables = {**VARIABLES, "vpcnet_audit_dir": str(tmp_path), "vpcnet_selftest_report": f"{tmp_path}/test.json"}
 
     def play(playbook, **options):
         return node.play(playbook, vars=variables, env=environment, **options)
 
     versions = [{"ansible.builtin.debug": {"msg": "{{ ansible_version.minor }}"}, "name": "version"}]
-    assert int(play(versions).result("version")["msg"]) > 19
+    assert int(play(versions).result("version")["msg"]) in minors
+    play("vpcnet.cni.selftest")
+    assert play("vpcnet.cni.site", check=True, diff=True).changed
     play("vpcnet.cni.site")
     assert not play("vpcnet.cni.site").changed
     assert node.sh("head -qn1 /opt/cni/bin/vpcnet /usr/local/bin/vpcnet").count("/opt/python3.9/") == 2
@@ -66,6 +69,8 @@ def test_every_part_of_a_nodes_life(old_node, tmp_path):
     node.stop(*containers)
     wait_until(lambda: len(node.enis()) == 1)
     assert len(play(examples_of("ip_lease", "pool_info", "warm_pool")).changed) == 6
+    play("vpcnet.cni.drain")
+    assert node.status()["drained"]
     assert "Traceback" not in node.journal("vpcnet-agent")
     play("vpcnet.cni.remove")
     assert ([len(eni["PrivateIpAddresses"]) for eni in node.enis()], node.exists("/opt/vpcnet")) == ([1], False)

@@ -124,18 +124,29 @@ def test_other_systems_managers_are_held_off_and_remove_puts_them_back(node):
     node.put("/usr/bin/cloud-init", "")
     node.put("/etc/cloud/cloud.cfg.d/README", "")
     node.sh(f"systemctl daemon-reload; systemctl enable nm-cloud-setup; systemctl start {TIMERS} policy-routes@ens5")
-    state = f"find /etc ! -type d -printf '%p %l %s\\n' | sort; systemctl is-active {TIMERS}"
+    state = f"find /etc /opt ! -type d -printf '%p %l %s\\n' | sort; systemctl is-active {TIMERS}"
     before = node.sh(state)
     assert set(conflicts(node)) == {"nm-cloud-setup", "amazon-ec2-net-utils", "cloud-init"}
 
-    node.play(ROLE)
+    assert "no longer sets up your own secondary addresses" in " ".join(node.play(ROLE).output.split())
     assert conflicts(node) == {}
-    assert node.run(f"systemctl is-active {TIMERS}").stdout.split() == ["inactive"] * 2
-    assert "masked" in node.run("systemctl start policy-routes@ens6").stderr
+    assert node.run(f"systemctl is-active {TIMERS}").stdout.split() == ["inactive", "active"]
+    assert "masked" in node.run("systemctl start nm-cloud-setup").stderr
+    assert "http_proxy" in node.sh("systemctl show --property Environment policy-routes@ens5")
     assert not node.exists("/run/cut-off")
 
     node.play("vpcnet.cni.remove")
     assert node.sh(state) == before
+
+
+def test_sudo_finds_the_command_without_usr_local_bin_and_nobodys_file_is_replaced_for_that(launch):
+    node, other = launch(ssh=True), launch()
+    node.put("/etc/sudoers.d/path", "Defaults secure_path = /sbin:/bin:/usr/sbin:/usr/bin\n", 0o440)
+    other.put("/usr/bin/vpcnet", "theirs")
+    node.lab.play([{**ROLE[0], "roles": ["vpcnet.cni.runtime"]}], limit=[node, other])
+    assert node.sh("runuser -u admin -- sudo vpcnet --version") == node.sh("/usr/local/bin/vpcnet --version")
+    node.lab.play("vpcnet.cni.remove", limit=[node, other])
+    assert (node.sh("find /usr/bin -name 'vpcnet*'"), other.read("/usr/bin/vpcnet")) == ("", "theirs")
 
 
 def test_nftables_is_installed_where_it_is_missing_and_removed_with_the_rest(node):

@@ -27,7 +27,7 @@ def environment(directory):
         **layout.ENDPOINTS,
         **ANSIBLE,
         "LAB_DIR": directory,
-        "PATH": f"{layout.LAB}:{layout.VENV_BIN}:{os.environ['PATH']}",
+        "PATH": f"{layout.LAB}:{layout.ANSIBLE_BIN}:{layout.VENV_BIN}:{os.environ['PATH']}",
         "PIP_FIND_LINKS": (layout.BUILD / "wheels").as_uri(),
         "PIP_NO_INDEX": "1",
         "PYTHONPATH": os.environ["PYTHONPATH"],

@@ -7,6 +7,7 @@ LAB = Path(__file__).resolve().parent.parent
 CHECKOUT = LAB.parent.parent
 BUILD = CHECKOUT / "build"
 VENV_BIN = CHECKOUT / os.environ.get("LAB_TOOLS", ".venv") / "bin"
+ANSIBLE_BIN = CHECKOUT / os.environ.get("LAB_ANSIBLE", VENV_BIN.parent) / "bin"
 KUBERNETES = BUILD / "kubernetes" / "bin"
 KUBELET = KUBERNETES / "kubelet"
 NOMAD = BUILD / "nomad" / "bin" / "nomad"

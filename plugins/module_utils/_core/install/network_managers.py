@@ -131,6 +131,8 @@ def _cloud_init() -> Manager:
 def _cloud_init_follows_hotplug() -> bool:
     """It has installed its udev rule, and no setting of the operator's has turned that off since."""
     others = {Path("/etc/cloud/cloud.cfg"), *_CLOUD_INIT_CONF.parent.glob("*.cfg")} - {_CLOUD_INIT_CONF}
-    sections = (re.search(r"^updates:.*(\n[ \t].*)*", operations.text_of(path) or "", re.M) for path in others)
+    # A node has no YAML parser of ours, and only this one word is looked for.
+    texts = (re.sub("#.*", "", operations.text_of(path) or "") for path in others)
+    sections = (re.search(r"^updates:.*(\n(?!\S).*)*", text, re.M) for text in texts)
     is_off = any(section and "hotplug" not in section[0] for section in sections)
     return any(_UDEV_RULES.glob("*-cloud-init-hook-hotplug.rules")) and not is_off

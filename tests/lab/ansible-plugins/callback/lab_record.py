@@ -10,6 +10,8 @@ import os
 
 from ansible.plugins.callback import CallbackBase
 
+_PARTS = ("host", "task", "result")
+
 
 class CallbackModule(CallbackBase):
     CALLBACK_VERSION = 2.0
@@ -33,19 +35,22 @@ class CallbackModule(CallbackBase):
         self._write({"recap": {host: stats.summarize(host) for host in stats.processed}})
 
     def _task(self, result, status):
+        # Before ansible-core 2.19 these had private names, and warnings were a part of the result.
+        host, task, returned = (getattr(result, name if hasattr(result, name) else f"_{name}") for name in _PARTS)
+        warnings = getattr(result, "warnings", None) or returned.get("warnings", ())
         values = {
-            **result.result,
+            **returned,
             "changed": bool(result.is_changed()),
             "failed": status in ("failed", "ignored", "unreachable"),
-            "warnings": [_message(warning) for warning in result.warnings],
+            "warnings": [_message(warning) for warning in warnings],
         }
-        if result.exception is None:
+        if getattr(result, "exception", returned.get("exception")) is None:
             values.pop("exception", None)
         self._write(
             {
-                "host": result.host.get_name(),
-                "name": result.task.get_name(),
-                "action": result.task.action,
+                "host": host.get_name(),
+                "name": task.get_name(),
+                "action": task.action,
                 "status": status,
                 "result": values,
             }

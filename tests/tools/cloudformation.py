@@ -1,0 +1,92 @@
+"""Write the CloudFormation template, whose policy is docs/iam/node.json in the stack's own partition."""
+
+import json
+from pathlib import Path
+
+import yaml
+
+FOLDER = Path(__file__).resolve().parents[2] / "docs/iam"
+TEMPLATE = FOLDER / "cloudformation.yaml"
+HEADER = "# `make docs` writes this file from node.json. docs/iam.md explains it.\n---\n"
+AMAZON_LINUX = "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64"
+
+PARAMETERS = {
+    "Fleet": {
+        "Type": "String",
+        "Default": "default",
+        "Description": "The value of the instances' tag Fleet, by which an inventory can find them.",
+    },
+    "ImageId": {
+        "Type": "AWS::SSM::Parameter::Value<AWS::EC2::Image::Id>",
+        "Default": AMAZON_LINUX,
+        "Description": "The Systems Manager parameter that names the image.",
+    },
+    "InstanceType": {"Type": "String", "Default": "m5.large", "Description": "It must suit the image's CPU."},
+    "KeyName": {"Type": "String", "Default": "", "Description": "The key pair for SSH, if any."},
+    "SecurityGroupIds": {
+        "Type": "List<AWS::EC2::SecurityGroup::Id>",
+        "Description": "The primary ENI's security groups, which containers get too.",
+    },
+}
+
+
+def in_any_partition(value):
+    """In Fn::Sub, ${!name} stands for IAM's own ${name}."""
+    if isinstance(value, dict):
+        return {key: in_any_partition(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [in_any_partition(each) for each in value]
+    if value.startswith("arn:aws:"):
+        return {"Fn::Sub": value.replace("${", "${!").replace("arn:aws:", "arn:${AWS::Partition}:", 1)}
+    return value
+
+
+def resources():
+    service = {"Fn::If": ["InChina", "ec2.amazonaws.com.cn", "ec2.amazonaws.com"]}
+    trust = {"Effect": "Allow", "Principal": {"Service": service}, "Action": "sts:AssumeRole"}
+    policy = in_any_partition(json.loads((FOLDER / "node.json").read_text()))
+    launch = {
+        "ImageId": {"Ref": "ImageId"},
+        "InstanceType": {"Ref": "InstanceType"},
+        "KeyName": {"Fn::If": ["HasKey", {"Ref": "KeyName"}, {"Ref": "AWS::NoValue"}]},
+        "SecurityGroupIds": {"Ref": "SecurityGroupIds"},
+        "IamInstanceProfile": {"Arn": {"Fn::GetAtt": ["InstanceProfile", "Arn"]}},
+        # With one hop, no container gets a token for the node's credentials.
+        "MetadataOptions": {"HttpEndpoint": "enabled", "HttpTokens": "required", "HttpPutResponseHopLimit": 1},
+        "TagSpecifications": [
+            {"ResourceType": "instance", "Tags": [{"Key": "Fleet", "Value": {"Ref": "Fleet"}}]},
+            {"ResourceType": "network-interface", "Tags": [{"Key": "vpcnet:primary", "Value": "true"}]},
+        ],
+    }
+    role = {
+        "AssumeRolePolicyDocument": {"Version": "2012-10-17", "Statement": [trust]},
+        "Policies": [{"PolicyName": "vpcnet", "PolicyDocument": policy}],
+    }
+    return {
+        "Role": {"Type": "AWS::IAM::Role", "Properties": role},
+        "InstanceProfile": {"Type": "AWS::IAM::InstanceProfile", "Properties": {"Roles": [{"Ref": "Role"}]}},
+        "LaunchTemplate": {"Type": "AWS::EC2::LaunchTemplate", "Properties": {"LaunchTemplateData": launch}},
+    }
+
+
+def text():
+    template = {
+        "AWSTemplateFormatVersion": "2010-09-09",
+        "Description": "The role, instance profile and launch template of vpcnet.cni nodes.",
+        "Parameters": PARAMETERS,
+        "Conditions": {
+            "InChina": {"Fn::Equals": [{"Ref": "AWS::Partition"}, "aws-cn"]},
+            "HasKey": {"Fn::Not": [{"Fn::Equals": [{"Ref": "KeyName"}, ""]}]},
+        },
+        "Resources": resources(),
+        "Outputs": {
+            "LaunchTemplateId": {"Value": {"Ref": "LaunchTemplate"}},
+            "InstanceProfileName": {"Value": {"Ref": "InstanceProfile"}},
+            "RoleName": {"Value": {"Ref": "Role"}},
+        },
+    }
+    return HEADER + yaml.safe_dump(template, sort_keys=False, width=120)
+
+
+if __name__ == "__main__":
+    TEMPLATE.write_text(text())
