@@ -12,4 +12,4 @@ author: The vpcnet.cni project (@vpcnet)
 
 EXAMPLES = "# There are none, since this module is private."
 
-RETURN = "# These are private too."
+RETURN = "msg: {description: What went wrong., returned: failure, type: str}"

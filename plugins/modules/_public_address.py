@@ -16,7 +16,7 @@ extends_documentation_fragment: [vpcnet.cni.aws]
 
 EXAMPLES = "# There are none, since this module is private."
 
-RETURN = "# These are private too."
+RETURN = "msg: {description: What went wrong., returned: failure, type: str}"
 
 import json
 

@@ -17,7 +17,7 @@ options:
 
 EXAMPLES = "# There are none, since this module is private."
 
-RETURN = "# These are private too."
+RETURN = "msg: {description: What went wrong., returned: failure, type: str}"
 
 import json
 import os

@@ -14,4 +14,4 @@ options:
 
 EXAMPLES = "# There are none, since this module is private."
 
-RETURN = "# These are private too."
+RETURN = "msg: {description: What went wrong., returned: failure, type: str}"
