@@ -11,4 +11,5 @@ bugfixes:
     amazon-ec2-net-utils and cloud-init go on setting up your own ENIs and secondary addresses, and see nothing of the
     pool. ``site`` lifts the masks that release 0.1.0 put on amazon-ec2-net-utils, under which a node with an ENI of your
     own had two equal default routes after a reboot.
+  - The address and routes that cloud-init leaves on a pool ENI at boot are taken off.
   - The audit, the doctor and ``site`` report a pool address that the host has put on one of its own links.

@@ -5,6 +5,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from integration.nodes import on_both_enis, wait_ready
+
 UTILS = Path(__file__).parents[3] / "plugins/module_utils"
 SITE = "vpcnet.cni.site"
 ROLE = [{"hosts": "vpcnet", "become": True, "gather_facts": False, "roles": ["vpcnet.cni.host"]}]
@@ -137,6 +139,20 @@ def test_other_systems_managers_are_held_off_and_remove_puts_them_back(node):
 
     node.play("vpcnet.cni.remove")
     assert node.sh(state) == before
+
+
+def test_what_one_run_of_dhcp_has_left_on_a_pool_eni_at_boot_is_taken_off(boot):
+    node = boot(minimum_ip_target=12)
+    wait_ready(node, 12)
+    node.sh("rm /etc/systemd/system/*.wants/vpcnet-agent.*")
+    node.reboot()
+    address = node.enis()[1]["PrivateIpAddress"]
+    node.sh(f"ip link set eth1 up; ip address add {address}/20 dev eth1 valid_lft 3600 preferred_lft 3600")
+    node.sh("ip route add default via 10.0.0.1 dev eth1 metric 1003; systemctl start vpcnet-agent")
+    wait_ready(node, 12)
+    assert node.sh("ip -4 -brief address show eth1").split()[2:] == [f"{address}/32"]
+    assert "eth1" not in node.sh("ip route")
+    assert on_both_enis(node)[1].ping("10.0.0.1")
 
 
 def test_sudo_finds_the_command_without_usr_local_bin_and_nobodys_file_is_replaced_for_that(launch):

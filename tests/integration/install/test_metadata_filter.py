@@ -66,7 +66,7 @@ def test_a_manager_sees_the_operators_enis_and_addresses_and_none_of_the_pools(l
     assert ask(node, "") == [f"{node.mac}/", f"{eni['MacAddress']}/"]
 
     # It needs neither the agent nor a release.
-    node.sh("systemctl disable vpcnet-agent.socket vpcnet-agent; rm /opt/vpcnet/current")
+    node.sh("rm /etc/systemd/system/*.wants/vpcnet-agent.* /opt/vpcnet/current")
     node.reboot()
     assert seen_on(node, "eth0") == wanted[0]
     assert node.run("runuser -u nobody ask ''", env=PROXY).returncode

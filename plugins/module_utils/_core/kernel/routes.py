@@ -29,12 +29,13 @@ _ONLINK, _NO_PREFIX_ROUTE, _CLONED = 0x4, 0x200, 0x200
 
 @dataclass(frozen=True)
 class Address:
-    """A /32. One with a peer has link scope, and the kernel adds no route for it."""
+    """One with a peer has link scope, and the kernel adds no route for it."""
 
     index: int
     local: str
     peer: str = ""
     label: str = ""
+    length: int = 32  # of its prefix
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,8 @@ def addresses(channel: Netlink) -> list[Address]:
         if _LOCAL in each:
             local, peer = socket.inet_ntoa(each[_LOCAL]), socket.inet_ntoa(each.get(_PEER, each[_LOCAL]))
             label = os.fsdecode(each.get(_LABEL, b"").rstrip(b"\0"))
-            found.append(Address(_ADDRESS_HEADER.unpack_from(body)[4], local, "" if peer == local else peer, label))
+            _family, length, _flags, _scope, index = _ADDRESS_HEADER.unpack_from(body)
+            found.append(Address(index, local, "" if peer == local else peer, label, length))
     return found
 
 
@@ -161,7 +163,7 @@ def _encode(entry: Address | Route | Rule, route_scope: int) -> tuple[int, bytes
 
 
 def _encode_address(address: Address) -> bytes:
-    body = _ADDRESS_HEADER.pack(socket.AF_INET, 32, 0, _LINK_SCOPE if address.peer else 0, address.index)
+    body = _ADDRESS_HEADER.pack(socket.AF_INET, address.length, 0, _LINK_SCOPE if address.peer else 0, address.index)
     body += _address(_LOCAL, address.local) + _address(_PEER, address.peer or address.local)
     body += number(_ADDRESS_FLAGS, _NO_PREFIX_ROUTE) if address.peer else b""
     return body + (netlink.text(_LABEL, address.label) if address.label else b"")

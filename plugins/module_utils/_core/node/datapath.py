@@ -6,7 +6,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from .. import retry
@@ -59,6 +59,7 @@ class Datapath:
         self._repaired_for = None
         before = self._read()
         repair.adopt_running(self._store)  # before any block of a rebuilt store is ready
+        _drop_dhcp_leases(before)
         made = repair.mend_routing(self._read, settings, self._store)
         self._mend_firewall(made, settings)
         made.log()
@@ -151,6 +152,16 @@ def _marked(stored: Pool, before: Pool, made: Repair, settings: Settings) -> Poo
             cidrs.add(cidr)
     mtu = plan.mtu_of(stored, settings, kernel.links)
     return lifecycle.mark_configured(stored if stored.mtu == mtu else replace(stored, mtu=mtu), enis, cidrs)
+
+
+def _drop_dhcp_leases(pool: Pool) -> None:
+    """At boot, cloud-init runs DHCP once on each ENI. That leaves a default route, and an address that will expire."""
+    new = [eni for eni in pool.enis.values() if eni.role == "pool" and eni.state == "attached" and not eni.configured]
+    links = plan.eni_links(pool, routing.node_links()) if new else {}
+    for eni in new:
+        with suppress(KernelError):  # the link has gone, or another repair was first
+            if eni.id in links and routing.drop_dhcp_lease(links[eni.id], eni.address):
+                log.info("kernel: take what DHCP left off %s", links[eni.id].name)
 
 
 def _tune(new_links: list[str]) -> None:

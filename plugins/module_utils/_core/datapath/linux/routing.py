@@ -29,6 +29,16 @@ def peers(found: Mapping[str, Link]) -> frozenset[Address]:
     return frozenset(address for address in _addresses(found) if address.peer)
 
 
+def drop_dhcp_lease(link: Link, address: str) -> bool:
+    """Take the address off if it has its subnet's length. The kernel then drops the link's routes too."""
+    with Netlink() as channel:
+        found = [each for each in routes.addresses(channel) if (each.index, each.local) == (link.index, address)]
+        leases = [each for each in found if each.length < 32]
+        for each in leases:
+            routes.delete(channel, each, f"take {address}/{each.length} off {link.name}")
+    return bool(leases)
+
+
 def observe(found: Mapping[str, Link], sysctl_paths: Iterable[str]) -> KernelState:
     """All but the firewall, which takes a program to read."""
     addresses = _addresses(found)
