@@ -42,7 +42,7 @@ print(json.dumps(found))
 def assert_undamaged(node):
     assert json.loads(node.sh(["python3", "-IS", "-c", FIND_DAMAGE])) == []
     if node.exists("/usr/local/bin/vpcnet"):
-        node.sh("vpcnet --version")
+        node.sh("vpcnet --help")
     assert failed_units(node) == ""
 
 
@@ -81,7 +81,7 @@ def cut_site(node, wait):
 def test_a_cut_loses_what_was_not_synced_and_nothing_of_a_stream_of_adds(launch):
     node = launch(os="vm-network-manager")
     node.play(SITE, vars={**FOUR, "vpcnet_minimum_ip_target": 1})
-    named = node.module("ip_lease", {"name": "dns", "interface": "lo"})["address"]
+    named = node.module("ip_lease", {"name": "dns", "interface": "lo"}, become=True)["address"]
 
     def stream(started, is_cut):
         while not is_cut.is_set():

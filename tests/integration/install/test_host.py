@@ -160,7 +160,7 @@ def test_sudo_finds_the_command_without_usr_local_bin_and_nobodys_file_is_replac
     node.put("/etc/sudoers.d/path", "Defaults secure_path = /sbin:/bin:/usr/sbin:/usr/bin\n", 0o440)
     other.put("/usr/bin/vpcnet", "theirs")
     node.lab.play([{**ROLE[0], "roles": ["vpcnet.cni.runtime"]}], limit=[node, other])
-    assert node.sh("runuser -u admin -- sudo vpcnet --version") == node.sh("/usr/local/bin/vpcnet --version")
+    assert node.sh("runuser -u admin -- sudo vpcnet --help") == node.sh("/usr/local/bin/vpcnet --help")
     node.lab.play("vpcnet.cni.remove", limit=[node, other])
     assert (node.sh("find /usr/bin -name 'vpcnet*'"), other.read("/usr/bin/vpcnet")) == ("", "theirs")
 

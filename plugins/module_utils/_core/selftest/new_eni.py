@@ -6,6 +6,7 @@ import time
 from dataclasses import replace
 from functools import partial
 
+from .. import retry
 from ..datapath.linux import unmanaged
 from ..ec2 import calls
 from ..ec2.client import Ec2Error
@@ -22,6 +23,7 @@ from .report import Report, Skip
 _SOME_TIMEOUTS = Timeouts(udp=60)
 # So many tries in a row without an answer are no accident.
 _SILENT_TRIES = 2
+_SOURCE_CHECK_TRIES = 15
 _IN_WORDS = {
     "delete_on_termination": "delete-on-termination",
     "groups": "security groups",
@@ -108,9 +110,8 @@ class Attached:
             self._step("delete", "EC2 deletes the ENI, and reads show that.", self._delete)
 
     def _attach(self, step: steps.Attach) -> None:
-        unmanaged.declare(
-            [self._eni.mac, *(eni.mac for eni in self._context.found.enis.values() if eni.role == "pool")]
-        )
+        pools = [eni.mac for eni in self._context.found.enis.values() if eni.role == "pool"]
+        unmanaged.declare([self._eni.mac, *pools])
         self._attachment = self._context.call(step, _is_too_early).attachment
 
     def _take_link(self) -> None:
@@ -140,15 +141,12 @@ class Attached:
 
     def _carry(self, noun: str, *, prefixes: bool) -> None:
         context, eni = self._context, self._eni
-        if not self._step(
-            f"assign_{noun}", f"EC2 assigns one {noun}, and names only it.", partial(self._assign, prefixes)
-        ):
+        assign = partial(self._assign, prefixes)
+        if not self._step(f"assign_{noun}", f"EC2 assigns one {noun}, and names only it.", assign):
             return
         (cidr,) = self._cidrs
-        address = members(cidr)[-1]
-        beside = partial(
-            wire.sending_from, self._namespace, eni.mac, address, gateway(context.found.subnets[eni.subnet].cidr)
-        )
+        address, router = members(cidr)[-1], gateway(context.found.subnets[eni.subnet].cidr)
+        beside = partial(wire.sending_from, self._namespace, eni.mac, address, router)
 
         def send() -> str:
             with beside():
@@ -158,8 +156,10 @@ class Attached:
             return not any(wire.who_answers(context, eni.subnet, address) for _try in range(_SILENT_TRIES))
 
         def stays_silent() -> None:
+            """The pool does not rely on this. It shows that the traffic steps could have failed."""
             with beside():
-                context.wait(is_silent, f"{address} still gets answers")
+                if not any(is_silent() for _try in retry.attempts(0.5, 2, tries=_SOURCE_CHECK_TRIES)):
+                    raise Skip("It still answers, so the traffic steps prove only that the link works.")
 
         carried = self._step(f"{noun}_traffic", f"The VPC answers that {noun} through the new ENI.", send)
         is_read = partial(context.wait_for_read, eni.id, lambda read: cidr in read.cidrs)

@@ -93,7 +93,10 @@ def _delete_eni(client: Client, found: Journal) -> Failure | None:
     listed = calls.find_enis(client, ours)
     if not listed:
         return Failure("", "EC2 does not list it yet") if _is_recent(found) else None
-    eni = listed[0]
+    return next(filter(None, (_detach_and_delete(client, eni) for eni in listed)), None)
+
+
+def _detach_and_delete(client: Client, eni: steps.DescribedEni) -> Failure | None:
     if eni.state == "attached":
         failure = calls.perform(client, steps.Detach(eni.id, eni.attachment)).failure
         if failure and not (failure.attachment_not_found or failure.eni_not_found):
