@@ -49,7 +49,9 @@ def assert_left_alone(node):
 
 
 def leftovers(node):
-    return node.sh("find /etc /opt /usr/bin /usr/local /var/lib -maxdepth 5 -iname '*vpcnet*' ! -path '*/containers/*'")
+    return node.sh(
+        "find /etc /opt /run/udev /usr/bin /usr/local /var/lib -maxdepth 5 -iname '*vpcnet*' ! -path '*/containers/*'"
+    )
 
 
 @pytest.mark.parametrize("manager", ["cloud-init", "ec2-net-utils", "network-manager"])
@@ -58,9 +60,8 @@ def test_the_pool_and_the_operators_eni_work_side_by_side_across_a_reboot(lab, l
     selftest = {"vpcnet_selftest_report": f"{lab.directory}/selftest.json", "vpcnet_selftest_timeout": PATIENCE}
     node.play("vpcnet.cni.selftest", vars=selftest)
     let_it_finish(node)
-    assert host_addresses(node) == {"127.0.0.1", node.address}
+    assert (host_addresses(node), failed_units(node), leftovers(node)) == ({"127.0.0.1", node.address}, "", "")
     assert_traffic(node, [])
-    node.sh("systemctl reset-failed")
 
     lab.ec2.assign_private_ip_addresses(NetworkInterfaceId=node.eni_id, SecondaryPrivateIpAddressCount=1)
     (on_primary,) = assigned(node)

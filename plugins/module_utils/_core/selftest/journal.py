@@ -18,8 +18,7 @@ class Journal:
     instance_id: str
     written_at: float = 0.0
     has_eni: bool = False  # one with the run's tag may exist
-    eni: str = ""  # and these, once EC2 has answered
-    mac: str = ""
+    eni: str = ""  # its id, once EC2 has answered
     primary: str = ""  # the primary ENI, which may have `address`
     address: str = ""
     is_unanswered: bool = False  # the last call may still be on its way

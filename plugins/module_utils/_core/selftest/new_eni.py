@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 
 from .. import retry
-from ..datapath.linux import unmanaged
 from ..ec2 import calls
 from ..ec2.client import Ec2Error
 from ..errors import VpcnetError
@@ -16,7 +15,7 @@ from ..pool import eni_options, placement, steps, subnets, tags
 from ..pool.addresses import gateway, members
 from ..pool.failures import Failure
 from ..pool.steps import DescribedEni, EnaExpress, Timeouts
-from . import journal, wire
+from . import hiding, journal, wire
 from .context import Context
 from .report import Report, Skip
 
@@ -59,7 +58,7 @@ def create(report: Report, context: Context) -> tuple[DescribedEni, tuple[int, i
         except Ec2Error as error:
             context.note(has_eni=error.failure.unknown)
             raise
-        context.note(eni=made[0].id, mac=made[0].mac)
+        context.note(eni=made[0].id)
         if len(made[0].cidrs) != 1:
             raise VpcnetError(f"the answer lists {len(made[0].cidrs)} secondary addresses")
 
@@ -110,8 +109,7 @@ class Attached:
             self._step("delete", "EC2 deletes the ENI, and reads show that.", self._delete)
 
     def _attach(self, step: steps.Attach) -> None:
-        pools = [eni.mac for eni in self._context.found.enis.values() if eni.role == "pool"]
-        unmanaged.declare([self._eni.mac, *pools])
+        hiding.hide(self._context.found, self._eni.mac)
         self._attachment = self._context.call(step, _is_too_early).attachment
 
     def _take_link(self) -> None:

@@ -76,7 +76,7 @@ def borrow(report: Report, context: Context, lender: DescribedEni) -> None:
         context.call(Unassign(eni.id, (cidr,)))
         context.note(address="")
         context.wait_for_read(eni.id, lambda read: cidr not in read.cidrs)
-        # Or a network manager, which the new ENI is about to wake, would give it to the host.
+        # Or a network manager might give it to the host when it is somebody else's.
         context.wait_for_metadata(eni, cidr, listed=False)
 
     if report.step("assign_by_name", "The primary ENI gets an address that it names.", assign, on_primary=True):

@@ -22,12 +22,11 @@ from ..ec2 import metadata
 from ..ec2.client import Client, Connection
 from ..errors import VpcnetError
 from ..kernel import netns
-from ..node.datapath import hide_from_network_managers
 from ..node.session import Session
 from ..pool.model import Identity, Pool
 from ..pool.settings import Settings
 from ..version import VERSION
-from . import janitor, journal, new_eni, primary_eni, survey, undo
+from . import hiding, janitor, journal, new_eni, primary_eni, survey, undo
 from .context import Context
 from .journal import Journal
 from .report import Report
@@ -52,7 +51,7 @@ def run(settings: Settings, patience: float, libraries: Path | None, secrets: li
 
         def put_back(seconds: float = max(patience, _LEAST_CLEAN_UP_SECONDS)) -> None:
             left = undo.everything(client, identity.instance_id, seconds)
-            hide_from_network_managers(session.preview() if session.has_store else Pool(identity))
+            hiding.undo(session.preview() if session.has_store else Pool(identity))
             if left:
                 raise VpcnetError("; ".join(left))
 

@@ -23,7 +23,6 @@ from typing import Any
 from urllib.parse import urlsplit
 
 RESCUE_COPY = Path("/var/lib/vpcnet/rescue.json")
-SELFTEST_JOURNAL = Path("/var/lib/vpcnet-selftest.json")
 _LISTING = re.compile(r"/network/interfaces/macs/*(?:([0-9a-f:]{17})/+(local-ipv4s|ipv4-prefix)/*)?$")
 _HOP_BY_HOP = {"connection", "content-length", "keep-alive", "proxy-connection", "transfer-encoding"}
 _UNREADABLE = (OSError, ValueError, LookupError, TypeError)
@@ -43,11 +42,7 @@ def read_pool(path: Path = RESCUE_COPY) -> Any:
 
 
 def pool_macs(pool: Any) -> set[str]:
-    """The ENI of a self-test counts as the pool's."""
-    macs = {eni["mac"] for eni in pool["enis"]["items"].values() if eni["role"] == "pool"}
-    with suppress(*_UNREADABLE):
-        macs.add(json.loads(SELFTEST_JOURNAL.read_bytes())["mac"])
-    return macs
+    return {eni["mac"] for eni in pool["enis"]["items"].values() if eni["role"] == "pool"}
 
 
 def visible(pool: Any, mac: str | None, lines: list[str]) -> list[str]:

@@ -1,0 +1,31 @@
+"""Keep the host's network managers from the test's ENI, also on a node that the role host has never seen."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+
+from .. import programs
+from ..datapath.linux import unmanaged
+from ..errors import KernelError
+from ..files import write_atomically
+from ..node.datapath import hide_from_network_managers
+from ..pool.model import Pool
+
+_UDEV = Path("/run/udev/control")
+_RULE = Path("/run/udev/rules.d/89-vpcnet-selftest.rules")
+
+
+def hide(pool: Pool, mac: str) -> None:
+    """amazon-ec2-net-utils and cloud-init know an ENI by its driver. Both hang on one whose link goes away at once."""
+    unmanaged.declare([mac, *(eni.mac for eni in pool.enis.values() if eni.role == "pool")])
+    if _UDEV.exists():
+        rule = f'SUBSYSTEM=="net", ATTR{{address}}=="{mac}", ENV{{ID_NET_DRIVER}}="vpcnet", ENV{{NM_UNMANAGED}}="1"\n'
+        write_atomically(_RULE, rule.encode())
+        with suppress(KernelError):  # udev also notices by itself, a few seconds later
+            programs.attempt("udevadm", "control", "--reload")
+
+
+def undo(pool: Pool) -> None:
+    _RULE.unlink(missing_ok=True)
+    hide_from_network_managers(pool)
