@@ -11,8 +11,6 @@ from vpclab.testing import wait_until
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.ec2 import calls
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import tags
 
-PRIMARY = {"vpcnet:primary": "true"}
-
 
 def examples(name):
     return yaml.safe_load(importlib.import_module(f"ansible_collections.vpcnet.cni.plugins.modules.{name}").EXAMPLES)
@@ -33,7 +31,6 @@ def leak(lab, fleet):
 def history(lab):
     """A node, the calls of its first site, and all its calls over a grow, a regroup and a drain."""
     node = lab.launch()
-    lab.ec2.create_tags(Resources=[node.eni_id], Tags=calls.tag_list(PRIMARY))
     group = lab.ec2.create_security_group(GroupName="pods", Description="pods", VpcId=lab.vpc_id)["GroupId"]
     lab.reset_calls()
     site = node.play("vpcnet.cni.site", vars={"vpcnet_minimum_ip_target": 27})
@@ -87,6 +84,7 @@ def test_another_node_with_the_same_role_can_reach_only_the_primary_enis_address
 
 def test_the_examples_of_eni_run_beside_a_pool_whose_capacity_follows(lab, history):
     node = history[0]
+    node.set_policy(iam.statements("node") + iam.statements("eni"))
     node.module("warm_pool", {"state": "present", "minimum_ip_target": 3})
     storage, appliance, removal = examples("eni")
     dump = ["python3", "-c", "import sqlite3; print(*sqlite3.connect('/var/lib/vpcnet/pool.db').iterdump())"]
