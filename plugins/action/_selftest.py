@@ -52,8 +52,6 @@ class ActionModule(ActionBase):
 
     def _checked(self, given: Mapping[str, Any]) -> tuple[dict[str, Any], Path]:
         """The module's arguments, and the report's place."""
-        if self._task.check_mode:
-            raise InvalidInput("the self-test makes real calls to EC2, so it has no check mode: run it without --check")
         if given["selftest_timeout"] < 1:
             raise InvalidInput("vpcnet_selftest_timeout must be 1 or more")
         path = Path(given["selftest_report"]).absolute()

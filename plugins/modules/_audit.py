@@ -12,7 +12,10 @@ options:
   declared: {description: "The settings and digests, as JSON. The task names a step in its place.", type: str}
 """
 
-EXAMPLES = "# There are none, since this module is private."
+EXAMPLES = r"""
+- name: Run a playbook that uses this module
+  ansible.builtin.import_playbook: vpcnet.cni.audit
+"""
 
 RETURN = "msg: {description: What went wrong., returned: failure, type: str}"
 

@@ -10,6 +10,9 @@ description: Warns when the targets of the play's hosts cannot fit. It never fai
 author: The vpcnet.cni project (@vpcnet)
 """
 
-EXAMPLES = "# There are none, since this module is private."
+EXAMPLES = r"""
+- name: Run a playbook that uses this module
+  ansible.builtin.import_playbook: vpcnet.cni.site
+"""
 
 RETURN = "msg: {description: What went wrong., returned: failure, type: str}"

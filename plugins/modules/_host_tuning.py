@@ -18,7 +18,10 @@ options:
   due: {description: Whether the step has anything to do. The action plugin reads it., type: bool, default: true}
 """
 
-EXAMPLES = "# There are none, since this module is private."
+EXAMPLES = r"""
+- name: Run a playbook that uses this module
+  ansible.builtin.import_playbook: vpcnet.cni.site
+"""
 
 RETURN = "msg: {description: What went wrong., returned: failure, type: str}"
 

@@ -23,7 +23,10 @@ options:
   prove_start: {description: Whether a firewall that drops containers' traffic is an error., type: bool, default: true}
 """
 
-EXAMPLES = "# There are none, since this module is private."
+EXAMPLES = r"""
+- name: Run a playbook that uses this module
+  ansible.builtin.import_playbook: vpcnet.cni.site
+"""
 
 RETURN = "msg: {description: What went wrong., returned: failure, type: str}"
 

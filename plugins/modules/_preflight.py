@@ -21,7 +21,10 @@ options:
   mtu: {description: The MTU that the pool will have., type: int}
 """
 
-EXAMPLES = "# There are none, since this module is private."
+EXAMPLES = r"""
+- name: Run a playbook that uses this module
+  ansible.builtin.import_playbook: vpcnet.cni.site
+"""
 
 RETURN = "msg: {description: What went wrong., returned: failure, type: str}"
 

@@ -18,7 +18,10 @@ options:
   timeout: {description: Seconds that each answer may take., type: int, default: 10}
 """
 
-EXAMPLES = "# There are none, since this module is private."
+EXAMPLES = r"""
+- name: Run a playbook that uses this module
+  ansible.builtin.import_playbook: vpcnet.cni.verify
+"""
 
 RETURN = "msg: {description: What went wrong., returned: failure, type: str}"
 

@@ -14,7 +14,10 @@ options:
 extends_documentation_fragment: [vpcnet.cni.aws]
 """
 
-EXAMPLES = "# There are none, since this module is private."
+EXAMPLES = r"""
+- name: Run a playbook that uses this module
+  ansible.builtin.import_playbook: vpcnet.cni.site
+"""
 
 RETURN = "msg: {description: What went wrong., returned: failure, type: str}"
 

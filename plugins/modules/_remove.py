@@ -22,7 +22,10 @@ options:
   has_keys: {description: Whether the play brings a way to call EC2., type: bool, default: false}
 """
 
-EXAMPLES = "# There are none, since this module is private."
+EXAMPLES = r"""
+- name: Run a playbook that uses this module
+  ansible.builtin.import_playbook: vpcnet.cni.remove
+"""
 
 RETURN = "msg: {description: What went wrong., returned: failure, type: str}"
 

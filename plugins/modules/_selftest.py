@@ -15,7 +15,10 @@ options:
   libraries_archive: {description: The libraries' archive on the node., type: path}
 """
 
-EXAMPLES = "# There are none, since this module is private."
+EXAMPLES = r"""
+- name: Run a playbook that uses this module
+  ansible.builtin.import_playbook: vpcnet.cni.selftest
+"""
 
 RETURN = "msg: {description: What went wrong., returned: failure, type: str}"
 
@@ -26,6 +29,7 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._core.errors import InvalidInput
 from ..module_utils._core.pool import settings
 from ..module_utils._core.selftest import run as selftest
 from ..module_utils._glue import install
@@ -37,6 +41,8 @@ _SHORTEST_SECRET = 8  # hiding a value such as 1 would make nonsense of the repo
 
 def work(module: AnsibleModule) -> Result:
     """On a node without our libraries, it first tells the action plugin which to send."""
+    if module.check_mode:  # Ansible itself would skip the task, and the play would seem to have passed
+        raise InvalidInput("the self-test makes real calls to EC2, so it has no check mode: run it without --check")
     install.require_root()
     given = module.params
     archive = given["libraries_archive"] and Path(given["libraries_archive"])
@@ -57,7 +63,7 @@ def main() -> None:
         "timeout": {"type": "int", "required": True},
         "libraries_archive": {"type": "path"},
     }
-    run(AnsibleModule(arguments), work)
+    run(AnsibleModule(arguments, supports_check_mode=True), work)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,9 @@ options:
   lines: {description: What to print., type: list, elements: str, required: true}
 """
 
-EXAMPLES = "# There are none, since this module is private."
+EXAMPLES = r"""
+- name: Run a playbook that uses this module
+  ansible.builtin.import_playbook: vpcnet.cni.audit
+"""
 
 RETURN = "msg: {description: What went wrong., returned: failure, type: str}"

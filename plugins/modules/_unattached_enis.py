@@ -16,7 +16,10 @@ options:
   instance_id: {description: The instance that the controller calls EC2 for., type: str}
 """
 
-EXAMPLES = "# There are none, since this module is private."
+EXAMPLES = r"""
+- name: Run a playbook that uses this module
+  ansible.builtin.import_playbook: vpcnet.cni.remove
+"""
 
 RETURN = "msg: {description: What went wrong., returned: failure, type: str}"
 
