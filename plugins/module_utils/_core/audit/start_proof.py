@@ -51,7 +51,7 @@ def prove(run: RunCommand, wanted: DesiredConfig, *, open_firewall: bool, agent_
             *(each for each in installation.agent(run, None) if each.found == "frozen"),
             *(networks.of_obstacle(path, wanted.bin_dir, each) for each in missing),
             *host.disk(),
-            *host.captured_addresses(snapshot, repair.observe(snapshot.pool)),
+            *host.captured_addresses(snapshot, repair.observe_routing(snapshot.pool)),
             *preflight.closed_firewalls(open_firewall=session.settings().open_firewall, once_opened=False),
         ]
     )

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..datapath.linux import unmanaged
+from ..files import read_text
 from ..pool.model import LINK_PREFIX
-from . import operations
 from .metadata_filter import units as metadata_filter
 from .metadata_filter.units import HEADER
 
@@ -132,7 +132,7 @@ def _cloud_init_follows_hotplug() -> bool:
     """It has installed its udev rule, and no setting of the operator's has turned that off since."""
     others = {Path("/etc/cloud/cloud.cfg"), *_CLOUD_INIT_CONF.parent.glob("*.cfg")} - {_CLOUD_INIT_CONF}
     # A node has no YAML parser of ours, and only this one word is looked for.
-    texts = (re.sub("#.*", "", operations.text_of(path) or "") for path in others)
+    texts = (re.sub("#.*", "", read_text(path, "replace")) for path in others if path.is_file())
     sections = (re.search(r"^updates:.*(\n(?!\S).*)*", text, re.M) for text in texts)
     is_off = any(section and "hotplug" not in section[0] for section in sections)
     return any(_UDEV_RULES.glob("*-cloud-init-hook-hotplug.rules")) and not is_off
