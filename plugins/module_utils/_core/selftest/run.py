@@ -46,12 +46,14 @@ def run(settings: Settings, patience: float, libraries: Path | None, secrets: li
         stack.enter_context(_alone(patience))
         if session.has_pool:  # so that it neither takes the test's ENI for its own, nor the slots that the test needs
             stack.enter_context(session.locked())
+        # A store that cannot be read stops the test here, since nothing could be put back safely without it.
+        pool = session.preview() if session.has_store else Pool(identity)
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="vpcnet-selftest-")))
         sys.path.insert(0, str(scratch))  # for the janitor too
 
-        def put_back(seconds: float = max(patience, _LEAST_CLEAN_UP_SECONDS)) -> None:
-            left = undo.everything(client, identity.instance_id, seconds)
-            hiding.undo(session.preview() if session.has_store else Pool(identity))
+        def put_back() -> None:
+            left = undo.everything(client, pool, max(patience, _LEAST_CLEAN_UP_SECONDS))
+            hiding.undo(pool)
             if left:
                 raise VpcnetError("; ".join(left))
 

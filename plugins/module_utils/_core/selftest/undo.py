@@ -12,7 +12,6 @@ from ..ec2.client import Client
 from ..errors import KernelError, VpcnetError
 from ..kernel import routes
 from ..kernel.netlink import Netlink
-from ..node.session import Session
 from ..pool import steps, tags
 from ..pool.addresses import single
 from ..pool.failures import Failure
@@ -30,20 +29,19 @@ def on_loopback(address: str) -> routes.Address:
     return routes.Address(_LOOPBACK_INDEX, address, label=_LABEL)
 
 
-def everything(client: Client, instance_id: str, seconds: float) -> list[str]:
-    """Returns what is left, in words. The journal keeps that for the next run."""
+def everything(client: Client, pool: Pool, seconds: float) -> list[str]:
+    """Returns what is left, in words. The journal keeps that for the next run. What `pool` holds is not touched."""
     found = journal.load()
     if found is None:
         return []
-    if found.instance_id != instance_id:  # it came with an image
+    if found.instance_id != pool.identity.instance_id:  # it came with an image
         found.with_note(has_eni=False, address="")
         return []
-    session, left = Session(), []
-    pool = session.preview() if session.has_store else None
+    left = []
     if found.address and (cause := _until_done(lambda: _return_address(client, found, pool), seconds)):
         left.append(f"{found.address} may still be on {found.primary}: {cause}")
     # After a power cut the pool may have found the ENI by its tags, and given its addresses to containers.
-    is_the_pools = pool is not None and found.eni in pool.enis and pool.enis[found.eni].exists
+    is_the_pools = found.eni in pool.enis and pool.enis[found.eni].exists
     cause = ""
     if found.has_eni and not is_the_pools:
         cause = _until_done(lambda: _delete_eni(client, found), seconds)
@@ -77,10 +75,10 @@ def _is_recent(found: Journal) -> bool:
     return 0 <= time.time() - found.written_at < JOB_SECONDS
 
 
-def _return_address(client: Client, found: Journal, pool: Pool | None) -> Failure | None:
+def _return_address(client: Client, found: Journal, pool: Pool) -> Failure | None:
     with Netlink() as channel, suppress(KernelError):
         routes.delete(channel, on_loopback(found.address), f"take {found.address} off lo")
-    block = pool.block_of(found.address) if pool else None
+    block = pool.block_of(found.address)
     if block and block.exists:  # EC2 has given it to the pool since
         return None
     failure = calls.perform(client, steps.Unassign(found.primary, (single(found.address),))).failure
