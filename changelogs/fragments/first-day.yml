@@ -12,4 +12,5 @@ bugfixes:
     pool. ``site`` lifts the masks that release 0.1.0 put on amazon-ec2-net-utils, under which a node with an ENI of your
     own had two equal default routes after a reboot.
   - The address and routes that cloud-init leaves on a pool ENI at boot are taken off.
+  - A busy agent no longer misses a new ENI's link, which made a container wait ten seconds for another ENI.
   - The audit, the doctor and ``site`` report a pool address that the host has put on one of its own links.

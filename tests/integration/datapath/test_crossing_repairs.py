@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.linux import routing
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.linux.monitor import RoutingMonitor
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import KernelError
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel import routes
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import repair
@@ -86,3 +87,11 @@ def test_a_leased_address_keeps_its_rules_and_routes_until_a_rebuilt_store_has_i
     rules = host.sh("ip rule")
     assert ("from 10.0.0.20 lookup 2" in rules, "10.0.0.10 " in rules) == (True, False)
     assert host.sh("ip route show table 2").startswith("default via 10.0.0.1 dev eth1")
+
+
+def test_a_link_that_appears_before_the_agent_knows_of_its_eni_is_not_missed(host):
+    monitor, earlier = RoutingMonitor(), host.store.read()
+    third = replace(earlier.enis["eni-1"], id="eni-2", mac="02:00:00:00:00:03", device=2)
+    later = replace(earlier, enis={**earlier.enis, third.id: third})
+    host.sh(f"ip link add eth2 address {third.mac} type veth peer router2")
+    assert [monitor.disturbed(pool) for pool in (earlier, earlier, later, later)] == [False, False, True, False]

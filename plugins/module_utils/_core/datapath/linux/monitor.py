@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import socket
 import struct
+from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
@@ -21,6 +22,7 @@ _DELETE_ADDRESS, _NEW_ROUTE, _DELETE_ROUTE, _NEW_RULE, _DELETE_RULE, _NEW_NETCON
 _LOCAL_TABLE = 255
 _ALL_LINKS = struct.pack("=i", -1)
 _FORCE_BUFFER = 33
+_REMEMBERED_LINKS = 64
 _OVERFLOW = b""
 _NEW_GENERATION = 0xA0F  # ends each transaction of nftables
 _OURS, _OUR_PORTS = (name.encode() + b"\0" for name in (firewall.NAME, firewall.PORTS_NAME))
@@ -50,6 +52,8 @@ class RoutingMonitor:
         self._events = _subscribe(netlink.ROUTE, _GROUPS)
         self._suspects: set[str] = set()
         self._shared: set[int] = set()  # the tables that others have added a route or a rule for
+        # The caller's pool may be older than an ENI whose link has just appeared, so these are asked about again.
+        self._unknown_macs: deque[str] = deque(maxlen=_REMEMBERED_LINKS)
 
     def disturbed(self, pool: Pool) -> bool:
         """Whether anything of the pool's changed since the last call."""
@@ -57,6 +61,9 @@ class RoutingMonitor:
         # A container's link loses its route when it is deleted, too. It is damage only if the link is still there.
         found = any(map(veth.exists, self._suspects))
         self._suspects, self._shared = set(), set()
+        for mac in macs.intersection(self._unknown_macs):
+            self._unknown_macs.remove(mac)
+            found = True
         for data in _drain(self._events):
             found |= data == _OVERFLOW
             for kind, body in netlink.messages(data):
@@ -68,6 +75,8 @@ class RoutingMonitor:
         if kind in (links.NEW, links.DELETE) and body[0] == socket.AF_UNSPEC:
             link = links.parse(body)
             if not link.name.startswith(LINK_PREFIX):
+                if link.mac not in macs and link.mac not in self._unknown_macs:
+                    self._unknown_macs.append(link.mac)
                 return link.mac in macs or any(lease.link == link.name for lease in pool.leases.values())
             if link.alias and not link.up:
                 self._suspects.add(link.name)
