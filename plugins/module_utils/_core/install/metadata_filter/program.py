@@ -27,7 +27,8 @@ _LISTING = re.compile(r"/network/interfaces/macs/*(?:([0-9a-f:]{17})/+(local-ipv
 _HOP_BY_HOP = {"connection", "content-length", "keep-alive", "proxy-connection", "transfer-encoding"}
 _UNREADABLE = (OSError, ValueError, LookupError, TypeError)
 _FIRST_SYSTEMD_SOCKET = 3
-_IDLE_SECONDS = 5
+# Longer than amazon-ec2-net-utils pauses. On a starved host a start would outlast its five seconds of patience.
+_IDLE_SECONDS = 300
 _UPSTREAM_SECONDS = 10
 
 
@@ -92,6 +93,10 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(HTTPStatus.BAD_GATEWAY)
 
     do_PUT = do_GET
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):  # the caller has given up
+            super().handle()
 
     def log_request(self, code: int | str = "-", size: int | str = "-") -> None:
         """Only errors are logged."""

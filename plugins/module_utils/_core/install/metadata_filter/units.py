@@ -39,8 +39,6 @@ StartLimitIntervalSec=0
 [Service]
 ExecStart={{command}}
 SyslogIdentifier=vpcnet-metadata-filter
-# It starts about once a minute, which is no news.
-LogLevelMax=notice
 SyslogLevel=warning
 CapabilityBoundingSet=
 NoNewPrivileges=yes
