@@ -101,6 +101,8 @@ def _measures(replay: simulator.Replay) -> dict[str, float]:
         "idle_per_node": round(replay.idle_per_node, 2),
         "calls_per_1000_starts": round(replay.calls_per_1000_starts, 1),
         "waited_percent": round(replay.waited_percent, 3),
+        "mean_wait_seconds": round(replay.mean_wait, 2),
+        "longest_wait_seconds": round(replay.longest_wait, 2),
         "unserved_percent": round(100 * replay.unserved / replay.starts, 3),
     }
 

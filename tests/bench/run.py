@@ -10,12 +10,14 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 sys.path[:1] = [str(HERE.parent), str(HERE.parent / "lab"), str(HERE.parents[1] / "build")]
 
-from bench import containers, figures, plays, policies, reports  # noqa: E402
+from bench import cold_fill, containers, figures, fleet, plays, policies, reports  # noqa: E402
 
 FAULTS = HERE / "faults.py"
 BENCHMARKS = {
     "auto": policies.auto,
     "model": policies.model,
+    "cold-fill": cold_fill.cold_fill,
+    "fleet": fleet.fleet,
     "cni": containers.cni,
     "runtimes": containers.runtimes,
     "slow-ec2": containers.slow_ec2,

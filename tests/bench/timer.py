@@ -13,15 +13,15 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 CNI_PATH = "/opt/cni/bin:/usr/lib/cni"
 NUMBERS = itertools.count()
 
 
 class Container:
-    def __init__(self, conflist):
-        self.id = f"b{os.getpid()}-{next(NUMBERS)}"
+    def __init__(self, conflist, container_id=None):
+        self.id = container_id or f"b{os.getpid()}-{next(NUMBERS)}"
         self.shared = {"cniVersion": conflist["cniVersion"], "name": conflist["name"]}
         self.plugins = [(shutil.which(each["type"], path=CNI_PATH), each) for each in conflist["plugins"]]
 
@@ -78,6 +78,33 @@ def all_at_once(conflist, count):
     return seconds
 
 
+def fill(conflist, count):
+    """Starts that come at once and stay. As a runtime does, each tries a failed ADD again after a second."""
+    containers = [Container(conflist) for _ in range(count)]
+    namespaces("add", containers)
+
+    def start(container):
+        failures = 0
+        while True:
+            with suppress(RuntimeError):
+                container.call("ADD")
+                return failures
+            failures += 1
+            time.sleep(1)
+
+    with ThreadPoolExecutor(count) as threads:
+        started = time.perf_counter()
+        failed = sum(threads.map(start, containers))
+        return {"seconds": time.perf_counter() - started, "failed": failed, "ids": [each.id for each in containers]}
+
+
+def stop(conflist, ids):
+    containers = [Container(conflist, each) for each in ids]
+    with ThreadPoolExecutor(len(ids)) as threads:
+        list(threads.map(lambda each: each.call("DEL"), containers))
+    namespaces("delete", containers)
+
+
 def churn(conflist, pairs, lanes):
     """ADD and DEL pairs, each with a new container id. The plugin's code runs in this process, which saves minutes."""
     client = importlib.machinery.SourceFileLoader("client", shutil.which("vpcnet", path=CNI_PATH)).load_module()
@@ -109,5 +136,5 @@ def commands(by_name, rounds, pause):
 
 
 if __name__ == "__main__":
-    task = {each.__name__: each for each in (one_by_one, all_at_once, churn, commands)}[sys.argv[1]]
+    task = {each.__name__: each for each in (one_by_one, all_at_once, fill, stop, churn, commands)}[sys.argv[1]]
     json.dump(task(**json.load(sys.stdin)), sys.stdout)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent import futures
 from typing import TypeVar
 
 _Value = TypeVar("_Value")
@@ -16,9 +16,9 @@ def as_time_of_day(deadline: float) -> float:
     return time.time() + deadline - time.monotonic()
 
 
-def call_within(seconds: float, call: Callable[[], _Value]) -> _Value | None:
-    """None if it is still running by then. An executor would keep the process from ending until it has returned."""
-    future: Future[_Value] = Future()
+def in_background(call: Callable[[], _Value]) -> futures.Future[_Value]:
+    """An executor would keep the process from ending until the call has returned."""
+    future: futures.Future[_Value] = futures.Future()
 
     def run() -> None:
         try:
@@ -26,7 +26,12 @@ def call_within(seconds: float, call: Callable[[], _Value]) -> _Value | None:
         except BaseException as error:
             future.set_exception(error)
 
-    thread = threading.Thread(target=run, daemon=True)
-    thread.start()
-    thread.join(min(seconds, threading.TIMEOUT_MAX))
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+def call_within(seconds: float, call: Callable[[], _Value]) -> _Value | None:
+    """None if it is still running by then."""
+    future = in_background(call)
+    futures.wait([future], min(seconds, threading.TIMEOUT_MAX))
     return future.result() if future.done() else None

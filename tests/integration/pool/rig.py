@@ -140,6 +140,14 @@ class Rig:
                 return list(answers.values())
             self.clock.now += 0.1 if isinstance(self.step(), Job) else 0.5
 
+    def queue(self, count, patience=30):
+        """Starts that wait, and never come back for their address."""
+        with self.store.edit() as draft:
+            for _ in range(count):
+                self._owners += 1
+                wanted = LeaseRequest("container", Owner(f"c{self._owners}", "net", "eth0"))
+                draft.pool = leasing.wait(draft.pool, wanted, self.now(), self.now() + patience)
+
     def _serve(self, owner, until):
         with self.store.edit() as draft:
             wanted = LeaseRequest("container", owner)
@@ -161,8 +169,20 @@ class Rig:
         for lease in leases:
             self.store.update(lambda pool, lease=lease: leasing.release(pool, lease.owner, self.now()))
 
-    def advance(self):
-        return self._reconciler().advance(routine=True)
+    def advance(self, own=()):
+        """Any job but those in `own` counts as one whose runner has died."""
+        return self._reconciler().advance(routine=True, own=[job.id for job in own])
+
+    def begin_all(self, own=()):
+        """Reserve every step that may run beside those jobs, and return them all."""
+        own = list(own)
+        while isinstance(found := self.advance(own), Job):
+            own.append(found)
+        return own
+
+    def finish(self, *jobs):
+        for job in jobs:
+            self.record(job, self.call(job))
 
     def call(self, job):
         self.line.cloud, self.line.caller = self.cloud, self.name

@@ -1,6 +1,7 @@
 """Each way that EC2 fails, and what the pool does about it."""
 
 import heapq
+from collections import Counter
 
 import pytest
 
@@ -221,17 +222,16 @@ def test_without_fallback_the_caller_learns_of_the_missing_prefix(rig, timed_clo
     assert (refusal.value.reason, node.held) == ("no_free_prefix", [0])
 
 
-def test_an_idle_node_writes_nothing_and_reads_at_most_once_in_five_minutes(rig, clock):
+def test_an_idle_node_writes_nothing_and_reads_at_most_twice_in_any_hour(rig, clock):
     node = rig(warm_ip_target=12)
     node.settle()
-    moments, before = [clock.now], len(node.log)
-    for _ in range(720):
-        clock.now += 10
+    moments, before = [], len(node.log)
+    for _ in range(6 * 60):
+        clock.now += 60
         while isinstance(node.step(), Job):
             moments.append(clock.now)
-    assert 15 < len(moments) - 1 == len(node.log) - before
-    assert all(action.startswith("Describe") for action, _ in node.log[before:])
-    assert min(later - earlier for earlier, later in zip(moments, moments[1:])) >= 300
+    assert Counter(action for action, _ in node.log[before:]) == {DESCRIBE: 5, "DescribeSubnets": 5}
+    assert min(later - earlier for earlier, later in zip(moments, moments[2:])) > 3600
 
 
 def test_two_hundred_agents_converge_under_fifteen_calls_a_second(rig, clock, timed_cloud):
@@ -252,6 +252,6 @@ def test_two_hundred_agents_converge_under_fifteen_calls_a_second(rig, clock, ti
             assert warm.lease().address in warm.assigned
     assert all(len(node.ready) == 3 and len(node.assigned) == 3 for node in nodes)
     assert clock.now - began < 240
-    assert max(pauses) <= 30
+    assert max(pauses) <= 45
     assert len({round(pause, 3) for pause in pauses}) > len(pauses) / 2
     assert warm.pool.leases

@@ -43,5 +43,5 @@ def test_a_later_change_to_the_primary_reaches_the_pools_enis(rig, timed_cloud):
     timed_cloud.ec2.modify_network_interface_attribute(
         NetworkInterfaceId=node.instance.eni_id, ConnectionTrackingSpecification=TIMEOUTS
     )
-    node.run(400)
+    node.run(4300, every=100)
     assert pool_eni(timed_cloud, node)[0] == TIMEOUTS

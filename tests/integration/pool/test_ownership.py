@@ -183,7 +183,7 @@ def test_a_stale_read_does_not_bring_back_a_prefix_around_an_address_that_the_po
     given = node.call(Job("assign", Assign(node.instance.eni_id, 1, address=members(prefix)[3]), 0, 0))
     step = Assign(node.instance.eni_id, 1)
     node.store.update(lambda pool: jobs.reserve(pool, step, "assign", node.now()))
-    node.record(node.pool.job, given)
+    node.record(node.pool.jobs[0], given)
     for _ in range(4):
         node.clock.now += 3
         node.store.update(lambda pool: resync.resync(pool, node.settings, stale.enis, node.now()))

@@ -3,6 +3,7 @@
 import os
 import tempfile
 from contextlib import suppress
+from itertools import combinations
 from pathlib import Path
 
 from hypothesis import HealthCheck, Phase, settings
@@ -20,7 +21,6 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath import p
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NoAddress
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import targets
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.addresses import members
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Job
 
 COOLDOWN = 30
 RECOVERY = 60  # seconds from the last fault until every start that fits must succeed
@@ -89,21 +89,24 @@ FAULTS = [
 class Node(RuleBasedStateMachine):
     """Jitter makes two runs of the same steps differ, so no draw and no choice of a rule may depend on the state."""
 
-    def __init__(self, line):
+    def __init__(self, line, overlaps):
         from vpclab.ec2 import Cloud
 
         super().__init__()
         self.line, self.clock = line, Clock()
         self.cloud = Cloud(clock=self.clock)
         self.directory = tempfile.TemporaryDirectory(dir="/dev/shm")
-        self.rig = self.job = None
+        self.rig = None
+        self.jobs = []  # the calls that are under way
+        self.outcomes = {}  # of those that EC2 has done, by id
+        self.overlaps = overlaps
         self.leases, self.released = {}, {}
         self.moved = set()  # the addresses that somebody took from the node
         for name, cidr in SUBNETS.items():
             self.cloud.create_subnet(cidr, tags={"Name": name})
 
-    @initialize(policy=SETTINGS, settled=st.booleans())
-    def boot(self, policy, settled):
+    @initialize(policy=SETTINGS, settled=st.booleans(), callers=st.sampled_from([0, 4, 9]))
+    def boot(self, policy, settled, callers):
         self.rig = Rig(self.cloud, self.clock, self.line, Path(self.directory.name), "t3.small", **policy)
         answer = self.cloud.ec2.assign_private_ip_addresses(
             NetworkInterfaceId=self.rig.instance.eni_id, SecondaryPrivateIpAddressCount=1
@@ -113,6 +116,9 @@ class Node(RuleBasedStateMachine):
         self.rig.step()
         if settled:
             self.rig.settle()
+        if callers:
+            self.reserve(1, callers)
+            self.answers_come([0], go_on=True)
 
     @rule(count=st.integers(1, 4))
     def lease(self, count):
@@ -128,8 +134,7 @@ class Node(RuleBasedStateMachine):
 
     @rule(count=st.integers(1, 4), patience=st.sampled_from([0, 5, 30]))
     def callers_wait(self, count, patience):
-        if self.job is not None:
-            return
+        self.answer_all()
         for answer in self.rig.ask(count, patience):
             if isinstance(answer, NoAddress):
                 assert any(f"({answer.reason})" in problem for problem in self.rig.problems)
@@ -146,12 +151,13 @@ class Node(RuleBasedStateMachine):
     @rule(seconds=st.sampled_from([1, 3, 10, 31, 70]))
     def time_passes(self, seconds):
         # A call is over within its timeout.
-        self.clock.now += seconds if self.job is None else 1
+        self.clock.now += 1 if self.jobs else seconds
 
     @rule(policy=SETTINGS)
     def reconfigure(self, policy):
-        if self.job is None:
-            self.rig.configure(**policy)
+        self.answer_all()
+        self.rig.configure(**policy)
+        self.begin()
 
     @rule(fault=st.sampled_from(FAULTS), action=st.sampled_from(ACTIONS), count=st.integers(1, 3))
     def fault(self, fault, action, count):
@@ -195,34 +201,47 @@ class Node(RuleBasedStateMachine):
 
     @rule(seconds=st.sampled_from([0, 5, 40]))
     def reconcile(self, seconds):
-        if self.job is None:
-            self.rig.settle(seconds)
+        self.answers_come([3, 2, 1] * 4, go_on=True)
+        self.answer_all()
+        self.rig.settle(seconds)
 
-    @rule(after=st.integers(0, 3))
-    def reserve(self, after):
-        """Leave a call hanging, so that other rules run in the middle of it."""
-        if self.job is not None:
-            return
-        for _ in range(after):
+    @rule(after=st.integers(0, 3), callers=st.integers(0, 9))
+    def reserve(self, after, callers):
+        """Leave all the calls that can be made hanging, so that other rules run in the middle of them."""
+        for _ in range(0 if self.jobs else after):
             self.rig.step()
-        found = self.rig.advance()
-        self.job = found if isinstance(found, Job) else None
+        self.rig.queue(callers)
+        self.begin()
 
-    @rule(end=st.sampled_from(["recorded", "killed before the call", "killed after the call"]))
-    def finish(self, end):
-        job, self.job = self.job, None
-        if job is None:
-            return
-        outcome = None if end == "killed before the call" else self.rig.call(job)
-        if end == "recorded":
-            self.rig.record(job, outcome)
-        else:
-            self.rig.restart()
+    def begin(self):
+        self.jobs = self.rig.begin_all(self.jobs)
+        self.overlaps.update(combinations(sorted(type(job.step).__name__ for job in self.jobs), 2))
 
-    @rule()
-    def restart(self):
-        if self.job is None:
-            self.rig.restart()
+    @rule(which=st.integers(0, 7))
+    def ec2_does_a_call(self, which):
+        if self.jobs and (job := self.jobs[which % len(self.jobs)]).id not in self.outcomes:
+            self.outcomes[job.id] = self.rig.call(job)
+
+    @rule(order=st.lists(st.integers(0, 7), min_size=1, max_size=12), go_on=st.booleans())
+    def answers_come(self, order, go_on):
+        for which in order:
+            self.ec2_does_a_call(which)
+            if self.jobs:
+                job = self.jobs.pop(which % len(self.jobs))
+                self.rig.record(job, self.outcomes.pop(job.id))
+                self.safe()
+            if go_on:
+                self.begin()
+
+    def answer_all(self):
+        self.answers_come([0] * len(self.jobs), go_on=False)
+
+    @rule(done=st.sets(st.integers(0, 7), max_size=4))
+    def killed(self, done):
+        for which in done:
+            self.ec2_does_a_call(which)
+        self.jobs, self.outcomes = [], {}
+        self.rig.restart()
 
     @invariant()
     def safe(self):
@@ -323,4 +342,6 @@ def test_no_address_is_shared_cut_off_or_leaked_and_every_start_that_fits_is_ser
         phases=[Phase.generate],  # shrinking takes minutes; the failing run is printed as it is
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(lambda: Node(line), settings=limits)
+    overlaps = set()
+    run_state_machine_as_test(lambda: Node(line, overlaps), settings=limits)
+    assert overlaps >= {("Assign", "Create"), ("Create", "Create"), ("Attach", "Create"), ("Attach", "Attach")}

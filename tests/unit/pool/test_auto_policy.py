@@ -74,13 +74,13 @@ def test_a_fresh_node_takes_one_small_step_and_then_writes_nothing(limits, mode,
     node = Node(limits, mode=mode)
     assert (node.ready, node.extra_enis, len(node.writes)) == (ready, 0, 1)
     assert node.wait(86400, every=1800) == []
-    assert node.aim == "4 to 8 ready (auto): no container started in the last 6 hours"
+    assert node.aim == "3 to 8 ready (auto): no container started in the last 6 hours"
 
 
-def test_single_starts_cost_one_call_in_five():
+def test_single_starts_cost_one_call_in_six():
     node = Node()
     node.start(20, gap=60)
-    assert [step.count for step in node.writes] == [8, 5, 5, 5, 5]
+    assert [step.count for step in node.writes] == [8, 6, 6, 6]
 
 
 def test_a_batch_raises_the_floor_and_brings_the_next_eni_early():
@@ -88,10 +88,38 @@ def test_a_batch_raises_the_floor_and_brings_the_next_eni_early():
     node.start(20, gap=0.25)
     node.wait(10)
     assert (
-        node.aim == "7 to 11 ready (auto): in the last 6 hours, up to 12 started within 3 s and up to 20 in one batch"
+        node.aim == "8 to 13 ready (auto): in the last 6 hours, up to 12 started within 3 s and up to 20 in one batch"
     )
-    assert sum(node.snapshot.empty_slots.values()) >= 20
-    assert node.extra_enis == 1
+    assert sum(node.snapshot.empty_slots.values()) + node.ready >= 48
+    assert node.extra_enis == 2
+
+
+def test_a_large_batch_leaves_eni_slots_free_and_its_surplus_goes_back_in_minutes():
+    node = Node()
+    node.start(110, gap=0.01)
+    node.wait(30)
+    assert node.extra_enis == 5
+    node.stop(node.owners[10:])
+    node.wait(150, every=10)
+    assert node.ready == 25
+
+
+def test_no_eni_is_attached_early_in_the_last_place():
+    node = Node(Limits(4, 14, (4,), True))
+    node.start(10, gap=0.25)
+    node.wait(10)
+    assert node.extra_enis == 2
+
+
+def test_a_load_that_only_wavers_costs_no_call():
+    node = Node()
+    node.start(12, gap=60)
+    before = len(node.writes)
+    for _ in range(5):
+        node.stop(node.owners[-2:])
+        node.wait(6 * 3600, every=1800)
+        node.start(2, gap=60)
+    assert (len(node.writes), node.ready) == (before, 8)
 
 
 @pytest.mark.parametrize(("mode", "ready"), [("secondary", 8), ("prefix", 16)])
@@ -103,7 +131,7 @@ def test_all_goes_back_once_the_containers_have_stopped_and_their_batch_is_forgo
     node.wait(2000)
     assert node.ready < ready + 16
     node.wait(auto_policy.MEMORY + 1800, every=600)
-    assert (node.ready, node.extra_enis) == (ready, 0)
+    assert (ready <= node.ready <= ready + 2, node.extra_enis) == (True, 0)
 
 
 def test_ready_addresses_alone_do_not_keep_an_eni():
@@ -114,7 +142,7 @@ def test_ready_addresses_alone_do_not_keep_an_eni():
     node.stop()
     node.wait(8000, every=300)
     assert node.extra_enis == 0
-    assert 4 <= node.ready <= 8
+    assert 3 <= node.ready <= 10
 
 
 def test_a_large_surplus_goes_back_sooner_than_a_small_one():
@@ -124,7 +152,7 @@ def test_a_large_surplus_goes_back_sooner_than_a_small_one():
         node.stop()
         return next(minute for minute in range(60) if node.wait(60))
 
-    assert (minutes_until_return(35), minutes_until_return(5)) == (10, 30)
+    assert (minutes_until_return(35), minutes_until_return(6)) == (2, 10)
 
 
 def test_the_cap_takes_a_surplus_back_at_once():

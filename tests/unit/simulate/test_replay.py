@@ -83,3 +83,15 @@ def test_limits_are_those_that_ec2_reports():
 def test_an_unknown_type_names_the_nearest_and_the_way_out():
     with pytest.raises(InvalidInput, match=r"nearest is m5\.large.*limits"):
         instance_types.limits_of("m5.larg")
+
+
+def test_starts_that_come_at_once_wait_for_one_round_of_calls():
+    # 8 are ready, 21 wait for an assignment, and the other 81 for ENIs that are all made at once.
+    found = replay([(0, 0, "")] * 110)
+    assert (found.waited, found.unserved, found.longest_wait) == (102, 0, 6)
+    assert found.mean_wait == pytest.approx((21 * 1 + 81 * 6) / 102)
+
+
+def test_a_start_that_never_fits_and_never_ends_has_no_wait():
+    found = replay([(0, 0, "")] * 28, "m5.large", minimum_ip_target=27)
+    assert (found.waited, found.unserved, found.longest_wait) == (1, 1, 0)

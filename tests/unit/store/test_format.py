@@ -20,8 +20,8 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.model im
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NewerFormat, StoreDamaged, StoreError
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel.links import Link
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import repair
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import leasing, steps
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Lease, Owner, Refusal
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import jobs, leasing, steps
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Job, Lease, Owner, Pool, Refusal
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store import records, rescue, schema
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store.database import Store
 
@@ -60,7 +60,7 @@ def test_a_version_1_store_is_read_and_written(path):
         assert (pool.block_of("10.0.0.17").cidr, pool.blocks["10.0.0.13/32"].state) == ("10.0.0.16/28", "returned")
         assert pool.cooling == {"10.0.0.11": 1_800_000_005}
         assert [(each.started, each.ended) for each in store.history()] == [(1_800_000_000, 1_800_000_005)]
-        assert (pool.job.step.count, pool.creating.token, pool.demand.batch) == (2, "job-0", 1)
+        assert (pool.jobs[0].step.count, pool.creations[0].token, pool.demand.batch) == (2, "job-0", 1)
         store.verify()
         store.update(lambda pool: leasing.release(pool, Owner("dns"), 1_800_000_009))
     assert list(read(path).leases) == ["10.0.0.10"]
@@ -90,6 +90,9 @@ def test_no_attribute_is_left_out_of_the_format(record_type):
     value = record_type.kind(**{field.name: field.name for field in dataclasses.fields(record_type.kind)})
     if record_type.kind is Lease:
         value = replace(value, kind="container", owner=Owner("a", "b", "c"), addresses=("10.0.0.1",))
+    if record_type.kind is Pool:
+        creations = tuple(steps.Create("subnet-1", (), {}, 1, token=token) for token in "ab")
+        value = replace(value, creations=creations, jobs=tuple(Job(each.token, each, 1, 2) for each in creations))
     assert records.CODEC.loads(records.CODEC.dumps(value)) == value
 
 
@@ -174,8 +177,8 @@ def test_a_running_container_takes_its_address_back_from_an_owner_that_has_gone(
 
 def with_additions(pool):
     pool = pool.with_eni("eni-0", timeouts=steps.Timeouts(900), link_overdue=True)
-    job = replace(pool.job, step=steps.SetTimeouts("eni-0", steps.Timeouts(900)))
-    return replace(pool, job=job, refusals={"empty": Refusal("none is ready", 1_800_000_000)})
+    job = replace(pool.jobs[0], step=steps.SetTimeouts("eni-0", steps.Timeouts(900)))
+    return replace(pool, jobs=(job,), refusals={"empty": Refusal("none is ready", 1_800_000_000)})
 
 
 def test_additions_are_stored_only_where_the_first_release_does_not_look(path):
@@ -194,3 +197,16 @@ def test_a_row_that_the_first_release_has_written_since_outweighs_its_additions(
     sql(path, "UPDATE enis SET value = replace(value, '\"primary\"', '\"pool\"')")
     eni = read(path).enis["eni-0"]
     assert (eni.role, eni.timeouts) == ("pool", steps.Timeouts())
+
+
+def test_the_first_release_sees_one_of_several_calls_and_its_giving_that_up_ends_them_all(path):
+    more = steps.Create("subnet-1", (), {}, 1, place=(0, 2))
+    keys = dict(sql(path, "SELECT * FROM node")).keys()
+    with closing(Store(path)) as store:
+        written = store.update(lambda pool: jobs.reserve(pool, more, "job-2", 1_800_000_001))
+    assert (read(path), len(written.jobs), len(written.creations)) == (written, 2, 2)
+    rows = dict(sql(path, "SELECT * FROM node"))
+    assert rows.keys() == keys
+    assert (records.BASE_CODEC.loads(rows["job"]).id, "place" in rows["creating"]) == ("job-1", False)
+    sql(path, "UPDATE node SET value = 'null' WHERE key = 'job'")
+    assert (read(path).jobs, read(path).creations) == ((), written.creations)

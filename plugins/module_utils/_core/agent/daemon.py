@@ -158,12 +158,12 @@ class Daemon:
     def _has_step(self, pool: Pool, settings: Settings) -> bool:
         if settings.refill != "node":
             return False
-        if pool.job and not pool.job.remote:
+        if any(not job.remote for job in pool.jobs):
             return not self._session.is_locked()
         now = time.time()
         step = planner.next_step(pool, settings, now)
         due = step.until <= now if isinstance(step, planner.Wait) else step is not None
-        return due or (pool.job is None and planner.routine_read(pool, now) is not None)
+        return due or (not pool.jobs and planner.routine_read(pool, now) is not None)
 
     def _metrics(self) -> str:
         pool = self._starts.current()

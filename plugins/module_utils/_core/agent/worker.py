@@ -9,8 +9,9 @@ import logging
 import os
 import select
 import time
-from functools import lru_cache
+from functools import lru_cache, partial
 
+from ..changes import Change
 from ..ec2 import calls
 from ..ec2.client import Client, Connection
 from ..errors import VpcnetError
@@ -19,6 +20,7 @@ from ..node.reconciler import Reconciler
 from ..node.session import Session
 from ..pool.model import Job, Pool
 from ..pool.planner import Wait
+from ..pool.settings import Settings
 from . import current_settings, systemd
 
 log = logging.getLogger("vpcnet")
@@ -26,6 +28,8 @@ log = logging.getLogger("vpcnet")
 _LINGER = 3.0
 _WORTH_WAITING = 10.0
 _POLL = 0.1
+# After this long no further call is begun, so that a module which waits for the lock gets it.
+_LONGEST_TURN = 15.0
 
 
 def main() -> int:
@@ -42,7 +46,7 @@ def _work(session: Session) -> None:
     active_at = time.monotonic()
     while True:
         with session.writing() as pool:
-            found = _one_step(session, pool)
+            found = _one_turn(session, pool)
         soon = isinstance(found, Wait) and found.until - time.time() < _WORTH_WAITING
         if isinstance(found, Job) or soon:
             active_at = time.monotonic()
@@ -54,19 +58,33 @@ def _work(session: Session) -> None:
             return
 
 
-def _one_step(session: Session, pool: Pool) -> Job | Wait | None:
+def _one_turn(session: Session, pool: Pool) -> Job | Wait | None:
+    """The next step, and those that overlap with it. The lock is held throughout."""
     settings = current_settings.read(session)[0]
-    # The agent repairs the kernel. These two cannot be left to it, since they must come before the next step.
-    datapath.hide_from_network_managers(pool)
-    repair.adopt_running(session.store)
     if settings.refill == "controller":
+        _before_step(session, settings)
         return None
-    reconciler = Reconciler(session.store, settings, lambda settings: [])
+    reconciler = Reconciler(session.store, settings, partial(_before_step, session))
     found = reconciler.advance(routine=True)
     if isinstance(found, Job):
-        connection = Connection().on_node(settings, pool.identity)
-        reconciler.record(found, calls.perform(_client(connection), found.step))
+        client, end = _client(Connection().on_node(settings, pool.identity)), time.monotonic() + _LONGEST_TURN
+        reconciler.run(found, partial(calls.perform, client), lambda: time.monotonic() < end and not _must_stop())
     return found
+
+
+def _before_step(session: Session, settings: Settings) -> list[Change]:
+    """The agent repairs the kernel. These two cannot be left to it, since they must come before the next step."""
+    if pool := session.store.read():
+        datapath.hide_from_network_managers(pool)
+    repair.adopt_running(session.store)
+    return []
+
+
+def _must_stop() -> bool:
+    """Whether the agent has closed our input. Its requests stay there unread."""
+    watch = select.poll()
+    watch.register(0, select.POLLHUP)
+    return bool(watch.poll(0))
 
 
 @lru_cache(maxsize=1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -92,6 +93,7 @@ class Client:
         self._service = service
         self._retrying = retrying
         self._client: Any = None
+        self._connecting = threading.Lock()  # threads may share a boto3 client, but not the making of one
 
     @property
     def region(self) -> str:
@@ -188,8 +190,11 @@ class Client:
         return ""
 
     def _connect(self, action: str) -> Any:
-        if self._client is not None:
-            return self._client
+        with self._connecting:
+            client = self._client = self._client or self._new_client(action)
+        return client
+
+    def _new_client(self, action: str) -> Any:
         try:
             import boto3
             from botocore import config, exceptions
@@ -206,7 +211,6 @@ class Client:
             )
             # Assigning by count has no client token: a silent retry after a lost reply would assign twice.
             options = config.Config(retries={"total_max_attempts": 1}, connect_timeout=5, read_timeout=30)
-            self._client = session.client(self._service, endpoint_url=given.endpoint_url, config=options)
+            return session.client(self._service, endpoint_url=given.endpoint_url, config=options)
         except (exceptions.BotoCoreError, ValueError) as error:
             raise Ec2Error(action, "InvalidConfiguration", f"{error}; check region, profile and endpoint_url") from None
-        return self._client

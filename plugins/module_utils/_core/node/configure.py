@@ -211,12 +211,10 @@ def _conclude(result: RunResult, pool: Pool, settings: Settings, kernel: KernelS
 
 def _with_reads(pool: Pool, wanted: PoolRequest, answers: Answers) -> Pool:
     now = time.time()
-    if pool.job and not pool.job.remote:
-        pool = jobs.abandon(pool, now)
-    pool = jobs.clear_backoffs(pool)
+    pool = jobs.clear_backoffs(jobs.abandon(pool, now, [job for job in pool.jobs if not job.remote]))
     for read, outcome in answers:
         # A read made while the controller's job runs may show half of it.
-        if not (pool.job and isinstance(read, Describe)):
+        if not (pool.jobs and isinstance(read, Describe)):
             pool = jobs.record_read(pool, wanted.settings, read, outcome, now)
     return pool if wanted.drained is None else replace(pool, drained=wanted.drained)
 

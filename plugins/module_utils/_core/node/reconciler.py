@@ -1,11 +1,15 @@
-"""One pass over the pool: reserve a step in the store, have EC2 do it, record the outcome, repair the kernel."""
+"""One pass over the pool: reserve a step in the store, have EC2 do it, record the outcome, repair the kernel.
+
+Only the calls themselves run in threads. All planning and recording is done in the caller's.
+"""
 
 from __future__ import annotations
 
 import logging
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from concurrent import futures
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -59,24 +63,27 @@ class Reconciler:
     changes: list[Change] = field(default_factory=list)
     clock: Callable[[], float] = time.time
 
-    def advance(self, *, remote: bool = False, routine: bool = False) -> Job | Wait | None:
-        """Reserve the next step, for the controller if `remote`. `routine` allows the reads of a quiet node."""
+    def advance(self, *, remote: bool = False, routine: bool = False, own: Collection[str] = ()) -> Job | Wait | None:
+        """Reserve the next step, for the controller if `remote`. `routine` allows the reads of a quiet node.
+
+        `own` has the ids of the jobs that the caller is still running.
+        """
         self.changes += self.repair(self.settings)
         now = self.clock()
         with self.store.edit() as draft:
-            job = draft.pool.job
-            # We hold the lock, so whoever reserved a local job has died.
-            if job and (not job.remote or not job.started <= now < job.expires):
-                log.warning("no outcome came for: %s", describe_step(job.step))
-                draft.pool = jobs.abandon(draft.pool, now)
-            draft.pool = planner.tick(draft.pool, self.settings, now)
-            step = planner.next_step(draft.pool, self.settings, now)
-            if routine and not draft.pool.job and (step is None or isinstance(step, Wait)):
+            # We hold the lock, so whoever else reserved a local job has died.
+            for job in draft.pool.jobs:
+                if job.id not in own and (not job.remote or not job.started <= now < job.expires):
+                    log.warning("no outcome came for: %s", describe_step(job.step))
+                    draft.pool = jobs.abandon(draft.pool, now, [job])
+            plan = planner.plan(draft.pool, self.settings, now)
+            draft.pool, step = plan.snapshot.pool, plan.step
+            if routine and not draft.pool.jobs and (step is None or isinstance(step, Wait)):
                 step = planner.routine_read(draft.pool, now) or step
             if step is None or isinstance(step, Wait):
                 return step
             draft.pool = jobs.reserve(draft.pool, step, str(uuid.uuid4()), now, remote=remote)
-        return draft.pool.job
+        return draft.pool.jobs[-1]
 
     def record(self, job: Job, outcome: Outcome) -> None:
         self.store.update(lambda pool: jobs.record(pool, self.settings, job.id, outcome, self.clock()))
@@ -100,20 +107,31 @@ class Reconciler:
                 raise VpcnetError(f"the pool did not settle within wait_timeout: {found.reason}")
             time.sleep(max(0, min(_POLL, found.until - self.clock())))
 
+    def run(self, first: Job, perform: Perform, may_begin: Callable[[], bool]) -> list[tuple[Step, Outcome]]:
+        """Make that call, and beside it each that becomes due while `may_begin`. It ends when none is under way."""
+        running = {deadlines.in_background(partial(perform, first.step)): first}
+        answered = []
+        while running:
+            while may_begin() and isinstance(job := self.advance(own=[each.id for each in running.values()]), Job):
+                running[deadlines.in_background(partial(perform, job.step))] = job
+            for call in futures.wait(running, _POLL, futures.FIRST_COMPLETED).done:
+                job = running.pop(call)
+                self.record(job, call.result())
+                answered.append((job.step, call.result()))
+        return answered
+
     def take_due_steps(self, perform: Perform, deadline: float) -> None:
         """For a caller who needs one address and not a settled pool, so that an action that fails does not stop it."""
         while isinstance(job := self.advance(), Job):
-            outcome = perform(job.step)
-            self.record(job, outcome)
-            if outcome.failure and outcome.failure.code == NO_CREDENTIALS:
-                raise VpcnetError(outcome.failure.message)
+            for _step, outcome in self.run(job, perform, lambda: time.monotonic() <= deadline):
+                if outcome.failure and outcome.failure.code == NO_CREDENTIALS:
+                    raise VpcnetError(outcome.failure.message)
             if time.monotonic() > deadline:
                 return
 
     def settle(self, perform: Perform, deadline: float) -> None:
         while job := self.next_job(deadline):
-            outcome = perform(job.step)
-            self.record(job, outcome)
+            step, outcome = self.run(job, perform, lambda: time.monotonic() <= deadline)[-1]
             if time.monotonic() > deadline:
-                last = describe_step(job.step) + (f" ({outcome.failure.message})" if outcome.failure else "")
+                last = describe_step(step) + (f" ({outcome.failure.message})" if outcome.failure else "")
                 raise VpcnetError(f"the pool did not settle within wait_timeout; its last step was: {last}")

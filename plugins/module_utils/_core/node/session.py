@@ -165,8 +165,8 @@ class Session:
 
     def _call_under_way(self) -> str:
         with suppress(VpcnetError):
-            if (pool := self.peek()) and pool.job and not pool.job.remote:
-                return f" and waits for EC2 to {describe_step(pool.job.step)}"
+            if (pool := self.peek()) and pool.jobs and not pool.jobs[0].remote:
+                return f" and waits for EC2 to {describe_step(pool.jobs[0].step)}"
         return ""
 
     def _from_rescue_copy(self) -> Pool | None:

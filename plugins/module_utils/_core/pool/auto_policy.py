@@ -10,20 +10,22 @@ BURST_SECONDS = 3
 BATCH_GAP = 5.0
 MEMORY = 6 * 3600.0
 
-_MIN_FLOOR, _MAX_FLOOR = 4, 20
+_MIN_FLOOR, _MAX_FLOOR = 3, 20
 # A step lasts twelve seconds at the pace of the moment, twice the time that a new ENI takes.
-_BURSTS_IN_STEP, _MAX_STEP = 4, 24
+_BURSTS_IN_STEP, _MIN_STEP, _MAX_STEP = 4, 5, 24
+# So many above the level are no surplus. Otherwise a slow load would pay a call for most containers that end.
+_SLACK = 2
 # A surplus is worth a call to EC2 once it has cost this many address-seconds.
-_CALL_COST = 4 * 3600.0
-_DELAYS = (600.0, 1800.0)
+_CALL_COST = 3600.0
+_DELAYS = (120.0, 1800.0)
 _DELAYS_IN_LOW_SUBNET = (60.0, 60.0)
 # A node may hold one in so many of its subnets' free addresses.
 _SUBNET_SHARE = 10
 _LARGE_BATCH = 8
+# The next batch may be several times larger. But past the limit, new ENIs come in time while it runs.
+_BATCHES_OF_ROOM, _MAX_ROOM = 4, 48
 # An empty ENI costs one address; removing it and adding it again costs five calls.
-_BATCHES_KEPT_FOR = 3
-# Starts that never pause are one endless batch, which must not attach every ENI.
-_MAX_SPARE = 100
+_ROOMS_KEPT = 2
 _RECORDS_KEPT = 4
 _QUIET_AFTER = 1800.0
 
@@ -43,11 +45,12 @@ class Demand:
 
 @dataclass(frozen=True)
 class Reserve:
-    """In addresses: below `floor` ready, fill to `level`; after a delay above `level`, return down to it."""
+    """In addresses: below `floor` ready, fill to `level`; after a delay above `ceiling`, return to `level`."""
 
     floor: int
     level: int
-    spare_slots: int  # attach the next ENI when fewer slots are empty
+    ceiling: int
+    room: int  # attach the next ENI when ready addresses and empty slots make fewer
     keep_slots: int  # keep an empty ENI unless this many are empty elsewhere
     reason: str
     delays: tuple[float, float] = _DELAYS  # the shortest and the longest
@@ -66,19 +69,18 @@ def note_start(demand: Demand, now: float) -> Demand:
 def aim(demand: Demand, now: float) -> Reserve:
     """The reserve that recent starts call for, before any limit is applied."""
     burst, batch = _largest(demand.bursts, now), _largest(demand.batches, now)
-    running = _running_batch(demand, now)
-    floor = min(max(burst // 2 + 1, _MIN_FLOOR), _MAX_FLOOR)
-    step = min(_BURSTS_IN_STEP * (sum(demand.seconds) if running else 1), _MAX_STEP)
-    expected = min(batch, _MAX_SPARE) if batch >= _LARGE_BATCH else 0
-    # Only what is still to come of a running batch needs slots: attaching an ENI would hold up its assignments.
-    return Reserve(floor, floor + step, max(0, expected - running), _BATCHES_KEPT_FOR * expected, _reason(burst, batch))
+    pace = sum(demand.seconds) if _running_batch(demand, now) else 0
+    floor = min(max(burst // 2 + 2, _MIN_FLOOR), _MAX_FLOOR)
+    level = floor + min(max(_BURSTS_IN_STEP * pace, _MIN_STEP), _MAX_STEP)
+    room = min(_BATCHES_OF_ROOM * batch, _MAX_ROOM) if batch >= _LARGE_BATCH else 0
+    return Reserve(floor, level, level + _SLACK, room, _ROOMS_KEPT * room, _reason(burst, batch))
 
 
 def limit_to_cap(wanted: Reserve, cap: int, extra_enis: int, block_size: int) -> Reserve:
     most = ready_under(cap, extra_enis)
     # Whether to have a spare ENI must not depend on the ENIs there are, or it would come and go for ever.
     if cap < _LARGE_BATCH:
-        wanted = replace(wanted, spare_slots=0, keep_slots=0)
+        wanted = replace(wanted, room=0, keep_slots=0)
     # One more block on top of the floor must still fit.
     wanted = replace(wanted, floor=min(wanted.floor, max(1, most - block_size + 1)))
     return _at_most(wanted, most, f"max_idle_addresses is {cap}")
@@ -95,7 +97,7 @@ def limit_to_subnet(wanted: Reserve, headroom: int) -> Reserve:
     if share < wanted.level:
         wanted = replace(wanted, delays=_DELAYS_IN_LOW_SUBNET)
     if share < _LARGE_BATCH:
-        wanted = replace(wanted, spare_slots=0, keep_slots=0)
+        wanted = replace(wanted, room=0, keep_slots=0)
     return _at_most(wanted, share, "the subnet is running low")
 
 
@@ -111,6 +113,7 @@ def next_change(demand: Demand, now: float) -> float | None:
 
 
 def _at_most(wanted: Reserve, most: int, why: str) -> Reserve:
+    wanted = replace(wanted, ceiling=min(wanted.ceiling, most))
     if most >= wanted.level:
         return wanted
     floor = min(wanted.floor, most, max(1, 2 * most // 3))

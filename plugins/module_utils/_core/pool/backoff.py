@@ -6,6 +6,7 @@ is about the caller or the account is kept under the action alone.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from .. import retry
@@ -16,7 +17,8 @@ from .steps import READS, Assign, Attach, Create, Describe, SetEnaExpress, SetGr
 # Not an EC2 action: ENIs were attached, and the node got no link for them.
 LINK = "link"
 
-_FAILURES_TO_STALL = 3
+_FAILURES_TO_STALL, _THROTTLES_TO_STALL = 3, 12
+_THROTTLE_MEMORY, _LONGEST_THROTTLED_PAUSE = 300.0, 45.0
 # While a caller waits, no pause is longer than this. The cause may have been mended since.
 _FIRST_PAUSE_FOR_CALLER, _PAUSE_FOR_CALLER = 2.0, 15.0
 
@@ -47,7 +49,12 @@ def retry_at(pool: Pool, backoff: Backoff) -> float:
 
 def is_stalled(pool: Pool, step: Step) -> bool:
     """The step is still tried, but the pool looks for another way meanwhile."""
-    return any(each.fatal or each.count >= _FAILURES_TO_STALL for each in in_the_way(pool, step))
+    for each in in_the_way(pool, step):
+        # The way round a throttled write takes more calls, from an account that has too few.
+        is_patient = each.code in THROTTLED and not isinstance(step, READS)
+        if each.fatal or each.count >= (_THROTTLES_TO_STALL if is_patient else _FAILURES_TO_STALL):
+            return True
+    return False
 
 
 def is_hopeless(pool: Pool, step: Step, now: float) -> bool:
@@ -66,21 +73,29 @@ def failures(pool: Pool, step: Step) -> int:
 
 def after_failure(pool: Pool, job: Job, failure: Failure, now: float) -> Pool:
     step = job.step
-    count = failures(pool, step) + 1
-    first, longest = (15, 300) if failure.fatal else (1, 10 if failure.code == NO_CREDENTIALS else 30)
-    if failure.eni_cannot_attach and not failure.fatal:
-        longest = 300  # each further try would cost a whole ENI
-    elif isinstance(step, Describe):
-        longest = min(longest, 30)  # until a read succeeds, the pool cannot know what it has lost
-    pause = retry.delay(count, first, longest, seed=job.id)
+    # Calls that ran side by side and all failed are one failure.
+    count = failures(pool, step) + (not _since_start(pool, job))
+    if failure.throttled:
+        earlier = pool.throttles if was_throttled(pool, now) else 0
+        pool = replace(pool, throttled_at=now, throttles=earlier + (pool.throttled_at < job.started))
     message = f"cannot {describe_step(step)}: {failure.with_remedy}"
     key = step.action if failure.general else _key(pool, step)
-    backoff = Backoff(failure.code, message, count, now + pause, failure.fatal, now)
-    return replace(pool, backoffs={**after_success(pool, step).backoffs, key: backoff})
+    backoff = Backoff(failure.code, message, count, now + _pause(pool, job, failure, count), failure.fatal, now)
+    return replace(pool, backoffs={**_without_earlier(pool, job), key: backoff})
 
 
-def after_success(pool: Pool, step: Step) -> Pool:
-    return replace(pool, backoffs=without(pool.backoffs, step.action, _key(pool, step)))
+def after_success(pool: Pool, job: Job) -> Pool:
+    throttles = pool.throttles if isinstance(job.step, READS) else 0
+    return replace(pool, backoffs=_without_earlier(pool, job), throttles=throttles)
+
+
+def is_throttled(pool: Pool) -> bool:
+    """Whether the last answer to some action was a throttle."""
+    return any(each.code in THROTTLED for each in pool.backoffs.values())
+
+
+def was_throttled(pool: Pool, now: float) -> bool:
+    return bool(pool.throttled_at) and now < pool.throttled_at + _THROTTLE_MEMORY
 
 
 def forget_old(pool: Pool, now: float) -> Pool:
@@ -90,6 +105,28 @@ def forget_old(pool: Pool, now: float) -> Pool:
         key for key, each in pool.backoffs.items() if each.retry_at + READ_LAG < now or gone.intersection(key.split())
     ]
     return replace(pool, backoffs=without(pool.backoffs, *old)) if old else pool
+
+
+def _pause(pool: Pool, job: Job, failure: Failure, count: int) -> float:
+    if failure.throttled:
+        # The node may be one of thousands. So its pauses grow fourfold, and do not start afresh with each action.
+        return retry.delay(2 * max(count, pool.throttles), 1, _LONGEST_THROTTLED_PAUSE, seed=job.id)
+    first, longest = (15, 300) if failure.fatal else (1, 10 if failure.code == NO_CREDENTIALS else 30)
+    if failure.eni_cannot_attach and not failure.fatal:
+        longest = 300  # each further try would cost a whole ENI
+    elif isinstance(job.step, Describe):
+        longest = min(longest, 30)  # until a read succeeds, the pool cannot know what it has lost
+    return retry.delay(count, first, longest, seed=job.id)
+
+
+def _without_earlier(pool: Pool, job: Job) -> Mapping[str, Backoff]:
+    """An answer says nothing about a failure that came while its call was under way."""
+    return without(pool.backoffs, *{job.step.action, _key(pool, job.step)} - _since_start(pool, job))
+
+
+def _since_start(pool: Pool, job: Job) -> set[str]:
+    keys = (job.step.action, _key(pool, job.step))
+    return {key for key in keys if key in pool.backoffs and pool.backoffs[key].at >= job.started}
 
 
 def _key(pool: Pool, step: Step) -> str:

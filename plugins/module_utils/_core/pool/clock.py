@@ -20,7 +20,6 @@ def follow(pool: Pool, reading: Reading) -> Pool:
     step = reading[1] - began
     if abs(step) < _SMALLEST_STEP:
         return pool
-    job = pool.job
     demand = replace(
         pool.demand,
         last_start=pool.demand.last_start and pool.demand.last_start + step,
@@ -31,7 +30,7 @@ def follow(pool: Pool, reading: Reading) -> Pool:
         _with_past_times(pool, lambda at: at and at + step),
         clock=reading,
         demand=demand,
-        job=job and replace(job, started=job.started + step, expires=job.expires + step),
+        jobs=tuple(replace(job, started=job.started + step, expires=job.expires + step) for job in pool.jobs),
         waiting={owner: replace(waiter, until=waiter.until + step) for owner, waiter in pool.waiting.items()},
         shortages=tuple(replace(shortage, until=shortage.until + step) for shortage in pool.shortages),
         backoffs={},  # the wrong clock may have been their cause
@@ -41,7 +40,7 @@ def follow(pool: Pool, reading: Reading) -> Pool:
 def clamp(pool: Pool, now: float) -> Pool:
     """For a step back that follow() cannot measure, as across a boot: nothing waits for the old time to come again."""
     horizon = now + 2 * READ_LAG
-    past = [pool.read_at, pool.subnets_read_at, pool.surplus_since or 0, *pool.cooling.values()]
+    past = [pool.read_at, pool.subnets_read_at, pool.throttled_at, pool.surplus_since or 0, *pool.cooling.values()]
     past += [backoff.at for backoff in pool.backoffs.values()] + [refusal.at for refusal in pool.refusals.values()]
     past += [eni.since for eni in pool.enis.values()] + [pending.at for pending in pool.pending_assignments]
     due = [backoff.retry_at for backoff in pool.backoffs.values()] + [shortage.until for shortage in pool.shortages]
@@ -76,6 +75,7 @@ def _with_past_times(pool: Pool, moved: Callable[[float], float]) -> Pool:
         refusals={reason: replace(refusal, at=moved(refusal.at)) for reason, refusal in pool.refusals.items()},
         surplus_since=pool.surplus_since and moved(pool.surplus_since),
         unanswered_at=moved(pool.unanswered_at),
+        throttled_at=moved(pool.throttled_at),
         read_at=moved(pool.read_at),
         subnets_read_at=moved(pool.subnets_read_at),
     )

@@ -53,36 +53,46 @@ def reserve(pool: Pool, step: Step, job_id: str, now: float, *, remote: bool = F
     elif isinstance(step, Create):
         repeat = bool(step.token)
         step = replace(step, token=step.token or job_id)
-        pool = replace(pool, creating=step, earlier_creations=tuple(each for each in pool.creations if each != step))
+        pool = replace(pool, creations=(*_other_creations(pool, step), step))
+    elif isinstance(step, Attach):
+        pool = pool.with_eni(step.eni, reserved=(step.card, step.device))
     elif isinstance(step, (Detach, Delete)):
         repeat = pool.enis[step.eni].leaving
         pool = pool.with_eni(step.eni, leaving=True)
-    return replace(pool, job=Job(job_id, step, now, now + JOB_SECONDS, remote, repeat, replaced))
+    return replace(pool, jobs=(*pool.jobs, Job(job_id, step, now, now + JOB_SECONDS, remote, repeat, replaced)))
 
 
 def record(pool: Pool, settings: Settings, job_id: str, outcome: Outcome, now: float) -> Pool:
     """An outcome that comes after its job was given up is dropped: reads settle that job."""
-    job = pool.job
-    if job is None or job.id != job_id:
+    job = next((each for each in pool.jobs if each.id == job_id), None)
+    if job is None:
         return replace(pool, read_wanted=True)
     action = job.step.action
     counted = [action, f"{action} {outcome.failure.code}"] if outcome.failure else [action]
-    pool = replace(pool, job=None, calls={**pool.calls, **{key: pool.calls.get(key, 0) + 1 for key in counted}})
+    pool = replace(_ended(pool, job), calls={**pool.calls, **{key: pool.calls.get(key, 0) + 1 for key in counted}})
     if outcome.failure:
         return _failed(pool, job, outcome.failure, now)
-    return _succeeded(backoff.after_success(pool, job.step), settings, job, outcome, now)
+    return _succeeded(backoff.after_success(pool, job), settings, job, outcome, now)
 
 
-def abandon(pool: Pool, now: float) -> Pool:
-    """The runner of the job died, so the call may or may not have happened."""
-    if pool.job is None:
-        return pool
-    return _outcome_unknown(replace(pool, job=None, read_wanted=True), pool.job, now)
+def abandon(pool: Pool, now: float, which: Iterable[Job] | None = None) -> Pool:
+    """The runner of these jobs, or else of all, has died. So each call may or may not have happened."""
+    for job in pool.jobs if which is None else which:
+        pool = _outcome_unknown(replace(_ended(pool, job), read_wanted=True), job, now)
+    return pool
 
 
 def clear_backoffs(pool: Pool) -> Pool:
     """An operator's run tries again at once, since they may just have fixed what caused the failures."""
-    return replace(pool, backoffs={}, shortages=())
+    return replace(pool, backoffs={}, shortages=(), throttles=0)
+
+
+def _ended(pool: Pool, job: Job) -> Pool:
+    return replace(pool, jobs=tuple(each for each in pool.jobs if each.id != job.id))
+
+
+def _other_creations(pool: Pool, step: Create) -> tuple[Create, ...]:
+    return tuple(each for each in pool.creations if each.token != step.token)
 
 
 def _succeeded(pool: Pool, settings: Settings, job: Job, outcome: Outcome, now: float) -> Pool:
@@ -96,21 +106,23 @@ def _succeeded(pool: Pool, settings: Settings, job: Job, outcome: Outcome, now: 
         pool = resync.reject_excluded(resync.supersede(pool, outcome.cidrs, now), settings, outcome.cidrs)
         # Older pending assignments could take a foreign address for ours. A read that shows these blocks ends them.
         pool = replace(pool, read_wanted=pool.read_wanted or bool(pool.pending_on(step.eni)))
-        return _count_against_subnet(pool, pool.enis[step.eni].subnet, _size(outcome.cidrs))
+        return _count_against_subnet(pool, job, pool.enis[step.eni].subnet, _size(outcome.cidrs))
     if isinstance(step, Unassign):
         pool = _returned(pool, step.cidrs, now)
-        return _count_against_subnet(pool, pool.enis[step.eni].subnet, -_size(step.cidrs))
+        return _count_against_subnet(pool, job, pool.enis[step.eni].subnet, -_size(step.cidrs))
     if isinstance(step, Create):
         seen = outcome.enis[0]
-        eni = replace(resync.from_description(seen, pool.identity.instance_id), role="pool", since=now)
-        pool = replace(pool, creating=None, enis={**pool.enis, eni.id: eni})
+        eni = replace(
+            resync.from_description(seen, pool.identity.instance_id), role="pool", since=now, reserved=step.place
+        )
+        pool = replace(pool, creations=_other_creations(pool, step), enis={**pool.enis, eni.id: eni})
         pool = pool.with_blocks(Block(cidr, eni.id, since=now) for cidr in seen.cidrs)
         pool = resync.reject_excluded(resync.supersede(pool, seen.cidrs, now), settings, seen.cidrs)
-        return _count_against_subnet(pool, step.subnet, 1 + _size(seen.cidrs))
+        return _count_against_subnet(pool, job, step.subnet, 1 + _size(seen.cidrs))
     if isinstance(step, Attach):
         place = {"card": step.card, "device": step.device, "attachment": outcome.attachment}
         defaults = {"delete_on_termination": False, "ena_express": EnaExpress()}
-        return pool.with_eni(step.eni, state="attached", since=now, taken=(), **place, **defaults)
+        return pool.with_eni(step.eni, state="attached", since=now, taken=(), reserved=None, **place, **defaults)
     if isinstance(step, DeleteOnTermination):
         return pool.with_eni(step.eni, delete_on_termination=True)
     if isinstance(step, SetGroups):
@@ -123,7 +135,7 @@ def _succeeded(pool: Pool, settings: Settings, job: Job, outcome: Outcome, now: 
         return pool.with_eni(step.eni, state="detaching", since=now)
     cidrs = [block.cidr for block in pool.blocks_on(step.eni) if block.exists]
     pool = _returned(resync.vanish(pool, step.eni, now), cidrs, now).with_eni(step.eni, state="deleted")
-    return _count_against_subnet(pool, pool.enis[step.eni].subnet, -1 - _size(cidrs))
+    return _count_against_subnet(pool, job, pool.enis[step.eni].subnet, -1 - _size(cidrs))
 
 
 def record_read(pool: Pool, settings: Settings, step: Describe | DescribeSubnets, outcome: Outcome, now: float) -> Pool:
@@ -154,7 +166,8 @@ def _failed(pool: Pool, job: Job, failure: Failure, now: float) -> Pool:
     if isinstance(step, Assign) and step.cidrs and not failure.not_processed:
         pool = pool.with_subnet(pool.enis[step.eni].subnet, vacant=None)  # somebody may have taken one since
     elif isinstance(step, Create) and not (job.repeat and failure.not_processed):
-        pool = replace(pool, creating=None, unanswered_at=now if job.repeat else pool.unanswered_at)
+        unanswered_at = now if job.repeat else pool.unanswered_at
+        pool = replace(pool, creations=_other_creations(pool, step), unanswered_at=unanswered_at)
     elif isinstance(step, Unassign):
         # After a refusal of the only try, the blocks may serve again once a read has confirmed them.
         pool = pool.with_blocks(
@@ -229,9 +242,12 @@ def _add_assignment(pool: Pool, step: Assign, now: float) -> Pool:
 
 
 def _drop_assignment(pool: Pool, job: Job) -> Pool:
-    """The running job's pending assignment is the last in the list."""
-    by_count = isinstance(job.step, Assign) and not job.step.named
-    return replace(pool, pending_assignments=pool.pending_assignments[:-1]) if by_count else pool
+    """An ENI has one call at a time, so the job's pending assignment is the last on its ENI."""
+    step, pending = job.step, pool.pending_assignments
+    if not isinstance(step, Assign) or step.named:
+        return pool
+    own = max((index for index, each in enumerate(pending) if each.eni == step.eni), default=None)
+    return replace(pool, pending_assignments=tuple(each for index, each in enumerate(pending) if index != own))
 
 
 def _awaited(pool: Pool, step: Assign, now: float) -> Pool:
@@ -248,10 +264,15 @@ def _returned(pool: Pool, cidrs: Collection[str], now: float) -> Pool:
     return pool.with_blocks(Block(cidr, pool.blocks[cidr].eni, "returned", now) for cidr in cidrs)
 
 
-def _count_against_subnet(pool: Pool, subnet_id: str, addresses: int) -> Pool:
-    """Keep the subnet's count of free addresses current between reads."""
+def _count_against_subnet(pool: Pool, job: Job, subnet_id: str, addresses: int) -> Pool:
+    """Keep the subnet's count of free addresses current between reads.
+
+    A read during the call may have seen it already. Then the count errs upwards, which EC2's next refusal corrects.
+    """
     subnet = pool.subnets.get(subnet_id)
-    return pool.with_subnet(subnet_id, free=max(0, subnet.free - addresses)) if subnet else pool
+    if subnet is None or (addresses > 0 and pool.subnets_read_at > job.started):
+        return pool
+    return pool.with_subnet(subnet_id, free=max(0, subnet.free - addresses))
 
 
 def _size(cidrs: Iterable[str]) -> int:

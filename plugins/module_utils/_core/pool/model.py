@@ -67,6 +67,7 @@ class Eni:
     link_overdue: bool = False  # that has lasted too long, so the pool does without it
     timeouts: Timeouts = field(default_factory=Timeouts)
     ena_express: EnaExpress = field(default_factory=EnaExpress)
+    reserved: tuple[int, int] | None = None  # the place that is kept for it until it is attached
 
     @property
     def exists(self) -> bool:
@@ -265,9 +266,10 @@ class Pool:
     cooling: Mapping[str, float] = field(default_factory=dict)  # address to the time of its release
     waiting: Mapping[str, Waiter] = field(default_factory=dict)  # by owner
     subnets: Mapping[str, Subnet] = field(default_factory=dict)
-    job: Job | None = None
+    jobs: tuple[Job, ...] = ()  # the calls that are under way, the oldest first
     pending_assignments: tuple[PendingAssignment, ...] = ()
-    creating: Create | None = None  # sent again, with its token, until it is answered
+    # Each may have made an ENI that nothing else knows of, so it is sent again, with its token, until it is answered.
+    creations: tuple[Create, ...] = ()
     backoffs: Mapping[str, Backoff] = field(default_factory=dict)  # backoff.py has the keys
     shortages: tuple[Shortage, ...] = ()
     read_at: float = 0.0
@@ -278,15 +280,16 @@ class Pool:
     demand: Demand = field(default_factory=Demand)
     calls: Mapping[str, int] = field(default_factory=dict)  # by "action" and "action code"
     originals: Mapping[str, str] = field(default_factory=dict)  # host settings as we found them
-    earlier_creations: tuple[Create, ...] = ()  # like `creating`, in subnets that the pool has moved on from
+    surplus_is_due: bool = False  # it has lasted long enough, and stays due until all of it has gone back
     unanswered_at: float = 0.0  # a creation that may have made an ENI was given up, so reads search by tag
     refusals: Mapping[str, Refusal] = field(default_factory=dict)  # by reason
+    throttled_at: float = 0.0  # when EC2 last throttled a call
+    throttles: int = 0  # of any action, since the last write that succeeded
     clock: tuple[str, float] = ("", 0.0)  # a boot's id, and when it began by the clock that all times here follow
 
     @property
-    def creations(self) -> tuple[Create, ...]:
-        """Each may have made an ENI that nothing else knows of."""
-        return (*self.earlier_creations, *([self.creating] if self.creating else []))
+    def running(self) -> list[Step]:
+        return [job.step for job in self.jobs]
 
     @property
     def primary(self) -> Eni | None:

@@ -95,7 +95,7 @@ def why_empty(snapshot: PoolSnapshot) -> str:
 
 
 def slow_call(snapshot: PoolSnapshot) -> str | None:
-    job = snapshot.pool.job
+    job = next(iter(snapshot.pool.jobs), None)
     if job is None or job.remote or snapshot.now < job.started + _SLOW_CALL:
         return None
     return f"EC2 has not answered the call to {describe_step(job.step)}: check the node's route to the API"

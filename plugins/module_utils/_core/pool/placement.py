@@ -5,16 +5,34 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from . import backoff, eni_options, tags, vacancies
+from .addresses import PREFIX_SIZE
 from .model import Eni, Pool
 from .settings import Settings
 from .snapshot import PoolSnapshot
-from .steps import Assign, Create, Step, Subnet
+from .steps import Assign, Attach, Create, Step, Subnet
 
 _Step = TypeVar("_Step", bound=Step)
+
+
+@dataclass(frozen=True)
+class _Order:
+    """What is still to be asked for, once the calls that are under way or planned so far have had their share."""
+
+    snapshot: PoolSnapshot
+    blocks: int
+    least: int
+    spoken_for: Counter[str]  # addresses, by subnet
+
+    def allowance(self, subnet_id: str, *, own_address: bool = False) -> int:
+        return self.snapshot.allowance(subnet_id, own_address=own_address, spoken_for=self.spoken_for[subnet_id])
+
+    def after(self, subnet_id: str, blocks: int) -> _Order:
+        spoken_for = self.spoken_for + Counter({subnet_id: blocks * self.snapshot.size})
+        return _Order(self.snapshot, self.blocks - blocks, self.least - blocks, spoken_for)
 
 
 def take_snapshot(pool: Pool, settings: Settings, now: float) -> PoolSnapshot:
@@ -25,26 +43,40 @@ def take_snapshot(pool: Pool, settings: Settings, now: float) -> PoolSnapshot:
     return snapshot
 
 
-def options(snapshot: PoolSnapshot, blocks: int, *, urgent: bool = False) -> Iterator[Assign | Create]:
-    """The calls that each add as many of `blocks` as one call can: the best, and the next for each that is stalled.
+def options(
+    snapshot: PoolSnapshot, blocks: int, least: int = 1, *, urgent: bool = False, whole_enis: bool = False
+) -> Iterator[Assign | Create]:
+    """The calls that add `blocks`, the best first. Each takes as many as one call can, until `least` are covered.
 
-    A new ENI is a way round a stalled assignment only if that is `urgent` or a caller waits. Otherwise a node that IAM
-    refuses its primary ENI would look healthy, and cost an ENI for good.
+    A call that is stalled covers nothing. A new ENI is a way round one only if that is `urgent` or a caller waits.
+    Otherwise a node that IAM refuses its primary ENI would look healthy, and cost an ENI for good.
     """
-    pool, blocks = snapshot.pool, min(blocks, snapshot.room)
-    if blocks <= 0:
+    pool, room = snapshot.pool, snapshot.room
+    if min(blocks, room) <= 0:
         return
-    assignments = [step for eni in snapshot.usable.values() if (step := _assignment(snapshot, eni, blocks))]
-    best = [step for step in assignments if step.eni not in snapshot.misplaced]
-    creations = _creations(snapshot, blocks) if not best or urgent or snapshot.waiting else ()
-    last_resort = [step for step in assignments if step.eni in snapshot.misplaced - snapshot.retiring]
-    ways: Iterator[Assign | Create] = itertools.chain(best, creations, last_resort)
+    order = _Order(snapshot, room if whole_enis else min(blocks, room), min(least, room), _on_order(pool))
+    some_stalled = False
+    for eni in snapshot.usable.values():
+        if eni.id not in snapshot.misplaced and (step := _assignment(eni, order)):
+            yield step
+            if backoff.is_stalled(pool, step):
+                some_stalled = True
+                continue
+            order = order.after(eni.subnet, step.count)
+            if order.least <= 0:
+                return
+    may_create = not some_stalled or urgent or snapshot.waiting
+    last_resort = (eni for eni in snapshot.usable.values() if eni.id in snapshot.misplaced - snapshot.retiring)
+    ways: Iterator[Assign | Create] = itertools.chain(
+        _further_enis(order) if may_create else (), filter(None, (_assignment(eni, order) for eni in last_resort))
+    )
     yield from until_one_works(pool, ways)
 
 
 def new_enis(snapshot: PoolSnapshot) -> Iterator[Create]:
     """An empty ENI in the first permitted subnet that has a block for it, and in the next for each that is stalled."""
-    return until_one_works(snapshot.pool, _creations(snapshot, 0))
+    if not _is_making_an_eni(snapshot):
+        yield from until_one_works(snapshot.pool, _creations(_Order(snapshot, 0, 0, _on_order(snapshot.pool))))
 
 
 def until_one_works(pool: Pool, steps: Iterable[_Step]) -> Iterator[_Step]:
@@ -94,9 +126,49 @@ def free_place(
     return next(each for each in places if each not in used and each not in avoid)
 
 
-def _assignment(snapshot: PoolSnapshot, eni: Eni, blocks: int) -> Assign | None:
+def place_for(snapshot: PoolSnapshot, eni: Eni | None = None) -> tuple[int, int] | None:
+    """Where an unattached ENI, or else the next new one, goes: the lowest place that no other has or is promised."""
+    attaching = {step.eni for step in snapshot.pool.running if isinstance(step, Attach)}
+    others = [other for other in snapshot.enis if other is not eni]
+    coming = (each for each in others if each.state == "unattached" and each.id in {*snapshot.usable, *attaching})
+    promised = [*(each.reserved for each in coming), *(step.place for step in snapshot.creating)]
+    used = {*(each.place for each in others if each.state != "unattached"), *filter(None, promised)}
+    spread = snapshot.settings.selection == "spread"
+    return free_place(snapshot.limits.cards, used, eni.taken if eni else (), spread=spread)
+
+
+def _on_order(pool: Pool) -> Counter[str]:
+    """The addresses that the calls under way will take from each subnet."""
+    ordered: Counter[str] = Counter()
+    for step in pool.running:
+        if isinstance(step, (Assign, Create)):
+            subnet_id = step.subnet if isinstance(step, Create) else pool.enis[step.eni].subnet
+            ordered[subnet_id] += step.count * (PREFIX_SIZE if step.prefixes else 1) + isinstance(step, Create)
+    return ordered
+
+
+def _further_enis(order: _Order) -> Iterator[Create]:
+    """For what will not fit on the ENIs that are being made. While any call fails, they are made one at a time."""
+    snapshot = order.snapshot
+    unattached = (eni for eni in snapshot.usable.values() if eni.state == "unattached")
+    coming = [(eni.subnet, snapshot.empty_slots[eni.id]) for eni in unattached]
+    coming += [(step.subnet, snapshot.limits.slots - step.count) for step in snapshot.creating]
+    for subnet_id, slots in coming:
+        order = order.after(subnet_id, min(slots, order.allowance(subnet_id)))
+    if order.least > 0 and not (snapshot.pool.backoffs and _is_making_an_eni(snapshot)):
+        yield from _creations(order)
+
+
+def _is_making_an_eni(snapshot: PoolSnapshot) -> bool:
+    """Those that are stalled do not count."""
+    unattached = any(eni.state == "unattached" and eni.id not in snapshot.stranded for eni in snapshot.enis)
+    return unattached or bool(snapshot.creating)
+
+
+def _assignment(eni: Eni, order: _Order) -> Assign | None:
+    snapshot = order.snapshot
     pool, settings = snapshot.pool, snapshot.settings
-    count = min(blocks, snapshot.empty_slots[eni.id], snapshot.allowance(eni.subnet))
+    count = min(order.blocks, snapshot.empty_slots[eni.id], order.allowance(eni.subnet))
     # Without reads, only its link shows that an ENI is still on this instance.
     if count <= 0 or eni.state != "attached" or (snapshot.is_blind and not eni.configured):
         return None
@@ -109,17 +181,21 @@ def _assignment(snapshot: PoolSnapshot, eni: Eni, blocks: int) -> Assign | None:
     return replace(step, count=len(cidrs), cidrs=cidrs) if cidrs else None
 
 
-def _creations(snapshot: PoolSnapshot, blocks: int) -> Iterator[Create]:
-    """One ENI is made at a time, not counting those that are stalled."""
+def _creations(order: _Order) -> Iterator[Create]:
+    """One for each subnet, except where an earlier one went unanswered."""
+    snapshot = order.snapshot
     pool, settings, primary = snapshot.pool, snapshot.settings, snapshot.pool.primary
-    under_way = any(eni.state == "unattached" and eni.id not in snapshot.stranded for eni in snapshot.enis)
-    if primary is None or not snapshot.enis_left or under_way or snapshot.creating:
+    if primary is None or not snapshot.enis_left:
         return
-    ours = tags.ownership("pool", settings.fleet, pool.identity.instance_id, snapshot.now)
+    ours = {**settings.tags, **tags.ownership("pool", settings.fleet, pool.identity.instance_id, snapshot.now)}
     groups, timeouts = settings.security_groups or primary.groups, eni_options.timeouts(settings, primary.timeouts)
+    first_tries = [job.step for job in pool.jobs if not job.repeat]
+    unanswered = {step.subnet for step in pool.creations if step not in first_tries}
     for subnet in snapshot.permitted:
-        allowance = snapshot.allowance(subnet.id, own_address=True)
-        if allowance > 0 and all(step.subnet != subnet.id for step in pool.creations):
+        allowance = order.allowance(subnet.id, own_address=True)
+        if allowance > 0 and subnet.id not in unanswered:
             by_count = not vacancies.needs_names(pool, settings, subnet.id)
-            count = min(blocks, allowance, snapshot.limits.slots) if by_count else 0
-            yield Create(subnet.id, groups, {**settings.tags, **ours}, count, snapshot.prefixes, timeouts=timeouts)
+            count = min(order.blocks, allowance, snapshot.limits.slots) if by_count else 0
+            yield Create(
+                subnet.id, groups, ours, count, snapshot.prefixes, timeouts=timeouts, place=place_for(snapshot)
+            )

@@ -7,7 +7,7 @@ import random
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from . import backoff, clock, eni_options, links, placement, sizing, targets, vacancies
+from . import backoff, clock, concurrency, eni_options, links, placement, resync, sizing, targets, vacancies
 from .model import CONFIRM, READ_LAG, Backoff, Eni, Pool, without
 from .settings import Settings
 from .snapshot import PoolSnapshot
@@ -31,7 +31,7 @@ from .targets import Need
 # A write that could harm what others put on the ENI needs a read this young.
 _FRESH = 5.0
 SUBNETS_FRESH = 60.0
-_SUBNETS_ROUTINE = 1800.0
+_ROUTINE = (3660.0, 4200.0)
 
 
 @dataclass(frozen=True)
@@ -63,17 +63,18 @@ def plan(pool: Pool, settings: Settings, now: float) -> Plan:
 
 
 def routine_read(pool: Pool, now: float) -> Step | None:
-    """The read that a quiet node makes now and then: never two in five minutes, and out of step with other nodes."""
-    last = max(pool.read_at, pool.subnets_read_at)
-    step: Step = describe(pool)
-    unresolved = _unresolved_times(pool)
-    if unresolved and now >= pool.read_at + min(READ_LAG, max(CONFIRM, pool.read_at - max(unresolved))):
-        return None if _in_backoff(pool, step, now) else step
-    if now < last + READ_LAG + random.Random(f"{pool.identity.instance_id} {last}").uniform(10, 70):
-        return None
-    if pool.read_at - pool.subnets_read_at > _SUBNETS_ROUTINE:
-        step = describe_subnets(pool, Settings())
-    return None if _in_backoff(pool, step, now) else step
+    """A quiet node reads its ENIs and its subnets each a little less than once an hour, out of step with other nodes.
+
+    Its ENIs are read sooner while something is missing that a later read may still show.
+    """
+    enis_due, subnets_due = (
+        last + random.Random(f"{pool.identity.instance_id} {kind} {last}").uniform(*_ROUTINE)
+        for kind, last in (("enis", pool.read_at), ("subnets", pool.subnets_read_at))
+    )
+    if unresolved := _unresolved_times(pool):
+        enis_due = pool.read_at + min(READ_LAG, max(CONFIRM, pool.read_at - max(unresolved)))
+    reads = ((enis_due, describe(pool)), (subnets_due, describe_subnets(pool, Settings())))
+    return next((step for due, step in reads if now >= due and not _in_backoff(pool, step, now)), None)
 
 
 def tick(pool: Pool, settings: Settings, now: float) -> Pool:
@@ -94,6 +95,7 @@ def describe_subnets(pool: Pool, settings: Settings) -> DescribeSubnets:
 
 def _tick_and_measure(pool: Pool, settings: Settings, now: float) -> tuple[PoolSnapshot, Need]:
     pool = links.tick(backoff.forget_old(clock.clamp(pool, now), now), now)
+    pool = resync.drop_expired(pool, now, ("returned", "deleted"))  # the next read may be an hour away
     cooled = [address for address, released in pool.cooling.items() if released + settings.cooldown <= now]
     gone = [owner for owner, waiter in pool.waiting.items() if waiter.until <= now]
     forgotten = [reason for reason, refusal in pool.refusals.items() if not refusal.is_recent(now)]
@@ -109,23 +111,32 @@ def _tick_and_measure(pool: Pool, settings: Settings, now: float) -> tuple[PoolS
     surplus_since = None
     if need.blocks < 0 and need.delay:
         surplus_since = now if pool.surplus_since is None else pool.surplus_since
-    if surplus_since != pool.surplus_since:
-        snapshot = replace(snapshot, pool=replace(pool, surplus_since=surplus_since))
+    is_due = surplus_since is not None and (pool.surplus_is_due or now >= surplus_since + need.delay)
+    if (surplus_since, is_due) != (pool.surplus_since, pool.surplus_is_due):
+        snapshot = replace(snapshot, pool=replace(pool, surplus_since=surplus_since, surplus_is_due=is_due))
     return snapshot, need
 
 
 def _first_step(snapshot: PoolSnapshot, need: Need) -> Step | Wait | None:
     pool, now = snapshot.pool, snapshot.now
-    if pool.job is not None:
-        return Wait(pool.job.expires, "another call to EC2 is under way")
-    waits = []
+    waits = [Wait(job.expires, "another call to EC2 is under way") for job in pool.jobs]
+    if any(job.remote for job in pool.jobs):  # the controller makes one call at a time
+        return waits[0]
+    growth_is_next = False
     for option in _candidate_steps(snapshot, need):
+        if growth_is_next and isinstance(option, concurrency.RETURNS):
+            continue
         found = option if isinstance(option, Wait) else _in_backoff(pool, option, now) or option
         if not isinstance(found, Wait) and _needs_fresh_read(pool, found, now):
             found = _in_backoff(pool, describe(pool), now) or describe(pool)
-        if not isinstance(found, Wait):
+        if isinstance(found, Wait):
+            waits.append(found)
+        elif concurrency.may_start(pool, found):
             return found
-        waits.append(found)
+        elif isinstance(option, concurrency.RETURNS):
+            break  # what comes after it may not be needed once it is done
+        else:
+            growth_is_next |= isinstance(option, concurrency.GROWTH)
     if not waits:
         return None
     # The worst reason, and the earliest time.
@@ -210,9 +221,10 @@ def _wait_for_link(snapshot: PoolSnapshot, eni: Eni, read_due: float) -> Step | 
 def _unfinished(snapshot: PoolSnapshot) -> Iterator[Step]:
     """The steps that finish what an earlier one began."""
     pool = snapshot.pool
-    yield from pool.creations
+    yield from (step for step in pool.creations if step not in pool.running)
+    busy = concurrency.busy_enis(pool)
     for eni in snapshot.enis:
-        if eni.role == "foreign" or eni.missed_at:
+        if eni.role == "foreign" or eni.missed_at or eni.id in busy:
             continue
         leaving = [block for block in pool.blocks_on(eni.id) if block.leaving and block.state == "held"]
         if leaving and not eni.leaving:
@@ -224,9 +236,7 @@ def _unfinished(snapshot: PoolSnapshot) -> Iterator[Step]:
         elif eni.state == "attached":
             yield from _attributes(snapshot, eni)
         elif eni.state == "unattached":
-            used = [other.place for other in snapshot.enis if other.state != "unattached"]
-            spread = snapshot.settings.selection == "spread"
-            place = placement.free_place(snapshot.limits.cards, used, eni.taken, spread=spread)
+            place = placement.place_for(snapshot, eni)
             kept = pool.is_pinned(eni)
             if eni.leaving or not (kept or (place and eni.id in snapshot.allowed and not pool.drained)):
                 yield Delete(eni.id)

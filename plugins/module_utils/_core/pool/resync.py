@@ -35,7 +35,7 @@ def resync(pool: Pool, settings: Settings, read: Iterable[DescribedEni], now: fl
             pool = _listed(pool, settings, eni, listed[eni.id], now, new=eni.id not in known)
         else:
             pool = _omitted(pool, eni, now)
-    return _drop_expired(replace(pool, read_at=now), now)
+    return drop_expired(replace(pool, read_at=now), now, ("lost", "returned", "gone", "deleted"))
 
 
 def from_description(seen: DescribedEni, instance_id: str) -> Eni:
@@ -233,17 +233,18 @@ def _update_block(block: Block, listed: bool, previous_read: float, now: float) 
     return replace(block, state="held" if listed else "lost", since=since)
 
 
-def _drop_expired(pool: Pool, now: float) -> Pool:
-    """Drop what has been absent for longer than reads can lag, unless a lease still points at it."""
+def drop_expired(pool: Pool, now: float, states: Collection[str]) -> Pool:
+    """Drop what has been in one of these states for longer than reads can lag, unless a lease still points at it."""
     blocks = [
         block.cidr
         for block in pool.blocks.values()
-        if not block.exists and now - block.since > READ_LAG and not pool.is_leased(block)
+        if block.state in states and now - block.since > READ_LAG and not pool.is_leased(block)
     ]
-    pool = replace(pool, blocks=without(pool.blocks, *blocks))
+    if blocks:
+        pool = replace(pool, blocks=without(pool.blocks, *blocks))
     enis = [
         eni.id
         for eni in pool.enis.values()
-        if not eni.exists and now - eni.since > READ_LAG and not pool.blocks_on(eni.id)
+        if eni.state in states and now - eni.since > READ_LAG and not pool.blocks_on(eni.id)
     ]
-    return replace(pool, enis=without(pool.enis, *enis))
+    return replace(pool, enis=without(pool.enis, *enis)) if enis else pool

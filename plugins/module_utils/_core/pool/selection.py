@@ -10,10 +10,12 @@ from .model import Block
 from .snapshot import PoolSnapshot
 
 _Ready = tuple[Block, list[str]]
+# aws-node keeps its ENIs in a Go map, and Go walks a small map from a random one of so many slots.
+_GO_MAP_SLOTS = 8
 
 
 def select(snapshot: PoolSnapshot, seed: str) -> str | None:
-    """Blocks that earlier settings left serve last, so that they empty. `seed` lets check mode repeat `random`."""
+    """Blocks that earlier settings left serve last, so that they empty. `seed` lets check mode repeat a draw."""
     ready = [each for each in snapshot.ready if snapshot.fits(each[0])] or snapshot.ready
     if not ready:
         return None
@@ -21,6 +23,9 @@ def select(snapshot: PoolSnapshot, seed: str) -> str | None:
     if selection == "random":
         chance = random.Random(seed)
         eni_id = chance.choice(sorted({block.eni for block, addresses in ready}))
+        ready = [each for each in ready if each[0].eni == eni_id]
+    elif selection == "aws_node":
+        eni_id = _as_aws_node(snapshot, ready, random.Random(seed))
         ready = [each for each in ready if each[0].eni == eni_id]
     elif selection == "spread":
         eni_id = _least_used(snapshot, ready)
@@ -41,6 +46,14 @@ def select(snapshot: PoolSnapshot, seed: str) -> str | None:
         )
 
     return min(ready, key=rank)[1][0]
+
+
+def _as_aws_node(snapshot: PoolSnapshot, ready: list[_Ready], chance: random.Random) -> str:
+    """The first ENI at or after a random slot, wrapping round. With few ENIs, that is mostly the primary one."""
+    slots = max(_GO_MAP_SLOTS, 1 + max(eni.device for eni in snapshot.usable.values()))
+    start = chance.randrange(slots)
+    candidates = (snapshot.usable[eni_id] for eni_id in {block.eni for block, addresses in ready})
+    return min(candidates, key=lambda eni: ((eni.device - start) % slots, eni.card)).id
 
 
 def _least_used(snapshot: PoolSnapshot, ready: list[_Ready]) -> str:

@@ -27,7 +27,7 @@ class Settings:
     """
 
     mode: str = _option(choice("secondary", "prefix"), "secondary")
-    selection: str = _option(choice("lowest_device", "fullest", "spread", "random"), "lowest_device")
+    selection: str = _option(choice("lowest_device", "fullest", "spread", "random", "aws_node"), "lowest_device")
     policy: str | None = _option(choice("fixed", "auto"))
     warm_ip_target: int | None = _option(whole(0))
     minimum_ip_target: int | None = _option(whole(0))

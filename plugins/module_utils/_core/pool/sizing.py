@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 
-from . import placement
+from . import backoff, placement
 from .addresses import order, within
 from .model import Block, Eni
 from .snapshot import PoolSnapshot
@@ -14,15 +14,20 @@ from .targets import Need
 
 
 def steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step]:
-    """The possible next steps, the most urgent first. Each is planned as if none of the others ran."""
+    """The possible next steps, the most urgent first.
+
+    Those that add blocks share the need between them. Any other is planned as if none of the others ran.
+    """
     yield from _named_addresses(snapshot)
-    growth = list(placement.options(snapshot, need.blocks))
+    obsolete = [block for block in snapshot.free if not snapshot.fits(block)]
+    # Returning obsolete blocks may make room. With those, and while it is throttled, the pool plans one call ahead.
+    least = 1 if obsolete or backoff.is_throttled(snapshot.pool) else need.least or need.blocks
+    growth = list(placement.options(snapshot, need.blocks, least, whole_enis=need.whole_enis))
     assignments = [step for step in growth if isinstance(step, Assign)]
     yield from itertools.takewhile(lambda step: isinstance(step, Assign), growth)
-    obsolete = [block for block in snapshot.free if not snapshot.fits(block)]
     if need.blocks <= 0:
         yield from _return_blocks(snapshot, need, obsolete)
-    elif not assignments:
+    elif not assignments and not any(isinstance(step, Unassign) for step in snapshot.pool.running):
         yield from _return_blocks(snapshot, need, _in_the_way(snapshot, need, obsolete, can_grow=bool(growth)))
     yield from itertools.dropwhile(lambda step: isinstance(step, Assign), growth)
     yield from _return_blocks(snapshot, need, [block for block in obsolete if _is_unlinked(snapshot, block)])
@@ -31,8 +36,14 @@ def steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step]:
     for eni in reversed(snapshot.enis):
         if all(step.eni != eni.id for step in assignments) and _is_removable(snapshot, need, eni, ()):
             yield Detach(eni.id, eni.attachment)
-    if need.blocks <= 0 and snapshot.room > sum(snapshot.empty_slots.values()) < need.spare_slots:
+    if _wants_early_eni(snapshot, need):
         yield from placement.new_enis(snapshot)
+
+
+def _wants_early_eni(snapshot: PoolSnapshot, need: Need) -> bool:
+    """It never takes the instance's last place, nor a call that a throttled account could use better."""
+    is_short = need.blocks <= 0 and snapshot.room > sum(snapshot.empty_slots.values()) < need.spare_slots
+    return is_short and snapshot.enis_left > 1 and not backoff.was_throttled(snapshot.pool, snapshot.now)
 
 
 def _in_the_way(snapshot: PoolSnapshot, need: Need, obsolete: list[Block], *, can_grow: bool) -> list[Block]:
@@ -68,8 +79,9 @@ def _named_addresses(snapshot: PoolSnapshot) -> Iterator[Step]:
 
 
 def _surplus_is_due(snapshot: PoolSnapshot, need: Need) -> bool:
-    since = snapshot.pool.surplus_since
-    return not need.delay or (since is not None and snapshot.now >= since + need.delay)
+    pool = snapshot.pool
+    is_old = pool.surplus_since is not None and snapshot.now >= pool.surplus_since + need.delay
+    return not need.delay or is_old or pool.surplus_is_due
 
 
 def _surplus(snapshot: PoolSnapshot, need: Need) -> list[Block]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from . import backoff, links, subnets
@@ -49,7 +49,8 @@ class PoolSnapshot:
     @cached_property
     def enis(self) -> list[Eni]:
         """All that exist, other people's too, lowest device first."""
-        return sorted((eni for eni in self.pool.enis.values() if eni.exists), key=lambda eni: (eni.place, eni.id))
+        existing = (eni for eni in self.pool.enis.values() if eni.exists)
+        return sorted(existing, key=lambda eni: (eni.place, eni.reserved or (), eni.id))
 
     @cached_property
     def allowed(self) -> dict[str, Eni]:
@@ -130,11 +131,16 @@ class PoolSnapshot:
         """The pool has stopped waiting for its link."""
         return eni.link_overdue and self.now >= links.give_up_at(self.pool, eni)
 
-    def allowance(self, subnet_id: str, *, own_address: bool = False) -> int:
-        """How many blocks to ask the subnet for. With `own_address`, for a new ENI."""
+    def allowance(self, subnet_id: str, *, own_address: bool = False, spoken_for: int = 0) -> int:
+        """How many blocks to ask the subnet for, once `spoken_for` addresses are gone.
+
+        With `own_address`, for a new ENI.
+        """
         subnet = self.pool.subnets.get(subnet_id)
         if subnet is None:
             return self.limits.slots
+        if spoken_for:
+            subnet = replace(subnet, free=max(0, subnet.free - spoken_for))
         return subnets.allowance(
             self.pool, self.settings, subnet, self.now, prefixes=self.prefixes, own_address=own_address
         )

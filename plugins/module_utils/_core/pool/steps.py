@@ -78,6 +78,7 @@ class Create:
     prefixes: bool = False
     token: str = ""
     timeouts: Timeouts = Timeouts()
+    place: tuple[int, int] | None = None  # the card and device index that are kept for it
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ class Need:
     whole_enis: bool = False
     spare_slots: int = 0  # attach the next ENI when fewer slots are empty
     keep_slots: int = 0  # keep an empty ENI unless this many are empty elsewhere
+    least: int = 0  # a further call is made only while fewer blocks are covered; 0 stands for `blocks`
 
 
 def need(snapshot: PoolSnapshot) -> Need:
@@ -86,7 +87,8 @@ def _whole_enis(snapshot: PoolSnapshot, target: int) -> Need:
     wanted = max(1, target * snapshot.limits.slots)
     lacking = wanted + snapshot.waiting - snapshot.supply
     blocks = snapshot.limits.slots if lacking > 0 else lacking
-    return Need(blocks, f"{wanted} ready, in whole ENIs (warm_eni_target)", snapshot.settings.release_delay, True)
+    aim = f"{wanted} ready, in whole ENIs (warm_eni_target)"
+    return Need(blocks, aim, snapshot.settings.release_delay, whole_enis=True, least=lacking)
 
 
 def _auto(snapshot: PoolSnapshot) -> Need:
@@ -100,22 +102,26 @@ def _auto(snapshot: PoolSnapshot) -> Need:
         aim = auto_policy.limit_to_cap(aim, cap, extra_enis(snapshot), snapshot.size)
         over = supply - auto_policy.ready_under(cap, extra_enis(snapshot))
         over_cap = min(_blocks(snapshot, over), (supply - aim.floor) // snapshot.size)
-    if supply < aim.floor:
-        blocks = max(_blocks(snapshot, aim.floor - supply), (aim.level - supply) // snapshot.size)
+    least = _blocks(snapshot, aim.floor - supply)
+    if least > 0:
+        blocks = max(least, (aim.level - supply) // snapshot.size)
     elif over_cap > 0:
         blocks = -over_cap
     else:
-        blocks = -max((supply - aim.level) // snapshot.size, _blocks_pinning_last_eni(snapshot, aim.floor))
+        surplus = (supply - aim.level) // snapshot.size if supply > aim.ceiling else 0
+        blocks = -max(surplus, _blocks_pinning_last_eni(snapshot, aim.floor))
     words = f"{aim.floor} to {aim.level} ready"
     if settings.minimum_ip_target:
-        blocks = max(blocks, _blocks(snapshot, settings.minimum_ip_target - _held(snapshot)))
+        lacking = _blocks(snapshot, settings.minimum_ip_target - _held(snapshot))
+        blocks, least = max(blocks, lacking), max(least, lacking)
         words += f" and at least {settings.minimum_ip_target} held"
     return Need(
         blocks,
         f"{words} (auto): {aim.reason}",
         0 if over_cap > 0 else max(aim.delay(-blocks * snapshot.size), settings.release_delay),
-        spare_slots=_blocks(snapshot, aim.spare_slots),
+        spare_slots=_blocks(snapshot, aim.room - supply),
         keep_slots=_blocks(snapshot, aim.keep_slots),
+        least=least,
     )
 
 

@@ -32,12 +32,13 @@ class Sample:
 
 @dataclass(frozen=True)
 class Replay:
-    """The measures, each node from its first start to its last."""
+    """The measures, each node from its first start to its last. A wait counts to its end."""
 
     starts: int
     calls: int  # EC2 writes
     waited: int  # starts that found nothing ready
-    unserved: int  # of those, the ones that ended without ever getting an address
+    unserved: int  # of those, the ones that never got an address
+    waits: Sequence[float]  # the seconds that each of the others waited
     idle_per_node: float
     samples: Sequence[Sequence[Sample]]  # for each node
 
@@ -48,6 +49,14 @@ class Replay:
     @property
     def waited_percent(self) -> float:
         return 100 * self.waited / self.starts
+
+    @property
+    def mean_wait(self) -> float:
+        return sum(self.waits) / len(self.waits) if self.waits else 0.0
+
+    @property
+    def longest_wait(self) -> float:
+        return max(self.waits, default=0.0)
 
 
 def simulate(trace: Mapping[str, Sequence[Container]], limits: Limits, settings: Settings) -> Replay:
@@ -62,7 +71,8 @@ def simulate(trace: Mapping[str, Sequence[Container]], limits: Limits, settings:
         starts=sum(map(len, trace.values())),
         calls=sum(node.calls for node in nodes),
         waited=sum(node.waited for node in nodes),
-        unserved=sum(node.unserved for node in nodes),
+        unserved=sum(node.waited - len(node.waits) for node in nodes),
+        waits=[seconds for node in nodes for seconds in node.waits],
         idle_per_node=idle,
         samples=[node.samples for node in nodes],
     )
@@ -78,44 +88,57 @@ class _Node:
         self.last_start = _EPOCH + containers[-1].start
         self.seconds = self.last_start - self.now
         self.pool = dry_run.predict_run(dry_run.new_node_pool(limits), settings, self.now - _EPOCH / 2)[0]
-        self.queue: dict[Owner, None] = {}  # who waits, in order
+        self.queue: dict[Owner, float] = {}  # who waits, in order, and since when
+        self.waits: list[float] = []
         self.wake = math.inf
-        self.calls = self.waited = self.unserved = self.idle = self.held = self.jobs = 0
+        self.calls = self.waited = self.idle = self.held = self.jobs = 0
         self.idle_seconds = 0.0
         self.samples: list[Sample] = []
 
     def replay(self) -> _Node:
         while True:
-            # An address that begins to cool is still held and not yet ready, which changes no plan.
-            news = self.now >= self.wake or bool(self.queue) or not self.settings.cooldown
-            self._serve_queue()
-            while self.events and self.events[0][0] <= self.now:
-                is_start, owner = self.events.popleft()[1:]
-                (self._start if is_start else self._end)(owner)
-                news |= is_start
-            # EC2's answer is too late for a start at the same moment.
-            if self.pool.job and _end_of(self.pool.job) <= self.now:
-                self._finish(self.pool.job)
-                self._serve_queue()
-            if news:
-                self._plan()
+            self._take_moment()
             self._sample()
             if self.now >= self.last_start:
-                return self
-            then = min(self.wake, self.events[0][0])
-            self.idle_seconds += self.idle * (then - self.now)
-            self.now = then
+                break
+            self.idle_seconds += self.idle * (self._next_moment() - self.now)
+            self.now = self._next_moment()
+        # Of what follows the last start, only the waits count.
+        measured = self.calls, self.idle
+        while self.queue and self._next_moment() < math.inf:
+            self.now = self._next_moment()
+            self._take_moment()
+        self.calls, self.idle = measured
+        return self
+
+    def _next_moment(self) -> float:
+        return min(self.wake, self.events[0][0] if self.events else math.inf)
+
+    def _take_moment(self) -> None:
+        # An address that begins to cool is still held and not yet ready, which changes no plan.
+        news = self.now >= self.wake or bool(self.queue) or not self.settings.cooldown
+        self._serve_queue()
+        while self.events and self.events[0][0] <= self.now:
+            is_start, owner = self.events.popleft()[1:]
+            (self._start if is_start else self._end)(owner)
+            news |= is_start
+        # EC2's answer is too late for a start at the same moment.
+        for job in self.pool.jobs:
+            if _end_of(job) <= self.now:
+                self._finish(job)
+                self._serve_queue()
+        if news:
+            self._plan()
 
     def _start(self, owner: Owner) -> None:
         if not self._lease(owner):
             self.waited += 1
-            self.queue[owner] = None
+            self.queue[owner] = self.now
             self.pool = leasing.wait(self.pool, LeaseRequest("container", owner), self.now, math.inf)
 
     def _end(self, owner: Owner) -> None:
         if owner in self.queue:
             del self.queue[owner]
-            self.unserved += 1
             self.pool = leasing.give_up(self.pool, owner)
         else:
             self.pool = leasing.release(self.pool, owner, self.now)
@@ -126,7 +149,7 @@ class _Node:
 
     def _serve_queue(self) -> None:
         while self.queue and self._lease(first := next(iter(self.queue))):
-            del self.queue[first]
+            self.waits.append(self.now - self.queue.pop(first))
 
     def _lease(self, owner: Owner) -> bool:
         try:
@@ -146,8 +169,8 @@ class _Node:
             self.jobs += 1
             self.calls += not isinstance(step, READS)
             self.pool = jobs.reserve(self.pool, step, str(self.jobs), self.now)
-            if self.pool.job and type(step) not in _SECONDS:
-                self._finish(self.pool.job)
+            if type(step) not in _SECONDS:
+                self._finish(self.pool.jobs[-1])
         raise VpcnetError("the planner does not settle under these settings: please report them as a bug")
 
     def _finish(self, job: Job) -> None:
@@ -165,8 +188,7 @@ class _Node:
         self.idle = snapshot.counts.ready + extra_enis
         self.held = len(snapshot.blocks) * snapshot.size + extra_enis
         moments = [until, min(pool.cooling.values(), default=math.inf) + self.settings.cooldown]
-        if pool.job:
-            moments.append(_end_of(pool.job))
+        moments += map(_end_of, pool.jobs)
         if pool.surplus_since is not None:
             moments.append(pool.surplus_since + plan.need.delay)
         if self.settings.auto:

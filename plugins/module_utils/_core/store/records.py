@@ -41,15 +41,42 @@ def _lease(found: Mapping[str, Any]) -> model.Lease:
     )
 
 
-BASE_POOL = record_type(
+def _one_call(pool: model.Pool) -> dict[str, Any]:
+    """The first release makes one call at a time, so it has room for one job and one creation."""
+    return {"job": next(iter(pool.jobs), None), "creating": next(reversed(pool.creations), None)}
+
+
+def _further_calls(pool: model.Pool) -> dict[str, Any]:
+    fields = {"jobs": pool.jobs if len(pool.jobs) > 1 else (), "earlier_creations": pool.creations[:-1]}
+    return {name: value for name, value in fields.items() if value}
+
+
+def _pool(found: Mapping[str, Any]) -> model.Pool:
+    fields = dict(found)
+    job, jobs = fields.pop("job", None), fields.pop("jobs", ())
+    if not (jobs and job and jobs[0].id == job.id):  # the first release has given them up since
+        jobs = (job,) if job else ()
+    creations = (*fields.pop("earlier_creations", ()), *filter(None, [fields.pop("creating", None)]))
+    pool: model.Pool = _POOL_WITH_ADDITIONS.from_fields({**fields, "job": jobs, "creating": creations})
+    return pool
+
+
+_POOL = record_type(
     "Pool",
     model.Pool,
-    "identity boot_id limits drained mtu enis blocks leases cooling waiting subnets job claims=pending_assignments "
-    "creating troubles=backoffs shortages read_at read_wanted subnets_read_at subnets_wanted surplus_since demand "
-    "calls originals",
+    "identity boot_id limits drained mtu enis blocks leases cooling waiting subnets job=jobs "
+    "claims=pending_assignments creating=creations troubles=backoffs shortages read_at read_wanted subnets_read_at "
+    "subnets_wanted surplus_since demand calls originals",
 )
+_ADDED_TO_POOL = "unanswered_at refusals clock surplus_is_due throttled_at throttles"
+_POOL_WITH_ADDITIONS = extended(_POOL, _ADDED_TO_POOL)
+_BASE_POOL = replace(_POOL, to_fields=lambda pool: {**_POOL.to_fields(pool), **_one_call(pool)}, from_fields=_pool)
+POOL = replace(
+    _BASE_POOL,
+    to_fields=lambda pool: {**_POOL_WITH_ADDITIONS.to_fields(pool), **_one_call(pool), **_further_calls(pool)},
+)
+POOL_ADDITIONS = frozenset({*_ADDED_TO_POOL.split(), "jobs", "earlier_creations"})
 _BASE_TYPES = (
-    BASE_POOL,
     record_type("Identity", model.Identity, "instance_id instance_type account region zone vpc_id vpc_cidrs"),
     record_type(
         "Eni",
@@ -80,8 +107,7 @@ _BASE_TYPES = (
     record_type("Delete", steps.Delete, "eni"),
 )
 _ADDED_FIELDS = {
-    "Pool": "earlier_creations unanswered_at refusals clock",
-    "Eni": "unlinked_at link_overdue timeouts ena_express",
+    "Eni": "unlinked_at link_overdue timeouts ena_express reserved",
     "Job": "replaced",
     "Trouble": "at",
     "Limits": "ena_express",
@@ -89,22 +115,22 @@ _ADDED_FIELDS = {
     "Describe": "by_tag",
     "DescribeSubnets": "exclude",
     "Assign": "cidrs",
-    "Create": "timeouts",
+    "Create": "timeouts place",
 }
 _ADDED_STEPS = (
     record_type("SetTimeouts", steps.SetTimeouts, "eni timeouts"),
     record_type("SetEnaExpress", steps.SetEnaExpress, "eni ena_express"),
 )
 RECORD_TYPES = (
+    POOL,
     *(extended(each, _ADDED_FIELDS[each.name]) if each.name in _ADDED_FIELDS else each for each in _BASE_TYPES),
     *_ADDED_STEPS,
     record_type("Timeouts", steps.Timeouts, "tcp_established udp_stream udp"),
     record_type("EnaExpress", steps.EnaExpress, "enabled udp"),
     record_type("Refusal", model.Refusal, "detail at count"),
 )
-POOL = RECORD_TYPES[0]
 CODEC = Codec(RECORD_TYPES)
 
 # To the first release, a job with a step that it does not know is a read. Giving one up changes nothing.
 _AS_READS = [replace(each, name="Describe", to_fields=lambda step: {"instance_id": ""}) for each in _ADDED_STEPS]
-BASE_CODEC = Codec([*_AS_READS, *_BASE_TYPES])
+BASE_CODEC = Codec([*_AS_READS, _BASE_POOL, *_BASE_TYPES])

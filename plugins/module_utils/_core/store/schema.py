@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..pool.model import Block, EndedLease, Eni, Lease, Pool
-from .records import BASE_CODEC, BASE_POOL, CODEC, POOL
+from .records import BASE_CODEC, CODEC, POOL, POOL_ADDITIONS
 
 APPLICATION_ID = 0x7670636E  # "vpcn"
 HISTORY_ROWS = 20_000
@@ -64,9 +64,8 @@ def save(connection: sqlite3.Connection, old: Pool | None, new: Pool) -> None:
     """Write the rows that differ."""
     before = _tables(old) if old else {}
     connection.execute(_ADDITIONS)
-    added = POOL.to_fields(new).keys() - BASE_POOL.to_fields(new).keys()
     for table, rows in _tables(new).items():
-        _save_rows(connection, table, before.get(table, {}), rows, added if table == "node" else ())
+        _save_rows(connection, table, before.get(table, {}), rows, POOL_ADDITIONS if table == "node" else ())
     if old and old.leases is not new.leases:
         for address in old.leases.keys() - new.leases.keys():
             lease = old.leases[address]
@@ -110,7 +109,7 @@ def _load_rows(connection: sqlite3.Connection, table: str) -> dict[str, Any]:
     rows = {key: CODEC.loads(text) for key, text in texts.items()}
     if table in _TABLES_WITH_ADDITIONS and _has_table(connection, "additions"):
         for key, base, text in connection.execute("SELECT key, base, value FROM additions WHERE place = ?", (table,)):
-            if texts.get(key, "") == base and (base or key in Pool.__dataclass_fields__):
+            if texts.get(key, "") == base and (base or key in POOL_ADDITIONS):
                 with suppress(ValueError):  # a later release's additions
                     rows[key] = CODEC.loads(text)
     return rows

@@ -183,7 +183,7 @@ def stored_addresses(snapshot: PoolSnapshot) -> StoredAddresses:
         block.cidr: block.since for block in snapshot.blocks if block.state == "held" and not snapshot.is_leaving(block)
     }
     existing = {address for block in snapshot.blocks for address in block.addresses}
-    writing = pool.job is not None and not isinstance(pool.job.step, steps.READS)
+    writing = any(not isinstance(step, steps.READS) for step in pool.running)
     return StoredAddresses(
         leases={address: (lease.name, lease.since) for address, lease in pool.leases.items()},
         held=held,
@@ -205,7 +205,8 @@ def described(lease: Lease) -> str:
 
 
 def _is_young(snapshot: PoolSnapshot) -> bool:
-    return snapshot.pool.job is not None and snapshot.now - snapshot.pool.job.started < _SLOW
+    """Whether every call that is under way is."""
+    return all(snapshot.now - job.started < _SLOW for job in snapshot.pool.jobs)
 
 
 def _passes(problem: problems.Problem, snapshot: PoolSnapshot) -> bool:
@@ -218,7 +219,7 @@ def _passes(problem: problems.Problem, snapshot: PoolSnapshot) -> bool:
 def _failures_last(snapshot: PoolSnapshot) -> bool:
     pool = snapshot.pool
     repeated = any(each.fatal or each.count > _PASSING_FAILURES for each in pool.backoffs.values())
-    return repeated or (pool.job is not None and not _is_young(snapshot))
+    return repeated or not _is_young(snapshot)
 
 
 def _is_under_way(snapshot: PoolSnapshot) -> bool:
@@ -226,7 +227,7 @@ def _is_under_way(snapshot: PoolSnapshot) -> bool:
     pool = snapshot.pool
     if _failures_last(snapshot):
         return False
-    return pool.job is not None or isinstance(planner.next_step(pool, snapshot.settings, snapshot.now), planner.Wait)
+    return bool(pool.jobs) or isinstance(planner.next_step(pool, snapshot.settings, snapshot.now), planner.Wait)
 
 
 def of_fix(fix: Fix, kernel: KernelState) -> Symptom:
