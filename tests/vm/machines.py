@@ -62,4 +62,6 @@ def attach_own_eni(node, device):
 
 
 def failed_units(node):
-    return node.sh("systemctl list-units --failed --plain --no-legend")
+    """With the end of each one's journal."""
+    units = [line.split()[0] for line in node.sh("systemctl list-units --failed --plain --no-legend").splitlines()]
+    return "".join(f"{unit}: {node.sh(['journalctl', '--lines=15', '--unit', unit])}\n" for unit in units)

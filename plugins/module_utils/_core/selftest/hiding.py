@@ -26,6 +26,13 @@ def hide(pool: Pool, mac: str) -> None:
             programs.attempt("udevadm", "control", "--reload")
 
 
+def let_udev_finish() -> None:
+    """The rule cannot match a link that leaves the host while udev is still at work on it."""
+    if _UDEV.exists():
+        with suppress(KernelError):
+            programs.attempt("udevadm", "settle", "--timeout=20")
+
+
 def undo(pool: Pool) -> None:
     _RULE.unlink(missing_ok=True)
     hide_from_network_managers(pool)

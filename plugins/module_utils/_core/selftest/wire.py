@@ -13,6 +13,7 @@ from ..kernel.netlink import Netlink
 from ..pool.addresses import gateway
 from ..verify import traffic
 from ..verify.traffic import Target
+from . import hiding
 from .context import Context
 
 _DNS = 53
@@ -41,6 +42,7 @@ def take_link(mac: str, namespace: int) -> bool:
     """Once it is there. In a namespace of its own, neither it nor a network manager can change the host's routes."""
     link = find_link(mac)
     if link:
+        hiding.let_udev_finish()
         with Netlink() as channel:
             links.move(channel, link, namespace)
     return link is not None
