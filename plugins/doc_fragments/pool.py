@@ -22,7 +22,8 @@ selection:
   - V(lowest_device), the default, takes the lowest network card and device index, so that high ENIs empty out.
   - V(fullest) takes the block with the fewest ready addresses on any ENI.
   - V(spread) takes the ENI with the fewest leases and alternates network cards.
-  - V(random) takes any ENI, as aws-node does.
+  - V(random) takes any ENI with the same chance.
+  - V(aws_node) draws an ENI as aws-node does, which favours the primary one. It is there to compare with.
 policy:
   - V(auto) sizes the reserve from the node's own recent demand. It is the default when no target is set, and takes
     no target but O(minimum_ip_target), as a floor.

@@ -82,7 +82,7 @@ EXAMPLES = r"""
     instance_type: m5.4xlarge
     compare:
       - name: aws-node's default
-        selection: random
+        selection: aws_node
         warm_eni_target: 1
       - warm_ip_target: 5
     svg: pool.svg
@@ -105,8 +105,18 @@ waited_percent:
   returned: success
   type: float
   sample: 0.16
+mean_wait_seconds:
+  description: How long those starts waited for their address, on average. Starts that never got one are left out.
+  returned: success
+  type: float
+  sample: 0.9
+longest_wait_seconds:
+  description: The longest of those waits.
+  returned: success
+  type: float
+  sample: 3.25
 unserved_percent:
-  description: The share of starts whose container ended before it got an address, as on a node that is too small.
+  description: The share of starts that never got an address, as on a node that is too small.
   returned: success
   type: float
   sample: 0.0
@@ -137,6 +147,12 @@ comparison:
       type: float
     waited_percent:
       description: As RV(waited_percent).
+      type: float
+    mean_wait_seconds:
+      description: As RV(mean_wait_seconds).
+      type: float
+    longest_wait_seconds:
+      description: As RV(longest_wait_seconds).
       type: float
     unserved_percent:
       description: As RV(unserved_percent).

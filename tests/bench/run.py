@@ -15,7 +15,6 @@ from bench import cold_fill, containers, figures, fleet, plays, policies, report
 FAULTS = HERE / "faults.py"
 BENCHMARKS = {
     "auto": policies.auto,
-    "model": policies.model,
     "cold-fill": cold_fill.cold_fill,
     "fleet": fleet.fleet,
     "cni": containers.cni,

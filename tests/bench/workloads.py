@@ -30,5 +30,16 @@ def ci_bursts(seed=1, *, nodes=10, days=1, gap=900, sizes=(1, 1, 2, 4, 8, 20, 40
     return as_csv(rows)
 
 
+def slow_starts(seed=1, *, nodes=10, days=7, gap=1800):
+    """Services: single starts, which live for about six hours."""
+    chance = random.Random(seed)
+    rows = []
+    for node in range(nodes):
+        now = 0.0
+        while (now := now + chance.expovariate(1 / gap)) < days * DAY:
+            rows.append((node, round(now), round(now + chance.lognormvariate(10, 1))))
+    return as_csv(rows)
+
+
 def as_csv(rows):
     return "node,start,end\n" + "".join(f"n{node},{start},{end}\n" for node, start, end in rows)

@@ -154,13 +154,15 @@ argument_specs:
             out.
           - V(fullest) takes the block with the fewest ready addresses on any ENI.
           - V(spread) takes the ENI with the fewest leases and alternates network cards.
-          - V(random) takes any ENI, as aws-node does.
+          - V(random) takes any ENI with the same chance.
+          - V(aws_node) draws an ENI as aws-node does, which favours the primary one. It is there to compare with.
         type: str
         choices:
           - lowest_device
           - fullest
           - spread
           - random
+          - aws_node
       vpcnet_session_token:
         description:
           - The session token of temporary credentials.

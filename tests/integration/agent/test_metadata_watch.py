@@ -6,7 +6,7 @@ import pytest
 from integration.nodes import assigned, configure, fetch, peer_echo, said, wait_quiet, wait_ready
 from vpclab.testing import wait_until
 
-# Far below the five minutes between routine reads of EC2.
+# Far below the hour between routine reads of EC2.
 PATIENCE = 90
 
 
@@ -58,6 +58,17 @@ def test_nor_is_it_while_ec2_cannot_be_read(lab, image, nodes):
     lab.clear_faults()
     wait_until(lambda: len(ready(node)) >= 4 and not node.status()["problems"], PATIENCE)
     assert ready(node) <= assigned(node)
+
+
+def test_an_idle_address_that_gets_an_elastic_ip_is_not_handed_out(lab, nodes):
+    node = nodes["node"]
+    wait_ready(node, 4)
+    wait_quiet(node)
+    address = oldest(ready(node))
+    allocation = lab.ec2.allocate_address()["AllocationId"]
+    lab.ec2.associate_address(AllocationId=allocation, NetworkInterfaceId=node.eni_id, PrivateIpAddress=address)
+    wait_until(lambda: address not in ready(node), PATIENCE)
+    assert address in assigned(node)
 
 
 def test_a_new_cidr_of_the_vpc_is_learned_with_no_call_to_ec2(lab, launch, nodes):

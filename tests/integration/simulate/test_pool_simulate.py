@@ -80,6 +80,7 @@ def test_the_drawing_is_a_change_once_and_check_mode_only_predicts_it(results):
 
 def test_limits_stand_in_for_a_type(results):
     assert results["limits"]["waited_percent"] == 50
+    assert 0 < results["limits"]["mean_wait_seconds"] == results["limits"]["longest_wait_seconds"]
     assert "passes this node's capacity of 1" in " ".join(results["stderr"].split())
 
 

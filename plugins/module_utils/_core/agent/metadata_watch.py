@@ -11,7 +11,7 @@ from dataclasses import replace
 from ..ec2 import metadata
 from ..errors import VpcnetError
 from ..pool import hints
-from ..pool.model import Pool
+from ..pool.model import Block, Pool
 from ..pool.settings import Settings
 from ..store.database import Store
 
@@ -62,9 +62,13 @@ class MetadataWatch:
         still = {block.cidr for block in hints.watched(self._current() or pool) if block == pool.blocks.get(block.cidr)}
         gone, overdue = gone & still, overdue & still
         by_play = self._settings().refill == "controller"
-        if not by_play and self._hints.wants_read(gone, overdue, time.monotonic()):
+        elastic = set() if by_play else _new_elastic(pool, blocks)
+        if not by_play and self._hints.wants_read(gone | elastic, overdue, time.monotonic()):
             self._store.update(lambda pool: replace(pool, read_wanted=True))
-            log.info("the metadata service does not list %s, so read EC2", " ".join(sorted(gone | overdue)))
+            if gone or overdue:
+                log.info("the metadata service does not list %s, so read EC2", " ".join(sorted(gone | overdue)))
+            if elastic:
+                log.info("the metadata service shows an Elastic IP for %s, so read EC2", " ".join(sorted(elastic)))
         # A read that was wanted before this poll is one that EC2 is slow to answer, or refuses.
         self._withhold(pool, gone if by_play or pool.read_wanted else set(), listed)
 
@@ -79,3 +83,12 @@ class MetadataWatch:
             if block.state != before.blocks[cidr].state:
                 said = "lists %s again" if block.state == "held" else "does not list %s, so withhold it"
                 log.warning("the metadata service %s", said % cidr)
+
+
+def _new_elastic(pool: Pool, blocks: list[Block]) -> set[str]:
+    """The pool's addresses that have got an Elastic IP since the last read of EC2, which may be an hour old."""
+    enis = [pool.enis[eni_id] for eni_id in {block.eni for block in blocks}]
+    found = metadata.behind_public_addresses(eni.mac for eni in enis)
+    return {address for block in blocks for address in block.addresses if address in found}.difference(
+        *(eni.elastic for eni in enis)
+    )

@@ -80,6 +80,17 @@ def listed(pool: Pool, blocks: Iterable[Block]) -> set[str]:
     return {cidr for (mac, item), cidrs in wanted.items() for cidr in cidrs & _cidrs(token, mac, item)}
 
 
+def behind_public_addresses(macs: Iterable[str]) -> set[str]:
+    """The private addresses of those ENIs that have a public one."""
+    token = _token()
+    return {
+        cidr.removesuffix("/32")
+        for mac in macs
+        for public in _cidrs(token, mac, "public-ipv4s")
+        for cidr in _cidrs(token, mac, f"ipv4-associations/{public.removesuffix('/32')}")
+    }
+
+
 def _cidrs(token: str, mac: str, item: str) -> set[str]:
     words = (_get(token, f"meta-data/network/interfaces/macs/{mac}/{item}") or "").split()
     try:
