@@ -55,6 +55,17 @@ argument_specs:
         description: Whether to go on while addresses are leased. Their containers lose their network.
         type: bool
         default: false
+  takeover:
+    short_description: Take nodes over from aws-node, with no pod restarted
+    description:
+      - Adopts the pods, ENIs and addresses that aws-node has left, installs as C(site) does, and takes its variables.
+      - Each batch ends with the probe of C(verify). Unless C(vpcnet_serial) is given, the first batch is one node and
+        the others are a quarter of the fleet.
+  handback:
+    short_description: Hand nodes that were taken over back to aws-node, with no pod restarted
+    description:
+      - Leaves what aws-node needs to adopt every pod, and uninstalls. It goes in the same batches as C(takeover), and
+        stops at the first node that fails.
   image:
     short_description: Install everything with no call to EC2, for an AMI
     description:

@@ -10,7 +10,7 @@
     that: __vpcnet_failed | length == 0
     quiet: true
     fail_msg: >-
-      The rollout stops here, because vpcnet_verify is on and {{ __vpcnet_failed | join(', ') }} failed.
+      The rollout stops here, because {{ __vpcnet_failed | join(', ') }} failed.
       Later batches were not touched.
   vars:
     __vpcnet_failed: "{{ ansible_play_hosts_all | difference(ansible_play_hosts) | sort }}"

@@ -67,6 +67,13 @@ refill:
   - With V(controller) the node needs no credentials, and the pool changes only during a play. That needs fixed
     targets, and boto3 and credentials on the controller.
 mtu: The MTU of the ENIs and of both ends of new containers' links. The default is the primary ENI's.
+link_prefix:
+  - Name the node's end of a new pod's link as aws-node does, with this prefix and a hash of the pod's namespace and
+    name. Calico's policy mode needs that.
+  - Unless it is set, names start with C(vpcn-), or after a takeover with aws-node's prefix.
+mark_mask:
+  - The five neighbouring bits of the packet mark that choose an ENI, such as V(0x7c) beside Cilium.
+  - Unless it is set, the node keeps the bits that it has, at first V(0xf80), until another routing rule uses them.
 snat:
   - Whether traffic that leaves the VPC is translated to the node's primary address and sent by the primary ENI.
     The default is V(true).

@@ -27,6 +27,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils._core.audit import records
 from ..module_utils._core.audit.collect import on_node
 from ..module_utils._core.audit.collect.installation import Digests
+from ..module_utils._core.aws_node import record
 from ..module_utils._glue import install
 from ..module_utils._glue.boundary import Result, run
 
@@ -35,7 +36,9 @@ def work(module: AnsibleModule) -> Result:
     install.require_root()
     sys.dont_write_bytecode = True
     given = json.loads(module.params["declared"])
-    observation = on_node.audit(install.runner(module), on_node.declare(given["settings"]), Digests(**given["digests"]))
+    observation = on_node.audit(
+        install.runner(module), on_node.declare(record.for_this_node(given["settings"])), Digests(**given["digests"])
+    )
     return {"changed": False, "observation": records.pack(observation)}
 
 

@@ -33,6 +33,7 @@ RETURN = "msg: {description: What went wrong., returned: failure, type: str}"
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.audit import preflight
+from ..module_utils._core.aws_node import record
 from ..module_utils._core.install.cni import declared
 from ..module_utils._glue import install, results
 from ..module_utils._glue.boundary import Result, run
@@ -41,7 +42,7 @@ from ..module_utils._glue.boundary import Result, run
 def work(module: AnsibleModule) -> Result:
     install.require_root()
     given, check = module.params, module.check_mode
-    networks = declared.from_variables(given)
+    networks = declared.from_variables(record.for_this_node(given))
     planned = preflight.networks(
         install.runner(module),
         networks,

@@ -33,6 +33,7 @@ import json
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.audit import preflight
+from ..module_utils._core.aws_node import record
 from ..module_utils._core.changes import RunResult
 from ..module_utils._core.install.cni import declared
 from ..module_utils._glue import install, results
@@ -44,10 +45,11 @@ def work(module: AnsibleModule) -> Result:
     given = module.params
     result = RunResult() if given["image"] else preflight.instance(given["credentials"])
     if given["networks"]:
+        record.refuse_if_leaving()
         # The role cni makes this plan again, and gives its warnings. Its libraries may not be there yet.
         preflight.networks(
             install.runner(module),
-            declared.from_variables(json.loads(given["networks"])),
+            declared.from_variables(record.for_this_node(json.loads(given["networks"]))),
             check=module.check_mode,
             open_firewall=given["open_firewall"],
             prove_start=given["prove_start"],

@@ -26,6 +26,7 @@ _NOT_FOR_NODES = (
         "eni/",
         "selftest/",
         "simulate/",
+        "takeover/",
         "bin/cni_plugin.py",
         "ec2/subnet_reads.py",
         "tuning/apply/task.py",

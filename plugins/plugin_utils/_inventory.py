@@ -23,10 +23,10 @@ class Inventory:
         is_fact = name in self.variables.get("ansible_facts", {})
         return None if is_fact else self.templar.template(self.variables.get(name))
 
-    def instance_id(self, params: Mapping[str, Any]) -> str:
+    def instance_id(self, params: Mapping[str, Any], needed_by: str = "refill: controller") -> str:
         found = params.get("instance_id") or self.get("instance_id") or self.get("ec2_instance_id")
         if not found:
-            raise InvalidInput("refill: controller needs this host's instance id: set instance_id in the inventory")
+            raise InvalidInput(f"{needed_by} needs this host's instance id: set instance_id in the inventory")
         return str(found)
 
     def connection(self, params: Mapping[str, Any]) -> Connection:

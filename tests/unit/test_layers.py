@@ -15,7 +15,7 @@ FILES = sorted(str(path.relative_to(CORE)) for path in CORE.rglob("*.py") if pat
 
 # A folder imports only from the lines below its own. "" stands for the files beside the folders.
 ORDER = [
-    {"bin"},
+    {"bin", "takeover"},
     {"audit"},
     {"agent"},
     {"install", "selftest"},

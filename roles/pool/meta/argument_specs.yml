@@ -49,6 +49,21 @@ argument_specs:
           - With O(vpcnet_refill=controller), the only instance that the controller acts on for this host.
           - The default is the inventory's variable C(instance_id) or C(ec2_instance_id).
         type: str
+      vpcnet_link_prefix:
+        description:
+          - Name the node's end of a new pod's link as aws-node does, with this prefix and a hash of the pod's namespace
+            and name. Calico's policy mode needs that.
+          - Unless it is set, names start with C(vpcn-), or after a takeover with aws-node's prefix.
+        type: str
+        choices:
+          - eni
+          - cali
+      vpcnet_mark_mask:
+        description:
+          - The five neighbouring bits of the packet mark that choose an ENI, such as V(0x7c) beside Cilium.
+          - Unless it is set, the node keeps the bits that it has, at first V(0xf80), until another routing rule
+            uses them.
+        type: raw
       vpcnet_max_addresses:
         description:
           - The most addresses in the pool.

@@ -11,6 +11,8 @@
     exclude_addresses: "{{ vpcnet_exclude_addresses | default(omit) }}"
     fleet: "{{ vpcnet_fleet | default(omit) }}"
     instance_id: "{{ vpcnet_instance_id | default(omit) }}"
+    link_prefix: "{{ vpcnet_link_prefix | default(omit) }}"
+    mark_mask: "{{ vpcnet_mark_mask | default(omit) }}"
     max_addresses: "{{ vpcnet_max_addresses | default(omit) }}"
     max_deviation: "{{ vpcnet_max_deviation | default(omit) }}"
     max_eni: "{{ vpcnet_max_eni | default(omit) }}"

@@ -50,7 +50,7 @@ def namespace(sealed):
 
 def attach(attachments, namespace, owner=WEB):
     with attachments.attempt(AttachRequest(owner)) as attempt:
-        attachments.refuse_duplicate(owner, namespace)
+        attachments.refuse_duplicate(AttachRequest(owner), namespace)
         return attachments.connect(attempt, attachments.reserve(attempt, SETTINGS, 0), namespace)
 
 

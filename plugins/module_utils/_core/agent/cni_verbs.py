@@ -24,6 +24,7 @@ _NAMING_ARGUMENTS = (
     ("K8S_POD_NAMESPACE", "K8S_POD_NAME"),
     ("NOMAD_NAMESPACE", "NOMAD_JOB_ID", "NOMAD_GROUP_NAME"),
 )
+_FIRST_INTERFACE = "eth0"
 
 
 class CniVerbs:
@@ -129,13 +130,22 @@ def _attach_request(request: Request) -> AttachRequest:
     own = precedence.field(request.config, "tuning", dict)
     mac = precedence.mac_of(request.args, strict=own is not None, known=("IP",))
     tuning = precedence.resolve(own or {}, request.config, mac, request.ifname)
-    return AttachRequest(_owner(request), _label(request), tuning)
+    return AttachRequest(_owner(request), _label(request), tuning, pod_key=_pod_key(request))
 
 
 def _label(request: Request) -> str:
     arguments = capabilities.arguments(request)
     names = ("/".join(filter(None, map(arguments.get, keys))) for keys in _NAMING_ARGUMENTS)
     return messages.label(next(filter(None, names), ""))
+
+
+def _pod_key(request: Request) -> str:
+    """Only a container's first interface has one. A container that is no pod goes by its id."""
+    if request.ifname != _FIRST_INTERFACE:
+        return ""
+    arguments = capabilities.arguments(request)
+    namespace, name = (arguments.get(key, "") for key in _NAMING_ARGUMENTS[0])
+    return f"{namespace}.{name}" if name else str(_owner(request))
 
 
 def _namespace(call: Call, request: Request) -> int:

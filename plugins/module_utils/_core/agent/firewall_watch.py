@@ -9,6 +9,7 @@ from collections.abc import Callable
 from ..firewalls import observe
 from ..firewalls.chains import Table
 from ..node import host_firewall
+from ..pool import link_names
 from ..pool.model import Pool
 from ..pool.settings import Settings
 
@@ -71,7 +72,8 @@ class FirewallWatch:
         self.blocking = {each.subject for each in blockages}
 
     def _state(self, pool: Pool) -> object:
-        return self._changes(), self._settings().open_firewall, {eni.id for eni in pool.enis.values() if eni.configured}
+        enis = {eni.id for eni in pool.enis.values() if eni.configured}
+        return self._changes(), self._settings().open_firewall, enis, link_names.prefixes(pool)
 
 
 def _rested(started: float) -> float:

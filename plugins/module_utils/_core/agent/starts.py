@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from ..aws_node import checkpoint
 from ..errors import NoAddress, NotReady, StoreDamaged, VpcnetError
 from ..node.attachments import Attachment, Attachments, AttachRequest, Attempt
 from ..node.session import Session
@@ -31,6 +32,7 @@ class Starts:
         self.settings = settings
         self.wake = wake
         self._add_metrics = add_metrics
+        self._telling = threading.Lock()
         self._boot_id = session.boot_id
 
     def current(self) -> Pool | None:
@@ -40,6 +42,10 @@ class Starts:
         except StoreDamaged:
             return None
         return pool if pool and pool.boot_id == self._boot_id else None
+
+    def tell_aws_node(self) -> None:
+        with self._telling:  # or an older list could replace a newer one
+            checkpoint.keep_current(self.store.read())
 
     @contextmanager
     def counted(self, caller: Caller) -> Iterator[Start]:
@@ -81,8 +87,10 @@ class Start:
         """Reply to the runtime in the body, so that a container which it never hears of is undone."""
         attachments = self._starts.attachments
         with attachments.attempt(wanted) as attempt:
-            attachments.refuse_duplicate(wanted.owner, namespace)
-            yield attachments.connect(attempt, self.reserve(attempt), namespace)
+            attachments.refuse_duplicate(wanted, namespace)
+            made = attachments.connect(attempt, self.reserve(attempt), namespace)
+            self._starts.tell_aws_node()
+            yield made
 
     def _pause(self) -> None:
         """Wait until the pool has changed, or time alone may have changed what is ready."""

@@ -14,6 +14,7 @@ from ..install import credentials, systemctl
 from ..install.cni import declared
 from ..install.cni.declared import Networks
 from ..install.operations import RunCommand
+from ..node import aws_node
 from ..node.session import Session
 from . import sentences
 from .collect import host
@@ -25,9 +26,8 @@ _NO_CREDENTIALS = (
     "or set vpcnet_refill to controller"
 )
 _FROM_AWS_NODE = (
-    "aws-node is running on this node and would lease the same addresses, so the pool cannot be installed beside it, "
-    "even staged. Evict the node's pods, take it out of aws-node's DaemonSet, delete aws-node's ENIs and reboot; "
-    "then run this again with vpcnet_take_over: true"
+    "aws-node is running on this node and would lease the same addresses, so the pool cannot be installed beside it. "
+    f"{aws_node.HOW_TO_STOP} Then run vpcnet.cni.takeover, which keeps the pods running"
 )
 
 

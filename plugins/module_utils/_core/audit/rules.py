@@ -36,6 +36,7 @@ RULES = {
     "agent_down": _drift("error", "The agent is not running"),
     "agent_outdated": _drift("warning", "The agent is not the controller's version"),
     "aws_node_running": _drift("error", "aws-node runs beside the pool", "Take the node out of aws-node's DaemonSet."),
+    "takeover_unfinished": _drift("warning", "A takeover or a handback has not finished", "Run that playbook again."),
     "store_damaged": _drift("error", "The store cannot be read"),
     "settings_drift": _drift("warning", "A pool setting differs from the inventory"),
     "pool_off_target": _drift("warning", "The pool is off its target and not moving"),

@@ -5,15 +5,34 @@ from __future__ import annotations
 import ipaddress
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from ..pool.addresses import members
+from ..pool.model import Owner
 
 _CHECKPOINT_VERSION = "vpc-cni-ipam/1"
 _COOLDOWN = 30
+_NANOSECONDS = 1e9
+_POD_KEYS = ("k8sPodNamespace", "k8sPodName")
+
+
+@dataclass(frozen=True)
+class Allocation:
+    """An entry of the checkpoint."""
+
+    owner: Owner
+    address: str
+    pod: str = ""  # its namespace and name, with a slash between them
+    since: float = 0.0
+    interfaces: int = 1
+
+    @property
+    def is_ipv6(self) -> bool:
+        return ":" in self.address
 
 
 @dataclass(frozen=True)
@@ -36,21 +55,51 @@ class AwsNode:
 
 def read(checkpoints: Sequence[bytes], introspection: bytes | None, now: float) -> AwsNode:
     """Introspection says what is in use. Since v1.23 only the checkpoint names every owner."""
-    try:
-        named = {address: name for text in checkpoints for address, name in _allocations(json.loads(text)).items()}
+    listed = (each for text in checkpoints for each in allocations(text) if not each.is_ipv6)
+    named = {each.address: each.pod or each.owner.name[:12] for each in listed}
+    with _expected_content():
         return AwsNode(named) if introspection is None else _introspected(json.loads(introspection), named, now)
+
+
+def allocations(checkpoint: bytes) -> list[Allocation]:
+    with _expected_content():
+        document = json.loads(checkpoint)
+        if document["version"] != _CHECKPOINT_VERSION:
+            raise ValueError(f"the checkpoint has version {document['version']!r}, not {_CHECKPOINT_VERSION}")
+        return [
+            Allocation(
+                Owner(*(str(each.get(key, "")) for key in ("containerID", "networkName", "ifName"))),
+                str(ipaddress.ip_address(each.get("ipv4") or each["ipv6"])),
+                _pod(each.get("metadata")),
+                float(each.get("allocationTimestamp", 0)) / _NANOSECONDS,
+                int((each.get("metadata") or {}).get("interfacesCount") or 1),
+            )
+            for each in document.get("allocations") or ()
+            if each.get("ipv4") or each.get("ipv6")
+        ]
+
+
+def checkpoint(listed: Iterable[Allocation]) -> bytes:
+    entries = [
+        {
+            "networkName": each.owner.network,
+            "containerID": each.owner.name,
+            "ifName": each.owner.ifname,
+            "ipv4": each.address,
+            "allocationTimestamp": int(each.since * _NANOSECONDS),
+            "metadata": {**dict(zip(_POD_KEYS, each.pod.split("/", 1) if each.pod else ())), "interfacesCount": 1},
+        }
+        for each in listed
+    ]
+    return json.dumps({"version": _CHECKPOINT_VERSION, "allocations": entries}).encode() + b"\n"
+
+
+@contextmanager
+def _expected_content() -> Iterator[None]:
+    try:
+        yield
     except (KeyError, TypeError, AttributeError, RecursionError) as error:
         raise ValueError(f"unexpected content ({error!r})") from error
-
-
-def _allocations(checkpoint: Mapping[str, Any]) -> dict[str, str]:
-    if checkpoint["version"] != _CHECKPOINT_VERSION:
-        raise ValueError(f"the checkpoint has version {checkpoint['version']!r}, not {_CHECKPOINT_VERSION}")
-    return {
-        str(ipaddress.IPv4Address(each["ipv4"])): _pod(each.get("metadata")) or str(each.get("containerID", ""))[:12]
-        for each in checkpoint.get("allocations") or ()
-        if each.get("ipv4")
-    }
 
 
 def _introspected(document: Mapping[str, Any], named: Mapping[str, str], now: float) -> AwsNode:
@@ -81,7 +130,7 @@ def _block(text: str) -> str:
 
 
 def _pod(metadata: Mapping[str, Any] | None) -> str:
-    return "/".join(str(metadata[key]) for key in ("k8sPodNamespace", "k8sPodName") if metadata and metadata.get(key))
+    return "/".join(str(metadata[key]) for key in _POD_KEYS if metadata and metadata.get(key))
 
 
 def _moment(text: str | None) -> float:

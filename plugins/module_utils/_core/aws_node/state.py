@@ -7,29 +7,31 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+from .. import paths
 from ..errors import VpcnetError
 from ..node import aws_node
 from . import formats
 from .formats import AwsNode
 
-_FOLDER = Path("/var/run/aws-node")
 _INTROSPECTION = ("127.0.0.1", 61679)
 
 
 def is_present() -> bool:
-    return bool(_checkpoints()) or aws_node.is_running()
+    return bool(checkpoints()) or aws_node.is_running()
 
 
 def read() -> AwsNode:
     try:
-        return formats.read([path.read_bytes() for path in _checkpoints()], _introspect(), time.time())
+        return formats.read([path.read_bytes() for path in checkpoints()], _introspect(), time.time())
     except (OSError, ValueError) as error:
-        raise VpcnetError(f"cannot read aws-node's state in {_FOLDER} or its introspection: {error}") from error
+        raise VpcnetError(
+            f"cannot read aws-node's state in {paths.AWS_NODE_DIR} or its introspection: {error}"
+        ) from error
 
 
-def _checkpoints() -> list[Path]:
+def checkpoints() -> list[Path]:
     """One for each network card."""
-    return [*_FOLDER.glob("ipam.json"), *sorted(_FOLDER.glob("ipam-nic-*.json"))]
+    return [*paths.AWS_NODE_DIR.glob("ipam.json"), *sorted(paths.AWS_NODE_DIR.glob("ipam-nic-*.json"))]
 
 
 def _introspect() -> bytes | None:

@@ -13,7 +13,6 @@ from ..pool.addresses import PREFIX_SIZE
 
 State = Literal["free", "partly_used", "prefix", "reserved"]
 
-_AWS_NODE_INSTANCE = "node.k8s.amazonaws.com/instance_id"
 _AWS_NODE_CLUSTER = "cluster.k8s.amazonaws.com/name"
 
 
@@ -85,7 +84,7 @@ def consumer_of(subnet_eni: SubnetEni) -> tuple[str, str]:
     found = subnet_eni.eni.tags
     if found.get(tags.OWNER) in ("pool", "operator"):
         return found[tags.OWNER], found.get(tags.FLEET, "")
-    if _AWS_NODE_INSTANCE in found:
+    if tags.AWS_NODE_INSTANCE in found:
         return "aws_node", found.get(_AWS_NODE_CLUSTER, "")
     if subnet_eni.service:
         return "service", subnet_eni.service

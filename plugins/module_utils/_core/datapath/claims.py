@@ -17,8 +17,8 @@ _FIRST_SPARE_TABLE = 8601
 _MASKS = (firewall.MASK, 0x7C, 0xF8000000, 0x1F000000)
 
 
-def choose(pool: Pool, links: Mapping[str, Link], kernel: KernelState) -> Claims:
-    """What was recorded stays, until somebody else uses it. `links` has the link of each ENI."""
+def choose(pool: Pool, links: Mapping[str, Link], kernel: KernelState, mask: int | None) -> Claims:
+    """What was recorded stays, until somebody else uses it. `mask` is the operator's choice, and wins."""
     enis = sorted((pool.enis[eni_id] for eni_id in links), key=lambda eni: eni.place)
     tables = dict(kernel.claims.tables)
     for eni in enis:
@@ -27,8 +27,8 @@ def choose(pool: Pool, links: Mapping[str, Link], kernel: KernelState) -> Claims
             tables[eni.place] = _table(eni, links[eni.id], kernel, set(tables.values()))
     chosen = Claims(tables)
     masks = (kernel.claims.mask, *sorted({rule.mask for rule in kernel.rules if rule.mark}), *_MASKS)
-    free = (mask for mask in masks if not any(_mark_is_taken(eni, mask, chosen, kernel) for eni in enis))
-    return Claims(tables, next(free, kernel.claims.mask))
+    free = (each for each in masks if not any(_mark_is_taken(eni, each, chosen, kernel) for eni in enis))
+    return Claims(tables, mask or next(free, kernel.claims.mask))
 
 
 def _table(eni: Eni, link: Link, kernel: KernelState, of_other_enis: set[int]) -> int:

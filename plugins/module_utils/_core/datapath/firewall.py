@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..pool.model import LINK_PREFIX, Eni, Pool
+from ..pool import link_names
+from ..pool.model import Eni, Pool
 from ..pool.settings import Settings
 
 NAME = "vpcnet"
@@ -19,7 +20,6 @@ MASK = 0xF80
 _PRIMARY = 0x80
 _DIGEST = re.compile("[0-9a-f]{12}")
 
-FROM_CONTAINER = f'iifname "{LINK_PREFIX}*"'
 CHAINS = {
     "guard_source": "type filter hook prerouting priority -300",
     "guard_forward": "type filter hook forward priority -10",
@@ -77,26 +77,31 @@ def table(
     Nothing but numbers and addresses goes into a rule.
     """
     steering, egress = _steering(pool, settings, indexes, mask), _egress(pool, settings, indexes, mask)
-    return Table((*_guards(settings, metadata), *steering, *egress))
+    guards = (rule for prefix in link_names.prefixes(pool) for rule in _guards(from_links(prefix), settings, metadata))
+    return Table((*guards, *steering, *egress))
+
+
+def from_links(prefix: str) -> str:
+    return f'iifname "{prefix}*"'
 
 
 def _lowest_bit(mask: int) -> int:
     return mask & -mask
 
 
-def _guards(settings: Settings, metadata: tuple[str, int] | None) -> Iterator[tuple[str, str]]:
+def _guards(source: str, settings: Settings, metadata: tuple[str, int] | None) -> Iterator[tuple[str, str]]:
     if settings.source_guard:
-        yield "guard_source", f"{FROM_CONTAINER} fib saddr . iif oif missing drop"
+        yield "guard_source", f"{source} fib saddr . iif oif missing drop"
     if settings.metadata_guard and metadata:
         address, port = metadata
-        yield "guard_forward", f"{FROM_CONTAINER} ip daddr {address} reject with icmp type admin-prohibited"
-        yield "guard_input", f"{FROM_CONTAINER} ip daddr {address} tcp dport {port} reject with tcp reset"
+        yield "guard_forward", f"{source} ip daddr {address} reject with icmp type admin-prohibited"
+        yield "guard_input", f"{source} ip daddr {address} tcp dport {port} reject with tcp reset"
 
 
 def _steering(pool: Pool, settings: Settings, indexes: Mapping[str, int], mask: int) -> Iterator[tuple[str, str]]:
     keep = f"{0xFFFFFFFF & ~MASK:#x}"
     named = sorted(lease.address for lease in pool.leases.values() if lease.link and not lease.is_container)
-    sources = [FROM_CONTAINER, *([f"ip saddr {{ {', '.join(named)} }}"] if named else [])]
+    sources = [*map(from_links, link_names.prefixes(pool)), *([f"ip saddr {{ {', '.join(named)} }}"] if named else [])]
     if settings.snat:
         cidrs = [
             *pool.identity.vpc_cidrs,

@@ -6,8 +6,9 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Union
 
 from ..kernel.links import Link
+from ..pool import link_names
 from ..pool.addresses import gateway, single, within
-from ..pool.model import LINK_PREFIX, Lease, Owner, Pool
+from ..pool.model import Lease, Owner, Pool
 from ..pool.settings import Settings
 from . import claims, firewall
 from .model import (
@@ -43,8 +44,8 @@ def eni_links(pool: Pool, links: Mapping[str, Link]) -> dict[str, Link]:
     }
 
 
-def claims_of(pool: Pool, kernel: KernelState) -> Claims:
-    return claims.choose(pool, eni_links(pool, kernel.links), kernel)
+def claims_of(pool: Pool, settings: Settings, kernel: KernelState) -> Claims:
+    return claims.choose(pool, eni_links(pool, kernel.links), kernel, settings.mark_mask)
 
 
 def mtu_of(pool: Pool, settings: Settings, links: Mapping[str, Link]) -> int:
@@ -76,7 +77,13 @@ def running(kernel: KernelState, now: float) -> list[Lease]:
     found = []
     for address in kernel.addresses:
         link = kernel.links.get(address.link)
-        if link and link.name.startswith(LINK_PREFIX) and address.local == GATEWAY and address.peer and link.alias:
+        if (
+            link
+            and link.alias
+            and link_names.is_ours(link.name, link.alias)
+            and address.local == GATEWAY
+            and address.peer
+        ):
             network, name, ifname = [*link.alias.split("/", 2), "", ""][:3]
             found.append(Lease("container", Owner(name, network, ifname), (address.peer,), now, link.name))
     return found
@@ -92,7 +99,7 @@ def routing_fixes(pool: Pool, settings: Settings, kernel: KernelState) -> list[F
     links = eni_links(pool, kernel.links)
     if pool.primary is None or pool.primary.id not in links:
         return []
-    claimed = claims_of(pool, kernel)
+    claimed = claims_of(pool, settings, kernel)
     wanted = [*_eni_items(pool, links, claimed), *_block_items(pool, claimed), *_lease_items(pool, kernel)]
     present = {*kernel.addresses, *kernel.routes, *kernel.rules}
     missing = [item for item in dict.fromkeys(wanted) if item not in present]
@@ -175,7 +182,7 @@ def _table(pool: Pool, settings: Settings, kernel: KernelState, enis: Container[
     if pool.primary is None or pool.primary.id not in links:
         return None
     indexes = {eni_id: link.index for eni_id, link in links.items() if eni_id in enis or eni_id == pool.primary.id}
-    return firewall.table(pool, settings, indexes, kernel.metadata, claims_of(pool, kernel).mask)
+    return firewall.table(pool, settings, indexes, kernel.metadata, claims_of(pool, settings, kernel).mask)
 
 
 def _link_settings(
@@ -245,13 +252,13 @@ def _ours(pool: Pool | None, kernel: KernelState) -> list[_Item]:
     gateways = [
         each
         for each in kernel.addresses
-        if each.local == GATEWAY and each.peer and not each.link.startswith(LINK_PREFIX)
+        if each.local == GATEWAY and each.peer and not link_names.prefix_of(each.link)
         if Route(MAIN, single(each.peer), each.link) in kernel.routes or (pool and pool.block_of(each.peer))
     ]
     on_links: list[Route | Address] = [*kernel.routes, *gateways, *kernel.labelled]
     return [
         *sorted(kernel.rules, key=str),
-        *sorted((each for each in on_links if not each.link.startswith(LINK_PREFIX)), key=str, reverse=True),
+        *sorted((each for each in on_links if not link_names.prefix_of(each.link)), key=str, reverse=True),
     ]
 
 

@@ -9,13 +9,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..errors import InvalidInput
+from ..pool import link_names
 from ..pool.model import LINK_PREFIX
 from ..port_mappings import PortMapping
-from .firewall import FROM_CONTAINER, PORTS_NAME, Table
+from .firewall import PORTS_NAME, Table, from_links
 from .model import GATEWAY
 
 _LOOPBACK = "127.0.0.0/8"
-_TO_CONTAINER = f'oifname "{LINK_PREFIX}*"'
 
 
 @dataclass(frozen=True)
@@ -49,15 +49,18 @@ def table(by_link: Mapping[str, Published]) -> Table:
         return Table((), PORTS_NAME)
     translations = list(_translations(every))
     hairpins = ", ".join(f"{address} . {address}" for address in sorted({each.address for each in every}))
-    rules = (
+    guards, ways_back = [], []
+    for prefix in sorted({LINK_PREFIX, *filter(None, map(link_names.prefix_of, by_link))}):
         # A link that carries the node's connections to localhost would also let its container reach 127.0.0.1.
-        ("guard_loopback", f"{FROM_CONTAINER} ip daddr {_LOOPBACK} drop"),
-        ("guard_loopback", f"{FROM_CONTAINER} ip saddr {_LOOPBACK} drop"),
+        guards += [f"{from_links(prefix)} ip {side} {_LOOPBACK} drop" for side in ("daddr", "saddr")]
+        # A container would answer these two sources without its link, so they become its gateway.
+        sources = (f"ip saddr {_LOOPBACK}", f"ct status dnat ip saddr . ip daddr {{ {hairpins} }}")
+        ways_back += [f'oifname "{prefix}*" {source} snat to {GATEWAY}' for source in sources]
+    rules = (
+        *(("guard_loopback", rule) for rule in guards),
         *(("from_network", f"ip daddr != {_LOOPBACK} {rule}") for rule in translations),
         *(("from_node", rule) for rule in translations),
-        # A container would answer these two sources without its link, so they become its gateway.
-        ("way_back", f"{_TO_CONTAINER} ip saddr {_LOOPBACK} snat to {GATEWAY}"),
-        ("way_back", f"{_TO_CONTAINER} ct status dnat ip saddr . ip daddr {{ {hairpins} }} snat to {GATEWAY}"),
+        *(("way_back", rule) for rule in ways_back),
     )
     return Table(rules, PORTS_NAME)
 

@@ -143,6 +143,8 @@ def read_eni(item: _Item) -> DescribedEni:
         delete_on_termination=attachment.get("DeleteOnTermination", False),
         vpc_id=item.get("VpcId", ""),
         zone=item.get("AvailabilityZone", ""),
+        description=item.get("Description", ""),
+        kind=item.get("InterfaceType", "interface"),
         auto_public_address="" if public.get("AllocationId") else public.get("PublicIp", ""),
         timeouts=Timeouts(*(tracking.get(name, 0) for name in _TIMEOUTS)),
         ena_express=EnaExpress(

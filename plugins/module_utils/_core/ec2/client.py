@@ -12,6 +12,7 @@ from typing import Any
 
 from .. import retry
 from ..errors import InvalidInput, MissingLibrary, VpcnetError
+from ..pool import tags
 from ..pool.failures import NO_CREDENTIALS, THROTTLED, UNREACHABLE, Failure
 from ..pool.model import Identity
 from ..pool.settings import Settings
@@ -21,7 +22,6 @@ _MAX_TRIES = 8
 
 UNAUTHORIZED = "UnauthorizedOperation"
 _EXPIRED = "RequestExpired"
-_PRIMARY_TAG = "vpcnet:primary"  # the policies in docs/iam know a primary ENI only by this
 _FILLING = ("AssignPrivateIpAddresses", "UnassignPrivateIpAddresses")
 # IAM's message has these around the role, the resource and the cause. The encoded part differs with every call.
 _BOILERPLATE = re.compile(r"You are not authorized to perform this operation\.?|Encoded authorization failure .*", re.S)
@@ -181,11 +181,11 @@ class Client:
         for eni in found:
             attachment = eni.get("Attachment", {})
             is_primary = attachment.get("DeviceIndex") == 0 and not attachment.get("NetworkCardIndex")
-            if is_primary and {"Key": _PRIMARY_TAG, "Value": "true"} not in eni.get("TagSet", ()):
+            if is_primary and {"Key": tags.PRIMARY, "Value": "true"} not in eni.get("TagSet", ()):
                 return (
-                    f"the primary ENI {eni_id} lacks the tag {_PRIMARY_TAG}=true, which the collection's IAM policies "
+                    f"the primary ENI {eni_id} lacks the tag {tags.PRIMARY}=true, which the collection's IAM policies "
                     f"need. Run `aws ec2 create-tags --region {self.region} --resources {eni_id} --tags "
-                    f"Key={_PRIMARY_TAG},Value=true`, or allow that action in a policy of your own"
+                    f"Key={tags.PRIMARY},Value=true`, or allow that action in a policy of your own"
                 )
         return ""
 

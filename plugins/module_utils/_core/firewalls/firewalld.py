@@ -12,8 +12,9 @@ from .. import programs
 from ..changes import Change
 from ..errors import KernelError
 from ..files import write_atomically
+from ..pool import link_names
 from ..pool.model import LINK_PREFIX
-from . import chains, owners
+from . import chains, owners, samples
 from .chains import Packet, Table
 from .owners import POLICY_IN, POLICY_OUT, ZONE
 
@@ -22,7 +23,6 @@ _ZONE_FILE = _FOLDER / "zones" / f"{ZONE}.xml"
 _POLICY_FILES = {name: _FOLDER / "policies" / f"{name}.xml" for name in (POLICY_OUT, POLICY_IN)}
 # firewalld drops comments when it rewrites a file, and keeps this.
 _SIGNATURE = "Ansible managed: vpcnet.cni.pool"
-_LINKS = f"{LINK_PREFIX}+"
 _RELOAD_SECONDS = 120
 
 
@@ -30,12 +30,13 @@ def changes(tables: Sequence[Table], packets: Sequence[Packet], *, open_firewall
     table = next(filter(owners.is_firewalld, tables), None)
     if not open_firewall:
         return _close(table)
-    if table is None or owners.has_our_policies(table):
+    prefixes = samples.prefixes_of(packets)
+    if table is None or owners.has_our_policies(table, prefixes):
         return []
-    return _open(table) if any(chains.drops(table, hooked, packets) for hooked in table.policies) else []
+    return _open(table, prefixes) if any(chains.drops(table, hooked, packets) for hooked in table.policies) else []
 
 
-def _open(table: Table) -> list[Change]:
+def _open(table: Table, prefixes: Sequence[str]) -> list[Change]:
     if unsaved := _unsaved():
         raise KernelError(
             f"opening firewalld takes a reload, and its running and permanent settings differ in {unsaved}: "
@@ -43,8 +44,9 @@ def _open(table: Table) -> list[Change]:
         )
     zone = owners.firewalld_zone(table) or ZONE  # a link can be in one zone only
     files = {_POLICY_FILES[POLICY_OUT]: _policy(zone, "ANY"), _POLICY_FILES[POLICY_IN]: _policy("ANY", zone)}
-    if zone == ZONE and not _is_ours(_ZONE_FILE):
-        files = {_ZONE_FILE: _zone(), **files}
+    zones = {prefix: owners.firewalld_zone(table, prefix) for prefix in prefixes}
+    if zone == ZONE and not (_is_ours(_ZONE_FILE) and all(zones[each] for each in prefixes if each != LINK_PREFIX)):
+        files = {_ZONE_FILE: _zone([prefix for prefix in prefixes if zones[prefix] in ("", ZONE)]), **files}
     for path in files:
         if path.exists() and not _is_ours(path):
             raise KernelError(f"{path} is somebody else's, and opening firewalld needs that name: rename it")
@@ -56,7 +58,8 @@ def _close(table: Table | None) -> list[Change]:
         return []
     command, warning = ["--reload"] if table else [], ""
     if table and (unsaved := _unsaved()):
-        command = [f"--zone={ZONE}", f"--remove-interface={_LINKS}"] if owners.firewalld_zone(table) == ZONE else []
+        bound = [each for each in (LINK_PREFIX, *link_names.POD_PREFIXES) if owners.firewalld_zone(table, each) == ZONE]
+        command = [f"--zone={ZONE}", *(f"--remove-interface={prefix}+" for prefix in bound)] if bound else []
         warning = (
             f"firewalld keeps our policies until you reload it, since a reload would change your settings in {unsaved}"
         )
@@ -97,7 +100,7 @@ def _policy(ingress: str, egress: str) -> bytes:
     return f'<policy target="ACCEPT">\n  <description>{_SIGNATURE}</description>\n{zones}</policy>\n'.encode()
 
 
-def _zone() -> bytes:
+def _zone(prefixes: Sequence[str]) -> bytes:
     """A copy of the default zone, where the links have been so far, so that they reach no more or less of the host."""
     path = _command("--permanent", f"--path-zone={_command('--get-default-zone')}")
     try:
@@ -106,7 +109,8 @@ def _zone() -> bytes:
         raise KernelError(f"cannot read firewalld's default zone in {path}: {error}") from error
     zone[:] = [part for part in zone if part.tag not in ("short", "description", "interface", "source", "masquerade")]
     ElementTree.SubElement(zone, "description").text = _SIGNATURE
-    ElementTree.SubElement(zone, "interface", name=_LINKS)
+    for prefix in prefixes:
+        ElementTree.SubElement(zone, "interface", name=f"{prefix}+")
     ElementTree.indent(zone)
     return ElementTree.tostring(zone, encoding="unicode").encode() + b"\n"
 

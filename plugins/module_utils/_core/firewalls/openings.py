@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from ..pool.model import LINK_PREFIX
-from . import owners
+from ..pool import link_names
+from . import owners, samples
 from .chains import FORWARD, NFT, OUR_CHAIN, Match, Packet, Rule, Table, drops
 from .listings import iptables_rule
 from .owners import DOCKER_USER
@@ -41,7 +41,9 @@ def opened(table: Table, packets: Sequence[Packet], *, open_firewall: bool) -> T
     for hooked in bare.policies:
         places = _places(bare, hooked, packets, kept, open_firewall=open_firewall)
         for chain, position, side in sorted(places, reverse=True):
-            chains[chain].insert(position, _rule(table, chain, side))
+            chains[chain][position:position] = [
+                _rule(table, chain, side, each) for each in samples.prefixes_of(packets)
+            ]
             if table.program != NFT:
                 chains[OUR_CHAIN] = _our_chain(bare)
     return replace(table, chains=chains)
@@ -64,7 +66,7 @@ def _places(
     """The chain and position of the rule for each direction that needs one, or is among those `kept`."""
     for side in _OPTION:
         tried = replace(table, policies={hooked: "drop"}) if (hooked, side) in kept else table
-        found = drops(tried, hooked, [packet for packet in packets if getattr(packet, side).startswith(LINK_PREFIX)])
+        found = drops(tried, hooked, [packet for packet in packets if link_names.prefix_of(getattr(packet, side))])
         only_docker = all(owners.owner_of(table, drop) == owners.DOCKER for drop in found)
         if not found or not (only_docker or open_firewall):
             continue
@@ -111,10 +113,10 @@ def _can_use_docker_user(table: Table) -> bool:
     return True
 
 
-def _rule(table: Table, chain: str, side: str) -> Rule:
+def _rule(table: Table, chain: str, side: str, prefix: str) -> Rule:
     if table.program == NFT:
-        return Rule(chain, (Match(side, (f"{LINK_PREFIX}*",)),), "accept", is_ours=True)
-    return iptables_rule(f"-A {chain} {_OPTION[side]} {LINK_PREFIX}+ -j {OUR_CHAIN}")
+        return Rule(chain, (Match(side, (f"{prefix}*",)),), "accept", is_ours=True)
+    return iptables_rule(f"-A {chain} {_OPTION[side]} {prefix}+ -j {OUR_CHAIN}")
 
 
 def _our_chain(table: Table) -> list[Rule]:

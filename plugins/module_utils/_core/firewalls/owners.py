@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from ..pool.model import LINK_PREFIX
 from .chains import NFT, Drop, Table
 
@@ -33,18 +35,19 @@ def is_firewalld(table: Table) -> bool:
     return " firewalld" in table.name or (table.program != NFT and "FORWARD_ZONES" in table.chains)
 
 
-def firewalld_zone(table: Table) -> str:
-    """The zone that the containers' links are bound to, if there is one."""
+def firewalld_zone(table: Table, prefix: str = LINK_PREFIX) -> str:
+    """The zone that the containers' links with this prefix are bound to, if there is one."""
     for rules in table.chains.values():
         for rule in rules:
             zone = rule.target.partition("FWD_")[2]
             sources = [value for match in rule.matches if match.field == "iif" for value in match.values]
-            if rule.verdict == "goto" and zone and any(source[:-1] == LINK_PREFIX for source in sources):
+            if rule.verdict == "goto" and zone and any(source[:-1] == prefix for source in sources):
                 return zone
     return ""
 
 
-def has_our_policies(table: Table) -> bool:
+def has_our_policies(table: Table, prefixes: Iterable[str]) -> bool:
     """firewalld names a chain after each policy that is in force."""
     loaded = all(any(chain.endswith(policy) for chain in table.chains) for policy in (POLICY_OUT, POLICY_IN))
-    return loaded and bool(firewalld_zone(table))
+    zone = firewalld_zone(table)
+    return loaded and bool(zone) and (zone != ZONE or all(firewalld_zone(table, each) for each in prefixes))

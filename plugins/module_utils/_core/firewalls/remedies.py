@@ -6,15 +6,13 @@ import shlex
 from collections.abc import Sequence
 
 from ..pool.model import LINK_PREFIX
-from . import owners
+from . import owners, samples
 from .chains import Drop, Table
-
-_LINKS = f"{LINK_PREFIX}+"
 
 
 def remedy(table: Table, hooked: str, drop: Drop, *, we_open: bool, could_open: bool) -> str:
     """`drop` is the earliest in the chain. `could_open` says whether the option open_firewall would help."""
-    owner = owners.owner_of(table, drop)
+    owner, prefix = owners.owner_of(table, drop), samples.prefixes_of([drop.packet])[0]
     if we_open:
         first = "Run vpcnet.cni.site, which lets containers' traffic through. To do that yourself, run"
     elif could_open:
@@ -22,16 +20,16 @@ def remedy(table: Table, hooked: str, drop: Drop, *, we_open: bool, could_open: 
     else:
         first = "vpcnet_open_firewall does not overrule this. If it is not meant to drop that traffic, run"
     if owner == owners.FIREWALLD:
-        return f"{first} {_listed(_firewalld(table))}. The reload discards settings that are not permanent."
+        return f"{first} {_listed(_firewalld(table, prefix))}. The reload discards settings that are not permanent."
     if owner == owners.UFW:
         allow = "prepend allow" if drop.rule and drop.rule.chain == owners.UFW_USER else "allow"
-        return f"{first} {_listed([f'ufw route {allow} {way} on {_LINKS}' for way in ('in', 'out')])}."
+        return f"{first} {_listed([f'ufw route {allow} {way} on {prefix}+' for way in ('in', 'out')])}."
     if table.is_locked:
         return (
             "Only the program that made this table can change it, so vpcnet_open_firewall cannot. "
-            f"Make that program accept forwarded traffic from and to the links {LINK_PREFIX}*."
+            f"Make that program accept forwarded traffic from and to the links {prefix}*."
         )
-    commands = _nft(table, hooked, drop) if owner == owners.NFTABLES else _iptables(table, hooked, drop)
+    commands = (_nft if owner == owners.NFTABLES else _iptables)(table, hooked, drop, prefix)
     return f"{first} {_listed(commands)}. Add the same rules to whatever loads your firewall at boot."
 
 
@@ -39,24 +37,25 @@ def _listed(commands: Sequence[str]) -> str:
     return ", ".join(f"`{command}`" for command in commands[:-1]) + f" and `{commands[-1]}`"
 
 
-def _iptables(table: Table, hooked: str, drop: Drop) -> list[str]:
+def _iptables(table: Table, hooked: str, drop: Drop, prefix: str) -> list[str]:
     place = f"-A {hooked}" if drop.position == len(table.chains[hooked]) else f"-I {hooked} {drop.position + 1}"
-    return [f"{table.program} {place} {option} {_LINKS} -j ACCEPT" for option in ("-i", "-o")]
+    return [f"{table.program} {place} {option} {prefix}+ -j ACCEPT" for option in ("-i", "-o")]
 
 
-def _nft(table: Table, hooked: str, drop: Drop) -> list[str]:
+def _nft(table: Table, hooked: str, drop: Drop, prefix: str) -> list[str]:
     rules, place = table.chains[hooked], f"add rule {table.name} {hooked}"
     if drop.position < len(rules):
         place = f"insert rule {table.name} {hooked} position {rules[drop.position].source}"
-    return ["nft " + shlex.quote(f'{place} {side} "{LINK_PREFIX}*" accept') for side in ("iifname", "oifname")]
+    return ["nft " + shlex.quote(f'{place} {side} "{prefix}*" accept') for side in ("iifname", "oifname")]
 
 
-def _firewalld(table: Table) -> list[str]:
+def _firewalld(table: Table, prefix: str) -> list[str]:
     """A link can be in one zone only, so a zone that has ours already is used."""
-    zone = owners.firewalld_zone(table)
-    changes = [] if zone else ["--new-zone=containers", f"--zone=containers --add-interface={_LINKS}"]
-    zone = zone or "containers"
-    for policy, ingress, egress in (("containers-out", zone, "ANY"), ("containers-in", "ANY", zone)):
+    zone = owners.firewalld_zone(table, prefix)
+    name = "containers" if prefix == LINK_PREFIX else f"{prefix}-pods"
+    changes = [] if zone else [f"--new-zone={name}", f"--zone={name} --add-interface={prefix}+"]
+    zone = zone or name
+    for policy, ingress, egress in ((f"{name}-out", zone, "ANY"), (f"{name}-in", "ANY", zone)):
         changes += [
             f"--new-policy={policy}",
             f"--policy={policy} --add-ingress-zone={ingress}",

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import ipaddress
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from ..datapath import plan
 from ..datapath.model import DEFAULT, MAIN
 from ..kernel import netlink, routes
 from ..kernel.links import Link
-from ..pool.model import LINK_PREFIX, Pool
+from ..pool import link_names
+from ..pool.model import Pool
 from .chains import Packet
 
-_NEXT_LINK = f"{LINK_PREFIX}aaaaaaaaaa"  # stands for the link of a container that has yet to start
 # AWS gives neither of these addresses of a subnet to an instance, so no rule about one container names them.
 _PEER, _ANY_CONTAINER = 2, 3
+_LONGEST_NAME = 15
 
 
 def of_containers(pool: Pool, links: Mapping[str, Link]) -> list[Packet]:
@@ -26,7 +27,7 @@ def of_containers(pool: Pool, links: Mapping[str, Link]) -> list[Packet]:
             subnet = pool.subnets[pool.enis[block.eni].subnet].cidr
             leased = [pool.leases[address] for address in block.addresses if address in pool.leases]
             ends = {lease.address: lease.link for lease in leased if lease.is_container}
-            for address, veth in (ends or {block.addresses[0]: _NEXT_LINK}).items():
+            for address, veth in ends.items() or [(block.addresses[0], veth) for veth in _next_links(pool)]:
                 found += _both_ways(eni_links[block.eni].name, subnet, veth, address)
     return found
 
@@ -40,8 +41,20 @@ def of_any_container(pool: Pool | None, links: Mapping[str, Link]) -> list[Packe
     return [
         packet
         for link, subnet in subnets.items()
-        for packet in _both_ways(link, subnet, _NEXT_LINK, _address(subnet, _ANY_CONTAINER))
+        for veth in _next_links(pool)
+        for packet in _both_ways(link, subnet, veth, _address(subnet, _ANY_CONTAINER))
     ]
+
+
+def prefixes_of(packets: Iterable[Packet]) -> list[str]:
+    """Of the containers' links that they come from or go to."""
+    names = (name for packet in packets for name in (packet.iif, packet.oif))
+    return list(dict.fromkeys(filter(None, map(link_names.prefix_of, names))))
+
+
+def _next_links(pool: Pool | None) -> list[str]:
+    """These stand for the links of containers that have yet to start."""
+    return [(prefix + "a" * link_names.HASH_DIGITS)[:_LONGEST_NAME] for prefix in link_names.prefixes(pool)]
 
 
 def _both_ways(eni: str, subnet: str, veth: str, address: str) -> list[Packet]:

@@ -54,6 +54,7 @@ StartLimitIntervalSec=0
 
 [Service]
 Type=notify
+ExecStartPre=+/bin/sh -c "! test -e {paths.TAKEOVER} || mkdir -p {paths.AWS_NODE_DIR}"
 ExecStart={releases.COMMAND} agent
 SyslogIdentifier=vpcnet-agent
 EnvironmentFile=-{ENVIRONMENT}
@@ -85,6 +86,8 @@ PrivateDevices=yes
 ReadOnlyPaths=-/proc/sys/kernel -/proc/sys/vm -/proc/sys/fs -/sys
 # There it names the pool's ENIs as unmanaged.
 ReadWritePaths=-{unmanaged.NETWORKD.path.parent} -{unmanaged.NETWORK_MANAGER.path.parent}
+# On a node that was taken over, it keeps aws-node's checkpoint current.
+ReadWritePaths=-{paths.AWS_NODE_DIR}
 {{folders}}
 RestrictAddressFamilies=AF_UNIX AF_INET AF_INET6 AF_NETLINK
 RestrictNamespaces=net

@@ -14,9 +14,8 @@ from ..ec2.client import Client, Ec2Error
 from ..errors import StoreDamaged, VpcnetError
 from ..node import repair
 from ..node.session import Session
-from ..pool import tags
+from ..pool import link_names, tags
 from ..pool.addresses import within
-from ..pool.model import LINK_PREFIX
 from ..pool.snapshot import PoolSnapshot
 from ..pool.steps import Delete, describe_step
 from . import agent_units, credentials, ownership, systemctl
@@ -41,7 +40,7 @@ def holders() -> dict[str, str]:
     routed = {each.peer: each.link for each in kernel.addresses if each.local == GATEWAY and each.peer}
     named = {**routed, **{each.local: each.link for each in kernel.labelled}}
     return {
-        **{address: f"{address} on {link}" for address, link in named.items() if not link.startswith(LINK_PREFIX)},
+        **{address: f"{address} on {link}" for address, link in named.items() if not link_names.prefix_of(link)},
         **{lease.address: str(lease.owner) for lease in plan.running(kernel, time.time())},
     }
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..datapath.linux import unmanaged
 from ..files import read_text
+from ..pool import link_names
 from ..pool.model import LINK_PREFIX
 from .metadata_filter import units as metadata_filter
 from .metadata_filter.units import HEADER
@@ -46,6 +47,8 @@ class Manager:
         return any(Path(root, self.sign).exists() for root in ("/usr", "/"))
 
 
+# A pattern such as en* would otherwise take in the links that are named as aws-node names them.
+_LINKS = (f"{LINK_PREFIX}*", *(prefix + "?" * link_names.HASH_DIGITS for prefix in link_names.POD_PREFIXES))
 _FIXED = (
     Manager(
         name="systemd-networkd",
@@ -54,7 +57,7 @@ _FIXED = (
         unit=NETWORKD_UNIT,
         files={
             NETWORKD_CONF: f"{HEADER}[Network]\nManageForeignRoutes=no\nManageForeignRoutingPolicyRules=no\n",
-            unmanaged.NETWORKD.enabled_by: f"{HEADER}[Match]\nName={LINK_PREFIX}*\n\n[Link]\nUnmanaged=yes\n",
+            unmanaged.NETWORKD.enabled_by: f"{HEADER}[Match]\nName={' '.join(_LINKS)}\n\n[Link]\nUnmanaged=yes\n",
         },
         listing=unmanaged.NETWORKD,
     ),
@@ -76,7 +79,7 @@ _FIXED = (
         unit="NetworkManager.service",
         files={
             unmanaged.NETWORK_MANAGER.enabled_by: (
-                f"{HEADER}[keyfile]\nunmanaged-devices+=interface-name:{LINK_PREFIX}*\n"
+                f"{HEADER}[keyfile]\nunmanaged-devices+={';'.join(f'interface-name:{each}' for each in _LINKS)}\n"
             )
         },
         listing=unmanaged.NETWORK_MANAGER,

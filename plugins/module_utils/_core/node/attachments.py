@@ -21,8 +21,8 @@ from ..errors import AlreadyAttached, InvalidInput, KernelError, NoAddress, NotA
 from ..kernel import conntrack, links, netns
 from ..kernel.links import Link
 from ..kernel.netlink import Netlink
-from ..pool import leasing
-from ..pool.model import ANY_ETH, LINK_PREFIX, Lease, LeaseRequest, Owner
+from ..pool import leasing, link_names
+from ..pool.model import ANY_ETH, LINK_PREFIX, Lease, LeaseRequest, Owner, Pool
 from ..pool.settings import Settings
 from ..port_mappings import PortMapping
 from ..store.database import Store
@@ -47,10 +47,12 @@ class AttachRequest:
     tuning: Tuning = field(default_factory=Tuning)
     address: str = ""  # this very address, rather than any
     ports: tuple[PortMapping, ...] = ()
+    pod_key: str = ""  # what aws-node would hash for the link's name; empty where it would make no such link
 
-    def for_lease(self) -> LeaseRequest:
-        link, mtu = new_link_name(self.owner), self.tuning.mtu or 0
-        return LeaseRequest("container", self.owner, self.address, link, self.label, mtu)
+    def for_lease(self, pool: Pool | None) -> LeaseRequest:
+        prefix = pool.link_prefix if pool and self.pod_key else ""
+        link = link_names.of_pod(prefix, self.pod_key) if prefix else new_link_name(self.owner)
+        return LeaseRequest("container", self.owner, self.address, link, self.label, self.tuning.mtu or 0)
 
 
 @dataclass(frozen=True)
@@ -99,16 +101,19 @@ class Attachments:
         if attempt.reservation:
             log.info("lease %s to %s", attempt.reservation.lease.address, attempt.reservation.lease.holder)
 
-    def refuse_duplicate(self, owner: Owner, namespace: int) -> None:
+    def refuse_duplicate(self, request: AttachRequest, namespace: int) -> None:
+        owner = request.owner
         with netns.entered(namespace):
             if veth.exists(owner.ifname):
                 raise AlreadyAttached(f"the namespace has an interface {owner.ifname} already")
         held = self._lease_of(owner)
-        names = {new_link_name(owner), *([held.link] if held else [])}
+        names = {new_link_name(owner), request.for_lease(self._store.read()).link, *([held.link] if held else [])}
         deadline = time.monotonic() + _NAMESPACE_LINGERS
-        while any(map(veth.exists, names)):
+        while taken := next(filter(veth.exists, names), None):
             if time.monotonic() > deadline:
-                raise AlreadyAttached(f"{owner} is attached in another namespace")
+                is_own = taken == new_link_name(owner) or (held and taken == held.link)
+                holder = owner if is_own else f"another container of the name {request.label}, with the link {taken},"
+                raise AlreadyAttached(f"{holder} is attached in another namespace")
             time.sleep(0.02)
 
     def reserve(self, attempt: Attempt, settings: Settings, deadline: float) -> Lease | None:
@@ -130,7 +135,7 @@ class Attachments:
         with self._working_on(held.owner), self._store.edit(synced=False) as draft:
             if draft.pool.leases.get(held.address) != held:
                 raise NotAttached(f"{held.address} is no longer reserved for this container: start it again")
-            draft.pool, lease = leasing.hand_over(draft.pool, held, attempt.request.for_lease())
+            draft.pool, lease = leasing.hand_over(draft.pool, held, attempt.request.for_lease(draft.pool))
         attempt.reservation = Reservation(lease, is_new=True, was_cooling=True)  # it may have been
         return lease
 
@@ -159,7 +164,8 @@ class Attachments:
             link = held.link if held else _link_by_alias(owner)
             if link is None:
                 return
-            self._remove(link)
+            if _may_be_of(link, owner):
+                self._remove(link)
             try:
                 self._release(link, "release")
             except StoreError as error:
@@ -199,15 +205,15 @@ class Attachments:
 
     def recover(self) -> None:
         """Before the first call: finish what an agent that was killed left undone."""
-        with Netlink() as host:
-            for link in links.every(host):
-                if link.name.startswith(LINK_PREFIX) and not link.alias:
-                    links.delete(host, link)
+        pool = None
         with suppress(StoreError):
             pool = self._store.read()
-            if pool:  # a module's pass may have dropped the record of a release that was never flushed
-                held = {address for block in pool.blocks.values() if block.exists for address in block.addresses}
-                self._unflushed.update({*held, *pool.cooling} - pool.leases.keys())
+        with Netlink() as host:
+            for link in _half_made(pool):
+                links.delete(host, link)
+        if pool:  # a module's pass may have dropped the record of a release that was never flushed
+            held = {address for block in pool.blocks.values() if block.exists for address in block.addresses}
+            self._unflushed.update({*held, *pool.cooling} - pool.leases.keys())
 
     def flush(self) -> bool:
         """Forget the connections of released addresses, if any. It walks the kernel's table, so DEL does not wait."""
@@ -234,8 +240,8 @@ class Attachments:
                 self._changed.notify_all()
 
     def _lease_request(self, request: AttachRequest) -> LeaseRequest:
-        wanted = request.for_lease()
-        pool = self._store.read() if wanted.address else None
+        pool = self._store.read() if request.address or request.pod_key else None
+        wanted = request.for_lease(pool)
         last = self._store.last_holder(wanted.address) if pool and wanted.address in pool.cooling else None
         return replace(wanted, had_it_last=True) if last and wanted.is_successor_of(last) else wanted
 
@@ -314,7 +320,27 @@ def _link_by_alias(owner: Owner) -> str | None:
     if alias_of(owner) != str(owner):
         # The alias was cut short, so it may also be that of the container's other interface.
         found = [name for name in found if name == new_link_name(owner)]
-    return next((name for name in found if name.startswith(LINK_PREFIX)), None)
+    return next(filter(link_names.prefix_of, found), None)
+
+
+def _may_be_of(name: str, owner: Owner) -> bool:
+    """A pod's name comes back when it is made anew, and so does its link's."""
+    if name.startswith(LINK_PREFIX):
+        return True
+    with Netlink() as host:
+        link = links.find(host, name)
+    return link is None or link.alias == alias_of(owner)
+
+
+def _half_made(pool: Pool | None) -> Iterator[Link]:
+    """aws-node's links have no alias either. Ours have a lease, and get the gateway before they come up."""
+    found = routing.node_links()
+    leased = {lease.link for lease in pool.leases.values() if lease.is_container} if pool else set()
+    with_gateway = {each.link for each in routing.peers(found) if each.local == GATEWAY}
+    for name, link in found.items():
+        is_ours = name.startswith(LINK_PREFIX) or (name in leased and (name in with_gateway or not link.up))
+        if is_ours and not link.alias:
+            yield link
 
 
 def _drift(lease: Lease, namespace: int, tuning: Tuning, *, gateway_route: bool) -> Iterator[str]:

@@ -8,6 +8,11 @@ from pathlib import Path
 
 from ..errors import VpcnetError
 
+HOW_TO_STOP = (
+    "Take the node out of its DaemonSet: run `kubectl -n kube-system edit daemonset aws-node` once, to add "
+    "{key: vpcnet/takeover, operator: DoesNotExist} to the matchExpressions of each of its nodeSelectorTerms, and "
+    "`kubectl label node NAME vpcnet/takeover=true` for this node."
+)
 _PROCESS = "aws-k8s-agent"
 _INTROSPECTION_PORT = f":{61679:04X}"
 

@@ -15,7 +15,7 @@ from ..datapath.model import KernelState
 from ..ec2 import metadata
 from ..ec2.client import Connection
 from ..errors import InvalidInput, KernelError, MissingLibrary, VpcnetError
-from ..pool import dry_run, jobs, placement, planner, status_report, subnets, targets
+from ..pool import dry_run, jobs, lifecycle, placement, planner, status_report, subnets, targets
 from ..pool.model import Identity, Job, Pool
 from ..pool.settings import Settings, overridden, parse
 from ..pool.steps import Describe, DescribeSubnets, Outcome, describe_step
@@ -211,6 +211,7 @@ def _conclude(result: RunResult, pool: Pool, settings: Settings, kernel: KernelS
 
 def _with_reads(pool: Pool, wanted: PoolRequest, answers: Answers) -> Pool:
     now = time.time()
+    pool = lifecycle.follow_settings(pool, wanted.settings)
     pool = jobs.clear_backoffs(jobs.abandon(pool, now, [job for job in pool.jobs if not job.remote]))
     for read, outcome in answers:
         # A read made while the controller's job runs may show half of it.

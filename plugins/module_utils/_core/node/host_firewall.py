@@ -119,5 +119,6 @@ def _would_pass(
     table: Table, hooked: str, dropped: Sequence[Packet], general: Sequence[Packet], *, open_firewall: bool
 ) -> bool:
     if owners.is_firewalld(table):
-        return open_firewall and not owners.has_our_policies(table) and bool(chains.drops(table, hooked, general))
+        is_open = owners.has_our_policies(table, samples.prefixes_of(general))
+        return open_firewall and not is_open and bool(chains.drops(table, hooked, general))
     return not chains.drops(openings.opened(table, general, open_firewall=open_firewall), hooked, dropped)

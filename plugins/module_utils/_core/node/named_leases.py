@@ -16,7 +16,7 @@ from ..ec2.client import Connection
 from ..errors import InvalidInput, KernelError, NoAddress, VpcnetError
 from ..interface_names import is_interface_name
 from ..kernel import conntrack
-from ..pool import dry_run, jobs, leasing, status_report
+from ..pool import dry_run, jobs, leasing, link_names, status_report
 from ..pool.model import LINK_PREFIX, Lease, LeaseRequest, Owner, Pool
 from ..pool.option_types import parse_address
 from ..pool.settings import Settings
@@ -32,7 +32,7 @@ def request(name: str, address: str | None, interface: str | None) -> LeaseReque
     name = name.strip()
     if not 0 < len(name) <= 128 or not name.isprintable() or "/" in name:
         raise InvalidInput(f"name is {name!r}: use 1 to 128 printable characters without '/'")
-    if interface and (not is_interface_name(interface) or interface.startswith(LINK_PREFIX)):
+    if interface and (not is_interface_name(interface) or link_names.prefix_of(interface)):
         raise InvalidInput(f"interface is {interface!r}: name a link of this node, not a container's {LINK_PREFIX}*")
     return LeaseRequest("named", Owner(name), parse_address("address", address) if address else "", interface or "")
 

@@ -16,8 +16,8 @@ from ..datapath.linux import claims_file, nftables, routing, veth
 from ..datapath.model import Fix, KernelState
 from ..ec2 import metadata
 from ..errors import VpcnetError
-from ..pool import lifecycle
-from ..pool.model import LINK_PREFIX, Pool, without
+from ..pool import lifecycle, link_names
+from ..pool.model import Pool, without
 from ..pool.settings import Settings
 from ..store.database import Store
 
@@ -70,7 +70,7 @@ def adopt_running(store: Store) -> None:
     links = routing.node_links()
     pool = store.read()
     leased = {lease.link for lease in pool.leases.values()} if pool else set()
-    if not (pool and any(name.startswith(LINK_PREFIX) and links[name].alias for name in links.keys() - leased)):
+    if not (pool and any(link_names.prefix_of(name) and links[name].alias for name in links.keys() - leased)):
         return
     kernel = KernelState(links, routing.peers(links))
     with store.edit() as draft:
@@ -84,6 +84,7 @@ def wanted_state(pool: Pool) -> object:
     """All of the pool that the fixes depend on, but for containers, whose own calls configure their links."""
     return (
         pool.identity,
+        link_names.prefixes(pool),
         set(plan.routed(pool)),
         {(eni.id, eni.role, eni.place, eni.state == "deleted") for eni in pool.enis.values()},
         {subnet.cidr for subnet in pool.subnets.values()},
@@ -100,7 +101,7 @@ def mend_routing(read: Callable[[], Pool], settings: Settings, store: Store) -> 
         stored = read()
         pool = with_running(stored, kernel)
         fixes = plan.routing_fixes(pool, settings, kernel)
-        _record(store, pool, kernel, fixes)
+        _record(store, pool, settings, kernel, fixes)
         made = Repair(pool, kernel, *routing.apply(fixes, kernel))
         done += made.done
         before, stored = stored, read() if fixes else stored
@@ -126,9 +127,9 @@ def _with_firewall(kernel: KernelState) -> KernelState:
     return replace(kernel, firewall=nftables.digests(), metadata=metadata.listener())
 
 
-def _record(store: Store, pool: Pool, kernel: KernelState, fixes: Sequence[Fix]) -> None:
+def _record(store: Store, pool: Pool, settings: Settings, kernel: KernelState, fixes: Sequence[Fix]) -> None:
     """Note what we take before we take it. Containers' traffic comes first, so a full disk stops no repair."""
-    originals, claims = plan.originals(pool, fixes, kernel), plan.claims_of(pool, kernel)
+    originals, claims = plan.originals(pool, fixes, kernel), plan.claims_of(pool, settings, kernel)
     try:
         if originals != pool.originals:
             store.update(lambda stored: replace(stored, originals={**originals, **stored.originals}))

@@ -11,7 +11,8 @@ from ..datapath.linux import dependents, routing, veth
 from ..datapath.model import Fix, KernelState, Sysctl
 from ..errors import KernelError, VpcnetError
 from ..kernel import conntrack
-from ..pool.model import LINK_PREFIX, Pool
+from ..pool import link_names
+from ..pool.model import Pool
 from . import host_firewall, published_ports, repair
 from .session import LOCK_SECONDS, Session
 
@@ -94,7 +95,7 @@ def _stored() -> Pool | None:
 
 
 def _delete_container_links(check: bool) -> list[str]:
-    names = sorted(name for name in routing.node_links() if name.startswith(LINK_PREFIX))
+    names = sorted(name for name, link in routing.node_links().items() if link_names.is_ours(name, link.alias))
     for name in [] if check else names:
         veth.remove(name)
     return [f"delete the link {name}" for name in names]

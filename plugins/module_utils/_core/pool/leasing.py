@@ -44,6 +44,11 @@ def lease(pool: Pool, settings: Settings, wanted: LeaseRequest, now: float) -> t
     held = pool.lease_of(wanted.owner)
     if waiter and waiter.refusal:
         raise InvalidInput(f"{waiter.address} cannot be leased: {waiter.refusal}")
+    if wanted.kind == "container" and wanted.link:
+        # A pod that is made anew gets the same link name, so until the old one has gone it must wait.
+        for other in pool.leases.values():
+            if other.link == wanted.link and other is not held:
+                raise InvalidInput(f"its link's name {wanted.link} is still that of {other.holder}: stop that first")
     if held is not None:
         if wanted.address not in ("", held.address):
             raise InvalidInput(f"{held.owner} holds {held.address}: release that before asking for {wanted.address}")

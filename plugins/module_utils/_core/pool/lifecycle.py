@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from . import jobs, links
 from .model import READ_LAG, Block, Identity, Lease, Pool
+from .settings import Settings
 
 
 def begin_boot(pool: Pool, identity: Identity, boot_id: str, now: float) -> Pool:
@@ -52,6 +53,12 @@ def adopt_leases(pool: Pool, running: Iterable[Lease]) -> Pool:
         return pool
     cooling = {address: released for address, released in pool.cooling.items() if address not in found}
     return replace(pool, leases={**pool.leases, **found}, cooling=cooling, read_wanted=True)
+
+
+def follow_settings(pool: Pool, settings: Settings) -> Pool:
+    """The store has the prefix in force, for all that knows the pool and not its settings."""
+    prefix = settings.link_prefix or pool.adopted_prefix
+    return pool if prefix == pool.link_prefix else replace(pool, link_prefix=prefix)
 
 
 def mark_configured(pool: Pool, eni_ids: Collection[str], cidrs: Collection[str]) -> Pool:

@@ -11,6 +11,8 @@ from typing import Any
 from ..errors import InvalidInput
 
 _RESERVED_TAGS = ("vpcnet:", "aws:", "node.k8s.amazonaws.com/no_manage")
+MARK_MASKS = frozenset(0x1F << shift for shift in range(28))
+_BITS_OF_KUBERNETES = 0xE000
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,19 @@ def text(pattern: str, advice: str) -> OptionType:
     return OptionType({"type": "str"}, read)
 
 
+def _mark_mask(name: str, value: object) -> int:
+    """YAML reads 0x7c as a number, and the command line leaves it as text."""
+    typed = str(value).strip().lower()
+    mask = int(typed, 16 if "x" in typed else 10) if re.fullmatch(r"0x[0-9a-f]{1,8}|[0-9]{1,10}", typed) else 0
+    if mask not in MARK_MASKS:
+        raise InvalidInput(f"{name} is {value!r}: give five neighbouring bits of the 32, such as 0x7c")
+    if mask & _BITS_OF_KUBERNETES:
+        raise InvalidInput(
+            f"{name} is {mask:#x}, and portmap and kube-proxy use the bits 0xe000: give others, such as 0x7c"
+        )
+    return mask
+
+
 def _items(name: str, value: object) -> list[Any]:
     if isinstance(value, str):
         return [item for item in re.split(r"[\s,]+", value) if item]
@@ -158,3 +173,4 @@ SUBNETS = OptionType({"type": "list", "elements": "raw"}, _subnets)
 GROUPS = OptionType({"type": "list", "elements": "str"}, parse_groups)
 TAGS = OptionType({"type": "dict"}, parse_tags)
 LISTEN = OptionType({"type": "str"}, _listen)
+MARK_MASK = OptionType({"type": "raw"}, _mark_mask)

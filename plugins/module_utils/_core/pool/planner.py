@@ -7,7 +7,7 @@ import random
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from . import backoff, clock, concurrency, eni_options, links, placement, resync, sizing, targets, vacancies
+from . import backoff, clock, concurrency, eni_options, lifecycle, links, placement, resync, sizing, targets, vacancies
 from .model import CONFIRM, READ_LAG, Backoff, Eni, Pool, without
 from .settings import Settings
 from .snapshot import PoolSnapshot
@@ -94,6 +94,7 @@ def describe_subnets(pool: Pool, settings: Settings) -> DescribeSubnets:
 
 
 def _tick_and_measure(pool: Pool, settings: Settings, now: float) -> tuple[PoolSnapshot, Need]:
+    pool = lifecycle.follow_settings(pool, settings)
     pool = links.tick(backoff.forget_old(clock.clamp(pool, now), now), now)
     pool = resync.drop_expired(pool, now, ("returned", "deleted"))  # the next read may be an hour away
     cooled = [address for address, released in pool.cooling.items() if released + settings.cooldown <= now]

@@ -10,7 +10,8 @@ from typing import Any
 
 from ..errors import InvalidInput
 from .addresses import PREFIX_SIZE
-from .option_types import CIDRS, GROUPS, LISTEN, SUBNETS, SWITCH, TAGS, OptionType, choice, text, whole
+from .link_names import POD_PREFIXES
+from .option_types import CIDRS, GROUPS, LISTEN, MARK_MASK, SUBNETS, SWITCH, TAGS, OptionType, choice, text, whole
 
 TARGETS = ("warm_ip_target", "minimum_ip_target", "warm_prefix_target", "warm_eni_target")
 
@@ -56,6 +57,8 @@ class Settings:
     )
     refill: str = _option(choice("node", "controller"), "node")
     mtu: int | None = _option(whole(576, 9001))
+    link_prefix: str | None = _option(choice(*POD_PREFIXES))
+    mark_mask: int | None = _option(MARK_MASK)
     snat: bool = _option(SWITCH, True)
     snat_exclude_cidrs: tuple[str, ...] = _option(CIDRS, ())
     source_guard: bool = _option(SWITCH, True)

@@ -192,6 +192,8 @@ class DescribedEni:
     auto_public_address: str = ""  # a public address that is no Elastic IP
     timeouts: Timeouts = Timeouts()
     ena_express: EnaExpress = EnaExpress()
+    description: str = ""
+    kind: str = "interface"  # or trunk, efa and others
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,8 @@ INSTANCE = "vpcnet:instance"
 CREATED_AT = "vpcnet:created-at"
 OWNER = "vpcnet:owner"
 NO_MANAGE = "node.k8s.amazonaws.com/no_manage"  # aws-node adopts every ENI that lacks it
+PRIMARY = "vpcnet:primary"  # the policies in docs/iam know a primary ENI only by this
+AWS_NODE_INSTANCE = "node.k8s.amazonaws.com/instance_id"  # on each ENI that aws-node manages
 
 
 def ownership(owner: str, fleet: str, instance_id: str, now: float) -> dict[str, str]:

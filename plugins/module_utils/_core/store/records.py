@@ -68,7 +68,7 @@ _POOL = record_type(
     "claims=pending_assignments creating=creations troubles=backoffs shortages read_at read_wanted subnets_read_at "
     "subnets_wanted surplus_since demand calls originals",
 )
-_ADDED_TO_POOL = "unanswered_at refusals clock surplus_is_due throttled_at throttles"
+_ADDED_TO_POOL = "unanswered_at refusals clock surplus_is_due throttled_at throttles link_prefix adopted_prefix"
 _POOL_WITH_ADDITIONS = extended(_POOL, _ADDED_TO_POOL)
 _BASE_POOL = replace(_POOL, to_fields=lambda pool: {**_POOL.to_fields(pool), **_one_call(pool)}, from_fields=_pool)
 POOL = replace(

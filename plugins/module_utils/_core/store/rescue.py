@@ -72,5 +72,6 @@ def _rescued_fields(pool: Pool) -> tuple[object, ...]:
         pool.pending_assignments,
         pool.creations,
         pool.originals,
+        pool.adopted_prefix,
         named,
     )

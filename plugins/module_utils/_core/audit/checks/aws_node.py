@@ -17,8 +17,6 @@ from ..records import EniUse, NodeObservation
 from ..symptoms import Symptom, counted
 from . import ec2, pinned_blocks
 
-_CREATED_BY_IT = "node.k8s.amazonaws.com/instance_id"
-
 
 def assess(
     observation: NodeObservation, state: AwsNode, seen: Sequence[DescribedEni], limits: Limits | None
@@ -55,7 +53,12 @@ def compare(pods: Mapping[str, str], seen: Sequence[DescribedEni]) -> Iterator[S
     for address in sorted(pods.keys() - ec2.addresses_of(seen)):
         yield ec2.lost_lease(address, pods[address], 0)
     for eni in seen:
-        if _CREATED_BY_IT in eni.tags and eni.device > 0 and eni.state == "attached" and not eni.delete_on_termination:
+        if (
+            tags.AWS_NODE_INSTANCE in eni.tags
+            and eni.device > 0
+            and eni.state == "attached"
+            and not eni.delete_on_termination
+        ):
             yield ec2.outliving(eni, "Set DeleteOnTermination on the ENI's attachment.")
 
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 
 from ... import paths
+from ...aws_node import record
 from ...datapath import diversions
 from ...datapath.model import KernelState
 from ...node import aws_node, host_firewall
@@ -20,6 +21,13 @@ _ROOM_FOR_A_LEASE = 64 * 1024  # a few pages of the store's log
 def beside_aws_node() -> Iterator[Symptom]:
     if aws_node.is_running():
         yield Symptom("aws_node_running", "", "only one owner of the addresses", "aws-node is running")
+
+
+def unfinished_takeover() -> Iterator[Symptom]:
+    if (takeover := record.load()) and takeover.phase != record.TAKEN_OVER:
+        playbook = "takeover" if takeover.phase == record.ADOPTED else "handback"
+        message, remedy = f"The playbook {playbook} has not finished on this node.", f"Run vpcnet.cni.{playbook} again."
+        yield Symptom("takeover_unfinished", "", "finished", takeover.phase, remedy, message=message)
 
 
 def disk() -> Iterator[Symptom]:

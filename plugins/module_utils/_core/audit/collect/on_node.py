@@ -87,6 +87,7 @@ def pool_node(
         *_attempt("runtimes", lambda: () if wanted else runtimes.as_installed()),
         *_attempt("disk", host.disk),
         *host.beside_aws_node(),
+        *_attempt("takeover", host.unfinished_takeover),
         *_attempt("network managers", lambda: installation.managers(run)),
         *_attempt("installed code", lambda: installation.code(digests) if digests else ()),
     ]

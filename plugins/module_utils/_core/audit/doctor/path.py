@@ -141,7 +141,7 @@ def _on_the_node(lease: Lease, stored: Pool, snapshot: PoolSnapshot, kernel: Ker
     block = pool.block_of(address)
     eni = pool.enis.get(block.eni) if block else None
     link = plan.eni_links(pool, kernel.links).get(eni.id) if eni else None
-    table = (plan.claims_of(pool, kernel).table_of(eni) if eni else None) or MAIN
+    table = (plan.claims_of(pool, snapshot.settings, kernel).table_of(eni) if eni else None) or MAIN
     fixes = plan.fixes(pool, snapshot.settings, kernel)
 
     def unmade(matters: Callable[[Any], object]) -> list[Symptom]:

@@ -10,6 +10,7 @@ from typing import Any
 from ... import paths, stored_files
 from ...errors import DamagedFile, VpcnetError
 from ...files import write_atomically
+from ...pool.option_types import MARK_MASKS
 from ..model import Claims
 
 _RECORD = paths.STATE_DIR / "routing.json"
@@ -50,6 +51,6 @@ def _read() -> Claims | None:
 def _parse(document: Any) -> Claims:
     tables = {(int(each["network_card"]), int(each["device"])): int(each["table"]) for each in document["tables"]}
     mask = int(document["mark_mask"])
-    if mask not in (0x1F << shift for shift in range(28)) or not all(0 < each < 1 << 32 for each in tables.values()):
+    if mask not in MARK_MASKS or not all(0 < each < 1 << 32 for each in tables.values()):
         raise ValueError("a table or the mask is out of range")
     return Claims(tables, mask)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ...kernel import routes
 from ...kernel.netlink import Netlink
-from ...pool.model import LINK_PREFIX
+from ...pool import link_names
 from ..model import FORWARDING, GATEWAY, LOOPBACK, PROTOCOL, KernelState
 from . import nftables
 
@@ -34,7 +34,9 @@ def _forwarding_users(enis: Collection[str], kernel: KernelState) -> Iterator[st
     ours = {each.link for each in kernel.addresses if each.local == GATEWAY and each.peer}
     ours -= {each.link for each in kernel.addresses if each.local != GATEWAY}
     for name, link in sorted(kernel.links.items()):
-        is_ours = name == LOOPBACK or name.startswith(LINK_PREFIX) or name in ours or link.mac in enis
+        # A pod that was handed back to aws-node keeps our gateway.
+        serves_us = link_names.is_ours(name, link.alias) if link_names.prefix_of(name) else name in ours
+        is_ours = name == LOOPBACK or serves_us or link.mac in enis
         if link.up and link.index in routed and not is_ours:
             yield f"the link {name} may need it"
     for table in nftables.translating_tables():

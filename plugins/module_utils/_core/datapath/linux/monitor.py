@@ -11,7 +11,8 @@ from contextlib import suppress
 
 from ...errors import KernelError
 from ...kernel import links, netlink, routes
-from ...pool.model import LINK_PREFIX, Pool
+from ...pool import link_names
+from ...pool.model import Pool
 from .. import firewall
 from ..model import MAIN, PROTOCOL
 from . import claims_file, veth
@@ -74,7 +75,7 @@ class RoutingMonitor:
     def _matters(self, kind: int, body: bytes, pool: Pool, macs: Collection[str]) -> bool:
         if kind in (links.NEW, links.DELETE) and body[0] == socket.AF_UNSPEC:
             link = links.parse(body)
-            if not link.name.startswith(LINK_PREFIX):
+            if not link_names.prefix_of(link.name):
                 if link.mac not in macs and link.mac not in self._unknown_macs:
                     self._unknown_macs.append(link.mac)
                 return link.mac in macs or any(lease.link == link.name for lease in pool.leases.values())
@@ -118,7 +119,7 @@ def _is_about(index: bytes, macs: Collection[str]) -> bool:
         return True
     with suppress(OSError, OverflowError, KernelError):
         name = socket.if_indextoname(struct.unpack("=I", index)[0])
-        if not name.startswith(LINK_PREFIX):
+        if not link_names.prefix_of(name):
             with netlink.Netlink() as channel:
                 return veth.existing(channel, name).mac in macs
     return False

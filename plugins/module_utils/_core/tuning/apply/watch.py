@@ -7,7 +7,7 @@ import socket
 import time
 from collections.abc import Callable
 
-from ...pool.model import LINK_PREFIX
+from ...pool import link_names
 from ..host import HostTuning
 from . import host_tuning, pieces
 from .eni_guard import NodePool
@@ -35,7 +35,7 @@ class Watch:
     def look(self, now: float) -> bool:
         """Returns whether there may be more to do later."""
         wanted = host_tuning.stored()
-        links = {name: index for index, name in socket.if_nameindex() if not name.startswith(LINK_PREFIX)}
+        links = {name: index for index, name in socket.if_nameindex() if not link_names.prefix_of(name)}
         if (wanted, links) != (self._wanted, self._links):
             self._wanted, self._links, self._retry_at = wanted, links, {}
             self._pieces = pieces.split(host_tuning.targets_of(wanted))

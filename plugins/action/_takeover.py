@@ -1,0 +1,88 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Takes a step of a takeover or a handback on the node, and does its part in EC2 from here."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
+
+from ..module_utils._core.audit.checks.aws_node import projected_addresses
+from ..module_utils._core.changes import Change
+from ..module_utils._core.ec2 import calls
+from ..module_utils._core.ec2.client import Client
+from ..module_utils._core.errors import MissingLibrary, VpcnetError
+from ..module_utils._core.install import lost_store, operations
+from ..module_utils._core.install.cni import declared
+from ..module_utils._core.node import exchange
+from ..module_utils._core.pool import settings
+from ..module_utils._core.pool.addresses import members
+from ..module_utils._core.pool.steps import DescribedEni
+from ..module_utils._core.takeover import tagging
+from ..plugin_utils import _variables
+from ..plugin_utils._inventory import Inventory
+
+_Result = dict[str, Any]
+_ON_THE_NODE_ALONE = ("finish", "stop", "withdraw")
+_PLANS = ("plan", "plan_handback")
+
+
+class ActionModule(ActionBase):
+    def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> _Result:
+        super().run(tmp, task_vars)
+        self._vars, step = task_vars or {}, self._task.args["step"]
+        try:
+            given = _variables.read(self._vars, self._templar)
+            arguments = {"step": step, **({"wait_timeout": given["wait_timeout"]} if given["wait_timeout"] else {})}
+            return self._on_the_node(arguments) if step in _ON_THE_NODE_ALONE else self._with_ec2(arguments, given)
+        except MissingLibrary:
+            return {"failed": True, "msg": "the controller tags the ENIs, and needs boto3 for that: install it there"}
+        except VpcnetError as error:
+            return {"failed": True, "msg": str(error)}
+        finally:
+            self._remove_tmp_path(self._connection._shell.tmpdir)
+
+    def _on_the_node(self, arguments: Mapping[str, Any]) -> _Result:
+        return dict(self._execute_module("vpcnet.cni._takeover", dict(arguments), task_vars=self._vars))
+
+    def _with_ec2(self, arguments: Mapping[str, Any], given: Mapping[str, Any]) -> _Result:
+        step, inventory = arguments["step"], Inventory(self._vars, self._templar)
+        instance_id = inventory.instance_id(given, "tagging its ENIs")
+        client = Client(inventory.connection(given), retrying=True)
+        pool = settings.parse({name: given[name] for name in settings.OPTIONS})
+        seen = tagging.read(client, instance_id)
+        variables = {**pool.as_options(), **{name: given[name] for name in (*declared.VARIABLES, "prove_start")}}
+        brought = {"enis": exchange.CODEC.dumps(seen), "variables": json.dumps(variables, default=str)}
+        result = self._on_the_node({**arguments, **brought, "instance_id": instance_id})
+        if result.get("failed") or result.get("is_taken_over") is False:
+            return result
+        if step in ("plan", "adopt"):
+            changes = tagging.as_ours(client, seen, result["enis"], pool.fleet)
+        else:
+            leaked = lost_store.unattached_enis(client, instance_id)
+            changes = [*tagging.as_theirs(client, seen, result.get("enis", ())), *leaked.changes]
+            for warning in leaked.warnings:
+                Display().warning(warning)
+        if step == "plan" and result["enis"]:
+            changes.append(self._savings(client, pool, [eni for eni in seen if eni.id in result["enis"]], result))
+        if not (step in _PLANS or self._task.check_mode):
+            operations.apply(changes)
+        summaries = [*result["changes"], *(change.summary for change in changes)]
+        # A plan changes nothing. In check mode it stands for all the steps that it lists.
+        is_shown = step not in _PLANS or self._task.check_mode
+        diff = {"prepared": "".join(f"{summary}\n" for summary in summaries)}
+        return {**result, "changed": bool(is_shown and summaries), "changes": summaries, "diff": diff}
+
+    def _savings(
+        self, client: Client, pool: settings.Settings, enis: Sequence[DescribedEni], result: _Result
+    ) -> Change:
+        instance_type = self._task.args["instance_type"]
+        limits = calls.find_limits(client, [instance_type])[instance_type]
+        held = sum(len(members(cidr)) for eni in enis for cidr in eni.cidrs)
+        pods = result["pods"]
+        wanted = max(pods, projected_addresses(limits, json.dumps(pool.as_options(), sort_keys=True), pods))
+        saved = f"which saves {held - wanted}" if wanted < held else "which saves none"
+        return Change(f"go from aws-node's {held} addresses towards the {wanted} that {pods} pods need, {saved}")

@@ -1,0 +1,42 @@
+"""Write aws-node's checkpoint. When it starts, aws-node hands out every address that this file does not list."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from .. import paths
+from ..files import write_atomically
+from ..node import aws_node
+from ..pool import link_names
+from ..pool.model import Lease, Owner, Pool
+from . import formats
+from .formats import Allocation
+
+PATH = paths.AWS_NODE_DIR / "ipam.json"
+_NAMED = "vpcnet-lease"  # aws-node takes an entry without a network for a free address
+
+
+def names_link(pod: str, link: str) -> bool:
+    """Whether aws-node would give that name to the link of this pod, which is its namespace/name."""
+    return "/" in pod and link == link_names.of_pod(link_names.prefix_of(link), pod.replace("/", ".", 1))
+
+
+def write(leases: Iterable[Lease]) -> None:
+    write_atomically(PATH, formats.checkpoint(map(_entry, leases)), 0o600)
+
+
+def keep_current(pool: Pool | None) -> None:
+    """On a node that was taken over, before a new lease is used: aws-node may come back by accident.
+
+    Either it starts after this and finds the lease listed, or it is seen here and the lease is refused.
+    """
+    if pool and pool.adopted_prefix:
+        aws_node.refuse_if_running()  # or its own checkpoint would be overwritten
+        write(pool.leases.values())
+        aws_node.refuse_if_running()
+
+
+def _entry(lease: Lease) -> Allocation:
+    """aws-node drops an entry that names a pod, and that pod's rules, unless it finds a link of the pod's name."""
+    owner = lease.owner if lease.is_container else Owner(lease.owner.name, _NAMED, "none")
+    return Allocation(owner, lease.address, lease.label if names_link(lease.label, lease.link) else "", lease.since)

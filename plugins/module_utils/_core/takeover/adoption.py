@@ -1,0 +1,135 @@
+"""The node's two steps of a takeover: the pool gets the pods and ENIs, and once it serves them aws-node's rules go.
+
+The roles install the pool in between. Each step can be cut off and run again, and none takes a packet's way from it.
+"""
+
+from __future__ import annotations
+
+import errno
+import time
+from dataclasses import replace
+from functools import partial
+
+from .. import paths, retry
+from ..aws_node import record
+from ..changes import Change, RunResult
+from ..datapath import plan
+from ..datapath.linux import routing
+from ..datapath.model import alias_of
+from ..errors import KernelError, VpcnetError
+from ..node import repair
+from ..node.session import Session
+from ..pool import jobs, lifecycle, planner, tags
+from ..pool.addresses import members, single, within
+from ..pool.model import Lease, Owner, Pool, without
+from ..pool.settings import Settings
+from ..pool.steps import DescribedEni, Outcome
+from . import their_firewall, their_routing
+from .survey import Survey, is_primary
+
+# The agent repairs the kernel within two.
+_REPAIR_SECONDS = 15
+
+
+def adopt(found: Survey, settings: Settings, timeout: float) -> RunResult:
+    """The record comes last. With it a play may start the pool, which must know every pod by then."""
+    theirs = [pod.lease for pod in found.pods if not pod.is_ours]
+    changes = [Change(f"adopt the pod {lease.name} at {lease.address}, on {lease.link}") for lease in theirs]
+    changes += [Change(f"adopt {_in_words(eni)}") for eni in found.enis]
+    if changes:
+        changes[0] = replace(changes[0], apply=partial(_adopt, found, settings, timeout))
+    if found.takeover != record.load():
+        saved = f"save aws-node's network name, chained plugins and firewall rules in {paths.TAKEOVER}"
+        changes.append(Change(saved, partial(record.save, found.takeover)))
+    return RunResult(changes)
+
+
+def later_steps(found: Survey) -> list[str]:
+    """In words, for the plan."""
+    if found.takeover.phase == record.TAKEN_OVER:
+        return []
+    steps = [f"install the pool, with a conflist that keeps the network's name {found.takeover.network}"]
+    steps += [f"keep {found.conflist} under another name"] * bool(found.conflist)
+    return [*steps, "remove aws-node's routing and firewall rules, once ours carry every pod"]
+
+
+def finish() -> RunResult:
+    """Only when the pool's own rules carry every pod."""
+    session, takeover = Session(), record.load()
+    if takeover is None:
+        raise VpcnetError(f"{paths.TAKEOVER} has gone: run vpcnet.cni.takeover again")
+    session.refuse_if_aws_node_runs()
+    if takeover.phase == record.TAKEN_OVER:
+        return RunResult()
+    pool = _serving_pool(session)
+    addresses = {*pool.leases, *takeover.addresses}
+    changes = their_firewall.removals(their_firewall.find())
+    changes += their_routing.removals(pool, routing.node_links(), addresses)
+    done = replace(takeover, phase=record.TAKEN_OVER, addresses=())
+    return RunResult([*changes, Change("note that the node is taken over", partial(record.save, done))])
+
+
+def _adopt(found: Survey, settings: Settings, timeout: float) -> None:
+    session = Session()
+    with session.writing(timeout):
+        for pod in found.pods:
+            try:
+                if not pod.is_ours:
+                    their_routing.take_link(pod, alias_of(pod.lease.owner))
+            except KernelError as error:
+                if error.errno != errno.ENODEV:  # the pod has just ended
+                    raise
+        with session.store.edit() as draft:
+            draft.pool = _with_pods_and_enis(draft.pool, found, settings, time.time())
+            their_routing.keep_eni_addresses(draft.pool, routing.node_links())
+    paths.AWS_NODE_DIR.mkdir(exist_ok=True)  # a running agent can write there only if it was there at its start
+
+
+def _with_pods_and_enis(pool: Pool, found: Survey, settings: Settings, now: float) -> Pool:
+    theirs = [pod.lease for pod in found.pods if not pod.is_ours]
+    links = {lease.link for lease in theirs}
+    stale = [address for address, lease in pool.leases.items() if lease.link in links]
+    primary = found.enis[0]
+    # A single address of the primary ENI can stay somebody else's. Any other belongs to a block or an ENI of the pool.
+    foreign = {single(address) for address in found.unexplained} & set(primary.cidrs)
+    held = [
+        Lease("named", Owner(f"held-{address}"), (address,), now)
+        for address in found.unexplained
+        if single(address) not in foreign and address not in pool.leases
+    ]
+    leases = {**without(pool.leases, *stale), **{lease.address: lease for lease in (*theirs, *held)}}
+    pool = replace(jobs.abandon(pool, now), leases=leases, adopted_prefix=found.takeover.link_prefix)
+    ours = tags.ownership("pool", settings.fleet, pool.identity.instance_id, now)
+    seen = tuple(eni if is_primary(eni) else replace(eni, tags=ours) for eni in found.enis)
+    adopted = tuple(
+        cidr for cidr in primary.cidrs if cidr not in foreign and not within(cidr, settings.exclude_addresses)
+    )
+    pool = jobs.record_read(
+        pool, replace(settings, adopt_addresses=adopted), planner.describe(pool), Outcome(enis=seen), now
+    )
+    # aws-node does not store which of its addresses were cooling.
+    idle = {address for eni in seen for cidr in eni.cidrs for address in members(cidr)} - leases.keys()
+    cooling = {**without(pool.cooling, *leases), **dict.fromkeys(idle, now)}
+    return lifecycle.follow_settings(replace(pool, cooling=cooling, read_wanted=True), settings)
+
+
+def _serving_pool(session: Session) -> Pool:
+    for _attempt in retry.attempts(0.2, 2, deadline=time.monotonic() + _REPAIR_SECONDS):
+        pool = session.preview()
+        kernel = repair.observe(pool)
+        unmade = [str(fix) for fix in plan.fixes(pool, session.settings(), kernel) if not fix.remove]
+        blocks = {address: pool.block_of(address) for address in pool.leases}
+        unmade += [f"route {address}" for address, block in blocks.items() if not (block and block.configured)]
+        if kernel.firewall is not None and not unmade:
+            return pool
+    raise VpcnetError(
+        f"aws-node's rules stay, since the pool has yet to {', '.join(unmade[:3]) or 'set up the node'}: "
+        "see `vpcnet doctor`, and run vpcnet.cni.takeover again"
+    )
+
+
+def _in_words(eni: DescribedEni) -> str:
+    count = sum(len(members(cidr)) for cidr in eni.cidrs)
+    if is_primary(eni):
+        return f"the {count} secondary addresses of the primary ENI {eni.id}"
+    return f"{eni.id} at device {eni.device}, with {count} addresses"

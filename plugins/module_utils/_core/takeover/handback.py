@@ -1,0 +1,167 @@
+"""The node's steps of a handback: the agent stops, aws-node gets what it needs, and then what is ours goes.
+
+The controller changes the ENIs' tags before the last. Each step can be cut off and run again.
+"""
+
+from __future__ import annotations
+
+import errno
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from .. import paths, retry
+from ..aws_node import checkpoint, record
+from ..aws_node.record import Takeover
+from ..changes import Change, RunResult
+from ..datapath.linux import routing
+from ..errors import KernelError, VpcnetError
+from ..install import operations, uninstall
+from ..install.cni import removal
+from ..install.operations import RunCommand
+from ..install.runtimes import removal as from_runtimes
+from ..node import published_ports, repair, teardown
+from ..node.session import Session
+from ..pool import jobs, link_names, planner
+from ..pool.model import Lease, Pool
+from ..pool.settings import Settings
+from ..pool.steps import DescribedEni, Outcome
+from . import pods, their_firewall, their_routing
+from .pods import Pod
+
+# Long enough for a start that is waiting, or for an ENI that is on its way.
+_SECONDS_TO_REST = 40
+
+
+def look(seen: Sequence[DescribedEni], conf_dir: Path) -> RunResult:
+    """Changes nothing, and raises for what aws-node could not carry. `seen` are the instance's ENIs."""
+    takeover, session = record.load(), Session()
+    if takeover is None:
+        if session.has_pool or session.has_store:
+            raise VpcnetError(
+                "this node was not taken over from aws-node, which could not adopt its containers: "
+                "drain it and run vpcnet.cni.remove"
+            )
+        return RunResult(values={"is_taken_over": False})
+    changes = [Change("uninstall the pool, and leave its ENIs and addresses to aws-node")]
+    if takeover.phase == record.HANDED_BACK:
+        return RunResult(changes, values={"is_taken_over": True})
+    session.refuse_if_aws_node_runs()
+    removal.refuse_if_needed(removal.survey(conf_dir))
+    from_runtimes.refuse_if_needed()
+    pool, found = _state(takeover, seen)
+    listed = [Change(f"hand back the pod {pod.lease.name} at {pod.lease.address}") for pod in found]
+    forever = [*(pod.lease for pod in found if not pod.is_known), *_named(pool)]
+    warnings = [
+        f"aws-node will keep {lease.address} for {lease.name} until the next boot, since no DEL names that owner"
+        for lease in forever
+    ]
+    return RunResult([*listed, *changes], warnings, {"is_taken_over": True})
+
+
+def stop(run: RunCommand, timeout: float) -> RunResult:
+    takeover = _record()
+    if takeover.phase == record.HANDED_BACK:
+        return RunResult()
+    steps = uninstall.agent(run, uninstall.snapshot())
+
+    def apply() -> None:
+        session = Session()
+        for _attempt in retry.attempts(0.2, 2, deadline=time.monotonic() + _SECONDS_TO_REST):
+            if takeover.phase == record.STOPPED or _is_at_rest(session.peek()):
+                break
+        with session.writing(timeout):  # so that no call to EC2 is cut off
+            record.save(replace(takeover, phase=record.STOPPED))
+            operations.apply(steps)
+
+    is_due = steps or takeover.phase != record.STOPPED
+    return RunResult([Change("stop the agent and delete its units", apply)] if is_due else [])
+
+
+def release(seen: Sequence[DescribedEni]) -> RunResult:
+    """The values name the ENIs that must lose our tags."""
+    takeover, changes = _record(), []
+    if takeover.phase == record.HANDED_BACK:
+        pool = Session().peek() if Session().has_store else None
+    else:
+        Session().refuse_if_aws_node_runs()
+        pool, found = _state(takeover, seen)
+        leases = [*(pod.lease for pod in found), *_named(pool)]
+        changes.append(Change(f"list {len(leases)} addresses in {checkpoint.PATH}", partial(checkpoint.write, leases)))
+        changes += their_routing.restorations(pool, routing.node_links(), found)
+        changes += their_firewall.restorations(takeover.firewall)
+        handed_back = replace(takeover, phase=record.HANDED_BACK)
+        changes.append(Change("note that aws-node has all it needs", partial(record.save, handed_back)))
+    ours = (eni for eni in pool.enis.values() if eni.role == "pool") if pool else ()
+    return RunResult(changes, values={"enis": [eni.id for eni in ours if eni.state == "attached" and eni.configured]})
+
+
+def withdraw() -> RunResult:
+    """Without a store, the removal leaves the ENIs' addresses and the host's forwarding as they are."""
+    takeover = _record()
+    if takeover.phase != record.HANDED_BACK:
+        raise VpcnetError("aws-node does not have this node's pods yet: run vpcnet.cni.handback again")
+
+    def apply() -> None:
+        for path in (paths.SETTINGS, *sorted(set(paths.STATE_DIR.iterdir()) - {paths.TAKEOVER})):
+            operations.apply(operations.delete(path))
+        for pod in pods.of_ours(takeover.link_prefix):
+            try:
+                their_routing.give_link_back(pod)
+            except KernelError as error:
+                if error.errno != errno.ENODEV:  # the pod has just ended
+                    raise
+        teardown.remove_datapath(force=False, check=False)
+        operations.apply([*operations.delete(paths.TAKEOVER), operations.delete_if_empty(paths.STATE_DIR)])
+
+    return RunResult([Change("delete the pool's store, settings, routes, rules and firewall table", apply)])
+
+
+def _record() -> Takeover:
+    if takeover := record.load():
+        return takeover
+    raise VpcnetError(f"{paths.TAKEOVER} has gone: run vpcnet.cni.handback again")
+
+
+def _state(takeover: Takeover, seen: Sequence[DescribedEni]) -> tuple[Pool, list[Pod]]:
+    """The store knows more than a read that trails, and the read more than a store that was lost."""
+    stored = uninstall.snapshot()
+    pool = stored.pool if stored else Session().preview()
+    pool = repair.with_running(pool, repair.observe_routing(None))
+    read = planner.describe(pool), Outcome(enis=tuple(seen))
+    pool = jobs.record_read(jobs.abandon(pool, time.time()), Settings(), *read, time.time())
+    found = pods.find(takeover.network, takeover.link_prefix, pods.checkpoints()[0])
+    _refuse(pool, takeover)
+    leases = {(lease.link, lease.owner): lease for lease in pool.leases.values()}
+    known = ((pod, leases.get((pod.link.name, pod.lease.owner))) for pod in found)
+    return pool, [replace(pod, lease=lease) if lease and lease.label else pod for pod, lease in known]
+
+
+def _refuse(pool: Pool, takeover: Takeover) -> None:
+    links = routing.node_links()
+    for lease in (lease for lease in pool.leases.values() if lease.link in links):
+        if (link_names.prefix_of(lease.link), lease.owner.network) != (takeover.link_prefix, takeover.network):
+            remedy = "stop that container" if lease.is_container else "release that lease"
+            raise VpcnetError(f"aws-node could not carry {lease.holder} on {lease.link}: {remedy} first")
+        if lease.link in published_ports.read():
+            raise VpcnetError(
+                f"the ports of {lease.holder} would close, since not portmap publishes them: stop it first"
+            )
+    if far := [eni.id for eni in pool.enis.values() if eni.role == "pool" and eni.card and pool.has_leases_on(eni.id)]:
+        raise VpcnetError(f"aws-node would not use {far[0]}, which is on another network card: stop its pods first")
+    if taken := their_routing.in_its_tables(pool, links):
+        raise VpcnetError(f"aws-node needs route table {taken[0]}, which somebody else uses: move those routes first")
+
+
+def _named(pool: Pool) -> list[Lease]:
+    return [lease for lease in pool.leases.values() if not lease.is_container]
+
+
+def _is_at_rest(pool: Pool | None) -> bool:
+    if pool is None:
+        return True
+    ours = [eni for eni in pool.enis.values() if eni.role == "pool" and eni.exists]
+    is_finished = all(eni.state == "attached" and eni.delete_on_termination and not eni.leaving for eni in ours)
+    return is_finished and not (pool.jobs or pool.creations or pool.waiting)
