@@ -2,11 +2,14 @@ DOCUMENTATION = """
 name: lab_record
 type: aggregate
 short_description: Write task results and the recap as JSON lines
-description: Appends to the file that LAB_RECORD names.
+description:
+  - Appends to the file that LAB_RECORD names.
+  - With LAB_KILL_AFTER, it kills the playbook at the first change that follows that many results.
 """
 
 import json
 import os
+import signal
 
 from ansible.plugins.callback import CallbackBase
 
@@ -18,6 +21,7 @@ class CallbackModule(CallbackBase):
     CALLBACK_TYPE = "aggregate"
     CALLBACK_NAME = "lab_record"
     CALLBACK_NEEDS_ENABLED = True
+    _results = 0
 
     def v2_runner_on_ok(self, result):
         self._task(result, "changed" if result.is_changed() else "ok")
@@ -55,6 +59,9 @@ class CallbackModule(CallbackBase):
                 "result": values,
             }
         )
+        self._results += 1
+        if status == "changed" and self._results > float(os.environ.get("LAB_KILL_AFTER", "inf")):
+            os.kill(os.getpid(), signal.SIGKILL)
 
     def _write(self, record):
         with open(os.environ["LAB_RECORD"], "a", encoding="utf-8") as file:

@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 
 ROLE = "node"
 OPERATORS = {"StringEquals": str.__eq__, "StringLike": fnmatchcase, "ArnEquals": fnmatchcase, "ArnLike": fnmatchcase}
+ALL_LIKE, NULL = "ForAllValues:StringLike", "Null"
 VARIABLE = re.compile(r"\$\{([^}]+)\}")
 
 
@@ -31,7 +32,7 @@ def statements_of(policy):
     found = listed(policy["Statement"])
     for statement in found:
         unknown = (set(statement) - {"Sid", "Effect", "Action", "Resource", "Condition"}) | (
-            set(statement.get("Condition", ())) - set(OPERATORS)
+            set(statement.get("Condition", ())) - {*OPERATORS, ALL_LIKE, NULL}
         )
         if unknown or statement["Effect"] not in ("Allow", "Deny"):
             raise ValueError(f"the lab's IAM does not know {', '.join(sorted(unknown)) or statement['Effect']}")
@@ -55,7 +56,10 @@ def requests(call):
         eni, subnet = on("network-interface", "*", asked), on("subnet", params.get("SubnetId"))
         return [eni, subnet, *(groups or [on("security-group", "default")]), *tagging]
     eni = call["eni"] or {"id": params.get("NetworkInterfaceId", "*"), "instance_id": None, "tags": {}}
-    found = [on("network-interface", eni["id"], {f"aws:ResourceTag/{k}": v for k, v in eni["tags"].items()}), *groups]
+    context = {f"aws:ResourceTag/{key}": value for key, value in eni["tags"].items()}
+    if params.get("Tags"):
+        context["aws:TagKeys"] = [tag["Key"] for tag in params["Tags"]]
+    found = [on("network-interface", eni["id"], context), *groups]
     instance_id = params.get("InstanceId") or eni["instance_id"]
     if instance_id and (action.startswith(("Attach", "Detach")) or params.get("Attachment")):
         found.append(on("instance", instance_id, {"ec2:InstanceID": instance_id}))
@@ -93,11 +97,19 @@ def _matches(statement, request, context):
         any(fnmatchcase(f"ec2:{request.action}".lower(), pattern.lower()) for pattern in listed(statement["Action"]))
         and any(fnmatchcase(request.resource, pattern) for pattern in listed(statement["Resource"]))
         and all(
-            any(_holds(OPERATORS[operator], key, value, context) for value in listed(wanted))
+            _is_met(operator, key, listed(wanted), context)
             for operator, tests in statement.get("Condition", {}).items()
             for key, wanted in tests.items()
         )
     )
+
+
+def _is_met(operator, key, values, context):
+    if operator == NULL:
+        return values == [str(key not in context).lower()]
+    if operator == ALL_LIKE:
+        return all(any(fnmatchcase(given, value) for value in values) for given in context.get(key, ()))
+    return any(_holds(OPERATORS[operator], key, value, context) for value in values)
 
 
 def _holds(operator, key, wanted, context):

@@ -1,0 +1,43 @@
+"""The options link_prefix and mark_mask, which make room for a policy engine."""
+
+import hashlib
+
+from integration.nodes import START, STOP, STORE, audit, configure, fetch, kill_agent, leases, peer_echo
+from vpclab.testing import wait_until
+
+SETTINGS = {"link_prefix": "cali", "mark_mask": "0x7c", "use_primary_eni": False}
+PORT = {"runtimeConfig": {"portMappings": [{"hostPort": 8080, "containerPort": 80, "protocol": "tcp"}]}}
+
+
+def add_pod(node, name, **options):
+    return node.add(name, env={"CNI_ARGS": f"K8S_POD_NAMESPACE=shop;K8S_POD_NAME={name}"}, **options)
+
+
+def masks(node):
+    return {rule["fwmask"] for rule in node.json("ip -json rule") if "fwmask" in rule}
+
+
+def test_a_pod_with_calicos_link_name_has_all_that_any_container_has(lab, boot):
+    node = boot(**SETTINGS)
+    node.sh("iptables -P FORWARD DROP; ip link add cali0123456789a type veth")
+    configure(node, **SETTINGS, open_firewall=True)
+    wait_until(lambda: "cali+" in node.sh("iptables-save"))
+    web = add_pod(node, "web", extra=PORT)
+    assert (web.veth, masks(node)) == ("cali" + hashlib.sha1(b"shop.web").hexdigest()[:11], {"0x7c"})
+    assert fetch(web, lab.outside_address) == node.address
+    assert not fetch(web, "169.254.169.254", 2)
+    with peer_echo(web, 80):
+        assert all(fetch(place, target) for place, target in ((lab, f"{node.address}:8080"), (node, "localhost:8080")))
+    assert [each["rule"] for each in audit(node, **SETTINGS, open_firewall=True) if each["severity"] != "info"] == []
+
+    kill_agent(node)
+    node.sh(f"{STOP}; rm {STORE}*; {START}")
+    wait_until(lambda: leases(node) == {"web": web.address})
+    assert "cali0123456789a" in node.sh("ip link"), "somebody else's link was taken for a half-made one"
+
+    configure(node, use_primary_eni=False, open_firewall=True, mark_mask=0x1F000000)
+    wait_until(lambda: masks(node) == {"0x1f000000"} and "0x1f000000" in node.sh("nft list table ip vpcnet"))
+    assert add_pod(node, "db").veth.startswith("vpcn-")
+    assert fetch(web, lab.outside_address) == node.address
+    web.stop()
+    wait_until(lambda: "cali" not in node.sh("nft list table ip vpcnet; iptables-save"))
