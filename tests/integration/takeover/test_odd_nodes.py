@@ -18,11 +18,11 @@ def write_checkpoint(node, entries):
 
 def refusal(node, playbook=TAKEOVER, **variables):
     play = node.play(playbook, vars=variables, may_fail=True)
-    assert play.changed == []
+    assert play.changed == [] and play.failed, play.output
     return play.failed[0].result["msg"]
 
 
-@pytest.mark.parametrize("fault", ["wrong", "missing", "cut short"])
+@pytest.mark.parametrize("fault", ["wrong", "missing"])
 def test_no_new_container_gets_the_address_of_a_pod_whatever_the_checkpoint_says(lab, node, fault):
     aws = AwsNode(node)
     pods = [aws.add(f"old-{number}") for number in range(5)]
@@ -34,8 +34,10 @@ def test_no_new_container_gets_the_address_of_a_pod_whatever_the_checkpoint_says
     first["ipv4"], second["ipv4"] = second["ipv4"], first["ipv4"]
     del entries[pods[2].address]
     write_checkpoint(node, entries.values())
-    if fault != "wrong":
-        node.sh(["rm", CHECKPOINT] if fault == "missing" else ["truncate", "--size=50", CHECKPOINT])
+    if fault == "missing":
+        node.sh(["truncate", "--size=50", CHECKPOINT])
+        assert f"{CHECKPOINT} cannot be read" in node.play(TAKEOVER, vars=FULL, check=True).output
+        node.sh(["rm", CHECKPOINT])
     # The host's own: one on each ENI, which aws-node had not handed out.
     own = [eni["PrivateIpAddresses"][-1]["PrivateIpAddress"] for eni in node.enis()]
     node.sh(f"ip address add {own[0]}/32 dev lo; ip link add vm0 up type veth; ip route add {own[1]} dev vm0")
@@ -77,7 +79,7 @@ def test_what_the_pool_cannot_carry_is_refused_before_any_change(lab, node):
 
     for change, undoing, cause in (
         (f"cp /tmp/conflist {CONFLIST}", f"cp /root/10-aws.conflist {CONFLIST}", "IPv6 egress"),
-        (f"cp {CONFLIST} /etc/cni/net.d/00-multus.conf", "rm /etc/cni/net.d/00-*", "Multus"),
+        ('echo \'{"type": "multus"}\' >/etc/cni/net.d/00-multus.conf', "rm /etc/cni/net.d/00-*", "Multus"),
         ("ip link add eni0123456789a type veth", "ip link delete eni0123456789a", "address is unknown"),
         (
             "mv /opt/cni/bin/portmap /root; mv /usr/lib/cni /root",
@@ -122,6 +124,7 @@ def test_an_eni_of_the_operators_is_left_alone_and_an_aws_node_that_comes_back_f
     assert (web.veth, device_of(node.enis(), web.address), lab.ping(web)) == (old[0].veth, 0, True)
 
     node.module("ip_lease", {"name": "dns", "interface": "lo"})
+    wait_until(lambda: "dns" in [entry["containerID"] for entry in aws.allocations().values()])
     assert "release that lease first" in refusal(node, HANDBACK)
     node.module("ip_lease", {"name": "dns", "state": "absent"})
 
@@ -133,6 +136,8 @@ def test_an_eni_of_the_operators_is_left_alone_and_an_aws_node_that_comes_back_f
     assert stray.address not in (web.address, old[1].address)
     assert "DaemonSet" in refusal(node, HANDBACK)
     aws.stop()
+    wait_until(lambda: f"on the link {stray.veth}" in node.journal("vpcnet-agent"))
+    assert "takeover again" in node.cni("ADD", "late", config=ours).json["msg"]
     node.play(TAKEOVER, vars=variables)
     assert leases(node) == {pod.name: pod.address for pod in (old[1], web, stray)}
     assert traces_of_aws_node(node) == []

@@ -68,8 +68,8 @@ def test_the_plan_changes_nothing_and_later_plays_accept_the_result(lab, node):
     lab.reset_calls()
     untouched = node.enis(), node.sh("ip rule; ip -brief address; ls /opt /etc/cni/net.d /var/lib")
     output = node.play(TAKEOVER, check=True, diff=True).output
-    for words in (f"shop/db at {db.address}", node.enis()[2]["NetworkInterfaceId"], "27 addresses", "which saves 17"):
-        assert words in output
+    for words in (f"shop/db at {db.address}", node.enis()[2]["NetworkInterfaceId"], "27 addresses", "which saves 18"):
+        assert words in output, output
     assert (node.enis(), node.sh("ip rule; ip -brief address; ls /opt /etc/cni/net.d /var/lib")) == untouched
 
     variables = FAST | {"vpcnet_warm_ip_target": 2}
@@ -132,3 +132,16 @@ def test_a_playbook_that_is_killed_at_any_change_cuts_nothing_off_and_the_next_r
         assert all(kills), "a start succeeded with neither allocator running"
     assert_handed_back(aws, pods)
     assert all(lab.ping(pod) for pod in pods)
+
+
+def test_each_playbook_undoes_the_other_where_that_was_cut_off(lab, node, targets):
+    aws = AwsNode(node)
+    pods = [aws.add("web"), aws.add("db")]
+    aws.stop()
+    with undisturbed(pods[1:], targets):
+        next(name for name in killed_at_each_change(node, TAKEOVER) if "Adopt" in name)
+        next(name for name in killed_at_each_change(node, HANDBACK) if "checkpoint" in name)
+        assert "half handed back" in node.play("vpcnet.cni.site", may_fail=True).output
+        node.play(TAKEOVER, vars=FAST)
+    assert (leases(node), traces_of_aws_node(node)) == ({pod.name: pod.address for pod in pods}, [])
+    assert lab.ping(aws.add("new"))

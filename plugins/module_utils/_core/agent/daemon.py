@@ -13,12 +13,12 @@ from functools import partial
 
 from .. import paths
 from ..errors import VpcnetError
-from ..node import aws_node, loose_ends, repair
+from ..node import loose_ends, repair
 from ..node.session import Session
 from ..pool import planner
 from ..pool.model import Lease, Pool
 from ..pool.settings import Settings
-from . import docker_calls, metrics, plugin_calls, store_watch, systemd
+from . import aws_node_watch, docker_calls, metrics, plugin_calls, store_watch, systemd
 from .cni_verbs import CniVerbs
 from .current_settings import CurrentSettings
 from .docker_verbs import DockerVerbs
@@ -116,7 +116,8 @@ class Daemon:
         sweep = time.monotonic() >= self._sweep_at
         if sweep:
             self._sweep_at = time.monotonic() + _SWEEP
-            self._settings.refusal = aws_node.conflict_message()
+        if sweep or self._settings.refusal:
+            self._settings.refusal = aws_node_watch.reason_to_stand_still(self._starts.current())
         self._watch.check()
         pool = self._starts.current()
         if pool is not None and sweep:
@@ -128,6 +129,8 @@ class Daemon:
                 pool = self._store.update(lambda pool: self._tick(pool, settings), synced=False)
             if pool is None or self._has_step(pool, settings):
                 self._supervisor.ask()
+            if pool is not None:
+                self._starts.checkpoint.follow(pool)
         finally:
             # While a module runs its pass, a second process could only wait.
             self._supervisor.poll(may_start=not self._session.is_locked())

@@ -7,13 +7,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from ..aws_node import checkpoint
 from ..errors import NoAddress, NotReady, StoreDamaged, VpcnetError
 from ..node.attachments import Attachment, Attachments, AttachRequest, Attempt
 from ..node.session import Session
 from ..pool.model import Lease, Pool
 from ..pool.outlook import WAIT_SECONDS
 from ..pool.settings import Settings
+from .aws_node_watch import CheckpointKeeper
 from .metrics import AddMetrics
 from .server import Caller, ClientGone, Restarting
 
@@ -28,11 +28,11 @@ class Starts:
     ) -> None:
         self.store = session.store
         self.attachments = Attachments(session.store)
+        self.checkpoint = CheckpointKeeper(session.store)
         self.stopping = threading.Event()
         self.settings = settings
         self.wake = wake
         self._add_metrics = add_metrics
-        self._telling = threading.Lock()
         self._boot_id = session.boot_id
 
     def current(self) -> Pool | None:
@@ -42,10 +42,6 @@ class Starts:
         except StoreDamaged:
             return None
         return pool if pool and pool.boot_id == self._boot_id else None
-
-    def tell_aws_node(self) -> None:
-        with self._telling:  # or an older list could replace a newer one
-            checkpoint.keep_current(self.store.read())
 
     @contextmanager
     def counted(self, caller: Caller) -> Iterator[Start]:
@@ -89,7 +85,7 @@ class Start:
         with attachments.attempt(wanted) as attempt:
             attachments.refuse_duplicate(wanted, namespace)
             made = attachments.connect(attempt, self.reserve(attempt), namespace)
-            self._starts.tell_aws_node()
+            self._starts.checkpoint.before_use()
             yield made
 
     def _pause(self) -> None:

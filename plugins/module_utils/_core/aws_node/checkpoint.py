@@ -6,9 +6,8 @@ from collections.abc import Iterable
 
 from .. import paths
 from ..files import write_atomically
-from ..node import aws_node
 from ..pool import link_names
-from ..pool.model import Lease, Owner, Pool
+from ..pool.model import Lease, Owner
 from . import formats
 from .formats import Allocation
 
@@ -23,17 +22,6 @@ def names_link(pod: str, link: str) -> bool:
 
 def write(leases: Iterable[Lease]) -> None:
     write_atomically(PATH, formats.checkpoint(map(_entry, leases)), 0o600)
-
-
-def keep_current(pool: Pool | None) -> None:
-    """On a node that was taken over, before a new lease is used: aws-node may come back by accident.
-
-    Either it starts after this and finds the lease listed, or it is seen here and the lease is refused.
-    """
-    if pool and pool.adopted_prefix:
-        aws_node.refuse_if_running()  # or its own checkpoint would be overwritten
-        write(pool.leases.values())
-        aws_node.refuse_if_running()
 
 
 def _entry(lease: Lease) -> Allocation:

@@ -30,7 +30,10 @@ def find(pool: Pool, kernel: KernelState) -> Iterator[str]:
 
 
 def _catches(rule: Rule, pool: Pool, block: Block) -> bool:
-    on_primary = pool.enis[block.eni].role == "primary"
+    eni = pool.enis[block.eni]
+    on_primary = eni.role == "primary"
+    if pool.adopted_prefix and (rule.priority, rule.table) == (FROM_POOL, eni.device + 1):
+        return False  # aws-node's, which leads to the same ENI until the takeover removes it
     if rule.source and not within(block.addresses[0], (rule.source,)):
         return False
     return (rule.priority or 0) <= FROM_POOL and not (on_primary and rule.table == MAIN)

@@ -78,7 +78,8 @@ def table(
     """
     steering, egress = _steering(pool, settings, indexes, mask), _egress(pool, settings, indexes, mask)
     guards = (rule for prefix in link_names.prefixes(pool) for rule in _guards(from_links(prefix), settings, metadata))
-    return Table((*guards, *steering, *egress))
+    # nft lists rules chain by chain, and they are compared in that order.
+    return Table(tuple(sorted((*guards, *steering, *egress), key=lambda rule: list(CHAINS).index(rule[0]))))
 
 
 def from_links(prefix: str) -> str:

@@ -39,6 +39,8 @@ def look(seen: Sequence[DescribedEni], conf_dir: Path) -> RunResult:
     """Changes nothing, and raises for what aws-node could not carry. `seen` are the instance's ENIs."""
     takeover, session = record.load(), Session()
     if takeover is None:
+        if (stored := uninstall.snapshot()) and stored.pool.adopted_prefix:
+            raise VpcnetError("a takeover was cut off before it had saved the way back: run vpcnet.cni.takeover first")
         if session.has_pool or session.has_store:
             raise VpcnetError(
                 "this node was not taken over from aws-node, which could not adopt its containers: "
