@@ -17,7 +17,7 @@ from integration.takeover.pods import (
 )
 from tools import iam
 from vpclab.testing import wait_until
-from vpclab.testing.aws_node import CONFLIST, AwsNode
+from vpclab.testing.aws_node import CONFLIST, INSTANCE_TAG, AwsNode, tags_of
 
 FAST = {"vpcnet_cooldown": 2}
 
@@ -63,8 +63,10 @@ def test_no_packet_is_lost_on_the_way_there_or_back(lab, node, targets, theirs, 
 
 def test_the_plan_changes_nothing_and_later_plays_accept_the_result(lab, node):
     aws = AwsNode(node, enis=3)
-    web, db = aws.add("web"), aws.add("db")
+    aws.add("web")
+    db = aws.add("db")
     aws.stop()
+    lab.ec2.delete_tags(Resources=[node.eni_id], Tags=[{"Key": "vpcnet:primary"}])
     lab.reset_calls()
     untouched = node.enis(), node.sh("ip rule; ip -brief address; ls /opt /etc/cni/net.d /var/lib")
     output = node.play(TAKEOVER, check=True, diff=True).output
@@ -76,7 +78,7 @@ def test_the_plan_changes_nothing_and_later_plays_accept_the_result(lab, node):
     node.play(TAKEOVER, vars=variables)
     wait_until(lambda: (len(assigned(node)), len(node.enis())) == (4, 2))
     assert node.play(TAKEOVER, vars=variables).changed == []
-    calls = [call for call in lab.call_log() if call["caller"] != node.name and call["caller"] != "test"]
+    calls = lab.call_log("controller")
     assert node.play("vpcnet.cni.site", vars=variables).changed == []
     folder = f"{lab.directory}/audit"
     node.play("vpcnet.cni.audit", vars=variables | {"vpcnet_audit_dir": folder})
@@ -90,14 +92,20 @@ def test_the_plan_changes_nothing_and_later_plays_accept_the_result(lab, node):
 
     node.reboot()
     node.sh("vpcnet wait-ready --timeout 120")
-    web = aws.add("web")
-    assert list(aws.allocations()) == [web.address]
+    web, *more = (aws.add(name) for name in ("web", *map(str, range(9))))
+    assert (len(aws.allocations()), len(node.enis())) == (10, 2)
     lab.reset_calls()
     assert "shop/web" in node.play(HANDBACK, check=True, diff=True).output
     node.play(HANDBACK)
-    assert_handed_back(aws, [web])
-    assert fetch(web, lab.outside_address) == node.address
-    assert iam.refused(iam.statements("takeover"), calls) == []
+    assert_handed_back(aws, [web, *more])
+    assert fetch(more[-1], lab.outside_address) == node.address
+    assert tags_of(node.enis()[1]) == {INSTANCE_TAG: node.instance_id}
+    policy, calls = iam.statements("takeover"), calls + lab.call_log("controller")
+    assert iam.refused(policy, calls) == []
+    assert iam.needless(policy, calls) == [("DeleteUnattachedPoolEnis", "ec2:DeleteNetworkInterface")]
+    tagging = next(call for call in calls if call["action"] == "DeleteTags")
+    for tags in ([], [{"Key": "team"}]):
+        assert not iam.allows(policy, tagging | {"params": tagging["params"] | {"Tags": tags}})
 
 
 def killed_at_each_change(node, playbook):
