@@ -1,5 +1,6 @@
 """Records that are wrong, features that cannot be carried, and an aws-node that comes back."""
 
+import hashlib
 import json
 from dataclasses import replace
 
@@ -80,7 +81,7 @@ def test_what_the_pool_cannot_carry_is_refused_before_any_change(lab, node):
     for change, undoing, cause in (
         (f"cp /tmp/conflist {CONFLIST}", f"cp /root/10-aws.conflist {CONFLIST}", "IPv6 egress"),
         ('echo \'{"type": "multus"}\' >/etc/cni/net.d/00-multus.conf', "rm /etc/cni/net.d/00-*", "Multus"),
-        ("ip link add eni0123456789a type veth", "ip link delete eni0123456789a", "address is unknown"),
+        (f"truncate --size=50 {CONFLIST}", f"cp /root/10-aws.conflist {CONFLIST}", "not a JSON object"),
         (
             "mv /opt/cni/bin/portmap /root; mv /usr/lib/cni /root",
             "mv /root/cni /usr/lib; mv /root/portmap /opt/cni/bin",
@@ -90,6 +91,13 @@ def test_what_the_pool_cannot_carry_is_refused_before_any_change(lab, node):
         node.sh(change)
         assert cause in refusal(node)
         node.sh(undoing)
+    # A record must not move a live pod's address to a link that has no route.
+    ghost = entry | {"metadata": {"k8sPodNamespace": "shop", "k8sPodName": "ghost"}}
+    link = "eni" + hashlib.sha1(b"shop.ghost").hexdigest()[:11]
+    write_checkpoint(node, [ghost])
+    node.sh(f"ip link add {link} type veth")
+    assert f"{link} has no route" in refusal(node)
+    node.sh(f"ip link delete {link}")
     assert "keeps aws-node's name" in refusal(node, vpcnet_network_name="pods")
     lab.fault("error", action="CreateTags", code="UnauthorizedOperation")
     assert "takeover.json" in refusal(node)

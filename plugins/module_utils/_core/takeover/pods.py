@@ -55,6 +55,8 @@ def find(network: str, prefix: str, listed: Sequence[Allocation]) -> list[Pod]:
             label = next((each.pod for each in claims if each.pod and each.owner == lease.owner), "")
             pods.append(Pod(replace(lease, label=label), link, True))
         else:
+            # A link without a route may have a stale record of an address that another has by now.
+            claims = [each for each in claims if routed.get(each.address, name) == name]
             pods.append(Pod(_lease(name, network, addresses, claims), link, False))
     return pods
 

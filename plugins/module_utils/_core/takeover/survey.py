@@ -16,6 +16,7 @@ from ..errors import VpcnetError
 from ..install.cni import directory
 from ..install.cni.conflist import PORTMAP, Conflist
 from ..install.cni.desired_config import FILENAME
+from ..messages import IDENTIFIER
 from ..node import repair
 from ..pool import link_names, tags
 from ..pool.addresses import members, within
@@ -83,16 +84,23 @@ def may_adopt(eni: DescribedEni) -> bool:
 def _their_conflist(conf_dir: Path) -> directory.Entry | None:
     entries = directory.entries(conf_dir)
     found = next((entry for entry in entries if entry.conflist.types[:1] == [_PLUGIN]), None)
-    ahead = [entry.path for entry in entries if entry.path.name < min(found.path.name if found else FILENAME, FILENAME)]
+    ahead = [entry for entry in entries if entry.path.name < min(found.path.name if found else FILENAME, FILENAME)]
+    if ahead and not ahead[0].conflist.document:
+        raise VpcnetError(
+            f"{ahead[0].path} is not a JSON object, so what the pods were given is unknown: mend that file"
+        )
     if ahead:
         raise VpcnetError(
-            f"{ahead[0]} comes before aws-node's conflist, so another plugin sets this node's pods up: "
+            f"{ahead[0].path} comes before aws-node's conflist, so another plugin sets this node's pods up: "
             "a node with Multus or a chained CNI cannot be taken over, so drain it and run vpcnet.cni.site"
         )
     return found
 
 
 def _described(conflist: Conflist) -> Takeover:
+    name = conflist.document.get("name")
+    if not (isinstance(name, str) and IDENTIFIER.fullmatch(name)):
+        _refuse([f"aws-node's conflist has the name {name!r}, which no runtime accepts"])
     prefix = conflist.plugins[0].get("vethPrefix") or _USUAL.link_prefix
     if prefix not in link_names.POD_PREFIXES:
         _refuse([f"its links start with {prefix}, and only {' and '.join(link_names.POD_PREFIXES)} are known"])
