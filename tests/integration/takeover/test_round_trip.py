@@ -4,7 +4,7 @@ import json
 import signal
 
 import pytest
-from integration.nodes import assigned, fetch, leases
+from integration.nodes import assigned, audit, fetch, leases
 from integration.takeover.pods import (
     HANDBACK,
     TAKEOVER,
@@ -148,6 +148,7 @@ def test_each_playbook_undoes_the_other_where_that_was_cut_off(lab, node, target
     aws.stop()
     with undisturbed(pods[1:], targets):
         next(name for name in killed_at_each_change(node, TAKEOVER) if "Adopt" in name)
+        assert "takeover_unfinished" in [finding["rule"] for finding in audit(node)]
         next(name for name in killed_at_each_change(node, HANDBACK) if "checkpoint" in name)
         assert "half handed back" in node.play("vpcnet.cni.site", may_fail=True).output
         node.play(TAKEOVER, vars=FAST)

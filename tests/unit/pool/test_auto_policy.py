@@ -111,6 +111,19 @@ def test_no_eni_is_attached_early_in_the_last_place():
     assert node.extra_enis == 2
 
 
+def test_a_load_that_wavers_about_the_size_of_an_eni_does_not_remove_it_each_time():
+    node = Node()
+    node.start(30, gap=60)
+    for _ in range(3):
+        node.stop(node.owners[-8:])
+        node.wait(4 * 3600, every=900)
+        assert node.extra_enis == 1
+        node.start(8, gap=60)
+    node.stop()
+    node.wait(3600, every=900)
+    assert node.extra_enis == 0
+
+
 def test_a_load_that_only_wavers_costs_no_call():
     node = Node()
     node.start(12, gap=60)
@@ -198,15 +211,15 @@ def test_what_was_learned_is_small_and_survives_the_store():
             demand = auto_policy.note_start(demand, now)
     stored = CODEC.dumps(demand)
     assert len(stored) < 300
-    assert auto_policy.aim(CODEC.loads(stored), now + 60) == auto_policy.aim(demand, now + 60)
-    assert auto_policy.aim(demand, now + 60).floor == 20
+    assert auto_policy.aim(CODEC.loads(stored), now + 60, 29) == auto_policy.aim(demand, now + 60, 29)
+    assert auto_policy.aim(demand, now + 60, 29).floor == 20
 
 
 def test_what_was_learned_under_a_clock_far_ahead_is_forgotten():
     demand = auto_policy.Demand()
     for _ in range(40):
         demand = auto_policy.note_start(demand, 2e9)
-    assert auto_policy.aim(demand, 1e9) == auto_policy.aim(auto_policy.Demand(), 1e9)
+    assert auto_policy.aim(demand, 1e9, 29) == auto_policy.aim(auto_policy.Demand(), 1e9, 29)
 
 
 @budget(max_examples=40, deadline=None, derandomize=True, database=None)

@@ -25,7 +25,7 @@ _LARGE_BATCH = 8
 # The next batch may be several times larger. But past the limit, new ENIs come in time while it runs.
 _BATCHES_OF_ROOM, _MAX_ROOM = 4, 48
 # An empty ENI costs one address; removing it and adding it again costs five calls.
-_ROOMS_KEPT = 2
+_ROOMS_KEPT, _SLOTS_KEPT = 2, 6
 _RECORDS_KEPT = 4
 _QUIET_AFTER = 1800.0
 
@@ -66,14 +66,16 @@ def note_start(demand: Demand, now: float) -> Demand:
     return Demand(now, seconds, batch, _note(demand.bursts, sum(seconds), now), _note(demand.batches, batch, now))
 
 
-def aim(demand: Demand, now: float) -> Reserve:
-    """The reserve that recent starts call for, before any limit is applied."""
+def aim(demand: Demand, now: float, eni_size: int) -> Reserve:
+    """The reserve that recent starts call for, before any limit is applied. An ENI holds `eni_size` addresses."""
     burst, batch = _largest(demand.bursts, now), _largest(demand.batches, now)
     pace = sum(demand.seconds) if _running_batch(demand, now) else 0
     floor = min(max(burst // 2 + 2, _MIN_FLOOR), _MAX_FLOOR)
     level = floor + min(max(_BURSTS_IN_STEP * pace, _MIN_STEP), _MAX_STEP)
     room = min(_BATCHES_OF_ROOM * batch, _MAX_ROOM) if batch >= _LARGE_BATCH else 0
-    return Reserve(floor, level, level + _SLACK, room, _ROOMS_KEPT * room, _reason(burst, batch))
+    # No more than the primary ENI has beside the reserve, so that a node without containers ends up with that alone.
+    keep = max(_ROOMS_KEPT * room, min(_SLOTS_KEPT, eni_size - level - _SLACK))
+    return Reserve(floor, level, level + _SLACK, room, keep, _reason(burst, batch))
 
 
 def limit_to_cap(wanted: Reserve, cap: int, extra_enis: int, block_size: int) -> Reserve:

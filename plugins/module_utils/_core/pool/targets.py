@@ -94,7 +94,7 @@ def _whole_enis(snapshot: PoolSnapshot, target: int) -> Need:
 def _auto(snapshot: PoolSnapshot) -> Need:
     settings, demand = snapshot.settings, snapshot.pool.demand
     supply = snapshot.supply - snapshot.waiting
-    aim = auto_policy.aim(demand, snapshot.now)
+    aim = auto_policy.aim(demand, snapshot.now, snapshot.limits.slots * snapshot.size)
     if (subnet_free := placement.addresses_left(snapshot)) is not None:
         aim = auto_policy.limit_to_subnet(aim, subnet_free + snapshot.supply + extra_enis(snapshot))
     over_cap = 0
@@ -109,7 +109,7 @@ def _auto(snapshot: PoolSnapshot) -> Need:
         blocks = -over_cap
     else:
         surplus = (supply - aim.level) // snapshot.size if supply > aim.ceiling else 0
-        blocks = -max(surplus, _blocks_pinning_last_eni(snapshot, aim.floor))
+        blocks = -max(surplus, _blocks_pinning_last_eni(snapshot, aim))
     words = f"{aim.floor} to {aim.level} ready"
     if settings.minimum_ip_target:
         lacking = _blocks(snapshot, settings.minimum_ip_target - _held(snapshot))
@@ -125,8 +125,8 @@ def _auto(snapshot: PoolSnapshot) -> Need:
     )
 
 
-def _blocks_pinning_last_eni(snapshot: PoolSnapshot, floor: int) -> int:
-    """On a quiet node, the blocks that only pin the last ENI: none is in use, and the floor fits on the others."""
+def _blocks_pinning_last_eni(snapshot: PoolSnapshot, aim: auto_policy.Reserve) -> int:
+    """On a quiet node, the blocks that only pin the last ENI: none is in use, and the others have room enough."""
     if len(snapshot.usable) < 2 or auto_policy.is_busy(snapshot.pool.demand, snapshot.now):
         return 0
     *others, last = snapshot.usable
@@ -134,7 +134,8 @@ def _blocks_pinning_last_eni(snapshot: PoolSnapshot, floor: int) -> int:
     if not blocks or sum(block.eni == last for block in snapshot.free) < blocks:
         return 0
     room = sum(snapshot.empty_slots[eni_id] for eni_id in others)
-    return blocks if snapshot.supply + (room - blocks) * snapshot.size >= floor else 0
+    fits = snapshot.supply + (room - blocks) * snapshot.size >= aim.floor
+    return blocks if fits and room >= _blocks(snapshot, aim.keep_slots) else 0
 
 
 def _held(snapshot: PoolSnapshot) -> int:

@@ -59,6 +59,8 @@ def declare(given: Mapping[str, Any]) -> Declared:
 def audit(run: RunCommand, declared: Declared, digests: Digests | None) -> NodeObservation:
     if Session().has_pool:
         observation = pool_node(run, declared, digests)
+    elif unfinished := _attempt("takeover", host.unfinished_takeover):
+        observation = NodeObservation(Node(), tuple(unfinished))
     elif aws_node_state.is_present():
         observation = NodeObservation(
             _identified(Node(cni="aws-node"), metadata.identify()), aws_node=aws_node_state.read()
