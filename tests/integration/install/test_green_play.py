@@ -251,13 +251,13 @@ def test_the_roles_guard_themselves_and_check_mode_predicts_a_lease_on_a_fresh_n
     assert node.sh("ls /etc/cni/net.d") == "10-calico.conflist"
 
 
-def test_on_a_node_of_aws_node_the_first_message_gives_the_way_that_works(node):
+def test_site_points_a_node_of_aws_node_to_the_takeover_and_installs_once_it_is_drained_and_rebooted(node):
     node.put(
         "/etc/cni/net.d/10-aws.conflist", {"cniVersion": "0.4.0", "name": "aws-cni", "plugins": [{"type": "aws-cni"}]}
     )
     node.sh("cp /bin/sleep /usr/local/bin/aws-k8s-agent && systemd-run /usr/local/bin/aws-k8s-agent infinity")
     message = failure(node.play(SITE, may_fail=True))
-    assert "DaemonSet" in message and "reboot" in message and "vpcnet_take_over: true" in message
+    assert "DaemonSet" in message and "run vpcnet.cni.takeover" in message
     node.reboot()
     variables = {"vpcnet_take_over": True, "vpcnet_networks": [{"name": "builds"}]}
     node.play(SITE, vars={**variables, "vpcnet_cooldown": 0})
