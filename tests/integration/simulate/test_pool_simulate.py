@@ -22,6 +22,7 @@ TASKS = {
     "compare": COMPARE,
     "again": COMPARE,
     "limits": {"trace": "trace.csv", "limits": {"enis": 1, "addresses_per_eni": 2}, "warm_ip_target": 5, "mtu": 1500},
+    "wait": {**BASE, "trace": "pair.csv", "warm_ip_target": 1},
     "misspelt": {**BASE, "compare": [{"warm_ip_targt": 1}]},
     "onto the trace": {**BASE, "svg": "trace.csv"},
     "no file": {**BASE, "trace": "absent.csv"},
@@ -33,6 +34,7 @@ TASKS = {
 def results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("simulate")
     (folder / "trace.csv").write_text("Node;Start;End\r\na;0;\r\na;100;\r\n", encoding="utf-16")
+    (folder / "pair.csv").write_text("node,start,end\na,0,\na,0,\n")
     tasks = [
         {
             "vpcnet.cni.pool_simulate": arguments,
@@ -80,8 +82,13 @@ def test_the_drawing_is_a_change_once_and_check_mode_only_predicts_it(results):
 
 def test_limits_stand_in_for_a_type(results):
     assert results["limits"]["waited_percent"] == 50
-    assert 0 < results["limits"]["mean_wait_seconds"] == results["limits"]["longest_wait_seconds"]
+    assert (results["limits"]["unserved_percent"], results["limits"]["longest_wait_seconds"]) == (50, 0)
     assert "passes this node's capacity of 1" in " ".join(results["stderr"].split())
+
+
+def test_a_start_that_finds_nothing_ready_waits_for_one_call(results):
+    fields = ("waited_percent", "unserved_percent", "mean_wait_seconds", "longest_wait_seconds")
+    assert [results["wait"][name] for name in fields] == [50, 0, 1, 1]
 
 
 @pytest.mark.parametrize(
