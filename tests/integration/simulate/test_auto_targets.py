@@ -29,10 +29,12 @@ def test_so_it_does_when_starts_are_slow_and_containers_live_for_hours():
     assert ours.calls <= 0.1 * fixed.calls
 
 
-def test_a_fleet_that_boots_at_once_is_served_with_one_call_of_each_kind_a_node():
+def test_a_fleet_that_boots_at_once_is_served_with_about_one_call_of_each_kind_a_node():
     _seconds, account = fleet.boot_storm(200, 30)
     assert account.throttled.total() > 0
-    assert [account.granted[step.action] for step in (Assign, Create, Attach)] == [200] * 3
+    assert account.granted[Assign.action] == 200
+    # A node that is served may add its spare ENI while others still wait.
+    assert 200 <= account.granted[Attach.action] <= account.granted[Create.action] <= 205
 
 
 def test_auto_serves_bursts_with_fewer_addresses_and_calls_than_the_default():
