@@ -1,4 +1,4 @@
-"""The auto policy against aws-node's settings, on one node of each kind of workload."""
+"""The auto policy against aws-node's settings, on a small trace of each kind of workload."""
 
 from bench import fleet, workloads
 
@@ -38,8 +38,8 @@ def test_a_fleet_that_boots_at_once_is_served_with_about_one_call_of_each_kind_a
 
 
 def test_auto_serves_bursts_with_fewer_addresses_and_calls_than_the_default():
-    text = workloads.ci_bursts(nodes=1)
+    text = workloads.ci_bursts(nodes=4)  # the goal is for a fleet: one node's day has too few large batches
     ours, default = replay(text), replay(text, **AWS_NODE)
     assert ours.idle_per_node <= 0.45 * default.idle_per_node
     assert ours.calls <= default.calls
-    assert ours.waited_percent <= 2
+    assert ours.waited_percent <= 1
