@@ -92,9 +92,11 @@ def _surplus(snapshot: PoolSnapshot, need: Need) -> list[Block]:
             if 0 < len(blocks) <= -need.blocks and _is_removable(snapshot, need, eni, blocks):
                 return blocks
         return []
+    # A block that is not ready yet keeps its turn. If a lower one went in its place, it would pin its ENI for good.
+    coming = set(filter(snapshot.is_supply, snapshot.wholly_unused)).difference(snapshot.free)
     places = {eni.id: (eni.id in snapshot.misplaced, eni.place) for eni in snapshot.enis}
-    free.sort(key=lambda block: (places[block.eni], order(block.cidr)), reverse=True)
-    return free[: -need.blocks]
+    in_turn = sorted([*free, *coming], key=lambda block: (places[block.eni], order(block.cidr)), reverse=True)
+    return [block for block in in_turn[: -need.blocks] if block not in coming]
 
 
 def _return_blocks(snapshot: PoolSnapshot, need: Need, blocks: Sequence[Block]) -> Iterator[Step]:

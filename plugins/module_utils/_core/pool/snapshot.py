@@ -175,14 +175,17 @@ class PoolSnapshot:
         ]
 
     @cached_property
+    def wholly_unused(self) -> list[Block]:
+        return [block for block, unused in self.unused if len(unused) == len(block.addresses)]
+
+    @cached_property
     def ready(self) -> list[tuple[Block, list[str]]]:
         return [each for each in self.unused if each[0].eni in self.usable and self._is_settled(each[0])]
 
     @cached_property
     def free(self) -> list[Block]:
         """The blocks that could go back to EC2."""
-        whole = (block for block, unused in self.unused if len(unused) == len(block.addresses))
-        return [block for block in whole if self._is_settled(block) or self._is_cut_off(block)]
+        return [block for block in self.wholly_unused if self._is_settled(block) or self._is_cut_off(block)]
 
     def fits(self, block: Block) -> bool:
         """False for what earlier settings left: blocks of the other mode, and those on an ENI no longer in use."""
@@ -217,8 +220,7 @@ class PoolSnapshot:
     @cached_property
     def whole_supply(self) -> int:
         """The same in wholly unused blocks."""
-        whole = (block for block, unused in self.unused if len(unused) == len(block.addresses))
-        return sum(map(self.is_supply, whole)) + self.ordered // self.size
+        return sum(map(self.is_supply, self.wholly_unused)) + self.ordered // self.size
 
     @property
     def waiting(self) -> int:
