@@ -50,6 +50,7 @@ def verbs(cloud, fleet, environment):
         "environment": lambda: environment,
         "fault": cloud.fault,
         "info": info,
+        "ipv6_behaviour": cloud.set_ipv6_behaviour,
         "launch": fleet.launch,
         "link": lambda eni, state: cloud.set_link(eni, state == "on"),
         "log": cloud.call_log,

@@ -1,4 +1,4 @@
-"""moto, corrected to EC2's contract for IPv4 ENIs. It needs neither root nor nodes."""
+"""moto, corrected to EC2's contract for ENIs. It needs neither root nor nodes."""
 
 from .cloud import Cloud
 from .faults import Fault

@@ -6,9 +6,10 @@ from operator import attrgetter, itemgetter
 
 from moto.ec2.utils import random_eip_association_id
 
-from . import descriptions, eni_options, listing
+from . import descriptions, eni_options, ipv6, listing
 from .addresses import Allocator
-from .interface import Eni, History, Wanted
+from .interface import Eni, History, Wanted, WantedIpv6
+from .ipv6_behaviour import Ipv6Behaviour
 from .wire import Ec2Error
 
 
@@ -103,6 +104,11 @@ def _new_interface(request):
         tuple(entry["Ipv4Prefix"] for entry in request.listed("Ipv4Prefixes")),
         params.get("Ipv4PrefixCount") or 0,
     )
+    wanted_ipv6 = _wanted_ipv6(
+        params,
+        [entry["Ipv6Address"] for entry in request.listed("Ipv6Addresses")],
+        [entry["Ipv6Prefix"] for entry in request.listed("Ipv6Prefixes")],
+    )
     try:
         return Eni(
             request.backend,
@@ -110,6 +116,8 @@ def _new_interface(request):
             primary,
             wanted,
             params.get("ConnectionTrackingSpecification"),
+            replace(wanted_ipv6, address_count=0),
+            params.get("Ipv6AddressCount"),
             group_ids=[group.id for group in request.groups(subnet.vpc_id)],
             description=params.get("Description"),
             tags=_creation_tags(request),
@@ -245,6 +253,40 @@ def unassign_private_ip_addresses(request):
     return {}
 
 
+def _wanted_ipv6(params: dict, addresses: list[str], prefixes: list[str]) -> WantedIpv6:
+    return WantedIpv6(
+        tuple(map(ipv6.canonical, addresses)),
+        params.get("Ipv6AddressCount") or 0,
+        tuple(map(ipv6.canonical, prefixes)),
+        params.get("Ipv6PrefixCount") or 0,
+    )
+
+
+def assign_ipv6_addresses(request: Request) -> dict:
+    eni = request.eni()
+    wanted = _wanted_ipv6(request.params, request.listed("Ipv6Addresses"), request.listed("Ipv6Prefixes"))
+    if not wanted.slots:
+        raise Ec2Error("MissingParameter", "Specify addresses, prefixes or a count of either.")
+    blocks = eni.assign_ipv6(wanted)
+    listed = eni.ipv6_blocks if Ipv6Behaviour.of(request.backend).assign_reply == "all" else blocks
+    return {
+        "NetworkInterfaceId": eni.id,
+        "AssignedIpv6Addresses": [block for block in blocks if "/" not in block],
+        "AssignedIpv6Prefixes": [block for block in listed if "/" in block],
+    }
+
+
+def unassign_ipv6_addresses(request: Request) -> dict:
+    eni = request.eni()
+    addresses, prefixes = (list(map(ipv6.canonical, request.listed(key))) for key in ("Ipv6Addresses", "Ipv6Prefixes"))
+    if not addresses and not prefixes:
+        raise Ec2Error("MissingParameter", "Specify addresses or prefixes.")
+    if any("/" in address for address in addresses) or any("/" not in prefix for prefix in prefixes):
+        raise Ec2Error("InvalidParameterValue", "Addresses and prefixes are separate parameters.")
+    eni.unassign_ipv6(addresses + prefixes)
+    return {"NetworkInterfaceId": eni.id, "UnassignedIpv6Addresses": addresses, "UnassignedIpv6Prefixes": prefixes}
+
+
 def associate_address(request):
     backend, params = request.backend, request.params
     (address,) = backend.address_by_allocation([request.required("AllocationId")])
@@ -331,6 +373,7 @@ def _moto_filters(request):
 ACTIONS = {
     action.__name__.title().replace("_", ""): action
     for action in (
+        assign_ipv6_addresses,
         assign_private_ip_addresses,
         associate_address,
         attach_network_interface,
@@ -343,6 +386,7 @@ ACTIONS = {
         detach_network_interface,
         modify_network_interface_attribute,
         terminate_instances,
+        unassign_ipv6_addresses,
         unassign_private_ip_addresses,
     )
 }

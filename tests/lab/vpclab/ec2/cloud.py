@@ -16,6 +16,8 @@ from .. import clients, layout
 from ..httpserver import Server
 from . import actions, iam, interface, patches
 from .faults import TEST, Fault
+from .ipv6 import subnet_cidr as ipv6_cidr_of
+from .ipv6_behaviour import Ipv6Behaviour
 from .metadata import Metadata, role_key
 from .service import Service, access_key
 
@@ -36,6 +38,7 @@ class Instance:
     subnet_id: str
     availability_zone: str
     region: str
+    ipv6_address: str | None
 
 
 class Cloud:
@@ -50,8 +53,11 @@ class Cloud:
         self.service = Service(self.account, clock)
         self.metadata = Metadata(self.service)
         self.backend = ec2_backends[self.account][self.region]
-        self.vpc_id = self.backend.create_vpc(vpc_cidr).id
-        self.subnet_id = self.create_subnet(subnet_cidr)
+        vpc = self.backend.create_vpc(vpc_cidr)
+        association = vpc.associate_vpc_cidr_block(vpc_cidr, True, self.region)
+        association["cidr_block"] = layout.VPC_IPV6_CIDR
+        self.vpc_id = vpc.id
+        self.subnet_id = self.create_subnet(subnet_cidr, ipv6_cidr=layout.SUBNET_IPV6_CIDR)
         self.security_group_id = self.backend.create_security_group("nodes", "nodes", vpc_id=self.vpc_id).id
         self._instances, self._names, self._servers = {}, {}, []
 
@@ -69,20 +75,23 @@ class Cloud:
         for account in self.service.accounts - _accounts_in_use:
             ec2_backends.pop(account, None)
 
-    def create_subnet(self, cidr, zone=layout.ZONE, tags=None, outpost=None, public=False):
+    def create_subnet(self, cidr, zone=layout.ZONE, tags=None, outpost=None, public=False, ipv6_cidr=None):
         """`outpost` is an ARN. In a `public` subnet, an instance gets a public address at launch."""
         with self.service.lock:
-            subnet = self.backend.create_subnet(self.vpc_id, cidr, availability_zone=zone, tags={"subnet": tags or {}})
+            subnet = self.backend.create_subnet(self.vpc_id, cidr, ipv6_cidr, zone, tags={"subnet": tags or {}})
             subnet.outpost_arn, subnet.map_public_ip_on_launch = outpost, public
             return subnet.id
 
-    def launch(self, instance_type="m5.large", subnet_id=None, name=None, enis=1, addresses=0):
-        """Start an instance with `enis` ENIs of `addresses` secondary addresses each."""
+    def launch(self, instance_type="m5.large", subnet_id=None, name=None, enis=1, addresses=0, ipv6=True):
+        """Start an instance with `enis` ENIs of `addresses` secondary addresses each.
+
+        With `ipv6`, its primary ENI gets one IPv6 address if the subnet and the instance type have IPv6.
+        """
         with self.service.lock:
             name = name or f"node{len(self._instances) + 1}"
             if name in self._instances:
                 raise ValueError(f"the name {name} is taken")
-            instance = self._new_instance(instance_type, subnet_id or self.subnet_id)
+            instance = self._new_instance(instance_type, subnet_id or self.subnet_id, ipv6)
             instance.add_tag("Name", name)
             primary = instance.nics[0]
             for device in range(1, enis):
@@ -104,11 +113,13 @@ class Cloud:
             primary.subnet_id,
             instance.availability_zone,
             self.region,
+            primary.ipv6_address,
         )
 
-    def _new_instance(self, instance_type, subnet_id):
-        interface.instance_type(instance_type)
-        groups = self.backend.groups[self.backend.get_subnet(subnet_id).vpc_id]
+    def _new_instance(self, instance_type, subnet_id, ipv6):
+        supports_ipv6 = interface.instance_type(instance_type)["NetworkInfo"]["Ipv6Supported"]
+        subnet = self.backend.get_subnet(subnet_id)
+        groups = self.backend.groups[subnet.vpc_id]
         instance = MotoInstance(
             self.backend,
             "ami-00000000000000001",
@@ -118,6 +129,7 @@ class Cloud:
             subnet_id=subnet_id,
             region_name=self.region,
             associate_public_ip=None,  # as the subnet says
+            ipv6_address_count=1 if ipv6 and supports_ipv6 and ipv6_cidr_of(subnet) else 0,
         )
         reservation = Reservation(random_reservation_id(), self.account)
         reservation.instances.append(instance)
@@ -142,6 +154,11 @@ class Cloud:
         instance_id = self._instances[name].id
         statements = [each for one in policies for each in iam.statements_of(one)]
         self.service.policies[role_key(instance_id)] = instance_id, statements
+
+    def set_ipv6_behaviour(self, **choices: str) -> None:
+        """The choices are the fields of Ipv6Behaviour. One that is left out returns to its default."""
+        with self.service.lock:
+            self.backend.ipv6_behaviour = Ipv6Behaviour(**choices)
 
     def tag_primary_eni(self, name, tags):
         with self.service.lock:

@@ -15,7 +15,10 @@ def of_interface(eni):
         "Groups": [{"GroupId": group.id, "GroupName": group.name} for group in eni._group_set],
         "InterfaceType": eni.interface_type,
         "Ipv4Prefixes": [{"Ipv4Prefix": block} for block in eni.blocks if "/" in block] or None,
-        "Ipv6Addresses": [],
+        "Ipv6Addresses": [
+            {"Ipv6Address": block, "IsPrimaryIpv6": False} for block in eni.ipv6_blocks if "/" not in block
+        ],
+        "Ipv6Prefixes": [{"Ipv6Prefix": block} for block in eni.ipv6_prefixes] or None,
         "MacAddress": eni.mac_address,
         "OutpostArn": eni.subnet.outpost_arn,
         "OwnerId": eni.owner_id,
@@ -65,12 +68,21 @@ def of_instance(instance, interfaces):
 def of_subnet(subnet):
     return {
         "SubnetId": subnet.id,
+        "AssignIpv6AddressOnCreation": subnet.assign_ipv6_address_on_creation,
         "AvailabilityZone": subnet.availability_zone,
         "AvailabilityZoneId": subnet.availability_zone_id,
         "AvailableIpAddressCount": subnet.available_ip_address_count,
         "CidrBlock": subnet.cidr_block,
         "DefaultForAz": subnet.default_for_az,
-        "Ipv6CidrBlockAssociationSet": [],
+        "EnableDns64": subnet.enable_dns64,
+        "Ipv6CidrBlockAssociationSet": [
+            {
+                "AssociationId": entry["associationId"],
+                "Ipv6CidrBlock": entry["ipv6CidrBlock"],
+                "Ipv6CidrBlockState": entry["ipv6CidrBlockState"],
+            }
+            for entry in subnet.ipv6_cidr_block_associations.values()
+        ],
         "Ipv6Native": subnet.ipv6_native,
         "MapPublicIpOnLaunch": subnet.map_public_ip_on_launch,
         "OutpostArn": subnet.outpost_arn,
@@ -122,6 +134,8 @@ def omitting(interfaces, omit):
                 entry for entry in eni["PrivateIpAddresses"] if entry["Primary"] or kept(entry["PrivateIpAddress"])
             ],
             "Ipv4Prefixes": [entry for entry in eni["Ipv4Prefixes"] or () if kept(entry["Ipv4Prefix"])] or None,
+            "Ipv6Addresses": [entry for entry in eni["Ipv6Addresses"] if kept(entry["Ipv6Address"])],
+            "Ipv6Prefixes": [entry for entry in eni["Ipv6Prefixes"] or () if kept(entry["Ipv6Prefix"])] or None,
         }
         for eni in interfaces
         if eni["NetworkInterfaceId"] not in omit

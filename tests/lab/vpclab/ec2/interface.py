@@ -4,14 +4,18 @@ import itertools
 import os
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import ClassVar
 
 from moto.core.utils import utcnow
 from moto.ec2.models.elastic_network_interfaces import NetworkInterface
 from moto.ec2.models.instance_types import INSTANCE_TYPES
+from moto.ec2.models.instances import Instance
 from moto.ec2.utils import random_eni_attach_id
 
-from . import descriptions, eni_options
+from . import descriptions, eni_options, ipv6
 from .addresses import Allocator
+from .ipv6 import Ipv6Allocator
+from .ipv6_behaviour import Ipv6Behaviour
 from .wire import Ec2Error
 
 _versions = itertools.count()
@@ -52,7 +56,10 @@ class History:
 
 @dataclass(frozen=True)
 class Wanted:
-    """The blocks that a Create or Assign call asks for."""
+    """The IPv4 blocks that a Create or Assign call asks for."""
+
+    FAMILY: ClassVar[str] = "IPv4"
+    PREFIX_LENGTH: ClassVar[int] = 28
 
     addresses: tuple = ()
     address_count: int = 0
@@ -67,14 +74,18 @@ class Wanted:
             )
         if min(self.address_count, self.prefix_count) < 0:
             raise Ec2Error("InvalidParameterValue", "A count must be positive.")
-        if any(not prefix.endswith("/28") for prefix in self.prefixes):
-            raise Ec2Error("InvalidParameterValue", "An IPv4 prefix must be a /28.")
+        if any(not prefix.endswith(f"/{self.PREFIX_LENGTH}") for prefix in self.prefixes):
+            raise Ec2Error("InvalidParameterValue", f"An {self.FAMILY} prefix must be a /{self.PREFIX_LENGTH}.")
         if any("/" in address for address in self.addresses):
             raise Ec2Error("InvalidParameterValue", "An address cannot have a prefix length.")
 
     @property
+    def prefix_slots(self) -> int:
+        return len(self.prefixes) + self.prefix_count
+
+    @property
     def slots(self):
-        return len(self.addresses) + self.address_count + len(self.prefixes) + self.prefix_count
+        return len(self.addresses) + self.address_count + self.prefix_slots
 
     def find(self, allocator, besides=()):
         named = [*self.addresses, *self.prefixes]
@@ -86,15 +97,39 @@ class Wanted:
         )
 
 
-class Eni(NetworkInterface):
-    """`blocks` holds the secondary addresses and prefixes; moto's own list keeps the primary."""
+class WantedIpv6(Wanted):
+    FAMILY = "IPv6"
+    PREFIX_LENGTH = ipv6.PREFIX_LENGTH
 
-    def __init__(self, backend, subnet, address=None, wanted=None, connection_tracking=None, **moto_options):
+
+class Eni(NetworkInterface):
+    """`blocks` holds the secondary IPv4 addresses and prefixes, and `ipv6_blocks` all those of IPv6.
+
+    moto's own list keeps the primary address.
+    """
+
+    def __init__(
+        self,
+        backend,
+        subnet,
+        address=None,
+        wanted=None,
+        connection_tracking=None,
+        wanted_ipv6=None,
+        ipv6_address_count=None,
+        **moto_options,
+    ):
+        """Unless the caller names IPv6 addresses or a count of them, even 0, the subnet decides whether it gets one."""
         allocator, wanted = Allocator.of(subnet), wanted or Wanted()
         self.connection_tracking, self.ena_express = eni_options.connection_tracking(connection_tracking), None
         address = address or allocator.find_addresses(1, [*wanted.addresses, *wanted.prefixes])[0]
         self.blocks = wanted.find(allocator, [address])
+        ipv6_allocator, wanted_ipv6 = Ipv6Allocator.of(subnet), wanted_ipv6 or WantedIpv6()
+        if ipv6_address_count is None:
+            ipv6_address_count = int(subnet.assign_ipv6_address_on_creation and not wanted_ipv6.addresses)
+        self.ipv6_blocks = ipv6_allocator.find_addresses(ipv6_address_count) + wanted_ipv6.find(ipv6_allocator)
         super().__init__(backend, subnet, address, **moto_options)
+        ipv6_allocator.take(self.ipv6_blocks)
         allocator.take([address, *self.blocks])
         # moto draws 24 bits, which collide among a few thousand ENIs.
         self.mac_address = "02:" + os.urandom(5).hex(":")
@@ -111,14 +146,25 @@ class Eni(NetworkInterface):
     def held(self):
         return [self.private_ip_address, *self.blocks]
 
+    @property
+    def ipv6_address(self) -> str | None:
+        return next((block for block in self.ipv6_blocks if "/" not in block), None)
+
+    @property
+    def ipv6_prefixes(self) -> list[str]:
+        return [block for block in self.ipv6_blocks if "/" in block]
+
     def publish(self):
         History.of(self.ec2_backend).record(self.id, descriptions.of_interface(self))
 
     def require_room(self, wanted):
         if self.instance:
-            if wanted.prefixes or wanted.prefix_count:
+            if wanted.prefix_slots:
                 _require_nitro(self.instance)
-            if len(self.held) + wanted.slots > _limits(self.instance)["Ipv4AddressesPerInterface"]:
+            if isinstance(wanted, WantedIpv6):
+                _require_ipv6(self.instance)
+            family = self._slot_family(wanted.FAMILY, bool(wanted.prefix_slots))
+            if wanted.slots > self._free_slots(self.instance, family):
                 raise Ec2Error(
                     "PrivateIpAddressLimitExceeded",
                     "Number of private addresses will exceed limit.",
@@ -148,12 +194,33 @@ class Eni(NetworkInterface):
         self._release(blocks)
         self.publish()
 
+    def assign_ipv6(self, wanted: WantedIpv6) -> list[str]:
+        self.require_room(wanted)
+        allocator = Ipv6Allocator.of(self.subnet)
+        blocks = wanted.find(allocator)
+        allocator.take(blocks)
+        self.ipv6_blocks += blocks
+        self.publish()
+        return blocks
+
+    def unassign_ipv6(self, blocks: list[str]) -> None:
+        if not set(blocks) <= set(self.ipv6_blocks):
+            raise Ec2Error(
+                "InvalidParameterValue",
+                f"Some of the specified addresses are not assigned to interface {self.id}",
+            )
+        Ipv6Allocator.of(self.subnet).release(blocks)
+        self.ipv6_blocks = [block for block in self.ipv6_blocks if block not in blocks]
+        self.publish()
+
     def attach(self, instance, device, card=0, ena_express=None):
         self._check_place(instance)
         self._check_slot(instance, device, card)
-        if any("/" in block for block in self.blocks):
+        if any("/" in block for block in self.blocks + self.ipv6_blocks):
             _require_nitro(instance)
-        if len(self.held) > _limits(instance)["Ipv4AddressesPerInterface"]:
+        if self.ipv6_blocks:
+            _require_ipv6(instance)
+        if min(self._free_slots(instance, "IPv4"), self._free_slots(instance, "IPv6")) < 0:
             raise Ec2Error(
                 "InvalidInterface.IpAddressLimitExceeded",
                 f"Interface {self.id} has more addresses than {instance.instance_type} allows.",
@@ -180,6 +247,7 @@ class Eni(NetworkInterface):
         if self.instance:
             raise Ec2Error("InvalidNetworkInterface.InUse", f"Interface: [{self.id}] is currently in use.")
         self._release(self.held)
+        Ipv6Allocator.of(self.subnet).release(self.ipv6_blocks)
         del self.ec2_backend.enis[self.id]
         self.ec2_backend.tags.pop(self.id, None)
         History.of(self.ec2_backend).record(self.id, None)
@@ -188,6 +256,14 @@ class Eni(NetworkInterface):
     def _slot(self):
         """moto finds the primary ENI at key 0, and knows nothing of network cards."""
         return self.card * 1000 + self.device_index
+
+    def _slot_family(self, family: str, is_prefix: bool) -> str:
+        """The family whose slots a block of this family and kind takes."""
+        return "IPv4" if is_prefix and Ipv6Behaviour.of(self.ec2_backend).prefix_slot == "ipv4" else family
+
+    def _free_slots(self, instance: Instance, family: str) -> int:
+        taken = ["IPv4"] * len(self.held) + [self._slot_family("IPv6", "/" in block) for block in self.ipv6_blocks]
+        return _limits(instance).get(f"{family.capitalize()}AddressesPerInterface", 0) - taken.count(family)
 
     def _release(self, blocks):
         Allocator.of(self.subnet).release(blocks)
@@ -243,6 +319,11 @@ def instance_type(name):
 
 def _limits(instance):
     return instance_type(instance.instance_type)["NetworkInfo"]
+
+
+def _require_ipv6(instance: Instance) -> None:
+    if not _limits(instance)["Ipv6Supported"]:
+        raise Ec2Error("InvalidParameterValue", f"Instance type {instance.instance_type} does not support IPv6.")
 
 
 def _require_nitro(instance):

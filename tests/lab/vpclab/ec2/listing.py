@@ -25,6 +25,7 @@ INTERFACE_FILTERS = {
     "group-id": "Groups.GroupId",
     "group-name": "Groups.GroupName",
     "interface-type": "InterfaceType",
+    "ipv6-addresses.ipv6-address": "Ipv6Addresses.Ipv6Address",
     "mac-address": "MacAddress",
     "network-interface-id": "NetworkInterfaceId",
     "owner-id": "OwnerId",

@@ -5,7 +5,7 @@ import secrets
 import time
 from datetime import UTC, datetime, timedelta
 
-from . import descriptions
+from . import descriptions, ipv6
 from .faults import METADATA, Target
 from .iam import ROLE
 from .service import pause, refusal
@@ -93,7 +93,7 @@ def _look_up(tree, path):
 
 def _interface(backend, eni):
     card, device = descriptions.place(eni)
-    vpc = backend.get_vpc(eni["VpcId"])
+    vpc, subnet = backend.get_vpc(eni["VpcId"]), backend.get_subnet(eni["SubnetId"])
     public = {
         entry["Association"]["PublicIp"]: entry["PrivateIpAddress"]
         for entry in eni["PrivateIpAddresses"]
@@ -109,6 +109,8 @@ def _interface(backend, eni):
         "interface-id": eni["NetworkInterfaceId"],
         "ipv4-associations": public,
         "ipv4-prefix": "\n".join(entry["Ipv4Prefix"] for entry in eni["Ipv4Prefixes"] or ()),
+        "ipv6-prefix": "\n".join(entry["Ipv6Prefix"] for entry in eni["Ipv6Prefixes"] or ()),
+        "ipv6s": "\n".join(entry["Ipv6Address"] for entry in eni["Ipv6Addresses"]),
         "local-ipv4s": "\n".join(entry["PrivateIpAddress"] for entry in eni["PrivateIpAddresses"]),
         "mac": eni["MacAddress"],
         "network-card": str(card),
@@ -116,10 +118,12 @@ def _interface(backend, eni):
         "public-ipv4s": "\n".join(public),
         "security-group-ids": "\n".join(group["GroupId"] for group in eni["Groups"]),
         "subnet-id": eni["SubnetId"],
-        "subnet-ipv4-cidr-block": backend.get_subnet(eni["SubnetId"]).cidr_block,
+        "subnet-ipv4-cidr-block": subnet.cidr_block,
+        "subnet-ipv6-cidr-blocks": ipv6.subnet_cidr(subnet),
         "vpc-id": vpc.id,
         "vpc-ipv4-cidr-block": vpc.cidr_block,
         "vpc-ipv4-cidr-blocks": "\n".join(cidrs),
+        "vpc-ipv6-cidr-blocks": "\n".join(ipv6.vpc_cidrs(vpc)),
     }
 
 

@@ -250,7 +250,7 @@ def _moto_reply(responder):
 
 
 def _moto_ec2_reply(responder, params):
-    """moto changes the tags and Elastic IPs of an ENI without telling it, and knows no Outposts."""
+    """moto changes the tags and Elastic IPs of an ENI without telling it, and knows neither Outposts nor DNS64."""
     backend = responder.ec2_backend
     eni_ids = [name for name in params.get("Resources") or () if name.startswith("eni-")]
     for eni_id in eni_ids:
@@ -262,4 +262,6 @@ def _moto_ec2_reply(responder, params):
         backend.enis[eni_id].publish()
     if "OutpostArn" in params and (created := re.search(r"<subnetId>(.*?)<", reply.body.decode())):
         backend.get_subnet(created[1]).outpost_arn = params["OutpostArn"]
+    if "EnableDns64" in params and reply.outcome == "ok":
+        backend.get_subnet(params["SubnetId"]).enable_dns64 = params["EnableDns64"]["Value"]
     return reply

@@ -95,8 +95,13 @@ class Lab(Shell):
         clone = getattr(clone, "name", clone)
         return Node(self, self.request("launch", instance_type=instance_type, clone=clone, **options))
 
-    def create_subnet(self, cidr, zone=layout.ZONE, tags=None, outpost=None, public=False):
-        return self.request("create_subnet", cidr=cidr, zone=zone, tags=tags, outpost=outpost, public=public)
+    def create_subnet(self, cidr, zone=layout.ZONE, tags=None, outpost=None, public=False, ipv6_cidr=None):
+        options = {"zone": zone, "tags": tags, "outpost": outpost, "public": public, "ipv6_cidr": ipv6_cidr}
+        return self.request("create_subnet", cidr=cidr, **options)
+
+    def set_ipv6_behaviour(self, **choices: str) -> None:
+        """Choices: prefix_slot, assign_reply. One that is left out returns to its default."""
+        self.request("ipv6_behaviour", **choices)
 
     def set_link(self, eni_id, present):
         self.request("link", eni=eni_id, state="on" if present else "off")
