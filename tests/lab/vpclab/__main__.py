@@ -83,6 +83,7 @@ def _launch_options(launch):
     launch.add_argument("--subnet", dest="subnet_id", metavar="ID")
     launch.add_argument("--clone", metavar="NODE", help="start from a copy of this node's disk")
     launch.add_argument("--ssh", action="store_true")
+    launch.add_argument("--no-ipv6", dest="ipv6", action="store_false", help="give it no IPv6 address of its own")
     launch.add_argument("--no-credentials", dest="credentials", action="store_false")
 
 

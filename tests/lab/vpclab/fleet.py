@@ -1,5 +1,6 @@
 """The running nodes, kept in step with the emulated EC2."""
 
+import functools
 import json
 import re
 import threading
@@ -7,8 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
 from . import controller, layout, machine
+from .advertiser import Schedule
 from .control import LabError
 from .ec2 import descriptions
+from .ec2.ipv6 import subnet_cidr as ipv6_cidr_of
+from .ipv6_router import Ipv6Port
 from .router import Link
 from .vm import machine as vm
 
@@ -39,7 +43,7 @@ class Fleet:
     def _facts(self, instance):
         return asdict(instance) | {"os": self._machines[instance.name].system}
 
-    def _create(self, clone=None, name=None, instance_type=None, subnet_id=None, credentials=True, os=None):
+    def _create(self, clone=None, name=None, instance_type=None, subnet_id=None, credentials=True, os=None, ipv6=True):
         if name and (name in ("controller", "test") or not re.fullmatch(r"\w[\w.-]{0,62}", name)):
             raise LabError(f"'{name}' cannot be a node's name")
         if clone and clone not in self._machines:
@@ -54,7 +58,9 @@ class Fleet:
                 raise LabError(f"{clone} is a virtual machine, which cannot be cloned")
         usual_type = self._instances[clone].instance_type if clone else self._instance_type
         with self._lock:
-            instance = self._cloud.launch(instance_type or usual_type, subnet_id, name)
+            # A virtual machine could learn its IPv6 address only by DHCPv6, which the lab lacks.
+            ipv6 = ipv6 and system not in layout.VM_SYSTEMS
+            instance = self._cloud.launch(instance_type or usual_type, subnet_id, name, ipv6=ipv6)
             name = instance.name
             self._cloud.set_credentials(name, credentials)
             # As the CloudFormation template would launch it.
@@ -105,6 +111,10 @@ class Fleet:
         self._find(name)
         self._cloud.set_policy(name, policies)
 
+    def advertise(self, name: str, **schedule: float | None) -> None:
+        self._find(name)
+        self._router.ipv6.advertiser.reschedule(name, Schedule(**schedule))
+
     def _find(self, name):
         if name not in self._running:
             raise LabError(f"no node called '{name}' is running: {', '.join(self._running)}")
@@ -117,7 +127,12 @@ class Fleet:
             self._sync()
             eni = self._cloud.model(node.name).nics[0]
         address = f"{eni.private_ip_address}/{eni.subnet.cidr.prefixlen}"
-        node.boot(address, descriptions.gateway(eni.subnet))
+        gateway = descriptions.gateway(eni.subnet)
+        if _gets_advertisements(node) and ipv6_cidr_of(eni.subnet):
+            advertise = functools.partial(self._router.ipv6.advertiser.advertise, node.name)
+            node.boot(address, gateway, eni.ipv6_address, advertise)
+        else:
+            node.boot(address, gateway)
 
     def _sync(self):
         for name in list(self._running):
@@ -125,9 +140,13 @@ class Fleet:
                 self._machines[name].power_off()
                 del self._running[name]
                 self._write_inventory()
-        self._router.sync(
-            {link: eni.held for node in self._machines.values() for link, eni in self._links(node, node.pid)}
-        )
+        enis = {link: eni for node in self._machines.values() for link, eni in self._links(node, node.pid)}
+        ipv6_ports = {
+            link: Ipv6Port(link.machine.name, link.mac, tuple(eni.ipv6_blocks), _gets_advertisements(link.machine))
+            for link, eni in enis.items()
+            if ipv6_cidr_of(eni.subnet)
+        }
+        self._router.sync({link: eni.held for link, eni in enis.items()}, ipv6_ports)
 
     def _links(self, node, pid):
         for slot, eni in sorted(self._cloud.model(node.name).nics.items()) if pid else ():
@@ -142,3 +161,7 @@ class Fleet:
 
     def _write_inventory(self):
         controller.write_inventory(self._in_order(), self._over_ssh, self._machines)
+
+
+def _gets_advertisements(node: machine.Machine | vm.VirtualMachine) -> bool:
+    return node.system not in layout.VM_SYSTEMS

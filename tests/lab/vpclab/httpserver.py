@@ -7,6 +7,14 @@ import threading
 from http.server import BaseHTTPRequestHandler
 
 
+def family_of(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
+
+
+def url_of(address: str, port: int) -> str:
+    return f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+
+
 class Server(socketserver.ThreadingTCPServer):
     """Serves `answer(source, method, path, headers, body)`, which returns a Reply or None."""
 
@@ -14,9 +22,10 @@ class Server(socketserver.ThreadingTCPServer):
     request_queue_size = 1024
 
     def __init__(self, address, answer):
+        self.address_family = family_of(address[0])
         super().__init__(address, _Handler)
         self.answer = answer
-        self.url = "http://{}:{}".format(*self.server_address)
+        self.url = url_of(*self.server_address[:2])
         threading.Thread(target=self.serve_forever, args=(0.1,), daemon=True).start()
 
     def close(self):

@@ -11,6 +11,7 @@ ANSIBLE_BIN = CHECKOUT / os.environ.get("LAB_ANSIBLE", VENV_BIN.parent) / "bin"
 KUBERNETES = BUILD / "kubernetes" / "bin"
 KUBELET = KUBERNETES / "kubelet"
 NOMAD = BUILD / "nomad" / "bin" / "nomad"
+TAYGA = BUILD / "tayga" / "usr" / "sbin" / "tayga"
 REPOSITORY = BUILD / "lab" / "repository"
 NODE_POLICY = CHECKOUT / "docs" / "iam" / "node.json"
 ENTER = LAB / "libexec" / "enter"
@@ -37,6 +38,17 @@ OUTSIDE_ADDRESS = "198.51.100.10"
 # RFC 3849 keeps 2001:db8::/32 for documentation.
 VPC_IPV6_CIDR = "2001:db8:1:a00::/56"
 SUBNET_IPV6_CIDR = "2001:db8:1:a00::/64"
+CONTROLLER_IPV6_ADDRESS = "2001:db8:1:a00::1"
+OUTSIDE_IPV6_ADDRESS = "2001:db8:ffff::10"
+
+# These are the same as on AWS. A lab has no link to the machine's network, so they lead only to its own router.
+IPV6_GATEWAY = "fe80:ec2::1"
+METADATA_IPV6_ADDRESS = "fd00:ec2::254"
+NAT64_CIDR = "64:ff9b::/96"
+
+OUTSIDE_NAT64_ADDRESS = "64:ff9b::c633:640a"
+# The outside host sees a caller that came through NAT64 at an address of this range.
+NAT64_POOL = "203.0.113.0/24"
 
 ENDPOINTS = {
     "AWS_ENDPOINT_URL": f"http://{EC2_ADDRESS}",

@@ -106,10 +106,18 @@ class Machine:
     def restart(self):
         raise LabError(f"{self.name} is no virtual machine, so it cannot shut down in good order")
 
-    def boot(self, address, gateway):
+    def boot(self, address, gateway, ipv6_address=None, advertise=None):
+        """In a subnet with IPv6, `advertise` sends the node a router advertisement, and the boot waits for one."""
         with contextlib.suppress(BrokenPipeError), self._process.stdin as control:
-            control.write(f"{address} {gateway}\n")
-        if not _poll(self._systemd_listens, BOOT_SECONDS):
+            control.write(f"{address} {gateway} {'yes' if advertise else 'no'} {ipv6_address or ''}\n")
+
+        def has_started() -> bool:
+            # The answer to the node's first solicitation is lost if the port is not ready, and the next is 4 s later.
+            if advertise:
+                advertise()
+            return self._systemd_listens()
+
+        if not _poll(has_started, BOOT_SECONDS):
             raise self._failure()
         self._entry.write_text(f"{self.pid} {self._cgroup}\n")
         # Units that a test enabled may hold the boot up for good, so basic.target is enough.

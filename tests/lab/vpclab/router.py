@@ -5,13 +5,12 @@ reverse-path filtering then makes the same routes EC2's source check.
 """
 
 import itertools
-import subprocess
-import sys
 from dataclasses import dataclass
 from ipaddress import IPv4Network
 from pathlib import Path
 
-from . import layout
+from . import layout, netconfig
+from .ipv6_router import Ipv6Router
 
 SYSCTLS = {
     "ipv4/ip_forward": 1,
@@ -53,39 +52,45 @@ class Router:
     def __init__(self):
         self._ports, self._routes, self._public = {}, {}, set()
         self._numbers = itertools.count()
-        for name, value in SYSCTLS.items():
-            Path("/proc/sys/net", name).write_text(str(value))
+        netconfig.sysctl(SYSCTLS)
         own = (layout.CONTROLLER_ADDRESS, layout.EC2_ADDRESS, layout.METADATA_ADDRESS)
         addresses = [f"address add {address}/32 dev lo" for address in own]
-        _ip(["link set lo up", "route add blackhole default", *addresses])
-        _nft(INTERNET_GATEWAY)
+        netconfig.ip(["link set lo up", "route add blackhole default", *addresses])
+        netconfig.nft(INTERNET_GATEWAY)
+        self.ipv6 = Ipv6Router()
 
     def node_at(self, address):
+        if ":" in address:
+            return self.ipv6.node_at(address)
         routes = self._routes
         link = routes.get(address) or routes.get(str(IPv4Network(f"{address}/28", strict=False)))
         return link and link.machine.name
 
-    def sync(self, wanted):
-        """`wanted` maps each Link, a node's primary first, to the blocks that its ENI holds."""
+    def sync(self, wanted, wanted_ipv6):
+        """`wanted` maps each Link, a node's primary first, to the IPv4 blocks that its ENI holds.
+
+        `wanted_ipv6` maps those in a subnet with IPv6 to an Ipv6Port.
+        """
         gone = {self._ports.pop(link): link for link in list(self._ports) if link not in wanted}
         for port, link in gone.items():
             link.machine.unplug(port)
         # A port vanishes by itself with the namespace of its other end.
-        _ip([f"link delete {port}" for port in gone], quiet=True)
+        netconfig.ip([f"link delete {port}" for port in gone], quiet=True)
         for link in wanted:
             if link not in self._ports:
                 self._plug(link)
         self._route({block: link for link, blocks in wanted.items() for block in blocks})
+        self.ipv6.sync({self._ports[link]: port for link, port in wanted_ipv6.items()}, set(self._ports.values()))
         public = {link.address for link in wanted if link.primary}
         if public != self._public:
             self._public = public
             elements = "".join(f"add element ip vpc public {{ {item} }}\n" for item in public)
-            _nft(f"flush set ip vpc public\n{elements}")
+            netconfig.nft(f"flush set ip vpc public\n{elements}")
 
     def _plug(self, link):
         port = self._ports[link] = f"port{next(self._numbers)}"
         link.machine.plug(port, link)
-        _ip(
+        netconfig.ip(
             [
                 f"address replace {link.gateway}/32 dev lo",
                 f"neighbour replace {link.address} lladdr {link.mac} dev {port} nud permanent",
@@ -105,17 +110,4 @@ class Router:
             for block, link in routes.items()
             if previous.get(block) != link
         ]
-        _ip(removed + added)
-
-
-def _ip(commands, quiet=False):
-    """Carry on after a failure: root on a node can delete its end of a port at any time."""
-    if commands:
-        batch = ["ip", "-force", "-batch", "-"]
-        done = subprocess.run(batch, input="\n".join(commands), capture_output=True, text=True)
-        if done.returncode and not quiet:
-            print(f"lab router: {done.stderr}", file=sys.stderr)
-
-
-def _nft(script):
-    subprocess.run(["nft", "-f", "-"], input=script, text=True, check=True)
+        netconfig.ip(removed + added)

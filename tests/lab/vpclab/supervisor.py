@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import control, controller, layout, outside
+from . import control, controller, layout, nat64, outside
 from .ec2 import Cloud
 from .ec2.faults import TEST
 from .ec2.wire import Ec2Error
@@ -23,7 +23,8 @@ def start(directory, environment, nodes, instance_type, ssh, system):
     outside.start()
     cloud = Cloud()
     cloud.serve((layout.EC2_ADDRESS, 80), router.node_at)
-    cloud.serve_metadata(address=(layout.METADATA_ADDRESS, 80), name_at=router.node_at)
+    for address in (layout.METADATA_ADDRESS, layout.METADATA_IPV6_ADDRESS):
+        cloud.serve_metadata(address=(address, 80), name_at=router.node_at)
     fleet = Fleet(directory, cloud, router, instance_type, ssh, system)
     control.serve(directory, verbs(cloud, fleet, environment))
     fleet.launch_first(nodes)
@@ -39,10 +40,12 @@ def verbs(cloud, fleet, environment):
             "subnet_id": cloud.subnet_id,
             "security_group_id": cloud.security_group_id,
             "outside_address": layout.OUTSIDE_ADDRESS,
+            "outside_ipv6_address": layout.OUTSIDE_IPV6_ADDRESS,
             "nodes": fleet.nodes(),
         }
 
     return {
+        "advertise": fleet.advertise,
         "calls": cloud.calls,
         "clear_faults": cloud.clear_faults,
         "create_subnet": cloud.create_subnet,
@@ -54,6 +57,7 @@ def verbs(cloud, fleet, environment):
         "launch": fleet.launch,
         "link": lambda eni, state: cloud.set_link(eni, state == "on"),
         "log": cloud.call_log,
+        "nat64": nat64.start,
         "policy": fleet.policy,
         "reboot": fleet.reboot,
         "reset_calls": cloud.reset_calls,

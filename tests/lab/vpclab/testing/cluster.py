@@ -11,13 +11,14 @@ from .. import layout
 from .shell import wait_until
 
 SERVICE_CIDR = "172.20.0.0/16"
+SERVICE_IPV6_CIDR = "fd00:20::/108"
 _SERVER = f"https://{layout.CONTROLLER_ADDRESS}:6443"
 _ETCD = "http://127.0.0.1:2379"
 
 
 class Cluster:
-    def __init__(self, lab, folder):
-        self._lab, self._folder = lab, folder
+    def __init__(self, lab, folder, dual_stack=False):
+        self._lab, self._folder, self._dual_stack = lab, folder, dual_stack
         self._processes = []
         token = secrets.token_hex(16)
         self._kubeconfig = {
@@ -33,8 +34,9 @@ class Cluster:
 
     @classmethod
     @contextlib.contextmanager
-    def started(cls, lab, folder):
-        cluster = cls(lab, folder)
+    def started(cls, lab, folder, dual_stack=False):
+        """With `dual_stack`, services and nodes have IPv6 as their second family."""
+        cluster = cls(lab, folder, dual_stack)
         try:
             cluster._start()
             yield cluster
@@ -49,7 +51,9 @@ class Cluster:
         settings["authentication"]["anonymous"] = {"enabled": True}
         node.put("/etc/kubernetes/kubelet.conf", settings | {"enableServer": True, "maxPods": max_pods})
         node.put("/etc/kubernetes/kubeconfig", self._kubeconfig)
-        options = f"--kubeconfig /etc/kubernetes/kubeconfig --node-ip {node.address}"
+        options = (
+            f"--kubeconfig /etc/kubernetes/kubeconfig --node-ip {self._by_family(node.address, node.ipv6_address)}"
+        )
         node.put("/etc/default/kubernetes", f'KUBELET_OPTIONS="{options}"\nPROXY_MODE={proxy_mode}\n')
         for program in ("kubelet", "kube-proxy"):
             node.install_program(layout.KUBERNETES / program)
@@ -66,6 +70,9 @@ class Cluster:
     def get(self, *words):
         return json.loads(self.kubectl("get", "--output=json", *words))
 
+    def _by_family(self, ipv4: str, ipv6: str | None) -> str:
+        return f"{ipv4},{ipv6}" if self._dual_stack and ipv6 else ipv4
+
     def _start(self):
         folder, key = self._folder, self._folder / "accounts.key"
         self._lab.sh(["openssl", "genrsa", "-out", key, "2048"])
@@ -79,7 +86,7 @@ class Cluster:
             f"--service-account-key-file={key}",
             f"--service-account-signing-key-file={key}",
             f"--service-account-issuer={_SERVER}",
-            f"--service-cluster-ip-range={SERVICE_CIDR}",
+            f"--service-cluster-ip-range={self._by_family(SERVICE_CIDR, SERVICE_IPV6_CIDR)}",
             "--kubelet-preferred-address-types=InternalIP",
             "--disable-admission-plugins=ServiceAccount",
         )

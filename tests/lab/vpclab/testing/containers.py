@@ -41,7 +41,16 @@ class CniResult:
 
     @property
     def address(self):
-        return self.json["ips"][0]["address"].partition("/")[0]
+        """The first IPv4 address, or the first IPv6 address if there is none."""
+        return min(self.addresses, key=lambda address: ":" in address)
+
+    @property
+    def ipv6_address(self) -> str | None:
+        return next((address for address in self.addresses if ":" in address), None)
+
+    @property
+    def addresses(self) -> list[str]:
+        return [entry["address"].partition("/")[0] for entry in self.json["ips"]]
 
 
 @dataclass(frozen=True)
@@ -50,12 +59,14 @@ class Container(Shell):
 
     node: object = field(repr=False)
     name: str
+    # Its IPv4 address, or its IPv6 address if it has no other.
     address: str
     netns: str
     # The ADD that made it and its result; None if `engine` did.
     call: CniCall | None = field(default=None, repr=False, compare=False)
     result: CniResult | None = field(default=None, repr=False, compare=False)
     engine: str | None = None
+    ipv6_address: str | None = None
 
     @property
     def veth(self):

@@ -9,6 +9,7 @@ from collections import Counter
 from .. import clients, control, layout
 from . import plays
 from .node import Node
+from .outside import Outside
 from .shell import Shell, wait_until
 
 WRITES = ("Assign", "Attach", "Create", "Delete", "Detach", "Modify", "Unassign")
@@ -18,6 +19,7 @@ class Lab(Shell):
     """`run` and `sh` run on the controller. Has the facts of `lab info` as attributes."""
 
     name = "controller"
+    ipv6_address = layout.CONTROLLER_IPV6_ADDRESS
     wait_until = staticmethod(wait_until)
 
     def __init__(self, directory, process=None):
@@ -91,7 +93,7 @@ class Lab(Shell):
         return Node(self, self.request("info")["nodes"][name])
 
     def launch(self, instance_type=None, *, clone=None, **options):
-        """Boot another node. Options: name, os, subnet_id, ssh, credentials."""
+        """Boot another node. Options: name, os, subnet_id, ssh, credentials, ipv6."""
         clone = getattr(clone, "name", clone)
         return Node(self, self.request("launch", instance_type=instance_type, clone=clone, **options))
 
@@ -102,6 +104,14 @@ class Lab(Shell):
     def set_ipv6_behaviour(self, **choices: str) -> None:
         """Choices: prefix_slot, assign_reply. One that is left out returns to its default."""
         self.request("ipv6_behaviour", **choices)
+
+    @property
+    def outside(self) -> Outside:
+        return Outside(self)
+
+    def start_nat64(self) -> None:
+        """From now on the outside host also answers at layout.OUTSIDE_NAT64_ADDRESS."""
+        self.request("nat64")
 
     def set_link(self, eni_id, present):
         self.request("link", eni=eni_id, state="on" if present else "off")

@@ -12,9 +12,21 @@ from .shell import Shell, wait_until
 
 IMAGE = "localhost/bb:1"
 
+_NETWORKD_FILE = """\
+[Match]
+Name=eth0
+
+[Network]
+KeepConfiguration=yes
+IPv6AcceptRA=yes
+
+[IPv6AcceptRA]
+RouteMetric=100
+"""
+
 
 class Node(Shell):
-    """Has name, instance_id, instance_type, address, eni_id, mac, os, subnet_id, availability_zone."""
+    """Has name, instance_id, instance_type, address, ipv6_address, eni_id, mac, os, subnet_id, availability_zone."""
 
     def __init__(self, lab, facts):
         self.lab = lab
@@ -91,6 +103,21 @@ class Node(Shell):
         """In place of those of docs/iam/node.json."""
         self.lab.request("policy", name=self.name, policies=[{"Statement": statements}])
 
+    def advertise(self, **schedule: float | None) -> None:
+        """Have the router advertise itself to this node now, and from now on with this `lifetime` and `interval`."""
+        self.lab.request("advertise", name=self.name, **schedule)
+
+    def ipv6_default_routes(self) -> list[dict]:
+        """Those of the main table, as `ip -json` lists them."""
+        return self.json("ip -json -6 route show default")
+
+    def use_networkd(self) -> None:
+        """Make systemd-networkd handle eth0's router advertisements in the kernel's place, also after a reboot."""
+        self.put("/etc/systemd/network/10-eth0.network", _NETWORKD_FILE)
+        self.sh("systemctl enable systemd-networkd && systemctl restart systemd-networkd")
+        wait_until(lambda: self.sh("ip -6 route show default metric 100"), what="networkd's default route")
+        self.sh("ip -6 route flush default metric 1024")
+
     def unlock_clock(self):
         """Make the Python programs that start from now on follow `shift_clock`."""
         library = self.sh(["python3", "-c", "import sysconfig; print(sysconfig.get_path('stdlib'))"])
@@ -152,7 +179,10 @@ class Node(Shell):
     def inspect(self, engine, name, network="vpcnet"):
         (details,) = self.json([engine, "inspect", name])
         settings = details["NetworkSettings"]
-        return Container(self, name, settings["Networks"][network]["IPAddress"], settings["SandboxKey"], engine=engine)
+        joined = settings["Networks"][network]
+        ipv6_address = joined.get("GlobalIPv6Address") or None
+        address = joined["IPAddress"] or ipv6_address or ""
+        return Container(self, name, address, settings["SandboxKey"], engine=engine, ipv6_address=ipv6_address)
 
     def cni(self, verb, id="", **options):
         """Call the plugins as a runtime would. The options are CniCall's."""
@@ -174,7 +204,7 @@ class Node(Shell):
             names = [_new_name() for _number in range(names)]
         calls = [CniCall("ADD", name, **options) for name in names]
         return [
-            Container(self, call.id, result.address, _netns(call), call, result)
+            Container(self, call.id, result.address, _netns(call), call, result, ipv6_address=result.ipv6_address)
             for call, result in zip(calls, self._must_succeed(calls), strict=True)
         ]
 

@@ -1,8 +1,24 @@
 """Running commands in some place of a lab, and waiting."""
 
+import contextlib
 import shlex
 import subprocess
 import time
+from collections.abc import Iterator
+
+from ..httpserver import url_of
+
+_PEER_SERVER = """
+import http.server, socket, socketserver, sys
+class Server(socketserver.ThreadingTCPServer):
+    address_family, allow_reuse_address = socket.AF_INET6, True
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.wfile.write(b"HTTP/1.0 200 OK\\r\\n\\r\\n" + self.client_address[0].removeprefix("::ffff:").encode())
+server = Server(("::", int(sys.argv[1])), Handler)
+print("listening", flush=True)
+server.serve_forever()
+"""
 
 
 class CommandError(AssertionError):
@@ -67,9 +83,33 @@ class Shell:
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "text": True}
         return subprocess.Popen(self.argv(command, env), **(pipes | options))
 
-    def ping(self, target, source=None, wait=3):
+    def ping(self, target, source=None, wait=3, ipv6=False):
         """Whether an address, a node or a container answers within `wait` seconds."""
         options = ["-I", source] if source else []
-        address = getattr(target, "address", target)
+        address = _address_of(target, ipv6)
         command = ["ping", "-n", "-c1", "-i0.2", f"-w{wait}", *options, address]
         return self.run(command).returncode == 0
+
+    def fetch(self, target: object, port: int = 80, path: str = "/", wait: int = 5, ipv6: bool = False) -> str:
+        """The page that an address, a node or a container serves over HTTP. It is empty if nothing answers."""
+        url = url_of(_address_of(target, ipv6), port) + path
+        return self.run(["curl", "--silent", "--globoff", "--max-time", wait, url]).stdout.strip()
+
+    @contextlib.contextmanager
+    def serving_peer(self, port: int = 80) -> Iterator[None]:
+        """Run a web server for both families, which answers with the caller's address."""
+        with self.popen(["python3", "-IS", "-c", _PEER_SERVER, port]) as server:
+            try:
+                if not server.stdout.readline():
+                    raise AssertionError(f"{self.name} cannot listen on port {port}")
+                yield
+            finally:
+                server.kill()
+
+
+def _address_of(target: object, ipv6: bool) -> str:
+    """Text is an address of either family. Of anything else, `ipv6` chooses which address is meant."""
+    address = getattr(target, "ipv6_address" if ipv6 else "address", target)
+    if address is None:
+        raise ValueError(f"{target} has no IPv6 address")
+    return str(address)
