@@ -93,11 +93,13 @@ Resources:
           - Sid: ManagePoolEnis
             Effect: Allow
             Action:
+            - ec2:AssignIpv6Addresses
             - ec2:AssignPrivateIpAddresses
             - ec2:AttachNetworkInterface
             - ec2:DeleteNetworkInterface
             - ec2:DetachNetworkInterface
             - ec2:ModifyNetworkInterfaceAttribute
+            - ec2:UnassignIpv6Addresses
             - ec2:UnassignPrivateIpAddresses
             Resource:
               Fn::Sub: arn:${AWS::Partition}:ec2:*:*:network-interface/*
@@ -122,7 +124,9 @@ Resources:
           - Sid: FillPrimaryEnis
             Effect: Allow
             Action:
+            - ec2:AssignIpv6Addresses
             - ec2:AssignPrivateIpAddresses
+            - ec2:UnassignIpv6Addresses
             - ec2:UnassignPrivateIpAddresses
             Resource:
               Fn::Sub: arn:${AWS::Partition}:ec2:*:*:network-interface/*

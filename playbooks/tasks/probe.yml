@@ -1,5 +1,5 @@
 ---
-- name: Learn the node's address
+- name: Learn the node's addresses
   vpcnet.cni._probe:
     survey: true
   register: __vpcnet_survey
@@ -9,7 +9,7 @@
     cni_conf_dir: "{{ vpcnet_cni_conf_dir | default(omit) }}"
     cni_bin_dir: "{{ vpcnet_cni_bin_dir | default(omit) }}"
     unless_drained: "{{ __vpcnet_gate | default(false) }}"
-    peer: "{{ hostvars[__vpcnet_peer].__vpcnet_survey.address | default(omit) }}"
+    peers: "{{ hostvars[__vpcnet_peer].__vpcnet_survey.addresses | default(omit) }}"
     targets: "{{ vpcnet_verify_targets | default(omit) }}"
     timeout: "{{ vpcnet_verify_timeout | default(omit) }}"
   vars:

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 from typing import Any
 
 from ansible.plugins.action import ActionBase
@@ -11,8 +12,10 @@ from ansible.utils.display import Display
 
 from ..module_utils._core.errors import InvalidInput, VpcnetError
 from ..module_utils._core.install import agent_units, credentials
-from ..module_utils._core.install.cni import declared
-from ..module_utils._core.pool import settings
+from ..module_utils._core.install.cni import conflist, declared
+from ..module_utils._core.node import ipv6_support
+from ..module_utils._core.pool import leasing, settings
+from ..module_utils._core.simulate import instance_types
 from ..module_utils._core.tuning import host
 from ..module_utils._core.verify import traffic
 from ..module_utils._glue import aws
@@ -28,7 +31,7 @@ class ActionModule(ActionBase):
             Display().warning(warning)
         try:
             given = _variables.read(task_vars or {}, self._templar)
-            _validate(given)
+            pool = _validate(given)
         except VpcnetError as error:
             return {"failed": True, "msg": f"a vpcnet_ variable is wrong: {error}"}
         arguments = {
@@ -40,22 +43,42 @@ class ActionModule(ActionBase):
         }
         if not self._task.args.get("identity_only"):
             arguments["networks"] = json.dumps({name: given[name] for name in declared.VARIABLES}, default=str)
+        if pool.ipv6 and given["state"] != "drained":
+            arguments["ipv6"] = json.dumps(pool.as_options())
         try:
-            return dict(self._execute_module("vpcnet.cni._preflight", arguments, task_vars=task_vars))
+            result = dict(self._execute_module("vpcnet.cni._preflight", arguments, task_vars=task_vars))
+            if "ipv6" in arguments and "instance_type" in result:
+                _check_type_has_ipv6(result["instance_type"])
+            return result
+        except VpcnetError as error:
+            return {"failed": True, "msg": str(error)}
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
 
 
-def _validate(given: dict[str, Any]) -> None:
+def _check_type_has_ipv6(name: str) -> None:
+    """By our own table, since the node cannot ask EC2 yet. A type that is newer than the table has prefixes."""
+    limits = None
+    with suppress(InvalidInput):
+        limits = instance_types.limits_of(name)
+    ipv6_support.check_type(name, limits)
+
+
+def _validate(given: dict[str, Any]) -> settings.Settings:
     pool = settings.parse({name: given[name] for name in settings.OPTIONS})
     aws.connection(given)
     agent_units.render(given["agent_environment"] or {}, pool.metrics_textfile)
     if (given["wait_timeout"] or 0) < 0:
         raise InvalidInput("wait_timeout is negative: use 0 or more")
-    declared.validate(declared.from_variables(given))
+    networks = declared.from_variables(given)
+    declared.validate(networks)
+    for network in networks.every if pool.ipv6 else ():
+        for _kind, tuning in network.conflist.tunings(conflist.FIRST_INTERFACE):
+            leasing.check_mtu(pool.ip_families, tuning.mtu or 0)
     host.parse(given["host_tuning"])
     for target in given["verify_targets"] or ():
         traffic.parse_target(target)
+    return pool
 
 
 def _credentials(given: dict[str, Any]) -> str:

@@ -17,6 +17,12 @@ mode:
   - What the pool takes from EC2. V(secondary), the default, takes single addresses.
   - V(prefix) takes /28 prefixes, sixteen addresses to a slot, and needs a Nitro or bare-metal instance.
   - It can be changed on a live node. Leased addresses keep working, and idle ones go back.
+ip_families:
+  - The addresses that a new container gets, which are V([ipv4]), the default, V([ipv4, ipv6]), V([ipv6, ipv4]) or
+    V([ipv6]). The first is its main address.
+  - IPv6 needs a subnet with an IPv6 CIDR, and a Nitro or bare-metal instance. Such an address is public unless routes
+    and security groups say otherwise.
+  - It can be changed on a live node. A running container keeps the addresses that it has until it is restarted.
 selection:
   - Where a new container's address comes from.
   - V(lowest_device), the default, takes the lowest network card and device index, so that high ENIs empty out.
@@ -37,9 +43,9 @@ max_deviation: Addresses by which the pool may miss a fixed target before it cal
 release_delay: Seconds that a surplus must last before it goes back. The default is 0.
 cooldown: Seconds before a released address is handed out again or returned. The default is 30.
 max_eni: The most ENIs on the instance, the primary and other people's included.
-max_addresses: The most addresses in the pool.
+max_addresses: The most IPv4 addresses in the pool. With IPv6 alone it is the most leases, and the default is 4096.
 exclude_addresses:
-  - Addresses or CIDRs that the pool never leases. One that is on the node already stays there.
+  - IPv4 addresses or CIDRs that the pool never leases. One that is on the node already stays there.
   - In a subnet that has an excluded range, the pool asks EC2 for other addresses by name. If EC2 gives it an
     excluded address all the same, that address goes back at once.
 adopt_addresses:
@@ -75,9 +81,9 @@ mark_mask:
   - The five neighbouring bits of the packet mark that choose an ENI, such as V(0x7c) beside Cilium.
   - Unless it is set, the node keeps the bits that it has, at first V(0xf80), until another routing rule uses them.
 snat:
-  - Whether traffic that leaves the VPC is translated to the node's primary address and sent by the primary ENI.
-    The default is V(true).
-snat_exclude_cidrs: Destinations outside the VPC that see the container's own address, such as peered VPCs.
+  - Whether IPv4 traffic that leaves the VPC is translated to the node's primary address and sent by the primary ENI.
+    The default is V(true). IPv6 is never translated.
+snat_exclude_cidrs: IPv4 destinations outside the VPC that see the container's own address, such as peered VPCs.
 source_guard: Whether packets that a container sends from another's address are dropped. The default is V(true).
 metadata_guard: Whether containers are kept from the node's metadata service. The default is V(true).
 open_firewall: Whether to let containers' traffic through a firewall of yours that drops forwarded packets, in iptables,

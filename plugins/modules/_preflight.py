@@ -19,6 +19,7 @@ options:
   open_firewall: {description: Whether the pool may open the host's firewall., type: bool, default: false}
   prove_start: {description: Whether a firewall that drops containers' traffic is an error., type: bool, default: true}
   mtu: {description: The MTU that the pool will have., type: int}
+  ipv6: {description: "The pool's options as JSON, if they ask for IPv6.", type: str}
 """
 
 EXAMPLES = r"""
@@ -36,6 +37,7 @@ from ..module_utils._core.audit import preflight
 from ..module_utils._core.aws_node import record
 from ..module_utils._core.changes import RunResult
 from ..module_utils._core.install.cni import declared
+from ..module_utils._core.pool import settings
 from ..module_utils._glue import install, results
 from ..module_utils._glue.boundary import Result, run
 
@@ -44,6 +46,8 @@ def work(module: AnsibleModule) -> Result:
     install.require_root()
     given = module.params
     result = RunResult() if given["image"] else preflight.instance(given["credentials"])
+    if given["ipv6"] and not given["image"]:
+        preflight.ipv6(settings.parse(json.loads(given["ipv6"])))
     if given["networks"]:
         record.refuse_if_leaving()
         # The role cni makes this plan again, and gives its warnings. Its libraries may not be there yet.
@@ -68,6 +72,7 @@ def main() -> None:
         "open_firewall": {"type": "bool", "default": False},
         "prove_start": {"type": "bool", "default": True},
         "mtu": {"type": "int"},
+        "ipv6": {"type": "str"},
     }
     run(AnsibleModule(arguments, supports_check_mode=True), work)
 

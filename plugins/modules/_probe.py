@@ -9,11 +9,11 @@ short_description: Private to the playbooks verify and site
 description: Sends traffic from a throwaway network namespace. Use the playbook; this module may change in any release.
 author: The vpcnet.cni project (@vpcnet)
 options:
-  survey: {description: Only return the node's address., type: bool, default: false}
+  survey: {description: Only return the node's addresses., type: bool, default: false}
   cni_conf_dir: {description: The folder of CNI configurations., type: path}
   cni_bin_dir: {description: The folder of CNI plugins., type: path}
   unless_drained: {description: Whether a drained node passes without a probe., type: bool, default: false}
-  peer: {description: Another node's address., type: str}
+  peers: {description: Another node's addresses., type: list, elements: str}
   targets: {description: What else must answer., type: list, elements: str}
   timeout: {description: Seconds that each answer may take., type: int, default: 10}
 """
@@ -36,9 +36,9 @@ from ..module_utils._glue.boundary import Result, run
 
 def work(module: AnsibleModule) -> Result:
     install.require_root()
-    given, address = module.params, traffic.own_address()
+    given, addresses = module.params, traffic.own_addresses()
     if given["survey"]:
-        return {"changed": False, "address": address}
+        return {"changed": False, "addresses": addresses}
     targets = [traffic.parse_target(text) for text in given["targets"] or ()]
     config = desired_config.from_variables(given)
     network = probe.Network(directory.installed(config).document, config.bin_dir)
@@ -46,10 +46,10 @@ def work(module: AnsibleModule) -> Result:
         return {"changed": False, "msg": "No probe was started, since it would lease an address."}
     if given["unless_drained"] and status.read()["drained"]:
         return {"changed": False, "msg": "No probe was started, since the node is drained."}
-    peer = None if given["peer"] == address else given["peer"]
-    outcome = probe.verify(network, peer, targets, given["timeout"])
+    peers = [each for each in given["peers"] or () if each not in addresses]
+    outcome = probe.verify(network, peers, targets, given["timeout"])
     untested = [f"{name} does not answer this node, so the probe did not try it" for name in outcome.untested]
-    message = f"A probe at {outcome.address} exchanged traffic with {', '.join(outcome.reached)}."
+    message = f"A probe at {' and '.join(outcome.addresses)} exchanged traffic with {', '.join(outcome.reached)}."
     return {"changed": False, "msg": message, "warnings": untested}
 
 
@@ -59,7 +59,7 @@ def main() -> None:
         "cni_conf_dir": {"type": "path"},
         "cni_bin_dir": {"type": "path"},
         "unless_drained": {"type": "bool", "default": False},
-        "peer": {"type": "str"},
+        "peers": {"type": "list", "elements": "str"},
         "targets": {"type": "list", "elements": "str"},
         "timeout": {"type": "int", "default": 10},
     }

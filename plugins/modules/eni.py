@@ -73,6 +73,20 @@ options:
   prefix_count:
     description: The number of /28 prefixes. Lowering it removes the highest ones.
     type: int
+  ipv6_addresses:
+    description: IPv6 addresses that the ENI must have. Its subnet needs an IPv6 CIDR.
+    type: list
+    elements: str
+  purge_ipv6_addresses:
+    description: Whether to remove those that O(ipv6_addresses) does not list.
+    type: bool
+    default: false
+  ipv6_address_count:
+    description: The number of IPv6 addresses, in place of a list. Lowering it removes the highest ones.
+    type: int
+  ipv6_prefix_count:
+    description: The number of IPv6 /80 prefixes. Lowering it removes the highest ones.
+    type: int
   security_groups:
     description: Security group ids. Unless given, a new ENI has those of the primary ENI.
     type: list
@@ -136,6 +150,8 @@ interface:
     private_ip_address: {description: Its primary address., type: str}
     secondary_private_ip_addresses: {description: Its other addresses in ascending order., type: list, elements: str}
     prefixes: {description: Its prefixes in ascending order., type: list, elements: str}
+    ipv6_addresses: {description: Its IPv6 addresses in ascending order., type: list, elements: str}
+    ipv6_prefixes: {description: Its IPv6 prefixes in ascending order., type: list, elements: str}
     security_groups: {description: The ids of its security groups., type: list, elements: str}
     instance_id: {description: The instance that it is attached to., type: str}
     network_card_index: {description: Its network card., type: int}
@@ -183,6 +199,10 @@ def main() -> None:
         "purge_secondary_private_ip_addresses": {"type": "bool", "default": False},
         "secondary_private_ip_address_count": {"type": "int"},
         "prefix_count": {"type": "int"},
+        "ipv6_addresses": {"type": "list", "elements": "str"},
+        "purge_ipv6_addresses": {"type": "bool", "default": False},
+        "ipv6_address_count": {"type": "int"},
+        "ipv6_prefix_count": {"type": "int"},
         "security_groups": {"type": "list", "elements": "str"},
         "tags": {"type": "dict", "aliases": ["resource_tags"]},
         "purge_tags": {"type": "bool", "default": True},

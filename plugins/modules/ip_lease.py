@@ -9,6 +9,7 @@ short_description: Give a named owner an address from the node's pool, or take i
 version_added: 0.1.0
 description:
   - Leases an address to something that is not a container, such as a VM or a service. The lease outlasts reboots.
+  - The owner gets an address of each family in the pool's C(ip_families), and keeps those until it is released.
   - Asking again gives the same address. If nothing is ready, the module refills the pool first.
   - An address that is asked for again, or by O(address), is first looked up in EC2. If EC2 has taken it away, it is
     assigned again or the task fails. Where the node cannot read EC2, the metadata service must list the address.
@@ -33,12 +34,14 @@ options:
   address:
     description:
       - This address rather than any. If the pool does not hold it, it is assigned to an ENI in its subnet.
+      - An IPv6 address must be in one of the pool's /80s. With both families, the pool chooses the other address.
       - An address that somebody else holds is never taken.
     type: str
   interface:
     description:
       - The node's link that leads to the owner, such as a tap or a veth. The address is routed there, and the link
         answers as the gateway 169.254.1.1, so the owner needs the address as a /32 and an on-link default route.
+      - For IPv6 the gateway is C(fe80::1), and the address a /128.
       - With V(lo) the address is put on the node itself.
     type: str
   state:
@@ -67,10 +70,15 @@ EXAMPLES = r"""
 
 RETURN = r"""
 address:
-  description: The leased address.
+  description: The main leased address.
   returned: with O(state=present), unless in check mode nothing is ready
   type: str
   sample: 10.0.1.17
+addresses:
+  description: The leased address of each family, the main one first.
+  returned: as RV(address)
+  type: list
+  elements: str
 lease:
   description: The lease, as an entry of RV(vpcnet.cni.pool_info#module:leases).
   returned: as RV(address)

@@ -37,11 +37,12 @@ RETURN = r"""
 instance_id: {description: The node's instance., returned: success, type: str}
 instance_type: {description: Its type., returned: success, type: str}
 mode: {description: V(secondary) or V(prefix)., returned: success, type: str}
+ip_families: {description: The families that a new lease gets., returned: success, type: list, elements: str}
 policy: {description: V(auto) or V(fixed)., returned: success, type: str}
 aim: {description: "What the policy is aiming at and why, in words.", returned: success, type: str}
 drained: {description: Whether the node is drained., returned: success, type: bool}
 counts:
-  description: Addresses by state.
+  description: Addresses by state. The two addresses of a dual-stack container count as one.
   returned: success
   type: dict
   contains:
@@ -64,13 +65,13 @@ enis:
     mac: {description: Its MAC address., type: str}
     address: {description: "Its own address, which is never leased.", type: str}
     subnet_id: {description: Its subnet., type: str}
-    blocks: {description: How many of the pool's blocks it holds., type: int}
+    blocks: {description: How many of the pool's IPv4 blocks it holds., type: int}
     leased: {description: Its leased addresses., type: int}
     cooling: {description: Its cooling addresses., type: int}
     ready: {description: Its ready addresses., type: int}
     foreign_blocks: {description: Addresses and prefixes on it that are not the pool's., type: list, elements: str}
 blocks:
-  description: The secondary addresses and prefixes that the pool holds.
+  description: The secondary IPv4 addresses and prefixes that the pool holds.
   returned: success
   type: list
   elements: dict
@@ -82,6 +83,19 @@ blocks:
     leased: {description: Its leased addresses., type: int}
     cooling: {description: Its cooling addresses., type: int}
     ready: {description: Its ready addresses., type: int}
+ipv6_prefixes:
+  description: The /80s that the pool holds.
+  returned: success
+  type: list
+  elements: dict
+  contains:
+    cidr: {description: The prefix., type: str}
+    eni: {description: Its ENI., type: str}
+    network_card: {description: That ENI's network card., type: int}
+    device: {description: That ENI's device index., type: int}
+    leased: {description: Its leased addresses., type: int}
+    cooling: {description: Its cooling addresses., type: int}
+    serving: {description: Whether new leases can have an address of it., type: bool}
 leases:
   description: The addresses in use.
   returned: success
@@ -89,7 +103,8 @@ leases:
   elements: dict
   contains:
     owner: {description: "C(network/container id/interface), or a name from M(vpcnet.cni.ip_lease).", type: str}
-    address: {description: The address., type: str}
+    address: {description: The main address., type: str}
+    addresses: {description: "Its address of each family, the main one first.", type: list, elements: str}
     eni: {description: Its ENI., type: str}
     network_card: {description: That ENI's network card., type: int}
     device: {description: That ENI's device index., type: int}
@@ -100,9 +115,9 @@ leases:
     pod: {description: "The name of the pod, container or job, as far as the runtime gave it.", type: str}
     interface: {description: The node's link that the address is routed to., type: str}
     since: {description: "When it was leased, in RFC 3339 form.", type: str}
-    lost: {description: Whether EC2 no longer assigns the address to this node., type: bool}
+    lost: {description: Whether EC2 no longer assigns one of its addresses to this node., type: bool}
 ports:
-  description: The containers' published ports.
+  description: The containers' published ports, with an entry for each family that a port leads to.
   returned: success
   type: list
   elements: dict

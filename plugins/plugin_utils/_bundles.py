@@ -37,7 +37,7 @@ _NOT_FOR_NODES = (
     *("audit/report/low_subnets.py", "audit/report/node_options.py", "audit/report/old_slices.py"),
     *("install/cni/networks.py", "install/cni/removal.py", "install/credentials.py", "install/lost_store.py"),
     *("install/runtimes/removal.py", "install/uninstall.py"),
-    *("node/assignment_check.py", "node/configure.py", "node/exchange.py"),
+    *("node/assignment_check.py", "node/configure.py", "node/exchange.py", "node/ipv6_support.py"),
     *("node/named_leases.py", "node/step_authorizer.py", "node/teardown.py"),
 )
 # The vpcnet-tuning that release 0.1.0 installed imports this path from whichever release is current. It is replaced

@@ -132,3 +132,19 @@ def memory(options):
             wait_for_rest(node)
             weights.append(resident_mib(node))
         yield Figure("After 5,000 more ADD and DEL pairs, MiB", weights[1], "after the first 500", weights[0], 1.02)
+
+
+def dual_stack(options):
+    settings = {"minimum_ip_target": 60, "cooldown": 0}
+    with nodes(2, **settings) as (ipv4, both):
+        both.module("warm_pool", settings | {"ip_families": ["ipv4", "ipv6"]})
+        wait_for_rest(both)
+        times = take_turns([both, ipv4], rounds=20, pause=PAUSE)
+        yield Figure("Dual-stack ADD, median ms", times[0], "IPv4 alone", times[1], 1.2)
+        for node in (ipv4, both):
+            timer(node, "churn", conflist=OURS, pairs=1000, lanes=4)
+            node.add_many(50)
+            wait_for_rest(node)
+        yield Figure(
+            "Idle dual-stack agent, MiB more than with IPv4", resident_mib(both) - resident_mib(ipv4), at_most=2
+        )

@@ -11,6 +11,7 @@ import json
 import os
 import sys
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -42,7 +43,7 @@ def run(lab, options):
     began = time.monotonic()
     ledger = Ledger()
     traffic = Traffic(ledger, options.outage)
-    subnets = [lab.subnet_id, lab.create_subnet("10.0.16.0/20")]
+    subnets = [lab.subnet_id, lab.create_subnet("10.0.16.0/20", ipv6_cidr="2001:db8:1:a01::/64")]
     environment = {"ANSIBLE_COLLECTIONS_PATH": options.collections.resolve()} if options.collections else {}
     workloads = [
         Workload(node, PROFILES[number % len(PROFILES)], ledger, traffic, subnets, options.seed, environment)
@@ -78,6 +79,7 @@ def run(lab, options):
         "cut_off_by_the_faults": {cause: len(holders) for cause, holders in sorted(traffic.excused.items())},
         "faults": dict(sorted(mishaps.struck.items())),
         "ec2_calls": dict(lab.calls()),
+        "lost_replies": dict(Counter(call["action"] for call in lab.call_log() if "lost-reply" in call["faults"])),
         "breaches": ledger.breaches,
     }
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 HEADER = "| Measure | Ours | Against | Theirs | Ratio | Goal | Met |\n|---|--:|---|--:|--:|--:|---|"
@@ -14,14 +15,14 @@ class Figure:
     against: str = ""
     theirs: float | None = None
     at_most: float | None = None  # the ratio; or `ours`, where there is nothing to hold it against
-    at_least: float = 0
+    at_least: float | None = None
 
     def row(self):
         value = self.ours / self.theirs if self.theirs else self.ours
         goal = met = ""
         if self.at_most is not None:
             goal = f"{self.at_least:g} to {self.at_most:g}" if self.at_least else f"≤ {self.at_most:g}"
-            met = "yes" if self.at_least <= value <= self.at_most else "NO"
+            met = "yes" if (self.at_least or -math.inf) <= value <= self.at_most else "NO"
         ratio = f"{value:.2f}" if self.theirs else ""
         return (
             "| "

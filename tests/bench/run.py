@@ -22,6 +22,7 @@ BENCHMARKS = {
     "slow-ec2": containers.slow_ec2,
     "leases": containers.many_leases,
     "memory": containers.memory,
+    "dual-stack": containers.dual_stack,
     "plays": plays.playbooks,
     "reports": reports.scaling,
     "page": reports.page,

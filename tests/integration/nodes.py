@@ -91,7 +91,7 @@ def said(node):
 
 
 def fetch(place, target, seconds=5):
-    return place.run(["curl", "--silent", "--max-time", str(seconds), f"http://{target}"]).stdout.strip()
+    return place.run(["curl", "--silent", "--globoff", "--max-time", str(seconds), f"http://{target}"]).stdout.strip()
 
 
 @contextmanager

@@ -26,7 +26,7 @@ def known_limits():
         return {"InstanceTypes": [INSTANCE_TYPES[name] for name in InstanceTypes]}
 
     found = find_limits(SimpleNamespace(call=call), INSTANCE_TYPES)
-    return {name: replace(limits, ena_express=None) for name, limits in found.items()}
+    return {name: replace(limits, ena_express=None, ipv6_slots=None) for name, limits in found.items()}
 
 
 def lines(limits_by_type):

@@ -81,6 +81,7 @@ def test_no_module_or_role_has_gained_a_required_option():
 
 def test_the_store_and_its_rescue_copy_give_the_status_that_the_release_printed(pool):
     status = status_report.report(pool, Session().settings(), time.time())
+    assert all(lease.pop("addresses") == [lease["address"]] for lease in status["leases"])
     for key in ("instance_id", "counts", "enis", "blocks", "leases"):
         assert status[key] == STATUS[key], key
     copy = rescue.load(paths.STORE)

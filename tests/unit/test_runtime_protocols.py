@@ -79,17 +79,19 @@ def unless_refused(parse, *arguments):
         return None
 
 
-def check_what_reaches_the_kernel(address, mappings):
-    assert not address or str(ipaddress.IPv4Address(address)) == address
-    script = ports.table({"link": ports.Published("c1", "web", "10.0.0.9", mappings)}).script()
+def check_what_reaches_the_kernel(addresses, mappings):
+    assert all(str(ipaddress.ip_address(address)) == address for address in addresses if address)
+    published = {"link": ports.Published("c1", "web", ("10.0.0.9", "2001:db8::9"), mappings)}
+    script = "".join(ports.table(family, published).script() for family in ("ipv4", "ipv6"))
+    element = r"([\da-f.:]+ \. )?(tcp|udp|sctp) \. \d{1,5} : (10\.0\.0\.9|2001:db8::9) \. \d{1,5}"
     for elements in re.findall(r"map \{ (.*) \} comment", script):
-        assert re.fullmatch(r"(([\d.]+ \. )?(tcp|udp|sctp) \. \d{1,5} : 10\.0\.0\.9 \. \d{1,5}(, |$))+", elements)
+        assert re.fullmatch(f"({element}(, |$))+", elements)
     assert all(0 < port < 65536 for each in mappings for port in (each.host_port, each.container_port))
 
 
 def test_the_unspoiled_requests_mean_what_the_runtimes_mean():
     setup = netavark.parse_setup(json.dumps(SETUP).encode())
-    assert (setup.owner, setup.name, setup.address) == (Owner("c1", "vpcnet", "eth0"), "web", "10.0.0.9")
+    assert (setup.owner, setup.name, setup.chosen) == (Owner("c1", "vpcnet", "eth0"), "web", ("10.0.0.9",))
     assert list(map(str, setup.ports)) == ["8080:80/tcp", "8081:81/tcp", "8080:80/udp", "8081:81/udp"]
     parsed = [docker.parse_request(method, json.dumps(body).encode(), GATEWAY) for method, body in OF_DOCKER.items()]
     assert parsed[1] == docker.RequestAddress("vpcnet", "10.0.0.9")
@@ -102,7 +104,7 @@ def test_any_setup_is_refused_or_names_one_owner_and_can_be_torn_down(data):
     if setup := unless_refused(netavark.parse_setup, data):
         assert str(setup.owner).count("/") == 2 and len(str(setup.owner)) < 255 and setup.name.isprintable()
         assert netavark.parse_teardown(data) == setup.owner
-        check_what_reaches_the_kernel(setup.address, setup.ports)
+        check_what_reaches_the_kernel(setup.chosen, setup.ports)
     unless_refused(netavark.parse_teardown, data)
 
 
@@ -119,7 +121,7 @@ def test_any_network_is_refused_or_is_stored_as_one_that_is_accepted_again(data)
 def test_any_call_of_dockers_is_refused_or_sound(method, data):
     if request := unless_refused(docker.parse_request, method, data.draw(like(OF_DOCKER[method])), GATEWAY):
         assert re.fullmatch(r"[\w.-]{1,100}", getattr(request, "endpoint", getattr(request, "network", "none")))
-        check_what_reaches_the_kernel(getattr(request, "address", ""), getattr(request, "ports", ()))
+        check_what_reaches_the_kernel([getattr(request, "address", "")], getattr(request, "ports", ()))
 
 
 @often
@@ -129,8 +131,8 @@ def test_any_capabilities_of_a_cni_runtime_are_refused_or_sound(data):
         request = cni.parse_request({"CNI_COMMAND": "DEL", "CNI_CONTAINERID": "c1", "CNI_IFNAME": "eth0"}, data)
     except cni.CniError:
         return
-    address = unless_refused(capabilities.chosen_address, request)
-    check_what_reaches_the_kernel(address, unless_refused(capabilities.published_ports, request) or ())
+    addresses = unless_refused(capabilities.chosen_addresses, request) or ()
+    check_what_reaches_the_kernel(addresses, unless_refused(capabilities.published_ports, request) or ())
 
 
 class Root(server.Caller):

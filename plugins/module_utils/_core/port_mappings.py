@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from .errors import InvalidInput
+from .ip_addresses import FAMILIES, family_of, unpacked
 
 PROTOCOLS = {6: "tcp", 17: "udp", 132: "sctp"}
 MOST_PORTS = 4096  # of one container
@@ -18,13 +19,29 @@ _HIGHEST = 65535
 class PortMapping:
     protocol: str
     host_port: int
-    host_address: str  # empty for every address of the node
+    host_address: str  # empty for every address of the node; 0.0.0.0 or :: for every one of a family
     container_port: int
 
     def __str__(self) -> str:
         """As `docker run -p` takes it."""
-        parts = (self.host_address, self.host_port, self.container_port)
+        address = f"[{self.host_address}]" if ":" in self.host_address else self.host_address
+        parts = (address, self.host_port, self.container_port)
         return f"{':'.join(str(part) for part in parts if part)}/{self.protocol}"
+
+    @property
+    def families(self) -> tuple[str, ...]:
+        return (family_of(self.host_address),) if self.host_address else FAMILIES
+
+    @property
+    def one_address(self) -> str:
+        """Empty unless it is published on one address alone."""
+        return "" if self.host_address in ("0.0.0.0", "::") else self.host_address
+
+    def clashes_with(self, other: PortMapping) -> bool:
+        """For two mappings of one port of the node."""
+        if self.one_address and other.one_address:
+            return self.one_address == other.one_address
+        return not set(self.families).isdisjoint(other.families)
 
 
 def parse(protocol: object, host_address: object, host_port: object, container_port: object) -> PortMapping:
@@ -44,16 +61,22 @@ def of_one_container(mappings: Iterable[PortMapping]) -> tuple[PortMapping, ...]
     listed = list(itertools.islice(mappings, MOST_PORTS + 1))
     if len(listed) > MOST_PORTS:
         raise InvalidInput(f"a container can publish at most {MOST_PORTS} ports: reach it at its own VPC address")
-    found: dict[tuple[str, int, str], PortMapping] = {}
+    found: dict[tuple[str, int, str, str], PortMapping] = {}
     for each in listed:
-        if (first := found.setdefault((each.protocol, each.host_port, each.host_address), each)) != each:
-            raise InvalidInput(f"{first} and {each} publish one port of the node twice: keep one")
-    return tuple(sorted(found.values()))
+        for family in each.families:
+            first = found.setdefault((each.protocol, each.host_port, each.one_address, family), each)
+            if first.container_port != each.container_port:
+                raise InvalidInput(f"{first} and {each} publish one port of the node twice: keep one")
+    return tuple(sorted(set(found.values())))
 
 
 def _address(given: object) -> str:
     try:
-        address = ipaddress.IPv4Address(str(given or "0.0.0.0"))
+        address = ipaddress.ip_address(str(given)) if given else None
     except ValueError:
-        raise InvalidInput(f"a port cannot be published on {given!r:.60}: use an IPv4 address of the node") from None
-    return "" if address.is_unspecified else str(address)
+        raise InvalidInput(f"a port cannot be published on {given!r:.60}: use an address of the node") from None
+    if isinstance(address, ipaddress.IPv6Address) and (
+        address.is_loopback or address.is_link_local or address.scope_id
+    ):
+        raise InvalidInput(f"the kernel cannot forward from {given!r:.60}: use 127.0.0.1, or the node's VPC address")
+    return "" if address is None else unpacked(address.packed)

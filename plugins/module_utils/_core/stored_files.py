@@ -19,13 +19,14 @@ def read(
     remedy: str,
     *,
     version_of: Callable[[Any], object] = lambda document: document["format"],
+    newest: int = VERSION,
 ) -> _Value | None:
     """None if there is no file. `parse` may fail in any way on wrong content; `remedy` then tells what to do."""
     try:
         document = json.loads(path.read_bytes())
         version = version_of(document)
-        if version not in (VERSION, str(VERSION)):
-            raise NewerFormat(f"{path} has format version {version}, not {VERSION}: install the release that wrote it")
+        if not any(version in (known, str(known)) for known in range(1, newest + 1)):
+            raise NewerFormat(f"{path} has format version {version}, not {newest}: install the release that wrote it")
         return parse(document)
     except (FileNotFoundError, NotADirectoryError):
         return None

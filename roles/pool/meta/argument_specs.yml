@@ -35,7 +35,7 @@ argument_specs:
         type: str
       vpcnet_exclude_addresses:
         description:
-          - Addresses or CIDRs that the pool never leases. One that is on the node already stays there.
+          - IPv4 addresses or CIDRs that the pool never leases. One that is on the node already stays there.
           - In a subnet that has an excluded range, the pool asks EC2 for other addresses by name. If EC2 gives
             it an excluded address all the same, that address goes back at once.
         type: list
@@ -49,6 +49,15 @@ argument_specs:
           - With O(vpcnet_refill=controller), the only instance that the controller acts on for this host.
           - The default is the inventory's variable C(instance_id) or C(ec2_instance_id).
         type: str
+      vpcnet_ip_families:
+        description:
+          - The addresses that a new container gets, which are V([ipv4]), the default, V([ipv4, ipv6]), V([ipv6,
+            ipv4]) or V([ipv6]). The first is its main address.
+          - IPv6 needs a subnet with an IPv6 CIDR, and a Nitro or bare-metal instance. Such an address is public
+            unless routes and security groups say otherwise.
+          - It can be changed on a live node. A running container keeps the addresses that it has until it is restarted.
+        type: list
+        elements: str
       vpcnet_link_prefix:
         description:
           - Name the node's end of a new pod's link as aws-node does, with this prefix and a hash of the pod's namespace
@@ -66,7 +75,7 @@ argument_specs:
         type: raw
       vpcnet_max_addresses:
         description:
-          - The most addresses in the pool.
+          - The most IPv4 addresses in the pool. With IPv6 alone it is the most leases, and the default is 4096.
         type: int
       vpcnet_max_deviation:
         description:
@@ -184,12 +193,12 @@ argument_specs:
         type: str
       vpcnet_snat:
         description:
-          - Whether traffic that leaves the VPC is translated to the node's primary address and sent by the primary
-            ENI. The default is V(true).
+          - Whether IPv4 traffic that leaves the VPC is translated to the node's primary address and sent by the
+            primary ENI. The default is V(true). IPv6 is never translated.
         type: bool
       vpcnet_snat_exclude_cidrs:
         description:
-          - Destinations outside the VPC that see the container's own address, such as peered VPCs.
+          - IPv4 destinations outside the VPC that see the container's own address, such as peered VPCs.
         type: list
         elements: str
       vpcnet_source_guard:

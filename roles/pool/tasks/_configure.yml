@@ -11,6 +11,7 @@
     exclude_addresses: "{{ vpcnet_exclude_addresses | default(omit) }}"
     fleet: "{{ vpcnet_fleet | default(omit) }}"
     instance_id: "{{ vpcnet_instance_id | default(omit) }}"
+    ip_families: "{{ vpcnet_ip_families | default(omit) }}"
     link_prefix: "{{ vpcnet_link_prefix | default(omit) }}"
     mark_mask: "{{ vpcnet_mark_mask | default(omit) }}"
     max_addresses: "{{ vpcnet_max_addresses | default(omit) }}"

@@ -1,7 +1,7 @@
 """What EC2 does to a node."""
 
 import contextlib
-from ipaddress import IPv4Network
+from ipaddress import IPv6Network
 
 from botocore.exceptions import ClientError
 from vpclab.testing import wait_until
@@ -9,6 +9,7 @@ from vpclab.testing import wait_until
 from .ledger import say
 
 _ACTIONS = (
+    "AssignIpv6Addresses",
     "AssignPrivateIpAddresses",
     "AttachNetworkInterface",
     "CreateNetworkInterface",
@@ -17,6 +18,7 @@ _ACTIONS = (
     "DescribeSubnets",
     "DetachNetworkInterface",
     "ModifyNetworkInterfaceAttribute",
+    "UnassignIpv6Addresses",
     "UnassignPrivateIpAddresses",
 )
 _SUBNET_REFUSALS = (
@@ -53,11 +55,8 @@ def hold_a_call(node, **options):
 
 def blocks_of(eni):
     singles = [each["PrivateIpAddress"] for each in eni["PrivateIpAddresses"] if not each["Primary"]]
-    return singles + [each["Ipv4Prefix"] for each in eni.get("Ipv4Prefixes", [])]
-
-
-def addresses_in(blocks):
-    return {str(address) for block in blocks for address in IPv4Network(block)}
+    ipv6 = [str(IPv6Network(each["Ipv6Prefix"])) for each in eni.get("Ipv6Prefixes", [])]
+    return singles + [each["Ipv4Prefix"] for each in eni.get("Ipv4Prefixes", [])] + ipv6
 
 
 def throttle(workload, chance):
@@ -130,18 +129,21 @@ def address_moved(workload, chance):
     eni, block = chance.choice(held)
     thief = ec2.create_network_interface(SubnetId=eni["SubnetId"], Description=THIEF)["NetworkInterface"]
     to_thief = {"NetworkInterfaceId": thief["NetworkInterfaceId"]}
+    unassign, assign, kind = ec2.unassign_private_ip_addresses, ec2.assign_private_ip_addresses, "Ipv4Prefixes"
+    if ":" in block:
+        unassign, assign, kind = ec2.unassign_ipv6_addresses, ec2.assign_ipv6_addresses, "Ipv6Prefixes"
     try:
         if "/" in block:  # EC2 cannot reassign a prefix
-            ec2.unassign_private_ip_addresses(NetworkInterfaceId=eni["NetworkInterfaceId"], Ipv4Prefixes=[block])
+            unassign(NetworkInterfaceId=eni["NetworkInterfaceId"], **{kind: [block]})
         else:
             ec2.assign_private_ip_addresses(**to_thief, PrivateIpAddresses=[block], AllowReassignment=True)
     except ClientError:  # the node has given it back meanwhile
         return True
-    workload.ledger.taken_away(addresses_in([block]))
+    workload.ledger.taken_away(block)
     say(f"{block} is taken from {workload.node.name}")
     if "/" in block:
         with contextlib.suppress(ClientError):  # a node was quicker
-            ec2.assign_private_ip_addresses(**to_thief, Ipv4Prefixes=[block])
+            assign(**to_thief, **{kind: [block]})
     return False
 
 

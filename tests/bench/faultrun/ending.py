@@ -4,7 +4,7 @@ import tempfile
 
 from vpclab.testing import wait_until
 
-from .ec2_faults import THIEF, addresses_in, blocks_of
+from .ec2_faults import THIEF, blocks_of
 from .ledger import say
 
 # The pool lets reads trail a write by five minutes before it gives up on an answer that it lost.
@@ -14,14 +14,14 @@ PATIENCE = 420
 def check_settled(workload):
     """With the last containers still running, but for those whose address the run took."""
     node, ledger = workload.node, workload.ledger
-    workload.stop([each.name for each in ledger.holders() if each.node == node.name and ledger.is_robbed(each)])
+    workload.stop({each.name for each in ledger.holders() if each.node == node.name and ledger.is_robbed(each)})
 
     def agrees():
         status, enis = node.status(), node.enis()
-        leases = {lease["container_id"]: lease["address"] for lease in status["leases"]}
+        leases = {lease["container_id"]: set(lease["addresses"]) for lease in status["leases"]}
         assert leases == workload.ledger.live(node.name), "the leases are not the live containers'"
         assert {eni["id"] for eni in status["enis"]} == {eni["NetworkInterfaceId"] for eni in enis}, "other ENIs"
-        held = {block["cidr"].removesuffix("/32") for block in status["blocks"]}
+        held = {block["cidr"].removesuffix("/32") for block in status["blocks"] + status["ipv6_prefixes"]}
         assigned = {block for eni in enis for block in blocks_of(eni)}
         assert held == assigned, f"only the pool has {held - assigned}, only EC2 has {assigned - held}"
         assert not status["counts"]["in_flight"], f"in flight: {status['in_flight']}"
@@ -48,15 +48,17 @@ def check_audit(workload):
 
 
 def _staged_findings(workload):
-    """What the node rightly remembers of the faults, and an ENI that containers keep in an earlier subnet."""
+    """What the node rightly remembers of the faults, and containers that keep the subnet or families of earlier settings."""
     node = workload.node
     if workload.was_refused:
         yield {"rule": "starts_refused"}
     yield from ({"rule": "pool_hindered", "subject": cause} for cause in workload.staged_problems)
-    live = set(workload.ledger.live(node.name).values())
+    had = [{"ipv6" if ":" in each else "ipv4" for each in own} for own in workload.ledger.live(node.name).values()]
+    if any(families != set(workload.settings.get("ip_families", ["ipv4"])) for families in had):
+        yield {"rule": "ip_family_drift"}
     subnets = workload.settings.get("subnets") or [node.subnet_id]
     for eni in node.enis()[1:]:
-        if eni["SubnetId"] not in subnets and live & addresses_in(blocks_of(eni)):
+        if eni["SubnetId"] not in subnets and workload.ledger.has_holder_in(node.name, blocks_of(eni)):
             yield {"rule": "eni_misplaced", "subject": eni["NetworkInterfaceId"]}
 
 

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import Counter
 from dataclasses import dataclass
+from ipaddress import ip_address, ip_network
 
 # The pool may go on handing out an address for this long after EC2 took it.
 NOTICE_SECONDS = 60
@@ -14,9 +15,13 @@ def say(text):
     print(time.strftime("%H:%M:%S"), text, file=sys.stderr, flush=True)
 
 
+def is_in(address, blocks):
+    return any(ip_address(address) in ip_network(block) for block in blocks)
+
+
 @dataclass(frozen=True)
 class Holder:
-    """A live container. `asked_at` is when its ADD began, on the monotonic clock."""
+    """One address of a live container. `asked_at` is when its ADD began, on the monotonic clock."""
 
     node: str
     name: str
@@ -30,19 +35,20 @@ class Ledger:
         self.refusals = Counter()
         self.breaches = []
         self._lock = threading.RLock()
-        self._live = {}  # by node and name
-        self._taken_at = {}  # by address
+        self._live = {}  # by node and name, a holder for each address
+        self._taken_at = {}  # by block
 
     def breach(self, text):
         say(f"BREACH: {text}")
         self.breaches.append(text)
 
-    def started(self, new):
+    def started(self, node, name, addresses, asked_at):
+        holders = [Holder(node, name, address, asked_at) for address in addresses]
         with self._lock:
-            for old in (each for each in self._live.values() if each.address == new.address):
+            for old, new in ((old, new) for old in self.holders() for new in holders if old.address == new.address):
                 if old.node == new.node or not (self.is_robbed(old) or self.is_robbed(new)):
                     self.breach(f"{new.address} went to {new.name} on {new.node} while {old.name} had it")
-            self._live[new.node, new.name] = new
+            self._live[node, name] = holders
             self.starts += 1
 
     def refused(self, cause):
@@ -54,19 +60,23 @@ class Ledger:
             for name in names:
                 self._live.pop((node, name), None)
 
-    def taken_away(self, addresses):
-        """The run itself takes these from their ENI."""
+    def taken_away(self, block):
+        """The run itself takes this from its ENI."""
         with self._lock:
-            self._taken_at.update(dict.fromkeys(addresses, time.monotonic()))
+            self._taken_at[block] = time.monotonic()
 
     def is_robbed(self, holder):
         """Whether the run took its address, or it got one that the pool could not yet know to be gone."""
-        return holder.asked_at < self._taken_at.get(holder.address, float("-inf")) + NOTICE_SECONDS
+        taken = (at for block, at in list(self._taken_at.items()) if is_in(holder.address, [block]))
+        return any(holder.asked_at < at + NOTICE_SECONDS for at in taken)
 
     def holders(self):
         with self._lock:
-            return set(self._live.values())
+            return {each for holders in self._live.values() for each in holders}
 
     def live(self, node):
         with self._lock:
-            return {each.name: each.address for each in self._live.values() if each.node == node}
+            return {name: {each.address for each in own} for (place, name), own in self._live.items() if place == node}
+
+    def has_holder_in(self, node, blocks):
+        return any(is_in(address, blocks) for own in self.live(node).values() for address in own)

@@ -5,13 +5,15 @@ from contextlib import suppress
 
 from vpclab.testing import LabError
 
-from .ec2_faults import addresses_in, blocks_of, hold_a_call, never
+from .ec2_faults import blocks_of, hold_a_call, never
 
 _WIPE = """
 nft flush ruleset
-while ip rule del priority 512; do :; done
-while ip rule del priority 1536; do :; done
-ip route flush table all proto 86
+for family in -4 -6; do
+    while ip $family rule del priority 512; do :; done
+    while ip $family rule del priority 1536; do :; done
+    ip $family route flush table all proto 86
+done
 """
 _FLAP = """
 link=$(ip -brief link | awk -v mac="$1" '$3 == mac { sub("@.*", "", $1); print $1 }')
@@ -24,8 +26,8 @@ def _busy_pool_eni(workload):
     found = []
 
     def look():
-        live = set(workload.ledger.live(workload.node.name).values())
-        found.extend(eni for eni in workload.node.enis()[1:] if live & addresses_in(blocks_of(eni)))
+        node = workload.node
+        found.extend(eni for eni in node.enis()[1:] if workload.ledger.has_holder_in(node.name, blocks_of(eni)))
         return found
 
     return None if never(look, 5) else found[0]
@@ -68,7 +70,7 @@ def link_lost(workload, chance):
         except LabError:  # the node has detached it meanwhile
             return True
         blocks = [block for each in node.enis() if each["NetworkInterfaceId"] == eni_id for block in blocks_of(each)]
-        with workload.traffic.unplugged(node.name, addresses_in(blocks)), suppress(LabError):
+        with workload.traffic.unplugged(node.name, blocks), suppress(LabError):
             time.sleep(chance.uniform(1, 10))
             node.lab.set_link(eni_id, True)
     return False

@@ -32,12 +32,14 @@ _TARGETS = (
     {"mode": "prefix", "warm_prefix_target": 1},
     {"mode": "prefix", "warm_ip_target": 5},
 )
+_FAMILIES = (["ipv4"], ["ipv4", "ipv6"], ["ipv6", "ipv4"], ["ipv6"])
 _OTHER_SETTINGS = {
     "selection": ("lowest_device", "fullest", "spread", "random"),
     "cooldown": (0, 1, 2),
     "release_delay": (0, 0, 3),
     "max_eni": (2, 3, 3),
     "use_primary_eni": (True, True, False),
+    "ip_families": _FAMILIES,
 }
 
 
@@ -109,6 +111,16 @@ def new_settings(workload, chance):
     workload.has_its_settings = _try_site(workload, args=["--tags=pool"])
 
 
+def ipv6_replies_lost(workload, chance):
+    """IPv6 comes or goes, which is when the pool asks for its /80s or returns them. One reply of each is lost."""
+    for action in ("AssignIpv6Addresses", "UnassignIpv6Addresses"):
+        workload.node.fault("lost-reply", action=action, count=1, drop=chance.random() < 0.5)
+    has_ipv6 = "ipv6" in workload.settings.get("ip_families", ())
+    workload.settings = workload.settings | {"ip_families": ["ipv4"] if has_ipv6 else chance.choice(_FAMILIES[1:3])}
+    say(f"{workload.node.name} gets {workload.settings}")
+    workload.has_its_settings = _try_site(workload, args=["--tags=pool"])
+
+
 def _try_site(workload, **options):
     """It may fail for another fault's sake, but only with a message."""
     done = workload.play("site", vars={"vpcnet_wait_timeout": 10}, may_fail=True, **options)
@@ -119,6 +131,6 @@ def _try_site(workload, **options):
     return done.ok
 
 
-ON_DISK = (reboot, full_disk, damaged_store, play, new_settings)
+ON_DISK = (reboot, full_disk, damaged_store, play, new_settings, ipv6_replies_lost)
 KILLS = (kill_agent, kill_reconciler, kill_during_a_write, restart_agent)
 KINDS = (*KILLS, clock_jumps, *ON_DISK)

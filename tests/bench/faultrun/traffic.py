@@ -4,15 +4,22 @@ The lab's router carries a ping only to the ENI that EC2 assigns the address to,
 from the first unanswered ping to the latest, so a pause of this process never lengthens one.
 """
 
+import select
 import socket
 import struct
 import threading
 import time
 from collections import defaultdict
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+
+from .ledger import is_in
 
 _PERIOD = 0.25
-_ECHO = struct.pack("!BBHHH", 8, 0, 0xF7FF, 0, 0)
+# For each family: its protocol, a request, and where a reply has which type.
+_ECHOES = {
+    socket.AF_INET: (socket.IPPROTO_ICMP, struct.pack("!BBHHH", 8, 0, 0xF7FF, 0, 0), 20, 0),
+    socket.AF_INET6: (socket.IPPROTO_ICMPV6, struct.pack("!BBHHH", 128, 0, 0, 0, 0), 0, 129),
+}
 _RECEIVE_BUFFER_FORCE = 33
 _REPAIR_PATIENCE = 120
 
@@ -48,9 +55,9 @@ class Traffic:
                 self._ledger.breach(f"without traffic for over {self.limit:g} s: {names}")
             self.closed.wait(sent_at + _PERIOD - time.monotonic())
 
-    def unplugged(self, node, addresses):
+    def unplugged(self, node, blocks):
         """While an ENI has no link. A container that asks more than `limit` later must get an address elsewhere."""
-        return _listed(self._unplugged, (node, addresses, time.monotonic() + self.limit))
+        return _listed(self._unplugged, (node, blocks, time.monotonic() + self.limit))
 
     def agent_down(self, node):
         return _listed(self._agents_down, node)
@@ -69,8 +76,8 @@ class Traffic:
     def _excuse(self, holder):
         if self._ledger.is_robbed(holder):
             return "address taken"
-        for node, addresses, until in list(self._unplugged):
-            if holder.node == node and holder.address in addresses and holder.asked_at < until:
+        for node, blocks, until in list(self._unplugged):
+            if holder.node == node and is_in(holder.address, blocks) and holder.asked_at < until:
                 return "link absent"
         # Containers need no agent, except to mend what the run has broken.
         return "agent down" if holder.node in self._agents_down and holder.node in self._broken else None
@@ -87,16 +94,19 @@ def _listed(entries, entry):
 
 def unanswered(addresses):
     silent = set(addresses)
-    with socket.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_ICMP) as channel:
-        channel.setsockopt(socket.SOL_SOCKET, _RECEIVE_BUFFER_FORCE, 4 << 20)
-        for address in silent:
-            with suppress(OSError):  # the VPC has no route to it
-                channel.sendto(_ECHO, (address, 0))
-        channel.settimeout(_PERIOD)
+    with ExitStack() as stack:
+        channels = []
+        for family, (protocol, request, *_reply) in _ECHOES.items():
+            channels.append(stack.enter_context(socket.socket(family, socket.SOCK_RAW, protocol)))
+            channels[-1].setsockopt(socket.SOL_SOCKET, _RECEIVE_BUFFER_FORCE, 4 << 20)
+            for address in (each for each in silent if (":" in each) == (family == socket.AF_INET6)):
+                with suppress(OSError):  # the VPC has no route to it
+                    channels[-1].sendto(request, (address, 0))
         deadline = time.monotonic() + 5
-        with suppress(TimeoutError):
-            while silent and time.monotonic() < deadline:
-                packet, (source, _port) = channel.recvfrom(128)
-                if packet[20] == 0:
-                    silent.discard(source)
+        while silent and time.monotonic() < deadline and (ready := select.select(channels, [], [], _PERIOD)[0]):
+            for channel in ready:
+                packet, source = channel.recvfrom(128)
+                place, reply = _ECHOES[channel.family][2:]
+                if packet[place] == reply:
+                    silent.discard(source[0])
     return silent

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 
 from vpclab.testing import CniCall, CommandError
 
-from .ledger import Holder
-
 STATE = "/var/lib/vpcnet"
 SAVED = "/var/lib/small-disk"
 
@@ -37,9 +35,9 @@ class Profile:
 
 # The first two give addresses back at once, so that what one node returns soon turns up on another.
 PROFILES = (
-    Profile(24, {"warm_ip_target": 3, "cooldown": 0}),
+    Profile(24, {"warm_ip_target": 3, "cooldown": 0, "ip_families": ["ipv4", "ipv6"]}),
     Profile(70, {"mode": "prefix", "warm_prefix_target": 1, "cooldown": 1, "use_primary_eni": False}),
-    Profile(22, {"cooldown": 1, "max_idle_addresses": 12}),
+    Profile(22, {"cooldown": 1, "max_idle_addresses": 12, "ip_families": ["ipv6", "ipv4"]}),
 )
 
 
@@ -120,7 +118,7 @@ class Workload:
 
     def _note(self, call, result, asked_at):
         if result.ok and call.verb == "ADD":
-            self.ledger.started(Holder(self.node.name, call.id, result.address, asked_at))
+            self.ledger.started(self.node.name, call.id, result.addresses, asked_at)
         elif not result.ok:
             cause = _cause(result)
             if cause is None or (call.verb == "DEL" and cause != "agent killed"):

@@ -29,7 +29,7 @@ def leak(lab, fleet):
 
 @pytest.fixture(scope="module")
 def history(lab):
-    """A node, the calls of its first site, and all its calls over a grow, a regroup and a drain."""
+    """A node, the calls of its first site, and all its calls over a grow, a regroup, a time with IPv6 and a drain."""
     node = lab.launch()
     group = lab.ec2.create_security_group(GroupName="pods", Description="pods", VpcId=lab.vpc_id)["GroupId"]
     lab.reset_calls()
@@ -37,6 +37,7 @@ def history(lab):
     assert site.result("cannot fit")["shortfalls"] == site.result("cannot fit")["notes"] == []
     first = lab.call_log()
     changes = [{"minimum_ip_target": target, "security_groups": [group]} for target in (27, 12, 15)]
+    changes += [changes[-1] | {"ip_families": ["ipv4", "ipv6"]}, changes[-1]]
     node.play([{"vpcnet.cni.warm_pool": options} for options in (*changes, {"state": "drained"})])
     return node, first, [call for call in lab.call_log(node) if call["service"] == "ec2"]
 

@@ -56,6 +56,8 @@ def life(cloud):
         {COUNT: 1, "prefix_count": 2},
         {LIST: ["10.0.5.5", "10.0.5.6"]},
         {LIST: ["10.0.5.6"], "purge_secondary_private_ip_addresses": True, "prefix_count": 0},
+        {"ipv6_address_count": 2, "ipv6_prefix_count": 2},
+        {"ipv6_addresses": ["2001:DB8:1:A00:0::55"], "purge_ipv6_addresses": True, "ipv6_prefix_count": 1},
         {"tags": {"a": "9"}, "fleet": "web", "security_groups": [group], "delete_on_termination": False},
         {"state": "absent"},
     ]

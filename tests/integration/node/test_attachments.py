@@ -142,7 +142,7 @@ def test_setting_the_clock_neither_ends_nor_stretches_the_wait_for_an_address(st
 def test_a_second_link_cannot_get_a_running_containers_address_even_from_a_wrong_store(store, namespace):
     attachments = Attachments(store)
     first = attach(attachments, namespace).lease
-    only_its_block = {cidr: block for cidr, block in store.read().blocks.items() if first.address in block.addresses}
+    only_its_block = {cidr: block for cidr, block in store.read().blocks.items() if first.address in block}
     store.update(lambda pool: replace(pool, leases={}, blocks=only_its_block))
     with pytest.raises(VpcnetError):
         attach(attachments, namespace, Owner("other", "net", "net1"))

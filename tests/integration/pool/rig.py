@@ -103,8 +103,15 @@ class Rig:
         return {address for eni in self.truth for cidr in eni.cidrs for address in members(cidr)}
 
     @property
+    def prefixes(self):
+        """The /80s on each attached ENI."""
+        self.refresh()
+        return [list(eni.ipv6_prefixes) for eni in self.truth]
+
+    @property
     def ready(self):
-        return {address for _, addresses in self.snapshot.ready for address in addresses}
+        snapshot = self.snapshot
+        return {address for block, _ in snapshot.ready for address in snapshot.unused_in(block)}
 
     @property
     def log(self):
@@ -121,10 +128,10 @@ class Rig:
         ]
         return self.cloud.ec2.describe_network_interfaces(Filters=filters)["NetworkInterfaces"]
 
-    def lease(self, address=""):
+    def lease(self, *chosen):
         self._owners += 1
         with self.store.edit() as draft:
-            wanted = LeaseRequest("container", Owner(f"c{self._owners}", "net", "eth0"), address)
+            wanted = LeaseRequest("container", Owner(f"c{self._owners}", "net", "eth0"), chosen)
             draft.pool, lease = leasing.lease(draft.pool, self.settings, wanted, self.now())
         return lease
 

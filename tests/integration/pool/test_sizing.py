@@ -129,13 +129,15 @@ def test_an_owner_keeps_its_address_and_cannot_swap_it_silently(rig):
         leasing.lease(node.pool, node.settings, LeaseRequest(lease.kind, lease.owner), node.clock.now + 5)[1] == lease
     )
     with pytest.raises(InvalidInput, match="release that"):
-        leasing.lease(node.pool, node.settings, LeaseRequest(lease.kind, lease.owner, min(node.ready)), node.clock.now)
+        leasing.lease(
+            node.pool, node.settings, LeaseRequest(lease.kind, lease.owner, (min(node.ready),)), node.clock.now
+        )
 
 
 def test_a_named_address_displaces_an_idle_one_on_a_full_node(rig, clock):
     node = rig(warm_eni_target=3)
     node.settle()
-    wanted = LeaseRequest("named", Owner("vm"), "10.0.7.7")
+    wanted = LeaseRequest("named", Owner("vm"), ("10.0.7.7",))
     node.store.update(lambda pool: leasing.wait(pool, wanted, clock.now, clock.now + 30))
     node.settle()
     assert wanted.address in node.assigned - node.ready

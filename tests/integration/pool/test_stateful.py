@@ -19,8 +19,9 @@ from integration.pool.rig import Clock, Rig
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath import plan
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NoAddress
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.ip_addresses import within
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import targets
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.addresses import members
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.addresses import enclosing, members
 
 COOLDOWN = 30
 RECOVERY = 60  # seconds from the last fault until every start that fits must succeed
@@ -62,7 +63,15 @@ def random_settings(draw):
 
 
 SUBNETS = {"a": "10.0.64.0/22", "b": "10.0.68.0/22"}
-SETTINGS = st.sampled_from(POLICIES) | random_settings()
+FAMILIES = st.sampled_from([["ipv4"], ["ipv4"], ["ipv4", "ipv6"], ["ipv6", "ipv4"], ["ipv6"]])
+SETTINGS = st.builds(
+    lambda options, families: options | {"ip_families": families},
+    st.sampled_from(POLICIES) | random_settings(),
+    FAMILIES,
+)
+EC2S = st.fixed_dictionaries(
+    {"prefix_slot": st.sampled_from(["ipv6", "ipv4"]), "assign_reply": st.sampled_from(["new", "all"])}
+)
 SLOTS = ENIS = 3  # of a t3.small
 ACTIONS = [
     None,
@@ -71,6 +80,8 @@ ACTIONS = [
     "ModifyNetworkInterfaceAttribute",
     "AssignPrivateIpAddresses",
     "UnassignPrivateIpAddresses",
+    "AssignIpv6Addresses",
+    "UnassignIpv6Addresses",
     "CreateNetworkInterface",
     "AttachNetworkInterface",
     "DetachNetworkInterface",
@@ -89,7 +100,7 @@ FAULTS = [
 class Node(RuleBasedStateMachine):
     """Jitter makes two runs of the same steps differ, so no draw and no choice of a rule may depend on the state."""
 
-    def __init__(self, line, overlaps):
+    def __init__(self, line, overlaps, lost_replies):
         from vpclab.ec2 import Cloud
 
         super().__init__()
@@ -99,19 +110,24 @@ class Node(RuleBasedStateMachine):
         self.rig = None
         self.jobs = []  # the calls that are under way
         self.outcomes = {}  # of those that EC2 has done, by id
-        self.overlaps = overlaps
+        self.overlaps, self.lost_replies = overlaps, lost_replies
         self.leases, self.released = {}, {}
         self.moved = set()  # the addresses that somebody took from the node
+        self.moved_prefixes = set()  # and its /80s
         for name, cidr in SUBNETS.items():
-            self.cloud.create_subnet(cidr, tags={"Name": name})
+            self.cloud.create_subnet(cidr, tags={"Name": name}, ipv6_cidr=f"2001:db8:1:a0{name}::/64")
 
-    @initialize(policy=SETTINGS, settled=st.booleans(), callers=st.sampled_from([0, 4, 9]))
-    def boot(self, policy, settled, callers):
+    @initialize(policy=SETTINGS, settled=st.booleans(), callers=st.sampled_from([0, 4, 9]), ec2=EC2S)
+    def boot(self, policy, settled, callers, ec2):
+        self.cloud.set_ipv6_behaviour(**ec2)
+        self.shares_slots = ec2["prefix_slot"] == "ipv4"
         self.rig = Rig(self.cloud, self.clock, self.line, Path(self.directory.name), "t3.small", **policy)
         answer = self.cloud.ec2.assign_private_ip_addresses(
             NetworkInterfaceId=self.rig.instance.eni_id, SecondaryPrivateIpAddressCount=1
         )
         self.failover = answer["AssignedPrivateIpAddresses"][0]["PrivateIpAddress"]
+        # Beside the failover address, it would leave an ENI whose slots are shared with one for both families.
+        self.theirs = set() if self.shares_slots else set(self.assign_prefix(self.rig.instance.eni_id))
         self.rig.refresh()
         self.rig.step()
         if settled:
@@ -120,6 +136,24 @@ class Node(RuleBasedStateMachine):
             self.reserve(1, callers)
             self.answers_come([0], go_on=True)
 
+    def assign_prefix(self, eni_id):
+        self.cloud.ec2.assign_ipv6_addresses(NetworkInterfaceId=eni_id, Ipv6PrefixCount=1)
+        return self.rig.prefixes[0]
+
+    @property
+    def in_use(self):
+        return {address for lease in self.leases.values() for address in lease.addresses}
+
+    def is_ours(self, address):
+        """Or was, until somebody took it."""
+        if ":" not in address:
+            return address in self.rig.assigned | self.moved and address != self.failover
+        prefixes = {cidr for eni in self.rig.truth for cidr in eni.ipv6_prefixes} | self.moved_prefixes
+        return enclosing(address)[0] in prefixes - self.theirs
+
+    def is_moved(self, address):
+        return address in self.moved or enclosing(address)[0] in self.moved_prefixes
+
     @rule(count=st.integers(1, 4))
     def lease(self, count):
         for _ in range(count):
@@ -127,9 +161,11 @@ class Node(RuleBasedStateMachine):
                 self.note(self.rig.lease())
 
     def note(self, lease):
-        assert lease.address not in self.leases
-        assert lease.address in (self.rig.assigned | self.moved) - {self.failover}
-        assert self.clock.now >= self.released.get(lease.address, 0) + COOLDOWN
+        assert lease.families == self.rig.settings.ip_families
+        for address in lease.addresses:
+            assert address not in self.in_use and self.is_ours(address)
+            assert self.clock.now >= self.released.get(address, 0) + COOLDOWN
+        assert sum(any(within(each, eni.blocks) for each in lease.addresses) for eni in self.rig.truth) <= 1
         self.leases[lease.address] = lease
 
     @rule(count=st.integers(1, 4), patience=st.sampled_from([0, 5, 30]))
@@ -145,8 +181,8 @@ class Node(RuleBasedStateMachine):
     def release(self, places):
         leased = sorted(self.leases)
         for address in sorted({leased[place % len(leased)] for place in places if leased}):
+            self.released.update(dict.fromkeys(self.leases[address].addresses, self.clock.now))
             self.rig.release(self.leases.pop(address))
-            self.released[address] = self.clock.now
 
     @rule(seconds=st.sampled_from([1, 3, 10, 31, 70]))
     def time_passes(self, seconds):
@@ -162,6 +198,11 @@ class Node(RuleBasedStateMachine):
     @rule(fault=st.sampled_from(FAULTS), action=st.sampled_from(ACTIONS), count=st.integers(1, 3))
     def fault(self, fault, action, count):
         self.cloud.fault(fault[0], action=action, count=count, **fault[1])
+
+    @rule(families=FAMILIES, drop=st.booleans())
+    def change_families_and_lose_the_replies(self, families, drop):
+        self.cloud.fault("lost-reply", action="AssignIpv6Addresses,UnassignIpv6Addresses", count=2, drop=drop)
+        self.reconfigure(self.rig.settings.as_options() | {"ip_families": families})
 
     @rule(action=st.sampled_from(ACTIONS[1:]), device=st.none() | st.integers(0, 2), code=st.sampled_from(REFUSALS))
     def refuse_one_action(self, action, device, code):
@@ -193,6 +234,16 @@ class Node(RuleBasedStateMachine):
         self.cloud.ec2.unassign_private_ip_addresses(NetworkInterfaceId=eni.id, **named)
         self.cloud.ec2.assign_private_ip_addresses(NetworkInterfaceId=taker, **named)
         self.moved.update(members(cidr))
+        self.rig.refresh()
+
+    @rule(place=st.integers(0, 2))
+    def move_prefix_away(self, place):
+        eni = self.rig.truth[place % len(self.rig.truth)]
+        for cidr in sorted(set(eni.ipv6_prefixes) - self.theirs)[:1]:
+            taker = self.cloud.ec2.create_network_interface(SubnetId=eni.subnet)["NetworkInterface"]
+            self.cloud.ec2.unassign_ipv6_addresses(NetworkInterfaceId=eni.id, Ipv6Prefixes=[cidr])
+            self.cloud.ec2.assign_ipv6_addresses(NetworkInterfaceId=taker["NetworkInterfaceId"], Ipv6Prefixes=[cidr])
+            self.moved_prefixes.add(cidr)
         self.rig.refresh()
 
     @rule(seconds=st.sampled_from([3, 20, 120]), probability=st.sampled_from([0.5, 1.0]))
@@ -251,21 +302,24 @@ class Node(RuleBasedStateMachine):
 
     def what_is_in_use_stays_on_the_node(self):
         cooling = {address for address, at in self.released.items() if self.clock.now < at + COOLDOWN}
-        assert {*self.leases, *cooling, self.failover} <= self.rig.assigned | self.moved
+        assert all(map(self.is_ours, self.in_use | cooling))
+        assert self.failover in self.rig.assigned and self.theirs <= set(self.rig.truth[0].ipv6_prefixes)
         assert self.rig.pool.leases == self.leases
         routed = list(plan.routed(self.rig.pool))
         for eni in self.rig.truth:
-            for address in {*self.leases, *self.rig.ready} & {each for cidr in eni.cidrs for each in members(cidr)}:
-                assert [through for cidr, through in routed if address in members(cidr)] == [eni.id], address
+            for address in (each for each in self.in_use | self.rig.ready if within(each, eni.blocks)):
+                assert [through for cidr, through in routed if within(address, (cidr,))] == [eni.id], address
 
     def what_is_ready_is_really_ours_and_unused(self):
-        assert self.rig.ready <= (self.rig.assigned | self.moved) - {*self.leases, self.failover}
+        assert self.rig.ready <= (self.rig.assigned | self.moved) - {*self.in_use, self.failover}
 
     def capacity_is_not_passed(self):
-        counts = self.rig.snapshot.counts
-        assert counts.capacity <= ENIS * SLOTS * 16 + len(self.moved)
-        assert counts.leased + counts.cooling + counts.ready <= len(self.rig.assigned | self.moved)
         assert len(self.rig.truth) <= ENIS
+        if self.rig.settings.ipv4:
+            counts = self.rig.snapshot.counts
+            without_ipv4 = sum(lease.families == ("ipv6",) for lease in self.leases.values())
+            assert counts.capacity - without_ipv4 <= ENIS * SLOTS * 16 + len(self.moved)
+            assert counts.leased - without_ipv4 + counts.cooling + counts.ready <= len(self.rig.assigned | self.moved)
 
     def teardown(self):
         try:
@@ -273,6 +327,9 @@ class Node(RuleBasedStateMachine):
                 self.stop_faults()
                 self.serves_all_who_fit()
                 self.settles()
+                self.lost_replies.update(
+                    each["action"] for each in self.cloud.call_log() if "lost-reply" in each["faults"]
+                )
         finally:
             self.cloud.close()
             self.directory.cleanup()
@@ -291,26 +348,26 @@ class Node(RuleBasedStateMachine):
                 break
             (answer,) = self.rig.ask()
             assert not isinstance(answer, NoAddress), f"{answer}: {self.rig.log[-20:]}"
-            assert answer.address not in self.moved
+            assert not any(map(self.is_moved, answer.addresses))
             self.note(answer)
 
     def one_more_fits(self):
         """By the instance's limits, the settings and what EC2 holds, without asking the planner."""
         options, enis = self.rig.settings, self.rig.truth
         size, most_enis = 16 if options.prefixes else 1, options.max_eni or ENIS
-        pinned = {
-            eni.id: [cidr for cidr in eni.cidrs if {*self.leases, self.failover} & {*members(cidr)}] for eni in enis
-        }
+        used = {cidr for address in (*self.in_use, self.failover) for cidr in enclosing(address)}
+        pinned = {eni.id: used.intersection(eni.cidrs) for eni in enis}
         held = {address for cidrs in pinned.values() for cidr in cidrs for address in members(cidr)}
-        if (
-            options.max_addresses
-            and len({*held, *self.leases} - {self.failover}) + size > options.max_addresses // size * size
-        ):
+        taken = len(self.leases) + len(held - {*self.in_use, self.failover}) * options.ipv4
+        size = size if options.ipv4 else 1
+        if options.max_addresses and taken + size > options.max_addresses // size * size:
             return False
-        in_use = [eni for eni in enis[1:] if pinned[eni.id]]
+        in_use = [eni for eni in enis[1:] if used.intersection(eni.blocks)]
         subnets = {subnet.id for subnet in self.rig.snapshot.permitted}
         open_enis = [eni for eni in in_use[: most_enis - 1] if eni.subnet in subnets] + enis[: options.use_primary_eni]
-        return 1 + len(in_use) < most_enis or any(len(pinned[eni.id]) < SLOTS for eni in open_enis)
+        prefixes = {eni.id: max(options.ipv6, len(used.intersection(eni.ipv6_prefixes))) for eni in enis}
+        needed = (len(pinned[eni.id]) + options.ipv4 + prefixes[eni.id] * self.shares_slots for eni in open_enis)
+        return 1 + len(in_use) < most_enis or any(slots <= SLOTS for slots in needed)
 
     def settles(self):
         rig = self.rig
@@ -322,13 +379,19 @@ class Node(RuleBasedStateMachine):
         rig.run(1200, every=400)
         assert rig.writes == writes
         snapshot = rig.snapshot
-        known = {address for block in snapshot.blocks for address in block.addresses}
+        known = {address for block in snapshot.blocks for address in members(block.cidr)}
         assert {*known, self.failover} == rig.assigned, f"an address leaked: {rig.log}"
+        prefixes = {cidr for each in rig.prefixes for cidr in each} - self.theirs
+        assert {block.cidr for block in snapshot.ipv6_blocks} == prefixes, f"a /80 leaked: {rig.log}"
+        idle = prefixes - {enclosing(address)[0] for address in self.in_use}
+        options = rig.settings
+        assert len(idle) <= options.ipv6 * (len(rig.truth) if options.ipv4 else 1), f"an unwanted /80: {rig.log}"
+        assert options.ipv4 or not snapshot.wholly_unused
         assert snapshot.counts.in_flight == 0
         assert not rig.unattached(), "an ENI leaked"
         assert all(eni.delete_on_termination for eni in rig.truth)
         assert targets.need(snapshot).blocks <= 0 or snapshot.room == 0
-        lost = self.moved & self.leases.keys()
+        lost = set(filter(self.is_moved, self.in_use))
         assert len(rig.problems) == len(lost)
         assert all(any(f"{address}," in problem for problem in rig.problems) for address in lost)
 
@@ -342,6 +405,7 @@ def test_no_address_is_shared_cut_off_or_leaked_and_every_start_that_fits_is_ser
         phases=[Phase.generate],  # shrinking takes minutes; the failing run is printed as it is
         suppress_health_check=list(HealthCheck),
     )
-    overlaps = set()
-    run_state_machine_as_test(lambda: Node(line, overlaps), settings=limits)
+    overlaps, lost_replies = set(), set()
+    run_state_machine_as_test(lambda: Node(line, overlaps, lost_replies), settings=limits)
+    assert lost_replies >= {"AssignIpv6Addresses", "UnassignIpv6Addresses"}
     assert overlaps >= {("Assign", "Create"), ("Create", "Create"), ("Attach", "Create"), ("Attach", "Attach")}

@@ -1,4 +1,4 @@
-"""A real Kubernetes cluster of two nodes, whose pods are all on secondary ENIs."""
+"""A real Kubernetes cluster of two nodes, whose pods are all on secondary ENIs and have both families."""
 
 import pytest
 from integration.nodes import fetch
@@ -8,6 +8,7 @@ from vpclab.testing import Lab, wait_until
 from vpclab.testing.cluster import Cluster
 
 SETTINGS = {"vpcnet_use_primary_eni": False, "vpcnet_warm_ip_target": 4, "vpcnet_cooldown": 2}
+SETTINGS["vpcnet_ip_families"] = ["ipv4", "ipv6"]
 NODE_PORT, HOST_PORT = 30080, 8088
 SPREAD = {"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule"}
 # One line for each request, until the file appears.
@@ -16,6 +17,7 @@ REQUESTS = "until [ -e /run/enough ]; do curl -fsS -m 5 http://{} || echo failed
 
 def service(name, **port):
     spec = {"selector": {"app": name}, "type": "NodePort" if port else "ClusterIP", "ports": [{"port": 80, **port}]}
+    spec["ipFamilyPolicy"] = "RequireDualStack"
     return {"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": spec}
 
 
@@ -44,7 +46,8 @@ def deployment(revision):
 
 @pytest.fixture(scope="module", params=["iptables", "nftables"])
 def cluster(request, kubelet, tmp_path_factory):
-    with Lab.start(system="debian13") as lab, Cluster.started(lab, tmp_path_factory.mktemp("cluster")) as started:
+    folder = tmp_path_factory.mktemp("cluster")
+    with Lab.start(system="debian13") as lab, Cluster.started(lab, folder, dual_stack=True) as started:
         started.lab, started.nodes = lab, lab.nodes
         for node in lab.nodes:
             node.sh("systemctl disable --now docker.socket docker.service && iptables --policy FORWARD ACCEPT")
@@ -107,6 +110,18 @@ def test_a_cluster_ip_leads_to_every_replica(cluster):
 def test_a_node_port_on_each_node_leads_to_every_replica(cluster):
     for node in cluster.nodes:
         reaches_every_replica(cluster, lambda node=node: fetch(cluster.lab, f"{node.address}:{NODE_PORT}"))
+
+
+def test_a_dual_stack_service_leads_to_every_replica_over_ipv6_too(cluster):
+    listed = {each["metadata"]["name"]: each["status"]["podIPs"] for each in cluster.get("pods")["items"]}
+    leased = {each["pod"]: each["addresses"] for node in cluster.nodes for each in node.status()["leases"]}
+    assert leased == {f"default/{name}": [each["ip"] for each in ips] for name, ips in listed.items()}
+    client = pods(cluster)["single"][1]
+    web, single = (f"[{cluster.get('service', name)['spec']['clusterIPs'][1]}]" for name in ("web", "single"))
+    reaches_every_replica(cluster, lambda: fetched_by(cluster.lab, client, web))
+    for node in cluster.nodes:
+        reaches_every_replica(cluster, lambda node=node: cluster.lab.outside.fetch(node, NODE_PORT, ipv6=True))
+    assert fetched_by(cluster.lab, client, single) == "single"
 
 
 def test_a_pod_reaches_itself_through_its_service(cluster):

@@ -6,6 +6,7 @@ import pytest
 from integration.nodes import peer_echo
 from integration.runtimes import workloads
 from integration.runtimes.workloads import fetched_by, peer_seen
+from vpclab import layout
 from vpclab.testing import wait_until
 
 SETTINGS = {"vpcnet_use_primary_eni": False, "vpcnet_warm_ip_target": 3, "vpcnet_cooldown": 0}
@@ -87,6 +88,38 @@ def test_runtimes_that_start_containers_at_once_share_the_pool(nodes):
     finally:
         node.stop(*containers)
     assert node.status()["leases"] == []
+
+
+@pytest.fixture(scope="module", params=[["ipv4", "ipv6"], ["ipv6"]], ids=["dual stack", "IPv6 only"])
+def families(request, lab, nodes):
+    def change(families):
+        lab.play("vpcnet.cni.site", vars=SETTINGS | {"vpcnet_ip_families": families}, args=["--tags=pool"])
+
+    change(request.param)
+    yield request.param
+    if request.param == ["ipv6"]:
+        change(["ipv4"])
+
+
+@pytest.mark.parametrize(
+    "runtime", [name for name in RUNTIMES if name not in ("Docker Compose", "Nomad with raw_exec")]
+)
+def test_a_container_has_ipv6_traffic_and_a_port(lab, nodes, families, runtime):
+    system, workload = RUNTIMES[runtime]
+    node, outside = nodes[system], f"[{layout.OUTSIDE_IPV6_ADDRESS}]"
+    # Nomad publishes on the node's IPv4 address alone, unless its client prefers IPv6.
+    has_port = "Nomad" not in runtime
+    with workload(node, PORT if has_port else None):
+        (lease,) = node.status()["leases"]
+        assert (len(lease["addresses"]), lease["device"]) == (len(families), 1)
+        server = f"[{lease['addresses'][-1]}]"
+        assert peer_seen(lab.outside, server) == layout.OUTSIDE_IPV6_ADDRESS
+        assert fetched_by(node, server, outside) == lease["addresses"][-1]
+        assert fetched_by(node, server, lab.outside_address) == (node.address if "ipv4" in families else "")
+        if has_port:
+            assert peer_seen(lab.outside, f"[{node.ipv6_address}]:{PORT}") == layout.OUTSIDE_IPV6_ADDRESS
+        assert node.json(f"vpcnet doctor {lease['addresses'][-1]} --json")["passed"]
+    wait_until(lambda: node.status()["leases"] == [])
 
 
 def test_a_second_site_changes_nothing_and_remove_takes_every_runtimes_network_away(lab, nodes):

@@ -6,13 +6,15 @@ from integration.nodes import fetch
 from vpclab.testing import wait_until
 from vpclab.testing.node import IMAGE
 
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.ip_addresses import with_port
+
 # /cgi-bin/get?HOST[:PORT][/PATH] makes the container fetch that, and /cgi-bin/peer names the caller.
 _SCRIPT = r"""
 mkdir -p /tmp/www/cgi-bin && cd /tmp/www && hostname >index.html
 printf '#!/bin/sh\necho; busybox timeout 5 busybox wget -qO- "http://$QUERY_STRING"\n' >cgi-bin/get
-printf '#!/bin/sh\necho; echo "$REMOTE_ADDR"\n' >cgi-bin/peer
+printf '#!/bin/sh\necho; echo "$REMOTE_ADDR" | busybox sed "s/^.::ffff://; s/[][]//g"\n' >cgi-bin/peer
 chmod +x cgi-bin/*
-exec busybox httpd -f -p 0.0.0.0:80
+exec busybox httpd -f -p 80
 """
 SERVER = ["/bin/sh", "-c", _SCRIPT]
 
@@ -27,7 +29,7 @@ def fetched_by(place, server, target):
 
 
 def serving(container):
-    wait_until(lambda: peer_seen(container.node, container.address))
+    wait_until(lambda: container.node.fetch(container, path="/cgi-bin/peer"))
     return container
 
 
@@ -40,7 +42,7 @@ def pod(name, *, host_port=None, **more):
 
 def _only_lease(node):
     (lease,) = wait_until(lambda: node.status()["leases"], 180)
-    wait_until(lambda: peer_seen(node, lease["address"]), 120)
+    wait_until(lambda: peer_seen(node, with_port(lease["address"], 80)), 120)
     return lease["address"]
 
 
@@ -53,8 +55,10 @@ def under_podman(node, port):
 
 @contextmanager
 def under_docker(node, port):
-    container = serving(node.docker_run("web", options=["-p", f"{port}:80"], command=SERVER))
-    yield container.address
+    container = node.docker_run("web", options=["-p", f"{port}:80"], command=SERVER)
+    address = _only_lease(node)
+    assert address in (container.address, container.ipv6_address)
+    yield address
     container.stop()
 
 
@@ -82,7 +86,7 @@ def under_containerd(node, port):
 @contextmanager
 def under_nomad(node, port, driver="docker", arguments=None):
     config = {"command": SERVER[0], "args": SERVER[1:], **({"image": IMAGE} if driver == "docker" else {})}
-    network = {"Mode": "cni/vpcnet", "ReservedPorts": [{"Label": "http", "Value": port, "To": 80}]}
+    network = {"Mode": "cni/vpcnet", "ReservedPorts": [{"Label": "http", "Value": port, "To": 80}] if port else []}
     task = {"Name": "main", "Driver": driver, "Config": config, "Resources": {"CPU": 50, "MemoryMB": 32}}
     group = {
         "Name": "web",

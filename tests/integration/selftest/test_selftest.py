@@ -12,6 +12,7 @@ from vpclab.testing import wait_until
 SELFTEST = "vpcnet.cni.selftest"
 JOURNAL = "/var/lib/vpcnet-selftest.json"
 POLICY = iam.statements("node")
+ASSIGN_IPV6, UNASSIGN_IPV6 = "ec2:AssignIpv6Addresses", "ec2:UnassignIpv6Addresses"
 
 
 @pytest.fixture
@@ -41,8 +42,9 @@ def with_status(report, status):
 def test_a_bare_node_passes_with_every_call_of_the_policy_and_is_left_as_it_was(lab, launch, selftest):
     node, other = launch("c6i.32xlarge"), launch()
     before = ec2_state(lab), host_state(node)
-    play, report = selftest(node)
+    play, report = selftest(node, vpcnet_ip_families=["ipv4", "ipv6"])
     assert (report["passed"], with_status(report, "held")) == (True, [step["name"] for step in report["steps"]])
+    assert {"may_assign_ipv6", "ipv6_prefix_traffic", "ipv6_prefix_metadata"} < set(with_status(report, "held"))
     assert {"secondary_traffic", "address_traffic", "prefix_traffic", "source_check"} < set(with_status(report, "held"))
     assert host_state(node) == before[1]
     assert (ec2_state(lab), play.changed) == (before[0], [])
@@ -50,6 +52,7 @@ def test_a_bare_node_passes_with_every_call_of_the_policy_and_is_left_as_it_was(
     assert report["calls"] == node.calls()
     assert "The self-test passed" in play.output
 
+    node.set_policy([iam.without(iam.without(each, ASSIGN_IPV6), UNASSIGN_IPV6) for each in POLICY])
     lab.play(SELFTEST, limit=[node, other], vars={"vpcnet_selftest_report": f"{lab.directory}/both.json"})
     assert other.calls() == {}
 

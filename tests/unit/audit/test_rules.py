@@ -36,6 +36,7 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import (
     settings,
     tags,
 )
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.addresses import members
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Backoff, Lease, Owner
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Assign, DescribedEni, Limits
 
@@ -47,7 +48,7 @@ def used_pool(leased, **options):
     """Filled to its target; then `leased` containers start."""
     declared = settings.parse({"warm_ip_target": 3, **options})
     pool = dry_run.predict_run(dry_run.new_node_pool(M5), declared, NOW)[0]
-    addresses = [address for block in pool.blocks.values() for address in block.addresses][:leased]
+    addresses = [address for block in pool.blocks.values() for address in members(block.cidr)][:leased]
     return replace(
         pool, leases={address: Lease("named", Owner(address), (address,), NOW) for address in addresses}
     ), declared

@@ -8,6 +8,7 @@ import pytest
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NoAddress
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import leasing, placement, sizing, targets
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.addresses import members
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.dry_run import new_node_pool, predict_run
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import (
     Block,
@@ -45,8 +46,8 @@ def pool_of(case):
         cidr = f"10.{number >> 8}.{number & 255}.0/{28 if size > 1 else 32}"
         blocks.append(Block(cidr, pool.primary.id, configured=True, leaving=state is None))
         leased, cool = state[:2] if state else (0, 0)
-        leases.update((each, Lease("named", Owner(each), (each,), 0)) for each in blocks[-1].addresses[:leased])
-        cooling.update(dict.fromkeys(blocks[-1].addresses[leased : leased + cool], NOW))
+        leases.update((each, Lease("named", Owner(each), (each,), 0)) for each in members(blocks[-1].cidr)[:leased])
+        cooling.update(dict.fromkeys(members(blocks[-1].cidr)[leased : leased + cool], NOW))
     pending_assignments = (
         (PendingAssignment(pool.primary.id, case["pending_create"] // size, size > 1, NOW),)
         if case["pending_create"]

@@ -97,8 +97,8 @@ def test_no_attribute_is_left_out_of_the_format(record_type):
 
 
 def test_a_newer_rescue_copy_is_refused_and_a_damaged_one_is_passed_over(path):
-    path.with_name("rescue.json").write_text("[2, {}]")
-    with pytest.raises(NewerFormat, match="format version 2"):
+    path.with_name("rescue.json").write_text("[3, {}]")
+    with pytest.raises(NewerFormat, match="format version 3"):
         rescue.load(path)
     for text in ("", "[]", "[1]", "[1, 2]", '"text"', "{}"):
         path.with_name("rescue.json").write_text(text)
@@ -112,6 +112,7 @@ def relabel(connection):
 def test_a_later_release_migrates_once_and_a_reader_leaves_the_file_alone(path, monkeypatch):
     runs = []
     monkeypatch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, relabel, runs.append])
+    monkeypatch.setattr(schema, "OLDEST", len(schema.MIGRATIONS))
     before = path.read_bytes()
     assert read(path, read_only=True).leases["10.0.0.10"].label == "migrated"
     assert path.read_bytes() == before
@@ -126,6 +127,7 @@ def test_a_migration_that_fails_changes_nothing(path, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, relabel, run_out_of_space])
+        patch.setattr(schema, "OLDEST", len(schema.MIGRATIONS))
         with pytest.raises(StoreError, match="disk is full"):
             read(path)
     assert read(path).leases["10.0.0.10"].label == "shop/web"

@@ -51,7 +51,7 @@ def reason_to_stand_still(pool: Pool | None) -> str | None:
     if not (pool and pool.adopted_prefix):
         return None
     links = routing.node_links()
-    ours = {each.link for each in routing.peers(links)}  # ours have the gateway before they are up
+    ours = routing.with_gateway(links)  # ours have the gateway before they are up
     for name, link in links.items():
         if link_names.prefix_of(name) == pool.adopted_prefix and link.up and name not in ours and veth.exists(name):
             return f"aws-node has started a pod on the link {name} since the takeover: run vpcnet.cni.takeover again"

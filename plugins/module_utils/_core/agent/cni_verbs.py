@@ -10,6 +10,7 @@ from .. import messages
 from ..cni import capabilities, protocol, results
 from ..cni.protocol import CniError, Code, Request
 from ..errors import AlreadyAttached, NotAttached, VpcnetError
+from ..ip_addresses import single
 from ..node import dry_start
 from ..node.attachments import Attachment, AttachRequest
 from ..pool import outlook, placement
@@ -69,7 +70,8 @@ class CniVerbs:
             return
         wanted = _admit(Start(self._starts, call.caller), request)
         pool = self._starts.store.update(lambda pool: pool)  # as a lease would, this needs the store open for writing
-        call.reply(_result(request, dry_start.connect(wanted, _namespace(call, request), pool.mtu)))
+        families = self._starts.settings().ip_families
+        call.reply(_result(request, dry_start.connect(wanted, _namespace(call, request), pool.mtu, families)))
 
     def _check(self, request: Request, namespace: int) -> None:
         previous = results.previous(request)
@@ -79,8 +81,7 @@ class CniVerbs:
         except NotAttached as error:
             raise CniError(Code.UNKNOWN_CONTAINER, f"{error}: ADD it first") from None
         reported = [ip.get("address") for ip in previous["ips"]]
-        if reported and f"{lease.address}/32" not in reported:
-            drift.insert(0, f"prevResult lacks its address {lease.address}")
+        drift[:0] = [f"prevResult lacks its address {each}" for each in lease.addresses if _lacks(reported, each)]
         if drift:
             raise CniError(Code.DRIFTED, f"{lease.holder} is not as ADD left it: {'; '.join(drift)}")
 
@@ -102,7 +103,7 @@ class CniVerbs:
         if pool.drained:
             raise CniError(Code.NOT_AVAILABLE, outlook.DRAINED)
         snapshot = placement.take_snapshot(pool, settings, time.time())
-        servable = snapshot.ready or (
+        servable = snapshot.counts.ready or (
             pool.primary and outlook.worth_waiting(snapshot, snapshot.now + outlook.WAIT_SECONDS)
         )
         if not (pool.leases or servable):
@@ -115,11 +116,15 @@ def _admit(start: Start, request: Request) -> AttachRequest:
     wanted = _attach_request(request)
     allowlist_file.enforce(wanted.tuning.keys)  # the allowlist binds ADD alone
     results.previous(request)
-    return replace(wanted, address=capabilities.chosen_address(request), ports=capabilities.published_ports(request))
+    return replace(wanted, chosen=capabilities.chosen_addresses(request), ports=capabilities.published_ports(request))
+
+
+def _lacks(reported: list[object], address: str) -> bool:
+    return bool(reported) and single(address) not in reported
 
 
 def _result(request: Request, made: Attachment) -> dict[str, Any]:
-    return results.added(request, made.host_end, made.container_end, made.lease.address, made.gateway)
+    return results.added(request, made.host_end, made.container_end, made.gateways)
 
 
 def _owner(request: Request) -> Owner:

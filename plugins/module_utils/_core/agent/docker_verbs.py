@@ -10,11 +10,12 @@ import errno
 import os
 import socket
 
-from ..datapath.model import GATEWAY, loose_end_of
+from ..datapath.model import GATEWAY, GATEWAYS, loose_end_of
 from ..docker import protocol
 from ..errors import InvalidInput, NotAttached, NotReady
 from ..install.cni.conflist import FIRST_INTERFACE
 from ..install.runtimes import record
+from ..ip_addresses import IPV4, IPV6, SOCKET_FAMILIES
 from ..node.attachments import AttachRequest
 from ..pool.model import ANY_ETH, Lease, Owner
 from ..port_mappings import PortMapping
@@ -56,8 +57,9 @@ class DockerVerbs:
             start.wait_for_store()
             owner = Owner(_RESERVATION + os.urandom(6).hex(), request.network, ANY_ETH)
             tuning = network_tuning.of(owner.network, FIRST_INTERFACE)
-            with self._attachments.attempt(AttachRequest(owner, tuning=tuning, address=request.address)) as attempt:
-                call.reply(protocol.address_result(start.reserve(attempt).address))
+            wanted = AttachRequest(owner, tuning=tuning, chosen=(request.address,) if request.address else ())
+            with self._attachments.attempt(wanted) as attempt:
+                call.reply(protocol.address_result(start.reserve(attempt).addresses))
 
     def _create(self, call: Call, request: protocol.CreateEndpoint) -> None:
         if request.address:  # the start was counted when that was reserved
@@ -79,18 +81,21 @@ class DockerVerbs:
         with self._attachments.attempt(AttachRequest(Owner(request.endpoint, network, ANY_ETH), "", tuning)) as attempt:
             lease = self._attachments.take_over(attempt, held) if held else start.reserve(attempt)
             made = self._attachments.connect(attempt, lease, None)
-            call.reply(protocol.endpoint_result(request, lease.address, made.container_end.mac))
+            call.reply(protocol.endpoint_result(request, lease.addresses, made.container_end.mac))
 
     def _join(self, call: Call, request: protocol.Join) -> None:
         lease, pool = self._required_lease(request.endpoint), self._starts.store.read()
         docker_tuning.follow(lease, request.namespace)
-        call.reply(protocol.join_result(loose_end_of(lease.link), GATEWAY, pool.identity.vpc_cidrs if pool else ()))
+        ipv6_gateway = GATEWAYS[IPV6] if IPV6 in lease.families else ""
+        vpc_cidrs = pool.identity.vpc_cidrs if pool and IPV4 in lease.families else ()
+        call.reply(protocol.join_result(loose_end_of(lease.link), GATEWAY, ipv6_gateway, vpc_cidrs))
 
     def _publish(self, request: protocol.PublishPorts) -> None:
         if request.ports:
             lease = self._required_lease(request.endpoint)
             for mapping in request.ports:
-                _refuse_if_in_use(mapping)
+                for family in set(mapping.families).intersection(lease.families):
+                    _refuse_if_in_use(mapping, family)
             self._attachments.ports.publish(lease, request.ports)
         elif held := self._lease_of(request.endpoint):
             self._attachments.ports.withdraw(held.link)
@@ -107,8 +112,9 @@ class DockerVerbs:
 
     def _reservation_of(self, address: str) -> Lease | None:
         pool = self._starts.current()
-        lease = pool.leases.get(address) if pool else None
-        return lease if lease and lease.owner.ifname == ANY_ETH and lease.owner.name.startswith(_RESERVATION) else None
+        leases = (each for each in pool.leases.values() if each.owner.ifname == ANY_ETH) if pool else ()
+        reserved = (each for each in leases if each.owner.name.startswith(_RESERVATION))
+        return next((each for each in reserved if protocol.ipv4_of(each.addresses) == address), None)
 
     def _lease_of(self, endpoint: str) -> Lease | None:
         pool = self._starts.current()
@@ -127,12 +133,14 @@ def _default_network() -> str:
     raise InvalidInput("Docker is not among this node's runtimes: add it to vpcnet_runtimes, and run vpcnet.cni.site")
 
 
-def _refuse_if_in_use(mapping: PortMapping) -> None:
+def _refuse_if_in_use(mapping: PortMapping, family: str) -> None:
     """Docker leaves this check to the driver. Without it, a container would take the port from the node's program."""
     if mapping.protocol not in _SOCKET_TYPES:
         return
-    with socket.socket(socket.AF_INET, _SOCKET_TYPES[mapping.protocol]) as probe:
+    with socket.socket(SOCKET_FAMILIES[family], _SOCKET_TYPES[mapping.protocol]) as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, mapping.protocol == "tcp")
+        if family == IPV6:
+            probe.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
         try:
             probe.bind((mapping.host_address, mapping.host_port))
         except OSError as error:

@@ -28,7 +28,7 @@ class FirewallWatch:
         self._settings = settings
         self._changes = changes
         self._seen: object = None
-        self._legacy: Table | None = None
+        self._legacy: list[Table | None] | None = []
         self._rest_until = self._poll_at = self._routine_at = 0.0
 
     def is_due(self, pool: Pool) -> bool:
@@ -40,7 +40,7 @@ class FirewallWatch:
         if started < self._poll_at:
             return False
         self._poll_at = started + _LEGACY_POLL
-        before, self._legacy = self._legacy, observe.legacy_table()
+        before, self._legacy = self._legacy, observe.legacy_tables()
         self._poll_at = max(self._poll_at, _rested(started))
         return self._legacy != before
 
@@ -73,7 +73,7 @@ class FirewallWatch:
 
     def _state(self, pool: Pool) -> object:
         enis = {eni.id for eni in pool.enis.values() if eni.configured}
-        return self._changes(), self._settings().open_firewall, enis, link_names.prefixes(pool)
+        return self._changes(), self._settings().open_firewall, enis, link_names.prefixes(pool), pool.families
 
 
 def _rested(started: float) -> float:

@@ -89,6 +89,5 @@ def _new_elastic(pool: Pool, blocks: list[Block]) -> set[str]:
     """The pool's addresses that have got an Elastic IP since the last read of EC2, which may be an hour old."""
     enis = [pool.enis[eni_id] for eni_id in {block.eni for block in blocks}]
     found = metadata.behind_public_addresses(eni.mac for eni in enis)
-    return {address for block in blocks for address in block.addresses if address in found}.difference(
-        *(eni.elastic for eni in enis)
-    )
+    ours = {address for address in found if any(address in block for block in blocks)}
+    return ours.difference(*(eni.elastic for eni in enis))

@@ -17,6 +17,7 @@ from typing import Any
 
 from ..errors import VpcnetError
 from ..files import write_atomically
+from ..ip_addresses import FAMILIES
 from ..pool import placement, problems, status_report
 from ..pool.model import Pool
 from ..pool.settings import Settings
@@ -79,11 +80,15 @@ def render(pool: Pool, settings: Settings, add_metrics: AddMetrics, now: float, 
     present = Counter(each.cause for each in problems.problems(placement.take_snapshot(pool, settings, now)))
     present["firewall_blocks"] = blockages
     causes = [({"cause": cause, "remedy": remedy}, present[cause]) for cause, remedy in problems.REMEDIES.items()]
+    in_use = Counter(family for lease in pool.leases.values() for family in lease.families)
+    by_family = [({"family": family}, in_use[family]) for family in FAMILIES]
     lines = [
         *_family(
             "addresses", "gauge", "Addresses by state.", [({"state": key}, value) for key, value in counts.items()]
         ),
         *_family("eni_addresses", "gauge", "Addresses by ENI and state.", by_eni),
+        *_family("leased_addresses", "gauge", "Leased addresses by IP family.", by_family),
+        *_family("ipv6_prefixes", "gauge", "The /80s that the pool holds.", [({}, len(found["ipv6_prefixes"]))]),
         *_family("capacity_addresses", "gauge", "The most addresses that the node can hold.", [({}, capacity)]),
         *_family("drained", "gauge", "1 if the node is drained.", [({}, int(pool.drained))]),
         *_family("problems", "gauge", "Problems that vpcnet status lists.", [({}, len(found["problems"]) + blockages)]),

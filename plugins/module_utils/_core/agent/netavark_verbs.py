@@ -35,6 +35,6 @@ class NetavarkVerbs:
             namespace, owner = call.namespace("the container's namespace"), setup.owner
             start.wait_for_store()
             tuning = network_tuning.of(owner.network, owner.ifname, setup.mac)
-            wanted = AttachRequest(owner, setup.name, tuning, setup.address, setup.ports)
+            wanted = AttachRequest(owner, setup.name, tuning, setup.chosen, setup.ports)
             with start.attached(wanted, namespace) as made:
-                call.reply(protocol.status(owner.ifname, made.container_end.mac, made.lease.address, made.gateway))
+                call.reply(protocol.status(owner.ifname, made.container_end.mac, made.gateways))

@@ -8,10 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 from ..aws_node.formats import AwsNode, ForeignEni
-from ..pool.addresses import members, order
+from ..ip_addresses import order
+from ..pool.addresses import members
 from .records import Node
 
-_FROM_STATUS = ("kind", "container_id", "eni", "since", "lost")
+_FROM_STATUS = ("addresses", "kind", "container_id", "eni", "since", "lost")
 
 
 def with_pool(node: Node, status: Mapping[str, Any], names: Mapping[str, str]) -> Node:
@@ -30,6 +31,7 @@ def with_aws_node(node: Node, state: AwsNode, enis: Sequence[ForeignEni]) -> Nod
         {
             "address": address,
             "name": state.pods[address],
+            "addresses": [address],
             "kind": "container",
             "container_id": None,
             "eni": eni_of.get(address),

@@ -14,8 +14,9 @@ from ..install import credentials, systemctl
 from ..install.cni import declared
 from ..install.cni.declared import Networks
 from ..install.operations import RunCommand
-from ..node import aws_node
+from ..node import aws_node, ipv6_support
 from ..node.session import Session
+from ..pool.settings import Settings
 from . import sentences
 from .collect import host
 from .rules import RULES
@@ -45,6 +46,15 @@ def instance(needs_credentials: str) -> RunResult:
     refuse(list(host.disk()))
     facts = {name: getattr(identity, name) for name in ("instance_id", "instance_type", "account", "region", "zone")}
     return RunResult([], [_NO_CREDENTIALS] * lacking, {**facts, "public_address": metadata.public_address()})
+
+
+def ipv6(settings: Settings) -> None:
+    """As far as the host and its metadata service can tell. The role pool asks EC2 about the rest."""
+    mac = metadata.primary_mac()
+    ipv6_support.check_host(settings, mac)
+    subnet_id, has_ipv6 = metadata.subnet_of(mac)
+    if not has_ipv6:
+        ipv6_support.check_without_own_subnet(subnet_id, settings)
 
 
 def networks(

@@ -64,6 +64,7 @@ class StoredAddresses:
     groups: tuple[str, ...]
     busy: bool  # a write is under way
     may_add_eni: bool = False
+    has_ipv6: bool = False  # otherwise the /80s on its ENIs are nothing to it
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,11 @@ RULES = {
     "mtu_drift": _drift("warning", "An ENI has the wrong MTU"),
     "container_mtu_drift": _drift("warning", "Containers have another MTU than new ones get", _RESTART),
     "container_drift": _drift("warning", "Containers have other settings than new ones get", _RESTART),
+    "ip_family_drift": _drift(
+        "warning",
+        "Containers have other IP families than new ones get",
+        "Restart these containers when convenient. For a named lease, release it and lease anew.",
+    ),
     "link_drift": _drift("error", "A link is down, missing or wrongly addressed", _AGENT_OR_SITE),
     "route_missing": _drift("error", "Routes are missing", _AGENT_OR_SITE),
     "route_stale": _drift("warning", "Routes of ours are left over", _AGENT_OR_SITE),

@@ -80,7 +80,7 @@ def _supply(snapshot: PoolSnapshot) -> RunResult:
     if snapshot.pool.drained:
         return _result("drained", "The node works, but it is drained, and takes no container until it is undrained.")
     has_room = counts.leased < (snapshot.settings.max_addresses or counts.leased + 1)
-    if (snapshot.ready and has_room) or outlook.worth_waiting(snapshot, snapshot.now + WAIT_SECONDS):
+    if (counts.ready and has_room) or outlook.worth_waiting(snapshot, snapshot.now + WAIT_SECONDS):
         return _result("ready", "A container can start.")
     refusal = outlook.refusal(snapshot)
     is_used_up = snapshot.settings.refill == "controller" and refusal.reason == "empty"

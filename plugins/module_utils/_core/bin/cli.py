@@ -154,7 +154,7 @@ def _history(arguments: argparse.Namespace) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(columns)
     for each in tenures:
-        address, name = (each.lease.address, each.lease.name) if each.lease else ("", "")
+        address, name = (" ".join(each.lease.addresses), each.lease.name) if each.lease else ("", "")
         name = f"'{name}" if name.startswith(("=", "+", "-", "@")) else name  # or a spreadsheet would run it
         end = "" if each.ended is None else f"{each.ended:.3f}"
         writer.writerow((pool.identity.instance_id, f"{each.started:.3f}", end, address, name)[: len(columns)])

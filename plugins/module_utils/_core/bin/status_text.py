@@ -5,34 +5,44 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from ..ip_addresses import with_port
 from ..pool.model import ANY_ETH
 from ..terminal import table, wrapped
 
 _ENI_COLUMNS = ("id", "role", "subnet_id", "blocks", "leased", "cooling", "ready")
 _SHORT_ID = 12
+_FAMILIES = {1: "IPv6 only", 2: "dual stack"}
 
 
 def status(found: Mapping[str, Any]) -> list[str]:
     counts = ", ".join(
         f"{count} {name.replace('_', ' ')}" for name, count in found["counts"].items() if name != "capacity"
     )
+    families = found["ip_families"]
+    kind = [f"{found['mode']} mode"] * ("ipv4" in families) + [_FAMILIES[len(families)]] * ("ipv6" in families)
     lines = [
-        f"{found['instance_id']} ({found['instance_type']}), {found['mode']} mode" + ", drained" * found["drained"],
+        ", ".join([f"{found['instance_id']} ({found['instance_type']})", *kind, *["drained"] * found["drained"]]),
         *wrapped(f"{counts}; capacity {found['counts']['capacity']}", "Addresses: "),
         *wrapped(found["aim"], "Aiming at: "),
         *(line for problem in found["problems"] for line in wrapped(problem, "Problem:   ")),
     ]
     enis = ([_device(eni), *(eni[column] for column in _ENI_COLUMNS)] for eni in found["enis"])
-    leases = ([each["address"], _device(each), each["since"], *_owner(each)] for each in found["leases"])
+    prefixes = ([_device(each), each["cidr"], each["leased"], each["cooling"]] for each in found["ipv6_prefixes"])
+    leases = (
+        [address, _device(each), each["since"], *_owner(each)]
+        for each in found["leases"]
+        for address in each["addresses"]
+    )
     ports = (
         [
-            f"{each['host_address'] or '*'}:{each['host_port']}/{each['protocol']}",
-            f"{each['address']}:{each['container_port']}",
+            f"{with_port(each['host_address'] or '*', each['host_port'])}/{each['protocol']}",
+            with_port(each["address"], each["container_port"]),
         ]
         for each in found["ports"]
     )
     for rows in (
         table(["DEVICE", "ENI", "ROLE", "SUBNET", "BLOCKS", "LEASED", "COOLING", "READY"], enis),
+        table(["DEVICE", "IPV6 PREFIX", "LEASED", "COOLING"], prefixes),
         table(["ADDRESS", "DEVICE", "SINCE", "CONTAINER", "NAME"], leases),
         table(["PUBLISHED PORT", "LEADS TO"], ports),
     ):

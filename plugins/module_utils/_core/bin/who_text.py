@@ -17,7 +17,7 @@ _STATES = {
     "leased": "",
     "cooling": "It was released a moment ago, and is cooling on {eni}.",
     "unused": "It is unused in this node's pool, on {eni}.",
-    "node": "It is this node's own address, on {eni}. Containers' traffic that leaves the VPC is translated to it.",
+    "node": "It is this node's own address, on {eni}.{translated}",
     "eni": "It is the own address of {eni}, which no container gets.",
     "foreign": "It is on this node's {eni}, but is not the pool's.",
     "absent": "It is not on this node now. The report of vpcnet.cni.audit finds an address in the whole fleet.",
@@ -61,7 +61,8 @@ def who(found: Mapping[str, Any]) -> list[str]:
     else:
         reach = f"reach back only to {found['records_since']}" if found["records_since"] else "have no lease yet"
         verdict = f"Who had {address} at {at} is not known: this node's records {reach}."
-    lines += wrapped(f"{verdict} {_STATES[found['state']].format(eni=found['eni'])}")
+    translated = "" if ":" in address else " Containers' traffic that leaves the VPC is translated to it."
+    lines += wrapped(f"{verdict} {_STATES[found['state']].format(eni=found['eni'], translated=translated)}")
     for key, words in (("previous", "Before that"), ("next", "After that")):
         if found[key]:
             lines += [*wrapped(f"{words}, it was leased to {found[key]['name']}."), *_details(found[key])]

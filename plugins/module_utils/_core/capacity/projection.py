@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..ec2.subnet_reads import SubnetDetails
+from ..ip_addresses import span
 from ..pool import dry_run, targets
-from ..pool.addresses import PREFIX_SIZE, span
+from ..pool.addresses import PREFIX_SIZE
 from ..pool.model import Block, Eni, Pool, Waiter
 from ..pool.resync import from_description
 from ..pool.settings import Settings
 from ..pool.snapshot import PoolSnapshot
-from ..pool.steps import Assign, Create, DescribedEni, Limits, Subnet
+from ..pool.steps import Assign, AssignIpv6, Create, DescribedEni, Limits, Subnet
 from . import subnet_map
 
 _NOW = 1e9
@@ -111,7 +112,7 @@ class Projection:
     def addresses_needed(self, node: Node) -> Allocation:
         """What the node would take from subnets that never run out."""
         unbound = replace(node, settings=replace(node.settings, subnets=()))
-        subnets = [Subnet(each, "", _PLENTY) for each in dict.fromkeys(eni.subnet for eni in node.enis)]
+        subnets = [_endless(each) for each in dict.fromkeys(eni.subnet for eni in node.enis)]
         return sum(self._plan(unbound, subnets, ()).values(), Allocation())
 
     def usable_subnets(self, node: Node) -> list[str]:
@@ -157,9 +158,9 @@ class Projection:
     def _near(self, node: Node) -> list[Subnet]:
         home = self.free_space[node.enis[0].subnet].details
         return [
-            Subnet(each.details.id, each.details.cidr, each.available(node.settings.prefixes), each.details.tags)
+            Subnet(found.id, found.cidr, each.available(node.settings.prefixes), found.tags, ipv6_cidr=found.ipv6_cidr)
             for each in self.free_space.values()
-            if each.details.placement == home.placement
+            if (found := each.details).placement == home.placement
         ]
 
     def _plan(self, node: Node, subnets: Sequence[Subnet], prospects: object) -> dict[str, Allocation]:
@@ -191,7 +192,7 @@ def count_launches(projected: Projection, nodes: Sequence[Node]) -> Counter[str]
 
 def upper_bound(node: Node) -> Allocation:
     """The most that the node could take, whatever its type. At worst each block needs an ENI of its own."""
-    plenty = [Subnet(eni.subnet, "", _PLENTY) for eni in node.enis]
+    plenty = [_endless(eni.subnet) for eni in node.enis]
     need = targets.need(PoolSnapshot(_pool(replace(node, limits=WIDEST), plenty), node.settings, _NOW))
     blocks = max(0, need.blocks)
     if need.whole_enis:
@@ -226,6 +227,10 @@ def capacity(node: Node) -> int:
     return PoolSnapshot(_pool(node, ()), node.settings, _NOW).counts.capacity
 
 
+def _endless(subnet_id: str) -> Subnet:
+    return Subnet(subnet_id, "", _PLENTY, ipv6_cidr=dry_run.IPV6_PLACEHOLDERS)
+
+
 def _surely_gives(details: SubnetDetails, allocation: Allocation) -> bool:
     """The first and the last /28 are never free, and each address in use breaks at most one more."""
     size = len(span(details.cidr))
@@ -240,7 +245,7 @@ def _predict(node: Node, subnets: Sequence[Subnet]) -> dict[str, Allocation]:
     end, writes = dry_run.predict_run(start, replace(node.settings, prefix_fallback=False), _NOW)
     allocations: dict[str, Allocation] = {}
     for write in writes:
-        if isinstance(write, (Assign, Create)):
+        if isinstance(write, (Assign, Create)) and not isinstance(write, AssignIpv6):
             subnet_id = write.subnet if isinstance(write, Create) else {**start.enis, **end.enis}[write.eni].subnet
             counts = (0, write.count) if write.prefixes else (write.count, 0)
             added = Allocation(int(isinstance(write, Create)), *counts)
@@ -258,7 +263,7 @@ def _pool(node: Node, subnets: Sequence[Subnet]) -> Pool:
         blocks += [Block(f"241.{device}.0.{index}/32", eni.id) for index in range(held.addresses)]
         blocks += [Block(f"242.{device}.{index}.0/28", eni.id) for index in range(held.prefixes)]
     known: Mapping[str, Subnet] = {
-        **{held.subnet: Subnet(held.subnet, "", 0) for held in node.enis},
+        **{held.subnet: replace(_endless(held.subnet), free=0) for held in node.enis},
         **{subnet.id: subnet for subnet in subnets},
     }
     pool = replace(

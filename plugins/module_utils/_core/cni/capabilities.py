@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .. import port_mappings
 from ..messages import field, items
-from ..pool.option_types import parse_chosen_address
+from ..pool.option_types import parse_chosen_addresses
 from ..port_mappings import PortMapping
 from .protocol import Request
 
@@ -15,11 +15,11 @@ def arguments(request: Request) -> dict[str, str]:
     return dict(pair.partition("=")[::2] for pair in request.args.split(";"))
 
 
-def chosen_address(request: Request) -> str:
+def chosen_addresses(request: Request) -> tuple[str, ...]:
     """podman uses CNI_ARGS, and Multus the capability or `args`."""
     holders = field(request.config, "runtimeConfig", dict), field(field(request.config, "args", dict), "cni", dict)
     listed = [address for holder in holders for address in items(holder, CHOSEN_ADDRESS, str)]
-    return parse_chosen_address([*listed, *filter(None, arguments(request).get("IP", "").split(","))])
+    return parse_chosen_addresses([*listed, *filter(None, arguments(request).get("IP", "").split(","))])
 
 
 def published_ports(request: Request) -> tuple[PortMapping, ...]:

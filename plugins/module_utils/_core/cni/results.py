@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, Protocol
 
+from ..ip_addresses import IPV4, family_of, single
 from .protocol import CniError, Code, Request
 
 _LINK_SCOPE = 253
@@ -30,20 +32,29 @@ def previous(request: Request) -> dict[str, Any]:
     raise CniError(Code.UNDECODABLE, "prevResult is not a CNI result: pass on what ADD returned")
 
 
-def added(request: Request, host: Interface, container: Interface, address: str, gateway: str) -> dict[str, Any]:
-    """podman fails on a result without the MACs."""
+def added(request: Request, host: Interface, container: Interface, gateways: Mapping[str, str]) -> dict[str, Any]:
+    """`gateways` has that of each address. podman fails on a result without the MACs."""
     result = previous(request)
     ends = [{"name": end.name, "mac": end.mac, "mtu": end.mtu} for end in (host, container)]
     ends[1]["sandbox"] = request.netns
     if request.version < "1.1.0":
         ends = [{key: value for key, value in end.items() if key != "mtu"} for end in ends]
-    ip = {"address": f"{address}/32", "gateway": gateway, "interface": len(result["interfaces"]) + 1}
-    to_gateway = {"dst": f"{gateway}/32", **({} if request.version < "1.1.0" else {"scope": _LINK_SCOPE})}
+    ips: list[dict[str, Any]] = []
+    routes: list[dict[str, Any]] = []
+    for address, gateway in gateways.items():
+        is_ipv4 = family_of(address) == IPV4
+        version = {"version": "4" if is_ipv4 else "6"} if request.version < "1.0.0" else {}
+        ips.append(
+            {"address": single(address), "gateway": gateway, "interface": len(result["interfaces"]) + 1, **version}
+        )
+        routes.append({"dst": "0.0.0.0/0" if is_ipv4 else "::/0", "gw": gateway})
+        if is_ipv4:
+            routes.append({"dst": single(gateway), **({} if request.version < "1.1.0" else {"scope": _LINK_SCOPE})})
     return {
         **result,
         "cniVersion": request.version,
         "interfaces": [*result["interfaces"], *ends],
-        "ips": [*result["ips"], {**ip, "version": "4"} if request.version < "1.0.0" else ip],
-        "routes": [*result["routes"], {"dst": "0.0.0.0/0", "gw": gateway}, to_gateway],
+        "ips": [*result["ips"], *ips],
+        "routes": [*result["routes"], *routes],
         "dns": request.config.get("dns") or result.get("dns") or {},
     }

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 
+from ..ip_addresses import IPV6, single
 from ..kernel.links import Link
-from ..pool.addresses import single
+from ..kernel.routes import DEFAULTS, Rule
 from ..pool.model import Eni, Pool
 from . import firewall
-from .model import DEFAULT, MAIN, Claims, KernelState
+from .model import MAIN, Claims, KernelState
 
 _RESERVED = frozenset({253, MAIN, 255})
 _FIRST_SPARE_TABLE = 8601
@@ -22,25 +23,27 @@ def choose(pool: Pool, links: Mapping[str, Link], kernel: KernelState, mask: int
     enis = sorted((pool.enis[eni_id] for eni_id in links), key=lambda eni: eni.place)
     tables = dict(kernel.claims.tables)
     for eni in enis:
-        if eni.role == "pool":
+        if eni.role == "pool" or IPV6 in pool.families:
             tables.pop(eni.place, None)
-            tables[eni.place] = _table(eni, links[eni.id], kernel, set(tables.values()))
+            tables[eni.place] = _table(eni, links[eni.id], kernel, set(tables.values()), pool.families)
     chosen = Claims(tables)
+    others = [rule for rule in kernel.others.rules if rule.mark and rule.family in pool.families]
     masks = (kernel.claims.mask, *sorted({rule.mask for rule in kernel.rules if rule.mark}), *_MASKS)
-    free = (each for each in masks if not any(_mark_is_taken(eni, each, chosen, kernel) for eni in enis))
+    free = (each for each in masks if not any(_mark_is_taken(eni, each, chosen, others) for eni in enis))
     return Claims(tables, mask or next(free, kernel.claims.mask))
 
 
-def _table(eni: Eni, link: Link, kernel: KernelState, of_other_enis: set[int]) -> int:
-    defaults = [route for route in kernel.routes if route.destination == DEFAULT]
+def _table(eni: Eni, link: Link, kernel: KernelState, of_other_enis: set[int], families: Container[str]) -> int:
+    """An ENI's table has the same number in both families."""
+    defaults = [route for route in kernel.routes if route.destination in DEFAULTS.values()]
     present = {route.table for route in defaults if route.link == link.name}
     present |= {rule.table for rule in kernel.rules if rule.source == single(eni.address)}
     taken = {
         *_RESERVED,
         *of_other_enis,
         *(route.table for route in defaults if route.link != link.name),
-        *kernel.others.tables,
-        *(rule.table for rule in kernel.others.rules),
+        *(table for family, table in kernel.others.tables if family in families),
+        *(rule.table for rule in kernel.others.rules if rule.family in families),
         # A name may be the operator's label for our own table, so it only keeps us out of one that we are not in.
         *(kernel.others.named_tables - present),
     }
@@ -51,11 +54,11 @@ def _table(eni: Eni, link: Link, kernel: KernelState, of_other_enis: set[int]) -
     return next(table for table in candidates if table not in taken)
 
 
-def _mark_is_taken(eni: Eni, mask: int, claims: Claims, kernel: KernelState) -> bool:
+def _mark_is_taken(eni: Eni, mask: int, claims: Claims, others: Iterable[Rule]) -> bool:
     """Whether our rule would catch packets that are marked for another's rule, or theirs would catch ours."""
     mark = firewall.mark_of(eni, mask)
     return bool(mark) and any(
         rule.mark & mask == mark or mark & rule.mask == rule.mark
-        for rule in kernel.others.rules
-        if rule.mark and rule.table != claims.table_of(eni)
+        for rule in others
+        if rule.table != claims.table_of(eni, rule.family)
     )

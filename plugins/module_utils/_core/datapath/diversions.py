@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ..ip_addresses import IPV4, within
 from ..kernel.routes import Rule
-from ..pool.addresses import within
 from ..pool.model import Block, Pool
 from .model import FROM_POOL, MAIN, KernelState
 
@@ -21,7 +21,7 @@ def find(pool: Pool, kernel: KernelState) -> Iterator[str]:
     """Each in words. A rule for some destinations, ports or marks is about some traffic only, and is passed over."""
     blocks = [block for block in pool.blocks.values() if block.exists]
     for rule in kernel.others.rules:
-        has_default = rule.table == MAIN or kernel.others.tables.get(rule.table, False)
+        has_default = rule.table == MAIN or kernel.others.tables.get((rule.family, rule.table), False)
         if rule.takes_all and has_default and (caught := [each for each in blocks if _catches(rule, pool, each)]):
             yield (
                 f"the routing rule with priority {rule.priority} is not ours, and sends traffic from "
@@ -31,9 +31,11 @@ def find(pool: Pool, kernel: KernelState) -> Iterator[str]:
 
 def _catches(rule: Rule, pool: Pool, block: Block) -> bool:
     eni = pool.enis[block.eni]
-    on_primary = eni.role == "primary"
+    on_primary = eni.role == "primary" and block.family == IPV4
+    if rule.family != block.family:
+        return False
     if pool.adopted_prefix and (rule.priority, rule.table) == (FROM_POOL, eni.device + 1):
         return False  # aws-node's, which leads to the same ENI until the takeover removes it
-    if rule.source and not within(block.addresses[0], (rule.source,)):
+    if rule.source and not within(block.cidr, (rule.source,)):
         return False
     return (rule.priority or 0) <= FROM_POOL and not (on_primary and rule.table == MAIN)

@@ -1,4 +1,4 @@
-"""Our nftables table: the guards, the way back for replies, and translation for traffic that leaves the VPC."""
+"""Our nftables table for each family: the guards, the way back for replies, and translation of IPv4 that leaves."""
 
 from __future__ import annotations
 
@@ -6,14 +6,17 @@ import hashlib
 import ipaddress
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from ..ip_addresses import IPV4, IPV6
 from ..pool import link_names
 from ..pool.model import Eni, Pool
 from ..pool.settings import Settings
 
 NAME = "vpcnet"
 PORTS_NAME = "vpcnet_ports"  # ports.py fills it
+KEYWORDS = {IPV4: "ip", IPV6: "ip6"}  # nft's word for each family
+IPV6_METADATA = "fd00:ec2::254", 80
 # Five bits of a connection's mark name an ENI. 0x80, the primary, is aws-node's; portmap and kube-proxy use higher
 # bits. Its packets carry the same number, in other bits if somebody else routes by these.
 MASK = 0xF80
@@ -39,9 +42,14 @@ CHAINS = {
 class Table:
     rules: tuple[tuple[str, str], ...]  # chain and rule
     name: str = NAME
+    family: str = IPV4
 
     def __str__(self) -> str:
-        return f"nftables table ip {self.name}"
+        return f"nftables table {self.full_name}"
+
+    @property
+    def full_name(self) -> str:
+        return f"{KEYWORDS[self.family]} {self.name}"
 
     @property
     def digests(self) -> tuple[str, ...]:
@@ -54,13 +62,13 @@ class Table:
 
     def script(self) -> str:
         """One transaction that replaces the table, or with no rules removes it."""
-        lines = [f"add table ip {self.name}", f"delete table ip {self.name}"]
+        lines = [f"add table {self.full_name}", f"delete table {self.full_name}"]
         if self.rules:
-            lines.append(f"add table ip {self.name}")
+            lines.append(f"add table {self.full_name}")
         for chain in dict.fromkeys(chain for chain, rule in self.rules):
-            lines.append(f"add chain ip {self.name} {chain} {{ {CHAINS[chain]}; }}")
+            lines.append(f"add chain {self.full_name} {chain} {{ {CHAINS[chain]}; }}")
         for (chain, rule), digest in zip(self.rules, self.digests):
-            lines.append(f'add rule ip {self.name} {chain} {rule} comment "{digest}"')
+            lines.append(f'add rule {self.full_name} {chain} {rule} comment "{digest}"')
         return "\n".join(lines) + "\n"
 
 
@@ -70,16 +78,22 @@ def mark_of(eni: Eni, mask: int = MASK) -> int:
 
 
 def table(
-    pool: Pool, settings: Settings, indexes: Mapping[str, int], metadata: tuple[str, int] | None, mask: int
+    family: str, pool: Pool, settings: Settings, indexes: Mapping[str, int], metadata: tuple[str, int] | None, mask: int
 ) -> Table:
     """`indexes` has the link of each ENI, and `mask` our bits of the packet mark.
 
     Nothing but numbers and addresses goes into a rule.
     """
-    steering, egress = _steering(pool, settings, indexes, mask), _egress(pool, settings, indexes, mask)
-    guards = (rule for prefix in link_names.prefixes(pool) for rule in _guards(from_links(prefix), settings, metadata))
+    if family == IPV6:  # every such address is a public one, so nothing is translated
+        settings, metadata = replace(settings, snat=False), IPV6_METADATA
+    sources = map(from_links, link_names.prefixes(pool))
+    rules = (
+        *(rule for source in sources for rule in _guards(family, source, settings, metadata)),
+        *_steering(family, pool, settings, indexes, mask),
+        *_egress(pool, settings, indexes, mask),
+    )
     # nft lists rules chain by chain, and they are compared in that order.
-    return Table(tuple(sorted((*guards, *steering, *egress), key=lambda rule: list(CHAINS).index(rule[0]))))
+    return Table(tuple(sorted(rules, key=lambda rule: list(CHAINS).index(rule[0]))), family=family)
 
 
 def from_links(prefix: str) -> str:
@@ -90,19 +104,30 @@ def _lowest_bit(mask: int) -> int:
     return mask & -mask
 
 
-def _guards(source: str, settings: Settings, metadata: tuple[str, int] | None) -> Iterator[tuple[str, str]]:
+def _guards(
+    family: str, source: str, settings: Settings, metadata: tuple[str, int] | None
+) -> Iterator[tuple[str, str]]:
+    ip, icmp = KEYWORDS[family], "icmp" if family == IPV4 else "icmpv6"
     if settings.source_guard:
-        yield "guard_source", f"{source} fib saddr . iif oif missing drop"
+        # A container finds its gateway from a link-local address, which the kernel never forwards.
+        routable = "" if family == IPV4 else " ip6 saddr != fe80::/10"
+        yield "guard_source", f"{source}{routable} fib saddr . iif oif missing drop"
     if settings.metadata_guard and metadata:
         address, port = metadata
-        yield "guard_forward", f"{source} ip daddr {address} reject with icmp type admin-prohibited"
-        yield "guard_input", f"{source} ip daddr {address} tcp dport {port} reject with tcp reset"
+        yield "guard_forward", f"{source} {ip} daddr {address} reject with {icmp} type admin-prohibited"
+        yield "guard_input", f"{source} {ip} daddr {address} tcp dport {port} reject with tcp reset"
 
 
-def _steering(pool: Pool, settings: Settings, indexes: Mapping[str, int], mask: int) -> Iterator[tuple[str, str]]:
+def _steering(
+    family: str, pool: Pool, settings: Settings, indexes: Mapping[str, int], mask: int
+) -> Iterator[tuple[str, str]]:
     keep = f"{0xFFFFFFFF & ~MASK:#x}"
-    named = sorted(lease.address for lease in pool.leases.values() if lease.link and not lease.is_container)
-    sources = [*map(from_links, link_names.prefixes(pool)), *([f"ip saddr {{ {', '.join(named)} }}"] if named else [])]
+    routed = (lease for lease in pool.leases.values() if lease.link and not lease.is_container)
+    named = ", ".join(sorted(filter(None, (lease.address_in(family) for lease in routed))))
+    sources = [
+        *map(from_links, link_names.prefixes(pool)),
+        *([f"{KEYWORDS[family]} saddr {{ {named} }}"] * bool(named)),
+    ]
     if settings.snat:
         cidrs = [
             *pool.identity.vpc_cidrs,

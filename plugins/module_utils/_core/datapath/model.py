@@ -12,19 +12,26 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Union
 
+from ..ip_addresses import IPV4, IPV6, family_of, single
 from ..kernel import routes
 from ..kernel.links import Link
+from ..kernel.routes import DEFAULTS
 from ..pool.model import LINK_PREFIX, Eni, Owner
 from . import firewall
 
-GATEWAY = "169.254.1.1"  # what a container routes through
+GATEWAYS = {IPV4: "169.254.1.1", IPV6: "fe80::1"}  # what a container routes through
+GATEWAY = GATEWAYS[IPV4]
+IPV6_ROUTER = "fe80:ec2::1"  # the VPC's, on every ENI
 PROTOCOL = 86  # marks the routes and rules that are ours
+IPV6_MARK = 860086  # an IPv6 address can have no label, so ours have this metric
 MAIN = 254
-DEFAULT = "0.0.0.0/0"
+DEFAULT = DEFAULTS[IPV4]
+USUAL_METRICS = {IPV4: 0, IPV6: 1024}  # what the kernel gives a route that asks for none
 # The priorities of our rules are aws-node's, which operators know. Other rules can share them.
 TO_POOL, BY_MARK, FROM_POOL = 512, 1024, 1536
 LOOPBACK = "lo"
 FORWARDING = "net/ipv4/ip_forward"
+IPV6_FORWARDING = "net/ipv6/conf/all/forwarding"
 
 
 @dataclass(frozen=True)
@@ -63,10 +70,12 @@ class Rule:
     destination: str = ""
     mark: int = 0
     mask: int = 0
+    family: str = IPV4
 
     def __str__(self) -> str:
         match = f"from {self.source}" if self.source else f"to {self.destination}" if self.destination else ""
-        return f"rule {self.priority} {match or f'fwmark {self.mark:#x}'} lookup {self.table}"
+        kind = "rule" if self.family == IPV4 else "IPv6 rule"
+        return f"{kind} {self.priority} {match or f'fwmark {self.mark:#x}'} lookup {self.table}"
 
 
 @dataclass(frozen=True)
@@ -104,6 +113,18 @@ class Fix:
     item: Union[Address, Route, Rule, LinkUp, Mtu, Sysctl, firewall.Table]  # noqa: UP007
     remove: bool = False
 
+    @property
+    def family(self) -> str | None:
+        """None for what concerns both, such as a link's MTU."""
+        item = self.item
+        if isinstance(item, (Rule, firewall.Table)):
+            return item.family
+        if isinstance(item, Sysctl):
+            return item.path.split("/")[1]
+        if isinstance(item, (Address, Route)):
+            return family_of(item.local if isinstance(item, Address) else item.destination)
+        return None
+
     def __str__(self) -> str:
         return f"{'remove' if self.remove else 'set'} {self.item}"
 
@@ -115,15 +136,17 @@ class Claims:
     tables: Mapping[tuple[int, int], int] = field(default_factory=dict)  # by network card and device index
     mask: int = firewall.MASK  # our bits of the packet mark
 
-    def table_of(self, eni: Eni) -> int | None:
-        return MAIN if eni.role == "primary" else self.tables.get(eni.place)
+    def table_of(self, eni: Eni, family: str = IPV4) -> int | None:
+        """For IPv6 even the primary ENI has its own, since the node itself may have no IPv6 route, or another ENI's."""
+        return MAIN if eni.role == "primary" and family == IPV4 else self.tables.get(eni.place)
 
 
 @dataclass(frozen=True)
 class Others:
     """What other software on the host uses."""
 
-    tables: Mapping[int, bool] = field(default_factory=dict)  # those with routes, and whether one is a default route
+    # By family and number, the tables that have routes, and whether one is a default route.
+    tables: Mapping[tuple[str, int], bool] = field(default_factory=dict)
     named_tables: frozenset[int] = frozenset()
     rules: tuple[routes.Rule, ...] = ()
 
@@ -134,14 +157,24 @@ class KernelState:
 
     links: Mapping[str, Link]
     addresses: frozenset[Address] = frozenset()
-    labelled: frozenset[Address] = frozenset()  # those on the loopback link that are ours
+    labelled: frozenset[Address] = frozenset()  # those that carry our mark: on lo, and IPv6 gateways
     routes: frozenset[Route] = frozenset()
     rules: frozenset[Rule] = frozenset()
     sysctls: Mapping[str, str] = field(default_factory=dict)
-    firewall: tuple[str, ...] | None = None  # the digest of each rule; None without our table
+    # For each family that has our table, the digest of each rule.
+    firewall: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     metadata: tuple[str, int] | None = None  # where this node's metadata service listens
     claims: Claims = field(default_factory=Claims)  # as recorded
     others: Others = field(default_factory=Others)
+
+
+def gateway_on(link: str, address: str) -> Address:
+    """What makes the node the gateway of the owner of `address`. Only with IPv4 does it name that address too."""
+    return Address(link, GATEWAY, address) if family_of(address) == IPV4 else Address(link, GATEWAYS[IPV6])
+
+
+def route_to(link: str, address: str) -> Route:
+    return Route(MAIN, single(address), link, metric=USUAL_METRICS[family_of(address)])
 
 
 def new_link_name(owner: Owner) -> str:

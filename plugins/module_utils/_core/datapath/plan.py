@@ -5,34 +5,38 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Union
 
+from ..ip_addresses import FAMILIES, IPV4, IPV6, family_of, first, is_single, single, within
 from ..kernel.links import Link
+from ..kernel.routes import DEFAULTS
 from ..pool import link_names
-from ..pool.addresses import gateway, single, within
+from ..pool.addresses import gateway
 from ..pool.model import Lease, Owner, Pool
 from ..pool.settings import Settings
-from . import claims, firewall
+from . import claims, firewall, host_settings
 from .model import (
     BY_MARK,
-    DEFAULT,
     FORWARDING,
     FROM_POOL,
     GATEWAY,
+    IPV6_FORWARDING,
+    IPV6_ROUTER,
     LOOPBACK,
     MAIN,
     TO_POOL,
+    USUAL_METRICS,
     Address,
     Claims,
     Fix,
     KernelState,
     LinkUp,
-    Mtu,
     Route,
     Rule,
     Sysctl,
+    gateway_on,
+    route_to,
 )
 
 _LAST_RESORT = 4096
-_LOOSE = "2"
 
 
 def eni_links(pool: Pool, links: Mapping[str, Link]) -> dict[str, Link]:
@@ -48,16 +52,14 @@ def claims_of(pool: Pool, settings: Settings, kernel: KernelState) -> Claims:
     return claims.choose(pool, eni_links(pool, kernel.links), kernel, settings.mark_mask)
 
 
+def primary_link(pool: Pool, links: Mapping[str, Link]) -> Link | None:
+    return eni_links(pool, links).get(pool.primary.id) if pool.primary else None
+
+
 def mtu_of(pool: Pool, settings: Settings, links: Mapping[str, Link]) -> int:
     """Unless one is set, the MTU that the system gave the primary ENI."""
-    primary = eni_links(pool, links).get(pool.primary.id) if pool.primary else None
+    primary = primary_link(pool, links)
     return settings.mtu or int(pool.originals.get("mtu", primary.mtu if primary else 0))
-
-
-def sysctl_paths(pool: Pool, links: Mapping[str, Link]) -> list[str]:
-    """Those that fixes() looks at."""
-    names = ["all", *(link.name for link in eni_links(pool, links).values())]
-    return [FORWARDING, *(f"net/ipv4/conf/{name}/{key}" for name in names for key in ("rp_filter", "forwarding"))]
 
 
 def routed(pool: Pool) -> Iterator[tuple[str, str]]:
@@ -72,20 +74,30 @@ def routed(pool: Pool) -> Iterator[tuple[str, str]]:
             yield from ((single(address), block.eni) for address in pool.leased_from(block))
 
 
+def leads(kernel: KernelState) -> dict[str, list[str]]:
+    """By link, the addresses that we have routed there.
+
+    IPv4's gateway names its peer, which outlasts the loss of a route. IPv6 has only its route to show.
+    """
+    found: dict[str, list[str]] = {}
+    for address in sorted(kernel.addresses, key=str):
+        if address.local == GATEWAY and address.peer:
+            found.setdefault(address.link, []).append(address.peer)
+    for route in sorted(kernel.routes, key=str):
+        if route.link and family_of(route.destination) == IPV6 and is_single(route.destination):
+            found.setdefault(route.link, []).append(first(route.destination))
+    return found
+
+
 def running(kernel: KernelState, now: float) -> list[Lease]:
     """The containers' leases as the kernel alone shows them."""
     found = []
-    for address in kernel.addresses:
-        link = kernel.links.get(address.link)
-        if (
-            link
-            and link.alias
-            and link_names.is_ours(link.name, link.alias)
-            and address.local == GATEWAY
-            and address.peer
-        ):
-            network, name, ifname = [*link.alias.split("/", 2), "", ""][:3]
-            found.append(Lease("container", Owner(name, network, ifname), (address.peer,), now, link.name))
+    for name, addresses in leads(kernel).items():
+        link = kernel.links.get(name)
+        if link and link.alias and link_names.is_ours(link.name, link.alias):
+            network, container, ifname = [*link.alias.split("/", 2), "", ""][:3]
+            one_of_each = tuple({family_of(address): address for address in addresses}.values())
+            found.append(Lease("container", Owner(container, network, ifname), one_of_each, now, link.name))
     return found
 
 
@@ -109,29 +121,36 @@ def routing_fixes(pool: Pool, settings: Settings, kernel: KernelState) -> list[F
     in_the_way = [item for item in stale if isinstance(item, Route) and item.place in places]
     return [
         *(Fix(item, remove=True) for item in in_the_way),
-        *map(Fix, _link_settings(pool, settings, kernel, links)),
+        *map(Fix, host_settings.wanted(pool, kernel, links, mtu_of(pool, settings, kernel.links))),
         *map(Fix, missing),
         *(Fix(item, remove=True) for item in stale if item not in in_the_way),
     ]
 
 
 def firewall_fixes(pool: Pool, settings: Settings, kernel: KernelState) -> list[Fix]:
-    table = _table(pool, settings, kernel, pool.enis)
-    return [] if table is None or table.digests == kernel.firewall else [Fix(table)]
+    tables = _tables(pool, settings, kernel, pool.enis)
+    differing = (table for table in tables if table.digests != kernel.firewall.get(table.family, ()))
+    return [Fix(table, remove=not table.rules) for table in differing]
 
 
 def firewall_serves(pool: Pool, settings: Settings, kernel: KernelState, eni_id: str) -> bool:
-    """Whether our table suits the containers of one ENI, even if it is behind another that has just come or gone."""
-    table = _table(pool, settings, kernel, (eni_id,))
-    return table is None or table.is_part_of(kernel.firewall or ())
+    """Whether our tables suit the containers of one ENI, even if they are behind another that has just come or gone."""
+    tables = _tables(pool, settings, kernel, (eni_id,))
+    return all(table.is_part_of(kernel.firewall.get(table.family, ())) for table in tables)
 
 
 def needing(pool: Pool, kernel: KernelState, unmade: Iterable[Fix]) -> set[str]:
     """The ids of the ENIs and the CIDRs of the blocks that cannot carry traffic without these fixes."""
     enis = {link.name: eni_id for eni_id, link in eni_links(pool, kernel.links).items()}
     found: set[str] = set()
-    for item in (fix.item for fix in unmade if not fix.remove):
-        if isinstance(item, Sysctl):
+    for fix in (each for each in unmade if not each.remove):
+        item = fix.item
+        if fix.family == IPV6 and not isinstance(item, Rule):  # the IPv4 blocks work without it
+            is_general = isinstance(item, Sysctl) and item.path == IPV6_FORWARDING
+            eni_id = enis.get(item.link) if isinstance(item, Route) else None
+            of_ipv6 = (block for block in pool.blocks.values() if block.family == IPV6)
+            found.update(block.cidr for block in of_ipv6 if is_general or block.eni == eni_id)
+        elif isinstance(item, Sysctl):
             found.update(eni_id for name, eni_id in enis.items() if item.path == FORWARDING or f"/{name}/" in item.path)
         elif isinstance(item, (LinkUp, Address, Route)) and item.link in enis:
             found.add(enis[item.link])
@@ -148,88 +167,56 @@ def removals(pool: Pool | None, kernel: KernelState) -> list[Fix]:
             address = Address(link.name, pool.enis[eni_id].address)
             if pool.enis[eni_id].role == "pool" and address in kernel.addresses:
                 found.append(Fix(address, remove=True))
-    return found if kernel.firewall is None else [*found, Fix(firewall.Table(()), remove=True)]
-
-
-def restorations(pool: Pool, kernel: KernelState) -> Iterator[tuple[Sysctl | Mtu, bool]]:
-    """What puts each of the host's settings back, and whether the setting still has the value that we gave it."""
-    for path, value in pool.originals.items():
-        if (found := kernel.sysctls.get(path, value)) != value:
-            yield Sysctl(path, value, found), found == (_LOOSE if path.endswith("/rp_filter") else "1")
-    primary = eni_links(pool, kernel.links).get(pool.primary.id) if pool.primary else None
-    if primary and int(pool.originals.get("mtu", primary.mtu)) != primary.mtu:
-        yield Mtu(primary.name, int(pool.originals["mtu"]), primary.mtu), primary.mtu == pool.mtu
-
-
-def originals(pool: Pool, planned: Iterable[Fix], kernel: KernelState) -> Mapping[str, str]:
-    """The pool's record of the host's settings, with those that `planned` is the first to change."""
-    primary = eni_links(pool, kernel.links).get(pool.primary.id) if pool.primary else None
-    found = {}
-    for item in (fix.item for fix in planned):
-        if isinstance(item, Sysctl):
-            found[item.path] = item.found
-        elif isinstance(item, Mtu) and primary and item.link == primary.name:
-            found["mtu"] = str(item.found)
-    return {**found, **pool.originals}
+    return [*found, *(Fix(firewall.Table((), family=family), remove=True) for family in kernel.firewall)]
 
 
 _Item = Union[Address, Route, Rule]
 
 
-def _table(pool: Pool, settings: Settings, kernel: KernelState, enis: Container[str]) -> firewall.Table | None:
-    """For these ENIs and the primary, without whose link there is none."""
+def _tables(pool: Pool, settings: Settings, kernel: KernelState, enis: Container[str]) -> list[firewall.Table]:
+    """For these ENIs and the primary, without whose link there are none. That of an unused family is empty."""
     links = eni_links(pool, kernel.links)
     if pool.primary is None or pool.primary.id not in links:
-        return None
+        return []
     indexes = {eni_id: link.index for eni_id, link in links.items() if eni_id in enis or eni_id == pool.primary.id}
-    return firewall.table(pool, settings, indexes, kernel.metadata, claims_of(pool, settings, kernel).mask)
-
-
-def _link_settings(
-    pool: Pool, settings: Settings, kernel: KernelState, links: Mapping[str, Link]
-) -> Iterator[LinkUp | Mtu | Sysctl]:
-    sysctls, mtu = kernel.sysctls, mtu_of(pool, settings, kernel.links)
-    if sysctls.get(FORWARDING) == "0":
-        yield Sysctl(FORWARDING, "1", "0")
-    for link in links.values():
-        if link.mtu != mtu:
-            yield Mtu(link.name, mtu, link.mtu)
-        if not link.up:
-            yield LinkUp(link.name)
-        forwarding, rp_filter = (f"net/ipv4/conf/{link.name}/{key}" for key in ("forwarding", "rp_filter"))
-        if sysctls.get(FORWARDING) != "0" and sysctls.get(forwarding) == "0":
-            yield Sysctl(forwarding, "1", "0")
-        # Translated traffic arrives on another ENI than its container's, which the strict check would drop.
-        if max(sysctls.get(rp_filter, "2"), sysctls.get("net/ipv4/conf/all/rp_filter", "0")) == "1":
-            yield Sysctl(rp_filter, _LOOSE, sysctls[rp_filter])
-    for lease in pool.leases.values():
-        veth = kernel.links.get(lease.link)
-        if lease.is_container and veth and veth.alias and not veth.up:
-            yield LinkUp(veth.name)
+    mask = claims_of(pool, settings, kernel).mask
+    return [
+        firewall.table(family, pool, settings, indexes, kernel.metadata, mask)
+        if family in pool.families
+        else firewall.Table((), family=family)
+        for family in FAMILIES
+    ]
 
 
 def _eni_items(pool: Pool, links: Mapping[str, Link], claimed: Claims) -> Iterator[_Item]:
+    with_ipv6 = {eni_id for cidr, eni_id in routed(pool) if family_of(cidr) == IPV6}
     for eni_id, link in links.items():
         eni = pool.enis[eni_id]
-        table = claimed.table_of(eni) or MAIN
         if eni.role == "pool":
             yield Address(link.name, eni.address)
-            yield Route(table, DEFAULT, link.name, gateway(pool.subnets[eni.subnet].cidr))
-            yield Rule(FROM_POOL, table, source=single(eni.address))
-        if mark := firewall.mark_of(eni, claimed.mask):
-            yield Rule(BY_MARK, table, mark=mark, mask=claimed.mask)
+        # Replies to the node's own IPv6 address leave by the primary ENI, even if that serves no container.
+        has_ipv6 = eni_id in with_ipv6 or (eni.role == "primary" and with_ipv6)
+        for family in FAMILIES if has_ipv6 else (IPV4,):
+            table = claimed.table_of(eni, family) or MAIN
+            if table != MAIN:
+                router = gateway(pool.subnets[eni.subnet].cidr) if family == IPV4 else IPV6_ROUTER
+                yield Route(table, DEFAULTS[family], link.name, router, USUAL_METRICS[family])
+            if table != MAIN and family == IPV4:
+                yield Rule(FROM_POOL, table, source=single(eni.address))
+            if mark := firewall.mark_of(eni, claimed.mask):
+                yield Rule(BY_MARK, table, mark=mark, mask=claimed.mask, family=family)
 
 
 def _block_items(pool: Pool, claimed: Claims) -> Iterator[_Item]:
     """A block's rules are set before any of it is leased, so that starting a container adds none."""
     for cidr, eni_id in routed(pool):
-        eni = pool.enis[eni_id]
+        family = family_of(cidr)
         # Without the first, traffic between two containers would leave the node; without the second, a packet to an
         # unused address would bounce back to the VPC.
-        yield Rule(TO_POOL, MAIN, destination=cidr)
+        yield Rule(TO_POOL, MAIN, destination=cidr, family=family)
         yield Route(MAIN, cidr, metric=_LAST_RESORT)
-        if eni.role == "pool" and (table := claimed.table_of(eni)):
-            yield Rule(FROM_POOL, table, source=cidr)
+        if (table := claimed.table_of(pool.enis[eni_id], family)) and table != MAIN:
+            yield Rule(FROM_POOL, table, source=cidr, family=family)
 
 
 def _lease_items(pool: Pool, kernel: KernelState) -> Iterator[_Item]:
@@ -241,9 +228,9 @@ def _lease_items(pool: Pool, kernel: KernelState) -> Iterator[_Item]:
             if link.name == LOOPBACK:
                 yield Address(LOOPBACK, address)
                 continue
-            yield Address(link.name, GATEWAY, address)
+            yield gateway_on(link.name, address)
             if link.up or lease.is_container:
-                yield Route(MAIN, single(address), link.name)
+                yield route_to(link.name, address)
 
 
 def _ours(pool: Pool | None, kernel: KernelState) -> list[_Item]:
@@ -253,7 +240,7 @@ def _ours(pool: Pool | None, kernel: KernelState) -> list[_Item]:
         each
         for each in kernel.addresses
         if each.local == GATEWAY and each.peer and not link_names.prefix_of(each.link)
-        if Route(MAIN, single(each.peer), each.link) in kernel.routes or (pool and pool.block_of(each.peer))
+        if route_to(each.link, each.peer) in kernel.routes or (pool and pool.block_of(each.peer))
     ]
     on_links: list[Route | Address] = [*kernel.routes, *gateways, *kernel.labelled]
     return [
@@ -264,8 +251,7 @@ def _ours(pool: Pool | None, kernel: KernelState) -> list[_Item]:
 
 def _stale(pool: Pool, kernel: KernelState, wanted: set[_Item]) -> list[_Item]:
     """A container whose block no read has shown yet keeps its rules, and the routes that they lead to."""
-    placed = {address for block in pool.blocks.values() for address in block.addresses}
-    unplaced = [address for address in pool.leases if address not in placed]
+    unplaced = [address for address in pool.holders if pool.block_of(address) is None]
 
     def serves_unplaced(rule: Rule) -> bool:
         cidr = rule.source or rule.destination

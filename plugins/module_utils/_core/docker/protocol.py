@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Union
 
 from .. import messages, port_mappings
 from ..errors import InvalidInput
+from ..ip_addresses import IPV4, IPV6, address_at, of_family, order, single
 from ..messages import field, identifier, items
-from ..pool.option_types import parse_chosen_address
+from ..pool.option_types import parse_chosen_addresses
 from ..port_mappings import PROTOCOLS, PortMapping
 
 DRIVER = "vpcnet"
@@ -21,6 +22,7 @@ NETWORK_OPTION = "vpcnet.network"
 _GATEWAY_KEY = "com.docker.network.gateway"
 _DOCKERS_OWN = "com.docker."
 _VIA_GATEWAY, _ON_LINK = 0, 1
+_STAND_INS = range(order("169.254.2.0"), order("169.254.128.0"))  # link-local, and clear of AWS's own services
 _OWN_NETWORK = f"use the network {DRIVER}, or create yours with --driver {DRIVER} --ipam-driver null"
 _FIXED_ANSWERS: dict[str, dict[str, Any]] = {
     "Plugin.Activate": {"Implements": ["NetworkDriver", "IpamDriver"]},
@@ -105,21 +107,34 @@ def parse_request(method: str, data: bytes, gateway: str) -> Request:
     return found
 
 
-def address_result(address: str) -> dict[str, Any]:
-    return {"Address": f"{address}/32"}
+def ipv4_of(addresses: Sequence[str]) -> str:
+    """Docker gives no gateway and no ports to a container without IPv4, so that one gets an address with no use."""
+    return of_family(addresses, IPV4) or address_at(_STAND_INS[order(addresses[0]) % len(_STAND_INS)])
 
 
-def endpoint_result(request: CreateEndpoint, address: str, mac: str) -> dict[str, Any]:
-    """Docker refuses to be told what it has said itself."""
-    interface = {"Address": "" if request.address else f"{address}/32", "MacAddress": "" if request.mac else mac}
-    return {"Interface": interface}
+def address_result(addresses: Sequence[str]) -> dict[str, Any]:
+    return {"Address": single(ipv4_of(addresses))}
 
 
-def join_result(link: str, gateway: str, vpc_cidrs: Iterable[str]) -> dict[str, Any]:
+def endpoint_result(request: CreateEndpoint, addresses: Sequence[str], mac: str) -> dict[str, Any]:
+    """Docker refuses to be told what it has said itself.
+
+    It takes an IPv6 address from here even on a network without IPv6, which could not get that while in use.
+    """
+    ipv6 = of_family(addresses, IPV6)
+    interface = {
+        "Address": "" if request.address else single(ipv4_of(addresses)),
+        "MacAddress": "" if request.mac else mac,
+    }
+    return {"Interface": {**interface, **({"AddressIPv6": single(ipv6)} if ipv6 else {})}}
+
+
+def join_result(link: str, gateway: str, ipv6_gateway: str, vpc_cidrs: Iterable[str]) -> dict[str, Any]:
     """A container with two networks may get its default route from the other, so the VPC has routes of its own."""
-    routes = [{"Destination": f"{gateway}/32", "RouteType": _ON_LINK}]
+    routes = [{"Destination": single(each), "RouteType": _ON_LINK} for each in (gateway, ipv6_gateway) if each]
     routes += [{"Destination": cidr, "RouteType": _VIA_GATEWAY, "NextHop": gateway} for cidr in vpc_cidrs]
-    return {"InterfaceName": {"SrcName": link, "DstPrefix": "eth"}, "Gateway": gateway, "StaticRoutes": routes}
+    gateways = {"Gateway": gateway, **({"GatewayIPv6": ipv6_gateway} if ipv6_gateway else {})}
+    return {"InterfaceName": {"SrcName": link, "DstPrefix": "eth"}, **gateways, "StaticRoutes": routes}
 
 
 def error_result(error: Exception) -> dict[str, Any]:
@@ -169,8 +184,9 @@ def _check_network(body: Mapping[str, Any]) -> None:
     options = field(body, "Options", dict)
     if any(field(each, "Pool", str) != ANY_ADDRESS for each in items(body, "IPv4Data", dict)):
         raise InvalidInput(f"addresses come from the VPC, and not from a subnet of Docker's: {_OWN_NETWORK}")
+    if field(body, "IPv6Data", list) or field(options, "com.docker.network.enable_ipv6", bool):
+        raise InvalidInput(f"a network of the driver {DRIVER} cannot have --ipv6: vpcnet_ip_families decides that")
     refused = {
-        "--ipv6": field(body, "IPv6Data", list) or field(options, "com.docker.network.enable_ipv6", bool),
         "--internal": field(options, "com.docker.network.internal", bool),
         "--opt": field(options, "com.docker.network.generic", dict),
     }
@@ -187,7 +203,7 @@ def _endpoint(body: Mapping[str, Any]) -> CreateEndpoint:
 
 
 def _address(holder: Mapping[str, Any]) -> str:
-    return parse_chosen_address(filter(None, [field(holder, "Address", str)]))
+    return "".join(parse_chosen_addresses(filter(None, [field(holder, "Address", str)])))
 
 
 def _ports(body: Mapping[str, Any]) -> tuple[PortMapping, ...]:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import ipaddress
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import astuple, replace
 from typing import Any
 
+from ..ip_addresses import IPV4, IPV6, family_of, is_single, overlaps, short, single
 from ..pool import failures, steps, tags, vacancies
-from ..pool.addresses import members, overlaps, single
+from ..pool.addresses import IPV6_PREFIX_LENGTH
 from ..pool.steps import DescribedEni, EnaExpress, Limits, Outcome, Step, Subnet, Timeouts
 from .client import UNAUTHORIZED, Client, Ec2Error
 
 _Item = Mapping[str, Any]
+# The parameters that name single addresses, and prefixes.
+_NAMING = {IPV4: ("PrivateIpAddresses", "Ipv4Prefixes"), IPV6: ("Ipv6Addresses", "Ipv6Prefixes")}
 _TIMEOUTS = ("TcpEstablishedTimeout", "UdpStreamTimeout", "UdpTimeout")  # in the order of Timeouts
 
 
@@ -31,6 +35,10 @@ def call(client: Client, step: Step) -> Outcome:
     if isinstance(step, steps.DescribeSubnets):
         return _describe_subnets(client, step)
     answer = client.call(step.action, **parameters(step))
+    if isinstance(step, steps.AssignIpv6):
+        singles = tuple(single(str(ipaddress.IPv6Address(each))) for each in answer.get("AssignedIpv6Addresses", ()))
+        chosen = _ipv6_prefixes(answer.get("AssignedIpv6Prefixes", ())) if step.prefixes else singles
+        return Outcome(cidrs=step.named or chosen)
     if isinstance(step, steps.Assign):
         prefixes = [item["Ipv4Prefix"] for item in answer.get("AssignedIpv4Prefixes", ())]
         addresses = [single(item["PrivateIpAddress"]) for item in answer.get("AssignedPrivateIpAddresses", ())]
@@ -42,6 +50,9 @@ def call(client: Client, step: Step) -> Outcome:
 
 def parameters(step: Step) -> dict[str, Any]:
     """Of a write. Neither Force nor AllowReassignment is ever set: both take from whoever holds the resource."""
+    if isinstance(step, steps.AssignIpv6):
+        by_count = {"Ipv6PrefixCount" if step.prefixes else "Ipv6AddressCount": step.count}
+        return {"NetworkInterfaceId": step.eni, **(_by_name(step.named) or by_count)}
     if isinstance(step, steps.Assign):
         return {"NetworkInterfaceId": step.eni, **(_by_name(step.named) or _count(step.count, step.prefixes))}
     if isinstance(step, steps.Unassign):
@@ -54,6 +65,7 @@ def parameters(step: Step) -> dict[str, Any]:
             "TagSpecifications": [{"ResourceType": "network-interface", "Tags": tag_list(step.tags)}],
             **({"Groups": list(step.groups)} if step.groups else {}),
             **_count(step.count, step.prefixes),
+            **({"Ipv6PrefixCount": 1} if step.ipv6 else {}),
             **_tracking(step.timeouts),
         }
     if isinstance(step, steps.Attach):
@@ -90,6 +102,7 @@ def find_subnets(client: Client, filters: Mapping[str, Sequence[str]]) -> tuple[
             item["AvailableIpAddressCount"],
             read_tags(item.get("Tags", ())),
             item.get("OutpostArn", ""),
+            ipv6_cidr=read_ipv6_cidr(item),
         )
         for item in client.pages("DescribeSubnets", "Subnets", filters)
         if item.get("CidrBlock")  # an IPv6-only subnet has none
@@ -110,6 +123,7 @@ def find_limits(client: Client, instance_types: Iterable[str]) -> dict[str, Limi
                 or (network["MaximumNetworkInterfaces"],),
                 prefixes=item.get("Hypervisor") == "nitro" or bool(item.get("BareMetal")),
                 ena_express=bool(network.get("EnaSrdSupported")),
+                ipv6_slots=network.get("Ipv6AddressesPerInterface", 0),
             )
     return found
 
@@ -146,11 +160,20 @@ def read_eni(item: _Item) -> DescribedEni:
         description=item.get("Description", ""),
         kind=item.get("InterfaceType", "interface"),
         auto_public_address="" if public.get("AllocationId") else public.get("PublicIp", ""),
+        ipv6_prefixes=_ipv6_prefixes(prefix["Ipv6Prefix"] for prefix in item.get("Ipv6Prefixes", ())),
+        ipv6_addresses=tuple(str(ipaddress.IPv6Address(each["Ipv6Address"])) for each in item.get("Ipv6Addresses", ())),
         timeouts=Timeouts(*(tracking.get(name, 0) for name in _TIMEOUTS)),
         ena_express=EnaExpress(
             bool(express.get("EnaSrdEnabled")), bool(express.get("EnaSrdUdpSpecification", {}).get("EnaSrdUdpEnabled"))
         ),
     )
+
+
+def read_ipv6_cidr(subnet: _Item) -> str:
+    """Empty unless one is in force."""
+    blocks = subnet.get("Ipv6CidrBlockAssociationSet", ())
+    in_force = (each["Ipv6CidrBlock"] for each in blocks if each["Ipv6CidrBlockState"]["State"] == "associated")
+    return next((str(ipaddress.IPv6Network(cidr)) for cidr in in_force), "")
 
 
 def read_tags(items: Iterable[_Item]) -> dict[str, str]:
@@ -197,12 +220,17 @@ def _target_is_gone(client: Client, step: Step) -> Ec2Error | None:
     return None
 
 
+def _ipv6_prefixes(listed: Iterable[str]) -> tuple[str, ...]:
+    """EC2 spells out the zeros of a prefix, and the kernel does not."""
+    networks = map(ipaddress.IPv6Network, listed)
+    return tuple(str(network) for network in networks if network.prefixlen == IPV6_PREFIX_LENGTH)
+
+
 def _by_name(cidrs: Sequence[str]) -> dict[str, list[str]]:
-    given = {
-        "PrivateIpAddresses": [members(cidr)[0] for cidr in cidrs if len(members(cidr)) == 1],
-        "Ipv4Prefixes": [cidr for cidr in cidrs if len(members(cidr)) > 1],
-    }
-    return {name: values for name, values in given.items() if values}
+    given: dict[str, list[str]] = {}
+    for cidr in cidrs:
+        given.setdefault(_NAMING[family_of(cidr)][not is_single(cidr)], []).append(short(cidr))
+    return given
 
 
 def _tracking(timeouts: Timeouts) -> dict[str, Any]:

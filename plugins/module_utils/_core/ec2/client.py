@@ -22,7 +22,7 @@ _MAX_TRIES = 8
 
 UNAUTHORIZED = "UnauthorizedOperation"
 _EXPIRED = "RequestExpired"
-_FILLING = ("AssignPrivateIpAddresses", "UnassignPrivateIpAddresses")
+_FILLING = ("AssignPrivateIpAddresses", "UnassignPrivateIpAddresses", "AssignIpv6Addresses", "UnassignIpv6Addresses")
 # IAM's message has these around the role, the resource and the cause. The encoded part differs with every call.
 _BOILERPLATE = re.compile(r"You are not authorized to perform this operation\.?|Encoded authorization failure .*", re.S)
 _OTHER_POLICY = re.compile(r"explicit deny|because no (?!identity-based)")

@@ -60,6 +60,17 @@ def macs() -> list[str]:
     return [entry.rstrip("/") for entry in (_get(_token(), "meta-data/network/interfaces/macs/") or "").split()]
 
 
+def primary_mac() -> str:
+    return _get(_token(), "meta-data/mac") or ""
+
+
+def subnet_of(mac: str) -> tuple[str, bool]:
+    """The id of an ENI's subnet, and whether that has IPv6."""
+    token = _token()
+    subnet_id = _get(token, f"meta-data/network/interfaces/macs/{mac}/subnet-id") or ""
+    return subnet_id, bool(_cidrs(token, mac, "subnet-ipv6-cidr-blocks"))
+
+
 def vpc_cidrs(primary_mac: str) -> tuple[str, ...]:
     return tuple(sorted(_cidrs(_token(), primary_mac, "vpc-ipv4-cidr-blocks")))
 
@@ -67,7 +78,7 @@ def vpc_cidrs(primary_mac: str) -> tuple[str, ...]:
 def blocks_of(mac: str) -> set[str]:
     """The CIDRs of an ENI's addresses and prefixes."""
     token = _token()
-    return _cidrs(token, mac, "local-ipv4s") | _cidrs(token, mac, "ipv4-prefix")
+    return {cidr for item in ("local-ipv4s", "ipv4-prefix", "ipv6-prefix") for cidr in _cidrs(token, mac, item)}
 
 
 def listed(pool: Pool, blocks: Iterable[Block]) -> set[str]:
@@ -75,7 +86,7 @@ def listed(pool: Pool, blocks: Iterable[Block]) -> set[str]:
     token = _token()
     wanted: dict[tuple[str, str], set[str]] = {}
     for block in blocks:
-        item = "ipv4-prefix" if block.is_prefix else "local-ipv4s"
+        item = f"{block.family}-prefix" if block.is_prefix else "local-ipv4s"
         wanted.setdefault((pool.enis[block.eni].mac, item), set()).add(block.cidr)
     return {cidr for (mac, item), cidrs in wanted.items() for cidr in cidrs & _cidrs(token, mac, item)}
 
@@ -94,7 +105,7 @@ def behind_public_addresses(macs: Iterable[str]) -> set[str]:
 def _cidrs(token: str, mac: str, item: str) -> set[str]:
     words = (_get(token, f"meta-data/network/interfaces/macs/{mac}/{item}") or "").split()
     try:
-        return {str(ipaddress.IPv4Network(word)) for word in words}
+        return {str(ipaddress.ip_network(word)) for word in words}
     except ValueError as error:
         raise VpcnetError(f"the metadata service at {endpoint()} gave a wrong {item}: {error}") from None
 

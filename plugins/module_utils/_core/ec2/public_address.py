@@ -20,6 +20,8 @@ def may_add_eni(settings: Settings, limits: Limits) -> bool:
     """Whether any number of containers, or a full subnet, can make the pool attach an ENI."""
     if min(limits.enis, settings.max_eni or limits.enis) < 2:
         return False
+    if settings.use_primary_eni and not settings.ipv4:
+        return False
     if settings.max_addresses is None or settings.subnets or not settings.use_primary_eni:
         return True
     return settings.max_addresses // (PREFIX_SIZE if settings.prefixes else 1) > limits.slots

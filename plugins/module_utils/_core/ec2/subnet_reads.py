@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..pool.steps import DescribedEni
-from .calls import read_eni, read_tags
+from .calls import read_eni, read_ipv6_cidr, read_tags
 from .client import Client
 
 
@@ -38,6 +38,7 @@ class SubnetDetails:
     enis: tuple[SubnetEni, ...] = ()
     reservations: tuple[Reservation, ...] = ()
     outpost: str = ""  # its ARN; empty in the region itself
+    ipv6_cidr: str = ""
 
     @property
     def placement(self) -> tuple[str, str, str]:
@@ -56,6 +57,7 @@ def summarise(client: Client, filters: Mapping[str, Sequence[str]]) -> tuple[Sub
             item["AvailabilityZone"],
             read_tags(item.get("Tags", ())),
             outpost=item.get("OutpostArn", ""),
+            ipv6_cidr=read_ipv6_cidr(item),
         )
         for item in client.pages("DescribeSubnets", "Subnets", filters)
         if item.get("CidrBlock")

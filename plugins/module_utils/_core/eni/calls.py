@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from ..ec2 import calls, subnet_reads
 from ..ec2.client import Client
 from ..errors import VpcnetError
+from ..ip_addresses import first, single
 from ..pool import tags
-from ..pool.addresses import members, single
 from ..pool.steps import DescribedEni, Outcome
 from .plan import AssignNamed, CreateNamed, EniConstraints, Tag, Untag, Write
 from .request import Request
@@ -33,7 +33,10 @@ def read_constraints(
     holders = (
         calls.find_enis(client, {"addresses.private-ip-address": named, "subnet-id": [subnet_id]}) if named else ()
     )
-    held = {cidr: eni.id for eni in holders for cidr in (single(eni.address), *eni.cidrs)}
+    if request.ipv6_addresses:
+        by_ipv6 = {"ipv6-addresses.ipv6-address": _addresses(request.ipv6_addresses), "subnet-id": [subnet_id]}
+        holders += calls.find_enis(client, by_ipv6)
+    held = {cidr: eni.id for eni in holders for cidr in (*map(single, (eni.address, *eni.ipv6_addresses)), *eni.cidrs)}
     return EniConstraints(instance_type, limits, subnet, held, outpost)
 
 
@@ -64,4 +67,4 @@ def _instance_type(client: Client, instance_id: str) -> str:
 
 
 def _addresses(cidrs: Iterable[str]) -> list[str]:
-    return [members(cidr)[0] for cidr in cidrs]
+    return list(map(first, cidrs))

@@ -8,11 +8,12 @@ from typing import Any, ClassVar, Union
 
 from ..ec2.subnet_reads import SubnetDetails
 from ..errors import InvalidInput, VpcnetError
+from ..ip_addresses import order, short, single, span
 from ..pool import placement, steps, tags
-from ..pool.addresses import order, single, span
 from ..pool.dry_run import NEW_ENI, grant, is_placeholder
 from ..pool.steps import (
     Assign,
+    AssignIpv6,
     Attach,
     Create,
     Delete,
@@ -23,7 +24,9 @@ from ..pool.steps import (
     Outcome,
     SetGroups,
     Unassign,
+    UnassignIpv6,
 )
+from . import ipv6
 from .request import Request
 
 NAME = "vpcnet:name"
@@ -161,6 +164,8 @@ def report(eni: DescribedEni) -> dict[str, Any]:
         "private_ip_address": eni.address or None,
         "secondary_private_ip_addresses": [_shown(cidr) for cidr in _blocks(eni, False)],
         "prefixes": [_shown(cidr) for cidr in _blocks(eni, True)],
+        "ipv6_addresses": [_shown(cidr) for cidr in ipv6.blocks(eni, False)],
+        "ipv6_prefixes": [_shown(cidr) for cidr in ipv6.blocks(eni, True)],
         "security_groups": list(eni.groups),
         "instance_id": eni.instance_id if attached else None,
         "network_card_index": eni.card if attached else None,
@@ -196,6 +201,7 @@ def _modifications(request: Request, view: EniObservation, eni: DescribedEni) ->
     for count, prefixes in ((request.address_count, False), (request.prefix_count, True)):
         if count and count > len(_blocks(eni, prefixes)):
             yield Assign(eni.id, count - len(_blocks(eni, prefixes)), prefixes)
+    yield from ipv6.writes(request, eni)
     yield from _tagging(request, eni)
     if request.groups and request.groups != eni.groups:
         yield SetGroups(eni.id, request.groups)
@@ -278,6 +284,8 @@ def _check_fixed(request: Request, eni: DescribedEni) -> None:
 
 
 def _check_possible(request: Request, view: EniObservation, write: Write) -> None:
+    if view.constraints and view.constraints.subnet and isinstance(write, AssignIpv6):
+        ipv6.check_possible(write, view.constraints.subnet, view.constraints.holders)
     if view.constraints is None or not isinstance(write, (CreateNamed, AssignNamed)):
         return
     subnet, primary = view.constraints.subnet, _primary(request, view)
@@ -301,7 +309,8 @@ def _check_possible(request: Request, view: EniObservation, write: Write) -> Non
 
 
 def _check_size(eni: DescribedEni, constraints: EniConstraints) -> None:
-    if _blocks(eni, True) and not constraints.limits.prefixes:
+    ipv6.check_size(eni, constraints.instance_type, constraints.limits)
+    if (_blocks(eni, True) or eni.ipv6_prefixes) and not constraints.limits.prefixes:
         raise InvalidInput(
             f"{constraints.instance_type} does not support prefixes: use a Nitro type, or single addresses"
         )
@@ -321,6 +330,8 @@ def _predict_outcome(write: Write) -> Outcome:
 
 
 def _effect(eni: DescribedEni, write: Write, outcome: Outcome) -> dict[str, Any]:
+    if isinstance(write, (AssignIpv6, UnassignIpv6)):
+        return ipv6.effect(eni, write, outcome.cidrs)
     if isinstance(write, (Assign, AssignNamed)):
         return {"cidrs": eni.cidrs + (outcome.cidrs if isinstance(write, Assign) else write.cidrs)}
     if isinstance(write, Unassign):
@@ -344,7 +355,7 @@ def _blocks(eni: DescribedEni, prefixes: bool) -> list[str]:
 
 
 def _shown(cidr: str) -> str | None:
-    return None if is_placeholder(cidr) else cidr.removesuffix("/32")
+    return None if is_placeholder(cidr) else short(cidr)
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import InvalidInput
+from ..ip_addresses import IPV4, IPV6, single
 from ..pool import option_types, settings
-from ..pool.addresses import single
 
 # EC2 allows 50. Ours are the five of ownership, the two names and the mark of a fresh read.
 _MAX_TAGS = 42
@@ -29,6 +29,10 @@ class Request:
     purge_addresses: bool = False
     address_count: int | None = None
     prefix_count: int | None = None
+    ipv6_addresses: tuple[str, ...] | None = None  # as blocks
+    purge_ipv6_addresses: bool = False
+    ipv6_address_count: int | None = None
+    ipv6_prefix_count: int | None = None
     groups: tuple[str, ...] = ()
     tags: Mapping[str, str] | None = None
     purge_tags: bool = True
@@ -48,13 +52,17 @@ def parse(options: Mapping[str, Any]) -> Request:
         subnet=_id(given, "subnet_id", "subnet"),
         card=_count(given, "network_card_index"),
         device=_count(given, "device_index"),
-        address=option_types.parse_address("private_ip_address", given["private_ip_address"])
+        address=option_types.parse_address("private_ip_address", given["private_ip_address"], IPV4)
         if "private_ip_address" in given
         else "",
-        addresses=_blocks(given, "secondary_private_ip_addresses"),
+        addresses=_blocks(given, "secondary_private_ip_addresses", IPV4),
         purge_addresses=bool(given.get("purge_secondary_private_ip_addresses")),
         address_count=_count(given, "secondary_private_ip_address_count"),
         prefix_count=_count(given, "prefix_count"),
+        ipv6_addresses=_blocks(given, "ipv6_addresses", IPV6),
+        purge_ipv6_addresses=bool(given.get("purge_ipv6_addresses")),
+        ipv6_address_count=_count(given, "ipv6_address_count"),
+        ipv6_prefix_count=_count(given, "ipv6_prefix_count"),
         groups=option_types.parse_groups("security_groups", given.get("security_groups", ())),
         tags=option_types.parse_tags("tags", given["tags"]) if "tags" in given else None,
         purge_tags=given.get("purge_tags", True),
@@ -74,6 +82,10 @@ def _check_together(request: Request) -> None:
         raise InvalidInput(
             "purge_secondary_private_ip_addresses needs secondary_private_ip_addresses: give [] to remove them all"
         )
+    if request.ipv6_addresses is not None and request.ipv6_address_count is not None:
+        raise InvalidInput("ipv6_addresses and ipv6_address_count exclude each other: give one")
+    if request.purge_ipv6_addresses and request.ipv6_addresses is None:
+        raise InvalidInput("purge_ipv6_addresses needs ipv6_addresses: give [] to remove them all")
     if request.address and single(request.address) in (request.addresses or ()):
         raise InvalidInput(f"{request.address} is both the primary and a secondary address: take it out of the list")
     if request.device == 0 and not request.card:
@@ -92,7 +104,7 @@ def _count(given: Mapping[str, Any], name: str) -> int | None:
     return given.get(name)
 
 
-def _blocks(given: Mapping[str, Any], name: str) -> tuple[str, ...] | None:
+def _blocks(given: Mapping[str, Any], name: str, family: str) -> tuple[str, ...] | None:
     if name not in given:
         return None
-    return tuple(dict.fromkeys(single(option_types.parse_address(name, item)) for item in given[name]))
+    return tuple(dict.fromkeys(single(option_types.parse_address(name, item, family)) for item in given[name]))

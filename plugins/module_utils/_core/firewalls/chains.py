@@ -10,6 +10,8 @@ import ipaddress
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from ..ip_addresses import FAMILIES, IPV4, IPV6, family_of
+
 NFT = "nft"
 FORWARD = "FORWARD"  # iptables' chain
 # What marks a rule as ours: in iptables our chain, and in nftables a comment.
@@ -25,7 +27,10 @@ class Packet:
     saddr: str
     daddr: str
     state: str = "new"
-    family: str = "ipv4"
+
+    @property
+    def family(self) -> str:
+        return family_of(self.saddr)
 
 
 @dataclass(frozen=True)
@@ -49,10 +54,16 @@ class Rule:
 @dataclass(frozen=True)
 class Table:
     name: str
-    program: str  # that changes it: nft, iptables-nft or iptables-legacy
+    program: str  # that changes it: nft, or iptables or ip6tables with the name of its back end
     policies: Mapping[str, str]  # of the chains at the forward hook
     chains: Mapping[str, Sequence[Rule]]
     is_locked: bool = False  # only the process that made it can change it
+
+    @property
+    def families(self) -> tuple[str, ...]:
+        """Those whose packets it sees."""
+        kind = self.name.split()[0]
+        return FAMILIES if kind == "inet" else (IPV6,) if kind.startswith("ip6") else (IPV4,)
 
 
 @dataclass(frozen=True)
@@ -69,7 +80,8 @@ def drop_of(table: Table, hooked: str, packet: Packet) -> Drop | None:
 
 
 def drops(table: Table, hooked: str, packets: Sequence[Packet]) -> list[Drop]:
-    return [drop for packet in packets if (drop := drop_of(table, hooked, packet))]
+    seen = (packet for packet in packets if packet.family in table.families)
+    return [drop for packet in seen if (drop := drop_of(table, hooked, packet))]
 
 
 def in_words(table: Table, drop: Drop) -> str:

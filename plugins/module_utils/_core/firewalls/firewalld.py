@@ -33,7 +33,9 @@ def changes(tables: Sequence[Table], packets: Sequence[Packet], *, open_firewall
     prefixes = samples.prefixes_of(packets)
     if table is None or owners.has_our_policies(table, prefixes):
         return []
-    return _open(table, prefixes) if any(chains.drops(table, hooked, packets) for hooked in table.policies) else []
+    own = filter(owners.is_firewalld, tables)  # with iptables as its back end, it has one for each family
+    is_closed = any(chains.drops(each, hooked, packets) for each in own for hooked in each.policies)
+    return _open(table, prefixes) if is_closed else []
 
 
 def _open(table: Table, prefixes: Sequence[str]) -> list[Change]:

@@ -12,6 +12,7 @@ from .chains import FORWARD, NFT, OUR_CHAIN, OUR_COMMENT, Match, Rule, Table
 _OPTIONS = {"-i": "iif", "-o": "oif", "-s": "saddr", "-d": "daddr", "--ctstate": "state", "--state": "state"}
 _HARMLESS = ("-m", "--comment", "--reject-with")
 _TARGETS = {"ACCEPT": "accept", "DROP": "drop", "REJECT": "drop", "RETURN": "return"}
+_FAMILIES = {"ip": "ipv4", "ip6": "ipv6"}
 _KEYS = {"iifname": "iif", "iif": "iif", "oifname": "oif", "oif": "oif", "state": "state", "nfproto": "family"}
 
 
@@ -72,10 +73,12 @@ def _nft_rules(listed: Mapping[str, Any], sets: Mapping[str, Any]) -> Iterator[R
     for statement in listed.get("expr", ()):
         ((kind, body),) = statement.items()
         if kind == "match" and body["op"] in ("==", "!=", "in") and (field := _nft_field(body["left"])):
-            matches.append(Match(field, _nft_values(body["right"], sets), body["op"] == "!="))
+            matches += [*_implied(body["left"]), Match(field, _nft_values(body["right"], sets), body["op"] == "!=")]
         elif kind == "vmap" and (field := _nft_field(body["key"])) and isinstance(body["data"], dict):
             for key, verdict in body["data"]["set"]:
-                yield _nft_rule(listed, [*matches, Match(field, _nft_values(key, sets))], verdict)
+                yield _nft_rule(
+                    listed, [*matches, *_implied(body["key"]), Match(field, _nft_values(key, sets))], verdict
+                )
             return
         elif kind in ("accept", "drop", "reject", "return", "jump", "goto"):
             yield _nft_rule(listed, matches, statement)
@@ -92,9 +95,15 @@ def _nft_rule(listed: Mapping[str, Any], matches: Sequence[Match], statement: Ma
     return Rule(listed["chain"], tuple(matches), verdict, target, str(listed["handle"]), is_ours=is_ours)
 
 
+def _implied(left: Mapping[str, Any]) -> list[Match]:
+    """A test of one family's address never holds for a packet of the other, even if it is negated."""
+    family = _FAMILIES.get(left.get("payload", {}).get("protocol"))
+    return [Match("family", (family,))] if family else []
+
+
 def _nft_field(left: Mapping[str, Any]) -> str:
     payload = left.get("payload", {})
-    if payload.get("protocol") == "ip" and payload.get("field") in ("saddr", "daddr"):
+    if payload.get("protocol") in _FAMILIES and payload.get("field") in ("saddr", "daddr"):
         return str(payload["field"])
     return _KEYS.get(left.get("meta", left.get("ct", {})).get("key"), "")
 

@@ -19,7 +19,7 @@ _OPTION = {"iif": "-i", "oif": "-o"}
 _USUAL_BRIDGES = ("docker+", "br-+")  # so that a new network of Docker's is isolated from its first moment
 _UFW_LOG = "ufw-after-logging-forward"  # logs every packet that reaches it as blocked
 # nft cannot show all of these tables' rules, and a rule of nft's in them can make iptables refuse to read them.
-_OF_IPTABLES = ("ip mangle", "ip security")
+_OF_IPTABLES = ("ip mangle", "ip security", "ip6 mangle", "ip6 security")
 
 
 def without_ours(table: Table) -> Table:
@@ -84,9 +84,9 @@ def _is_closing_return(rule: Rule) -> bool:
 def _before_ufw_log(rules: Sequence[Rule], position: int) -> int:
     """Unless that would skip a rule that is not ufw's."""
     for place in reversed(range(position)):
-        if rules[place].target == _UFW_LOG:
+        if owners.as_in_ipv4(rules[place].target) == _UFW_LOG:
             return place
-        if not rules[place].target.startswith("ufw-"):
+        if not owners.as_in_ipv4(rules[place].target).startswith("ufw-"):
             break
     return position
 

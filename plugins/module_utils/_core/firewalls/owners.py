@@ -23,11 +23,17 @@ def owner_of(table: Table, drop: Drop) -> str:
     if table.program == NFT:
         return NFTABLES
     if drop.rule:
-        return UFW if drop.rule.chain in _UFW_DROPPING else IPTABLES
-    if any(rule.verdict == "drop" for rule in table.chains.get(_UFW_DEFAULT, ())):
+        return UFW if as_in_ipv4(drop.rule.chain) in _UFW_DROPPING else IPTABLES
+    defaults = (rules for chain, rules in table.chains.items() if as_in_ipv4(chain) == _UFW_DEFAULT)
+    if any(rule.verdict == "drop" for rules in defaults for rule in rules):
         return UFW
     # Docker sets the policy and adds no rule that drops all forwarded packets.
     return DOCKER if DOCKER_USER in table.chains else IPTABLES
+
+
+def as_in_ipv4(chain: str) -> str:
+    """ufw has a twin of each chain for IPv6."""
+    return chain.replace("ufw6-", "ufw-", 1)
 
 
 def is_firewalld(table: Table) -> bool:

@@ -22,7 +22,7 @@ def remedy(table: Table, hooked: str, drop: Drop, *, we_open: bool, could_open: 
     if owner == owners.FIREWALLD:
         return f"{first} {_listed(_firewalld(table, prefix))}. The reload discards settings that are not permanent."
     if owner == owners.UFW:
-        allow = "prepend allow" if drop.rule and drop.rule.chain == owners.UFW_USER else "allow"
+        allow = "prepend allow" if drop.rule and owners.as_in_ipv4(drop.rule.chain) == owners.UFW_USER else "allow"
         return f"{first} {_listed([f'ufw route {allow} {way} on {prefix}+' for way in ('in', 'out')])}."
     if table.is_locked:
         return (

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from ..datapath import plan
 from ..datapath.model import DEFAULT, MAIN
+from ..ip_addresses import IPV4, first
 from ..kernel import netlink, routes
 from ..kernel.links import Link
 from ..pool import link_names
@@ -23,11 +24,10 @@ def of_containers(pool: Pool, links: Mapping[str, Link]) -> list[Packet]:
     eni_links = plan.eni_links(pool, links)
     found = []
     for block in pool.blocks.values():
-        if block.exists and block.eni in eni_links:
-            subnet = pool.subnets[pool.enis[block.eni].subnet].cidr
-            leased = [pool.leases[address] for address in block.addresses if address in pool.leases]
-            ends = {lease.address: lease.link for lease in leased if lease.is_container}
-            for address, veth in ends.items() or [(block.addresses[0], veth) for veth in _next_links(pool)]:
+        if block.exists and block.eni in eni_links and (subnet := _subnet(pool, block.eni, block.family)):
+            leased = {address: pool.holders[address] for address in pool.leased_within.get(block.cidr, ())}
+            ends = {address: lease.link for address, lease in leased.items() if lease.is_container}
+            for address, veth in ends.items() or [(first(block.cidr), veth) for veth in _next_links(pool)]:
                 found += _both_ways(eni_links[block.eni].name, subnet, veth, address)
     return found
 
@@ -35,12 +35,15 @@ def of_containers(pool: Pool, links: Mapping[str, Link]) -> list[Packet]:
 def of_any_container(pool: Pool | None, links: Mapping[str, Link]) -> list[Packet]:
     """For no container in particular, through each ENI. Until the pool knows one, through the node's own link."""
     if pool and (eni_links := plan.eni_links(pool, links)):
-        subnets = {link.name: pool.subnets[pool.enis[eni].subnet].cidr for eni, link in eni_links.items()}
+        subnets = [
+            (link.name, _subnet(pool, eni, family)) for family in pool.families for eni, link in eni_links.items()
+        ]
     else:
-        subnets = _own_subnet(links)
+        subnets = list(_own_subnet(links).items())
     return [
         packet
-        for link, subnet in subnets.items()
+        for link, subnet in subnets
+        if subnet
         for veth in _next_links(pool)
         for packet in _both_ways(link, subnet, veth, _address(subnet, _ANY_CONTAINER))
     ]
@@ -50,6 +53,11 @@ def prefixes_of(packets: Iterable[Packet]) -> list[str]:
     """Of the containers' links that they come from or go to."""
     names = (name for packet in packets for name in (packet.iif, packet.oif))
     return list(dict.fromkeys(filter(None, map(link_names.prefix_of, names))))
+
+
+def _subnet(pool: Pool, eni_id: str, family: str) -> str:
+    subnet = pool.subnets[pool.enis[eni_id].subnet]
+    return subnet.cidr if family == IPV4 else subnet.ipv6_cidr
 
 
 def _next_links(pool: Pool | None) -> list[str]:

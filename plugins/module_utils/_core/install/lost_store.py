@@ -8,17 +8,19 @@ from functools import partial
 
 from ..changes import Change, RunResult
 from ..datapath import plan
-from ..datapath.model import GATEWAY
+from ..datapath.model import GATEWAYS
 from ..ec2 import calls, metadata
 from ..ec2.client import Client, Ec2Error
 from ..errors import StoreDamaged, VpcnetError
+from ..ip_addresses import IPV4, IPV6, family_of, short, within
 from ..node import repair
 from ..node.session import Session
 from ..pool import link_names, tags
-from ..pool.addresses import within
 from ..pool.snapshot import PoolSnapshot
 from ..pool.steps import Delete, describe_step
 from . import agent_units, credentials, ownership, systemctl
+
+_UNASSIGNING = {IPV4: "unassign-private-ip-addresses", IPV6: "unassign-ipv6-addresses"}
 
 
 def is_damaged(session: Session) -> bool:
@@ -37,11 +39,11 @@ def rebuild(session: Session, timeout: float) -> None:
 def holders() -> dict[str, str]:
     """By address, the containers and named leases that the kernel shows."""
     kernel = repair.observe_routing(None)
-    routed = {each.peer: each.link for each in kernel.addresses if each.local == GATEWAY and each.peer}
-    named = {**routed, **{each.local: each.link for each in kernel.labelled}}
+    routed = {address: link for link, addresses in plan.leads(kernel).items() for address in addresses}
+    named = {**routed, **{each.local: each.link for each in kernel.labelled if each.local != GATEWAYS[IPV6]}}
     return {
         **{address: f"{address} on {link}" for address, link in named.items() if not link_names.prefix_of(link)},
-        **{lease.address: str(lease.owner) for lease in plan.running(kernel, time.time())},
+        **{each: str(lease.owner) for lease in plan.running(kernel, time.time()) for each in lease.addresses},
     }
 
 
@@ -68,12 +70,13 @@ def unaccounted(found: PoolSnapshot) -> list[str]:
     primary = found.pool.primary
     listed = [cidr for cidr, at in primary.foreign_blocks.items() if at == found.pool.read_at] if primary else []
     cidrs = [cidr for cidr in listed if not within(cidr, found.settings.exclude_addresses)]
-    if not (primary and cidrs):
-        return []
+    by_family = {family: [short(cidr) for cidr in cidrs if family_of(cidr) == family] for family in _UNASSIGNING}
     return [
-        f"the primary ENI {primary.id} keeps {', '.join(cidr.removesuffix('/32') for cidr in cidrs)}, which the pool's "
+        f"the primary ENI {primary.id} keeps {', '.join(kept)}, which the pool's "
         "store does not list. If the store was ever lost, they may be the pool's: return those that nothing else uses "
-        f"with `aws ec2 unassign-private-ip-addresses --network-interface-id {primary.id}`"
+        f"with `aws ec2 {_UNASSIGNING[family]} --network-interface-id {primary.id}`"
+        for family, kept in by_family.items()
+        if primary and kept
     ]
 
 

@@ -45,7 +45,7 @@ def snapshot() -> PoolSnapshot | None:
 
 
 def refuse_if_in_use(found: PoolSnapshot | None, wait_timeout: float) -> None:
-    leased = {address: lease.holder for address, lease in found.pool.leases.items()} if found else {}
+    leased = {address: lease.holder for address, lease in found.pool.holders.items()} if found else {}
     if owners := sorted({**lost_store.holders(), **leased}.values()):
         count = "1 address is" if len(owners) == 1 else f"{len(owners)} addresses are"
         raise VpcnetError(
@@ -101,10 +101,10 @@ def refuse_if_holding(found: PoolSnapshot | None) -> list[str]:
                 "or the removal tasks of the role pool first"
             )
         return []
-    kept = [block for block in found.blocks if found.withheld.intersection(block.addresses)]
+    kept = [block for block in found.blocks if any(address in block for address in found.withheld)]
     enis = [eni for eni in found.pool.enis.values() if eni.role == "pool" and eni.exists]
     kept_enis = [eni for eni in enis if eni.elastic or eni.foreign_blocks or eni.id in {block.eni for block in kept}]
-    due = [block.cidr for block in found.blocks if block not in kept] + [e.id for e in enis if e not in kept_enis]
+    due = [block.cidr for block in found.all_blocks if block not in kept] + [e.id for e in enis if e not in kept_enis]
     if due or found.pool.pending_assignments or found.pool.creations:
         causes = "".join(f" ({backoff.message})" for backoff in found.pool.backoffs.values())
         raise VpcnetError(

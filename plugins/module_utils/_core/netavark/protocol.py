@@ -9,9 +9,10 @@ from typing import Any
 from .. import messages, port_mappings
 from ..errors import InvalidInput
 from ..interface_names import is_interface_name
+from ..ip_addresses import single
 from ..messages import field, identifier, items
 from ..pool.model import Owner
-from ..pool.option_types import parse_chosen_address
+from ..pool.option_types import parse_chosen_addresses
 from ..port_mappings import PortMapping
 from ..version import VERSION
 
@@ -24,7 +25,7 @@ _UNSUPPORTED = (
     ("subnets", list, "--subnet, since addresses come from the VPC"),
     ("routes", list, "--route"),
     ("options", dict, "--opt"),
-    ("ipv6_enabled", bool, "--ipv6"),
+    ("ipv6_enabled", bool, "--ipv6, since vpcnet_ip_families decides that"),
     ("internal", bool, "--internal"),
     ("network_interface", str, "--interface-name"),
 )
@@ -34,7 +35,7 @@ _UNSUPPORTED = (
 class Setup:
     owner: Owner
     name: str
-    address: str
+    chosen: tuple[str, ...]
     mac: str
     ports: tuple[PortMapping, ...]
 
@@ -55,7 +56,7 @@ def parse_setup(data: bytes) -> Setup:
     return Setup(
         _owner(request),
         messages.label(field(request, "container_name", str)),
-        parse_chosen_address(items(options, "static_ips", str)),
+        parse_chosen_addresses(items(options, "static_ips", str)),
         field(options, "static_mac", str),
         port_mappings.of_one_container(_ports(request)),
     )
@@ -66,8 +67,10 @@ def parse_teardown(data: bytes) -> Owner:
     return _owner(_decode(data))
 
 
-def status(ifname: str, mac: str, address: str, gateway: str) -> dict[str, Any]:
-    return {"interfaces": {ifname: {"mac_address": mac, "subnets": [{"ipnet": f"{address}/32", "gateway": gateway}]}}}
+def status(ifname: str, mac: str, gateways: Mapping[str, str]) -> dict[str, Any]:
+    """`gateways` has that of each address."""
+    subnets = [{"ipnet": single(address), "gateway": gateway} for address, gateway in gateways.items()]
+    return {"interfaces": {ifname: {"mac_address": mac, "subnets": subnets}}}
 
 
 def error_result(error: Exception) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 
 from .. import retry
 from ..ec2 import metadata
@@ -23,27 +24,29 @@ def is_listed(pool: Pool, address: str) -> bool:
     return block is not None and bool(metadata.listed(pool, [block]))
 
 
-def refresh(reconciler: Reconciler, perform: Perform, address: str, deadline: float) -> list[str]:
-    """Under the lock, read EC2 into the store. Where that cannot be done, the metadata service must list the address.
+def refresh(reconciler: Reconciler, perform: Perform, addresses: Sequence[str], deadline: float) -> list[str]:
+    """Under the lock, read EC2 into the store. Where that cannot be done, the metadata service must list them.
 
     Returns warnings.
     """
     if reconciler.settings.refill == "controller":
-        _require_listed(reconciler, address, "only a play reads EC2 for this node: run vpcnet.cni.site", deadline)
+        _require_listed(reconciler, addresses, "only a play reads EC2 for this node: run vpcnet.cni.site", deadline)
         return []
     pool = reconciler.store.update(lambda pool: jobs.abandon(pool, time.time()))
     read = planner.describe(pool)
     outcome = perform(read)
     if outcome.failure:
-        _require_listed(reconciler, address, f"EC2 cannot be read: {outcome.failure.message}", deadline)
-        return [f"only the metadata service confirms {address}, since EC2 cannot be read: {outcome.failure.message}"]
+        cause = f"EC2 cannot be read: {outcome.failure.message}"
+        _require_listed(reconciler, addresses, cause, deadline)
+        return [f"only the metadata service confirms {' and '.join(addresses)}, since {cause}"]
     reconciler.store.update(lambda pool: jobs.record_read(pool, reconciler.settings, read, outcome, time.time()))
     return []
 
 
-def _require_listed(reconciler: Reconciler, address: str, remedy: str, deadline: float) -> None:
+def _require_listed(reconciler: Reconciler, addresses: Sequence[str], remedy: str, deadline: float) -> None:
     pool = reconciler.store.update(lambda pool: pool)
     for _attempt in retry.attempts(0.5, 2, deadline=min(deadline, time.monotonic() + hints.GRACE)):
-        if is_listed(pool, address):
+        unlisted = [address for address in addresses if not is_listed(pool, address)]
+        if not unlisted:
             return
-    raise VpcnetError(f"the metadata service does not list {address} on this node, and {remedy}")
+    raise VpcnetError(f"the metadata service does not list {unlisted[0]} on this node, and {remedy}")

@@ -16,12 +16,14 @@ from dataclasses import dataclass, field, replace
 
 from .. import deadlines
 from ..datapath.linux import routing, veth
-from ..datapath.model import GATEWAY, alias_of, loose_end_of, new_link_name
+from ..datapath.model import GATEWAY, GATEWAYS, alias_of, loose_end_of, new_link_name
 from ..errors import AlreadyAttached, InvalidInput, KernelError, NoAddress, NotAttached, StoreError, VpcnetError
+from ..ip_addresses import IPV4, IPV6
 from ..kernel import conntrack, links, netns
 from ..kernel.links import Link
 from ..kernel.netlink import Netlink
 from ..pool import leasing, link_names
+from ..pool.addresses import members
 from ..pool.model import ANY_ETH, LINK_PREFIX, Lease, LeaseRequest, Owner, Pool
 from ..pool.settings import Settings
 from ..port_mappings import PortMapping
@@ -45,22 +47,26 @@ class AttachRequest:
     owner: Owner
     label: str = ""  # a name that people know the container by, such as its pod's
     tuning: Tuning = field(default_factory=Tuning)
-    address: str = ""  # this very address, rather than any
+    chosen: tuple[str, ...] = ()  # these very addresses, rather than any
     ports: tuple[PortMapping, ...] = ()
     pod_key: str = ""  # what aws-node would hash for the link's name; empty where it would make no such link
 
     def for_lease(self, pool: Pool | None) -> LeaseRequest:
         prefix = pool.link_prefix if pool and self.pod_key else ""
         link = link_names.of_pod(prefix, self.pod_key) if prefix else new_link_name(self.owner)
-        return LeaseRequest("container", self.owner, self.address, link, self.label, self.tuning.mtu or 0)
+        return LeaseRequest("container", self.owner, self.chosen, link, self.label, self.tuning.mtu or 0)
 
 
 @dataclass(frozen=True)
 class Attachment:
     lease: Lease
-    gateway: str
     host_end: Link
     container_end: Link
+
+    @property
+    def gateways(self) -> dict[str, str]:
+        """By address, the main one first."""
+        return {address: GATEWAYS[family] for address, family in zip(self.lease.addresses, self.lease.families)}
 
 
 @dataclass
@@ -99,7 +105,7 @@ class Attachments:
                 self._undo(attempt, error)
                 raise
         if attempt.reservation:
-            log.info("lease %s to %s", attempt.reservation.lease.address, attempt.reservation.lease.holder)
+            log.info("lease %s to %s", attempt.reservation.lease.in_words, attempt.reservation.lease.holder)
 
     def refuse_duplicate(self, request: AttachRequest, namespace: int) -> None:
         owner = request.owner
@@ -183,9 +189,9 @@ class Attachments:
             if pool is None or lease is None:
                 raise NotAttached(f"{request.owner} has no lease")
             drift = list(_drift(lease, namespace, request.tuning, gateway_route=f"{GATEWAY}/32" in routes))
-        block = pool.block_of(lease.address)
-        if block is not None and not block.exists:
-            drift.append(f"EC2 no longer assigns {lease.address} to this node")
+        for address in lease.addresses:
+            if (block := pool.block_of(address)) and not block.exists:
+                drift.append(f"EC2 no longer assigns {address} to this node")
         return lease, drift
 
     def without_link(self) -> list[Lease]:
@@ -212,8 +218,8 @@ class Attachments:
             for link in _half_made(pool):
                 links.delete(host, link)
         if pool:  # a module's pass may have dropped the record of a release that was never flushed
-            held = {address for block in pool.blocks.values() if block.exists for address in block.addresses}
-            self._unflushed.update({*held, *pool.cooling} - pool.leases.keys())
+            reused = (block.cidr for block in pool.blocks.values() if block.exists and block.family == IPV4)
+            self._unflushed.update({*pool.cooling}.union(*map(members, reused)) - pool.holders.keys())
 
     def flush(self) -> bool:
         """Forget the connections of released addresses, if any. It walks the kernel's table, so DEL does not wait."""
@@ -240,10 +246,11 @@ class Attachments:
                 self._changed.notify_all()
 
     def _lease_request(self, request: AttachRequest) -> LeaseRequest:
-        pool = self._store.read() if request.address or request.pod_key else None
+        pool = self._store.read() if request.chosen or request.pod_key else None
         wanted = request.for_lease(pool)
-        last = self._store.last_holder(wanted.address) if pool and wanted.address in pool.cooling else None
-        return replace(wanted, had_it_last=True) if last and wanted.is_successor_of(last) else wanted
+        ended = {each: self._store.last_holder(each) for each in wanted.chosen if pool and each in pool.cooling}
+        own = tuple(address for address, last in ended.items() if last and wanted.is_successor_of(last))
+        return replace(wanted, had_last=own) if own else wanted
 
     def _remove(self, link: str) -> None:
         veth.remove(link)
@@ -287,7 +294,7 @@ class Attachments:
                 return
             self._unflushed.update(lease.addresses)
             draft.pool = leasing.release(draft.pool, lease.owner, time.time())
-        log.info("%s %s of %s", why, lease.address, lease.holder)
+        log.info("%s %s of %s", why, lease.in_words, lease.holder)
 
 
 def make_link(host: Netlink, lease: Lease, namespace: int | None, tuning: Tuning, pool_mtu: int) -> Attachment:
@@ -295,23 +302,26 @@ def make_link(host: Netlink, lease: Lease, namespace: int | None, tuning: Tuning
     ifname, mtu = lease.owner.ifname, tuning.mtu or pool_mtu or 1500
     if namespace is None:
         outer = veth.create(host, lease.link, None, loose_end_of(lease.link), mtu)
-        veth.configure_host_end(host, outer, lease.address)
+        veth.configure_host_end(host, outer, lease.addresses)
         # Sysctls would reach the node's own, and the kernel resets a link's when it moves.
         tune.apply(replace(tuning, mtu=None, sysctls=()), loose_end_of(lease.link))
-        return Attachment(lease, GATEWAY, outer, veth.existing(host, loose_end_of(lease.link)))
+        return Attachment(lease, outer, veth.existing(host, loose_end_of(lease.link)))
     with netns.entered(namespace):
         inside = Netlink()
     with inside:
         outer = veth.create(host, lease.link, namespace, ifname, mtu)
-        veth.configure_host_end(host, outer, lease.address)
+        veth.configure_host_end(host, outer, lease.addresses)
         inner = veth.existing(inside, ifname)
-        veth.configure_container_end(inside, inner, lease.address)
+        if IPV6 in lease.families:
+            with netns.entered(namespace):
+                veth.enable_ipv6(ifname)
+        veth.configure_container_end(inside, inner, lease.addresses)
         if rest := replace(tuning, mtu=None):  # the link was made with its MTU
             with netns.entered(namespace):
                 tune.apply(rest, ifname)  # no originals are kept, since detaching deletes the link
             if rest.attributes:
                 inner = veth.existing(inside, ifname)
-    return Attachment(lease, GATEWAY, outer, inner)
+    return Attachment(lease, outer, inner)
 
 
 def _link_by_alias(owner: Owner) -> str | None:
@@ -336,7 +346,7 @@ def _half_made(pool: Pool | None) -> Iterator[Link]:
     """aws-node's links have no alias either. Ours have a lease, and get the gateway before they come up."""
     found = routing.node_links()
     leased = {lease.link for lease in pool.leases.values() if lease.is_container} if pool else set()
-    with_gateway = {each.link for each in routing.peers(found) if each.local == GATEWAY}
+    with_gateway = routing.with_gateway(found)
     for name, link in found.items():
         is_ours = name.startswith(LINK_PREFIX) or (name in leased and (name in with_gateway or not link.up))
         if is_ours and not link.alias:
@@ -347,17 +357,19 @@ def _drift(lease: Lease, namespace: int, tuning: Tuning, *, gateway_route: bool)
     ifname = lease.owner.ifname
     with Netlink() as host:
         outer = links.find(host, lease.link)
-        if outer is None or not outer.up or not veth.is_routed(host, outer, lease.address):
-            yield f"the node does not route {lease.address} to {lease.link}"
+        for address in lease.addresses:
+            if outer is None or not outer.up or not veth.is_routed(host, outer, address):
+                yield f"the node does not route {address} to {lease.link}"
     with netns.entered(namespace), Netlink() as inside:
         inner = links.find(inside, ifname)
         if inner is None or not inner.up:
             yield f"{ifname} is missing or down"
             return
-        if not veth.has_address(inside, inner, lease.address):
-            yield f"{ifname} lacks {lease.address}"
-        if not veth.has_gateway(inside, inner):
-            yield f"there is no default route through {ifname}"
+        for address, family in zip(lease.addresses, lease.families):
+            if not veth.has_address(inside, inner, address):
+                yield f"{ifname} lacks {address}"
+            if not veth.has_gateway(inside, inner, family):
+                yield f"there is no {'IPv6 ' * (family == IPV6)}default route through {ifname}"
         if gateway_route and not veth.has_gateway_route(inside, inner):
             yield f"there is no route to {GATEWAY} on {ifname}"
         yield from map(str, tune.differences(tuning, ifname))

@@ -19,7 +19,7 @@ from ..pool import dry_run, jobs, lifecycle, placement, planner, status_report, 
 from ..pool.model import Identity, Job, Pool
 from ..pool.settings import Settings, overridden, parse
 from ..pool.steps import Describe, DescribeSubnets, Outcome, describe_step
-from . import exchange, host_firewall, repair
+from . import exchange, host_firewall, ipv6_support, repair
 from .datapath import Datapath
 from .reconciler import Perform, Reconciler, performer
 from .session import Session
@@ -145,6 +145,7 @@ def _first_reads(session: Session, wanted: PoolRequest, identity: Identity) -> l
     subnets_matter = (
         wanted.settings.refill == "controller"
         or wanted.settings.subnets
+        or (wanted.settings.ipv6 and not snapshot.permitted)
         or pool.shortages
         or snapshot.fallback
         or placement.exhausted_subnets(snapshot)
@@ -222,6 +223,9 @@ def _with_reads(pool: Pool, wanted: PoolRequest, answers: Answers) -> Pool:
 
 def _check_fit(pool: Pool, settings: Settings) -> None:
     identity = pool.identity
+    if not pool.drained:  # nothing holds up a drain
+        ipv6_support.check_instance(pool, settings)
+        ipv6_support.check_host(settings, pool.primary.mac if pool.primary else "", int(pool.originals.get("mtu", 0)))
     if pool.limits and settings.prefixes and not pool.limits.prefixes:
         raise InvalidInput(
             f"mode: prefix needs a Nitro or bare-metal instance, and {identity.instance_type} is neither: "
@@ -235,7 +239,7 @@ def _check_fit(pool: Pool, settings: Settings) -> None:
             f"none of subnets ({', '.join(by_id)}) is in {identity.vpc_id} and {identity.zone}: "
             "list a subnet in this instance's VPC and zone"
         )
-    if by_id and len(by_id) == len(settings.subnets) and not subnets.permitted(pool, settings):
+    if by_id and len(by_id) == len(settings.subnets) and not subnets.matching(pool, settings):
         raise InvalidInput(
             f"none of subnets ({', '.join(by_id)}) is where this instance is, on the same Outpost or in the region "
             "itself: list a subnet beside the primary ENI's"

@@ -7,10 +7,13 @@ it for a container's.
 from __future__ import annotations
 
 import random
+from collections.abc import Sequence
 
 from ..datapath.linux import veth
 from ..datapath.model import new_link_name
+from ..ip_addresses import IPV4, IPV6
 from ..kernel.netlink import Netlink
+from ..pool import leasing
 from ..pool.model import Lease
 from .attachments import Attachment, AttachRequest, make_link
 
@@ -18,10 +21,14 @@ from .attachments import Attachment, AttachRequest, make_link
 KEY = "vpcnet.cni/dry-start"
 
 
-def connect(request: AttachRequest, namespace: int, pool_mtu: int) -> Attachment:
-    # Link-local, beside the gateway. It is random so that two dry starts at once hardly ever want the same route.
-    address = f"169.254.1.{random.randint(2, 254)}"
-    lease = Lease("container", request.owner, (address,), 0.0, new_link_name(request.owner))
+def connect(request: AttachRequest, namespace: int, pool_mtu: int, families: Sequence[str] = (IPV4,)) -> Attachment:
+    # Link-local beside the gateway, and of the prefix for discarded traffic. They are random so that two dry starts at
+    # once hardly ever want the same route.
+    addresses = {IPV4: f"169.254.1.{random.randint(2, 254)}", IPV6: f"100::{random.randint(1, 0xFFFF):x}"}
+    lease = Lease(
+        "container", request.owner, tuple(addresses[family] for family in families), 0.0, new_link_name(request.owner)
+    )
+    leasing.check_mtu(families, request.tuning.mtu or 0)
     with Netlink() as host:
         return make_link(host, lease, namespace, request.tuning, pool_mtu)
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from ..ip_addresses import IPV6, family_of, within
+from ..kernel import links, routes
+from ..kernel.netlink import Netlink
 from ..pool import status_report
-from ..pool.addresses import within
 from ..pool.model import Lease, Pool
 from ..pool.tags import timestamp
 from .session import Session
@@ -60,15 +62,24 @@ def who(address: str, at: float | None) -> dict[str, Any]:
 def _place(pool: Pool, address: str) -> dict[str, str | None]:
     """What the address is to this node now."""
     block = pool.block_of(address)
-    if address in pool.leases or (block and block.exists):
-        state = "leased" if address in pool.leases else "cooling" if address in pool.cooling else "unused"
+    if address in pool.holders or (block and block.exists):
+        state = "leased" if address in pool.holders else "cooling" if address in pool.cooling else "unused"
         return {"state": state, "eni": block.eni if block else None}
     for eni in (eni for eni in pool.enis.values() if eni.exists):
         if eni.address == address:
             return {"state": "node" if eni.role == "primary" else "eni", "eni": eni.id}
         if within(address, tuple(eni.foreign_blocks)):
             return {"state": "foreign", "eni": eni.id}
+    if pool.primary and family_of(address) == IPV6 and _is_on_link(pool.primary.mac, address):
+        return {"state": "node", "eni": pool.primary.id}
     return {"state": "absent", "eni": None}
+
+
+def _is_on_link(mac: str, address: str) -> bool:
+    """The pool keeps no record of the node's own IPv6 addresses."""
+    with Netlink() as channel:
+        indexes = {link.index for link in links.every(channel) if link.mac == mac}
+        return any(each.local == address and each.index in indexes for each in routes.addresses(channel, IPV6))
 
 
 def _entry(tenure: Tenure) -> dict[str, Any]:

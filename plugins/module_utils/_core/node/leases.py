@@ -29,7 +29,8 @@ def reserve(
     """
     with store.edit(synced=synced) as draft:
         now = time.time()
-        is_new, was_cooling = draft.pool.lease_of(wanted.owner) is None, wanted.address in draft.pool.cooling
+        is_new = draft.pool.lease_of(wanted.owner) is None
+        was_cooling = any(address in draft.pool.cooling for address in wanted.chosen)
         draft.pool, answer = leasing.serve(draft.pool, settings, wanted, now, until)
         if isinstance(answer, NoAddress) and last_try:
             draft.pool = leasing.note_refusal(draft.pool, wanted.owner, answer, now)

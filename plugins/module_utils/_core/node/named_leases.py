@@ -15,6 +15,7 @@ from ..datapath.model import Fix
 from ..ec2.client import Connection
 from ..errors import InvalidInput, KernelError, NoAddress, VpcnetError
 from ..interface_names import is_interface_name
+from ..ip_addresses import short
 from ..kernel import conntrack
 from ..pool import dry_run, jobs, leasing, link_names, status_report
 from ..pool.model import LINK_PREFIX, Lease, LeaseRequest, Owner, Pool
@@ -34,7 +35,7 @@ def request(name: str, address: str | None, interface: str | None) -> LeaseReque
         raise InvalidInput(f"name is {name!r}: use 1 to 128 printable characters without '/'")
     if interface and (not is_interface_name(interface) or link_names.prefix_of(interface)):
         raise InvalidInput(f"interface is {interface!r}: name a link of this node, not a container's {LINK_PREFIX}*")
-    return LeaseRequest("named", Owner(name), parse_address("address", address) if address else "", interface or "")
+    return LeaseRequest("named", Owner(name), (parse_address("address", address),) if address else (), interface or "")
 
 
 def grant(session: Session, wanted: LeaseRequest, connection: Connection, timeout: float, *, check: bool) -> RunResult:
@@ -53,10 +54,10 @@ def grant(session: Session, wanted: LeaseRequest, connection: Connection, timeou
     with session.writing(timeout) as pool:
         _check_interface(pool, wanted)
         warnings = []
-        if assignment_check.is_counted_on(pool, address := _address(pool, wanted)):
+        if counted_on := [each for each in _addresses(pool, wanted) if assignment_check.is_counted_on(pool, each)]:
             # Half of the time is left for the metadata service, should EC2 not answer.
             read = performer(connection, settings, pool.identity, deadline - timeout / 2)
-            warnings = assignment_check.refresh(reconciler, read, address, deadline)
+            warnings = assignment_check.refresh(reconciler, read, counted_on, deadline)
         result = _predict(store.update(lambda stored: stored), settings, wanted, timeout)
         result.warnings += warnings
         datapath(settings)
@@ -105,19 +106,19 @@ def _wait_for_lease(reconciler: Reconciler, perform: Perform, wanted: LeaseReque
     return reservation.lease
 
 
-def _address(pool: Pool, wanted: LeaseRequest) -> str:
-    """The address that the task is about, if that is known yet."""
+def _addresses(pool: Pool, wanted: LeaseRequest) -> tuple[str, ...]:
+    """Those that the task is about, as far as they are known yet."""
     held = pool.lease_of(wanted.owner)
-    return held.address if held else wanted.address
+    return held.addresses if held else wanted.chosen
 
 
 def _by_metadata(pool: Pool, wanted: LeaseRequest) -> Pool:
     """Check mode makes no call to EC2, so the metadata service says what a read would show."""
-    address = _address(pool, wanted)
-    block = pool.block_of(address) if assignment_check.is_counted_on(pool, address) else None
-    with suppress(VpcnetError):  # a run does not depend on that service
-        if block and not assignment_check.is_listed(pool, address):
-            return pool.with_blocks([replace(block, state="missing")])
+    for address in _addresses(pool, wanted):
+        block = pool.block_of(address) if assignment_check.is_counted_on(pool, address) else None
+        with suppress(VpcnetError):  # a run does not depend on that service
+            if block and not assignment_check.is_listed(pool, address):
+                pool = pool.with_blocks([replace(block, state="missing")])
     return pool
 
 
@@ -137,7 +138,7 @@ def _predict(pool: Pool, settings: Settings, wanted: LeaseRequest, timeout: floa
     if isinstance(lease, NoAddress):
         raise lease
     if lease is None:
-        return RunResult([change], before=_view(held), after=_view(replace(wanted, address=_address(pool, wanted))))
+        return RunResult([change], before=_view(held), after=_view(replace(wanted, chosen=_addresses(pool, wanted))))
     fixes = plan.fixes(dry_run.assume_configured(after), settings, repair.observe(pool)) if held == lease else []
     unrouted = any(_is_about(fix, lease) for fix in fixes)
     changes = [change] if held != lease or unrouted else []
@@ -145,7 +146,7 @@ def _predict(pool: Pool, settings: Settings, wanted: LeaseRequest, timeout: floa
 
 
 def _is_about(fix: Fix, lease: Lease) -> bool:
-    return lease.address in str(fix).replace("/32", " ").split()
+    return not set(lease.addresses).isdisjoint(map(short, str(fix).split()))
 
 
 def _refuse_if_unmade(datapath: Datapath, lease: Lease) -> None:
@@ -170,10 +171,14 @@ def _check_interface(pool: Pool, wanted: LeaseRequest) -> None:
 
 
 def _view(lease: Lease | LeaseRequest | None) -> dict[str, Any]:
-    fields = {"name": lease.owner.name, "address": lease.address, "interface": lease.link} if lease else {}
+    if lease is None:
+        return {}
+    addresses = lease.addresses if isinstance(lease, Lease) else lease.chosen
+    fields = {"name": lease.owner.name, **dict(zip(("address", "second_address"), addresses)), "interface": lease.link}
     return {key: value for key, value in fields.items() if value}
 
 
 def _values(pool: Pool, settings: Settings, lease: Lease) -> dict[str, Any]:
     entries: list[dict[str, Any]] = status_report.report(pool, settings, time.time())["leases"]
-    return {"address": lease.address, "lease": next(each for each in entries if each["address"] == lease.address)}
+    entry = next(each for each in entries if each["address"] == lease.address)
+    return {"address": lease.address, "addresses": entry["addresses"], "lease": entry}

@@ -6,7 +6,7 @@ They are listed in /run, which lasts as long as containers do. So a store that i
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
@@ -16,8 +16,9 @@ from ..datapath import firewall, ports
 from ..datapath.linux import nftables, veth
 from ..datapath.model import Fix
 from ..datapath.ports import Published
-from ..errors import DamagedFile, KernelError, VpcnetError
+from ..errors import DamagedFile, InvalidInput, KernelError, VpcnetError
 from ..files import write_atomically
+from ..ip_addresses import FAMILIES, FAMILY_NAMES, IPV4, family_of
 from ..kernel import conntrack, sysctl
 from ..pool.model import Lease
 from ..pool.option_types import parse_address
@@ -38,13 +39,17 @@ class PublishedPorts:
         if not mappings:
             self.withdraw(lease.link)
             return
-        wanted = Published(lease.owner.name, lease.name, lease.address, mappings)
+        for each in mappings:
+            if set(each.families).isdisjoint(lease.families):
+                family = FAMILY_NAMES[each.families[0]]
+                raise InvalidInput(f"cannot publish {each}, since the container has no {family} address: name none")
+        wanted = Published(lease.owner.name, lease.name, lease.addresses, mappings)
         with self._lock:
             others = {link: each for link, each in read().items() if link != lease.link}
             ports.refuse_if_taken(wanted, list(others.values()))
             self._replace({**others, lease.link: wanted})
         # A sender that began before now would never be translated, since its flow is tracked already.
-        conntrack.flush_udp({each.host_port for each in mappings if each.protocol == "udp"})
+        conntrack.flush_udp({each.host_port for each in mappings if each.protocol == "udp"}, lease.families)
 
     def withdraw(self, link: str) -> None:
         if link not in _recorded():
@@ -64,14 +69,16 @@ class PublishedPorts:
         with self._lock:
             published = read()
             if made := fixes(published):
-                _install(published)
+                _install(published, [fix.item.family for fix in made if isinstance(fix.item, firewall.Table)])
         return made
 
     def _replace(self, published: Mapping[str, Published]) -> None:
+        before = [_published(entry) for entry in _recorded().values()]
         content = {link: asdict(each) for link, each in published.items()}
         try:
             write_atomically(_RECORD, stored_files.render({"links": content}).encode(), 0o600)
-            _install(published)
+            every = (*before, *published.values())
+            _install(published, {family_of(address) for each in every for address in each.addresses})
         except VpcnetError:
             self._in_doubt = True
             raise
@@ -83,9 +90,8 @@ def read() -> dict[str, Published]:
 
 
 def fixes(published: Mapping[str, Published]) -> list[Fix]:
-    table = ports.table(published)
-    is_right = table.digests == (nftables.digests(firewall.PORTS_NAME) or ())
-    return [] if is_right else [Fix(table, remove=not published)]
+    found, tables = nftables.digests(firewall.PORTS_NAME), (ports.table(family, published) for family in FAMILIES)
+    return [Fix(table, remove=not table.rules) for table in tables if table.digests != found.get(table.family, ())]
 
 
 def drift() -> list[Fix]:
@@ -94,9 +100,11 @@ def drift() -> list[Fix]:
     return fixes(as_recorded) and fixes(read())
 
 
-def _install(published: Mapping[str, Published]) -> None:
-    nftables.install(ports.table(published))
-    for link in published:  # only now, behind the table's guard
+def _install(published: Mapping[str, Published], families: Collection[str]) -> None:
+    tables = {family: ports.table(family, published) for family in families}
+    for table in tables.values():
+        nftables.install(table)
+    for link in published if IPV4 in tables and tables[IPV4].rules else ():  # only now, behind the table's guard
         with suppress(KernelError):  # its container has just ended
             sysctl.write(_localhost_switch(link), "1")
 
@@ -109,7 +117,8 @@ def _recorded() -> dict[str, Any]:
 
 def _published(entry: Mapping[str, Any]) -> Published:
     mappings = tuple(port_mappings.parse(**each) for each in entry["mappings"])
-    return Published(entry["container"], entry["name"], parse_address("address", entry["address"]), mappings)
+    addresses = tuple(parse_address("address", each) for each in entry.get("addresses") or [entry["address"]])
+    return Published(entry["container"], entry["name"], addresses, mappings)
 
 
 def _localhost_switch(link: str) -> str:

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ..datapath import plan
+from ..datapath import host_settings, plan
 from ..datapath.linux import claims_file, nftables, routing, veth
 from ..datapath.model import Fix, KernelState
 from ..ec2 import metadata
@@ -50,8 +50,10 @@ def observe(pool: Pool | None) -> KernelState:
 
 def observe_routing(pool: Pool | None) -> KernelState:
     links = routing.node_links()
-    paths = [*plan.sysctl_paths(pool, links), *(key for key in pool.originals if "/" in key)] if pool else []
-    return routing.observe(links, paths)
+    if pool is None:
+        return routing.observe(links, [])
+    paths = host_settings.sysctl_paths(pool, plan.eni_links(pool, links), links)
+    return routing.observe(links, [*paths, *(key for key in pool.originals if "/" in key)])
 
 
 def with_running(pool: Pool, kernel: KernelState) -> Pool:
@@ -60,7 +62,7 @@ def with_running(pool: Pool, kernel: KernelState) -> Pool:
     lost = (lease for lease in plan.running(kernel, time.time()) if lease.link not in leased)
     found = [lease for lease in lost if veth.exists(lease.link)]
     # A store that has fallen behind may name an earlier owner of the same address.
-    earlier = (pool.leases[lease.address] for lease in found if lease.address in pool.leases)
+    earlier = (pool.holders[address] for lease in found for address in lease.addresses if address in pool.holders)
     gone = [lease.address for lease in earlier if lease.is_container and not veth.exists(lease.link)]
     return lifecycle.adopt_leases(replace(pool, leases=without(pool.leases, *gone)) if gone else pool, found)
 
@@ -72,7 +74,7 @@ def adopt_running(store: Store) -> None:
     leased = {lease.link for lease in pool.leases.values()} if pool else set()
     if not (pool and any(link_names.prefix_of(name) and links[name].alias for name in links.keys() - leased)):
         return
-    kernel = KernelState(links, routing.peers(links))
+    kernel = routing.links_to_owners(links)
     with store.edit() as draft:
         before, draft.pool = draft.pool, with_running(draft.pool, kernel)
     for address, lease in draft.pool.leases.items():
@@ -85,6 +87,7 @@ def wanted_state(pool: Pool) -> object:
     return (
         pool.identity,
         link_names.prefixes(pool),
+        pool.families,
         set(plan.routed(pool)),
         {(eni.id, eni.role, eni.place, eni.state == "deleted") for eni in pool.enis.values()},
         {subnet.cidr for subnet in pool.subnets.values()},
@@ -129,7 +132,8 @@ def _with_firewall(kernel: KernelState) -> KernelState:
 
 def _record(store: Store, pool: Pool, settings: Settings, kernel: KernelState, fixes: Sequence[Fix]) -> None:
     """Note what we take before we take it. Containers' traffic comes first, so a full disk stops no repair."""
-    originals, claims = plan.originals(pool, fixes, kernel), plan.claims_of(pool, settings, kernel)
+    originals = host_settings.originals(pool, fixes, plan.primary_link(pool, kernel.links))
+    claims = plan.claims_of(pool, settings, kernel)
     try:
         if originals != pool.originals:
             store.update(lambda stored: replace(stored, originals={**originals, **stored.originals}))

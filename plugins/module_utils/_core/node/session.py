@@ -13,6 +13,7 @@ from functools import cached_property
 from .. import paths
 from ..ec2 import metadata
 from ..errors import LockHeld, StoreDamaged, VpcnetError
+from ..ip_addresses import IPV6
 from ..pool import lifecycle
 from ..pool.model import EndedLease, Identity, Pool
 from ..pool.settings import Settings
@@ -53,6 +54,11 @@ class Session:
     def has_store(self) -> bool:
         """Whether there is a store, or a rescue copy to build one from."""
         return self.store.path.exists() or rescue.load(self.store.path) is not None
+
+    @property
+    def has_ipv6(self) -> bool:
+        pool = self._reader.read()
+        return pool is not None and IPV6 in pool.families
 
     def stored_settings(self) -> Settings | None:
         return settings_file.load(paths.SETTINGS)

@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import paths
 from ..errors import VpcnetError
+from ..ip_addresses import family_of
 from ..pool import outlook, placement, status_report, targets
 from ..pool.snapshot import PoolSnapshot
 from . import aws_node, host_firewall, published_ports
@@ -23,9 +24,11 @@ def read() -> dict[str, Any]:
     pool = session.preview()
     report = status_report.report(pool, settings, time.time())
     report["ports"] = [
-        {"address": each.address, **asdict(mapping), "host_address": mapping.host_address or None}
+        {"address": address, **asdict(mapping), "host_address": mapping.one_address or None}
         for each in published_ports.read().values()
         for mapping in each.mappings
+        for address in each.addresses
+        if family_of(address) in mapping.families
     ]
     report["problems"][:0] = host_firewall.problems(pool, open_firewall=settings.open_firewall)
     if conflict := aws_node.conflict_message():
@@ -58,7 +61,7 @@ def why_no_start(snapshot: PoolSnapshot) -> str | None:
     if pool.drained:
         return outlook.DRAINED
     on_demand = pool.primary and pool.primary.configured and not snapshot.supply and snapshot.room > 0
-    if snapshot.ready or (on_demand and targets.need(snapshot).blocks <= 0):
+    if snapshot.counts.ready or (on_demand and targets.need(snapshot).blocks <= 0):
         return None
     return str(outlook.refusal(snapshot))
 

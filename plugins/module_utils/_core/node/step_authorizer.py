@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from ..errors import VpcnetError
+from ..ip_addresses import overlaps
 from ..pool import eni_options, subnets, tags
-from ..pool.addresses import members, within
 from ..pool.model import Identity, Pool
 from ..pool.resync import from_description
 from ..pool.settings import Settings
 from ..pool.steps import (
     Assign,
+    AssignIpv6,
     Attach,
     Create,
     Delete,
@@ -83,7 +84,7 @@ class StepAuthorizer:
         if isinstance(step, Unassign):
             return all(self._allows_return(cidr, eni) for cidr in step.cidrs)
         if isinstance(step, Assign):
-            return True
+            return self.settings.ipv6 or not isinstance(step, AssignIpv6)
         if eni is primary:
             return False
         if isinstance(step, Attach):
@@ -99,7 +100,7 @@ class StepAuthorizer:
     def _allows_return(self, cidr: str, eni: DescribedEni) -> bool:
         """An excluded block goes back only if EC2 has just chosen it for the pool."""
         kept = eni.elastic if cidr in self.assigned else (*self.settings.exclude_addresses, *eni.elastic)
-        return not any(within(address, kept) for address in members(cidr))
+        return not overlaps(cidr, kept)
 
     def _allows_creation(self, step: Create, primary: DescribedEni) -> bool:
         settings = self.settings
@@ -108,6 +109,7 @@ class StepAuthorizer:
         ours = tags.ownership("pool", settings.fleet, self.instance_id, 0)
         return (
             step.subnet in {subnet.id for subnet in permitted}
+            and (settings.ipv6 or not step.ipv6)
             and step.groups == (settings.security_groups or primary.groups)
             and step.timeouts == eni_options.timeouts(settings, primary.timeouts)
             and {**step.tags, tags.CREATED_AT: ours[tags.CREATED_AT]} == {**settings.tags, **ours}

@@ -6,9 +6,9 @@ import time
 from dataclasses import replace
 
 from ..changes import Change
-from ..datapath import plan
+from ..datapath import host_settings, plan
 from ..datapath.linux import dependents, routing, veth
-from ..datapath.model import Fix, KernelState, Sysctl
+from ..datapath.model import IPV6_FORWARDING, Fix, KernelState, Sysctl
 from ..errors import KernelError, VpcnetError
 from ..kernel import conntrack
 from ..pool import link_names
@@ -27,7 +27,7 @@ def end_all_leases(check: bool, timeout: float = LOCK_SECONDS) -> list[str]:
     with session.writing(timeout, allow_aws_node=True) as pool:
         done += _delete_container_links(check)
         if pool.leases or pool.cooling:
-            conntrack.flush([*pool.leases, *pool.cooling])
+            conntrack.flush([*pool.holders, *pool.cooling])
             session.store.update(lambda stored: replace(stored, leases={}, cooling={}, waiting={}))
     return done
 
@@ -75,10 +75,12 @@ def _host_settings(pool: Pool | None, kernel: KernelState) -> tuple[list[Fix], l
     kept: list[str] = []
     if pool is None:
         return fixes, kept
-    for item, is_our_value in plan.restorations(pool, kernel):
+    for item, is_our_value in host_settings.restorations(pool, kernel, plan.primary_link(pool, kernel.links)):
         if isinstance(item, Sysctl):
             name, original = item.path.translate(str.maketrans("./", "/.")), item.value
             reason = dependents.reason_to_keep(item.path, {eni.mac for eni in pool.enis.values()}, kernel)
+            if item.path.endswith("/accept_ra") and _forwards_ipv6(kernel, fixes):
+                reason = "IPv6 forwarding stays on, and the node would lose its default route"
         else:
             name, original, reason = f"the MTU of {item.link}", str(item.mtu), None
         if reason or not is_our_value:
@@ -87,6 +89,11 @@ def _host_settings(pool: Pool | None, kernel: KernelState) -> tuple[list[Fix], l
         else:
             fixes.append(Fix(item))
     return fixes, kept
+
+
+def _forwards_ipv6(kernel: KernelState, fixes: list[Fix]) -> bool:
+    restored = (fix.item.path for fix in fixes if isinstance(fix.item, Sysctl))
+    return kernel.sysctls.get(IPV6_FORWARDING) == "1" and IPV6_FORWARDING not in restored
 
 
 def _stored() -> Pool | None:

@@ -1,54 +1,43 @@
-"""Addresses are text in the model, and blocks are CIDRs; the arithmetic on them is cached here."""
+"""The sizes in which EC2 assigns addresses, and how blocks of those sizes relate."""
 
 from __future__ import annotations
 
 import ipaddress
 from functools import lru_cache
 
+from ..ip_addresses import IPV6, address_at, family_of, first, is_single, order, packed, single, span, unpacked
+
 PREFIX_SIZE = 16
+IPV6_PREFIX_LENGTH = 80
+IPV6_PREFIX_SIZE = 1 << (128 - IPV6_PREFIX_LENGTH)
+
+
+def enclosing(address: str) -> tuple[str, ...]:
+    """The blocks that EC2 could have given this address in."""
+    if ":" not in address:
+        return _enclosing_ipv4(address)
+    start = packed(address)[: IPV6_PREFIX_LENGTH // 8].ljust(16, b"\0")
+    return (f"{unpacked(start)}/{IPV6_PREFIX_LENGTH}",)
 
 
 @lru_cache(maxsize=4096)
 def members(cidr: str) -> tuple[str, ...]:
-    """Every address of a block. A prefix is routed, so its first and last are usable too."""
-    return tuple(str(address) for address in ipaddress.ip_network(cidr))
-
-
-@lru_cache(maxsize=4096)
-def span(cidr: str) -> range:
-    network = ipaddress.ip_network(cidr)
-    return range(int(network.network_address), int(network.broadcast_address) + 1)
-
-
-def order(cidr: str) -> int:
-    return span(cidr).start
-
-
-def single(address: str) -> str:
-    return str(ipaddress.ip_network(address))
-
-
-def within(address: str, cidrs: tuple[str, ...]) -> bool:
-    return any(order(address) in span(cidr) for cidr in cidrs)
-
-
-def overlaps(cidr: str, cidrs: tuple[str, ...]) -> bool:
-    mine = span(cidr)
-    return any(mine.start < other.stop and other.start < mine.stop for other in map(span, cidrs))
-
-
-def is_single(cidr: str) -> bool:
-    return len(span(cidr)) == 1
+    """The one or sixteen addresses of an IPv4 block, for work on each of them. Anything else is a ValueError."""
+    return tuple(map(str, ipaddress.IPv4Network(cidr)))
 
 
 @lru_cache(maxsize=4096)
 def other_sizes(cidr: str) -> tuple[str, ...]:
     """The blocks that share an address with this one: the prefix around a single address, or those in a prefix."""
-    network = ipaddress.ip_network(cidr)
-    if is_single(cidr):
-        return (str(network.supernet(PREFIX_SIZE.bit_length() - 1)),)
-    return tuple(map(single, members(cidr)))
+    if family_of(cidr) == IPV6:
+        return ()
+    return enclosing(first(cidr))[1:] if is_single(cidr) else tuple(single(address_at(each)) for each in span(cidr))
 
 
 def gateway(subnet_cidr: str) -> str:
-    return str(ipaddress.ip_network(subnet_cidr)[1])
+    return address_at(order(subnet_cidr) + 1)
+
+
+@lru_cache(maxsize=4096)
+def _enclosing_ipv4(address: str) -> tuple[str, ...]:
+    return single(address), f"{address_at(order(address) // PREFIX_SIZE * PREFIX_SIZE)}/28"

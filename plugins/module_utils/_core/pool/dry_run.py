@@ -2,27 +2,40 @@
 
 from __future__ import annotations
 
-import ipaddress
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ..ip_addresses import IPV4, IPV6, family_of, first, overlaps, within
 from . import jobs, lifecycle, planner
-from .addresses import PREFIX_SIZE, members, overlaps
+from .addresses import PREFIX_SIZE
 from .model import Eni, Identity, Pool
 from .settings import Settings
-from .steps import READS, Assign, Attach, Create, Describe, DescribedEni, DescribeSubnets, Limits, Outcome, Step, Subnet
+from .steps import (
+    READS,
+    Assign,
+    AssignIpv6,
+    Attach,
+    Create,
+    Describe,
+    DescribedEni,
+    DescribeSubnets,
+    Limits,
+    Outcome,
+    Step,
+    Subnet,
+)
 
 NEW_ENI = "eni-new"
 # Reserved addresses, which no VPC has, are the placeholders for those that EC2 has yet to choose.
-_PLACEHOLDERS = ipaddress.ip_network("240.0.0.0/8")
+_PLACEHOLDERS, IPV6_PLACEHOLDERS = "240.0.0.0/8", "100::/64"
 _MAX_ROUNDS = 2000
 
 
 def new_node_pool(limits: Limits, *, subnet_free: int = 1 << 20, instance_type: str = "") -> Pool:
     """A node that has just started, with nothing but its primary ENI."""
     primary = Eni("eni-primary", "primary", "", "", "subnet-own", configured=True, device=0, delete_on_termination=True)
-    subnet = Subnet(primary.subnet, str(_PLACEHOLDERS), subnet_free)
+    subnet = Subnet(primary.subnet, _PLACEHOLDERS, subnet_free, ipv6_cidr=IPV6_PLACEHOLDERS)
     pool = Pool(
         Identity("i-new", instance_type), limits=limits, enis={primary.id: primary}, subnets={subnet.id: subnet}
     )
@@ -60,13 +73,16 @@ def predict_outcome(pool: Pool, step: Step) -> Outcome:
 def grant(write: object, pool: Pool | None = None) -> Outcome:
     """EC2's answer to a write that succeeds. New blocks and ENIs get placeholders that `pool` does not have yet."""
     pool = pool or Pool(Identity("", ""))
+    if isinstance(write, AssignIpv6):
+        return Outcome(cidrs=write.named or _new_ipv6_blocks(pool, write.count, write.prefixes))
     if isinstance(write, Assign):
         return Outcome(cidrs=write.named or _new_blocks(pool, write.count, write.prefixes))
     if isinstance(write, Create):
         eni_id = next(name for name in (f"{NEW_ENI}{n}" for n in itertools.count(1)) if name not in pool.enis)
         cidrs = _new_blocks(pool, write.count, write.prefixes)
         made = DescribedEni(eni_id, "", "", write.subnet, cidrs, groups=write.groups, tags=write.tags)
-        return Outcome(enis=(replace(made, timeouts=write.timeouts),))
+        prefixes = _new_ipv6_blocks(pool, 1, True) if write.ipv6 else ()
+        return Outcome(enis=(replace(made, timeouts=write.timeouts, ipv6_prefixes=prefixes),))
     return Outcome(attachment="eni-attach-new" if isinstance(write, Attach) else "")
 
 
@@ -77,14 +93,15 @@ def assume_configured(pool: Pool) -> Pool:
 
 
 def is_placeholder(address: str) -> bool:
-    return ipaddress.ip_address(address.partition("/")[0]) in _PLACEHOLDERS
+    return within(address, (_PLACEHOLDERS, IPV6_PLACEHOLDERS))
 
 
 def _as_seen(pool: Pool, eni: Eni) -> DescribedEni:
     ours = [block.cidr for block in pool.blocks_on(eni.id) if block.state in ("held", "sighted")]
     foreign_blocks = [cidr for cidr, listed in eni.foreign_blocks.items() if listed == pool.read_at]
-    seen = DescribedEni(eni.id, eni.mac, eni.address, eni.subnet, (*ours, *foreign_blocks), eni.elastic, eni.groups)
-    seen = replace(seen, timeouts=eni.timeouts)
+    ipv4, ipv6 = (tuple(cidr for cidr in ours + foreign_blocks if family_of(cidr) == each) for each in (IPV4, IPV6))
+    seen = DescribedEni(eni.id, eni.mac, eni.address, eni.subnet, ipv4, eni.elastic, eni.groups)
+    seen = replace(seen, timeouts=eni.timeouts, ipv6_prefixes=ipv6)
     if eni.state != "attached":
         return seen
     return replace(
@@ -107,10 +124,13 @@ def _as_searched(pool: Pool, subnet: Subnet, step: DescribeSubnets) -> Subnet:
 
 
 def _new_blocks(pool: Pool, count: int, prefixes: bool) -> tuple[str, ...]:
-    unused = (
-        cidr for cidr in _placeholders(prefixes) if cidr not in pool.blocks and members(cidr)[0] not in pool.cooling
-    )
+    unused = (cidr for cidr in _placeholders(prefixes) if cidr not in pool.blocks and first(cidr) not in pool.cooling)
     return tuple(itertools.islice(unused, count))
+
+
+def _new_ipv6_blocks(pool: Pool, count: int, prefixes: bool) -> tuple[str, ...]:
+    cidrs = (f"100::{n:x}:0:0:0/80" if prefixes else f"100::{n:x}/128" for n in itertools.count(1))
+    return tuple(itertools.islice((cidr for cidr in cidrs if cidr not in pool.blocks), count))
 
 
 def _placeholders(prefixes: bool) -> Iterator[str]:

@@ -87,7 +87,11 @@ class Failure:
     def subnet_full(self) -> bool:
         """CreateNetworkInterface also says so in words, under the code InvalidParameterValue."""
         in_words = self.code == "InvalidParameterValue" and "sufficient free" in self.message.lower()
-        return in_words or self.code in ("InsufficientFreeAddressesInSubnet", "InsufficientCidrBlocks")
+        return in_words or self.no_free_prefix or self.code == "InsufficientFreeAddressesInSubnet"
+
+    @property
+    def no_free_prefix(self) -> bool:
+        return self.code == "InsufficientCidrBlocks"
 
     @property
     def subnet_not_found(self) -> bool:

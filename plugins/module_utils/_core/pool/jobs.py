@@ -6,14 +6,15 @@ import random
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
+from ..ip_addresses import IPV4, family_of, size
 from . import backoff, eni_options, resync, vacancies
-from .addresses import members
 from .failures import Failure
 from .model import Block, Job, PendingAssignment, Pool, Shortage, without
 from .settings import Settings
 from .steps import (
     READS,
     Assign,
+    AssignIpv6,
     Attach,
     Create,
     Delete,
@@ -99,6 +100,10 @@ def _succeeded(pool: Pool, settings: Settings, job: Job, outcome: Outcome, now: 
     step = job.step
     if isinstance(step, READS):
         return record_read(pool, settings, step, outcome, now)
+    if isinstance(step, AssignIpv6):
+        outcome = replace(outcome, cidrs=_new_prefixes(pool, step, outcome.cidrs))
+        if len(outcome.cidrs) != step.count:
+            return replace(_outcome_unknown(pool, job, now), read_wanted=True)
     if isinstance(step, Assign):
         pool = _drop_assignment(pool, job).with_blocks(
             Block(each, step.eni, since=now, answered=True) for each in outcome.cidrs
@@ -116,7 +121,7 @@ def _succeeded(pool: Pool, settings: Settings, job: Job, outcome: Outcome, now: 
             resync.from_description(seen, pool.identity.instance_id), role="pool", since=now, reserved=step.place
         )
         pool = replace(pool, creations=_other_creations(pool, step), enis={**pool.enis, eni.id: eni})
-        pool = pool.with_blocks(Block(cidr, eni.id, since=now) for cidr in seen.cidrs)
+        pool = pool.with_blocks(Block(cidr, eni.id, since=now) for cidr in seen.blocks)
         pool = resync.reject_excluded(resync.supersede(pool, seen.cidrs, now), settings, seen.cidrs)
         return _count_against_subnet(pool, job, step.subnet, 1 + _size(seen.cidrs))
     if isinstance(step, Attach):
@@ -136,6 +141,14 @@ def _succeeded(pool: Pool, settings: Settings, job: Job, outcome: Outcome, now: 
     cidrs = [block.cidr for block in pool.blocks_on(step.eni) if block.exists]
     pool = _returned(resync.vanish(pool, step.eni, now), cidrs, now).with_eni(step.eni, state="deleted")
     return _count_against_subnet(pool, job, pool.enis[step.eni].subnet, -1 - _size(cidrs))
+
+
+def _new_prefixes(pool: Pool, step: AssignIpv6, answered: tuple[str, ...]) -> tuple[str, ...]:
+    """AWS does not say whether its answer also lists the prefixes that the ENI had before."""
+    if len(answered) <= step.count:
+        return answered
+    known = {*pool.enis[step.eni].foreign_blocks, *(each.cidr for each in pool.blocks_on(step.eni) if each.exists)}
+    return tuple(cidr for cidr in answered if cidr not in known)
 
 
 def record_read(pool: Pool, settings: Settings, step: Describe | DescribeSubnets, outcome: Outcome, now: float) -> Pool:
@@ -182,11 +195,32 @@ def _failed(pool: Pool, job: Job, failure: Failure, now: float) -> Pool:
         pool = pool.with_eni(step.eni, leaving=False)
     elif isinstance(step, Delete) and failure.eni_not_found:
         return resync.vanish(pool, step.eni, now)
-    if isinstance(step, (Assign, Create)) and failure.subnet_full:
+    if isinstance(step, (Assign, Create)) and failure.eni_full and _shows_shared_slots(pool, step):
+        return replace(pool, ipv6_takes_slot=True)
+    if isinstance(step, (Assign, Create)) and failure.subnet_full and _may_lack_ipv4(step, failure):
         return _note_shortage(pool, job, step, now)
     if failure.subnet_not_found:
         pool = replace(pool, subnets_wanted=True)
     return _back_off(pool, job, failure, now)
+
+
+def _shows_shared_slots(pool: Pool, step: Assign | Create) -> bool:
+    """AWS does not say which family's slots a /80 takes. This tells, if only the /80 made the request too large."""
+    if pool.ipv6_takes_slot or pool.limits is None:
+        return False
+    if isinstance(step, Create):
+        return step.ipv6 and step.count == pool.limits.slots
+    foreign = (cidr for cidr, listed in pool.enis[step.eni].foreign_blocks.items() if listed == pool.read_at)
+    present = [*(block.cidr for block in pool.blocks_on(step.eni) if block.exists), *foreign]
+    ipv4 = sum(family_of(cidr) == IPV4 for cidr in present) + (0 if isinstance(step, AssignIpv6) else step.count)
+    return ipv4 <= pool.limits.slots < len(present) + step.count
+
+
+def _may_lack_ipv4(step: Assign | Create, failure: Failure) -> bool:
+    """A subnet that has no /80 left gives the same code as one that has no /28."""
+    if isinstance(step, Create) and step.ipv6 and failure.no_free_prefix:
+        return step.prefixes and step.count > 0
+    return not isinstance(step, AssignIpv6)
 
 
 def _outcome_unknown(pool: Pool, job: Job, now: float) -> Pool:
@@ -237,7 +271,7 @@ def _back_off(pool: Pool, job: Job, failure: Failure, now: float) -> Pool:
 
 
 def _add_assignment(pool: Pool, step: Assign, now: float) -> Pool:
-    pending = PendingAssignment(step.eni, step.count, step.prefixes, now)
+    pending = PendingAssignment(step.eni, step.count, step.prefixes, now, isinstance(step, AssignIpv6))
     return replace(pool, pending_assignments=(*pool.pending_assignments, pending))
 
 
@@ -276,4 +310,5 @@ def _count_against_subnet(pool: Pool, job: Job, subnet_id: str, addresses: int) 
 
 
 def _size(cidrs: Iterable[str]) -> int:
-    return sum(len(members(cidr)) for cidr in cidrs)
+    """In IPv4 addresses, which are what a subnet runs out of."""
+    return sum(size(cidr) for cidr in cidrs if family_of(cidr) == IPV4)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from ..errors import InvalidInput, NoAddress
+from ..ip_addresses import FAMILY_NAMES, IPV4, IPV6, IPV6_MINIMUM_MTU, family_of, within
 from . import auto_policy, outlook, placement
-from .addresses import within
 from .model import Lease, LeaseRequest, Owner, Pool, Refusal, Waiter, without
-from .selection import select
+from .selection import select, select_ipv6
 from .settings import Settings
 from .snapshot import PoolSnapshot
 
@@ -23,10 +24,12 @@ def serve(
     try:
         return lease(pool, settings, wanted, now)
     except NoAddress as refusal:
-        wanted = replace(wanted, address=held.address) if held else wanted
+        wanted = replace(wanted, chosen=held.addresses) if held else wanted
         snapshot = placement.take_snapshot(pool, settings, now)
-        by_name_and_cooling = wanted.address and refusal.reason == "cooling"
-        if now >= until or by_name_and_cooling or not outlook.worth_waiting(snapshot, until, wanted.address):
+        by_name_and_cooling = wanted.chosen and refusal.reason == "cooling"
+        # The pool does not grow on one ENI for one caller, and a chosen IPv6 address names an ENI.
+        names_eni = wanted.chosen and not wanted.ipv4 and snapshot.counts.ready
+        if now >= until or by_name_and_cooling or names_eni or not outlook.worth_waiting(snapshot, until, wanted.ipv4):
             return pool, refusal
     return wait(pool, wanted, now, until), None
 
@@ -38,7 +41,7 @@ def note_refusal(pool: Pool, owner: Owner, refusal: NoAddress, now: float) -> Po
 
 
 def lease(pool: Pool, settings: Settings, wanted: LeaseRequest, now: float) -> tuple[Pool, Lease]:
-    """An owner that has a lease already keeps its address."""
+    """An owner that has a lease already keeps its addresses, whatever families new leases get."""
     waiter = pool.waiting.get(str(wanted.owner))
     pool = replace(pool, waiting=without(pool.waiting, str(wanted.owner)))
     held = pool.lease_of(wanted.owner)
@@ -50,26 +53,23 @@ def lease(pool: Pool, settings: Settings, wanted: LeaseRequest, now: float) -> t
             if other.link == wanted.link and other is not held:
                 raise InvalidInput(f"its link's name {wanted.link} is still that of {other.holder}: stop that first")
     if held is not None:
-        if wanted.address not in ("", held.address):
-            raise InvalidInput(f"{held.owner} holds {held.address}: release that before asking for {wanted.address}")
-        block = pool.block_of(held.address)
-        if not held.is_container and (block is None or block.state not in ("held", "sighted")):
-            why = outlook.why_empty(placement.take_snapshot(pool, settings, now))
-            raise NoAddress("empty", f"EC2 does not list {held.address} on this node any more; {why}")
-        granted = wanted.granted(held.address, held.since)
-        return (pool if granted == held else replace(pool, leases={**pool.leases, held.address: granted})), granted
-    if wanted.had_it_last:
-        pool = replace(pool, cooling=without(pool.cooling, wanted.address))
-    snapshot = PoolSnapshot(pool, settings, now)
-    seed = f"{wanted.owner} {len(pool.leases)}"
-    address = _specific(snapshot, wanted.address) if wanted.address else select(snapshot, seed)
-    if address is None or len(pool.leases) >= (settings.max_addresses or len(pool.leases) + 1):
+        return _renew(pool, settings, wanted, held, now)
+    _check_families(settings, wanted)
+    pool = replace(pool, cooling=without(pool.cooling, *wanted.had_last)) if wanted.had_last else pool
+    addresses = _choose(PoolSnapshot(pool, settings, now), wanted)
+    if not addresses or len(pool.leases) >= (settings.max_addresses or len(pool.leases) + 1):
         raise outlook.refusal(placement.take_snapshot(pool, settings, now))
-    granted = wanted.granted(address, now)
-    leases = {**pool.leases, address: granted}
+    granted = wanted.granted(addresses, now)
+    leases = {**pool.leases, granted.address: granted}
     # A caller that waited was counted when it came.
     demand = pool.demand if waiter else auto_policy.note_start(pool.demand, now)
-    return replace(pool, leases=leases, cooling=without(pool.cooling, address), demand=demand), granted
+    return replace(pool, leases=leases, cooling=without(pool.cooling, *addresses), demand=demand), granted
+
+
+def check_mtu(families: Collection[str], mtu: int) -> None:
+    """`mtu` is what a container's own tuning sets, or 0."""
+    if IPV6 in families and 0 < mtu < IPV6_MINIMUM_MTU:
+        raise InvalidInput(f"the container's tuning sets mtu {mtu}, and IPv6 needs {IPV6_MINIMUM_MTU}: raise that")
 
 
 def release(pool: Pool, owner: Owner, now: float) -> Pool:
@@ -81,7 +81,7 @@ def release(pool: Pool, owner: Owner, now: float) -> Pool:
 
 
 def hand_over(pool: Pool, held: Lease, wanted: LeaseRequest) -> tuple[Pool, Lease]:
-    granted = wanted.granted(held.address, held.since)
+    granted = wanted.granted(held.addresses, held.since)
     return replace(pool, leases={**pool.leases, held.address: granted}), granted
 
 
@@ -96,7 +96,7 @@ def wait(pool: Pool, wanted: LeaseRequest, now: float, until: float) -> Pool:
     """Count a caller as demand until it is served or gives up."""
     if str(wanted.owner) in pool.waiting:
         return pool
-    waiting = {**pool.waiting, str(wanted.owner): Waiter(until, wanted.address)}
+    waiting = {**pool.waiting, str(wanted.owner): Waiter(until, wanted.ipv4)}
     return replace(pool, waiting=waiting, demand=auto_policy.note_start(pool.demand, now))
 
 
@@ -104,15 +104,78 @@ def give_up(pool: Pool, owner: Owner) -> Pool:
     return replace(pool, waiting=without(pool.waiting, str(owner)))
 
 
-def _specific(snapshot: PoolSnapshot, address: str) -> str:
+def _renew(pool: Pool, settings: Settings, wanted: LeaseRequest, held: Lease, now: float) -> tuple[Pool, Lease]:
+    for address in set(wanted.chosen).difference(held.addresses):
+        raise InvalidInput(f"{held.owner} holds {held.in_words}: release that before asking for {address}")
+    for address in () if held.is_container else held.addresses:
+        block = pool.block_of(address)
+        if block and block.state in ("held", "sighted"):
+            continue
+        if family_of(address) == IPV6 and not (block and block.exists):
+            raise InvalidInput(f"EC2 has taken away the prefix of {address}: release {held.owner}, and lease anew")
+        why = outlook.why_empty(placement.take_snapshot(pool, settings, now))
+        raise NoAddress("empty", f"EC2 does not list {address} on this node any more; {why}")
+    return (pool, held) if wanted.granted(held.addresses, held.since) == held else hand_over(pool, held, wanted)
+
+
+def _check_families(settings: Settings, wanted: LeaseRequest) -> None:
+    for address in wanted.chosen:
+        if (family := family_of(address)) not in settings.ip_families:
+            raise InvalidInput(
+                f"{address} is chosen, but this node gives no {FAMILY_NAMES[family]} addresses: "
+                f"choose another, or add {family} to ip_families"
+            )
+    check_mtu(settings.ip_families, wanted.mtu)
+
+
+def _choose(snapshot: PoolSnapshot, wanted: LeaseRequest) -> tuple[str, ...]:
+    """An address of each family, both on one ENI and the main one first. Nothing if none is ready."""
+    pool, settings = snapshot.pool, snapshot.settings
+    seed, found = f"{wanted.owner} {len(pool.leases)}", {family_of(each): each for each in wanted.chosen}
+    for each in wanted.chosen:
+        _check_free(snapshot, each)
+    eni_id = _eni_of_ipv6(snapshot, found[IPV6]) if IPV6 in found else ""
+    if settings.ipv4:
+        address = _specific(snapshot, wanted.ipv4) if wanted.ipv4 else select(snapshot, seed, eni_id)
+        block = pool.block_of(address) if address else None
+        if not (address and block):
+            if eni_id and snapshot.ready:
+                raise NoAddress("empty", f"{eni_id} has {found[IPV6]}, but no IPv4 address ready: choose that too")
+            return ()
+        if eni_id not in ("", block.eni):
+            raise InvalidInput(f"{address} is on {block.eni} and {found[IPV6]} on {eni_id}: choose two of one ENI")
+        found[IPV4], eni_id = address, block.eni
+    elif not snapshot.counts.ready:
+        return ()
+    if settings.ipv6 and IPV6 not in found:
+        found[IPV6] = select_ipv6(snapshot, snapshot.ipv6_ready[eni_id or next(iter(snapshot.ipv6_ready))], seed)
+    return tuple(found[family] for family in settings.ip_families)
+
+
+def _check_free(snapshot: PoolSnapshot, address: str) -> None:
     pool = snapshot.pool
-    if any(address in addresses for block, addresses in snapshot.ready):
-        return address
-    if address in pool.leases:
-        raise InvalidInput(f"{address} is leased to {pool.leases[address].holder}: choose another address")
+    if address in pool.holders:
+        raise InvalidInput(f"{address} is leased to {pool.holders[address].holder}: choose another address")
     if address in snapshot.cooling:
         left = pool.cooling[address] + snapshot.settings.cooldown - snapshot.now
         raise NoAddress("cooling", f"{address} was just released; try again in {left:.0f} s")
+
+
+def _eni_of_ipv6(snapshot: PoolSnapshot, address: str) -> str:
+    """EC2 chooses the /80s, so an address can be chosen only within them."""
+    for block in snapshot.ipv6_ready.values():
+        if address in block:
+            return block.eni
+    if not snapshot.ipv6_ready:
+        raise outlook.refusal(snapshot)
+    prefixes = ", ".join(block.cidr for block in snapshot.ipv6_ready.values())
+    raise InvalidInput(f"{address} is in none of this node's IPv6 prefixes: choose an address in {prefixes}")
+
+
+def _specific(snapshot: PoolSnapshot, address: str) -> str:
+    pool = snapshot.pool
+    if address not in snapshot.withheld and any(address in block for block, unused in snapshot.ready):
+        return address
     if address in snapshot.withheld or within(address, snapshot.settings.exclude_addresses):
         raise InvalidInput(
             f"{address} is excluded, has an Elastic IP or is promised to another: choose another address"

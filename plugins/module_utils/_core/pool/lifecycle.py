@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
+from ..ip_addresses import IPV4, family_of
 from . import jobs, links
-from .model import READ_LAG, Block, Identity, Lease, Pool
+from .addresses import members
+from .model import READ_LAG, Block, Identity, Lease, Pool, without
 from .settings import Settings
 
 
@@ -26,14 +28,19 @@ def begin_boot(pool: Pool, identity: Identity, boot_id: str, now: float) -> Pool
         blocks={cidr: replace(block, configured=False) for cidr, block in pool.blocks.items()},
         waiting={},
         refusals={},
+        ipv6_takes_slot=False,
         read_wanted=True,
     )
 
 
 def from_rescue_copy(pool: Pool, now: float) -> Pool:
-    """The copy may be a step behind and lacks the latest releases, so every address that is not leased cools."""
+    """The copy may be a step behind and lacks the latest releases, so every IPv4 address that is not leased cools.
+
+    An IPv6 address is drawn at random, and so is not given out twice.
+    """
     blocks = [_unconfirmed(block, now) for block in pool.blocks.values() if block.exists]
-    cooling = {address: now for block in blocks for address in block.addresses if address not in pool.leases}
+    addresses = (address for block in blocks if block.family == IPV4 for address in members(block.cidr))
+    cooling = {address: now for address in addresses if address not in pool.holders}
     return replace(jobs.abandon(pool, now).with_blocks(blocks), cooling=cooling, read_wanted=True)
 
 
@@ -47,18 +54,26 @@ def adopt_leases(pool: Pool, running: Iterable[Lease]) -> Pool:
     """Containers that the kernel shows and the store does not know keep their addresses."""
     owners = {lease.owner for lease in pool.leases.values()}
     found = {
-        lease.address: lease for lease in running if lease.address not in pool.leases and lease.owner not in owners
+        lease.address: lease
+        for lease in (_main_first(each, pool.ip_families) for each in running)
+        if pool.holders.keys().isdisjoint(lease.addresses) and lease.owner not in owners
     }
     if not found:
         return pool
-    cooling = {address: released for address, released in pool.cooling.items() if address not in found}
+    cooling = without(pool.cooling, *(address for lease in found.values() for address in lease.addresses))
     return replace(pool, leases={**pool.leases, **found}, cooling=cooling, read_wanted=True)
 
 
+def _main_first(lease: Lease, families: tuple[str, ...]) -> Lease:
+    return replace(lease, addresses=tuple(sorted(lease.addresses, key=lambda each: family_of(each) != families[0])))
+
+
 def follow_settings(pool: Pool, settings: Settings) -> Pool:
-    """The store has the prefix in force, for all that knows the pool and not its settings."""
+    """The store has the links' prefix and the families in force, for all that knows the pool and not its settings."""
     prefix = settings.link_prefix or pool.adopted_prefix
-    return pool if prefix == pool.link_prefix else replace(pool, link_prefix=prefix)
+    if (prefix, settings.ip_families) == (pool.link_prefix, pool.ip_families):
+        return pool
+    return replace(pool, link_prefix=prefix, ip_families=settings.ip_families)
 
 
 def mark_configured(pool: Pool, eni_ids: Collection[str], cidrs: Collection[str]) -> Pool:

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
-from .addresses import members, other_sizes
+from ..ip_addresses import IPV4, IPV6, family_of, of_family, size
+from .addresses import IPV6_PREFIX_SIZE, PREFIX_SIZE, enclosing, other_sizes
 from .auto_policy import Demand
-from .steps import Create, EnaExpress, Limits, Step, Subnet, Timeouts
+from .steps import AssignIpv6, Create, EnaExpress, Limits, Step, Subnet, Timeouts
 
 # Seconds between two reads that must agree before the pool changes its mind.
 CONFIRM = 2.0
@@ -81,7 +82,7 @@ class Eni:
 
 @dataclass(frozen=True)
 class Block:
-    """One secondary address or one prefix.
+    """A range of addresses that EC2 assigns as one: a secondary address, a /28 or an IPv6 /80.
 
     `held` is the only state that is handed out. `missing` and `sighted` are what one read said, waiting for a second to
     agree. `lost` and `returned` are remembered until reads have caught up: a lost block can come back, a returned one
@@ -96,13 +97,20 @@ class Block:
     configured: bool = False  # its rules and routes are in the kernel
     answered: bool = False  # EC2's answer to an assignment named it, at `since`
 
+    def __contains__(self, address: str) -> bool:
+        return self.cidr in enclosing(address)
+
     @cached_property
-    def addresses(self) -> tuple[str, ...]:
-        return members(self.cidr)
+    def size(self) -> int:
+        return size(self.cidr)
+
+    @property
+    def family(self) -> str:
+        return family_of(self.cidr)
 
     @property
     def is_prefix(self) -> bool:
-        return len(self.addresses) > 1
+        return self.size > 1
 
     @property
     def exists(self) -> bool:
@@ -135,7 +143,7 @@ class Owner:
 class Lease:
     kind: LeaseKind
     owner: Owner
-    addresses: tuple[str, ...]  # the main one first
+    addresses: tuple[str, ...]  # at most one of each family, the main one first
     since: float
     link: str = ""  # the node's link that the addresses are routed to; a named lease may have none
     label: str = ""  # the name of the pod, container or job, where the runtime gives one
@@ -145,6 +153,18 @@ class Lease:
     def address(self) -> str:
         """The main address, under which the pool lists this lease."""
         return self.addresses[0]
+
+    @property
+    def families(self) -> tuple[str, ...]:
+        return tuple(map(family_of, self.addresses))
+
+    @property
+    def in_words(self) -> str:
+        return " and ".join(self.addresses)
+
+    def address_in(self, family: str) -> str:
+        """Empty if it has none."""
+        return of_family(self.addresses, family)
 
     @property
     def is_container(self) -> bool:
@@ -175,11 +195,16 @@ class EndedLease:
 class LeaseRequest:
     kind: LeaseKind
     owner: Owner
-    address: str = ""  # this very address, rather than any
+    chosen: tuple[str, ...] = ()  # these very addresses, rather than any; at most one of each family
     link: str = ""
     label: str = ""
     mtu: int = 0
-    had_it_last: bool = False  # so that `address` need not cool first
+    had_last: tuple[str, ...] = ()  # those of `chosen` that need not cool first
+
+    @property
+    def ipv4(self) -> str:
+        """The chosen address that EC2 can be asked for by name, if there is one."""
+        return of_family(self.chosen, IPV4)
 
     def is_successor_of(self, ended: Lease) -> bool:
         """Whether this is the same container again, or a new one of its name.
@@ -189,8 +214,8 @@ class LeaseRequest:
         is_namesake = bool(self.label) and self.label == ended.label
         return self.owner == ended.owner or is_namesake or self.owner.ifname == ended.owner.ifname == ANY_ETH
 
-    def granted(self, address: str, since: float) -> Lease:
-        return Lease(self.kind, self.owner, (address,), since, self.link, self.label, self.mtu)
+    def granted(self, addresses: tuple[str, ...], since: float) -> Lease:
+        return Lease(self.kind, self.owner, addresses, since, self.link, self.label, self.mtu)
 
 
 @dataclass(frozen=True)
@@ -208,6 +233,12 @@ class PendingAssignment:
     count: int
     prefixes: bool
     at: float
+    ipv6: bool = False
+
+    @property
+    def size(self) -> int:
+        """Of each block that it asked for."""
+        return IPV6_PREFIX_SIZE if self.ipv6 else PREFIX_SIZE if self.prefixes else 1
 
 
 @dataclass(frozen=True)
@@ -262,7 +293,7 @@ class Pool:
     mtu: int = 0  # of the ENIs, and so of new containers
     enis: Mapping[str, Eni] = field(default_factory=dict)
     blocks: Mapping[str, Block] = field(default_factory=dict)
-    leases: Mapping[str, Lease] = field(default_factory=dict)  # by address
+    leases: Mapping[str, Lease] = field(default_factory=dict)  # by main address
     cooling: Mapping[str, float] = field(default_factory=dict)  # address to the time of its release
     waiting: Mapping[str, Waiter] = field(default_factory=dict)  # by owner
     subnets: Mapping[str, Subnet] = field(default_factory=dict)
@@ -288,6 +319,34 @@ class Pool:
     throttled_at: float = 0.0  # when EC2 last throttled a call
     throttles: int = 0  # of any action, since the last write that succeeded
     clock: tuple[str, float] = ("", 0.0)  # a boot's id, and when it began by the clock that all times here follow
+    ip_families: tuple[str, ...] = (IPV4,)  # those of new leases, as the settings last said
+    ipv6_takes_slot: bool = False  # EC2 has shown that a /80 leaves room for one IPv4 block less
+
+    @cached_property
+    def holders(self) -> Mapping[str, Lease]:
+        """The leases by each of their addresses."""
+        return {address: lease for lease in self.leases.values() for address in lease.addresses}
+
+    @cached_property
+    def leased_within(self) -> Mapping[str, list[str]]:
+        """The leased addresses, by the CIDR of each block that they could be in."""
+        found: dict[str, list[str]] = {}
+        for address in self.holders:
+            for cidr in enclosing(address):
+                found.setdefault(cidr, []).append(address)
+        return found
+
+    @cached_property
+    def families(self) -> tuple[str, ...]:
+        """Those that the node works with. IPv6 stays among them until the last of it has gone back."""
+        has_ipv6 = (
+            IPV6 in self.ip_families
+            or any(":" in "".join(keys) for keys in (self.blocks, self.holders, self.cooling))
+            or any(pending.ipv6 for pending in self.pending_assignments)
+            or any(step.ipv6 for step in self.creations)
+            or any(isinstance(step, AssignIpv6) for step in self.running)
+        )
+        return (IPV4, IPV6) if has_ipv6 else (IPV4,)
 
     @property
     def running(self) -> list[Step]:
@@ -303,7 +362,7 @@ class Pool:
         )
 
     def block_of(self, address: str) -> Block | None:
-        found = [block for block in self.blocks.values() if address in block.addresses]
+        found = [self.blocks[cidr] for cidr in enclosing(address) if cidr in self.blocks]
         return max(found, key=lambda block: block.precedence, default=None)
 
     def is_whole(self, block: Block) -> bool:
@@ -312,7 +371,7 @@ class Pool:
         return block.exists and not any(other.precedence > block.precedence for other in others)
 
     def leased_from(self, block: Block) -> list[str]:
-        return [address for address in block.addresses if address in self.leases and self.block_of(address) == block]
+        return [address for address in self.leased_within.get(block.cidr, ()) if self.block_of(address) == block]
 
     def blocks_on(self, eni_id: str) -> list[Block]:
         return [block for block in self.blocks.values() if block.eni == eni_id]
@@ -324,7 +383,7 @@ class Pool:
         """While a block may exist, any lease within it counts, since returning the block would cut that lease off."""
         if not block.exists:
             return bool(self.leased_from(block))
-        return any(address in self.leases for address in block.addresses)
+        return block.cidr in self.leased_within
 
     def has_leases_on(self, eni_id: str) -> bool:
         return any(self.is_leased(block) for block in self.blocks_on(eni_id))

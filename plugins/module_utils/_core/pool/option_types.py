@@ -5,14 +5,22 @@ from __future__ import annotations
 import ipaddress
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ..errors import InvalidInput
+from ..ip_addresses import FAMILIES, IPV4, IPV6, family_of, order, size, unpacked
 
 _RESERVED_TAGS = ("vpcnet:", "aws:", "node.k8s.amazonaws.com/no_manage")
 MARK_MASKS = frozenset(0x1F << shift for shift in range(28))
 _BITS_OF_KUBERNETES = 0xE000
+_EXAMPLES = {
+    IPV4: "write an IPv4 address, such as 10.0.1.5",
+    IPV6: "write an IPv6 address, such as 2001:db8::5",
+    None: "write an IPv4 address, such as 10.0.1.5, or an IPv6 one",
+}
 
 
 @dataclass(frozen=True)
@@ -21,26 +29,27 @@ class OptionType:
     read: Callable[[str, Any], Any]  # takes the option's name, for messages, and its value
 
 
-def parse_address(name: str, value: object) -> str:
-    try:
-        return str(ipaddress.IPv4Address(str(value).strip().removesuffix("/32")))
-    except ValueError:
-        raise InvalidInput(f"{name} has {value!r}: write an IPv4 address, such as 10.0.1.5") from None
+def parse_address(name: str, value: object, family: str | None = None) -> str:
+    """As the pool spells it. Without `family`, either will do."""
+    typed = str(value).strip()
+    with suppress(ValueError):
+        if family in (None, family_of(typed)):
+            return _without_zone(ipaddress.ip_address(typed.removesuffix("/128" if ":" in typed else "/32")))
+    raise InvalidInput(f"{name} has {value!r}: {_EXAMPLES[family]}")
 
 
-def parse_chosen_address(listed: Iterable[str]) -> str:
-    """Empty if none is listed. Some runtimes insist on a prefix length, but a container's address is always a /32."""
-    found = set()
+def parse_chosen_addresses(listed: Iterable[str]) -> tuple[str, ...]:
+    """At most one of each family. Some runtimes insist on a prefix length, but a container's address has none."""
+    found: dict[str, str] = {}
     for given in listed:
         try:
-            found.add(str(ipaddress.IPv4Interface(given.strip()).ip))
+            address = _without_zone(ipaddress.ip_interface(given.strip()))
         except ValueError:
-            raise InvalidInput(
-                f"the chosen address is {given!r:.60}: write an IPv4 address, such as 10.0.1.5"
-            ) from None
-        if len(found) > 1:
-            raise InvalidInput(f"both {' and '.join(sorted(found))} are chosen: a container has one on each network")
-    return "".join(found)
+            raise InvalidInput(f"the chosen address is {given!r:.60}: {_EXAMPLES[None]}") from None
+        if (other := found.setdefault(family_of(address), address)) != address:
+            both = " and ".join(sorted((other, address)))
+            raise InvalidInput(f"both {both} are chosen: a container has one of a family on each network")
+    return tuple(sorted(found.values(), key=order))
 
 
 def parse_id(name: str, value: object, kind: str) -> str:
@@ -128,14 +137,29 @@ def _items(name: str, value: object) -> list[Any]:
     return list(value)
 
 
-def _cidrs(name: str, value: object) -> tuple[str, ...]:
+def _without_zone(address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> str:
+    """Python takes any text after a % for the name of a link."""
+    if "%" in str(address):
+        raise ValueError("it names a link")
+    return unpacked(address.packed)
+
+
+def _cidrs(parse: Callable[[str], Any], kind: str, name: str, value: object) -> tuple[str, ...]:
     found = set()
     for item in _items(name, value):
         try:
-            found.add(ipaddress.IPv4Network(str(item).strip()))
+            network = parse(str(item).strip())
+            found.add(f"{_without_zone(network.network_address)}/{network.prefixlen}")
         except ValueError as error:
-            raise InvalidInput(f"{name} has {item!r} ({error}): write IPv4 addresses or CIDRs") from None
-    return tuple(str(network) for network in sorted(found))
+            raise InvalidInput(f"{name} has {item!r} ({error}): write {kind} or CIDRs") from None
+    return tuple(sorted(found, key=lambda cidr: (order(cidr), -size(cidr))))
+
+
+def _ip_families(name: str, value: object) -> tuple[str, ...]:
+    found = tuple(str(item).strip().lower() for item in _items(name, value))
+    if not found or not set(found) <= set(FAMILIES) or len(set(found)) < len(found):
+        raise InvalidInput(f"{name} is {value!r:.80}: use [ipv4], [ipv4, ipv6], [ipv6, ipv4] or [ipv6]")
+    return found
 
 
 def _tag_pairs(name: str, value: object) -> dict[str, str]:
@@ -164,11 +188,13 @@ def _subnets(name: str, value: object) -> tuple[str | dict[str, str], ...]:
 
 def _listen(name: str, value: object) -> str:
     host, port = str(value).strip().rpartition(":")[::2]
-    return f"{parse_address(name, host or '127.0.0.1')}:{whole(1, 65535).read(f'the port of {name}', port)}"
+    return f"{parse_address(name, host or '127.0.0.1', IPV4)}:{whole(1, 65535).read(f'the port of {name}', port)}"
 
 
 SWITCH = OptionType({"type": "bool"}, _switch)
-CIDRS = OptionType({"type": "list", "elements": "str"}, _cidrs)
+CIDRS = OptionType({"type": "list", "elements": "str"}, partial(_cidrs, ipaddress.IPv4Network, "IPv4 addresses"))
+ANY_CIDRS = OptionType({"type": "list", "elements": "str"}, partial(_cidrs, ipaddress.ip_network, "addresses"))
+IP_FAMILIES = OptionType({"type": "list", "elements": "str"}, _ip_families)
 SUBNETS = OptionType({"type": "list", "elements": "raw"}, _subnets)
 GROUPS = OptionType({"type": "list", "elements": "str"}, parse_groups)
 TAGS = OptionType({"type": "dict"}, parse_tags)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..errors import NoAddress
-from . import backoff, links, placement, planner, targets, vacancies
+from ..ip_addresses import IPV4, family_of
+from . import backoff, ipv6_prefixes, links, placement, planner, targets, vacancies
 from .addresses import PREFIX_SIZE
 from .model import Backoff
 from .snapshot import PoolSnapshot
@@ -24,14 +25,14 @@ def worth_waiting(snapshot: PoolSnapshot, until: float, address: str = "") -> bo
     refills = settings.refill == "node"
     if pool.limits is None or pool.primary is None or not pool.subnets:
         return refills and not any(backoff.is_hopeless(pool, read, now) for read in _reads(snapshot))
-    if address in pool.leases:
+    if address in pool.holders:
         steps = [Assign(eni_id, 1) for eni_id in snapshot.usable]
         return refills and not all(backoff.is_hopeless(pool, step, now) for step in steps)
-    if pool.drained or counts.leased >= (settings.max_addresses or counts.leased + 1):
+    most = (settings.max_addresses or counts.leased + 1) if settings.ipv4 else counts.capacity
+    if pool.drained or counts.leased >= most:
         return False
-    if counts.leased < counts.capacity and any(
-        pool.cooling[each] + settings.cooldown < until for each in snapshot.cooling
-    ):
+    cooling = (each for each in snapshot.cooling if settings.ipv4 and family_of(each) == IPV4)
+    if counts.leased < counts.capacity and any(pool.cooling[each] + settings.cooldown < until for each in cooling):
         return True
     if not refills:
         return False
@@ -89,7 +90,8 @@ def why_empty(snapshot: PoolSnapshot) -> str:
     hindrance = _worst(snapshot, [*_reads(snapshot), *([] if unhindered else ways)])
     if hindrance or not (unhindered or pool.primary is None):
         return hindrance.message if hindrance else _dead_end(snapshot)
-    if pool.primary is None or _is_on_its_way(snapshot) or pool.waiting or targets.need(snapshot).blocks > 0:
+    is_short = targets.need(snapshot).blocks > 0 or ipv6_prefixes.lacking(snapshot)
+    if pool.primary is None or _is_on_its_way(snapshot) or pool.waiting or is_short:
         return "the pool is being refilled; try again shortly"
     return "the targets keep no address ready, so one is fetched only for a caller who waits; raise warm_ip_target"
 
@@ -104,6 +106,9 @@ def slow_call(snapshot: PoolSnapshot) -> str | None:
 def no_subnet(snapshot: PoolSnapshot) -> str | None:
     if not snapshot.pool.subnets or snapshot.permitted:
         return None
+    if snapshot.settings.ipv6:
+        zone = snapshot.pool.identity.zone
+        return f"no subnet in {zone} matches subnets and has IPv6: give one an IPv6 CIDR, or correct subnets"
     return f"no subnet in {snapshot.pool.identity.zone} matches subnets, so no ENI can be added: correct subnets"
 
 
@@ -117,14 +122,22 @@ def _reads(snapshot: PoolSnapshot) -> list[Step]:
 
 def _is_on_its_way(snapshot: PoolSnapshot) -> bool:
     """Whether EC2 has been asked for addresses, or for an ENI, and nothing says that they will not come."""
-    ready = sum(len(addresses) for block, addresses in snapshot.ready if snapshot.is_supply(block))
     attaching = any(eni.state == "unattached" for eni in snapshot.usable.values())
-    return snapshot.supply > ready or attaching or bool(snapshot.creating)
+    if attaching or snapshot.creating:
+        return True
+    # An ENI's addresses are not on their way while its /80 has yet to be asked for.
+    lacking = ipv6_prefixes.lacking(snapshot)
+    if not snapshot.settings.ipv4:
+        return any(each not in lacking and each not in snapshot.ipv6_ready for each in ipv6_prefixes.serving(snapshot))
+    ready = sum(unused for block, unused in snapshot.ready if snapshot.is_supply(block))
+    held_up = sum(unused for block, unused in snapshot.unused if block.eni in lacking and snapshot.is_supply(block))
+    return snapshot.supply > ready + held_up
 
 
 def _ways_to_grow(snapshot: PoolSnapshot) -> Iterator[Step]:
     """The steps that would bring a caller nearer to an address: those that add some, and those that free their room."""
     pool = snapshot.pool
+    yield from ipv6_prefixes.growth(snapshot, urgent=True)
     yield from placement.options(snapshot, 1, urgent=True)
     yield from pool.creations
     unsearched = any(
@@ -135,7 +148,7 @@ def _ways_to_grow(snapshot: PoolSnapshot) -> Iterator[Step]:
         pool.subnets_wanted or unsearched or snapshot.now >= pool.subnets_read_at + planner.SUBNETS_FRESH
     ):
         yield planner.describe_subnets(pool, snapshot.settings)
-    if any(block.state != "held" for block in snapshot.blocks) or snapshot.open_assignments:
+    if any(block.state != "held" for block in snapshot.all_blocks) or snapshot.open_assignments:
         yield planner.describe(pool)
     for eni in snapshot.enis:
         if eni.role == "pool" and eni.state == "unattached":

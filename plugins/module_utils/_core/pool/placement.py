@@ -13,7 +13,7 @@ from .addresses import PREFIX_SIZE
 from .model import Eni, Pool
 from .settings import Settings
 from .snapshot import PoolSnapshot
-from .steps import Assign, Attach, Create, Step, Subnet
+from .steps import Assign, AssignIpv6, Attach, Create, Step, Subnet
 
 _Step = TypeVar("_Step", bound=Step)
 
@@ -38,7 +38,7 @@ class _Order:
 def take_snapshot(pool: Pool, settings: Settings, now: float) -> PoolSnapshot:
     """The snapshot to plan with. It counts in single addresses if prefixes are wanted but no subnet has one."""
     snapshot = PoolSnapshot(pool, settings, now)
-    if settings.prefixes and settings.prefix_fallback and exhausted_subnets(snapshot):
+    if settings.ipv4 and settings.prefixes and settings.prefix_fallback and exhausted_subnets(snapshot):
         return PoolSnapshot(pool, settings, now, fallback=True)
     return snapshot
 
@@ -57,7 +57,9 @@ def options(
     order = _Order(snapshot, room if whole_enis else min(blocks, room), min(least, room), _on_order(pool))
     some_stalled = False
     for eni in snapshot.usable.values():
-        if eni.id not in snapshot.misplaced and (step := _assignment(eni, order)):
+        if eni.id in snapshot.denied_ipv6:
+            some_stalled = True
+        elif eni.id not in snapshot.misplaced and (step := _assignment(eni, order)):
             yield step
             if backoff.is_stalled(pool, step):
                 some_stalled = True
@@ -88,6 +90,8 @@ def until_one_works(pool: Pool, steps: Iterable[_Step]) -> Iterator[_Step]:
 
 def exhausted_subnets(snapshot: PoolSnapshot) -> list[Subnet]:
     """The subnets that the node could grow in, if not one of them has a block to give."""
+    if snapshot.usable and not snapshot.settings.ipv4:
+        return []
     existing = [eni.subnet for eni in snapshot.usable.values() if snapshot.empty_slots[eni.id]]
     new = [subnet.id for subnet in snapshot.permitted] if snapshot.enis_left else []
     if any(snapshot.allowance(each) > 0 for each in existing):
@@ -141,7 +145,7 @@ def _on_order(pool: Pool) -> Counter[str]:
     """The addresses that the calls under way will take from each subnet."""
     ordered: Counter[str] = Counter()
     for step in pool.running:
-        if isinstance(step, (Assign, Create)):
+        if isinstance(step, (Assign, Create)) and not isinstance(step, AssignIpv6):
             subnet_id = step.subnet if isinstance(step, Create) else pool.enis[step.eni].subnet
             ordered[subnet_id] += step.count * (PREFIX_SIZE if step.prefixes else 1) + isinstance(step, Create)
     return ordered
@@ -152,7 +156,7 @@ def _further_enis(order: _Order) -> Iterator[Create]:
     snapshot = order.snapshot
     unattached = (eni for eni in snapshot.usable.values() if eni.state == "unattached")
     coming = [(eni.subnet, snapshot.empty_slots[eni.id]) for eni in unattached]
-    coming += [(step.subnet, snapshot.limits.slots - step.count) for step in snapshot.creating]
+    coming += [(step.subnet, snapshot.slots - step.count) for step in snapshot.creating]
     for subnet_id, slots in coming:
         order = order.after(subnet_id, min(slots, order.allowance(subnet_id)))
     if order.least > 0 and not (snapshot.pool.backoffs and _is_making_an_eni(snapshot)):
@@ -195,7 +199,6 @@ def _creations(order: _Order) -> Iterator[Create]:
         allowance = order.allowance(subnet.id, own_address=True)
         if allowance > 0 and subnet.id not in unanswered:
             by_count = not vacancies.needs_names(pool, settings, subnet.id)
-            count = min(order.blocks, allowance, snapshot.limits.slots) if by_count else 0
-            yield Create(
-                subnet.id, groups, ours, count, snapshot.prefixes, timeouts=timeouts, place=place_for(snapshot)
-            )
+            count = min(order.blocks, allowance, snapshot.slots) if by_count else 0
+            step = Create(subnet.id, groups, ours, count, snapshot.prefixes, timeouts=timeouts, ipv6=settings.ipv6)
+            yield replace(step, place=place_for(snapshot))

@@ -7,6 +7,7 @@ import random
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from ..ip_addresses import IPV4, IPV6
 from . import backoff, clock, concurrency, eni_options, lifecycle, links, placement, resync, sizing, targets, vacancies
 from .model import CONFIRM, READ_LAG, Backoff, Eni, Pool, without
 from .settings import Settings
@@ -25,6 +26,7 @@ from .steps import (
     SetTimeouts,
     Step,
     Unassign,
+    UnassignIpv6,
 )
 from .targets import Need
 
@@ -187,6 +189,8 @@ def _is_stuck(snapshot: PoolSnapshot, need: Need) -> bool:
     """Whether the pool makes do with less than it wants, for lack of room in a subnet as last read."""
     if snapshot.pool.drained:
         return False
+    if snapshot.settings.ipv6 and not snapshot.usable:  # a subnet may have got IPv6 since
+        return True
     short = need.blocks > 0 and snapshot.room > 0
     options = placement.options(snapshot, 1) if short else ()
     return snapshot.fallback or (short and all(backoff.is_stalled(snapshot.pool, step) for step in options))
@@ -194,7 +198,7 @@ def _is_stuck(snapshot: PoolSnapshot, need: Need) -> bool:
 
 def _confirmations(snapshot: PoolSnapshot) -> Iterator[Step | Wait]:
     pool = snapshot.pool
-    unsure = any(block.state in ("missing", "sighted") for block in snapshot.blocks)
+    unsure = any(block.state in ("missing", "sighted") for block in snapshot.all_blocks)
     if unsure or snapshot.open_assignments or any(eni.missed_at for eni in snapshot.enis):
         yield _read_at(snapshot, pool.read_at + CONFIRM, "a second read of EC2 must confirm the first")
     for eni in snapshot.enis:
@@ -228,8 +232,9 @@ def _unfinished(snapshot: PoolSnapshot) -> Iterator[Step]:
         if eni.role == "foreign" or eni.missed_at or eni.id in busy:
             continue
         leaving = [block for block in pool.blocks_on(eni.id) if block.leaving and block.state == "held"]
-        if leaving and not eni.leaving:
-            yield Unassign(eni.id, tuple(block.cidr for block in leaving))
+        for family, unassign in ((IPV4, Unassign), (IPV6, UnassignIpv6)) if leaving and not eni.leaving else ():
+            if cidrs := tuple(block.cidr for block in leaving if block.family == family):
+                yield unassign(eni.id, cidrs)
         if eni.role == "primary":
             continue
         if eni.state == "attached" and eni.leaving:

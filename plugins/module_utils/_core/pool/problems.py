@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ..ip_addresses import IPV4, family_of
 from . import backoff, links, outlook, targets
+from .addresses import enclosing
 from .snapshot import PoolSnapshot
 from .tags import timestamp
 
@@ -56,13 +58,15 @@ def _of_ec2(snapshot: PoolSnapshot) -> Iterator[Problem]:
 
 
 def _of_leases(snapshot: PoolSnapshot) -> Iterator[Problem]:
-    listed = {address for block in snapshot.blocks if block.state != "missing" for address in block.addresses}
-    for lease in snapshot.pool.leases.values():
-        if lease.address not in listed and snapshot.pool.primary:
-            remedy = (
-                "restart that owner to give it another address" if lease.is_container else "run ip_lease for it again"
-            )
-            yield Problem("address_lost", f"EC2 does not list {lease.address}, which {lease.holder} holds: {remedy}")
+    pool = snapshot.pool
+    for address, lease in pool.holders.items() if pool.primary else ():
+        blocks = (pool.blocks[cidr] for cidr in enclosing(address) if cidr in pool.blocks)
+        if any(block.state in ("held", "sighted") for block in blocks):
+            continue
+        remedy = "run ip_lease for it again" if family_of(address) == IPV4 else "release it, and lease anew"
+        if lease.is_container:
+            remedy = "restart that owner to give it another address"
+        yield Problem("address_lost", f"EC2 does not list {address}, which {lease.holder} holds: {remedy}")
 
 
 def _of_subnets(snapshot: PoolSnapshot) -> Iterator[Problem]:

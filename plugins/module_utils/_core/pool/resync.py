@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
+from ..ip_addresses import IPV6, overlaps, size, within
 from . import tags
-from .addresses import members, other_sizes, overlaps, within
+from .addresses import IPV6_PREFIX_SIZE, PREFIX_SIZE, other_sizes
 from .model import CONFIRM, READ_LAG, Block, Eni, Pool, without
 from .settings import Settings
 from .steps import DescribedEni
 
 # For this long, our own confirmed write to an ENI outweighs a read that contradicts it.
 _GRACE = 60.0
+_BLOCK_SIZES = (1, PREFIX_SIZE, IPV6_PREFIX_SIZE)
 
 
 def resync(pool: Pool, settings: Settings, read: Iterable[DescribedEni], now: float) -> Pool:
     instance_id = pool.identity.instance_id
     listed = {seen.id: seen for seen in read if seen.instance_id in ("", instance_id)}
+    if settings.ipv6 or IPV6 in pool.families:  # any other node has nothing to do with the /80s on its ENIs
+        listed = {key: replace(seen, cidrs=seen.blocks) for key, seen in listed.items()}
     enis = {key: eni for key, eni in pool.enis.items() if eni.role != "foreign"}
     for seen in listed.values():
         if seen.id not in enis and seen.instance_id == instance_id:
@@ -145,42 +150,38 @@ def _ours_on_primary(pool: Pool, settings: Settings, seen: DescribedEni, unknown
         for block in pool.blocks_on(eni.id)
         if block.cidr in seen.cidrs and (block.leaving or block.state != "held")
     ]
-    ours = [cidr for cidr in unknown if within(cidr, settings.adopt_addresses) or _carries_container(pool, cidr)]
-    for prefixes in (False, True):
+    ours = [cidr for cidr in unknown if within(cidr, settings.adopt_addresses) or cidr in pool.leased_within]
+    for block_size in _BLOCK_SIZES:
         fresh = [
             cidr
             for cidr in unknown
             if cidr not in ours
             and cidr not in eni.foreign_blocks
-            and (len(members(cidr)) > 1) == prefixes
+            and size(cidr) == block_size
             and not within(cidr, settings.exclude_addresses)
         ]
         # EC2 assigns all that was asked for or nothing, so they must add up to whole pending assignments.
         sums = {0}
         for pending in pool.pending_on(eni.id):
-            if pending.prefixes == prefixes:
+            if pending.size == block_size:
                 sums |= {total + pending.count for total in sums}
-        slack = sum(block.is_prefix == prefixes for block in unsure)
+        slack = sum(block.size == block_size for block in unsure)
         if any(len(fresh) <= total <= len(fresh) + slack for total in sums):
             ours += fresh
     return ours
-
-
-def _carries_container(pool: Pool, cidr: str) -> bool:
-    return any(address in pool.leases for address in members(cidr))
 
 
 def _close_assignments(pool: Pool, seen: DescribedEni, found: Collection[str], now: float) -> Pool:
     """An assignment stops pending when its blocks are found, or when a read shows a later one without them."""
     answered = [block.since for block in pool.blocks_on(seen.id) if block.answered and block.cidr in seen.cidrs]
     proven = max([now - READ_LAG, *answered])
-    left = {prefixes: sum((len(members(cidr)) > 1) == prefixes for cidr in found) for prefixes in (False, True)}
+    left = Counter(map(size, found))
     mine = [pending for pending in pool.pending_on(seen.id) if pending.at >= proven]
     # Where the blocks match only some of several assignments, there is no telling which: all stay open.
     done = [
         pending
         for pending in mine
-        if sum(each.count for each in mine if each.prefixes == pending.prefixes) <= left[pending.prefixes]
+        if sum(each.count for each in mine if each.size == pending.size) <= left[pending.size]
     ]
     pending_assignments = tuple(
         pending

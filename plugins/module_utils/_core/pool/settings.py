@@ -9,11 +9,27 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import InvalidInput
+from ..ip_addresses import IPV4, IPV6, IPV6_MINIMUM_MTU
 from .addresses import PREFIX_SIZE
 from .link_names import POD_PREFIXES
-from .option_types import CIDRS, GROUPS, LISTEN, MARK_MASK, SUBNETS, SWITCH, TAGS, OptionType, choice, text, whole
+from .option_types import (
+    ANY_CIDRS,
+    CIDRS,
+    GROUPS,
+    IP_FAMILIES,
+    LISTEN,
+    MARK_MASK,
+    SUBNETS,
+    SWITCH,
+    TAGS,
+    OptionType,
+    choice,
+    text,
+    whole,
+)
 
 TARGETS = ("warm_ip_target", "minimum_ip_target", "warm_prefix_target", "warm_eni_target")
+_OF_THE_WARM_POOL = ("mode", "selection", "policy", *TARGETS, "max_idle_addresses", "max_deviation", "release_delay")
 
 
 def _option(kind: OptionType, default: object = None) -> Any:
@@ -28,6 +44,7 @@ class Settings:
     """
 
     mode: str = _option(choice("secondary", "prefix"), "secondary")
+    ip_families: tuple[str, ...] = _option(IP_FAMILIES, (IPV4,))
     selection: str = _option(choice("lowest_device", "fullest", "spread", "random", "aws_node"), "lowest_device")
     policy: str | None = _option(choice("fixed", "auto"))
     warm_ip_target: int | None = _option(whole(0))
@@ -41,7 +58,7 @@ class Settings:
     max_eni: int | None = _option(whole(1))
     max_addresses: int | None = _option(whole(1))
     exclude_addresses: tuple[str, ...] = _option(CIDRS, ())
-    adopt_addresses: tuple[str, ...] = _option(CIDRS, ())
+    adopt_addresses: tuple[str, ...] = _option(ANY_CIDRS, ())
     subnets: tuple[str | Mapping[str, str], ...] = _option(SUBNETS, ())  # each an id, or the tags to match
     security_groups: tuple[str, ...] = _option(GROUPS, ())
     tags: Mapping[str, str] = field(default_factory=dict, metadata={"type": TAGS})
@@ -75,6 +92,14 @@ class Settings:
     @property
     def prefixes(self) -> bool:
         return self.mode == "prefix"
+
+    @property
+    def ipv4(self) -> bool:
+        return IPV4 in self.ip_families
+
+    @property
+    def ipv6(self) -> bool:
+        return IPV6 in self.ip_families
 
     @property
     def auto(self) -> bool:
@@ -114,6 +139,9 @@ def parse(options: Mapping[str, Any]) -> Settings:
 
 def overridden(settings: Settings) -> list[str]:
     """A warning for each option that another leaves without effect."""
+    if not settings.ipv4:
+        given = (name for name in _OF_THE_WARM_POOL if getattr(settings, name) != getattr(Settings, name))
+        return [f"{name} has no effect without ipv4 in ip_families, since IPv6 needs no warm pool" for name in given]
     found = [
         f"{name} has no effect while warm_ip_target or minimum_ip_target is set"
         for name in ("warm_prefix_target", "warm_eni_target")
@@ -134,10 +162,12 @@ def _check_together(settings: Settings) -> None:
     others = [name for name in settings.targets if name != "minimum_ip_target"]
     if settings.policy == "auto" and others:
         raise InvalidInput(f"policy: auto takes no target but minimum_ip_target: remove {', '.join(others)}")
-    if settings.refill == "controller" and settings.auto:
+    if settings.refill == "controller" and settings.auto and settings.ipv4:
         raise InvalidInput("refill: controller needs fixed targets: set one, such as minimum_ip_target")
     if settings.prefixes and settings.max_addresses is not None and settings.max_addresses < PREFIX_SIZE:
         raise InvalidInput(f"max_addresses is {settings.max_addresses}: one prefix needs at least {PREFIX_SIZE}")
+    if settings.ipv6 and (settings.mtu or IPV6_MINIMUM_MTU) < IPV6_MINIMUM_MTU:
+        raise InvalidInput(f"mtu is {settings.mtu}, and IPv6 needs {IPV6_MINIMUM_MTU}: raise it, or leave ipv6 out")
     if settings.ena_express_udp and not settings.ena_express:
         raise InvalidInput("ena_express_udp needs ena_express: set that to true too")
     if not settings.use_primary_eni and settings.max_eni == 1:

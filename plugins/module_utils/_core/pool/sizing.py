@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 
-from . import backoff, placement
-from .addresses import order, within
+from ..ip_addresses import order, within
+from . import backoff, ipv6_prefixes, placement
 from .model import Block, Eni
 from .snapshot import PoolSnapshot
 from .steps import Assign, Detach, Step, Unassign
@@ -18,6 +18,7 @@ def steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step]:
 
     Those that add blocks share the need between them. Any other is planned as if none of the others ran.
     """
+    yield from ipv6_prefixes.growth(snapshot)
     yield from _named_addresses(snapshot)
     obsolete = [block for block in snapshot.free if not snapshot.fits(block)]
     # Returning obsolete blocks may make room. With those, and while it is throttled, the pool plans one call ahead.
@@ -36,6 +37,7 @@ def steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step]:
     for eni in reversed(snapshot.enis):
         if all(step.eni != eni.id for step in assignments) and _is_removable(snapshot, need, eni, ()):
             yield Detach(eni.id, eni.attachment)
+    yield from ipv6_prefixes.returns(snapshot)  # after those, since an ENI takes its /80 with it
     if _wants_early_eni(snapshot, need):
         yield from placement.new_enis(snapshot)
 
@@ -63,7 +65,7 @@ def _named_addresses(snapshot: PoolSnapshot) -> Iterator[Step]:
     """Bring an address that was asked for by name onto an ENI in its subnet, making room if need be."""
     pool = snapshot.pool
     for waiter in pool.waiting.values():
-        if not waiter.address or waiter.refusal or any(waiter.address in block.addresses for block in snapshot.blocks):
+        if not waiter.address or waiter.refusal or any(waiter.address in block for block in snapshot.blocks):
             continue
         subnets = {subnet.id for subnet in pool.subnets.values() if within(waiter.address, (subnet.cidr,))}
         enis = [eni.id for eni in snapshot.usable.values() if eni.subnet in subnets and eni.state == "attached"]
@@ -127,9 +129,15 @@ def _is_removable(snapshot: PoolSnapshot, need: Need, eni: Eni, going: Sequence[
     if sum(block.eni == eni.id for block in snapshot.blocks) > len(going) or pool.has_leases_on(eni.id):
         return False
     lost = (block for block in pool.blocks_on(eni.id) if block.state == "lost")
-    if any(not snapshot.cooling.isdisjoint(block.addresses) for block in lost):  # EC2 may still assign it here
+    if any(map(snapshot.cooling_in, lost)):  # EC2 may still assign it here
+        return False
+    if any(block.eni == eni.id and snapshot.cooling_in(block) for block in snapshot.ipv6_blocks):
         return False
     if any(pending.eni == eni.id for pending in snapshot.open_assignments):
         return False
+    if not snapshot.settings.ipv4:
+        serving = ipv6_prefixes.serving(snapshot)
+        can_do_without = eni.id not in snapshot.ipv6_ready or any(each in snapshot.ipv6_ready for each in serving)
+        return eni.id not in serving and (can_do_without or not serving)
     elsewhere = sum(slots for eni_id, slots in snapshot.empty_slots.items() if eni_id != eni.id)
     return eni.id not in snapshot.usable or eni.id in snapshot.retiring or elsewhere >= need.keep_slots

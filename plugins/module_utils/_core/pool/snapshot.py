@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from ..ip_addresses import IPV4, IPV6, address_at, family_of, order, overlaps, span, within
 from . import backoff, links, subnets
-from .addresses import PREFIX_SIZE, within
+from .addresses import PREFIX_SIZE, enclosing, members
 from .model import CONFIRM, Block, Eni, PendingAssignment, Pool
 from .settings import Settings
-from .steps import Assign, Attach, Create, Delete, Describe, Limits, Subnet
+from .steps import Assign, AssignIpv6, Attach, Create, Delete, Describe, Limits, Subnet
 
 _NO_LIMITS = Limits(0, 0, (), False)
 # So many ENIs that can be neither used nor deleted may lie about before they count against the instance's limit.
 _MOST_STRANDED = 2
+# A /80 never runs out, so a node without IPv4 needs a limit of its own, unless max_addresses sets one.
+IPV6_ONLY_CAPACITY = 4096
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,11 @@ class PoolSnapshot:
     def limits(self) -> Limits:
         return self.pool.limits or _NO_LIMITS
 
+    @property
+    def slots(self) -> int:
+        """For IPv4 blocks, on a new ENI."""
+        return max(0, self.limits.slots - (self.settings.ipv6 and self.pool.ipv6_takes_slot))
+
     @cached_property
     def enis(self) -> list[Eni]:
         """All that exist, other people's too, lowest device first."""
@@ -56,8 +66,9 @@ class PoolSnapshot:
     def allowed(self) -> dict[str, Eni]:
         """Those that the settings let the pool use, lowest device first."""
         allowed = self._eni_limit - sum(eni.role != "pool" for eni in self.enis)
-        ours = [eni for eni in self.enis if eni.role == "pool" and not eni.leaving][: max(0, allowed)]
-        primary = [eni for eni in self.enis if eni.role == "primary" and self.settings.use_primary_eni]
+        able = [eni for eni in self.enis if subnets.has_families(self.pool.subnets.get(eni.subnet), self.settings)]
+        ours = [eni for eni in able if eni.role == "pool" and not eni.leaving][: max(0, allowed)]
+        primary = [eni for eni in able if eni.role == "primary" and self.settings.use_primary_eni]
         return {eni.id: eni for eni in primary + ours}
 
     @cached_property
@@ -138,7 +149,9 @@ class PoolSnapshot:
         """
         subnet = self.pool.subnets.get(subnet_id)
         if subnet is None:
-            return self.limits.slots
+            return self.slots
+        if not self.settings.ipv4:  # only the ENI itself needs an address
+            return min(1, subnet.free)
         if spoken_for:
             subnet = replace(subnet, free=max(0, subnet.free - spoken_for))
         return subnets.allowance(
@@ -157,30 +170,71 @@ class PoolSnapshot:
         found = {address for eni in self.enis for address in eni.elastic + eni.was_elastic}
         found.update(waiter.address for waiter in self.pool.waiting.values() if waiter.address)
         if excluded := self.settings.exclude_addresses:
-            found.update(address for block in self.blocks for address in block.addresses if within(address, excluded))
+            touched = (block.cidr for block in self.blocks if overlaps(block.cidr, excluded))
+            found.update(address for cidr in touched for address in members(cidr) if within(address, excluded))
         return frozenset(found)
 
     @cached_property
-    def blocks(self) -> list[Block]:
+    def all_blocks(self) -> list[Block]:
         return [block for block in self.pool.blocks.values() if block.exists]
 
     @cached_property
-    def unused(self) -> list[tuple[Block, list[str]]]:
-        """Each block that has addresses which nobody uses, with those."""
-        taken = {*self.pool.leases, *self.cooling, *self.withheld}
-        return [
-            (block, [address for address in block.addresses if address not in taken])
-            for block in self.blocks
-            if not taken.issuperset(block.addresses)
-        ]
+    def blocks(self) -> list[Block]:
+        """Those of IPv4, which make up the warm pool."""
+        return [block for block in self.all_blocks if block.family == IPV4]
+
+    @cached_property
+    def ipv6_blocks(self) -> list[Block]:
+        return [block for block in self.all_blocks if block.family == IPV6]
+
+    @cached_property
+    def ipv6_block_of(self) -> dict[str, Block]:
+        """By ENI, the /80 that new leases are to come from. A lost reply can leave an ENI with two."""
+        staying = (block for block in self.ipv6_blocks if not self.is_leaving(block))
+        ranked = sorted(staying, key=lambda each: (each.state == "held", self.pool.is_leased(each), -order(each.cidr)))
+        return {block.eni: block for block in ranked}
+
+    @cached_property
+    def ipv6_ready(self) -> dict[str, Block]:
+        """Those of them that can be leased from now, lowest device first."""
+        blocks = (self.ipv6_block_of[eni_id] for eni_id in self.usable if eni_id in self.ipv6_block_of)
+        return {block.eni: block for block in blocks if self._is_settled(block)}
+
+    @cached_property
+    def denied_ipv6(self) -> frozenset[str]:
+        """The ENIs that need a /80 and are not getting one, so that their IPv4 addresses serve nobody."""
+        lacking = (eni_id for eni_id in self.usable if eni_id not in self.ipv6_block_of) if self.settings.ipv6 else ()
+        return frozenset(eni_id for eni_id in lacking if backoff.is_stalled(self.pool, AssignIpv6(eni_id)))
+
+    @cached_property
+    def taken(self) -> frozenset[str]:
+        """The addresses that cannot be handed out."""
+        return frozenset((*self.pool.holders, *self.cooling, *self.withheld))
+
+    @cached_property
+    def unused(self) -> list[tuple[Block, int]]:
+        """Each block of the warm pool that has addresses which nobody uses, with their number."""
+        taken = Counter(itertools.chain.from_iterable(map(enclosing, self.taken)))
+        return [(block, unused) for block in self.blocks if (unused := block.size - taken.get(block.cidr, 0))]
+
+    def unused_in(self, block: Block) -> Iterator[str]:
+        """The lowest first."""
+        return (address for address in map(address_at, span(block.cidr)) if address not in self.taken)
+
+    def cooling_in(self, block: Block) -> int:
+        return self._cooling_within[block.cidr]
 
     @cached_property
     def wholly_unused(self) -> list[Block]:
-        return [block for block, unused in self.unused if len(unused) == len(block.addresses)]
+        return [block for block, unused in self.unused if unused == block.size]
 
     @cached_property
-    def ready(self) -> list[tuple[Block, list[str]]]:
-        return [each for each in self.unused if each[0].eni in self.usable and self._is_settled(each[0])]
+    def ready(self) -> list[tuple[Block, int]]:
+        """The IPv4 addresses that a new lease can have. With both families, their ENI must have its /80."""
+        enis = self.ipv6_ready if self.settings.ipv6 else self.usable
+        return [
+            each for each in self.unused if self.settings.ipv4 and each[0].eni in enis and self._is_settled(each[0])
+        ]
 
     @cached_property
     def free(self) -> list[Block]:
@@ -189,12 +243,13 @@ class PoolSnapshot:
 
     def fits(self, block: Block) -> bool:
         """False for what earlier settings left: blocks of the other mode, and those on an ENI no longer in use."""
-        in_use = block.eni in self.usable and block.eni not in self.retiring
+        in_use = self.settings.ipv4 and block.eni in self.usable and block.eni not in self.retiring
         return in_use and (self.fallback or block.is_prefix == self.prefixes)
 
     def is_supply(self, block: Block) -> bool:
         """Whether the pool counts on its unused addresses."""
-        return self.fits(block) and not self.is_leaving(block) and (block.state == "held" or not self.is_blind)
+        is_staying = self.fits(block) and not self.is_leaving(block) and block.eni not in self.denied_ipv6
+        return is_staying and (block.state == "held" or not self.is_blind)
 
     def is_leaving(self, block: Block) -> bool:
         return block.leaving or self.pool.enis[block.eni].leaving
@@ -206,8 +261,8 @@ class PoolSnapshot:
 
     @cached_property
     def ordered(self) -> int:
-        """Addresses asked for, which have no block yet."""
-        orders = [(pending.count, pending.prefixes) for pending in self.open_assignments if not self.is_blind]
+        """IPv4 addresses asked for, which have no block yet."""
+        orders = [(each.count, each.prefixes) for each in self.open_assignments if not (self.is_blind or each.ipv6)]
         orders += [(step.count, step.prefixes) for step in self.creating]
         return sum(count * (PREFIX_SIZE if prefixes else 1) for count, prefixes in orders)
 
@@ -215,7 +270,7 @@ class PoolSnapshot:
     def supply(self) -> int:
         """Addresses that are ready or on their way in."""
         staying = (unused for block, unused in self.unused if self.is_supply(block))
-        return sum(map(len, staying)) + self.ordered
+        return sum(staying) + self.ordered
 
     @cached_property
     def whole_supply(self) -> int:
@@ -227,29 +282,44 @@ class PoolSnapshot:
         return sum(waiter.until > self.now and not waiter.address for waiter in self.pool.waiting.values())
 
     @cached_property
-    def empty_slots(self) -> dict[str, int]:
-        """For each usable ENI."""
+    def used_slots(self) -> Counter[str]:
+        """By ENI, the IPv4 blocks that it has or has been asked to take, other people's too."""
         used = Counter(block.eni for block in self.blocks)
         for pending in self.open_assignments:
-            used[pending.eni] += pending.count
+            used[pending.eni] += 0 if pending.ipv6 else pending.count
         for eni in self.usable.values():
-            used[eni.id] += sum(listed == self.pool.read_at for listed in eni.foreign_blocks.values())
+            used[eni.id] += sum(family_of(cidr) == IPV4 for cidr in self.foreign_blocks(eni))
+        return used
+
+    @cached_property
+    def empty_slots(self) -> dict[str, int]:
+        """For each usable ENI."""
+        used = self.used_slots.copy()
+        for eni in self.usable.values() if self.pool.ipv6_takes_slot else ():
+            ours = max(self.settings.ipv6, sum(block.eni == eni.id for block in self.ipv6_blocks))
+            used[eni.id] += ours + sum(family_of(cidr) == IPV6 for cidr in self.foreign_blocks(eni))
         return {eni_id: max(0, self.limits.slots - used[eni_id]) for eni_id in self.usable}
+
+    def foreign_blocks(self, eni: Eni) -> list[str]:
+        """Those that the last read showed."""
+        return [cidr for cidr, listed in eni.foreign_blocks.items() if listed == self.pool.read_at]
 
     @cached_property
     def counts(self) -> Counts:
+        """A lease with both families counts once, and so does one that has ended."""
         leased = len(self.pool.leases)
-        cooling = (
-            sum(address in self.cooling for block in self.blocks for address in block.addresses) if self.cooling else 0
-        )
-        ready = sum(len(unused) for block, unused in self.ready)
+        if not self.settings.ipv4:
+            capacity = self.settings.max_addresses or IPV6_ONLY_CAPACITY
+            can_serve = self.ipv6_ready and not self.pool.drained
+            return Counts(leased, 0, max(0, capacity - leased) if can_serve else 0, 0, capacity)
+        cooling = sum(map(self.cooling_in, self.blocks)) if self.cooling else 0
+        ready = sum(unused for block, unused in self.ready)
         written_off = {eni_id for eni_id in self.stranded if self.pool.enis[eni_id].leaving}
-        unsettled = (
-            unused for block, unused in self.unused if not (self._is_settled(block) or block.eni in written_off)
+        in_flight = self.ordered + sum(
+            unused for block, unused in self.unused if self._is_in_flight(block) and block.eni not in written_off
         )
-        in_flight = sum(map(len, unsettled)) + self.ordered
-        slots = sum(self.empty_slots.values()) + self.enis_left * self.limits.slots
-        slots += sum(self.limits.slots - step.count for step in self.creating)
+        slots = sum(self.empty_slots.values()) + self.enis_left * self.slots
+        slots += sum(max(0, self.slots - step.count) for step in self.creating)
         capacity = leased + cooling + ready + in_flight + slots * self.size
         if self.settings.max_addresses is not None:
             capacity = min(capacity, self.settings.max_addresses // self.size * self.size)
@@ -258,6 +328,8 @@ class PoolSnapshot:
     @property
     def room(self) -> int:
         """Blocks that can still be added; negative when the pool holds more than it may."""
+        if not self.settings.ipv4:
+            return 0
         counts = self.counts
         left = counts.capacity - counts.leased - counts.cooling - counts.ready - counts.in_flight
         return left // self.size
@@ -265,6 +337,14 @@ class PoolSnapshot:
     @property
     def _eni_limit(self) -> int:
         return min(self.limits.enis, self.settings.max_eni or self.limits.enis)
+
+    @cached_property
+    def _cooling_within(self) -> Counter[str]:
+        return Counter(itertools.chain.from_iterable(map(enclosing, self.cooling)))
+
+    def _is_in_flight(self, block: Block) -> bool:
+        lacks_ipv6 = self.settings.ipv6 and block.eni in self.usable and block.eni not in self.ipv6_ready
+        return lacks_ipv6 or not self._is_settled(block)
 
     def _is_cut_off(self, block: Block) -> bool:
         return block.state == "held" and self.is_given_up(self.pool.enis[block.eni]) and not self.is_leaving(block)

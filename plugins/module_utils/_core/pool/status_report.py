@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
+from ..ip_addresses import IPV4, order
 from . import placement, targets
-from .addresses import order
+from .addresses import IPV6_PREFIX_SIZE, PREFIX_SIZE
 from .model import Block, Eni, Lease, Pool
 from .problems import problems as find_problems
 from .settings import Settings
@@ -16,18 +19,14 @@ from .tags import timestamp
 
 def report(pool: Pool, settings: Settings, now: float) -> dict[str, Any]:
     snapshot = placement.take_snapshot(pool, settings, now)
-    block_of = {
-        address: block
-        for block in sorted(pool.blocks.values(), key=lambda each: each.precedence)
-        for address in block.addresses
-    }
-    ready = {address for block, addresses in snapshot.ready for address in addresses}
-    unused = {address for block, addresses in snapshot.unused for address in addresses}
+    ready = {block.cidr: unused for block, unused in snapshot.ready}
+    waiting = (block for block, unused in snapshot.unused if block.cidr not in ready)
     identity = pool.identity
     return {
         "instance_id": identity.instance_id,
         "instance_type": identity.instance_type,
         "mode": settings.mode,
+        "ip_families": list(settings.ip_families),
         "policy": "auto" if settings.auto else "fixed",
         "aim": targets.need(snapshot).aim,
         "drained": pool.drained,
@@ -36,15 +35,16 @@ def report(pool: Pool, settings: Settings, now: float) -> dict[str, Any]:
         "blocks": [
             _block(snapshot, block, ready) for block in sorted(snapshot.blocks, key=lambda each: order(each.cidr))
         ],
-        "leases": [
-            _lease(pool, pool.leases[address], block_of.get(address)) for address in sorted(pool.leases, key=order)
+        "ipv6_prefixes": [
+            _ipv6_prefix(snapshot, block) for block in sorted(snapshot.ipv6_blocks, key=lambda each: order(each.cidr))
         ],
+        "leases": [_lease(pool, pool.leases[address]) for address in sorted(pool.leases, key=order)],
         "cooling": [
             {"address": address, "until": timestamp(pool.cooling[address] + settings.cooldown)}
             for address in sorted(snapshot.cooling, key=order)
-            if address in block_of and block_of[address].exists
+            if (block := pool.block_of(address)) and block.exists
         ],
-        "in_flight": sorted(unused - ready, key=order),
+        "in_flight": sorted({address for block in waiting for address in snapshot.unused_in(block)}, key=order),
         "problems": problems(snapshot),
     }
 
@@ -58,10 +58,10 @@ def blocks_by_device(pool: Pool) -> dict[str, str]:
     found = {}
     for eni in sorted(pool.enis.values(), key=lambda each: each.place):
         if eni.role != "foreign" and eni.exists:
-            blocks = [block for block in pool.blocks_on(eni.id) if block.exists]
-            prefixes = sum(block.is_prefix for block in blocks)
+            sizes = Counter(block.size for block in pool.blocks_on(eni.id) if block.exists)
             place = f"card {eni.card} device {eni.device}" if eni.device >= 0 else "unattached"
-            found[place] = f"{len(blocks) - prefixes} addresses, {prefixes} prefixes"
+            found[place] = f"{sizes[1]} addresses, {sizes[PREFIX_SIZE]} prefixes"
+            found[place] += f", {sizes[IPV6_PREFIX_SIZE]} IPv6 prefixes" if sizes[IPV6_PREFIX_SIZE] else ""
     return found
 
 
@@ -82,14 +82,19 @@ def _place(eni: Eni | None) -> dict[str, Any]:
     return {"network_card": eni.card if eni and placed else None, "device": eni.device if eni and placed else None}
 
 
-def _tally(snapshot: PoolSnapshot, blocks: list[Block], ready: set[str]) -> dict[str, int]:
-    addresses = [address for block in blocks for address in block.addresses]
-    groups = {"leased": snapshot.pool.leases, "cooling": snapshot.cooling, "ready": ready}
-    return {name: sum(address in group for address in addresses) for name, group in groups.items()}
+def _tally(snapshot: PoolSnapshot, blocks: list[Block], ready: Mapping[str, int]) -> dict[str, int]:
+    """A lease with both families counts once."""
+    pool = snapshot.pool
+    leased = (address for block in blocks for address in pool.leased_within.get(block.cidr, ()))
+    return {
+        "leased": len({pool.holders[address].address for address in leased}),
+        "cooling": sum(snapshot.cooling_in(block) for block in blocks if block.family == IPV4),
+        "ready": sum(ready.get(block.cidr, 0) for block in blocks),
+    }
 
 
-def _eni(snapshot: PoolSnapshot, eni: Eni, ready: set[str]) -> dict[str, Any]:
-    blocks = [block for block in snapshot.blocks if block.eni == eni.id]
+def _eni(snapshot: PoolSnapshot, eni: Eni, ready: Mapping[str, int]) -> dict[str, Any]:
+    blocks = [block for block in snapshot.all_blocks if block.eni == eni.id]
     return {
         "id": eni.id,
         "role": eni.role,
@@ -98,15 +103,13 @@ def _eni(snapshot: PoolSnapshot, eni: Eni, ready: set[str]) -> dict[str, Any]:
         "mac": eni.mac,
         "address": eni.address,
         "subnet_id": eni.subnet,
-        "blocks": len(blocks),
+        "blocks": sum(block.family == IPV4 for block in blocks),
         **_tally(snapshot, blocks, ready),
-        "foreign_blocks": sorted(
-            (cidr for cidr, at in eni.foreign_blocks.items() if at == snapshot.pool.read_at), key=order
-        ),
+        "foreign_blocks": sorted(snapshot.foreign_blocks(eni), key=order),
     }
 
 
-def _block(snapshot: PoolSnapshot, block: Block, ready: set[str]) -> dict[str, Any]:
+def _block(snapshot: PoolSnapshot, block: Block, ready: Mapping[str, int]) -> dict[str, Any]:
     return {
         "cidr": block.cidr,
         "eni": block.eni,
@@ -115,13 +118,22 @@ def _block(snapshot: PoolSnapshot, block: Block, ready: set[str]) -> dict[str, A
     }
 
 
-def _lease(pool: Pool, lease: Lease, block: Block | None) -> dict[str, Any]:
+def _ipv6_prefix(snapshot: PoolSnapshot, block: Block) -> dict[str, Any]:
+    entry = {key: value for key, value in _block(snapshot, block, {}).items() if key != "ready"}
+    is_serving = snapshot.settings.ipv6 and not snapshot.pool.drained and snapshot.ipv6_ready.get(block.eni) == block
+    return {**entry, "cooling": snapshot.cooling_in(block), "serving": is_serving}
+
+
+def _lease(pool: Pool, lease: Lease) -> dict[str, Any]:
+    blocks = [pool.block_of(address) for address in lease.addresses]
+    block = blocks[0]
     return {
         "address": lease.address,
+        "addresses": list(lease.addresses),
         **owner_of(lease),
         "eni": block.eni if block else None,
         **_place(pool.enis[block.eni] if block else None),
         "interface": lease.link or None,
         "since": timestamp(lease.since),
-        "lost": block is None or not block.exists,
+        "lost": not all(each and each.exists for each in blocks),
     }

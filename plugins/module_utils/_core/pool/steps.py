@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Union
 
-from .addresses import single
+from ..ip_addresses import short, single
 from .failures import Failure
 
 
@@ -69,6 +69,20 @@ class Unassign:
 
 
 @dataclass(frozen=True)
+class AssignIpv6(Assign):
+    """The pool asks only for one /80, which EC2 chooses."""
+
+    action: ClassVar[str] = "AssignIpv6Addresses"
+    count: int = 1
+    prefixes: bool = True
+
+
+@dataclass(frozen=True)
+class UnassignIpv6(Unassign):
+    action: ClassVar[str] = "UnassignIpv6Addresses"
+
+
+@dataclass(frozen=True)
 class Create:
     action: ClassVar[str] = "CreateNetworkInterface"
     subnet: str
@@ -79,6 +93,7 @@ class Create:
     token: str = ""
     timeouts: Timeouts = Timeouts()
     place: tuple[int, int] | None = None  # the card and device index that are kept for it
+    ipv6: bool = False  # with a /80 too
 
 
 @dataclass(frozen=True)
@@ -137,6 +152,8 @@ Step = Union[
     DescribeSubnets,
     Assign,
     Unassign,
+    AssignIpv6,
+    UnassignIpv6,
     Create,
     Attach,
     DeleteOnTermination,
@@ -156,6 +173,7 @@ class Limits:
     cards: tuple[int, ...]  # ENIs on each network card
     prefixes: bool
     ena_express: bool | None = None  # None in what an earlier release stored
+    ipv6_slots: int | None = None  # IPv6 addresses on one ENI
 
 
 @dataclass(frozen=True)
@@ -167,6 +185,7 @@ class Subnet:
     outpost: str = ""  # its ARN; empty in the region itself
     gave_excluded: bool = False  # EC2 has chosen an excluded address here
     vacant: tuple[str, ...] | None = None  # some free blocks that are not excluded; None until a read has looked
+    ipv6_cidr: str = ""
 
 
 @dataclass(frozen=True)
@@ -194,6 +213,13 @@ class DescribedEni:
     ena_express: EnaExpress = EnaExpress()
     description: str = ""
     kind: str = "interface"  # or trunk, efa and others
+    ipv6_prefixes: tuple[str, ...] = ()
+    ipv6_addresses: tuple[str, ...] = ()
+
+    @property
+    def blocks(self) -> tuple[str, ...]:
+        """`cidrs` has those of IPv4 alone."""
+        return (*self.cidrs, *self.ipv6_prefixes)
 
 
 @dataclass(frozen=True)
@@ -209,14 +235,18 @@ class Outcome:
 
 
 def describe_step(step: Step) -> str:
+    if isinstance(step, AssignIpv6):
+        kind = "prefix" if step.prefixes else "address"
+        blocks = f"an IPv6 {kind}" if step.count == 1 else f"{step.count} IPv6 {kind}es"
+        return f"assign {', '.join(map(short, step.cidrs)) or blocks} to {step.eni}"
     if isinstance(step, (Assign, Create)):
         noun = ("prefix", "prefixes") if step.prefixes else ("address", "addresses")
         blocks = f"{step.count} {noun[step.count != 1]}"
         if isinstance(step, Assign):
             return f"assign {step.address or blocks} to {step.eni}"
-        return f"create an ENI with {blocks} in {step.subnet}"
+        return f"create an ENI with {blocks}{' and an IPv6 prefix' * step.ipv6} in {step.subnet}"
     if isinstance(step, Unassign):
-        return f"return {', '.join(cidr.removesuffix('/32') for cidr in step.cidrs)} from {step.eni}"
+        return f"return {', '.join(map(short, step.cidrs))} from {step.eni}"
     if isinstance(step, Attach):
         return f"attach {step.eni} at card {step.card}, device {step.device}"
     if isinstance(step, DeleteOnTermination):

@@ -13,6 +13,10 @@ from .steps import Subnet
 
 
 def permitted(pool: Pool, settings: Settings) -> list[Subnet]:
+    return [subnet for subnet in matching(pool, settings) if has_families(subnet, settings)]
+
+
+def matching(pool: Pool, settings: Settings) -> list[Subnet]:
     """In the order of the settings. Among those that one set of tags matches, the emptiest comes first."""
     own = pool.subnets.get(pool.primary.subnet) if pool.primary else None
     if not settings.subnets:
@@ -22,6 +26,11 @@ def permitted(pool: Pool, settings: Settings) -> list[Subnet]:
     nearby.sort(key=lambda subnet: (-subnet.free, subnet.id))
     found = {subnet.id: subnet for selector in settings.subnets for subnet in nearby if _matches(selector, subnet)}
     return list(found.values())
+
+
+def has_families(subnet: Subnet | None, settings: Settings) -> bool:
+    """Whether containers can get every wanted family there. One that has not been read is given the benefit."""
+    return subnet is None or bool(subnet.ipv6_cidr) or not settings.ipv6
 
 
 def allowance(pool: Pool, settings: Settings, subnet: Subnet, now: float, *, prefixes: bool, own_address: bool) -> int:

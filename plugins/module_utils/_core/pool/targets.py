@@ -26,6 +26,8 @@ def need(snapshot: PoolSnapshot) -> Need:
     settings = snapshot.settings
     if snapshot.pool.drained:
         return Need(-len(snapshot.blocks), "nothing: the node is drained")
+    if not settings.ipv4:
+        return Need(0, "one IPv6 prefix, and no IPv4 address")
     if settings.auto:
         found = _auto(snapshot)
     elif settings.warm_eni_target is not None and not settings.has_ip_target:
@@ -41,7 +43,7 @@ def need(snapshot: PoolSnapshot) -> Need:
 
 def beyond_capacity(snapshot: PoolSnapshot) -> list[str]:
     """A warning for each target that the node can never meet."""
-    unit = {"warm_prefix_target": snapshot.size, "warm_eni_target": snapshot.limits.slots}
+    unit = {"warm_prefix_target": snapshot.size, "warm_eni_target": snapshot.slots}
     capacity = snapshot.counts.capacity
     return [
         f"{name} {getattr(snapshot.settings, name)} passes this node's capacity of {capacity} addresses"
@@ -59,7 +61,7 @@ def _lasting_surplus(snapshot: PoolSnapshot, surplus: int) -> int:
     """A misplaced ENI stops being supply once a slot is empty elsewhere, so it makes no block there a surplus."""
     serving = [(block, unused) for block, unused in snapshot.unused if snapshot.is_supply(block)]
     misplaced = [(block, unused) for block, unused in serving if block.eni in snapshot.misplaced]
-    staying = sum(len(unused) for block, unused in misplaced if block not in snapshot.free)
+    staying = sum(unused for block, unused in misplaced if block not in snapshot.free)
     free = sum(block in snapshot.free for block, unused in misplaced)
     return max(min(surplus, free), surplus - _blocks(snapshot, staying))
 
@@ -84,9 +86,9 @@ def _fixed(snapshot: PoolSnapshot) -> Need:
 
 
 def _whole_enis(snapshot: PoolSnapshot, target: int) -> Need:
-    wanted = max(1, target * snapshot.limits.slots)
+    wanted = max(1, target * snapshot.slots)
     lacking = wanted + snapshot.waiting - snapshot.supply
-    blocks = snapshot.limits.slots if lacking > 0 else lacking
+    blocks = snapshot.slots if lacking > 0 else lacking
     aim = f"{wanted} ready, in whole ENIs (warm_eni_target)"
     return Need(blocks, aim, snapshot.settings.release_delay, whole_enis=True, least=lacking)
 
@@ -94,7 +96,7 @@ def _whole_enis(snapshot: PoolSnapshot, target: int) -> Need:
 def _auto(snapshot: PoolSnapshot) -> Need:
     settings, demand = snapshot.settings, snapshot.pool.demand
     supply = snapshot.supply - snapshot.waiting
-    aim = auto_policy.aim(demand, snapshot.now, snapshot.limits.slots * snapshot.size)
+    aim = auto_policy.aim(demand, snapshot.now, snapshot.slots * snapshot.size)
     if (subnet_free := placement.addresses_left(snapshot)) is not None:
         aim = auto_policy.limit_to_subnet(aim, subnet_free + snapshot.supply + extra_enis(snapshot))
     over_cap = 0
@@ -130,7 +132,7 @@ def _blocks_pinning_last_eni(snapshot: PoolSnapshot, aim: auto_policy.Reserve) -
     if len(snapshot.usable) < 2 or auto_policy.is_busy(snapshot.pool.demand, snapshot.now):
         return 0
     *others, last = snapshot.usable
-    blocks = snapshot.limits.slots - snapshot.empty_slots[last]
+    blocks = snapshot.slots - snapshot.empty_slots[last]
     if not blocks or sum(block.eni == last for block in snapshot.free) < blocks:
         return 0
     room = sum(snapshot.empty_slots[eni_id] for eni_id in others)

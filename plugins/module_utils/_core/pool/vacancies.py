@@ -6,7 +6,8 @@ import ipaddress
 import random
 from collections.abc import Iterable
 
-from .addresses import PREFIX_SIZE, is_single, overlaps, span
+from ..ip_addresses import is_single, overlaps, span
+from .addresses import PREFIX_SIZE
 from .model import Pool
 from .settings import Settings
 from .steps import DescribedEni, Subnet

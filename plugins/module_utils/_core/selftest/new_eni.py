@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -10,9 +11,9 @@ from .. import retry
 from ..ec2 import calls
 from ..ec2.client import Ec2Error
 from ..errors import VpcnetError
+from ..ip_addresses import IPV4, address_at, family_of, span
 from ..kernel import netns
 from ..pool import eni_options, placement, steps, subnets, tags
-from ..pool.addresses import gateway, members
 from ..pool.failures import Failure
 from ..pool.steps import DescribedEni, EnaExpress, Timeouts
 from . import hiding, journal, wire
@@ -46,7 +47,9 @@ def create(report: Report, context: Context) -> tuple[DescribedEni, tuple[int, i
         marks = {**settings.tags, **ours, journal.TAG: context.journal.run}
         timeouts = eni_options.timeouts(settings, context.primary.timeouts)
         groups = settings.security_groups or context.primary.groups
-        return steps.Create(subnet.id, groups, marks, 1, token=context.journal.run, timeouts=timeouts)
+        return steps.Create(
+            subnet.id, groups, marks, 1, token=context.journal.run, timeouts=timeouts, ipv6=settings.ipv6
+        )
 
     def first() -> None:
         if place is None:
@@ -61,6 +64,8 @@ def create(report: Report, context: Context) -> tuple[DescribedEni, tuple[int, i
         context.note(eni=made[0].id)
         if len(made[0].cidrs) != 1:
             raise VpcnetError(f"the answer lists {len(made[0].cidrs)} secondary addresses")
+        if settings.ipv6 and len(made[0].ipv6_prefixes) != 1:
+            raise VpcnetError(f"the answer lists {len(made[0].ipv6_prefixes)} IPv6 prefixes")
 
     def again() -> None:
         if (second := context.call(request()).enis[0]).id != made[0].id:
@@ -78,8 +83,9 @@ def create(report: Report, context: Context) -> tuple[DescribedEni, tuple[int, i
 
 
 def unassign(context: Context, eni: DescribedEni, cidrs: tuple[str, ...]) -> None:
-    context.call(steps.Unassign(eni.id, cidrs), _is_too_early)
-    context.wait_for_read(eni.id, lambda read: not set(cidrs) & set(read.cidrs))
+    step = steps.Unassign if family_of(cidrs[0]) == IPV4 else steps.UnassignIpv6
+    context.call(step(eni.id, cidrs), _is_too_early)
+    context.wait_for_read(eni.id, lambda read: not set(cidrs) & set(read.blocks))
 
 
 class Attached:
@@ -100,8 +106,10 @@ class Attached:
         has_link = self._step("link", "A link with the ENI's MAC appears on the node.", self._take_link)
         self._attributes()
         if has_link:
-            self._carry("address", prefixes=False)
-            self._carry("prefix", prefixes=True)
+            self._carry("address", "address", partial(self._assign, prefixes=False))
+            self._carry("prefix", "prefix", partial(self._assign, prefixes=True))
+        if has_link and self._context.settings.ipv6:
+            self._carry("ipv6_prefix", "IPv6 prefix", self._assign_ipv6)
         self._step("address_limit", "EC2 refuses more addresses than the instance type allows.", self._overfill)
         in_use = partial(refused, steps.Delete(eni.id), lambda failure: failure.eni_in_use)
         self._step("in_use", "EC2 refuses to delete an attached ENI.", in_use)
@@ -137,14 +145,13 @@ class Attached:
             claim = f"EC2 sets the ENI's {_IN_WORDS[name]}, and reads show that."
             self._step(name, claim, partial(modify, step, name, wanted, possible=possible))
 
-    def _carry(self, noun: str, *, prefixes: bool) -> None:
+    def _carry(self, name: str, noun: str, assign: Callable[[], str | None]) -> None:
         context, eni = self._context, self._eni
-        assign = partial(self._assign, prefixes)
-        if not self._step(f"assign_{noun}", f"EC2 assigns one {noun}, and names only it.", assign):
+        if not self._step(f"assign_{name}", f"EC2 assigns one {noun}, and names only it.", assign):
             return
         (cidr,) = self._cidrs
-        address, router = members(cidr)[-1], gateway(context.found.subnets[eni.subnet].cidr)
-        beside = partial(wire.sending_from, self._namespace, eni.mac, address, router)
+        address = address_at(span(cidr)[-1])
+        beside = partial(wire.sending_from, self._namespace, eni.mac, address, context.found.subnets[eni.subnet].cidr)
 
         def send() -> str:
             with beside():
@@ -159,13 +166,13 @@ class Attached:
                 if not any(is_silent() for _try in retry.attempts(0.5, 2, tries=_SOURCE_CHECK_TRIES)):
                     raise Skip("It still answers, so the traffic steps prove only that the link works.")
 
-        carried = self._step(f"{noun}_traffic", f"The VPC answers that {noun} through the new ENI.", send)
-        is_read = partial(context.wait_for_read, eni.id, lambda read: cidr in read.cidrs)
-        self._step(f"read_{noun}", f"Reads show the {noun}.", is_read)
+        carried = self._step(f"{name}_traffic", f"The VPC answers that {noun} through the new ENI.", send)
+        is_read = partial(context.wait_for_read, eni.id, lambda read: cidr in read.blocks)
+        self._step(f"read_{name}", f"Reads show the {noun}.", is_read)
         is_listed = partial(context.wait_for_metadata, eni, cidr, listed=True)
-        self._step(f"{noun}_metadata", f"The metadata service lists the {noun}.", is_listed)
+        self._step(f"{name}_metadata", f"The metadata service lists the {noun}.", is_listed)
         give_back = partial(unassign, context, eni, (cidr,))
-        if self._step(f"unassign_{noun}", f"EC2 takes the {noun} back.", give_back) and carried and not prefixes:
+        if self._step(f"unassign_{name}", f"EC2 takes the {noun} back.", give_back) and carried and name == "address":
             self._step("source_check", "The VPC no longer answers the address that went back.", stays_silent)
 
     def _assign(self, prefixes: bool) -> None:
@@ -180,6 +187,14 @@ class Attached:
             raise
         if len(self._cidrs) != 1:
             raise VpcnetError(f"the answer names {', '.join(self._cidrs) or 'none'}")
+
+    def _assign_ipv6(self) -> str:
+        """The ENI has the /80 that it was made with, so this shows whether the answer lists that one too."""
+        answered = self._context.call(steps.AssignIpv6(self._eni.id), _is_too_early).cidrs
+        self._cidrs = tuple(cidr for cidr in answered if cidr not in self._eni.ipv6_prefixes)
+        if len(self._cidrs) != 1:
+            raise VpcnetError(f"the answer names {', '.join(self._cidrs) or 'no new one'}")
+        return "The answer also lists the earlier one, which the pool allows for." if len(answered) > 1 else ""
 
     def _overfill(self) -> str:
         too_many = self._context.limits.slots + 1

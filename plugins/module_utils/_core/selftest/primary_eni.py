@@ -5,20 +5,22 @@ from __future__ import annotations
 from functools import partial
 
 from ..ec2.client import Ec2Error
+from ..ip_addresses import single
 from ..kernel import routes
 from ..kernel.netlink import Netlink
-from ..pool.addresses import gateway, members, single
+from ..pool.addresses import gateway, members
 from ..pool.failures import Failure
-from ..pool.steps import Assign, DescribedEni, Unassign
+from ..pool.steps import Assign, AssignIpv6, DescribedEni, Unassign, UnassignIpv6
 from . import undo, wire
 from .context import Context
 from .report import Report, Skip
 
 _IN_USE = ("InvalidIPAddress.InUse", "InvalidParameterValue")
+_IN_NO_SUBNET = ("100::/80",)
 
 
 def permissions(report: Report, context: Context) -> bool:
-    """Neither call has a dry run, so each is made with the VPC router's address, which no ENI can have."""
+    """These calls have no dry run, so each names what no ENI can have, such as the VPC router's address."""
     eni = context.primary
     router = gateway(context.found.subnets[eni.subnet].cidr)
 
@@ -28,11 +30,14 @@ def permissions(report: Report, context: Context) -> bool:
         return context.expect_refusal(step, lambda failure: _is_understood(step, failure))
 
     claims: dict[str, tuple[str, Assign | Unassign]] = {
-        "may_unassign": ("return", Unassign(eni.id, (single(router),))),
-        "may_assign": ("assign", Assign(eni.id, 1, address=router)),
+        "may_unassign": ("return addresses of", Unassign(eni.id, (single(router),))),
+        "may_assign": ("assign addresses to", Assign(eni.id, 1, address=router)),
     }
+    if context.settings.ipv6:
+        claims["may_unassign_ipv6"] = "return IPv6 prefixes of", UnassignIpv6(eni.id, _IN_NO_SUBNET)
+        claims["may_assign_ipv6"] = "assign IPv6 prefixes to", AssignIpv6(eni.id, cidrs=_IN_NO_SUBNET)
     held = [
-        report.step(name, f"The node may {verb} the primary ENI's addresses.", partial(refused, step), on_primary=True)
+        report.step(name, f"The node may {verb} the primary ENI.", partial(refused, step), on_primary=True)
         for name, (verb, step) in claims.items()
     ]
     return all(held)
@@ -88,6 +93,6 @@ def borrow(report: Report, context: Context, lender: DescribedEni) -> None:
 
 def _is_understood(step: Assign | Unassign, failure: Failure) -> bool:
     """AWS does not document its answer to a reserved address, so there any refusal of the request itself will do."""
-    if isinstance(step, Unassign):
+    if isinstance(step, Unassign) and not isinstance(step, UnassignIpv6):
         return failure.code == "InvalidParameterValue"
     return not (failure.not_processed or failure.unknown)

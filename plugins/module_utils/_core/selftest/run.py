@@ -22,6 +22,7 @@ from ..ec2 import metadata
 from ..ec2.client import Client, Connection
 from ..errors import VpcnetError
 from ..kernel import netns
+from ..node import ipv6_support
 from ..node.session import Session
 from ..pool.model import Identity, Pool
 from ..pool.settings import Settings
@@ -90,6 +91,10 @@ def _steps(
     pool, primary = survey.read(report, client, identity) or (None, None)
     if not (pool and primary and pool.limits):
         return
+    if settings.ipv6 and not report.step(
+        "ipv6", "The node can have IPv6.", partial(_check_ipv6, pool, settings, primary.mac)
+    ):
+        return
     fresh = Journal(str(uuid.uuid4()), identity.instance_id)
     context = Context(client, settings, patience, fresh, pool, primary, pool.limits)
     primary_eni.own_traffic(report, context)
@@ -102,6 +107,11 @@ def _steps(
         if may_use_primary:
             primary_eni.borrow(report, context, eni)
         new_eni.Attached(report, context, eni, namespace).run(place)
+
+
+def _check_ipv6(pool: Pool, settings: Settings, primary_mac: str) -> None:
+    ipv6_support.check_instance(pool, settings)
+    ipv6_support.check_host(settings, primary_mac)
 
 
 @contextmanager

@@ -10,10 +10,10 @@ from .. import retry
 from ..ec2 import calls
 from ..ec2.client import Client
 from ..errors import KernelError, VpcnetError
+from ..ip_addresses import single
 from ..kernel import routes
 from ..kernel.netlink import Netlink
 from ..pool import steps, tags
-from ..pool.addresses import single
 from ..pool.failures import Failure
 from ..pool.jobs import JOB_SECONDS
 from ..pool.model import Pool

@@ -6,7 +6,10 @@ import ipaddress
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from ..datapath.linux import veth
+from ..datapath.model import IPV6_ROUTER
 from ..errors import KernelError
+from ..ip_addresses import IPV4, IPV6, family_of
 from ..kernel import links, netns, routes
 from ..kernel.links import Link
 from ..kernel.netlink import Netlink
@@ -16,7 +19,6 @@ from ..verify.traffic import Target
 from . import hiding
 from .context import Context
 
-_DNS = 53
 _MAIN_TABLE, _STATIC = 254, 4
 
 
@@ -29,8 +31,9 @@ def exchange(context: Context, subnet_id: str, source: str) -> str:
 def who_answers(context: Context, subnet_id: str, source: str) -> Target | None:
     """No security group or network ACL applies to either."""
     router = Target(gateway(context.found.subnets[subnet_id].cidr))
-    resolvers = [Target(str(ipaddress.IPv4Network(cidr)[2]), _DNS) for cidr in context.found.identity.vpc_cidrs]
-    return next((target for target in (router, *resolvers) if traffic.answers(target, source)), None)
+    resolvers = [Target(str(ipaddress.IPv4Network(cidr)[2]), traffic.DNS) for cidr in context.found.identity.vpc_cidrs]
+    targets = [router, *resolvers] if family_of(source) == IPV4 else traffic.of_ipv6_subnet(source)
+    return next((target for target in targets if traffic.answers(target, source)), None)
 
 
 def find_link(mac: str) -> Link | None:
@@ -49,17 +52,21 @@ def take_link(mac: str, namespace: int) -> bool:
 
 
 @contextmanager
-def sending_from(namespace: int, mac: str, address: str, router: str) -> Iterator[None]:
+def sending_from(namespace: int, mac: str, address: str, subnet_cidr: str) -> Iterator[None]:
     """The body runs beside that link, which has this address alone."""
     with netns.entered(namespace), Netlink() as channel:
         link = find_link(mac)
         if link is None:
             raise KernelError(f"the link with the MAC {mac} has gone")
+        router = gateway(subnet_cidr)
+        if family_of(address) == IPV6:
+            router = IPV6_ROUTER
+            veth.enable_ipv6(link.name)
         links.change(channel, link, up=True)
         own = routes.Address(link.index, address)
         routes.add(channel, own, f"put {address} on {link.name}")
         try:
-            default = routes.Route(_MAIN_TABLE, "0.0.0.0/0", _STATIC, link.index, router)
+            default = routes.Route(_MAIN_TABLE, routes.DEFAULTS[family_of(address)], _STATIC, link.index, router)
             routes.add(channel, default, f"route through {link.name}", replace=True)
             yield
         finally:

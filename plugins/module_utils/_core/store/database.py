@@ -143,7 +143,6 @@ class Store:
             with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
                 connection.execute(f"PRAGMA application_id = {schema.APPLICATION_ID}")
                 connection.execute("BEGIN")
-                schema.migrate(connection)
                 schema.save(connection, None, pool)
                 connection.execute("COMMIT")
                 connection.execute("PRAGMA journal_mode = WAL")
@@ -256,7 +255,7 @@ class Store:
         return self._followed[1]
 
     def _load(self, connection: sqlite3.Connection) -> Pool:
-        if self._check_version(connection) < len(schema.MIGRATIONS):
+        if self._check_version(connection) < schema.OLDEST:
             if self._read_only:
                 return self._load_migrated_copy(connection)
             schema.migrate(connection)

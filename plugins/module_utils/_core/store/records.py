@@ -1,4 +1,4 @@
-"""The names that format version 1 of the store and of rescue.json gives to each record and field.
+"""The names that the store and rescue.json give to each record and field.
 
 The names in quotes are on users' disks, so they stay when a class or an attribute is renamed. Removing one needs a new
 format version, with a migration in schema.py.
@@ -6,23 +6,28 @@ format version, with a migration in schema.py.
 During an upgrade the agent of the first release still reads and writes this store, and it takes a name that it does
 not know for damage. So BASE_CODEC writes what that release knows, and CODEC, which has the additions too, writes only
 to places where that release does not look. An addition must be one that the pool can afford to lose.
+
+Format version 2 is version 1 with the names for IPv6, which the pool cannot afford to lose. Both codecs write those,
+but only where there is IPv6, and schema.py then gives the store that version, which the first release refuses.
 """
 
 from __future__ import annotations
 
+import ipaddress
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from ..codec import Codec, RecordType, extended, record_type
+from ..ip_addresses import IPV6, family_of
 from ..pool import auto_policy, model, steps
 
 
 def _lease_fields(lease: model.Lease) -> dict[str, Any]:
-    """This format has room for one address, and no field for the kind: only a container's owner has a network."""
-    (address,) = lease.addresses
+    """There is no field for the kind: only a container's owner has a network."""
     return {
-        "address": address,
+        "address": lease.address,
+        **({"second_address": lease.addresses[1]} if len(lease.addresses) > 1 else {}),
         "owner": lease.owner,
         "since": lease.since,
         "interface": lease.link,
@@ -36,9 +41,16 @@ def _lease(found: Mapping[str, Any]) -> model.Lease:
     if not isinstance(owner, model.Owner):
         raise ValueError("a lease has no owner")
     kind: model.LeaseKind = "container" if owner.network else "named"
-    return model.Lease(
-        kind, owner, (found["address"],), found["since"], found["interface"], found["label"], found["mtu"]
-    )
+    addresses: tuple[str, ...] = (found["address"],)
+    if "second_address" in found:  # no key of the table vouches for this one
+        addresses += (str(ipaddress.ip_address(found["second_address"])),)
+    return model.Lease(kind, owner, addresses, found["since"], found["interface"], found["label"], found["mtu"])
+
+
+def version_for(pool: model.Pool) -> int:
+    """The oldest format that can hold this pool, so that a node without IPv6 can still go back a release."""
+    foreign = (cidr for eni in pool.enis.values() for cidr in eni.foreign_blocks)
+    return 2 if IPV6 in pool.families or IPV6 in map(family_of, foreign) else 1
 
 
 def _one_call(pool: model.Pool) -> dict[str, Any]:
@@ -68,7 +80,10 @@ _POOL = record_type(
     "claims=pending_assignments creating=creations troubles=backoffs shortages read_at read_wanted subnets_read_at "
     "subnets_wanted surplus_since demand calls originals",
 )
-_ADDED_TO_POOL = "unanswered_at refusals clock surplus_is_due throttled_at throttles link_prefix adopted_prefix"
+_ADDED_TO_POOL = (
+    "unanswered_at refusals clock surplus_is_due throttled_at throttles link_prefix adopted_prefix ip_families "
+    "ipv6_takes_slot"
+)
 _POOL_WITH_ADDITIONS = extended(_POOL, _ADDED_TO_POOL)
 _BASE_POOL = replace(_POOL, to_fields=lambda pool: {**_POOL.to_fields(pool), **_one_call(pool)}, from_fields=_pool)
 POOL = replace(
@@ -88,7 +103,7 @@ _BASE_TYPES = (
     record_type("Owner", model.Owner, "name network ifname"),
     RecordType("Lease", model.Lease, _lease_fields, _lease),
     record_type("Waiter", model.Waiter, "until address refusal"),
-    record_type("Claim", model.PendingAssignment, "eni count prefixes at"),
+    extended(record_type("Claim", model.PendingAssignment, "eni count prefixes at"), "ipv6"),
     record_type("Job", model.Job, "id step started expires remote repeat"),
     record_type("Trouble", model.Backoff, "code message count retry_at fatal"),
     record_type("Shortage", model.Shortage, "subnet prefixes refused until"),
@@ -99,7 +114,9 @@ _BASE_TYPES = (
     record_type("DescribeSubnets", steps.DescribeSubnets, "vpc_id zone"),
     record_type("Assign", steps.Assign, "eni count prefixes address"),
     record_type("Unassign", steps.Unassign, "eni cidrs"),
-    record_type("Create", steps.Create, "subnet groups tags count prefixes token"),
+    record_type("AssignIpv6", steps.AssignIpv6, "eni count prefixes address cidrs"),
+    record_type("UnassignIpv6", steps.UnassignIpv6, "eni cidrs"),
+    extended(record_type("Create", steps.Create, "subnet groups tags count prefixes token"), "ipv6"),
     record_type("Attach", steps.Attach, "eni instance_id card device"),
     record_type("DeleteOnTermination", steps.DeleteOnTermination, "eni attachment enabled"),
     record_type("SetGroups", steps.SetGroups, "eni groups"),
@@ -110,8 +127,8 @@ _ADDED_FIELDS = {
     "Eni": "unlinked_at link_overdue timeouts ena_express reserved",
     "Job": "replaced",
     "Trouble": "at",
-    "Limits": "ena_express",
-    "Subnet": "outpost gave_excluded vacant",
+    "Limits": "ena_express ipv6_slots",
+    "Subnet": "outpost gave_excluded vacant ipv6_cidr",
     "Describe": "by_tag",
     "DescribeSubnets": "exclude",
     "Assign": "cidrs",

@@ -16,7 +16,8 @@ from .. import stored_files
 from ..errors import DamagedFile, StoreError
 from ..files import write_atomically
 from ..pool.model import Pool
-from .records import BASE_CODEC, CODEC
+from .records import BASE_CODEC, CODEC, version_for
+from .schema import MIGRATIONS
 
 
 def refresh(store: Path, old: Pool | None, new: Pool) -> None:
@@ -25,14 +26,16 @@ def refresh(store: Path, old: Pool | None, new: Pool) -> None:
         copy = replace(new, leases=named, cooling={}, waiting={})
         load(store)  # refuses a newer format, which must not be overwritten
         base, in_full = BASE_CODEC.encode(copy), CODEC.encode(copy)
-        document = [stored_files.VERSION, base, *([] if in_full == base else [in_full])]
+        document = [version_for(copy), base, *([] if in_full == base else [in_full])]
         write_atomically(_path(store), json.dumps(document, separators=(",", ":")).encode(), 0o600)
 
 
 def load(store: Path) -> Pool | None:
     """None if the copy is missing or damaged."""
     with suppress(DamagedFile):
-        return stored_files.read(_path(store), _parse, "delete it", version_of=lambda document: int(document[0]))
+        return stored_files.read(
+            _path(store), _parse, "delete it", version_of=lambda document: int(document[0]), newest=len(MIGRATIONS)
+        )
     return None
 
 
@@ -73,5 +76,6 @@ def _rescued_fields(pool: Pool) -> tuple[object, ...]:
         pool.creations,
         pool.originals,
         pool.adopted_prefix,
+        pool.ip_families,
         named,
     )

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..pool.model import Block, EndedLease, Eni, Lease, Pool
-from .records import BASE_CODEC, CODEC, POOL, POOL_ADDITIONS
+from .records import BASE_CODEC, CODEC, POOL, POOL_ADDITIONS, version_for
 
 APPLICATION_ID = 0x7670636E  # "vpcn"
 HISTORY_ROWS = 20_000
@@ -35,19 +35,29 @@ def _version_1(connection: sqlite3.Connection) -> None:
     connection.execute("CREATE TABLE history (id INTEGER PRIMARY KEY, started REAL NOT NULL, ended REAL NOT NULL)")
 
 
-# A new format appends its step. A new store takes them all, so they cannot drift from what an upgrade does.
-MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [_version_1]
+def _version_2(connection: sqlite3.Connection) -> None:
+    """Its rows may have the names for IPv6. Those of version 1 stay as they are."""
+    connection.execute(_ADDITIONS)
+    connection.execute(_HOLDERS)
+
+
+# A new format appends its step. A new store takes them in turn, so they cannot drift from what an upgrade does.
+MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [_version_1, _version_2]
+# A store is brought to this version when it is opened, and to a later one only when its pool needs that.
+OLDEST = 1
 
 
 def version_of(connection: sqlite3.Connection) -> int:
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
-def migrate(connection: sqlite3.Connection) -> None:
-    """Inside a transaction."""
-    for step in MIGRATIONS[version_of(connection) :]:
+def migrate(connection: sqlite3.Connection, needed: int = 1) -> None:
+    """Inside a transaction. The way back from version 2 takes no step, once the last of IPv6 has gone."""
+    found, wanted = version_of(connection), max(OLDEST, needed)
+    for step in MIGRATIONS[found:wanted]:
         step(connection)
-    connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+    if found != wanted:
+        connection.execute(f"PRAGMA user_version = {wanted}")
 
 
 def load(connection: sqlite3.Connection) -> Pool:
@@ -63,6 +73,7 @@ def load(connection: sqlite3.Connection) -> Pool:
 def save(connection: sqlite3.Connection, old: Pool | None, new: Pool) -> None:
     """Write the rows that differ."""
     before = _tables(old) if old else {}
+    migrate(connection, version_for(new))
     connection.execute(_ADDITIONS)
     for table, rows in _tables(new).items():
         _save_rows(connection, table, before.get(table, {}), rows, POOL_ADDITIONS if table == "node" else ())
@@ -88,7 +99,7 @@ def history(connection: sqlite3.Connection) -> list[EndedLease]:
 def last_holder(connection: sqlite3.Connection, address: str) -> Lease | None:
     if _has_table(connection, "holders"):
         query = "SELECT lease FROM holders WHERE instr(lease, ?) ORDER BY id DESC LIMIT 1"
-        for (text,) in connection.execute(query, (f'"address":"{address}"',)).fetchall():
+        for (text,) in connection.execute(query, (f'address":"{address}"',)).fetchall():
             with suppress(ValueError):  # a later release's additions
                 lease: Lease = CODEC.loads(text)
                 return lease

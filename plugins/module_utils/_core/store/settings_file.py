@@ -14,7 +14,7 @@ from ..pool.settings import Settings, parse
 # The agent of the first release, which runs until an upgrade restarts it, refuses a file that names one of these.
 _LATER = (
     *("tcp_established_timeout", "udp_stream_timeout", "udp_timeout"),
-    *("ena_express", "ena_express_udp", "open_firewall", "link_prefix", "mark_mask"),
+    *("ena_express", "ena_express_udp", "open_firewall", "link_prefix", "mark_mask", "ip_families"),
 )
 
 

@@ -17,10 +17,11 @@ from ..datapath import plan
 from ..datapath.linux import routing
 from ..datapath.model import alias_of
 from ..errors import KernelError, VpcnetError
+from ..ip_addresses import single, within
 from ..node import repair
 from ..node.session import Session
 from ..pool import jobs, lifecycle, planner, tags
-from ..pool.addresses import members, single, within
+from ..pool.addresses import members
 from ..pool.model import Lease, Owner, Pool, without
 from ..pool.settings import Settings
 from ..pool.steps import DescribedEni, Outcome
@@ -120,7 +121,7 @@ def _serving_pool(session: Session) -> Pool:
         unmade = [str(fix) for fix in plan.fixes(pool, session.settings(), kernel) if not fix.remove]
         blocks = {address: pool.block_of(address) for address in pool.leases}
         unmade += [f"route {address}" for address, block in blocks.items() if not (block and block.configured)]
-        if kernel.firewall is not None and not unmade:
+        if kernel.firewall and not unmade:
             return pool
     raise VpcnetError(
         f"aws-node's rules stay, since the pool has yet to {', '.join(unmade[:3]) or 'set up the node'}: "

@@ -22,6 +22,7 @@ from ..install import operations, uninstall
 from ..install.cni import removal
 from ..install.operations import RunCommand
 from ..install.runtimes import removal as from_runtimes
+from ..ip_addresses import IPV6
 from ..node import published_ports, repair, teardown
 from ..node.session import Session
 from ..pool import jobs, link_names, planner
@@ -142,6 +143,11 @@ def _state(takeover: Takeover, seen: Sequence[DescribedEni]) -> tuple[Pool, list
 
 
 def _refuse(pool: Pool, takeover: Takeover) -> None:
+    if IPV6 in pool.families:
+        raise VpcnetError(
+            "aws-node could not carry this node's IPv6: take ipv6 out of vpcnet_ip_families, run vpcnet.cni.site, and "
+            "restart the pods that have such an address first"
+        )
     links = routing.node_links()
     for lease in (lease for lease in pool.leases.values() if lease.link in links):
         if (link_names.prefix_of(lease.link), lease.owner.network) != (takeover.link_prefix, takeover.network):

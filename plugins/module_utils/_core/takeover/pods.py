@@ -13,7 +13,7 @@ from ..aws_node import checkpoint, formats, state
 from ..aws_node.formats import Allocation
 from ..datapath import plan
 from ..datapath.linux import routing
-from ..datapath.model import MAIN, KernelState
+from ..datapath.model import MAIN
 from ..errors import VpcnetError
 from ..kernel import routes
 from ..kernel.links import Link
@@ -64,7 +64,7 @@ def find(network: str, prefix: str, listed: Sequence[Allocation]) -> list[Pod]:
 def of_ours(prefix: str) -> list[Pod]:
     """Those whose links have our alias."""
     links = routing.node_links()
-    running = plan.running(KernelState(links, routing.peers(links)), time.time())
+    running = plan.running(routing.links_to_owners(links), time.time())
     return [Pod(lease, links[lease.link], True) for lease in running if link_names.prefix_of(lease.link) == prefix]
 
 

@@ -16,10 +16,11 @@ from ..errors import VpcnetError
 from ..install.cni import directory
 from ..install.cni.conflist import PORTMAP, Conflist
 from ..install.cni.desired_config import FILENAME
+from ..ip_addresses import within
 from ..messages import IDENTIFIER
 from ..node import repair
 from ..pool import link_names, tags
-from ..pool.addresses import members, within
+from ..pool.addresses import members
 from ..pool.settings import Settings
 from ..pool.steps import DescribedEni
 from . import pods, their_firewall, their_routing
@@ -47,6 +48,8 @@ def look(seen: Sequence[DescribedEni], conf_dir: Path, settings: Settings, vpc_c
     earlier, conflist = record.load(), _their_conflist(conf_dir)
     listed, warnings = pods.checkpoints()
     _refuse(_features(seen, listed, conflist.conflist if conflist else Conflist({})))
+    if settings.ipv6 and not (earlier and earlier.phase == record.TAKEN_OVER):
+        _refuse(["vpcnet_ip_families has ipv6, which vpcnet.cni.site can add once the node is taken over without it"])
     takeover = _described(conflist.conflist) if conflist else earlier or _USUAL
     found, firewall = pods.find(takeover.network, takeover.link_prefix, listed), their_firewall.find()
     theirs = [pod for pod in found if not pod.is_ours]

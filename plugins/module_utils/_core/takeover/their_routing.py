@@ -10,12 +10,12 @@ from functools import partial
 from ..changes import Change
 from ..datapath.model import BY_MARK, DEFAULT, FROM_POOL, GATEWAY, MAIN, PROTOCOL, TO_POOL
 from ..errors import KernelError
+from ..ip_addresses import single
 from ..kernel import links as kernel_links
 from ..kernel import routes
 from ..kernel.links import Link
 from ..kernel.netlink import Netlink
 from ..kernel.routes import Address, Route, Rule
-from ..pool.addresses import single
 from ..pool.model import Eni, Pool
 from .pods import Pod
 

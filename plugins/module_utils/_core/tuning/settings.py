@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import InvalidInput
+from ..ip_addresses import IPV6_MINIMUM_MTU
 from . import values
 
 ATTRIBUTES = ("mac", "mtu", "promisc", "allmulti", "txqlen")
 PLACEHOLDER = "IFNAME"
-IPV6_MINIMUM_MTU = 1280
 
 _RANGES = {"mtu": (68, 2**31 - 1), "txqlen": (0, 2**32 - 1)}
 _MAC = re.compile(r"(?:XX:){5}XX|(?:XX-){5}XX|(?:X{4}\.){2}X{4}|X{12}".replace("X", "[0-9A-Fa-f]"))

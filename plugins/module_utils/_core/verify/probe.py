@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import VpcnetError
+from ..ip_addresses import FAMILY_NAMES, IPV4, SOCKET_FAMILIES, family_of, first
 from ..kernel import netns
 from . import chain, traffic
 from .traffic import Target
@@ -26,36 +27,65 @@ class Network:
 
 @dataclass(frozen=True)
 class Outcome:
-    address: str
+    addresses: tuple[str, ...]
     reached: tuple[str, ...]
     untested: tuple[str, ...]
 
 
-def verify(network: Network, peer: str | None, targets: Sequence[Target], timeout: float) -> Outcome:
-    """`targets` must answer. The VPC's router and `peer`, another node, must do so if they answer the node itself."""
-    offered = {"the VPC's router": [Target(traffic.gateway())]}
-    if peer:
-        offered["another node"] = [Target(peer), Target(peer, _SSH)]
+def verify(network: Network, peers: Sequence[str], targets: Sequence[Target], timeout: float) -> Outcome:
+    """`targets` must answer. The VPC's router and `peers`, another node's addresses, must if they answer the node."""
+    reached, untested = ["the node"], []
     # Should this process die, the namespace goes with it, and the agent takes the lease back.
     with (
         netns.throwaway() as inside,
         chain.attached(chain.Runtime([network.plugin_dir], inside), network.conflist) as made,
     ):
-        address = made["ips"][0]["address"].partition("/")[0]
-        if not _within(timeout, lambda: _node_connects(inside, address)):
-            raise VpcnetError(f"the node cannot reach its probe at {address}: look at the node's firewall and routes")
-        usable = {name: next(filter(traffic.answers, ways), None) for name, ways in offered.items()}
-        due = {f"{name} ({target})": target for name, target in usable.items() if target}
-        due.update({str(target): target for target in targets})
-        if not due:
-            raise VpcnetError(
-                "nothing answers even the node, so no traffic was proved: name a host in vpcnet_verify_targets"
-            )
-        with netns.entered(inside):
-            silent = [name for name, target in due.items() if not _reaches(target, timeout)]
-        if silent:
+        addresses = tuple(first(each["address"]) for each in made["ips"])
+        for target in targets:
+            if (family := family_of(target.address)) not in map(family_of, addresses):
+                raise VpcnetError(
+                    f"vpcnet_verify_targets has {target}, but containers on this node have no {FAMILY_NAMES[family]}: "
+                    "name an address of a family that they have"
+                )
+        for address in addresses:
+            offered = _offered(address, peers)
+            usable = {name: next(filter(traffic.answers, ways), None) for name, ways in offered.items()}
+            due = {f"{name} ({target})": target for name, target in usable.items() if target}
+            due.update({str(each): each for each in targets if family_of(each.address) == family_of(address)})
+            answered = _prove(inside, address, due, offered, timeout)
+            reached += answered
+            untested += [name for name in offered if not any(each.startswith(name) for each in answered)]
+    return Outcome(addresses, tuple(reached), tuple(dict.fromkeys(untested)))
+
+
+def _offered(address: str, peers: Sequence[str]) -> dict[str, list[Target]]:
+    """What may answer this address, each with the ways to ask it."""
+    is_ipv4 = family_of(address) == IPV4
+    offered = {"the VPC's router": [Target(traffic.gateway())] if is_ipv4 else traffic.of_ipv6_subnet(address)}
+    for peer in (each for each in peers if family_of(each) == family_of(address)):
+        offered["another node"] = [Target(peer), Target(peer, _SSH)]
+    return offered
+
+
+def _prove(
+    inside: int, address: str, due: Mapping[str, Target], offered: Mapping[str, list[Target]], timeout: float
+) -> list[str]:
+    """Returns the names of what has answered the probe."""
+    if not _within(timeout, lambda: _node_connects(inside, address)):
+        raise VpcnetError(f"the node cannot reach its probe at {address}: look at the node's firewall and routes")
+    with netns.entered(inside):
+        if silent := [name for name, target in due.items() if not _reaches(target, timeout)]:
             raise VpcnetError(f"the probe at {address} got no answer from {', '.join(silent)}. {_WHERE_TO_LOOK}")
-    return Outcome(address, ("the node", *due), tuple(name for name, target in usable.items() if not target))
+        if due:
+            return list(due)
+        # The node need not have an IPv6 address of its own, and then nothing answers it.
+        for name, ways in offered.items() if family_of(address) != IPV4 else ():
+            if target := next((each for each in ways if _reaches(each, timeout)), None):
+                return [f"{name} ({target})"]
+    raise VpcnetError(
+        f"nothing answers even the node over {FAMILY_NAMES[family_of(address)]}, so no traffic was proved: "
+        "name a host in vpcnet_verify_targets"
+    )
 
 
 def _reaches(target: Target, timeout: float) -> bool:
@@ -74,6 +104,6 @@ def _within(timeout: float, succeeds: Callable[[], bool]) -> bool:
 
 def _node_connects(inside: int, address: str) -> bool:
     with netns.entered(inside):
-        listener = socket.create_server(("", 0))
+        listener = socket.create_server(("", 0), family=SOCKET_FAMILIES[family_of(address)])
     with listener:
         return traffic.answers(Target(address, listener.getsockname()[1]))

@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import ipaddress
 import os
+import re
 import socket
 import struct
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import InvalidInput, VpcnetError
+from ..ip_addresses import IPV4, IPV6, SOCKET_FAMILIES, family_of, with_port
 
 TIMEOUT = 1.0
-_ECHO_REQUEST, _ECHO_REPLY = 8, 0
+_ECHOES = {IPV4: (socket.IPPROTO_ICMP, 8, 0), IPV6: (socket.IPPROTO_ICMPV6, 128, 129)}  # protocol, request and reply
+_IPV6_RESOLVER = "fd00:ec2::253"
+DNS = 53
 
 
 @dataclass(frozen=True)
@@ -24,19 +29,25 @@ class Target:
     port: int | None = None
 
     def __str__(self) -> str:
-        return self.address if self.port is None else f"{self.address}:{self.port}"
+        return self.address if self.port is None else with_port(self.address, self.port)
 
 
 def parse_target(text: str) -> Target:
-    address, colon, port = text.strip().partition(":")
-    try:
-        if not colon or 0 < int(port) < 65536:
-            return Target(str(ipaddress.IPv4Address(address)), int(port) if colon else None)
-    except ValueError:
-        pass
+    typed = text.strip()
+    with_a_port = re.fullmatch(r"\[(.*)\]:(.*)|([^:]*):([^:]*)", typed)
+    address, port = filter(lambda part: part is not None, with_a_port.groups()) if with_a_port else (typed, None)
+    with suppress(ValueError):
+        if "%" not in address and (port is None or 0 < int(port) < 65536):
+            return Target(str(ipaddress.ip_address(address)), None if port is None else int(port))
     raise InvalidInput(
-        f"vpcnet_verify_targets has {text!r}: write an IPv4 address, or one with a TCP port as in 10.0.1.5:443"
+        f"vpcnet_verify_targets has {text!r}: write an IPv4 address or an IPv6 one, or one with a TCP port as in "
+        "10.0.1.5:443 and [2001:db8::5]:443"
     )
+
+
+def of_ipv6_subnet(address: str) -> list[Target]:
+    """The VPC's router, as seen from this address, and its resolver. No security group applies to them."""
+    return [Target(str(ipaddress.IPv6Network((address, 64), strict=False)[1])), Target(_IPV6_RESOLVER, DNS)]
 
 
 def answers(target: Target, source: str = "") -> bool:
@@ -59,24 +70,28 @@ def gateway() -> str:
     return socket.inet_ntoa(struct.pack("=I", int(defaults[0][1], 16)))
 
 
-def own_address() -> str:
-    with socket.socket(type=socket.SOCK_DGRAM) as unused:
-        unused.connect((gateway(), 9))  # sends nothing; the kernel only picks a source
-        return str(unused.getsockname()[0])
+def own_addresses() -> list[str]:
+    """The IPv4 address that the node sends from, and the IPv6 one if it has one."""
+    found = []
+    for destination in (gateway(), _IPV6_RESOLVER):
+        with suppress(OSError), socket.socket(SOCKET_FAMILIES[family_of(destination)], socket.SOCK_DGRAM) as unused:
+            unused.connect((destination, 9))  # sends nothing; the kernel only picks a source
+            found.append(str(unused.getsockname()[0]))
+    return [address for address in found if not ipaddress.ip_address(address).is_link_local]
 
 
 def _echoes(address: str, source: str) -> bool:
-    body = os.urandom(12)
-    total = sum(struct.unpack("!6H", body)) + (_ECHO_REQUEST << 8)
-    checksum = 0xFFFF - total % 0xFFFF
+    family, body = family_of(address), os.urandom(12)
+    protocol, request, reply = _ECHOES[family]
+    checksum = 0xFFFF - (sum(struct.unpack("!6H", body)) + (request << 8)) % 0xFFFF  # the kernel does that of IPv6
     deadline = time.monotonic() + TIMEOUT
-    with socket.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_ICMP) as channel:
+    with socket.socket(SOCKET_FAMILIES[family], socket.SOCK_RAW, protocol) as channel:
         channel.bind((source, 0))
-        channel.sendto(struct.pack("!BBH", _ECHO_REQUEST, 0, checksum) + body, (address, 0))
+        channel.sendto(struct.pack("!BBH", request, 0, checksum) + body, (address, 0))
         while (left := deadline - time.monotonic()) > 0:
             channel.settimeout(left)
             packet = channel.recv(256)
-            message = packet[(packet[0] & 0xF) * 4 :]
-            if message[:1] == bytes([_ECHO_REPLY]) and message[4:] == body:
+            message = packet[(packet[0] & 0xF) * 4 :] if family == IPV4 else packet
+            if message[:1] == bytes([reply]) and message[4:] == body:
                 return True
     return False

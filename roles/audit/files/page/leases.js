@@ -6,12 +6,15 @@ let leasesByAddress = null;
 
 function leasesOf(node) {
   if (!leasesByNode.has(node)) {
-    leasesByNode.set(node, (node.leases ?? []).map(([address, name, kind, containerId, eni, since, lost]) =>
-      ({ address, name, kind, containerId, eni, since, lost, node, range: rangeOf(address) })));
+    leasesByNode.set(node, (node.leases ?? []).map(([address, name, kind, containerId, eni, since, lost, ...others]) => {
+      const addresses = [address, ...others];
+      const ranges = addresses.map(rangeOf);
+      return { addresses, name, kind, containerId, eni, since, lost, node, ranges, place: Number(ranges[0][0]) };
+    }));
   }
   return leasesByNode.get(node);
 }
-const allLeases = () => (leasesByAddress ??= report.nodes.flatMap(leasesOf).sort((a, b) => a.range[0] - b.range[0]));
+const allLeases = () => (leasesByAddress ??= report.nodes.flatMap(leasesOf).sort((a, b) => a.place - b.place));
 
 function leaseSentences(search, shown, typed) {
   const among = search.nodes.length ? report.nodes.filter((node) => search.nodes.includes(node.name.toLowerCase())) : report.nodes;
@@ -25,12 +28,14 @@ function leaseSentences(search, shown, typed) {
   if (!listed.length && gaps.length) return gaps;
   if (!typed.trim()) {
     const count = sum(listed, (node) => node.leases.length);
+    const hasIpv6 = listed.some((node) => node.leases.some(([address]) => address.includes(":")));
     return [div("quiet", `This report has ${counted(count, "lease")} on ${counted(listed.length, "node")}. `,
-      count && searchLink("List them all", "leases", "0.0.0.0/0")), ...(leftOut ? gaps : [])];
+      count && searchLink("List them all", "leases", hasIpv6 ? "0.0.0.0/0 ::/0" : "0.0.0.0/0")), ...(leftOut ? gaps : [])];
   }
   const [first, last] = search.ranges.length === 1 ? search.ranges[0] : [0, 1];
   if (first === last && shown.length) {
-    return shown.map(({ address, name, node }) => div("", `${address} is held by `, element("b", "", name), " on ",
+    return shown.map(({ addresses, ranges, name, node }) => div("",
+      `${addresses[ranges.findIndex((each) => each[0] === first)]} is held by `, element("b", "", name), " on ",
       element("b", "", node.name), `, as of ${moment(node.audited_at)}.`));
   }
   if (shown.length) return gaps;
@@ -45,12 +50,13 @@ function leaseSentences(search, shown, typed) {
 new Listing("leases", {
   noun: "lease", size: 20, printed: 1000, order: "address",
   items: ({ words, nodes, ranges }) => (words.length + nodes.length + ranges.length ? allLeases() : []),
-  words: (l) => [l.address, l.name, l.containerId, l.kind, l.eni, l.lost ? "lost" : "", l.node.name, l.node.instance_id],
+  words: (l) => [...l.addresses, l.name, l.containerId, l.kind, l.eni, l.lost ? "lost" : "", l.node.name, l.node.instance_id],
   nodes: (l) => [l.node.name],
-  holds: (l, range) => within(l.range, range),
+  holds: (l, range) => l.ranges.some((each) => within(each, range)),
   answer: leaseSentences,
   columns: [
-    { name: "address", title: "Address", key: (l) => l.range[0], cell: (l) => [div("", l.address), l.lost && badge("error", "lost")] },
+    { name: "address", title: "Address", key: (l) => l.place,
+      cell: (l) => [...l.addresses.map((address) => div("", address)), l.lost && badge("error", "lost")] },
     { name: "holder", title: "Held by", key: (l) => l.name,
       cell: (l) => [div("", l.name), div("small", l.kind === "named" ? "named lease" : "container ", span("code", l.containerId))] },
     { name: "node", title: "Node", key: (l) => l.node.name,

@@ -53,7 +53,7 @@ new Listing("nodes", {
   words: nodeWords,
   nodes: (n) => [n.name],
   // An inventory may name its hosts by address.
-  holds: (n, range) => [...rangesIn(n.name), ...leasesOf(n).map((each) => each.range)].some((held) => within(held, range)),
+  holds: (n, range) => [...rangesIn(n.name), ...leasesOf(n).flatMap((each) => each.ranges)].some((held) => within(held, range)),
   columns: [
     { name: "node", title: "Node", key: (n) => n.name,
       cell: (n) => [div("", n.name), div("small", joined(n.instance_id, n.instance_type, n.zone))] },

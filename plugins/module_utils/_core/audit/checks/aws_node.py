@@ -50,7 +50,7 @@ def assess(
 
 
 def compare(pods: Mapping[str, str], seen: Sequence[DescribedEni]) -> Iterator[Symptom]:
-    for address in sorted(pods.keys() - ec2.addresses_of(seen)):
+    for address in sorted(ec2.unassigned(pods, seen)):
         yield ec2.lost_lease(address, pods[address], 0)
     for eni in seen:
         if (

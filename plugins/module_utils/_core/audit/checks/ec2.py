@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ...ec2 import public_address
+from ...ip_addresses import first, short
 from ...pool import tags
-from ...pool.addresses import members
+from ...pool.addresses import enclosing
 from ...pool.steps import DescribedEni
 from ..records import StoredAddresses
 from ..symptoms import Symptom
@@ -16,14 +17,14 @@ _ASSIGNED = "assigned to this instance"
 
 def compare(instance_id: str, stored_addresses: StoredAddresses, enis: Sequence[DescribedEni]) -> Iterator[Symptom]:
     """The two reads are not of one moment, so no symptom here means anything before a second pair agrees."""
-    listed = addresses_of(enis)
-    for address in stored_addresses.leases:
-        if address not in listed:
-            yield lost_lease(address, *stored_addresses.leases[address])
+    for address in unassigned(stored_addresses.leases, enis):
+        yield lost_lease(address, *stored_addresses.leases[address])
+    leased = {cidr for address in stored_addresses.leases for cidr in enclosing(address)}
+    gone = set(unassigned(map(first, stored_addresses.held), enis))
     for cidr, since in stored_addresses.held.items():
-        if members(cidr)[0] not in listed and not any(address in stored_addresses.leases for address in members(cidr)):
-            message = f"The pool would hand out {_short(cidr)}, which EC2 no longer assigns to this instance."
-            found, key = f"{_short(cidr)} is not", f"{cidr} {since}"
+        if first(cidr) in gone and cidr not in leased:
+            message = f"The pool would hand out {short(cidr)}, which EC2 no longer assigns to this instance."
+            found, key = f"{short(cidr)} is not", f"{cidr} {since}"
             yield Symptom("pool_address_lost", "", _ASSIGNED, found, instance_key=key, message=message)
     if stored_addresses.busy:
         return
@@ -31,9 +32,9 @@ def compare(instance_id: str, stored_addresses: StoredAddresses, enis: Sequence[
     for eni in enis:
         if eni.state != "attached" or not tags.of_pool(eni.tags, instance_id):
             continue
-        for cidr in eni.cidrs:
+        for cidr in eni.blocks if stored_addresses.has_ipv6 else eni.cidrs:
             if cidr not in known:
-                yield Symptom("address_untracked", eni.id, "only the pool's addresses", _short(cidr), instance_key=cidr)
+                yield Symptom("address_untracked", eni.id, "only the pool's addresses", short(cidr), instance_key=cidr)
         if not eni.delete_on_termination:
             yield outliving(eni)
         if stored_addresses.groups and tuple(stored_addresses.groups) != eni.groups:
@@ -49,8 +50,10 @@ def public_address_at_risk(
         yield Symptom("public_address_at_risk", "", "a public address that outlasts a stop and start", found, remedy)
 
 
-def addresses_of(enis: Sequence[DescribedEni]) -> set[str]:
-    return {address for eni in enis for cidr in eni.cidrs for address in members(cidr)}
+def unassigned(addresses: Iterable[str], enis: Sequence[DescribedEni]) -> list[str]:
+    """Those that none of these ENIs has."""
+    listed = {cidr for eni in enis for cidr in eni.blocks}
+    return [address for address in addresses if listed.isdisjoint(enclosing(address))]
 
 
 def known_to_be_lost(stored_addresses: StoredAddresses | None) -> list[Symptom]:
@@ -68,7 +71,3 @@ def lost_lease(address: str, owner: str, since: float) -> Symptom:
 
 def outliving(eni: DescribedEni, remedy: str = "") -> Symptom:
     return Symptom("delete_on_termination_missing", eni.id, "deleted on termination", "kept", remedy)
-
-
-def _short(cidr: str) -> str:
-    return cidr.removesuffix("/32")

@@ -9,6 +9,7 @@ from dataclasses import replace
 from ...datapath import firewall, plan
 from ...datapath.model import Address, Fix, KernelState, LinkUp, Mtu, Route, Sysctl, loose_end_of
 from ...ec2 import public_address
+from ...ip_addresses import FAMILY_NAMES, IPV6
 from ...pool import backoff, dry_run, planner, problems, status_report, steps, targets
 from ...pool.model import Eni, Lease, Pool
 from ...pool.settings import Settings
@@ -69,8 +70,8 @@ def misplaced(snapshot: PoolSnapshot) -> Iterator[Symptom]:
         if eni.id not in snapshot.misplaced or eni.leaving:
             continue
         wanted = " or ".join(subnet.id for subnet in snapshot.permitted)
-        addresses = [address for block in pool.blocks_on(eni.id) for address in block.addresses]
-        if holders := [described(pool.leases[each]) for each in addresses if each in pool.leases]:
+        addresses = (address for block in pool.blocks_on(eni.id) for address in pool.leased_from(block))
+        if holders := list(dict.fromkeys(described(pool.holders[each]) for each in addresses)):
             yield Symptom("eni_misplaced", eni.id, wanted, f"{eni.subnet}, pinned by {', '.join(holders)}")
         elif eni.elastic:
             remedy = "Move the Elastic IP to another ENI."
@@ -78,6 +79,16 @@ def misplaced(snapshot: PoolSnapshot) -> Iterator[Symptom]:
         elif eni.id not in snapshot.retiring:
             remedy = "Make room for a new ENI in one of those subnets."
             yield Symptom("eni_misplaced", eni.id, wanted, f"{eni.subnet}, and it cannot be replaced", remedy)
+
+
+def family_drift(snapshot: PoolSnapshot) -> Iterator[Symptom]:
+    """A lease keeps its addresses for life, so only a restart gives a container another family or takes one away."""
+    wanted = snapshot.settings.ip_families
+    for lease in snapshot.pool.leases.values():
+        if set(lease.families) != set(wanted):
+            has, gets = (" and ".join(map(FAMILY_NAMES.__getitem__, sorted(each))) for each in (lease.families, wanted))
+            message = f"{titled(lease)} has {has}, and a new one gets {gets}."
+            yield Symptom("ip_family_drift", "", gets, f"{described(lease)} has {has}", message=message)
 
 
 def _off_target(snapshot: PoolSnapshot, causes: list[str], *, agent_works: bool) -> Iterator[Symptom]:
@@ -105,7 +116,7 @@ def _off_target(snapshot: PoolSnapshot, causes: list[str], *, agent_works: bool)
         # Between two plays, such a pool is meant to be drawn down.
         severity="info" if by_play and counts.ready else "",
         # A pool that gains or returns a block between two samples is making progress.
-        instance_key=f"{lacking > 0} {sorted(block.cidr for block in snapshot.blocks)}",
+        instance_key=f"{lacking > 0} {sorted(block.cidr for block in snapshot.all_blocks)}",
         grace_seconds=0 if by_play else 1 if causes else REACTION_SECONDS,
     )
 
@@ -141,7 +152,7 @@ def lease_drift(pool: Pool, kernel: KernelState, now: float) -> Iterator[Symptom
                 message=f"{titled(lease)} has a lease, but its link {fate}.",
             )
     for lease in plan.running(kernel, now):
-        known = pool.leases.get(lease.address)
+        known = pool.holders.get(lease.address)
         if known is None or known.link != lease.link:
             found = f"{described(lease)} has none"
             yield Symptom(
@@ -166,7 +177,7 @@ def advice(snapshot: PoolSnapshot) -> Iterator[Symptom]:
         for eni in snapshot.usable.values()
     ]
     if snapshot.settings.selection in ("lowest_device", "fullest"):  # The others scatter on purpose.
-        owners = {address: lease.name for address, lease in pool.leases.items()}
+        owners = {address: lease.name for address, lease in pool.holders.items()}
         yield from pinned_blocks.pins(holders, owners, snapshot.limits.slots * snapshot.size)
 
 
@@ -179,18 +190,18 @@ def usage(node: Node, snapshot: PoolSnapshot) -> Node:
 
 def stored_addresses(snapshot: PoolSnapshot) -> StoredAddresses:
     pool = snapshot.pool
-    held = {
-        block.cidr: block.since for block in snapshot.blocks if block.state == "held" and not snapshot.is_leaving(block)
-    }
-    existing = {address for block in snapshot.blocks for address in block.addresses}
+    staying = (block for block in snapshot.all_blocks if not snapshot.is_leaving(block))
+    held = {block.cidr: block.since for block in staying if block.state == "held"}
+    blocks = {address: pool.block_of(address) for address in pool.holders}
     writing = any(not isinstance(step, steps.READS) for step in pool.running)
     return StoredAddresses(
-        leases={address: (lease.name, lease.since) for address, lease in pool.leases.items()},
+        leases={address: (lease.name, lease.since) for address, lease in pool.holders.items()},
         held=held,
         others=tuple(cidr for cidr in pool.blocks if cidr not in held),
-        lost=tuple(address for address in pool.leases if address not in existing and pool.primary),
+        lost=tuple(address for address, block in blocks.items() if not (block and block.exists) and pool.primary),
         groups=snapshot.settings.security_groups,
         busy=bool((writing and _is_young(snapshot)) or snapshot.open_assignments or pool.creations),
+        has_ipv6=IPV6 in pool.families,
         may_add_eni=not pool.drained and public_address.may_add_eni(snapshot.settings, snapshot.limits),
     )
 
@@ -239,8 +250,9 @@ def of_fix(fix: Fix, kernel: KernelState) -> Symptom:
     if isinstance(item, LinkUp):
         return Symptom("link_drift", item.link, "up", "down")
     if isinstance(item, firewall.Table):
-        found = "no such table" if kernel.firewall is None else f"{counted(len(kernel.firewall), 'rule')}, not the same"
-        message = f"Our {item} {'is missing' if kernel.firewall is None else 'does not have the rules that it should'}."
+        rules = kernel.firewall.get(item.family)
+        found = "no such table" if rules is None else f"{counted(len(rules), 'rule')}, not the same"
+        message = f"Our {item} {'is missing' if rules is None else 'does not have the rules that it should'}."
         return Symptom("firewall_drift", "", f"{item} with {counted(len(item.rules), 'rule')}", found, message=message)
     wanted, found = ("absent", str(item)) if fix.remove else (str(item), "missing")
     if isinstance(item, Address):

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import fcntl
 import glob
 import os
-import socket
-import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from ...datapath.linux import veth
 from ...datapath.model import KernelState
 from ...errors import VpcnetError
 from ...install.cni.conflist import Conflist
+from ...ip_addresses import IPV6
+from ...kernel import links, routes
 from ...kernel.netlink import Netlink
 from ...kernel.netns import entered_by_path
 from ...pool.model import ANY_ETH, Lease, Pool
@@ -22,7 +21,6 @@ from ...tuning.apply import tune
 from ..checks.pool_state import described, titled
 from ..symptoms import Symptom
 
-_GET_ADDRESS = 0x8915
 _PLACES = ("/run/netns/*", "/run/docker/netns/*", "/proc/[0-9]*/ns/net")
 # Chained plugins may still be at work on a container whose link is complete.
 _GRACE_SECONDS = 2.0
@@ -39,13 +37,13 @@ def drift(pool: Pool, kernel: KernelState, mtu: int, network: Conflist | None) -
         if not lease.mtu and kernel.links[lease.link].mtu != mtu:
             yield _mtu(lease, mtu, kernel.links[lease.link].mtu)
     ours = {address: lease for address, lease in leases.items() if network and lease.owner.network == network.name}
-    names = {lease.owner.ifname for lease in ours.values()}
+    families = {lease.families[0] for lease in ours.values()}
     for path in _namespaces() if ours else ():
         found: list[Symptom] = []
         # A container may end while it is being read.
         with suppress(VpcnetError, OSError), entered_by_path(path) as is_host:
-            for name in () if is_host else _interfaces(names):
-                if network and (address := _address_of(name)) in ours:
+            for address, name in () if is_host else _interfaces(families).items():
+                if network and address in ours:
                     found += _inside(ours[address], name, mtu, network)
         yield from found
 
@@ -54,16 +52,20 @@ def cut_off_inside(lease: Lease) -> list[Symptom]:
     """What the container lacks, in its own namespace, to send and receive."""
     for path in _namespaces():
         with suppress(VpcnetError, OSError), entered_by_path(path) as is_host:
-            for name in () if is_host else _interfaces({lease.owner.ifname}):
-                if _address_of(name) == lease.address:
-                    return list(_without_gateway(lease, name))
+            found = {} if is_host else _interfaces(lease.families)
+            if name := next(filter(None, map(found.get, lease.addresses)), None):
+                return list(_cut_off(lease, name))
     ifname = lease.owner.ifname
     return [_drift(lease, f"{ifname} lacks its address", f"does not have its address on {ifname}")]
 
 
-def _interfaces(names: set[str]) -> set[str]:
-    """Where, in this thread's namespace, the addresses of owners with these interfaces may be."""
-    return {name for _index, name in socket.if_nameindex()} if ANY_ETH in names else names
+def _interfaces(families: Iterable[str]) -> dict[str, str]:
+    """By address, the name of its link in this thread's namespace."""
+    with Netlink() as inside:
+        names = {link.index: link.name for link in links.every(inside)}
+        return {
+            each.local: names.get(each.index, "") for family in families for each in routes.addresses(inside, family)
+        }
 
 
 def _inside(lease: Lease, ifname: str, mtu: int, network: Conflist) -> Iterator[Symptom]:
@@ -71,7 +73,7 @@ def _inside(lease: Lease, ifname: str, mtu: int, network: Conflist) -> Iterator[
     chained = [plugin for plugin in network.plugins[1:] if "tuning" in plugin["type"]]
     with Netlink() as inside:
         link = veth.existing(inside, ifname)
-    yield from _without_gateway(lease, ifname)
+    yield from _cut_off(lease, ifname)
     # What a chained plugin sets comes later, and wins.
     if not chained:
         if link.mtu != (wanted := tuning.mtu or lease.mtu or mtu):
@@ -82,13 +84,19 @@ def _inside(lease: Lease, ifname: str, mtu: int, network: Conflist) -> Iterator[
                 yield _drift(lease, str(each), f"differs from a new one: its {each}")
 
 
-def _without_gateway(lease: Lease, ifname: str) -> Iterator[Symptom]:
+def _cut_off(lease: Lease, ifname: str) -> list[Symptom]:
     """Docker gives the default route to one of a container's networks, which need not be ours."""
     has_route = veth.has_gateway_route if lease.owner.ifname == ANY_ETH else veth.has_gateway
+    found = []
     with Netlink() as inside:
-        is_routed = has_route(inside, veth.existing(inside, ifname))
-    if not is_routed:
-        yield _drift(lease, f"{ifname} has no default route", f"has no default route on {ifname}")
+        link = veth.existing(inside, ifname)
+        for address, family in zip(lease.addresses, lease.families):
+            route = "IPv6 default route" if family == IPV6 else "default route"
+            if not veth.has_address(inside, link, address):
+                found.append(_drift(lease, f"{ifname} lacks {address}", f"does not have {address} on {ifname}"))
+            elif not has_route(inside, link, family):
+                found.append(_drift(lease, f"{ifname} has no {route}", f"has no {route} on {ifname}"))
+    return found
 
 
 def _drift(lease: Lease, difference: str, predicate: str) -> Symptom:
@@ -119,9 +127,3 @@ def _namespaces() -> list[str]:
         with suppress(OSError):
             found.setdefault(os.stat(path).st_ino, path)
     return list(found.values())
-
-
-def _address_of(ifname: str) -> str:
-    with suppress(OSError), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
-        return socket.inet_ntoa(fcntl.ioctl(probe, _GET_ADDRESS, struct.pack("40s", os.fsencode(ifname)))[20:24])
-    return ""

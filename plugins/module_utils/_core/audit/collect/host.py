@@ -65,10 +65,9 @@ def diverting_rules(pool: Pool, kernel: KernelState) -> Iterator[Symptom]:
 def captured_addresses(snapshot: PoolSnapshot, kernel: KernelState) -> Iterator[Symptom]:
     """Those that a container has or may get, and that somebody has put on a link of the host."""
     pool = snapshot.pool
-    named = {address for address, lease in pool.leases.items() if not lease.is_container}
-    ours = {address for block in snapshot.blocks for address in block.addresses} - snapshot.withheld - named
+    spared = snapshot.withheld.union(address for address, lease in pool.holders.items() if not lease.is_container)
     for each in sorted(kernel.addresses - kernel.labelled, key=str):
-        if each.local in ours:
+        if (block := pool.block_of(each.local)) and block.exists and each.local not in spared:
             message = f"The host has the pool's address {each.local} on {each.link}, so no container can use it."
             remedy = (
                 "Take it out of that link's settings, such as netplan's, and off the link; or give it to the host with "

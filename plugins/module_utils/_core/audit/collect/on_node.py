@@ -152,6 +152,7 @@ def _sample(run: RunCommand, declared: Declared, digests: Digests | None, networ
         *pool_state.drain(pool, declared.state),
         *pool_state.progress(snapshot, agent_works=agent_works),
         *pool_state.misplaced(snapshot),
+        *pool_state.family_drift(snapshot),
         *pool_state.advice(snapshot),
         *_attempt("kernel", lambda: _kernel(snapshot, network)),
         *_attempt("published ports", runtimes.ports),

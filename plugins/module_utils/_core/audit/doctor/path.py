@@ -11,16 +11,29 @@ from functools import cached_property
 from typing import Any
 
 from ...datapath import firewall, plan
-from ...datapath.model import FORWARDING, MAIN, Address, Fix, KernelState, LinkUp, Mtu, Route, Rule, Sysctl
+from ...datapath.model import (
+    FORWARDING,
+    IPV6_FORWARDING,
+    MAIN,
+    Address,
+    Fix,
+    KernelState,
+    LinkUp,
+    Mtu,
+    Route,
+    Rule,
+    Sysctl,
+)
 from ...ec2 import metadata
 from ...errors import InvalidInput, VpcnetError
+from ...ip_addresses import IPV4, family_of, single, within
 from ...kernel import routes
 from ...kernel.netlink import Netlink
 from ...node import published_ports, repair
 from ...node.session import Session
 from ...pool import placement, status_report
-from ...pool.addresses import within
 from ...pool.model import Eni, Lease, Pool
+from ...pool.option_types import parse_address
 from ...pool.snapshot import PoolSnapshot
 from ...pool.steps import DescribedEni
 from .. import sentences
@@ -53,11 +66,12 @@ class Step:
 @dataclass(frozen=True)
 class Path:
     lease: Lease
+    address: str
     steps: Sequence[Step]
 
     def as_entry(self) -> dict[str, Any]:
         return {
-            "address": self.lease.address,
+            "address": self.address,
             "name": self.lease.name,
             **status_report.owner_of(self.lease),
             "breaks_at": next((step.name for step in self.steps if step.symptoms), None),
@@ -78,14 +92,19 @@ class Follower:
         self._reader = reader
 
     def follow(self, address_or_name: str) -> list[Path]:
-        """A container has a path for each of its networks."""
+        """A container has a path for each of its addresses, unless one of them is asked for."""
         kernel = repair.observe(snapshot_of(self._session).pool)
         stored = snapshot_of(self._session)
         snapshot = replace(stored, pool=repair.with_running(stored.pool, kernel))
-        return [
-            Path(lease, [*_on_the_node(lease, stored.pool, snapshot, kernel), self._in_ec2(lease, snapshot.pool)])
-            for lease in find(list(snapshot.pool.leases.values()), address_or_name.strip())
-        ]
+        text = address_or_name.strip()
+        with suppress(InvalidInput):  # an IPv6 address can be spelt in many ways
+            text = parse_address("ADDRESS", text)
+        paths = []
+        for lease in find(list(snapshot.pool.leases.values()), text):
+            for address in (text,) if text in lease.addresses else lease.addresses:
+                steps = _on_the_node(lease, address, stored.pool, snapshot, kernel)
+                paths.append(Path(lease, address, [*steps, self._in_ec2(lease, address, snapshot.pool)]))
+        return paths
 
     @cached_property
     def _enis(self) -> Sequence[DescribedEni] | VpcnetError:
@@ -94,8 +113,8 @@ class Follower:
         except VpcnetError as error:
             return error
 
-    def _in_ec2(self, lease: Lease, pool: Pool) -> Step:
-        address, block = lease.address, pool.block_of(lease.address)
+    def _in_ec2(self, lease: Lease, address: str, pool: Pool) -> Step:
+        block = pool.block_of(address)
         lost = Step("ec2", "", (ec2.lost_lease(address, lease.name, lease.since),))
         if isinstance(self._enis, VpcnetError):
             if block is None or not block.exists:
@@ -107,7 +126,7 @@ class Follower:
                     "ec2", f"The metadata service lists {address} on {block.eni}. EC2 was not read: {self._enis}."
                 )
             return Step("ec2", f"Neither the metadata service nor EC2 could be read: {self._enis}.", is_known=False)
-        eni = next((eni for eni in self._enis if address in ec2.addresses_of([eni])), None)
+        eni = next((eni for eni in self._enis if not ec2.unassigned([address], [eni])), None)
         if eni and block and eni.id != block.eni:
             message = f"EC2 has moved {address} to {eni.id}, and the node still routes it by {block.eni}."
             return Step("ec2", "", (replace(lost.symptoms[0], message=message),))
@@ -119,7 +138,7 @@ class Follower:
 def find(leases: Sequence[Lease], text: str) -> list[Lease]:
     """By address, by full name, by a part of the name such as a pod's without its namespace, or by the id's start."""
     ways: tuple[Callable[[Lease], bool], ...] = (
-        lambda lease: text.removesuffix("/32") in lease.addresses,
+        lambda lease: text in lease.addresses,
         lambda lease: text in (lease.name, lease.owner.name, str(lease.owner)),
         lambda lease: text in lease.name.split("/")[1:],
         lambda lease: len(text) >= _SHORTEST_ID and len(lease.owner.name) > 12 and lease.owner.name.startswith(text),
@@ -136,42 +155,47 @@ def find(leases: Sequence[Lease], text: str) -> list[Lease]:
     return found
 
 
-def _on_the_node(lease: Lease, stored: Pool, snapshot: PoolSnapshot, kernel: KernelState) -> list[Step]:
-    pool, address = snapshot.pool, lease.address
+def _on_the_node(lease: Lease, address: str, stored: Pool, snapshot: PoolSnapshot, kernel: KernelState) -> list[Step]:
+    pool, family = snapshot.pool, family_of(address)
     block = pool.block_of(address)
     eni = pool.enis.get(block.eni) if block else None
     link = plan.eni_links(pool, kernel.links).get(eni.id) if eni else None
-    table = (plan.claims_of(pool, snapshot.settings, kernel).table_of(eni) if eni else None) or MAIN
+    table = (plan.claims_of(pool, snapshot.settings, kernel).table_of(eni, family) if eni else None) or MAIN
     fixes = plan.fixes(pool, snapshot.settings, kernel)
 
     def unmade(matters: Callable[[Any], object]) -> list[Symptom]:
-        found = (pool_state.of_fix(fix, kernel) for fix in fixes if matters(fix.item) and _harms(fix))
+        found = (pool_state.of_fix(fix, kernel) for fix in fixes if matters(fix.item) and _harms(fix, family))
         return [replace(each, grace_seconds=pool_state.REACTION_SECONDS) for each in found]
 
     def step(name: str, sound: str, *symptoms: Iterable[Symptom]) -> Step:
         return Step(name, sound, tuple(symptom for part in symptoms for symptom in part))
 
-    own = [each for each in pool_state.lease_drift(stored, kernel, snapshot.now) if f"({address})" in each.found]
+    own = [each for each in pool_state.lease_drift(stored, kernel, snapshot.now) if f"({lease.address})" in each.found]
     steps = [
         step("lease", f"The store leases {address} to it.", (e for e in own if e.rule == "container_without_lease"))
     ]
     has_link = lease.link in kernel.links
     if lease.is_container and has_link:
         sound = f"It has {address} on {lease.owner.ifname}, and a route through it."
-        steps.append(step("container", sound, containers.cut_off_inside(lease)))
+        steps.append(step("container", sound, containers.cut_off_inside(replace(lease, addresses=(address,)))))
     of_link = unmade(lambda item: isinstance(item, (LinkUp, Address)) and item.link == lease.link)
     steps.append(step("link", *_link(lease, kernel), (e for e in own if e.rule == "lease_without_container"), of_link))
     of_routes = unmade(lambda item: isinstance(item, Route) and _routes(item, address, table))
     way = f"{address} is routed to {lease.link}, and its" if lease.link else "Its"
     steps.append(
-        step("routes", f"{way} traffic is routed by table {_table(table)}.", of_routes or _taken(lease, kernel))
+        step(
+            "routes",
+            f"{way} traffic is routed by table {_table(table)}.",
+            of_routes or _taken(replace(lease, addresses=(address,)), kernel),
+        )
     )
     of_rules = unmade(lambda item: isinstance(item, Rule) and _steers(item, address, table))
     diverting = host.diverting_rules(replace(pool, blocks={block.cidr: block} if block else {}), kernel)
     steps.append(step("rules", f"The routing rules for {address} are in place.", of_rules, diverting))
     is_served = plan.firewall_serves(pool, snapshot.settings, kernel, eni.id if eni else "")
+    forwarding = FORWARDING if family == IPV4 else IPV6_FORWARDING
     of_firewall = unmade(
-        lambda item: not is_served if isinstance(item, firewall.Table) else getattr(item, "path", "") == FORWARDING
+        lambda item: not is_served if isinstance(item, firewall.Table) else getattr(item, "path", "") == forwarding
     )
     blocked = host.firewalls(pool, open_firewall=snapshot.settings.open_firewall, address=address)
     sound = "Forwarding is on, our table has its rules, and no forward chain drops all its traffic."
@@ -219,13 +243,15 @@ def _taken(lease: Lease, kernel: KernelState) -> list[Symptom]:
     return [Symptom("route_missing", lease.address, f"a route to {link.name}", way, remedy, message=message)]
 
 
-def _harms(fix: Fix) -> bool:
-    """What is left over does no harm, unless it is a rule that catches this address."""
+def _harms(fix: Fix, family: str) -> bool:
+    """What is left over does no harm, unless it is a rule that catches this address. Nor does the other family."""
+    if fix.family not in (None, family):
+        return False
     return not fix.remove or (isinstance(fix.item, Rule) and bool(fix.item.source))
 
 
 def _routes(route: Route, address: str, table: int) -> bool:
-    return route.table == table != MAIN or (bool(route.link) and route.destination == f"{address}/32")
+    return route.table == table != MAIN or (bool(route.link) and route.destination == single(address))
 
 
 def _steers(rule: Rule, address: str, table: int) -> bool:

@@ -46,7 +46,8 @@ def _row(lease: Entry) -> list[object]:
     container_id = lease["container_id"]
     if container_id and _LONG_ID.fullmatch(container_id):
         container_id = container_id[:12]
-    return [lease["address"], lease["name"], lease["kind"], container_id, lease["eni"], lease["since"], lease["lost"]]
+    row = [lease["address"], lease["name"], lease["kind"], container_id, lease["eni"], lease["since"], lease["lost"]]
+    return [*row, *lease.get("addresses", ())[1:]]
 
 
 def _source(text: str) -> str:

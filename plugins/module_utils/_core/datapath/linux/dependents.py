@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from ...ip_addresses import IPV4, IPV6, within
 from ...kernel import routes
 from ...kernel.netlink import Netlink
 from ...pool import link_names
@@ -15,6 +16,7 @@ from . import nftables
 
 # A file hides one of the same name in the folders before its own.
 _SYSCTL_FOLDERS = ("/usr/lib/sysctl.d", "/usr/local/lib/sysctl.d", "/run/sysctl.d", "/etc/sysctl.d")
+_OF_EVERY_IPV6_LINK = ("fe80::/10", "ff00::/8")
 _SYSCTL_CONF = Path("/etc/sysctl.conf")
 _ASSIGNMENT = re.compile(r"^[ \t]*-?[ \t]*(net[^\s=]+)[ \t]*=[ \t]*(\S+)", re.MULTILINE)
 
@@ -24,22 +26,24 @@ def reason_to_keep(path: str, enis: Collection[str], kernel: KernelState) -> str
     file, value = _configured().get(path, (None, None))
     if value == kernel.sysctls[path]:
         return f"{file} sets it"
-    return next(_forwarding_users(enis, kernel), None) if path.endswith(("/forwarding", FORWARDING)) else None
+    family = IPV6 if path.startswith("net/ipv6/") else IPV4
+    return next(_forwarding_users(family, enis, kernel), None) if path.endswith(("/forwarding", FORWARDING)) else None
 
 
-def _forwarding_users(enis: Collection[str], kernel: KernelState) -> Iterator[str]:
+def _forwarding_users(family: str, enis: Collection[str], kernel: KernelState) -> Iterator[str]:
     """Bridges of podman, Docker and libvirt, tunnels and other plugins' veths all have an address or a route."""
     with Netlink() as channel:
-        routed = {route.index for route in routes.routes(channel) if route.protocol != PROTOCOL}
+        others = (route for route in routes.routes(channel, family=family) if route.protocol != PROTOCOL)
+        routed = {route.index for route in others if not within(route.destination, _OF_EVERY_IPV6_LINK)}
     ours = {each.link for each in kernel.addresses if each.local == GATEWAY and each.peer}
-    ours -= {each.link for each in kernel.addresses if each.local != GATEWAY}
+    ours -= {each.link for each in kernel.addresses if not within(each.local, (GATEWAY, *_OF_EVERY_IPV6_LINK))}
     for name, link in sorted(kernel.links.items()):
         # A pod that was handed back to aws-node keeps our gateway.
         serves_us = link_names.is_ours(name, link.alias) if link_names.prefix_of(name) else name in ours
         is_ours = name == LOOPBACK or serves_us or link.mac in enis
         if link.up and link.index in routed and not is_ours:
             yield f"the link {name} may need it"
-    for table in nftables.translating_tables():
+    for table in nftables.translating_tables(family):
         yield f"the firewall's table {table} translates addresses"
 
 

@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from ...errors import KernelError
+from ...ip_addresses import short
 from ...kernel import links, netlink, routes
 from ...pool import link_names
 from ...pool.model import Pool
@@ -17,7 +18,7 @@ from .. import firewall
 from ..model import MAIN, PROTOCOL
 from . import claims_file, veth
 
-_GROUPS = (1, 5, 7, 8, 24)  # links; IPv4 addresses, routes, rules and sysctls
+_GROUPS = (1, 5, 7, 8, 24, 9, 11, 19, 25)  # links; then the addresses, routes, rules and sysctls of each family
 _NFTABLES_GROUPS = (7,)
 _DELETE_ADDRESS, _NEW_ROUTE, _DELETE_ROUTE, _NEW_RULE, _DELETE_RULE, _NEW_NETCONF = 21, 24, 25, 32, 33, 80
 _LOCAL_TABLE = 255
@@ -97,8 +98,9 @@ class RoutingMonitor:
         if route.protocol != PROTOCOL:
             self._shared.add(route.table)
             # Somebody else's route may have taken the place of ours, or left it.
-            address = route.destination.removesuffix("/32")
-            return route.table == MAIN and (address in pool.leases or route.destination in pool.blocks)
+            return route.table == MAIN and (
+                short(route.destination) in pool.holders or route.destination in pool.blocks
+            )
         if deleted and route.index:
             self._suspect(route.index)
         return deleted and not route.index

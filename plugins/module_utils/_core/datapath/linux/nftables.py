@@ -6,31 +6,34 @@ import re
 
 from ... import programs
 from ...errors import KernelError
+from ...ip_addresses import FAMILIES
 from .. import firewall
 
-_TRANSLATION = re.compile(r'(^|\s)(masquerade|[sd]nat (ip )?to|xt target "?(MASQUERADE|[SD]NAT))\b')
+_TRANSLATION = re.compile(r'(^|\s)(masquerade|[sd]nat (ip6? )?to|xt target "?(MASQUERADE|[SD]NAT))\b')
 
 
-def digests(name: str = firewall.NAME) -> tuple[str, ...] | None:
-    """The comment of each rule, or None without our table. A rule that somebody else added shows as an empty one."""
-    listing = _listing(name)
-    if listing is None or _is_anothers(listing):
-        return None
-    return tuple("".join(re.findall(r'comment "(\w+)"', rule)) for rule in _rules(listing))
+def digests(name: str = firewall.NAME) -> dict[str, tuple[str, ...]]:
+    """For each family that has our table, each rule's comment. A rule that somebody else added has an empty one."""
+    listings = {family: _listing(firewall.Table((), name, family)) for family in FAMILIES}
+    return {
+        family: tuple("".join(re.findall(r'comment "(\w+)"', rule)) for rule in _rules(listing))
+        for family, listing in listings.items()
+        if listing is not None and not _is_anothers(listing)
+    }
 
 
 def install(table: firewall.Table) -> None:
     if not programs.find("nft"):
         raise KernelError("the nft command is missing: install nftables, or run the role vpcnet.cni.host")
-    if _is_anothers(_listing(table.name) or ""):
+    if _is_anothers(_listing(table) or ""):
         raise KernelError(f"the {table} has only somebody else's chains: give their table another name")
     done = programs.attempt("nft", "--file", "-", script=table.script())
     if done.returncode:
         raise KernelError(f"cannot install the {table}: {done.stderr.strip()}")
 
 
-def translating_tables() -> list[str]:
-    """Other people's IPv4 tables with NAT. The chains for published ports outlive their containers, so do not count."""
+def translating_tables(family: str) -> list[str]:
+    """Other people's tables with NAT. The chains for published ports outlive their containers, so do not count."""
     if not programs.find("nft"):
         return []
     found, table, chain = [], "", ""
@@ -41,14 +44,15 @@ def translating_tables() -> list[str]:
             chain = line
         elif _TRANSLATION.search(line) and "hostport" not in (table + chain).lower():
             found.append(table)
-    ours = (f"ip {firewall.NAME}", f"ip {firewall.PORTS_NAME}")
-    return [table for table in found if table.startswith(("ip ", "inet ")) and table not in ours]
+    ip = firewall.KEYWORDS[family]
+    ours = (f"{ip} {firewall.NAME}", f"{ip} {firewall.PORTS_NAME}")
+    return [table for table in found if table.startswith((f"{ip} ", "inet ")) and table not in ours]
 
 
-def _listing(name: str) -> str | None:
+def _listing(table: firewall.Table) -> str | None:
     if not programs.find("nft"):
         return None
-    done = programs.attempt("nft", "--handle", "list", "table", "ip", name)
+    done = programs.attempt("nft", "--handle", "list", "table", *table.full_name.split())
     return None if done.returncode else done.stdout
 
 

@@ -5,16 +5,35 @@ from __future__ import annotations
 import errno
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from ...errors import KernelError, VpcnetError
+from ...ip_addresses import FAMILIES, IPV4, IPV6, family_of, within
 from ...kernel import links, routes, sysctl
 from ...kernel.links import Link
 from ...kernel.netlink import Netlink
 from .. import firewall
-from ..model import LOOPBACK, PROTOCOL, Address, Fix, KernelState, LinkUp, Mtu, Others, Route, Rule, Sysctl
-from . import claims_file, nftables
+from ..model import (
+    GATEWAY,
+    GATEWAYS,
+    IPV6_MARK,
+    LOOPBACK,
+    MAIN,
+    PROTOCOL,
+    Address,
+    Fix,
+    KernelState,
+    LinkUp,
+    Mtu,
+    Others,
+    Route,
+    Rule,
+    Sysctl,
+)
+from . import claims_file, nftables, veth
 
 _LABEL = f"{LOOPBACK}:vpcnet"
+_OF_THE_KERNEL, _FROM_ROUTER = 2, 9  # the protocols of the routes that an advertisement gives
 # Containers and ENIs come and go while a pass runs.
 _OVERTAKEN = frozenset({errno.ENODEV, errno.ENOENT, errno.ESRCH, errno.EADDRNOTAVAIL, errno.ENETDOWN})
 
@@ -24,9 +43,16 @@ def node_links() -> dict[str, Link]:
         return {link.name: link for link in links.every(channel)}
 
 
-def peers(found: Mapping[str, Link]) -> frozenset[Address]:
-    """The addresses that have a peer, as those on containers' links do."""
-    return frozenset(address for address in _addresses(found) if address.peer)
+def with_gateway(found: Mapping[str, Link]) -> set[str]:
+    """The links on which the node is a gateway, as it is on a container's."""
+    marked = _addresses(found).items()
+    return {each.link for each, is_ours in marked if (each.local == GATEWAY and each.peer) or is_ours}
+
+
+def links_to_owners(found: Mapping[str, Link]) -> KernelState:
+    """Just enough to tell which addresses we have routed to which link."""
+    with Netlink() as channel:
+        return KernelState(found, frozenset(_addresses(found, (IPV4,))), routes=_our_routes(channel, found, (IPV6,)))
 
 
 def drop_dhcp_lease(link: Link, address: str) -> bool:
@@ -44,9 +70,14 @@ def observe(found: Mapping[str, Link], sysctl_paths: Iterable[str]) -> KernelSta
     addresses = _addresses(found)
     with Netlink() as channel:
         our_routes = _our_routes(channel, found)
-        rules, tables = routes.rules(channel), routes.tables_of_others(channel, PROTOCOL)
+        rules = [rule for family in FAMILIES for rule in routes.rules(channel, family)]
+        tables = {
+            (family, table): has_default
+            for family in FAMILIES
+            for table, has_default in routes.tables_of_others(channel, PROTOCOL, family).items()
+        }
     our_rules = frozenset(
-        Rule(each.priority or 0, each.table, each.source, each.destination, each.mark, each.mask)
+        Rule(each.priority or 0, each.table, each.source, each.destination, each.mark, each.mask, each.family)
         for each in rules
         if each.protocol == PROTOCOL
     )
@@ -55,7 +86,7 @@ def observe(found: Mapping[str, Link], sysctl_paths: Iterable[str]) -> KernelSta
     for path in sysctl_paths:
         with suppress(VpcnetError):  # its link has just gone
             values[path] = sysctl.read(path).strip()
-    labelled = frozenset(address for address, label in addresses.items() if label == _LABEL)
+    labelled = frozenset(address for address, is_marked in addresses.items() if is_marked)
     claims = claims_file.load()
     return KernelState(
         found, frozenset(addresses), labelled, our_routes, our_rules, values, claims=claims, others=others
@@ -88,11 +119,12 @@ def apply(fixes: Sequence[Fix], kernel: KernelState) -> tuple[list[Fix], list[Fi
     return done, overtaken, failed
 
 
-def _our_routes(channel: Netlink, found: Mapping[str, Link]) -> frozenset[Route]:
+def _our_routes(channel: Netlink, found: Mapping[str, Link], families: Iterable[str] = FAMILIES) -> frozenset[Route]:
     names = {link.index: link.name for link in found.values()}
     return frozenset(
         Route(each.table, each.destination, names.get(each.index, ""), each.gateway, each.metric)
-        for each in routes.routes(channel, PROTOCOL)
+        for family in families
+        for each in routes.routes(channel, PROTOCOL, family)
         if not each.index or each.index in names
     )
 
@@ -103,6 +135,8 @@ def _apply(channel: Netlink, fix: Fix, kernel: KernelState) -> None:
         nftables.install(item)
     elif isinstance(item, Sysctl):
         sysctl.write(item.path, item.value)
+        if item.path.endswith("/accept_ra") and item.value == "0":
+            _drop_advertised_routes(channel, kernel.links[item.path.split("/")[-2]])
     elif isinstance(item, LinkUp):
         links.change(channel, kernel.links[item.link], up=True)
     elif isinstance(item, Mtu):
@@ -113,18 +147,34 @@ def _apply(channel: Netlink, fix: Fix, kernel: KernelState) -> None:
         routes.add(channel, _entry(item, kernel), str(fix), replace=isinstance(item, Address))
 
 
+def _drop_advertised_routes(channel: Netlink, link: Link) -> None:
+    """The kernel would keep those that a router has given until they expire."""
+    for route in routes.routes(channel, family=IPV6) if link.up else ():
+        is_on_link = route.protocol == _OF_THE_KERNEL and not within(route.destination, ("fe80::/10",))
+        if (route.table, route.index) == (MAIN, link.index) and (route.protocol == _FROM_ROUTER or is_on_link):
+            routes.delete(channel, route, f"take the route to {route.destination} off {link.name}")
+
+
 def _entry(item: Address | Route | Rule, kernel: KernelState) -> routes.Address | routes.Route | routes.Rule:
     if isinstance(item, Rule):
-        return routes.Rule(item.table, item.priority, item.source, item.destination, item.mark, item.mask, PROTOCOL)
+        rule = routes.Rule(item.table, item.priority, item.source, item.destination, item.mark, item.mask, PROTOCOL)
+        return replace(rule, family=item.family)
     index = kernel.links[item.link].index if item.link else 0
     if isinstance(item, Route):
         return routes.Route(item.table, item.destination, PROTOCOL, index, item.gateway, item.metric)
+    if item.local == GATEWAYS[IPV6]:
+        return veth.ipv6_gateway(index)
+    if family_of(item.local) == IPV6:
+        return routes.Address(index, item.local, metric=IPV6_MARK)
     return routes.Address(index, item.local, item.peer, _LABEL if item.link == LOOPBACK and not item.peer else "")
 
 
-def _addresses(found: Mapping[str, Link]) -> dict[Address, str]:
-    """Each address with its label."""
+def _addresses(found: Mapping[str, Link], families: Iterable[str] = FAMILIES) -> dict[Address, bool]:
+    """Each address, and whether it has our mark."""
     names = {link.index: link.name for link in found.values()}
     with Netlink() as channel:
-        listed = routes.addresses(channel)
-    return {Address(names[each.index], each.local, each.peer): each.label for each in listed if each.index in names}
+        listed = [each for family in families for each in routes.addresses(channel, family) if each.index in names]
+    return {
+        Address(names[each.index], each.local, each.peer): each.label == _LABEL or each.metric == IPV6_MARK
+        for each in listed
+    }

@@ -57,7 +57,7 @@ def run(network: Conflist, bin_dir: Path, mtu: int, *, is_default: bool, read_on
             stack.enter_context(_tuned(runtime, kind, tuning))
         if chained:
             request = protocol.parse_request(runtime.variables("ADD"), network.render().encode())
-            previous = results.added(request, made.host_end, made.container_end, made.lease.address, made.gateway)
+            previous = results.added(request, made.host_end, made.container_end, made.gateways)
             chain.add_and_delete(runtime, {**network.document, "plugins": chained}, previous)
 
 

@@ -10,6 +10,7 @@ reads the store's rescue copy, which notes an assignment before EC2 is asked for
 from __future__ import annotations
 
 import http.client
+import ipaddress
 import json
 import re
 import socket
@@ -23,7 +24,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 RESCUE_COPY = Path("/var/lib/vpcnet/rescue.json")
-_LISTING = re.compile(r"/network/interfaces/macs/*(?:([0-9a-f:]{17})/+(local-ipv4s|ipv4-prefix)/*)?$")
+_LISTING = re.compile(r"/network/interfaces/macs/*(?:([0-9a-f:]{17})/+(local-ipv4s|ipv[46]-prefix)/*)?$")
 _HOP_BY_HOP = {"connection", "content-length", "keep-alive", "proxy-connection", "transfer-encoding"}
 _UNREADABLE = (OSError, ValueError, LookupError, TypeError)
 _FIRST_SYSTEMD_SOCKET = 3
@@ -33,11 +34,11 @@ _UPSTREAM_SECONDS = 10
 
 
 def read_pool(path: Path = RESCUE_COPY) -> Any:
-    """In the names of format version 1, which store/records.py lists."""
+    """In the names that store/records.py lists."""
     if not path.exists():
         return {"enis": {"items": {}}}
     version, pool = json.loads(path.read_bytes())[:2]
-    if version != 1:
+    if version not in (1, 2):
         raise ValueError(f"it has format version {version}")
     return pool
 
@@ -53,8 +54,9 @@ def visible(pool: Any, mac: str | None, lines: list[str]) -> list[str]:
     eni = next((each for each in pool["enis"]["items"].values() if each["mac"] == mac), None)
     if eni is None:
         return lines
-    cidrs = {line: line if "/" in line else f"{line}/32" for line in lines}
-    if any(pending["eni"] == eni["id"] for pending in pool["claims"]):
+    cidrs = {line: str(ipaddress.ip_network(line)) for line in lines}
+    is_ipv6 = any(":" in line for line in lines)
+    if any((pending["eni"], pending.get("ipv6", False)) == (eni["id"], is_ipv6) for pending in pool["claims"]):
         # Whatever is new may be the answer that the pool is waiting for.
         known = {f"{eni['address']}/32", *eni["strangers"]["items"]}
         return [line for line in lines if cidrs[line] in known]

@@ -16,7 +16,12 @@ from .. import host, values
 from ..settings import Tuning
 
 _FORWARDING = ("net/ipv4/ip_forward", "net/ipv4/conf/all/forwarding")
-_HARMFUL = {"forwarding": "0", "rp_filter": "1"}
+_HARMFUL = {"ipv4": {"forwarding": "0", "rp_filter": "1"}, "ipv6": {"disable_ipv6": "1", "accept_ra": "1"}}  # on an ENI
+_ENDING_IPV6 = {
+    "net/ipv6/conf/all/forwarding": "0",
+    "net/ipv6/conf/all/disable_ipv6": "1",
+    "net/ipv6/conf/default/disable_ipv6": "1",
+}
 
 
 class NodePool(Protocol):
@@ -24,6 +29,9 @@ class NodePool(Protocol):
 
     @property
     def has_pool(self) -> bool: ...
+
+    @property
+    def has_ipv6(self) -> bool: ...
 
     def manages_eni(self, mac: str) -> bool: ...
 
@@ -52,7 +60,8 @@ def guard(targets: Mapping[str, Tuning], pool: NodePool) -> None:
             raise InvalidInput(f"cannot set mtu on {name}: {host.MTU_OWNER}")
         for setting in tuning.sysctls if pooled else ():
             parts = setting.path.split("/")
-            harm = _HARMFUL.get(parts[-1]) if parts[:3] == ["net", "ipv4", "conf"] else None
+            is_used = parts[2:3] == ["conf"] and (parts[1] != "ipv6" or pool.has_ipv6)
+            harm = _HARMFUL.get(parts[1], {}).get(parts[-1]) if is_used else None
             on_eni = (
                 harm
                 and values.satisfies(setting.path, setting.value, harm)
@@ -65,6 +74,8 @@ def guard(targets: Mapping[str, Tuning], pool: NodePool) -> None:
 
 def stops_forwarding(path: str, value: str, pool: NodePool) -> bool:
     """Whether this value would cut off the containers of a pool."""
+    if path in _ENDING_IPV6:
+        return values.satisfies(path, value, _ENDING_IPV6[path]) and pool.has_pool and pool.has_ipv6
     return path in _FORWARDING and values.satisfies(path, value, "0") and pool.has_pool
 
 

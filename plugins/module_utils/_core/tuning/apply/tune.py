@@ -11,11 +11,12 @@ from typing import Any
 
 from ...changes import Change
 from ...errors import InvalidInput, KernelError, VpcnetError
+from ...ip_addresses import IPV6_MINIMUM_MTU
 from ...kernel import links, sysctl
 from ...kernel.links import Link
 from ...kernel.netlink import Netlink
 from .. import settings, values
-from ..settings import IPV6_MINIMUM_MTU, Sysctl, Tuning
+from ..settings import Sysctl, Tuning
 
 _FORBIDDEN = (errno.EACCES, errno.EPERM, errno.EROFS)
 

@@ -1,0 +1,87 @@
+"""Refuse IPv6 where this host or its place in EC2 cannot carry it."""
+
+from __future__ import annotations
+
+from ..datapath.linux import routing
+from ..errors import InvalidInput
+from ..ip_addresses import IPV6, IPV6_MINIMUM_MTU, within
+from ..kernel import routes, sysctl
+from ..kernel.netlink import Netlink
+from ..pool import subnets
+from ..pool.model import Pool
+from ..pool.settings import Settings
+from ..pool.steps import Limits
+
+_OR_WITHOUT = "or leave ipv6 out of ip_families"
+
+
+def check_host(settings: Settings, primary_mac: str, found_mtu: int = 0) -> None:
+    """`found_mtu` is the primary ENI's from before the pool set it, if the pool has."""
+    if not settings.ipv6:
+        return
+    if not sysctl.mode("net/ipv6/conf"):
+        raise InvalidInput(f"this kernel has IPv6 off: take ipv6.disable=1 off its command line, {_OR_WITHOUT}")
+    links = sorted(routing.node_links().values(), key=lambda link: link.index)
+    primary = next((link for link in links if link.mac == primary_mac), None)
+    if primary and (mtu := settings.mtu or found_mtu or primary.mtu) < IPV6_MINIMUM_MTU:
+        raise InvalidInput(
+            f"the MTU of {primary.name} is {mtu}, and IPv6 needs {IPV6_MINIMUM_MTU}: set mtu, {_OR_WITHOUT}"
+        )
+    # Below that MTU a link has no IPv6 at all, until the pool has raised it.
+    names = [primary.name] if primary and primary.mtu >= IPV6_MINIMUM_MTU else []
+    for name in ("all", "default", *names):
+        if sysctl.read(f"net/ipv6/conf/{name}/disable_ipv6").strip() != "0":
+            raise InvalidInput(
+                f"this kernel has IPv6 off, by net.ipv6.conf.{name}.disable_ipv6: set that to 0, {_OR_WITHOUT}"
+            )
+    with Netlink() as channel:
+        own = [each.local for each in routes.addresses(channel, IPV6) if primary and each.index == primary.index]
+    if names and settings.use_primary_eni and not any(within(address, ("fe80::/10",)) for address in own):
+        raise InvalidInput(
+            f"{names[0]} has no link-local IPv6 address, so it cannot find the VPC's router: "
+            f"let its network manager give it one, {_OR_WITHOUT}"
+        )
+
+
+def check_instance(pool: Pool, settings: Settings) -> None:
+    """Against the pool's last reads of EC2."""
+    if not settings.ipv6:
+        if settings.mtu and settings.mtu < IPV6_MINIMUM_MTU and _has_ipv6_lease(pool):
+            raise InvalidInput(
+                f"mtu is {settings.mtu}, which would cut off the containers that still have IPv6: restart them first"
+            )
+        return
+    check_type(pool.identity.instance_type, pool.limits)
+    own = pool.subnets.get(pool.primary.subnet) if pool.primary else None
+    if own and not own.ipv6_cidr:
+        check_without_own_subnet(own.id, settings)
+    if settings.subnets and (lacking := _without_ipv6(pool, settings)):
+        raise InvalidInput(f"subnets has {', '.join(lacking)}, without an IPv6 CIDR: associate one, {_OR_WITHOUT}")
+
+
+def check_type(instance_type: str, limits: Limits | None) -> None:
+    if limits and not limits.prefixes:
+        raise InvalidInput(
+            f"IPv6 comes in prefixes, which need a Nitro or bare-metal instance, and {instance_type} is neither: "
+            f"use another instance type, {_OR_WITHOUT}"
+        )
+
+
+def check_without_own_subnet(subnet_id: str, settings: Settings) -> None:
+    """For a node whose primary ENI is in a subnet without IPv6."""
+    if settings.use_primary_eni or not settings.subnets:
+        raise InvalidInput(
+            f"{subnet_id}, the subnet of the primary ENI, has no IPv6 CIDR: associate one with it, or name a subnet "
+            f"that has one in subnets and set use_primary_eni to false, {_OR_WITHOUT}"
+        )
+
+
+def _has_ipv6_lease(pool: Pool) -> bool:
+    return any(IPV6 in lease.families for lease in pool.leases.values())
+
+
+def _without_ipv6(pool: Pool, settings: Settings) -> list[str]:
+    """Those that are named. Tags may match such subnets too, as long as they match another."""
+    matching = subnets.matching(pool, settings)
+    lacking = [subnet.id for subnet in matching if not subnet.ipv6_cidr]
+    return lacking if len(lacking) == len(matching) else [each for each in lacking if each in settings.subnets]
