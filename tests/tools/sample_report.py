@@ -79,8 +79,10 @@ def _leases(number, enis):
     chance = random.Random(f"leases of {number}")
     for place, eni in enumerate(each for each in enis for _ in range(each.leased)):
         block, offset = divmod(340 + number // 3 * 64 + place, 2048)
+        address = f"10.{block}.{number % 3 * 16 + offset // 256}.{offset % 256}"
         yield {
-            "address": f"10.{block}.{number % 3 * 16 + offset // 256}.{offset % 256}",
+            "address": address,
+            "addresses": [address],
             "name": SERVICES[place % 5] + f"-{chance.getrandbits(40):010x}" * bool(place),
             "kind": "container",
             "container_id": f"{chance.getrandbits(256):064x}",

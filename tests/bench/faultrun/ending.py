@@ -48,7 +48,7 @@ def check_audit(workload):
 
 
 def _staged_findings(workload):
-    """What the node rightly remembers of the faults, and containers that keep the subnet or families of earlier settings."""
+    """What the node rightly remembers of the faults, and what containers keep of earlier settings."""
     node = workload.node
     if workload.was_refused:
         yield {"rule": "starts_refused"}

@@ -9,9 +9,10 @@ from vpclab.testing import wait_until
 
 USUAL = {"vpcnet_warm_ip_target": 2, "vpcnet_cooldown": 0}
 IPV4, BOTH, ONLY = ["ipv4"], ["ipv4", "ipv6"], ["ipv6"]
-HOST = (
-    "ip -6 rule; ip -6 route show table all proto 86; nft list tables; sysctl -a -r 'ipv6.*(accept_ra$|\\.forwarding)'"
-)
+HOST = """
+ip -6 rule; ip -6 route show table all proto 86; nft list tables
+sysctl --all --pattern 'ipv6.*[.](accept_ra|forwarding)$'
+"""
 
 
 def site(node, families, *, may_fail=False, check=False, args=(), **more):

@@ -235,6 +235,7 @@ def test_a_prefix_that_ec2_takes_away_is_reported_and_replaced(lab, boot):
     old = node.add()
     (prefix,) = (each["Ipv6Prefix"] for each in node.enis()[0]["Ipv6Prefixes"])
     lab.ec2.unassign_ipv6_addresses(NetworkInterfaceId=node.eni_id, Ipv6Prefixes=[prefix])
+    lab.ec2.create_network_interface(SubnetId=lab.subnet_id, Ipv6Prefixes=[{"Ipv6Prefix": prefix}])
     wait_until(lambda: node.status()["leases"][0]["lost"], 90)
     lost = [each["subject"] for each in audit(node, **BOTH) if each["rule"] == "lease_address_lost"]
     assert lost == [old.ipv6_address]

@@ -117,8 +117,14 @@ class Node(RuleBasedStateMachine):
         for name, cidr in SUBNETS.items():
             self.cloud.create_subnet(cidr, tags={"Name": name}, ipv6_cidr=f"2001:db8:1:a0{name}::/64")
 
-    @initialize(policy=SETTINGS, settled=st.booleans(), callers=st.sampled_from([0, 4, 9]), ec2=EC2S)
-    def boot(self, policy, settled, callers, ec2):
+    @initialize(
+        policy=SETTINGS,
+        settled=st.booleans(),
+        callers=st.sampled_from([0, 4, 9]),
+        ec2=EC2S,
+        answers=st.sampled_from([[0], [1, 1]]),
+    )
+    def boot(self, policy, settled, callers, ec2, answers):
         self.cloud.set_ipv6_behaviour(**ec2)
         self.shares_slots = ec2["prefix_slot"] == "ipv4"
         self.rig = Rig(self.cloud, self.clock, self.line, Path(self.directory.name), "t3.small", **policy)
@@ -134,7 +140,7 @@ class Node(RuleBasedStateMachine):
             self.rig.settle()
         if callers:
             self.reserve(1, callers)
-            self.answers_come([0], go_on=True)
+            self.answers_come(answers, go_on=True)
 
     def assign_prefix(self, eni_id):
         self.cloud.ec2.assign_ipv6_addresses(NetworkInterfaceId=eni_id, Ipv6PrefixCount=1)
