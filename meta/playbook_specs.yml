@@ -24,7 +24,8 @@ argument_specs:
       - Gives a throwaway network namespace an address through the installed plugins, sends traffic, and takes it away.
     options:
       vpcnet_verify_targets:
-        description: More that must answer the probe, each an IPv4 address to ping or C(ADDRESS:PORT) to connect to.
+        description: More that must answer the probe, each an address to ping, or one with a port to connect to, as in
+          C(10.0.1.5:443) or C([2001:db8::5]:443).
         type: list
         elements: str
       vpcnet_verify_timeout:

@@ -33,7 +33,9 @@ def built(observations=FLEET, subnets=None, fail_on="warning", now=NOW):
 
 def node(name, *symptoms, leases=(), waivers=(), **fields):
     rest = {"kind": "container", "container_id": None, "eni": None, "since": None, "lost": False}
-    listed = lease_lists.as_text({"address": address, "name": holder, **rest} for address, holder in leases)
+    listed = lease_lists.as_text(
+        {"address": addresses[0], "addresses": addresses, "name": holder, **rest} for *addresses, holder in leases
+    )
     return NodeObservation(
         Node(name, cni="vpcnet", leased=len(leases), leases=listed, **fields), symptoms, waivers=waivers
     )
@@ -108,6 +110,19 @@ def test_a_lease_is_found_by_its_exact_address_a_cidr_or_a_name(show, typed, add
     assert search(show(built(NEIGHBOURS)), "leases", typed, "address") == addresses
 
 
+def test_an_ipv6_address_is_found_in_any_spelling_also_as_the_second_of_a_lease(show):
+    both = node("both", lost("2001:db8::a:1"), leases=[("10.0.17.9", "2001:db8::a:1", "dual")])
+    page = show(built([*NEIGHBOURS, both, node("only", leases=[("2001:db8::a:10", "lone")])]))
+    for typed in ("2001:db8::a:1", "[2001:DB8:0:0:0:0:000a:1]:443,", "2001:db8::a:1/128"):
+        assert search(page, "leases", typed, "holder") == ["dual"]
+        assert answer(page).startswith("2001:db8::a:1 is held by dual on both")
+        assert search(page, "findings", typed) == search(page, "nodes", typed) == ["both"]
+    assert search(page, "leases", "::/0", "holder") == ["dual", "lone"]
+    assert search(page, "leases", "0.0.0.0/0", "holder") == ["shop/cart", "dual", "shop/search", "a"]
+    assert search(page, "leases", "2001:db8::a::1", "holder") == []
+    assert answer(page) == "2001:db8::a::1 is not an IP address or CIDR."
+
+
 def test_the_page_says_who_holds_an_address_or_why_it_cannot(show):
     page = show(built([*NEIGHBOURS, FLEET[7]]), "leases.q=10.0.17.8")
     assert answer(page) == "10.0.17.8 is held by shop/cart on a, as of 2026-12-23 04:26 UTC."
@@ -116,7 +131,7 @@ def test_the_page_says_who_holds_an_address_or_why_it_cannot(show):
         "No lease in this report matches 10.0.17.9. The address lies in private-b. The leases of 1 node are not known"
     )
     page.enter("#leases input", "10.0.17.256")
-    assert answer(page) == "10.0.17.256 is not an IPv4 address or CIDR."
+    assert answer(page) == "10.0.17.256 is not an IP address or CIDR."
 
 
 def test_a_container_is_found_by_its_long_or_its_short_id(show):

@@ -156,6 +156,11 @@ def test_what_cannot_work_is_refused_before_any_write(cloud, instance, ensure):
         "does not support prefixes": {"instance_id": cloud.launch("t2.small").instance_id, "prefix_count": 1},
         "no room for another": {"instance_id": cloud.launch(enis=3).instance_id},
         "give instance_id": {"instance_id": None},
+        "write an IPv6 address": {"ipv6_addresses": ["10.0.0.30"]},
+        r"not a usable address of \S+ \(2001": {"ipv6_addresses": ["2001:db8:2::9"]},
+        "holds 10 IPv6 addresses": {"ipv6_address_count": 11},
+        "has no IPv6 CIDR": {"subnet_id": cloud.create_subnet("10.0.98.0/24"), "ipv6_prefix_count": 1},
+        "needs ipv6_addresses": {"purge_ipv6_addresses": True},
     }
     for message, options in cases.items():
         for check in (True, False):

@@ -87,6 +87,14 @@ def test_what_ec2_has_assigned_is_hidden_before_the_pool_hears_of_it(node):
     assert seen_on(node, "eth0") == [node.address, own]
 
 
+def test_of_the_ipv6_prefixes_a_manager_sees_only_the_operators(lab, node):
+    own = lab.ec2.assign_ipv6_addresses(NetworkInterfaceId=node.eni_id, Ipv6PrefixCount=1)["AssignedIpv6Prefixes"]
+    node.play(SITE, vars={"vpcnet_ip_families": ["ipv4", "ipv6"]})
+    path = f"{node.mac}/ipv6-prefix"
+    assert (len(node.sh(["ask", path]).split()), ask(node, path)) == (2, own)
+    assert seen_on(node, "eth0") == [node.address]
+
+
 def test_a_port_that_is_taken_stops_the_role_before_any_manager_is_sent_there(node):
     node.sh("systemd-run --unit theirs python3 -m http.server 169")
     wait_until(lambda: ":169" in node.sh("ss -ltn"))

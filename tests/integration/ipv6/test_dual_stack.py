@@ -216,6 +216,14 @@ def test_status_who_doctor_and_the_audit_know_both_addresses(near, pair):
     assert broken.count("It breaks at: routes.") == broken.count("Nothing breaks") == 1
 
 
+def test_the_metrics_count_each_family_and_the_prefixes(near, pair):
+    status = near.status()
+    configure(near, **BOTH, metrics_listen="9477")
+    lines = wait_until(lambda: near.run("curl -sf localhost:9477/metrics").stdout).splitlines()
+    wanted = [f'vpcnet_leased_addresses{{family="{family}"}} {len(status["leases"])}' for family in ("ipv4", "ipv6")]
+    assert {*wanted, f"vpcnet_ipv6_prefixes {len(near.enis())}"} <= set(lines)
+
+
 def test_a_named_lease_gets_both_addresses_on_the_node_or_on_a_link(lab, near, pair):
     near.sh("ip netns add vm && ip link add tap0 up type veth peer name eth0 netns vm")
     tasks = [{"name": name, "vpcnet.cni.ip_lease": {"name": name, "interface": name}} for name in ("lo", "tap0")]

@@ -1,5 +1,8 @@
 """A node without a kernel: the real store, reconciler and EC2 adapter against the emulated EC2, on our own clock."""
 
+import json
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.ec2 import calls
@@ -74,6 +77,12 @@ class Rig:
 
     def configure(self, **options):
         self.settings = parse(options)
+
+    def format_versions(self):
+        """Of the store and of its rescue copy."""
+        with closing(sqlite3.connect(self._path)) as connection:
+            (version,) = connection.execute("PRAGMA user_version").fetchone()
+        return version, json.loads(self._path.with_name("rescue.json").read_text())[0]
 
     def restart(self):
         self.store.close()

@@ -85,6 +85,21 @@ def test_a_prefix_goes_back_only_once_it_is_unwanted_unused_and_cool(rig, clock)
     assert node.prefixes == [[]]
 
 
+def test_the_store_has_format_version_2_only_while_the_node_has_ipv6(rig):
+    node = rig(warm_ip_target=1)
+    (old,) = node.start(1)
+    assert node.format_versions() == (1, 1)
+    node.configure(ip_families=BOTH, warm_ip_target=1)
+    (dual,) = node.start(1)
+    node.configure(warm_ip_target=1)
+    node.restart()
+    node.run(600)
+    assert (node.format_versions(), set(node.pool.leases.values())) == ((2, 2), {old, dual})
+    node.release(dual)
+    node.run(1200)
+    assert (node.format_versions(), list(node.pool.leases.values())) == ((1, 1), [old])
+
+
 @pytest.mark.parametrize("assign_reply", ["new", "all"])
 @pytest.mark.parametrize("fault", [None, {}, {"drop": True}], ids=["answered", "error", "dropped"])
 def test_anothers_prefix_on_the_primary_eni_is_neither_leased_from_nor_returned(rig, assign_reply, fault):

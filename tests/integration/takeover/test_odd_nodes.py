@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 from integration.nodes import assigned, fetch, leases, running
 from integration.takeover.pods import HANDBACK, TAKEOVER, device_of, traces_of_aws_node
+from vpclab import layout
 from vpclab.testing import wait_until
 from vpclab.testing.aws_node import CHECKPOINT, CONFLIST, NO_MANAGE, AwsNode, tags_of
 
@@ -99,6 +100,7 @@ def test_what_the_pool_cannot_carry_is_refused_before_any_change(lab, node):
     assert f"{link} has no route" in refusal(node)
     node.sh(f"ip link delete {link}")
     assert "keeps aws-node's name" in refusal(node, vpcnet_network_name="pods")
+    assert "can add once the node is taken over" in refusal(node, vpcnet_ip_families=["ipv4", "ipv6"])
     lab.fault("error", action="CreateTags", code="UnauthorizedOperation")
     assert "takeover.json" in refusal(node)
     lab.clear_faults()
@@ -150,3 +152,7 @@ def test_an_eni_of_the_operators_is_left_alone_and_an_aws_node_that_comes_back_f
     assert leases(node) == {pod.name: pod.address for pod in (old[1], web, stray)}
     assert traces_of_aws_node(node) == []
     assert [fetch(pod, lab.outside_address) for pod in (old[1], web, stray)] == [node.address] * 3
+
+    node.play("vpcnet.cni.site", vars=variables | {"vpcnet_ip_families": ["ipv4", "ipv6"]}, args=["--tags=pool"])
+    assert aws.add("dual").ping(layout.OUTSIDE_IPV6_ADDRESS) and lab.ping(old[1])
+    assert "could not carry this node's IPv6" in refusal(node, HANDBACK)

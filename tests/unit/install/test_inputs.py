@@ -46,10 +46,18 @@ def test_a_metrics_path_cannot_add_to_the_unit(path):
         agent_units.render({}, path)
 
 
-@pytest.mark.parametrize("text", ["", "db.internal:443", "10.0.0.1:", "10.0.0.1:70000", "10.0.0.256"])
+@pytest.mark.parametrize(
+    "text", ["", "db.internal:443", "10.0.0.1:", "10.0.0.1:70000", "10.0.0.256", "[2001:db8::5]:", "fe80::1%eth0"]
+)
 def test_a_target_is_an_address_and_perhaps_a_port(text):
     with pytest.raises(InvalidInput, match="vpcnet_verify_targets"):
         traffic.parse_target(text)
+
+
+def test_an_ipv6_target_has_a_port_only_after_brackets():
+    typed = [" 2001:DB8:0::5 ", "2001:db8::5:443", "[2001:db8::5]:443"]
+    found = [("2001:db8::5", None), ("2001:db8::5:443", None), ("2001:db8::5", 443)]
+    assert list(map(traffic.parse_target, typed)) == [traffic.Target(*each) for each in found]
 
 
 @pytest.mark.parametrize(

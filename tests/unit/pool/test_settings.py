@@ -28,6 +28,11 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings imp
         ({"mark_mask": "0x80"}, "five neighbouring bits"),
         ({"mark_mask": "7c"}, "five neighbouring bits"),
         ({"mark_mask": 0x1F000}, "kube-proxy"),
+        ({"ip_families": []}, r"use \[ipv4\]"),
+        ({"ip_families": ["ipv6", "IPv6"]}, r"use \[ipv4\]"),
+        ({"ip_families": "dual"}, r"use \[ipv4\]"),
+        ({"ip_families": ["ipv6"], "mtu": 1279}, "IPv6 needs 1280"),
+        ({"exclude_addresses": ["2001:db8::/80"]}, "write IPv4 addresses"),
         ({"fleet": "a*"}, "wildcards"),
         ({"endpoint_url": "https://me:secret@example.com"}, "without a user name"),
     ],
@@ -45,6 +50,8 @@ def test_bad_settings_name_their_cause(options, cause):
         ({"snat": "No", "mtu": "", "mode": " prefix "}, {"snat": False, "mode": "prefix"}),
         ({"exclude_addresses": "10.0.0.9, 10.0.0.2"}, {"exclude_addresses": ["10.0.0.2/32", "10.0.0.9/32"]}),
         ({"subnets": {"tags": {"role/cni": 1}}}, {"subnets": [{"role/cni": "1"}]}),
+        ({"ip_families": "IPv6, IPv4"}, {"ip_families": ["ipv6", "ipv4"]}),
+        ({"adopt_addresses": "2001:DB8:0:0:1::/80"}, {"adopt_addresses": ["2001:db8:0:0:1::/80"]}),
         ({"metrics_listen": 9100}, {"metrics_listen": "127.0.0.1:9100"}),
     ],
 )
@@ -60,6 +67,7 @@ def test_the_policy_is_auto_until_a_target_is_set():
 def test_an_overridden_target_gets_a_warning():
     assert "warm_eni_target has no effect" in overridden(parse({"warm_eni_target": 1, "warm_ip_target": 1}))[0]
     assert overridden(parse({"warm_eni_target": 1, "warm_ip_target": 0})) == []
+    assert "warm_ip_target has no effect" in overridden(parse({"ip_families": ["ipv6"], "warm_ip_target": 1}))[0]
     assert "gives way" in overridden(parse({"policy": "auto", "minimum_ip_target": 9, "max_idle_addresses": 5}))[0]
 
 

@@ -116,7 +116,7 @@ class Listing {
     }
     if (this.fold && !this.filters) this.shown = this.fold(this.shown);
     this.sortShown();
-    const sentences = search.invalid.map((text) => div("", `${text} is not an IPv4 address or CIDR.`));
+    const sentences = search.invalid.map((text) => div("", `${text} is not an IP address or CIDR.`));
     this.said.replaceChildren(...(sentences.length ? sentences : this.answer?.(search, this.shown, typed) ?? []));
     this.section.classList.toggle("filtered", Boolean(this.filters));
   }
