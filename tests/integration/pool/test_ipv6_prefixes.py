@@ -40,6 +40,14 @@ def test_a_full_eni_whose_slots_are_shared_gives_up_one_idle_address_for_its_pre
     assert (node.held, len(node.prefixes[0]), node.problems) == ([8], 1, [])
 
 
+def test_a_new_eni_that_its_prefix_makes_too_full_to_attach_is_made_again_with_less(rig):
+    node = rig(ip_families=BOTH, use_primary_eni=False, minimum_ip_target=18)
+    node.cloud.set_ipv6_behaviour(prefix_slot="ipv4")
+    node.settle()
+    assert ("AttachNetworkInterface", "InvalidInterface.IpAddressLimitExceeded") in node.log
+    assert (node.snapshot.counts.ready, node.unattached(), node.problems) == (16, [], [])
+
+
 def test_one_that_is_leased_in_full_waits_for_a_release_while_the_next_eni_serves(rig, clock):
     node = rig(warm_ip_target=1)
     node.cloud.set_ipv6_behaviour(prefix_slot="ipv4")

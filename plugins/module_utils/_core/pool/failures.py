@@ -14,6 +14,7 @@ ENI_NOT_FOUND = "InvalidNetworkInterfaceID.NotFound"
 _ENI_IN_USE = "InvalidNetworkInterface.InUse"
 ATTACHMENT_NOT_FOUND = "InvalidAttachmentID.NotFound"
 _ENI_FULL = "PrivateIpAddressLimitExceeded"
+_TOO_FULL_TO_ATTACH = "InvalidInterface.IpAddressLimitExceeded"
 _TOKEN_MISMATCH = "IdempotentParameterMismatch"
 _FATAL = _DENIED | {
     _TOKEN_MISMATCH,
@@ -99,7 +100,7 @@ class Failure:
 
     @property
     def eni_full(self) -> bool:
-        return self.code == _ENI_FULL
+        return self.code in (_ENI_FULL, _TOO_FULL_TO_ATTACH)
 
     @property
     def eni_not_found(self) -> bool:
@@ -112,7 +113,7 @@ class Failure:
 
     @property
     def eni_cannot_attach(self) -> bool:
-        return self.code in _DENIED | {"AttachmentLimitExceeded", "InvalidInterface.IpAddressLimitExceeded"}
+        return self.code in _DENIED | {"AttachmentLimitExceeded", _TOO_FULL_TO_ATTACH}
 
     @property
     def attachment_not_found(self) -> bool:

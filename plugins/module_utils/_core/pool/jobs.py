@@ -195,7 +195,7 @@ def _failed(pool: Pool, job: Job, failure: Failure, now: float) -> Pool:
         pool = pool.with_eni(step.eni, leaving=False)
     elif isinstance(step, Delete) and failure.eni_not_found:
         return resync.vanish(pool, step.eni, now)
-    if isinstance(step, (Assign, Create)) and failure.eni_full and _shows_shared_slots(pool, step):
+    if isinstance(step, (Assign, Create, Attach)) and failure.eni_full and _shows_shared_slots(pool, step):
         return replace(pool, ipv6_takes_slot=True)
     if isinstance(step, (Assign, Create)) and failure.subnet_full and _may_lack_ipv4(step, failure):
         return _note_shortage(pool, job, step, now)
@@ -204,7 +204,7 @@ def _failed(pool: Pool, job: Job, failure: Failure, now: float) -> Pool:
     return _back_off(pool, job, failure, now)
 
 
-def _shows_shared_slots(pool: Pool, step: Assign | Create) -> bool:
+def _shows_shared_slots(pool: Pool, step: Assign | Create | Attach) -> bool:
     """AWS does not say which family's slots a /80 takes. This tells, if only the /80 made the request too large."""
     if pool.ipv6_takes_slot or pool.limits is None:
         return False
@@ -212,8 +212,9 @@ def _shows_shared_slots(pool: Pool, step: Assign | Create) -> bool:
         return step.ipv6 and step.count == pool.limits.slots
     foreign = (cidr for cidr, listed in pool.enis[step.eni].foreign_blocks.items() if listed == pool.read_at)
     present = [*(block.cidr for block in pool.blocks_on(step.eni) if block.exists), *foreign]
-    ipv4 = sum(family_of(cidr) == IPV4 for cidr in present) + (0 if isinstance(step, AssignIpv6) else step.count)
-    return ipv4 <= pool.limits.slots < len(present) + step.count
+    asked = 0 if isinstance(step, Attach) else step.count
+    ipv4 = sum(family_of(cidr) == IPV4 for cidr in present) + (0 if isinstance(step, AssignIpv6) else asked)
+    return ipv4 <= pool.limits.slots < len(present) + asked
 
 
 def _may_lack_ipv4(step: Assign | Create, failure: Failure) -> bool:
