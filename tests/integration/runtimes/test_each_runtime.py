@@ -92,13 +92,8 @@ def test_runtimes_that_start_containers_at_once_share_the_pool(nodes):
 
 @pytest.fixture(scope="module", params=[["ipv4", "ipv6"], ["ipv6"]], ids=["dual stack", "IPv6 only"])
 def families(request, lab, nodes):
-    def change(families):
-        lab.play("vpcnet.cni.site", vars=SETTINGS | {"vpcnet_ip_families": families}, args=["--tags=pool"])
-
-    change(request.param)
-    yield request.param
-    if request.param == ["ipv6"]:
-        change(["ipv4"])
+    lab.play("vpcnet.cni.site", vars=SETTINGS | {"vpcnet_ip_families": request.param}, args=["--tags=pool"])
+    return request.param
 
 
 @pytest.mark.parametrize(
@@ -124,7 +119,8 @@ def test_a_container_has_ipv6_traffic_and_a_port(lab, nodes, families, runtime):
 
 def test_a_second_site_changes_nothing_and_remove_takes_every_runtimes_network_away(lab, nodes):
     node = nodes["debian13"]
-    assert node.play("vpcnet.cni.site", vars=SETTINGS).changed == []
+    variables = SETTINGS | {"vpcnet_ip_families": node.status()["ip_families"]}
+    assert node.play("vpcnet.cni.site", vars=variables).changed == []
     before = daemons(node)
     node.play("vpcnet.cni.remove")
     assert "vpcnet" not in node.sh("docker network ls; podman network ls; ls /run/docker/plugins")
