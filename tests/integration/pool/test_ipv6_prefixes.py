@@ -140,6 +140,18 @@ def test_a_reply_that_also_lists_a_prefix_which_somebody_has_just_added_makes_ne
     assert doubtful[0] not in node.prefixes[0] and doubtful[1] in node.prefixes[0]
 
 
+def test_a_node_that_gains_ipv6_just_after_a_read_tells_its_prefix_from_anothers_though_the_reply_is_lost(rig):
+    node = rig(warm_ip_target=0)
+    node.settle()
+    theirs = give_prefix(node)
+    node.restart()
+    assert node.step().step.action == "DescribeNetworkInterfaces"
+    node.cloud.fault("lost-reply", action="AssignIpv6Addresses", count=1)
+    node.configure(ip_families=ONLY)
+    node.run(60)
+    assert set(node.prefixes[0]) == {*theirs, *(block.cidr for block in node.snapshot.ipv6_blocks)}
+
+
 def test_a_node_without_ipv6_leaves_the_prefixes_on_its_enis_alone(rig):
     node = rig(warm_ip_target=1, use_primary_eni=False)
     node.settle()

@@ -44,8 +44,8 @@ class StepAuthorizer:
         if not self._allows(step):
             raise VpcnetError(
                 f"the node asked to {describe_step(step)}, which is not for {self.instance_id} or against its "
-                "settings: check this host's instance_id, subnets, security_groups, tags, fleet, timeouts and "
-                "ena_express in the inventory"
+                "settings: check this host's instance_id, ip_families, subnets, security_groups, tags, fleet, "
+                "timeouts and ena_express in the inventory"
             )
 
     def learn(self, step: Step, outcome: Outcome) -> Outcome:

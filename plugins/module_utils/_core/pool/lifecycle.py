@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from ..ip_addresses import IPV4, family_of
+from ..ip_addresses import IPV4, IPV6, family_of
 from . import jobs, links
 from .addresses import members
 from .model import READ_LAG, Block, Identity, Lease, Pool, without
@@ -73,7 +73,9 @@ def follow_settings(pool: Pool, settings: Settings) -> Pool:
     prefix = settings.link_prefix or pool.adopted_prefix
     if (prefix, settings.ip_families) == (pool.link_prefix, pool.ip_families):
         return pool
-    return replace(pool, link_prefix=prefix, ip_families=settings.ip_families)
+    # Reads so far have passed over other people's /80s, which must be known before the pool asks for its own.
+    read_wanted = pool.read_wanted or (settings.ipv6 and IPV6 not in pool.families)
+    return replace(pool, link_prefix=prefix, ip_families=settings.ip_families, read_wanted=read_wanted)
 
 
 def mark_configured(pool: Pool, eni_ids: Collection[str], cidrs: Collection[str]) -> Pool:
