@@ -48,6 +48,18 @@ def test_a_new_eni_that_its_prefix_makes_too_full_to_attach_is_made_again_with_l
     assert (node.snapshot.counts.ready, node.unattached(), node.problems) == (16, [], [])
 
 
+def test_a_refusal_that_somebody_elses_new_address_explains_costs_no_capacity(rig):
+    node = rig(ip_families=BOTH, minimum_ip_target=8, max_eni=1)
+    node.settle()
+    node.configure(ip_families=BOTH, minimum_ip_target=9, max_eni=2)
+    job = node.step_until("AssignPrivate")
+    node.cloud.ec2.assign_private_ip_addresses(NetworkInterfaceId=job.step.eni, SecondaryPrivateIpAddressCount=1)
+    node.finish(job)
+    node.settle()
+    assert ("AssignPrivateIpAddresses", "PrivateIpAddressLimitExceeded") in node.log
+    assert node.snapshot.counts.capacity == 17
+
+
 def test_one_that_is_leased_in_full_waits_for_a_release_while_the_next_eni_serves(rig, clock):
     node = rig(warm_ip_target=1)
     node.cloud.set_ipv6_behaviour(prefix_slot="ipv4")

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from ..ip_addresses import IPV4, family_of, size
-from . import backoff, eni_options, resync, vacancies
+from . import backoff, eni_options, resync, shared_slots, vacancies
 from .failures import Failure
 from .model import Block, Job, PendingAssignment, Pool, Shortage, without
 from .settings import Settings
@@ -154,7 +154,8 @@ def _new_prefixes(pool: Pool, step: AssignIpv6, answered: tuple[str, ...]) -> tu
 def record_read(pool: Pool, settings: Settings, step: Describe | DescribeSubnets, outcome: Outcome, now: float) -> Pool:
     """Take in the answer to a read."""
     if isinstance(step, Describe):
-        return resync.resync(replace(pool, limits=outcome.limits or pool.limits), settings, outcome.enis, now)
+        read = resync.resync(replace(pool, limits=outcome.limits or pool.limits), settings, outcome.enis, now)
+        return shared_slots.reconsider(pool, read)
     # The kernel's routes need the CIDR of each ENI's subnet, even if this read missed it.
     kept = (pool.subnets[eni.subnet] for eni in pool.enis.values() if eni.subnet in pool.subnets)
     subnets = {subnet.id: replace(subnet, vacant=subnet.vacant or ()) if step.exclude else subnet for subnet in kept}
@@ -195,26 +196,13 @@ def _failed(pool: Pool, job: Job, failure: Failure, now: float) -> Pool:
         pool = pool.with_eni(step.eni, leaving=False)
     elif isinstance(step, Delete) and failure.eni_not_found:
         return resync.vanish(pool, step.eni, now)
-    if isinstance(step, (Assign, Create, Attach)) and failure.eni_full and _shows_shared_slots(pool, step):
+    if isinstance(step, (Assign, Create, Attach)) and failure.eni_full and shared_slots.are_shown_by(pool, step):
         return replace(pool, ipv6_takes_slot=True)
     if isinstance(step, (Assign, Create)) and failure.subnet_full and _may_lack_ipv4(step, failure):
         return _note_shortage(pool, job, step, now)
     if failure.subnet_not_found:
         pool = replace(pool, subnets_wanted=True)
     return _back_off(pool, job, failure, now)
-
-
-def _shows_shared_slots(pool: Pool, step: Assign | Create | Attach) -> bool:
-    """AWS does not say which family's slots a /80 takes. This tells, if only the /80 made the request too large."""
-    if pool.ipv6_takes_slot or pool.limits is None:
-        return False
-    if isinstance(step, Create):
-        return step.ipv6 and step.count == pool.limits.slots
-    foreign = (cidr for cidr, listed in pool.enis[step.eni].foreign_blocks.items() if listed == pool.read_at)
-    present = [*(block.cidr for block in pool.blocks_on(step.eni) if block.exists), *foreign]
-    asked = 0 if isinstance(step, Attach) else step.count
-    ipv4 = sum(family_of(cidr) == IPV4 for cidr in present) + (0 if isinstance(step, AssignIpv6) else asked)
-    return ipv4 <= pool.limits.slots < len(present) + asked
 
 
 def _may_lack_ipv4(step: Assign | Create, failure: Failure) -> bool:

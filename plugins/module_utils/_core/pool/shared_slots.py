@@ -1,0 +1,34 @@
+"""Whether a /80 takes one of an ENI's IPv4 slots. AWS does not say, so the pool learns it from a refusal."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..ip_addresses import IPV4, family_of
+from .model import Pool
+from .steps import Assign, AssignIpv6, Attach, Create
+
+
+def are_shown_by(pool: Pool, refused: Assign | Create | Attach) -> bool:
+    """Whether only a /80 can have made this request too large for its ENI."""
+    if pool.ipv6_takes_slot or pool.limits is None:
+        return False
+    if isinstance(refused, Create):
+        return refused.ipv6 and refused.count == pool.limits.slots
+    present = _blocks_on(pool, refused.eni)
+    asked = 0 if isinstance(refused, Attach) else refused.count
+    ipv4 = sum(family_of(cidr) == IPV4 for cidr in present) + (0 if isinstance(refused, AssignIpv6) else asked)
+    return ipv4 <= pool.limits.slots < len(present) + asked
+
+
+def reconsider(before: Pool, read: Pool) -> Pool:
+    """A read that shows more blocks than the pool knew of explains the refusal just as well."""
+    enis = before.enis.keys() & read.enis.keys() if read.ipv6_takes_slot else ()
+    if any(len(_blocks_on(read, eni_id)) > len(_blocks_on(before, eni_id)) for eni_id in enis):
+        return replace(read, ipv6_takes_slot=False)
+    return read
+
+
+def _blocks_on(pool: Pool, eni_id: str) -> list[str]:
+    foreign = (cidr for cidr, listed in pool.enis[eni_id].foreign_blocks.items() if listed == pool.read_at)
+    return [*(block.cidr for block in pool.blocks_on(eni_id) if block.exists), *foreign]
