@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..ip_addresses import IPV4, family_of
+from ..ip_addresses import IPV4, IPV6, family_of
 from .model import Pool
-from .steps import Assign, AssignIpv6, Attach, Create
+from .steps import Assign, AssignIpv6, Attach, Create, Limits
 
 
 def are_shown_by(pool: Pool, refused: Assign | Create | Attach) -> bool:
@@ -15,6 +15,8 @@ def are_shown_by(pool: Pool, refused: Assign | Create | Attach) -> bool:
         return False
     if isinstance(refused, Create):
         return refused.ipv6 and refused.count == pool.limits.slots
+    if isinstance(refused, AssignIpv6) and _may_be_full_of_ipv6(pool, refused.eni, pool.limits):
+        return False
     present = _blocks_on(pool, refused.eni)
     asked = 0 if isinstance(refused, Attach) else refused.count
     ipv4 = sum(family_of(cidr) == IPV4 for cidr in present) + (0 if isinstance(refused, AssignIpv6) else asked)
@@ -27,6 +29,13 @@ def reconsider(before: Pool, read: Pool) -> Pool:
     if any(len(_blocks_on(read, eni_id)) > len(_blocks_on(before, eni_id)) for eni_id in enis):
         return replace(read, ipv6_takes_slot=False)
     return read
+
+
+def _may_be_full_of_ipv6(pool: Pool, eni_id: str, limits: Limits) -> bool:
+    """Counting the ENI's own address, and every /80 that reads may be hiding."""
+    cidrs = {*_blocks_on(pool, eni_id), *(block.cidr for block in pool.blocks_on(eni_id))}
+    count = 1 + sum(family_of(cidr) == IPV6 for cidr in cidrs) + sum(each.ipv6 for each in pool.pending_on(eni_id))
+    return limits.ipv6_slots is not None and count >= limits.ipv6_slots
 
 
 def _blocks_on(pool: Pool, eni_id: str) -> list[str]:
