@@ -8,7 +8,7 @@ import pytest
 from integration.nodes import configure
 from integration.optional import require
 from vpclab import layout
-from vpclab.testing import Lab, LabError
+from vpclab.testing import Lab, LabError, plays
 from vpclab.testing.sealed import sealed as sealed_namespaces
 
 JOURNAL_LINES = 80
@@ -24,6 +24,11 @@ def _started(**options):
             yield started
         finally:
             _running.remove(started)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _plays_share_a_cache(tmp_path_factory):
+    os.environ.update(plays.cache_in(tmp_path_factory.mktemp("play-cache")))
 
 
 @pytest.fixture(scope="module")

@@ -12,6 +12,7 @@ options:
     default: root
 """
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -31,7 +32,15 @@ class Connection(ConnectionBase):
 
     def exec_command(self, cmd, in_data=None, sudoable=True):
         super().exec_command(cmd, in_data=in_data, sudoable=sudoable)
-        done = self._run(["/bin/sh", "-c", cmd], in_data)
+        if in_data and (cache := os.environ.get("LAB_PLAY_CACHE")):
+            folder = os.open(cache, os.O_RDONLY)
+            try:
+                shell = ["env", f"PYTHONPATH=/proc/self/fd/{folder}", "/bin/sh"]
+                done = self._run([*shell, "-c", cmd], in_data, pass_fds=[folder])
+            finally:
+                os.close(folder)
+        else:
+            done = self._run(["/bin/sh", "-c", cmd], in_data)
         return done.returncode, done.stdout, done.stderr
 
     def put_file(self, in_path, out_path):
@@ -45,10 +54,10 @@ class Connection(ConnectionBase):
     def close(self):
         self._connected = False
 
-    def _run(self, command, data):
+    def _run(self, command, data, **options):
         node = self.get_option("node")
         command = ["setpriv", "--pdeathsig", "KILL", ENTER, node, *command]
-        done = subprocess.run(command, input=data or b"", capture_output=True, check=False)
+        done = subprocess.run(command, input=data or b"", capture_output=True, check=False, **options)
         if done.returncode and not Path("/run/lab/nodes", node).exists():
             raise AnsibleConnectionFailure(f"{node} is not running")
         return done
