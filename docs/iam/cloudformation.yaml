@@ -1,4 +1,4 @@
-# `make docs` writes this file from node.json. docs/iam.md explains it.
+# `make docs` writes this file from node.json. docs/how-to/iam.md explains it.
 ---
 AWSTemplateFormatVersion: '2010-09-09'
 Description: The role, instance profile and launch template of vpcnet.cni nodes.

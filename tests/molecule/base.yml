@@ -1,5 +1,5 @@
 ---
-# Every scenario runs inside a lab, on its nodes:
+# Every scenario runs inside a lab, on its nodes. Give `lab run` the --os that the scenario names, if it names one:
 #   MOLECULE_GLOB='tests/molecule/*/molecule.yml' tests/lab/lab run -- molecule -c tests/molecule/base.yml test -s NAME
 prerun: false
 dependency:
@@ -13,6 +13,7 @@ ansible:
         - --diff
 scenario:
   test_sequence:
+    - prepare
     - converge
     - idempotence
     - check

@@ -7,7 +7,7 @@ import yaml
 
 FOLDER = Path(__file__).resolve().parents[2] / "docs/iam"
 TEMPLATE = FOLDER / "cloudformation.yaml"
-HEADER = "# `make docs` writes this file from node.json. docs/iam.md explains it.\n---\n"
+HEADER = "# `make docs` writes this file from node.json. docs/how-to/iam.md explains it.\n---\n"
 AMAZON_LINUX = "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64"
 
 PARAMETERS = {

@@ -48,7 +48,7 @@ def of_metrics(text):
 
 
 def rule_names(manual):
-    """From the first column of the table in docs/audit.md."""
+    """From the first column of the manual's table of audit rules."""
     cells = re.findall(r"^\| (`[a-z_]+`(?:, `[a-z_]+`)*) \|", manual, re.MULTILINE)
     return sorted({name for cell in cells for name in re.findall("[a-z_]+", cell)})
 

@@ -139,10 +139,11 @@ def test_roles_that_share_a_variable_agree_on_it():
 
 
 def test_every_variable_that_is_used_or_written_about_is_declared():
-    patterns = ("roles/*/tasks/*.yml", "playbooks/**/*.yml", "docs/first-fleet.md", "docs/rollout.md", "README.md")
-    texts = [path.read_text() for pattern in patterns for path in ROOT.glob(pattern)]
+    patterns = ("roles/*/tasks/*.yml", "playbooks/**/*.yml", "examples/**/group_vars/**/*.yml", "README.md")
+    pages = [page for page in ROOT.glob("docs/*/*.md") if page.name != "metrics.md"]
+    texts = [path.read_text() for path in (*pages, *(path for pattern in patterns for path in ROOT.glob(pattern)))]
     used = {name for text in texts for name in re.findall(r"(?<![\w.])vpcnet_[a-z_]*[a-z]\b", text)}
-    assert used - {"vpcnet_core"} <= set(_variables.specs())
+    assert used - {"vpcnet_core", "vpcnet_ports"} <= set(_variables.specs())
 
 
 def test_every_playbook_is_described():
@@ -155,5 +156,4 @@ def test_the_version_is_the_same_everywhere():
 
 
 def test_the_reference_is_current(docs):
-    on_disk = {path.name: path.read_text() for path in reference.FOLDER.glob("*.md")}
-    assert on_disk == reference.pages(docs), "run `make docs`"
+    assert reference.on_disk() == reference.pages(docs), "run `make docs`"

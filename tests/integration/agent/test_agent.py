@@ -10,7 +10,7 @@ from integration.nodes import STATE, configure, fetch, running, said, wait_quiet
 from prometheus_client.parser import text_string_to_metric_families
 from vpclab.testing import wait_until
 
-ALERTS = Path(__file__).parents[3] / "docs/examples/alerts.yml"
+ALERTS = Path(__file__).parents[3] / "examples/prometheus/alerts.yml"
 SOCKET = "/run/vpcnet/agent.sock"
 CONFIG = {"cniVersion": "1.1.0", "name": "vpcnet", "type": "vpcnet"}
 STALL = f"""

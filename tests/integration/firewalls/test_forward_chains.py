@@ -143,7 +143,7 @@ def test_a_rule_against_one_container_is_reported_and_not_overruled(container, p
     lines = wait_until(lambda: node.exists(metrics) and node.read(metrics).splitlines())
     assert [line[-1] for line in lines if "firewall_blocks" in line] == ["1"]
     assert problem in node.module("pool_info")["problems"]
-    found = f"`-A FORWARD -s {container.address}/32 -j DROP` drops {container.address} to 10.0.0.2"
+    found = f"`-A FORWARD -s {container.address}/32 -j DROP` drops traffic from {container.address} to 10.0.0.2"
     assert with_core(node, BLOCKAGES.format(True, container.address)) == [["iptables FORWARD", found, False]]
     assert with_core(node, BLOCKAGES.format(True, other.address)) == []
 
@@ -171,7 +171,7 @@ def test_a_node_with_neither_a_pool_nor_nft_is_judged_by_its_own_link(node):
     node.sh("dpkg --purge nftables")
     assert with_core(node, BLOCKAGES.format(False, "")) == []
     node.sh("iptables -P FORWARD DROP")
-    found = ["iptables FORWARD", "its policy drops 10.0.0.3 to 10.0.0.2"]
+    found = ["iptables FORWARD", "its policy drops traffic from 10.0.0.3 to 10.0.0.2"]
     assert with_core(node, BLOCKAGES.format(False, "")) == [[*found, False]]
     assert with_core(node, BLOCKAGES.format(True, "")) == [[*found, True]]
     node.sh(iptables("-N DOCKER-USER", "-A FORWARD -j DOCKER-USER"))

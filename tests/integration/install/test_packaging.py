@@ -13,7 +13,7 @@ ROOT = Path(__file__).resolve().parents[3]
 BIN = Path(sys.executable).parent
 IMPORTER = ROOT / "build/galaxy-importer/bin/python"
 SHIPPED = {"CHANGELOG.rst", "CONTRIBUTING.md", "COPYING", "FILES.json", "MANIFEST.json", "README.md"}
-SHIPPED |= {"changelogs", "docs", "meta", "playbooks", "plugins", "roles"}
+SHIPPED |= {"changelogs", "docs", "examples", "meta", "playbooks", "plugins", "roles"}
 
 
 def run(*command, cwd, **variables):

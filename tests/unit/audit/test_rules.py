@@ -263,6 +263,6 @@ def test_a_wrong_waiver_is_refused_with_the_remedy(waiver, message):
 
 
 def test_the_guide_lists_every_rule_with_its_severity():
-    guide = (Path(__file__).resolve().parents[3] / "docs/audit.md").read_text()
+    guide = (Path(__file__).resolve().parents[3] / "docs/reference/audit-rules.md").read_text()
     listed = re.findall(r"^\| `(\w+)` \| (error|warning|info)\b", guide, re.M)
     assert dict(listed) == {name: rule.severity for name, rule in RULES.items()}

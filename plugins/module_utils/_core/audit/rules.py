@@ -1,4 +1,4 @@
-"""Every kind of finding. The names are public; docs/audit.md has the same table."""
+"""Every kind of finding. The names are public; docs/reference/audit-rules.md has the same table."""
 
 from __future__ import annotations
 

@@ -90,7 +90,7 @@ def in_words(table: Table, drop: Drop) -> str:
         cause = f"the rule with handle {drop.rule.source} in chain {drop.rule.chain}"
     elif drop.rule:
         cause = f"`{drop.rule.source}`"
-    return f"{cause} drops {drop.packet.saddr} to {drop.packet.daddr}"
+    return f"{cause} drops traffic from {drop.packet.saddr} to {drop.packet.daddr}"
 
 
 def _decisive(table: Table, chain: str, packet: Packet, depth: int) -> tuple[int, Rule | None]:

@@ -1,4 +1,7 @@
-"""The auto policy: a reserve sized from the node's own recent starts. docs/auto-policy.md gives the rule in words."""
+"""The auto policy: a reserve sized from the node's own recent starts.
+
+docs/explanation/auto-policy.md gives the rule in words.
+"""
 
 from __future__ import annotations
 

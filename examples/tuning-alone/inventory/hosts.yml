@@ -1,0 +1,5 @@
+---
+proxies:
+  hosts:
+    proxy1:
+      ansible_host: 10.0.1.11

@@ -1,0 +1,77 @@
+"""Each folder of examples, run over SSH by the command that its README gives."""
+
+import json
+import re
+import shutil
+from xml.etree import ElementTree
+
+import pytest
+import yaml
+from integration.runtimes.workloads import pod
+from vpclab import controller, layout
+from vpclab.testing import wait_until
+from vpclab.testing.node import IMAGE
+
+EXAMPLES = layout.CHECKOUT / "examples"
+
+
+@pytest.fixture
+def run(lab, tmp_path):
+    """run(example, command): in a copy, with the lab's own inventory added to say where the hosts are."""
+
+    def run_one(example, command=None, **variables):
+        shutil.copytree(EXAMPLES / example, tmp_path, dirs_exist_ok=True)
+        hosts = json.loads(lab.sh(["cat", controller.INVENTORY]))["vpcnet"]["hosts"]
+        known = {name: facts | variables for name, facts in hosts.items()}
+        (tmp_path / "inventory/lab.json").write_text(json.dumps({"all": {"hosts": known}}))
+        return lab.run(f"cd {tmp_path} && {command or documented_command(example)}")
+
+    return run_one
+
+
+def documented_command(example):
+    return re.search(rf"\]\({example}\).*?```sh\n(.*?)\n```", (EXAMPLES / "README.md").read_text(), re.DOTALL)[1]
+
+
+def test_a_docker_fleet_and_its_nightly_audit(lab, launch, run, tmp_path):
+    web, builder = (launch(name=name, os="debian13", ssh=True) for name in ("web1", "builder1"))
+    web.sh(f"docker run --rm {IMAGE} true")  # loads the image
+    done = run("docker-fleet", web_image=IMAGE)
+    assert done.returncode == 0, done.stdout
+    container = web.inspect("docker", "shop-web-1")
+    assert builder.ping(container)
+    wait_until(lambda: web.sh("docker exec shop-web-1 cat /proc/sys/net/ipv4/tcp_keepalive_time") == "300")
+    assert builder.status()["counts"]["ready"] == 48
+
+    job = yaml.safe_load((EXAMPLES / "nightly-audit/gitlab-ci.yml").read_text())["audit"]
+    script, junit = " && ".join(job["script"]), tmp_path / job["artifacts"]["reports"]["junit"]
+    done = run("nightly-audit", script)
+    assert done.returncode == 0, done.stdout
+    assert ElementTree.parse(junit).findall(".//failure") == []
+    builder.sh("rm /opt/cni/bin/vpcnet")
+    assert run("nightly-audit", script).returncode
+    assert "plugin_missing" in junit.read_text() and ElementTree.parse(junit).findall(".//failure")
+
+
+def test_a_kubernetes_fleet(kubelet, launch, run):
+    control, worker = (launch(name=name, ssh=True) for name in ("control1", "worker1"))
+    settings = "/etc/kubernetes/kubelet.conf"
+    for node in (control, worker):
+        node.install_program(layout.KUBELET)
+    worker.put("/etc/kubernetes/manifests/web.json", pod("web"))
+    done = run("kubernetes-fleet", kubelet_config=settings)
+    assert done.returncode == 0, done.stdout
+    assert [yaml.safe_load(node.read(settings))["maxPods"] for node in (control, worker)] == [29, 110]
+    (lease,) = wait_until(lambda: worker.status()["leases"], 180)
+    wait_until(lambda: control.fetch(lease["address"], path="/cgi-bin/peer") == control.address, 120)
+    assert "vpcnet_addresses" in control.fetch(worker, 9477, "/metrics")
+
+
+def test_tuning_alone(launch, run):
+    proxy = launch(name="proxy1", ssh=True, credentials=False)
+    done = run("tuning-alone")
+    assert done.returncode == 0, done.stdout
+    proxy.reboot()
+    read = "cat /proc/sys/net/core/somaxconn /proc/sys/net/ipv4/ip_local_port_range /sys/class/net/eth0/tx_queue_len"
+    wait_until(lambda: proxy.sh(read).split() == ["16384", "20000", "61000", "10000"])
+    assert not proxy.calls() and not proxy.exists("/etc/systemd/system/vpcnet-agent.service")

@@ -1,0 +1,4 @@
+---
+# This is containerd under kubelet. The rest is in ../base.yml.
+scenario:
+  name: kubernetes
