@@ -1,5 +1,6 @@
 ---
 title: vpcnet.cni
+vcs: auto
 changes_file: changelog.yaml
 changes_format: combined
 ignore_other_fragment_extensions: true

@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from ansible.errors import AnsibleError
@@ -52,12 +51,12 @@ class ActionModule(ActionBase):
                 continue
             try:
                 given = {name: own.get(PREFIX + name) for name in _NAMES} | of_play
-                pool = settings.parse({name: given[name] for name in settings.OPTIONS})
+                pool = settings.picked_from(given)
                 connection = aws.connection(given)
             except (VpcnetError, AnsibleError):
                 continue
             if given["state"] != "drained":
-                key = (replace(connection, region=connection.region or facts["region"]), facts["account"])
+                key = (connection.by_default_in(facts["region"]), facts["account"])
                 member = rollout_check.Member(host, facts["instance_id"], facts["instance_type"], pool)
                 fleet.setdefault(key, []).append(member)
         return fleet

@@ -65,7 +65,7 @@ def _check_type_has_ipv6(name: str) -> None:
 
 
 def _validate(given: dict[str, Any]) -> settings.Settings:
-    pool = settings.parse({name: given[name] for name in settings.OPTIONS})
+    pool = settings.picked_from(given)
     aws.connection(given)
     agent_units.render(given["agent_environment"] or {}, pool.metrics_textfile)
     if (given["wait_timeout"] or 0) < 0:

@@ -5,7 +5,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from ansible.plugins.action import ActionBase
@@ -27,7 +26,7 @@ class ActionModule(ActionBase):
         if not facts.get("public_address"):
             return {"changed": False, "risks": []}
         given = _variables.read(variables, self._templar)
-        pool = settings.parse({name: given[name] for name in settings.OPTIONS})
+        pool = settings.picked_from(given)
         risks = self._ask_the_node(given, pool, variables) if pool.refill == "node" else None
         try:
             risks = _ask_here(given, pool, facts) if risks is None else risks
@@ -55,7 +54,7 @@ class ActionModule(ActionBase):
 
 def _ask_here(given: Mapping[str, Any], pool: settings.Settings, facts: Mapping[str, Any]) -> list[str]:
     connection = aws.connection(given)
-    client = Client(replace(connection, region=connection.region or facts["region"]))
+    client = Client(connection.by_default_in(facts["region"]))
     return public_address.warnings(
         client, facts["instance_id"], facts["instance_type"], pool, drained=given["state"] == "drained"
     )

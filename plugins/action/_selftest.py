@@ -7,7 +7,6 @@ import json
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +56,7 @@ class ActionModule(ActionBase):
         path = Path(given["selftest_report"]).absolute()
         if path.is_dir() or not os.access(next(each for each in path.parents if each.exists()), os.W_OK):
             raise InvalidInput(f"the report cannot be written to {path}: name another file in vpcnet_selftest_report")
-        pool = settings.parse({name: given[name] for name in settings.OPTIONS})
+        pool = settings.picked_from(given)
         arguments = {"settings": json.dumps(pool.as_options()), "timeout": given["selftest_timeout"]}
         if environment := agent_units.checked_environment(given["agent_environment"] or {}):
             arguments["agent_environment"] = json.dumps(environment)
@@ -80,7 +79,7 @@ def _clean_up_from_here(document: dict[str, Any], given: Mapping[str, Any]) -> N
     if not (left and left["eni"]):
         return
     connection = aws.connection(given)
-    client = Client(replace(connection, region=connection.region or node["region"]), retrying=True)
+    client = Client(connection.by_default_in(node["region"]), retrying=True)
     remark = "Detach and delete that ENI yourself, or mend the policy and run the self-test again."
     with suppress(VpcnetError):
         if undo.eni_from_elsewhere(client, left["run"], node["instance_id"], given["selftest_timeout"]):

@@ -52,8 +52,8 @@ class ActionModule(ActionBase):
         step, inventory = arguments["step"], Inventory(self._vars, self._templar)
         instance_id = inventory.instance_id(given, "tagging its ENIs")
         client = Client(inventory.connection(given), retrying=True)
-        pool = settings.parse({name: given[name] for name in settings.OPTIONS})
-        seen = tagging.read(client, instance_id)
+        pool = settings.picked_from(given)
+        seen = calls.attached_to(client, [instance_id])
         variables = {**pool.as_options(), **{name: given[name] for name in (*declared.VARIABLES, "prove_start")}}
         brought = {"enis": exchange.CODEC.dumps(seen), "variables": json.dumps(variables, default=str)}
         result = self._on_the_node({**arguments, **brought, "instance_id": instance_id})

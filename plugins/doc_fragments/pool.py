@@ -91,9 +91,19 @@ open_firewall: Whether to let containers' traffic through a firewall of yours th
 metrics_textfile: A C(.prom) file for node_exporter's textfile collector, which the agent keeps current.
 metrics_listen: Where the agent serves Prometheus metrics, as C(address:port), or a port alone for loopback.
 """)
+_ADDED = dict.fromkeys(
+    (
+        *("ip_families", "link_prefix", "mark_mask", "open_firewall", "ena_express", "ena_express_udp"),
+        *("tcp_established_timeout", "udp_stream_timeout", "udp_timeout"),
+    ),
+    "0.2.0",
+)
+
+
+def _documented(name: str) -> dict[str, object]:
+    since = {"version_added": _ADDED[name]} if name in _ADDED else {}
+    return {"description": _DESCRIPTIONS[name], **SETTINGS[name], **since}
 
 
 class ModuleDocFragment:
-    DOCUMENTATION = json.dumps(
-        {"options": {name: {"description": _DESCRIPTIONS[name], **spec} for name, spec in SETTINGS.items()}}
-    )
+    DOCUMENTATION = json.dumps({"options": {name: _documented(name) for name in SETTINGS}})

@@ -35,7 +35,7 @@ from pathlib import Path
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.changes import Change, RunResult
-from ..module_utils._core.install import ownership, releases
+from ..module_utils._core.install import entry_points, ownership, releases
 from ..module_utils._glue import install, results
 from ..module_utils._glue.boundary import Result, run
 
@@ -45,7 +45,7 @@ def work(module: AnsibleModule) -> Result:
     given = module.params
     if given["step"] == "code":
         return _install_code(module)
-    changes, programs = releases.entry_points(releases.interpreter(), given["client"], Path(given["cni_bin_dir"]))
+    changes, programs = entry_points.plan(releases.interpreter(), given["client"], Path(given["cni_bin_dir"]))
     result = results.finish(module, RunResult(changes))
     if not module.check_mode:
         ownership.adopt(*programs)

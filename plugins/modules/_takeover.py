@@ -72,7 +72,7 @@ def _with_enis(module: AnsibleModule, step: str) -> RunResult:
     if step == "release":
         return handback.release(seen)
     aws_node.refuse_if_running()
-    pool = settings.parse({name: variables[name] for name in settings.OPTIONS})
+    pool = settings.picked_from(variables)
     found = survey.look(seen, conf_dir, pool, identity.vpc_cidrs)
     planned = adoption.adopt(found, pool, given["wait_timeout"])
     planned.values = {"enis": [eni.id for eni in found.enis], "pods": len(found.pods)}

@@ -76,17 +76,21 @@ options:
   ipv6_addresses:
     description: IPv6 addresses that the ENI must have. Its subnet needs an IPv6 CIDR.
     type: list
+    version_added: 0.2.0
     elements: str
   purge_ipv6_addresses:
     description: Whether to remove those that O(ipv6_addresses) does not list.
     type: bool
+    version_added: 0.2.0
     default: false
   ipv6_address_count:
     description: The number of IPv6 addresses, in place of a list. Lowering it removes the highest ones.
     type: int
+    version_added: 0.2.0
   ipv6_prefix_count:
     description: The number of IPv6 /80 prefixes. Lowering it removes the highest ones.
     type: int
+    version_added: 0.2.0
   security_groups:
     description: Security group ids. Unless given, a new ENI has those of the primary ENI.
     type: list

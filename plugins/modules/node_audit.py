@@ -39,13 +39,14 @@ options:
   container_tuning: {description: As C(vpcnet_container_tuning) of the role cni., type: dict}
   chained_plugins: {description: As C(vpcnet_chained_plugins) of the role cni., type: list, elements: dict}
   tuning_allowlist: {description: As C(vpcnet_tuning_allowlist) of the role cni., type: raw}
-  networks: {description: As C(vpcnet_networks) of the role cni., type: list, elements: dict}
+  networks: {description: As C(vpcnet_networks) of the role cni., type: list, elements: dict, version_added: 0.2.0}
   cni_conf_dir: {description: As C(vpcnet_cni_conf_dir) of the role cni., type: path}
   cni_bin_dir: {description: As C(vpcnet_cni_bin_dir) of the role cni., type: path}
   cni_state: {description: As C(vpcnet_cni_state) of the role cni., type: str, choices: [active, staged]}
   runtimes:
     description: As C(vpcnet_runtimes) of the role cni.
     type: list
+    version_added: 0.2.0
     elements: str
     choices: [podman, docker, nomad]
   host_tuning: {description: As C(vpcnet_host_tuning) of the role tuning., type: dict}

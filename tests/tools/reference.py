@@ -73,6 +73,7 @@ def rows(entries, parent=""):
             notes += [f"{label} {', '.join(map(code, entry[key]))}."] if entry.get(key) else []
         notes += [f"Default: {code(entry['default'])}."] if entry.get("default") is not None else []
         notes += [f"Returned: {paragraphs(entry['returned'])[0]}."] if entry.get("returned") else []
+        notes += [f"Added in {entry['version_added']}."] if entry.get("version_added") else []
         meaning = " ".join(notes).replace("|", "\\|")
         yield f"| `{parent}{name}` | {kind} | {meaning} |"
         nested = entry.get("suboptions") or entry.get("options") or entry.get("contains") or {}

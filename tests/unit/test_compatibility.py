@@ -20,7 +20,7 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.rules impor
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.bin import cli, tuning_backups
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.cni import protocol
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NewerFormat
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.install import host, releases
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.install import entry_points, host
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.install.cni import allowlist
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node.session import Session
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import settings, status_report
@@ -39,7 +39,7 @@ def root(tmp_path, monkeypatch):
     """A copy of the recorded node's files, where the code looks for them."""
     copy = shutil.copytree(FIXTURES / "node", tmp_path / "node")
     places = [(paths, "SETTINGS"), (paths, "STORE"), (host, "RECORD"), (host_tuning, "STORED"), (originals, "FOLDER")]
-    for module, name in [*places, (releases, "_PLUGIN_DIRS")]:
+    for module, name in [*places, (entry_points, "_PLUGIN_DIRS")]:
         monkeypatch.setattr(module, name, copy / getattr(module, name).relative_to("/"))
     return copy
 
@@ -79,6 +79,16 @@ def test_no_module_or_role_has_gained_a_required_option():
     assert required <= set(promised)
 
 
+def test_an_option_that_the_release_lacked_says_when_it_was_added():
+    promised = {tuple(fact.split()[1:4]) for fact in (FIXTURES / "interface.txt").read_text().splitlines()}
+    docs = reference.module_docs()
+    options = {
+        (module, "option", name): each for module in docs for name, each in docs[module]["doc"]["options"].items()
+    }
+    new = {key for key in options if key not in promised and not key[2].startswith("_")}
+    assert new == {key for key, each in options.items() if each.get("version_added")}
+
+
 def test_the_store_and_its_rescue_copy_give_the_status_that_the_release_printed(pool):
     status = status_report.report(pool, Session().settings(), time.time())
     assert all(lease.pop("addresses") == [lease["address"]] for lease in status["leases"])
@@ -106,8 +116,8 @@ READERS = {
     "etc/vpcnet/pool.json": lambda root: Session().settings(),
     "etc/vpcnet/tuning.json": lambda root: host_tuning.stored(),
     "etc/vpcnet/host.json": lambda root: host._read_record(),
-    "etc/vpcnet/allowlist-before-10-vpcnet.json": lambda root: allowlist.recall(next(root.rglob("allowlist-*"))),
-    "opt/vpcnet/plugin-dirs.json": lambda root: releases.plugin_dirs(),
+    "etc/vpcnet/allowlist-before-10-vpcnet.json": lambda root: allowlist._read(next(root.rglob("allowlist-*"))),
+    "opt/vpcnet/plugin-dirs.json": lambda root: entry_points.plugin_dirs(),
     "run/vpcnet/tuning/host.json": lambda root: originals.SavedOriginals("host", check=True).load(),
     "run/cni/tuning/job0_eth0.json": backup,
 }
@@ -122,7 +132,7 @@ def test_the_saved_originals_open_whole(root, monkeypatch):
         ("txqlen", 1000),
     }
     assert found["etc/vpcnet/host.json"].masked == ("nm-cloud-setup.service", "nm-cloud-setup.timer")
-    assert found["etc/vpcnet/allowlist-before-10-vpcnet.json"] == THEIR_ALLOWLIST.encode()
+    assert found["etc/vpcnet/allowlist-before-10-vpcnet.json"].original.content == THEIR_ALLOWLIST.encode()
     assert found["opt/vpcnet/plugin-dirs.json"] == [Path("/opt/cni/bin")]
     assert found["run/cni/tuning/job0_eth0.json"].attributes == {"txqlen": 1000}
 

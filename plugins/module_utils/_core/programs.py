@@ -18,8 +18,13 @@ def find(program: str) -> str | None:
     return shutil.which(program, path=f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin:/usr/bin")
 
 
+def installed(program: str) -> str | None:
+    """Where the host has it, whatever the caller's PATH is."""
+    return shutil.which(program, path=_INSTALLED_IN)
+
+
 def is_installed(program: str) -> bool:
-    return shutil.which(program, path=_INSTALLED_IN) is not None
+    return installed(program) is not None
 
 
 def is_present(program: str) -> bool:

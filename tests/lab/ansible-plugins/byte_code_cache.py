@@ -1,6 +1,6 @@
 """Keeps the byte code of Ansible's modules, which Python otherwise compiles from a zip file twice in every task.
 
-The lab's connection gives it to a task's Python as `sitecustomize`, in an open folder that is no part of the node's disk.
+The lab's connection gives it to a task's Python as `sitecustomize`, in an open folder outside the node's disk.
 """
 
 import _imp

@@ -12,7 +12,8 @@ from ..cni.protocol import CniError, Code, Request
 from ..errors import AlreadyAttached, NotAttached, VpcnetError
 from ..ip_addresses import single
 from ..node import dry_start
-from ..node.attachments import Attachment, AttachRequest
+from ..node.attachments import AttachRequest
+from ..node.container_link import Attachment
 from ..pool import outlook, placement
 from ..pool.model import Owner
 from ..tuning import precedence

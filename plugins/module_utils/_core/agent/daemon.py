@@ -22,6 +22,7 @@ from . import aws_node_watch, docker_calls, metrics, plugin_calls, store_watch, 
 from .cni_verbs import CniVerbs
 from .current_settings import CurrentSettings
 from .docker_verbs import DockerVerbs
+from .exporter import Exporter
 from .metadata_watch import MetadataWatch
 from .netavark_verbs import NetavarkVerbs
 from .repairs import Repairs
@@ -48,7 +49,7 @@ class Daemon:
         self._add_metrics = metrics.AddMetrics()
         self._starts = Starts(self._session, self._settings, self._add_metrics, self._on_call)
         self._docker = DockerVerbs(self._starts)
-        self._exporter = metrics.Exporter(self._metrics)
+        self._exporter = Exporter(self._metrics)
         self._repairs = Repairs(self._session, self._starts, lambda: self._docker.deleted_networks)
         self._metadata = MetadataWatch(self._store, self._starts.current, self._settings)
         self._supervisor = WorkerSupervisor()

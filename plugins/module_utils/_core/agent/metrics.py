@@ -1,4 +1,4 @@
-"""Prometheus metrics, as a textfile or on a port.
+"""The pool's metrics, in the text format of Prometheus.
 
 prometheus_client would add a wheel and several megabytes to the resident agent for these few lines of text.
 """
@@ -6,26 +6,16 @@ prometheus_client would add a wheel and several megabytes to the resident agent 
 from __future__ import annotations
 
 import json
-import logging
 import threading
-import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
 
-from ..errors import VpcnetError
-from ..files import write_atomically
 from ..ip_addresses import FAMILIES
 from ..pool import placement, problems, status_report
 from ..pool.model import Pool
 from ..pool.settings import Settings
 
-log = logging.getLogger("vpcnet")
-
 _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, float("inf"))
-_PERIOD = 10.0
 _RESULTS = ("ok", "error", "at_capacity", "cooling", "in_flight", "subnet_exhausted", "no_free_prefix", "empty")
 
 _Sample = tuple[Mapping[str, object], float]
@@ -102,72 +92,6 @@ def render(pool: Pool, settings: Settings, add_metrics: AddMetrics, now: float, 
         *add_metrics.lines(),
     ]
     return "\n".join(lines) + "\n"
-
-
-class Exporter:
-    """Follows the settings: a changed path or port takes effect without a restart."""
-
-    def __init__(self, text: Callable[[], str]) -> None:
-        self._text = text
-        self._due = 0.0
-        self._destinations: tuple[str | None, str | None] = (None, None)
-        self._server: Any = None
-        self._last_error = ""
-
-    def publish(self, settings: Settings) -> None:
-        destinations = (settings.metrics_textfile, settings.metrics_listen)
-        if destinations == self._destinations and time.monotonic() < self._due:
-            return
-        self._due = time.monotonic() + _PERIOD
-        if self._server and destinations[1] != self._destinations[1]:
-            self._server.shutdown()
-            self._server.server_close()
-            self._server = None
-        former, self._destinations = self._destinations[0], destinations
-        try:
-            if former and former != settings.metrics_textfile:
-                with suppress(OSError):
-                    Path(former).unlink()  # node_exporter would go on serving it
-            if settings.metrics_textfile:
-                write_atomically(Path(settings.metrics_textfile), self._text().encode())
-            if settings.metrics_listen and not self._server:
-                self._server = _serve(settings.metrics_listen, self._text)
-            self._last_error = ""
-        except (VpcnetError, OSError) as error:
-            if str(error) != self._last_error:
-                log.error("cannot publish metrics: %s", error)
-            self._last_error = str(error)
-
-
-def _serve(listen: str, text: Callable[[], str]) -> Any:
-    from http.server import BaseHTTPRequestHandler
-    from socketserver import ThreadingTCPServer
-
-    class Handler(BaseHTTPRequestHandler):
-        timeout = 10
-
-        def do_GET(self) -> None:
-            try:
-                body = text().encode()
-            except VpcnetError:
-                self.send_error(503)
-                return
-            self.send_response(200)
-            self.send_header("Content-Type", "text/plain; version=0.0.4")
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, *arguments: object) -> None:
-            """Do not log scrapes."""
-
-    class Listener(ThreadingTCPServer):
-        allow_reuse_address = daemon_threads = True
-
-    host, port = listen.split(":")
-    server = Listener((host, int(port)), Handler)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    return server
 
 
 def _family(name: str, kind: str, meaning: str, samples: Iterable[_Sample]) -> Iterator[str]:

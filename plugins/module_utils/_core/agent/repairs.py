@@ -20,8 +20,9 @@ from ..node import repair
 from ..node.datapath import Datapath
 from ..node.session import Session
 from ..pool.model import Pool
+from .docker_watch import DockerWatch
 from .firewall_watch import FirewallWatch
-from .network_watch import DockerWatch, FileWatch
+from .network_watch import FileWatch
 from .starts import Starts
 
 log = logging.getLogger("vpcnet")

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ..errors import NoAddress, NotReady, StoreDamaged, VpcnetError
-from ..node.attachments import Attachment, Attachments, AttachRequest, Attempt
+from ..node.attachments import Attachments, AttachRequest, Attempt
+from ..node.container_link import Attachment
 from ..node.session import Session
 from ..pool.model import Lease, Pool
 from ..pool.outlook import WAIT_SECONDS

@@ -43,7 +43,7 @@ TEMPLATES = {
     "prefix_pinned": "The prefix {subject} cannot go back to EC2, with only {found}.",
     "cooldown_short": "A released address is given out again after only {found}.",
     "node_drained": "The node is drained, so it takes no new container.",
-    "aws_node_idle": "On this node {found}. Compare {wanted}.",
+    "aws_node_idle": "On this node {found}. The aim is {wanted}.",
 }
 
 

@@ -8,7 +8,6 @@ import json
 import logging
 import signal
 import sys
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -27,7 +26,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
     if arguments.run in (_agent, _reconcile, _tune):  # These write to the journal, and the others to a person.
         logging.getLogger("vpcnet").setLevel(logging.INFO)
-    warnings.filterwarnings("ignore", message="Boto3 will no longer support Python")
     try:
         return int(arguments.run(arguments) or 0)
     except PermissionError as error:

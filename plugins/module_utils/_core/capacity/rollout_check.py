@@ -39,7 +39,7 @@ class _NodeDemand:
 
 def shortfalls(client: Client, members: Sequence[Member]) -> list[str]:
     """A warning for each group of subnets that cannot serve its nodes."""
-    enis = calls.find_enis(client, {"attachment.instance-id": [member.instance_id for member in members]})
+    enis = calls.attached_to(client, [member.instance_id for member in members])
     demands = [_NodeDemand(member, node, projection.upper_bound(node)) for member, node in _nodes(members, enis)]
     if not any(demand.allocation.size for demand in demands):
         return []

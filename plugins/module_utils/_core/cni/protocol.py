@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import messages
 from ..errors import InvalidInput, KernelError, NoAddress, NotReady, StoreError, VpcnetError
-from ..interface_names import is_interface_name
+from ..interface_names import NAME_RULE, is_interface_name
 from ..messages import IDENTIFIER, IDENTIFIER_RULE, JsonObject
 
 VERSIONS = ("0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0")
@@ -131,7 +131,7 @@ def _check_environment(command: str, environment: Mapping[str, str]) -> None:
     if not IDENTIFIER.fullmatch(environment["CNI_CONTAINERID"]):
         raise CniError(Code.INVALID_ENVIRONMENT, f"CNI_CONTAINERID must be {IDENTIFIER_RULE}")
     if not is_interface_name(environment["CNI_IFNAME"]):
-        message = f"CNI_IFNAME is {environment['CNI_IFNAME']!r}: use 1 to 15 bytes without '/', ':', '%' or spaces"
+        message = f"CNI_IFNAME is {environment['CNI_IFNAME']!r}: {NAME_RULE}"
         raise CniError(Code.INVALID_ENVIRONMENT, message)
 
 

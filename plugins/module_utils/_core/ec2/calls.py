@@ -94,6 +94,10 @@ def find_enis(client: Client, filters: Mapping[str, Sequence[str]]) -> tuple[Des
     return tuple(map(read_eni, client.pages("DescribeNetworkInterfaces", "NetworkInterfaces", filters)))
 
 
+def attached_to(client: Client, instance_ids: Sequence[str]) -> tuple[DescribedEni, ...]:
+    return find_enis(client, {"attachment.instance-id": instance_ids})
+
+
 def find_subnets(client: Client, filters: Mapping[str, Sequence[str]]) -> tuple[Subnet, ...]:
     return tuple(
         Subnet(
@@ -185,7 +189,7 @@ def tag_list(tags: Mapping[str, str]) -> list[dict[str, str]]:
 
 
 def _describe(client: Client, step: steps.Describe) -> Outcome:
-    enis = find_enis(client, {"attachment.instance-id": [step.instance_id]})
+    enis = attached_to(client, [step.instance_id])
     if step.by_tag:
         tagged = {f"tag:{tags.INSTANCE}": [step.instance_id], f"tag:{tags.OWNER}": ["pool"], "status": ["available"]}
         enis += find_enis(client, tagged)

@@ -45,6 +45,9 @@ class Connection:
         if self.endpoint_url and not re.fullmatch(r"https?://[^@\s]+", self.endpoint_url):
             raise InvalidInput("endpoint_url must be an http:// or https:// URL without a user name or password")
 
+    def by_default_in(self, region: str) -> Connection:
+        return replace(self, region=self.region or region)
+
     def on_node(self, stored: Settings, identity: Identity) -> Connection:
         """With the node's own options where this has none."""
         return replace(

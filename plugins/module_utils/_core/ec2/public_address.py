@@ -41,13 +41,13 @@ def risk(enis: Sequence[DescribedEni], *, growing: bool) -> str:
 
 def remedy(enis: Sequence[DescribedEni], instance_id: str) -> str:
     """For a node with a pool. Its settings help only where every further ENI is the pool's."""
-    foreign = [eni for eni in enis if (eni.card, eni.device) != (0, 0) and not tags.of_pool(eni.tags, instance_id)]
+    foreign = [eni for eni in enis if not eni.is_primary and not tags.of_pool(eni.tags, instance_id)]
     return f"{ELASTIC_IP}." if foreign else f"{ELASTIC_IP}. {_ONE_ENI}."
 
 
 def warnings(client: Client, instance_id: str, instance_type: str, settings: Settings, *, drained: bool) -> list[str]:
     """The metadata service shows an Elastic IP and an auto-assigned address alike, so EC2 is asked."""
-    enis = calls.find_enis(client, {"attachment.instance-id": [instance_id]})
+    enis = calls.attached_to(client, [instance_id])
     if not enis:
         raise VpcnetError(f"EC2 lists no ENI of {instance_id} for these credentials")
     if not risk(enis, growing=not drained):

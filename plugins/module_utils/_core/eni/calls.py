@@ -16,7 +16,7 @@ from .request import Request
 
 def read(client: Client, instance_id: str) -> tuple[DescribedEni, ...]:
     """The instance's ENIs, and the operator's that were made for it, wherever they are."""
-    attached = calls.find_enis(client, {"attachment.instance-id": [instance_id]})
+    attached = calls.attached_to(client, [instance_id])
     named = calls.find_enis(client, {f"tag:{tags.INSTANCE}": [instance_id], f"tag:{tags.OWNER}": ["operator"]})
     return attached + named
 

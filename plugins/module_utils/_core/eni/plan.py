@@ -87,7 +87,7 @@ class EniObservation:
 
     @property
     def primary(self) -> DescribedEni | None:
-        return next((eni for eni in self.others if (eni.card, eni.device) == (0, 0)), None)
+        return next((eni for eni in self.others if eni.is_primary), None)
 
 
 def select(request: Request, read: Iterable[DescribedEni]) -> tuple[DescribedEni | None, tuple[DescribedEni, ...]]:

@@ -13,7 +13,7 @@ from ..changes import Change
 from ..datapath.linux import unmanaged
 from ..docker import engine
 from ..errors import InvalidInput
-from . import operations, ownership, releases, systemctl
+from . import entry_points, operations, ownership, releases, systemctl
 from .operations import RunCommand
 
 SERVICE = "vpcnet-agent.service"
@@ -55,7 +55,7 @@ StartLimitIntervalSec=0
 [Service]
 Type=notify
 ExecStartPre=+/bin/sh -c "! test -e {paths.TAKEOVER} || mkdir -p {paths.AWS_NODE_DIR}"
-ExecStart={releases.COMMAND} agent
+ExecStart={entry_points.COMMAND} agent
 SyslogIdentifier=vpcnet-agent
 EnvironmentFile=-{ENVIRONMENT}
 Environment=HOME=/root

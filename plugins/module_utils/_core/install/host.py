@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .. import paths, stored_files
+from .. import paths, programs, stored_files
 from ..changes import Change, RunResult
 from . import operations, ownership, systemctl
 from .metadata_filter import units as metadata_filter
@@ -26,7 +26,6 @@ RECORD = paths.CONFIG_DIR / "host.json"
 # The id of a networkd process that started before its settings were written.
 _STALE_NETWORKD = paths.RUN_DIR / "stale-networkd"
 _NULL = Path(os.devnull)
-_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _TABLES_WITHOUT_NFT = {"vpcnet", "filter", "nat", "mangle", "raw", "security"}
 RESTART_ADVICE = (
     "systemd-networkd must restart to learn that it is to leave our routes and rules alone; until then the agent puts "
@@ -92,7 +91,7 @@ def prepare(run: RunCommand) -> tuple[RunResult, bool]:
 
 
 def has_nft() -> bool:
-    return shutil.which("nft", path=_PATH) is not None
+    return programs.is_installed("nft")
 
 
 def note_nftables_install() -> list[Change]:

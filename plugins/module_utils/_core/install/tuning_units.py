@@ -7,7 +7,7 @@ from pathlib import Path
 from ..changes import Change
 from ..tuning.apply import host_tuning, watch
 from ..tuning.host import HostTuning
-from . import agent_units, operations, ownership, releases, systemctl
+from . import agent_units, entry_points, operations, ownership, releases, systemctl
 from .operations import RunCommand
 
 SERVICE = "vpcnet-tune.service"
@@ -26,7 +26,7 @@ StartLimitIntervalSec=0
 [Service]
 Type=notify
 EnvironmentFile=-{agent_units.ENVIRONMENT}
-ExecStart={releases.COMMAND} tune --watch
+ExecStart={entry_points.COMMAND} tune --watch
 SyslogIdentifier=vpcnet-tune
 Restart=on-failure
 RestartSec=10

@@ -17,7 +17,7 @@ from ..pool import settings
 from ..pool.snapshot import PoolSnapshot
 from ..tuning.apply import host_tuning
 from ..tuning.host import parse as parse_tuning
-from . import agent_units, host, lost_store, operations, ownership, releases, systemctl
+from . import agent_units, entry_points, host, lost_store, operations, ownership, releases, systemctl
 from .cni import allowlist, binaries, installed, removal
 from .metadata_filter.units import PROGRAM as FILTER
 from .runtimes import record
@@ -164,7 +164,7 @@ def code(networks: removal.Survey, plugin_dir: Path) -> RunResult:
     if left := host_tuning.converge(untuned, Session(), check=True):
         restore = partial(host_tuning.converge, untuned, Session(), check=False)
         result.changes.append(Change("; ".join(each.as_change().summary for each in left), restore))
-    result.changes += releases.remove_entry_points([plugin_dir, *binaries.USUAL_FOLDERS])
+    result.changes += entry_points.removal([plugin_dir, *binaries.USUAL_FOLDERS])
     result.changes += [*ownership.remove_folders(), *operations.delete(paths.RUN_DIR)]
     _clear(result, paths.HOME, _IN_HOME)
     _clear(result, paths.CONFIG_DIR, _IN_CONFIG_DIR)

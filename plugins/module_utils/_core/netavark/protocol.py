@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import messages, port_mappings
 from ..errors import InvalidInput
-from ..interface_names import is_interface_name
+from ..interface_names import NAME_RULE, is_interface_name
 from ..ip_addresses import single
 from ..messages import field, identifier, items
 from ..pool.model import Owner
@@ -95,7 +95,7 @@ def _check_network(network: Mapping[str, Any]) -> None:
 def _owner(request: Mapping[str, Any]) -> Owner:
     ifname = field(field(request, "network_options", dict), "interface_name", str)
     if not is_interface_name(ifname):
-        raise InvalidInput(f"interface_name is {ifname!r:.60}: use 1 to 15 bytes without '/', ':', '%' or spaces")
+        raise InvalidInput(f"interface_name is {ifname!r:.60}: {NAME_RULE}")
     return Owner(identifier(request, "container_id"), identifier(field(request, "network", dict), "name"), ifname)
 
 

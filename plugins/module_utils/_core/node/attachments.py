@@ -16,9 +16,9 @@ from dataclasses import dataclass, field, replace
 
 from .. import deadlines
 from ..datapath.linux import routing, veth
-from ..datapath.model import GATEWAY, GATEWAYS, alias_of, loose_end_of, new_link_name
+from ..datapath.model import GATEWAY, alias_of, new_link_name
 from ..errors import AlreadyAttached, InvalidInput, KernelError, NoAddress, NotAttached, StoreError, VpcnetError
-from ..ip_addresses import IPV4, IPV6
+from ..ip_addresses import IPV4
 from ..kernel import conntrack, links, netns
 from ..kernel.links import Link
 from ..kernel.netlink import Netlink
@@ -28,9 +28,9 @@ from ..pool.model import ANY_ETH, LINK_PREFIX, Lease, LeaseRequest, Owner, Pool
 from ..pool.settings import Settings
 from ..port_mappings import PortMapping
 from ..store.database import Store
-from ..tuning.apply import tune
 from ..tuning.settings import Tuning
-from . import leases
+from . import container_link, leases
+from .container_link import Attachment
 from .leases import Reservation
 from .published_ports import PublishedPorts
 
@@ -55,18 +55,6 @@ class AttachRequest:
         prefix = pool.link_prefix if pool and self.pod_key else ""
         link = link_names.of_pod(prefix, self.pod_key) if prefix else new_link_name(self.owner)
         return LeaseRequest("container", self.owner, self.chosen, link, self.label, self.tuning.mtu or 0)
-
-
-@dataclass(frozen=True)
-class Attachment:
-    lease: Lease
-    host_end: Link
-    container_end: Link
-
-    @property
-    def gateways(self) -> dict[str, str]:
-        """By address, the main one first."""
-        return {address: GATEWAYS[family] for address, family in zip(self.lease.addresses, self.lease.families)}
 
 
 @dataclass
@@ -152,7 +140,7 @@ class Attachments:
             if not self._unflushed.isdisjoint(lease.addresses):
                 self.flush()
             pool = self._store.read()
-            made = make_link(host, lease, namespace, attempt.request.tuning, pool.mtu if pool else 0)
+            made = container_link.make(host, lease, namespace, attempt.request.tuning, pool.mtu if pool else 0)
             self.ports.publish(lease, attempt.request.ports)
             links.change(host, made.host_end, alias=alias_of(lease.owner))
             # A rebuilt store finds only the links that had their alias at that moment.
@@ -188,7 +176,9 @@ class Attachments:
             lease = pool.lease_of(request.owner) if pool else None
             if pool is None or lease is None:
                 raise NotAttached(f"{request.owner} has no lease")
-            drift = list(_drift(lease, namespace, request.tuning, gateway_route=f"{GATEWAY}/32" in routes))
+            drift = list(
+                container_link.drift(lease, namespace, request.tuning, gateway_route=f"{GATEWAY}/32" in routes)
+            )
         for address in lease.addresses:
             if (block := pool.block_of(address)) and not block.exists:
                 drift.append(f"EC2 no longer assigns {address} to this node")
@@ -297,33 +287,6 @@ class Attachments:
         log.info("%s %s of %s", why, lease.in_words, lease.holder)
 
 
-def make_link(host: Netlink, lease: Lease, namespace: int | None, tuning: Tuning, pool_mtu: int) -> Attachment:
-    """The container's link with its address, routes and tuning, but without the alias that makes it count."""
-    ifname, mtu = lease.owner.ifname, tuning.mtu or pool_mtu or 1500
-    if namespace is None:
-        outer = veth.create(host, lease.link, None, loose_end_of(lease.link), mtu)
-        veth.configure_host_end(host, outer, lease.addresses)
-        # Sysctls would reach the node's own, and the kernel resets a link's when it moves.
-        tune.apply(replace(tuning, mtu=None, sysctls=()), loose_end_of(lease.link))
-        return Attachment(lease, outer, veth.existing(host, loose_end_of(lease.link)))
-    with netns.entered(namespace):
-        inside = Netlink()
-    with inside:
-        outer = veth.create(host, lease.link, namespace, ifname, mtu)
-        veth.configure_host_end(host, outer, lease.addresses)
-        inner = veth.existing(inside, ifname)
-        if IPV6 in lease.families:
-            with netns.entered(namespace):
-                veth.enable_ipv6(ifname)
-        veth.configure_container_end(inside, inner, lease.addresses)
-        if rest := replace(tuning, mtu=None):  # the link was made with its MTU
-            with netns.entered(namespace):
-                tune.apply(rest, ifname)  # no originals are kept, since detaching deletes the link
-            if rest.attributes:
-                inner = veth.existing(inside, ifname)
-    return Attachment(lease, outer, inner)
-
-
 def _link_by_alias(owner: Owner) -> str | None:
     """Finds the link of an owner that the store has lost, or cannot be asked about."""
     found = [name for name, link in routing.node_links().items() if link.alias == alias_of(owner)]
@@ -351,25 +314,3 @@ def _half_made(pool: Pool | None) -> Iterator[Link]:
         is_ours = name.startswith(LINK_PREFIX) or (name in leased and (name in with_gateway or not link.up))
         if is_ours and not link.alias:
             yield link
-
-
-def _drift(lease: Lease, namespace: int, tuning: Tuning, *, gateway_route: bool) -> Iterator[str]:
-    ifname = lease.owner.ifname
-    with Netlink() as host:
-        outer = links.find(host, lease.link)
-        for address in lease.addresses:
-            if outer is None or not outer.up or not veth.is_routed(host, outer, address):
-                yield f"the node does not route {address} to {lease.link}"
-    with netns.entered(namespace), Netlink() as inside:
-        inner = links.find(inside, ifname)
-        if inner is None or not inner.up:
-            yield f"{ifname} is missing or down"
-            return
-        for address, family in zip(lease.addresses, lease.families):
-            if not veth.has_address(inside, inner, address):
-                yield f"{ifname} lacks {address}"
-            if not veth.has_gateway(inside, inner, family):
-                yield f"there is no {'IPv6 ' * (family == IPV6)}default route through {ifname}"
-        if gateway_route and not veth.has_gateway_route(inside, inner):
-            yield f"there is no route to {GATEWAY} on {ifname}"
-        yield from map(str, tune.differences(tuning, ifname))

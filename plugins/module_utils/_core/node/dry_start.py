@@ -15,7 +15,9 @@ from ..ip_addresses import IPV4, IPV6
 from ..kernel.netlink import Netlink
 from ..pool import leasing
 from ..pool.model import Lease
-from .attachments import Attachment, AttachRequest, make_link
+from . import container_link
+from .attachments import AttachRequest
+from .container_link import Attachment
 
 # In a plugin's config, this key asks the agent for a dry start.
 KEY = "vpcnet.cni/dry-start"
@@ -30,7 +32,7 @@ def connect(request: AttachRequest, namespace: int, pool_mtu: int, families: Seq
     )
     leasing.check_mtu(families, request.tuning.mtu or 0)
     with Netlink() as host:
-        return make_link(host, lease, namespace, request.tuning, pool_mtu)
+        return container_link.make(host, lease, namespace, request.tuning, pool_mtu)
 
 
 def disconnect(request: AttachRequest) -> None:

@@ -51,7 +51,7 @@ class StepAuthorizer:
     def learn(self, step: Step, outcome: Outcome) -> Outcome:
         """Returns what the node may see of the outcome: nothing about the ENIs of other instances."""
         visible = tuple(eni for eni in outcome.enis if eni.instance_id == self.instance_id or self._is_pool(eni))
-        self.enis.update((eni.id, eni) for eni in visible if self._is_pool(eni) or (eni.card, eni.device) == (0, 0))
+        self.enis.update((eni.id, eni) for eni in visible if self._is_pool(eni) or eni.is_primary)
         for eni in outcome.enis:
             if eni not in visible:
                 self.enis.pop(eni.id, None)
@@ -63,7 +63,7 @@ class StepAuthorizer:
 
     @property
     def _primary(self) -> DescribedEni | None:
-        return next((eni for eni in self.enis.values() if (eni.card, eni.device) == (0, 0)), None)
+        return next((eni for eni in self.enis.values() if eni.is_primary), None)
 
     def _is_pool(self, eni: DescribedEni) -> bool:
         return tags.of_pool(eni.tags, self.instance_id) and eni.instance_id in ("", self.instance_id)

@@ -45,7 +45,7 @@ def resync(pool: Pool, settings: Settings, read: Iterable[DescribedEni], now: fl
 
 def from_description(seen: DescribedEni, instance_id: str) -> Eni:
     eni = Eni(seen.id, "foreign", seen.mac, seen.address, seen.subnet, groups=seen.groups, timeouts=seen.timeouts)
-    if (seen.card, seen.device) == (0, 0):
+    if seen.is_primary:
         eni = replace(eni, role="primary")
     elif tags.of_pool(seen.tags, instance_id):
         eni = replace(eni, role="pool")

@@ -123,6 +123,11 @@ class Settings:
 OPTIONS: Mapping[str, OptionType] = {option.name: option.metadata["type"] for option in dataclasses.fields(Settings)}
 
 
+def picked_from(params: Mapping[str, Any]) -> Settings:
+    """Of a task's parameters, which hold other things too."""
+    return parse({name: params.get(name) for name in OPTIONS})
+
+
 def parse(options: Mapping[str, Any]) -> Settings:
     """None, and empty text, mean the default."""
     values = {}

@@ -221,6 +221,10 @@ class DescribedEni:
         """`cidrs` has those of IPv4 alone."""
         return (*self.cidrs, *self.ipv6_prefixes)
 
+    @property
+    def is_primary(self) -> bool:
+        return (self.card, self.device) == (0, 0)
+
 
 @dataclass(frozen=True)
 class Outcome:

@@ -1,4 +1,4 @@
-"""An instance type's limits without asking EC2. Only the simulator uses this: a node asks."""
+"""An instance type's limits without asking EC2. It serves the simulator and the preflight; a node's pool asks."""
 
 from __future__ import annotations
 

@@ -26,7 +26,7 @@ from ..pool.model import Lease, Owner, Pool, without
 from ..pool.settings import Settings
 from ..pool.steps import DescribedEni, Outcome
 from . import their_firewall, their_routing
-from .survey import Survey, is_primary
+from .survey import Survey
 
 # The agent repairs the kernel within two.
 _REPAIR_SECONDS = 15
@@ -101,7 +101,7 @@ def _with_pods_and_enis(pool: Pool, found: Survey, settings: Settings, now: floa
     leases = {**without(pool.leases, *stale), **{lease.address: lease for lease in (*theirs, *held)}}
     pool = replace(jobs.abandon(pool, now), leases=leases, adopted_prefix=found.takeover.link_prefix)
     ours = tags.ownership("pool", settings.fleet, pool.identity.instance_id, now)
-    seen = tuple(eni if is_primary(eni) else replace(eni, tags=ours) for eni in found.enis)
+    seen = tuple(eni if eni.is_primary else replace(eni, tags=ours) for eni in found.enis)
     adopted = tuple(
         cidr for cidr in primary.cidrs if cidr not in foreign and not within(cidr, settings.exclude_addresses)
     )
@@ -131,6 +131,6 @@ def _serving_pool(session: Session) -> Pool:
 
 def _in_words(eni: DescribedEni) -> str:
     count = sum(len(members(cidr)) for cidr in eni.cidrs)
-    if is_primary(eni):
+    if eni.is_primary:
         return f"the {count} secondary addresses of the primary ENI {eni.id}"
     return f"{eni.id} at device {eni.device}, with {count} addresses"

@@ -73,10 +73,6 @@ def look(seen: Sequence[DescribedEni], conf_dir: Path, settings: Settings, vpc_c
     return Survey(takeover, found, enis, unexplained, conflist.path if conflist else None, warnings)
 
 
-def is_primary(eni: DescribedEni) -> bool:
-    return (eni.card, eni.device) == (0, 0)
-
-
 def may_adopt(eni: DescribedEni) -> bool:
     """Whether aws-node may be managing it, or the pool is."""
     is_exempt = eni.tags.get(tags.NO_MANAGE) == "true" or tags.OWNER in eni.tags
@@ -151,12 +147,12 @@ def _chosen(seen: Sequence[DescribedEni], found: Sequence[Pod]) -> list[Describe
     chosen = []
     for eni in sorted(seen, key=lambda eni: (eni.card, eni.device)):
         users = [pod.lease.name for pod in found if within(pod.lease.address, eni.cidrs)]
-        if is_primary(eni) or (may_adopt(eni) and (users or eni.description.startswith(_MADE_BY_IT))):
+        if eni.is_primary or (may_adopt(eni) and (users or eni.description.startswith(_MADE_BY_IT))):
             chosen.append(eni)
         elif users:
             kind = f"is on network card {eni.card}" if eni.card else f"is of the type {eni.kind}, or is not aws-node's"
             _refuse([f"the pod {users[0]} has an address of {eni.id}, which {kind}"])
-    if not (chosen and is_primary(chosen[0])):
+    if not (chosen and chosen[0].is_primary):
         raise VpcnetError("EC2 does not list this instance's primary ENI: check instance_id and vpcnet_region")
     return chosen
 

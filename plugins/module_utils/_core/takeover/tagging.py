@@ -16,24 +16,18 @@ from ..ec2.client import Client, Ec2Error
 from ..errors import VpcnetError
 from ..pool import tags
 from ..pool.steps import DescribedEni
-from .survey import is_primary, may_adopt
+from .survey import may_adopt
 
 _OURS = (tags.OWNER, tags.FLEET, tags.INSTANCE, tags.CREATED_AT, tags.NO_MANAGE)
-
-
-def read(client: Client, instance_id: str) -> tuple[DescribedEni, ...]:
-    return calls.find_enis(client, {"attachment.instance-id": [instance_id]})
 
 
 def as_ours(client: Client, seen: Sequence[DescribedEni], chosen: Collection[str], fleet: str) -> list[Change]:
     """aws-node's own tags stay. EC2 is asked whether it would allow each change."""
     changes = []
     for eni in seen:
-        if is_primary(eni) and eni.tags.get(tags.PRIMARY) != "true":
+        if eni.is_primary and eni.tags.get(tags.PRIMARY) != "true":
             changes.append(_setting(client, eni, {tags.PRIMARY: "true"}, "as a primary ENI"))
-        elif (
-            not is_primary(eni) and eni.id in chosen and may_adopt(eni) and not tags.of_pool(eni.tags, eni.instance_id)
-        ):
+        elif not eni.is_primary and eni.id in chosen and may_adopt(eni) and not tags.of_pool(eni.tags, eni.instance_id):
             ours = tags.ownership("pool", fleet, eni.instance_id, time.time())
             changes.append(_setting(client, eni, ours, "as the pool's"))
     return changes

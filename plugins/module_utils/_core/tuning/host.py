@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..errors import InvalidInput
-from ..interface_names import is_interface_name
+from ..interface_names import NAME_RULE, is_interface_name
 from . import options, settings
 from .settings import PLACEHOLDER, Tuning
 
@@ -50,7 +50,7 @@ def parse(given: object) -> HostTuning:
     named = options.mapping(parts.get("interfaces"), f"{WHERE}.interfaces")
     for name in named:
         if not is_interface_name(name):
-            raise InvalidInput(f"{WHERE}.interfaces has {name!r}: use 1 to 15 bytes without '/', ':', '%' or spaces")
+            raise InvalidInput(f"{WHERE}.interfaces has {name!r}: {NAME_RULE}")
     wanted = HostTuning(
         own=options.as_config({"sysctl": parts.get("sysctl")}, WHERE),
         interfaces={name: options.as_config(named[name], f"{WHERE}.interfaces.{name}") for name in sorted(named)},

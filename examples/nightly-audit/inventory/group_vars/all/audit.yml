@@ -8,5 +8,5 @@ vpcnet_audit_leases: false
 vpcnet_audit_waivers:
   - rule: public_address_at_risk
     node: "builder*"
-    until: 2027-06-30
+    until: "2027-06-30"
     reason: Builders are terminated and never stopped.

@@ -77,7 +77,7 @@ def _managed(seen: Sequence[DescribedEni]) -> list[ForeignEni]:
     return [
         ForeignEni(eni.id, eni.card, eni.device, eni.subnet, eni.cidrs)
         for eni in seen
-        if (eni.card, eni.device) == (0, 0) or eni.tags.get(tags.NO_MANAGE) != "true"
+        if eni.is_primary or eni.tags.get(tags.NO_MANAGE) != "true"
     ]
 
 

@@ -55,8 +55,13 @@ def cut_off_inside(lease: Lease) -> list[Symptom]:
             found = {} if is_host else _interfaces(lease.families)
             if name := next(filter(None, map(found.get, lease.addresses)), None):
                 return list(_cut_off(lease, name))
-    ifname = lease.owner.ifname
+    ifname = interface_of(lease)
     return [_drift(lease, f"{ifname} lacks its address", f"does not have its address on {ifname}")]
+
+
+def interface_of(lease: Lease) -> str:
+    """In words. Docker does not tell us what it calls the interface."""
+    return "its interface" if lease.owner.ifname == ANY_ETH else lease.owner.ifname
 
 
 def _interfaces(families: Iterable[str]) -> dict[str, str]:

@@ -32,7 +32,7 @@ def connect(connection: Connection, role_arn: str | None) -> Client:
 
 def enis_of(client: Client, instance_ids: Collection[str]) -> dict[str, list[DescribedEni]]:
     found: dict[str, list[DescribedEni]] = {}
-    for eni in calls.find_enis(client, {"attachment.instance-id": sorted(instance_ids)}):
+    for eni in calls.attached_to(client, sorted(instance_ids)):
         found.setdefault(eni.instance_id, []).append(eni)
     return found
 

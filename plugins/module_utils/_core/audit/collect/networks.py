@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ... import paths
 from ...errors import MissingLibrary, VpcnetError
-from ...install import kubelet, ownership, releases
+from ...install import entry_points, kubelet, ownership
 from ...install.cni import allowlist, conflist, declared, desired_config, directory, installed, obstacles, plan
 from ...install.cni.conflist import Conflist
 from ...install.cni.declared import Networks
@@ -83,7 +83,7 @@ def of_obstacle(path: Path, bin_dir: Path, obstacle: Obstacle) -> Symptom:
     message = f"No container can start on the network in {path}, since {obstacle.cause}."
     if obstacle.kind != "missing_plugin":
         return Symptom("start_fails", str(path), "containers can start", obstacle.cause, message=message)
-    remedy = "" if obstacle.plugin in (*releases.PLUGINS, kubelet.LOOPBACK) else "Install that plugin."
+    remedy = "" if obstacle.plugin in (*entry_points.PLUGINS, kubelet.LOOPBACK) else "Install that plugin."
     return Symptom("plugin_missing", obstacle.plugin, f"a program in {bin_dir}", "none", remedy, message=message)
 
 

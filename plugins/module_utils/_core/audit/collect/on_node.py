@@ -26,7 +26,7 @@ from ...pool.model import Identity
 from ...pool.snapshot import PoolSnapshot
 from ...tuning.host import HostTuning
 from ...tuning.host import parse as parse_host_tuning
-from ..checks import pool_state
+from ..checks import kernel_state, pool_state
 from ..records import Node, NodeObservation
 from ..symptoms import Symptom, lasting
 from . import containers, host, installation, networks, runtimes
@@ -49,7 +49,7 @@ class Declared:
 def declare(given: Mapping[str, Any]) -> Declared:
     """From the roles' variables, without their prefix."""
     return Declared(
-        settings.parse({name: given.get(name) for name in settings.OPTIONS}),
+        settings.picked_from(given),
         given.get("state"),
         networks_from_variables(given),
         parse_host_tuning(given.get("host_tuning")),
@@ -165,8 +165,8 @@ def _sample(run: RunCommand, declared: Declared, digests: Digests | None, networ
 def _kernel(snapshot: PoolSnapshot, network: Conflist | None) -> Iterable[Symptom]:
     pool = snapshot.pool
     kernel = repair.observe(pool)
-    yield from pool_state.lease_drift(pool, kernel, snapshot.now)
-    yield from pool_state.kernel_drift(replace(snapshot, pool=repair.with_running(pool, kernel)), kernel)
+    yield from kernel_state.lease_drift(pool, kernel, snapshot.now)
+    yield from kernel_state.kernel_drift(replace(snapshot, pool=repair.with_running(pool, kernel)), kernel)
     if mtu := plan.mtu_of(pool, snapshot.settings, kernel.links):
         yield from containers.drift(pool, kernel, mtu, network)
     yield from host.diverting_rules(pool, kernel)

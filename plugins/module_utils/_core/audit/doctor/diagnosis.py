@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import subprocess
 import time
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from ... import retry
+from ... import programs, retry
 from ...errors import VpcnetError
 from ...node.session import Session
 from ...pool.model import CONFIRM
@@ -29,7 +28,6 @@ from . import ec2_reader, path
 _PATIENCE = 5.0
 _PATH_PATIENCE = 2.0
 _KEYS = ("rule", "severity", "category", "subject", "title", "message", "wanted", "found", "remedy")
-_PROGRAMS = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _COLLECTED_SOON = "Nothing, unless it is still so in a minute: the agent collects such leases by itself."
 
 
@@ -105,7 +103,7 @@ def _require_root() -> None:
 
 
 def _run(arguments: Sequence[str]) -> tuple[int, str, str]:
-    program = shutil.which(arguments[0], path=_PROGRAMS)
+    program = programs.installed(arguments[0])
     if program is None:
         return 127, "", f"{arguments[0]} is not installed."
     done = subprocess.run(

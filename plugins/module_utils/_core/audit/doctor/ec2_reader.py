@@ -28,9 +28,7 @@ class Reader:
         if self._session.settings().refill == "controller":
             raise VpcnetError("this node does not call EC2, since refill is controller")
         instance_id, client = self._session.preview().identity.instance_id, self._client
-        found = deadlines.call_within(
-            _SECONDS, lambda: calls.find_enis(client, {"attachment.instance-id": [instance_id]})
-        )
+        found = deadlines.call_within(_SECONDS, lambda: calls.attached_to(client, [instance_id]))
         if not found:
             raise VpcnetError(f"EC2 gave no answer within {_SECONDS:.0f} s" if found is None else "EC2 shows no ENI")
         return found

@@ -37,7 +37,7 @@ from ...pool.option_types import parse_address
 from ...pool.snapshot import PoolSnapshot
 from ...pool.steps import DescribedEni
 from .. import sentences
-from ..checks import ec2, pool_state
+from ..checks import ec2, kernel_state, pool_state
 from ..collect import containers, host, runtimes
 from ..symptoms import Symptom
 from .ec2_reader import Reader
@@ -164,19 +164,21 @@ def _on_the_node(lease: Lease, address: str, stored: Pool, snapshot: PoolSnapsho
     fixes = plan.fixes(pool, snapshot.settings, kernel)
 
     def unmade(matters: Callable[[Any], object]) -> list[Symptom]:
-        found = (pool_state.of_fix(fix, kernel) for fix in fixes if matters(fix.item) and _harms(fix, family))
+        found = (kernel_state.of_fix(fix, kernel) for fix in fixes if matters(fix.item) and _harms(fix, family))
         return [replace(each, grace_seconds=pool_state.REACTION_SECONDS) for each in found]
 
     def step(name: str, sound: str, *symptoms: Iterable[Symptom]) -> Step:
         return Step(name, sound, tuple(symptom for part in symptoms for symptom in part))
 
-    own = [each for each in pool_state.lease_drift(stored, kernel, snapshot.now) if f"({lease.address})" in each.found]
+    own = [
+        each for each in kernel_state.lease_drift(stored, kernel, snapshot.now) if f"({lease.address})" in each.found
+    ]
     steps = [
         step("lease", f"The store leases {address} to it.", (e for e in own if e.rule == "container_without_lease"))
     ]
     has_link = lease.link in kernel.links
     if lease.is_container and has_link:
-        sound = f"It has {address} on {lease.owner.ifname}, and a route through it."
+        sound = f"It has {address} on {containers.interface_of(lease)}, and a route through it."
         steps.append(step("container", sound, containers.cut_off_inside(replace(lease, addresses=(address,)))))
     of_link = unmade(lambda item: isinstance(item, (LinkUp, Address)) and item.link == lease.link)
     steps.append(step("link", *_link(lease, kernel), (e for e in own if e.rule == "lease_without_container"), of_link))
@@ -221,7 +223,7 @@ def _link(lease: Lease, kernel: KernelState) -> tuple[str, list[Symptom]]:
 def _without_link(eni: Eni | None) -> Step:
     if eni is None:
         return Step("eni", "The pool does not know which ENI has this address.", is_known=False)
-    return Step("eni", "", (pool_state.without_link(eni),))
+    return Step("eni", "", (kernel_state.without_link(eni),))
 
 
 def _taken(lease: Lease, kernel: KernelState) -> list[Symptom]:

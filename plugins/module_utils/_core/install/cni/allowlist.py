@@ -107,11 +107,6 @@ def remember(record: Path, installed: bytes) -> list[Change]:
     return steps
 
 
-def recall(record: Path) -> bytes | None:
-    found = _read(record)
-    return found.original.content if found else None
-
-
 def installed_with(conflist: Path) -> bytes | None:
     """The allowlist that was last installed together with this conflist."""
     found = _read(record_of(conflist))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ...errors import InvalidInput
-from ...interface_names import is_interface_name
+from ...interface_names import NAME_RULE, is_interface_name
 from ...kernel.netns import NoNamespace, entered_by_path
 from ..settings import Tuning
 from . import allowlist_file, eni_guard, originals
@@ -43,7 +43,7 @@ def restore(tuning: Tuning, ifname: str, netns: str | None, *, check: bool) -> l
 
 def _check_interface(tuning: Tuning, ifname: str) -> None:
     if ifname and not is_interface_name(ifname):
-        raise InvalidInput(f"interface is {ifname!r}: use 1 to 15 bytes without '/', ':', '%' or spaces")
+        raise InvalidInput(f"interface is {ifname!r}: {NAME_RULE}")
     if tuning.attributes and not ifname:
         raise InvalidInput(f"{', '.join(tuning.attributes)} belongs to a link: name it with interface")
 

@@ -1,0 +1,76 @@
+"""Bring back Docker's networks after a prune, and learn the names of its containers."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from .. import retry
+from ..docker import engine
+from ..install.runtimes import docker, record
+from ..messages import label
+from ..pool.model import ANY_ETH, Pool
+from ..store.database import Store
+from .network_watch import POLL, records_stamp
+
+log = logging.getLogger("vpcnet")
+
+
+class DockerWatch:
+    """For one thread. `deletions` counts the networks of our driver that Docker has deleted."""
+
+    def __init__(self, store: Store, current: Callable[[], Pool | None], deletions: Callable[[], int]) -> None:
+        self._store = store
+        self._current = current
+        self._deletions = deletions
+        self._poll_at = self._ask_at = 0.0
+        self._seen: object = None
+        self._nameless: set[str] = set()
+        self._questions = 0
+
+    def is_due(self) -> bool:
+        if time.monotonic() < self._poll_at:
+            return False
+        self._poll_at = time.monotonic() + POLL
+        return bool(engine.running_pid()) and (self._state() != self._seen or self._lacks_names())
+
+    def mend(self) -> None:
+        if not engine.running_pid():
+            return
+        if (state := self._state()) != self._seen:
+            self._seen = state
+            try:
+                time.sleep(POLL)  # Docker lists a network until a moment after it has told us of its deletion
+                for name in docker.create_missing(lambda: record.read().docker):
+                    log.info("create Docker's network %s", name)
+            except BaseException:
+                self._seen = None
+                raise
+        if self._nameless:
+            self._questions += 1
+            self._ask_at = time.monotonic() + retry.delay(self._questions, POLL, 300)
+            names = engine.container_names()
+            self._store.update(lambda pool: _named(pool, names), synced=False)
+
+    def _state(self) -> object:
+        return engine.running_pid(), records_stamp(), self._deletions()
+
+    def _lacks_names(self) -> bool:
+        """A container that ends within a moment costs Docker no question."""
+        pool, before = self._current(), self._nameless
+        leases = (each for each in pool.leases.values() if each.owner.ifname == ANY_ETH) if pool else ()
+        self._nameless = {each.owner.name for each in leases if not each.label and time.time() > each.since + POLL}
+        if self._nameless - before:
+            self._questions, self._ask_at = 0, 0.0
+        return bool(self._nameless) and time.monotonic() >= self._ask_at
+
+
+def _named(pool: Pool, names: Mapping[str, str]) -> Pool:
+    named = {
+        address: replace(lease, label=label(names[lease.owner.name]))
+        for address, lease in pool.leases.items()
+        if lease.owner.ifname == ANY_ETH and not lease.label and lease.owner.name in names
+    }
+    return replace(pool, leases={**pool.leases, **named}) if named else pool

@@ -1,0 +1,81 @@
+"""Compare the kernel with the store. The datapath's plan says what is wanted."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ...datapath import firewall, plan
+from ...datapath.model import Address, Fix, KernelState, LinkUp, Mtu, Route, Sysctl, loose_end_of
+from ...pool.model import Eni, Pool
+from ...pool.snapshot import PoolSnapshot
+from ..symptoms import Symptom, counted
+from .pool_state import REACTION_SECONDS, SLOW_SECONDS, described, titled
+
+_COLLECTION = 40.0  # seconds in which a working agent collects a lease that has no link
+
+
+def kernel_drift(snapshot: PoolSnapshot, kernel: KernelState) -> Iterator[Symptom]:
+    pool = snapshot.pool
+    for fix in plan.fixes(pool, snapshot.settings, kernel):
+        yield replace(of_fix(fix, kernel), instance_key=str(fix), grace_seconds=REACTION_SECONDS)
+    linked = plan.eni_links(pool, kernel.links)
+    for eni in snapshot.usable.values():
+        overdue = eni.state == "attached" and snapshot.now - eni.since > SLOW_SECONDS
+        if overdue and eni.id not in linked and eni.subnet in pool.subnets:
+            yield replace(without_link(eni), grace_seconds=REACTION_SECONDS)
+
+
+def without_link(eni: Eni) -> Symptom:
+    message = f"The ENI {eni.id} has no link on the node: none has the MAC {eni.mac}."
+    return Symptom("link_drift", eni.id, f"a link with the MAC {eni.mac}", "none", message=message)
+
+
+def lease_drift(pool: Pool, kernel: KernelState, now: float) -> Iterator[Symptom]:
+    for lease in pool.leases.values():
+        if lease.is_container and (lease.link not in kernel.links or loose_end_of(lease.link) in kernel.links):
+            fate = "is in no container" if lease.link in kernel.links else "is gone"
+            found, instance_key = f"{described(lease)} has no link", f"{lease.address} {lease.since}"
+            yield Symptom(
+                "lease_without_container",
+                "",
+                "a container for each",
+                found,
+                instance_key=instance_key,
+                grace_seconds=_COLLECTION,
+                message=f"{titled(lease)} has a lease, but its link {fate}.",
+            )
+    for lease in plan.running(kernel, now):
+        known = pool.holders.get(lease.address)
+        if known is None or known.link != lease.link:
+            found = f"{described(lease)} has none"
+            yield Symptom(
+                "container_without_lease",
+                "",
+                "a lease for each",
+                found,
+                instance_key=found,
+                grace_seconds=REACTION_SECONDS,
+                message=f"{titled(lease)} is running, but the store has no lease for it.",
+            )
+
+
+def of_fix(fix: Fix, kernel: KernelState) -> Symptom:
+    item = fix.item
+    if isinstance(item, Mtu):
+        return Symptom("mtu_drift", item.link, str(item.mtu), str(item.found))
+    if isinstance(item, Sysctl):
+        return Symptom("sysctl_drift", item.path, item.value, item.found, severity="error")
+    if isinstance(item, LinkUp):
+        return Symptom("link_drift", item.link, "up", "down")
+    if isinstance(item, firewall.Table):
+        rules = kernel.firewall.get(item.family)
+        found = "no such table" if rules is None else f"{counted(len(rules), 'rule')}, not the same"
+        message = f"Our {item} {'is missing' if rules is None else 'does not have the rules that it should'}."
+        return Symptom("firewall_drift", "", f"{item} with {counted(len(item.rules), 'rule')}", found, message=message)
+    wanted, found = ("absent", str(item)) if fix.remove else (str(item), "missing")
+    if isinstance(item, Address):
+        message = f"The {item} is {'left over' if fix.remove else 'missing'}."
+        return Symptom("link_drift", item.link, wanted, found, message=message)
+    kind = "route" if isinstance(item, Route) else "rule"
+    return Symptom(f"{kind}_{'stale' if fix.remove else 'missing'}", "", wanted, found)

@@ -1,0 +1,77 @@
+"""Make a container's link, and tell how one differs from a new one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ..datapath.linux import veth
+from ..datapath.model import GATEWAY, GATEWAYS, loose_end_of
+from ..ip_addresses import IPV6
+from ..kernel import links, netns
+from ..kernel.links import Link
+from ..kernel.netlink import Netlink
+from ..pool.model import Lease
+from ..tuning.apply import tune
+from ..tuning.settings import Tuning
+
+
+@dataclass(frozen=True)
+class Attachment:
+    lease: Lease
+    host_end: Link
+    container_end: Link
+
+    @property
+    def gateways(self) -> dict[str, str]:
+        """By address, the main one first."""
+        return {address: GATEWAYS[family] for address, family in zip(self.lease.addresses, self.lease.families)}
+
+
+def make(host: Netlink, lease: Lease, namespace: int | None, tuning: Tuning, pool_mtu: int) -> Attachment:
+    """The container's link with its address, routes and tuning, but without the alias that makes it count."""
+    ifname, mtu = lease.owner.ifname, tuning.mtu or pool_mtu or 1500
+    if namespace is None:
+        outer = veth.create(host, lease.link, None, loose_end_of(lease.link), mtu)
+        veth.configure_host_end(host, outer, lease.addresses)
+        # Sysctls would reach the node's own, and the kernel resets a link's when it moves.
+        tune.apply(replace(tuning, mtu=None, sysctls=()), loose_end_of(lease.link))
+        return Attachment(lease, outer, veth.existing(host, loose_end_of(lease.link)))
+    with netns.entered(namespace):
+        inside = Netlink()
+    with inside:
+        outer = veth.create(host, lease.link, namespace, ifname, mtu)
+        veth.configure_host_end(host, outer, lease.addresses)
+        inner = veth.existing(inside, ifname)
+        if IPV6 in lease.families:
+            with netns.entered(namespace):
+                veth.enable_ipv6(ifname)
+        veth.configure_container_end(inside, inner, lease.addresses)
+        if rest := replace(tuning, mtu=None):  # the link was made with its MTU
+            with netns.entered(namespace):
+                tune.apply(rest, ifname)  # no originals are kept, since detaching deletes the link
+            if rest.attributes:
+                inner = veth.existing(inside, ifname)
+    return Attachment(lease, outer, inner)
+
+
+def drift(lease: Lease, namespace: int, tuning: Tuning, *, gateway_route: bool) -> Iterator[str]:
+    ifname = lease.owner.ifname
+    with Netlink() as host:
+        outer = links.find(host, lease.link)
+        for address in lease.addresses:
+            if outer is None or not outer.up or not veth.is_routed(host, outer, address):
+                yield f"the node does not route {address} to {lease.link}"
+    with netns.entered(namespace), Netlink() as inside:
+        inner = links.find(inside, ifname)
+        if inner is None or not inner.up:
+            yield f"{ifname} is missing or down"
+            return
+        for address, family in zip(lease.addresses, lease.families):
+            if not veth.has_address(inside, inner, address):
+                yield f"{ifname} lacks {address}"
+            if not veth.has_gateway(inside, inner, family):
+                yield f"there is no {'IPv6 ' * (family == IPV6)}default route through {ifname}"
+        if gateway_route and not veth.has_gateway_route(inside, inner):
+            yield f"there is no route to {GATEWAY} on {ifname}"
+        yield from map(str, tune.differences(tuning, ifname))
