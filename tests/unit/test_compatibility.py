@@ -83,7 +83,9 @@ def test_an_option_that_the_release_lacked_says_when_it_was_added():
     promised = {tuple(fact.split()[1:4]) for fact in (FIXTURES / "interface.txt").read_text().splitlines()}
     docs = reference.module_docs()
     options = {
-        (module, "option", name): each for module in docs for name, each in docs[module]["doc"]["options"].items()
+        (module, "option", name): each
+        for module in docs
+        for name, each in docs[module]["doc"].get("options", {}).items()
     }
     new = {key for key in options if key not in promised and not key[2].startswith("_")}
     assert new == {key for key, each in options.items() if each.get("version_added")}

@@ -67,9 +67,9 @@ def run(shell, scratch, playbook, variables, arguments, env, timeout):
 
 
 def cache_in(folder):
-    """The variable that lets plays share packed modules and their byte code. It halves the time of a short play."""
+    """The variables that let plays share packed modules and their byte code. That halves the time of a short play."""
     shutil.copy(layout.LAB / "ansible-plugins/byte_code_cache.py", folder / "sitecustomize.py")
-    return {"LAB_PLAY_CACHE": str(folder)}
+    return {"LAB_PLAY_CACHE": str(folder), "ANSIBLE_CALLBACKS_ENABLED": "lab_cache"}
 
 
 def as_playbook(playbook):
