@@ -87,7 +87,7 @@ def test_an_option_that_the_release_lacked_says_when_it_was_added():
         for module in docs
         for name, each in docs[module]["doc"].get("options", {}).items()
     }
-    new = {key for key in options if key not in promised and not key[2].startswith("_")}
+    new = {key for key in options if key not in promised and "_" not in (key[0][0], key[2][0])}
     assert new == {key for key, each in options.items() if each.get("version_added")}
 
 

@@ -140,5 +140,5 @@ def test_a_named_address_displaces_an_idle_one_on_a_full_node(rig, clock):
     wanted = LeaseRequest("named", Owner("vm"), ("10.0.7.7",))
     node.store.update(lambda pool: leasing.wait(pool, wanted, clock.now, clock.now + 30))
     node.settle()
-    assert wanted.address in node.assigned - node.ready
+    assert "10.0.7.7" in node.assigned - node.ready
     assert leasing.lease(node.pool, node.settings, wanted, clock.now)[1].address == "10.0.7.7"

@@ -108,8 +108,8 @@ def test_docker_does_not_get_an_address_that_cools_after_another_runtimes_contai
         (["192.168.1.1"], "in no subnet"),
         (["10.0.0.1"], "cannot be leased"),
         (["10.0.0.300"], "write an IPv4 address"),
-        (["fd00::5/64"], "write an IPv4 address"),
-        (["10.0.2.250", "10.0.2.251"], "has one on each network"),
+        (["fd00::5/64"], "this node gives no IPv6 addresses"),
+        (["10.0.2.250", "10.0.2.251"], "has one of a family on each network"),
         ("10.0.2.250", "must be a list"),
     ],
 )

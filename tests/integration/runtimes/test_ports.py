@@ -101,7 +101,7 @@ def test_a_udp_sender_that_began_earlier_reaches_the_container(lab, shared, publ
         ([tcp(0)], "from 1 to 65535"),
         ([tcp("81")], "whole number"),
         ([tcp(81, protocol="tcp } flush ruleset")], "tcp, udp or sctp"),
-        ([tcp(81, hostIP="::1")], "IPv4 address"),
+        ([tcp(81, hostIP="::1")], "use 127.0.0.1"),
         ([tcp(port) for port in range(10000, 14097)], "at most 4096"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
