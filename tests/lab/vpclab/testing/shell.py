@@ -32,6 +32,7 @@ def wait_until(condition, timeout=60, interval=0.2, what=None):
     """Return the condition's first true value. A failed assertion in it counts as not yet."""
     deadline = time.monotonic() + timeout
     while True:
+        asked = time.monotonic()
         try:
             last = condition()
         except AssertionError as error:
@@ -42,7 +43,8 @@ def wait_until(condition, timeout=60, interval=0.2, what=None):
         if time.monotonic() > deadline:
             subject = what or getattr(condition, "__name__", "the condition")
             raise AssertionError(f"waited {timeout} s for {subject}; last saw: {last!s}")
-        time.sleep(interval)
+        # A costly condition must not take the processor from what it waits for.
+        time.sleep(max(interval, min(time.monotonic() - asked, 1)))
 
 
 class Shell:
