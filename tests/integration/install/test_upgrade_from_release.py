@@ -72,7 +72,7 @@ def test_an_upgrade_changes_no_lease_and_loses_no_packet_and_remove_restores_the
         node.play("vpcnet.cni.site", vars=VARIABLES)
 
     assert agent_pid(node) != old_agent
-    assert node.status()["leases"] == leases
+    assert node.status()["leases"] == [{**lease, "addresses": [lease["address"]]} for lease in leases]
     assert node.sh("ls /var/lib/vpcnet | grep -c damaged || true") == "0"
     assert all(node.cni("CHECK", each.name).ok for each in containers[1:])
     node.play("vpcnet.cni.audit", vars={**VARIABLES, "vpcnet_audit_dir": f"{lab.directory}/report"})
