@@ -69,12 +69,12 @@ def test_the_audit_lists_the_containers_that_pin_an_eni_to_an_old_subnet(lab, bo
 def test_a_newer_rescue_copy_is_refused_and_kept_when_the_store_is_missing(boot):
     node = boot()
     node.module("ip_lease", {"name": "dns"})
-    node.sh(f"{STOP}; rm {STORE}*; sed -i 's/^\\[1,/[2,/' {STATE}/rescue.json")
+    node.sh(f"{STOP}; rm {STORE}*; sed -i 's/^\\[1,/[99,/' {STATE}/rescue.json")
     newer = node.read(f"{STATE}/rescue.json")
     node.sh(START)
     result = node.module("warm_pool", {"warm_ip_target": 3}, may_fail=True)
-    assert "format version 2" in result.get("msg", "")
-    wait_until(lambda: "format version 2" in node.journal("vpcnet-agent"))
+    assert "format version 99" in result.get("msg", "")
+    wait_until(lambda: "format version 99" in node.journal("vpcnet-agent"))
     assert node.read(f"{STATE}/rescue.json") == newer
     assert not node.exists(STORE)
 
