@@ -69,7 +69,7 @@ def test_the_node_may_do_nothing_to_a_foreign_eni(history, owner):
     }[owner]
     foreign = [{**call, "eni": {**call["eni"], "tags": theirs}} for call in log if call["eni"]]
     foreign += [{**foreign[0], "action": action} for action in ("CreateTags", "DeleteTags")]
-    assert len({call["action"] for call in foreign}) == 8
+    assert len({call["action"] for call in foreign}) == 10
     assert [call["action"] for call in foreign if iam.allows(iam.statements("node"), call, node.instance_id)] == []
 
 
@@ -80,6 +80,8 @@ def test_another_node_with_the_same_role_can_reach_only_the_primary_enis_address
     assert {(call["action"], call["eni"]["id"]) for call in allowed} == {
         ("AssignPrivateIpAddresses", node.eni_id),
         ("UnassignPrivateIpAddresses", node.eni_id),
+        ("AssignIpv6Addresses", node.eni_id),
+        ("UnassignIpv6Addresses", node.eni_id),
     }
 
 
