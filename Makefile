@@ -1,7 +1,7 @@
 # docs/testing.md explains these targets. Each one sets up what it needs.
 
 CASES ?= tests/data
-WORKERS ?= 3
+WORKERS ?= 4
 VM_WORKERS ?= 2
 export LAB_TOOLS ?= .venv
 BIN := $(CURDIR)/$(LAB_TOOLS)/bin

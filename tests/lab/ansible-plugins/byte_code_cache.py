@@ -4,6 +4,7 @@ The lab's connection gives it to a task's Python as `sitecustomize`, in an open 
 """
 
 import _imp
+import gc
 import importlib.util
 import marshal
 import os
@@ -34,3 +35,5 @@ def _compile_once(pathname, source):
 
 
 zipimport._compile_source = _compile_once
+# A task lives for a moment and mostly imports, so it has little garbage to look for.
+gc.set_threshold(200_000)

@@ -5,9 +5,10 @@ short_description: Let plays share the modules that Ansible has packed
 description:
   - Ansible packs each module with all that it imports once in every run, which is a third of a short play's time.
   - If LAB_PLAY_CACHE names a folder, Ansible's own cache of those packages is kept there, apart for each version of the
-    collection's code.
+    collection's code. The play then also collects garbage and polls its workers less often.
 """
 
+import gc
 import hashlib
 import importlib
 import os
@@ -30,6 +31,8 @@ class CallbackModule(CallbackBase):
             packages = Path(cache, f"modules-{__version__}-{_digest_of_collection()}")
             packages.mkdir(exist_ok=True)
             Path(constants.DEFAULT_LOCAL_TMP, "ansiballz_cache").symlink_to(packages)
+            gc.set_threshold(200_000)
+            constants.DEFAULT_INTERNAL_POLL_INTERVAL = 0.01
 
 
 def _digest_of_collection():
