@@ -66,7 +66,8 @@ def test_a_family_comes_and_goes_under_traffic_and_its_prefixes_go_back(lab, nod
         wait_until(lambda: prefixes(node) == [0, 1])
         dual.stop()
         wait_until(lambda: prefixes(node) == [0, 0])
-    assert "proto 86" not in node.sh("ip -6 rule; ip -6 route show table all")
+    # The routes go only once the node has EC2's answer.
+    wait_until(lambda: "proto 86" not in node.sh("ip -6 rule; ip -6 route show table all"))
 
 
 @pytest.mark.parametrize("listener", ["kernel", "networkd"])
