@@ -25,6 +25,8 @@ def check_settled(workload):
         assigned = {block for eni in enis for block in blocks_of(eni)}
         assert held == assigned, f"only the pool has {held - assigned}, only EC2 has {assigned - held}"
         assert not status["counts"]["in_flight"], f"in flight: {status['in_flight']}"
+        # A pool leaves a subnet that EC2 called full alone for up to 75 s, and has to recover by itself after that.
+        assert not [each for each in status["problems"] if "addresses short" in each], "the pool is still short"
         assert all(eni["Attachment"]["DeleteOnTermination"] for eni in enis), "an ENI would outlive the instance"
         return True
 
