@@ -73,9 +73,22 @@ def kill_agent(node):
     wait_until(lambda: agent_pid(node) not in (0, before) and node.sh("systemctl is-active vpcnet-agent"))
 
 
+def add_in_device_order(node, count):
+    """Containers that fill one ENI before the next. A burst need not: it takes what EC2 answers first."""
+
+    def ready_with_none_in_flight():
+        counts = node.status()["counts"]
+        return not counts["in_flight"] and counts["ready"]
+
+    containers = []
+    while left := count - len(containers):
+        containers += node.add_many(min(left, wait_until(ready_with_none_in_flight)))
+    return containers
+
+
 def on_both_enis(node):
     """One container on the primary ENI and one on the next, which an m5.large needs for its tenth."""
-    containers = node.add_many(10)
+    containers = add_in_device_order(node, 10)
     devices = node.devices()
     return [next(each for each in containers if devices[each.address] == device) for device in (0, 1)]
 

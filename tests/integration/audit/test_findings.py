@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import pytest
+from integration.nodes import add_in_device_order
 from vpclab.testing import wait_until
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.rules import RULES
@@ -59,7 +60,7 @@ def hold_passes(node):
 
 def second_eni(node):
     """Eleven containers, of which two are on device 1."""
-    containers = node.add_many(11)
+    containers = add_in_device_order(node, 11)
     status = settled(node)
     wait_until(lambda: node.enis()[1]["Attachment"]["DeleteOnTermination"])
     high = {lease["address"] for lease in status["leases"] if lease["device"] == 1}

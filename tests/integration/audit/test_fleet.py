@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from integration.nodes import add_in_device_order
 from vpclab.testing import wait_until
 
 from ansible_collections.vpcnet.cni.plugins.modules import audit_merge, node_audit
@@ -73,7 +74,7 @@ def fleet(lab, installed, tmp_path_factory):
     imitate_aws_node(nodes["aws-asked"], introspection=True)
     imitate_aws_node(nodes["aws-silent"], introspection=False)
 
-    first = nodes["pinned"].add_many(9)
+    first = add_in_device_order(nodes["pinned"], 9)
     nodes["pinned"].add("straggler")
     nodes["pinned"].stop(*first[:5])
     in_order = sorted(nodes["keyless"].add_many(17), key=lambda each: [*map(int, each.address.split("."))])

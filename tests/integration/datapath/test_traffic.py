@@ -2,6 +2,7 @@
 
 import pytest
 from integration.nodes import (
+    add_in_device_order,
     audit,
     configure,
     fetch,
@@ -132,7 +133,7 @@ def test_host_port_answers_on_every_eni_for_a_container_on_any(lab, boot, far, r
         return node.add(config=chain({"type": "portmap", "runtimeConfig": {"portMappings": [mapping]}}))
 
     first = published(8000)
-    node.add_many(8)
+    add_in_device_order(node, 8)
     second = published(8001)
     devices = node.devices()
     assert [devices[first.address], devices[second.address]] == [0, 1]

@@ -51,6 +51,7 @@ def test_a_family_comes_and_goes_under_traffic_and_its_prefixes_go_back(lab, nod
         pool(node, BOTH)
         assert (prefixes(node), store_version(node), to_restart(node, BOTH)) == ([1, 1], 2, names)
         dual = node.add()
+        assert node.devices()[dual.address] == 1
         wait_until(lambda: lab.outside.ping(dual, ipv6=True))
 
         with no_packet_lost(lab.outside, dual.ipv6_address), no_packet_lost(lab, dual.address):
