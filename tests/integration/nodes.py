@@ -58,6 +58,11 @@ def wait_ready(node, count):
     wait_until(is_settled, 120)
 
 
+def wait_enis(node, count):
+    """Until the node knows that it has so many. EC2 stops listing one at its detach, before the node deletes it."""
+    wait_until(lambda: len(node.status()["enis"]) == len(node.enis()) == count)
+
+
 def wait_quiet(node):
     """Until the reconcile process has gone, so that whatever happens next is the agent's own doing."""
     wait_until(lambda: not node.sh(f"cat /proc/{agent_pid(node)}/task/*/children"), 120, what="a quiet agent")

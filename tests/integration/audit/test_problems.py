@@ -2,7 +2,7 @@
 
 import re
 
-from integration.nodes import START, STATE, STOP, STORE, assigned, audit, configure, fetch, wait_ready
+from integration.nodes import START, STATE, STOP, STORE, assigned, audit, configure, fetch, wait_enis, wait_ready
 from vpclab.testing import wait_until
 
 
@@ -63,6 +63,7 @@ def test_the_audit_lists_the_containers_that_pin_an_eni_to_an_old_subnet(lab, bo
     assert lab.ping(container)
     container.stop()
     wait_until(lambda: [eni["SubnetId"] for eni in node.enis()[1:]] == [new])
+    wait_enis(node, 2)
     assert findings(node, "eni_misplaced", **settings) == []
 
 

@@ -4,7 +4,7 @@ import json
 import signal
 
 import pytest
-from integration.nodes import assigned, audit, fetch, leases
+from integration.nodes import assigned, audit, fetch, leases, wait_enis
 from integration.takeover.pods import (
     HANDBACK,
     TAKEOVER,
@@ -76,7 +76,8 @@ def test_the_plan_changes_nothing_and_later_plays_accept_the_result(lab, node):
 
     variables = FAST | {"vpcnet_warm_ip_target": 2}
     node.play(TAKEOVER, vars=variables)
-    wait_until(lambda: (len(assigned(node)), len(node.enis())) == (4, 2))
+    wait_enis(node, 2)
+    wait_until(lambda: len(assigned(node)) == len(node.status()["blocks"]) == 4)
     assert node.play(TAKEOVER, vars=variables).changed == []
     calls = lab.call_log("controller")
     assert node.play("vpcnet.cni.site", vars=variables).changed == []
