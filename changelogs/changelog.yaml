@@ -30,6 +30,8 @@ releases:
         - A container gets the address that it asks for with ``--ip``, ``IP=`` or
           the capability ``ips``, or fails to start. ``podman network reload`` keeps
           a container's address.
+        - A container that starts or stops while ``site`` replaces the agent's socket
+          waits for up to a minute. On a busy node it could fail after two seconds.
         - A container's ``lo`` is up, also under a runtime that does not see to that.
         - A drained node refuses starts in prefix mode too, and does not pass ``verify``.
         - A host sysctl or link that is missing at boot no longer blocks the other

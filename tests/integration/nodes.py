@@ -5,6 +5,7 @@ import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from threading import Event
 
 from vpclab.testing import wait_until
 
@@ -110,6 +111,26 @@ def said(node):
 
 def fetch(place, target, seconds=5):
     return place.run(["curl", "--silent", "--globoff", "--max-time", str(seconds), f"http://{target}"]).stdout.strip()
+
+
+@contextmanager
+def containers_keep_starting(node):
+    done = Event()
+
+    def churn():
+        cycles = 0
+        while not done.wait(0.2):
+            node.add().stop()
+            cycles += 1
+        return cycles
+
+    with ThreadPoolExecutor() as threads:
+        cycles = threads.submit(churn)
+        try:
+            yield
+        finally:
+            done.set()
+    assert cycles.result() > 1
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Whatever happens to the files that a node runs, site mends them."""
 
 import pytest
-from integration.nodes import running
+from integration.nodes import containers_keep_starting, running
 
 SITE = "vpcnet.cni.site"
 VARIABLES = {
@@ -46,6 +46,19 @@ def test_one_run_mends_a_damaged_node(lab, installed, damage):
     assert started[-1].ping(resident)
     assert installed.sh("find /etc /opt /usr/local -name '*.vpcnet-saved'") == ""
     installed.stop(resident, *started)
+
+
+def test_calls_wait_for_a_new_socket_while_the_old_agent_is_slow_to_stop(installed):
+    slow = "/run/systemd/system/vpcnet-agent.service.d/slow.conf"
+    installed.put(slow, "[Service]\nExecStopPost=/bin/sleep 6\n")
+    installed.sh("systemctl daemon-reload; rm /run/docker/plugins/vpcnet.sock")
+    try:
+        with containers_keep_starting(installed):
+            installed.play(SITE, vars=VARIABLES, args=["--tags=agent"])
+    finally:
+        installed.sh(f"rm {slow}; systemctl daemon-reload")
+    assert installed.exists("/run/docker/plugins/vpcnet.sock")
+    assert not installed.exists("/run/vpcnet/socket-away")
 
 
 def test_the_socket_is_opened_anew_while_calls_keep_coming(installed):

@@ -1,11 +1,9 @@
 """A node in use under the last release is upgraded, audited and removed by this one."""
 
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from threading import Event
+from contextlib import ExitStack
 
 import pytest
-from integration.nodes import agent_pid, assigned, no_packet_lost
+from integration.nodes import agent_pid, assigned, containers_keep_starting, no_packet_lost
 from integration.optional import require
 from tools import release_node
 from tools.release_node import VARIABLES
@@ -26,26 +24,6 @@ def host_state(node):
         "ip rule; ip route show table all proto 86; ip -4 -brief address; nft list tables | grep vpcnet;"
         "sysctl net.core.somaxconn net.ipv4.ip_forward"
     )
-
-
-@contextmanager
-def containers_keep_starting(node):
-    done = Event()
-
-    def churn():
-        cycles = 0
-        while not done.wait(0.2):
-            node.add().stop()
-            cycles += 1
-        return cycles
-
-    with ThreadPoolExecutor() as threads:
-        cycles = threads.submit(churn)
-        try:
-            yield
-        finally:
-            done.set()
-    assert cycles.result() > 1
 
 
 def test_an_upgrade_changes_no_lease_and_loses_no_packet_and_remove_restores_the_originals(lab, node, launch):

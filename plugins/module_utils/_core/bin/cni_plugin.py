@@ -9,7 +9,9 @@ import sys
 import time
 
 SOCKET = "/run/vpcnet/agent.sock"
+SOCKET_AWAY = "/run/vpcnet/socket-away"
 TIMEOUT = 60
+SHORT_WAIT = 2
 NETAVARK_COMMANDS = ("info", "create", "setup", "teardown")
 
 
@@ -28,6 +30,15 @@ def call(request: bytes, namespace: list[int]) -> bytes:
         return reply
     finally:
         agent.close()
+
+
+def patience() -> float:
+    """Seconds to wait for a missing socket. The notice of a play that was killed runs out."""
+    try:
+        left = posix.stat(SOCKET_AWAY).st_mtime + TIMEOUT - time.time()
+    except OSError:
+        return SHORT_WAIT
+    return min(max(left, SHORT_WAIT), TIMEOUT)
 
 
 def without_agent(command: bytes, cause: str) -> bytes:
@@ -64,7 +75,7 @@ def main() -> int:
         try:
             reply = call(request, namespace) or without_agent(command, "it hung up")
         except (FileNotFoundError, ConnectionRefusedError, BlockingIOError) as error:
-            deadline = deadline or time.monotonic() + 2
+            deadline = deadline or time.monotonic() + patience()
             if time.monotonic() > deadline or command == b"VERSION":
                 reply = without_agent(command, str(error.strerror))
             else:

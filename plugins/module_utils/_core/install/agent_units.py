@@ -159,11 +159,7 @@ def restart(run: RunCommand, texts: Texts, *, start: bool, outdated: bool, new_s
     failed = [name for name, unit in ((SERVICE, service), (SOCKET, socket)) if unit.failed]
     steps = [operations.command(run, "systemctl", "reset-failed", *failed)] if failed else []
     if new_socket or not socket.active or missing_sockets():
-        # systemd does not open a socket whose service is running. The socket stops first, or a call would start the
-        # service again in between. The plugin keeps trying while there is no socket.
-        if socket.active or service.active or service.starting:
-            steps += [operations.command(run, "systemctl", "stop", name) for name in (SOCKET, SERVICE)]
-        steps.append(operations.command(run, "systemctl", "restart", SOCKET))
+        steps.append(_open_socket(run, stop_first=socket.active or service.active or service.starting))
     elif service.active and not outdated and _is_current(service.pid, texts):
         return []
     # Callers queue on the socket meanwhile.
@@ -196,6 +192,26 @@ def missing_sockets() -> list[Path]:
 def installed_digest() -> str:
     found = re.search(rf"{_STAMP}=(\w+)", operations.text_of(systemctl.UNIT_DIR / SERVICE) or "")
     return found[1] if found else ""
+
+
+def _open_socket(run: RunCommand, *, stop_first: bool) -> Change:
+    """systemd does not open a socket whose service is running, and a busy agent takes seconds to stop."""
+    opening = operations.command(run, "systemctl", "restart", SOCKET)
+    if not stop_first:
+        return opening
+
+    def reopen() -> None:
+        paths.RUN_DIR.mkdir(mode=0o700, exist_ok=True)
+        paths.SOCKET_AWAY.touch()
+        try:
+            # The socket stops first, or a call would start the service again in between.
+            for name in (SOCKET, SERVICE):
+                operations.output(run, "systemctl", "stop", name)
+            operations.apply([opening])
+        finally:
+            paths.SOCKET_AWAY.unlink(missing_ok=True)
+
+    return Change(f"stop {SERVICE}, and open {SOCKET} anew", reopen)
 
 
 def _is_current(pid: int, texts: Texts) -> bool:
