@@ -77,6 +77,20 @@ def test_a_manager_sees_the_operators_enis_and_addresses_and_none_of_the_pools(l
     assert ask(node, f"{node.mac}/device-number") == ["0"]
 
 
+def test_only_another_user_is_logged_as_refused_and_not_root_who_gave_up(node):
+    def refusals():
+        return node.sh("journalctl --sync; journalctl --identifier vpcnet-metadata-filter").count("Only root")
+
+    node.play(ROLE)
+    assert ask(node, "") == [f"{node.mac}/"]
+    node.sh("systemctl kill --signal STOP vpcnet-metadata-filter.service")
+    assert node.run(["curl", "--max-time", "1", LATEST], env=PROXY).returncode == 28
+    node.sh("systemctl kill --signal CONT vpcnet-metadata-filter.service")
+    assert ask(node, "") == [f"{node.mac}/"]
+    assert node.run("runuser -u nobody ask ''", env=PROXY).returncode
+    assert wait_until(refusals) == 1
+
+
 def test_what_ec2_has_assigned_is_hidden_before_the_pool_hears_of_it(node):
     own = assign_own(node, node.eni_id)
     node.play(SITE, vars={"vpcnet_mode": "prefix", "vpcnet_warm_prefix_target": 1})

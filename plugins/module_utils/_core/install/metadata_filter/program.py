@@ -71,21 +71,25 @@ def _is_the_pools(mac: str) -> bool:
     return False
 
 
-def _is_root(client: tuple[str, int], server: tuple[str, int]) -> bool:
-    """A firewall may keep other users from the metadata service, and this must be no way around it."""
+def _user_of(client: tuple[str, int], server: tuple[str, int]) -> int | None:
+    """None if the caller has given up."""
     ends = [
         f"{int.from_bytes(socket.inet_aton(host), sys.byteorder):08X}:{port:04X}" for host, port in (client, server)
     ]
     with open("/proc/net/tcp") as table:
         # A socket that its process has closed shows as root's, so it must still be established.
-        return any(fields[1:4] == [*ends, "01"] and fields[7] == "0" for fields in map(str.split, table))
+        return next((int(fields[7]) for fields in map(str.split, table) if fields[1:4] == [*ends, "01"]), None)
 
 
 class _Handler(BaseHTTPRequestHandler):
     timeout = _UPSTREAM_SECONDS
 
     def do_GET(self) -> None:
-        if not _is_root(self.client_address, self.connection.getsockname()):
+        user = _user_of(self.client_address, self.connection.getsockname())
+        if user is None:
+            return
+        # A firewall may keep other users from the metadata service, and this must be no way around it.
+        if user != 0:
             self.send_error(HTTPStatus.FORBIDDEN, "Only root may use this proxy")
             return
         try:
