@@ -1,6 +1,7 @@
 """The power fails, and the guest loses all that it has not synced."""
 
 import json
+import secrets
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -85,7 +86,12 @@ def test_a_cut_loses_what_was_not_synced_and_nothing_of_a_stream_of_adds(launch)
 
     def stream(started, is_cut):
         while not is_cut.is_set():
-            started.append(node.add().address)
+            # Under software emulation, loading boto3 can take longer than an ADD waits for an address.
+            result = node.cni("ADD", secrets.token_hex(4))
+            if result.ok:
+                started.append(result.address)
+            else:
+                assert "no address is ready (empty)" in result.stdout, result
 
     # The pool grows meanwhile: on the primary ENI, to a second one, and on that.
     for count in (3, 8, 12):
@@ -104,7 +110,10 @@ def test_a_cut_loses_what_was_not_synced_and_nothing_of_a_stream_of_adds(launch)
         assert leases(node) == {"dns": named}
         assert_store_agrees_with_ec2(node)
 
-    containers = [node.add() for _ in range(13)]
+    containers = []
+    for _ in range(13):
+        node.sh(f"vpcnet wait-ready --timeout {PATIENCE}")
+        containers.append(node.add())
     assert len({named, *(each.address for each in containers)}) == 14
     assert_traffic(node, containers, [named])
     node.sh("vpcnet doctor")
