@@ -10,7 +10,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 from tools import public_interface, reference, sample_report
-from tools.release_node import FIXTURES, THEIR_ALLOWLIST, VARIABLES
+from tools.release_node import FIRST, THEIR_ALLOWLIST
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core import paths
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.agent import metrics
@@ -29,15 +29,15 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning import hos
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning.apply import host_tuning, originals
 from ansible_collections.vpcnet.cni.plugins.plugin_utils import _audit_files
 
-STATUS = json.loads((FIXTURES / "status.json").read_text())
-REPORT = json.loads((FIXTURES / "audit.json").read_text())
-OLD_SCHEMA = json.loads((FIXTURES / "audit.schema.json").read_text())
+STATUS = json.loads((FIRST.fixtures / "status.json").read_text())
+REPORT = json.loads((FIRST.fixtures / "audit.json").read_text())
+OLD_SCHEMA = json.loads((FIRST.fixtures / "audit.schema.json").read_text())
 
 
 @pytest.fixture
 def root(tmp_path, monkeypatch):
     """A copy of the recorded node's files, where the code looks for them."""
-    copy = shutil.copytree(FIXTURES / "node", tmp_path / "node")
+    copy = shutil.copytree(FIRST.fixtures / "node", tmp_path / "node")
     places = [(paths, "SETTINGS"), (paths, "STORE"), (host, "RECORD"), (host_tuning, "STORED"), (originals, "FOLDER")]
     for module, name in [*places, (entry_points, "_PLUGIN_DIRS")]:
         monkeypatch.setattr(module, name, copy / getattr(module, name).relative_to("/"))
@@ -64,7 +64,7 @@ def test_every_option_return_value_variable_command_metric_and_status_field_is_s
         *public_interface.of_metrics(metrics.render(pool, stored, metrics.AddMetrics(), time.time())),
         *public_interface.of_document("status", status_report.report(pool, stored, time.time())),
     }
-    promised = set((FIXTURES / "interface.txt").read_text().splitlines())
+    promised = set((FIRST.fixtures / "interface.txt").read_text().splitlines())
     assert {fact.split()[0].partition(".")[0] for fact in promised} == {
         *("module", "role", "playbook", "command", "metric", "status")
     }
@@ -72,7 +72,7 @@ def test_every_option_return_value_variable_command_metric_and_status_field_is_s
 
 
 def test_no_module_or_role_has_gained_a_required_option():
-    promised = (FIXTURES / "interface.txt").read_text().splitlines()
+    promised = (FIRST.fixtures / "interface.txt").read_text().splitlines()
     old = {tuple(fact.split()[:2]) for fact in promised}
     today = public_interface.of_collection(reference.ROOT, reference.module_docs())
     required = {fact for fact in today if fact.endswith(" required") and tuple(fact.split()[:2]) in old}
@@ -80,7 +80,7 @@ def test_no_module_or_role_has_gained_a_required_option():
 
 
 def test_an_option_that_the_release_lacked_says_when_it_was_added():
-    promised = {tuple(fact.split()[1:4]) for fact in (FIXTURES / "interface.txt").read_text().splitlines()}
+    promised = {tuple(fact.split()[1:4]) for fact in (FIRST.fixtures / "interface.txt").read_text().splitlines()}
     docs = reference.module_docs()
     options = {
         (module, "option", name): each
@@ -102,10 +102,10 @@ def test_the_store_and_its_rescue_copy_give_the_status_that_the_release_printed(
 
 
 def test_the_settings_open_whole(root):
-    declared = {name: VARIABLES.get(f"vpcnet_{name}") for name in settings.OPTIONS}
+    declared = {name: FIRST.variables.get(f"vpcnet_{name}") for name in settings.OPTIONS}
     assert Session().settings() == settings.parse(declared)
     assert settings_file.load(root / "run/vpcnet/last-good-pool.json") == Session().settings()
-    assert host_tuning.stored() == host_settings.parse(VARIABLES["vpcnet_host_tuning"])
+    assert host_tuning.stored() == host_settings.parse(FIRST.variables["vpcnet_host_tuning"])
 
 
 def backup(root):
@@ -148,8 +148,11 @@ def test_a_file_of_a_newer_format_is_refused_by_name(root, name):
 
 
 def test_an_old_report_merges_to_itself_from_a_file_and_from_a_job_artifact(tmp_path):
-    (published,) = json.loads((FIXTURES / "published.json").read_text()).values()
-    for slices in (_audit_files.read([FIXTURES / "audit.json"], tmp_path), [json.loads(records.decompress(published))]):
+    (published,) = json.loads((FIRST.fixtures / "published.json").read_text()).values()
+    for slices in (
+        _audit_files.read([FIRST.fixtures / "audit.json"], tmp_path),
+        [json.loads(records.decompress(published))],
+    ):
         merged = audit_json.merge(slices, REPORT["fail_on"])
         lists = {
             part: [{key: new[key] for key in old} for old, new in zip(REPORT[part], merged[part], strict=True)]
@@ -163,4 +166,4 @@ def test_todays_report_has_every_field_and_rule_of_the_old_one():
     document = audit_json.build(observations, [sample_report.subnet(0)], {}, "warning", sample_report.NOW)
     jsonschema.validate(json.loads(json.dumps(document)), OLD_SCHEMA)
     assert document["findings"]
-    assert set((FIXTURES / "audit_rules.txt").read_text().split()) <= set(RULES)
+    assert set((FIRST.fixtures / "audit_rules.txt").read_text().split()) <= set(RULES)

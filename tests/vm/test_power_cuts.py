@@ -7,7 +7,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from integration.nodes import assigned, leases
-from tools import release_node
+from tools.release_node import FIRST
 from vm.machines import (
     FOUR,
     PATIENCE,
@@ -142,7 +142,7 @@ def test_a_first_site_that_is_cut_leaves_a_host_that_boots_and_that_the_next_run
 
 def test_an_upgrade_that_is_cut_leaves_a_node_that_serves_and_gives_ec2_net_utils_its_work_back(launch):
     node = launch(SMALL, os="vm-ec2-net-utils")
-    node.play(SITE, vars=FOUR, env=release_node.ENVIRONMENT)
+    node.play(SITE, vars=FOUR, env=FIRST.environment)
     old = node.sh("realpath /opt/vpcnet/current")
     for moment in (
         "(( $(compgen -G '/opt/vpcnet/releases/*/core' | wc -l) > 1 ))",

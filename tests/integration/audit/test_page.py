@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 from tools import browser, sample_report
-from tools.release_node import FIXTURES
+from tools.release_node import FIRST
 from tools.sample_report import NOW, subnet
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit import lease_lists
@@ -262,7 +262,8 @@ def test_a_month_old_slice_shows_its_age(show):
 
 
 def test_a_slice_of_the_first_release_is_shown(show):
-    page = show(audit_json.merge([json.loads((FIXTURES / "audit.json").read_text())], "warning"), "leases.q=10.0.0.9")
+    old = json.loads((FIRST.fixtures / "audit.json").read_text())
+    page = show(audit_json.merge([old], "warning"), "leases.q=10.0.0.9")
     assert page.texts(".message") == [
         "The cooldown is below the SYN timeout. The audit wanted 120 s or more, and found 1 s."
     ]

@@ -3,7 +3,7 @@
 import pytest
 from integration.nodes import assigned, audit, link_of, on_both_enis
 from integration.optional import require
-from tools import release_node
+from tools.release_node import FIRST
 from vpclab import layout
 from vpclab.testing import wait_until
 
@@ -120,8 +120,8 @@ def test_a_port_that_is_taken_stops_the_role_before_any_manager_is_sent_there(no
 
 
 def test_an_upgrade_lifts_the_masks_of_the_first_release(node):
-    require((release_node.INSTALLED / "installed").exists(), "fetch the whole git history, then run `make setup`")
-    node.play(SITE, env=release_node.ENVIRONMENT)
+    require(FIRST.is_unpacked(), FIRST.remedy)
+    node.play(SITE, env=FIRST.environment)
     assert "masked" in node.run("systemctl start refresh-policy-routes@eth0").stderr
     node.play(SITE)
     assert assigned(node)

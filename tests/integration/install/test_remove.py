@@ -3,7 +3,7 @@
 import pytest
 from integration.nodes import STATE, STOP, assigned
 from integration.optional import require
-from tools import release_node
+from tools.release_node import FIRST
 
 SITE, REMOVE = "vpcnet.cni.site", "vpcnet.cni.remove"
 QUICK = {"vpcnet_cooldown": 0, "vpcnet_minimum_ip_target": 3}
@@ -91,9 +91,9 @@ def test_without_its_store_remove_still_refuses_a_node_with_a_container(node):
     assert (play.changed, container.ping("10.0.0.1")) == ([], True)
 
 
-@pytest.mark.parametrize("first", [None, release_node.ENVIRONMENT], ids=["this release", "the last release"])
+@pytest.mark.parametrize("first", [None, FIRST.environment], ids=["this release", "the first release"])
 def test_no_file_is_left_wherever_an_earlier_run_put_it(lab, node, first):
-    require(not first or release_node.INSTALLED.exists(), "the last release is missing: run `make setup`")
+    require(not first or FIRST.is_unpacked(), FIRST.remedy)
     before = files(node)
     node.play(SITE, vars={**QUICK, **ELSEWHERE}, env=first)
     lab.wait_until(lambda: node.exists(ELSEWHERE["vpcnet_metrics_textfile"]))

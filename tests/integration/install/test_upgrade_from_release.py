@@ -1,4 +1,4 @@
-"""A node in use under the last release is upgraded, audited and removed by this one."""
+"""A node in use under the first release is upgraded, audited and removed by this one."""
 
 from contextlib import ExitStack
 
@@ -6,15 +6,14 @@ import pytest
 from integration.nodes import agent_pid, assigned, containers_keep_starting, no_packet_lost
 from integration.optional import require
 from tools import release_node
-from tools.release_node import VARIABLES
+from tools.release_node import FIRST
 
 RUNTIME = [{"hosts": "vpcnet", "gather_facts": False, "roles": ["vpcnet.cni.runtime"]}]
 
 
 @pytest.fixture(autouse=True)
 def _release():
-    remedy = f"release {release_node.VERSION} is missing: fetch the whole git history, then run `make setup`"
-    require((release_node.INSTALLED / "installed").exists(), remedy)
+    require(FIRST.is_unpacked(), FIRST.remedy)
 
 
 def host_state(node):
@@ -30,7 +29,7 @@ def test_an_upgrade_changes_no_lease_and_loses_no_packet_and_remove_restores_the
     peer = launch()
     release_node.furnish(node)
     original = host_state(node)
-    containers = release_node.install(node)
+    containers = FIRST.install(node)
     leases, old_agent = node.status()["leases"], agent_pid(node)
     by_device = {lease["device"]: lease["address"] for lease in leases if lease["kind"] == "container"}
     (named,) = (lease["address"] for lease in leases if lease["kind"] == "named")
@@ -47,13 +46,13 @@ def test_an_upgrade_changes_no_lease_and_loses_no_packet_and_remove_restores_the
         for state in ("present", "absent"):
             assert node.module("ip_lease", {"name": "meanwhile", "state": state})["changed"]
         assert agent_pid(node) == old_agent
-        node.play("vpcnet.cni.site", vars=VARIABLES)
+        node.play("vpcnet.cni.site", vars=FIRST.variables)
 
     assert agent_pid(node) != old_agent
     assert node.status()["leases"] == [{**lease, "addresses": [lease["address"]]} for lease in leases]
     assert node.sh("ls /var/lib/vpcnet | grep -c damaged || true") == "0"
     assert all(node.cni("CHECK", each.name).ok for each in containers[1:])
-    node.play("vpcnet.cni.audit", vars={**VARIABLES, "vpcnet_audit_dir": f"{lab.directory}/report"})
+    node.play("vpcnet.cni.audit", vars={**FIRST.variables, "vpcnet_audit_dir": f"{lab.directory}/report"})
 
     node.stop(*containers)
     assert [lease["address"] for lease in node.status()["leases"]] == [named]
@@ -64,6 +63,6 @@ def test_an_upgrade_changes_no_lease_and_loses_no_packet_and_remove_restores_the
 
 
 def test_the_old_tuning_plugin_in_a_folder_that_is_no_longer_named_works_with_the_new_code(node):
-    node.play(RUNTIME, vars={"vpcnet_cni_bin_dir": "/opt/former"}, env=release_node.ENVIRONMENT)
+    node.play(RUNTIME, vars={"vpcnet_cni_bin_dir": "/opt/former"}, env=FIRST.environment)
     node.play(RUNTIME)
     assert "supportedVersions" in node.sh("/opt/former/vpcnet-tuning", input="{}", env={"CNI_COMMAND": "VERSION"})

@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 import yaml
 from tools import sample_report
-from tools.release_node import FIXTURES
+from tools.release_node import FIRST
 from tools.sample_report import NOW
 
 from ansible_collections.vpcnet.cni.plugins.doc_fragments import aws, pool
@@ -40,9 +40,9 @@ def test_the_json_follows_its_schema(tmp_path):
 
 
 def test_an_old_report_is_still_valid_and_merges_with_new_ones_under_both_schemas():
-    old = json.loads((FIXTURES / "audit.json").read_text())
+    old = json.loads((FIRST.fixtures / "audit.json").read_text())
     merged = audit_json.merge([old, built()], "warning")
-    for folder in (FIXTURES, _audit_files.ASSETS):
+    for folder in (FIRST.fixtures, _audit_files.ASSETS):
         for document in (old, merged):
             jsonschema.validate(document, json.loads((folder / "audit.schema.json").read_text()))
     (node,) = [each for each in merged["nodes"] if each["name"] == "node1"]
