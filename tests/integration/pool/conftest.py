@@ -24,10 +24,12 @@ def clock():
 
 @pytest.fixture
 def timed_cloud(clock):
-    from vpclab.ec2 import Cloud
+    """Every fault that a test sets here must strike."""
+    from integration.pool.strict_cloud import StrictCloud  # moto takes two seconds to import
 
-    with Cloud(clock=clock) as made:
+    with StrictCloud(clock=clock) as made:
         yield made
+        assert made.idle_faults() == [], "these faults met no call"
 
 
 @pytest.fixture

@@ -37,6 +37,9 @@ def test_a_passing_fault_on_any_call_costs_nothing(rig, action, kind, options):
     node = rig()
     node.cloud.fault(kind, action=action, count=2, **options)
     grow_and_drain(node)
+    outcome = {"throttle": "RequestLimitExceeded", "lost-reply": "lost", "error": "InternalError"}[kind]
+    first = next(call for call in node.cloud.call_log(node.name) if call["action"] == action)
+    assert (first["faults"], first["outcome"]) == ([kind], outcome)
 
 
 @pytest.mark.parametrize(
