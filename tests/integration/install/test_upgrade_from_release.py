@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 
 import pytest
+from integration.install.upgrades import host_state
 from integration.nodes import agent_pid, assigned, containers_keep_starting, no_packet_lost
 from integration.optional import require
 from tools import release_node
@@ -14,15 +15,6 @@ RUNTIME = [{"hosts": "vpcnet", "gather_facts": False, "roles": ["vpcnet.cni.runt
 @pytest.fixture(autouse=True)
 def _release():
     require(FIRST.is_unpacked(), FIRST.remedy)
-
-
-def host_state(node):
-    return node.sh(
-        "find /etc /opt /usr/local /run /var/lib -iname '*vpcnet*' -not -path '/run/lab-cni/*';"
-        "cat /etc/cni/tuning/allowlist.conf /etc/systemd/system/nm-cloud-setup.timer /sys/class/net/eth0/tx_queue_len;"
-        "ip rule; ip route show table all proto 86; ip -4 -brief address; nft list tables | grep vpcnet;"
-        "sysctl net.core.somaxconn net.ipv4.ip_forward"
-    )
 
 
 def test_an_upgrade_changes_no_lease_and_loses_no_packet_and_remove_restores_the_originals(lab, node, launch):
@@ -57,8 +49,7 @@ def test_an_upgrade_changes_no_lease_and_loses_no_packet_and_remove_restores_the
     node.stop(*containers)
     assert [lease["address"] for lease in node.status()["leases"]] == [named]
     assert node.sh("ip -o link | grep -c vpcn- || true; ls /run/cni/tuning") == "0"
-    node.module("ip_lease", {"name": "dns", "state": "absent"})
-    node.play("vpcnet.cni.remove")
+    node.play([release_node.lease_play(state="absent"), {"import_playbook": "vpcnet.cni.remove"}])
     assert (host_state(node), assigned(node), len(node.enis())) == (original, set(), 1)
 
 

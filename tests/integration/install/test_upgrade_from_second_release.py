@@ -1,0 +1,70 @@
+"""A dual-stack node with every runtime in use under release 0.2.0 is upgraded, audited and removed by this one."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+
+from integration.install.upgrades import engines_keep_starting, host_state, ports_keep_answering
+from integration.nodes import agent_pid, assigned, containers_keep_starting, no_packet_lost
+from integration.optional import require
+from tools import release_node
+from tools.release_node import PORTS, SECOND
+from vpclab import layout
+from vpclab.testing import wait_until
+
+
+def ipv6_and_runtime_state(node):
+    return node.sh(
+        "ip -6 rule; ip -6 route show table all proto 86; ip -6 -brief address show scope global;"
+        "sysctl net.ipv6.conf.all.forwarding net.ipv6.conf.eth0.accept_ra;"
+        "docker network ls --format '{{.Name}}'; podman network ls --quiet; ls /etc/cni/net.d"
+    )
+
+
+def installed_code(node):
+    return node.sh("realpath /opt/vpcnet/current")
+
+
+def test_an_upgrade_disturbs_no_lease_packet_port_or_start_and_remove_leaves_nothing(lab, launch):
+    require(SECOND.is_unpacked(), SECOND.remedy)
+    node, peer = launch(os=SECOND.system), launch()
+    release_node.furnish(node)
+    original = ipv6_and_runtime_state(node), host_state(node)
+    containers = SECOND.install(node)
+    servers = [each for each in containers if each.name in PORTS]
+    before, devices = node.status(), node.devices()
+    old_agent, old_code = agent_pid(node), installed_code(node)
+    (named,) = (lease for lease in before["leases"] if lease["kind"] == "named")
+    assert [(each.engine, devices[each.address]) for each in servers] == [
+        (engine, device) for device in (0, 1) for engine in ("docker", "podman", None)
+    ]
+    paths = [(peer, address) for each in servers for address in (each.address, each.ipv6_address)]
+    paths += [(peer, address) for address in named["addresses"]]
+    paths += [(servers[-1], lab.outside_address), (servers[-1], layout.OUTSIDE_IPV6_ADDRESS)]
+
+    with ExitStack() as watching:
+        for source, address in paths:
+            assert source.ping(address, wait=30), address
+            watching.enter_context(no_packet_lost(source, address))
+        for server in servers:
+            watching.enter_context(server.serving_peer(PORTS[server.name]))
+        watching.enter_context(ports_keep_answering(peer, (node.address, node.ipv6_address), PORTS.values()))
+        with containers_keep_starting(node), engines_keep_starting(node):
+            node.play("vpcnet.cni.site", vars=SECOND.variables)
+        assert installed_code(node) != old_code, "the checkout has the release's code, so nothing was upgraded"
+        assert agent_pid(node) not in (0, old_agent)
+        wait_until(lambda: len(node.status()["leases"]) <= len(before["leases"]), what="the passing leases to end")
+        node.play("vpcnet.cni.audit", vars={**SECOND.variables, "vpcnet_audit_dir": f"{lab.directory}/report"})
+
+    after = node.status()
+    assert (after["leases"], after["ports"]) == (before["leases"], before["ports"])
+    assert node.sh("ls /var/lib/vpcnet | grep -c damaged || true") == "0"
+    checks = node.cni_many([replace(each.call, verb="CHECK") for each in containers if each.call])
+    assert [each.stdout for each in checks if not each.ok] == []
+
+    node.stop(*containers)
+    wait_until(lambda: node.status()["leases"] == [named], what="the containers' leases to end")
+    assert node.status()["ports"] == []
+    assert node.sh("ip -o link | grep -c 'vpc[ne]-' || true; ls /run/cni/tuning") == "0"
+    node.play([release_node.lease_play(state="absent"), {"import_playbook": "vpcnet.cni.remove"}])
+    assert (ipv6_and_runtime_state(node), host_state(node)) == original
+    assert (assigned(node), [eni.get("Ipv6Prefixes", []) for eni in node.enis()]) == (set(), [[]])
