@@ -13,7 +13,8 @@ IIFNAME, OIFNAME = {"meta": {"key": "iifname"}}, {"meta": {"key": "oifname"}}
 CT_STATE = {"ct": {"key": "state"}}
 
 _DELETE = re.compile(r"delete rule (\S+ \S+) (\S+) handle (\d+)")
-_ADD = re.compile(r'(add|insert) rule (\S+ \S+) (\S+)(?: position (\d+))? (\w+) "(.+)" accept comment "(.+)"')
+_ADD = re.compile(r'(add|insert) rule (\S+ \S+) (\S+)(?: position (\d+))? (.+ )accept comment "(.+)"')
+_TEST = re.compile(r"([io]ifname|ct state|meta nfproto|ip6? [sd]addr) (!= )?(\S+) ")
 
 
 def match(left, right, op="=="):
@@ -29,7 +30,7 @@ def prefix(address, length):
 
 
 def vmap(key, verdicts):
-    return {"vmap": {"key": key, "data": {"set": [list(entry) for entry in verdicts.items()]}}}
+    return {"vmap": {"key": key, "data": {"set": [[_value(each), verdict] for each, verdict in verdicts.items()]}}}
 
 
 def jump(chain):
@@ -38,6 +39,22 @@ def jump(chain):
 
 def goto(chain):
     return {"goto": {"target": chain}}
+
+
+def _value(word):
+    if found := re.fullmatch(r"([\da-f.:]+)/(\d+)", word):
+        return prefix(found[1], int(found[2]))
+    if found := re.fullmatch(r"([\da-f.:]+)-([\da-f.:]+)", word):
+        return {"range": list(found.groups())}
+    return word
+
+
+def _tests(words):
+    assert not _TEST.sub("", words)
+    for subject, negated, word in _TEST.findall(words):
+        kind, _, name = subject.rpartition(" ")
+        left = field(kind, name) if kind.startswith("ip") else {kind or "meta": {"key": name}}
+        yield match(left, _value(word.strip('"')), "!=" if negated else "in" if kind == "ct" else "==")
 
 
 class Nftables:
@@ -56,8 +73,8 @@ class Nftables:
                 table, chain, handle = deletion.groups()
                 del self._chains[chain][self._position(chain, handle)]
             else:
-                verb, table, chain, handle, key, links, comment = _ADD.fullmatch(line).groups()
-                rule = {**self._rule(chain, [match({"meta": {"key": key}}, links), ACCEPT]), "comment": comment}
+                verb, table, chain, handle, tests, comment = _ADD.fullmatch(line).groups()
+                rule = {**self._rule(chain, [*_tests(tests), ACCEPT]), "comment": comment}
                 position = self._position(chain, handle) if verb == "insert" else len(self._chains[chain])
                 self._chains[chain].insert(position, rule)
             assert table == self._name

@@ -1,7 +1,11 @@
 """A node with a pool and a firewall in memory, judged and opened as `vpcnet status` and the agent do it."""
 
+from unittest import mock
+
 from unit.datapath.nodes import two_enis
 
+from ansible_collections.vpcnet.cni.plugins.module_utils._core import programs
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.linux import routing
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.firewalls import edits, openings
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import host_firewall
 
@@ -35,6 +39,15 @@ class Host:
         for change in changes:
             change.apply()
         return self._transcript
+
+
+def open_for_any_container(firewall, node):
+    """`Host.mend` for a property, whose examples cannot share a fixture."""
+    host = Host()
+    host.node, host.firewall = node, firewall
+    with mock.patch.object(programs, "run", host.run), mock.patch.object(routing, "node_links") as node_links:
+        node_links.return_value = node.kernel.links
+        return host.mend(open_firewall=True)
 
 
 def prose(text):

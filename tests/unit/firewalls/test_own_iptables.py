@@ -1,12 +1,13 @@
 """An operator's own rules in iptables: which of them block containers, and the edits that open them."""
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from unit.datapath.nodes import node
 from unit.datapath.words import lines
 from unit.firewalls.fake_iptables import Iptables
-from unit.firewalls.host import prose
+from unit.firewalls.host import open_for_any_container, prose
+from unit.firewalls.typical import DOCKER
 from unit.strategies import seeded
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.firewalls import chains, openings, samples
@@ -121,6 +122,49 @@ def test_a_rule_against_one_container_is_reported_and_never_overruled(host):
     assert "vpcnet_open_firewall does not overrule this" in verdict
 
 
+EARLY_RETURN, NO_MAIL = "-m state --state ESTABLISHED -j RETURN", "-p tcp --dport 25 -j DROP"
+JUMPS = ["-i vpcn-+ -j VPCNET-FORWARD", "-o vpcn-+ -j VPCNET-FORWARD"]
+
+
+@pytest.mark.parametrize("way_out", [EARLY_RETURN, "-m state --state ESTABLISHED -g OWN"])
+def test_our_rules_stay_behind_a_narrower_rule_when_some_packets_leave_the_chain_early(host, way_out):
+    host.firewall = forward("ACCEPT", way_out, NO_MAIL, "-j DROP")
+    host.mend(open_firewall=True)
+    assert host.firewall.listing() == with_jumps("ACCEPT", way_out, NO_MAIL, *JUMPS, "-j DROP").listing()
+    assert host.mend(open_firewall=True) == []
+
+
+def with_jumps(policy, *rules):
+    firewall = forward(policy, *rules)
+    firewall.load(":VPCNET-FORWARD - [0:0]\n-A VPCNET-FORWARD -j ACCEPT")
+    return firewall
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        pytest.param([EARLY_RETURN, NO_MAIL, *JUMPS], [EARLY_RETURN, NO_MAIL, *JUMPS], id="never ahead"),
+        pytest.param([*JUMPS, NO_MAIL], [NO_MAIL, *JUMPS], id="behind a new narrower rule"),
+        pytest.param(["-j DROP", *JUMPS], [*JUMPS, "-j DROP"], id="ahead of a new drop of everything"),
+        pytest.param(
+            ["-i vpcn-+ -j ACCEPT", *JUMPS], ["-i vpcn-+ -j ACCEPT", JUMPS[1]], id="away if no policy matters"
+        ),
+    ],
+)
+def test_where_our_rules_move_while_the_policy_accepts(host, before, after):
+    host.firewall = with_jumps("ACCEPT", *before)
+    host.mend(open_firewall=True)
+    assert host.firewall.listing() == with_jumps("ACCEPT", *after).listing()
+
+
+def test_rules_that_are_only_kept_do_not_move_to_docker_user(host):
+    host.firewall = Iptables(f"{DOCKER}-A FORWARD -j DROP")
+    host.mend(open_firewall=True)
+    host.firewall.load("-D FORWARD -j DROP")
+    host.firewall = Iptables(host.firewall.listing().replace(":FORWARD DROP", ":FORWARD ACCEPT"))
+    assert host.mend(open_firewall=True) == []
+
+
 TESTS = ["", "-i vpcn-+ ", "-o vpcn-+ ", "! -i eth0 ", "-s 10.0.0.0/16 ", "-p tcp ", "-m state --state ESTABLISHED "]
 
 
@@ -128,12 +172,15 @@ def rules(*verdicts):
     return st.lists(st.tuples(st.sampled_from(TESTS), st.sampled_from(verdicts)).map("".join), max_size=4)
 
 
-@seeded
-@given(
+CHAINS = (
     st.sampled_from(["ACCEPT", "DROP"]),
     rules("-j ACCEPT", "-j DROP", "-j RETURN", "-j OWN", "-g OWN"),
     rules("-j ACCEPT", "-j DROP", "-j RETURN"),
 )
+
+
+@seeded
+@given(*CHAINS)
 def test_any_chain_can_be_opened_and_the_operators_rules_stay_as_they_are(policy, in_forward, own):
     table = forward(policy, *in_forward, own=own).table()
     packets = samples.of_any_container(node().pool, node().kernel.links)
@@ -143,3 +190,13 @@ def test_any_chain_can_be_opened_and_the_operators_rules_stay_as_they_are(policy
     assert chains.drops(opened, "FORWARD", packets) == []
     assert openings.without_ours(opened) == table
     assert openings.opened(table, packets, open_firewall=False) == table
+
+
+@seeded
+@given(*CHAINS)
+@example("ACCEPT", [EARLY_RETURN, NO_MAIL, "-j DROP"], [])
+@example("ACCEPT", ["-m state --state ESTABLISHED -g OWN", NO_MAIL, "-j DROP"], [])
+def test_opening_twice_equals_opening_once(policy, in_forward, own):
+    firewall = forward(policy, *in_forward, own=own)
+    open_for_any_container(firewall, node())
+    assert open_for_any_container(firewall, node()) == []

@@ -1,6 +1,9 @@
 """An operator's own table in nftables: which rules block containers, and the edits that open it."""
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+from unit.datapath.nodes import dual_stack
 from unit.datapath.words import lines
 from unit.firewalls.fake_nftables import (
     ACCEPT,
@@ -19,10 +22,11 @@ from unit.firewalls.fake_nftables import (
     prefix,
     vmap,
 )
-from unit.firewalls.host import prose
+from unit.firewalls.host import open_for_any_container, prose
 from unit.firewalls.typical import ESTABLISHED, NO_MAIL, drop_policy
+from unit.strategies import seeded
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.firewalls import chains
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.firewalls import chains, openings, samples
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.firewalls.chains import Packet
 
 PACKETS = [Packet("vpcn-a", "eth0", "10.0.0.7", "10.0.0.2"), Packet("vpcn-a", "eth0", "2001:db8::7", "2001:db8::2")]
@@ -43,6 +47,8 @@ RULES = [
     ("ct state invalid,new drop", [match(CT_STATE, ["invalid", "new"], "in"), DROP], BOTH),
     ("ct state vmap { invalid : drop }", [vmap(CT_STATE, {"invalid": DROP})], []),
     ('oifname vmap { "lo" : return, "eth0" : goto shut }', [vmap(OIFNAME, {"lo": RETURN, "eth0": goto("shut")})], BOTH),
+    ("ip saddr vmap { 10.9.0.1 : accept, * : drop }", [vmap(SADDR, {"10.9.0.1": ACCEPT, "*": DROP})], ["ipv4"]),
+    ("ct state vmap { new : continue, * : drop }", [vmap(CT_STATE, {"new": {"continue": None}, "*": DROP})], []),
     ("jump shut", [jump("shut")], BOTH),
     ("tcp dport 25 drop", NO_MAIL, []),
     ("limit rate over 9/second drop", [{"limit": {"rate": 9, "burst": 5, "per": "second", "inv": True}}, DROP], []),
@@ -132,3 +138,103 @@ def test_a_table_that_is_not_ours_to_edit_is_only_reported(host, table, remedy):
     host.firewall = drop_policy(**table)
     assert host.mend(open_firewall=True) == []
     assert remedy in host.verdicts(open_firewall=True)[0]
+
+
+NO_NEW = [vmap(CT_STATE, {"established": ACCEPT, "new": DROP})]
+NFPROTO, DADDR6 = {"meta": {"key": "nfproto"}}, field("ip6", "daddr")
+FROM, TO = 'iifname "vpcn-*"', 'oifname "vpcn-*"'
+
+
+def both_ways(tests):
+    return [f"{FROM} {tests}", f"{TO} {tests}"]
+
+
+@pytest.mark.parametrize(
+    ("key", "entries", "accepted"),
+    [
+        (CT_STATE, {"established": ACCEPT, "new": DROP}, both_ways("ct state new")),
+        (CT_STATE, {"new": jump("shut"), "invalid": DROP}, both_ways("ct state new")),
+        (CT_STATE, {"invalid": DROP, "*": DROP}, both_ways("ct state != invalid")),
+        (IIFNAME, {"wg0": DROP, "vpcn-*": DROP}, [FROM]),
+        (OIFNAME, {"eth0": DROP, "wg0": DROP, "eth1": DROP}, [f'{FROM} oifname "eth0"', f'{FROM} oifname "eth1"']),
+        (SADDR, {"10.0.0.0/16": DROP, "192.0.2.1": DROP}, both_ways("ip saddr 10.0.0.0/16")),
+        (SADDR, {"9.9.9.9": DROP, "10.0.0.1-10.0.9.9": DROP}, both_ways("ip saddr 10.0.0.1-10.0.9.9")),
+        (
+            SADDR,
+            {"9.9.9.9": DROP, "11.0.0.0/8": DROP, "*": DROP},
+            both_ways("ip saddr != 9.9.9.9 ip saddr != 11.0.0.0/8"),
+        ),
+        (DADDR6, {"::1": DROP, "2001:db8::/32": DROP}, both_ways("ip6 daddr 2001:db8::/32")),
+        (NFPROTO, {"ipv4": ACCEPT, "ipv6": DROP}, both_ways("meta nfproto ipv6")),
+    ],
+)
+def test_a_verdict_map_is_opened_once_and_only_for_the_entries_that_block(host, key, entries, accepted):
+    host.node, host.firewall = dual_stack(), Nftables({"forward": [NO_MAIL, [vmap(key, entries)]], "shut": [[DROP]]})
+    assert host.mend(open_firewall=True)[1:] == [
+        f'insert rule inet filter forward position 2 {tests} accept comment "vpcnet open_firewall"'
+        for tests in accepted
+    ]
+    assert host.verdicts() == []
+    assert host.mend(open_firewall=True) == []
+
+
+def test_what_passes_a_verdict_map_is_opened_where_it_is_dropped(host):
+    host.firewall = Nftables({"forward": [[vmap(CT_STATE, {"new": DROP, "invalid": DROP})], NO_MAIL]}, "drop")
+    assert host.mend(open_firewall=True) == lines("""
+        $ nft --file -
+        insert rule inet filter forward position 1 iifname "vpcn-*" ct state new accept comment "vpcnet open_firewall"
+        insert rule inet filter forward position 1 oifname "vpcn-*" ct state new accept comment "vpcnet open_firewall"
+        add rule inet filter forward iifname "vpcn-*" accept comment "vpcnet open_firewall"
+        add rule inet filter forward oifname "vpcn-*" accept comment "vpcnet open_firewall"
+    """)
+    invalid = Packet("vpcn-a", "eth0", "10.0.0.7", "10.0.0.2", "invalid")
+    assert chains.drop_of(host.firewall.table(), "forward", invalid).rule.source == "1"
+
+
+TESTS = [
+    [],
+    [match(IIFNAME, "vpcn-*")],
+    [match(OIFNAME, "vpcn-*")],
+    [match(IIFNAME, "eth0", "!=")],
+    [match(SADDR, prefix("10.0.0.0", 16))],
+    [match(field("tcp", "dport"), 25)],
+    [match(CT_STATE, "established", "in")],
+]
+KEYS = [
+    (CT_STATE, ["new", "established", "invalid"]),
+    (IIFNAME, ["vpcn-*", "eth0", "wg0"]),
+    (OIFNAME, ["vpcn-*", "eth0", "eth1"]),
+    (SADDR, ["10.0.0.2", "10.0.0.3-10.0.0.9", "10.0.1.0/24"]),
+    (DADDR6, ["2001:db8::/32", "::1"]),
+    (NFPROTO, ["ipv4", "ipv6"]),
+]
+
+
+def rules(*verdicts):
+    verdict = st.sampled_from(verdicts)
+    maps = [
+        st.builds(vmap, st.just(key), st.dictionaries(st.sampled_from([*values, "*"]), verdict, min_size=1))
+        for key, values in KEYS
+    ]
+    rule = st.builds(lambda tests, last: [*tests, last], st.sampled_from(TESTS), verdict | st.one_of(maps))
+    return st.lists(rule, max_size=4)
+
+
+@seeded
+@given(
+    st.sampled_from(["accept", "drop"]),
+    rules(ACCEPT, DROP, RETURN, jump("own"), goto("own")),
+    rules(ACCEPT, DROP, RETURN),
+)
+@example("accept", [NO_NEW], [])
+@example("accept", [[match(CT_STATE, "established", "in"), RETURN], NO_MAIL, [DROP]], [])
+@example("accept", [[vmap(CT_STATE, {"established": goto("own")})], NO_MAIL, [DROP]], [])
+def test_any_chain_can_be_opened_and_opening_twice_equals_opening_once(policy, in_forward, own):
+    node, firewall = dual_stack(), Nftables({"forward": in_forward, "own": own}, policy)
+    theirs = firewall.table()
+
+    open_for_any_container(firewall, node)
+
+    assert chains.drops(firewall.table(), "forward", samples.of_any_container(node.pool, node.kernel.links)) == []
+    assert openings.without_ours(firewall.table()) == theirs
+    assert open_for_any_container(firewall, node) == []

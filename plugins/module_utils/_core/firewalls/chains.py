@@ -49,6 +49,7 @@ class Rule:
     source: str = ""  # how its program knows it: iptables-save's line, or nft's handle
     is_partial: bool = False  # it also tests something that `matches` cannot say
     is_ours: bool = False
+    key: tuple[Match, ...] = ()  # for an entry of a verdict map, the matches that tell it from the other entries
 
 
 @dataclass(frozen=True)

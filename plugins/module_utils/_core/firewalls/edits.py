@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import ipaddress
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from .. import programs
 from ..changes import Change
 from . import openings
-from .chains import NFT, OUR_CHAIN, OUR_COMMENT, Table
+from .chains import NFT, OUR_CHAIN, OUR_COMMENT, Match, Table
+
+_ADDRESSES = ("saddr", "daddr")
 
 
 def changes(found: Table, wanted: Table) -> list[Change]:
@@ -43,8 +46,24 @@ def _nft(found: Table, wanted: Table) -> Iterator[str]:
     for chain, rules in wanted.chains.items():
         for position, rule in enumerate(rules):
             if rule.is_ours:
-                (link,) = rule.matches
-                words = f'{link.field}name "{link.values[0]}" accept comment "{OUR_COMMENT}"'
+                words = f'{" ".join(_nft_tests(rule.matches))} accept comment "{OUR_COMMENT}"'
                 handle = next((later.source for later in rules[position:] if not later.is_ours), None)
                 place = f"{found.name} {chain}"
                 yield f"insert rule {place} position {handle} {words}" if handle else f"add rule {place} {words}"
+
+
+def _nft_tests(matches: Sequence[Match]) -> Iterator[str]:
+    """In words that are listed as the same matches again, or the rule would be replaced at every pass."""
+    has_address = any(match.field in _ADDRESSES for match in matches)  # which implies its family
+    for match in matches:
+        operator = "!= " if match.negated else ""
+        if match.field in _ADDRESSES:
+            first, last = (ipaddress.ip_network(match.values[end], strict=False) for end in (0, -1))
+            addresses = match.values[0] if first == last else f"{first[0]}-{last[-1]}"  # a range is several networks
+            yield f"{'ip' if first.version == 4 else 'ip6'} {match.field} {operator}{addresses}"
+        elif match.field == "state":
+            yield f"ct state {operator}{','.join(match.values)}"
+        elif match.field in ("iif", "oif"):
+            yield f'{match.field}name {operator}"{match.values[0]}"'
+        elif not has_address:
+            yield f"meta nfproto {operator}{match.values[0]}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ipaddress
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from .chains import FORWARD, NFT, OUR_CHAIN, OUR_COMMENT, Match, Rule, Table
@@ -14,6 +15,7 @@ _HARMLESS = ("-m", "--comment", "--reject-with")
 _TARGETS = {"ACCEPT": "accept", "DROP": "drop", "REJECT": "drop", "RETURN": "return"}
 _FAMILIES = {"ip": "ipv4", "ip6": "ipv6"}
 _KEYS = {"iifname": "iif", "iif": "iif", "oifname": "oif", "oif": "oif", "state": "state", "nfproto": "family"}
+_CATCH_ALL = ("*",)  # the key of a verdict map's entry for whatever has no other
 
 
 def from_iptables(program: str, saved: str) -> Table:
@@ -74,11 +76,9 @@ def _nft_rules(listed: Mapping[str, Any], sets: Mapping[str, Any]) -> Iterator[R
         ((kind, body),) = statement.items()
         if kind == "match" and body["op"] in ("==", "!=", "in") and (field := _nft_field(body["left"])):
             matches += [*_implied(body["left"]), Match(field, _nft_values(body["right"], sets), body["op"] == "!=")]
-        elif kind == "vmap" and (field := _nft_field(body["key"])) and isinstance(body["data"], dict):
-            for key, verdict in body["data"]["set"]:
-                yield _nft_rule(
-                    listed, [*matches, *_implied(body["key"]), Match(field, _nft_values(key, sets))], verdict
-                )
+        elif kind == "vmap" and _nft_field(body["key"]) and isinstance(body["data"], dict):
+            for key, verdict in _nft_entries(body, sets):
+                yield replace(_nft_rule(listed, [*matches, *_implied(body["key"]), *key], verdict), key=key)
             return
         elif kind in ("accept", "drop", "reject", "return", "jump", "goto"):
             yield _nft_rule(listed, matches, statement)
@@ -86,6 +86,18 @@ def _nft_rules(listed: Mapping[str, Any], sets: Mapping[str, Any]) -> Iterator[R
         elif kind not in ("counter", "log"):
             break
     yield Rule(listed["chain"], (), "", source=str(listed["handle"]), is_partial=True)
+
+
+def _nft_entries(vmap: Mapping[str, Any], sets: Mapping[str, Any]) -> Iterator[tuple[tuple[Match, ...], Any]]:
+    """Each entry's key as matches, and its verdict. No packet matches two keys."""
+    field, implied = _nft_field(vmap["key"]), _implied(vmap["key"])
+    entries = [(_nft_values(key, sets), verdict) for key, verdict in vmap["data"]["set"]]
+    for values, verdict in entries:
+        if values == _CATCH_ALL:
+            tests = [Match(field, other, negated=True) for other, _ in entries if other and other != _CATCH_ALL]
+        else:
+            tests = [Match(field, values)]
+        yield tuple(match for test in tests for match in (*implied, test)), verdict
 
 
 def _nft_rule(listed: Mapping[str, Any], matches: Sequence[Match], statement: Mapping[str, Any]) -> Rule:

@@ -2,16 +2,19 @@
 
 They go as late as they can: just before the rule that drops all of that traffic, or at the end of a chain whose policy
 does. So the operator's narrower rules, about a port or an address, go on working.
+
+Nothing can go between the entries of a verdict map in nftables. Our rule goes before the whole map, and accepts only
+what has the key of the entry that drops. So the other entries go on working too.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..pool import link_names
 from . import owners, samples
-from .chains import FORWARD, NFT, OUR_CHAIN, Match, Packet, Rule, Table, drops
+from .chains import FORWARD, NFT, OUR_CHAIN, Drop, Match, Packet, Rule, Table, drops
 from .listings import iptables_rule
 from .owners import DOCKER_USER
 
@@ -34,18 +37,20 @@ def opened(table: Table, packets: Sequence[Packet], *, open_firewall: bool) -> T
     bare = without_ours(table)
     if table.is_locked or table.name in _OF_IPTABLES or owners.is_firewalld(table):
         return table if table.is_locked else bare
-    # ufw accepts everything for a moment while it reloads. A rule that left then would be missing afterwards.
-    kept = {(rule.chain, match.field) for rule in ours(table) for match in rule.matches if open_firewall}
     packets = [*packets, *(replace(packet, state="established") for packet in packets)]
-    chains = {name: list(rules) for name, rules in bare.chains.items()}
+    places: list[tuple[int, Rule]] = []
     for hooked in bare.policies:
-        places = _places(bare, hooked, packets, kept, open_firewall=open_firewall)
-        for chain, position, side in sorted(places, reverse=True):
-            chains[chain][position:position] = [
-                _rule(table, chain, side, each) for each in samples.prefixes_of(packets)
-            ]
-            if table.program != NFT:
-                chains[OUR_CHAIN] = _our_chain(bare)
+        for side in _OPTION:
+            one_way = [packet for packet in packets if link_names.prefix_of(getattr(packet, side))]
+            if found := drops(bare, hooked, one_way):
+                places += _needed(bare, hooked, side, found, samples.prefixes_of(packets), open_firewall=open_firewall)
+            elif open_firewall:
+                places += _kept(table, hooked, side, one_way)
+    chains = {name: list(rules) for name, rules in bare.chains.items()}
+    for position, rule in sorted(places, key=lambda place: place[0])[::-1]:  # so rules at one place keep their order
+        chains[rule.chain].insert(position, rule)
+    if places and table.program != NFT:
+        chains[OUR_CHAIN] = _our_chain(bare)
     return replace(table, chains=chains)
 
 
@@ -60,21 +65,55 @@ def layout(table: Table) -> set[object]:
     return found | ({OUR_CHAIN} if table.program != NFT and OUR_CHAIN in table.chains else set())
 
 
-def _places(
-    table: Table, hooked: str, packets: Sequence[Packet], kept: Collection[tuple[str, str]], *, open_firewall: bool
-) -> Iterator[tuple[str, int, str]]:
-    """The chain and position of the rule for each direction that needs one, or is among those `kept`."""
-    for side in _OPTION:
-        tried = replace(table, policies={hooked: "drop"}) if (hooked, side) in kept else table
-        found = drops(tried, hooked, [packet for packet in packets if link_names.prefix_of(getattr(packet, side))])
-        only_docker = all(owners.owner_of(table, drop) == owners.DOCKER for drop in found)
-        if not found or not (only_docker or open_firewall):
-            continue
-        if only_docker and _can_use_docker_user(table):
-            closing = (place for place, rule in enumerate(table.chains[DOCKER_USER]) if _is_closing_return(rule))
-            yield DOCKER_USER, next(closing, len(table.chains[DOCKER_USER])), side
+def _needed(
+    table: Table, hooked: str, side: str, found: Sequence[Drop], prefixes: Sequence[str], *, open_firewall: bool
+) -> list[tuple[int, Rule]]:
+    """The rules that overrule one direction's drops, each with its position among the operator's rules."""
+    only_docker = all(owners.owner_of(table, drop) == owners.DOCKER for drop in found)
+    if not (only_docker or open_firewall):
+        return []
+    if only_docker and _can_use_docker_user(table):
+        closing = (place for place, rule in enumerate(table.chains[DOCKER_USER]) if _is_closing_return(rule))
+        position = next(closing, len(table.chains[DOCKER_USER]))
+        return [(position, _rule(table, DOCKER_USER, side, prefix)) for prefix in prefixes]
+    rules = table.chains[hooked]
+    places: list[tuple[int, Rule]] = []
+    for drop in sorted(found, key=lambda drop: drop.position):
+        position = _place_before(table, hooked, drop.position)
+        if drop.position < len(rules) and (key := rules[drop.position].key):
+            prefix = link_names.prefix_of(getattr(drop.packet, side))
+            places.append((position, _rule(table, hooked, side, prefix, key)))
         else:
-            yield hooked, _before_ufw_log(table.chains[hooked], min(drop.position for drop in found)), side
+            places += [(position, _rule(table, hooked, side, prefix)) for prefix in prefixes]
+            break  # these accept the whole direction, so no later drop is reached
+    return list(dict.fromkeys(places))
+
+
+def _kept(table: Table, hooked: str, side: str, packets: Sequence[Packet]) -> Iterator[tuple[int, Rule]]:
+    """Our rules for a direction that nothing blocks now, if a policy that drops would block it.
+
+    ufw accepts everything for a moment while it reloads. A rule that left then would be missing afterwards. Such a rule
+    makes way for the operator's new ones, but never moves ahead, since there is no drop for it to get ahead of.
+    """
+    closed = replace(without_ours(table), policies={hooked: "drop"})
+    found = drops(closed, hooked, packets)
+    if not found:
+        return
+    earliest = _place_before(closed, hooked, min(drop.position for drop in found))
+    position = 0
+    for rule in table.chains[hooked]:
+        if not rule.is_ours:
+            position += 1
+        elif rule.matches and rule.matches[0].field == side:
+            yield max(position, earliest), rule
+
+
+def _place_before(table: Table, hooked: str, position: int) -> int:
+    """For a rule that packets must meet before the one at `position`. A verdict map's entries share one handle."""
+    rules = table.chains[hooked]
+    if table.program == NFT and position < len(rules):
+        position = [rule.source for rule in rules].index(rules[position].source)
+    return _before_ufw_log(rules, position)
 
 
 def _is_closing_return(rule: Rule) -> bool:
@@ -113,9 +152,10 @@ def _can_use_docker_user(table: Table) -> bool:
     return True
 
 
-def _rule(table: Table, chain: str, side: str, prefix: str) -> Rule:
+def _rule(table: Table, chain: str, side: str, prefix: str, key: Sequence[Match] = ()) -> Rule:
     if table.program == NFT:
-        return Rule(chain, (Match(side, (f"{prefix}*",)),), "accept", is_ours=True)
+        link = Match(side, (f"{prefix}*",))
+        return Rule(chain, (link, *(match for match in key if match != link)), "accept", is_ours=True)
     return iptables_rule(f"-A {chain} {_OPTION[side]} {prefix}+ -j {OUR_CHAIN}")
 
 
