@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import pytest
+from integration.audit.test_other_findings import PROVOKED
 from integration.nodes import add_in_device_order
 from vpclab.testing import wait_until
 
@@ -280,12 +281,9 @@ def test_site_fails_only_on_the_node_behind_a_closed_firewall_and_gives_the_rule
     )
 
 
-def test_no_rule_of_drift_is_left_out(story):
+def test_every_rule_is_provoked_by_a_test(story):
     caused = {rule for outcome in story.outcomes.values() for rule, _ in outcome.expected | outcome.lasting}
-    # These are in test_fleet.py, test_green_play.py, test_problems.py and the folders runtimes, takeover and ipv6.
-    elsewhere = {"not_installed", "start_fails", "pool_hindered", "starts_refused", "eni_misplaced"}
-    elsewhere |= {"runtime_drift", "max_pods_too_high", "takeover_unfinished", "ip_family_drift"}
-    assert caused | elsewhere == {name for name, rule in RULES.items() if rule.category == "drift"}
+    assert caused | PROVOKED == set(RULES)
 
 
 def test_the_audit_and_the_doctor_change_nothing(story):

@@ -1,0 +1,92 @@
+"""The rules that the nodes of test_findings.py do not provoke: each is caused here, and reported as just that."""
+
+import functools
+import json
+
+from integration import nodes
+from integration.nodes import STATE, assigned, configure, wait_ready
+from vpclab.testing import wait_until
+from vpclab.testing.aws_node import AwsNode
+
+INVENTORY = "/run/lab/inventory/hosts.yml"
+PROVOKED = set()
+
+
+def provokes(*rules):
+    """The test returns the findings of an audit, and fails unless they are of just these rules."""
+
+    def decorate(cause):
+        assert cause.__name__.startswith("test_"), "pytest would not run it"
+        PROVOKED.update(rules)
+
+        @functools.wraps(cause)
+        def test(**fixtures):
+            findings = cause(**fixtures)
+            assert {each["rule"] for each in findings} == set(rules), findings
+
+        return test
+
+    return decorate
+
+
+@provokes(
+    *("not_installed", "takeover_unfinished", "node_not_audited", "node_in_transition"),
+    *("aws_node_idle", "public_address_at_risk", "subnet_low"),
+)
+def test_a_fleet_without_a_pool_is_reported_for_what_each_node_is(lab, launch, audit, tmp_path):
+    bare, halfway, ended = launch(), launch(), launch()
+    theirs = launch(subnet_id=lab.create_subnet("10.0.80.0/27", public=True))
+    AwsNode(theirs)
+    record = {"network": "aws-cni", "link_prefix": "eni", "chained_plugins": [], "firewall": {}, "addresses": []}
+    halfway.put(f"{STATE}/takeover.json", {"format": 1, "phase": "adopted", **record})
+    listed = json.loads(lab.sh(["cat", INVENTORY]))["vpcnet"]["hosts"]
+    hosts = {node.name: listed[node.name] for node in (bare, halfway, ended, theirs)}
+    hosts["absent"] = {"ansible_connection": "lab"}
+    (tmp_path / "hosts.yml").write_text(json.dumps({"vpcnet": {"hosts": hosts}}))
+    ended.terminate()
+    return audit(args=[f"-i{tmp_path}/hosts.yml"], vars={"vpcnet_audit_subnet_threshold": 50}).report["findings"]
+
+
+@provokes("eni_misplaced", "pool_hindered", "cooldown_short")
+def test_a_move_to_another_subnet_reports_what_stays_behind_and_what_ec2_refuses(lab, boot):
+    old, new = lab.create_subnet("10.0.64.0/24"), lab.create_subnet("10.0.65.0/24")
+    node = boot(use_primary_eni=False, subnets=[old])
+    container = node.add()
+    wait_until(lambda: node.enis()[1]["Attachment"]["DeleteOnTermination"])
+    node.fault("error", action="ModifyNetworkInterfaceAttribute", code="UnauthorizedOperation")
+    settings = {"use_primary_eni": False, "subnets": [new]}
+    configure(node, **settings)
+    wait_until(lambda: {each for each in assigned(node) if each.startswith("10.0.64.")} == {container.address})
+    wait_until(lambda: "ModifyNetworkInterfaceAttribute" in " ".join(node.status()["problems"]))
+    wait_ready(node, 3)
+    return nodes.audit(node, ec2=False, **settings)
+
+
+@provokes("eni_pinned", "prefix_pinned", "ip_family_drift", "cooldown_short")
+def test_containers_that_are_scattered_and_lack_a_new_family_are_reported(boot):
+    """An m5.large holds nine prefixes on an ENI, so the tenth is on the second."""
+    settings = {"mode": "prefix", "minimum_ip_target": 160}
+    node = boot(**settings)
+    wait_ready(node, 160)
+    first, second = ([each["Ipv4Prefix"].removesuffix("/28") for each in eni["Ipv4Prefixes"]] for eni in node.enis())
+    for address in (*first[:2], second[0]):
+        node.add(extra={"runtimeConfig": {"ips": [address]}})
+    settings["ip_families"] = ["ipv4", "ipv6"]
+    configure(node, **settings)
+    wait_until(lambda: all(eni.get("Ipv6Prefixes") for eni in node.enis()))
+    return nodes.audit(node, **settings)
+
+
+@provokes(
+    *("starts_refused", "node_drained", "max_pods_too_high", "runtime_drift", "start_fails"),
+    *("check_failed", "cooldown_short"),
+)
+def test_each_reason_why_a_node_takes_no_more_containers_is_reported(lab, boot):
+    node = boot(max_addresses=1)
+    node.add()
+    assert node.cni("ADD", "second").returncode
+    node.sh("vpcnet drain")
+    node.sh("cp /usr/bin/sleep /root/kubelet; systemd-run --service-type=exec /root/kubelet 3600")
+    node.sh(f"mount --bind {STATE} {STATE}; mount -o remount,bind,ro {STATE}")
+    lab.fault("error", node="controller", code="UnauthorizedOperation")
+    return nodes.audit(node, max_addresses=1, runtimes=["nomad"])
