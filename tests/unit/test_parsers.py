@@ -11,7 +11,7 @@ from functools import partial
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from unit.strategies import SCALARS, TEXT, documents, seeded, spoiled
+from unit.strategies import IDENTIFIERS, INTERFACES, POOL_OPTIONS, SCALARS, TEXT, documents, seeded, spoiled
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.agent import plugin_calls, server
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.bin import cni_plugin
@@ -56,6 +56,39 @@ def test_an_accepted_request_names_one_link_and_one_owner(variables, config):
     if request:
         with suppress(protocol.CniError):
             assert all(len(pair) == 2 for pair in request.valid_attachments())
+
+
+@st.composite
+def valid_calls(draw):
+    """The variables and the config of a call, and the request that they make."""
+    since = {"ADD": 0, "DEL": 0, "CHECK": 2, "GC": 4, "STATUS": 4}
+    command = draw(st.sampled_from(sorted(since)))
+    version = draw(st.sampled_from(["0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0"][since[command] :]))
+    config = {"cniVersion": version, "name": draw(IDENTIFIERS), "other": draw(documents())}
+    given = {
+        "CNI_CONTAINERID": draw(IDENTIFIERS),
+        "CNI_NETNS": "/run/netns/" + draw(IDENTIFIERS),
+        "CNI_IFNAME": draw(INTERFACES),
+        "CNI_ARGS": draw(st.text("K=;", max_size=4)),
+    }
+    data = json.dumps(config, indent=draw(st.sampled_from([None, "\t"]))).encode()
+    request = protocol.Request(command, version, config["name"], *given.values(), config)
+    return {"CNI_COMMAND": command, **given}, data, request
+
+
+@seeded
+@given(valid_calls())
+def test_a_valid_call_is_accepted_as_the_request_that_it_makes(call):
+    variables, data, request = call
+    assert protocol.parse_request(variables, data) == request
+
+
+@seeded
+@given(st.sets(st.tuples(IDENTIFIERS, INTERFACES), max_size=3), st.sampled_from(["valid-attachments", "attachments"]))
+def test_the_attachments_that_gc_must_keep_are_all_read(pairs, key):
+    listed = [{"containerID": container, "ifname": ifname} for container, ifname in pairs]
+    data = json.dumps(CONFIG | {f"cni.dev/{key}": listed}).encode()
+    assert protocol.parse_request({"CNI_COMMAND": "GC"}, data).valid_attachments() == pairs
 
 
 @seeded
@@ -147,6 +180,13 @@ def test_a_settings_file_is_refused_by_name_or_means_the_same_when_saved_again(p
         assert settings_file.load(path) == found
 
 
+@seeded
+@given(POOL_OPTIONS, st.sampled_from([{}, {"version": 1}]))
+def test_a_valid_settings_file_is_accepted_with_its_values(path, options, version):
+    path.write_text(json.dumps(version | options))
+    assert settings_file.load(path) == Settings(**options)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_settings_read_the_same_however_an_editor_saved_them(path, encoding):
     path.write_bytes('{\r\n\t"cooldown": "5",\r\n\t"tags": {"team": "é"}\r\n}\r\n'.encode(encoding))
@@ -199,3 +239,11 @@ def test_any_bytes_on_the_socket_are_a_request_or_a_cni_error(exchange, data):
     assert data.endswith(config)
     if request := request_or_error(variables, config):
         assert f"CNI_COMMAND={request.command}".encode() in data
+
+
+@seeded
+@given(valid_calls())
+def test_a_valid_call_on_the_socket_is_accepted_as_the_request_that_it_makes(exchange, call):
+    variables, data, request = call
+    sent = b"".join(os.fsencode(f"{name}={value}\0") for name, value in variables.items()) + b"\0\0" + data
+    assert protocol.parse_request(*exchange(sent)) == request

@@ -10,7 +10,7 @@ import threading
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from unit.strategies import documents, seeded, spoiled
+from unit.strategies import IDENTIFIERS, INTERFACES, IPV4, IPV6, MACS, documents, seeded, spoiled
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.agent import docker_calls, server
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.cni import capabilities
@@ -20,6 +20,7 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.docker import pro
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.netavark import protocol as netavark
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Owner
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.port_mappings import PortMapping
 
 often = settings(seeded, max_examples=400)
 GATEWAY = "169.254.1.1"
@@ -50,6 +51,15 @@ OF_CNI = {"cniVersion": "1.0.0", "name": "vpcnet", "runtimeConfig": {"portMappin
 AWKWARD = st.sampled_from(
     [0, -1, 65535, 65536, 10**30, True, "udp", "a/b", "x" * 300, "::1", "1.2.3.4 }", "10.0.0.1/33"]
 )
+
+PROTOCOLS = {"tcp": 6, "udp": 17, "sctp": 132}
+PORTS = st.integers(1, 65535)
+VALID_MAPPINGS = st.lists(
+    st.builds(PortMapping, st.sampled_from(sorted(PROTOCOLS)), PORTS, st.just("") | IPV4 | IPV6, PORTS),
+    max_size=3,
+    unique_by=lambda each: (each.protocol, each.host_port),
+).map(lambda found: tuple(sorted(found)))
+VALID_ADDRESSES = st.tuples() | st.tuples(IPV4 | IPV6) | st.tuples(IPV4, IPV6)
 
 
 def places(value):
@@ -109,10 +119,42 @@ def test_any_setup_is_refused_or_names_one_owner_and_can_be_torn_down(data):
 
 
 @seeded
+@given(IDENTIFIERS, IDENTIFIERS, INTERFACES, IDENTIFIERS, VALID_ADDRESSES, st.none() | MACS, VALID_MAPPINGS)
+def test_a_valid_setup_is_accepted_with_its_values(container, network, ifname, name, addresses, mac, mappings):
+    request = {
+        "container_id": container,
+        "container_name": name,
+        "network": NETWORK | {"name": network},
+        "network_options": {"interface_name": ifname, "static_ips": addresses, "static_mac": mac},
+        "port_mappings": [
+            {
+                "protocol": each.protocol,
+                "host_ip": each.host_address,
+                "host_port": each.host_port,
+                "container_port": each.container_port,
+                "range": 1,
+            }
+            for each in mappings
+        ],
+    }
+    data, owner = json.dumps(request).encode(), Owner(container, network, ifname)
+    assert netavark.parse_setup(data) == netavark.Setup(owner, name, addresses, mac or "", mappings)
+    assert netavark.parse_teardown(data) == owner
+
+
+@seeded
 @given(like(NETWORK))
 def test_any_network_is_refused_or_is_stored_as_one_that_is_accepted_again(data):
     if network := unless_refused(netavark.created, data):
         assert netavark.created(json.dumps(network).encode()) == network
+
+
+@seeded
+@given(IDENTIFIERS, st.booleans(), st.sampled_from([None, {}, {"driver": "none"}]), documents())
+def test_a_valid_network_is_stored_as_it_came_but_for_addresses_and_names(name, dns, ipam, labels):
+    network = NETWORK | {"name": name, "dns_enabled": dns, "ipam_options": ipam, "labels": labels}
+    stored = network | {"dns_enabled": False, "ipam_options": {"driver": "none"}}
+    assert netavark.created(json.dumps(network).encode()) == stored
 
 
 @pytest.mark.parametrize("method", OF_DOCKER)
@@ -124,6 +166,41 @@ def test_any_call_of_dockers_is_refused_or_sound(method, data):
         check_what_reaches_the_kernel([getattr(request, "address", "")], getattr(request, "ports", ()))
 
 
+@seeded
+@given(IDENTIFIERS, IDENTIFIERS, IPV4, MACS, VALID_MAPPINGS)
+def test_each_valid_call_of_dockers_is_accepted_with_its_values(network, endpoint, address, mac, mappings):
+    bindings = [
+        {
+            "Proto": PROTOCOLS[each.protocol],
+            "HostIP": each.host_address,
+            "HostPort": each.host_port,
+            "HostPortEnd": each.host_port,
+            "Port": each.container_port,
+        }
+        for each in mappings
+    ]
+    pool = {"PoolID": network, "Pool": "0.0.0.0/0", "Data": {"com.docker.network.gateway": f"{GATEWAY}/32"}}
+    calls = {
+        "RequestPool": ({"Options": {"vpcnet.network": network}}, docker.Answered(pool)),
+        "RequestAddress": ({"PoolID": network, "Address": address}, docker.RequestAddress(network, address)),
+        "ReleaseAddress": ({"PoolID": network, "Address": address}, docker.ReleaseAddress(address)),
+        "CreateNetwork": ({"NetworkID": network}, docker.Answered({})),
+        "CreateEndpoint": (
+            {"EndpointID": endpoint, "Interface": {"Address": f"{address}/32", "MacAddress": mac}},
+            docker.CreateEndpoint(endpoint, address, mac),
+        ),
+        "Join": ({"EndpointID": endpoint, "SandboxKey": f"/run/{network}"}, docker.Join(endpoint, f"/run/{network}")),
+        "ProgramExternalConnectivity": (
+            {"EndpointID": endpoint, "Options": {"com.docker.network.portmap": bindings}},
+            docker.PublishPorts(endpoint, mappings),
+        ),
+        "DeleteEndpoint": ({"EndpointID": endpoint}, docker.DeleteEndpoint(endpoint)),
+    }
+    for method, usual in OF_DOCKER.items():
+        changed, request = calls[method.partition(".")[2]]
+        assert docker.parse_request(method, json.dumps(usual | changed).encode(), GATEWAY) == request
+
+
 @often
 @given(with_one_value_changed(OF_CNI))
 def test_any_capabilities_of_a_cni_runtime_are_refused_or_sound(data):
@@ -133,6 +210,24 @@ def test_any_capabilities_of_a_cni_runtime_are_refused_or_sound(data):
         return
     addresses = unless_refused(capabilities.chosen_addresses, request) or ()
     check_what_reaches_the_kernel(addresses, unless_refused(capabilities.published_ports, request) or ())
+
+
+@seeded
+@given(VALID_ADDRESSES, st.sampled_from(["", "/20"]), VALID_MAPPINGS)
+def test_valid_capabilities_of_a_cni_runtime_are_accepted_with_their_values(addresses, length, mappings):
+    listed = [
+        {
+            "protocol": each.protocol,
+            "hostIP": each.host_address,
+            "hostPort": each.host_port,
+            "containerPort": each.container_port,
+        }
+        for each in mappings
+    ]
+    config = OF_CNI | {"runtimeConfig": {"portMappings": listed, "ips": [each + length for each in addresses]}}
+    variables = {"CNI_COMMAND": "DEL", "CNI_CONTAINERID": "c1", "CNI_IFNAME": "eth0"}
+    request = cni.parse_request(variables, json.dumps(config).encode())
+    assert (capabilities.chosen_addresses(request), capabilities.published_ports(request)) == (addresses, mappings)
 
 
 class Root(server.Caller):

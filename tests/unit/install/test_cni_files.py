@@ -6,8 +6,9 @@ import sys
 import tempfile
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
+from unit.strategies import IDENTIFIERS, seeded
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core import paths
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput, MissingLibrary
@@ -24,7 +25,6 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.install.cni impor
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning import allowlist
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning.apply import allowlist_file
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 A, B = "net.core.somaxconn", "net.ipv4.ip_default_ttl"
 CLEAN = "^net\\.core\\.somaxconn$\n^net\\.ipv4\\.tcp_[a-z]{1,9}$\n"
 
@@ -366,6 +366,24 @@ def test_what_is_installed_reads_back_as_what_was_meant(content):
 
 @seeded
 @given(
+    st.lists(
+        st.lists(st.sampled_from(["net", r"\.", "[a-z]{1,9}", "(a|b)", ".*"]), max_size=4).map("".join),
+        unique=True,
+        max_size=4,
+    ),
+    st.sampled_from(["\n", "\r\n", " # why\n", "\n\n# a heading\n"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_valid_patterns_are_accepted_and_installed_without_what_stands_between_them(middles, between, encoding):
+    patterns = tuple(f"^{middle}$" for middle in middles)
+    meant = allowlist.as_written(text_of(between.join(patterns).encode(encoding)), None, "f")
+    installed = allowlist.as_installed(meant.render(), "f")
+    installed.validate()
+    assert (meant.patterns, installed.patterns, meant.advice()) == (patterns, patterns, [])
+
+
+@seeded
+@given(
     st.dictionaries(
         st.sampled_from(["type", "tuning", "sysctl", "args", "ipam", "mtu"]),
         st.sampled_from(["vpcnet", "tuning", "bridge", 1400, None, [], {}, sysctls(A), {A: 1}, {"cni": 1}]),
@@ -379,3 +397,21 @@ def test_any_conflist_is_refused_cleanly_or_reads_back_the_same(plugin, chained)
     except InvalidInput:
         return
     assert conflist.written("\ufeff" + found.render().replace("\n", "\r\n")) == found
+
+
+@seeded
+@given(
+    IDENTIFIERS,
+    st.sampled_from(
+        [{"type": "vpcnet"}, {"type": "vpcnet", "tuning": {"sysctl": {A: "1"}}}, {"type": "ptp", "ipam": {}}]
+    ),
+    st.lists(
+        st.fixed_dictionaries(
+            {"type": st.sampled_from(["tuning", "vpcnet-tuning", "bandwidth"])}, optional={"mtu": st.integers(68, 9001)}
+        ),
+        max_size=3,
+    ),
+)
+def test_a_valid_conflist_is_accepted_as_it_was_written(name, main, chained):
+    document = {"cniVersion": "1.0.0", "name": name, "plugins": [main, *chained]}
+    assert conflist.written(json.dumps(document)).document == document

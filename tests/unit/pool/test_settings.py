@@ -3,9 +3,10 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from unit.strategies import POOL_OPTIONS, seeded
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import OPTIONS, overridden, parse
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import OPTIONS, Settings, overridden, parse
 
 
 @pytest.mark.parametrize(
@@ -92,3 +93,10 @@ def test_any_input_is_refused_clearly_or_survives_being_stored(options):
         assert any(name in str(error) for name in options)
     else:
         assert parse(json.loads(json.dumps(parsed.as_options()))) == parsed
+
+
+@seeded
+@given(POOL_OPTIONS, st.booleans())
+def test_valid_options_are_accepted_with_their_values_also_as_text(options, as_text):
+    typed = {name: str(value) if as_text and isinstance(value, int) else value for name, value in options.items()}
+    assert parse(json.loads(json.dumps(typed))) == Settings(**options)

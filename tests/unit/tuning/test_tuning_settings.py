@@ -7,6 +7,7 @@ import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from unit.strategies import INTERFACES, MACS, seeded
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.agent import cni_verbs
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.cni import protocol
@@ -15,7 +16,6 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel import sys
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning import host, options, precedence, values
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning import settings as rules
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 WORDS = ["sysctl", "mac", "MTU", "txQLen", "promisc", "args", "cni", "runtimeConfig", "interfaces", "enis", "net.a"]
 documents = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=6),
@@ -146,6 +146,13 @@ def test_no_key_or_name_leads_outside_the_network_sysctls(key, name):
     assert path.startswith("net/")
 
 
+@seeded
+@given(st.lists(st.text("az4_-", min_size=1, max_size=6), min_size=1, max_size=3), st.sampled_from("./"), INTERFACES)
+def test_a_valid_key_leads_to_its_own_file_and_an_interfaces_name_stays_whole(parts, separator, name):
+    assert rules.path_of(separator.join(["net", *parts]), name) == "/".join(["net", *parts])
+    assert rules.path_of(separator.join(["net", "IFNAME", *parts]), name) == "/".join(["net", name, *parts])
+
+
 @pytest.mark.parametrize("path", ["kernel/ostype", "net/../kernel/ostype", "/proc/sys/net/x", "network/x", "net"])
 def test_the_kernel_adapter_checks_paths_itself(path):
     with pytest.raises(InvalidInput, match="not under net"):
@@ -169,6 +176,33 @@ def test_any_document_is_understood_or_refused_cleanly(document):
 
 
 @seeded
+@given(
+    st.dictionaries(st.sampled_from(["net.core.somaxconn", "net/ipv4/tcp_fin_timeout"]), st.integers(0, 2**31)),
+    st.fixed_dictionaries(
+        {},
+        optional={
+            "mac": MACS,
+            "mtu": st.integers(68, 2**31 - 1),
+            "promisc": st.booleans(),
+            "allmulti": st.booleans(),
+            "txQLen": st.integers(0, 2**32 - 1),
+        },
+    ),
+)
+def test_a_valid_document_is_understood_at_every_door(sysctls, attributes):
+    document = {"sysctl": sysctls, **attributes}
+    of_host = host.parse({"interfaces": {"eth0": document}})
+    for tuning in (
+        options.parse(document, "eth0", "x"),
+        precedence.resolve(document, {}, "", "eth0"),
+        precedence.resolve({}, {"args": {"cni": document}}, "", "eth0"),
+        of_host.targets(["eth0"]).get("eth0", rules.Tuning()),
+    ):
+        assert tuning.attributes == {name.lower(): value for name, value in attributes.items()}
+        assert {each.key: each.value for each in tuning.sysctls} == {key: str(sysctls[key]) for key in sysctls}
+
+
+@seeded
 @given(st.lists(st.sampled_from(["MAC", "=", ";", "IgnoreUnknown", "1", "x"]), max_size=8).map("".join))
 def test_cni_args_that_pass_strictly_mean_the_same_leniently(text):
     lenient = precedence.mac_of(text, strict=False)
@@ -176,6 +210,13 @@ def test_cni_args_that_pass_strictly_mean_the_same_leniently(text):
         assert precedence.mac_of(text) == lenient
     except InvalidInput as error:
         assert "CNI_ARGS" in str(error)
+
+
+@seeded
+@given(st.just("") | MACS, st.sampled_from([[], ["IgnoreUnknown=0"], ["IgnoreUnknown=True", "POD=web"]]), st.data())
+def test_valid_cni_args_give_their_mac_in_any_order(mac, others, data):
+    text = ";".join(data.draw(st.permutations([*others, f"MAC={mac}"] if mac else others)))
+    assert precedence.mac_of(text) == precedence.mac_of(text, strict=False) == mac
 
 
 @seeded
