@@ -13,6 +13,7 @@
   pre_tasks:
     - name: Check the settings and the node
       vpcnet.cni._preflight:
+        roles_follow: true  # with no task between them that changes a node, so this step may answer for theirs
       register: __vpcnet_preflight
       tags: [always]
     - name: Warn if the fleet's targets cannot fit

@@ -7,7 +7,6 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils._core.errors import InvalidInput, VpcnetError
@@ -20,9 +19,10 @@ from ..module_utils._core.tuning import host
 from ..module_utils._core.verify import traffic
 from ..module_utils._glue import aws
 from ..plugin_utils import _variables
+from ..plugin_utils._step_action import StepAction
 
 
-class ActionModule(ActionBase):
+class ActionModule(StepAction):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         if not self._task.args.get("needed", True):
@@ -37,23 +37,18 @@ class ActionModule(ActionBase):
         arguments = {
             "image": self._task.args.get("image", False),
             "credentials": _credentials(given),
-            "open_firewall": bool(given["open_firewall"]),
-            "prove_start": given["prove_start"],
             "mtu": given["mtu"],
         }
-        if not self._task.args.get("identity_only"):
-            arguments["networks"] = json.dumps({name: given[name] for name in declared.VARIABLES}, default=str)
+        step = "identity" if self._task.args.get("identity_only") else "preflight"
         if pool.ipv6 and given["state"] != "drained":
             arguments["ipv6"] = json.dumps(pool.as_options())
         try:
-            result = dict(self._execute_module("vpcnet.cni._preflight", arguments, task_vars=task_vars))
+            result = self.take(step, arguments, task_vars or {})
             if "ipv6" in arguments and "instance_type" in result:
                 _check_type_has_ipv6(result["instance_type"])
             return result
         except VpcnetError as error:
             return {"failed": True, "msg": str(error)}
-        finally:
-            self._remove_tmp_path(self._connection._shell.tmpdir)
 
 
 def _check_type_has_ipv6(name: str) -> None:

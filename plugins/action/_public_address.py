@@ -7,7 +7,6 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils._core.ec2 import public_address
@@ -16,9 +15,10 @@ from ..module_utils._core.errors import MissingLibrary, VpcnetError
 from ..module_utils._core.pool import settings
 from ..module_utils._glue import aws
 from ..plugin_utils import _variables
+from ..plugin_utils._module_action import ModuleAction
 
 
-class ActionModule(ActionBase):
+class ActionModule(ModuleAction):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         variables = task_vars or {}
@@ -45,10 +45,7 @@ class ActionModule(ActionBase):
         """None if it cannot say, as in check mode before it has boto3."""
         arguments = {name: given[name] for name in aws.ARGUMENTS if given[name]}
         arguments.update(settings=json.dumps(pool.as_options()), drained=given["state"] == "drained")
-        try:
-            result = self._execute_module("vpcnet.cni._public_address", arguments, task_vars=variables)
-        finally:
-            self._remove_tmp_path(self._connection._shell.tmpdir)
+        result = self.run_module("_public_address", arguments, variables)
         return list(result["risks"]) if "risks" in result else None
 
 

@@ -10,7 +10,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ansible.plugins.action import ActionBase
 from ansible.release import __version__ as ansible_version
 from ansible.utils.display import Display
 
@@ -21,10 +20,13 @@ from ..module_utils._core.install import agent_units
 from ..module_utils._core.pool import settings
 from ..module_utils._core.selftest import report, undo
 from ..module_utils._glue import aws
-from ..plugin_utils import _bundles, _console, _variables, _wheels
+from ..plugin_utils import _console, _variables, _wheels
+from ..plugin_utils._module_action import ModuleAction
+
+_BOTO3 = ("boto3", "botocore", "jmespath", "python_dateutil", "s3transfer", "six", "urllib3")
 
 
-class ActionModule(ActionBase):
+class ActionModule(ModuleAction):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         variables = task_vars or {}
@@ -33,7 +35,9 @@ class ActionModule(ActionBase):
         try:
             given = _variables.read(variables, self._templar)
             arguments, path = self._checked(given)
-            result = self._on_the_node(arguments, given, variables)
+            result = self.run_module(
+                "_selftest", arguments, variables, libraries=_BOTO3, wheels=_wheels.Source.of(given)
+            )
             if "report" not in result:
                 return result
             document = {**result["report"], "ansible": ansible_version}
@@ -42,8 +46,6 @@ class ActionModule(ActionBase):
             write_atomically(path, json.dumps(document, indent=2).encode() + b"\n")
         except VpcnetError as error:
             return {"failed": True, "msg": str(error)}
-        finally:
-            self._remove_tmp_path(self._connection._shell.tmpdir)
         message = f"{report.verdict(document)} The report is {path}."
         if document["passed"]:
             _console.show([message])
@@ -61,16 +63,6 @@ class ActionModule(ActionBase):
         if environment := agent_units.checked_environment(given["agent_environment"] or {}):
             arguments["agent_environment"] = json.dumps(environment)
         return arguments, path
-
-    def _on_the_node(
-        self, arguments: dict[str, Any], given: Mapping[str, Any], variables: dict[str, Any]
-    ) -> dict[str, Any]:
-        result = dict(self._execute_module("vpcnet.cni._selftest", arguments, task_vars=variables))
-        if not result.get("needs"):
-            return result
-        archive = _bundles.libraries_for(result, _wheels.Source.of(given))
-        arguments = {**arguments, "libraries_archive": _bundles.send(self, archive)}
-        return dict(self._execute_module("vpcnet.cni._selftest", arguments, task_vars=variables))
 
 
 def _clean_up_from_here(document: dict[str, Any], given: Mapping[str, Any]) -> None:

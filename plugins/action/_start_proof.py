@@ -6,15 +6,15 @@ from __future__ import annotations
 from typing import Any
 
 from ansible.module_utils.parsing.convert_bool import boolean
-from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
+from ..plugin_utils._module_action import ModuleAction
 from ..plugin_utils._variables import PREFIX
 
 _VARIABLES = ("cni_conf_dir", "cni_bin_dir", "cni_state", "open_firewall", "agent_start")
 
 
-class ActionModule(ActionBase):
+class ActionModule(ModuleAction):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         variables = task_vars or {}
@@ -22,10 +22,7 @@ class ActionModule(ActionBase):
             return {"changed": False, "outcome": "unproved", "msg": "No start was tried, as vpcnet_prove_start is off."}
         given = {name: self._templar.template(variables.get(PREFIX + name)) for name in _VARIABLES}
         arguments = {name: value for name, value in given.items() if value is not None}
-        try:
-            result = dict(self._execute_module("vpcnet.cni._start_proof", arguments, task_vars=variables))
-        finally:
-            self._remove_tmp_path(self._connection._shell.tmpdir)
+        result = self.run_module("_start_proof", arguments, variables)
         if result.get("outcome") == "drained":
             Display().display(f"{variables['inventory_hostname']}: {result['msg']}", stderr=True)
         return result

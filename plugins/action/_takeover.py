@@ -7,7 +7,6 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils._core.audit.checks.aws_node import projected_addresses
@@ -24,13 +23,14 @@ from ..module_utils._core.pool.steps import DescribedEni
 from ..module_utils._core.takeover import tagging
 from ..plugin_utils import _variables
 from ..plugin_utils._inventory import Inventory
+from ..plugin_utils._module_action import ModuleAction
 
 _Result = dict[str, Any]
 _ON_THE_NODE_ALONE = ("finish", "stop", "withdraw")
 _PLANS = ("plan", "plan_handback")
 
 
-class ActionModule(ActionBase):
+class ActionModule(ModuleAction):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> _Result:
         super().run(tmp, task_vars)
         self._vars, step = task_vars or {}, self._task.args["step"]
@@ -42,11 +42,9 @@ class ActionModule(ActionBase):
             return {"failed": True, "msg": "the controller tags the ENIs, and needs boto3 for that: install it there"}
         except VpcnetError as error:
             return {"failed": True, "msg": str(error)}
-        finally:
-            self._remove_tmp_path(self._connection._shell.tmpdir)
 
     def _on_the_node(self, arguments: Mapping[str, Any]) -> _Result:
-        return dict(self._execute_module("vpcnet.cni._takeover", dict(arguments), task_vars=self._vars))
+        return self.run_module("_takeover", arguments, self._vars)
 
     def _with_ec2(self, arguments: Mapping[str, Any], given: Mapping[str, Any]) -> _Result:
         step, inventory = arguments["step"], Inventory(self._vars, self._templar)

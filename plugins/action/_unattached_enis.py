@@ -5,28 +5,26 @@ from __future__ import annotations
 
 from typing import Any
 
-from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils._core.ec2.client import Client
 from ..module_utils._core.errors import VpcnetError
 from ..module_utils._core.install import lost_store, operations
 from ..plugin_utils._inventory import Inventory
+from ..plugin_utils._module_action import ModuleAction
 
 
-class ActionModule(ActionBase):
+class ActionModule(ModuleAction):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         try:
             if self._task.args.get("refill") != "controller":
-                result = dict(self._execute_module("vpcnet.cni._unattached_enis", task_vars=task_vars))
+                result = self.run_module("_unattached_enis", self._task.args, task_vars)
                 if not result.get("_for_controller"):
                     return result
             return self._here(Inventory(task_vars or {}, self._templar))
         except VpcnetError as error:
             return {"failed": True, "msg": str(error)}
-        finally:
-            self._remove_tmp_path(self._connection._shell.tmpdir)
 
     def _here(self, inventory: Inventory) -> dict[str, Any]:
         client = Client(inventory.connection(self._task.args), retrying=True)

@@ -6,5 +6,5 @@ from ..plugin_utils._source import SourceAction
 
 
 class ActionModule(SourceAction):
-    module = "vpcnet.cni.cni_config"
+    module = "cni_config"
     option = "config"

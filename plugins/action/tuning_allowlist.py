@@ -7,6 +7,6 @@ from ..plugin_utils._source import SourceAction
 
 
 class ActionModule(SourceAction):
-    module = "vpcnet.cni.tuning_allowlist"
+    module = "tuning_allowlist"
     option = "patterns"
     decoding_errors = allowlist.DECODING_ERRORS

@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any
 
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
-from ansible.plugins.action import ActionBase
 
 from ..module_utils._core.ec2 import calls
 from ..module_utils._core.ec2.client import Client
@@ -23,6 +22,7 @@ from ..module_utils._core.pool.model import Job
 from ..module_utils._core.pool.steps import READS, Outcome, Step
 from ..module_utils._glue import aws, pool
 from ..plugin_utils._inventory import Inventory
+from ..plugin_utils._module_action import ModuleAction
 
 _AWS_NAMES = frozenset(name for option, spec in aws.ARGUMENTS.items() for name in (option, *spec["aliases"]))
 _BOUNDS = (
@@ -32,7 +32,7 @@ _BOUNDS = (
 _Result = dict[str, Any]
 
 
-class ActionModule(ActionBase):
+class ActionModule(ModuleAction):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> _Result:
         super().run(tmp, task_vars)
         self._vars = task_vars or {}
@@ -47,14 +47,12 @@ class ActionModule(ActionBase):
             return {"failed": True, "msg": "refill: controller needs boto3 on the controller: install it there"}
         except VpcnetError as error:
             return {"failed": True, "msg": str(error)}
-        finally:
-            self._remove_tmp_path(self._connection._shell.tmpdir)
 
     def _keep_credentials_here(self) -> None:
         self._arguments = {name: value for name, value in self._arguments.items() if name not in _AWS_NAMES}
 
     def _turn(self, **more: object) -> _Result:
-        return dict(self._execute_module("vpcnet.cni.warm_pool", {**self._arguments, **more}, task_vars=self._vars))
+        return self.run_module("warm_pool", {**self._arguments, **more}, self._vars)
 
     def _next_turn(self, brought: object, deadline: float) -> _Result:
         left = max(0, math.ceil(deadline - time.monotonic()))

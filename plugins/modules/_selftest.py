@@ -12,7 +12,6 @@ options:
   settings: {description: The pool's options as JSON., type: str, required: true}
   agent_environment: {description: The agent's environment variables as JSON., type: str}
   timeout: {description: Seconds that each wait may take., type: int, required: true}
-  libraries_archive: {description: The libraries' archive on the node., type: path}
 """
 
 EXAMPLES = r"""
@@ -25,14 +24,13 @@ RETURN = "msg: {description: What went wrong., returned: failure, type: str}"
 import json
 import os
 import re
-from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.errors import InvalidInput
 from ..module_utils._core.pool import settings
 from ..module_utils._core.selftest import run as selftest
-from ..module_utils._glue import install
+from ..module_utils._glue import install, libraries
 from ..module_utils._glue.boundary import Result, run
 
 _SECRET_NAME = re.compile("KEY|SECRET|TOKEN|PASSWORD", re.I)
@@ -40,20 +38,16 @@ _SHORTEST_SECRET = 8  # hiding a value such as 1 would make nonsense of the repo
 
 
 def work(module: AnsibleModule) -> Result:
-    """On a node without our libraries, it first tells the action plugin which to send."""
     if module.check_mode:  # Ansible itself would skip the task, and the play would seem to have passed
         raise InvalidInput("the self-test makes real calls to EC2, so it has no check mode: run it without --check")
     install.require_root()
     given = module.params
-    archive = given["libraries_archive"] and Path(given["libraries_archive"])
-    if not (archive or install.has_libraries()):
-        return {"changed": False, "needs": ["libraries"], **install.platform()}
     os.environ.update(json.loads(given["agent_environment"] or "{}"))
     secrets = [
         value for name, value in os.environ.items() if len(value) >= _SHORTEST_SECRET and _SECRET_NAME.search(name)
     ]
     pool = settings.parse(json.loads(given["settings"]))
-    return {"changed": False, "report": selftest.run(pool, given["timeout"], archive, secrets)}
+    return {"changed": False, "report": selftest.run(pool, given["timeout"], libraries.lent(), secrets)}
 
 
 def main() -> None:
@@ -61,7 +55,6 @@ def main() -> None:
         "settings": {"type": "str", "required": True},
         "agent_environment": {"type": "str", "no_log": True},
         "timeout": {"type": "int", "required": True},
-        "libraries_archive": {"type": "path"},
     }
     run(AnsibleModule(arguments, supports_check_mode=True), work)
 

@@ -155,6 +155,7 @@ changes:
   sample: [write /etc/cni/net.d/10-vpcnet.conflist]
 """
 
+from functools import partial
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
@@ -193,10 +194,8 @@ def work(module: AnsibleModule) -> Result:
         "rivals": [str(path) for path in plan.shadowing],
         "moved": [str(path) for path in plan.moved],
     }
-    result = results.finish(module, RunResult(plan.changes, [*plan.warnings, *warnings], values))
-    if not module.check_mode:
-        cni_plan.record(network)
-    return result
+    record = partial(cni_plan.record, network)
+    return results.finish(module, RunResult(plan.changes, [*plan.warnings, *warnings], values, afterwards=record))
 
 
 def main() -> None:

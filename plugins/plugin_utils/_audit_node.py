@@ -7,8 +7,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ansible.plugins.action import ActionBase
-
 from ..module_utils._core.audit import records
 from ..module_utils._core.audit.collect import on_node
 from ..module_utils._core.audit.records import Access, Node, NodeObservation
@@ -19,14 +17,15 @@ from ..module_utils._core.install import agent_units
 from ..module_utils._core.pool import settings
 from ..module_utils._glue import aws
 from ..module_utils._glue.audit import OTHER_SETTINGS
-from . import _bundles
+from . import _bundles, _node_code
+from ._module_action import ModuleAction
 
 # Nothing else goes to the node: other variables may hold secrets.
 _DECLARED = (*settings.OPTIONS, *OTHER_SETTINGS)
 KEYS = ("access_key", "secret_key", "session_token")
 
 
-class NodeAction(ActionBase):
+class NodeAction(ModuleAction):
     def listed(self, given: Mapping[str, Any], task_vars: Mapping[str, Any]) -> Node:
         """The host as the inventory knows it, under the names of the aws_ec2 plugin."""
 
@@ -51,12 +50,9 @@ class NodeAction(ActionBase):
         if pool.refill == "controller":  # The controller keeps these to itself.
             declared = {name: value for name, value in declared.items() if name not in aws.ARGUMENTS}
         units = agent_units.render(given["agent_environment"] or {}, pool.metrics_textfile).digest
-        digests = {"core": _bundles.core_digest(), "libraries": _bundles.libraries_digest(), "units": units}
+        digests = {"core": _node_code.DIGEST, "libraries": _bundles.libraries_digest(), "units": units}
         arguments = {"declared": json.dumps({"settings": declared, "digests": digests}, default=str)}
-        try:
-            result = self._execute_module("vpcnet.cni._audit", arguments, task_vars=task_vars)
-        finally:
-            self._remove_tmp_path(self._connection._shell.tmpdir)  # type: ignore[no-untyped-call]
+        result = self.run_module("_audit", arguments, task_vars)
         if result.get("failed") or "observation" not in result:
             details = " ".join(str(result.get(key) or "").strip() for key in ("msg", "module_stderr"))
             raise VpcnetError(details.strip()[-1000:])

@@ -1,4 +1,4 @@
-"""The two archives that a node is sent, built once and kept in the controller's cache."""
+"""The archives of a release's code and of its libraries, built once and kept in the controller's cache."""
 
 from __future__ import annotations
 
@@ -9,82 +9,47 @@ import os
 import re
 import tempfile
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._core.errors import VpcnetError
 from ..module_utils._core.install import releases
-from . import _wheels
+from . import _node_code, _wheels
 
-_CORE = Path(__file__).parents[1] / "module_utils/_core"
-# Modules bring these with them, or they run on the controller. A test holds this list to the programs' imports.
-_NOT_FOR_NODES = (
-    *(
-        "capacity/",
-        "eni/",
-        "selftest/",
-        "simulate/",
-        "takeover/",
-        "bin/cni_plugin.py",
-        "ec2/subnet_reads.py",
-        "tuning/apply/task.py",
-    ),
-    *("audit/checks/aws_node.py", "audit/checks/confirm.py", "audit/collect/ec2_reads.py", "audit/collect/fleet.py"),
-    *("audit/preflight.py", "audit/start_proof.py", "verify/probe.py", "verify/traffic.py"),
-    *("audit/report/audit_json.py", "audit/report/formats.py", "audit/report/page.py"),
-    *("audit/report/low_subnets.py", "audit/report/node_options.py", "audit/report/old_slices.py"),
-    *("install/cni/networks.py", "install/cni/removal.py", "install/credentials.py", "install/lost_store.py"),
-    *("install/runtimes/removal.py", "install/uninstall.py"),
-    *("node/assignment_check.py", "node/configure.py", "node/exchange.py", "node/ipv6_support.py"),
-    *("node/named_leases.py", "node/step_authorizer.py", "node/teardown.py"),
-)
-# The vpcnet-tuning that release 0.1.0 installed imports this path from whichever release is current. It is replaced
-# only just after the code.
-_FORMER_ENTRY_POINTS = {"agent/tuning_plugin.py": b"from ..bin.tuning_plugin import main\n"}
 # botocore describes 400 services. We call EC2; the others supply credentials.
 _UNUSED = re.compile(r"botocore/data/(?!(ec2|sts|sso|sso-oidc|signin)/)[^/]+/|boto3/(data|examples)/|.*/examples-1\.")
-
-
-def core_digest() -> str:
-    digest = hashlib.sha256()
-    for name, content in core_files().items():
-        digest.update(f"{name}\0{len(content)}\0".encode() + content)
-    return digest.hexdigest()
 
 
 def libraries_digest() -> str:
     return hashlib.sha256(_wheels.PINS.read_bytes() + _UNUSED.pattern.encode()).hexdigest()
 
 
-def cni_plugin() -> str:
-    """The source of the CNI plugin, which is installed as one file that imports nothing of the core."""
-    return re.sub(r"\A#!.*\n", "", (_CORE / "bin/cni_plugin.py").read_text(encoding="utf-8"))
-
-
 def core(magic: str) -> Path:
     def fill(folder: Path) -> None:
-        for name, content in core_files().items():
-            path = folder / "vpcnet_core" / name
+        for name, content in _node_code.RELEASE.items():
+            path = folder / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
 
-    return _cached(f"core-{core_digest()[:16]}", magic, fill)
+    return _cached(f"core-{_node_code.DIGEST[:16]}", magic, fill)
 
 
-def libraries(target: _wheels.Target, magic: str, source: _wheels.Source) -> Path:
+def libraries(target: _wheels.Target, magic: str, source: _wheels.Source, only: Sequence[str] = ()) -> Path:
+    """`only` names some of the pinned wheels, as their files' names begin."""
+
     def fill(folder: Path) -> None:
-        for wheel in _wheels.fetch(target, _cache() / "wheels", source):
+        for wheel in _wheels.fetch(target, _cache() / "wheels", source, only):
             with zipfile.ZipFile(wheel) as opened:
                 opened.extractall(folder, [name for name in opened.namelist() if not _UNUSED.match(name)])
 
-    return _cached(f"libraries-{libraries_digest()[:16]}-{target.python}-{target.cpu}", magic, fill)
+    return _cached("-".join(["libraries", libraries_digest()[:16], target.python, target.cpu, *only]), magic, fill)
 
 
-def libraries_for(platform: Mapping[str, str], source: _wheels.Source) -> Path:
+def libraries_for(platform: Mapping[str, str], source: _wheels.Source, only: Sequence[str] = ()) -> Path:
     """`platform` is what the node said of itself."""
-    return libraries(_wheels.Target(platform["python"], platform["cpu"]), platform["magic"], source)
+    return libraries(_wheels.Target(platform["python"], platform["cpu"]), platform["magic"], source, only)
 
 
 def send(action: ActionBase, archive: Path) -> str:
@@ -92,13 +57,6 @@ def send(action: ActionBase, archive: Path) -> str:
     shell = action._connection._shell
     folder = shell.tmpdir or action._make_tmp_path()
     return str(action._transfer_file(str(archive), shell.join_path(folder, archive.name)))
-
-
-def core_files() -> dict[str, bytes]:
-    """What a node's own programs import. A change to any other file of the core leaves its agent running."""
-    names = sorted(str(path.relative_to(_CORE)) for path in _CORE.rglob("*.py"))
-    files = {name: (_CORE / name).read_bytes() for name in names if not name.startswith(_NOT_FOR_NODES)}
-    return {**files, **_FORMER_ENTRY_POINTS}
 
 
 def _cache() -> Path:

@@ -7,13 +7,13 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 from ansible.module_utils.parsing.convert_bool import boolean
-from ansible.plugins.action import ActionBase
 
 from ..module_utils._core.errors import InvalidInput
 from ..module_utils._core.files import read_text
+from ._module_action import ModuleAction
 
 
-class SourceAction(ActionBase):
+class SourceAction(ModuleAction):
     module: str
     option: str
     decoding_errors = "strict"
@@ -28,4 +28,4 @@ class SourceAction(ActionBase):
                 arguments[self.option] = read_text(self._loader.get_real_file(found), self.decoding_errors)
         except (AnsibleError, InvalidInput) as error:
             return {"failed": True, "msg": str(error)}
-        return dict(self._execute_module(self.module, arguments, task_vars=task_vars))
+        return self.run_module(self.module, arguments, task_vars)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -49,3 +49,18 @@ def read(task_vars: Mapping[str, Any], templar: Templar) -> dict[str, Any]:
     if result.error_messages:
         raise InvalidInput(f"{'; '.join(result.error_messages)}. Correct the variable in the inventory.")
     return {name.removeprefix(PREFIX): value for name, value in result.validated_parameters.items()}
+
+
+def as_given(names: Iterable[str], task_vars: Mapping[str, Any], templar: Templar) -> dict[str, Any]:
+    """Those of these variables that have a value or a default, unconverted: only the node can expand its own paths."""
+    found = {}
+    for name in names:
+        value = templar.template(task_vars.get(PREFIX + name))
+        if value is None:
+            value = specs()[PREFIX + name].get("default")
+        if value is not None:
+            found[name] = value
+    return found
+
+
+specs()  # once, before Ansible forks for each task and host

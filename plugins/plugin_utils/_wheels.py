@@ -11,7 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -54,9 +54,9 @@ def pins(target: Target) -> dict[str, str]:
     return dict(targets[f"{target.python}-{target.cpu}"])
 
 
-def fetch(target: Target, folder: Path, source: Source) -> list[Path]:
-    """Complete `folder`. Each wheel that is returned has its pinned hash."""
-    wanted = pins(target)
+def fetch(target: Target, folder: Path, source: Source, only: Sequence[str] = ()) -> list[Path]:
+    """Complete `folder`, with all wheels or those of `only`. Each wheel that is returned has its pinned hash."""
+    wanted = {name: digest for name, digest in pins(target).items() if not only or name.split("-")[0] in only}
     if source.folder:
         _take(_missing(wanted, folder), source.folder, folder)
     elif missing := _missing(wanted, folder):

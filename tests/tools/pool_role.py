@@ -50,6 +50,7 @@ def files(docs):
         + yaml.dump({"argument_specs": specs}, Dumper=Dumper, sort_keys=False, width=110),
         "roles/pool/tasks/_configure.yml": (
             f"{NOTICE}- name: Store the settings and fill the pool\n  vpcnet.cni.warm_pool:\n{passed}"
+            "  register: __vpcnet_pool\n"
         ),
     }
 

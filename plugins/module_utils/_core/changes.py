@@ -24,3 +24,5 @@ class RunResult:
     # The state of the whole resource. Where it is given, --diff shows it in place of the single changes.
     before: Mapping[str, Any] | None = None
     after: Mapping[str, Any] | None = None
+    # What follows the changes, also if there are none, and is not reported: records to keep, old code to delete.
+    afterwards: Callable[[], object] | None = None

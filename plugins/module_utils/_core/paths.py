@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 HOME = Path("/opt/vpcnet")
+CURRENT = HOME / "current"
 LIBRARIES = HOME / "lib"
 CONFIG_DIR = Path("/etc/vpcnet")
 STATE_DIR = Path("/var/lib/vpcnet")

@@ -1,17 +1,13 @@
-"""What the roles' private modules need of the host: root, a way to run its programs, and libraries."""
+"""What the roles' private modules need of the host: root, and a way to run its programs."""
 
 from __future__ import annotations
 
-import importlib.util
 import os
-import sys
 from collections.abc import Sequence
 
 from ansible.module_utils.basic import AnsibleModule
 
-from .._core import paths
 from .._core.errors import VpcnetError
-from .._core.install import integrity
 from .._core.install.operations import RunCommand
 
 
@@ -27,16 +23,6 @@ def runner(module: AnsibleModule) -> RunCommand:
         return status, stdout, stderr
 
     return run
-
-
-def platform() -> dict[str, str]:
-    """What the controller needs to know to build this node's archives."""
-    python = "{}.{}".format(*sys.version_info)
-    return {"cpu": os.uname().machine, "python": python, "magic": importlib.util.MAGIC_NUMBER.hex()}
-
-
-def has_libraries() -> bool:
-    return paths.LIBRARIES.is_dir() and not integrity.libraries_are_damaged(paths.LIBRARIES.resolve().parent)
 
 
 def require_root() -> None:

@@ -6,12 +6,16 @@ can explain. They are checked at the first import of one, since most modules nee
 
 from __future__ import annotations
 
+import os
 import sys
 from importlib.machinery import PathFinder
 from pathlib import Path
 
 from .._core import paths
 from .._core.install import integrity
+
+# The launcher and the module each have their own copy of this file, so they share no variable but the process's.
+_LENT = "VPCNET_LENT"
 
 
 class _Gate:
@@ -24,10 +28,20 @@ class _Gate:
         if not self._checked and path is None and PathFinder.find_spec(name, [str(self._folder)]):
             self._checked = True
             if not integrity.libraries_are_damaged(self._folder.parent):
-                sys.path.insert(0, str(self._folder))
+                sys.path.insert(1 if lent() else 0, str(self._folder))
 
 
 def offer() -> None:
     if paths.LIBRARIES.is_dir():
-        sys.dont_write_bytecode = True  # a release never changes
         sys.meta_path.insert(0, _Gate(paths.LIBRARIES.resolve()))
+
+
+def lend(folder: str) -> None:
+    """What the controller has sent for this task comes before all that is installed."""
+    os.environ[_LENT] = folder
+    sys.path.insert(0, folder)
+
+
+def lent() -> Path | None:
+    """The temporary folder of what was sent, if anything was."""
+    return Path(os.environ[_LENT]) if _LENT in os.environ else None

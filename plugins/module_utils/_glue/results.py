@@ -20,6 +20,8 @@ def finish(module: AnsibleModule, run: RunResult, *, listed_as: str | None = "ch
                 change.apply()
         except OSError as error:
             raise VpcnetError(f"cannot {change.summary}: {error}; mend that and run the play again") from error
+    if run.afterwards and not module.check_mode:
+        run.afterwards()
     warnings = [*run.warnings, *(change.warning for change in run.changes if change.warning)]
     result: Result = {"changed": bool(run.changes), "warnings": warnings, **run.values}
     if listed_as:

@@ -7,19 +7,15 @@
   tags: [runtime]
 
 - name: Install the agent's units and environment, and enable them at boot
-  vpcnet.cni._agent:
-    step: install
-    environment: "{{ vpcnet_agent_environment | default({}, true) | to_json }}"
-    metrics_textfile: "{{ vpcnet_metrics_textfile | default(omit) }}"
-  register: __vpcnet_units
+  vpcnet.cni._step:
+    step: agent_units
+  register: __vpcnet_step
 
 # This is no handler, because an interrupted play would lose one. It asks the running process what it was started with.
 - name: Start the agent, or restart it if its code or units have changed
-  vpcnet.cni._agent:
-    step: run
-    environment: "{{ vpcnet_agent_environment | default({}, true) | to_json }}"
-    metrics_textfile: "{{ vpcnet_metrics_textfile | default(omit) }}"
-    start: "{{ vpcnet_agent_start }}"
-    outdated: "{{ __vpcnet_code.needs is defined or __vpcnet_units.new_service }}"
-    new_socket: "{{ __vpcnet_units.new_socket }}"
+  vpcnet.cni._step:
+    step: agent_start
+    new_service: "{{ __vpcnet_step.new_service }}"
+    new_socket: "{{ __vpcnet_step.new_socket }}"
+  register: __vpcnet_step
   notify: Prove that a container can start after vpcnet has changed

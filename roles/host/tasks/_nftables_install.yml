@@ -1,7 +1,8 @@
 ---
 - name: Record that nftables is ours to remove later
-  vpcnet.cni._host:
+  vpcnet.cni._step:
     step: note_nftables
+  register: __vpcnet_step
 
 # In check mode the apt module fails on a host that lacks python3-apt.
 - name: Install the package nftables

@@ -50,3 +50,4 @@
     warm_eni_target: "{{ vpcnet_warm_eni_target | default(omit) }}"
     warm_ip_target: "{{ vpcnet_warm_ip_target | default(omit) }}"
     warm_prefix_target: "{{ vpcnet_warm_prefix_target | default(omit) }}"
+  register: __vpcnet_pool

@@ -1,12 +1,10 @@
 ---
 - name: Install the code and its libraries
-  vpcnet.cni._runtime:
+  vpcnet.cni._step:
     step: code
-    wheel_dir: "{{ vpcnet_wheel_dir | default(omit) }}"
-    wheel_index_url: "{{ vpcnet_wheel_index_url | default(omit) }}"
-  register: __vpcnet_code
+  register: __vpcnet_step
 
 - name: Install the vpcnet command and the CNI plugins
-  vpcnet.cni._runtime:
+  vpcnet.cni._step:
     step: entry_points
-    cni_bin_dir: "{{ vpcnet_cni_bin_dir }}"
+  register: __vpcnet_step

@@ -8,13 +8,11 @@
 
 # The kernel goes first, so that nothing it refuses is stored for the next boot.
 - name: Set the host's sysctls and link attributes
-  vpcnet.cni._host_tuning:
-    step: apply
-    settings: "{{ vpcnet_host_tuning or omit }}"
-  register: __vpcnet_tuned
+  vpcnet.cni._step:
+    step: tune
+  register: __vpcnet_step
 
 - name: Store the tuning, with the unit and udev rule that apply it again
-  vpcnet.cni._host_tuning:
-    step: store
-    settings: "{{ vpcnet_host_tuning or omit }}"
-    due: "{{ __vpcnet_tuned.store_is_due | default(true) }}"
+  vpcnet.cni._step:
+    step: store_tuning
+  register: __vpcnet_step

@@ -5,6 +5,7 @@ The lab's connection gives it to a task's Python as `sitecustomize`, in an open 
 
 import _imp
 import gc
+import importlib.machinery
 import importlib.util
 import marshal
 import os
@@ -34,6 +35,12 @@ def _compile_once(pathname, source):
     return code
 
 
+def _source_to_code(loader, source, path):
+    """For the code that a node without our release is sent."""
+    return _compile_once(path, source)
+
+
 zipimport._compile_source = _compile_once
+importlib.machinery.SourceFileLoader.source_to_code = _source_to_code
 # A task lives for a moment and mostly imports, so it has little garbage to look for.
 gc.set_threshold(200_000)

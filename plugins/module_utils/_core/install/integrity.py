@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import re
 import stat
+import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from .. import stored_files
 from ..errors import VpcnetError
@@ -34,6 +37,35 @@ def checksum(folder: Path, byte_code: str) -> str:
     except OSError as error:
         return f"unreadable: {error}"
     return f"{total:08x}"
+
+
+def platform() -> dict[str, str]:
+    """What a release's compiled files are built for, and so what the controller must know of this node."""
+    python = "{}.{}".format(*sys.version_info)
+    return {"cpu": os.uname().machine, "python": python, "magic": importlib.util.MAGIC_NUMBER.hex()}
+
+
+def has_core(release: Path, digest: str) -> bool:
+    """Whether this process can run the release's code, and would then run the very code that has this digest."""
+    return _has(release, "core", "core", digest)
+
+
+def has_libraries(release: Path, digest: str) -> bool:
+    return _has(release, "libraries", "lib", digest)
+
+
+def _has(release: Path, part: str, folder: str, digest: str) -> bool:
+    tag = sys.implementation.cache_tag
+
+    def matches(manifest: Any) -> bool:
+        # The byte code of another Python, or of this one with -O, is not in the checksum.
+        if manifest[part] != digest or manifest["byte_code"] != tag or sys.flags.optimize:
+            return False
+        return bool(manifest["checksums"][folder] == checksum(release / folder, tag))
+
+    with suppress(VpcnetError):
+        return bool(stored_files.read(release / MANIFEST, matches, ""))
+    return False
 
 
 def libraries_are_damaged(release: Path) -> bool:

@@ -2,6 +2,7 @@
 
     releases/ID/vpcnet               the launcher
     releases/ID/core/vpcnet_core     this package
+    releases/ID/core/vpcnet_modules  the Ansible modules
     releases/ID/lib                  the libraries
     current -> releases/ID
     lib -> current/lib
@@ -32,7 +33,7 @@ from . import integrity, operations
 from .integrity import MANIFEST
 
 RELEASES = paths.HOME / "releases"
-CURRENT = paths.HOME / "current"
+CURRENT = paths.CURRENT
 _PARTS = ("core", "lib")
 _LAUNCHER = """\
 #!{python} -IS

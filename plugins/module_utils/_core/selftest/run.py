@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 import shutil
 import socket
 import sys
-import tempfile
 import time
 import uuid
-import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -37,8 +34,8 @@ _LOCK = "\0vpcnet-selftest"  # a socket's name, which leaves no file behind
 _LEAST_CLEAN_UP_SECONDS = 120
 
 
-def run(settings: Settings, patience: float, libraries: Path | None, secrets: list[str]) -> dict[str, Any]:
-    """Returns the report. `libraries` is an archive with boto3, for a node that has none."""
+def run(settings: Settings, patience: float, lent: Path | None, secrets: list[str]) -> dict[str, Any]:
+    """Returns the report. `lent` is a temporary folder that this code runs from, which a killed run must not leave."""
     started, session, report = time.time(), Session(), Report()
     identity = metadata.identify()
     session.refuse_if_aws_node_runs()
@@ -49,8 +46,6 @@ def run(settings: Settings, patience: float, libraries: Path | None, secrets: li
             stack.enter_context(session.locked())
         # A store that cannot be read stops the test here, since nothing could be put back safely without it.
         pool = session.preview() if session.has_store else Pool(identity)
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="vpcnet-selftest-")))
-        sys.path.insert(0, str(scratch))  # for the janitor too
 
         def put_back() -> None:
             left = undo.everything(client, pool, max(patience, _LEAST_CLEAN_UP_SECONDS))
@@ -61,13 +56,10 @@ def run(settings: Settings, patience: float, libraries: Path | None, secrets: li
         def after_an_interruption() -> None:
             with suppress(VpcnetError):
                 put_back()
-            shutil.rmtree(scratch)
+            if lent:
+                shutil.rmtree(lent)
 
         stack.enter_context(janitor.standing_by(after_an_interruption))
-        if libraries:
-            with zipfile.ZipFile(libraries) as archive:
-                archive.extractall(scratch)
-            importlib.invalidate_caches()
         if journal.load() is None or report.step("put_back_earlier", "What an earlier run left is put back.", put_back):
             with netns.throwaway() as namespace:
                 _steps(report, client, settings, patience, identity, namespace)

@@ -1,0 +1,39 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""One step of a role. For the code, it asks the node what it lacks, and sends only that."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.utils.display import Display
+
+from ..module_utils._core.errors import VpcnetError
+from ..plugin_utils import _bundles, _variables, _wheels
+from ..plugin_utils._module_action import Result
+from ..plugin_utils._step_action import StepAction
+
+
+class ActionModule(StepAction):
+    def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> Result:
+        super().run(tmp, task_vars)
+        variables, step = task_vars or {}, self._task.args["step"]
+        try:
+            return self._install_code(variables) if step == "code" else self.take(step, self._task.args, variables)
+        except VpcnetError as error:
+            return {"failed": True, "msg": str(error)}
+
+    def _install_code(self, variables: dict[str, Any]) -> Result:
+        # Every role that changes a node brings this step in, so the warning is given whichever of them is used.
+        for warning in _variables.misspelt(variables):
+            Display().warning(warning)
+        result = self.take("code", {}, variables)
+        if not result.get("needs"):
+            return result
+        _wheels.pins(_wheels.Target(result["python"], result["cpu"]))
+        if self._task.check_mode:
+            return result
+        archives = {"core_archive": _bundles.send(self, _bundles.core(result["magic"]))}
+        if "libraries" in result["needs"]:
+            source = _wheels.Source.of(_variables.as_given(("wheel_dir", "wheel_index_url"), variables, self._templar))
+            archives["libraries_archive"] = _bundles.send(self, _bundles.libraries_for(result, source))
+        return self.take("code", archives, variables)

@@ -1,0 +1,95 @@
+"""Taking a role's step on a node, with no round trip for one that has nothing to do.
+
+A step that changes nothing also tries the steps that follow it, and brings back the result of each that would change
+nothing either. Those answers are handed from task to task, in the registered result. They hold until the node is
+changed, so a step answers only for its own role, after which the user's tasks may come. In the playbook site, where
+none do, it answers for all.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ansible.utils.display import Display
+
+from ..module_utils._core.install.cni import declared
+from . import _bundles, _node_code, _variables
+from ._module_action import ModuleAction, Result
+
+
+@dataclass(frozen=True)
+class _Step:
+    role: str
+    variables: tuple[str, ...] = ()
+
+
+_OF_NETWORKS = (*declared.VARIABLES, "open_firewall", "prove_start")
+_OF_AGENT = ("agent_environment", "metrics_textfile")
+# In the order of the playbook site.
+_IN_ORDER = {
+    "preflight": _Step("", _OF_NETWORKS),
+    "code": _Step("runtime"),
+    "entry_points": _Step("runtime", ("cni_bin_dir",)),
+    "managers": _Step("host", ("allow_restart",)),
+    "agent_units": _Step("agent", _OF_AGENT),
+    "agent_start": _Step("agent", (*_OF_AGENT, "agent_start")),
+    "tune": _Step("tuning", ("host_tuning",)),
+    "store_tuning": _Step("tuning", ("host_tuning",)),
+    "networks": _Step("cni", _OF_NETWORKS),
+}
+_AFTER_THE_POOL = "tune"
+_EMPTY_IS_UNSET = ("container_tuning", "chained_plugins", "networks", "host_tuning", "open_firewall")
+
+
+class StepAction(ModuleAction):
+    def take(self, step: str, arguments: Mapping[str, Any], task_vars: dict[str, Any]) -> Result:
+        """`arguments` win over the variables of the same names."""
+        memo = self._memo(task_vars)
+        answers = dict(memo["answers"])
+        if step == _AFTER_THE_POOL and task_vars.get("__vpcnet_pool", {}).get("changed"):
+            answers = {}
+        if step in answers:
+            result = dict(answers.pop(step))
+            for warning in result.pop("warnings"):
+                Display().warning(warning)
+        else:
+            self.lacks_code = self.lacks_code or memo["lacks_code"]
+            ahead = _following(step, across_roles=memo["across_roles"])
+            given = {**self._arguments([step, *ahead], task_vars), **arguments, "step": step, "ahead": ahead}
+            result = self.run_module("_step", given, task_vars)
+            answers = result.pop("answers", {})
+        is_installed = step == "code" and not self._task.check_mode
+        return {**result, "memo": {**memo, "answers": answers, "lacks_code": self.lacks_code and not is_installed}}
+
+    def _memo(self, task_vars: Mapping[str, Any]) -> Mapping[str, Any]:
+        """What the last step of this play has left for the next."""
+        play = str(self._task.get_play()._uuid)
+        for name in ("__vpcnet_step", "__vpcnet_preflight"):
+            memo: Mapping[str, Any] = task_vars.get(name, {}).get("memo", {})
+            if memo.get("play") == play:
+                return memo
+        # Tags may leave a role out, and nothing must then be done in its name.
+        runs_every_role = list(task_vars["ansible_run_tags"]) == ["all"] and not task_vars["ansible_skip_tags"]
+        across_roles = bool(self._task.args.get("roles_follow")) and runs_every_role
+        return {"play": play, "across_roles": across_roles, "answers": {}, "lacks_code": False}
+
+    def _arguments(self, steps: list[str], task_vars: Mapping[str, Any]) -> dict[str, Any]:
+        names = {name for step in steps if step in _IN_ORDER for name in _IN_ORDER[step].variables}
+        given = _variables.as_given(sorted(names - self._task.args.keys()), task_vars, self._templar)
+        arguments = {name: value for name, value in given.items() if value or name not in _EMPTY_IS_UNSET}
+        if "agent_environment" in arguments:
+            arguments["agent_environment"] = json.dumps(arguments["agent_environment"] or {}, default=str)
+        if "entry_points" in steps:
+            arguments["client"] = _node_code.CNI_PLUGIN
+        return {**arguments, "core": _node_code.DIGEST, "libraries": _bundles.libraries_digest()}
+
+
+def _following(step: str, *, across_roles: bool) -> list[str]:
+    if step not in _IN_ORDER:
+        return []
+    names = list(_IN_ORDER)
+    later = names[names.index(step) + 1 :]
+    return [name for name in later if across_roles or _IN_ORDER[name].role == _IN_ORDER[step].role]
