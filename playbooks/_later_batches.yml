@@ -1,7 +1,8 @@
 ---
 # The capacity warning comes in the first batch but is about the whole fleet. A host's faults wait for its own batch.
 - name: Identify the later batches
-  hosts: "{{ vpcnet_hosts | default('vpcnet') }}"
+  # Without batches there is nobody to ask, and a task for every host would still cost its time.
+  hosts: "{{ vpcnet_hosts | default('vpcnet') if vpcnet_serial is defined else 'localhost' }}"
   become: true
   gather_facts: false
   tags: [capacity]

@@ -20,7 +20,6 @@ EXAMPLES = r"""
 RETURN = "msg: {description: What went wrong., returned: failure, type: str}"
 
 import json
-import sys
 
 from ansible.module_utils.basic import AnsibleModule
 
@@ -34,7 +33,6 @@ from ..module_utils._glue.boundary import Result, run
 
 def work(module: AnsibleModule) -> Result:
     install.require_root()
-    sys.dont_write_bytecode = True
     given = json.loads(module.params["declared"])
     observation = on_node.audit(
         install.runner(module), on_node.declare(record.for_this_node(given["settings"])), Digests(**given["digests"])

@@ -1,12 +1,15 @@
 """Fixtures for tests that need root: a lab for each module, and sealed namespaces."""
 
 import contextlib
+import functools
 import os
 import subprocess
 
 import pytest
-from integration.nodes import configure
+from integration import installed_disks
+from integration.nodes import SETTINGS, settings_file
 from integration.optional import require
+from integration.shared_nodes import SharedNode
 from vpclab import layout
 from vpclab.testing import Lab, LabError, plays
 from vpclab.testing.sealed import sealed as sealed_namespaces
@@ -66,32 +69,38 @@ def node(launch):
     return launch()
 
 
+@pytest.fixture(scope="session")
+def installed_disk(tmp_path_factory):
+    """installed_disk(system): the folder of a disk that has everything installed, and the default settings."""
+    own = tmp_path_factory.getbasetemp()
+    common = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    return lambda system: installed_disks.disk_of(system, common)
+
+
 @pytest.fixture(scope="module")
-def image(lab):
-    """A node to clone others from, which is far cheaper than a play for each."""
-    node = lab.launch(name="image")
-    node.sh("mkdir -p /opt/cni/bin && cd /usr/lib/cni && cp -s $PWD/portmap $PWD/bandwidth $PWD/loopback /opt/cni/bin")
-    node.play("vpcnet.cni.image")
-    return node
+def _boot_with(request, installed_disk):
+    usual_system = getattr(request.module, "LAB", {}).get("system", layout.SYSTEMS[0])
 
+    def boot_with(launch, instance_type=None, *, on=None, **settings):
+        options = {"os": usual_system, **(on or {})}
+        files = {SETTINGS: settings_file(**settings)}
+        node = launch(instance_type, disk=str(installed_disk(options["os"])), files=files, **options)
+        node.sh("vpcnet wait-ready --timeout 120")
+        return node
 
-def _boot(launch, image, settings):
-    configure(image, **settings)
-    node = launch(clone=image)
-    node.sh("vpcnet wait-ready --timeout 120")
-    return node
+    return boot_with
 
 
 @pytest.fixture
-def boot(launch, image):
-    """boot(**pool settings): a node with a filled pool, for this test alone."""
-    return lambda **settings: _boot(launch, image, settings)
+def boot(launch, _boot_with):
+    """boot(instance_type, on={options of launch}, **pool settings): a node with a filled pool, for this test alone."""
+    return functools.partial(_boot_with, launch)
 
 
 @pytest.fixture(scope="module")
-def boot_shared(lab, image):
+def boot_shared(lab, _boot_with):
     """The same, until the module ends."""
-    return lambda **settings: _boot(lab.launch, image, settings)
+    return functools.partial(_boot_with, lab.launch)
 
 
 @pytest.fixture
@@ -116,10 +125,14 @@ def nomad():
 
 
 @pytest.fixture(autouse=True)
-def _no_fault_outlives_its_test():
+def _nothing_outlives_its_test():
+    """The nodes that run now are those of the module's fixtures, which are set up first."""
+    shared = [SharedNode(node) for running in _running for node in running.nodes]
     yield
     for running in _running:
         running.clear_faults()
+    for node in shared:
+        node.put_back()
 
 
 @pytest.hookimpl(wrapper=True)

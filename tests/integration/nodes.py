@@ -1,12 +1,14 @@
 """What these tests do to a node, and ask of it."""
 
 import json
+import os
 import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from threading import Event
 
+from vpclab import layout
 from vpclab.testing import wait_until
 
 SETTINGS = "/etc/vpcnet/pool.json"
@@ -30,9 +32,13 @@ with socket.create_server(("", int(sys.argv[1]))) as server:
 """
 
 
+def settings_file(**settings):
+    return json.dumps({"version": 1, **_USUAL, **settings})
+
+
 def configure(node, **settings):
     """Replace the settings, as warm_pool with `reconcile: false` does."""
-    node.put(f"{SETTINGS}.new", {"version": 1, **_USUAL, **settings})
+    node.put(f"{SETTINGS}.new", settings_file(**settings))
     node.sh(f"mv {SETTINGS}.new {SETTINGS}")
 
 
@@ -44,29 +50,17 @@ def addresses(containers):
     return {container.name: container.address for container in containers}
 
 
+def move_away(lab, *addresses):
+    """Somebody gives these addresses to an ENI of their own. Returns that ENI's id."""
+    eni_id = lab.ec2.create_network_interface(SubnetId=lab.subnet_id)["NetworkInterface"]["NetworkInterfaceId"]
+    lab.ec2.assign_private_ip_addresses(NetworkInterfaceId=eni_id, PrivateIpAddresses=addresses, AllowReassignment=True)
+    return eni_id
+
+
 def assigned(node):
     """The secondary addresses that EC2 has for the node."""
     listed = (each for eni in node.enis() for each in eni["PrivateIpAddresses"])
     return {each["PrivateIpAddress"] for each in listed if not each["Primary"]}
-
-
-def wait_ready(node, count):
-    def is_settled():
-        counts = node.status()["counts"]
-        assert (counts["ready"], counts["in_flight"]) == (count, 0), counts
-        return True
-
-    wait_until(is_settled, 120)
-
-
-def wait_enis(node, count):
-    """Until the node knows that it has so many. EC2 stops listing one at its detach, before the node deletes it."""
-    wait_until(lambda: len(node.status()["enis"]) == len(node.enis()) == count)
-
-
-def wait_quiet(node):
-    """Until the reconcile process has gone, so that whatever happens next is the agent's own doing."""
-    wait_until(lambda: not node.sh(f"cat /proc/{agent_pid(node)}/task/*/children"), 120, what="a quiet agent")
 
 
 def agent_pid(node):
@@ -76,7 +70,7 @@ def agent_pid(node):
 def kill_agent(node):
     before = agent_pid(node)
     node.sh("systemctl kill --signal KILL --kill-who main vpcnet-agent")
-    wait_until(lambda: agent_pid(node) not in (0, before) and node.sh("systemctl is-active vpcnet-agent"))
+    wait_until(lambda: agent_pid(node) not in (0, before) and node.succeeds("systemctl is-active vpcnet-agent"))
 
 
 def add_in_device_order(node, count):
@@ -166,6 +160,16 @@ def peer_echo(place, port):
     return running(place, ["python3", "-IS", "-c", _PEER_ECHO, str(port)])
 
 
+def with_core(node, script):
+    """Run Python on the node with the checkout's core as `_core`. Returns the JSON that it prints."""
+    folder = os.open(layout.CHECKOUT / "plugins/module_utils", os.O_RDONLY)
+    try:
+        path = {"PYTHONPATH": f"/proc/self/fd/{folder}"}
+        return json.loads(node.sh(["python3", "-B", "-c", script], env=path, pass_fds=[folder]))
+    finally:
+        os.close(folder)
+
+
 def audit(node, **settings):
     """What node_audit finds on a node that configure() gave these settings."""
-    return node.module("node_audit", {**_USUAL, **settings}, may_fail=True)["findings"]
+    return node.call("node_audit", {**_USUAL, **settings}, may_fail=True)["findings"]

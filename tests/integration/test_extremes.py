@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 import yaml
-from integration.nodes import wait_enis
 from integration.optional import require
+from integration.settling import settle
 from vpclab import layout
 
 PYTHON, NEWEST = layout.BUILD / "python3.9", layout.BUILD / "newest"
@@ -67,7 +67,7 @@ def test_every_part_of_a_nodes_life(old_node, tmp_path, tools, minors):
     assert {each["severity"] for each in json.loads((tmp_path / "audit.json").read_text())["findings"]} <= {"info"}
 
     node.stop(*containers)
-    wait_enis(node, 1)
+    settle(node, enis=1)
     assert len(play(examples_of("ip_lease", "pool_info", "warm_pool")).changed) == 6
     play("vpcnet.cni.drain")
     assert node.status()["drained"]

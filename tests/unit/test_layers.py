@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.vpcnet.cni.plugins.plugin_utils import _bundles
+from ansible_collections.vpcnet.cni.plugins.plugin_utils import _node_code
 
 ROOT = Path(__file__).parents[2]
 CORE = ROOT / "plugins/module_utils/_core"
@@ -99,11 +99,18 @@ def test_only_the_session_opens_the_nodes_store_and_settings():
     assert [path for path in sources if opening.search(path.read_text())] == [CORE / "node/session.py"]
 
 
-def test_nodes_get_exactly_the_files_that_their_programs_import():
-    shipped = {name for name in _bundles.core_files() if not name.endswith("__init__.py")}
-    assert shipped == reached_from("bin/cli.py", "bin/tuning_plugin.py", "bin/loopback_plugin.py") | {
-        "agent/tuning_plugin.py"
-    }
+def test_the_controller_finds_the_imports_that_pythons_parser_finds():
+    for name in FILES:
+        found = {
+            each.removeprefix("module_utils/_core/") for each in _node_code.imports_of(f"module_utils/_core/{name}")
+        }
+        assert found == IMPORTS[name], name
+
+
+def test_nodes_get_what_their_programs_import_and_nothing_that_only_the_controller_runs():
+    shipped = {name.removeprefix("vpcnet_core/") for name in _node_code.RELEASE if name.startswith("vpcnet_core/")}
+    assert reached_from("bin/cli.py", "bin/tuning_plugin.py", "bin/loopback_plugin.py") <= shipped
+    assert {"simulate/replay.py", "audit/report/formats.py", "audit/collect/fleet.py"} & shipped == set()
 
 
 def test_the_product_does_not_know_its_tests():

@@ -5,8 +5,10 @@ This file and its imports are all that Ansible ships and compiles at every task,
 
 from __future__ import annotations
 
+import atexit
 import base64
 import fcntl
+import gc
 import importlib
 import io
 import json
@@ -35,6 +37,9 @@ def launch() -> dict[str, Any]:
     arguments = json.loads(basic._ANSIBLE_ARGS or "{}").get("ANSIBLE_MODULE_ARGS", {})
     order = arguments.pop(ORDER, {})
     sys.dont_write_bytecode = True  # a release never changes
+    # A task is mostly imports, which leave little garbage. Looking for it, also at the exit, takes a fifth of the time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     release = _held_release()
     has_code = bool(release and integrity.has_core(release, order.get("core")))
     lacks_code = not (has_code or "code_archive" in order)

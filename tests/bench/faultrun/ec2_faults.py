@@ -4,7 +4,7 @@ import contextlib
 from ipaddress import IPv6Network
 
 from botocore.exceptions import ClientError
-from vpclab.testing import wait_until
+from vpclab.testing import Failure, wait_until
 
 from .ledger import say
 
@@ -36,6 +36,8 @@ THIEF = "takes addresses from the nodes"
 def never(condition, seconds):
     try:
         wait_until(condition, seconds, 0.1)
+    except Failure:
+        raise
     except AssertionError:
         return True
     return False

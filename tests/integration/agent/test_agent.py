@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 import yaml
-from integration.nodes import STATE, configure, fetch, running, said, wait_quiet, wait_ready
+from integration.nodes import STATE, configure, fetch, running, said
+from integration.settling import settle
 from prometheus_client.parser import text_string_to_metric_families
 from vpclab.testing import wait_until
 
@@ -76,15 +77,13 @@ def test_stalled_clients_hold_up_nobody_and_are_dropped(node):
 
 
 def test_each_decision_is_one_line_of_the_journal(node):
-    wait_ready(node, 3)
-    wait_quiet(node)
+    settle(node, ready=3)
     before = len(said(node))
     container = node.add("web")
-    wait_ready(node, 3)
+    settle(node, ready=3)
     container.stop()
-    wait_until(lambda: len(node.status()["blocks"]) == 3)
+    settle(node, ready=3)
     node.cni("ADD", "bad", env={"CNI_NETNS": "/absent\nlease 10.0.0.1 to nobody"})
-    wait_quiet(node)
     entries = [f"{priority} {text}" for priority, text in said(node)[before:] if not text.startswith("read the ENIs")]
     expected = [
         rf"6 lease {container.address} to vpcnet/web/eth0",
@@ -133,7 +132,7 @@ def test_metrics_as_a_textfile_and_on_a_port(lab, launch):
         return found
 
     found = wait_until(lambda: shows_all(fetch(node, "127.0.0.1:9477/metrics")), 20)
-    wait_until(lambda: shows_all(node.sh(["cat", textfile])), 30)
+    wait_until(lambda: shows_all(node.run(["cat", textfile]).stdout), 30)
     assert node.sh(["stat", "-c", "%a", textfile]) == "644"
     assert not fetch(lab, f"{node.address}:9477/metrics")
     expressions = " ".join(rule["expr"] for rule in yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"])

@@ -2,19 +2,20 @@
 
 import re
 
-from vpclab.testing import wait_until
+from integration.settling import settle
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.simulate import trace
 
 
-def test_a_node_learns_from_a_batch_remembers_it_and_can_replay_it(launch):
-    node = launch("m5.4xlarge")
-    node.play("vpcnet.cni.site")
+def test_a_node_learns_from_a_batch_remembers_it_and_can_replay_it(boot):
+    node = boot("m5.4xlarge", warm_ip_target=None, cooldown=None)
+    settle(node)
     fresh = node.status()
     assert (fresh["counts"]["ready"], len(fresh["enis"])) == (8, 1)
 
     node.add_many(8)[0].stop()
-    wait_until(lambda: node.status()["counts"]["ready"] >= 4)
+    settle(node)
+    assert node.status()["counts"]["ready"] >= 4
     node.sh("systemctl restart vpcnet-agent.service")
     unwrapped = " ".join(node.sh("vpcnet status").split())
     assert re.search(r"Aiming at: .*\(auto\).* up to [2-8] in one batch", unwrapped)

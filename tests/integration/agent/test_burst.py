@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from integration.nodes import leases
+from integration.settling import settle
 from vpclab.testing import wait_until
 
 CREATE = "CreateNetworkInterface"
@@ -22,15 +23,17 @@ def test_enis_are_made_side_by_side_while_the_primarys_addresses_are_handed_out(
         containers = starts.result()
     assert len({each.address for each in containers}) == 24
     assert all(lab.ping(each) for each in containers[::4])
+    settle(node)
     assert node.status()["problems"] == []
 
 
 def test_a_play_makes_its_calls_side_by_side_and_ends_as_check_mode_says(lab, boot):
     node, wanted = boot(), {"warm_ip_target": 22, "cooldown": 0}
-    predicted = node.module("warm_pool", wanted, check=True, diff=True)
+    settle(node)
+    predicted = node.call("warm_pool", wanted, check=True, diff=True)
     node.fault("hang", action=CREATE)
     with ThreadPoolExecutor() as threads:
-        play = threads.submit(node.module, "warm_pool", wanted, diff=True)
+        play = threads.submit(node.call, "warm_pool", wanted, diff=True)
         wait_until(lambda: creations_under_way(lab, node) == 2)
         lab.clear_faults()
         assert play.result()["diff"] == predicted["diff"]

@@ -3,7 +3,8 @@
 from ipaddress import IPv4Address
 
 import pytest
-from integration.nodes import assigned, configure, fetch, peer_echo, said, wait_quiet, wait_ready
+from integration.nodes import assigned, configure, fetch, move_away, peer_echo, said
+from integration.settling import settle
 from vpclab.testing import wait_until
 
 # Far below the hour between routine reads of EC2.
@@ -15,8 +16,7 @@ def nodes(boot_shared):
     """By who refills them. Each got its addresses by itself."""
     found = {refill: boot_shared(warm_ip_target=4) for refill in ("node", "controller")}
     for refill, node in found.items():
-        wait_ready(node, 4)
-        wait_quiet(node)
+        settle(node, ready=4)
         configure(node, warm_ip_target=4, refill=refill)
     return found
 
@@ -30,14 +30,15 @@ def oldest(addresses):
     return min(addresses, key=IPv4Address)
 
 
-def test_an_idle_address_that_moves_away_is_not_handed_out(lab, image, nodes):
+def test_an_idle_address_that_moves_away_is_not_handed_out(lab, nodes):
+    for node in nodes.values():
+        settle(node)
     moved = {node: oldest(assigned(node)) for node in nodes.values()}
-    lab.ec2.assign_private_ip_addresses(
-        NetworkInterfaceId=image.eni_id, PrivateIpAddresses=list(moved.values()), AllowReassignment=True
-    )
+    move_away(lab, *moved.values())
     before = nodes["controller"].calls()
     for node, address in moved.items():
-        wait_until(lambda node=node, address=address: address not in ready(node), PATIENCE)
+        settle(node)
+        assert address not in ready(node)
         containers = node.add_many(3)
         assert {each.address for each in containers} <= assigned(node)
         assert all(lab.ping(each) for each in containers)
@@ -45,15 +46,12 @@ def test_an_idle_address_that_moves_away_is_not_handed_out(lab, image, nodes):
     assert nodes["controller"].calls() == before
 
 
-def test_nor_is_it_while_ec2_cannot_be_read(lab, image, nodes):
+def test_nor_is_it_while_ec2_cannot_be_read(lab, nodes):
     node = nodes["node"]
-    wait_ready(node, 4)
-    wait_quiet(node)
+    settle(node, ready=4)
     address = oldest(ready(node))
     node.fault("error", action="DescribeNetworkInterfaces", code="UnauthorizedOperation")
-    lab.ec2.assign_private_ip_addresses(
-        NetworkInterfaceId=image.eni_id, PrivateIpAddresses=[address], AllowReassignment=True
-    )
+    move_away(lab, address)
     wait_until(lambda: address not in ready(node), PATIENCE)
     lab.clear_faults()
     wait_until(lambda: len(ready(node)) >= 4 and not node.status()["problems"], PATIENCE)
@@ -62,19 +60,17 @@ def test_nor_is_it_while_ec2_cannot_be_read(lab, image, nodes):
 
 def test_an_idle_address_that_gets_an_elastic_ip_is_not_handed_out(lab, nodes):
     node = nodes["node"]
-    wait_ready(node, 4)
-    wait_quiet(node)
+    settle(node, ready=4)
     address = oldest(ready(node))
     allocation = lab.ec2.allocate_address()["AllocationId"]
     lab.ec2.associate_address(AllocationId=allocation, NetworkInterfaceId=node.eni_id, PrivateIpAddress=address)
-    wait_until(lambda: address not in ready(node), PATIENCE)
-    assert address in assigned(node)
+    settle(node)
+    assert address in assigned(node) - ready(node)
 
 
 def test_a_new_cidr_of_the_vpc_is_learned_with_no_call_to_ec2(lab, launch, nodes):
     containers = [node.add() for node in nodes.values()]
-    wait_ready(nodes["node"], 4)
-    wait_quiet(nodes["node"])
+    settle(nodes["node"], ready=4)
     before = [node.calls() for node in nodes.values()]
     lab.ec2.associate_vpc_cidr_block(VpcId=lab.vpc_id, CidrBlock="100.64.0.0/16")
     far = launch(subnet_id=lab.create_subnet("100.64.0.0/24"))

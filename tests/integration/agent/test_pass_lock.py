@@ -3,7 +3,8 @@
 from contextlib import contextmanager
 
 import pytest
-from integration.nodes import STORE, agent_pid, configure, fetch, on_both_enis, running, wait_quiet, wait_ready
+from integration.nodes import STORE, agent_pid, configure, fetch, on_both_enis, running
+from integration.settling import settle
 from vpclab.testing import wait_until
 
 LOCK = "/run/vpcnet/reconcile.lock"
@@ -34,14 +35,13 @@ def container(boot_shared):
     """On the second ENI, which has routes of its own to lose."""
     node = boot_shared()
     found = on_both_enis(node)[1]
-    node.module("ip_lease", {"name": "dns"})
+    node.call("ip_lease", {"name": "dns"})
     return found
 
 
 @pytest.fixture
 def node(container):
-    wait_ready(container.node, 3)
-    wait_quiet(container.node)
+    settle(container.node, ready=3)
     return container.node
 
 
@@ -59,7 +59,7 @@ def stuck_in_a_call(node):
     finally:
         node.lab.clear_faults()
         node.sh(f"kill -CONT {worker}")
-        wait_ready(node, 4)
+        settle(node, ready=4)
         configure(node)
 
 
@@ -93,9 +93,9 @@ def test_a_command_stops_waiting_for_the_lock_and_names_its_holder(node, command
 
 
 def refusals(node, tasks):
-    play = node.play([{f"vpcnet.cni.{name}": given, "ignore_errors": True} for name, given in tasks], timeout=120)
-    assert [task.status for task in play.tasks] == ["ignored"] * len(tasks)
-    return [task.result["msg"] for task in play.tasks]
+    results = [node.call(name, given, may_fail=True) for name, given in tasks]
+    assert [result["failed"] for result in results] == [True] * len(tasks)
+    return [result["msg"] for result in results]
 
 
 def test_modules_stop_waiting_for_the_lock_and_name_its_holder(lab, node):

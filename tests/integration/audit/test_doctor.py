@@ -4,7 +4,8 @@ import json
 import threading
 
 import pytest
-from integration.nodes import START, STOP, link_of, on_both_enis, wait_ready
+from integration.nodes import START, STOP, link_of, on_both_enis
+from integration.settling import settle
 from vpclab.testing import wait_until
 
 STEPS = ["lease", "container", "link", "routes", "rules", "firewall", "eni", "ec2"]
@@ -22,7 +23,7 @@ def doctor(node, *words):
 def node(boot_shared):
     node = boot_shared(cooldown=1)
     node.first, node.second = on_both_enis(node)
-    wait_ready(node, 3)
+    settle(node, ready=3)
     return node
 
 

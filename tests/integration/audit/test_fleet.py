@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 from integration.nodes import add_in_device_order
+from integration.settling import settle
 from vpclab.testing import wait_until
 
 from ansible_collections.vpcnet.cni.plugins.modules import audit_merge, node_audit
@@ -55,7 +56,7 @@ def imitate_aws_node(node, *, introspection):
     if introspection:
         node.put("/run/enis.json", {"0": {"ENIs": enis}})
         node.sh(["systemd-run", "python3", "-c", INTROSPECTION])
-        wait_until(lambda: node.sh("curl --silent --fail --noproxy '*' http://127.0.0.1:61679/v1/enis"))
+        wait_until(lambda: node.succeeds("curl --silent --fail --noproxy '*' http://127.0.0.1:61679/v1/enis"))
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +85,7 @@ def fleet(lab, installed, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def whole(lab, fleet, audit):
-    wait_until(lambda: lab.node("pinned").status()["counts"]["ready"] == 1)
+    settle(lab.node("pinned"), ready=1)
     lab.reset_calls()
     done = audit(args=[f"-i{fleet}"], vars={"vpcnet_serial": 1})
     return done, lab.call_log()
@@ -141,7 +142,7 @@ def test_a_pod_of_aws_node_whose_address_ec2_has_taken_is_a_finding(node, intros
         {"ipv4": "10.0.9.9", "metadata": {"k8sPodNamespace": "shop", "k8sPodName": "cart"}}
     )
     node.put("/var/run/aws-node/ipam.json", checkpoint)
-    result = node.module("node_audit")
+    result = node.call("node_audit")
     (finding,) = [each for each in result["findings"] if each["severity"] != "info"]
     assert (finding["rule"], finding["subject"], result["node"]["leased"]) == ("lease_address_lost", "10.0.9.9", 5)
     assert "'shop/cart' still uses it" in finding["message"]

@@ -11,7 +11,7 @@ def fleet(lab, installed):
     first, second = (lab.launch(name=name, subnet_id=subnet_id) for name in ("first", "second"))
     lab.play("vpcnet.cni.site", env=installed)
     containers = [(first, first.podman_run("storefront")), (second, second.add("nightly-job"))]
-    return containers, second.module("ip_lease", {"name": "resolver"}, env=installed)["address"]
+    return containers, second.call("ip_lease", {"name": "resolver"})["address"]
 
 
 def test_the_page_says_which_node_and_container_hold_an_address(fleet, audit):

@@ -2,7 +2,8 @@
 
 import re
 
-from integration.nodes import START, STATE, STOP, STORE, assigned, audit, configure, fetch, wait_enis, wait_ready
+from integration.nodes import START, STATE, STOP, STORE, assigned, audit, configure, fetch
+from integration.settling import settle
 from vpclab.testing import wait_until
 
 
@@ -45,7 +46,7 @@ def test_a_refusal_that_leaves_the_pool_on_its_target_is_still_a_finding(boot):
     node = boot()
     node.fault("error", action="ModifyNetworkInterfaceAttribute", code="UnauthorizedOperation")
     node.add_many(10)
-    wait_ready(node, 3)
+    settle(node, ready=3)
     (finding,) = findings(node, "pool_hindered")
     assert (finding["subject"], finding["severity"]) == ("ec2_refused", "warning")
     assert "ModifyNetworkInterfaceAttribute" in finding["found"]
@@ -57,23 +58,24 @@ def test_the_audit_lists_the_containers_that_pin_an_eni_to_an_old_subnet(lab, bo
     container = node.add("pinning")
     settings = {"use_primary_eni": False, "subnets": [new]}
     configure(node, **settings)
-    wait_until(lambda: {each for each in assigned(node) if each.startswith("10.0.64.")} == {container.address})
+    settle(node)
+    assert {each for each in assigned(node) if each.startswith("10.0.64.")} == {container.address}
     (finding,) = findings(node, "eni_misplaced", **settings)
     assert f"pinning ({container.address})" in finding["found"]
     assert lab.ping(container)
     container.stop()
-    wait_until(lambda: [eni["SubnetId"] for eni in node.enis()[1:]] == [new])
-    wait_enis(node, 2)
+    settle(node, enis=2)
+    assert [eni["SubnetId"] for eni in node.enis()[1:]] == [new]
     assert findings(node, "eni_misplaced", **settings) == []
 
 
 def test_a_newer_rescue_copy_is_refused_and_kept_when_the_store_is_missing(boot):
     node = boot()
-    node.module("ip_lease", {"name": "dns"})
+    node.call("ip_lease", {"name": "dns"})
     node.sh(f"{STOP}; rm {STORE}*; sed -i 's/^\\[1,/[99,/' {STATE}/rescue.json")
     newer = node.read(f"{STATE}/rescue.json")
     node.sh(START)
-    result = node.module("warm_pool", {"warm_ip_target": 3}, may_fail=True)
+    result = node.call("warm_pool", {"warm_ip_target": 3}, may_fail=True)
     assert "format version 99" in result.get("msg", "")
     wait_until(lambda: "format version 99" in node.journal("vpcnet-agent"))
     assert node.read(f"{STATE}/rescue.json") == newer
@@ -98,5 +100,5 @@ def test_the_controller_fills_a_pool_around_exclusions_and_sets_its_timeouts(lab
 def test_ena_express_is_refused_on_a_type_without_it(boot):
     node = boot()
     before = node.read("/etc/vpcnet/pool.json")
-    assert "m5.large has no ENA Express" in node.module("warm_pool", {"ena_express": True}, may_fail=True)["msg"]
+    assert "m5.large has no ENA Express" in node.call("warm_pool", {"ena_express": True}, may_fail=True)["msg"]
     assert node.read("/etc/vpcnet/pool.json") == before

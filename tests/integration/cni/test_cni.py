@@ -1,11 +1,10 @@
-"""The main plugin and the paths between containers, on two nodes set up by `site`."""
+"""The main plugin and the paths between containers, on two nodes."""
 
 import json
 
 import pytest
-from vpclab.testing import CniCall, wait_until
-
-LAB = {"nodes": 2, "instance_type": "m5.xlarge"}
+from integration.settling import settle
+from vpclab.testing import CniCall
 
 
 def config(version="1.1.0", name="vpcnet", **more):
@@ -17,9 +16,8 @@ def leftovers(node):
 
 
 @pytest.fixture(scope="module")
-def fleet(lab):
-    lab.play("vpcnet.cni.site", vars={"vpcnet_warm_ip_target": 3, "vpcnet_cooldown": 0})
-    return lab.nodes
+def fleet(boot_shared):
+    return [boot_shared("m5.xlarge") for _number in range(2)]
 
 
 @pytest.fixture
@@ -50,8 +48,9 @@ def test_thirty_adds_at_once_get_thirty_addresses_and_every_path_carries_traffic
     first.stop(again, *(each for each in here if each not in (primary[0], secondary[0])))
     second.stop(*there)
     for node in fleet:
-        wait_until(lambda node=node: [len(eni["PrivateIpAddresses"]) for eni in node.enis()] == [4])
-        wait_until(lambda node=node: node.sh("ip rule | grep -c 'proto 86'").strip() == "4")
+        settle(node)
+        assert [len(eni["PrivateIpAddresses"]) for eni in node.enis()] == [4]
+        assert node.sh("ip rule | grep -c 'proto 86'") == "4"
 
 
 @pytest.mark.parametrize("version", ["0.3.1", "0.4.0", "1.0.0", "1.1.0"])
@@ -196,7 +195,7 @@ def test_status_is_a_table_and_pool_info_returns_its_json(one):
     container = one.add(env={"CNI_ARGS": "IgnoreUnknown=1;K8S_POD_NAMESPACE=shop;K8S_POD_NAME=web"})
     row = next(line for line in one.sh("vpcnet status").splitlines() if line.startswith(container.address + " "))
     assert row.split()[1:2] + row.split()[3:] == ["0", container.name, "shop/web"]
-    assert one.module("pool_info")["leases"] == one.status()["leases"]
+    assert one.call("pool_info")["leases"] == one.status()["leases"]
     container.stop()
     header, *rows = one.sh("vpcnet history").splitlines()
     assert header == "node,start,end"

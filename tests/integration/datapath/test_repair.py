@@ -13,12 +13,12 @@ from integration.nodes import (
     fetch,
     kill_agent,
     leases,
+    move_away,
     on_both_enis,
     running,
     said,
-    wait_quiet,
-    wait_ready,
 )
+from integration.settling import settle
 from vpclab.testing import wait_until
 
 SNAPSHOT = """
@@ -44,8 +44,7 @@ DAMAGE = {
 def pair(boot_shared):
     node = boot_shared()
     containers = on_both_enis(node)
-    wait_ready(node, 3)
-    wait_quiet(node)
+    settle(node, ready=3)
     return containers
 
 
@@ -60,7 +59,7 @@ def repairs(node):
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_damage_to_the_kernel_is_repaired_with_no_change_in_ec2(lab, pair, damage):
     node = pair[0].node
-    wait_quiet(node)
+    settle(node)
     healthy, before, writes = node.sh(SNAPSHOT), repairs(node), lab.writes(node)
     node.sh(DAMAGE[damage].format(veth=pair[1].veth))
     wait_until(lambda: repairs(node) > before and node.sh(SNAPSHOT) == healthy, 60)
@@ -112,7 +111,7 @@ def test_missing_delete_on_termination_is_mended(lab, pair):
 
 def test_duplicate_ip_after_restart(lab, pair):
     node = pair[0].node
-    wait_ready(node, 3)
+    settle(node, ready=3)
     before = leases(node)
     node.fault("hang")
     node.sh("systemctl kill --signal KILL vpcnet-agent")
@@ -135,11 +134,12 @@ def test_aws_node_stops_starts_but_not_stops_until_it_has_gone(lab, pair):
         kill_agent(node)
         refused = node.cni("ADD", "refused")
         assert (refused.json["code"], "aws-node" in refused.json["msg"]) == (11, True)
-        assert "aws-node" in node.module("warm_pool", {"warm_ip_target": 1}, may_fail=True)["msg"]
+        assert "aws-node" in node.call("warm_pool", {"warm_ip_target": 1}, may_fail=True)["msg"]
         leaving.stop()
         assert leaving.name not in leases(node)
         assert carries_traffic(lab, pair[1])
     wait_until(lambda: node.cni("ADD", "refused").ok)
+    assert node.cni("DEL", "refused").ok
 
 
 def test_watchdog_replaces_an_agent_that_hangs_and_spares_one_that_waits_for_ec2(boot):
@@ -182,7 +182,7 @@ def is_held_up(node, action):
 @pytest.mark.parametrize("when", ["before", "after"])
 def test_shrink_races_with_add(lab, boot, when):
     node = boot(warm_ip_target=6)
-    wait_ready(node, 6)
+    settle(node, ready=6)
     held = assigned(node)
     node.fault("hang", action="UnassignPrivateIpAddresses", when=when)
     configure(node, warm_ip_target=2)
@@ -193,7 +193,7 @@ def test_shrink_races_with_add(lab, boot, when):
     call = '{"cniVersion": "1.0.0", "name": "vpcnet", "type": "vpcnet"}'
     variables = "CNI_COMMAND=ADD CNI_CONTAINERID=third CNI_IFNAME=eth0 CNI_NETNS=/run/netns/third"
     with node.popen(f"ip netns add third; echo '{call}' | {variables} /opt/cni/bin/vpcnet") as third:
-        wait_until(lambda: node.sh("ss -x | grep agent.sock"))
+        wait_until(lambda: "agent.sock" in node.sh("ss -x"))
         assert "third" not in leases(node)
         lab.clear_faults()
         assert third.wait(60) == 0
@@ -203,7 +203,7 @@ def test_shrink_races_with_add(lab, boot, when):
 
 def test_eni_leaks_mid_removal(lab, boot):
     node = boot(warm_ip_target=12)
-    wait_ready(node, 12)
+    settle(node, ready=12)
     eni = {"Name": "network-interface-id", "Values": [node.enis()[1]["NetworkInterfaceId"]]}
 
     def states():
@@ -214,30 +214,30 @@ def test_eni_leaks_mid_removal(lab, boot):
     wait_until(lambda: states() == ["available"])
     node.sh("systemctl kill --signal KILL vpcnet-agent")
     assert not node.calls()["DeleteNetworkInterface"]
-    wait_until(lambda: states() == [], 120)
-    wait_ready(node, 3)
+    settle(node, ready=3)
+    assert states() == []
 
 
-def test_stale_imds_same_count(lab, boot, image):
+def test_stale_imds_same_count(lab, boot):
     settings = {"warm_ip_target": None, "minimum_ip_target": 2, "release_delay": 600, "adopt_addresses": ["10.0.9.13"]}
     node = boot(**settings)
-    wait_ready(node, 2)
+    settle(node, ready=2)
     kept, gone = sorted(assigned(node))
     node.sh(STOP)
     node.fault("stale-metadata")
     lab.ec2.unassign_private_ip_addresses(NetworkInterfaceId=node.eni_id, PrivateIpAddresses=[gone])
     lab.ec2.assign_private_ip_addresses(NetworkInterfaceId=node.eni_id, PrivateIpAddresses=["10.0.9.13"])
-    lab.ec2.assign_private_ip_addresses(NetworkInterfaceId=image.eni_id, PrivateIpAddresses=[gone])
+    move_away(lab, gone)
     node.sh(START)
-    wait_until(lambda: {block["cidr"] for block in node.status()["blocks"]} == {f"{kept}/32", "10.0.9.13/32"})
-    wait_ready(node, 2)
+    settle(node, ready=2)
+    assert {block["cidr"] for block in node.status()["blocks"]} == {f"{kept}/32", "10.0.9.13/32"}
     containers = {each.address: each for each in node.add_many(2)}
     containers[kept].stop()
 
     reads = node.calls()["DescribeNetworkInterfaces"]
     kill_agent(node)
     wait_until(lambda: node.calls()["DescribeNetworkInterfaces"] > reads)
-    wait_quiet(node)
+    settle(node)
     assert list(leases(node).values()) == ["10.0.9.13"]
     assert node.add().address == kept
     assert node.add().address not in (kept, gone, "10.0.9.13")
@@ -255,5 +255,6 @@ def test_partial_read_erases_leases(lab, boot):
     assert leases(node) == addresses(containers)
     assert all(lab.ping(each) for each in containers)
     lab.clear_faults()
-    wait_until(lambda: node.status()["problems"] == [])
+    settle(node)
+    assert node.status()["problems"] == []
     assert leases(node) == addresses(containers)

@@ -32,8 +32,8 @@ def test_the_pool_keeps_out_of_the_operators_tables_and_gives_its_own_back(lab, 
     assert node.sh(ROUTING) == original
 
 
-def test_remove_leaves_forwarding_on_for_a_container_on_podmans_bridge_and_says_so(lab, node):
-    node.play("vpcnet.cni.site", vars={"vpcnet_warm_ip_target": 1, "vpcnet_cooldown": 0})
+def test_remove_leaves_forwarding_on_for_a_container_on_podmans_bridge_and_says_so(lab, boot):
+    node = boot(warm_ip_target=1)
     bridged = node.podman_run(network="podman")
     play = node.play("vpcnet.cni.remove")
     assert fetch(bridged, lab.outside_address) == node.address

@@ -10,8 +10,8 @@ from integration.nodes import (
     link_of,
     on_both_enis,
     peer_echo,
-    wait_quiet,
 )
+from integration.settling import settle
 from vpclab import layout
 from vpclab.testing import wait_until
 from vpclab.testing.node import IMAGE
@@ -44,7 +44,7 @@ def reconfigure(near):
         configure(near, **settings)
         wait_until(lambda: rules() != usual)
 
-    wait_quiet(near)
+    settle(near)
     usual = rules()
     yield change
     configure(near)
@@ -84,7 +84,7 @@ def test_kubelet_pod_keeps_its_address_in_the_vpc_and_has_the_nodes_outside(kube
     pod["spec"] = {"containers": [main], "terminationGracePeriodSeconds": 1}
     node.put("/etc/kubernetes/manifests/web.json", pod)
     node.start_kubelet()
-    line = wait_until(lambda: node.sh("cat /var/log/pods/*/main/*.log"), 180)
+    line = wait_until(lambda: node.run("cat /var/log/pods/*/main/*.log").stdout.strip(), 180)
     check_report(line.split(" F ")[1], node, device)
     assert [lease["pod"] for lease in node.status()["leases"]] == [f"shop/web-{node.name}"]
     node.sh("rm /etc/kubernetes/manifests/web.json")
@@ -137,7 +137,7 @@ def test_host_port_answers_on_every_eni_for_a_container_on_any(lab, boot, far, r
     second = published(8001)
     devices = node.devices()
     assert [devices[first.address], devices[second.address]] == [0, 1]
-    wait_quiet(node)
+    settle(node)
     node.sh(f"sysctl -w net.ipv4.conf.eth0.rp_filter={rp_filter} net.ipv4.conf.eth1.rp_filter={rp_filter}")
 
     def every_way_works():
@@ -237,8 +237,8 @@ def test_mtu_only_partly_applied(boot, far):
     node = boot()
     older = node.add()
     configure(node, mtu=1400)
-    wait_until(lambda: node.read("/sys/class/net/eth0/mtu") == "1400\n")
-    wait_quiet(node)
+    settle(node)
+    assert node.read("/sys/class/net/eth0/mtu") == "1400\n"
     newer = node.add_many(10)
     mtus = {link["ifname"]: link["mtu"] for link in node.json("ip -json link")}
     assert [mtus[link_of(node, eni)] for eni in node.enis()] == [1400, 1400]

@@ -5,8 +5,8 @@ import time
 
 import pytest
 import yaml
+from integration.settling import settle
 from tools import iam
-from vpclab.testing import wait_until
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.ec2 import calls
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import tags
@@ -38,7 +38,8 @@ def history(lab):
     first = lab.call_log()
     changes = [{"minimum_ip_target": target, "security_groups": [group]} for target in (27, 12, 15)]
     changes += [changes[-1] | {"ip_families": ["ipv4", "ipv6"]}, changes[-1]]
-    node.play([{"vpcnet.cni.warm_pool": options} for options in (*changes, {"state": "drained"})])
+    for options in (*changes, {"state": "drained"}):
+        node.call("warm_pool", options)
     return node, first, [call for call in lab.call_log(node) if call["service"] == "ec2"]
 
 
@@ -85,10 +86,10 @@ def test_another_node_with_the_same_role_can_reach_only_the_primary_enis_address
     }
 
 
-def test_the_examples_of_eni_run_beside_a_pool_whose_capacity_follows(lab, history):
-    node = history[0]
+def test_the_examples_of_eni_run_beside_a_pool_whose_capacity_follows(lab, boot):
+    node = boot(minimum_ip_target=3, warm_ip_target=None)
     node.set_policy(iam.statements("node") + iam.statements("eni"))
-    node.module("warm_pool", {"state": "present", "minimum_ip_target": 3})
+    settle(node)
     storage, appliance, removal = examples("eni")
     dump = ["python3", "-c", "import sqlite3; print(*sqlite3.connect('/var/lib/vpcnet/pool.db').iterdump())"]
     stored, written = node.sh(dump), lab.writes()
@@ -98,11 +99,12 @@ def test_the_examples_of_eni_run_beside_a_pool_whose_capacity_follows(lab, histo
     assert (predicted["changed"], done["changed"], again["changed"]) == (True, True, False)
     assert predicted["diff"] == done["diff"]
     assert (done["interface"]["device_index"], len(done["interface"]["secondary_private_ip_addresses"])) == (1, 2)
-    wait_until(lambda: node.status()["counts"]["capacity"] == 18)
+    settle(node)
+    assert node.status()["counts"]["capacity"] == 18
 
     node.play([appliance, removal], vars={"instance_id": node.instance_id})
     assert [eni["PrivateIpAddress"] for eni in node.enis()] == [node.address, "10.0.3.15"]
-    node.module("warm_pool", {"state": "drained"})
+    node.call("warm_pool", {"state": "drained"})
     assert [len(eni.get("Ipv4Prefixes", ())) for eni in node.enis()] == [0, 1]
 
 

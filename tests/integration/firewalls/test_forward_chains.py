@@ -1,8 +1,8 @@
 """An operator's own rules in iptables and nftables: what status says of them, and both ways to open them."""
 
 import pytest
-from integration.firewalls.traffic import POOL, blockages, firewall_steps, follow, is_cut_off, passes, rules, with_core
-from integration.nodes import START, STOP, configure
+from integration.firewalls.traffic import POOL, blockages, firewall_steps, follow, is_cut_off, passes, rules
+from integration.nodes import START, STOP, configure, with_core
 from vpclab.testing import wait_until
 
 RESET = """
@@ -142,7 +142,7 @@ def test_a_rule_against_one_container_is_reported_and_not_overruled(container, p
     assert "does not overrule" in problem
     lines = wait_until(lambda: node.exists(metrics) and node.read(metrics).splitlines())
     assert [line[-1] for line in lines if "firewall_blocks" in line] == ["1"]
-    assert problem in node.module("pool_info")["problems"]
+    assert problem in node.call("pool_info")["problems"]
     found = f"`-A FORWARD -s {container.address}/32 -j DROP` drops traffic from {container.address} to 10.0.0.2"
     assert with_core(node, BLOCKAGES.format(True, container.address)) == [["iptables FORWARD", found, False]]
     assert with_core(node, BLOCKAGES.format(True, other.address)) == []
@@ -199,5 +199,5 @@ def test_status_says_so_when_it_cannot_read_the_firewall(container):
 
 def test_nothing_is_added_and_no_table_made_where_nothing_blocks(boot):
     node = boot(**POOL)
-    assert node.module("warm_pool", {**POOL, "open_firewall": True})["steps"] == ["store the settings"]
+    assert node.call("warm_pool", {**POOL, "open_firewall": True})["steps"] == ["store the settings"]
     assert node.sh("nft list tables; cat /proc/net/ip_tables_names") == "table ip vpcnet"

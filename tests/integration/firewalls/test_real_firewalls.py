@@ -132,7 +132,7 @@ def test_firewalld_is_opened_on_request_and_by_its_remedy(boot, peer):
     container, files = node.add(), "find /etc/firewalld -type f ! -name 'public.xml*' | sort"
     before = node.sh(files)
     assert is_cut_off(container, peer)
-    refused = node.module("warm_pool", {**POOL, **OPEN}, may_fail=True)
+    refused = node.call("warm_pool", {**POOL, **OPEN}, may_fail=True)
     assert "settings differ in public" in refused["msg"]
     node.sh("firewall-cmd --remove-port=81/tcp")
 

@@ -1,16 +1,11 @@
 """What the tests of firewalls share."""
 
-import json
 import re
-import shutil
-import tempfile
-from pathlib import Path
 
 from integration.nodes import fetch, peer_echo
 from vpclab.testing import wait_until
 
 POOL = {"warm_ip_target": 1, "cooldown": 0}
-_UTILS = Path(__file__).parents[3] / "plugins/module_utils"
 
 
 def passes(container, peer):
@@ -46,13 +41,6 @@ def rules(node):
     return re.sub(r"(?ms)^table ip vpcnet \{.*?^\}", "", listing).split()
 
 
-def with_core(node, script):
-    """Run Python on the node with the core, as a module brings it. Returns the JSON that it prints."""
-    with tempfile.TemporaryDirectory() as folder:
-        node.put("/run/core.zip", Path(shutil.make_archive(f"{folder}/core", "zip", _UTILS, "_core")).read_bytes())
-    return json.loads(node.sh(["env", "PYTHONPATH=/run/core.zip", "python3", "-c", script]))
-
-
 def firewall_steps(node, *, check=False, **settings):
-    steps = node.module("warm_pool", {**POOL, **settings}, check=check)["steps"]
+    steps = node.call("warm_pool", {**POOL, **settings}, check=check)["steps"]
     return [step for step in steps if step.startswith(("let containers'", "take our"))]

@@ -3,7 +3,8 @@
 import json
 
 import pytest
-from integration.nodes import assigned, said, wait_quiet
+from integration.nodes import assigned, said
+from integration.settling import settle
 from vpclab.testing import wait_until
 
 SITE = "vpcnet.cni.site"
@@ -93,12 +94,11 @@ IMPOSSIBLE = {
 @pytest.mark.parametrize("check", [False, True])
 def test_cni_config_refuses_whatever_would_stop_containers(shared, check):
     before = state(shared)
-    tasks = [
-        {"name": cause, "vpcnet.cni.cni_config": given, "ignore_errors": True} for cause, given in IMPOSSIBLE.items()
-    ]
-    play = shared.play(tasks, check=check)
-    assert {task.name: task.result for task in play.tasks if task.name not in task.result.get("msg", "")} == {}
-    assert ([task.status for task in play.tasks], state(shared)) == (["ignored"] * len(IMPOSSIBLE), before)
+    results = {
+        cause: shared.call("cni_config", given, check=check, may_fail=True) for cause, given in IMPOSSIBLE.items()
+    }
+    assert {cause: result for cause, result in results.items() if cause not in result.get("msg", "")} == {}
+    assert ([result["failed"] for result in results.values()], state(shared)) == ([True] * len(IMPOSSIBLE), before)
 
 
 def test_a_chained_plugin_that_speaks_only_an_old_version_works_and_one_that_fails_is_caught(shared):
@@ -168,7 +168,7 @@ def test_further_networks_are_declared_audited_and_removed(shared):
 
 def test_a_stock_node_gets_no_warning_and_no_finding_and_the_proof_costs_nothing(lab, node):
     first = [node.play(SITE, check=True), node.play(SITE)]
-    wait_quiet(node)
+    settle(node)
     before = (assigned(node), node.status(), node.sh("vpcnet history"), state(node))
     lab.reset_calls()
     # The conflist changes and changes back, so each run has a proof to give and no reason to call EC2.
@@ -187,9 +187,8 @@ def test_a_stock_node_gets_no_warning_and_no_finding_and_the_proof_costs_nothing
     assert "\nAudit passed: 0 errors" in audited.output
 
 
-def test_a_full_or_drained_node_is_told_apart_from_a_broken_one(node):
-    variables = {"vpcnet_warm_ip_target": 2, "vpcnet_max_addresses": 2}
-    node.play(SITE, vars=variables)
+def test_a_full_or_drained_node_is_told_apart_from_a_broken_one(boot):
+    node = boot(warm_ip_target=2, max_addresses=2, cooldown=None)
     containers = node.add_many(2)
 
     def prove():

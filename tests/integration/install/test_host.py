@@ -1,13 +1,8 @@
 """The role host, against a real systemd-networkd, NetworkManager and apt, and stand-ins for other systems' units."""
 
-import json
-import shutil
-import tempfile
-from pathlib import Path
+from integration.nodes import on_both_enis, with_core
+from integration.settling import settle
 
-from integration.nodes import on_both_enis, wait_ready
-
-UTILS = Path(__file__).parents[3] / "plugins/module_utils"
 SITE = "vpcnet.cni.site"
 ROLE = [{"hosts": "vpcnet", "become": True, "gather_facts": False, "roles": ["vpcnet.cni.host"]}]
 # What a cloud image does: the primary ENI keeps its address, and any other link is set up as it appears.
@@ -26,8 +21,7 @@ UNITS = {
 }
 TIMERS = "nm-cloud-setup.timer refresh-policy-routes@ens5.timer"
 CONFLICTS = """
-import json, subprocess, sys
-sys.path.insert(0, "/run/core.zip")
+import json, subprocess
 from _core.install import host
 
 def run(arguments):
@@ -39,10 +33,8 @@ print(json.dumps({each.manager: each.pending for each in host.conflicts(run)}))
 
 
 def conflicts(node):
-    """What the audit would say of each network manager. That code is not installed on a node, so it is brought."""
-    with tempfile.TemporaryDirectory() as folder:
-        node.put("/run/core.zip", Path(shutil.make_archive(f"{folder}/core", "zip", UTILS, "_core")).read_bytes())
-    return json.loads(node.sh(["python3", "-c", CONFLICTS]))
+    """What the audit would say of each network manager."""
+    return with_core(node, CONFLICTS)
 
 
 def networkd_pid(node):
@@ -143,13 +135,13 @@ def test_other_systems_managers_are_held_off_and_remove_puts_them_back(node):
 
 def test_what_one_run_of_dhcp_has_left_on_a_pool_eni_at_boot_is_taken_off(boot):
     node = boot(minimum_ip_target=12)
-    wait_ready(node, 12)
+    settle(node, ready=12)
     node.sh("rm /etc/systemd/system/*.wants/vpcnet-agent.*")
     node.reboot()
     address = node.enis()[1]["PrivateIpAddress"]
     node.sh(f"ip link set eth1 up; ip address add {address}/20 dev eth1 valid_lft 3600 preferred_lft 3600")
     node.sh("ip route add default via 10.0.0.1 dev eth1 metric 1003; systemctl start vpcnet-agent")
-    wait_ready(node, 12)
+    settle(node, ready=12)
     assert node.sh("ip -4 -brief address show eth1").split()[2:] == [f"{address}/32"]
     assert "eth1" not in node.sh("ip route")
     assert on_both_enis(node)[1].ping("10.0.0.1")

@@ -96,7 +96,7 @@ def test_what_ec2_has_assigned_is_hidden_before_the_pool_hears_of_it(node):
     node.play(SITE, vars={"vpcnet_mode": "prefix", "vpcnet_warm_prefix_target": 1})
     assert (len(node.sh(["ask", f"{node.mac}/ipv4-prefix"]).split()), ask(node, f"{node.mac}/ipv4-prefix")) == (1, [])
     node.fault("hang", action="AssignPrivateIpAddresses", when="after")
-    node.module("warm_pool", {"minimum_ip_target": 18, "reconcile": False})
+    node.call("warm_pool", {"minimum_ip_target": 18, "reconcile": False})
     wait_until(lambda: assigned(node) > {own})
     assert seen_on(node, "eth0") == [node.address, own]
 

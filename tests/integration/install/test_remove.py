@@ -3,6 +3,7 @@
 import pytest
 from integration.nodes import STATE, STOP, assigned
 from integration.optional import require
+from integration.settling import settle
 from tools.release_node import FIRST
 
 SITE, REMOVE = "vpcnet.cni.site", "vpcnet.cni.remove"
@@ -35,9 +36,10 @@ def warnings(play):
     return " ".join(play.output.split())
 
 
-def test_other_networks_that_need_our_plugins_stop_the_removal_unless_it_is_forced(node):
+def test_other_networks_that_need_our_plugins_stop_the_removal_unless_it_is_forced(boot):
     second, chained = "/etc/cni/net.d/20-second.conflist", "/etc/cni/net.d/tenant/50-b.conflist"
-    node.play(SITE, vars=QUICK)
+    node = boot()
+    settle(node)
     node.put(second, {"cniVersion": "1.0.0", "name": "second", "plugins": [{"type": "vpcnet"}]})
     node.put(chained, {"cniVersion": "1.0.0", "name": "b", "plugins": [BRIDGE, {"type": "vpcnet-tuning"}]})
     before = files(node)
@@ -81,8 +83,8 @@ def test_without_its_store_remove_returns_the_tagged_enis_and_names_the_rest(lab
     assert node.sh("ip rule | wc -l; ip route show table all proto 86; nft list tables") == "3"
 
 
-def test_without_its_store_remove_still_refuses_a_node_with_a_container(node):
-    node.play(SITE, vars=QUICK)
+def test_without_its_store_remove_still_refuses_a_node_with_a_container(boot):
+    node = boot()
     container = node.add()
     node.sh(f"{STOP}; rm -r {STATE}")
     play = node.play(REMOVE, may_fail=True)

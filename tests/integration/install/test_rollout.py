@@ -1,6 +1,7 @@
 """Getting onto a fleet with care, and off it again."""
 
 import pytest
+from integration.settling import settle
 
 SITE, VERIFY, REMOVE = (f"vpcnet.cni.{name}" for name in ("site", "verify", "remove"))
 QUICK = {"vpcnet_cooldown": 1, "vpcnet_minimum_ip_target": 3, "vpcnet_verify_timeout": 2}
@@ -87,13 +88,14 @@ def test_an_operators_links_with_names_like_ours_are_left_alone(node):
     node.play(SITE, vars=QUICK)
     node.sh("systemctl restart vpcnet-agent")
     node.add().stop()
-    assert node.module("ip_lease", {"name": "vip", "interface": "vpcnet0"})["changed"]
+    assert node.call("ip_lease", {"name": "vip", "interface": "vpcnet0"})["changed"]
     node.play(REMOVE, vars={"vpcnet_force": True})
     assert sorted(link["ifname"] for link in node.json("ip -j link") if "vpcn" in link["ifname"]) == names
 
 
-def test_remove_leaves_an_address_with_an_elastic_ip_and_says_so(lab, node):
-    node.play(SITE, vars={"vpcnet_minimum_ip_target": 11})
+def test_remove_leaves_an_address_with_an_elastic_ip_and_says_so(lab, boot):
+    node = boot(minimum_ip_target=11, warm_ip_target=None)
+    settle(node, enis=2)
     eni = node.enis()[1]
     address = eni["PrivateIpAddresses"][1]["PrivateIpAddress"]
     lab.ec2.associate_address(
@@ -109,8 +111,8 @@ def test_remove_leaves_an_address_with_an_elastic_ip_and_says_so(lab, node):
     assert not node.exists("/opt/vpcnet")
 
 
-def test_remove_keeps_everything_until_ec2_has_the_addresses_back(lab, node):
-    node.play(SITE, vars=QUICK)
+def test_remove_keeps_everything_until_ec2_has_the_addresses_back(lab, boot):
+    node = boot()
     node.fault("error", action="Unassign*", code="UnauthorizedOperation")
     assert not node.play(REMOVE, vars={"vpcnet_wait_timeout": 3}, may_fail=True).ok
     assert node.exists("/var/lib/vpcnet/pool.db")

@@ -1,6 +1,7 @@
 """The playbook site: what it refuses, what it leaves alone, and what it mends."""
 
 import pytest
+from integration.settling import settle
 
 SITE = "vpcnet.cni.site"
 OLD_NETWORK = {"cniVersion": "0.4.0", "name": "old", "plugins": [{"type": "calico"}]}
@@ -99,7 +100,7 @@ def test_over_ssh_with_become_containers_get_traffic(lab, converged):
 
 @pytest.mark.parametrize("check", [False, True])
 def test_a_second_run_changes_nothing(lab, converged, check):
-    lab.wait_until(lambda: not converged.status()["counts"]["in_flight"])
+    settle(converged)
     before = (installed_files(converged), agent_pid(converged), lab.writes(converged))
     assert converged.play(SITE, check=check, diff=True).changed == []
     assert (installed_files(converged), agent_pid(converged), lab.writes(converged)) == before
@@ -121,3 +122,4 @@ def test_the_agents_environment_reaches_it_as_typed_and_is_never_shown(converged
     assert f"FTP_PROXY={secret}" in converged.read(f"/proc/{agent_pid(converged)}/environ").split("\0")
     assert "pa$$" not in play.output
     assert converged.sh("stat -c %a /etc/vpcnet/agent.env /run/vpcnet/agent.sock").split() == ["600", "600"]
+    converged.play(role)

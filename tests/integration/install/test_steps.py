@@ -58,8 +58,8 @@ def test_a_tag_runs_its_role_and_the_code_that_the_role_needs(installed, tag):
     assert roles == ({tag} if tag == "host" else {tag, "runtime"})
 
 
-def test_the_tag_pool_changes_the_pool_alone_and_skipping_it_changes_the_rest(node):
-    node.play(SITE, vars={"vpcnet_warm_ip_target": 2})
+def test_the_tag_pool_changes_the_pool_alone_and_skipping_it_changes_the_rest(boot):
+    node = boot(warm_ip_target=2)
     variables = {"vpcnet_warm_ip_target": 6, "vpcnet_container_tuning": {"mtu": 1400}}
     assert [role for role, name in steps(node.play(SITE, vars=variables, args=["--tags", "pool"]).changed)] == ["pool"]
     assert node.status()["counts"]["ready"] == 6

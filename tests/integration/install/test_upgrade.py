@@ -19,12 +19,20 @@ SETTINGS = {
 
 @pytest.fixture
 def older(lab):
-    """The environment for a copy of the collection whose core has one more file."""
+    """The environment for a copy of the collection, which a test makes into an earlier version."""
     folder = Path(tempfile.mkdtemp(dir=lab.directory))
     for part in ("meta", "playbooks", "plugins", "roles"):
         shutil.copytree(ROOT / part, folder / "ansible_collections/vpcnet/cni" / part)
-    (folder / "ansible_collections/vpcnet/cni/plugins/module_utils/_core/retired.py").write_text("")
     return {"ANSIBLE_COLLECTIONS_PATH": folder}
+
+
+def core_of(environment):
+    return environment["ANSIBLE_COLLECTIONS_PATH"] / "ansible_collections/vpcnet/cni/plugins/module_utils/_core"
+
+
+def append(path, line):
+    with path.open("a") as stream:
+        print(line, file=stream)
 
 
 def agent_pid(node):
@@ -40,6 +48,8 @@ def churn(node, done):
 
 
 def test_an_upgrade_that_was_interrupted_is_finished_with_no_call_lost_and_no_file_left(node, older):
+    append(core_of(older) / "agent/retired.py", "")
+    append(core_of(older) / "agent/daemon.py", "from . import retired")
     node.play(SITE, vars=SETTINGS, env=older)
     resident, old_agent = node.add(), agent_pid(node)
     assert node.sh("find /opt/vpcnet -name 'retired*'")
@@ -64,10 +74,8 @@ def test_an_upgrade_that_was_interrupted_is_finished_with_no_call_lost_and_no_fi
 
 
 def test_a_change_to_the_report_or_the_simulator_restarts_no_agent(node, older):
-    core = older["ANSIBLE_COLLECTIONS_PATH"] / "ansible_collections/vpcnet/cni/plugins/module_utils/_core"
-    (core / "retired.py").unlink()
     for name in ("audit/report/formats.py", "simulate/replay.py"):
-        (core / name).write_text((core / name).read_text() + "# as it was before\n")
+        append(core_of(older) / name, "# as it was before")
     node.play(SITE, env=older)
     before = agent_pid(node)
     assert node.play(SITE).changed == []

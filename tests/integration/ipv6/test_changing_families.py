@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 from integration.nodes import STORE, no_packet_lost, on_both_enis
+from integration.settling import settle
 from vpclab import layout
 from vpclab.testing import wait_until
 
@@ -15,13 +16,13 @@ sysctl --all --pattern 'ipv6.*[.](accept_ra|forwarding)$'
 """
 
 
-def site(node, families, *, may_fail=False, check=False, args=(), **more):
+def site(node, families, *, may_fail=False, **more):
     variables = {**USUAL, "vpcnet_ip_families": families, **{f"vpcnet_{name}": more[name] for name in more}}
-    return node.play("vpcnet.cni.site", vars=variables, may_fail=may_fail, check=check, args=args)
+    return node.play("vpcnet.cni.site", vars=variables, may_fail=may_fail)
 
 
-def pool(node, families, **more):
-    return site(node, families, args=["--tags=pool"], **more)
+def pool(node, families, check=False):
+    return node.call("warm_pool", {"warm_ip_target": 2, "cooldown": 0, "ip_families": families}, check=check)
 
 
 def prefixes(node):
@@ -34,20 +35,20 @@ def store_version(node):
 
 
 def to_restart(node, families):
-    found = node.module("node_audit", {"warm_ip_target": 2, "cooldown": 0, "ip_families": families}, may_fail=True)
+    found = node.call("node_audit", {"warm_ip_target": 2, "cooldown": 0, "ip_families": families}, may_fail=True)
     problems = [each for each in found["findings"] if each["severity"] != "info"]
     assert {each["rule"] for each in problems} <= {"ip_family_drift"}
     return {entry.split()[0] for each in problems for entry in each["found"].split("; ")}
 
 
-def test_a_family_comes_and_goes_under_traffic_and_its_prefixes_go_back(lab, node):
-    site(node, IPV4)
+def test_a_family_comes_and_goes_under_traffic_and_its_prefixes_go_back(lab, boot):
+    node = boot(warm_ip_target=2)
     old = on_both_enis(node)
     names = {lease["container_id"] for lease in node.status()["leases"]}
     with ExitStack() as pings:
         for container in old:
             pings.enter_context(no_packet_lost(lab, container.address))
-        assert pool(node, BOTH, check=True).changed and (prefixes(node), store_version(node)) == ([0, 0], 1)
+        assert pool(node, BOTH, check=True)["changed"] and (prefixes(node), store_version(node)) == ([0, 0], 1)
         pool(node, BOTH)
         assert (prefixes(node), store_version(node), to_restart(node, BOTH)) == ([1, 1], 2, names)
         dual = node.add()
@@ -64,11 +65,12 @@ def test_a_family_comes_and_goes_under_traffic_and_its_prefixes_go_back(lab, nod
                 assert (prefixes(node), to_restart(node, IPV4)) == ([1, 1], {dual.name, lone.name})
         assert node.add().ipv6_address is None
         lone.stop()
-        wait_until(lambda: prefixes(node) == [0, 1])
+        settle(node)
+        assert prefixes(node) == [0, 1]
         dual.stop()
-        wait_until(lambda: prefixes(node) == [0, 0])
-    # The routes go only once the node has EC2's answer.
-    wait_until(lambda: "proto 86" not in node.sh("ip -6 rule; ip -6 route show table all"))
+        settle(node)
+        assert prefixes(node) == [0, 0]
+    assert "proto 86" not in node.sh("ip -6 rule; ip -6 route show table all")
 
 
 @pytest.mark.parametrize("listener", ["kernel", "networkd"])
@@ -150,8 +152,7 @@ def test_a_live_node_refuses_what_would_cut_its_ipv6_off_and_keeps_its_settings(
         ("tuning", {"sysctl": {"net.ipv6.conf.all.forwarding": 0}}, "containers would lose traffic"),
         ("tuning", {"sysctl": {"net.ipv6.conf.eth0.disable_ipv6": 1}}, "containers would lose traffic"),
     ]
-    tasks = [{f"vpcnet.cni.{name}": options, "ignore_errors": True} for name, options, _cause in requests]
-    said = [task.result.get("msg", "") for task in node.play(tasks).tasks]
+    said = [node.call(name, options, may_fail=True).get("msg", "") for name, options, _cause in requests]
     assert [cause in message for (*_, cause), message in zip(requests, said, strict=True)] == [True] * 4, said
     assert node.read("/etc/vpcnet/pool.json") == before
     assert container.fetch(layout.OUTSIDE_IPV6_ADDRESS) == container.ipv6_address
@@ -174,5 +175,5 @@ def test_a_firewall_that_drops_only_ipv6_is_reported_and_opened_on_request(lab, 
     assert container.fetch(lab.outside_address) and not container.fetch(layout.OUTSIDE_IPV6_ADDRESS, wait=1)
     (problem,) = node.status()["problems"]
     assert container.ipv6_address in problem
-    node.module("warm_pool", {"ip_families": BOTH, "open_firewall": True})
+    node.call("warm_pool", {"ip_families": BOTH, "open_firewall": True})
     assert container.fetch(layout.OUTSIDE_IPV6_ADDRESS) and node.status()["problems"] == []

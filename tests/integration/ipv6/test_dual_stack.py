@@ -1,7 +1,8 @@
 """Traffic, guards, ports and repair for containers that have IPv6."""
 
 import pytest
-from integration.nodes import START, STOP, STORE, audit, configure, on_both_enis, wait_quiet
+from integration.nodes import START, STOP, STORE, audit, configure, on_both_enis
+from integration.settling import settle
 from vpclab import layout
 from vpclab.testing import wait_until
 
@@ -34,7 +35,7 @@ def reconfigure(near):
         configure(near, **BOTH, **settings)
         wait_until(lambda: rules() != usual)
 
-    wait_quiet(near)
+    settle(near)
     usual = rules()
     yield change
     configure(near, **BOTH)
@@ -164,7 +165,7 @@ def test_the_agent_mends(near, pair, what):
         listings = "ip -6 rule | sort; ip -6 route show table all proto 86 | sort; nft list table ip6 vpcnet"
         return near.sh(f"{listings}; ip -6 -brief address show {pair[1].veth}; sysctl net.ipv6.conf.all.forwarding")
 
-    wait_quiet(near)
+    settle(near)
     before = state()
     near.sh(DAMAGE[what].format(veth=pair[1].veth))
     wait_until(lambda: state() == before, 20)
@@ -207,7 +208,7 @@ def test_status_who_doctor_and_the_audit_know_both_addresses(near, pair):
     ]
     assert [each["rule"] for each in audit(near, **BOTH) if each["severity"] != "info"] == []
 
-    wait_quiet(near)
+    settle(near)
     near.sh(f"{STOP}; ip -6 route del {container.ipv6_address}")
     try:
         broken = near.run(f"vpcnet doctor {container.name}").stdout
@@ -226,14 +227,14 @@ def test_the_metrics_count_each_family_and_the_prefixes(near, pair):
 
 def test_a_named_lease_gets_both_addresses_on_the_node_or_on_a_link(lab, near, pair):
     near.sh("ip netns add vm && ip link add tap0 up type veth peer name eth0 netns vm")
-    tasks = [{"name": name, "vpcnet.cni.ip_lease": {"name": name, "interface": name}} for name in ("lo", "tap0")]
-    play = near.play(tasks)
-    (_, on_node), (_, in_vm) = (play.result(name)["addresses"] for name in ("lo", "tap0"))
+    wanted = [{"name": name, "interface": name} for name in ("lo", "tap0")]
+    (_, on_node), (_, in_vm) = (near.call("ip_lease", each)["addresses"] for each in wanted)
     near.sh(f"ip -n vm link set eth0 up && ip -n vm address add {in_vm} dev eth0 nodad")
     near.sh("ip -n vm route add ::/0 via fe80::1 dev eth0")
     assert lab.outside.ping(on_node) and lab.outside.ping(in_vm, wait=5)
-    assert near.play(tasks).changed == []
-    near.play([{"vpcnet.cni.ip_lease": {"name": name, "state": "absent"}} for name in ("lo", "tap0")])
+    assert [near.call("ip_lease", each)["changed"] for each in wanted] == [False, False]
+    for each in wanted:
+        near.call("ip_lease", {"name": each["name"], "state": "absent"})
     left = near.sh("ip -6 address show lo; ip -6 address show tap0; ip -6 route")
     assert not any(each in left for each in (on_node, in_vm, "fe80::1/64"))
 
@@ -244,7 +245,8 @@ def test_a_prefix_that_ec2_takes_away_is_reported_and_replaced(lab, boot):
     (prefix,) = (each["Ipv6Prefix"] for each in node.enis()[0]["Ipv6Prefixes"])
     lab.ec2.unassign_ipv6_addresses(NetworkInterfaceId=node.eni_id, Ipv6Prefixes=[prefix])
     lab.ec2.create_network_interface(SubnetId=lab.subnet_id, Ipv6Prefixes=[{"Ipv6Prefix": prefix}])
-    wait_until(lambda: node.status()["leases"][0]["lost"], 90)
+    settle(node)
+    assert node.status()["leases"][0]["lost"]
     lost = [each["subject"] for each in audit(node, **BOTH) if each["rule"] == "lease_address_lost"]
     assert lost == [old.ipv6_address]
     assert seen_outside(node.add()) and old.fetch(lab.outside_address)

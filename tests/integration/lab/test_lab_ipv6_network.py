@@ -90,7 +90,7 @@ def test_a_secondary_enis_prefix_must_leave_by_that_eni(lab, node):
     eni_id = eni["NetworkInterfaceId"]
     address = str(delegate(lab, eni_id)[1])
     lab.ec2.attach_network_interface(NetworkInterfaceId=eni_id, InstanceId=node.instance_id, DeviceIndex=1)
-    wait_until(lambda: node.sh("ip link show eth1"))
+    wait_until(lambda: node.succeeds("ip link show eth1"))
     node.sh(f"sysctl -w net.ipv6.conf.eth1.accept_ra=0 && ip link set eth1 up && ip address add {address} dev lo")
     assert not arrives(node, address, peer)
     node.sh(f"ip -6 route add default via {layout.IPV6_GATEWAY} dev eth1 table 2")

@@ -206,7 +206,7 @@ def test_kubelet_runs_a_static_pod(kubelet, lab, node):
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}}
     node.put("/etc/kubernetes/manifests/web.json", pod | {"spec": {"containers": [container]}})
     node.start_kubelet()
-    wait_until(lambda: "1 packets received" in node.sh("cat /var/log/pods/*/main/*.log"), 120)
+    wait_until(lambda: "1 packets received" in node.run("cat /var/log/pods/*/main/*.log").stdout, 120)
 
 
 def test_a_play_gives_its_recap_results_and_diff(lab):
@@ -257,7 +257,7 @@ def test_the_command_line_sets_faults_and_counts_calls(lab):
 def test_a_background_command_ends_with_its_handle(lab):
     process = lab.node().popen(["sleep", "4321"])
     running = ["pgrep", "-xf", "sleep 4321"]
-    wait_until(lambda: lab.node().sh(running))
+    wait_until(lambda: lab.node().succeeds(running))
     process.kill()
     process.communicate()
     wait_until(lambda: lab.node().run(running).returncode == 1)

@@ -5,8 +5,8 @@ import json
 import time
 
 import pytest
-from integration.nodes import said, wait_ready
-from vpclab.testing import wait_until
+from integration.nodes import said
+from integration.settling import settle
 
 ID = "0123456789abcdef" * 4
 POD = {"CNI_ARGS": "IgnoreUnknown=1;K8S_POD_NAMESPACE=shop;K8S_POD_NAME=cart-7d9f8"}
@@ -69,13 +69,13 @@ def test_who_knows_each_holder_of_an_address_through_reuse_and_a_reboot(boot):
     assert "write an IPv4 address" in node.run("vpcnet who cart").stderr
 
 
-@pytest.fixture(scope="module")
-def busy(boot_shared):
-    node = boot_shared(cooldown=4)
+@pytest.fixture
+def busy(boot):
+    node = boot(cooldown=4)
     node.long_name = "n" * 63 + "/" + "p" * 253
     node.pod = node.add(ID, env={"CNI_ARGS": "K8S_POD_NAMESPACE={};K8S_POD_NAME={}".format(*node.long_name.split("/"))})
     node.others = node.add_many(10)
-    wait_ready(node, 3)
+    settle(node, ready=3)
     return node
 
 
@@ -83,7 +83,8 @@ def test_status_fits_100_columns_and_a_problem_names_the_pod(lab, busy):
     lab.ec2.unassign_private_ip_addresses(NetworkInterfaceId=busy.eni_id, PrivateIpAddresses=[busy.pod.address])
     lab.ec2.create_network_interface(SubnetId=busy.subnet_id, PrivateIpAddress=busy.pod.address)
     busy.sh("systemctl restart vpcnet-agent")
-    (problem,) = wait_until(lambda: busy.status()["problems"], 120)
+    settle(busy)
+    (problem,) = busy.status()["problems"]
     assert busy.long_name in problem
     text = busy.sh("vpcnet status")
     assert max(map(len, text.splitlines())) <= 100

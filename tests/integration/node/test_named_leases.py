@@ -1,15 +1,15 @@
 """ip_lease when EC2 no longer agrees with the store, or refuses some action, and no agent runs that could help."""
 
 import pytest
-from integration.nodes import STOP, assigned, configure, wait_quiet, wait_ready
+from integration.nodes import STOP, assigned, configure, move_away
+from integration.settling import settle
 from vpclab.testing import wait_until
 
 
 @pytest.fixture(scope="module")
 def shared(boot_shared):
     node = boot_shared()
-    wait_ready(node, 3)
-    wait_quiet(node)
+    settle(node, ready=3)
     node.sh(STOP)
     return node
 
@@ -18,10 +18,10 @@ def shared(boot_shared):
 def leased(request, shared):
     """The arguments of a lease that exists."""
     wanted = {"name": request.node.originalname, "interface": "lo"}
-    yield {**wanted, "address": shared.module("ip_lease", wanted)["address"]}
+    yield {**wanted, "address": shared.call("ip_lease", wanted)["address"]}
     shared.lab.clear_faults()
     configure(shared)
-    shared.module("ip_lease", {**wanted, "state": "absent"})
+    shared.call("ip_lease", {**wanted, "state": "absent"})
 
 
 def unassign(node, address):
@@ -32,42 +32,41 @@ def test_an_address_that_was_taken_away_is_assigned_again(lab, shared, leased):
     for wanted in (leased, {**leased, "address": None}):
         unassign(shared, leased["address"])
         before = shared.calls()
-        assert shared.module("ip_lease", wanted, check=True)["changed"]
+        assert shared.call("ip_lease", wanted, check=True)["changed"]
         assert shared.calls() == before
-        again = shared.module("ip_lease", wanted)
+        again = shared.call("ip_lease", wanted)
         assert (again["changed"], again["address"]) == (True, leased["address"])
         assert leased["address"] in assigned(shared)
         assert lab.ping(leased["address"])
-    assert not shared.module("ip_lease", leased)["changed"]
+    assert not shared.call("ip_lease", leased)["changed"]
 
 
-def test_an_address_that_somebody_else_has_now_fails_the_task(lab, image, shared, leased):
+def test_an_address_that_somebody_else_has_now_fails_the_task(lab, shared, leased):
     address = leased["address"]
-    lab.ec2.assign_private_ip_addresses(
-        NetworkInterfaceId=image.eni_id, PrivateIpAddresses=[address], AllowReassignment=True
-    )
-    refused = shared.module("ip_lease", leased, may_fail=True)
+    theirs = move_away(lab, address)
+    refused = shared.call("ip_lease", leased, may_fail=True)
     assert (refused.get("failed"), address in refused["msg"]) == (True, True)
-    assert address in assigned(image)
+    (eni,) = lab.ec2.describe_network_interfaces(NetworkInterfaceIds=[theirs])["NetworkInterfaces"]
+    assert address in [each["PrivateIpAddress"] for each in eni["PrivateIpAddresses"]]
 
 
 def test_without_ec2_the_metadata_service_must_list_the_address(shared, leased):
     shared.fault("error", code="UnauthorizedOperation")
-    play = shared.play([{"vpcnet.cni.ip_lease": leased}])
-    assert (play.changed, "only the metadata service confirms" in play.output) == ([], True)
+    result = shared.call("ip_lease", leased)
+    assert (result["changed"], "only the metadata service confirms" in str(result["warnings"])) == (False, True)
     unassign(shared, leased["address"])
     quickly = {**leased, "wait_timeout": 1}
-    assert "EC2 cannot be read" in shared.module("ip_lease", quickly, may_fail=True)["msg"]
+    assert "EC2 cannot be read" in shared.call("ip_lease", quickly, may_fail=True)["msg"]
     configure(shared, refill="controller")
-    assert "run vpcnet.cni.site" in shared.module("ip_lease", quickly, may_fail=True)["msg"]
+    assert "run vpcnet.cni.site" in shared.call("ip_lease", quickly, may_fail=True)["msg"]
 
 
 def test_a_refusal_of_another_action_does_not_fail_the_task(boot):
     node = boot(warm_ip_target=4)
-    wait_ready(node, 4)
+    settle(node, ready=4)
     node.fault("error", code="UnauthorizedOperation", action="UnassignPrivateIpAddresses")
     configure(node, warm_ip_target=1)
     wait_until(lambda: "UnassignPrivateIpAddresses" in str(node.status()["problems"]))
     node.sh(STOP)
-    assert node.module("ip_lease", {"name": "dns", "address": "10.0.9.53"})["address"] == "10.0.9.53"
+    assert node.call("ip_lease", {"name": "dns", "address": "10.0.9.53"})["address"] == "10.0.9.53"
     assert "10.0.9.53" in assigned(node)

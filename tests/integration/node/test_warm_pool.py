@@ -1,6 +1,7 @@
 """warm_pool and ip_lease on real nodes, with the agent running beside them."""
 
 import pytest
+from integration.settling import settle
 from vpclab.testing import wait_until
 
 STORE_DIGEST = "cat /var/lib/vpcnet/pool.db /var/lib/vpcnet/pool.db-wal /etc/vpcnet/pool.json | sha256sum"
@@ -17,11 +18,11 @@ def held(node):
 
 def predicted_then_run(node, module, arguments):
     """Check mode says what the run then does, and changes nothing itself."""
-    wait_until(lambda: node.run("pgrep -f 'vpcnet reconcil[e]'").returncode, what="a quiet node")
+    settle(node)
     before = node.sh(STORE_DIGEST), node.lab.writes(node)
-    predicted = node.module(module, arguments, check=True, diff=True)
+    predicted = node.call(module, arguments, check=True, diff=True)
     assert (node.sh(STORE_DIGEST), node.lab.writes(node)) == before
-    done = node.module(module, arguments, diff=True)
+    done = node.call(module, arguments, diff=True)
     assert (predicted["changed"], predicted["diff"]) == (done["changed"], done["diff"])
     return done
 
@@ -44,7 +45,7 @@ def test_three_full_enis_cost_twelve_calls_at_most_and_the_high_ones_empty_out(n
     containers = node.add_many(27)
     refused = node.cni("ADD", "one-too-many")
     assert (refused.json["code"], "at_capacity" in refused.json["msg"], refused.seconds < 10) == (11, True, True)
-    node.module("warm_pool", {"warm_eni_target": 1, "cooldown": 0})
+    node.call("warm_pool", {"warm_eni_target": 1, "cooldown": 0})
     devices = node.devices()
     few = [[each for each in containers if devices[each.address] == device][0] for device in (0, 1, 2)]  # noqa: RUF015
     node.stop(*(each for each in containers if each not in few))
@@ -52,12 +53,13 @@ def test_three_full_enis_cost_twelve_calls_at_most_and_the_high_ones_empty_out(n
     for container in few:
         node.add()
         container.stop()
-    wait_until(lambda: held(node) == [(9, 0)] * 2)
+    settle(node)
+    assert held(node) == [(9, 0)] * 2
     assert {lease["device"] for lease in node.status()["leases"]} == {0}
 
 
-def test_check_mode_predicts_growth_mode_switch_and_drain(node):
-    site(node, warm_ip_target=9, cooldown=0, max_eni=1)
+def test_check_mode_predicts_growth_mode_switch_and_drain(boot):
+    node = boot(warm_ip_target=9, max_eni=1)
     two = node.add_many(2)
     assert not predicted_then_run(node, "warm_pool", {"warm_ip_target": 9, "cooldown": 0, "max_eni": 1})["changed"]
 
@@ -75,19 +77,21 @@ def test_check_mode_predicts_growth_mode_switch_and_drain(node):
     assert predicted_then_run(node, "warm_pool", {"state": "drained"})["pool"]["drained"]
     assert held(node) == [(2, 1)]
     node.stop(*two, in_prefix)
-    wait_until(lambda: held(node) == [(0, 0)])
+    settle(node)
+    assert held(node) == [(0, 0)]
     site(node, warm_ip_target=10, cooldown=0)
     assert held(node) == [(0, 0)]
     assert "drained" in node.cni("ADD", "late").json["msg"]
     node.sh("vpcnet undrain")
-    wait_until(lambda: held(node) == [(9, 0), (1, 0)])
+    settle(node)
+    assert held(node) == [(9, 0), (1, 0)]
     node.sh("vpcnet drain --wait")
     assert held(node) == [(0, 0)]
 
 
-def test_named_lease_is_reachable_from_another_node_and_outlasts_a_reboot(node, launch):
-    peer = launch()
-    site(node, minimum_ip_target=10)
+def test_named_lease_is_reachable_from_another_node_and_outlasts_a_reboot(boot, launch):
+    node, peer = boot(minimum_ip_target=10, warm_ip_target=None, cooldown=None), launch()
+    settle(node)
     plug = "ip netns add vm; ip link add tap0 up type veth peer name eth0 netns vm; ip -n vm link set eth0 up"
     node.sh(plug)
     node.add_many(9)
@@ -100,13 +104,13 @@ def test_named_lease_is_reachable_from_another_node_and_outlasts_a_reboot(node, 
     node.sh(guest)
     assert peer.ping(lease["address"])
     assert not predicted_then_run(node, "ip_lease", wanted)["changed"]
-    taken = node.module("ip_lease", {"name": "thief", "address": lease["address"]}, may_fail=True)
+    taken = node.call("ip_lease", {"name": "thief", "address": lease["address"]}, may_fail=True)
     assert "leased to vm one" in taken["msg"]
 
     service = predicted_then_run(node, "ip_lease", {"name": "dns", "address": "10.0.9.53", "interface": "lo"})
     assert service["address"] == "10.0.9.53"
     assert peer.ping("10.0.9.53")
-    in_use = node.module("ip_lease", {"name": "clash", "address": peer.address}, may_fail=True)
+    in_use = node.call("ip_lease", {"name": "clash", "address": peer.address}, may_fail=True)
     assert f"{peer.address} cannot be leased" in in_use["msg"]
 
     node.reboot()
@@ -115,23 +119,23 @@ def test_named_lease_is_reachable_from_another_node_and_outlasts_a_reboot(node, 
     wait_until(lambda: peer.ping(lease["address"]) and peer.ping("10.0.9.53"))
     for name in ("vm one", "dns"):
         assert predicted_then_run(node, "ip_lease", {"name": name, "state": "absent"})["changed"]
-    assert not node.module("ip_lease", {"name": "dns", "state": "absent"})["changed"]
+    assert not node.call("ip_lease", {"name": "dns", "state": "absent"})["changed"]
     assert "10.0.9.53" not in node.sh("ip addr")
     assert lease["address"] not in node.sh("ip addr; ip route show dev tap0")
 
 
-def test_settings_that_do_not_suit_the_instance_change_nothing(launch):
-    node = launch("t2.medium")
-    site(node, warm_ip_target=2)
+def test_settings_that_do_not_suit_the_instance_change_nothing(boot):
+    node = boot("t2.medium", warm_ip_target=2)
+    settle(node)
     before = node.read("/etc/vpcnet/pool.json"), node.lab.writes(node)
     for arguments, cause in [
         ({"mode": "prefix"}, "needs a Nitro"),
         ({"subnets": ["subnet-0123"]}, "none of subnets"),
         ({"warm_ip_target": -1}, "negative"),
     ]:
-        assert cause in node.module("warm_pool", arguments, may_fail=True)["msg"]
+        assert cause in node.call("warm_pool", arguments, may_fail=True)["msg"]
     node.set_credentials(False)
-    assert "no AWS credentials" in node.module("warm_pool", {"warm_ip_target": 5}, may_fail=True)["msg"]
+    assert "no AWS credentials" in node.call("warm_pool", {"warm_ip_target": 5}, may_fail=True)["msg"]
     assert (node.read("/etc/vpcnet/pool.json"), node.lab.writes(node)) == before
 
 
@@ -172,7 +176,7 @@ def test_controller_refills_a_node_that_has_no_credentials(without_credentials):
     assert ("only a play refills" in refused.json["msg"], refused.seconds < 10) == (True, True)
     assert not predicted_then_run(node, "warm_pool", settings)["changed"]
 
-    stranger = node.module("warm_pool", {**settings, "instance_id": "i-0123456789abcdef0"}, may_fail=True)
+    stranger = node.call("warm_pool", {**settings, "instance_id": "i-0123456789abcdef0"}, may_fail=True)
     assert "not for i-0123456789abcdef0" in stranger["msg"]
 
     # A play that dies after EC2 did the work, and before the node heard of it.
@@ -185,7 +189,7 @@ def test_controller_refills_a_node_that_has_no_credentials(without_credentials):
     wait_until(lambda: held(node) == [(9, 0), (5, 0)], timeout=180)
     node.lab.sh(f"kill -KILL $(pgrep -P {play}) {play}")
     node.lab.clear_faults()
-    assert node.module("warm_pool", more)["pool"]["counts"]["ready"] == 3
+    assert node.call("warm_pool", more)["pool"]["counts"]["ready"] == 3
     assert held(node) == [(9, 0), (5, 0)]
     assert not node.calls()
     assert node.run("grep -rs hush-hush /etc/vpcnet /var/lib/vpcnet /var/log /run/log").stdout == ""

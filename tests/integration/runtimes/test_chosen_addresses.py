@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 from integration.nodes import assigned
+from vpclab.testing import wait_until
 from vpclab.testing.node import IMAGE
 
 _FREE = (f"10.0.2.{number}" for number in itertools.count(1))
@@ -16,11 +17,12 @@ WAYS = {
 
 
 @pytest.fixture(scope="module")
-def nodes(lab):
-    found = {system: lab.launch("m5.4xlarge", os=system) for system in ("debian12", "debian13")}
-    tuning = {"sysctl": {"net.core.somaxconn": 500}}  # with tuning, an unknown key in CNI_ARGS is an error
-    variables = {"vpcnet_warm_ip_target": 2, "vpcnet_cooldown": 600, "vpcnet_container_tuning": tuning}
-    lab.play("vpcnet.cni.site", vars=variables)
+def nodes(boot_shared):
+    systems = ("debian12", "debian13")
+    found = {system: boot_shared("m5.4xlarge", on={"os": system}, warm_ip_target=2, cooldown=600) for system in systems}
+    for node in found.values():  # with tuning, an unknown key in CNI_ARGS is an error
+        node.call("cni_config", {"tuning": {"sysctl": {"net.core.somaxconn": 500}}})
+    wait_until(lambda: found["debian13"].succeeds("docker network inspect vpcnet"), what="Docker's network")
     return found
 
 

@@ -33,6 +33,7 @@ def shared(lab):
 def node(shared):
     """Every test ends with nothing left of its containers."""
     yield shared
+    shared.containers.clear()
     shared.sh(f"{START}; docker ps --all --quiet | xargs --no-run-if-empty docker rm --force")
     wait_until(lambda: shared.status()["leases"] == [])
     assert "vpc" not in shared.sh("ip -brief link; nft list tables | grep ports || true")

@@ -92,8 +92,14 @@ def test_runtimes_that_start_containers_at_once_share_the_pool(nodes):
 
 @pytest.fixture(scope="module", params=[["ipv4", "ipv6"], ["ipv6"]], ids=["dual stack", "IPv6 only"])
 def families(request, lab, nodes):
-    lab.play("vpcnet.cni.site", vars=SETTINGS | {"vpcnet_ip_families": request.param}, args=["--tags=pool"])
-    return request.param
+    def set_families(families):
+        options = {name.removeprefix("vpcnet_"): value for name, value in SETTINGS.items()}
+        for node in nodes.values():
+            node.call("warm_pool", {**options, "ip_families": families})
+
+    set_families(request.param)
+    yield request.param
+    set_families(["ipv4"])
 
 
 @pytest.mark.parametrize(
@@ -126,3 +132,4 @@ def test_a_second_site_changes_nothing_and_remove_takes_every_runtimes_network_a
     assert "vpcnet" not in node.sh("docker network ls; podman network ls; ls /run/docker/plugins")
     assert not any(map(node.exists, ("/opt/cni/config", "/usr/local/libexec/netavark", "/etc/vpcnet")))
     assert daemons(node) == before
+    node.play("vpcnet.cni.site", vars=variables)

@@ -16,8 +16,14 @@ ROLE = [{"ansible.builtin.import_role": {"name": "vpcnet.cni.cni"}}]
 
 
 @pytest.fixture(scope="module")
-def shared(boot_shared):
+def installed(boot_shared):
     return boot_shared()
+
+
+@pytest.fixture
+def shared(installed):
+    yield installed
+    installed.sh(["rm", MULTUS])
 
 
 def too_high(node):
@@ -54,7 +60,7 @@ def test_multus_in_front_of_our_network_is_no_conflict(shared, front):
     shared.put(MULTUS, FRONTS[front])
     play = shared.play(ROLE, vars={"vpcnet_take_over": front == "thin"})
     assert play.changed == [] and "[WARNING]" not in play.output
-    assert shared.module("cni_config")["rivals"] == []
+    assert shared.call("cni_config")["rivals"] == []
     assert shared.json("vpcnet doctor --json")["passed"]
 
 
@@ -77,6 +83,6 @@ def test_cni_config_installs_multus_in_front_and_a_first_site_finds_no_conflict(
         node.put(f"/etc/cni/net.d/{unused}", {"name": unused, "type": "macvlan"})
     node.play("vpcnet.cni.site")
     node.sh(["rm", MULTUS])
-    result = node.module("cni_config", {"filename": "00-multus.conflist", "config": FRONTS["by name"]})
+    result = node.call("cni_config", {"filename": "00-multus.conflist", "config": FRONTS["by name"]})
     assert result["changed"] and not result.get("warnings")
     assert node.play("vpcnet.cni.site").changed == []

@@ -25,7 +25,7 @@ def starts(node, engine, network="vpcnet"):
 
 
 def findings(node, **options):
-    found = node.module("node_audit", {"warm_ip_target": 3, "cooldown": 0, "ec2": False, **options})["findings"]
+    found = node.call("node_audit", {"warm_ip_target": 3, "cooldown": 0, "ec2": False, **options})["findings"]
     return [each["message"] for each in found if each["rule"] == "runtime_drift"]
 
 
@@ -52,10 +52,10 @@ def test_an_instance_from_an_image_gets_its_networks_and_a_prune_does_not_last(b
     assert starts(node, "docker")
 
 
-def test_podman_4s_prune_does_not_last_but_staged_and_a_renamed_file_do(launch):
-    node = launch(os="debian12")
+def test_podman_4s_prune_does_not_last_but_staged_and_a_renamed_file_do(boot):
+    node = boot(on={"os": "debian12"})
     further = {"vpcnet_networks": [{"name": "second"}]}
-    node.play("vpcnet.cni.site", vars=further)
+    node.play(ROLE, vars=further)
     before = node.read(CONFLIST)
     assert "vpcnet" in node.sh("podman system prune --force")
     wait_until(lambda: starts(node, "podman"))

@@ -167,7 +167,7 @@ def test_ports_outlast_a_flush_a_killed_agent_and_a_lost_store(lab, boot):
 
 def test_a_user_who_chains_portmap_keeps_it(lab, boot):
     node = boot()
-    node.module("cni_config", {"chained_plugins": [{"type": "portmap", "capabilities": {"portMappings": True}}]})
+    node.call("cni_config", {"chained_plugins": [{"type": "portmap", "capabilities": {"portMappings": True}}]})
     assert json.loads(node.read("/etc/cni/net.d/10-vpcnet.conflist"))["plugins"][0]["capabilities"] == {"ips": True}
     with peer_echo(node.podman_run(options=["-p", "8080:80"]), 80):
         assert fetch(lab, f"{node.address}:8080") == "10.0.0.1"

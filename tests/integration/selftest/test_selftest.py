@@ -5,7 +5,8 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from integration.nodes import assigned, no_packet_lost, on_both_enis, wait_ready
+from integration.nodes import assigned, no_packet_lost, on_both_enis
+from integration.settling import settle
 from tools import iam
 from vpclab.testing import wait_until
 
@@ -109,7 +110,7 @@ def test_late_reads_and_a_slow_detach_are_waited_for_and_timed(node, selftest):
 def test_containers_lose_no_packet_and_the_pool_is_as_it_was(lab, boot, launch, selftest):
     node, peer = boot(), launch()
     first, second = on_both_enis(node)
-    wait_ready(node, 3)
+    settle(node, ready=3)
     before = ec2_state(lab), host_state(node), node.status()["leases"]
     with no_packet_lost(peer, first.address), no_packet_lost(second, lab.outside_address):
         _play, report = selftest(node, vpcnet_agent_environment={"SOME_SECRET": "do-not-show-this"})
@@ -156,7 +157,7 @@ def test_a_run_that_is_killed_puts_everything_back_even_a_call_that_arrives_late
 
 def test_after_a_power_cut_the_next_run_puts_back_the_address_and_leaves_the_pools_alone(lab, boot, selftest):
     node = boot()
-    wait_ready(node, 3)
+    settle(node, ready=3)
     pools, before = assigned(node), ec2_state(lab)
     with start_until(node, "AssignPrivateIpAddresses", 1) as play, ThreadPoolExecutor() as threads:
         wait_until(lambda: assigned(node) > pools)

@@ -11,9 +11,8 @@ from integration.nodes import (
     leases,
     on_both_enis,
     said,
-    wait_quiet,
-    wait_ready,
 )
+from integration.settling import settle
 from vpclab.testing import CniCall, wait_until
 
 OVERWRITE = f"dd of={STORE} conv=notrunc bs=$(stat -c%s {STORE}) count=1 iflag=fullblock"
@@ -29,8 +28,8 @@ DAMAGE = {
 @pytest.fixture(scope="module")
 def pair(boot_shared):
     node = boot_shared()
-    node.module("ip_lease", {"name": "dns", "interface": "lo"})
-    node.module("ip_lease", {"name": "reserved"})
+    node.call("ip_lease", {"name": "dns", "interface": "lo"})
+    node.call("ip_lease", {"name": "reserved"})
     return on_both_enis(node)
 
 
@@ -50,7 +49,7 @@ def check_recovery(lab, pair, before):
     wait_until(lambda: leases(node) == before | addresses([newcomer]))
     assert all(lab.ping(address) for address in (*addresses([*pair, newcomer]).values(), before["dns"]))
     newcomer.stop()
-    wait_ready(node, 3)
+    settle(node, ready=3)
     assert {block["cidr"].removesuffix("/32") for block in node.status()["blocks"]} == assigned(node)
 
 
@@ -59,13 +58,13 @@ def check_recovery(lab, pair, before):
 def test_empty_or_corrupt_state(lab, pair, damage, agent):
     node = pair[0].node
     leaving = node.add()
-    wait_ready(node, 3)
+    settle(node, ready=3)
     before, kept, built = leases(node), kept_files(node), rebuilds(node)
     del before[leaving.name]
     # With the agent running, the log may hold a sound copy of every page.
     checkpoint = f"python3 -c \"import sqlite3; sqlite3.connect('{STORE}').execute('PRAGMA wal_checkpoint(TRUNCATE)')\""
     if agent == "running":
-        wait_quiet(node)
+        settle(node)
     node.sh(STOP if agent == "stopped" else "true")
     node.sh(f"{checkpoint} && {DAMAGE[damage]} && {START}")
     leaving.stop()
@@ -76,7 +75,7 @@ def test_empty_or_corrupt_state(lab, pair, damage, agent):
 
 def test_a_deleted_log_under_the_running_agent_is_damage(lab, pair):
     node = pair[0].node
-    wait_quiet(node)
+    settle(node)
     before, built = leases(node), rebuilds(node)
     node.sh(f"rm {STORE}-wal {STORE}-shm")
     wait_until(lambda: rebuilds(node) > built)
@@ -86,11 +85,11 @@ def test_a_deleted_log_under_the_running_agent_is_damage(lab, pair):
 def test_an_old_store_put_back_cuts_nobody_off(lab, pair):
     node = pair[0].node
     earlier = node.add()
-    wait_ready(node, 3)
+    settle(node, ready=3)
     node.sh(f"{STOP}; mkdir /root/old; cp {STORE}* /root/old; {START}")
     earlier.stop()
     later = node.add_many(3)
-    wait_ready(node, 3)
+    settle(node, ready=3)
     before = leases(node)
     node.sh(f"{STOP}; rm {STORE}*; cp /root/old/* {STATE}; {START}")
     check_recovery(lab, later, before)
@@ -100,7 +99,7 @@ def test_an_old_store_put_back_cuts_nobody_off(lab, pair):
 def test_a_newer_store_is_refused_untouched_and_del_still_succeeds(lab, pair):
     node = pair[0].node
     leaving = node.add()
-    wait_ready(node, 3)
+    settle(node, ready=3)
     set_version = f"python3 -c \"import sqlite3; sqlite3.connect('{STORE}').execute('PRAGMA user_version = %d')\""
     node.sh(f"{STOP}; {set_version % 99}")
     content, kept = node.read_bytes(STORE), kept_files(node)
@@ -108,7 +107,7 @@ def test_a_newer_store_is_refused_untouched_and_del_still_succeeds(lab, pair):
     refusals = [
         node.cni("ADD", "refused").json["msg"],
         node.run("vpcnet status").stderr,
-        node.module("warm_pool", {"warm_ip_target": 1}, may_fail=True)["msg"],
+        node.call("warm_pool", {"warm_ip_target": 1}, may_fail=True)["msg"],
     ]
     assert all("format version 99" in refusal for refusal in refusals), refusals
     leaving.stop()
@@ -122,7 +121,7 @@ def test_a_newer_store_is_refused_untouched_and_del_still_succeeds(lab, pair):
 def test_containers_keep_their_addresses_when_the_whole_folder_is_deleted(lab, boot):
     node = boot(use_primary_eni=False)
     containers = node.add_many(3)
-    wait_ready(node, 3)
+    settle(node, ready=3)
     node.sh(f"rm -r {STATE}")
     wait_until(lambda: leases(node) == addresses(containers))
     containers.append(node.add())
@@ -135,8 +134,7 @@ def test_empty_or_corrupt_state_on_a_full_disk(lab, boot):
     node.sh(f"{STOP}; cp -a {STATE} /root/state; mount -t tmpfs -o size=2m tmpfs {STATE}")
     node.sh(f"cp -a /root/state/. {STATE}; {START}")
     staying, leaving = node.add_many(2)
-    wait_ready(node, 6)
-    wait_quiet(node)
+    settle(node, ready=6)
     node.run(f"cat /dev/zero >{STATE}/filler")
 
     results = node.cni_many([CniCall("ADD", f"late{number}") for number in range(4)])
@@ -148,7 +146,7 @@ def test_empty_or_corrupt_state_on_a_full_disk(lab, boot):
     assert len(node.json("ip -json link show type veth")) == len(node.enis()) + 2 + len(started)
     leaving.stop()
     node.sh("nft flush ruleset")
-    wait_until(lambda: node.sh("nft list table ip vpcnet"))
+    wait_until(lambda: node.succeeds("nft list table ip vpcnet"))
     assert lab.ping(staying)
 
     node.sh(f"rm {STATE}/filler")

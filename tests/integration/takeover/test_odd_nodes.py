@@ -133,10 +133,10 @@ def test_an_eni_of_the_operators_is_left_alone_and_an_aws_node_that_comes_back_f
     assert node.cni_many([replace(old[0].call, verb="DEL")])[0].ok
     assert (web.veth, device_of(node.enis(), web.address), lab.ping(web)) == (old[0].veth, 0, True)
 
-    node.module("ip_lease", {"name": "dns", "interface": "lo"})
+    node.call("ip_lease", {"name": "dns", "interface": "lo"})
     wait_until(lambda: "dns" in [entry["containerID"] for entry in aws.allocations().values()])
     assert "release that lease first" in refusal(node, HANDBACK)
-    node.module("ip_lease", {"name": "dns", "state": "absent"})
+    node.call("ip_lease", {"name": "dns", "state": "absent"})
 
     ours = json.loads(node.read("/etc/cni/net.d/10-vpcnet.conflist"))
     lab.ec2.create_tags(Resources=[own["NetworkInterfaceId"]], Tags=[{"Key": NO_MANAGE, "Value": "true"}])

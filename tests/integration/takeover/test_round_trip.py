@@ -4,7 +4,8 @@ import json
 import signal
 
 import pytest
-from integration.nodes import assigned, audit, fetch, leases, wait_enis
+from integration.nodes import assigned, audit, fetch, leases
+from integration.settling import settle
 from integration.takeover.pods import (
     HANDBACK,
     TAKEOVER,
@@ -16,7 +17,6 @@ from integration.takeover.pods import (
     undisturbed,
 )
 from tools import iam
-from vpclab.testing import wait_until
 from vpclab.testing.aws_node import CONFLIST, INSTANCE_TAG, AwsNode, tags_of
 
 FAST = {"vpcnet_cooldown": 2}
@@ -76,8 +76,8 @@ def test_the_plan_changes_nothing_and_later_plays_accept_the_result(lab, node):
 
     variables = FAST | {"vpcnet_warm_ip_target": 2}
     node.play(TAKEOVER, vars=variables)
-    wait_enis(node, 2)
-    wait_until(lambda: len(assigned(node)) == len(node.status()["blocks"]) == 4)
+    settle(node, enis=2)
+    assert len(assigned(node)) == len(node.status()["blocks"]) == 4
     assert node.play(TAKEOVER, vars=variables).changed == []
     calls = lab.call_log("controller")
     assert node.play("vpcnet.cni.site", vars=variables).changed == []
@@ -88,8 +88,9 @@ def test_the_plan_changes_nothing_and_later_plays_accept_the_result(lab, node):
 
     db.stop()
     assert db.veth not in node.sh("ip link")
-    wait_until(lambda: db.address not in assigned(node) and len(node.enis()) == 1)
-    wait_until(lambda: not [rule for rule in rules(node, ours=True) if db.address in rule.values()])
+    settle(node, enis=1)
+    assert db.address not in assigned(node) and len(node.enis()) == 1
+    assert not [rule for rule in rules(node, ours=True) if db.address in rule.values()]
 
     node.reboot()
     node.sh("vpcnet wait-ready --timeout 120")

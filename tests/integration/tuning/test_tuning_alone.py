@@ -25,10 +25,15 @@ def attempt(name, module, **arguments):
 
 
 @pytest.fixture(scope="module")
-def host(lab):
+def with_runtime(lab):
     node = lab.launch()
     node.play(roles("runtime"))
     return node
+
+
+@pytest.fixture
+def host(launch, with_runtime):
+    return launch(clone=with_runtime)
 
 
 def test_check_mode_on_a_bare_node_shows_the_files_and_says_what_it_could_not_check(node):
@@ -124,7 +129,12 @@ def test_the_hosts_tuning_outlives_a_reboot_and_is_undone_on_removal(host):
     wanted = {"sysctl": {"net.ipv4.ip_default_ttl": 70}, "interfaces": {"lo": {"txqlen": 77}}}
     tune = roles("tuning", vars={"vpcnet_host_tuning": wanted}, environment=OFF_EC2)
     play = host.play(tune + tune)
-    assert [task.status for task in play.tasks if "_host_tuning" in task.action] == ["changed", "changed", "ok", "ok"]
+    assert [task.status for task in play.tasks if task.name.startswith("vpcnet.cni.tuning : S")] == [
+        "changed",
+        "changed",
+        "ok",
+        "ok",
+    ]
     assert found() == ["70", "77"]
 
     host.reboot()

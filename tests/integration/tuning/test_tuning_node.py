@@ -1,6 +1,7 @@
 """Tuning on a node that `site` has set up, with real containers."""
 
 import pytest
+from integration.settling import settle
 
 ALLOWLIST = "/etc/cni/tuning/allowlist.conf"
 CONFLIST = "/etc/cni/net.d/10-vpcnet.conflist"
@@ -85,7 +86,8 @@ def test_an_eni_that_is_attached_later_gets_the_settings(tuned):
 
     assert tuned_enis() == ([4321], ["2\n"])
     containers = tuned.add_many(9)
-    tuned.lab.wait_until(lambda: tuned_enis() == ([4321] * 2, ["2\n"] * 2), what="the second ENI to be tuned")
+    settle(tuned, enis=2)
+    assert tuned_enis() == ([4321] * 2, ["2\n"] * 2)
     tuned.stop(*containers)
 
 
@@ -105,7 +107,8 @@ def test_the_role_refuses_what_would_break_a_pool_eni(tuned, setting, cause):
     assert (eni_links(tuned)[0], tuned.read("/etc/vpcnet/tuning.json")) == (link, stored)
 
 
-def test_an_older_conflist_is_named_moved_on_request_and_back_when_staged(tuned):
+def test_an_older_conflist_is_named_moved_on_request_and_back_when_staged(boot):
+    tuned = boot()
     old = "/etc/cni/net.d/05-old.conflist"
     tuned.put(old, {"cniVersion": "1.0.0", "name": "old", "plugins": [{"type": "bridge"}]})
     container = tuned.podman_run()

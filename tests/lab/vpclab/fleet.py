@@ -6,6 +6,7 @@ import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
+from pathlib import Path
 
 from . import controller, layout, machine
 from .advertiser import Schedule
@@ -37,8 +38,11 @@ class Fleet:
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(self._start, instances))
 
-    def launch(self, clone=None, ssh=None, **options):
-        return self._facts(self._start(self._create(clone, **options), clone, ssh))
+    def launch(self, clone=None, ssh=None, disk=None, files=None, **options):
+        return self._facts(self._start(self._create(clone, **options), clone, ssh, disk, files))
+
+    def save_disk(self, name, folder):
+        self._find(name).save_disk(Path(folder))
 
     def _facts(self, instance):
         return asdict(instance) | {"os": self._machines[instance.name].system}
@@ -74,9 +78,12 @@ class Fleet:
             )
         return instance
 
-    def _start(self, instance, clone=None, ssh=None):
+    def _start(self, instance, clone=None, ssh=None, disk=None, files=None):
         name, node = instance.name, self._machines[instance.name]
-        node.create_disk(self._machines.get(clone))
+        if disk:
+            node.restore_disk(Path(disk), files or {})
+        else:
+            node.create_disk(self._machines.get(clone))
         self._boot(node)
         if node.system in layout.VM_SYSTEMS:
             self._over_ssh.add(name)

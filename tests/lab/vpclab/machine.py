@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import tempfile
 import time
 import uuid
 from pathlib import Path
@@ -55,9 +56,25 @@ class Machine:
     def create_disk(self, original=None):
         self._disk.mkdir(parents=True)
         if original:
-            parts = [original._disk / part for part in ("upper", "containers", "containerd", "docker")]
             with original.frozen():
-                subprocess.run(["cp", "--archive", *parts, self._disk], check=True)
+                _copy_disk(original._disk, self._disk)
+        self._make_disk_its_own()
+
+    def save_disk(self, folder):
+        """The folder appears only once it is whole."""
+        draft = Path(tempfile.mkdtemp(dir=folder.parent))
+        with self.frozen():
+            _copy_disk(self._disk, draft)
+        draft.rename(folder)
+
+    def restore_disk(self, folder, files):
+        self._disk.mkdir(parents=True)
+        _copy_disk(folder, self._disk)
+        for path, text in files.items():
+            (self._disk / f"upper{path}").write_text(text)
+        self._make_disk_its_own()
+
+    def _make_disk_its_own(self):
         for part in ("upper", "upper/etc", "work", "root"):
             (self._disk / part).mkdir(exist_ok=True)
             (self._disk / part).chmod(0o755)
@@ -150,6 +167,11 @@ class Machine:
 
     def _failure(self):
         return LabError(f"{self.name} did not boot:\n{(self._disk / 'console').read_text()}")
+
+
+def _copy_disk(source, target):
+    parts = [source / part for part in ("upper", "containers", "containerd", "docker")]
+    subprocess.run(["cp", "--archive", *parts, target], check=True)
 
 
 def _poll(condition, seconds):

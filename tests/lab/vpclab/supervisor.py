@@ -61,6 +61,7 @@ def verbs(cloud, fleet, environment):
         "policy": fleet.policy,
         "reboot": fleet.reboot,
         "reset_calls": cloud.reset_calls,
+        "save_disk": fleet.save_disk,
         "send": lambda headers, body, caller=TEST: cloud.send(caller, headers, body),
         "terminate": fleet.terminate,
     }

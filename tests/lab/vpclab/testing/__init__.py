@@ -5,13 +5,14 @@ from .containers import CniCall, CniResult, Container
 from .lab import Lab
 from .node import Node
 from .plays import Play, TaskResult
-from .shell import CommandError, wait_until
+from .shell import CommandError, Failure, wait_until
 
 __all__ = [
     "CniCall",
     "CniResult",
     "CommandError",
     "Container",
+    "Failure",
     "Lab",
     "LabError",
     "Node",

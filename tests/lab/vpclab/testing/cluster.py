@@ -60,8 +60,11 @@ class Cluster:
         node.sh("systemctl enable --now kubelet kube-proxy")
 
     def kubectl(self, *words, **options):
+        return self._lab.sh(self._kubectl(*words), **options)
+
+    def _kubectl(self, *words):
         settings = [f"--kubeconfig={self._folder}/kubeconfig", f"--cache-dir={self._folder}/cache"]
-        return self._lab.sh([layout.KUBERNETES / "kubectl", *settings, *words], **options)
+        return [layout.KUBERNETES / "kubectl", *settings, *words]
 
     def apply(self, *objects):
         listed = {"apiVersion": "v1", "kind": "List", "items": objects}
@@ -90,7 +93,7 @@ class Cluster:
             "--kubelet-preferred-address-types=InternalIP",
             "--disable-admission-plugins=ServiceAccount",
         )
-        wait_until(lambda: self.kubectl("get", "--raw=/readyz") == "ok", 180, interval=1)
+        wait_until(lambda: self._lab.run(self._kubectl("get", "--raw=/readyz")).stdout == "ok", 180, interval=1)
         alone = (f"--kubeconfig={folder}/kubeconfig", "--leader-elect=false", "--secure-port=0")
         self._spawn("kube-scheduler", *alone)
         self._spawn("kube-controller-manager", *alone)

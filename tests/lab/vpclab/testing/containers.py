@@ -57,7 +57,7 @@ class CniResult:
 class Container(Shell):
     """Commands run in its network namespace, with the node's programs."""
 
-    node: object = field(repr=False)
+    node: object = field(repr=False, compare=False)
     name: str
     # Its IPv4 address, or its IPv6 address if it has no other.
     address: str

@@ -4,13 +4,13 @@ import functools
 import os
 import subprocess
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 
 from .. import clients, control, layout
 from . import plays
 from .node import Node
 from .outside import Outside
-from .shell import Shell, wait_until
+from .shell import Failure, Shell, wait_until
 
 WRITES = ("Assign", "Attach", "Create", "Delete", "Detach", "Modify", "Unassign")
 
@@ -24,6 +24,7 @@ class Lab(Shell):
 
     def __init__(self, directory, process=None):
         self.directory, self._process = directory, process
+        self.containers = defaultdict(list)  # by node
         self._client = control.Client(directory)
         self._pid = self._client.supervisor_pid()
         self._environment = self.request("environment")
@@ -93,7 +94,10 @@ class Lab(Shell):
         return Node(self, self.request("info")["nodes"][name])
 
     def launch(self, instance_type=None, *, clone=None, **options):
-        """Boot another node. Options: name, os, subnet_id, ssh, credentials, ipv6."""
+        """Boot another node. Options: name, os, subnet_id, ssh, credentials, ipv6, disk, files.
+
+        `disk` is a folder that `save_disk` wrote for that system, and `files` has texts to put on it, by path.
+        """
         clone = getattr(clone, "name", clone)
         return Node(self, self.request("launch", instance_type=instance_type, clone=clone, **options))
 
@@ -174,7 +178,7 @@ class Lab(Shell):
         playbook = plays.as_playbook(playbook)
         play = plays.run(self, self.directory, playbook, vars, arguments, env, timeout)
         if not play.ok and not may_fail:
-            raise AssertionError(f"the play exited with {play.returncode}:\n{play.output}")
+            raise Failure(f"the play exited with {play.returncode}:\n{play.output}")
         return play
 
     def module(self, host, name, args=None, *, may_fail=False, **options):
@@ -187,5 +191,5 @@ class Lab(Shell):
         playbook = [{"hosts": getattr(host, "name", host), "gather_facts": False, "tasks": [task]}]
         play = self.play(playbook, may_fail=may_fail, **options)
         if not play.tasks:
-            raise AssertionError(f"{name} did not run:\n{play.output}")
+            raise Failure(f"{name} did not run:\n{play.output}")
         return play.tasks[-1].result

@@ -1,5 +1,6 @@
 """One node of a lab."""
 
+import contextlib
 import json
 import os
 import secrets
@@ -8,7 +9,7 @@ from dataclasses import asdict, replace
 from .. import layout
 from . import repository
 from .containers import CniCall, CniResult, Container
-from .shell import Shell, wait_until
+from .shell import Failure, Shell, wait_until
 
 IMAGE = "localhost/bb:1"
 
@@ -90,10 +91,30 @@ class Node(Shell):
     def module(self, name, args=None, **options):
         return self.lab.module(self, name, args, **options)
 
+    def call(self, name, args=None, *, check=False, diff=False, may_fail=False):
+        """As `module`, for one of the collection's, but with no playbook."""
+        from . import direct  # Ansible takes a while to import
+
+        result = direct.call(self, name, args or {}, check=check, diff=diff)
+        if result["failed"] and not may_fail:
+            raise Failure(f"{name} failed on {self.name}: {result['msg']}")
+        return result
+
+    def save_disk(self, folder):
+        """Copy it out of the lab, for `launch(disk=folder)` in any lab."""
+        self.lab.request("save_disk", name=self.name, folder=str(folder))
+
+    @property
+    def containers(self):
+        """Those that were started through this lab's handle, and not yet stopped through it."""
+        return self.lab.containers[self.name]
+
     def reboot(self, orderly=False):
+        self.containers.clear()
         self.lab.request("reboot", name=self.name, orderly=orderly)
 
     def terminate(self):
+        self.containers.clear()
         self.lab.request("terminate", name=self.name)
 
     def set_credentials(self, enabled):
@@ -142,7 +163,7 @@ class Node(Shell):
         """A server and a client in one, with the drivers raw_exec and docker."""
         self.install_program(layout.NOMAD)
         self.sh("cp -r /usr/local/share/lab/nomad/. /etc && systemctl start nomad")
-        wait_until(lambda: self.json("nomad node status -self -json")["Status"] == "ready", 180, interval=1)
+        wait_until(lambda: '"Status": "ready"' in self.run("nomad node status -self -json").stdout, 180, interval=1)
 
     def offer_packages(self, *names):
         """Let apt find these spare packages and what they need. As on a new instance, it has no package lists yet."""
@@ -168,13 +189,13 @@ class Node(Shell):
         """Start a real container."""
         name = name or _new_name()
         self.sh(["podman", "run", "-d", "--name", name, "--network", network, *options, IMAGE, *command])
-        return self.inspect("podman", name, network)
+        return self._noted([self.inspect("podman", name, network)])[0]
 
     def docker_run(self, name=None, network="vpcnet", options=(), command=()):
         """The same under Docker."""
         name = name or _new_name()
         self.sh(["docker", "run", "-d", "--name", name, "--network", network, *options, IMAGE, *command])
-        return self.inspect("docker", name, network)
+        return self._noted([self.inspect("docker", name, network)])[0]
 
     def inspect(self, engine, name, network="vpcnet"):
         (details,) = self.json([engine, "inspect", name])
@@ -203,13 +224,21 @@ class Node(Shell):
         if isinstance(names, int):
             names = [_new_name() for _number in range(names)]
         calls = [CniCall("ADD", name, **options) for name in names]
-        return [
+        started = [
             Container(self, call.id, result.address, _netns(call), call, result, ipv6_address=result.ipv6_address)
             for call, result in zip(calls, self._must_succeed(calls), strict=True)
         ]
+        return self._noted(started)
+
+    def _noted(self, started):
+        self.containers.extend(started)
+        return started
 
     def stop(self, *containers):
         """Remove containers of any kind, with the DEL that goes with that."""
+        for container in containers:
+            with contextlib.suppress(ValueError):
+                self.containers.remove(container)
         for engine, options in (("podman", ["--time=0"]), ("docker", [])):
             if real := [container.name for container in containers if container.engine == engine]:
                 self.sh([engine, "rm", "--force", *options, *real])
@@ -226,7 +255,7 @@ class Node(Shell):
             if not result.ok
         ]
         if failures:
-            raise AssertionError(os.linesep.join([f"CNI calls failed on {self.name}", *failures]))
+            raise Failure(os.linesep.join([f"CNI calls failed on {self.name}", *failures]))
         return results
 
 

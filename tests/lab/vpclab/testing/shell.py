@@ -21,7 +21,11 @@ server.serve_forever()
 """
 
 
-class CommandError(AssertionError):
+class Failure(AssertionError):
+    """Something that had to work has not. No wait takes that for "not yet"."""
+
+
+class CommandError(Failure):
     def __init__(self, place, command, result):
         shown = command if isinstance(command, str) else shlex.join(map(str, command))
         super().__init__(f"{place}: `{shown}` exited with {result.returncode}\n{result.stdout}{result.stderr}")
@@ -29,12 +33,17 @@ class CommandError(AssertionError):
 
 
 def wait_until(condition, timeout=60, interval=0.2, what=None):
-    """Return the condition's first true value. A failed assertion in it counts as not yet."""
+    """Return the condition's first true value. A failed `assert` in it counts as not yet; a failed command does not.
+
+    Where a command is expected to fail for a while, ask `succeeds`, or read the output of `run`.
+    """
     deadline = time.monotonic() + timeout
     while True:
         asked = time.monotonic()
         try:
             last = condition()
+        except Failure:
+            raise
         except AssertionError as error:
             last = error
         else:
@@ -61,7 +70,7 @@ class Shell:
     def _wrap(self, words):
         raise NotImplementedError
 
-    def run(self, command, *, input="", env=None, check=False, timeout=600, text=True):
+    def run(self, command, *, input="", env=None, check=False, timeout=600, text=True, pass_fds=()):
         """Return the CompletedProcess. A failure is an error only with `check`."""
         if not text and isinstance(input, str):
             input = input.encode()
@@ -70,6 +79,7 @@ class Shell:
             input=input,
             capture_output=True,
             timeout=timeout,
+            pass_fds=pass_fds,
             **({"encoding": "utf-8", "errors": "replace"} if text else {}),
         )
         if check and result.returncode:
@@ -79,6 +89,9 @@ class Shell:
     def sh(self, command, **options):
         """Return the output, stripped, of a command that must succeed."""
         return self.run(command, check=True, **options).stdout.strip()
+
+    def succeeds(self, command, **options):
+        return self.run(command, **options).returncode == 0
 
     def popen(self, command, env=None, **options):
         """Start a command in the background; `kill()` ends it."""
@@ -103,7 +116,7 @@ class Shell:
         with self.popen(["python3", "-IS", "-c", _PEER_SERVER, port]) as server:
             try:
                 if not server.stdout.readline():
-                    raise AssertionError(f"{self.name} cannot listen on port {port}")
+                    raise Failure(f"{self.name} cannot listen on port {port}")
                 yield
             finally:
                 server.kill()

@@ -1,0 +1,167 @@
+"""How a module's code gets to a node in real plays: from the installed release, if that is the controller's own."""
+
+import re
+
+import pytest
+from integration.settling import settle
+from tools import reference
+
+SITE = "vpcnet.cni.site"
+NO_PIPELINING = {"ANSIBLE_PIPELINING": "false"}
+# Their actions do all the work, and tests/integration/simulate and audit run them in plays.
+ON_THE_CONTROLLER = {"audit_merge", "pool_simulate"}
+NEED_NO_POOL = {
+    "tuning": {"sysctl": {"net.ipv4.ip_default_ttl": 70}},
+    "tuning_allowlist": {"state": "absent"},
+    "cni_config": {"state": "absent", "filename": "70-none.conflist"},
+    "node_audit": {"ec2": False},
+}
+NEED_A_POOL = {
+    "pool_info": {},
+    "warm_pool": {"warm_ip_target": 3, "cooldown": 0},
+    "ip_lease": {"name": "dns"},
+    "eni": {"name": "storage", "state": "absent"},
+    "eni_sweep": {"fleet": "default"},
+    "subnet_capacity_info": {},
+}
+ROLES = [f"vpcnet.cni.{role}" for role in ("runtime", "host", "agent", "tuning")]
+
+
+def tasks_of(modules, **keywords):
+    return [{"name": name, f"vpcnet.cni.{name}": given, **keywords} for name, given in modules.items()]
+
+
+def round_trips(node, playbook, **options):
+    """The play, and for each task that reached the node, how often."""
+    play = node.play(playbook, args=["-vvv", *options.pop("args", ())], **options)
+    parts = re.split(r"^(?:TASK|RUNNING HANDLER) \[(.*)\] \**$", play.output, flags=re.M)[1:]
+    counts = [
+        (name.rpartition(" : ")[2], text.count("Using module file")) for name, text in zip(parts[::2], parts[1::2])
+    ]
+    return play, [(name, count) for name, count in counts if count]
+
+
+def disk(node):
+    """Every file and folder. A folder's own time changes with each temporary file in it."""
+    listing = "find / -xdev ! -path '/var/log/*' ! -path '/var/lib/vpcnet/*' -type d -print -o -printf '%p %s %C@\\n'"
+    return [line for line in node.sh(listing).splitlines() if not line.startswith(("/var/log/", "/var/lib/vpcnet/"))]
+
+
+@pytest.fixture(scope="module")
+def installed(boot_shared):
+    return boot_shared()
+
+
+VARIABLES = {"vpcnet_warm_ip_target": 3, "vpcnet_cooldown": 0}
+
+
+def test_each_public_module_runs_from_the_installed_code_in_one_round_trip(boot):
+    modules = NEED_NO_POOL | NEED_A_POOL
+    assert modules.keys() | ON_THE_CONTROLLER == {name for name in reference.module_names() if name[0] != "_"}
+    play, trips = round_trips(boot(), tasks_of(modules))
+    assert trips == [(name, 1) for name in modules]
+    assert [task.name for task in play.changed] == ["tuning", "ip_lease"]
+
+
+@pytest.mark.parametrize("env", [{}, NO_PIPELINING], ids=["pipelining", "no pipelining"])
+def test_a_node_with_nothing_installed_is_sent_the_code_and_keeps_none_of_it(node, env):
+    node.sh("mkdir -p /root/.ansible/tmp" if env else "true")  # Ansible's own
+    before = disk(node)
+    play, trips = round_trips(node, tasks_of(NEED_NO_POOL), env=env)
+    assert trips == [(name, 2) for name in NEED_NO_POOL]
+    assert node.sh("sysctl -n net.ipv4.ip_default_ttl") == "70"
+    assert [each["rule"] for each in play.result("node_audit")["findings"]] == ["not_installed"]
+    assert disk(node) == before
+
+
+def test_check_mode_and_the_audit_leave_nothing_on_a_node(lab, node, installed):
+    settle(installed)
+    before = [disk(each) for each in (node, installed)]
+    variables = {**VARIABLES, "vpcnet_audit_dir": f"{lab.directory}/report", "vpcnet_audit_fail_on": "never"}
+    assert {task.host for task in lab.play(SITE, vars=variables, check=True).changed} == {node.name}
+    lab.play("vpcnet.cni.audit", vars=variables)
+    assert [disk(each) for each in (node, installed)] == before
+
+
+def test_a_module_runs_in_the_background_for_a_user_and_under_its_own_name(launch, installed):
+    bare = launch(ssh=True)
+    wanted = {"sysctl": {"net.ipv4.ip_default_ttl": 71}}
+    tasks = [
+        {"name": "as a user", "vpcnet.cni.tuning": wanted, "ignore_errors": True},
+        {"name": "background", "vpcnet.cni.tuning": wanted, "async": 120, "poll": 1, "become": True},
+        {
+            "name": "misspelt",
+            "vpcnet.cni.ip_lease": {"name": "a", "secret_key": "hush", "nme": 1},
+            "ignore_errors": True,
+        },
+    ]
+    play = bare.play(tasks)
+    assert "become: true" in play.result("as a user")["msg"]
+    assert (play.result("background")["changed"], bare.sh("sysctl -n net.ipv4.ip_default_ttl")) == (True, "71")
+    assert "Unsupported parameters for (vpcnet.cni.ip_lease) module: nme." in play.result("misspelt")["msg"]
+    assert "vpcnet_order" not in play.output + str(play.tasks)
+    assert "hush" not in bare.journal() + str(play.tasks)
+    polled = installed.play([{"vpcnet.cni.pool_info": None, "async": 120, "poll": 1}]).tasks[-1].result
+    assert polled["instance_id"] == installed.instance_id
+
+
+DAMAGE = {
+    "source": "echo 'raise SystemExit(9)' >>$core/vpcnet_core/node/status.py",
+    "byte code": "truncate -s 100 $core/vpcnet_modules/modules/__pycache__/pool_info.*.pyc",
+    "stray module": "echo 'raise SystemExit(9)' >$core/sqlite3.py",
+    "missing module": "rm -r $core/vpcnet_modules/modules",
+    "manifest": "echo '{' >/opt/vpcnet/current/release.json",
+    "another release": """sed -i 's/"core": "/&0/' /opt/vpcnet/current/release.json""",
+}
+
+
+def test_code_that_is_damaged_or_another_releases_is_never_run_and_is_found(boot):
+    node = boot()
+    node.sh("cp -a /opt/vpcnet/current/. /root/sound")
+    for name, damage in DAMAGE.items():
+        node.sh(["sh", "-ec", f"core=/opt/vpcnet/current/core; {damage}"])
+        assert node.call("pool_info")["instance_id"] == node.instance_id, name
+        findings = node.call("node_audit", {"warm_ip_target": 3, "cooldown": 0, "ec2": False})["findings"]
+        assert "agent_outdated" in [each["rule"] for each in findings], name
+        node.sh("cd /opt/vpcnet/current && rm -r core && cp -a /root/sound/core /root/sound/release.json .")
+
+
+def test_a_site_with_nothing_to_change_takes_three_round_trips_and_an_audit_one(lab, installed):
+    play, trips = round_trips(installed, SITE, vars=VARIABLES)
+    assert trips == [
+        ("Check the settings and the node", 1),
+        ("Store the settings and fill the pool", 1),
+        ("Prove that a container can start", 1),
+    ]
+    assert play.changed == []
+    variables = {**VARIABLES, "vpcnet_audit_dir": f"{lab.directory}/report"}
+    assert round_trips(installed, "vpcnet.cni.audit", vars=variables)[1] == [("Audit the node", 1)]
+
+
+def test_the_steps_after_a_change_to_the_pool_look_at_the_node_again(installed):
+    trips = round_trips(installed, SITE, vars={**VARIABLES, "vpcnet_warm_ip_target": 4})[1]
+    assert ("Set the host's sysctls and link attributes", 1) in trips
+
+
+def test_a_role_takes_one_round_trip_and_sees_what_the_users_tasks_did_before_it(installed):
+    def role(name):
+        return {"ansible.builtin.include_role": {"name": name}}
+
+    trips = round_trips(installed, [{"hosts": "vpcnet", "gather_facts": False, "roles": ROLES}])[1]
+    assert [count for _name, count in trips] == [1] * len(ROLES)
+
+    link = "/etc/systemd/system/multi-user.target.wants/vpcnet-agent.service"
+    play = installed.play([role(ROLES[0]), {"name": "damage", "ansible.builtin.raw": f"rm {link}"}, role(ROLES[2])])
+    assert [task.name.rpartition(" : ")[2][:25] for task in play.changed] == ["damage", "Install the agent's units"]
+
+
+def test_a_step_that_was_answered_for_still_keeps_its_records(boot):
+    node = boot()
+    records = "cat /etc/vpcnet/taken.json /etc/vpcnet/networks.json"
+    files, networks = (node.json(f"cat /etc/vpcnet/{name}.json") for name in ("taken", "networks"))
+    node.sh("rm /etc/vpcnet/taken.json /etc/vpcnet/networks.json; mkdir /opt/vpcnet/releases/unused")
+    node.play(SITE, vars=VARIABLES, args=["--tags=capacity"])
+    assert not node.succeeds(records)
+    assert node.play(SITE, vars=VARIABLES).changed == []
+    assert node.json("cat /etc/vpcnet/taken.json")["files"] == files["files"]
+    assert (node.json("cat /etc/vpcnet/networks.json"), node.exists("/opt/vpcnet/releases/unused")) == (networks, False)
