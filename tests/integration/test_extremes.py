@@ -11,6 +11,8 @@ from integration.optional import require
 from integration.settling import settle
 from vpclab import layout
 
+pytestmark = pytest.mark.extended
+
 PYTHON, NEWEST = layout.BUILD / "python3.9", layout.BUILD / "newest"
 VARIABLES = {
     "ansible_python_interpreter": "/opt/python3.9/bin/python3.9",

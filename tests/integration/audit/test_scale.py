@@ -18,6 +18,8 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.records imp
 )
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.report import audit_json
 
+pytestmark = pytest.mark.extended
+
 
 @pytest.fixture
 def served(cloud, monkeypatch):

@@ -44,6 +44,9 @@ BLOCKING = [
     nft("ct state vmap { invalid : drop, established : accept }; jump z; reject", rest="chain z { }"),
     nft("ip saddr @bad drop", rest="set bad { type ipv4_addr; flags interval; elements = { 10.0.0.2-10.0.9.9 }; }"),
     nft("counter", "drop", family="ip", table="filter"),
+    nft("ct state vmap { established : accept, new : drop }"),
+    nft("ip saddr vmap { 10.0.0.2-10.0.9.9 : drop, 192.0.2.7 : accept }"),
+    nft('iifname vmap { "lo" : accept, * : drop }'),
 ]
 HARMLESS = [
     iptables("-P FORWARD DROP", "-A FORWARD -i vpcn-+ -j ACCEPT", "-A FORWARD -o vpcn-+ -j ACCEPT"),
@@ -95,7 +98,7 @@ def test_a_blocking_chain_is_opened_on_request_closed_again_and_opened_by_its_re
     assert not peer.ping(container, wait=1)
     switch(node, True)
     assert passes(container, peer)
-    assert blockages(node) == []
+    assert (blockages(node), firewall_steps(node, open_firewall=True, check=True)) == ([], [])
 
     switch(node, False)
     wait_until(lambda: rules(node) == before)

@@ -3,6 +3,7 @@
 import pytest
 from integration.firewalls.traffic import POOL, blockages, firewall_steps, follow, is_cut_off, passes, rules
 from integration.nodes import START, STOP
+from integration.tiers import first_of
 from vpclab.testing import wait_until
 
 JUMPS = ["-A DOCKER-USER -i vpcn-+ -j VPCNET-FORWARD", "-A DOCKER-USER -o vpcn-+ -j VPCNET-FORWARD"]
@@ -81,7 +82,7 @@ def test_dockers_policy_is_opened_unasked_and_an_operators_firewall_beside_it_is
         assert passes(container, peer)
 
 
-@pytest.mark.parametrize("back_end", ["nft", "legacy"])
+@pytest.mark.parametrize("back_end", first_of(["nft", "legacy"]))
 def test_the_agent_opens_docker_after_a_reboot_and_a_flush_and_removal_closes_it(boot, peer, back_end):
     node = boot(**POOL)
     node.install_docker()
@@ -103,6 +104,7 @@ def test_the_agent_opens_docker_after_a_reboot_and_a_flush_and_removal_closes_it
         assert node.sh("iptables -S").splitlines() == theirs
 
 
+@pytest.mark.extended
 def test_ufw_is_opened_on_request_and_by_its_remedy(boot, peer):
     node = boot(**POOL)
     node.install("ufw")
@@ -125,6 +127,7 @@ def test_ufw_is_opened_on_request_and_by_its_remedy(boot, peer):
     assert blockages(node) == []
 
 
+@pytest.mark.extended
 def test_firewalld_is_opened_on_request_and_by_its_remedy(boot, peer):
     node = boot(**POOL)
     node.install("firewalld")

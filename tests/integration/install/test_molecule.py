@@ -4,13 +4,15 @@ import re
 from pathlib import Path
 
 import pytest
+from integration.tiers import first_of
 from vpclab.testing import Lab
 
 FOLDER = Path(__file__).resolve().parents[2] / "molecule"
+OTHERS = sorted({path.parent.name for path in FOLDER.glob("*/molecule.yml")} - {"default"})
 PROGRAMS = {"kubernetes": "kubelet", "nomad": "nomad"}
 
 
-@pytest.mark.parametrize("scenario", sorted(path.parent.name for path in FOLDER.glob("*/molecule.yml")))
+@pytest.mark.parametrize("scenario", first_of(["default", *OTHERS]))
 def test_a_scenario_converges_once_and_verifies(request, scenario):
     if scenario in PROGRAMS:
         request.getfixturevalue(PROGRAMS[scenario])

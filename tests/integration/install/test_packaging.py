@@ -8,6 +8,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
+from integration.tiers import first_of
 
 ROOT = Path(__file__).resolve().parents[3]
 BIN = Path(sys.executable).parent
@@ -72,7 +73,7 @@ def test_the_documentation_passes_antsibulls_lint(tarball, tmp_path):
     assert run(*lint, cwd=tmp_path, ANSIBLE_COLLECTIONS_PATH=tmp_path).strip() == ""
 
 
-@pytest.mark.parametrize("source", ["tarball", "repository"])
+@pytest.mark.parametrize("source", first_of(["tarball", "repository"]))
 def test_installed_elsewhere_it_sets_up_and_audits_a_node(lab, node, request, source):
     folder = Path(lab.directory, source)
     install(request.getfixturevalue(source), folder)

@@ -5,6 +5,7 @@ import re
 import pytest
 from integration.settling import settle
 from tools import reference
+from vpclab import layout
 
 SITE = "vpcnet.cni.site"
 NO_PIPELINING = {"ANSIBLE_PIPELINING": "false"}
@@ -21,8 +22,8 @@ NEED_A_POOL = {
     "warm_pool": {"warm_ip_target": 3, "cooldown": 0},
     "ip_lease": {"name": "dns"},
     "eni": {"name": "storage", "state": "absent"},
-    "eni_sweep": {"fleet": "default"},
-    "subnet_capacity_info": {},
+    "eni_sweep": {"fleet": "default", "region": layout.REGION},
+    "subnet_capacity_info": {"region": layout.REGION},
 }
 ROLES = [f"vpcnet.cni.{role}" for role in ("runtime", "host", "agent", "tuning")]
 
@@ -42,8 +43,8 @@ def round_trips(node, playbook, **options):
 
 
 def disk(node):
-    """Every file and folder. A folder's own time changes with each temporary file in it."""
-    listing = "find / -xdev ! -path '/var/log/*' ! -path '/var/lib/vpcnet/*' -type d -print -o -printf '%p %s %C@\\n'"
+    """Every file and folder outside the system's own. A folder's own time changes with each temporary file in it."""
+    listing = "find /etc /home /opt /root /srv /tmp /usr/local /var -type d -print -o -printf '%p %s %C@\\n'"
     return [line for line in node.sh(listing).splitlines() if not line.startswith(("/var/log/", "/var/lib/vpcnet/"))]
 
 
@@ -147,8 +148,8 @@ def test_a_role_takes_one_round_trip_and_sees_what_the_users_tasks_did_before_it
     def role(name):
         return {"ansible.builtin.include_role": {"name": name}}
 
-    trips = round_trips(installed, [{"hosts": "vpcnet", "gather_facts": False, "roles": ROLES}])[1]
-    assert [count for _name, count in trips] == [1] * len(ROLES)
+    trips = round_trips(installed, [{"hosts": "vpcnet", "gather_facts": False, "roles": ROLES[1:]}])[1]
+    assert [count for _name, count in trips] == [1] * len(ROLES)  # the others bring the first in
 
     link = "/etc/systemd/system/multi-user.target.wants/vpcnet-agent.service"
     play = installed.play([role(ROLES[0]), {"name": "damage", "ansible.builtin.raw": f"rm {link}"}, role(ROLES[2])])

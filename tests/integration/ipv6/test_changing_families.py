@@ -5,6 +5,7 @@ from contextlib import ExitStack
 import pytest
 from integration.nodes import STORE, no_packet_lost, on_both_enis
 from integration.settling import settle
+from integration.tiers import first_of
 from vpclab import layout
 from vpclab.testing import wait_until
 
@@ -73,7 +74,7 @@ def test_a_family_comes_and_goes_under_traffic_and_its_prefixes_go_back(lab, boo
     assert "proto 86" not in node.sh("ip -6 rule; ip -6 route show table all")
 
 
-@pytest.mark.parametrize("listener", ["kernel", "networkd"])
+@pytest.mark.parametrize("listener", first_of(["kernel", "networkd"]))
 def test_the_node_keeps_its_own_default_route_and_remove_leaves_no_trace(lab, node, listener):
     if listener == "networkd":
         node.use_networkd()
@@ -167,7 +168,7 @@ FIREWALLS = {
 }
 
 
-@pytest.mark.parametrize("kind", FIREWALLS)
+@pytest.mark.parametrize("kind", first_of(FIREWALLS))
 def test_a_firewall_that_drops_only_ipv6_is_reported_and_opened_on_request(lab, boot, kind):
     node = boot(ip_families=BOTH)
     container = node.add()

@@ -10,6 +10,8 @@ import pytest
 from vpclab import layout
 from vpclab.testing import wait_until
 
+pytestmark = pytest.mark.extended
+
 LAB_COMMAND = layout.LAB / "lab"
 
 

@@ -7,6 +7,8 @@ import pytest
 from botocore.exceptions import ClientError
 from vpclab.ec2 import Cloud
 
+pytestmark = pytest.mark.extended
+
 
 @contextlib.contextmanager
 def refused(code):

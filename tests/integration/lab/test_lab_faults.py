@@ -12,6 +12,8 @@ from botocore.exceptions import ClientError, ConnectionClosedError
 from vpclab.ec2 import Cloud
 from vpclab.testing import wait_until
 
+pytestmark = pytest.mark.extended
+
 ONCE = Config(retries={"total_max_attempts": 1})
 
 

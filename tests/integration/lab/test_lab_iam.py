@@ -7,6 +7,8 @@ from tools import iam
 from vpclab.ec2.metadata import role_key
 from vpclab.testing import LabError
 
+pytestmark = pytest.mark.extended
+
 PRIMARY = {"vpcnet:primary": "true"}
 
 

@@ -10,6 +10,8 @@ from botocore.exceptions import ClientError
 from vpclab import layout
 from vpclab.ec2.metadata import TTL_HEADER, role_key
 
+pytestmark = pytest.mark.extended
+
 FIRST, SECOND = "2001:db8:1:a00:1::/80", "2001:db8:1:a00:2::/80"
 OTHER_CIDR = "2001:db8:1:a01::/64"
 ONE_ATTEMPT = Config(retries={"total_max_attempts": 1})

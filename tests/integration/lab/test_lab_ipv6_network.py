@@ -10,6 +10,8 @@ from vpclab.testing import LabError, wait_until
 from vpclab.testing.cluster import SERVICE_IPV6_CIDR, Cluster
 from vpclab.testing.node import IMAGE
 
+pytestmark = pytest.mark.extended
+
 LAB = {"nodes": 1}
 FORWARD = "sysctl -w net.ipv6.conf.all.forwarding=1"
 

@@ -6,6 +6,8 @@ import pytest
 from vpclab import layout
 from vpclab.testing import CniCall, LabError, wait_until
 
+pytestmark = pytest.mark.extended
+
 LAB = {"nodes": 2}
 
 

@@ -12,6 +12,8 @@ from vpclab import controller, layout
 from vpclab.testing import wait_until
 from vpclab.testing.node import IMAGE
 
+pytestmark = pytest.mark.extended
+
 EXAMPLES = layout.CHECKOUT / "examples"
 
 

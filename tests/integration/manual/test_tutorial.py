@@ -2,7 +2,10 @@
 
 import re
 
+import pytest
 from vpclab import layout
+
+pytestmark = pytest.mark.extended
 
 LAB = {"nodes": 2, "system": "debian13"}
 

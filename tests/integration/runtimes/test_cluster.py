@@ -3,6 +3,7 @@
 import pytest
 from integration.nodes import fetch
 from integration.runtimes.workloads import fetched_by, peer_seen, pod
+from integration.tiers import first_of
 from vpclab import layout
 from vpclab.testing import Lab, wait_until
 from vpclab.testing.cluster import Cluster
@@ -44,7 +45,7 @@ def deployment(revision):
     }
 
 
-@pytest.fixture(scope="module", params=["iptables", "nftables"])
+@pytest.fixture(scope="module", params=first_of(["iptables", "nftables"]))
 def cluster(request, kubelet, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cluster")
     with Lab.start(system="debian13") as lab, Cluster.started(lab, folder, dual_stack=True) as started:

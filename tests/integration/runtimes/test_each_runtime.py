@@ -6,6 +6,7 @@ import pytest
 from integration.nodes import peer_echo
 from integration.runtimes import workloads
 from integration.runtimes.workloads import fetched_by, peer_seen
+from integration.tiers import first_of
 from vpclab import layout
 from vpclab.testing import wait_until
 
@@ -90,7 +91,7 @@ def test_runtimes_that_start_containers_at_once_share_the_pool(nodes):
     assert node.status()["leases"] == []
 
 
-@pytest.fixture(scope="module", params=[["ipv4", "ipv6"], ["ipv6"]], ids=["dual stack", "IPv6 only"])
+@pytest.fixture(scope="module", params=first_of([["ipv4", "ipv6"], ["ipv6"]]), ids=["dual stack", "IPv6 only"])
 def families(request, lab, nodes):
     def set_families(families):
         options = {name.removeprefix("vpcnet_"): value for name, value in SETTINGS.items()}

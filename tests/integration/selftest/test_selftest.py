@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from integration.nodes import assigned, no_packet_lost, on_both_enis
 from integration.settling import settle
+from integration.tiers import first_of
 from tools import iam
 from vpclab.testing import wait_until
 
@@ -58,7 +59,7 @@ def test_a_bare_node_passes_with_every_call_of_the_policy_and_is_left_as_it_was(
     assert other.calls() == {}
 
 
-@pytest.mark.parametrize("sid", [statement["Sid"] for statement in POLICY])
+@pytest.mark.parametrize("sid", first_of([statement["Sid"] for statement in POLICY]))
 def test_without_a_statement_it_fails_and_names_that_one(lab, node, selftest, sid):
     (statement,) = (each for each in POLICY if each["Sid"] == sid)
     node.set_policy([each for each in POLICY if each is not statement])
@@ -135,12 +136,14 @@ def start_until(node, action, skip, when="after"):
 
 @pytest.mark.parametrize(
     ("action", "skip", "when"),
-    [
-        ("CreateNetworkInterface", 0, "before"),
-        ("AssignPrivateIpAddresses", 1, "before"),
-        ("AssignPrivateIpAddresses", 1, "after"),
-        ("ModifyNetworkInterfaceAttribute", 0, "after"),
-    ],
+    first_of(
+        [
+            ("AssignPrivateIpAddresses", 1, "before"),
+            ("AssignPrivateIpAddresses", 1, "after"),
+            ("CreateNetworkInterface", 0, "before"),
+            ("ModifyNetworkInterfaceAttribute", 0, "after"),
+        ]
+    ),
 )
 def test_a_run_that_is_killed_puts_everything_back_even_a_call_that_arrives_later(lab, node, action, skip, when):
     before = ec2_state(lab), host_state(node)

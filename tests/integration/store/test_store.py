@@ -13,6 +13,7 @@ from integration.nodes import (
     said,
 )
 from integration.settling import settle
+from integration.tiers import first_of
 from vpclab.testing import CniCall, wait_until
 
 OVERWRITE = f"dd of={STORE} conv=notrunc bs=$(stat -c%s {STORE}) count=1 iflag=fullblock"
@@ -53,7 +54,7 @@ def check_recovery(lab, pair, before):
     assert {block["cidr"].removesuffix("/32") for block in node.status()["blocks"]} == assigned(node)
 
 
-@pytest.mark.parametrize("agent", ["running", "stopped"])
+@pytest.mark.parametrize("agent", first_of(["running", "stopped"]))
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_empty_or_corrupt_state(lab, pair, damage, agent):
     node = pair[0].node

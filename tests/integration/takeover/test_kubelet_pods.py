@@ -1,10 +1,13 @@
 """A takeover and a handback under pods of a real kubelet and containerd, with host ports."""
 
+import pytest
 from integration.nodes import no_packet_lost
 from integration.runtimes.workloads import fetched_by, peer_seen, pod
 from integration.takeover.pods import HANDBACK, TAKEOVER, assert_handed_back, undisturbed
 from vpclab.testing import Container, wait_until
 from vpclab.testing.aws_node import AwsNode
+
+pytestmark = pytest.mark.extended
 
 MANIFESTS = "/etc/kubernetes/manifests"
 

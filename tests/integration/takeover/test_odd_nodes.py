@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 from integration.nodes import assigned, fetch, leases, running
 from integration.takeover.pods import HANDBACK, TAKEOVER, device_of, traces_of_aws_node
+from integration.tiers import first_of
 from vpclab import layout
 from vpclab.testing import wait_until
 from vpclab.testing.aws_node import CHECKPOINT, CONFLIST, NO_MANAGE, AwsNode, tags_of
@@ -24,7 +25,7 @@ def refusal(node, playbook=TAKEOVER, **variables):
     return play.failed[0].result["msg"]
 
 
-@pytest.mark.parametrize("fault", ["wrong", "missing"])
+@pytest.mark.parametrize("fault", first_of(["wrong", "missing"]))
 def test_no_new_container_gets_the_address_of_a_pod_whatever_the_checkpoint_says(lab, node, fault):
     aws = AwsNode(node)
     pods = [aws.add(f"old-{number}") for number in range(5)]

@@ -26,8 +26,10 @@ FAST = {"vpcnet_cooldown": 2}
     ("theirs", "ours"),
     [
         pytest.param({}, {"vpcnet_warm_ip_target": 3}, id="secondary"),
-        pytest.param({"prefixes": True}, {"vpcnet_mode": "prefix"}, id="prefix"),
-        pytest.param({"legacy": True, "enis": 3}, {"vpcnet_selection": "spread"}, id="legacy"),
+        pytest.param({"prefixes": True}, {"vpcnet_mode": "prefix"}, id="prefix", marks=pytest.mark.extended),
+        pytest.param(
+            {"legacy": True, "enis": 3}, {"vpcnet_selection": "spread"}, id="legacy", marks=pytest.mark.extended
+        ),
     ],
 )
 def test_no_packet_is_lost_on_the_way_there_or_back(lab, node, targets, theirs, ours):
@@ -119,6 +121,7 @@ def killed_at_each_change(node, playbook):
         yield play.tasks[-1].name
 
 
+@pytest.mark.extended
 def test_a_playbook_that_is_killed_at_any_change_cuts_nothing_off_and_the_next_run_goes_on(lab, node, targets):
     aws = AwsNode(node)
     pods = [aws.add("web"), aws.add("db")]

@@ -27,6 +27,7 @@ gc.disable()
 for name, descriptor in zip(("ansible", "plugins"), sys.argv[1:]):
     sys.modules[name] = types.ModuleType(name)
     sys.modules[name].__path__ = [f"/proc/self/fd/{descriptor}"]
+    sys.modules[name].__file__ = f"/proc/self/fd/{descriptor}/__init__.py"
 from ansible.module_utils import basic
 basic._ANSIBLE_ARGS, basic._ANSIBLE_PROFILE = sys.stdin.buffer.read(), "legacy"
 runpy.run_module("plugins.modules._launch", run_name="__main__")
@@ -72,7 +73,7 @@ def _on_the_node(node, arguments):
     finally:
         for descriptor in folders:
             os.close(descriptor)
-    if done.stderr or not done.stdout:
+    if not done.stdout:
         raise CommandError(node.name, "the module", done)
     result = json.loads(done.stdout)
     return {**result, "warnings": [warning["event"]["msg"] for warning in result.get("warnings", ())]}
