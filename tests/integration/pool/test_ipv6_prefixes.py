@@ -73,6 +73,18 @@ def test_one_that_is_leased_in_full_waits_for_a_release_while_the_next_eni_serve
 
 
 @pytest.mark.parametrize("use_primary_eni", [True, False])
+def test_the_next_eni_serves_in_its_place_on_a_node_that_gives_up_ipv4_too(rig, use_primary_eni):
+    node = rig(warm_ip_target=1, use_primary_eni=use_primary_eni)
+    node.cloud.set_ipv6_behaviour(prefix_slot="ipv4")
+    node.start(9)
+    node.configure(ip_families=ONLY, use_primary_eni=use_primary_eni)
+    node.run(600)
+    (new,) = node.ask()
+    assert not isinstance(new, NoAddress), new
+    assert device_of(node, new.address) == (1 if use_primary_eni else 2)
+
+
+@pytest.mark.parametrize("use_primary_eni", [True, False])
 def test_without_ipv4_one_prefix_serves_all_with_no_call_and_no_idle_address(rig, use_primary_eni):
     node = rig(ip_families=ONLY, use_primary_eni=use_primary_eni)
     node.settle()

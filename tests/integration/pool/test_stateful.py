@@ -100,7 +100,7 @@ FAULTS = [
 class Node(RuleBasedStateMachine):
     """Jitter makes two runs of the same steps differ, so no draw and no choice of a rule may depend on the state."""
 
-    def __init__(self, line, overlaps, lost_replies):
+    def __init__(self, line, overlaps, struck):
         from vpclab.ec2 import Cloud
 
         super().__init__()
@@ -110,7 +110,7 @@ class Node(RuleBasedStateMachine):
         self.rig = None
         self.jobs = []  # the calls that are under way
         self.outcomes = {}  # of those that EC2 has done, by id
-        self.overlaps, self.lost_replies = overlaps, lost_replies
+        self.overlaps, self.struck = overlaps, struck
         self.leases, self.released = {}, {}
         self.moved = set()  # the addresses that somebody took from the node
         self.moved_prefixes = set()  # and its /80s
@@ -333,9 +333,8 @@ class Node(RuleBasedStateMachine):
                 self.stop_faults()
                 self.serves_all_who_fit()
                 self.settles()
-                self.lost_replies.update(
-                    each["action"] for each in self.cloud.call_log() if "lost-reply" in each["faults"]
-                )
+                for call in self.cloud.call_log():
+                    self.struck.update((kind, call["action"]) for kind in call["faults"])
         finally:
             self.cloud.close()
             self.directory.cleanup()
@@ -411,7 +410,8 @@ def test_no_address_is_shared_cut_off_or_leaked_and_every_start_that_fits_is_ser
         phases=[Phase.generate],  # shrinking takes minutes; the failing run is printed as it is
         suppress_health_check=list(HealthCheck),
     )
-    overlaps, lost_replies = set(), set()
-    run_state_machine_as_test(lambda: Node(line, overlaps, lost_replies), settings=limits)
-    assert lost_replies >= {"AssignIpv6Addresses", "UnassignIpv6Addresses"}
+    overlaps, struck = set(), set()
+    run_state_machine_as_test(lambda: Node(line, overlaps, struck), settings=limits)
+    assert {kind for kind, _ in struck} == {"stale", *(kind for kind, _ in FAULTS)}
+    assert struck >= {("lost-reply", "AssignIpv6Addresses"), ("lost-reply", "UnassignIpv6Addresses")}
     assert overlaps >= {("Assign", "Create"), ("Create", "Create"), ("Attach", "Create"), ("Attach", "Attach")}

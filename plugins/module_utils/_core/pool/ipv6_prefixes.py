@@ -18,6 +18,7 @@ def serving(snapshot: PoolSnapshot) -> list[str]:
     enis = [eni_id for eni_id in snapshot.usable if eni_id not in snapshot.retiring]
     if snapshot.settings.ipv4:
         return enis
+    enis = [eni_id for eni_id in enis if not _is_leased_in_full(snapshot, eni_id)]
     first_able = next((place for place, eni_id in enumerate(enis) if eni_id not in snapshot.denied_ipv6), len(enis))
     return enis[: first_able + 1]
 
@@ -32,6 +33,13 @@ def lacking(snapshot: PoolSnapshot) -> list[str]:
 def is_full(snapshot: PoolSnapshot, eni_id: str) -> bool:
     """Whether IPv4 has taken the slot that its /80 needs."""
     return snapshot.pool.ipv6_takes_slot and snapshot.used_slots[eni_id] >= snapshot.limits.slots
+
+
+def _is_leased_in_full(snapshot: PoolSnapshot, eni_id: str) -> bool:
+    """It has no /80, and no IPv4 block that could make room for one."""
+    if eni_id in snapshot.ipv6_block_of or not is_full(snapshot, eni_id):
+        return False
+    return not any(block.eni == eni_id for block in snapshot.free)
 
 
 def growth(snapshot: PoolSnapshot, *, urgent: bool = False) -> Iterator[Step]:
