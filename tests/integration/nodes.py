@@ -94,7 +94,7 @@ def on_both_enis(node):
 
 
 def link_of(node, eni):
-    return next(link["ifname"] for link in node.json("ip -json link") if link["address"] == eni["MacAddress"])
+    return next(link["ifname"] for link in node.json("ip -json link") if link.get("address") == eni["MacAddress"])
 
 
 def said(node):

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 
 import pytest
 from integration.audit.test_other_findings import PROVOKED
-from integration.nodes import add_in_device_order
-from vpclab.testing import wait_until
+from integration.nodes import add_in_device_order, link_of
+from integration.settling import settle
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.rules import RULES
 
@@ -41,15 +41,6 @@ def fault(cause):
     return cause
 
 
-def settled(node):
-    def is_settled():
-        counts = node.status()["counts"]
-        return (counts["ready"], counts["in_flight"], counts["cooling"]) == (2, 0, 0)
-
-    wait_until(is_settled)
-    return node.status()
-
-
 def hold_passes(node):
     """The agent lives and serves, but does not refill."""
     node.sh(
@@ -62,14 +53,9 @@ def hold_passes(node):
 def second_eni(node):
     """Eleven containers, of which two are on device 1."""
     containers = add_in_device_order(node, 11)
-    status = settled(node)
-    wait_until(lambda: node.enis()[1]["Attachment"]["DeleteOnTermination"])
-    high = {lease["address"] for lease in status["leases"] if lease["device"] == 1}
+    settle(node, ready=2)
+    high = {lease["address"] for lease in node.status()["leases"] if lease["device"] == 1}
     return [each for each in containers if each.address in high], node.enis()[1]
-
-
-def link_of(node, eni):
-    return next(link["ifname"] for link in node.json("ip -json link") if link.get("address") == eni["MacAddress"])
 
 
 @fault
@@ -120,7 +106,7 @@ def networkd_wipes_rules(node):
 def edited_in_ec2(node):
     (victim, *_), eni = second_eni(node)
     ec2, eni_id = node.lab.ec2, eni["NetworkInterfaceId"]
-    leased = {lease["address"] for lease in settled(node)["leases"]}
+    leased = {lease["address"] for lease in node.status()["leases"]}
     idle = next(
         each["PrivateIpAddress"] for each in eni["PrivateIpAddresses"][1:] if each["PrivateIpAddress"] not in leased
     )
@@ -144,7 +130,7 @@ def edited_in_ec2(node):
 @fault
 def stopped_agent(node):
     dead = node.add()
-    settled(node)
+    settle(node, ready=2)
     node.sh(f"systemctl stop {SERVICE} vpcnet-agent.socket; ip netns delete {dead.name}")
     return Outcome({("agent_down", SERVICE), ("lease_without_container", "")}, facts={"dead": dead})
 
@@ -164,7 +150,7 @@ def no_refill_and_foreign_rules(node):
 @fault
 def older_containers_and_a_damaged_store(node):
     older = node.add()
-    settled(node)
+    settle(node, ready=2)
     node.sh(
         f"systemctl stop {SERVICE} vpcnet-agent.socket; rm -f /var/lib/vpcnet/pool.db-*; : > /var/lib/vpcnet/pool.db"
     )
@@ -176,7 +162,7 @@ def older_containers_and_a_damaged_store(node):
 def lost_lease_beside_aws_node(node):
     node.sh(f"systemctl stop {SERVICE}; cp -a /var/lib/vpcnet /var/lib/before; systemctl start {SERVICE}")
     node.add()
-    settled(node)
+    settle(node, ready=2)
     release = hold_passes(node)
     # The store goes back in time, as after a restore from a backup.
     node.sh(f"systemctl stop {SERVICE} vpcnet-agent.socket; rm -r /var/lib/vpcnet; mv /var/lib/before /var/lib/vpcnet")
@@ -206,8 +192,9 @@ sysctl net.ipv4.conf net.ipv4.tcp_fin_timeout; systemctl show --property=ActiveS
 
 
 @pytest.fixture(scope="module")
-def story(lab, installed, audit, tmp_path_factory):
-    nodes = {cause.__name__: lab.launch(name=cause.__name__.replace("_", "-")[:20].strip("-")) for cause in FAULTS}
+def story(lab, boot_shared, installed, audit, tmp_path_factory):
+    names = {cause.__name__: cause.__name__.replace("_", "-")[:20].strip("-") for cause in FAULTS}
+    nodes = {cause: boot_shared(on={"name": name}, warm_ip_target=2) for cause, name in names.items()}
     declared = DECLARED | {"vpcnet_security_groups": [nodes["none"].enis()[0]["Groups"][0]["GroupId"]]}
     lab.play("vpcnet.cni.site", vars=declared, env=installed)
     outcomes = {cause.__name__: cause(nodes[cause.__name__]) for cause in FAULTS}

@@ -4,8 +4,8 @@ import functools
 import json
 
 from integration import nodes
-from integration.nodes import STATE, assigned, configure, wait_ready
-from vpclab.testing import wait_until
+from integration.nodes import STATE, assigned, configure
+from integration.settling import settle
 from vpclab.testing.aws_node import AwsNode
 
 INVENTORY = "/run/lab/inventory/hosts.yml"
@@ -52,13 +52,12 @@ def test_a_move_to_another_subnet_reports_what_stays_behind_and_what_ec2_refuses
     old, new = lab.create_subnet("10.0.64.0/24"), lab.create_subnet("10.0.65.0/24")
     node = boot(use_primary_eni=False, subnets=[old])
     container = node.add()
-    wait_until(lambda: node.enis()[1]["Attachment"]["DeleteOnTermination"])
+    settle(node)
     node.fault("error", action="ModifyNetworkInterfaceAttribute", code="UnauthorizedOperation")
     settings = {"use_primary_eni": False, "subnets": [new]}
     configure(node, **settings)
-    wait_until(lambda: {each for each in assigned(node) if each.startswith("10.0.64.")} == {container.address})
-    wait_until(lambda: "ModifyNetworkInterfaceAttribute" in " ".join(node.status()["problems"]))
-    wait_ready(node, 3)
+    settle(node, ready=3)
+    assert {each for each in assigned(node) if each.startswith("10.0.64.")} == {container.address}
     return nodes.audit(node, ec2=False, **settings)
 
 
@@ -67,13 +66,13 @@ def test_containers_that_are_scattered_and_lack_a_new_family_are_reported(boot):
     """An m5.large holds nine prefixes on an ENI, so the tenth is on the second."""
     settings = {"mode": "prefix", "minimum_ip_target": 160}
     node = boot(**settings)
-    wait_ready(node, 160)
+    settle(node, ready=160)
     first, second = ([each["Ipv4Prefix"].removesuffix("/28") for each in eni["Ipv4Prefixes"]] for eni in node.enis())
     for address in (*first[:2], second[0]):
         node.add(extra={"runtimeConfig": {"ips": [address]}})
     settings["ip_families"] = ["ipv4", "ipv6"]
     configure(node, **settings)
-    wait_until(lambda: all(eni.get("Ipv6Prefixes") for eni in node.enis()))
+    settle(node)
     return nodes.audit(node, **settings)
 
 

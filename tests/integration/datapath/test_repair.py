@@ -13,7 +13,6 @@ from integration.nodes import (
     fetch,
     kill_agent,
     leases,
-    move_away,
     on_both_enis,
     running,
     said,
@@ -227,7 +226,7 @@ def test_stale_imds_same_count(lab, boot):
     node.fault("stale-metadata")
     lab.ec2.unassign_private_ip_addresses(NetworkInterfaceId=node.eni_id, PrivateIpAddresses=[gone])
     lab.ec2.assign_private_ip_addresses(NetworkInterfaceId=node.eni_id, PrivateIpAddresses=["10.0.9.13"])
-    move_away(lab, gone)
+    lab.ec2.create_network_interface(SubnetId=lab.subnet_id, PrivateIpAddress=gone)
     node.sh(START)
     settle(node, ready=2)
     assert {block["cidr"] for block in node.status()["blocks"]} == {f"{kept}/32", "10.0.9.13/32"}
