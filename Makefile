@@ -1,7 +1,7 @@
 # docs/testing.md explains these targets. Each one sets up what it needs.
 
 CASES ?= tests/data
-WORKERS ?= 4
+WORKERS ?= 6
 VM_WORKERS ?= 2
 export LAB_TOOLS ?= .venv
 BIN := $(CURDIR)/$(LAB_TOOLS)/bin
@@ -17,17 +17,20 @@ AS_ROOT := sudo -EH env "PATH=$(PATH)" PYTHONDONTWRITEBYTECODE=1 \
 	HYPOTHESIS_STORAGE_DIRECTORY=build/hypothesis-root
 endif
 
-.PHONY: test test-newest test-oldest test-vm setup setup-vm tools lint unit integration conformance demo bench docs clean
+.PHONY: test test-all test-newest test-oldest test-vm setup setup-lab setup-vm tools lint unit integration extended
+.PHONY: conformance demo bench docs clean
 .NOTPARALLEL:
 
 test: lint unit integration
 
+test-all: test extended
+
 test-newest: setup
 	@$(SETUP) newest
-	$(MAKE) LAB_TOOLS=build/newest unit integration
+	$(MAKE) LAB_TOOLS=build/newest unit integration extended
 
-test-oldest:
-	$(MAKE) LAB_ANSIBLE=build/oldest integration
+test-oldest: setup
+	$(MAKE) LAB_ANSIBLE=build/oldest integration extended
 
 test-vm: setup-vm
 	$(AS_ROOT) pytest tests/vm --numprocesses $(VM_WORKERS) --durations 0 --durations-min 60
@@ -35,8 +38,11 @@ test-vm: setup-vm
 setup-vm:
 	@$(SETUP) lab release vm
 
-setup:
-	@$(SETUP) lab repository browser kubernetes nomad extremes oldest importer release
+setup: setup-lab
+	@$(SETUP) extremes oldest
+
+setup-lab:
+	@$(SETUP) lab repository browser kubernetes nomad importer release
 
 tools:
 	@$(SETUP) venv collection
@@ -49,11 +55,14 @@ lint: tools
 	python tests/tools/validate_modules.py
 	cfn-lint --regions ALL_REGIONS --include-checks I --template docs/iam/cloudformation.yaml
 
-unit: setup
-	pytest tests/unit --numprocesses $(WORKERS) --dist loadfile
+unit: tools
+	pytest tests/unit --numprocesses auto --dist loadfile
 
-integration: setup
-	$(AS_ROOT) pytest tests/integration --numprocesses $(WORKERS) --dist loadfile
+integration: setup-lab
+	$(AS_ROOT) pytest tests/integration -m "not extended" --numprocesses $(WORKERS) --dist loadfile
+
+extended: setup
+	$(AS_ROOT) pytest tests/integration -m extended --numprocesses $(WORKERS) --dist loadfile
 
 conformance:
 	@$(SETUP) lab

@@ -27,7 +27,7 @@ options:
   libraries_archive: {description: The libraries' archive on the node., type: path}
   client: {description: The source of the CNI plugin., type: str}
   allow_restart: {description: Whether a network manager may be restarted., type: bool, default: false}
-  agent_environment: {description: The agent's environment as JSON., type: str, default: "{}"}
+  agent_environment: {description: The agent's environment as JSON., type: str}
   metrics_textfile: {description: The file that the agent must be able to write., type: str}
   agent_start: {description: Whether to start an agent that is not running., type: bool, default: true}
   new_socket: {description: Whether the socket's unit has changed., type: bool, default: false}
@@ -76,7 +76,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "client": {"type": "str", "no_log": True},  # it is no secret, but would fill a page of the journal
     "allow_restart": {"type": "bool", "default": False},
     # As one string: of a dictionary, no_log would blank each value, even "1", wherever it occurs in the result.
-    "agent_environment": {"type": "str", "default": "{}", "no_log": True},
+    "agent_environment": {"type": "str", "no_log": True},
     "metrics_textfile": {"type": "str"},
     "agent_start": {"type": "bool", "default": True},
     "new_socket": {"type": "bool", "default": False},

@@ -41,7 +41,14 @@ _IN_ORDER = {
     "networks": _Step("cni", _OF_NETWORKS),
 }
 _AFTER_THE_POOL = "tune"
-_EMPTY_IS_UNSET = ("container_tuning", "chained_plugins", "networks", "host_tuning", "open_firewall")
+_EMPTY_IS_UNSET = (
+    "container_tuning",
+    "chained_plugins",
+    "networks",
+    "host_tuning",
+    "open_firewall",
+    "agent_environment",
+)
 
 
 class StepAction(ModuleAction):
@@ -72,8 +79,7 @@ class StepAction(ModuleAction):
             if memo.get("play") == play:
                 return memo
         # Tags may leave a role out, and nothing must then be done in its name.
-        runs_every_role = list(task_vars["ansible_run_tags"]) == ["all"] and not task_vars["ansible_skip_tags"]
-        across_roles = bool(self._task.args.get("roles_follow")) and runs_every_role
+        across_roles = bool(self._task.args.get("roles_follow")) and not _has_tags(task_vars)
         return {"play": play, "across_roles": across_roles, "answers": {}, "lacks_code": False}
 
     def _arguments(self, steps: list[str], task_vars: Mapping[str, Any]) -> dict[str, Any]:
@@ -81,10 +87,14 @@ class StepAction(ModuleAction):
         given = _variables.as_given(sorted(names - self._task.args.keys()), task_vars, self._templar)
         arguments = {name: value for name, value in given.items() if value or name not in _EMPTY_IS_UNSET}
         if "agent_environment" in arguments:
-            arguments["agent_environment"] = json.dumps(arguments["agent_environment"] or {}, default=str)
+            arguments["agent_environment"] = json.dumps(arguments["agent_environment"], default=str)
         if "entry_points" in steps:
             arguments["client"] = _node_code.CNI_PLUGIN
         return {**arguments, "core": _node_code.DIGEST, "libraries": _bundles.libraries_digest()}
+
+
+def _has_tags(task_vars: Mapping[str, Any]) -> bool:
+    return list(task_vars["ansible_run_tags"]) != ["all"] or bool(task_vars["ansible_skip_tags"])
 
 
 def _following(step: str, *, across_roles: bool) -> list[str]:

@@ -44,8 +44,7 @@ def misspelt(task_vars: Mapping[str, Any]) -> list[str]:
 def read(task_vars: Mapping[str, Any], templar: Templar) -> dict[str, Any]:
     """Every variable, without its prefix, converted to its type. One that is not set has its default, or None."""
     spec = {name: {**option, "required": False} for name, option in specs().items()}
-    given = {name: templar.template(task_vars[name]) for name in spec if name in task_vars}
-    result = ArgumentSpecValidator(spec).validate({name: value for name, value in given.items() if value is not None})
+    result = ArgumentSpecValidator(spec).validate(_templated(spec, task_vars, templar))
     if result.error_messages:
         raise InvalidInput(f"{'; '.join(result.error_messages)}. Correct the variable in the inventory.")
     return {name.removeprefix(PREFIX): value for name, value in result.validated_parameters.items()}
@@ -53,14 +52,26 @@ def read(task_vars: Mapping[str, Any], templar: Templar) -> dict[str, Any]:
 
 def as_given(names: Iterable[str], task_vars: Mapping[str, Any], templar: Templar) -> dict[str, Any]:
     """Those of these variables that have a value or a default, unconverted: only the node can expand its own paths."""
-    found = {}
-    for name in names:
-        value = templar.template(task_vars.get(PREFIX + name))
-        if value is None:
-            value = specs()[PREFIX + name].get("default")
-        if value is not None:
-            found[name] = value
-    return found
+    wanted = [PREFIX + name for name in names]
+    defaults = {name: specs()[name]["default"] for name in wanted if "default" in specs()[name]}
+    found = {**defaults, **_templated(wanted, task_vars, templar)}
+    return {name.removeprefix(PREFIX): value for name, value in found.items()}
+
+
+def _templated(names: Iterable[str], task_vars: Mapping[str, Any], templar: Templar) -> dict[str, Any]:
+    """Those that are set. As in a task's arguments, `omit` leaves a value out."""
+    given = templar.template({name: task_vars[name] for name in names if name in task_vars})
+    if "omit" in task_vars:  # before ansible-core 2.19, it is a text like any other
+        given = _without(task_vars["omit"], given)
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def _without(omitted: str, value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without(omitted, item) for key, item in value.items() if item != omitted}
+    if isinstance(value, list):
+        return [_without(omitted, item) for item in value]
+    return value
 
 
 specs()  # once, before Ansible forks for each task and host

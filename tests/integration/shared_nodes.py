@@ -3,11 +3,13 @@
 from integration.nodes import SETTINGS
 from integration.settling import settle
 
+# podman makes its lock, and the lab's kubelet brings a loopback plugin, when each is first used.
 _STATE = f"""
-find /etc/cni /opt/cni /etc/vpcnet/*.env /etc/vpcnet/tuning.json ! -type d -exec cksum {{}} + 2>/dev/null | sort -k3
+find /etc/cni /opt/cni /etc/vpcnet/*.env /etc/vpcnet/tuning.json ! -type d ! -name cni.lock ! -name loopback \\
+    -exec cksum {{}} + 2>/dev/null
 test ! -e {SETTINGS} || echo settings: $(cat {SETTINGS})
-echo agent: $(systemctl is-active vpcnet-agent.socket)
-ip -brief link | grep -o '^vpcn-[^@ ]*' | sort
+test ! -S /run/vpcnet/agent.sock || echo agent: active
+ip -brief link | grep -o '^vpcn-[^@ ]*'
 ip rule | grep -v 'proto 86'
 """
 
@@ -30,10 +32,11 @@ class SharedNode:
             if "agent: active" in state:
                 settle(node)
             state = self._state()
-        assert state == self._before, f"the test has changed {node.name}, which later tests use too"
+        gone, new = self._before - state, state - self._before
+        assert not gone | new, f"later tests use {node.name} too, but it has lost {gone} and gained {new}"
 
     def _state(self):
-        return self._node.sh(_STATE).splitlines()
+        return set(self._node.sh(_STATE).splitlines())
 
 
 def _settings(state):

@@ -136,7 +136,8 @@ def _release(module: AnsibleModule) -> releases.Release:
 
 
 def _agent_texts(module: AnsibleModule) -> agent_units.Texts:
-    return agent_units.render(json.loads(module.params["agent_environment"]), module.params["metrics_textfile"])
+    given = module.params
+    return agent_units.render(json.loads(given["agent_environment"] or "{}"), given["metrics_textfile"])
 
 
 PLANS: dict[str, Callable[[AnsibleModule], RunResult]] = {

@@ -1,9 +1,12 @@
 """How a module's code gets to a node in real plays: from the installed release, if that is the controller's own."""
 
+import os
 import re
+import textwrap
 
 import pytest
 from integration.settling import settle
+from integration.tiers import first_of
 from tools import reference
 from vpclab import layout
 
@@ -166,3 +169,20 @@ def test_a_step_that_was_answered_for_still_keeps_its_records(boot):
     assert node.play(SITE, vars=VARIABLES).changed == []
     assert node.json("cat /etc/vpcnet/taken.json")["files"] == files["files"]
     assert (node.json("cat /etc/vpcnet/networks.json"), node.exists("/opt/vpcnet/releases/unused")) == (networks, False)
+
+
+@pytest.mark.parametrize("tools", first_of([layout.VENV_BIN, layout.BUILD / "oldest/bin"]), ids=["usual", "oldest"])
+def test_a_roles_variables_may_be_omitted_or_come_from_the_vault(lab, boot, tmp_path, tools):
+    node, env = boot(), {"PATH": f"{tools}:{os.environ['PATH']}"}
+    (tmp_path / "password").write_text("sesame")
+    unlock = f"--vault-password-file={tmp_path}/password"
+    secret = lab.sh(["ansible-vault", "encrypt_string", unlock, "--name=SECRET", "kept safe"], env=env)
+    (tmp_path / "vars.yml").write_text(f"""
+vpcnet_metrics_textfile: "{{{{ omit }}}}"
+vpcnet_agent_environment:
+  LEFT_OUT: "{{{{ omit }}}}"
+{textwrap.indent(secret, "  ")}
+""")
+    role = [{"ansible.builtin.import_role": {"name": "vpcnet.cni.agent", "rolespec_validate": False}}]
+    node.play(role, args=[unlock, f"--extra-vars=@{tmp_path}/vars.yml"], env=env)
+    assert node.read("/etc/vpcnet/agent.env") == 'SECRET="kept safe"\n'

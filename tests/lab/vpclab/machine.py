@@ -15,6 +15,7 @@ from .control import LabError
 
 BOOT_SECONDS = 120
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_STORES = ("containers", "containerd", "docker")  # of the runtimes, which `boot` mounts beside the overlay
 
 
 def prepare_layers(directory):
@@ -57,20 +58,24 @@ class Machine:
         self._disk.mkdir(parents=True)
         if original:
             with original.frozen():
-                _copy_disk(original._disk, self._disk)
+                saved = ["saved"] if (original._disk / "saved").exists() else []
+                _copy_disk(original._disk, self._disk, ["upper", *saved, *_STORES])
         self._make_disk_its_own()
 
     def save_disk(self, folder):
         """The folder appears only once it is whole."""
         draft = Path(tempfile.mkdtemp(dir=folder.parent))
         with self.frozen():
-            _copy_disk(self._disk, draft)
+            _copy_disk(self._disk, draft, ["upper", *_STORES])
         draft.rename(folder)
 
     def restore_disk(self, folder, files):
+        """The saved files are a layer below the node's own, so nodes share them, also in memory."""
         self._disk.mkdir(parents=True)
-        _copy_disk(folder, self._disk)
+        (self._disk / "saved").symlink_to(folder / "upper")
+        _copy_disk(folder, self._disk, _STORES)
         for path, text in files.items():
+            (self._disk / f"upper{path}").parent.mkdir(parents=True, exist_ok=True)
             (self._disk / f"upper{path}").write_text(text)
         self._make_disk_its_own()
 
@@ -169,9 +174,8 @@ class Machine:
         return LabError(f"{self.name} did not boot:\n{(self._disk / 'console').read_text()}")
 
 
-def _copy_disk(source, target):
-    parts = [source / part for part in ("upper", "containers", "containerd", "docker")]
-    subprocess.run(["cp", "--archive", *parts, target], check=True)
+def _copy_disk(source, target, parts):
+    subprocess.run(["cp", "--archive", *(source / part for part in parts), target], check=True)
 
 
 def _poll(condition, seconds):

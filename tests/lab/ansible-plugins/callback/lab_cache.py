@@ -6,10 +6,9 @@ description:
   - Ansible packs each module with all that it imports once in every run, which is a third of a short play's time.
   - If LAB_PLAY_CACHE names a folder, Ansible's own cache of those packages is kept there, apart for each version of the
     collection's code. So is the byte code of the collection's actions.
-  - The play then also collects garbage and polls its workers less often.
+  - The play then also polls its workers less often.
 """
 
-import gc
 import hashlib
 import importlib.util
 import marshal
@@ -35,7 +34,6 @@ class CallbackModule(CallbackBase):
             packages.mkdir(exist_ok=True)
             Path(constants.DEFAULT_LOCAL_TMP, "ansiballz_cache").symlink_to(packages)
             _keep_byte_code(packages)
-            gc.set_threshold(200_000)
             constants.DEFAULT_INTERNAL_POLL_INTERVAL = 0.01
 
 

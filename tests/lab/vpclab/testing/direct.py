@@ -22,8 +22,7 @@ from .shell import CommandError
 _PLUGINS = "ansible_collections.vpcnet.cni.plugins"
 # The node gets to import Ansible's module_utils and our plugins, and none of the controller's libraries.
 _ON_THE_NODE = """
-import gc, runpy, sys, types
-gc.disable()
+import runpy, sys, types
 for name, descriptor in zip(("ansible", "plugins"), sys.argv[1:]):
     sys.modules[name] = types.ModuleType(name)
     sys.modules[name].__path__ = [f"/proc/self/fd/{descriptor}"]
@@ -67,9 +66,14 @@ def call(node, name, arguments, *, check, diff):
 
 def _on_the_node(node, arguments):
     folders = [os.open(folder, os.O_RDONLY) for folder in (Path(ansible.__file__).parent, layout.CHECKOUT / "plugins")]
-    command = ["python3", "-I", "-B", "-c", _ON_THE_NODE, *folders]
+    command, environment = ["python3", "-B", "-c", _ON_THE_NODE, *folders], {}
+    if cache := os.environ.get("LAB_PLAY_CACHE"):
+        folders.append(os.open(cache, os.O_RDONLY))
+        environment["PYTHONPATH"] = f"/proc/self/fd/{folders[-1]}"
     try:
-        done = node.run(command, input=json.dumps({"ANSIBLE_MODULE_ARGS": arguments}), pass_fds=folders)
+        done = node.run(
+            command, input=json.dumps({"ANSIBLE_MODULE_ARGS": arguments}), env=environment, pass_fds=folders
+        )
     finally:
         for descriptor in folders:
             os.close(descriptor)

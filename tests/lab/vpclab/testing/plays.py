@@ -1,6 +1,7 @@
 """Running ansible-playbook, and what came of it."""
 
 import json
+import os
 import shutil
 import tempfile
 from dataclasses import dataclass, field
@@ -58,7 +59,10 @@ def run(shell, scratch, playbook, variables, arguments, env, timeout):
         arguments = [*arguments, f"--extra-vars=@{directory / 'vars.json'}"]
     record = directory / "record"
     record.touch()
-    settings = {"ANSIBLE_CALLBACKS_ENABLED": "lab_record,lab_cache", "LAB_RECORD": record, **(env or {})}
+    settings = {"ANSIBLE_CALLBACKS_ENABLED": "lab_record,lab_cache", "LAB_RECORD": record}
+    if cache := os.environ.get("LAB_PLAY_CACHE"):
+        settings["PYTHONPATH"] = cache
+    settings.update(env or {})
     done = shell.run(["ansible-playbook", playbook, *arguments], env=settings, timeout=timeout)
     records = [json.loads(line) for line in record.read_text().splitlines()]
     recap = next((entry["recap"] for entry in records if "recap" in entry), {})
