@@ -1,11 +1,12 @@
 # docs/testing.md explains these targets. Each one sets up what it needs.
 
 CASES ?= tests/data
-WORKERS ?= 6
+WORKERS ?= 5
 VM_WORKERS ?= 2
 export LAB_TOOLS ?= .venv
 BIN := $(CURDIR)/$(LAB_TOOLS)/bin
 SETUP := tests/lab/libexec/setup
+BY_FILE = --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 
 export PATH := $(BIN):$(PATH):/usr/sbin:/sbin
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/build
@@ -39,10 +40,10 @@ setup-vm:
 	@$(SETUP) lab release vm
 
 setup: setup-lab
-	@$(SETUP) extremes oldest
+	@$(SETUP) extremes oldest importer
 
 setup-lab:
-	@$(SETUP) lab repository browser kubernetes nomad importer release
+	@$(SETUP) lab repository browser kubernetes nomad release
 
 tools:
 	@$(SETUP) venv collection
@@ -59,10 +60,10 @@ unit: tools
 	pytest tests/unit --numprocesses auto --dist loadfile
 
 integration: setup-lab
-	$(AS_ROOT) pytest tests/integration -m "not extended" --numprocesses $(WORKERS) --dist loadfile
+	$(AS_ROOT) pytest tests/integration -m "not extended" $(BY_FILE)
 
 extended: setup
-	$(AS_ROOT) pytest tests/integration -m extended --numprocesses $(WORKERS) --dist loadfile
+	$(AS_ROOT) pytest tests/integration -m extended $(BY_FILE)
 
 conformance:
 	@$(SETUP) lab

@@ -15,8 +15,14 @@ from vpclab.testing import Lab, LabError, plays
 from vpclab.testing.sealed import sealed as sealed_namespaces
 
 JOURNAL_LINES = 80
+# The folders whose files take longest go first, so that no worker is left with one of them at the end.
+FIRST = ("audit", "runtimes", "takeover", "install", "agent")
 
 _running = []
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: FIRST.index(folder) if (folder := item.path.parent.name) in FIRST else len(FIRST))
 
 
 @contextlib.contextmanager

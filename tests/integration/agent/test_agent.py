@@ -103,6 +103,7 @@ def parsed(text):
     return {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
 
 
+@pytest.mark.extended
 def test_metrics_as_a_textfile_and_on_a_port(lab, launch):
     node, textfile = launch(), "/var/lib/node_exporter/vpcnet.prom"
     settings = {"warm_ip_target": 2, "max_addresses": 4, "metrics_textfile": textfile, "metrics_listen": "9477"}
@@ -175,6 +176,7 @@ def test_no_credential_reaches_a_log_diff_result_report_or_store(lab, launch):
     assert node.sh("stat -c %a /etc/vpcnet/agent.env") == "600"
 
 
+@pytest.mark.extended
 def test_a_drained_node_passes_neither_status_nor_verify(boot):
     node = boot(mode="prefix")
     container = node.add()

@@ -2,9 +2,12 @@
 
 import re
 
+import pytest
 from integration.settling import settle
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.simulate import trace
+
+pytestmark = pytest.mark.extended
 
 
 def test_a_node_learns_from_a_batch_remembers_it_and_can_replay_it(boot):

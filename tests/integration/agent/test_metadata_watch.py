@@ -80,6 +80,7 @@ def test_a_new_cidr_of_the_vpc_is_learned_with_no_call_to_ec2(lab, launch, nodes
     assert [node.calls() for node in nodes.values()] == before
 
 
+@pytest.mark.extended
 def test_a_busy_node_learns_it_too_once_the_metadata_service_answers_again(lab, nodes):
     node = nodes["node"]
     node.fault("error", action="Metadata", status=500)

@@ -122,7 +122,9 @@ def test_a_command_stops_waiting_for_a_call_that_hangs(lab, node):
     assert (refused.returncode, "gave no answer in time" in refused.stderr) == (1, True)
 
 
-def test_no_door_to_the_pool_writes_to_ec2_while_aws_node_runs(lab, node):
+def test_no_door_to_the_pool_writes_to_ec2_while_aws_node_runs(lab, boot):
+    node = boot()
+    settle(node, ready=3)
     node.put("/root/aws-k8s-agent", "#!/bin/sh\necho started; read line\n", 0o755)
     tasks = [
         ("warm_pool", {"warm_ip_target": 5}),

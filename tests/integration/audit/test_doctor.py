@@ -49,6 +49,7 @@ def test_a_healthy_node_passes_while_containers_come_and_go(lab, node):
     assert [(run.returncode, run.stdout.splitlines()[-1]) for run in runs] == [(0, "The node is healthy.")] * 4, runs
 
 
+@pytest.mark.extended
 def test_a_container_is_found_by_address_name_or_id_and_its_path_is_whole(node):
     web = node.podman_run("web")
     container_id = node.sh("podman inspect --format {{.Id}} web")
@@ -81,6 +82,7 @@ def test_a_container_is_found_by_address_name_or_id_and_its_path_is_whole(node):
         ("ip link set {eni} mtu 1300", "", "eni", "mtu_drift"),
     ],
 )
+@pytest.mark.extended
 def test_the_path_breaks_where_the_fault_is_and_only_for_the_container_that_has_it(node, damage, mend, step, rule):
     victim = node.second
     facts = {"address": victim.address, "veth": victim.veth, "eni": link_of(node, node.enis()[1])}
@@ -97,6 +99,7 @@ def test_the_path_breaks_where_the_fault_is_and_only_for_the_container_that_has_
     assert doctor(node, victim.name)["passed"]
 
 
+@pytest.mark.extended
 def test_a_path_is_whole_while_the_rules_of_another_eni_are_left_over(lab, boot):
     node = boot()
     first, second = on_both_enis(node)
@@ -117,6 +120,7 @@ def test_a_path_is_whole_while_the_rules_of_another_eni_are_left_over(lab, boot)
         "nft add rule ip vpcnet guard_source ip protocol icmp drop",
     ],
 )
+@pytest.mark.extended
 def test_a_path_breaks_when_our_table_lacks_its_rules_or_has_somebody_elses(node, damage):
     node.sh(f"{STOP}; {damage}")
     try:
@@ -128,6 +132,7 @@ def test_a_path_breaks_when_our_table_lacks_its_rules_or_has_somebody_elses(node
     ]
 
 
+@pytest.mark.extended
 def test_an_address_that_ec2_has_taken_is_seen_with_and_without_the_api(lab, boot):
     node = boot()
     victim = node.add("victim")
@@ -141,6 +146,7 @@ def test_an_address_that_ec2_has_taken_is_seen_with_and_without_the_api(lab, boo
     assert [(each["severity"], "no answer within" in each["message"]) for each in unread] == [("info", True)]
 
 
+@pytest.mark.extended
 def test_a_full_disk_is_a_fault(boot):
     node = boot()
     node.sh(f"{STOP}; cp -a /var/lib/vpcnet /root/; mount -t tmpfs -o size=1m tmpfs /var/lib/vpcnet")

@@ -221,7 +221,12 @@ def story(lab, boot_shared, installed, audit, tmp_path_factory):
         "args": ["-i/run/lab/inventory/hosts.yml", f"-i{inventory}"],
     }
     mending = lab.play("vpcnet.cni.site", env=installed, may_fail=True, **options)
-    return Story(nodes, outcomes, broken, writes, diagnoses, mending, before, after, audit(check=True, **options))
+    repaired = audit(check=True, **options)
+    wiped = outcomes["networkd_wipes_rules"].facts
+    wiped["answers_again"] = nodes["none"].ping(wiped["victim"])
+    for node in nodes.values():
+        node.terminate()
+    return Story(nodes, outcomes, broken, writes, diagnoses, mending, before, after, repaired)
 
 
 NAMES = [cause.__name__ for cause in FAULTS]
@@ -296,7 +301,7 @@ def test_wiped_rules_are_named_and_their_container_works_again(story):
     node, victim = story.nodes["networkd_wipes_rules"], story.outcomes["networkd_wipes_rules"].facts["victim"]
     assert story.broken.finding(node, "rule_missing")["wanted"] == f"rule 1536 from {victim.address}/32 lookup 2"
     assert "0.0.0.0/0" in story.broken.finding(node, "route_missing")["wanted"]
-    assert story.nodes["none"].ping(victim)
+    assert story.outcomes["networkd_wipes_rules"].facts["answers_again"]
 
 
 def test_older_containers_are_listed_with_their_mtu(story):

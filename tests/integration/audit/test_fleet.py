@@ -13,6 +13,8 @@ from vpclab.testing import wait_until
 
 from ansible_collections.vpcnet.cni.plugins.modules import audit_merge, node_audit
 
+pytestmark = pytest.mark.extended
+
 INVENTORY = "/run/lab/inventory/hosts.yml"
 HOSTILE = "<img src=x onerror=alert(1)>{{ 7 * 7 }}"
 # No cooldown and small targets keep EC2 as busy as can be.

@@ -3,6 +3,8 @@
 import pytest
 from tools import browser
 
+pytestmark = pytest.mark.extended
+
 
 @pytest.fixture(scope="module")
 def fleet(lab, installed):

@@ -2,9 +2,12 @@
 
 import re
 
+import pytest
 from integration.nodes import START, STATE, STOP, STORE, assigned, audit, configure, fetch
 from integration.settling import settle
 from vpclab.testing import wait_until
+
+pytestmark = pytest.mark.extended
 
 
 def causes(node):

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+pytestmark = pytest.mark.extended
+
 SITE = "vpcnet.cni.site"
 HOSTS = {
     "growing": {},

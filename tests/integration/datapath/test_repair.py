@@ -141,6 +141,7 @@ def test_aws_node_stops_starts_but_not_stops_until_it_has_gone(lab, pair):
     assert node.cni("DEL", "refused").ok
 
 
+@pytest.mark.extended
 def test_watchdog_replaces_an_agent_that_hangs_and_spares_one_that_waits_for_ec2(boot):
     node = boot()
     assert node.sh("systemctl show --property WatchdogUSec --value vpcnet-agent") == "1min"

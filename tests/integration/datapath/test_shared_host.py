@@ -1,7 +1,10 @@
 """A node whose route tables and forwarding other software uses too, from the first ENI to the removal."""
 
+import pytest
 from integration.nodes import fetch, on_both_enis
 from vpclab.testing import wait_until
+
+pytestmark = pytest.mark.extended
 
 TUNNEL = "ip link add tun7 up type veth peer name far7; ip link set far7 up; ip address add 172.30.9.1/24 dev tun7"
 ROUTING = "ip -4 rule; ip -4 route show table all"

@@ -69,6 +69,7 @@ def check_report(text, node, device):
 
 
 @pytest.mark.parametrize("runtime", ["podman run --rm --network vpcnet {}", "ctr run --rm --cni {} probe"])
+@pytest.mark.extended
 def test_container_keeps_its_address_in_the_vpc_and_has_the_nodes_outside(lab, far, runtime_node, runtime):
     node, device = runtime_node
     text = node.sh([*runtime.format(IMAGE).split(), "sh", "-c", report(lab, far)], timeout=120)
@@ -76,6 +77,7 @@ def test_container_keeps_its_address_in_the_vpc_and_has_the_nodes_outside(lab, f
     assert node.status()["leases"] == []
 
 
+@pytest.mark.extended
 def test_kubelet_pod_keeps_its_address_in_the_vpc_and_has_the_nodes_outside(kubelet, lab, far, runtime_node):
     node, device = runtime_node
     main = {"name": "main", "image": IMAGE, "imagePullPolicy": "Never"}
@@ -124,6 +126,7 @@ def chain(*plugins):
 
 
 @pytest.mark.parametrize("rp_filter", [0, 1], ids=["no rp_filter", "strict rp_filter"])
+@pytest.mark.extended
 def test_host_port_answers_on_every_eni_for_a_container_on_any(lab, boot, far, rp_filter):
     node = boot()
     node.sh(f"sysctl -w net.ipv4.conf.all.rp_filter={rp_filter} net.ipv4.conf.default.rp_filter={rp_filter}")
@@ -233,6 +236,7 @@ def test_stale_conntrack_on_reuse(lab, boot):
     assert flows(node, search.address) == []
 
 
+@pytest.mark.extended
 def test_mtu_only_partly_applied(boot, far):
     node = boot()
     older = node.add()

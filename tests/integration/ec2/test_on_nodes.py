@@ -86,6 +86,7 @@ def test_another_node_with_the_same_role_can_reach_only_the_primary_enis_address
     }
 
 
+@pytest.mark.extended
 def test_the_examples_of_eni_run_beside_a_pool_whose_capacity_follows(lab, boot):
     node = boot(minimum_ip_target=3, warm_ip_target=None)
     node.set_policy(iam.statements("node") + iam.statements("eni"))
@@ -108,6 +109,7 @@ def test_the_examples_of_eni_run_beside_a_pool_whose_capacity_follows(lab, boot)
     assert [len(eni.get("Ipv4Prefixes", ())) for eni in node.enis()] == [0, 1]
 
 
+@pytest.mark.extended
 def test_the_examples_for_the_controller_run(lab):
     leaked = leak(lab, "web")
     tasks = examples("eni_sweep") + examples("subnet_capacity_info")
@@ -118,6 +120,7 @@ def test_the_examples_for_the_controller_run(lab):
     assert answer["fit"]["per_node"] == {"enis": 1, "addresses": 49, "prefixes": 3, "capacity": 432}
 
 
+@pytest.mark.extended
 def test_the_sweep_playbook_needs_a_fleet_and_deletes_only_on_request(lab):
     leaked = leak(lab, "batch")
     assert "Name the fleet" in lab.play("vpcnet.cni.sweep", may_fail=True).output
@@ -134,6 +137,7 @@ def cramped(lab):
     return [lab.launch(subnet_id=subnet) for _number in range(2)]
 
 
+@pytest.mark.extended
 def test_site_warns_once_in_the_first_batch_when_only_the_whole_fleet_does_not_fit(lab, cramped):
     site = {"import_playbook": "vpcnet.cni.site", "vars": {"vpcnet_minimum_ip_target": 5}}
     lab.reset_calls()
@@ -145,6 +149,7 @@ def test_site_warns_once_in_the_first_batch_when_only_the_whole_fleet_does_not_f
 
 
 @pytest.mark.parametrize("lack", ["AWS credentials", "boto3"])
+@pytest.mark.extended
 def test_site_goes_on_when_the_controller_cannot_check(lab, cramped, lack):
     env = {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": "", "AWS_EC2_METADATA_DISABLED": "true"}
     if lack == "boto3":
@@ -154,6 +159,7 @@ def test_site_goes_on_when_the_controller_cannot_check(lab, cramped, lack):
     assert f"Subnet capacity was not checked on the controller: it has no {lack}." in play.output
 
 
+@pytest.mark.extended
 def test_check_mode_of_eni_says_what_it_cannot_know_on_a_node_without_the_runtime(cramped):
     play = cramped[0].play([{"vpcnet.cni.eni": {"name": "data"}}], check=True)
     assert play.changed and "cannot be compared yet" in play.output

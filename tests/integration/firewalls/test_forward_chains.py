@@ -3,6 +3,7 @@
 import pytest
 from integration.firewalls.traffic import POOL, blockages, firewall_steps, follow, is_cut_off, passes, rules
 from integration.nodes import START, STOP, configure, with_core
+from integration.tiers import first_of
 from vpclab.testing import wait_until
 
 RESET = """
@@ -83,14 +84,14 @@ def has_our_rules(node):
     return bool({"VPCNET-FORWARD", ":VPCNET-FORWARD", 'open_firewall"'} & set(rules(node)))
 
 
-@pytest.mark.parametrize("command", HARMLESS)
+@pytest.mark.parametrize("command", first_of(HARMLESS))
 def test_a_chain_that_lets_containers_through_is_no_problem(container, peer, command):
     container.node.sh(f"set -e; {command}")
     assert blockages(container.node) == []
     assert passes(container, peer)
 
 
-@pytest.mark.parametrize("command", BLOCKING)
+@pytest.mark.parametrize("command", first_of(BLOCKING))
 def test_a_blocking_chain_is_opened_on_request_closed_again_and_opened_by_its_remedy(container, peer, command):
     node = container.node
     node.sh(f"set -e; {command}")

@@ -3,7 +3,6 @@
 import pytest
 from integration.firewalls.traffic import POOL, blockages, firewall_steps, follow, is_cut_off, passes, rules
 from integration.nodes import START, STOP
-from integration.tiers import first_of
 from vpclab.testing import wait_until
 
 JUMPS = ["-A DOCKER-USER -i vpcn-+ -j VPCNET-FORWARD", "-A DOCKER-USER -o vpcn-+ -j VPCNET-FORWARD"]
@@ -82,7 +81,8 @@ def test_dockers_policy_is_opened_unasked_and_an_operators_firewall_beside_it_is
         assert passes(container, peer)
 
 
-@pytest.mark.parametrize("back_end", first_of(["nft", "legacy"]))
+@pytest.mark.parametrize("back_end", ["nft", "legacy"])
+@pytest.mark.extended
 def test_the_agent_opens_docker_after_a_reboot_and_a_flush_and_removal_closes_it(boot, peer, back_end):
     node = boot(**POOL)
     node.install_docker()
@@ -156,6 +156,7 @@ def test_firewalld_is_opened_on_request_and_by_its_remedy(boot, peer):
     assert blockages(node) == []
 
 
+@pytest.mark.extended
 def test_removal_closes_every_firewall_and_leaves_the_operators_zone(boot, peer):
     node = boot(**POOL)
     node.install("firewalld")
@@ -169,6 +170,7 @@ def test_removal_closes_every_firewall_and_leaves_the_operators_zone(boot, peer)
     assert node.sh(state) == before
 
 
+@pytest.mark.extended
 def test_site_opens_docker_and_fails_behind_ufw_until_it_is_asked_to_open_that(node, peer):
     def site(check=False, **settings):
         variables = {f"vpcnet_{name}": value for name, value in {**POOL, **settings}.items()}

@@ -1,10 +1,13 @@
 """Instances that boot from a disk with everything on it, and never see a play."""
 
+import pytest
+
 
 def addresses(node):
     return {entry["PrivateIpAddress"] for eni in node.enis() for entry in eni["PrivateIpAddresses"]}
 
 
+@pytest.mark.extended
 def test_a_node_from_an_image_waits_out_late_credentials(lab, launch):
     builder = launch(credentials=False)
     builder.play("vpcnet.cni.image", vars={"vpcnet_minimum_ip_target": 4})

@@ -5,6 +5,7 @@ import json
 import pytest
 from integration.nodes import assigned, said
 from integration.settling import settle
+from integration.tiers import first_of
 from vpclab.testing import wait_until
 
 SITE = "vpcnet.cni.site"
@@ -56,16 +57,14 @@ def diagnosed(node):
 
 
 @pytest.fixture(scope="module")
-def shared(lab):
-    """Each test leaves it as it found it."""
-    node = lab.launch()
+def shared(boot_shared):
+    node = boot_shared(warm_ip_target=2, cooldown=None)
     node.put("/opt/cni/bin/old", PLUGIN.format(versions=["0.3.1", "0.4.0"]), 0o755)
     node.put("/opt/cni/bin/ancient", PLUGIN.format(versions=["0.1.0"]), 0o755)
-    node.play(SITE, vars=USUAL)
     return node
 
 
-@pytest.mark.parametrize("check", [False, True])
+@pytest.mark.parametrize("check", first_of([False, True]))
 def test_site_refuses_a_sysctl_that_only_the_host_can_set_before_it_changes_anything(shared, check):
     before = state(shared)
     variables = {"vpcnet_container_tuning": HOST_ONLY, "vpcnet_warm_ip_target": 7}
@@ -91,7 +90,7 @@ IMPOSSIBLE = {
 }
 
 
-@pytest.mark.parametrize("check", [False, True])
+@pytest.mark.parametrize("check", first_of([False, True]))
 def test_cni_config_refuses_whatever_would_stop_containers(shared, check):
     before = state(shared)
     results = {
@@ -126,6 +125,7 @@ def test_a_chained_plugin_that_speaks_only_an_old_version_works_and_one_that_fai
     shared.play(SITE, vars=USUAL)
 
 
+@pytest.mark.extended
 def test_a_conflist_with_impossible_tuning_that_is_installed_already_is_found(shared):
     sound = shared.read(CONFLIST)
     shared.put(
@@ -141,6 +141,7 @@ def test_a_conflist_with_impossible_tuning_that_is_installed_already_is_found(sh
         shared.put(CONFLIST, sound)
 
 
+@pytest.mark.extended
 def test_further_networks_are_declared_audited_and_removed(shared):
     by_task, declared = "/etc/cni/net.d/60-jobs.conflist", "/etc/cni/net.d/50-builds.conflist"
     variables = {**USUAL, "vpcnet_networks": [{"name": "builds", "tuning": {"mtu": 1400}}]}
@@ -166,6 +167,7 @@ def test_further_networks_are_declared_audited_and_removed(shared):
     assert (shared.exists(declared), diagnosed(shared)) == (False, set())
 
 
+@pytest.mark.extended
 def test_a_stock_node_gets_no_warning_and_no_finding_and_the_proof_costs_nothing(lab, node):
     first = [node.play(SITE, check=True), node.play(SITE)]
     settle(node)
@@ -187,6 +189,7 @@ def test_a_stock_node_gets_no_warning_and_no_finding_and_the_proof_costs_nothing
     assert "\nAudit passed: 0 errors" in audited.output
 
 
+@pytest.mark.extended
 def test_a_full_or_drained_node_is_told_apart_from_a_broken_one(boot):
     node = boot(warm_ip_target=2, max_addresses=2, cooldown=None)
     containers = node.add_many(2)
@@ -205,6 +208,7 @@ def test_a_full_or_drained_node_is_told_apart_from_a_broken_one(boot):
     assert "the vpcnet agent did not answer" in failure(prove())
 
 
+@pytest.mark.extended
 def test_site_fails_on_a_node_whose_subnet_has_no_address_for_it(lab, launch):
     subnet = lab.create_subnet("10.0.200.0/28")
     node = launch(subnet_id=subnet)
@@ -212,6 +216,7 @@ def test_site_fails_on_a_node_whose_subnet_has_no_address_for_it(lab, launch):
     assert "subnet_exhausted" in failure(node.play(SITE, vars=USUAL, may_fail=True))
 
 
+@pytest.mark.extended
 def test_pods_start_on_a_kubelet_node_that_had_no_loopback_plugin(node, kubelet):
     node.sh("echo 'maxPods: 29' >>/etc/kubernetes/kubelet.conf")
     node.start_kubelet()
@@ -233,6 +238,7 @@ def test_pods_start_on_a_kubelet_node_that_had_no_loopback_plugin(node, kubelet)
     node.sh("cmp /usr/lib/cni/loopback /opt/cni/bin/loopback")
 
 
+@pytest.mark.extended
 def test_the_roles_guard_themselves_and_check_mode_predicts_a_lease_on_a_fresh_node(node):
     tasks = [
         {"name": "lease", "vpcnet.cni.ip_lease": {"name": "resolver", "interface": "lo"}},
@@ -250,6 +256,7 @@ def test_the_roles_guard_themselves_and_check_mode_predicts_a_lease_on_a_fresh_n
     assert node.sh("ls /etc/cni/net.d") == "10-calico.conflist"
 
 
+@pytest.mark.extended
 def test_site_points_a_node_of_aws_node_to_the_takeover_and_installs_once_it_is_drained_and_rebooted(node):
     node.put(
         "/etc/cni/net.d/10-aws.conflist", {"cniVersion": "0.4.0", "name": "aws-cni", "plugins": [{"type": "aws-cni"}]}

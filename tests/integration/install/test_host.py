@@ -1,5 +1,6 @@
 """The role host, against a real systemd-networkd, NetworkManager and apt, and stand-ins for other systems' units."""
 
+import pytest
 from integration.nodes import on_both_enis, with_core
 from integration.settling import settle
 
@@ -50,6 +51,7 @@ def routing(node):
     return node.sh("ip rule; ip route show table all proto 86")
 
 
+@pytest.mark.extended
 def test_networkd_is_restarted_only_on_request_and_then_leaves_the_pool_alone(lab, launch):
     node = launch(ssh=True)
     node.put("/etc/systemd/network/10-primary.network", PRIMARY.format(mac=node.mac, address=node.address))
@@ -83,6 +85,7 @@ def unmanaged_devices(node):
     return {name for name, state in devices if state == "unmanaged"}
 
 
+@pytest.mark.extended
 def test_network_manager_is_told_of_the_pools_enis_and_leaves_containers_alone(lab, launch):
     node = launch(ssh=True)
     node.offer_packages()
@@ -133,6 +136,7 @@ def test_other_systems_managers_are_held_off_and_remove_puts_them_back(node):
     assert node.sh(state) == before
 
 
+@pytest.mark.extended
 def test_what_one_run_of_dhcp_has_left_on_a_pool_eni_at_boot_is_taken_off(boot):
     node = boot(minimum_ip_target=12)
     settle(node, ready=12)
@@ -147,6 +151,7 @@ def test_what_one_run_of_dhcp_has_left_on_a_pool_eni_at_boot_is_taken_off(boot):
     assert on_both_enis(node)[1].ping("10.0.0.1")
 
 
+@pytest.mark.extended
 def test_sudo_finds_the_command_without_usr_local_bin_and_nobodys_file_is_replaced_for_that(launch):
     node, other = launch(ssh=True), launch()
     node.put("/etc/sudoers.d/path", "Defaults secure_path = /sbin:/bin:/usr/sbin:/usr/bin\n", 0o440)
@@ -157,6 +162,7 @@ def test_sudo_finds_the_command_without_usr_local_bin_and_nobodys_file_is_replac
     assert (node.sh("find /usr/bin -name 'vpcnet*'"), other.read("/usr/bin/vpcnet")) == ("", "theirs")
 
 
+@pytest.mark.extended
 def test_nftables_is_installed_where_it_is_missing_and_removed_with_the_rest(node):
     node.offer_packages()
     node.sh("dpkg --purge nftables")
@@ -168,6 +174,7 @@ def test_nftables_is_installed_where_it_is_missing_and_removed_with_the_rest(nod
     assert not node.exists("/usr/sbin/nft")
 
 
+@pytest.mark.extended
 def test_a_node_that_cannot_get_nft_is_told_the_package(node):
     node.sh("rm /usr/sbin/nft /usr/bin/apt-get")
     (failure,) = node.play(ROLE, may_fail=True).failed

@@ -77,6 +77,7 @@ def test_a_manager_sees_the_operators_enis_and_addresses_and_none_of_the_pools(l
     assert ask(node, f"{node.mac}/device-number") == ["0"]
 
 
+@pytest.mark.extended
 def test_only_another_user_is_logged_as_refused_and_not_root_who_gave_up(node):
     def refusals():
         return node.sh("journalctl --sync; journalctl --identifier vpcnet-metadata-filter").count("Only root")
@@ -91,6 +92,7 @@ def test_only_another_user_is_logged_as_refused_and_not_root_who_gave_up(node):
     assert wait_until(refusals) == 1
 
 
+@pytest.mark.extended
 def test_what_ec2_has_assigned_is_hidden_before_the_pool_hears_of_it(node):
     own = assign_own(node, node.eni_id)
     node.play(SITE, vars={"vpcnet_mode": "prefix", "vpcnet_warm_prefix_target": 1})
@@ -101,6 +103,7 @@ def test_what_ec2_has_assigned_is_hidden_before_the_pool_hears_of_it(node):
     assert seen_on(node, "eth0") == [node.address, own]
 
 
+@pytest.mark.extended
 def test_of_the_ipv6_prefixes_a_manager_sees_only_the_operators(lab, node):
     own = lab.ec2.assign_ipv6_addresses(NetworkInterfaceId=node.eni_id, Ipv6PrefixCount=1)["AssignedIpv6Prefixes"]
     node.play(SITE, vars={"vpcnet_ip_families": ["ipv4", "ipv6"]})
@@ -109,6 +112,7 @@ def test_of_the_ipv6_prefixes_a_manager_sees_only_the_operators(lab, node):
     assert seen_on(node, "eth0") == [node.address]
 
 
+@pytest.mark.extended
 def test_a_port_that_is_taken_stops_the_role_before_any_manager_is_sent_there(node):
     node.sh("systemd-run --unit theirs python3 -m http.server 169")
     wait_until(lambda: ":169" in node.sh("ss -ltn"))
@@ -119,6 +123,7 @@ def test_a_port_that_is_taken_stops_the_role_before_any_manager_is_sent_there(no
     assert (seen_on(node, "eth0"), node.play(ROLE).changed) == ([node.address], [])
 
 
+@pytest.mark.extended
 def test_an_upgrade_lifts_the_masks_of_the_first_release(node):
     require(FIRST.is_unpacked(), FIRST.remedy)
     node.play(SITE, env=FIRST.environment)
@@ -130,6 +135,7 @@ def test_an_upgrade_lifts_the_masks_of_the_first_release(node):
     assert node.play(SITE).changed == []
 
 
+@pytest.mark.extended
 def test_cloud_init_follows_hotplug_only_where_it_did(node):
     def events():
         node.play(ROLE)
@@ -143,6 +149,7 @@ def test_cloud_init_follows_hotplug_only_where_it_did(node):
     assert events() == "[boot-new-instance]"
 
 
+@pytest.mark.extended
 def test_a_pool_address_that_the_host_has_taken_fails_the_audit_and_the_play(boot):
     node = boot()
     address = min(assigned(node))

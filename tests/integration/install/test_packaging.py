@@ -8,7 +8,6 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from integration.tiers import first_of
 
 ROOT = Path(__file__).resolve().parents[3]
 BIN = Path(sys.executable).parent
@@ -58,6 +57,7 @@ def test_the_tarball_holds_the_product_and_nothing_else(tarball):
     assert tarball.stat().st_size < 2 << 20
 
 
+@pytest.mark.extended
 def test_galaxy_would_import_it(tarball, tmp_path):
     assert IMPORTER.exists(), "run `make setup`"
     # ansible-lint has its own run, with a stricter profile.
@@ -67,13 +67,15 @@ def test_galaxy_would_import_it(tarball, tmp_path):
     assert [line for line in log.splitlines() if line.startswith(("WARNING", "ERROR"))] == []
 
 
+@pytest.mark.extended
 def test_the_documentation_passes_antsibulls_lint(tarball, tmp_path):
     installed = install(tarball, tmp_path)
     lint = ["antsibull-docs", "lint-collection-docs", "--plugin-docs", "--skip-rstcheck", installed]
     assert run(*lint, cwd=tmp_path, ANSIBLE_COLLECTIONS_PATH=tmp_path).strip() == ""
 
 
-@pytest.mark.parametrize("source", first_of(["tarball", "repository"]))
+@pytest.mark.parametrize("source", ["tarball", "repository"])
+@pytest.mark.extended
 def test_installed_elsewhere_it_sets_up_and_audits_a_node(lab, node, request, source):
     folder = Path(lab.directory, source)
     install(request.getfixturevalue(source), folder)

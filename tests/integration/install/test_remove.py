@@ -36,6 +36,7 @@ def warnings(play):
     return " ".join(play.output.split())
 
 
+@pytest.mark.extended
 def test_other_networks_that_need_our_plugins_stop_the_removal_unless_it_is_forced(boot):
     second, chained = "/etc/cni/net.d/20-second.conflist", "/etc/cni/net.d/tenant/50-b.conflist"
     node = boot()
@@ -58,6 +59,7 @@ def test_other_networks_that_need_our_plugins_stop_the_removal_unless_it_is_forc
 @pytest.mark.parametrize(
     ("refill", "loss"), [("node", f"rm -r {STATE}"), ("controller", f"rm -r {STATE}/*; echo junk >{STATE}/pool.db")]
 )
+@pytest.mark.extended
 def test_without_its_store_remove_returns_the_tagged_enis_and_names_the_rest(lab, launch, refill, loss):
     node, variables = launch(credentials=refill == "node"), {**TWO_ENIS, "vpcnet_refill": refill}
     before = files(node)
@@ -94,6 +96,7 @@ def test_without_its_store_remove_still_refuses_a_node_with_a_container(boot):
 
 
 @pytest.mark.parametrize("first", [None, FIRST.environment], ids=["this release", "the first release"])
+@pytest.mark.extended
 def test_no_file_is_left_wherever_an_earlier_run_put_it(lab, node, first):
     require(not first or FIRST.is_unpacked(), FIRST.remedy)
     before = files(node)
@@ -130,6 +133,7 @@ def test_files_that_were_in_our_places_come_back_and_files_beside_ours_stay(node
 
 
 @pytest.mark.parametrize("first", ["pool", "tuning"])
+@pytest.mark.extended
 def test_forwarding_stays_on_for_a_container_on_podmans_bridge_and_the_play_says_so(lab, node, first):
     """`first` is the role that turns forwarding on."""
     variables = {**QUICK, "vpcnet_host_tuning": FORWARDING if first == "tuning" else {}}
@@ -143,6 +147,7 @@ def test_forwarding_stays_on_for_a_container_on_podmans_bridge_and_the_play_says
     assert "ip_forward stays 1 and does not go back to 0, because the link cni-podman0 may need it" in warnings(play)
 
 
+@pytest.mark.extended
 def test_forwarding_that_the_role_tuning_turned_on_goes_off_after_the_pool(node):
     variables = {**QUICK, "vpcnet_host_tuning": FORWARDING}
     node.play(SITE, vars=variables, args=["--tags", "tuning"])

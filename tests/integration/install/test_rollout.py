@@ -35,6 +35,7 @@ def first_choice(node):
     return shown.split()[3]
 
 
+@pytest.mark.extended
 def test_staged_active_staged_removed_leaves_the_old_network_working(lab, node):
     node.put("/etc/cni/net.d/05-old.conflist", OLD_NETWORK)
     old = node.add(network="old")
@@ -81,6 +82,7 @@ def test_remove_refuses_leases_unless_forced_and_then_leaves_nothing(lab, node):
     assert node.play(REMOVE).changed == []
 
 
+@pytest.mark.extended
 def test_an_operators_links_with_names_like_ours_are_left_alone(node):
     names = ["vpcnet-bridge01", "vpcnet0"]
     for name in names:
@@ -93,6 +95,7 @@ def test_an_operators_links_with_names_like_ours_are_left_alone(node):
     assert sorted(link["ifname"] for link in node.json("ip -j link") if "vpcn" in link["ifname"]) == names
 
 
+@pytest.mark.extended
 def test_remove_leaves_an_address_with_an_elastic_ip_and_says_so(lab, boot):
     node = boot(minimum_ip_target=11, warm_ip_target=None)
     settle(node, enis=2)
@@ -111,6 +114,7 @@ def test_remove_leaves_an_address_with_an_elastic_ip_and_says_so(lab, boot):
     assert not node.exists("/opt/vpcnet")
 
 
+@pytest.mark.extended
 def test_remove_keeps_everything_until_ec2_has_the_addresses_back(lab, boot):
     node = boot()
     node.fault("error", action="Unassign*", code="UnauthorizedOperation")
@@ -130,6 +134,7 @@ def pair(lab):
     return nodes
 
 
+@pytest.mark.extended
 def test_verify_sends_real_traffic_and_cleans_up_whether_it_passes_or_not(lab, pair):
     good, bad = pair
     bad.sh(["nft", "-f", "-"], input=NO_FORWARDING)
@@ -148,6 +153,7 @@ def test_verify_sends_real_traffic_and_cleans_up_whether_it_passes_or_not(lab, p
         lab.wait_until(lambda node=node: "vpcn" not in node.sh("ip -o link"))
 
 
+@pytest.mark.extended
 def test_one_bad_node_in_a_batch_stops_the_rollout(lab, pair, launch):
     later = launch()
     pair[1].sh(["nft", "-f", "-"], input=NO_FORWARDING)
@@ -160,6 +166,7 @@ def test_one_bad_node_in_a_batch_stops_the_rollout(lab, pair, launch):
     assert not later.exists("/opt/vpcnet")
 
 
+@pytest.mark.extended
 def test_a_node_stays_drained_through_site_until_it_is_undrained(lab, pair):
     node = pair[0]
     container = node.add()
@@ -172,6 +179,7 @@ def test_a_node_stays_drained_through_site_until_it_is_undrained(lab, pair):
     container.stop()
 
 
+@pytest.mark.extended
 def test_a_node_without_credentials_is_drained_and_removed_by_the_controller(lab, launch):
     node = launch(credentials=False)
     settings = {**QUICK, "vpcnet_refill": "controller"}

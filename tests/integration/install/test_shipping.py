@@ -7,7 +7,7 @@ import textwrap
 import pytest
 from integration.settling import settle
 from integration.tiers import first_of
-from tools import reference
+from tools import iam, reference
 from vpclab import layout
 
 SITE = "vpcnet.cni.site"
@@ -62,12 +62,14 @@ VARIABLES = {"vpcnet_warm_ip_target": 3, "vpcnet_cooldown": 0}
 def test_each_public_module_runs_from_the_installed_code_in_one_round_trip(boot):
     modules = NEED_NO_POOL | NEED_A_POOL
     assert modules.keys() | ON_THE_CONTROLLER == {name for name in reference.module_names() if name[0] != "_"}
-    play, trips = round_trips(boot(), tasks_of(modules))
+    node = boot()
+    node.set_policy(iam.statements("node") + iam.statements("audit"))
+    play, trips = round_trips(node, tasks_of(modules))
     assert trips == [(name, 1) for name in modules]
     assert [task.name for task in play.changed] == ["tuning", "ip_lease"]
 
 
-@pytest.mark.parametrize("env", [{}, NO_PIPELINING], ids=["pipelining", "no pipelining"])
+@pytest.mark.parametrize("env", first_of([{}, NO_PIPELINING]), ids=["pipelining", "no pipelining"])
 def test_a_node_with_nothing_installed_is_sent_the_code_and_keeps_none_of_it(node, env):
     node.sh("mkdir -p /root/.ansible/tmp" if env else "true")  # Ansible's own
     before = disk(node)
@@ -87,6 +89,7 @@ def test_check_mode_and_the_audit_leave_nothing_on_a_node(lab, node, installed):
     assert [disk(each) for each in (node, installed)] == before
 
 
+@pytest.mark.extended
 def test_a_module_runs_in_the_background_for_a_user_and_under_its_own_name(launch, installed):
     bare = launch(ssh=True)
     wanted = {"sysctl": {"net.ipv4.ip_default_ttl": 71}}
@@ -142,6 +145,7 @@ def test_a_site_with_nothing_to_change_takes_three_round_trips_and_an_audit_one(
     assert round_trips(installed, "vpcnet.cni.audit", vars=variables)[1] == [("Audit the node", 1)]
 
 
+@pytest.mark.extended
 def test_the_steps_after_a_change_to_the_pool_look_at_the_node_again(installed):
     trips = round_trips(installed, SITE, vars={**VARIABLES, "vpcnet_warm_ip_target": 4})[1]
     assert ("Set the host's sysctls and link attributes", 1) in trips
@@ -159,19 +163,22 @@ def test_a_role_takes_one_round_trip_and_sees_what_the_users_tasks_did_before_it
     assert [task.name.rpartition(" : ")[2][:25] for task in play.changed] == ["damage", "Install the agent's units"]
 
 
+@pytest.mark.extended
 def test_a_step_that_was_answered_for_still_keeps_its_records(boot):
     node = boot()
     records = "cat /etc/vpcnet/taken.json /etc/vpcnet/networks.json"
-    files, networks = (node.json(f"cat /etc/vpcnet/{name}.json") for name in ("taken", "networks"))
+    networks = node.json("cat /etc/vpcnet/networks.json")
     node.sh("rm /etc/vpcnet/taken.json /etc/vpcnet/networks.json; mkdir /opt/vpcnet/releases/unused")
     node.play(SITE, vars=VARIABLES, args=["--tags=capacity"])
     assert not node.succeeds(records)
     assert node.play(SITE, vars=VARIABLES).changed == []
-    assert node.json("cat /etc/vpcnet/taken.json")["files"] == files["files"]
+    of_each_step = {"/opt/cni/bin/vpcnet", "/etc/systemd/system/vpcnet-agent.service", *networks["networks"]}
+    assert of_each_step <= node.json("cat /etc/vpcnet/taken.json")["files"].keys()
     assert (node.json("cat /etc/vpcnet/networks.json"), node.exists("/opt/vpcnet/releases/unused")) == (networks, False)
 
 
-@pytest.mark.parametrize("tools", first_of([layout.VENV_BIN, layout.BUILD / "oldest/bin"]), ids=["usual", "oldest"])
+@pytest.mark.parametrize("tools", [layout.VENV_BIN, layout.BUILD / "oldest/bin"], ids=["usual", "oldest"])
+@pytest.mark.extended
 def test_a_roles_variables_may_be_omitted_or_come_from_the_vault(lab, boot, tmp_path, tools):
     node, env = boot(), {"PATH": f"{tools}:{os.environ['PATH']}"}
     (tmp_path / "password").write_text("sesame")

@@ -50,6 +50,7 @@ def refusal(node, **options):
         ({"vpcnet_container_tuning": {"sysctl": {"kernel.panic": 1}}}, "kernel.panic"),
     ],
 )
+@pytest.mark.extended
 def test_a_bad_setting_is_refused_before_any_change(bare, variables, words):
     assert words in refusal(bare, vars=variables)
 
@@ -60,6 +61,7 @@ def test_a_host_that_is_not_on_ec2_is_refused(lab, node):
     assert "not an EC2 instance" in refusal(node)
 
 
+@pytest.mark.extended
 def test_a_node_without_credentials_is_refused_unless_the_controller_refills(launch):
     node = launch(credentials=False)
     assert "attach an instance profile" in refusal(node)
@@ -84,6 +86,7 @@ def test_no_host_is_an_error(lab):
     assert "No host matches 'nobody'" in play.output
 
 
+@pytest.mark.extended
 def test_check_mode_on_a_bare_node_shows_what_would_change_and_warns_of_a_misspelling(bare):
     before = files(bare)
     play = bare.play(SITE, check=True, diff=True, vars={"vpcnet_warm_ip_target": 7, "vpcnet_coldown": 5})
@@ -99,6 +102,7 @@ def test_over_ssh_with_become_containers_get_traffic(lab, converged):
 
 
 @pytest.mark.parametrize("check", [False, True])
+@pytest.mark.extended
 def test_a_second_run_changes_nothing(lab, converged, check):
     settle(converged)
     before = (installed_files(converged), agent_pid(converged), lab.writes(converged))
@@ -106,6 +110,7 @@ def test_a_second_run_changes_nothing(lab, converged, check):
     assert (installed_files(converged), agent_pid(converged), lab.writes(converged)) == before
 
 
+@pytest.mark.extended
 def test_damaged_files_and_a_stopped_agent_are_mended(converged):
     converged.sh("systemctl disable --now vpcnet-agent.socket vpcnet-agent.service")
     converged.sh("rm /opt/cni/bin/vpcnet /opt/vpcnet/lib/boto3/session.py")
@@ -115,6 +120,7 @@ def test_damaged_files_and_a_stopped_agent_are_mended(converged):
     assert converged.add().ping("10.0.0.1")
 
 
+@pytest.mark.extended
 def test_the_agents_environment_reaches_it_as_typed_and_is_never_shown(converged):
     secret = "http://me:pa$$ \"wo\\rd'%n@proxy"
     role = [{"hosts": "vpcnet", "become": True, "gather_facts": False, "roles": ["vpcnet.cni.agent"]}]

@@ -53,6 +53,7 @@ def test_an_upgrade_changes_no_lease_and_loses_no_packet_and_remove_restores_the
     assert (host_state(node), assigned(node), len(node.enis())) == (original, set(), 1)
 
 
+@pytest.mark.extended
 def test_the_old_tuning_plugin_in_a_folder_that_is_no_longer_named_works_with_the_new_code(node):
     node.play(RUNTIME, vars={"vpcnet_cni_bin_dir": "/opt/former"}, env=FIRST.environment)
     node.play(RUNTIME)

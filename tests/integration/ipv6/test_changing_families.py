@@ -5,7 +5,6 @@ from contextlib import ExitStack
 import pytest
 from integration.nodes import STORE, no_packet_lost, on_both_enis
 from integration.settling import settle
-from integration.tiers import first_of
 from vpclab import layout
 from vpclab.testing import wait_until
 
@@ -74,7 +73,8 @@ def test_a_family_comes_and_goes_under_traffic_and_its_prefixes_go_back(lab, boo
     assert "proto 86" not in node.sh("ip -6 rule; ip -6 route show table all")
 
 
-@pytest.mark.parametrize("listener", first_of(["kernel", "networkd"]))
+@pytest.mark.parametrize("listener", ["kernel", "networkd"])
+@pytest.mark.extended
 def test_the_node_keeps_its_own_default_route_and_remove_leaves_no_trace(lab, node, listener):
     if listener == "networkd":
         node.use_networkd()
@@ -105,6 +105,7 @@ def test_the_node_keeps_its_own_default_route_and_remove_leaves_no_trace(lab, no
     assert node.fetch(layout.OUTSIDE_IPV6_ADDRESS) == node.ipv6_address
 
 
+@pytest.mark.extended
 def test_a_pools_eni_gives_a_node_without_ipv6_containers_no_second_default_route(boot):
     node = boot(use_primary_eni=False)
     node.advertise()
@@ -112,6 +113,7 @@ def test_a_pools_eni_gives_a_node_without_ipv6_containers_no_second_default_rout
     assert {route["dev"] for route in node.ipv6_default_routes()} == {"eth0"}
 
 
+@pytest.mark.extended
 def test_a_node_that_has_no_ipv6_itself_serves_it_from_another_subnet_with_no_credentials(lab, launch):
     plain = lab.create_subnet("10.0.32.0/24")
     node = launch(subnet_id=plain, credentials=False)
@@ -132,6 +134,7 @@ REFUSALS = {
 
 
 @pytest.mark.parametrize("what", REFUSALS)
+@pytest.mark.extended
 def test_site_refuses_what_cannot_carry_ipv6_before_any_change(lab, launch, what):
     subnet_id = lab.create_subnet("10.0.33.0/24") if what == "subnet" else None
     node = launch("m4.large" if what == "instance type" else None, subnet_id=subnet_id)
@@ -168,7 +171,8 @@ FIREWALLS = {
 }
 
 
-@pytest.mark.parametrize("kind", first_of(FIREWALLS))
+@pytest.mark.parametrize("kind", FIREWALLS)
+@pytest.mark.extended
 def test_a_firewall_that_drops_only_ipv6_is_reported_and_opened_on_request(lab, boot, kind):
     node = boot(ip_families=BOTH)
     container = node.add()

@@ -27,6 +27,7 @@ def predicted_then_run(node, module, arguments):
     return done
 
 
+@pytest.mark.extended
 def test_three_full_enis_cost_twelve_calls_at_most_and_the_high_ones_empty_out(node):
     node.lab.reset_calls()
     site(node, warm_eni_target=3, cooldown=0)
@@ -139,6 +140,7 @@ def test_settings_that_do_not_suit_the_instance_change_nothing(boot):
     assert (node.read("/etc/vpcnet/pool.json"), node.lab.writes(node)) == before
 
 
+@pytest.mark.extended
 def test_containers_stay_out_of_the_nodes_subnet_and_a_new_tag_ends_a_shortage(node, launch):
     lab, peer = node.lab, launch()
     small = lab.create_subnet("10.0.32.0/28", tags={"pods": "yes"})
@@ -161,6 +163,7 @@ def without_credentials(launch):
     return launch(credentials=False)
 
 
+@pytest.mark.extended
 def test_controller_refills_a_node_that_has_no_credentials(without_credentials):
     node = without_credentials
     settings = {

@@ -7,6 +7,8 @@ from integration.nodes import assigned
 from vpclab.testing import wait_until
 from vpclab.testing.node import IMAGE
 
+pytestmark = pytest.mark.extended
+
 _FREE = (f"10.0.2.{number}" for number in itertools.count(1))
 ENGINES = {"podman 4": ("debian12", "podman"), "podman 5": ("debian13", "podman"), "Docker": ("debian13", "docker")}
 WAYS = {

@@ -145,6 +145,7 @@ def test_the_api_server_reaches_pods_and_pods_reach_it(cluster):
     assert cluster.kubectl("exec", "single", "--", "sh", "-c", connect) == "connected"
 
 
+@pytest.mark.extended
 def test_a_rolling_update_fails_no_request(cluster):
     node, old = cluster.nodes[1], set(pods(cluster, "web"))
     targets = (cluster_ip(cluster, "web"), f"{cluster.nodes[0].address}:{NODE_PORT}")
@@ -164,6 +165,7 @@ def test_a_rolling_update_fails_no_request(cluster):
     wait_until(lambda: leases_match_pods(cluster))
 
 
+@pytest.mark.extended
 def test_after_a_reboot_a_nodes_pods_and_ports_are_back(cluster):
     node = cluster.nodes[0]
     node.reboot()

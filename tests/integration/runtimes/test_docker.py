@@ -5,6 +5,7 @@ import json
 import pytest
 from integration.nodes import START, STATE, STOP, fetch, kill_agent, peer_echo
 from integration.runtimes.workloads import SERVER, peer_seen, serving
+from integration.tiers import first_of
 from vpclab.testing import wait_until
 from vpclab.testing.node import IMAGE
 
@@ -55,7 +56,7 @@ def restart_docker(node, live_restore):
     node.sh("systemctl reset-failed docker; systemctl restart docker")
 
 
-@pytest.mark.parametrize("engine", ["docker", "podman"])
+@pytest.mark.parametrize("engine", first_of(["docker", "podman"]))
 def test_a_container_is_tuned_guarded_named_and_audited_like_any_other(node, engine):
     container = getattr(node, f"{engine}_run")("tuned", options=["--mac-address", "02:00:00:00:00:07"])
     read = "sysctl -n net.core.somaxconn net.ipv4.conf.eth0.arp_ignore"
@@ -96,6 +97,7 @@ def test_a_container_that_is_on_dockers_bridge_too_has_its_vpc_traffic(lab, node
     assert node.status()["leases"] == []
 
 
+@pytest.mark.extended
 def test_a_users_own_network_works_without_dockers_addresses(lab, node):
     node.sh("docker network create --driver vpcnet --ipam-driver null own")
     container = node.docker_run(network="own")
@@ -127,6 +129,7 @@ def test_what_cannot_be_honoured_is_refused(node, command, cause):
     assert done.returncode and cause in done.stderr, done.stderr
 
 
+@pytest.mark.extended
 def test_a_users_own_podman_network_gets_addresses_and_a_range_of_ports(lab, node):
     node.sh("podman network create --driver vpcnet own")
     container = node.podman_run(network="own", options=["-p", "8080-8082:80-82"])
@@ -156,7 +159,9 @@ def test_the_agents_restarts_cut_nothing_off_and_lose_no_name(lab, node):
     assert node.status()["leases"] == []
 
 
-@pytest.mark.parametrize("stop", ["systemctl stop docker", "systemctl kill --signal KILL --kill-who main docker"])
+@pytest.mark.parametrize(
+    "stop", first_of(["systemctl stop docker", "systemctl kill --signal KILL --kill-who main docker"])
+)
 @pytest.mark.parametrize("live_restore", [True, False])
 def test_dockers_restart_leaks_nothing_and_cuts_no_live_container_off(lab, node, live_restore, stop):
     restart_docker(node, live_restore)
@@ -173,6 +178,7 @@ def test_dockers_restart_leaks_nothing_and_cuts_no_live_container_off(lab, node,
     assert lab.ping(other, wait=1) == live_restore
 
 
+@pytest.mark.extended
 def test_containers_that_end_while_the_agent_is_down_leak_nothing(lab, node):
     live = node.docker_run()
     node.docker_run("ended", options=["-p", "8080:80"])
@@ -186,6 +192,7 @@ def test_containers_that_end_while_the_agent_is_down_leak_nothing(lab, node):
     assert lab.ping(live) and run(node, "-p", "8080:80").returncode == 0
 
 
+@pytest.mark.extended
 def test_after_a_reboot_a_container_comes_back_with_its_address_and_port(lab, node):
     node.docker_run("web", options=["--restart", "always", "--ip", "10.0.2.3", "-p", "8080:80"], command=SERVER)
     node.docker_run("gone")

@@ -6,7 +6,6 @@ import pytest
 from integration.nodes import peer_echo
 from integration.runtimes import workloads
 from integration.runtimes.workloads import fetched_by, peer_seen
-from integration.tiers import first_of
 from vpclab import layout
 from vpclab.testing import wait_until
 
@@ -68,6 +67,7 @@ def test_a_container_has_traffic_and_a_port_and_gives_its_address_back(lab, node
     assert "vpc" not in node.sh("ip -brief link")
 
 
+@pytest.mark.extended
 def test_a_nomad_job_can_choose_its_address(nodes):
     node = nodes["debian13"]
     with workloads.under_nomad(node, PORT, arguments={"IP": "10.0.3.3"}) as address:
@@ -91,7 +91,7 @@ def test_runtimes_that_start_containers_at_once_share_the_pool(nodes):
     assert node.status()["leases"] == []
 
 
-@pytest.fixture(scope="module", params=first_of([["ipv4", "ipv6"], ["ipv6"]]), ids=["dual stack", "IPv6 only"])
+@pytest.fixture(scope="module", params=[["ipv4", "ipv6"], ["ipv6"]], ids=["dual stack", "IPv6 only"])
 def families(request, lab, nodes):
     def set_families(families):
         options = {name.removeprefix("vpcnet_"): value for name, value in SETTINGS.items()}
@@ -106,6 +106,7 @@ def families(request, lab, nodes):
 @pytest.mark.parametrize(
     "runtime", [name for name in RUNTIMES if name not in ("Docker Compose", "Nomad with raw_exec")]
 )
+@pytest.mark.extended
 def test_a_container_has_ipv6_traffic_and_a_port(lab, nodes, families, runtime):
     system, workload = RUNTIMES[runtime]
     node, outside = nodes[system], f"[{layout.OUTSIDE_IPV6_ADDRESS}]"
@@ -124,6 +125,7 @@ def test_a_container_has_ipv6_traffic_and_a_port(lab, nodes, families, runtime):
     wait_until(lambda: node.status()["leases"] == [])
 
 
+@pytest.mark.extended
 def test_a_second_site_changes_nothing_and_remove_takes_every_runtimes_network_away(lab, nodes):
     node = nodes["debian13"]
     variables = SETTINGS | {"vpcnet_ip_families": node.status()["ip_families"]}

@@ -5,6 +5,8 @@ import json
 import pytest
 from integration.nodes import audit
 
+pytestmark = pytest.mark.extended
+
 CONFLIST, MULTUS = "/etc/cni/net.d/10-vpcnet.conflist", "/etc/cni/net.d/00-multus.conf"
 NAMED = {"cniVersion": "0.3.1", "name": "multus-cni-network"}
 FRONTS = {

@@ -7,6 +7,8 @@ from integration.nodes import START, STOP
 from vpclab.testing import wait_until
 from vpclab.testing.node import IMAGE
 
+pytestmark = pytest.mark.extended
+
 LAB = {"system": "debian13"}
 ROLE = [{"ansible.builtin.import_role": {"name": "vpcnet.cni.cni"}}]
 CONFLIST = "/etc/cni/net.d/10-vpcnet.conflist"

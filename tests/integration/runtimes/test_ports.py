@@ -143,6 +143,7 @@ def test_the_port_of_a_container_that_ended_without_a_del_is_free_at_once(lab, s
         assert fetch(lab, f"{shared.address}:8080") == "10.0.0.1"
 
 
+@pytest.mark.extended
 def test_ports_outlast_a_flush_a_killed_agent_and_a_lost_store(lab, boot):
     node = boot()
     web = node.add(**asking(tcp(8080)))
@@ -165,6 +166,7 @@ def test_ports_outlast_a_flush_a_killed_agent_and_a_lost_store(lab, boot):
     assert "vpcnet" not in node.sh("nft list tables")
 
 
+@pytest.mark.extended
 def test_a_user_who_chains_portmap_keeps_it(lab, boot):
     node = boot()
     node.call("cni_config", {"chained_plugins": [{"type": "portmap", "capabilities": {"portMappings": True}}]})

@@ -59,7 +59,8 @@ def test_a_bare_node_passes_with_every_call_of_the_policy_and_is_left_as_it_was(
     assert other.calls() == {}
 
 
-@pytest.mark.parametrize("sid", first_of([statement["Sid"] for statement in POLICY]))
+@pytest.mark.parametrize("sid", [statement["Sid"] for statement in POLICY])
+@pytest.mark.extended
 def test_without_a_statement_it_fails_and_names_that_one(lab, node, selftest, sid):
     (statement,) = (each for each in POLICY if each["Sid"] == sid)
     node.set_policy([each for each in POLICY if each is not statement])
@@ -74,6 +75,7 @@ def test_without_a_statement_it_fails_and_names_that_one(lab, node, selftest, si
     assert "Encoded" not in json.dumps(report)
 
 
+@pytest.mark.extended
 def test_an_eni_that_nobody_may_delete_is_named_and_the_next_run_deletes_it(lab, node, selftest):
     before = ec2_state(lab)
     node.set_policy([iam.without(each, "ec2:DeleteNetworkInterface") for each in POLICY])
@@ -86,12 +88,14 @@ def test_an_eni_that_nobody_may_delete_is_named_and_the_next_run_deletes_it(lab,
     assert ec2_state(lab) == before
 
 
+@pytest.mark.extended
 def test_a_primary_eni_without_its_tag_is_told_so_unless_the_pool_is_not_to_use_it(lab, node, selftest):
     lab.ec2.delete_tags(Resources=[node.eni_id], Tags=[{"Key": "vpcnet:primary"}])
     assert "lacks the tag vpcnet:primary=true" in selftest(node, may_fail=True)[0].failed[0].result["msg"]
     assert selftest(node, vpcnet_use_primary_eni=False)[1]["passed"]
 
 
+@pytest.mark.extended
 def test_what_does_not_hold_of_ec2_fails_its_step(lab, node, selftest):
     before = ec2_state(lab)
     node.fault("slow-hotplug")
@@ -101,6 +105,7 @@ def test_what_does_not_hold_of_ec2_fails_its_step(lab, node, selftest):
     assert ec2_state(lab) == before
 
 
+@pytest.mark.extended
 def test_late_reads_and_a_slow_detach_are_waited_for_and_timed(node, selftest):
     for kind in ("stale", "stale-metadata", "slow-detach"):
         node.fault(kind, seconds=1)
@@ -108,6 +113,7 @@ def test_late_reads_and_a_slow_detach_are_waited_for_and_timed(node, selftest):
     assert with_status(report, "failed") == []
 
 
+@pytest.mark.extended
 def test_containers_lose_no_packet_and_the_pool_is_as_it_was(lab, boot, launch, selftest):
     node, peer = boot(), launch()
     first, second = on_both_enis(node)
@@ -158,6 +164,7 @@ def test_a_run_that_is_killed_puts_everything_back_even_a_call_that_arrives_late
     assert (ec2_state(lab), host_state(node)) == before
 
 
+@pytest.mark.extended
 def test_after_a_power_cut_the_next_run_puts_back_the_address_and_leaves_the_pools_alone(lab, boot, selftest):
     node = boot()
     settle(node, ready=3)
@@ -182,6 +189,7 @@ def test_after_a_power_cut_the_next_run_puts_back_the_address_and_leaves_the_poo
         ({"vars": {"vpcnet_mode": "prefixes"}}, "mode"),
     ],
 )
+@pytest.mark.extended
 def test_bad_input_is_refused_before_any_call(node, options, cause):
     assert cause in node.play(SELFTEST, may_fail=True, **options).failed[0].result["msg"]
     assert node.calls() == {}

@@ -55,7 +55,7 @@ def check_recovery(lab, pair, before):
 
 
 @pytest.mark.parametrize("agent", first_of(["running", "stopped"]))
-@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("damage", first_of(DAMAGE, 2))
 def test_empty_or_corrupt_state(lab, pair, damage, agent):
     node = pair[0].node
     leaving = node.add()

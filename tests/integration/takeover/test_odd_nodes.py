@@ -58,6 +58,7 @@ def test_no_new_container_gets_the_address_of_a_pod_whatever_the_checkpoint_says
     assert not [pod.veth for pod in pods if pod.veth in node.sh("ip link")]
 
 
+@pytest.mark.extended
 def test_what_the_pool_cannot_carry_is_refused_before_any_change(lab, node):
     aws = AwsNode(node)
     pods = [aws.add("web"), aws.add("db")]
@@ -110,12 +111,14 @@ def test_what_the_pool_cannot_carry_is_refused_before_any_change(lab, node):
     assert all(lab.ping(pod) for pod in pods)
 
 
+@pytest.mark.extended
 def test_a_node_that_aws_node_never_served_is_refused_by_both_playbooks(boot):
     node = boot()
     assert "comes from aws-node" in refusal(node)
     assert "was not taken over" in refusal(node, HANDBACK)
 
 
+@pytest.mark.extended
 def test_an_eni_of_the_operators_is_left_alone_and_an_aws_node_that_comes_back_finds_every_pod(lab, node):
     aws = AwsNode(node)
     old = [aws.add("web"), aws.add("db")]

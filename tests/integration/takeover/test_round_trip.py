@@ -63,6 +63,7 @@ def test_no_packet_is_lost_on_the_way_there_or_back(lab, node, targets, theirs, 
     assert node.play(HANDBACK).changed == []
 
 
+@pytest.mark.extended
 def test_the_plan_changes_nothing_and_later_plays_accept_the_result(lab, node):
     aws = AwsNode(node, enis=3)
     aws.add("web")
@@ -147,6 +148,7 @@ def test_a_playbook_that_is_killed_at_any_change_cuts_nothing_off_and_the_next_r
     assert all(lab.ping(pod) for pod in pods)
 
 
+@pytest.mark.extended
 def test_each_playbook_undoes_the_other_where_that_was_cut_off(lab, node, targets):
     aws = AwsNode(node)
     pods = [aws.add("web"), aws.add("db")]

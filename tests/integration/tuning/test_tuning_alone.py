@@ -7,6 +7,8 @@ import yaml
 
 from ansible_collections.vpcnet.cni.plugins.modules import cni_config, tuning, tuning_allowlist
 
+pytestmark = pytest.mark.extended
+
 ALLOWLIST = "/etc/cni/tuning/allowlist.conf"
 CONFLIST = "/etc/cni/net.d/10-vpcnet.conflist"
 OFF_EC2 = {"AWS_EC2_METADATA_DISABLED": "true"}

@@ -78,6 +78,7 @@ def test_a_container_with_a_denied_sysctl_does_not_start_and_holds_no_lease(tune
     assert leases(tuned) == before
 
 
+@pytest.mark.extended
 def test_an_eni_that_is_attached_later_gets_the_settings(tuned):
     def tuned_enis():
         links = eni_links(tuned)
@@ -99,6 +100,7 @@ def test_an_eni_that_is_attached_later_gets_the_settings(tuned):
         ({"sysctl": {"net.ipv4.conf.IFNAME.rp_filter": 1}}, "would lose traffic"),
     ],
 )
+@pytest.mark.extended
 def test_the_role_refuses_what_would_break_a_pool_eni(tuned, setting, cause):
     link = eni_links(tuned)[0]
     stored = tuned.read("/etc/vpcnet/tuning.json")
@@ -107,6 +109,7 @@ def test_the_role_refuses_what_would_break_a_pool_eni(tuned, setting, cause):
     assert (eni_links(tuned)[0], tuned.read("/etc/vpcnet/tuning.json")) == (link, stored)
 
 
+@pytest.mark.extended
 def test_an_older_conflist_is_named_moved_on_request_and_back_when_staged(boot):
     tuned = boot()
     old = "/etc/cni/net.d/05-old.conflist"
