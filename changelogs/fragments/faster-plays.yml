@@ -1,6 +1,6 @@
 ---
 minor_changes:
-  - A ``site`` with nothing to change takes three round trips to each node where it took ten, and modules run from the
+  - A ``site`` with nothing to change takes two round trips to each node where it took ten, and modules run from the
     code that the node has installed. A node that lacks that very code, or whose copy is damaged, is sent what the task
     needs, and keeps none of it.
 bugfixes:

@@ -8,7 +8,7 @@ from typing import Any
 from ansible.utils.display import Display
 
 from ..module_utils._core.errors import VpcnetError
-from ..plugin_utils import _bundles, _variables, _wheels
+from ..plugin_utils import _bundles, _node_code, _variables, _wheels
 from ..plugin_utils._module_action import Result
 from ..plugin_utils._step_action import StepAction
 
@@ -32,8 +32,13 @@ class ActionModule(StepAction):
         _wheels.pins(_wheels.Target(result["python"], result["cpu"]))
         if self._task.check_mode:
             return result
-        archives = {"core_archive": _bundles.send(self, _bundles.core(result["magic"]))}
+        arguments = {
+            "core": _node_code.DIGEST,
+            "libraries": _bundles.libraries_digest(),
+            "core_archive": _bundles.send(self, _bundles.core(result["magic"])),
+        }
         if "libraries" in result["needs"]:
             source = _wheels.Source.of(_variables.as_given(("wheel_dir", "wheel_index_url"), variables, self._templar))
-            archives["libraries_archive"] = _bundles.send(self, _bundles.libraries_for(result, source))
-        return self.take("code", archives, variables)
+            arguments["libraries_archive"] = _bundles.send(self, _bundles.libraries_for(result, source))
+        self.lacks_code = True
+        return {**self.run_module("_release", arguments, variables), "memo": {**result["memo"], "lacks_code": False}}

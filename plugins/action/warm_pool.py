@@ -21,6 +21,7 @@ from ..module_utils._core.pool import settings
 from ..module_utils._core.pool.model import Job
 from ..module_utils._core.pool.steps import READS, Outcome, Step
 from ..module_utils._glue import aws, pool
+from ..plugin_utils import _step_action
 from ..plugin_utils._inventory import Inventory
 from ..plugin_utils._module_action import ModuleAction
 
@@ -38,6 +39,8 @@ class ActionModule(ModuleAction):
         self._vars = task_vars or {}
         self._inventory = Inventory(self._vars, self._templar)
         self._arguments = dict(self._task.args)
+        if _step_action.only_the_proof_is_left(self._task, self._vars):
+            self._arguments["_prove"] = _step_action.proof_arguments(self._vars, self._templar)
         if self._arguments.get("refill") == "controller":
             self._keep_credentials_here()
         try:

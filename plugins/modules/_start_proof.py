@@ -25,34 +25,16 @@ RETURN = "msg: {description: What went wrong., returned: failure, type: str}"
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._core.audit import start_proof
-from ..module_utils._core.install.cni import desired_config
-from ..module_utils._glue import install, results
+from ..module_utils._glue import proof
 from ..module_utils._glue.boundary import Result, run
 
 
 def work(module: AnsibleModule) -> Result:
-    install.require_root()
-    given = module.params
-    proof = start_proof.prove(
-        install.runner(module),
-        desired_config.from_variables(given),
-        open_firewall=given["open_firewall"],
-        agent_wanted=given["agent_start"],
-        check=module.check_mode,
-    )
-    return results.finish(module, proof, listed_as=None)
+    return proof.give(module, module.params)
 
 
 def main() -> None:
-    arguments = {
-        "cni_conf_dir": {"type": "path"},
-        "cni_bin_dir": {"type": "path"},
-        "cni_state": {"type": "str"},
-        "open_firewall": {"type": "bool", "default": False},
-        "agent_start": {"type": "bool", "default": True},
-    }
-    run(AnsibleModule(arguments, supports_check_mode=True), work)
+    run(AnsibleModule(proof.ARGUMENTS, supports_check_mode=True), work)
 
 
 if __name__ == "__main__":

@@ -23,8 +23,6 @@ options:
   ipv6: {description: "The pool's options as JSON, if they ask for IPv6.", type: str}
   core: {description: The digest of the core., type: str}
   libraries: {description: The digest of the libraries., type: str}
-  core_archive: {description: The core's archive on the node., type: path}
-  libraries_archive: {description: The libraries' archive on the node., type: path}
   client: {description: The source of the CNI plugin., type: str}
   allow_restart: {description: Whether a network manager may be restarted., type: bool, default: false}
   agent_environment: {description: The agent's environment as JSON., type: str}
@@ -71,8 +69,6 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "ipv6": {"type": "str"},
     "core": {"type": "str"},
     "libraries": {"type": "str"},
-    "core_archive": {"type": "path"},
-    "libraries_archive": {"type": "path"},
     "client": {"type": "str", "no_log": True},  # it is no secret, but would fill a page of the journal
     "allow_restart": {"type": "bool", "default": False},
     # As one string: of a dictionary, no_log would blank each value, even "1", wherever it occurs in the result.
@@ -110,9 +106,10 @@ def _answers(module: AnsibleModule) -> dict[str, Result]:
     for step in module.params["ahead"]:
         try:
             plan = steps.PLANS[step](module)
+            if not plan.changes or step == "code":  # which only says what is lacking
+                answers[step] = results.finish(module, plan)
             if plan.changes:
                 break
-            answers[step] = results.finish(module, plan)
         except (VpcnetError, OSError):
             break
     return answers

@@ -47,6 +47,9 @@ options:
       - With O(refill=controller), the only instance that the controller acts on for this host.
       - The default is the inventory's variable C(instance_id) or C(ec2_instance_id).
     type: str
+  _prove:
+    description: Private to the playbook site.
+    type: dict
   _exchange:
     description: Private to the action plugin.
     type: str
@@ -105,7 +108,12 @@ def work(module: AnsibleModule) -> Result:
         done = configure.reconcile(session, wanted, connection, given["wait_timeout"], given["_exchange"], check=check)
     else:
         done = configure.store_only(session, wanted, check=check)
-    return results.finish(module, done, listed_as="steps")
+    result = results.finish(module, done, listed_as="steps")
+    if given["_prove"] and not result["changed"] and "_exchange" not in result:
+        from ..module_utils._glue import proof  # most runs do without all that it imports
+
+        result.update(proof.in_advance(module, given["_prove"]))
+    return result
 
 
 def main() -> None:

@@ -3,7 +3,7 @@
 A step that changes nothing also tries the steps that follow it, and brings back the result of each that would change
 nothing either. Those answers are handed from task to task, in the registered result. They hold until the node is
 changed, so a step answers only for its own role, after which the user's tasks may come. In the playbook site, where
-none do, it answers for all.
+none do, it answers for all, and the pool's task gives the closing proof if nothing comes between the two.
 """
 
 from __future__ import annotations
@@ -13,6 +13,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ansible.module_utils.parsing.convert_bool import boolean
+from ansible.playbook.task import Task
+from ansible.template import Templar
 from ansible.utils.display import Display
 
 from ..module_utils._core.install.cni import declared
@@ -40,6 +43,7 @@ _IN_ORDER = {
     "store_tuning": _Step("tuning", ("host_tuning",)),
     "networks": _Step("cni", _OF_NETWORKS),
 }
+_OF_THE_PROOF = ("cni_conf_dir", "cni_bin_dir", "cni_state", "open_firewall", "agent_start")
 _AFTER_THE_POOL = "tune"
 _EMPTY_IS_UNSET = (
     "container_tuning",
@@ -58,29 +62,22 @@ class StepAction(ModuleAction):
         answers = dict(memo["answers"])
         if step == _AFTER_THE_POOL and task_vars.get("__vpcnet_pool", {}).get("changed"):
             answers = {}
+        self.lacks_code = memo["lacks_code"]
         if step in answers:
-            result = dict(answers.pop(step))
-            for warning in result.pop("warnings"):
-                Display().warning(warning)
+            result = reported(answers.pop(step))
         else:
-            self.lacks_code = self.lacks_code or memo["lacks_code"]
             ahead = _following(step, across_roles=memo["across_roles"])
             given = {**self._arguments([step, *ahead], task_vars), **arguments, "step": step, "ahead": ahead}
             result = self.run_module("_step", given, task_vars)
             answers = result.pop("answers", {})
-        is_installed = step == "code" and not self._task.check_mode
-        return {**result, "memo": {**memo, "answers": answers, "lacks_code": self.lacks_code and not is_installed}}
+        return {**result, "memo": {**memo, "answers": answers, "lacks_code": self.lacks_code}}
 
     def _memo(self, task_vars: Mapping[str, Any]) -> Mapping[str, Any]:
-        """What the last step of this play has left for the next."""
-        play = str(self._task.get_play()._uuid)
-        for name in ("__vpcnet_step", "__vpcnet_preflight"):
-            memo: Mapping[str, Any] = task_vars.get(name, {}).get("memo", {})
-            if memo.get("play") == play:
-                return memo
+        if memo := _last_memo(self._task, task_vars):
+            return memo
         # Tags may leave a role out, and nothing must then be done in its name.
         across_roles = bool(self._task.args.get("roles_follow")) and not _has_tags(task_vars)
-        return {"play": play, "across_roles": across_roles, "answers": {}, "lacks_code": False}
+        return {"play": _play_of(self._task), "across_roles": across_roles, "answers": {}, "lacks_code": False}
 
     def _arguments(self, steps: list[str], task_vars: Mapping[str, Any]) -> dict[str, Any]:
         names = {name for step in steps if step in _IN_ORDER for name in _IN_ORDER[step].variables}
@@ -91,6 +88,46 @@ class StepAction(ModuleAction):
         if "entry_points" in steps:
             arguments["client"] = _node_code.CNI_PLUGIN
         return {**arguments, "core": _node_code.DIGEST, "libraries": _bundles.libraries_digest()}
+
+
+def reported(answer: Mapping[str, Any]) -> Result:
+    """An answer as its task's result. Its warnings are given now, under that task."""
+    for warning in answer["warnings"]:
+        Display().warning(warning)
+    return {name: value for name, value in answer.items() if name != "warnings"}
+
+
+def only_the_proof_is_left(task: Task, task_vars: Mapping[str, Any]) -> bool:
+    """Whether this task is the pool's in the playbook site, and no later step has anything to change."""
+    memo = _last_memo(task, task_vars)
+    return bool(memo and memo["across_roles"] and "networks" in memo["answers"])
+
+
+def proof_from_the_pool(task: Task, task_vars: Mapping[str, Any]) -> Result | None:
+    """The proof that the pool's task has given in its round trip, if it has."""
+    memo, pool = _last_memo(task, task_vars), task_vars.get("__vpcnet_pool", {})
+    if memo and memo["across_roles"] and "_proof" in pool and not pool["changed"]:
+        return reported(pool["_proof"])
+    return None
+
+
+def proof_arguments(task_vars: Mapping[str, Any], templar: Templar) -> dict[str, Any] | None:
+    """None if no proof is wanted."""
+    given = _variables.as_given((*_OF_THE_PROOF, "prove_start"), task_vars, templar)
+    return given if boolean(given.pop("prove_start")) else None
+
+
+def _last_memo(task: Task, task_vars: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    """What the last step of this play has left for the next."""
+    for name in ("__vpcnet_step", "__vpcnet_preflight"):
+        memo: Mapping[str, Any] | None = task_vars.get(name, {}).get("memo")
+        if memo and memo["play"] == _play_of(task):
+            return memo
+    return None
+
+
+def _play_of(task: Task) -> str:
+    return str(task.get_play()._uuid)
 
 
 def _has_tags(task_vars: Mapping[str, Any]) -> bool:

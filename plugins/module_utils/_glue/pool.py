@@ -19,4 +19,5 @@ WARM_POOL: dict[str, dict[str, Any]] = {
     "wait_timeout": {"type": "int", "default": 180},
     "instance_id": {"type": "str"},
     "_exchange": {"type": "str"},
+    "_prove": {"type": "dict"},
 }

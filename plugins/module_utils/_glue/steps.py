@@ -40,16 +40,11 @@ def _preflight(module: AnsibleModule) -> RunResult:
 
 
 def _code(module: AnsibleModule) -> RunResult:
-    """Without archives, it only tells the action which ones to send."""
-    wanted, core, libraries = _release(module), module.params["core_archive"], module.params["libraries_archive"]
-    needs = releases.needs(wanted)
+    """It only tells the action which archives to send. The module _release installs them."""
+    needs = releases.needs(_release(module))
     if not needs:
         return RunResult(afterwards=releases.prune)
-    summary = f"install the {' and the '.join(needs)} in {releases.RELEASES}"
-    if not core:
-        return RunResult([Change(summary)], values={"needs": needs, **integrity.platform()})
-    unpack = partial(releases.install, wanted, Path(core), libraries and Path(libraries))
-    return RunResult([Change(summary, unpack)], afterwards=releases.prune)
+    return RunResult([Change(releases.installation_in_words(needs))], values={"needs": needs, **integrity.platform()})
 
 
 def _entry_points(module: AnsibleModule) -> RunResult:

@@ -133,13 +133,10 @@ def test_code_that_is_damaged_or_another_releases_is_never_run_and_is_found(boot
         node.sh("cd /opt/vpcnet/current && rm -r core && cp -a /root/sound/core /root/sound/release.json .")
 
 
-def test_a_site_with_nothing_to_change_takes_three_round_trips_and_an_audit_one(lab, installed):
+def test_a_site_with_nothing_to_change_takes_two_round_trips_and_an_audit_one(lab, installed):
     play, trips = round_trips(installed, SITE, vars=VARIABLES)
-    assert trips == [
-        ("Check the settings and the node", 1),
-        ("Store the settings and fill the pool", 1),
-        ("Prove that a container can start", 1),
-    ]
+    assert trips == [("Check the settings and the node", 1), ("Store the settings and fill the pool", 1)]
+    assert play.result("Prove that")["outcome"] == "ready"
     assert play.changed == []
     variables = {**VARIABLES, "vpcnet_audit_dir": f"{lab.directory}/report"}
     assert round_trips(installed, "vpcnet.cni.audit", vars=variables)[1] == [("Audit the node", 1)]
@@ -149,6 +146,19 @@ def test_a_site_with_nothing_to_change_takes_three_round_trips_and_an_audit_one(
 def test_the_steps_after_a_change_to_the_pool_look_at_the_node_again(installed):
     trips = round_trips(installed, SITE, vars={**VARIABLES, "vpcnet_warm_ip_target": 4})[1]
     assert ("Set the host's sysctls and link attributes", 1) in trips
+    assert ("Prove that a container can start", 1) in trips
+
+
+def test_a_site_that_changes_nothing_still_fails_at_the_proof_on_a_node_that_starts_no_container(installed):
+    installed.sh("iptables -P FORWARD DROP")
+    try:
+        play = installed.play(SITE, vars=VARIABLES, may_fail=True)
+    finally:
+        installed.sh("iptables -P FORWARD ACCEPT")
+    assert (play.changed, [task.name.rpartition(" : ")[2] for task in play.failed]) == (
+        [],
+        ["Prove that a container can start"],
+    )
 
 
 def test_a_role_takes_one_round_trip_and_sees_what_the_users_tasks_did_before_it(installed):

@@ -2,6 +2,7 @@
 
 import ast
 import io
+import re
 import subprocess
 import sys
 import zipfile
@@ -43,14 +44,13 @@ def test_a_node_runs_the_same_files_whether_they_are_sent_or_installed(module):
 @pytest.mark.parametrize("module", MODULES)
 def test_every_module_is_run_through_the_launcher(module):
     """Without an action of ours, Ansible would ship all of the module's imports."""
-    actions = "".join(
-        path.read_text() for folder in ("action", "plugin_utils") for path in PLUGINS.glob(f"{folder}/*.py")
-    )
-    assert (PLUGINS / f"action/{module}.py").exists()
-    assert f'module = "{module}"' in actions or f'run_module("{module}"' in actions.replace("(\n" + " " * 16, "(")
+    actions = "".join(path.read_text() for path in (*PLUGINS.glob("action/*.py"), *PLUGINS.glob("plugin_utils/*.py")))
+    assert (PLUGINS / f"action/{module}.py").exists() or module.startswith("_")
+    assert re.search(rf'(module = |run_module\(\s*)"{module}"', actions)
 
 
 def test_modules_need_nothing_of_ansible_that_the_launcher_does_not_bring():
+    """It brings basic, and what that imports."""
     needed = set()
     for source in _node_code.RELEASE.values():
         for node in ast.walk(ast.parse(source)) if b"ansible" in source else ():
@@ -58,7 +58,10 @@ def test_modules_need_nothing_of_ansible_that_the_launcher_does_not_bring():
                 needed.update(alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 needed.add(node.module)
-    assert {name for name in needed if name.startswith("ansible")} == {"ansible.module_utils.basic"}
+    assert {name for name in needed if name.startswith("ansible")} == {
+        "ansible.module_utils.basic",
+        "ansible.module_utils.common.arg_spec",
+    }
 
 
 def test_the_launcher_is_a_handful_of_files():

@@ -21,6 +21,7 @@ import shutil
 import sys
 import tempfile
 import zipfile
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,6 +97,10 @@ def needs(wanted: Release) -> list[str]:
     except (DamagedFile, StoreError):  # a new release is installed beside that one, so nothing is overwritten
         return everything
     return everything if lacking is None or not CURRENT.is_symlink() else lacking
+
+
+def installation_in_words(parts: Sequence[str]) -> str:
+    return f"install the {' and the '.join(parts)} in {RELEASES}"
 
 
 def installed() -> Release | None:
