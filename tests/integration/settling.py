@@ -32,6 +32,8 @@ def look():
     if pool is None:
         return {"busy": "it has no store of this boot"}
     planned = planner.plan(pool, settings, now)
+    if planned.snapshot.pool != pool:
+        return {"busy": "its store has not caught up with the settings or the time"}
     step = planned.step if settings.refill == "node" else None
     if pool.jobs or (step and not (isinstance(step, planner.Wait) and step.until > now + SOON)):
         return {"busy": f"its next step is {pool.jobs or step}"}

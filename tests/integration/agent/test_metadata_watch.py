@@ -68,6 +68,7 @@ def test_an_idle_address_that_gets_an_elastic_ip_is_not_handed_out(lab, nodes):
     assert address in assigned(node) - ready(node)
 
 
+@pytest.mark.extended
 def test_a_new_cidr_of_the_vpc_is_learned_with_no_call_to_ec2(lab, launch, nodes):
     containers = [node.add() for node in nodes.values()]
     settle(nodes["node"], ready=4)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 import pytest
 from integration.nodes import STORE, agent_pid, configure, fetch, on_both_enis, running
 from integration.settling import settle
+from integration.tiers import first_of
 from vpclab.testing import wait_until
 
 LOCK = "/run/vpcnet/reconcile.lock"
@@ -71,7 +72,7 @@ def holding_the_store(node):
     return running(node, ["python3", "-IS", "-c", HOLD_STORE])
 
 
-@pytest.mark.parametrize("obstacle", [stuck_in_a_call, holding_the_lock, holding_the_store])
+@pytest.mark.parametrize("obstacle", first_of([stuck_in_a_call, holding_the_lock, holding_the_store]))
 def test_the_kernel_is_repaired_while_an_obstacle_lasts(lab, node, container, obstacle):
     agent = agent_pid(node)
     with obstacle(node):
@@ -82,7 +83,7 @@ def test_the_kernel_is_repaired_while_an_obstacle_lasts(lab, node, container, ob
     assert agent_pid(node) == agent
 
 
-@pytest.mark.parametrize("command", ["drain", "undrain"])
+@pytest.mark.parametrize("command", first_of(["drain", "undrain"]))
 def test_a_command_stops_waiting_for_the_lock_and_names_its_holder(node, command):
     with stuck_in_a_call(node) as worker:
         refused = node.run(["timeout", "60", "vpcnet", command, "--timeout", "1"])

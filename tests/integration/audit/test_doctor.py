@@ -27,6 +27,7 @@ def node(boot_shared):
     return node
 
 
+@pytest.mark.extended
 def test_a_healthy_node_passes_while_containers_come_and_go(lab, node):
     stop, starts = threading.Event(), []
 
@@ -120,7 +121,6 @@ def test_a_path_is_whole_while_the_rules_of_another_eni_are_left_over(lab, boot)
         "nft add rule ip vpcnet guard_source ip protocol icmp drop",
     ],
 )
-@pytest.mark.extended
 def test_a_path_breaks_when_our_table_lacks_its_rules_or_has_somebody_elses(node, damage):
     node.sh(f"{STOP}; {damage}")
     try:

@@ -15,6 +15,8 @@ from integration.settling import settle
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.rules import RULES
 
+pytestmark = pytest.mark.extended
+
 CONFLIST = "/etc/cni/net.d/10-vpcnet.conflist"
 ALLOWLIST = "/etc/cni/tuning/allowlist.conf"
 SERVICE = "vpcnet-agent.service"

@@ -15,6 +15,8 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.report impo
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.symptoms import Symptom
 from ansible_collections.vpcnet.cni.plugins.plugin_utils import _audit_files
 
+pytestmark = pytest.mark.extended
+
 FLEET = list(sample_report.observations(60))
 MONTH = 30 * 24 * 3600
 A4_TEXT_WIDTH = 703  # in CSS pixels, between the margins

@@ -3,6 +3,7 @@
 import hashlib
 
 from integration.nodes import START, STOP, STORE, audit, configure, fetch, kill_agent, leases, peer_echo
+from integration.settling import settle
 from vpclab.testing import wait_until
 
 SETTINGS = {"link_prefix": "cali", "mark_mask": "0x7c", "use_primary_eni": False}
@@ -36,7 +37,8 @@ def test_a_pod_with_calicos_link_name_has_all_that_any_container_has(lab, boot):
     assert "cali0123456789a" in node.sh("ip link"), "somebody else's link was taken for a half-made one"
 
     configure(node, use_primary_eni=False, open_firewall=True, mark_mask=0x1F000000)
-    wait_until(lambda: masks(node) == {"0x1f000000"} and "0x1f000000" in node.sh("nft list table ip vpcnet"))
+    settle(node)
+    assert masks(node) == {"0x1f000000"} and "0x1f000000" in node.sh("nft list table ip vpcnet")
     assert add_pod(node, "db").veth.startswith("vpcn-")
     assert fetch(web, lab.outside_address) == node.address
     web.stop()

@@ -18,6 +18,7 @@ from integration.nodes import (
     said,
 )
 from integration.settling import settle
+from integration.tiers import first_of
 from vpclab.testing import wait_until
 
 SNAPSHOT = """
@@ -55,7 +56,7 @@ def repairs(node):
     return sum(text.startswith("kernel: ") for _priority, text in said(node))
 
 
-@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("damage", first_of(DAMAGE, 6))
 def test_damage_to_the_kernel_is_repaired_with_no_change_in_ec2(lab, pair, damage):
     node = pair[0].node
     settle(node)

@@ -5,6 +5,8 @@ from integration.firewalls.traffic import POOL, blockages, firewall_steps, follo
 from integration.nodes import START, STOP
 from vpclab.testing import wait_until
 
+pytestmark = pytest.mark.extended
+
 JUMPS = ["-A DOCKER-USER -i vpcn-+ -j VPCNET-FORWARD", "-A DOCKER-USER -o vpcn-+ -j VPCNET-FORWARD"]
 RETURN = "-A DOCKER-USER -j RETURN"
 OPEN = {"open_firewall": True}
@@ -82,7 +84,6 @@ def test_dockers_policy_is_opened_unasked_and_an_operators_firewall_beside_it_is
 
 
 @pytest.mark.parametrize("back_end", ["nft", "legacy"])
-@pytest.mark.extended
 def test_the_agent_opens_docker_after_a_reboot_and_a_flush_and_removal_closes_it(boot, peer, back_end):
     node = boot(**POOL)
     node.install_docker()
@@ -104,7 +105,6 @@ def test_the_agent_opens_docker_after_a_reboot_and_a_flush_and_removal_closes_it
         assert node.sh("iptables -S").splitlines() == theirs
 
 
-@pytest.mark.extended
 def test_ufw_is_opened_on_request_and_by_its_remedy(boot, peer):
     node = boot(**POOL)
     node.install("ufw")
@@ -127,7 +127,6 @@ def test_ufw_is_opened_on_request_and_by_its_remedy(boot, peer):
     assert blockages(node) == []
 
 
-@pytest.mark.extended
 def test_firewalld_is_opened_on_request_and_by_its_remedy(boot, peer):
     node = boot(**POOL)
     node.install("firewalld")
@@ -156,7 +155,6 @@ def test_firewalld_is_opened_on_request_and_by_its_remedy(boot, peer):
     assert blockages(node) == []
 
 
-@pytest.mark.extended
 def test_removal_closes_every_firewall_and_leaves_the_operators_zone(boot, peer):
     node = boot(**POOL)
     node.install("firewalld")
@@ -170,7 +168,6 @@ def test_removal_closes_every_firewall_and_leaves_the_operators_zone(boot, peer)
     assert node.sh(state) == before
 
 
-@pytest.mark.extended
 def test_site_opens_docker_and_fails_behind_ufw_until_it_is_asked_to_open_that(node, peer):
     def site(check=False, **settings):
         variables = {f"vpcnet_{name}": value for name, value in {**POOL, **settings}.items()}

@@ -84,7 +84,7 @@ IMPOSSIBLE = {
     "wmem_max": {"chained_plugins": [{"type": "tuning", "sysctl": {"net.core.wmem_max": "1"}}]},
     "nonesuch is missing": {"chained_plugins": [{"type": "nonesuch"}]},
     "speaks CNI 0.1.0": {"chained_plugins": [{"type": "ancient"}]},
-    "ADD failed in /usr/lib/cni/portmap": {
+    "ADD failed in /opt/cni/bin/portmap": {
         "chained_plugins": [{"type": "portmap", "markMasqBit": 3, "externalSetMarkChain": "X"}]
     },
 }

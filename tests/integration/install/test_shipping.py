@@ -161,6 +161,7 @@ def test_a_site_that_changes_nothing_still_fails_at_the_proof_on_a_node_that_sta
     )
 
 
+@pytest.mark.extended
 def test_a_role_takes_one_round_trip_and_sees_what_the_users_tasks_did_before_it(installed):
     def role(name):
         return {"ansible.builtin.include_role": {"name": name}}

@@ -3,6 +3,7 @@
 import pytest
 from integration.nodes import START, STOP, STORE, audit, configure, on_both_enis
 from integration.settling import settle
+from integration.tiers import first_of
 from vpclab import layout
 from vpclab.testing import wait_until
 
@@ -159,7 +160,7 @@ DAMAGE = {
 }
 
 
-@pytest.mark.parametrize("what", DAMAGE)
+@pytest.mark.parametrize("what", first_of(DAMAGE, 3))
 def test_the_agent_mends(near, pair, what):
     def state():
         listings = "ip -6 rule | sort; ip -6 route show table all proto 86 | sort; nft list table ip6 vpcnet"
@@ -195,6 +196,7 @@ def test_a_lost_store_is_built_again_with_every_address(near, pair, lone):
     assert all(map(seen_outside, (*pair, lone[0])))
 
 
+@pytest.mark.extended
 def test_status_who_doctor_and_the_audit_know_both_addresses(near, pair):
     container = pair[1]
     spelt_out = container.ipv6_address.upper() + "/128"
@@ -217,6 +219,7 @@ def test_status_who_doctor_and_the_audit_know_both_addresses(near, pair):
     assert broken.count("It breaks at: routes.") == broken.count("Nothing breaks") == 1
 
 
+@pytest.mark.extended
 def test_the_metrics_count_each_family_and_the_prefixes(near, pair):
     status = near.status()
     configure(near, **BOTH, metrics_listen="9477")
@@ -225,6 +228,7 @@ def test_the_metrics_count_each_family_and_the_prefixes(near, pair):
     assert {*wanted, f"vpcnet_ipv6_prefixes {len(near.enis())}"} <= set(lines)
 
 
+@pytest.mark.extended
 def test_a_named_lease_gets_both_addresses_on_the_node_or_on_a_link(lab, near, pair):
     near.sh("ip netns add vm && ip link add tap0 up type veth peer name eth0 netns vm")
     wanted = [{"name": name, "interface": name} for name in ("lo", "tap0")]

@@ -90,6 +90,7 @@ def test_check_mode_predicts_growth_mode_switch_and_drain(boot):
     assert held(node) == [(0, 0)]
 
 
+@pytest.mark.extended
 def test_named_lease_is_reachable_from_another_node_and_outlasts_a_reboot(boot, launch):
     node, peer = boot(minimum_ip_target=10, warm_ip_target=None, cooldown=None), launch()
     settle(node)

@@ -80,12 +80,14 @@ def test_the_allowlist_binds_both_engines(node):
     assert all("allowlist" in each.stderr for each in refused)
 
 
+@pytest.mark.extended
 def test_containers_find_each_other_by_name(node):
     web = serving(node.docker_run("web", command=SERVER))
     client = node.docker_run("client")
     assert node.sh("docker exec client wget -qO- web/cgi-bin/peer") == client.address != web.address
 
 
+@pytest.mark.extended
 def test_a_container_that_is_on_dockers_bridge_too_has_its_vpc_traffic(lab, node):
     node.sh(["docker", "run", "-d", "--name", "both", IMAGE, *SERVER])
     node.sh("docker network connect vpcnet both")
@@ -124,6 +126,7 @@ def test_a_users_own_network_works_without_dockers_addresses(lab, node):
         (f"podman run --rm --network vpcnet:colour=red {IMAGE} true", "'colour' is unknown"),
     ],
 )
+@pytest.mark.extended
 def test_what_cannot_be_honoured_is_refused(node, command, cause):
     done = node.run(command)
     assert done.returncode and cause in done.stderr, done.stderr

@@ -1,11 +1,14 @@
 """The auto policy against aws-node's settings, on a small trace of each kind of workload."""
 
+import pytest
 from bench import fleet, workloads
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import parse
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Assign, Attach, Create
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.simulate import instance_types, trace
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.simulate import replay as simulator
+
+pytestmark = pytest.mark.extended
 
 AWS_NODE = {"selection": "aws_node", "warm_eni_target": 1}
 
