@@ -54,6 +54,7 @@ lint: tools
 	mypy
 	ansible-lint --offline --profile production </dev/null
 	python tests/tools/validate_modules.py
+	pytest tests/vm --collect-only -qq
 	cfn-lint --regions ALL_REGIONS --include-checks I --template docs/iam/cloudformation.yaml
 
 unit: tools
