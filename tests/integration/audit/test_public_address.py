@@ -17,12 +17,16 @@ NO_CREDENTIALS = {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": "", "AWS_EC2
 
 
 @pytest.fixture(scope="module")
-def inventory(lab, tmp_path_factory):
-    subnet = lab.create_subnet("10.0.32.0/24", public=True)
-    nodes = {name: lab.launch(name=name, subnet_id=subnet, credentials=name != "keyless") for name in HOSTS}
+def subnet(lab):
+    return lab.create_subnet("10.0.32.0/24", public=True)
+
+
+@pytest.fixture
+def inventory(lab, launch, subnet, tmp_path):
+    nodes = {name: launch(name=name, subnet_id=subnet, credentials=name != "keyless") for name in HOSTS}
     allocation = lab.ec2.allocate_address()["AllocationId"]
     lab.ec2.associate_address(AllocationId=allocation, NetworkInterfaceId=nodes["elastic"].eni_id)
-    path = tmp_path_factory.mktemp("inventory") / "settings.yml"
+    path = tmp_path / "settings.yml"
     path.write_text(json.dumps({"vpcnet": {"hosts": HOSTS}}))
     return ["-i/run/lab/inventory/hosts.yml", f"-i{path}"]
 

@@ -165,6 +165,7 @@ def test_further_networks_are_declared_audited_and_removed(shared):
     assert (shared.exists(declared), diagnosed(shared)) == (True, set())
     shared.play(SITE, vars=USUAL, args=["--tags=cni"])
     assert (shared.exists(declared), diagnosed(shared)) == (False, set())
+    shared.sh(["rm", f"{by_task}.off", f"{declared}.off"])
 
 
 @pytest.mark.extended

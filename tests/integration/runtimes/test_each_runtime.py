@@ -33,7 +33,8 @@ def nodes(lab, kubelet, nomad):
     """Docker and Nomad are running before site is, and must neither be restarted nor need to be."""
     found = {system: lab.launch(os=system) for system in ("debian12", "debian13")}
     found["debian12"].install_docker()
-    found["debian12"].sh("systemctl start docker && /usr/local/libexec/lab/image-archive | docker load")
+    for node in found.values():
+        node.sh("systemctl start docker && /usr/local/libexec/lab/image-archive | docker load")
     found["debian13"].start_nomad()
     before = daemons(found["debian13"])
     assert "[WARNING]" not in lab.play("vpcnet.cni.site", vars=SETTINGS).output
