@@ -16,13 +16,9 @@ HOSTS = {
 NO_CREDENTIALS = {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": "", "AWS_EC2_METADATA_DISABLED": "true"}
 
 
-@pytest.fixture(scope="module")
-def subnet(lab):
-    return lab.create_subnet("10.0.32.0/24", public=True)
-
-
 @pytest.fixture
-def inventory(lab, launch, subnet, tmp_path):
+def inventory(lab, launch, tmp_path):
+    subnet = lab.create_subnet("10.0.32.0/24", public=True)
     nodes = {name: launch(name=name, subnet_id=subnet, credentials=name != "keyless") for name in HOSTS}
     allocation = lab.ec2.allocate_address()["AllocationId"]
     lab.ec2.associate_address(AllocationId=allocation, NetworkInterfaceId=nodes["elastic"].eni_id)
@@ -35,14 +31,13 @@ def warned(play):
     return {name for name in HOSTS if f"[WARNING]: {name}: the public address" in play.output}
 
 
-def test_check_mode_warns_before_a_node_has_boto3_or_says_that_it_could_not_check(lab, installed, inventory):
+def test_check_mode_site_and_the_audit_warn_the_same_nodes(lab, installed, inventory, audit):
+    """Check mode comes first, so it warns before a node has boto3, or says that it could not check."""
     options = {"limit": ["growing", "elastic"], "args": [*inventory, "--tags=pool"], "check": True}
     assert warned(lab.play(SITE, env=installed, **options)) == {"growing"}
     blind = lab.play(SITE, env=installed | NO_CREDENTIALS, **options)
     assert not warned(blind) and "growing: it was not checked" in blind.output
 
-
-def test_site_and_the_audit_warn_the_same_nodes(lab, installed, inventory, audit):
     with_keys = ["growing", "single", "elastic"]
     assert warned(lab.play(SITE, limit=with_keys, args=inventory, env=installed | NO_CREDENTIALS)) == {"growing"}
     assert warned(lab.play(SITE, limit="keyless", args=inventory, env=installed)) == {"keyless"}
