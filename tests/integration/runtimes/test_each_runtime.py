@@ -38,6 +38,7 @@ def nodes(lab, kubelet, nomad):
     found["debian13"].start_nomad()
     before = daemons(found["debian13"])
     assert "[WARNING]" not in lab.play("vpcnet.cni.site", vars=SETTINGS).output
+    assert '"cni/vpcnet"' in found["debian13"].sh("nomad node status -self -json"), "a job would stay blocked"
     assert daemons(found["debian13"]) == before
     assert "0" not in before
     return found

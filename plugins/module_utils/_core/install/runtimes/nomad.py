@@ -15,6 +15,9 @@ from . import settings
 _SERVICE = "nomad.service"
 # The signal that reloads Nomad ends it while it is starting. Only a unit of the type notify says when that is over.
 _START = 60.0
+# A client tells its servers of a new network 5 to 10 seconds after the reload, and a job that arrives before then
+# stays blocked. Asking the servers would take the operator's token and certificates.
+_ANNOUNCEMENT = 12.0
 
 
 def folder() -> Path:
@@ -35,7 +38,7 @@ def plugin_folders() -> list[Path]:
     return list(map(Path, settings.last(settings.OF_NOMAD, "cni_path", "/opt/cni/bin").split(":")))
 
 
-def reload(run: RunCommand) -> list[Change]:
+def reload(run: RunCommand, *, has_new_network: bool = False) -> list[Change]:
     """Nomad places no job on a network until it has looked at its folder again. No allocation notices."""
     if not (systemctl.is_running() and programs.running("nomad")):
         return []
@@ -50,5 +53,7 @@ def reload(run: RunCommand) -> list[Change]:
     def reload_once_settled() -> None:
         time.sleep(max(0, settled_at - time.monotonic()))
         operations.output(run, "systemctl", "reload", _SERVICE)
+        if has_new_network:
+            time.sleep(_ANNOUNCEMENT)
 
     return [Change(f"systemctl reload {_SERVICE}", reload_once_settled)]

@@ -53,8 +53,9 @@ def plan(run: RunCommand, chosen: Collection[str] | None, default: DesiredConfig
     for path, text in files.items():
         made.changes += ownership.put(path, text, ours=path in for_nomad or podman.driver_of(path) == DRIVER or None)
     made.changes += in_docker
-    if set(filter(ownership.is_for_nomad, before.files)) != set(for_nomad):
-        made.changes += nomad.reload(run)
+    in_nomad = set(filter(ownership.is_for_nomad, before.files))
+    if in_nomad != set(for_nomad):
+        made.changes += nomad.reload(run, has_new_network=not in_nomad.issuperset(for_nomad))
     return made
 
 
