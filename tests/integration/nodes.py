@@ -140,19 +140,27 @@ def running(place, command):
 
 @contextmanager
 def no_packet_lost(source, address):
-    """Twenty pings a second while the body runs. Only the last may still be under way when they are stopped."""
+    """Twenty pings a second, from before the body until after it. Only the last may still be under way at the end."""
     command = ["sh", "-c", f"echo $$; exec ping -n -i0.05 {address}"]
+    lines = []
+
+    def answers():
+        return {int(number) for number in re.findall(r"bytes from .* icmp_seq=(\d+)", "".join(lines))}
+
+    def wait_for_answers(count):
+        wait_until(lambda: len(answers()) >= count, 30, 0.05, f"{count} answers from {address}")
+
     with source.popen(command) as ping, ThreadPoolExecutor() as threads:
         pid = ping.stdout.readline().strip()
-        output = threads.submit(ping.stdout.read)
+        threads.submit(lines.extend, ping.stdout)
         try:
+            wait_for_answers(1)
             yield
+            wait_for_answers(max(21, len(answers()) + 2))
         finally:
             source.sh(["kill", f"-{signal.SIGINT.value}", pid])
-    sent = int(re.search(r"(\d+) packets transmitted", output.result())[1])
-    answered = {int(number) for number in re.findall(r"bytes from .* icmp_seq=(\d+)", output.result())}
-    assert sent > 20
-    assert set(range(1, sent)) - answered == set(), f"pings to {address} were lost"
+    sent = int(re.search(r"(\d+) packets transmitted", "".join(lines))[1])
+    assert set(range(1, sent)) - answers() == set(), f"pings to {address} were lost"
 
 
 def peer_echo(place, port):

@@ -29,7 +29,7 @@ def node(boot_shared):
 
 @pytest.mark.extended
 def test_a_healthy_node_passes_while_containers_come_and_go(lab, node):
-    stop, starts = threading.Event(), []
+    stop, starts, runs = threading.Event(), [], []
 
     def churn():
         while not stop.is_set():
@@ -42,12 +42,13 @@ def test_a_healthy_node_passes_while_containers_come_and_go(lab, node):
     worker = threading.Thread(target=churn)
     worker.start()
     try:
-        runs = [node.run("vpcnet doctor") for _run in range(4)]
+        while len(runs) < 4 or (worker.is_alive() and len(starts) < 12):
+            runs.append(node.run("vpcnet doctor"))
     finally:
         stop.set()
         worker.join()
     assert len(starts) >= 12
-    assert [(run.returncode, run.stdout.splitlines()[-1]) for run in runs] == [(0, "The node is healthy.")] * 4, runs
+    assert {(run.returncode, run.stdout.splitlines()[-1]) for run in runs} == {(0, "The node is healthy.")}, runs
 
 
 @pytest.mark.extended

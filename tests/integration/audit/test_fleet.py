@@ -287,10 +287,12 @@ def test_a_busy_node_is_green(whole, fleet, lab, audit):
     thread.start()
     try:
         lab.fault("latency", seconds=1, node="controller")
-        runs = [audit(args=[f"-i{fleet}"], limit="busy") for _ in range(2)]
+        runs = []
+        while len(runs) < 2 or (thread.is_alive() and len(rounds) < 2):
+            runs.append(audit(args=[f"-i{fleet}"], limit="busy"))
         assert thread.is_alive()
     finally:
         stop.set()
         thread.join()
     assert len(rounds) >= 2
-    assert [run.problems(node) for run in runs] == [set(), set()]
+    assert [run.problems(node) for run in runs] == [set()] * len(runs)
