@@ -25,7 +25,7 @@ RETURN = "msg: {description: What went wrong., returned: failure, type: str}"
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._glue import proof
+from ..module_utils._glue import proof, role_options
 from ..module_utils._glue.boundary import Result, run
 
 
@@ -34,7 +34,7 @@ def work(module: AnsibleModule) -> Result:
 
 
 def main() -> None:
-    run(AnsibleModule(proof.ARGUMENTS, supports_check_mode=True), work)
+    run(AnsibleModule(role_options.PROOF, supports_check_mode=True), work)
 
 
 if __name__ == "__main__":

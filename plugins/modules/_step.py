@@ -57,7 +57,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.errors import VpcnetError
-from ..module_utils._glue import install, results, steps
+from ..module_utils._glue import install, results, role_options, steps
 from ..module_utils._glue.boundary import Result, run
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
@@ -74,21 +74,12 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     # As one string: of a dictionary, no_log would blank each value, even "1", wherever it occurs in the result.
     "agent_environment": {"type": "str", "no_log": True},
     "metrics_textfile": {"type": "str"},
-    "agent_start": {"type": "bool", "default": True},
     "new_socket": {"type": "bool", "default": False},
     "new_service": {"type": "bool", "default": False},
     "host_tuning": {"type": "dict"},
-    "network_name": {"type": "str"},
-    "container_tuning": {"type": "dict"},
-    "chained_plugins": {"type": "list", "elements": "dict"},
-    "tuning_allowlist": {"type": "raw"},
-    "networks": {"type": "list", "elements": "dict"},
-    "cni_conf_dir": {"type": "path"},
-    "cni_bin_dir": {"type": "path"},
-    "cni_state": {"type": "str"},
-    "runtimes": {"type": "list", "elements": "str"},
+    **role_options.CNI,
+    **role_options.PROOF,
     "take_over": {"type": "bool", "default": False},
-    "open_firewall": {"type": "bool", "default": False},
     "prove_start": {"type": "bool", "default": True},
 }
 

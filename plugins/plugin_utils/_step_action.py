@@ -19,6 +19,7 @@ from ansible.template import Templar
 from ansible.utils.display import Display
 
 from ..module_utils._core.install.cni import declared
+from ..module_utils._glue import role_options
 from . import _bundles, _node_code, _variables
 from ._module_action import ModuleAction, Result
 
@@ -43,7 +44,6 @@ _IN_ORDER = {
     "store_tuning": _Step("tuning", ("host_tuning",)),
     "networks": _Step("cni", _OF_NETWORKS),
 }
-_OF_THE_PROOF = ("cni_conf_dir", "cni_bin_dir", "cni_state", "open_firewall", "agent_start")
 _AFTER_THE_POOL = "tune"
 _EMPTY_IS_UNSET = (
     "container_tuning",
@@ -113,7 +113,7 @@ def proof_from_the_pool(task: Task, task_vars: Mapping[str, Any]) -> Result | No
 
 def proof_arguments(task_vars: Mapping[str, Any], templar: Templar) -> dict[str, Any] | None:
     """None if no proof is wanted."""
-    given = _variables.as_given((*_OF_THE_PROOF, "prove_start"), task_vars, templar)
+    given = _variables.as_given((*role_options.PROOF, "prove_start"), task_vars, templar)
     return given if boolean(given.pop("prove_start")) else None
 
 

@@ -5,21 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from .._core.audit.rules import NEVER, SEVERITIES
-from . import aws, pool
+from . import aws, pool, role_options
 
 _FAIL_ON = {"type": "str", "choices": [*SEVERITIES, NEVER]}
 
 OTHER_SETTINGS: dict[str, dict[str, Any]] = {
     "state": {"type": "str", "choices": ["present", "drained"]},
-    "network_name": {"type": "str"},
-    "container_tuning": {"type": "dict"},
-    "chained_plugins": {"type": "list", "elements": "dict"},
-    "tuning_allowlist": {"type": "raw"},
-    "networks": {"type": "list", "elements": "dict"},
-    "cni_conf_dir": {"type": "path"},
-    "cni_bin_dir": {"type": "path"},
-    "cni_state": {"type": "str", "choices": ["active", "staged"]},
-    "runtimes": {"type": "list", "elements": "str", "choices": ["podman", "docker", "nomad"]},
+    **role_options.CNI,
+    "cni_state": {**role_options.CNI["cni_state"], "choices": ["active", "staged"]},
+    "runtimes": {**role_options.CNI["runtimes"], "choices": ["podman", "docker", "nomad"]},
     "host_tuning": {"type": "dict"},
 }
 

@@ -12,16 +12,8 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from .._core.audit import start_proof
 from .._core.errors import VpcnetError
 from .._core.install.cni import desired_config
-from . import install, results
+from . import install, results, role_options
 from .boundary import Result
-
-ARGUMENTS: dict[str, dict[str, Any]] = {
-    "cni_conf_dir": {"type": "path"},
-    "cni_bin_dir": {"type": "path"},
-    "cni_state": {"type": "str"},
-    "open_firewall": {"type": "bool", "default": False},
-    "agent_start": {"type": "bool", "default": True},
-}
 
 
 def give(module: AnsibleModule, given: Mapping[str, Any]) -> Result:
@@ -38,7 +30,7 @@ def give(module: AnsibleModule, given: Mapping[str, Any]) -> Result:
 
 def in_advance(module: AnsibleModule, arguments: Mapping[str, Any]) -> Result:
     """What to add to another module's result. A proof that fails is left out, so that its own task reports that."""
-    checked = ArgumentSpecValidator(ARGUMENTS).validate(arguments)
+    checked = ArgumentSpecValidator(role_options.PROOF).validate(arguments)
     if not checked.error_messages:
         with suppress(VpcnetError, OSError):
             return {"_proof": give(module, checked.validated_parameters)}
