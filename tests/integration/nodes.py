@@ -108,22 +108,28 @@ def fetch(place, target, seconds=5):
 
 
 @contextmanager
-def containers_keep_starting(node):
+def repeating(action, pause):
+    """Repeat the action while the body runs. Yields a future, which has the count or the error afterwards."""
     done = Event()
 
-    def churn():
-        cycles = 0
-        while not done.wait(0.2):
-            node.add().stop()
-            cycles += 1
-        return cycles
+    def repeat():
+        count = 0
+        while not done.wait(pause):
+            action()
+            count += 1
+        return count
 
     with ThreadPoolExecutor() as threads:
-        cycles = threads.submit(churn)
         try:
-            yield
+            yield threads.submit(repeat)
         finally:
             done.set()
+
+
+@contextmanager
+def containers_keep_starting(node, pause=0.2):
+    with repeating(lambda: node.add().stop(), pause) as cycles:
+        yield
     assert cycles.result() > 1
 
 

@@ -2,11 +2,10 @@
 
 import shutil
 import tempfile
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from integration.nodes import containers_keep_starting
 
 pytestmark = pytest.mark.extended
 
@@ -41,14 +40,6 @@ def agent_pid(node):
     return node.sh("systemctl show --value -p MainPID vpcnet-agent.service")
 
 
-def churn(node, done):
-    cycles = 0
-    while not done.is_set():
-        node.add().stop()
-        cycles += 1
-    return cycles
-
-
 def test_an_upgrade_that_was_interrupted_is_finished_with_no_call_lost_and_no_file_left(node, older):
     append(core_of(older) / "agent/retired.py", "")
     append(core_of(older) / "agent/daemon.py", "from . import retired")
@@ -56,17 +47,11 @@ def test_an_upgrade_that_was_interrupted_is_finished_with_no_call_lost_and_no_fi
     resident, old_agent = node.add(), agent_pid(node)
     assert node.sh("find /opt/vpcnet -name 'retired*'")
 
-    done = threading.Event()
-    with ThreadPoolExecutor() as threads:
-        workers = [threads.submit(churn, node, done) for _ in range(2)]
-        try:
-            node.play([{"hosts": "vpcnet", "gather_facts": False, "roles": ["vpcnet.cni.runtime"]}])
-            assert agent_pid(node) == old_agent
-            assert node.sh("find /opt/vpcnet -name 'retired*'"), "the running agent lost its code"
-            node.play(SITE, vars=SETTINGS)
-        finally:
-            done.set()
-        assert all(worker.result() > 1 for worker in workers)
+    with containers_keep_starting(node, pause=0), containers_keep_starting(node, pause=0):
+        node.play([{"hosts": "vpcnet", "gather_facts": False, "roles": ["vpcnet.cni.runtime"]}])
+        assert agent_pid(node) == old_agent
+        assert node.sh("find /opt/vpcnet -name 'retired*'"), "the running agent lost its code"
+        node.play(SITE, vars=SETTINGS)
 
     assert agent_pid(node) != old_agent
     assert node.sh("find /opt/vpcnet -name 'retired*'") == ""

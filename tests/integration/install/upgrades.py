@@ -1,10 +1,9 @@
 """What the tests of an upgrade from a release watch."""
 
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from threading import Event
 
+from integration.nodes import repeating
 from vpclab.testing.node import IMAGE
 
 # It ends with a whole round after its input has closed. The long timeout is for a busy machine: a port that is not
@@ -53,21 +52,12 @@ def ports_keep_answering(source, addresses, ports):
 @contextmanager
 def engines_keep_starting(node):
     """Docker and podman take turns to run a container, while the body runs and once after it."""
-    done = Event()
 
     def run_each():
         for engine in ("docker", "podman"):
             node.sh([engine, "run", "--rm", "--network", "vpcnet", IMAGE, "ping", "-c1", "-W30", "10.0.0.1"])
 
-    def churn():
-        while not done.wait(0.5):
-            run_each()
-        run_each()
-
-    with ThreadPoolExecutor() as threads:
-        churning = threads.submit(churn)
-        try:
-            yield
-        finally:
-            done.set()
-    churning.result()
+    with repeating(run_each, 0.5) as rounds:
+        yield
+    rounds.result()
+    run_each()
