@@ -20,13 +20,15 @@ from tools import iam
 from vpclab.testing.aws_node import CONFLIST, INSTANCE_TAG, AwsNode, tags_of
 
 FAST = {"vpcnet_cooldown": 2}
+# The primary ENI has room for all new pods, and may get a second prefix while the adopted ones cool.
+PREFIXES = {"vpcnet_mode": "prefix", "vpcnet_selection": "spread"}
 
 
 @pytest.mark.parametrize(
     ("theirs", "ours"),
     [
         pytest.param({}, {"vpcnet_warm_ip_target": 3}, id="secondary"),
-        pytest.param({"prefixes": True}, {"vpcnet_mode": "prefix"}, id="prefix", marks=pytest.mark.extended),
+        pytest.param({"prefixes": True}, PREFIXES, id="prefix", marks=pytest.mark.extended),
         pytest.param(
             {"legacy": True, "enis": 3}, {"vpcnet_selection": "spread"}, id="legacy", marks=pytest.mark.extended
         ),
