@@ -37,6 +37,7 @@ from ..module_utils._core.changes import RunResult
 from ..module_utils._core.install import host, uninstall
 from ..module_utils._core.install.cni import removal
 from ..module_utils._core.install.runtimes import removal as from_runtimes
+from ..module_utils._core.node.session import Session
 from ..module_utils._glue import install, results
 from ..module_utils._glue.boundary import Result, run
 
@@ -56,6 +57,8 @@ def _pool_step(module: AnsibleModule, step: str) -> RunResult:
     if not given["force"]:
         uninstall.refuse_if_in_use(found, given["wait_timeout"])
     if step == "check":
+        if found:  # the pool could not be emptied, and by then the network would be gone
+            Session().refuse_beside_aws_node()
         if not given["force"]:
             removal.refuse_if_needed(removal.survey(Path(given["cni_conf_dir"])))
             from_runtimes.refuse_if_needed()

@@ -137,9 +137,10 @@ def test_no_door_to_the_pool_writes_to_ec2_while_aws_node_runs(lab, boot):
     with running(node, "mkfifo /run/idle; exec /root/aws-k8s-agent <>/run/idle"):
         configure(node, warm_ip_target=6)  # the agent's own door
         commands = [node.run(["vpcnet", command]) for command in ("drain", "undrain", "reconcile")]
-        assert [(each.returncode, "aws-node" in each.stderr) for each in commands] == [(1, True)] * 3
+        commands.append(node.run(["vpcnet", "wait-ready", "--timeout", "1"]))
+        assert [(each.returncode, "aws-node" in each.stderr) for each in commands] == [(1, True)] * 4
         assert [message for message in refusals(node, tasks) if "aws-node" not in message] == []
         for playbook in ("drain", "remove"):
             play = node.play(f"vpcnet.cni.{playbook}", vars={"vpcnet_force": True}, may_fail=True)
-            assert "aws-node" in play.failed[0].result["msg"]
+            assert ("aws-node" in play.failed[0].result["msg"], play.changed) == (True, [])
         assert (lab.writes(), node.status()["drained"]) == (before, False)

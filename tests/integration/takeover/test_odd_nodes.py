@@ -5,7 +5,8 @@ import json
 from dataclasses import replace
 
 import pytest
-from integration.nodes import assigned, fetch, leases, running
+from integration.nodes import assigned, audit, fetch, leases, running
+from integration.settling import settle
 from integration.takeover.pods import HANDBACK, TAKEOVER, device_of, traces_of_aws_node
 from integration.tiers import first_of
 from vpclab import layout
@@ -160,3 +161,35 @@ def test_an_eni_of_the_operators_is_left_alone_and_an_aws_node_that_comes_back_f
     node.play("vpcnet.cni.site", vars=variables | {"vpcnet_ip_families": ["ipv4", "ipv6"]}, args=["--tags=pool"])
     assert aws.add("dual").ping(layout.OUTSIDE_IPV6_ADDRESS) and lab.ping(old[1])
     assert "could not carry this node's IPv6" in refusal(node, HANDBACK)
+
+
+def test_a_pod_of_an_aws_node_that_came_and_went_keeps_its_address_until_it_is_adopted(lab, node):
+    aws = AwsNode(node, enis=1)
+    ended = aws.add("ended")
+    aws.stop()
+    node.play(TAKEOVER, vars={"vpcnet_cooldown": 0, "vpcnet_warm_ip_target": 8})
+    ours = json.loads(node.read("/etc/cni/net.d/10-vpcnet.conflist"))
+    settle(node)
+
+    # The leases change while aws-node runs, so the agent has a checkpoint to write as soon as aws-node has stopped.
+    aws.start()
+    stray = aws.add("stray")
+    assert node.cni("DEL", ended.name, config=ours).ok
+    aws.stop()
+    assert "takeover again" in node.cni("ADD", "late", config=ours).json["msg"]
+    wait_until(lambda: f"on the link {stray.veth}" in node.journal("vpcnet-agent"))
+    assert aws.allocations()[stray.address]["containerID"] == stray.name
+
+    for module, arguments in (("warm_pool", {"warm_ip_target": 1}), ("ip_lease", {"name": "dns"})):
+        assert stray.veth in node.call(module, arguments, may_fail=True).get("msg", ""), module
+    for command in ("drain", "wait-ready"):
+        assert stray.veth in node.run(["vpcnet", command, "--timeout", "1"]).stderr, command
+    assert stray.veth in refusal(node, "vpcnet.cni.remove", vpcnet_force=True)
+    assert stray.veth in node.status()["problems"][0]
+    findings = {finding["rule"]: finding for finding in audit(node)}
+    assert findings["takeover_unfinished"]["severity"] == "error"
+    assert stray.address in assigned(node) and lab.ping(stray)
+
+    node.play(TAKEOVER, vars={"vpcnet_cooldown": 0})
+    assert leases(node) == {stray.name: stray.address}
+    assert lab.ping(aws.add("new")) and lab.ping(stray)

@@ -6,9 +6,8 @@ import threading
 import time
 from collections.abc import Mapping
 
-from ..datapath.linux import routing, veth
+from ..errors import VpcnetError
 from ..node import aws_node
-from ..pool import link_names
 from ..pool.model import Lease, Pool
 from ..store.database import Store
 
@@ -38,21 +37,8 @@ class CheckpointKeeper:
         if pool and pool.adopted_prefix:
             from ..aws_node import checkpoint  # most agents never need it
 
-            aws_node.refuse_if_running()  # or its own checkpoint would be overwritten
+            if conflict := aws_node.conflict_message(pool):  # its entries for its own pods would be overwritten
+                raise VpcnetError(conflict)
             checkpoint.write(pool.leases.values())
             aws_node.refuse_if_running()
             self._written_at, self._written = began, pool.leases
-
-
-def reason_to_stand_still(pool: Pool | None) -> str | None:
-    """The pool would return the address of a pod that it does not know to EC2."""
-    if message := aws_node.conflict_message():
-        return message
-    if not (pool and pool.adopted_prefix):
-        return None
-    links = routing.node_links()
-    ours = routing.with_gateway(links)  # ours have the gateway before they are up
-    for name, link in links.items():
-        if link_names.prefix_of(name) == pool.adopted_prefix and link.up and name not in ours and veth.exists(name):
-            return f"aws-node has started a pod on the link {name} since the takeover: run vpcnet.cni.takeover again"
-    return None

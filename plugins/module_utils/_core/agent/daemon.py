@@ -13,12 +13,12 @@ from functools import partial
 
 from .. import paths
 from ..errors import VpcnetError
-from ..node import loose_ends, repair
+from ..node import aws_node, loose_ends, repair
 from ..node.session import Session
 from ..pool import planner
 from ..pool.model import Lease, Pool
 from ..pool.settings import Settings
-from . import aws_node_watch, docker_calls, metrics, plugin_calls, store_watch, systemd
+from . import docker_calls, metrics, plugin_calls, store_watch, systemd
 from .cni_verbs import CniVerbs
 from .current_settings import CurrentSettings
 from .docker_verbs import DockerVerbs
@@ -118,7 +118,7 @@ class Daemon:
         if sweep:
             self._sweep_at = time.monotonic() + _SWEEP
         if sweep or self._settings.refusal:
-            self._settings.refusal = aws_node_watch.reason_to_stand_still(self._starts.current())
+            self._settings.refusal = aws_node.conflict_message(self._starts.current())
         self._watch.check()
         pool = self._starts.current()
         if pool is not None and sweep:

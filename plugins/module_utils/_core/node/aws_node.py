@@ -6,7 +6,10 @@ import itertools
 from contextlib import suppress
 from pathlib import Path
 
+from ..datapath.linux import routing
 from ..errors import VpcnetError
+from ..pool import link_names
+from ..pool.model import Pool
 
 HOW_TO_STOP = (
     "Take the node out of its DaemonSet: run `kubectl -n kube-system edit daemonset aws-node` once, to add "
@@ -14,6 +17,10 @@ HOW_TO_STOP = (
     "`kubectl label node NAME vpcnet/takeover=true` for this node."
 )
 _PROCESS = "aws-k8s-agent"
+_RUNNING = (
+    f"aws-node ({_PROCESS}) is running on this node and would lease the same addresses: "
+    "take the node out of its DaemonSet first"
+)
 _INTROSPECTION_PORT = f":{61679:04X}"
 
 
@@ -37,15 +44,30 @@ def _is_roots_on_our_network(process: Path) -> bool:
         return True
 
 
-def conflict_message() -> str | None:
-    if not is_running():
-        return None
-    return (
-        f"aws-node ({_PROCESS}) is running on this node and would lease the same addresses: "
-        "take the node out of its DaemonSet first"
-    )
-
-
 def refuse_if_running() -> None:
-    if message := conflict_message():
-        raise VpcnetError(message)
+    if is_running():
+        raise VpcnetError(_RUNNING)
+
+
+def conflict_message(pool: Pool | None) -> str | None:
+    """aws-node is in the pool's way while it runs, and then for as long as it has left a pod behind."""
+    return _RUNNING if is_running() else stray_pod_message(pool)
+
+
+def stray_pod_message(pool: Pool | None) -> str | None:
+    """The pool takes the address of a pod that it does not know for free, and would lease it or return it to EC2."""
+    if pool and pool.adopted_prefix and (link := stray_link(pool.adopted_prefix)):
+        return f"aws-node has started a pod on the link {link} since the takeover: run vpcnet.cni.takeover again"
+    return None
+
+
+def stray_link(prefix: str) -> str | None:
+    """A pod's link that the pool neither made nor adopted. Ours have the gateway before they are up."""
+    links = routing.node_links()
+    ours = routing.with_gateway(links)
+    for name, link in links.items():
+        if link_names.prefix_of(name) == prefix and link.up and name not in ours:
+            again = routing.node_links().get(name)  # one of ours may have just gone, or been made anew
+            if again and again.index == link.index:
+                return name
+    return None

@@ -72,7 +72,7 @@ def reconcile(
     Under `refill: controller` this node makes no EC2 call. It stops at each one, and names it in the result under
     `_exchange`. The controller then calls this again, with the outcome in `message`.
     """
-    session.refuse_if_aws_node_runs()  # in check mode too, which takes no lock
+    session.refuse_beside_aws_node()  # in check mode too, which takes no lock
     deadline, identity = time.monotonic() + timeout, metadata.identify()
     perform = performer(connection, wanted.settings, identity, deadline) if wanted.settings.refill == "node" else None
     with nullcontext() if check else session.locked(deadline - time.monotonic()):

@@ -45,7 +45,7 @@ def grant(session: Session, wanted: LeaseRequest, connection: Connection, timeou
             [Change(f"lease an address to {wanted.owner}")], [_NO_POOL_YET], before={}, after=_view(wanted)
         )
     settings, store = session.settings(), session.store
-    session.refuse_if_aws_node_runs()  # in check mode too, which takes no lock
+    session.refuse_beside_aws_node()  # in check mode too, which takes no lock
     if check:
         return _predict(_by_metadata(session.preview(), wanted), settings, wanted, timeout)
     deadline = time.monotonic() + timeout

@@ -34,10 +34,11 @@ class Session:
     """Making one touches nothing. Reading takes no lock and leaves no file behind; writing needs locked().
 
     The agent's ADD, DEL and kernel repair are the exception: they edit `store` without the lock, so that no EC2 call
-    can hold them up.
+    can hold them up. `adopts_pods` is for a takeover and a handback, which see to the pods that aws-node has started.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, adopts_pods: bool = False) -> None:
+        self._adopts_pods = adopts_pods
         self.store = Store(paths.STORE)
         self._reader = Store(paths.STORE, read_only=True)
         self._aws_node_check_due = 0.0
@@ -108,11 +109,14 @@ class Session:
             return True
         return any(eni.mac == mac and eni.role != "foreign" for eni in pool.enis.values())
 
-    def refuse_if_aws_node_runs(self) -> None:
-        """This reads all of /proc, so an answer serves for a few seconds."""
+    def refuse_beside_aws_node(self) -> None:
+        """Looking for its process reads all of /proc, so that answer serves for a few seconds."""
         if time.monotonic() >= self._aws_node_check_due:
             aws_node.refuse_if_running()
             self._aws_node_check_due = time.monotonic() + _AWS_NODE_SECONDS
+        with suppress(StoreDamaged):
+            if not self._adopts_pods and (stray := aws_node.stray_pod_message(self._reader.read())):
+                raise VpcnetError(stray)
 
     @contextmanager
     def locked(
@@ -123,7 +127,7 @@ class Session:
         `allow_aws_node` is for work that neither hands out a pool address nor returns one to EC2.
         """
         if not allow_aws_node:
-            self.refuse_if_aws_node_runs()
+            self.refuse_beside_aws_node()
         paths.RUN_DIR.mkdir(mode=0o700, exist_ok=True)
         seconds = max(timeout, _SHORTEST_WAIT) if wait else 0
         with ExitStack() as stack:
@@ -137,7 +141,7 @@ class Session:
                     "let that process finish or end it, or raise wait_timeout or --timeout"
                 ) from None
             if not allow_aws_node:
-                self.refuse_if_aws_node_runs()  # it may have started during the wait
+                self.refuse_beside_aws_node()  # it may have started during the wait
             yield
 
     @contextmanager

@@ -31,7 +31,7 @@ def read() -> dict[str, Any]:
         if family_of(address) in mapping.families
     ]
     report["problems"][:0] = host_firewall.problems(pool, open_firewall=settings.open_firewall)
-    if conflict := aws_node.conflict_message():
+    if conflict := aws_node.conflict_message(pool):
         report["problems"].insert(0, conflict)
     return report
 
@@ -58,6 +58,8 @@ def why_no_start(snapshot: PoolSnapshot) -> str | None:
     pool = snapshot.pool
     if not paths.SOCKET.exists():
         return "vpcnet-agent.socket is not started"
+    if conflict := aws_node.conflict_message(pool):
+        return conflict
     if pool.drained:
         return outlook.DRAINED
     on_demand = pool.primary and pool.primary.configured and not snapshot.supply and snapshot.room > 0

@@ -38,7 +38,7 @@ def run(settings: Settings, patience: float, lent: Path | None, secrets: list[st
     """Returns the report. `lent` is a temporary folder that this code runs from, which a killed run must not leave."""
     started, session, report = time.time(), Session(), Report()
     identity = metadata.identify()
-    session.refuse_if_aws_node_runs()
+    session.refuse_beside_aws_node()
     client = Client(Connection().on_node(settings, identity), retrying=True)
     with ExitStack() as stack:
         stack.enter_context(_alone(patience))

@@ -59,7 +59,7 @@ def finish() -> RunResult:
     session, takeover = Session(), record.load()
     if takeover is None:
         raise VpcnetError(f"{paths.TAKEOVER} has gone: run vpcnet.cni.takeover again")
-    session.refuse_if_aws_node_runs()
+    session.refuse_beside_aws_node()
     if takeover.phase == record.TAKEN_OVER:
         return RunResult()
     pool = _serving_pool(session)
@@ -71,7 +71,7 @@ def finish() -> RunResult:
 
 
 def _adopt(found: Survey, settings: Settings, timeout: float) -> None:
-    session = Session()
+    session = Session(adopts_pods=True)
     with session.writing(timeout):
         for pod in found.pods:
             try:

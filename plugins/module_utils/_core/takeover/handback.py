@@ -23,7 +23,7 @@ from ..install.cni import removal
 from ..install.operations import RunCommand
 from ..install.runtimes import removal as from_runtimes
 from ..ip_addresses import IPV6
-from ..node import published_ports, repair, teardown
+from ..node import aws_node, published_ports, repair, teardown
 from ..node.session import Session
 from ..pool import jobs, link_names, planner
 from ..pool.model import Lease, Pool
@@ -51,7 +51,7 @@ def look(seen: Sequence[DescribedEni], conf_dir: Path) -> RunResult:
     changes = [Change("uninstall the pool, and leave its ENIs and addresses to aws-node")]
     if takeover.phase == record.HANDED_BACK:
         return RunResult(changes, values={"is_taken_over": True})
-    session.refuse_if_aws_node_runs()
+    aws_node.refuse_if_running()
     removal.refuse_if_needed(removal.survey(conf_dir))
     from_runtimes.refuse_if_needed()
     pool, found = _state(takeover, seen)
@@ -71,7 +71,7 @@ def stop(run: RunCommand, timeout: float) -> RunResult:
     steps = uninstall.agent(run, uninstall.snapshot())
 
     def apply() -> None:
-        session = Session()
+        session = Session(adopts_pods=True)
         for _attempt in retry.attempts(0.2, 2, deadline=time.monotonic() + _SECONDS_TO_REST):
             if takeover.phase == record.STOPPED or _is_at_rest(session.peek()):
                 break
@@ -89,7 +89,7 @@ def release(seen: Sequence[DescribedEni]) -> RunResult:
     if takeover.phase == record.HANDED_BACK:
         pool = Session().peek() if Session().has_store else None
     else:
-        Session().refuse_if_aws_node_runs()
+        aws_node.refuse_if_running()
         pool, found = _state(takeover, seen)
         leases = [*(pod.lease for pod in found), *_named(pool)]
         changes.append(Change(f"list {len(leases)} addresses in {checkpoint.PATH}", partial(checkpoint.write, leases)))

@@ -28,6 +28,10 @@ def unfinished_takeover() -> Iterator[Symptom]:
         playbook = "takeover" if takeover.phase == record.ADOPTED else "handback"
         message, remedy = f"The playbook {playbook} has not finished on this node.", f"Run vpcnet.cni.{playbook} again."
         yield Symptom("takeover_unfinished", "", "finished", takeover.phase, remedy, message=message)
+    elif takeover and (link := aws_node.stray_link(takeover.link_prefix)):
+        message = f"No container can start, since aws-node has started a pod on the link {link} after the takeover."
+        remedy = "Run vpcnet.cni.takeover again."
+        yield Symptom("takeover_unfinished", "", "adopted", link, remedy, severity="error", message=message)
 
 
 def disk() -> Iterator[Symptom]:
