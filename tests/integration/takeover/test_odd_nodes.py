@@ -176,8 +176,9 @@ def test_a_pod_of_an_aws_node_that_came_and_went_keeps_its_address_until_it_is_a
     stray = aws.add("stray")
     assert node.cni("DEL", ended.name, config=ours).ok
     aws.stop()
-    assert "takeover again" in node.cni("ADD", "late", config=ours).json["msg"]
+    assert "aws-node" in node.cni("ADD", "early", config=ours).json["msg"]  # it may still be thought to run
     wait_until(lambda: f"on the link {stray.veth}" in node.journal("vpcnet-agent"))
+    assert "takeover again" in node.cni("ADD", "late", config=ours).json["msg"]
     assert aws.allocations()[stray.address]["containerID"] == stray.name
 
     for module, arguments in (("warm_pool", {"warm_ip_target": 1}), ("ip_lease", {"name": "dns"})):
