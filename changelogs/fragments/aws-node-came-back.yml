@@ -9,3 +9,6 @@ bugfixes:
     remove - with ``vpcnet_force`` beside a running aws-node, it took the network away and ended every lease before it
     was refused. It now refuses first.
   - vpcnet wait-ready - it reported a node as ready on which no container could start because of aws-node.
+  - >-
+    takeover - when a pod's link lost the gateway's address, the agent took it for a new pod of aws-node's, refused
+    every start and left that pod cut off. It now mends the link.

@@ -194,3 +194,8 @@ def test_a_pod_of_an_aws_node_that_came_and_went_keeps_its_address_until_it_is_a
     node.play(TAKEOVER, vars={"vpcnet_cooldown": 0})
     assert leases(node) == {stray.name: stray.address}
     assert lab.ping(aws.add("new")) and lab.ping(stray)
+
+    # An adopted link that has lost the gateway's address is still ours, and is mended.
+    node.sh(f"systemctl stop vpcnet-agent && ip address flush dev {stray.veth} && systemctl start vpcnet-agent")
+    wait_until(lambda: lab.ping(stray))
+    assert node.status()["problems"] == []

@@ -62,11 +62,11 @@ def stray_pod_message(pool: Pool | None) -> str | None:
 
 
 def stray_link(prefix: str) -> str | None:
-    """A pod's link that the pool neither made nor adopted. Ours have the gateway before they are up."""
+    """A pod's link that the pool neither made nor adopted. Ours have the gateway before they are up, then an alias."""
     links = routing.node_links()
     ours = routing.with_gateway(links)
     for name, link in links.items():
-        if link_names.prefix_of(name) == prefix and link.up and name not in ours:
+        if link_names.prefix_of(name) == prefix and link.up and not (link.alias or name in ours):
             again = routing.node_links().get(name)  # one of ours may have just gone, or been made anew
             if again and again.index == link.index:
                 return name
