@@ -24,7 +24,6 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.report impo
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.rules import RULES
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.aws_node import record as takeover_record
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.bin import cli, tuning_backups
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.cni import protocol
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.linux import claims_file
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NewerFormat
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.install import entry_points, host, ownership
@@ -39,6 +38,7 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import (
 )
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node.session import Session
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import settings, status_report
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes.cni import protocol
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.selftest import journal
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store import rescue, settings_file
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning import host as host_settings

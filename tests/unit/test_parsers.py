@@ -13,13 +13,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from unit.strategies import IDENTIFIERS, INTERFACES, POOL_OPTIONS, SCALARS, TEXT, documents, seeded, spoiled
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.agent import plugin_calls, server
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.bin import cni_plugin
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.cni import protocol
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput, StoreError
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel import netlink
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import model
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import OPTIONS, Settings
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes import plugin_calls, server
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes.cni import protocol
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store import settings_file
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store.records import CODEC
 

@@ -12,15 +12,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from unit.strategies import IDENTIFIERS, INTERFACES, IPV4, IPV6, MACS, documents, seeded, spoiled
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.agent import docker_calls, server
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.cni import capabilities
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.cni import protocol as cni
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath import ports
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.docker import protocol as docker
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.netavark import protocol as netavark
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Owner
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.port_mappings import PortMapping
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes import server
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes.cni import capabilities
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes.cni import protocol as cni
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes.docker import calls as docker_calls
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes.docker import protocol as docker
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes.podman import protocol as netavark
 
 often = settings(seeded, max_examples=400)
 GATEWAY = "169.254.1.1"

@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from unit.strategies import INTERFACES, MACS, seeded
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.agent import cni_verbs
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.cni import protocol
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel import sysctl
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes.cni import protocol
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes.cni import verbs as cni_verbs
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning import host, options, precedence, values
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning import settings as rules
 

@@ -13,21 +13,24 @@ from functools import partial
 
 from .. import paths
 from ..errors import VpcnetError
-from ..node import aws_node, loose_ends, repair
+from ..node import aws_node, repair
 from ..node.session import Session
 from ..pool import planner
 from ..pool.model import Lease, Pool
 from ..pool.settings import Settings
-from . import docker_calls, metrics, plugin_calls, store_watch, systemd
-from .cni_verbs import CniVerbs
+from ..runtimes import plugin_calls
+from ..runtimes.cni.verbs import CniVerbs
+from ..runtimes.docker import calls as docker_calls
+from ..runtimes.docker import loose_ends
+from ..runtimes.docker.verbs import DockerVerbs
+from ..runtimes.podman.verbs import NetavarkVerbs
+from ..runtimes.server import Server
+from ..runtimes.starts import Starts
+from . import metrics, store_watch, systemd
 from .current_settings import CurrentSettings
-from .docker_verbs import DockerVerbs
 from .exporter import Exporter
 from .metadata_watch import MetadataWatch
-from .netavark_verbs import NetavarkVerbs
 from .repairs import Repairs
-from .server import Server
-from .starts import Starts
 from .worker_supervisor import WorkerSupervisor
 
 log = logging.getLogger("vpcnet")

@@ -20,10 +20,10 @@ from ..node import repair
 from ..node.datapath import Datapath
 from ..node.session import Session
 from ..pool.model import Pool
-from .docker_watch import DockerWatch
+from ..runtimes.docker.watch import DockerWatch
+from ..runtimes.starts import Starts
 from .firewall_watch import FirewallWatch
 from .network_watch import FileWatch
-from .starts import Starts
 
 log = logging.getLogger("vpcnet")
 

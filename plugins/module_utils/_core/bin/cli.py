@@ -132,7 +132,8 @@ def _undrain(arguments: argparse.Namespace) -> None:
 
 
 def _wait_ready(arguments: argparse.Namespace) -> None:
-    from ..install.runtimes import docker, record
+    from ..install.runtimes import record
+    from ..runtimes.docker import networks as docker
 
     status.wait_for(status.why_no_start, arguments.timeout)
     with suppress(VpcnetError):  # the agent does this too, a moment after Docker's start, and logs a failure

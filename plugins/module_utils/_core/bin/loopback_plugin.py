@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..cni.protocol import Request
 from ..datapath.linux import veth
 from ..kernel import links, netns
 from ..kernel.netlink import Netlink
+from ..runtimes.cni.protocol import Request
 from . import plugin_call
 
 

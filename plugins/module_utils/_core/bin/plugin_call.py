@@ -9,9 +9,9 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import messages
-from ..cni import protocol
-from ..cni.protocol import CniError, Code, Request
 from ..errors import VpcnetError
+from ..runtimes.cni import protocol
+from ..runtimes.cni.protocol import CniError, Code, Request
 
 
 def serve(answer_to: Callable[[Request], dict[str, Any] | None]) -> int:

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from .. import files, stored_files
-from ..cni.protocol import Request
 from ..errors import InvalidInput, VpcnetError
+from ..runtimes.cni.protocol import Request
 from ..tuning import precedence
 from ..tuning.settings import Tuning
 

@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-from ..cni.protocol import CniError, Code, Request
 from ..errors import VpcnetError
 from ..kernel.netns import NoNamespace, entered_by_path
+from ..runtimes.cni.protocol import CniError, Code, Request
 from ..tuning import precedence
 from ..tuning.apply import allowlist_file, tune
 from ..tuning.settings import Tuning

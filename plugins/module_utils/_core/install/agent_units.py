@@ -11,8 +11,8 @@ from pathlib import Path
 from .. import paths
 from ..changes import Change
 from ..datapath.linux import unmanaged
-from ..docker import engine
 from ..errors import InvalidInput
+from ..runtimes.docker import engine
 from . import entry_points, operations, ownership, releases, systemctl
 from .operations import RunCommand
 

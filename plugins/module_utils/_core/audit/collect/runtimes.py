@@ -9,9 +9,10 @@ from ...install import kubelet, ownership
 from ...install.cni.conflist import Conflist
 from ...install.cni.declared import Networks
 from ...install.operations import RunCommand
-from ...install.runtimes import docker, plan, podman, record
+from ...install.runtimes import plan, podman, record
 from ...node import published_ports, status
 from ...pool.snapshot import PoolSnapshot
+from ...runtimes.docker import networks as docker
 from ..checks.pool_state import REACTION_SECONDS
 from ..symptoms import Symptom
 from .installation import file_drift

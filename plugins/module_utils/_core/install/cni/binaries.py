@@ -7,7 +7,7 @@ import os
 import re
 from pathlib import Path
 
-from ...cni import protocol
+from ...runtimes.cni import protocol
 from ..operations import RunCommand
 from . import conflist
 from .conflist import Conflist

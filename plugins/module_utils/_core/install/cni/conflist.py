@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...cni import capabilities, protocol
 from ...errors import InvalidInput
 from ...messages import IDENTIFIER
+from ...runtimes.cni import capabilities, protocol
 from ...tuning import options, precedence
 from ...tuning.settings import Tuning
 

@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from ...changes import Change
-from ...cni import protocol
 from ...errors import VpcnetError
+from ...runtimes.cni import protocol
 from .. import operations, ownership
 from . import conflist, multus
 from .conflist import Conflist

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from ...cni import protocol, results
 from ...errors import KernelError, VpcnetError
 from ...kernel import netns
 from ...node import dry_start
 from ...node.attachments import AttachRequest
 from ...pool.model import Owner
+from ...runtimes.cni import protocol, results
 from ...tuning.apply import tune
 from ...tuning.settings import Tuning
 from ...verify import chain

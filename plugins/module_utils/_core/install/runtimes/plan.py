@@ -11,13 +11,14 @@ from pathlib import Path
 from ... import paths, programs
 from ...changes import Change
 from ...errors import InvalidInput, VpcnetError
-from ...netavark.protocol import DRIVER
+from ...runtimes.docker import networks as docker
+from ...runtimes.podman.protocol import DRIVER
 from .. import ownership
 from ..cni import conflist
 from ..cni.conflist import Conflist
 from ..cni.desired_config import DesiredConfig
 from ..operations import RunCommand
-from . import docker, nomad, podman, record
+from . import nomad, podman, record
 
 RUNTIMES = ("podman", "docker", "nomad")
 

@@ -7,7 +7,7 @@ import json
 import re
 from pathlib import Path
 
-from ...netavark import protocol
+from ...runtimes.podman import protocol
 from .. import operations
 from ..cni import directory
 from ..operations import RunCommand

@@ -5,12 +5,13 @@ from __future__ import annotations
 from functools import partial
 
 from ...changes import Change
-from ...docker import engine
-from ...docker.protocol import DRIVER
 from ...errors import VpcnetError
+from ...runtimes.docker import engine
+from ...runtimes.docker import networks as docker
+from ...runtimes.docker.protocol import DRIVER
 from .. import ownership
 from ..operations import RunCommand
-from . import docker, nomad, podman, record
+from . import nomad, podman, record
 
 
 def refuse_if_needed() -> None:

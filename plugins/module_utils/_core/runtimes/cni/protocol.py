@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .. import messages
-from ..errors import InvalidInput, KernelError, NoAddress, NotReady, StoreError, VpcnetError
-from ..interface_names import NAME_RULE, is_interface_name
-from ..messages import IDENTIFIER, IDENTIFIER_RULE, JsonObject
+from ... import messages
+from ...errors import InvalidInput, KernelError, NoAddress, NotReady, StoreError, VpcnetError
+from ...interface_names import NAME_RULE, is_interface_name
+from ...messages import IDENTIFIER, IDENTIFIER_RULE, JsonObject
 
 VERSIONS = ("0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0")
 

@@ -10,18 +10,19 @@ import errno
 import os
 import socket
 
-from ..datapath.model import GATEWAY, GATEWAYS, loose_end_of
-from ..docker import protocol
-from ..errors import InvalidInput, NotAttached, NotReady
-from ..install.cni.conflist import FIRST_INTERFACE
-from ..install.runtimes import record
-from ..ip_addresses import IPV4, IPV6, SOCKET_FAMILIES
-from ..node.attachments import AttachRequest
-from ..pool.model import ANY_ETH, Lease, Owner
-from ..port_mappings import PortMapping
-from . import docker_tuning, network_tuning
-from .docker_calls import Call
-from .starts import Start, Starts
+from ...datapath.model import GATEWAY, GATEWAYS, loose_end_of
+from ...errors import InvalidInput, NotAttached, NotReady
+from ...install.cni.conflist import FIRST_INTERFACE
+from ...install.runtimes import record
+from ...ip_addresses import IPV4, IPV6, SOCKET_FAMILIES
+from ...node import networks as network_tuning
+from ...node.attachments import AttachRequest
+from ...pool.model import ANY_ETH, Lease, Owner
+from ...port_mappings import PortMapping
+from ..starts import Start, Starts
+from . import protocol
+from . import tuning as docker_tuning
+from .calls import Call
 
 _RESERVATION = "docker-reservation-"
 _SOCKET_TYPES = {"tcp": socket.SOCK_STREAM, "udp": socket.SOCK_DGRAM}

@@ -8,11 +8,11 @@ from __future__ import annotations
 import time
 from collections.abc import Collection
 
-from ..datapath.linux import veth
-from ..datapath.model import loose_end_of
-from ..kernel import links
-from ..kernel.netlink import Netlink
-from ..pool.model import ANY_ETH, Lease, Pool
+from ...datapath.linux import veth
+from ...datapath.model import loose_end_of
+from ...kernel import links
+from ...kernel.netlink import Netlink
+from ...pool.model import ANY_ETH, Lease, Pool
 
 # A container whose start takes longer than this has failed.
 _LONGEST_START = 120.0

@@ -35,7 +35,7 @@ class CheckpointKeeper:
     def _write(self) -> None:
         began, pool = time.monotonic(), self._store.read()
         if pool and pool.adopted_prefix:
-            from ..aws_node import checkpoint  # most agents never need it
+            from . import checkpoint  # most agents never need it
 
             if conflict := aws_node.conflict_message(pool):  # its entries for its own pods would be overwritten
                 raise VpcnetError(conflict)

@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from ..agent.metrics import AddMetrics
+from ..aws_node.guard import CheckpointKeeper
 from ..errors import NoAddress, NotReady, StoreDamaged, VpcnetError
 from ..node.attachments import Attachments, AttachRequest, Attempt
 from ..node.container_link import Attachment
@@ -14,8 +16,6 @@ from ..node.session import Session
 from ..pool.model import Lease, Pool
 from ..pool.outlook import WAIT_SECONDS
 from ..pool.settings import Settings
-from .aws_node_watch import CheckpointKeeper
-from .metrics import AddMetrics
 from .server import Caller, ClientGone, Restarting
 
 STORE_NOT_READY = "the pool's store is not ready: see journalctl -u vpcnet-agent"

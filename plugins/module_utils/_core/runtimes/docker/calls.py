@@ -14,11 +14,11 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
 
-from .. import messages
-from ..docker import protocol
-from ..errors import InvalidInput
-from . import server
-from .server import Caller
+from ... import messages
+from ...errors import InvalidInput
+from .. import server
+from ..server import Caller
+from . import protocol
 
 _LONGEST_HEAD = 1 << 16
 _FIRST_LINE = re.compile(rb"POST /([\w.]{1,80}) HTTP/1\.[01]")

@@ -7,13 +7,14 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from .. import retry
-from ..docker import engine
-from ..install.runtimes import docker, record
-from ..messages import label
-from ..pool.model import ANY_ETH, Pool
-from ..store.database import Store
-from .network_watch import POLL, records_stamp
+from ... import retry
+from ...agent.network_watch import POLL, records_stamp
+from ...install.runtimes import record
+from ...messages import label
+from ...pool.model import ANY_ETH, Pool
+from ...store.database import Store
+from . import engine
+from . import networks as docker
 
 log = logging.getLogger("vpcnet")
 

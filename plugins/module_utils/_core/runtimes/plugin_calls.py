@@ -12,11 +12,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .. import messages
-from ..cni import protocol as cni
-from ..cni.protocol import CniError, Code
 from ..kernel import netns
-from ..netavark import protocol as netavark
 from . import server
+from .cni import protocol as cni
+from .cni.protocol import CniError, Code
+from .podman import protocol as netavark
 from .server import Caller, Restarting
 
 NETAVARK_COMMAND = "NETAVARK_COMMAND"

@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from ..errors import VpcnetError
+from ...errors import VpcnetError
 
 _SOCKET = "/run/docker.sock"
 _PID_FILE = Path("/run/docker.pid")

@@ -5,17 +5,17 @@ from __future__ import annotations
 import logging
 import threading
 
-from .. import retry
-from ..datapath.linux import veth
-from ..datapath.model import loose_end_of
-from ..errors import VpcnetError
-from ..install.cni.conflist import FIRST_INTERFACE
-from ..kernel import netns
-from ..kernel.netlink import Netlink
-from ..pool.model import Lease
-from ..tuning.apply import tune
-from ..tuning.settings import Tuning
-from . import network_tuning
+from ... import retry
+from ...datapath.linux import veth
+from ...datapath.model import loose_end_of
+from ...errors import VpcnetError
+from ...install.cni.conflist import FIRST_INTERFACE
+from ...kernel import netns
+from ...kernel.netlink import Netlink
+from ...node import networks as network_tuning
+from ...pool.model import Lease
+from ...tuning.apply import tune
+from ...tuning.settings import Tuning
 
 log = logging.getLogger("vpcnet")
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from ... import paths
-from ...docker import engine
-from ...docker.protocol import ANY_ADDRESS, DRIVER, NETWORK_OPTION
+from . import engine
+from .protocol import ANY_ADDRESS, DRIVER, NETWORK_OPTION
 
 _LOCK = paths.RUN_DIR / "docker-networks.lock"
 _CREATED = paths.STATE_DIR / "docker-has-networks"

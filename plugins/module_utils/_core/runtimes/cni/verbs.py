@@ -6,20 +6,20 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from .. import messages
-from ..cni import capabilities, protocol, results
-from ..cni.protocol import CniError, Code, Request
-from ..errors import AlreadyAttached, NotAttached, VpcnetError
-from ..ip_addresses import single
-from ..node import dry_start
-from ..node.attachments import AttachRequest
-from ..node.container_link import Attachment
-from ..pool import outlook, placement
-from ..pool.model import Owner
-from ..tuning import precedence
-from ..tuning.apply import allowlist_file
-from .plugin_calls import Call
-from .starts import STORE_NOT_READY, Start, Starts
+from ... import messages
+from ...errors import AlreadyAttached, NotAttached, VpcnetError
+from ...ip_addresses import single
+from ...node import dry_start
+from ...node.attachments import AttachRequest
+from ...node.container_link import Attachment
+from ...pool import outlook, placement
+from ...pool.model import Owner
+from ...tuning import precedence
+from ...tuning.apply import allowlist_file
+from ..plugin_calls import Call
+from ..starts import STORE_NOT_READY, Start, Starts
+from . import capabilities, protocol, results
+from .protocol import CniError, Code, Request
 
 # How Kubernetes and podman name a container in CNI_ARGS, and how Nomad does.
 _NAMING_ARGUMENTS = (

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from ..ip_addresses import IPV4, family_of, single
+from ...ip_addresses import IPV4, family_of, single
 from .protocol import CniError, Code, Request
 
 _LINK_SCOPE = 253

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from ..errors import InvalidInput
-from ..netavark import protocol
-from ..node.attachments import AttachRequest
-from . import network_tuning
-from .plugin_calls import NETAVARK_COMMAND, Call
-from .starts import Starts
+from ...errors import InvalidInput
+from ...node import networks as network_tuning
+from ...node.attachments import AttachRequest
+from ..plugin_calls import NETAVARK_COMMAND, Call
+from ..starts import Starts
+from . import protocol
 
 
 class NetavarkVerbs:
