@@ -1,7 +1,7 @@
 import pytest
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core import port_mappings
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.ports import mappings as port_mappings
 
 
 def on(address, container_port=80):

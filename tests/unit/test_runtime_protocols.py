@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from unit.strategies import IDENTIFIERS, INTERFACES, IPV4, IPV6, MACS, documents, seeded, spoiled
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath import ports
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Owner
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.port_mappings import PortMapping
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.ports import table as ports
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.ports.mappings import PortMapping
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes import server
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes.cni import capabilities
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes.cni import protocol as cni

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from unit.datapath import words
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath import ports
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.port_mappings import PortMapping
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.ports import table as ports
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.ports.mappings import PortMapping
 
 PAGES = Path(__file__).parent / "port_pages"
 IPV4_ONLY = ("10.0.0.7",)

@@ -26,13 +26,13 @@ from ..pool import leasing, link_names
 from ..pool.addresses import members
 from ..pool.model import ANY_ETH, LINK_PREFIX, Lease, LeaseRequest, Owner, Pool
 from ..pool.settings import Settings
-from ..port_mappings import PortMapping
+from ..ports.mappings import PortMapping
+from ..ports.published import PublishedPorts
 from ..store.database import Store
 from ..tuning.settings import Tuning
 from . import container_link, leases
 from .container_link import Attachment
 from .leases import Reservation
-from .published_ports import PublishedPorts
 
 log = logging.getLogger("vpcnet")
 

@@ -12,7 +12,8 @@ from ..errors import VpcnetError
 from ..ip_addresses import family_of
 from ..pool import outlook, placement, status_report, targets
 from ..pool.snapshot import PoolSnapshot
-from . import aws_node, host_firewall, published_ports
+from ..ports import published as published_ports
+from . import aws_node, host_firewall
 from .session import Session
 
 HOST_NETWORK_PODS = 2  # such as kube-proxy, which need no address

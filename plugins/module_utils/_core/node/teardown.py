@@ -13,7 +13,8 @@ from ..errors import KernelError, VpcnetError
 from ..kernel import conntrack
 from ..pool import link_names
 from ..pool.model import Pool
-from . import host_firewall, published_ports, repair
+from ..ports import published as published_ports
+from . import host_firewall, repair
 from .session import LOCK_SECONDS, Session
 
 

@@ -23,12 +23,13 @@ from ..install.cni import removal
 from ..install.operations import RunCommand
 from ..install.runtimes import removal as from_runtimes
 from ..ip_addresses import IPV6
-from ..node import aws_node, published_ports, repair, teardown
+from ..node import aws_node, repair, teardown
 from ..node.session import Session
 from ..pool import jobs, link_names, planner
 from ..pool.model import Lease, Pool
 from ..pool.settings import Settings
 from ..pool.steps import DescribedEni, Outcome
+from ..ports import published as published_ports
 from . import pods, their_firewall, their_routing
 from .pods import Pod
 

@@ -29,13 +29,14 @@ from ...errors import InvalidInput, VpcnetError
 from ...ip_addresses import IPV4, family_of, single, within
 from ...kernel import routes
 from ...kernel.netlink import Netlink
-from ...node import published_ports, repair
+from ...node import repair
 from ...node.session import Session
 from ...pool import placement, status_report
 from ...pool.model import Eni, Lease, Pool
 from ...pool.option_types import parse_address
 from ...pool.snapshot import PoolSnapshot
 from ...pool.steps import DescribedEni
+from ...ports import published as published_ports
 from .. import sentences
 from ..checks import ec2, kernel_state, pool_state
 from ..collect import containers, host, runtimes

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ... import port_mappings
 from ...messages import field, items
 from ...pool.option_types import parse_chosen_addresses
-from ...port_mappings import PortMapping
+from ...ports import mappings as port_mappings
+from ...ports.mappings import PortMapping
 from .protocol import Request
 
 CHOSEN_ADDRESS, PUBLISHED_PORTS = "ips", "portMappings"

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Union
 
-from ... import messages, port_mappings
+from ... import messages
 from ...errors import InvalidInput
 from ...ip_addresses import IPV4, IPV6, address_at, of_family, order, single
 from ...messages import field, identifier, items
 from ...pool.option_types import parse_chosen_addresses
-from ...port_mappings import PROTOCOLS, PortMapping
+from ...ports import mappings as port_mappings
+from ...ports.mappings import PROTOCOLS, PortMapping
 
 DRIVER = "vpcnet"
 # Docker takes --ip only on a network with a subnet. This one admits whatever CIDRs the VPC has or gains.

@@ -18,7 +18,7 @@ from ...ip_addresses import IPV4, IPV6, SOCKET_FAMILIES
 from ...node import networks as network_tuning
 from ...node.attachments import AttachRequest
 from ...pool.model import ANY_ETH, Lease, Owner
-from ...port_mappings import PortMapping
+from ...ports.mappings import PortMapping
 from ..starts import Start, Starts
 from . import protocol
 from . import tuning as docker_tuning

@@ -6,14 +6,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ... import messages, port_mappings
+from ... import messages
 from ...errors import InvalidInput
 from ...interface_names import NAME_RULE, is_interface_name
 from ...ip_addresses import single
 from ...messages import field, identifier, items
 from ...pool.model import Owner
 from ...pool.option_types import parse_chosen_addresses
-from ...port_mappings import PortMapping
+from ...ports import mappings as port_mappings
+from ...ports.mappings import PortMapping
 from ...version import VERSION
 
 DRIVER = "vpcnet"

@@ -7,8 +7,8 @@ import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from .errors import InvalidInput
-from .ip_addresses import FAMILIES, family_of, unpacked
+from ..errors import InvalidInput
+from ..ip_addresses import FAMILIES, family_of, unpacked
 
 PROTOCOLS = {6: "tcp", 17: "udp", 132: "sctp"}
 MOST_PORTS = 4096  # of one container

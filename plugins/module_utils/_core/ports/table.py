@@ -8,13 +8,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from ..datapath.firewall import KEYWORDS, PORTS_NAME, Table, from_links
+from ..datapath.model import GATEWAYS
 from ..errors import InvalidInput
 from ..ip_addresses import IPV4, IPV6, of_family
 from ..pool import link_names
 from ..pool.model import LINK_PREFIX
-from ..port_mappings import PortMapping
-from .firewall import KEYWORDS, PORTS_NAME, Table, from_links
-from .model import GATEWAYS
+from .mappings import PortMapping
 
 _LOOPBACKS = {IPV4: "127.0.0.0/8", IPV6: "::1"}
 

@@ -11,18 +11,20 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from .. import paths, port_mappings, stored_files
-from ..datapath import firewall, ports
+from .. import paths, stored_files
+from ..datapath import firewall
 from ..datapath.linux import nftables, veth
 from ..datapath.model import Fix
-from ..datapath.ports import Published
 from ..errors import DamagedFile, InvalidInput, KernelError, VpcnetError
 from ..files import write_atomically
 from ..ip_addresses import FAMILIES, FAMILY_NAMES, IPV4, family_of
 from ..kernel import conntrack, sysctl
 from ..pool.model import Lease
 from ..pool.option_types import parse_address
-from ..port_mappings import PortMapping
+from . import mappings as port_mappings
+from . import table as ports
+from .mappings import PortMapping
+from .table import Published
 
 _RECORD = paths.RUN_DIR / "ports.json"
 
