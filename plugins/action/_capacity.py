@@ -13,7 +13,8 @@ from ansible.utils.display import Display
 from ..module_utils._core.capacity import rollout_check
 from ..module_utils._core.ec2.client import Client, Connection, Ec2Error
 from ..module_utils._core.errors import MissingLibrary, VpcnetError
-from ..module_utils._core.pool import failures, settings
+from ..module_utils._core.pool import settings
+from ..module_utils._core.pool.calls import failures
 from ..module_utils._glue import aws
 from ..plugin_utils._variables import PREFIX
 

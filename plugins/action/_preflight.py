@@ -13,7 +13,8 @@ from ..module_utils._core.errors import InvalidInput, VpcnetError
 from ..module_utils._core.install import agent_units, credentials
 from ..module_utils._core.install.cni import conflist, declared
 from ..module_utils._core.node import ipv6_support
-from ..module_utils._core.pool import leasing, settings
+from ..module_utils._core.pool import settings
+from ..module_utils._core.pool.leases import leasing
 from ..module_utils._core.simulate import instance_types
 from ..module_utils._core.tuning import host
 from ..module_utils._core.verify import traffic

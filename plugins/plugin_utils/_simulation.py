@@ -9,7 +9,8 @@ from typing import Any
 
 from ..module_utils._core import files
 from ..module_utils._core.errors import InvalidInput
-from ..module_utils._core.pool import dry_run, placement, settings, targets
+from ..module_utils._core.pool import settings
+from ..module_utils._core.pool.planning import dry_run, placement, targets
 from ..module_utils._core.pool.steps import Limits
 from ..module_utils._core.simulate import chart, instance_types
 from ..module_utils._core.simulate import replay as simulator

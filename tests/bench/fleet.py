@@ -7,9 +7,12 @@ from collections import Counter
 from dataclasses import replace
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NoAddress
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import dry_run, jobs, leasing, planner, steps
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.failures import Failure
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import steps
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.calls import jobs
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.calls.failures import Failure
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.leases import leasing
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Identity, LeaseRequest, Owner
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import dry_run, planner
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import Settings
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.simulate import instance_types
 

@@ -9,7 +9,9 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "build"))
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.model import new_link_name
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import auto_policy, leasing, model, steps
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import model, steps
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.leases import leasing
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import auto_policy
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store.database import Store
 
 NOW = 1_800_000_000.0

@@ -31,7 +31,8 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.install.cni impor
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.install.runtimes import record as runtimes_record
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import aws_node, history, host_firewall, status
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node.session import Session
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import settings, status_report
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import settings
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.health import status_report
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.ports import published as published_ports
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes.cni import protocol
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.selftest import journal

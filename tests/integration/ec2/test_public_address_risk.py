@@ -4,7 +4,8 @@ import pytest
 from integration.in_process import client, clock, cloud  # noqa: F401
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.ec2 import public_address
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import dry_run, settings
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import settings
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import dry_run
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Create, Limits
 
 M5 = Limits(3, 9, (3,), True)

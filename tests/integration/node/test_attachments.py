@@ -17,8 +17,9 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import (
 )
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node.attachments import Attachments, AttachRequest
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node.datapath import Datapath
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import dry_run, lifecycle
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.events import lifecycle
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Owner
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import dry_run
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import Settings
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Limits
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store import rescue

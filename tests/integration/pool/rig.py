@@ -9,8 +9,10 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.ec2 import calls
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.ec2.client import Client, Connection
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NoAddress
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node.reconciler import Reconciler
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import leasing, lifecycle, placement, status_report
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.addresses import members
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.events import lifecycle
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.health import status_report
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.leases import leasing
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import (
     Identity,
     Job,
@@ -18,6 +20,7 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import
     Owner,
     Pool,
 )
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import placement
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import parse
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store.database import Store
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import concurrency
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import concurrency
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Assign, Attach, Create, Detach
 
 ASSIGN, CREATE, ATTACH = Assign.action, Create.action, Attach.action

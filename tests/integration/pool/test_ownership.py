@@ -5,9 +5,11 @@ from dataclasses import replace
 import pytest
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NoAddress
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import jobs, lifecycle, planner, resync
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.addresses import members
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.calls import jobs, resync
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.events import lifecycle
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Job
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import planner
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Assign
 
 

@@ -5,8 +5,9 @@ from collections import Counter
 import pytest
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput, NoAddress
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import leasing, targets
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.leases import leasing
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import LeaseRequest, Owner
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import targets
 
 
 def places(node, leases):

@@ -20,8 +20,8 @@ from integration.pool.rig import Clock, Rig
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath import plan
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NoAddress
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.ip_addresses import within
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import targets
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.addresses import enclosing, members
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import targets
 
 COOLDOWN = 30
 RECOVERY = 60  # seconds from the last fault until every start that fits must succeed

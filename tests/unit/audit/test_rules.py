@@ -28,16 +28,11 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.rules impor
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.symptoms import Symptom, lasting
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.aws_node import formats
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import (
-    backoff,
-    dry_run,
-    jobs,
-    placement,
-    settings,
-    tags,
-)
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import settings, tags
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.addresses import members
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.calls import backoff, jobs
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Backoff, Lease, Owner
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import dry_run, placement
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Assign, DescribedEni, Limits
 
 M5 = Limits(3, 9, (3,), True)

@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import settings as budget
 from hypothesis import strategies as st
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import auto_policy, leasing, placement, targets
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.dry_run import new_node_pool, predict_run
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.leases import leasing
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import LeaseRequest, Owner
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import auto_policy, placement, targets
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning.dry_run import new_node_pool, predict_run
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import parse
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Limits
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store.records import CODEC

@@ -7,9 +7,8 @@ from pathlib import Path
 import pytest
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NoAddress
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import leasing, placement, sizing, targets
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.addresses import members
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.dry_run import new_node_pool, predict_run
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.leases import leasing
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import (
     Block,
     Lease,
@@ -17,6 +16,8 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import
     Owner,
     PendingAssignment,
 )
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import placement, sizing, targets
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning.dry_run import new_node_pool, predict_run
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import OPTIONS, parse
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Assign, Limits
 

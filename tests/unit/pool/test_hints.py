@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import hints
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.events import hints
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Block, Eni, Identity, Pool
 
 OLD, NEW = Block("10.0.0.10/32", "eni-0", since=100), Block("10.0.0.11/32", "eni-0", since=200)

@@ -4,7 +4,9 @@ from collections import Counter
 
 import pytest
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import dry_run, placement, selection, settings
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import settings
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.leases import selection
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import dry_run, placement
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Limits
 
 DRAWS = 2000

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import dry_run, settings, sizing, targets
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.placement import take_snapshot
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import settings
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import dry_run, sizing, targets
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning.placement import take_snapshot
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Limits, Unassign
 
 NOW = 1000

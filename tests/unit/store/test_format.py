@@ -20,7 +20,9 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.model im
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NewerFormat, StoreDamaged, StoreError
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel.links import Link
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import repair
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import jobs, leasing, steps
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import steps
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.calls import jobs
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.leases import leasing
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Job, Lease, Owner, Pool, Refusal
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store import records, rescue, schema
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store.database import Store

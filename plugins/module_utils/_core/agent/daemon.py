@@ -15,8 +15,8 @@ from .. import paths
 from ..errors import VpcnetError
 from ..node import aws_node, repair
 from ..node.session import Session
-from ..pool import planner
 from ..pool.model import Lease, Pool
+from ..pool.planning import planner
 from ..pool.settings import Settings
 from ..runtimes import plugin_calls
 from ..runtimes.cni.verbs import CniVerbs

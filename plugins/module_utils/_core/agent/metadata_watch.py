@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from ..ec2 import metadata
 from ..errors import VpcnetError
-from ..pool import hints
+from ..pool.events import hints
 from ..pool.model import Block, Pool
 from ..pool.settings import Settings
 from ..store.database import Store

@@ -11,8 +11,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
 from ..ip_addresses import FAMILIES
-from ..pool import placement, problems, status_report
+from ..pool.health import problems, status_report
 from ..pool.model import Pool
+from ..pool.planning import placement
 from ..pool.settings import Settings
 
 _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, float("inf"))

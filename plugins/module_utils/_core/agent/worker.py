@@ -19,7 +19,7 @@ from ..node import datapath, repair
 from ..node.reconciler import Reconciler
 from ..node.session import Session
 from ..pool.model import Job, Pool
-from ..pool.planner import Wait
+from ..pool.planning.planner import Wait
 from ..pool.settings import Settings
 from . import current_settings, systemd
 

@@ -14,8 +14,9 @@ from ..install.operations import RunCommand
 from ..kernel import netns
 from ..node import dry_start, repair
 from ..node.session import Session
-from ..pool import outlook, placement
-from ..pool.outlook import WAIT_SECONDS
+from ..pool.leases import outlook
+from ..pool.leases.outlook import WAIT_SECONDS
+from ..pool.planning import placement
 from ..pool.snapshot import PoolSnapshot
 from ..verify import chain
 from . import preflight

@@ -10,10 +10,10 @@ from typing import Literal
 
 from ..ec2.subnet_reads import SubnetDetails
 from ..ip_addresses import span
-from ..pool import dry_run, targets
 from ..pool.addresses import PREFIX_SIZE
+from ..pool.calls.resync import from_description
 from ..pool.model import Block, Eni, Pool, Waiter
-from ..pool.resync import from_description
+from ..pool.planning import dry_run, targets
 from ..pool.settings import Settings
 from ..pool.snapshot import PoolSnapshot
 from ..pool.steps import Assign, AssignIpv6, Create, DescribedEni, Limits, Subnet

@@ -9,8 +9,10 @@ from dataclasses import astuple, replace
 from typing import Any
 
 from ..ip_addresses import IPV4, IPV6, family_of, is_single, overlaps, short, single
-from ..pool import failures, steps, tags, vacancies
+from ..pool import steps, tags
 from ..pool.addresses import IPV6_PREFIX_LENGTH
+from ..pool.calls import failures
+from ..pool.planning import vacancies
 from ..pool.steps import DescribedEni, EnaExpress, Limits, Outcome, Step, Subnet, Timeouts
 from .client import UNAUTHORIZED, Client, Ec2Error
 

@@ -13,7 +13,7 @@ from typing import Any
 from .. import retry
 from ..errors import InvalidInput, MissingLibrary, VpcnetError
 from ..pool import tags
-from ..pool.failures import NO_CREDENTIALS, THROTTLED, UNREACHABLE, Failure
+from ..pool.calls.failures import NO_CREDENTIALS, THROTTLED, UNREACHABLE, Failure
 from ..pool.model import Identity
 from ..pool.settings import Settings
 

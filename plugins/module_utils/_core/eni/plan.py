@@ -9,8 +9,9 @@ from typing import Any, ClassVar, Union
 from ..ec2.subnet_reads import SubnetDetails
 from ..errors import InvalidInput, VpcnetError
 from ..ip_addresses import order, short, single, span
-from ..pool import placement, steps, tags
-from ..pool.dry_run import NEW_ENI, grant, is_placeholder
+from ..pool import steps, tags
+from ..pool.planning import placement
+from ..pool.planning.dry_run import NEW_ENI, grant, is_placeholder
 from ..pool.steps import (
     Assign,
     AssignIpv6,

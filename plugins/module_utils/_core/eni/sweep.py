@@ -14,7 +14,7 @@ from ..ec2.client import UNAUTHORIZED, Client
 from ..errors import InvalidInput
 from ..pool import settings, tags
 from ..pool.addresses import members
-from ..pool.failures import Failure
+from ..pool.calls.failures import Failure
 from ..pool.model import READ_LAG
 from ..pool.option_types import parse_id
 from ..pool.steps import Delete

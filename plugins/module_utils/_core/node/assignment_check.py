@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from .. import retry
 from ..ec2 import metadata
 from ..errors import VpcnetError
-from ..pool import hints, jobs, planner
+from ..pool.calls import jobs
+from ..pool.events import hints
 from ..pool.model import Pool
+from ..pool.planning import planner
 from .reconciler import Perform, Reconciler
 
 

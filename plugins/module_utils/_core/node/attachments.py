@@ -22,8 +22,9 @@ from ..ip_addresses import IPV4
 from ..kernel import conntrack, links, netns
 from ..kernel.links import Link
 from ..kernel.netlink import Netlink
-from ..pool import leasing, link_names
+from ..pool import link_names
 from ..pool.addresses import members
+from ..pool.leases import leasing
 from ..pool.model import ANY_ETH, LINK_PREFIX, Lease, LeaseRequest, Owner, Pool
 from ..pool.settings import Settings
 from ..ports.mappings import PortMapping

@@ -15,8 +15,11 @@ from ..datapath.model import KernelState
 from ..ec2 import metadata
 from ..ec2.client import Connection
 from ..errors import InvalidInput, KernelError, MissingLibrary, VpcnetError
-from ..pool import dry_run, jobs, lifecycle, placement, planner, status_report, subnets, targets
+from ..pool.calls import jobs
+from ..pool.events import lifecycle
+from ..pool.health import status_report
 from ..pool.model import Identity, Job, Pool
+from ..pool.planning import dry_run, placement, planner, subnets, targets
 from ..pool.settings import Settings, overridden, parse
 from ..pool.steps import Describe, DescribeSubnets, Outcome, describe_step
 from . import exchange, host_firewall, ipv6_support, repair

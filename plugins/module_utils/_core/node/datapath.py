@@ -16,7 +16,7 @@ from ..datapath.linux import routing, unmanaged
 from ..datapath.model import Fix
 from ..errors import KernelError, StoreError, VpcnetError
 from ..kernel.links import Link
-from ..pool import lifecycle
+from ..pool.events import lifecycle
 from ..pool.model import Pool
 from ..pool.settings import Settings
 from ..store.database import Store

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ..ec2.client import Connection
 from ..errors import VpcnetError
-from ..pool import jobs
+from ..pool.calls import jobs
 from ..pool.steps import READS, Outcome, Step, describe_step
 from .datapath import Datapath
 from .reconciler import Reconciler, performer

@@ -13,7 +13,7 @@ from ..datapath.linux import veth
 from ..datapath.model import new_link_name
 from ..ip_addresses import IPV4, IPV6
 from ..kernel.netlink import Netlink
-from ..pool import leasing
+from ..pool.leases import leasing
 from ..pool.model import Lease
 from . import container_link
 from .attachments import AttachRequest

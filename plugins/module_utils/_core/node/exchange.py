@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..codec import Codec, transient
-from ..pool.failures import Failure
+from ..pool.calls.failures import Failure
 from ..pool.steps import DescribedEni, Outcome
 from ..store.records import RECORD_TYPES
 

@@ -8,7 +8,7 @@ from typing import Any
 from ..ip_addresses import IPV6, family_of, within
 from ..kernel import links, routes
 from ..kernel.netlink import Netlink
-from ..pool import status_report
+from ..pool.health import status_report
 from ..pool.model import Lease, Pool
 from ..pool.tags import timestamp
 from .session import Session

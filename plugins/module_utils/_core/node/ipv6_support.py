@@ -7,8 +7,8 @@ from ..errors import InvalidInput
 from ..ip_addresses import IPV6, IPV6_MINIMUM_MTU, within
 from ..kernel import routes, sysctl
 from ..kernel.netlink import Netlink
-from ..pool import subnets
 from ..pool.model import Pool
+from ..pool.planning import subnets
 from ..pool.settings import Settings
 from ..pool.steps import Limits
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ..errors import NoAddress, StoreError
-from ..pool import leasing
+from ..pool.leases import leasing
 from ..pool.model import Lease, LeaseRequest, Owner
 from ..pool.settings import Settings
 from ..store.database import Store

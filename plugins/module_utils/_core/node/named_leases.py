@@ -17,9 +17,13 @@ from ..errors import InvalidInput, KernelError, NoAddress, VpcnetError
 from ..interface_names import is_interface_name
 from ..ip_addresses import short
 from ..kernel import conntrack
-from ..pool import dry_run, jobs, leasing, link_names, status_report
+from ..pool import link_names
+from ..pool.calls import jobs
+from ..pool.health import status_report
+from ..pool.leases import leasing
 from ..pool.model import LINK_PREFIX, Lease, LeaseRequest, Owner, Pool
 from ..pool.option_types import parse_address
+from ..pool.planning import dry_run
 from ..pool.settings import Settings
 from . import assignment_check, leases, repair
 from .datapath import Datapath

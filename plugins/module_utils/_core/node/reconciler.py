@@ -18,10 +18,11 @@ from ..changes import Change
 from ..ec2 import calls
 from ..ec2.client import Client, Connection
 from ..errors import VpcnetError
-from ..pool import jobs, planner
-from ..pool.failures import NO_CREDENTIALS, Failure
+from ..pool.calls import jobs
+from ..pool.calls.failures import NO_CREDENTIALS, Failure
 from ..pool.model import Identity, Job
-from ..pool.planner import Wait
+from ..pool.planning import planner
+from ..pool.planning.planner import Wait
 from ..pool.settings import Settings
 from ..pool.steps import READS, Outcome, Step, describe_step
 from ..store.database import Store

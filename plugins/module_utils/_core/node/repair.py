@@ -16,7 +16,8 @@ from ..datapath.linux import claims_file, nftables, routing, veth
 from ..datapath.model import Fix, KernelState
 from ..ec2 import metadata
 from ..errors import VpcnetError
-from ..pool import lifecycle, link_names
+from ..pool import link_names
+from ..pool.events import lifecycle
 from ..pool.model import Pool, without
 from ..pool.settings import Settings
 from ..store.database import Store

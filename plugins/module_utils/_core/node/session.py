@@ -14,7 +14,7 @@ from .. import paths
 from ..ec2 import metadata
 from ..errors import LockHeld, StoreDamaged, VpcnetError
 from ..ip_addresses import IPV6
-from ..pool import lifecycle
+from ..pool.events import lifecycle
 from ..pool.model import EndedLease, Identity, Pool
 from ..pool.settings import Settings
 from ..pool.steps import describe_step

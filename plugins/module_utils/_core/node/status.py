@@ -10,7 +10,9 @@ from typing import Any
 from .. import paths
 from ..errors import VpcnetError
 from ..ip_addresses import family_of
-from ..pool import outlook, placement, status_report, targets
+from ..pool.health import status_report
+from ..pool.leases import outlook
+from ..pool.planning import placement, targets
 from ..pool.snapshot import PoolSnapshot
 from ..ports import published as published_ports
 from . import aws_node, host_firewall

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 
 from ..errors import VpcnetError
 from ..ip_addresses import overlaps
-from ..pool import eni_options, subnets, tags
+from ..pool import tags
+from ..pool.calls.resync import from_description
 from ..pool.model import Identity, Pool
-from ..pool.resync import from_description
+from ..pool.planning import eni_options, subnets
 from ..pool.settings import Settings
 from ..pool.steps import (
     Assign,

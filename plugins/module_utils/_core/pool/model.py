@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 
 from ..ip_addresses import IPV4, IPV6, family_of, of_family, size
 from .addresses import IPV6_PREFIX_SIZE, PREFIX_SIZE, enclosing, other_sizes
-from .auto_policy import Demand
+from .planning.auto_policy import Demand
 from .steps import AssignIpv6, Create, EnaExpress, Limits, Step, Subnet, Timeouts
 
 # Seconds between two reads that must agree before the pool changes its mind.

@@ -9,9 +9,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ..ip_addresses import IPV4, IPV6, address_at, family_of, order, overlaps, span, within
-from . import backoff, links, subnets
 from .addresses import PREFIX_SIZE, enclosing, members
+from .calls import backoff
+from .events import links
 from .model import CONFIRM, Block, Eni, PendingAssignment, Pool
+from .planning import subnets
 from .settings import Settings
 from .steps import Assign, AssignIpv6, Attach, Create, Delete, Describe, Limits, Subnet
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Union
 
 from ..ip_addresses import short, single
-from .failures import Failure
+from .calls.failures import Failure
 
 
 @dataclass(frozen=True)

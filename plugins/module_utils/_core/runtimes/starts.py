@@ -13,8 +13,8 @@ from ..errors import NoAddress, NotReady, StoreDamaged, VpcnetError
 from ..node.attachments import Attachments, AttachRequest, Attempt
 from ..node.container_link import Attachment
 from ..node.session import Session
+from ..pool.leases.outlook import WAIT_SECONDS
 from ..pool.model import Lease, Pool
-from ..pool.outlook import WAIT_SECONDS
 from ..pool.settings import Settings
 from .server import Caller, ClientGone, Restarting
 

@@ -11,7 +11,7 @@ from .. import retry
 from ..ec2 import calls, metadata
 from ..ec2.client import UNAUTHORIZED, Client, Ec2Error
 from ..errors import VpcnetError
-from ..pool.failures import Failure
+from ..pool.calls.failures import Failure
 from ..pool.model import Pool
 from ..pool.settings import Settings
 from ..pool.steps import DescribedEni, Limits, Outcome, Step

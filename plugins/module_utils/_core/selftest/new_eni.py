@@ -13,8 +13,9 @@ from ..ec2.client import Ec2Error
 from ..errors import VpcnetError
 from ..ip_addresses import IPV4, address_at, family_of, span
 from ..kernel import netns
-from ..pool import eni_options, placement, steps, subnets, tags
-from ..pool.failures import Failure
+from ..pool import steps, tags
+from ..pool.calls.failures import Failure
+from ..pool.planning import eni_options, placement, subnets
 from ..pool.steps import DescribedEni, EnaExpress, Timeouts
 from . import hiding, journal, wire
 from .context import Context

@@ -9,7 +9,7 @@ from ..ip_addresses import single
 from ..kernel import routes
 from ..kernel.netlink import Netlink
 from ..pool.addresses import gateway, members
-from ..pool.failures import Failure
+from ..pool.calls.failures import Failure
 from ..pool.steps import Assign, AssignIpv6, DescribedEni, Unassign, UnassignIpv6
 from . import undo, wire
 from .context import Context

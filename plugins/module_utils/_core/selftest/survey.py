@@ -7,7 +7,7 @@ from dataclasses import replace
 from ..ec2 import calls, metadata
 from ..ec2.client import Client
 from ..errors import VpcnetError
-from ..pool import resync
+from ..pool.calls import resync
 from ..pool.model import Identity, Pool
 from ..pool.steps import Describe, DescribedEni, DescribeSubnets
 from .report import Report

@@ -14,8 +14,8 @@ from ..ip_addresses import single
 from ..kernel import routes
 from ..kernel.netlink import Netlink
 from ..pool import steps, tags
-from ..pool.failures import Failure
-from ..pool.jobs import JOB_SECONDS
+from ..pool.calls.failures import Failure
+from ..pool.calls.jobs import JOB_SECONDS
 from ..pool.model import Pool
 from . import journal
 from .journal import Journal

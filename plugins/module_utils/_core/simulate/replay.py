@@ -8,8 +8,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..errors import InvalidInput, NoAddress, VpcnetError
-from ..pool import auto_policy, dry_run, jobs, leasing, planner, targets
+from ..pool.calls import jobs
+from ..pool.leases import leasing
 from ..pool.model import Job, LeaseRequest, Owner
+from ..pool.planning import auto_policy, dry_run, planner, targets
 from ..pool.settings import Settings
 from ..pool.steps import READS, Assign, Attach, Create, Detach, Limits, Unassign
 from .trace import Container

@@ -16,7 +16,7 @@ from pathlib import Path
 from .. import paths
 from ..errors import NewerFormat, StoreDamaged, StoreError, VpcnetError
 from ..files import sync_directory
-from ..pool import clock
+from ..pool.events import clock
 from ..pool.model import EndedLease, Lease, Pool
 from . import rescue, schema
 

@@ -20,7 +20,8 @@ from typing import Any
 
 from ..codec import Codec, RecordType, extended, record_type
 from ..ip_addresses import IPV6, family_of
-from ..pool import auto_policy, model, steps
+from ..pool import model, steps
+from ..pool.planning import auto_policy
 
 
 def _lease_fields(lease: model.Lease) -> dict[str, Any]:

@@ -20,9 +20,12 @@ from ..errors import KernelError, VpcnetError
 from ..ip_addresses import single, within
 from ..node import repair
 from ..node.session import Session
-from ..pool import jobs, lifecycle, planner, tags
+from ..pool import tags
 from ..pool.addresses import members
+from ..pool.calls import jobs
+from ..pool.events import lifecycle
 from ..pool.model import Lease, Owner, Pool, without
+from ..pool.planning import planner
 from ..pool.settings import Settings
 from ..pool.steps import DescribedEni, Outcome
 from . import their_firewall, their_routing

@@ -25,8 +25,10 @@ from ..install.runtimes import removal as from_runtimes
 from ..ip_addresses import IPV6
 from ..node import aws_node, repair, teardown
 from ..node.session import Session
-from ..pool import jobs, link_names, planner
+from ..pool import link_names
+from ..pool.calls import jobs
 from ..pool.model import Lease, Pool
+from ..pool.planning import planner
 from ..pool.settings import Settings
 from ..pool.steps import DescribedEni, Outcome
 from ..ports import published as published_ports

@@ -8,8 +8,11 @@ from dataclasses import replace
 
 from ...ec2 import public_address
 from ...ip_addresses import FAMILY_NAMES, IPV6
-from ...pool import backoff, dry_run, planner, problems, status_report, steps, targets
+from ...pool import steps
+from ...pool.calls import backoff
+from ...pool.health import problems, status_report
 from ...pool.model import Lease, Pool
+from ...pool.planning import dry_run, planner, targets
 from ...pool.settings import Settings
 from ...pool.snapshot import PoolSnapshot
 from .. import lease_lists

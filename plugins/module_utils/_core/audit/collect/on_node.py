@@ -21,8 +21,9 @@ from ...install.cni.declared import from_variables as networks_from_variables
 from ...install.operations import RunCommand
 from ...node import repair
 from ...node.session import Session
-from ...pool import placement, settings
+from ...pool import settings
 from ...pool.model import Identity
+from ...pool.planning import placement
 from ...pool.snapshot import PoolSnapshot
 from ...tuning.host import HostTuning
 from ...tuning.host import parse as parse_host_tuning

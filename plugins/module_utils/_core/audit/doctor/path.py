@@ -31,9 +31,10 @@ from ...kernel import routes
 from ...kernel.netlink import Netlink
 from ...node import repair
 from ...node.session import Session
-from ...pool import placement, status_report
+from ...pool.health import status_report
 from ...pool.model import Eni, Lease, Pool
 from ...pool.option_types import parse_address
+from ...pool.planning import placement
 from ...pool.snapshot import PoolSnapshot
 from ...pool.steps import DescribedEni
 from ...ports import published as published_ports

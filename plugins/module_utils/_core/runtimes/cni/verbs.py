@@ -12,8 +12,9 @@ from ...ip_addresses import single
 from ...node import dry_start
 from ...node.attachments import AttachRequest
 from ...node.container_link import Attachment
-from ...pool import outlook, placement
+from ...pool.leases import outlook
 from ...pool.model import Owner
+from ...pool.planning import placement
 from ...tuning import precedence
 from ...tuning.apply import allowlist_file
 from ..plugin_calls import Call

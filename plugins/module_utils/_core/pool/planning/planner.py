@@ -7,12 +7,13 @@ import random
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ..ip_addresses import IPV4, IPV6
-from . import backoff, clock, concurrency, eni_options, lifecycle, links, placement, resync, sizing, targets, vacancies
-from .model import CONFIRM, READ_LAG, Backoff, Eni, Pool, without
-from .settings import Settings
-from .snapshot import PoolSnapshot
-from .steps import (
+from ...ip_addresses import IPV4, IPV6
+from ..calls import backoff, resync
+from ..events import clock, lifecycle, links
+from ..model import CONFIRM, READ_LAG, Backoff, Eni, Pool, without
+from ..settings import Settings
+from ..snapshot import PoolSnapshot
+from ..steps import (
     Assign,
     Attach,
     Create,
@@ -28,6 +29,7 @@ from .steps import (
     Unassign,
     UnassignIpv6,
 )
+from . import concurrency, eni_options, placement, sizing, targets, vacancies
 from .targets import Need
 
 # A write that could harm what others put on the ENI needs a read this young.

@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from ..ip_addresses import IPV4, order
-from . import placement, targets
-from .addresses import IPV6_PREFIX_SIZE, PREFIX_SIZE
-from .model import Block, Eni, Lease, Pool
+from ...ip_addresses import IPV4, order
+from ..addresses import IPV6_PREFIX_SIZE, PREFIX_SIZE
+from ..model import Block, Eni, Lease, Pool
+from ..planning import placement, targets
+from ..settings import Settings
+from ..snapshot import PoolSnapshot
+from ..tags import timestamp
 from .problems import problems as find_problems
-from .settings import Settings
-from .snapshot import PoolSnapshot
-from .tags import timestamp
 
 
 def report(pool: Pool, settings: Settings, now: float) -> dict[str, Any]:

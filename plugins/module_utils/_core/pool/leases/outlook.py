@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..errors import NoAddress
-from ..ip_addresses import IPV4, family_of
-from . import backoff, ipv6_prefixes, links, placement, planner, targets, vacancies
-from .addresses import PREFIX_SIZE
-from .model import Backoff
-from .snapshot import PoolSnapshot
-from .steps import Assign, Attach, Delete, Detach, Step, Unassign, describe_step
+from ...errors import NoAddress
+from ...ip_addresses import IPV4, family_of
+from ..addresses import PREFIX_SIZE
+from ..calls import backoff
+from ..events import links
+from ..model import Backoff
+from ..planning import ipv6_prefixes, placement, planner, targets, vacancies
+from ..snapshot import PoolSnapshot
+from ..steps import Assign, Attach, Delete, Detach, Step, Unassign, describe_step
 
 # A healthy call takes a second or so.
 _SLOW_CALL = 10.0

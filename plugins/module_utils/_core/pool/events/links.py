@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from .. import retry
-from .backoff import LINK
-from .model import Backoff, Eni, Pool, without
+from ... import retry
+from ..calls.backoff import LINK
+from ..model import Backoff, Eni, Pool, without
 
 # A hot-plug takes a second or two. After this long, the pool does without the ENI.
 OVERDUE = 10.0

@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from ..ip_addresses import IPV6, overlaps, size, within
-from . import tags
-from .addresses import IPV6_PREFIX_SIZE, PREFIX_SIZE, other_sizes
-from .model import CONFIRM, READ_LAG, Block, Eni, Pool, without
-from .settings import Settings
-from .steps import DescribedEni
+from ...ip_addresses import IPV6, overlaps, size, within
+from .. import tags
+from ..addresses import IPV6_PREFIX_SIZE, PREFIX_SIZE, other_sizes
+from ..model import CONFIRM, READ_LAG, Block, Eni, Pool, without
+from ..settings import Settings
+from ..steps import DescribedEni
 
 # For this long, our own confirmed write to an ENI outweighs a read that contradicts it.
 _GRACE = 60.0

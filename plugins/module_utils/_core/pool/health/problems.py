@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..ip_addresses import IPV4, family_of
-from . import backoff, links, outlook, targets
-from .addresses import enclosing
-from .snapshot import PoolSnapshot
-from .tags import timestamp
+from ...ip_addresses import IPV4, family_of
+from ..addresses import enclosing
+from ..calls import backoff
+from ..events import links
+from ..leases import outlook
+from ..planning import targets
+from ..snapshot import PoolSnapshot
+from ..tags import timestamp
 
 # Each cause is a public label of a metric, with a remedy that is short enough for an alert.
 REMEDIES = {

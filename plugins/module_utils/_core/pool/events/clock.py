@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from .model import CONFIRM, READ_LAG, Pool
+from ..model import CONFIRM, READ_LAG, Pool
 
 Reading = tuple[str, float]  # the boot's id, and when it began by the wall clock of this moment
 

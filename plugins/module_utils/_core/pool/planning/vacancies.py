@@ -6,11 +6,11 @@ import ipaddress
 import random
 from collections.abc import Iterable
 
-from ..ip_addresses import is_single, overlaps, span
-from .addresses import PREFIX_SIZE
-from .model import Pool
-from .settings import Settings
-from .steps import DescribedEni, Subnet
+from ...ip_addresses import is_single, overlaps, span
+from ..addresses import PREFIX_SIZE
+from ..model import Pool
+from ..settings import Settings
+from ..steps import DescribedEni, Subnet
 
 # Enough to fill an ENI. A random few, so that the nodes in a subnet seldom ask for the same.
 _SAMPLE = 64

@@ -6,12 +6,13 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..ip_addresses import IPV4, IPV6, family_of, first, overlaps, within
-from . import jobs, lifecycle, planner
-from .addresses import PREFIX_SIZE
-from .model import Eni, Identity, Pool
-from .settings import Settings
-from .steps import (
+from ...ip_addresses import IPV4, IPV6, family_of, first, overlaps, within
+from ..addresses import PREFIX_SIZE
+from ..calls import jobs
+from ..events import lifecycle
+from ..model import Eni, Identity, Pool
+from ..settings import Settings
+from ..steps import (
     READS,
     Assign,
     AssignIpv6,
@@ -25,6 +26,7 @@ from .steps import (
     Step,
     Subnet,
 )
+from . import planner
 
 NEW_ENI = "eni-new"
 # Reserved addresses, which no VPC has, are the placeholders for those that EC2 has yet to choose.

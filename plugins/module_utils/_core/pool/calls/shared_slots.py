@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..ip_addresses import IPV4, IPV6, family_of
-from .model import Pool
-from .steps import Assign, AssignIpv6, Attach, Create, Limits
+from ...ip_addresses import IPV4, IPV6, family_of
+from ..model import Pool
+from ..steps import Assign, AssignIpv6, Attach, Create, Limits
 
 
 def are_shown_by(pool: Pool, refused: Assign | Create | Attach) -> bool:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from ..ip_addresses import IPV4, IPV6, family_of
-from . import jobs, links
-from .addresses import members
-from .model import READ_LAG, Block, Identity, Lease, Pool, without
-from .settings import Settings
+from ...ip_addresses import IPV4, IPV6, family_of
+from ..addresses import members
+from ..calls import jobs
+from ..model import READ_LAG, Block, Identity, Lease, Pool, without
+from ..settings import Settings
+from . import links
 
 
 def begin_boot(pool: Pool, identity: Identity, boot_id: str, now: float) -> Pool:

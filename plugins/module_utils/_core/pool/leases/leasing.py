@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import replace
 
-from ..errors import InvalidInput, NoAddress
-from ..ip_addresses import FAMILY_NAMES, IPV4, IPV6, IPV6_MINIMUM_MTU, family_of, within
-from . import auto_policy, outlook, placement
-from .model import Lease, LeaseRequest, Owner, Pool, Refusal, Waiter, without
+from ...errors import InvalidInput, NoAddress
+from ...ip_addresses import FAMILY_NAMES, IPV4, IPV6, IPV6_MINIMUM_MTU, family_of, within
+from ..model import Lease, LeaseRequest, Owner, Pool, Refusal, Waiter, without
+from ..planning import auto_policy, placement
+from ..settings import Settings
+from ..snapshot import PoolSnapshot
+from . import outlook
 from .selection import select, select_ipv6
-from .settings import Settings
-from .snapshot import PoolSnapshot
 
 
 def serve(

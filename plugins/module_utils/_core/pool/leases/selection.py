@@ -6,9 +6,9 @@ import itertools
 import random
 from collections import Counter
 
-from ..ip_addresses import address_at, order
-from .model import Block
-from .snapshot import PoolSnapshot
+from ...ip_addresses import address_at, order
+from ..model import Block
+from ..snapshot import PoolSnapshot
 
 _Ready = tuple[Block, int]
 # aws-node keeps its ENIs in a Go map, and Go walks a small map from a random one of so many slots.

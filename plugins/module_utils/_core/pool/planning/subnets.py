@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
+from ..addresses import PREFIX_SIZE
+from ..model import Pool
+from ..settings import Settings
+from ..steps import Subnet
 from . import vacancies
-from .addresses import PREFIX_SIZE
-from .model import Pool
-from .settings import Settings
-from .steps import Subnet
 
 
 def permitted(pool: Pool, settings: Settings) -> list[Subnet]:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 
-from ..ip_addresses import order, within
-from . import backoff, ipv6_prefixes, placement
-from .model import Block, Eni
-from .snapshot import PoolSnapshot
-from .steps import Assign, Detach, Step, Unassign
+from ...ip_addresses import order, within
+from ..calls import backoff
+from ..model import Block, Eni
+from ..snapshot import PoolSnapshot
+from ..steps import Assign, Detach, Step, Unassign
+from . import ipv6_prefixes, placement
 from .targets import Need
 
 

@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from .. import retry
+from ... import retry
+from ..model import READ_LAG, Backoff, Job, Pool, without
+from ..steps import READS, Assign, Attach, Create, Describe, SetEnaExpress, SetGroups, SetTimeouts, Step, describe_step
 from .failures import NO_CREDENTIALS, THROTTLED, Failure
-from .model import READ_LAG, Backoff, Job, Pool, without
-from .steps import READS, Assign, Attach, Create, Describe, SetEnaExpress, SetGroups, SetTimeouts, Step, describe_step
 
 # Not an EC2 action: ENIs were attached, and the node got no link for them.
 LINK = "link"

@@ -6,12 +6,11 @@ import random
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from ..ip_addresses import IPV4, family_of, size
-from . import backoff, eni_options, resync, shared_slots, vacancies
-from .failures import Failure
-from .model import Block, Job, PendingAssignment, Pool, Shortage, without
-from .settings import Settings
-from .steps import (
+from ...ip_addresses import IPV4, family_of, size
+from ..model import Block, Job, PendingAssignment, Pool, Shortage, without
+from ..planning import eni_options, vacancies
+from ..settings import Settings
+from ..steps import (
     READS,
     Assign,
     AssignIpv6,
@@ -30,6 +29,8 @@ from .steps import (
     Step,
     Unassign,
 )
+from . import backoff, resync, shared_slots
+from .failures import Failure
 
 # Longer than a call can take before the client gives up on it.
 JOB_SECONDS = 45.0

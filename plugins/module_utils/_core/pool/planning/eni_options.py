@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import astuple
 
-from .settings import Settings
-from .steps import EnaExpress, Timeouts
+from ..settings import Settings
+from ..steps import EnaExpress, Timeouts
 
 
 def timeouts(settings: Settings, primary: Timeouts) -> Timeouts:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
-from .model import READ_LAG, Block, Pool
+from ..model import READ_LAG, Block, Pool
 
 # The service normally shows an assignment within seconds. With the agent's poll, this must stay under a minute.
 GRACE = 30.0

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from ..snapshot import PoolSnapshot
 from . import auto_policy, placement
-from .snapshot import PoolSnapshot
 
 # What `policy: fixed` keeps when no target is set, and a prefix target when it must make do with single addresses.
 _DEFAULT_TARGET = 3

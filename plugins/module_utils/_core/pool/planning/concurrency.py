@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from . import backoff
-from .model import Pool
-from .steps import Assign, Attach, Create, Describe, DescribeSubnets, Detach, Step, Unassign
+from ..calls import backoff
+from ..model import Pool
+from ..steps import Assign, Attach, Create, Describe, DescribeSubnets, Detach, Step, Unassign
 
 # Enough to fill every ENI of most instance types in one round.
 MOST_CALLS = 8

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..ip_addresses import order
+from ...ip_addresses import order
+from ..model import Block
+from ..snapshot import PoolSnapshot
+from ..steps import AssignIpv6, Step, Unassign, UnassignIpv6
 from . import placement
-from .model import Block
-from .snapshot import PoolSnapshot
-from .steps import AssignIpv6, Step, Unassign, UnassignIpv6
 
 
 def serving(snapshot: PoolSnapshot) -> list[str]:

@@ -8,12 +8,14 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from . import backoff, eni_options, tags, vacancies
-from .addresses import PREFIX_SIZE
-from .model import Eni, Pool
-from .settings import Settings
-from .snapshot import PoolSnapshot
-from .steps import Assign, AssignIpv6, Attach, Create, Step, Subnet
+from .. import tags
+from ..addresses import PREFIX_SIZE
+from ..calls import backoff
+from ..model import Eni, Pool
+from ..settings import Settings
+from ..snapshot import PoolSnapshot
+from ..steps import Assign, AssignIpv6, Attach, Create, Step, Subnet
+from . import eni_options, vacancies
 
 _Step = TypeVar("_Step", bound=Step)
 
