@@ -57,24 +57,26 @@ class Node:
     def __init__(self, number, account, containers):
         self.account, self.settings = account, Settings()
         pool = dry_run.new_node_pool(replace(LIMITS, ena_express=None))
-        self.pool = replace(pool, identity=Identity(f"i-{number}", "m5.4xlarge"), read_wanted=True, subnets_wanted=True)
+        self.state = replace(
+            pool, identity=Identity(f"i-{number}", "m5.4xlarge"), read_wanted=True, subnets_wanted=True
+        )
         self.waiting = [LeaseRequest("container", Owner(str(each), "net")) for each in range(containers)]
         for wanted in self.waiting:
-            self.pool = leasing.wait(self.pool, wanted, BOOT, math.inf)
+            self.state = leasing.wait(self.state, wanted, BOOT, math.inf)
         self._ids = (f"{number} {count}" for count in itertools.count())
         self._answers = {}  # by job: when it comes, and whether the call was admitted
 
     def act(self, now):
         """Do all that is due, and return when to act again."""
-        for job in self.pool.jobs:
+        for job in self.state.jobs:
             if self._answers[job.id][0] <= now:
                 self._record(job, self._answers.pop(job.id)[1], now)
         self._serve(now)
         while True:
-            plan = planner.plan(self.pool, self.settings, now)
-            self.pool, step = plan.snapshot.pool, plan.step
-            if not self.pool.jobs and (step is None or isinstance(step, planner.Wait)):
-                step = planner.routine_read(self.pool, now) or step
+            plan = planner.plan(self.state, self.settings, now)
+            self.state, step = plan.snapshot.node, plan.step
+            if not self.state.jobs and (step is None or isinstance(step, planner.Wait)):
+                step = planner.routine_read(self.state, now) or step
             if step is None or isinstance(step, planner.Wait):
                 return min([step.until if step else now + 10, *(at for at, _ in self._answers.values())])
             self._call(step, now)
@@ -82,21 +84,21 @@ class Node:
     def _call(self, step, now):
         actions = [step.action]
         if isinstance(step, steps.Describe):  # as ec2/calls.py makes them
-            actions += [step.action] * any(self.pool.enis[each].state != "attached" for each in step.ours)
+            actions += [step.action] * any(self.state.enis[each].state != "attached" for each in step.ours)
             actions += ["DescribeInstanceTypes"] * bool(step.instance_type)
         admitted = all(self.account.admits(action, now) for action in actions)
         seconds = SECONDS.get(step.action, ROUND_TRIP * len(actions)) if admitted else ROUND_TRIP
-        self.pool = jobs.reserve(self.pool, step, next(self._ids), now)
-        self._answers[self.pool.jobs[-1].id] = (now + seconds, admitted)
+        self.state = jobs.reserve(self.state, step, next(self._ids), now)
+        self._answers[self.state.jobs[-1].id] = (now + seconds, admitted)
 
     def _record(self, job, admitted, now):
-        outcome = replace(dry_run.predict_outcome(self.pool, job.step), limits=LIMITS) if admitted else THROTTLED
-        self.pool = dry_run.assume_configured(jobs.record(self.pool, self.settings, job.id, outcome, now))
+        outcome = replace(dry_run.predict_outcome(self.state, job.step), limits=LIMITS) if admitted else THROTTLED
+        self.state = dry_run.assume_configured(jobs.record(self.state, self.settings, job.id, outcome, now))
 
     def _serve(self, now):
         try:
-            while self.waiting and self.pool.blocks:
-                self.pool = leasing.lease(self.pool, self.settings, self.waiting[-1], now)[0]
+            while self.waiting and self.state.blocks:
+                self.state = leasing.lease(self.state, self.settings, self.waiting[-1], now)[0]
                 self.waiting.pop()
         except NoAddress:
             pass

@@ -33,7 +33,7 @@ def sample():
         model.Lease("container", job, ("10.0.0.11",), NOW, new_link_name(job)),
         model.Lease("named", model.Owner("dns"), ("10.0.0.17",), NOW, "lo"),
     ]
-    return model.Pool(
+    return model.NodeState(
         model.Identity("i-1", "m5.large", "123456789012", "us-east-1", "us-east-1a", "vpc-1", ("10.0.0.0/16",)),
         boot_id="boot-1",
         limits=steps.Limits(3, 9, (3,), True),

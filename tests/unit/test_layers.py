@@ -19,18 +19,23 @@ ORDER = [
     {"audit"},
     {"agent"},
     {"install", "selftest"},
-    {"eni", "capacity", "simulate", "verify", "aws_node"},
+    {"eni", "capacity", "simulate", "verify"},
+    {"runtimes"},
+    {"aws_node"},
     {"node"},
-    {"tuning", "firewalls"},
+    {"tuning", "firewalls", "ports"},
     {"datapath"},
-    {"cni", "netavark", "docker", "store", "ec2", "kernel"},
+    {"store", "ec2", "kernel"},
     {"pool"},
     {""},
 ]
-# Although these lie below: the node knows no runtime's protocol, and the kernel's adapters know nothing of pools.
-NEVER = {"node": {"cni", "netavark", "docker"}, "kernel": {"pool"}}
+# Although it lies below: the kernel's adapters know nothing of pools.
+NEVER = {"kernel": {"pool"}}
 LIBRARY_HOMES = {"sqlite3": "store", "boto3": "ec2", "botocore": "ec2", "ansible": None, "ansible_collections": None}
-PURE = re.compile(r"(pool|cni|netavark|simulate|audit/checks|audit/report)/|(tuning|datapath)/\w+\.py")
+PURE = re.compile(
+    r"(pool|simulate|audit/checks|audit/report)/|(tuning|datapath)/\w+\.py|ports/(table|mappings)"
+    r"|runtimes/(cni|podman)/(protocol|capabilities|results)"
+)
 SIDE_EFFECTS = {"os", "socket", "subprocess", "shutil", "fcntl", "threading", "http", "tempfile"}
 
 

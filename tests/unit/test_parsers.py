@@ -131,7 +131,7 @@ LEASES = st.builds(
     TIMES,
 )
 POOLS = st.builds(
-    lambda name, leases, cooling: model.Pool(
+    lambda name, leases, cooling: model.NodeState(
         model.Identity(name, name, vpc_cidrs=(name,)), leases=leases, cooling=cooling
     ),
     TEXT,

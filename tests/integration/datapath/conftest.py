@@ -12,7 +12,7 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath import p
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.linux import claims_file, dependents, unmanaged
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import repair
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node.datapath import Datapath
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Block, Eni, Identity, Pool
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Block, Eni, Identity, NodeState
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import Settings
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Limits, Subnet
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store.database import Store
@@ -59,7 +59,7 @@ def host(sealed, tmp_path, monkeypatch):
     monkeypatch.setattr(host_tuning, "tune_eni", lambda name: None)
     primary = Eni("eni-0", "primary", "02:00:00:00:00:01", "10.0.0.4", "subnet-0", device=0)
     second = replace(primary, id="eni-1", role="pool", mac="02:00:00:00:00:02", address="10.0.0.5", device=1)
-    pool = Pool(
+    pool = NodeState(
         Identity("i-0", "m5.large", vpc_cidrs=("10.0.0.0/16",)),
         paths.BOOT_ID.read_text().strip(),
         Limits(3, 9, (3,), True),

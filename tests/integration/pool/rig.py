@@ -17,8 +17,8 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import
     Identity,
     Job,
     LeaseRequest,
+    NodeState,
     Owner,
-    Pool,
 )
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import placement
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import parse
@@ -65,7 +65,7 @@ class Rig:
         self.store = self._open()
         self.refresh()
         zone = self.truth[0].zone
-        self.store.create(Pool(Identity(self.instance.instance_id, instance_type, zone=zone, vpc_id=cloud.vpc_id)))
+        self.store.create(NodeState(Identity(self.instance.instance_id, instance_type, zone=zone, vpc_id=cloud.vpc_id)))
         self._owners = 0
 
     def refresh(self):
@@ -93,12 +93,12 @@ class Rig:
         self.store.update(lambda pool: replace(pool, read_wanted=True))
 
     @property
-    def pool(self):
+    def state(self):
         return self.store.read()
 
     @property
     def snapshot(self):
-        return placement.take_snapshot(self.pool, self.settings, self.now())
+        return placement.take_snapshot(self.state, self.settings, self.now())
 
     @property
     def problems(self):
@@ -144,7 +144,7 @@ class Rig:
         self._owners += 1
         with self.store.edit() as draft:
             wanted = LeaseRequest("container", Owner(f"c{self._owners}", "net", "eth0"), chosen)
-            draft.pool, lease = leasing.lease(draft.pool, self.settings, wanted, self.now())
+            draft.node, lease = leasing.lease(draft.node, self.settings, wanted, self.now())
         return lease
 
     def ask(self, count=1, patience=30):
@@ -165,14 +165,14 @@ class Rig:
             for _ in range(count):
                 self._owners += 1
                 wanted = LeaseRequest("container", Owner(f"c{self._owners}", "net", "eth0"))
-                draft.pool = leasing.wait(draft.pool, wanted, self.now(), self.now() + patience)
+                draft.node = leasing.wait(draft.node, wanted, self.now(), self.now() + patience)
 
     def _serve(self, owner, until):
         with self.store.edit() as draft:
             wanted = LeaseRequest("container", owner)
-            draft.pool, answer = leasing.serve(draft.pool, self.settings, wanted, self.now(), until)
+            draft.node, answer = leasing.serve(draft.node, self.settings, wanted, self.now(), until)
             if isinstance(answer, NoAddress):
-                draft.pool = leasing.note_refusal(draft.pool, owner, answer, self.now())
+                draft.node = leasing.note_refusal(draft.node, owner, answer, self.now())
         return answer
 
     def start(self, count):

@@ -41,7 +41,7 @@ def test_each_creation_is_on_disk_with_its_own_token_so_a_kill_leaks_none(rig):
     for job in jobs[:3]:
         node.call(job)
     node.restart()
-    assert len({step.token for step in node.pool.creations}) == 3
+    assert len({step.token for step in node.state.creations}) == 3
     assert node.settle()
     assert (node.held, node.unattached()) == ([29, 29, 29, 23], [])
 
@@ -65,7 +65,7 @@ def test_a_need_that_grows_meanwhile_fills_the_enis_on_their_way_before_it_makes
     assert node.begin_all(jobs) == jobs
     node.queue(1)
     jobs = node.begin_all(jobs)
-    assert [step.count for step in node.pool.creations] == [1, 1]
+    assert [step.count for step in node.state.creations] == [1, 1]
     node.finish(*jobs)
     settle_in_rounds(node)
     assert node.held == [29, 29, 1]
@@ -82,7 +82,7 @@ def test_calls_that_fail_together_are_one_failure_and_the_next_try_is_one_call(r
     node = wanting(rig, warm_ip_target=110)
     node.cloud.fault("error", action=CREATE, code="InvalidParameterValue", count=3)
     node.finish(*node.begin_all())
-    assert [each.count for each in node.pool.backoffs.values()] == [1]
+    assert [each.count for each in node.state.backoffs.values()] == [1]
     node.clock.now += 2
     node.step()
     assert [job.step.action for job in node.begin_all()] == [CREATE]
@@ -138,4 +138,4 @@ def test_a_returned_address_is_forgotten_without_another_read(rig):
     node.settle()
     calls = len(node.log)
     node.run(320)
-    assert (len(node.pool.blocks), len(node.log)) == (1, calls)
+    assert (len(node.state.blocks), len(node.log)) == (1, calls)

@@ -251,10 +251,10 @@ def test_two_hundred_agents_converge_under_fifteen_calls_a_second(rig, clock, ti
         elif found:
             pauses.append(found.until - clock.now)
             heapq.heappush(due, (found.until, number))
-        if len(pauses) == 300 and not warm.pool.leases:
+        if len(pauses) == 300 and not warm.state.leases:
             assert warm.lease().address in warm.assigned
     assert all(len(node.ready) == 3 and len(node.assigned) == 3 for node in nodes)
     assert clock.now - began < 240
     assert max(pauses) <= 45
     assert len({round(pause, 3) for pause in pauses}) > len(pauses) / 2
-    assert warm.pool.leases
+    assert warm.state.leases

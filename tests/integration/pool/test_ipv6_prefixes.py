@@ -126,10 +126,10 @@ def test_the_store_has_format_version_2_only_while_the_node_has_ipv6(rig):
     node.configure(warm_ip_target=1)
     node.restart()
     node.run(600)
-    assert (node.format_versions(), set(node.pool.leases.values())) == ((2, 2), {old, dual})
+    assert (node.format_versions(), set(node.state.leases.values())) == ((2, 2), {old, dual})
     node.release(dual)
     node.run(1200)
-    assert (node.format_versions(), list(node.pool.leases.values())) == ((1, 1), [old])
+    assert (node.format_versions(), list(node.state.leases.values())) == ((1, 1), [old])
 
 
 @pytest.mark.parametrize("assign_reply", ["new", "all"])
@@ -182,7 +182,7 @@ def test_a_node_without_ipv6_leaves_the_prefixes_on_its_enis_alone(rig):
     node.cloud.ec2.assign_ipv6_addresses(NetworkInterfaceId=node.truth[1].id, Ipv6PrefixCount=1)
     node.restart()
     node.run(60)
-    assert (len(node.prefixes[1]), node.pool.families) == (1, ("ipv4",))
+    assert (len(node.prefixes[1]), node.state.families) == (1, ("ipv4",))
 
 
 def test_a_refused_prefix_is_a_problem_and_no_start_gets_half_of_its_addresses(rig):

@@ -102,23 +102,23 @@ def test_a_vanished_address_leaves_the_pool_but_a_leased_one_stays_leased_and_is
     node.cloud.launch(addresses=1)  # another instance gets both
     node.restart()
     node.settle()
-    assert node.pool.leases == {lease.address: lease}
+    assert node.state.leases == {lease.address: lease}
     assert (len(node.ready), node.ready) == (2, node.assigned)
     assert lease.address in node.problems[0]
     node.release(lease)
     node.run(700)
-    assert (node.ready, node.problems, len(node.pool.blocks)) == (node.assigned, [], 2)
+    assert (node.ready, node.problems, len(node.state.blocks)) == (node.assigned, [], 2)
 
 
 def test_one_partial_read_frees_nothing(rig):
     node = rig(mode="prefix", warm_ip_target=1)
     leases, writes = node.start(4), node.writes
-    node.cloud.fault("partial", omit=list(node.pool.blocks), count=1)
+    node.cloud.fault("partial", omit=list(node.state.blocks), count=1)
     node.restart()
     node.step()
     assert (len(node.problems), node.ready) == (4, set())
     node.settle()
-    assert (list(node.pool.leases.values()), len(node.ready), node.writes) == (leases, 12, writes)
+    assert (list(node.state.leases.values()), len(node.ready), node.writes) == (leases, 12, writes)
 
 
 def test_stale_reads_do_not_revive_what_was_returned(rig):
@@ -149,11 +149,11 @@ def test_stale_reads_do_not_move_an_address_back_to_its_former_eni(rig, clock, l
     if leased:
         node.lease(last.address)
     if rebuilt:
-        node.store.create(lifecycle.from_rescue_copy(node.pool, clock.now))
+        node.store.create(lifecycle.from_rescue_copy(node.state, clock.now))
     for _ in range(60):
         node.restart()
         node.run(3, every=3)
-        assert node.pool.block_of(last.address).eni == primary.id
+        assert node.state.block_of(last.address).eni == primary.id
     node.run(900)
     assert {block.cidr for block in node.snapshot.blocks} == {cidr for eni in node.truth for cidr in eni.cidrs}
 
@@ -169,15 +169,15 @@ def test_a_leased_address_follows_a_real_move_between_our_enis(rig, clock, age, 
     )
     node.restart()
     node.run(within)
-    block = node.pool.block_of(first.address)
-    assert (block.eni, block.state, node.pool.leases[first.address]) == (target, "held", first)
+    block = node.state.block_of(first.address)
+    assert (block.eni, block.state, node.state.leases[first.address]) == (target, "held", first)
 
 
 def test_a_stale_read_does_not_bring_back_a_prefix_around_an_address_that_the_pool_was_given_since(rig):
     node = rig(mode="prefix", warm_prefix_target=1)
     node.settle()
     (prefix,) = node.truth[0].cidrs
-    stale = node.call(Job("read", planner.describe(node.pool), 0, 0))
+    stale = node.call(Job("read", planner.describe(node.state), 0, 0))
     node.cloud.ec2.unassign_private_ip_addresses(NetworkInterfaceId=node.instance.eni_id, Ipv4Prefixes=[prefix])
     node.configure(warm_ip_target=0)
     node.restart()
@@ -185,11 +185,11 @@ def test_a_stale_read_does_not_bring_back_a_prefix_around_an_address_that_the_po
     given = node.call(Job("assign", Assign(node.instance.eni_id, 1, address=members(prefix)[3]), 0, 0))
     step = Assign(node.instance.eni_id, 1)
     node.store.update(lambda pool: jobs.reserve(pool, step, "assign", node.now()))
-    node.record(node.pool.jobs[0], given)
+    node.record(node.state.jobs[0], given)
     for _ in range(4):
         node.clock.now += 3
         node.store.update(lambda pool: resync.resync(pool, node.settings, stale.enis, node.now()))
-        assert not node.pool.blocks[prefix].exists
+        assert not node.state.blocks[prefix].exists
 
 
 def test_an_eni_stays_while_an_address_that_reads_omit_is_cooling_on_it(rig):
@@ -235,7 +235,7 @@ def test_an_eni_whose_creation_was_never_answered_goes_even_if_the_repeat_is_ref
     node.cloud.fault("error", action="CreateNetworkInterface", code="InvalidGroup.NotFound", count=1)
     node.run(400)
     assert (node.held, node.unattached()) == ([0, 2], [])
-    assert not planner.describe(node.pool).by_tag
+    assert not planner.describe(node.state).by_tag
 
 
 def test_reads_that_still_list_a_deleted_eni_cause_no_storm_of_calls(rig):

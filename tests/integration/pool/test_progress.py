@@ -23,7 +23,7 @@ def test_an_eni_whose_link_never_appears_is_replaced_while_the_caller_waits(rig)
     (lease,) = node.ask()
     assert not refusals([lease])
     (bad,) = node.unlinked
-    assert node.pool.block_of(lease.address).eni != bad
+    assert node.state.block_of(lease.address).eni != bad
     assert f"the link of {bad}" in listed(node)
     node.run(90)
     assert node.held == [0, 3]
@@ -207,6 +207,6 @@ def test_a_tag_scoped_refusal_of_what_is_gone_is_no_problem(rig, timed_cloud, ac
     timed_cloud.ec2.delete_network_interface(NetworkInterfaceId=eni.id)
     node.record(job, node.call(job))
     assert "UnauthorizedOperation" in [outcome for _action, outcome in node.log]
-    assert not any(backoff.fatal for backoff in node.pool.backoffs.values())
+    assert not any(backoff.fatal for backoff in node.state.backoffs.values())
     assert node.settle()
     assert (node.held, node.problems) == ([0], [])

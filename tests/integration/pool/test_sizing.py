@@ -11,7 +11,7 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning imp
 
 
 def places(node, leases):
-    return [node.pool.enis[node.pool.block_of(lease.address).eni].place for lease in leases]
+    return [node.state.enis[node.state.block_of(lease.address).eni].place for lease in leases]
 
 
 @pytest.mark.parametrize(
@@ -127,11 +127,11 @@ def test_an_owner_keeps_its_address_and_cannot_swap_it_silently(rig):
     node = rig(warm_ip_target=2)
     (lease,) = node.start(1)
     assert (
-        leasing.lease(node.pool, node.settings, LeaseRequest(lease.kind, lease.owner), node.clock.now + 5)[1] == lease
+        leasing.lease(node.state, node.settings, LeaseRequest(lease.kind, lease.owner), node.clock.now + 5)[1] == lease
     )
     with pytest.raises(InvalidInput, match="release that"):
         leasing.lease(
-            node.pool, node.settings, LeaseRequest(lease.kind, lease.owner, (min(node.ready),)), node.clock.now
+            node.state, node.settings, LeaseRequest(lease.kind, lease.owner, (min(node.ready),)), node.clock.now
         )
 
 
@@ -142,4 +142,4 @@ def test_a_named_address_displaces_an_idle_one_on_a_full_node(rig, clock):
     node.store.update(lambda pool: leasing.wait(pool, wanted, clock.now, clock.now + 30))
     node.settle()
     assert "10.0.7.7" in node.assigned - node.ready
-    assert leasing.lease(node.pool, node.settings, wanted, clock.now)[1].address == "10.0.7.7"
+    assert leasing.lease(node.state, node.settings, wanted, clock.now)[1].address == "10.0.7.7"

@@ -233,7 +233,7 @@ class Node(RuleBasedStateMachine):
         if not blocks:
             return
         eni, cidr = blocks[place % len(blocks)]
-        if eni.device == 0 and self.rig.pool.pending_on(eni.id):
+        if eni.device == 0 and self.rig.state.pending_on(eni.id):
             return  # what is left of an unanswered assignment looks like somebody's failover address, and must stay
         named = {"Ipv4Prefixes": [cidr]} if len(members(cidr)) > 1 else {"PrivateIpAddresses": list(members(cidr))}
         taker = self.cloud.ec2.create_network_interface(SubnetId=eni.subnet)["NetworkInterface"]["NetworkInterfaceId"]
@@ -310,8 +310,8 @@ class Node(RuleBasedStateMachine):
         cooling = {address for address, at in self.released.items() if self.clock.now < at + COOLDOWN}
         assert all(map(self.is_ours, self.in_use | cooling))
         assert self.failover in self.rig.assigned and self.theirs <= set(self.rig.truth[0].ipv6_prefixes)
-        assert self.rig.pool.leases == self.leases
-        routed = list(plan.routed(self.rig.pool))
+        assert self.rig.state.leases == self.leases
+        routed = list(plan.routed(self.rig.state))
         for eni in self.rig.truth:
             for address in (each for each in self.in_use | self.rig.ready if within(each, eni.blocks)):
                 assert [through for cidr, through in routed if within(address, (cidr,))] == [eni.id], address

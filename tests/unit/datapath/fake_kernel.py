@@ -12,7 +12,7 @@ _FORWARDING_OF_ALL = {"net/ipv4/ip_forward": "net/ipv4/conf/", "net/ipv6/conf/al
 def repaired(node):
     """After one repair, which records the claims and the host's settings before it changes anything."""
     fixes = node.fixes()
-    originals = host_settings.originals(node.pool, fixes, plan.primary_link(node.pool, node.kernel.links))
+    originals = host_settings.originals(node.state, fixes, plan.primary_link(node.state, node.kernel.links))
     return applied(node.with_pool(originals=originals).with_kernel(claims=node.claims()), fixes)
 
 

@@ -11,8 +11,8 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import
     Eni,
     Identity,
     Lease,
+    NodeState,
     Owner,
-    Pool,
 )
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Subnet
 
@@ -31,7 +31,7 @@ DUAL_STACK = {"ip_families": ["ipv4", "ipv6"]}
 
 @dataclass(frozen=True)
 class Node:
-    pool: Pool
+    state: NodeState
     options: dict
     kernel: KernelState  # with every sysctl of the host
     nftables: dict = field(default_factory=dict)  # our tables, by family
@@ -44,22 +44,22 @@ class Node:
     def observed(self):
         """The kernel as a repair sees it, which reads only the sysctls that it is told to."""
         links = self.kernel.links
-        paths = host_settings.sysctl_paths(self.pool, plan.eni_links(self.pool, links), links)
+        paths = host_settings.sysctl_paths(self.state, plan.eni_links(self.state, links), links)
         sysctls = {path: value for path, value in self.kernel.sysctls.items() if path in paths}
         digests = {family: table.digests for family, table in self.nftables.items()}
         return replace(self.kernel, sysctls=sysctls, firewall=digests)
 
     def fixes(self):
-        return plan.fixes(self.pool, self.settings, self.observed)
+        return plan.fixes(self.state, self.settings, self.observed)
 
     def claims(self):
-        return plan.claims_of(self.pool, self.settings, self.observed)
+        return plan.claims_of(self.state, self.settings, self.observed)
 
     def with_options(self, **options):
         return replace(self, options={**self.options, **options})
 
     def with_pool(self, **changes):
-        return replace(self, pool=replace(self.pool, **changes))
+        return replace(self, state=replace(self.state, **changes))
 
     def with_kernel(self, **changes):
         return replace(self, kernel=replace(self.kernel, **changes))
@@ -89,7 +89,7 @@ def node(enis=(PRIMARY,), blocks=(), leases=(), **options):
     """Device N is the link ethN, with the index N + 2. Forwarding is off, and the check of sources is strict."""
     parsed = settings.parse(options)
     subnets = {eni.subnet: SUBNETS[eni.subnet] for eni in enis}
-    pool = Pool(
+    pool = NodeState(
         IDENTITY,
         enis={eni.id: eni for eni in enis},
         blocks={each.cidr: each for each in blocks},

@@ -32,15 +32,15 @@ def _options(node):
 
 def _enis(node):
     by_mac = {link.mac: link for link in node.kernel.links.values()}
-    for eni in node.pool.enis.values():
-        link, subnet = by_mac[eni.mac], node.pool.subnets[eni.subnet]
+    for eni in node.state.enis.values():
+        link, subnet = by_mac[eni.mac], node.state.subnets[eni.subnet]
         yield f"{eni.role} ENI {eni.address} in {subnet.cidr}: card {eni.card}, {link.name}, link {link.index}"
-        for block in node.pool.blocks_on(eni.id):
+        for block in node.state.blocks_on(eni.id):
             yield f"  {block.state} {block.cidr}"
 
 
 def _leases(node):
-    for lease in node.pool.leases.values():
+    for lease in node.state.leases.values():
         yield f"{lease.kind} lease {lease.in_words} on {lease.link or 'no link'}"
 
 

@@ -12,11 +12,11 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.model im
 
 
 def with_blocks(before, *blocks):
-    return replace(before, pool=before.pool.with_blocks(blocks))
+    return replace(before, state=before.state.with_blocks(blocks))
 
 
 def with_lease(before, lease):
-    return before.with_pool(leases={**before.pool.leases, lease.address: lease})
+    return before.with_pool(leases={**before.state.leases, lease.address: lease})
 
 
 def test_nothing_is_planned_without_the_primary_eni_or_its_link():
@@ -131,7 +131,7 @@ def test_a_switch_replaces_only_the_tables_that_it_concerns(option, tables):
 def test_removal_takes_all_but_what_goes_with_a_containers_link():
     leases = [container("vpcn-a", "10.0.1.17"), named("vm", "10.0.1.18", "tap0"), named("service", "10.0.1.19", "lo")]
     before = repaired(node([PRIMARY, SECOND], [block("10.0.1.16/28", SECOND)], leases))
-    after = applied(before, plan.removals(before.pool, before.observed)).without_link("vpcn-a")
+    after = applied(before, plan.removals(before.state, before.observed)).without_link("vpcn-a")
     assert not after.kernel.addresses | after.kernel.routes | after.kernel.rules
     assert not after.nftables
 
@@ -141,4 +141,4 @@ def test_other_softwares_use_of_the_same_gateway_is_left_alone():
     theirs = Address("tap9", "169.254.1.1", "192.168.7.2")
     shared = before.with_kernel(addresses=before.kernel.addresses | {theirs})
     assert shared.fixes() == []
-    assert theirs not in [fix.item for fix in plan.removals(shared.pool, shared.observed)]
+    assert theirs not in [fix.item for fix in plan.removals(shared.state, shared.observed)]

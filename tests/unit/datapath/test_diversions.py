@@ -14,7 +14,7 @@ HAS_DEFAULT_ROUTE = {("ipv4", 2): True, ("ipv4", 51): True, ("ipv6", 51): True, 
 
 def reported(host, rule):
     shared = host.with_others(tables=HAS_DEFAULT_ROUTE, rules=(rule,))
-    return list(diversions.find(shared.pool, shared.kernel))
+    return list(diversions.find(shared.state, shared.kernel))
 
 
 @pytest.mark.parametrize(

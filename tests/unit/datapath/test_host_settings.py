@@ -11,7 +11,7 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.model im
 
 def way_back(node):
     """Each fix, and whether its setting still has the value that we gave it."""
-    found = host_settings.restorations(node.pool, node.kernel, node.kernel.links["eth0"])
+    found = host_settings.restorations(node.state, node.kernel, node.kernel.links["eth0"])
     return {Fix(item): is_our_value for item, is_our_value in found}
 
 

@@ -73,8 +73,8 @@ def test_no_two_blocks_rules_overlap(host):
 @given(nodes())
 def test_a_leased_address_is_reached_and_leaves_by_its_eni_whatever_ec2_says(host):
     kernel = repaired(host).kernel
-    for address, lease in host.pool.holders.items():
-        eni = host.pool.enis[host.pool.block_of(address).eni]
+    for address, lease in host.state.holders.items():
+        eni = host.state.enis[host.state.block_of(address).eni]
         assert link_out(kernel, address) == f"eth{eni.device}"
         assert any(rule.priority == TO_POOL and covers(rule.destination, address) for rule in kernel.rules)
         assert any(route.link == lease.link and covers(route.destination, address) for route in kernel.routes)
@@ -98,7 +98,7 @@ def test_a_plan_applied_to_its_own_result_has_nothing_to_do_even_if_nothing_coul
 @given(nodes(), nodes())
 def test_one_repair_leads_from_any_pool_to_any_other_and_leaves_nothing_behind(earlier, later):
     old = repaired(earlier)
-    for lease in earlier.pool.leases.values():
+    for lease in earlier.state.leases.values():
         old = old.without_link(lease.link)
     changed = later.with_kernel(routes=old.kernel.routes, rules=old.kernel.rules, claims=old.kernel.claims)
 

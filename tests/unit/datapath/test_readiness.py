@@ -46,18 +46,18 @@ def test_a_fix_that_fails_holds_back_only_what_depends_on_it(failed, held_back):
     new = dual_stack()
     fixes = new.fixes()
     fix = fixes[commands(fixes).index(failed)]
-    assert plan.needing(new.pool, new.kernel, [fix]) == held_back
-    assert plan.needing(new.pool, new.kernel, [replace(fix, remove=True)]) == set()
+    assert plan.needing(new.state, new.kernel, [fix]) == held_back
+    assert plan.needing(new.state, new.kernel, [replace(fix, remove=True)]) == set()
 
 
 def test_a_table_from_before_an_eni_came_serves_the_other_enis():
     grown = replace(two_enis(), nftables=repaired(node()).nftables)
-    assert plan.firewall_serves(grown.pool, grown.settings, grown.observed, PRIMARY.id)
-    assert not plan.firewall_serves(grown.pool, grown.settings, grown.observed, SECOND.id)
+    assert plan.firewall_serves(grown.state, grown.settings, grown.observed, PRIMARY.id)
+    assert not plan.firewall_serves(grown.state, grown.settings, grown.observed, SECOND.id)
 
 
 def test_a_table_with_somebody_elses_rule_serves_nobody_and_is_replaced():
     right = repaired(node())
     kernel = replace(right.observed, firewall={"ipv4": ("", *right.observed.firewall["ipv4"])})
-    assert not plan.firewall_serves(right.pool, right.settings, kernel, PRIMARY.id)
-    assert commands(plan.fixes(right.pool, right.settings, kernel)) == ["nft replace table ip vpcnet"]
+    assert not plan.firewall_serves(right.state, right.settings, kernel, PRIMARY.id)
+    assert commands(plan.fixes(right.state, right.settings, kernel)) == ["nft replace table ip vpcnet"]

@@ -22,13 +22,13 @@ class Host:
 
     def verdicts(self, open_firewall=False):
         """Each blockage's message and remedy."""
-        found = host_firewall.in_tables([self.firewall.table()], self.node.pool, open_firewall=open_firewall)
+        found = host_firewall.in_tables([self.firewall.table()], self.node.state, open_firewall=open_firewall)
         return [f"{each.message} {each.remedy}" for each in found]
 
     def mend(self, open_firewall):
         """Makes the edits, and returns each command with its input."""
         tables = [self.firewall.table()]
-        return self._make(host_firewall.rule_changes(tables, self.node.pool, open_firewall=open_firewall))
+        return self._make(host_firewall.rule_changes(tables, self.node.state, open_firewall=open_firewall))
 
     def remove(self):
         table = self.firewall.table()

@@ -67,7 +67,7 @@ def daemon(host, tmp_path, monkeypatch):
 
 
 def play(host, firewall, open_firewall):
-    packets = samples.of_any_container(host.node.pool, host.node.kernel.links)
+    packets = samples.of_any_container(host.node.state, host.node.kernel.links)
     changes = firewalld.changes([firewall.table()], packets, open_firewall=open_firewall)
     for change in changes:
         change.apply()

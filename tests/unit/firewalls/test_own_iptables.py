@@ -183,7 +183,7 @@ CHAINS = (
 @given(*CHAINS)
 def test_any_chain_can_be_opened_and_the_operators_rules_stay_as_they_are(policy, in_forward, own):
     table = forward(policy, *in_forward, own=own).table()
-    packets = samples.of_any_container(node().pool, node().kernel.links)
+    packets = samples.of_any_container(node().state, node().kernel.links)
 
     opened = openings.opened(table, packets, open_firewall=True)
 

@@ -235,6 +235,6 @@ def test_any_chain_can_be_opened_and_opening_twice_equals_opening_once(policy, i
 
     open_for_any_container(firewall, node)
 
-    assert chains.drops(firewall.table(), "forward", samples.of_any_container(node.pool, node.kernel.links)) == []
+    assert chains.drops(firewall.table(), "forward", samples.of_any_container(node.state, node.kernel.links)) == []
     assert openings.without_ours(firewall.table()) == theirs
     assert open_for_any_container(firewall, node) == []

@@ -13,7 +13,7 @@ def in_words(packets):
 def test_each_container_is_tried_both_ways_and_so_is_the_next_one_of_an_empty_block():
     blocks = [block("10.0.0.16/28", PRIMARY), block("10.0.1.16/28", SECOND), block("10.0.1.32/28", SECOND, "returned")]
     host = node([PRIMARY, SECOND], blocks, [container("vpcn-a", "10.0.0.20")])
-    assert in_words(samples.of_containers(host.pool, host.kernel.links)) == lines("""
+    assert in_words(samples.of_containers(host.state, host.kernel.links)) == lines("""
         10.0.0.20 on vpcn-a to 10.0.0.2 on eth0
         10.0.0.2 on eth0 to 10.0.0.20 on vpcn-a
         10.0.1.16 on vpcn-aaaaaaaaaa to 10.0.0.2 on eth1
@@ -23,7 +23,7 @@ def test_each_container_is_tried_both_ways_and_so_is_the_next_one_of_an_empty_bl
 
 def test_a_firewall_is_opened_for_addresses_that_no_container_can_have_in_each_family():
     host = dual_stack().without_link("eth0")
-    assert in_words(samples.of_any_container(host.pool, host.kernel.links)) == lines("""
+    assert in_words(samples.of_any_container(host.state, host.kernel.links)) == lines("""
         10.0.0.3 on vpcn-aaaaaaaaaa to 10.0.0.2 on eth1
         10.0.0.2 on eth1 to 10.0.0.3 on vpcn-aaaaaaaaaa
         2001:db8:0:a::3 on vpcn-aaaaaaaaaa to 2001:db8:0:a::2 on eth1

@@ -21,7 +21,7 @@ SMALL, LARGE = Limits(3, 9, (3,), True), Limits(8, 29, (8,), True)
 class Node:
     def __init__(self, limits=LARGE, subnet_free=4000, **options):
         self.settings, self.now, self.owners = parse(options), 1_000_000.0, []
-        self.pool = new_node_pool(limits, subnet_free=subnet_free)
+        self.state = new_node_pool(limits, subnet_free=subnet_free)
         self.writes = []
         self.wait(0)
 
@@ -29,10 +29,10 @@ class Node:
         """Returns the writes of that time."""
         end, before = self.now + seconds, len(self.writes)
         while True:
-            self.pool, writes = predict_run(self.pool, self.settings, self.now)
+            self.state, writes = predict_run(self.state, self.settings, self.now)
             self.writes += writes
             # A rehearsal runs ahead of its clock while an ENI detaches.
-            self.now = max(self.now, self.pool.read_at)
+            self.now = max(self.now, self.state.read_at)
             if self.now >= end:
                 return self.writes[before:]
             self.now = min(end, self.now + every)
@@ -42,19 +42,19 @@ class Node:
             wanted = LeaseRequest("container", Owner(str(len(self.owners)), "net"))
             self.owners.append(wanted.owner)
             if not self.snapshot.ready:
-                self.pool = leasing.wait(self.pool, wanted, self.now, self.now + 30)
+                self.state = leasing.wait(self.state, wanted, self.now, self.now + 30)
                 self.wait(0)
             if self.snapshot.ready:
-                self.pool = leasing.lease(self.pool, self.settings, wanted, self.now)[0]
+                self.state = leasing.lease(self.state, self.settings, wanted, self.now)[0]
             self.wait(gap)
 
     def stop(self, owners=None):
         for owner in self.owners if owners is None else owners:
-            self.pool = leasing.release(self.pool, owner, self.now)
+            self.state = leasing.release(self.state, owner, self.now)
 
     @property
     def snapshot(self):
-        return placement.take_snapshot(self.pool, self.settings, self.now)
+        return placement.take_snapshot(self.state, self.settings, self.now)
 
     @property
     def ready(self):
@@ -181,7 +181,7 @@ def test_the_cap_takes_a_surplus_back_at_once():
 def test_a_cap_of_nothing_still_serves_a_caller():
     node = Node(max_idle_addresses=0)
     node.start(3, gap=1)
-    assert (len(node.pool.leases), node.ready) == (3, 0)
+    assert (len(node.state.leases), node.ready) == (3, 0)
 
 
 @pytest.mark.parametrize(("free", "ready"), [(80, 8), (50, 5), (20, 2), (3, 1)])
@@ -193,7 +193,7 @@ def test_a_node_takes_a_tenth_of_a_subnet_that_runs_low(free, ready):
 
 def test_addresses_go_back_within_a_minute_when_others_have_filled_the_subnet():
     node = Node()
-    node.pool = replace(node.pool, subnets={key: replace(each, free=12) for key, each in node.pool.subnets.items()})
+    node.state = replace(node.state, subnets={key: replace(each, free=12) for key, each in node.state.subnets.items()})
     node.wait(60)
     assert node.ready == 2
 

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.events import hints
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Block, Eni, Identity, Pool
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Block, Eni, Identity, NodeState
 
 OLD, NEW = Block("10.0.0.10/32", "eni-0", since=100), Block("10.0.0.11/32", "eni-0", since=200)
 PRIMARY = Eni("eni-0", "primary", "", "10.0.0.4", "subnet-0")
-POOL = Pool(Identity("i-0", "m5.large"), enis={PRIMARY.id: PRIMARY}).with_blocks([OLD, NEW])
+POOL = NodeState(Identity("i-0", "m5.large"), enis={PRIMARY.id: PRIMARY}).with_blocks([OLD, NEW])
 NOTHING = (set(), set())
 
 

@@ -23,7 +23,7 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import repai
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import steps
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.calls import jobs
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.leases import leasing
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Job, Lease, Owner, Pool, Refusal
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Job, Lease, NodeState, Owner, Refusal
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store import records, rescue, schema
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store.database import Store
 
@@ -92,7 +92,7 @@ def test_no_attribute_is_left_out_of_the_format(record_type):
     value = record_type.kind(**{field.name: field.name for field in dataclasses.fields(record_type.kind)})
     if record_type.kind is Lease:
         value = replace(value, kind="container", owner=Owner("a", "b", "c"), addresses=("10.0.0.1",))
-    if record_type.kind is Pool:
+    if record_type.kind is NodeState:
         creations = tuple(steps.Create("subnet-1", (), {}, 1, token=token) for token in "ab")
         value = replace(value, creations=creations, jobs=tuple(Job(each.token, each, 1, 2) for each in creations))
     assert records.CODEC.loads(records.CODEC.dumps(value)) == value

@@ -8,14 +8,14 @@ from dataclasses import replace
 import pytest
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import StoreError
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Identity, Pool
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Identity, NodeState
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store.database import Store
 
 
 @pytest.fixture
 def store(tmp_path):
     made = Store(tmp_path / "pool.db")
-    made.create(Pool(Identity("i-1", "m5.large")))
+    made.create(NodeState(Identity("i-1", "m5.large")))
     made.update(lambda pool: replace(pool, mtu=1234567), synced=False)
     yield made
     made.close()

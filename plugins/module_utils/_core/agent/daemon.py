@@ -15,7 +15,7 @@ from .. import paths
 from ..errors import VpcnetError
 from ..node import aws_node, repair
 from ..node.session import Session
-from ..pool.model import Lease, Pool
+from ..pool.model import Lease, NodeState
 from ..pool.planning import planner
 from ..pool.settings import Settings
 from ..runtimes import plugin_calls
@@ -123,24 +123,24 @@ class Daemon:
         if sweep or self._settings.refusal:
             self._settings.refusal = aws_node.conflict_message(self._starts.current())
         self._watch.check()
-        pool = self._starts.current()
-        if pool is not None and sweep:
-            self._sweep(pool)
+        node = self._starts.current()
+        if node is not None and sweep:
+            self._sweep(node)
         settings = self._settings()
         self._flush_gap = min(_FLUSH_GAP, settings.cooldown / 2)  # or the next ADD would have to do it
         try:
-            if pool is not None:
-                pool = self._store.update(lambda pool: self._tick(pool, settings), synced=False)
-            if pool is None or self._has_step(pool, settings):
+            if node is not None:
+                node = self._store.update(lambda node: self._tick(node, settings), synced=False)
+            if node is None or self._has_step(node, settings):
                 self._supervisor.ask()
-            if pool is not None:
-                self._starts.checkpoint.follow(pool)
+            if node is not None:
+                self._starts.checkpoint.follow(node)
         finally:
             # While a module runs its pass, a second process could only wait.
             self._supervisor.poll(may_start=not self._session.is_locked())
             self._exporter.publish(settings)
 
-    def _sweep(self, pool: Pool) -> None:
+    def _sweep(self, node: NodeState) -> None:
         """End leases whose link has been gone or abandoned for two sweeps, so that the runtime can send its DEL.
 
         The first sweep after a start ends them at once.
@@ -148,33 +148,33 @@ class Daemon:
         try:
             repair.adopt_running(self._store)
             attachments = self._starts.attachments
-            earlier, self._unused = self._unused, {*attachments.without_link(), *loose_ends.abandoned(pool)}
+            earlier, self._unused = self._unused, {*attachments.without_link(), *loose_ends.abandoned(node)}
             dead = self._unused if earlier is None else self._unused & earlier
             loose_ends.delete(dead)
             attachments.collect(dead)
         except VpcnetError as error:  # a full disk must not hold up the rest of the round
             log.warning("%s", error)
 
-    def _tick(self, pool: Pool, settings: Settings) -> Pool:
+    def _tick(self, node: NodeState, settings: Settings) -> NodeState:
         if self._resync_at is not None and time.monotonic() >= self._resync_at:
             self._resync_at = None
-            if pool.read_at < self._started:
-                pool = replace(pool, read_wanted=True)
-        return planner.tick(pool, settings, time.time())
+            if node.read_at < self._started:
+                node = replace(node, read_wanted=True)
+        return planner.tick(node, settings, time.time())
 
-    def _has_step(self, pool: Pool, settings: Settings) -> bool:
+    def _has_step(self, node: NodeState, settings: Settings) -> bool:
         if settings.refill != "node":
             return False
-        if any(not job.remote for job in pool.jobs):
+        if any(not job.remote for job in node.jobs):
             return not self._session.is_locked()
         now = time.time()
-        step = planner.next_step(pool, settings, now)
+        step = planner.next_step(node, settings, now)
         due = step.until <= now if isinstance(step, planner.Wait) else step is not None
-        return due or (not pool.jobs and planner.routine_read(pool, now) is not None)
+        return due or (not node.jobs and planner.routine_read(node, now) is not None)
 
     def _metrics(self) -> str:
-        pool = self._starts.current()
-        if pool is None:
+        node = self._starts.current()
+        if node is None:
             raise VpcnetError("the store is not ready")
         blockages = len(self._repairs.host_firewall.blocking)
-        return metrics.render(pool, self._settings(), self._add_metrics, time.time(), blockages)
+        return metrics.render(node, self._settings(), self._add_metrics, time.time(), blockages)

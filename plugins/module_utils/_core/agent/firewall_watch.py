@@ -10,7 +10,7 @@ from ..firewalls import observe
 from ..firewalls.chains import Table
 from ..node import host_firewall
 from ..pool import link_names
-from ..pool.model import Pool
+from ..pool.model import NodeState
 from ..pool.settings import Settings
 
 log = logging.getLogger("vpcnet")
@@ -31,11 +31,11 @@ class FirewallWatch:
         self._legacy: list[Table | None] | None = []
         self._rest_until = self._poll_at = self._routine_at = 0.0
 
-    def is_due(self, pool: Pool) -> bool:
+    def is_due(self, node: NodeState) -> bool:
         started = time.monotonic()
         if started < self._rest_until:
             return False
-        if started >= self._routine_at or self._state(pool) != self._seen:
+        if started >= self._routine_at or self._state(node) != self._seen:
             return True
         if started < self._poll_at:
             return False
@@ -44,24 +44,24 @@ class FirewallWatch:
         self._poll_at = max(self._poll_at, _rested(started))
         return self._legacy != before
 
-    def mend(self, pool: Pool) -> None:
+    def mend(self, node: NodeState) -> None:
         started = time.monotonic()
-        self._seen, self._routine_at = self._state(pool), started + _ROUTINE
+        self._seen, self._routine_at = self._state(node), started + _ROUTINE
         tables = observe.tables()
         try:
-            if host_firewall.rule_changes(tables, pool, open_firewall=self._settings().open_firewall):
-                self._change_rules(pool)
+            if host_firewall.rule_changes(tables, node, open_firewall=self._settings().open_firewall):
+                self._change_rules(node)
                 tables = observe.tables()
                 # The next poll must look again even if somebody has undone the change by then.
                 self._legacy = None
         finally:
-            self._note(host_firewall.in_tables(tables, pool, open_firewall=self._settings().open_firewall))
+            self._note(host_firewall.in_tables(tables, node, open_firewall=self._settings().open_firewall))
             self._rest_until = _rested(started)
 
-    def _change_rules(self, pool: Pool) -> None:
+    def _change_rules(self, node: NodeState) -> None:
         with host_firewall.locked():
             open_firewall = self._settings().open_firewall
-            for change in host_firewall.rule_changes(observe.tables(), pool, open_firewall=open_firewall):
+            for change in host_firewall.rule_changes(observe.tables(), node, open_firewall=open_firewall):
                 host_firewall.apply(change)
                 log.info("firewall: %s", change.summary)
 
@@ -71,9 +71,9 @@ class FirewallWatch:
                 log.warning("%s %s", each.message, each.remedy)
         self.blocking = {each.subject for each in blockages}
 
-    def _state(self, pool: Pool) -> object:
-        enis = {eni.id for eni in pool.enis.values() if eni.configured}
-        return self._changes(), self._settings().open_firewall, enis, link_names.prefixes(pool), pool.families
+    def _state(self, node: NodeState) -> object:
+        enis = {eni.id for eni in node.enis.values() if eni.configured}
+        return self._changes(), self._settings().open_firewall, enis, link_names.prefixes(node), node.families
 
 
 def _rested(started: float) -> float:

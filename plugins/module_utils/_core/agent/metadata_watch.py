@@ -11,7 +11,7 @@ from dataclasses import replace
 from ..ec2 import metadata
 from ..errors import VpcnetError
 from ..pool.events import hints
-from ..pool.model import Block, Pool
+from ..pool.model import Block, NodeState
 from ..pool.settings import Settings
 from ..store.database import Store
 
@@ -21,7 +21,7 @@ _PERIOD = 10.0
 
 
 class MetadataWatch:
-    def __init__(self, store: Store, current: Callable[[], Pool | None], settings: Callable[[], Settings]) -> None:
+    def __init__(self, store: Store, current: Callable[[], NodeState | None], settings: Callable[[], Settings]) -> None:
         self._store = store
         self._current = current
         self._settings = settings
@@ -45,39 +45,39 @@ class MetadataWatch:
             time.sleep(_PERIOD)
 
     def _poll(self) -> None:
-        pool = self._current()
-        if pool is None or pool.primary is None:
+        node = self._current()
+        if node is None or node.primary is None:
             return
-        cidrs = metadata.vpc_cidrs(pool.primary.mac)
-        if cidrs and cidrs != pool.identity.vpc_cidrs:
-            self._store.update(lambda pool: replace(pool, identity=replace(pool.identity, vpc_cidrs=cidrs)))
+        cidrs = metadata.vpc_cidrs(node.primary.mac)
+        if cidrs and cidrs != node.identity.vpc_cidrs:
+            self._store.update(lambda node: replace(node, identity=replace(node.identity, vpc_cidrs=cidrs)))
             log.info("the VPC now has %s", " ".join(cidrs))
-        self._compare_blocks(pool)
+        self._compare_blocks(node)
 
-    def _compare_blocks(self, pool: Pool) -> None:
-        blocks = hints.watched(pool)
-        listed = metadata.listed(pool, blocks)
+    def _compare_blocks(self, node: NodeState) -> None:
+        blocks = hints.watched(node)
+        listed = metadata.listed(node, blocks)
         gone, overdue = self._hints.compare(blocks, listed, time.monotonic())
         # The pool may have returned or moved some of them while the service was asked.
-        still = {block.cidr for block in hints.watched(self._current() or pool) if block == pool.blocks.get(block.cidr)}
+        still = {block.cidr for block in hints.watched(self._current() or node) if block == node.blocks.get(block.cidr)}
         gone, overdue = gone & still, overdue & still
         by_play = self._settings().refill == "controller"
-        elastic = set() if by_play else _new_elastic(pool, blocks)
+        elastic = set() if by_play else _new_elastic(node, blocks)
         if not by_play and self._hints.wants_read(gone | elastic, overdue, time.monotonic()):
-            self._store.update(lambda pool: replace(pool, read_wanted=True))
+            self._store.update(lambda node: replace(node, read_wanted=True))
             if gone or overdue:
                 log.info("the metadata service does not list %s, so read EC2", " ".join(sorted(gone | overdue)))
             if elastic:
                 log.info("the metadata service shows an Elastic IP for %s, so read EC2", " ".join(sorted(elastic)))
         # A read that was wanted before this poll is one that EC2 is slow to answer, or refuses.
-        self._withhold(pool, gone if by_play or pool.read_wanted else set(), listed)
+        self._withhold(node, gone if by_play or node.read_wanted else set(), listed)
 
-    def _withhold(self, pool: Pool, gone: set[str], listed: set[str]) -> None:
-        before = after = pool
-        if self._hints.withhold(pool, gone, listed) is not pool:
+    def _withhold(self, node: NodeState, gone: set[str], listed: set[str]) -> None:
+        before = after = node
+        if self._hints.withhold(node, gone, listed) is not node:
             with self._store.edit() as draft:
-                before, after = draft.pool, self._hints.withhold(draft.pool, gone, listed)
-                draft.pool = after
+                before, after = draft.node, self._hints.withhold(draft.node, gone, listed)
+                draft.node = after
         self._hints.note_withheld(before, after, listed)
         for cidr, block in after.blocks.items():
             if block.state != before.blocks[cidr].state:
@@ -85,9 +85,9 @@ class MetadataWatch:
                 log.warning("the metadata service %s", said % cidr)
 
 
-def _new_elastic(pool: Pool, blocks: list[Block]) -> set[str]:
+def _new_elastic(node: NodeState, blocks: list[Block]) -> set[str]:
     """The pool's addresses that have got an Elastic IP since the last read of EC2, which may be an hour old."""
-    enis = [pool.enis[eni_id] for eni_id in {block.eni for block in blocks}]
+    enis = [node.enis[eni_id] for eni_id in {block.eni for block in blocks}]
     found = metadata.behind_public_addresses(eni.mac for eni in enis)
     ours = {address for address in found if any(address in block for block in blocks)}
     return ours.difference(*(eni.elastic for eni in enis))

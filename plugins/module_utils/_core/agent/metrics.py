@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from ..ip_addresses import FAMILIES
 from ..pool.health import problems, status_report
-from ..pool.model import Pool
+from ..pool.model import NodeState
 from ..pool.planning import placement
 from ..pool.settings import Settings
 
@@ -54,9 +54,9 @@ class AddMetrics:
             ]
 
 
-def render(pool: Pool, settings: Settings, add_metrics: AddMetrics, now: float, blockages: int = 0) -> str:
+def render(node: NodeState, settings: Settings, add_metrics: AddMetrics, now: float, blockages: int = 0) -> str:
     """`blockages` counts the chains of other people's firewalls that drop containers' traffic."""
-    found = status_report.report(pool, settings, now)
+    found = status_report.report(node, settings, now)
     counts = dict(found["counts"])
     capacity = counts.pop("capacity")
     by_eni = [
@@ -65,13 +65,13 @@ def render(pool: Pool, settings: Settings, add_metrics: AddMetrics, now: float, 
         if eni["role"] != "foreign"
         for state in ("leased", "cooling", "ready")
     ]
-    calls = [(dict(zip(("action", "code"), key.split(" ", 1))), count) for key, count in sorted(pool.calls.items())]
-    used = {eni.subnet for eni in pool.enis.values() if eni.role != "foreign" and eni.exists}
-    headroom = [({"subnet": subnet.id}, subnet.free) for subnet in pool.subnets.values() if subnet.id in used]
-    present = Counter(each.cause for each in problems.problems(placement.take_snapshot(pool, settings, now)))
+    calls = [(dict(zip(("action", "code"), key.split(" ", 1))), count) for key, count in sorted(node.calls.items())]
+    used = {eni.subnet for eni in node.enis.values() if eni.role != "foreign" and eni.exists}
+    headroom = [({"subnet": subnet.id}, subnet.free) for subnet in node.subnets.values() if subnet.id in used]
+    present = Counter(each.cause for each in problems.problems(placement.take_snapshot(node, settings, now)))
     present["firewall_blocks"] = blockages
     causes = [({"cause": cause, "remedy": remedy}, present[cause]) for cause, remedy in problems.REMEDIES.items()]
-    in_use = Counter(family for lease in pool.leases.values() for family in lease.families)
+    in_use = Counter(family for lease in node.leases.values() for family in lease.families)
     by_family = [({"family": family}, in_use[family]) for family in FAMILIES]
     lines = [
         *_family(
@@ -81,7 +81,7 @@ def render(pool: Pool, settings: Settings, add_metrics: AddMetrics, now: float, 
         *_family("leased_addresses", "gauge", "Leased addresses by IP family.", by_family),
         *_family("ipv6_prefixes", "gauge", "The /80s that the pool holds.", [({}, len(found["ipv6_prefixes"]))]),
         *_family("capacity_addresses", "gauge", "The most addresses that the node can hold.", [({}, capacity)]),
-        *_family("drained", "gauge", "1 if the node is drained.", [({}, int(pool.drained))]),
+        *_family("drained", "gauge", "1 if the node is drained.", [({}, int(node.drained))]),
         *_family("problems", "gauge", "Problems that vpcnet status lists.", [({}, len(found["problems"]) + blockages)]),
         *_family("problems_by_cause", "gauge", "The same problems, by cause.", causes),
         *_family("ec2_calls_total", "counter", "EC2 calls.", [each for each in calls if "code" not in each[0]]),

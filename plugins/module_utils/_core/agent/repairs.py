@@ -19,7 +19,7 @@ from ..errors import KernelError, StoreError, VpcnetError
 from ..node import repair
 from ..node.datapath import Datapath
 from ..node.session import Session
-from ..pool.model import Pool
+from ..pool.model import NodeState
 from ..runtimes.docker.watch import DockerWatch
 from ..runtimes.starts import Starts
 from .firewall_watch import FirewallWatch
@@ -42,7 +42,7 @@ class Repairs:
         self._datapath = Datapath(session.store)
         self._routing, self._firewall = RoutingMonitor(), FirewallMonitor()
         self.host_firewall = FirewallWatch(settings, lambda: self._firewall.foreign_changes)
-        self._pool: Pool | None = None  # the last that the store gave
+        self._node: NodeState | None = None  # the last that the store gave
         self._routine_at = 0.0
         self._mended = threading.Event()
         self._wake = threading.Event()
@@ -64,27 +64,27 @@ class Repairs:
         self._wake.set()
 
     def _routing_is_disturbed(self) -> bool:
-        return self._pool is not None and self._routing.disturbed(self._pool)
+        return self._node is not None and self._routing.disturbed(self._node)
 
     def _firewall_is_disturbed(self) -> bool:
-        return self._pool is not None and self._firewall.disturbed()
+        return self._node is not None and self._firewall.disturbed()
 
     def _ports_are_disturbed(self) -> bool:
         before, self._port_changes = self._port_changes, self._firewall.port_changes
         return before != self._port_changes or self._ports.take_doubt()
 
     def _host_firewall_is_due(self) -> bool:
-        return self._pool is not None and self.host_firewall.is_due(self._pool)
+        return self._node is not None and self.host_firewall.is_due(self._node)
 
     def _pool_has_changed(self) -> bool:
-        pool = self._current()
-        if pool is None:
+        node = self._current()
+        if node is None:
             return False
-        self._pool = pool
+        self._node = node
         if time.monotonic() >= self._routine_at:
             self._routine_at = time.monotonic() + _ROUTINE
             self._datapath.invalidate()
-        return self._mended.is_set() or self._datapath.is_due(pool, self._settings())
+        return self._mended.is_set() or self._datapath.is_due(node, self._settings())
 
     def _mend_routing(self) -> None:
         made = repair.mend_routing(self._read, self._settings(), self._session.store)
@@ -101,8 +101,8 @@ class Repairs:
             log.info("kernel: %s", fix)
 
     def _mend_host_firewall(self) -> None:
-        if self._pool is not None:
-            self.host_firewall.mend(self._pool)
+        if self._node is not None:
+            self.host_firewall.mend(self._node)
 
     def _follow_pool(self) -> None:
         self._mended.clear()
@@ -112,15 +112,15 @@ class Repairs:
             if self._datapath.failed and self._datapath.failed != before:
                 log.error("%s", repair.failures_in_words(self._datapath.failed))
 
-    def _read(self) -> Pool:
+    def _read(self) -> NodeState:
         """Rebuilding a damaged store needs the pass lock. Until then, containers are served by what it last held."""
-        pool = None
+        node = None
         with suppress(StoreError):
-            pool = self._session.peek()
-        pool = pool or self._pool
-        if pool is None:
+            node = self._session.peek()
+        node = node or self._node
+        if node is None:
             raise StoreError("the pool's store is not ready")
-        return pool
+        return node
 
 
 def _report(made: repair.Repair) -> None:

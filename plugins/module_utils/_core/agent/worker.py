@@ -18,7 +18,7 @@ from ..errors import VpcnetError
 from ..node import datapath, repair
 from ..node.reconciler import Reconciler
 from ..node.session import Session
-from ..pool.model import Job, Pool
+from ..pool.model import Job, NodeState
 from ..pool.planning.planner import Wait
 from ..pool.settings import Settings
 from . import current_settings, systemd
@@ -45,8 +45,8 @@ def main() -> int:
 def _work(session: Session) -> None:
     active_at = time.monotonic()
     while True:
-        with session.writing() as pool:
-            found = _one_turn(session, pool)
+        with session.writing() as node:
+            found = _one_turn(session, node)
         soon = isinstance(found, Wait) and found.until - time.time() < _WORTH_WAITING
         if isinstance(found, Job) or soon:
             active_at = time.monotonic()
@@ -58,7 +58,7 @@ def _work(session: Session) -> None:
             return
 
 
-def _one_turn(session: Session, pool: Pool) -> Job | Wait | None:
+def _one_turn(session: Session, node: NodeState) -> Job | Wait | None:
     """The next step, and those that overlap with it. The lock is held throughout."""
     settings = current_settings.read(session)[0]
     if settings.refill == "controller":
@@ -67,15 +67,15 @@ def _one_turn(session: Session, pool: Pool) -> Job | Wait | None:
     reconciler = Reconciler(session.store, settings, partial(_before_step, session))
     found = reconciler.advance(routine=True)
     if isinstance(found, Job):
-        client, end = _client(Connection().on_node(settings, pool.identity)), time.monotonic() + _LONGEST_TURN
+        client, end = _client(Connection().on_node(settings, node.identity)), time.monotonic() + _LONGEST_TURN
         reconciler.run(found, partial(calls.perform, client), lambda: time.monotonic() < end and not _must_stop())
     return found
 
 
 def _before_step(session: Session, settings: Settings) -> list[Change]:
     """The agent repairs the kernel. These two cannot be left to it, since they must come before the next step."""
-    if pool := session.store.read():
-        datapath.hide_from_network_managers(pool)
+    if node := session.store.read():
+        datapath.hide_from_network_managers(node)
     repair.adopt_running(session.store)
     return []
 

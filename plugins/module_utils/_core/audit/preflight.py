@@ -87,13 +87,13 @@ def closed_firewalls(*, open_firewall: bool, once_opened: bool) -> list[Symptom]
     """Those that would drop a new container's traffic. A rule against one that is running is the audit's matter."""
     if not systemctl.is_running():  # in a chroot, the firewall is the image builder's
         return []
-    pool = None
+    node = None
     with suppress(VpcnetError):  # the roles mend a store that cannot be read
-        pool = Session().peek()
-    if pool:
-        pool = replace(pool, blocks={cidr: block for cidr, block in pool.blocks.items() if not pool.is_leased(block)})
+        node = Session().peek()
+    if node:
+        node = replace(node, blocks={cidr: block for cidr, block in node.blocks.items() if not node.is_leased(block)})
     try:
-        return host.firewalls(pool, open_firewall=open_firewall, once_opened=once_opened)
+        return host.firewalls(node, open_firewall=open_firewall, once_opened=once_opened)
     except KernelError as error:
         return [Symptom("check_failed", "firewall", "readable", str(error))]
 

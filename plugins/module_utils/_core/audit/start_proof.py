@@ -52,7 +52,7 @@ def prove(run: RunCommand, wanted: DesiredConfig, *, open_firewall: bool, agent_
             *(each for each in installation.agent(run, None) if each.found == "frozen"),
             *(networks.of_obstacle(path, wanted.bin_dir, each) for each in missing),
             *host.disk(),
-            *host.captured_addresses(snapshot, repair.observe_routing(snapshot.pool)),
+            *host.captured_addresses(snapshot, repair.observe_routing(snapshot.node)),
             *preflight.closed_firewalls(open_firewall=session.settings().open_firewall, once_opened=False),
         ]
     )
@@ -78,7 +78,7 @@ def _dry_start(wanted: DesiredConfig, conflist: dict[str, Any]) -> None:
 def _supply(snapshot: PoolSnapshot) -> RunResult:
     """The plugins work. Whether a container would also get an address is read from the pool."""
     counts = snapshot.counts
-    if snapshot.pool.drained:
+    if snapshot.node.drained:
         return _result("drained", "The node works, but it is drained, and takes no container until it is undrained.")
     has_room = counts.leased < (snapshot.settings.max_addresses or counts.leased + 1)
     if (counts.ready and has_room) or outlook.worth_waiting(snapshot, snapshot.now + WAIT_SECONDS):

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from ..errors import VpcnetError
 from ..node import aws_node
-from ..pool.model import Lease, Pool
+from ..pool.model import Lease, NodeState
 from ..store.database import Store
 
 
@@ -28,17 +28,17 @@ class CheckpointKeeper:
             if self._written_at < asked_at:  # starts that come together share one write
                 self._write()
 
-    def follow(self, pool: Pool) -> None:
-        if pool.adopted_prefix and pool.leases != self._written:
+    def follow(self, node: NodeState) -> None:
+        if node.adopted_prefix and node.leases != self._written:
             self.before_use()
 
     def _write(self) -> None:
-        began, pool = time.monotonic(), self._store.read()
-        if pool and pool.adopted_prefix:
+        began, node = time.monotonic(), self._store.read()
+        if node and node.adopted_prefix:
             from . import checkpoint  # most agents never need it
 
-            if conflict := aws_node.conflict_message(pool):  # its entries for its own pods would be overwritten
+            if conflict := aws_node.conflict_message(node):  # its entries for its own pods would be overwritten
                 raise VpcnetError(conflict)
-            checkpoint.write(pool.leases.values())
+            checkpoint.write(node.leases.values())
             aws_node.refuse_if_running()
-            self._written_at, self._written = began, pool.leases
+            self._written_at, self._written = began, node.leases

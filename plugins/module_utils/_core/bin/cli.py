@@ -148,7 +148,7 @@ def _max_pods(arguments: argparse.Namespace) -> None:
 def _history(arguments: argparse.Namespace) -> None:
     from ..node import history
 
-    pool, tenures = history.tenures(Session())
+    node, tenures = history.tenures(Session())
     columns = ["node", "start", "end", *(["address", "name"] if arguments.names else [])]
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(columns)
@@ -156,7 +156,7 @@ def _history(arguments: argparse.Namespace) -> None:
         address, name = (" ".join(each.lease.addresses), each.lease.name) if each.lease else ("", "")
         name = f"'{name}" if name.startswith(("=", "+", "-", "@")) else name  # or a spreadsheet would run it
         end = "" if each.ended is None else f"{each.ended:.3f}"
-        writer.writerow((pool.identity.instance_id, f"{each.started:.3f}", end, address, name)[: len(columns)])
+        writer.writerow((node.identity.instance_id, f"{each.started:.3f}", end, address, name)[: len(columns)])
 
 
 def _agent(arguments: argparse.Namespace) -> int:

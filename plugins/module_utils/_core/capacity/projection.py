@@ -12,7 +12,7 @@ from ..ec2.subnet_reads import SubnetDetails
 from ..ip_addresses import span
 from ..pool.addresses import PREFIX_SIZE
 from ..pool.calls.resync import from_description
-from ..pool.model import Block, Eni, Pool, Waiter
+from ..pool.model import Block, Eni, NodeState, Waiter
 from ..pool.planning import dry_run, targets
 from ..pool.settings import Settings
 from ..pool.snapshot import PoolSnapshot
@@ -253,7 +253,7 @@ def _predict(node: Node, subnets: Sequence[Subnet]) -> dict[str, Allocation]:
     return allocations
 
 
-def _pool(node: Node, subnets: Sequence[Subnet]) -> Pool:
+def _pool(node: Node, subnets: Sequence[Subnet]) -> NodeState:
     """The node's containers are entered as waiting callers, which every policy counts as demand."""
     enis: dict[str, Eni] = {}
     blocks = []

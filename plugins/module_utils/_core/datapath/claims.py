@@ -8,7 +8,7 @@ from collections.abc import Container, Iterable, Mapping
 from ..ip_addresses import IPV6, single
 from ..kernel.links import Link
 from ..kernel.routes import DEFAULTS, Rule
-from ..pool.model import Eni, Pool
+from ..pool.model import Eni, NodeState
 from . import firewall
 from .model import MAIN, Claims, KernelState
 
@@ -18,16 +18,16 @@ _FIRST_SPARE_TABLE = 8601
 _MASKS = (firewall.MASK, 0x7C, 0xF8000000, 0x1F000000)
 
 
-def choose(pool: Pool, links: Mapping[str, Link], kernel: KernelState, mask: int | None) -> Claims:
+def choose(node: NodeState, links: Mapping[str, Link], kernel: KernelState, mask: int | None) -> Claims:
     """What was recorded stays, until somebody else uses it. `mask` is the operator's choice, and wins."""
-    enis = sorted((pool.enis[eni_id] for eni_id in links), key=lambda eni: eni.place)
+    enis = sorted((node.enis[eni_id] for eni_id in links), key=lambda eni: eni.place)
     tables = dict(kernel.claims.tables)
     for eni in enis:
-        if eni.role == "pool" or IPV6 in pool.families:
+        if eni.role == "pool" or IPV6 in node.families:
             tables.pop(eni.place, None)
-            tables[eni.place] = _table(eni, links[eni.id], kernel, set(tables.values()), pool.families)
+            tables[eni.place] = _table(eni, links[eni.id], kernel, set(tables.values()), node.families)
     chosen = Claims(tables)
-    others = [rule for rule in kernel.others.rules if rule.mark and rule.family in pool.families]
+    others = [rule for rule in kernel.others.rules if rule.mark and rule.family in node.families]
     masks = (kernel.claims.mask, *sorted({rule.mask for rule in kernel.rules if rule.mark}), *_MASKS)
     free = (each for each in masks if not any(_mark_is_taken(eni, each, chosen, others) for eni in enis))
     return Claims(tables, mask or next(free, kernel.claims.mask))

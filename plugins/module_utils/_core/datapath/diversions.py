@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from ..ip_addresses import IPV4, within
 from ..kernel.routes import Rule
-from ..pool.model import Block, Pool
+from ..pool.model import Block, NodeState
 from .model import FROM_POOL, MAIN, KernelState
 
 REMEDY = (
@@ -17,24 +17,24 @@ REMEDY = (
 )
 
 
-def find(pool: Pool, kernel: KernelState) -> Iterator[str]:
+def find(node: NodeState, kernel: KernelState) -> Iterator[str]:
     """Each in words. A rule for some destinations, ports or marks is about some traffic only, and is passed over."""
-    blocks = [block for block in pool.blocks.values() if block.exists]
+    blocks = [block for block in node.blocks.values() if block.exists]
     for rule in kernel.others.rules:
         has_default = rule.table == MAIN or kernel.others.tables.get((rule.family, rule.table), False)
-        if rule.takes_all and has_default and (caught := [each for each in blocks if _catches(rule, pool, each)]):
+        if rule.takes_all and has_default and (caught := [each for each in blocks if _catches(rule, node, each)]):
             yield (
                 f"the routing rule with priority {rule.priority} is not ours, and sends traffic from "
                 f"{caught[0].cidr} to table {rule.table} in place of its ENI"
             )
 
 
-def _catches(rule: Rule, pool: Pool, block: Block) -> bool:
-    eni = pool.enis[block.eni]
+def _catches(rule: Rule, node: NodeState, block: Block) -> bool:
+    eni = node.enis[block.eni]
     on_primary = eni.role == "primary" and block.family == IPV4
     if rule.family != block.family:
         return False
-    if pool.adopted_prefix and (rule.priority, rule.table) == (FROM_POOL, eni.device + 1):
+    if node.adopted_prefix and (rule.priority, rule.table) == (FROM_POOL, eni.device + 1):
         return False  # aws-node's, which leads to the same ENI until the takeover removes it
     if rule.source and not within(block.cidr, (rule.source,)):
         return False

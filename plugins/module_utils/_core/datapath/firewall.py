@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from ..ip_addresses import IPV4, IPV6
 from ..pool import link_names
-from ..pool.model import Eni, Pool
+from ..pool.model import Eni, NodeState
 from ..pool.settings import Settings
 
 NAME = "vpcnet"
@@ -78,7 +78,12 @@ def mark_of(eni: Eni, mask: int = MASK) -> int:
 
 
 def table(
-    family: str, pool: Pool, settings: Settings, indexes: Mapping[str, int], metadata: tuple[str, int] | None, mask: int
+    family: str,
+    node: NodeState,
+    settings: Settings,
+    indexes: Mapping[str, int],
+    metadata: tuple[str, int] | None,
+    mask: int,
 ) -> Table:
     """`indexes` has the link of each ENI, and `mask` our bits of the packet mark.
 
@@ -86,11 +91,11 @@ def table(
     """
     if family == IPV6:  # every such address is a public one, so nothing is translated
         settings, metadata = replace(settings, snat=False), IPV6_METADATA
-    sources = map(from_links, link_names.prefixes(pool))
+    sources = map(from_links, link_names.prefixes(node))
     rules = (
         *(rule for source in sources for rule in _guards(family, source, settings, metadata)),
-        *_steering(family, pool, settings, indexes, mask),
-        *_egress(pool, settings, indexes, mask),
+        *_steering(family, node, settings, indexes, mask),
+        *_egress(node, settings, indexes, mask),
     )
     # nft lists rules chain by chain, and they are compared in that order.
     return Table(tuple(sorted(rules, key=lambda rule: list(CHAINS).index(rule[0]))), family=family)
@@ -119,19 +124,19 @@ def _guards(
 
 
 def _steering(
-    family: str, pool: Pool, settings: Settings, indexes: Mapping[str, int], mask: int
+    family: str, node: NodeState, settings: Settings, indexes: Mapping[str, int], mask: int
 ) -> Iterator[tuple[str, str]]:
     keep = f"{0xFFFFFFFF & ~MASK:#x}"
-    routed = (lease for lease in pool.leases.values() if lease.link and not lease.is_container)
+    routed = (lease for lease in node.leases.values() if lease.link and not lease.is_container)
     named = ", ".join(sorted(filter(None, (lease.address_in(family) for lease in routed))))
     sources = [
-        *map(from_links, link_names.prefixes(pool)),
+        *map(from_links, link_names.prefixes(node)),
         *([f"{KEYWORDS[family]} saddr {{ {named} }}"] * bool(named)),
     ]
     if settings.snat:
         cidrs = [
-            *pool.identity.vpc_cidrs,
-            *(subnet.cidr for subnet in pool.subnets.values()),
+            *node.identity.vpc_cidrs,
+            *(subnet.cidr for subnet in node.subnets.values()),
             *settings.snat_exclude_cidrs,
         ]
         inside = ", ".join(map(str, ipaddress.collapse_addresses(map(ipaddress.IPv4Network, cidrs))))
@@ -140,7 +145,7 @@ def _steering(
                 "steer",
                 f"{source} ct state new ip daddr != {{ {inside} }} ct mark set ct mark & {keep} | {_PRIMARY:#x}",
             )
-    for mark, index in sorted((mark_of(pool.enis[eni_id]), index) for eni_id, index in indexes.items()):
+    for mark, index in sorted((mark_of(node.enis[eni_id]), index) for eni_id, index in indexes.items()):
         if mark:
             # The reply to a NodePort or hostPort connection is routed before it gets the node's address back.
             yield "steer", f"iif {index} ct state new ct status dnat ct mark set ct mark & {keep} | {mark:#x}"
@@ -149,7 +154,7 @@ def _steering(
                 yield "steer", f"{source} ct mark & {MASK:#x} == {mark:#x} {marking}"
 
 
-def _egress(pool: Pool, settings: Settings, indexes: Mapping[str, int], mask: int) -> Iterator[tuple[str, str]]:
-    if settings.snat and pool.primary:
-        marked = f"oif {indexes[pool.primary.id]} meta mark & {mask:#x} == {_lowest_bit(mask):#x}"
-        yield "egress", f"{marked} snat to {pool.primary.address} fully-random"
+def _egress(node: NodeState, settings: Settings, indexes: Mapping[str, int], mask: int) -> Iterator[tuple[str, str]]:
+    if settings.snat and node.primary:
+        marked = f"oif {indexes[node.primary.id]} meta mark & {mask:#x} == {_lowest_bit(mask):#x}"
+        yield "egress", f"{marked} snat to {node.primary.address} fully-random"

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from ..ip_addresses import IPV6
 from ..kernel.links import Link
 from ..pool import link_names
-from ..pool.model import Pool
+from ..pool.model import NodeState
 from .model import FORWARDING, IPV6_FORWARDING, LOOPBACK, Fix, KernelState, LinkUp, Mtu, Sysctl
 
 _IPV4_KEYS, _IPV6_KEYS = ("rp_filter", "forwarding"), ("accept_ra", "accept_dad", "forwarding")
@@ -16,27 +16,27 @@ _LOOSE = "2"
 _NEVER, _UNLESS_FORWARDING, _ALWAYS = "0", "1", "2"
 
 
-def sysctl_paths(pool: Pool, enis: Mapping[str, Link], links: Mapping[str, Link]) -> list[str]:
+def sysctl_paths(node: NodeState, enis: Mapping[str, Link], links: Mapping[str, Link]) -> list[str]:
     """Those that wanted() looks at. `enis` has the link of each ENI."""
     names = [link.name for link in enis.values()]
     paths = [FORWARDING, *(f"net/ipv4/conf/{name}/{key}" for name in ("all", *names) for key in _IPV4_KEYS)]
-    if IPV6 not in pool.families:
+    if IPV6 not in node.families:
         return [*paths, *(_ipv6(name, "accept_ra") for name in names)]
     return [*paths, IPV6_FORWARDING, *(_ipv6(name, key) for name in _of_the_host(links) for key in _IPV6_KEYS)]
 
 
-def wanted(pool: Pool, kernel: KernelState, enis: Mapping[str, Link], mtu: int) -> Iterator[LinkUp | Mtu | Sysctl]:
+def wanted(node: NodeState, kernel: KernelState, enis: Mapping[str, Link], mtu: int) -> Iterator[LinkUp | Mtu | Sysctl]:
     """In the order to set them."""
     sysctls = kernel.sysctls
     if sysctls.get(FORWARDING) == "0":
         yield Sysctl(FORWARDING, "1", "0")
-    own = [link.name for eni_id, link in enis.items() if pool.enis[eni_id].role == "pool"]
+    own = [link.name for eni_id, link in enis.items() if node.enis[eni_id].role == "pool"]
     # The VPC's router advertises itself on every ENI, but only the primary one passes the node's own traffic.
     yield from _differing(sysctls, (_ipv6(name, "accept_ra") for name in own), _NEVER)
-    if IPV6 in pool.families:
+    if IPV6 in node.families:
         # Or a new ENI could not ask for the router during its first seconds.
         yield from _differing(sysctls, (_ipv6(name, "accept_dad") for name in own), "0")
-        yield from _ipv6_forwarding(pool, kernel, enis, own)
+        yield from _ipv6_forwarding(node, kernel, enis, own)
     for link in enis.values():
         if link.mtu != mtu:
             yield Mtu(link.name, mtu, link.mtu)
@@ -48,23 +48,23 @@ def wanted(pool: Pool, kernel: KernelState, enis: Mapping[str, Link], mtu: int) 
         # Translated traffic arrives on another ENI than its container's, which the strict check would drop.
         if max(sysctls.get(rp_filter, "2"), sysctls.get("net/ipv4/conf/all/rp_filter", "0")) == "1":
             yield Sysctl(rp_filter, _LOOSE, sysctls[rp_filter])
-    for lease in pool.leases.values():
+    for lease in node.leases.values():
         veth = kernel.links.get(lease.link)
         if lease.is_container and veth and veth.alias and not veth.up:
             yield LinkUp(veth.name)
 
 
-def restorations(pool: Pool, kernel: KernelState, primary: Link | None) -> Iterator[tuple[Sysctl | Mtu, bool]]:
+def restorations(node: NodeState, kernel: KernelState, primary: Link | None) -> Iterator[tuple[Sysctl | Mtu, bool]]:
     """What puts each of the host's settings back, and whether the setting still has the value that we gave it."""
     # Forwarding goes off before a link stops hearing advertisements in spite of it.
-    for path, value in sorted(pool.originals.items(), key=lambda each: each[0] != IPV6_FORWARDING):
+    for path, value in sorted(node.originals.items(), key=lambda each: each[0] != IPV6_FORWARDING):
         if (found := kernel.sysctls.get(path, value)) != value:
             yield Sysctl(path, value, found), found == ("1" if path.endswith(("_forward", "/forwarding")) else "2")
-    if primary and int(pool.originals.get("mtu", primary.mtu)) != primary.mtu:
-        yield Mtu(primary.name, int(pool.originals["mtu"]), primary.mtu), primary.mtu == pool.mtu
+    if primary and int(node.originals.get("mtu", primary.mtu)) != primary.mtu:
+        yield Mtu(primary.name, int(node.originals["mtu"]), primary.mtu), primary.mtu == node.mtu
 
 
-def originals(pool: Pool, planned: Iterable[Fix], primary: Link | None) -> Mapping[str, str]:
+def originals(node: NodeState, planned: Iterable[Fix], primary: Link | None) -> Mapping[str, str]:
     """The pool's record of the host's settings, with those that `planned` is the first to change."""
     found = {}
     for item in (fix.item for fix in planned):
@@ -72,10 +72,12 @@ def originals(pool: Pool, planned: Iterable[Fix], primary: Link | None) -> Mappi
             found[item.path] = item.found
         elif isinstance(item, Mtu) and primary and item.link == primary.name:
             found["mtu"] = str(item.found)
-    return {**found, **pool.originals}
+    return {**found, **node.originals}
 
 
-def _ipv6_forwarding(pool: Pool, kernel: KernelState, enis: Mapping[str, Link], own: list[str]) -> Iterator[Sysctl]:
+def _ipv6_forwarding(
+    node: NodeState, kernel: KernelState, enis: Mapping[str, Link], own: list[str]
+) -> Iterator[Sysctl]:
     """Turning it on drops the default routes that the kernel learnt from a router, except where accept_ra is 2.
 
     A network manager that listens to routers itself has set accept_ra to 0, and that stays.
@@ -85,7 +87,7 @@ def _ipv6_forwarding(pool: Pool, kernel: KernelState, enis: Mapping[str, Link], 
         others = (name for name in _of_the_host(kernel.links) if name not in own)
         listening = [name for name in others if sysctls.get(_ipv6(name, "forwarding")) == "0"]
     else:  # somebody may have set the primary ENI's again since
-        listening = [link.name for link in enis.values() if link.name not in own and IPV6_FORWARDING in pool.originals]
+        listening = [link.name for link in enis.values() if link.name not in own and IPV6_FORWARDING in node.originals]
     for path in (_ipv6(name, "accept_ra") for name in listening):
         if sysctls.get(path) == _UNLESS_FORWARDING:
             yield Sysctl(path, _ALWAYS, _UNLESS_FORWARDING)

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from .. import retry
 from ..errors import VpcnetError
-from ..pool.model import Block, Identity, Pool
+from ..pool.model import Block, Identity, NodeState
 
 _DEFAULT_ENDPOINT = "http://169.254.169.254"
 _TIMEOUT = 2.0
@@ -81,13 +81,13 @@ def blocks_of(mac: str) -> set[str]:
     return {cidr for item in ("local-ipv4s", "ipv4-prefix", "ipv6-prefix") for cidr in _cidrs(token, mac, item)}
 
 
-def listed(pool: Pool, blocks: Iterable[Block]) -> set[str]:
+def listed(node: NodeState, blocks: Iterable[Block]) -> set[str]:
     """The CIDRs of those blocks that the service lists on their ENI."""
     token = _token()
     wanted: dict[tuple[str, str], set[str]] = {}
     for block in blocks:
         item = f"{block.family}-prefix" if block.is_prefix else "local-ipv4s"
-        wanted.setdefault((pool.enis[block.eni].mac, item), set()).add(block.cidr)
+        wanted.setdefault((node.enis[block.eni].mac, item), set()).add(block.cidr)
     return {cidr for (mac, item), cidrs in wanted.items() for cidr in cidrs & _cidrs(token, mac, item)}
 
 

@@ -84,4 +84,4 @@ def _have_the_pool_read(session: Session) -> None:
     """A store that is missing or damaged is started anew, with a read, anyway."""
     with contextlib.closing(session.store) as store, contextlib.suppress(StoreError):
         if store.read():
-            store.update(lambda pool: replace(pool, read_wanted=True))
+            store.update(lambda node: replace(node, read_wanted=True))

@@ -11,7 +11,7 @@ from ..ip_addresses import IPV4, first
 from ..kernel import netlink, routes
 from ..kernel.links import Link
 from ..pool import link_names
-from ..pool.model import Pool
+from ..pool.model import NodeState
 from .chains import Packet
 
 # AWS gives neither of these addresses of a subnet to an instance, so no rule about one container names them.
@@ -19,24 +19,24 @@ _PEER, _ANY_CONTAINER = 2, 3
 _LONGEST_NAME = 15
 
 
-def of_containers(pool: Pool, links: Mapping[str, Link]) -> list[Packet]:
+def of_containers(node: NodeState, links: Mapping[str, Link]) -> list[Packet]:
     """For each container, and for the next to start in each block that has none."""
-    eni_links = plan.eni_links(pool, links)
+    eni_links = plan.eni_links(node, links)
     found = []
-    for block in pool.blocks.values():
-        if block.exists and block.eni in eni_links and (subnet := _subnet(pool, block.eni, block.family)):
-            leased = {address: pool.holders[address] for address in pool.leased_within.get(block.cidr, ())}
+    for block in node.blocks.values():
+        if block.exists and block.eni in eni_links and (subnet := _subnet(node, block.eni, block.family)):
+            leased = {address: node.holders[address] for address in node.leased_within.get(block.cidr, ())}
             ends = {address: lease.link for address, lease in leased.items() if lease.is_container}
-            for address, veth in ends.items() or [(first(block.cidr), veth) for veth in _next_links(pool)]:
+            for address, veth in ends.items() or [(first(block.cidr), veth) for veth in _next_links(node)]:
                 found += _both_ways(eni_links[block.eni].name, subnet, veth, address)
     return found
 
 
-def of_any_container(pool: Pool | None, links: Mapping[str, Link]) -> list[Packet]:
+def of_any_container(node: NodeState | None, links: Mapping[str, Link]) -> list[Packet]:
     """For no container in particular, through each ENI. Until the pool knows one, through the node's own link."""
-    if pool and (eni_links := plan.eni_links(pool, links)):
+    if node and (eni_links := plan.eni_links(node, links)):
         subnets = [
-            (link.name, _subnet(pool, eni, family)) for family in pool.families for eni, link in eni_links.items()
+            (link.name, _subnet(node, eni, family)) for family in node.families for eni, link in eni_links.items()
         ]
     else:
         subnets = list(_own_subnet(links).items())
@@ -44,7 +44,7 @@ def of_any_container(pool: Pool | None, links: Mapping[str, Link]) -> list[Packe
         packet
         for link, subnet in subnets
         if subnet
-        for veth in _next_links(pool)
+        for veth in _next_links(node)
         for packet in _both_ways(link, subnet, veth, _address(subnet, _ANY_CONTAINER))
     ]
 
@@ -55,14 +55,14 @@ def prefixes_of(packets: Iterable[Packet]) -> list[str]:
     return list(dict.fromkeys(filter(None, map(link_names.prefix_of, names))))
 
 
-def _subnet(pool: Pool, eni_id: str, family: str) -> str:
-    subnet = pool.subnets[pool.enis[eni_id].subnet]
+def _subnet(node: NodeState, eni_id: str, family: str) -> str:
+    subnet = node.subnets[node.enis[eni_id].subnet]
     return subnet.cidr if family == IPV4 else subnet.ipv6_cidr
 
 
-def _next_links(pool: Pool | None) -> list[str]:
+def _next_links(node: NodeState | None) -> list[str]:
     """These stand for the links of containers that have yet to start."""
-    return [(prefix + "a" * link_names.HASH_DIGITS)[:_LONGEST_NAME] for prefix in link_names.prefixes(pool)]
+    return [(prefix + "a" * link_names.HASH_DIGITS)[:_LONGEST_NAME] for prefix in link_names.prefixes(node)]
 
 
 def _both_ways(eni: str, subnet: str, veth: str, address: str) -> list[Packet]:

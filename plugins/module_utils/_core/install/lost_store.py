@@ -67,8 +67,8 @@ def may_hold_addresses(session: Session, *, has_keys: bool) -> bool:
 
 def unaccounted(found: PoolSnapshot) -> list[str]:
     """Addresses carry no tags, so nothing tells the pool's from somebody's failover address once the store is lost."""
-    primary = found.pool.primary
-    listed = [cidr for cidr, at in primary.foreign_blocks.items() if at == found.pool.read_at] if primary else []
+    primary = found.node.primary
+    listed = [cidr for cidr, at in primary.foreign_blocks.items() if at == found.node.read_at] if primary else []
     cidrs = [cidr for cidr in listed if not within(cidr, found.settings.exclude_addresses)]
     by_family = {family: [short(cidr) for cidr in cidrs if family_of(cidr) == family] for family in _UNASSIGNING}
     return [

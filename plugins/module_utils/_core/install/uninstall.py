@@ -40,12 +40,12 @@ def snapshot() -> PoolSnapshot | None:
     session = Session()
     if not session.has_store:
         return None
-    pool = session.preview(metadata.identify() if lost_store.is_damaged(session) else None)
-    return PoolSnapshot(pool, session.stored_settings() or settings.Settings(), time.time())
+    node = session.preview(metadata.identify() if lost_store.is_damaged(session) else None)
+    return PoolSnapshot(node, session.stored_settings() or settings.Settings(), time.time())
 
 
 def refuse_if_in_use(found: PoolSnapshot | None, wait_timeout: float) -> None:
-    leased = {address: lease.holder for address, lease in found.pool.holders.items()} if found else {}
+    leased = {address: lease.holder for address, lease in found.node.holders.items()} if found else {}
     if owners := sorted({**lost_store.holders(), **leased}.values()):
         count = "1 address is" if len(owners) == 1 else f"{len(owners)} addresses are"
         raise VpcnetError(
@@ -77,7 +77,7 @@ def release(
         result.changes.append(
             Change("build a new store, to find the pool in EC2", partial(lost_store.rebuild, session, timeout))
         )
-    if lost and not (found and found.pool.originals) and lost_store.has_traces():
+    if lost and not (found and found.node.originals) and lost_store.has_traces():
         result.warnings.append(
             "the host's original settings were lost with the store, so net.ipv4.ip_forward and the primary ENI's "
             "sysctls and MTU stay as they are until the next boot"
@@ -102,11 +102,11 @@ def refuse_if_holding(found: PoolSnapshot | None) -> list[str]:
             )
         return []
     kept = [block for block in found.blocks if any(address in block for address in found.withheld)]
-    enis = [eni for eni in found.pool.enis.values() if eni.role == "pool" and eni.exists]
+    enis = [eni for eni in found.node.enis.values() if eni.role == "pool" and eni.exists]
     kept_enis = [eni for eni in enis if eni.elastic or eni.foreign_blocks or eni.id in {block.eni for block in kept}]
     due = [block.cidr for block in found.all_blocks if block not in kept] + [e.id for e in enis if e not in kept_enis]
-    if due or found.pool.pending_assignments or found.pool.creations:
-        causes = "".join(f" ({backoff.message})" for backoff in found.pool.backoffs.values())
+    if due or found.node.pending_assignments or found.node.creations:
+        causes = "".join(f" ({backoff.message})" for backoff in found.node.backoffs.values())
         raise VpcnetError(
             f"EC2 has not yet taken back {', '.join(due) or 'what an unanswered call may have assigned'}{causes}. "
             "The node is drained and still installed: run vpcnet.cni.remove again"
@@ -195,5 +195,5 @@ def _wait_until_cooled() -> None:
 
 
 def _cooled_in(found: PoolSnapshot) -> float:
-    ends = [found.pool.cooling[address] + found.settings.cooldown for address in found.cooling]
+    ends = [found.node.cooling[address] + found.settings.cooldown for address in found.cooling]
     return max([0.0, *(end - time.time() for end in ends)])

@@ -10,20 +10,20 @@ from ..ec2 import metadata
 from ..errors import VpcnetError
 from ..pool.calls import jobs
 from ..pool.events import hints
-from ..pool.model import Pool
+from ..pool.model import NodeState
 from ..pool.planning import planner
 from .reconciler import Perform, Reconciler
 
 
-def is_counted_on(pool: Pool, address: str) -> bool:
-    block = pool.block_of(address) if address else None
+def is_counted_on(node: NodeState, address: str) -> bool:
+    block = node.block_of(address) if address else None
     return block is not None and block.state == "held"
 
 
-def is_listed(pool: Pool, address: str) -> bool:
+def is_listed(node: NodeState, address: str) -> bool:
     """By the metadata service, which needs no credentials, and can lag."""
-    block = pool.block_of(address)
-    return block is not None and bool(metadata.listed(pool, [block]))
+    block = node.block_of(address)
+    return block is not None and bool(metadata.listed(node, [block]))
 
 
 def refresh(reconciler: Reconciler, perform: Perform, addresses: Sequence[str], deadline: float) -> list[str]:
@@ -34,21 +34,21 @@ def refresh(reconciler: Reconciler, perform: Perform, addresses: Sequence[str], 
     if reconciler.settings.refill == "controller":
         _require_listed(reconciler, addresses, "only a play reads EC2 for this node: run vpcnet.cni.site", deadline)
         return []
-    pool = reconciler.store.update(lambda pool: jobs.abandon(pool, time.time()))
-    read = planner.describe(pool)
+    node = reconciler.store.update(lambda node: jobs.abandon(node, time.time()))
+    read = planner.describe(node)
     outcome = perform(read)
     if outcome.failure:
         cause = f"EC2 cannot be read: {outcome.failure.message}"
         _require_listed(reconciler, addresses, cause, deadline)
         return [f"only the metadata service confirms {' and '.join(addresses)}, since {cause}"]
-    reconciler.store.update(lambda pool: jobs.record_read(pool, reconciler.settings, read, outcome, time.time()))
+    reconciler.store.update(lambda node: jobs.record_read(node, reconciler.settings, read, outcome, time.time()))
     return []
 
 
 def _require_listed(reconciler: Reconciler, addresses: Sequence[str], remedy: str, deadline: float) -> None:
-    pool = reconciler.store.update(lambda pool: pool)
+    node = reconciler.store.update(lambda node: node)
     for _attempt in retry.attempts(0.5, 2, deadline=min(deadline, time.monotonic() + hints.GRACE)):
-        unlisted = [address for address in addresses if not is_listed(pool, address)]
+        unlisted = [address for address in addresses if not is_listed(node, address)]
         if not unlisted:
             return
     raise VpcnetError(f"the metadata service does not list {unlisted[0]} on this node, and {remedy}")

@@ -25,7 +25,7 @@ from ..kernel.netlink import Netlink
 from ..pool import link_names
 from ..pool.addresses import members
 from ..pool.leases import leasing
-from ..pool.model import ANY_ETH, LINK_PREFIX, Lease, LeaseRequest, Owner, Pool
+from ..pool.model import ANY_ETH, LINK_PREFIX, Lease, LeaseRequest, NodeState, Owner
 from ..pool.settings import Settings
 from ..ports.mappings import PortMapping
 from ..ports.published import PublishedPorts
@@ -52,8 +52,8 @@ class AttachRequest:
     ports: tuple[PortMapping, ...] = ()
     pod_key: str = ""  # what aws-node would hash for the link's name; empty where it would make no such link
 
-    def for_lease(self, pool: Pool | None) -> LeaseRequest:
-        prefix = pool.link_prefix if pool and self.pod_key else ""
+    def for_lease(self, node: NodeState | None) -> LeaseRequest:
+        prefix = node.link_prefix if node and self.pod_key else ""
         link = link_names.of_pod(prefix, self.pod_key) if prefix else new_link_name(self.owner)
         return LeaseRequest("container", self.owner, self.chosen, link, self.label, self.tuning.mtu or 0)
 
@@ -128,9 +128,9 @@ class Attachments:
     def take_over(self, attempt: Attempt, held: Lease) -> Lease:
         """In place of reserve(), for an address that was reserved before its owner was known."""
         with self._working_on(held.owner), self._store.edit(synced=False) as draft:
-            if draft.pool.leases.get(held.address) != held:
+            if draft.node.leases.get(held.address) != held:
                 raise NotAttached(f"{held.address} is no longer reserved for this container: start it again")
-            draft.pool, lease = leasing.hand_over(draft.pool, held, attempt.request.for_lease(draft.pool))
+            draft.node, lease = leasing.hand_over(draft.node, held, attempt.request.for_lease(draft.node))
         attempt.reservation = Reservation(lease, is_new=True, was_cooling=True)  # it may have been
         return lease
 
@@ -140,13 +140,13 @@ class Attachments:
         with Netlink() as host, self._store.syncing():
             if not self._unflushed.isdisjoint(lease.addresses):
                 self.flush()
-            pool = self._store.read()
-            made = container_link.make(host, lease, namespace, attempt.request.tuning, pool.mtu if pool else 0)
+            node = self._store.read()
+            made = container_link.make(host, lease, namespace, attempt.request.tuning, node.mtu if node else 0)
             self.ports.publish(lease, attempt.request.ports)
             links.change(host, made.host_end, alias=alias_of(lease.owner))
             # A rebuilt store finds only the links that had their alias at that moment.
-            pool = self._store.read()
-            if pool is None or lease.address not in pool.leases or pool.leases[lease.address].link != lease.link:
+            node = self._store.read()
+            if node is None or lease.address not in node.leases or node.leases[lease.address].link != lease.link:
                 raise StoreError(f"the pool's store is not ready: it lost the lease of {lease.holder}; try again")
         return made
 
@@ -173,22 +173,22 @@ class Attachments:
         `routes` are the destinations that it was given. One that release 0.1.0 started has no route to its gateway.
         """
         with self._working_on(request.owner):
-            pool = self._store.read()
-            lease = pool.lease_of(request.owner) if pool else None
-            if pool is None or lease is None:
+            node = self._store.read()
+            lease = node.lease_of(request.owner) if node else None
+            if node is None or lease is None:
                 raise NotAttached(f"{request.owner} has no lease")
             drift = list(
                 container_link.drift(lease, namespace, request.tuning, gateway_route=f"{GATEWAY}/32" in routes)
             )
         for address in lease.addresses:
-            if (block := pool.block_of(address)) and not block.exists:
+            if (block := node.block_of(address)) and not block.exists:
                 drift.append(f"EC2 no longer assigns {address} to this node")
         return lease, drift
 
     def without_link(self) -> list[Lease]:
         """Container leases that have no link, and no call under way that might make one."""
-        pool = self._store.read()
-        candidates = (lease for lease in pool.leases.values() if lease.is_container) if pool else ()
+        node = self._store.read()
+        candidates = (lease for lease in node.leases.values() if lease.is_container) if node else ()
         recent = time.time() - _BETWEEN_TWO_STEPS
         candidates = (lease for lease in candidates if lease.owner.ifname != ANY_ETH or lease.since < recent)
         return [lease for lease in candidates if lease.owner not in self._busy and not veth.exists(lease.link)]
@@ -202,15 +202,15 @@ class Attachments:
 
     def recover(self) -> None:
         """Before the first call: finish what an agent that was killed left undone."""
-        pool = None
+        node = None
         with suppress(StoreError):
-            pool = self._store.read()
+            node = self._store.read()
         with Netlink() as host:
-            for link in _half_made(pool):
+            for link in _half_made(node):
                 links.delete(host, link)
-        if pool:  # a module's pass may have dropped the record of a release that was never flushed
-            reused = (block.cidr for block in pool.blocks.values() if block.exists and block.family == IPV4)
-            self._unflushed.update({*pool.cooling}.union(*map(members, reused)) - pool.holders.keys())
+        if node:  # a module's pass may have dropped the record of a release that was never flushed
+            reused = (block.cidr for block in node.blocks.values() if block.exists and block.family == IPV4)
+            self._unflushed.update({*node.cooling}.union(*map(members, reused)) - node.holders.keys())
 
     def flush(self) -> bool:
         """Forget the connections of released addresses, if any. It walks the kernel's table, so DEL does not wait."""
@@ -237,9 +237,9 @@ class Attachments:
                 self._changed.notify_all()
 
     def _lease_request(self, request: AttachRequest) -> LeaseRequest:
-        pool = self._store.read() if request.chosen or request.pod_key else None
-        wanted = request.for_lease(pool)
-        ended = {each: self._store.last_holder(each) for each in wanted.chosen if pool and each in pool.cooling}
+        node = self._store.read() if request.chosen or request.pod_key else None
+        wanted = request.for_lease(node)
+        ended = {each: self._store.last_holder(each) for each in wanted.chosen if node and each in node.cooling}
         own = tuple(address for address, last in ended.items() if last and wanted.is_successor_of(last))
         return replace(wanted, had_last=own) if own else wanted
 
@@ -251,8 +251,8 @@ class Attachments:
             log.error("the ports of %s are still published: %s", link, error)
 
     def _lease_of(self, owner: Owner) -> Lease | None:
-        pool = self._store.read()
-        return pool.lease_of(owner) if pool else None
+        node = self._store.read()
+        return node.lease_of(owner) if node else None
 
     def _undo(self, attempt: Attempt, cause: BaseException) -> None:
         if attempt.waiting:
@@ -271,7 +271,7 @@ class Attachments:
             elif attempt.reservation.was_cooling:
                 self._release(lease.link, "the start failed, so release")
             else:
-                self._store.update(lambda pool: leasing.revoke(pool, lease))
+                self._store.update(lambda node: leasing.revoke(node, lease))
 
     def _release(self, link: str, why: str, owner: Owner | None = None) -> None:
         """End the container's lease that has this link. With `owner`, only if it is that owner's."""
@@ -279,12 +279,12 @@ class Attachments:
             return
         # A release that a power cut loses leaves a lease of an earlier boot, which is free.
         with self._store.edit(synced=False) as draft:
-            on_link = (each for each in draft.pool.leases.values() if each.link == link and each.is_container)
+            on_link = (each for each in draft.node.leases.values() if each.link == link and each.is_container)
             lease = next((each for each in on_link if owner in (None, each.owner)), None)
             if lease is None:
                 return
             self._unflushed.update(lease.addresses)
-            draft.pool = leasing.release(draft.pool, lease.owner, time.time())
+            draft.node = leasing.release(draft.node, lease.owner, time.time())
         log.info("%s %s of %s", why, lease.in_words, lease.holder)
 
 
@@ -306,10 +306,10 @@ def _may_be_of(name: str, owner: Owner) -> bool:
     return link is None or link.alias == alias_of(owner)
 
 
-def _half_made(pool: Pool | None) -> Iterator[Link]:
+def _half_made(node: NodeState | None) -> Iterator[Link]:
     """aws-node's links have no alias either. Ours have a lease, and get the gateway before they come up."""
     found = routing.node_links()
-    leased = {lease.link for lease in pool.leases.values() if lease.is_container} if pool else set()
+    leased = {lease.link for lease in node.leases.values() if lease.is_container} if node else set()
     with_gateway = routing.with_gateway(found)
     for name, link in found.items():
         is_ours = name.startswith(LINK_PREFIX) or (name in leased and (name in with_gateway or not link.up))

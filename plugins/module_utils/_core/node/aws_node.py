@@ -9,7 +9,7 @@ from pathlib import Path
 from ..datapath.linux import routing
 from ..errors import VpcnetError
 from ..pool import link_names
-from ..pool.model import Pool
+from ..pool.model import NodeState
 
 HOW_TO_STOP = (
     "Take the node out of its DaemonSet: run `kubectl -n kube-system edit daemonset aws-node` once, to add "
@@ -49,14 +49,14 @@ def refuse_if_running() -> None:
         raise VpcnetError(_RUNNING)
 
 
-def conflict_message(pool: Pool | None) -> str | None:
+def conflict_message(node: NodeState | None) -> str | None:
     """aws-node is in the pool's way while it runs, and then for as long as it has left a pod behind."""
-    return _RUNNING if is_running() else stray_pod_message(pool)
+    return _RUNNING if is_running() else stray_pod_message(node)
 
 
-def stray_pod_message(pool: Pool | None) -> str | None:
+def stray_pod_message(node: NodeState | None) -> str | None:
     """The pool takes the address of a pod that it does not know for free, and would lease it or return it to EC2."""
-    if pool and pool.adopted_prefix and (link := stray_link(pool.adopted_prefix)):
+    if node and node.adopted_prefix and (link := stray_link(node.adopted_prefix)):
         return f"aws-node has started a pod on the link {link} since the takeover: run vpcnet.cni.takeover again"
     return None
 

@@ -18,7 +18,7 @@ from ..errors import InvalidInput, KernelError, MissingLibrary, VpcnetError
 from ..pool.calls import jobs
 from ..pool.events import lifecycle
 from ..pool.health import status_report
-from ..pool.model import Identity, Job, Pool
+from ..pool.model import Identity, Job, NodeState
 from ..pool.planning import dry_run, placement, planner, subnets, targets
 from ..pool.settings import Settings, overridden, parse
 from ..pool.steps import Describe, DescribeSubnets, Outcome, describe_step
@@ -102,8 +102,8 @@ def reconcile(
         result, firewall_warnings = RunResult(before={}), []
         if not resumed:
             with host_firewall.locked():  # or the agent would act on the new settings first, and no change be reported
-                pool, result = _begin(session, wanted, identity, answers, check=False)
-                firewall_warnings = _open_firewalls(result, pool, wanted.settings, check=False)
+                node, result = _begin(session, wanted, identity, answers, check=False)
+                firewall_warnings = _open_firewalls(result, node, wanted.settings, check=False)
         datapath = Datapath(session.store)
         reconciler = Reconciler(session.store, wanted.settings, datapath, result.changes)
         if resumed:
@@ -113,11 +113,11 @@ def reconcile(
                 reconciler.settle(perform, deadline)
             elif job := reconciler.next_job(deadline, remote=True):
                 result.values["_exchange"] = exchange.CODEC.dumps(job)
-        pool = session.store.update(lambda pool: pool)
-        _conclude(result, pool, wanted.settings, repair.observe_routing(pool))
+        node = session.store.update(lambda node: node)
+        _conclude(result, node, wanted.settings, repair.observe_routing(node))
         result.warnings += firewall_warnings
     if datapath.failed and "_exchange" not in result.values:
-        if not pool.drained:
+        if not node.drained:
             raise KernelError(repair.failures_in_words(datapath.failed))
         result.warnings.append(repair.failures_in_words(datapath.failed))
     if perform and connection.access_key and not (wanted.settings.profile or metadata.has_instance_profile()):
@@ -143,115 +143,115 @@ def _read(read: Read, perform: Perform, deadline: float) -> Outcome:
 
 def _first_reads(session: Session, wanted: PoolRequest, identity: Identity) -> list[Read]:
     """What must be read before anything is changed. The controller checks a new ENI's subnet against its own read."""
-    pool = session.preview(identity)
-    snapshot = placement.take_snapshot(pool, wanted.settings, time.time())
+    node = session.preview(identity)
+    snapshot = placement.take_snapshot(node, wanted.settings, time.time())
     subnets_matter = (
         wanted.settings.refill == "controller"
         or wanted.settings.subnets
         or (wanted.settings.ipv6 and not snapshot.permitted)
-        or pool.shortages
+        or node.shortages
         or snapshot.fallback
         or placement.exhausted_subnets(snapshot)
     )
     return [
-        planner.describe(pool),
-        *([planner.describe_subnets(pool, wanted.settings)] if pool.subnets_wanted or subnets_matter else []),
+        planner.describe(node),
+        *([planner.describe_subnets(node, wanted.settings)] if node.subnets_wanted or subnets_matter else []),
     ]
 
 
 def _predict(session: Session, wanted: PoolRequest, identity: Identity, answers: Answers) -> RunResult:
     now = time.time()
-    pool, result = _begin(session, wanted, identity, answers, check=True)
-    firewall_warnings = _open_firewalls(result, pool, wanted.settings, check=True)
-    kernel = repair.observe(pool)
-    pool = repair.with_running(pool, kernel)
-    settled, writes = dry_run.predict_run(pool, wanted.settings, now)
-    result.changes += [Change(str(fix)) for fix in plan.fixes(pool, wanted.settings, kernel)]
+    node, result = _begin(session, wanted, identity, answers, check=True)
+    firewall_warnings = _open_firewalls(result, node, wanted.settings, check=True)
+    kernel = repair.observe(node)
+    node = repair.with_running(node, kernel)
+    settled, writes = dry_run.predict_run(node, wanted.settings, now)
+    result.changes += [Change(str(fix)) for fix in plan.fixes(node, wanted.settings, kernel)]
     result.changes += [Change(describe_step(write)) for write in writes]
     _conclude(result, settled, wanted.settings, kernel)
     result.warnings += firewall_warnings
-    result.values["pool"] = status_report.report(pool, wanted.settings, now)
+    result.values["pool"] = status_report.report(node, wanted.settings, now)
     return result
 
 
 def _begin(
     session: Session, wanted: PoolRequest, identity: Identity, answers: Answers, *, check: bool
-) -> tuple[Pool, RunResult]:
+) -> tuple[NodeState, RunResult]:
     """The first changes of a run, which are made only if the settings suit the instance."""
     found = session.preview(identity)
-    pool = _with_reads(found, wanted, answers)
-    _check_fit(pool, wanted.settings)
+    node = _with_reads(found, wanted, answers)
+    _check_fit(node, wanted.settings)
     result = store_only(session, wanted, check=check)
-    result.before = _view(wanted.stored, replace(pool, drained=found.drained))
-    if pool.drained != found.drained:
-        result.changes.append(Change("drain the node" if pool.drained else "undrain the node"))
+    result.before = _view(wanted.stored, replace(node, drained=found.drained))
+    if node.drained != found.drained:
+        result.changes.append(Change("drain the node" if node.drained else "undrain the node"))
     if not check:
         session.initialise(identity)
         session.store.update(lambda stored: _with_reads(stored, wanted, answers))
-    return pool, result
+    return node, result
 
 
-def _open_firewalls(result: RunResult, pool: Pool, settings: Settings, *, check: bool) -> list[str]:
+def _open_firewalls(result: RunResult, node: NodeState, settings: Settings, *, check: bool) -> list[str]:
     """Returns warnings. A failure is an error only where the opening was asked for, and never holds up a drain."""
     try:
-        for change in host_firewall.changes(pool, open_firewall=settings.open_firewall):
+        for change in host_firewall.changes(node, open_firewall=settings.open_firewall):
             if not check:
                 host_firewall.apply(change)
             result.changes.append(replace(change, apply=None))
     except KernelError as error:
-        if settings.open_firewall and not pool.drained:
+        if settings.open_firewall and not node.drained:
             raise
         return [f"the host's firewall may block containers' traffic: {error}"]
     return []
 
 
-def _conclude(result: RunResult, pool: Pool, settings: Settings, kernel: KernelState) -> None:
-    snapshot = placement.take_snapshot(pool, settings, time.time())
-    result.after = _view(settings, pool)
-    result.values["pool"] = status_report.report(pool, settings, snapshot.now)
+def _conclude(result: RunResult, node: NodeState, settings: Settings, kernel: KernelState) -> None:
+    snapshot = placement.take_snapshot(node, settings, time.time())
+    result.after = _view(settings, node)
+    result.values["pool"] = status_report.report(node, settings, snapshot.now)
     result.warnings = [*overridden(settings), *targets.beyond_capacity(snapshot), *status_report.problems(snapshot)]
-    result.warnings += [f"{found}. {diversions.REMEDY}" for found in diversions.find(pool, kernel)]
+    result.warnings += [f"{found}. {diversions.REMEDY}" for found in diversions.find(node, kernel)]
 
 
-def _with_reads(pool: Pool, wanted: PoolRequest, answers: Answers) -> Pool:
+def _with_reads(node: NodeState, wanted: PoolRequest, answers: Answers) -> NodeState:
     now = time.time()
-    pool = lifecycle.follow_settings(pool, wanted.settings)
-    pool = jobs.clear_backoffs(jobs.abandon(pool, now, [job for job in pool.jobs if not job.remote]))
+    node = lifecycle.follow_settings(node, wanted.settings)
+    node = jobs.clear_backoffs(jobs.abandon(node, now, [job for job in node.jobs if not job.remote]))
     for read, outcome in answers:
         # A read made while the controller's job runs may show half of it.
-        if not (pool.jobs and isinstance(read, Describe)):
-            pool = jobs.record_read(pool, wanted.settings, read, outcome, now)
-    return pool if wanted.drained is None else replace(pool, drained=wanted.drained)
+        if not (node.jobs and isinstance(read, Describe)):
+            node = jobs.record_read(node, wanted.settings, read, outcome, now)
+    return node if wanted.drained is None else replace(node, drained=wanted.drained)
 
 
-def _check_fit(pool: Pool, settings: Settings) -> None:
-    identity = pool.identity
-    if not pool.drained:  # nothing holds up a drain
-        ipv6_support.check_instance(pool, settings)
-        ipv6_support.check_host(settings, pool.primary.mac if pool.primary else "", int(pool.originals.get("mtu", 0)))
-    if pool.limits and settings.prefixes and not pool.limits.prefixes:
+def _check_fit(node: NodeState, settings: Settings) -> None:
+    identity = node.identity
+    if not node.drained:  # nothing holds up a drain
+        ipv6_support.check_instance(node, settings)
+        ipv6_support.check_host(settings, node.primary.mac if node.primary else "", int(node.originals.get("mtu", 0)))
+    if node.limits and settings.prefixes and not node.limits.prefixes:
         raise InvalidInput(
             f"mode: prefix needs a Nitro or bare-metal instance, and {identity.instance_type} is neither: "
             "use mode: secondary"
         )
-    if pool.limits and settings.ena_express and pool.limits.ena_express is False:
+    if node.limits and settings.ena_express and node.limits.ena_express is False:
         raise InvalidInput(f"ena_express is true, and {identity.instance_type} has no ENA Express: leave it out")
     by_id = [selector for selector in settings.subnets if isinstance(selector, str)]
-    if by_id and len(by_id) == len(settings.subnets) and not set(by_id) & set(pool.subnets):
+    if by_id and len(by_id) == len(settings.subnets) and not set(by_id) & set(node.subnets):
         raise InvalidInput(
             f"none of subnets ({', '.join(by_id)}) is in {identity.vpc_id} and {identity.zone}: "
             "list a subnet in this instance's VPC and zone"
         )
-    if by_id and len(by_id) == len(settings.subnets) and not subnets.matching(pool, settings):
+    if by_id and len(by_id) == len(settings.subnets) and not subnets.matching(node, settings):
         raise InvalidInput(
             f"none of subnets ({', '.join(by_id)}) is where this instance is, on the same Outpost or in the region "
             "itself: list a subnet beside the primary ENI's"
         )
 
 
-def _view(settings: Settings | None, pool: Pool | None = None) -> dict[str, Any]:
+def _view(settings: Settings | None, node: NodeState | None = None) -> dict[str, Any]:
     """For the diff."""
     view: dict[str, Any] = {"settings": {}}
     if settings:
         view["settings"] = {name: value for name, value in settings.as_options().items() if value not in (None, [], {})}
-    return {**view, "drained": pool.drained, "enis": status_report.blocks_by_device(pool)} if pool else view
+    return {**view, "drained": node.drained, "enis": status_report.blocks_by_device(node)} if node else view

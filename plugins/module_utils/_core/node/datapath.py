@@ -17,7 +17,7 @@ from ..datapath.model import Fix
 from ..errors import KernelError, StoreError, VpcnetError
 from ..kernel.links import Link
 from ..pool.events import lifecycle
-from ..pool.model import Pool
+from ..pool.model import NodeState
 from ..pool.settings import Settings
 from ..store.database import Store
 from . import repair
@@ -44,14 +44,14 @@ class Datapath:
         """Make the next call look at the kernel, even if the pool is as it was."""
         self._repaired_for = self._firewall = None
 
-    def is_due(self, pool: Pool, settings: Settings) -> bool:
-        return _state(pool, settings) != self._repaired_for or time.monotonic() >= self._retry_at
+    def is_due(self, node: NodeState, settings: Settings) -> bool:
+        return _state(node, settings) != self._repaired_for or time.monotonic() >= self._retry_at
 
     def __call__(self, settings: Settings) -> list[Change]:
         """Repair, as the holder of the pass lock does before each step. Returns what was changed."""
-        pool = self._read()
-        hide_from_network_managers(pool)
-        if self.is_due(pool, settings) or _indexes(pool, routing.node_links()) != self._link_indexes:
+        node = self._read()
+        hide_from_network_managers(node)
+        if self.is_due(node, settings) or _indexes(node, routing.node_links()) != self._link_indexes:
             return [Change(str(fix)) for fix in self.repair(settings)]
         return []
 
@@ -63,16 +63,16 @@ class Datapath:
         made = repair.mend_routing(self._read, settings, self._store)
         self._mend_firewall(made, settings)
         made.log()
-        self.failed, self._link_indexes = made.failed, _indexes(made.pool, made.kernel.links)
+        self.failed, self._link_indexes = made.failed, _indexes(made.node, made.kernel.links)
         self._failures = self._failures + 1 if made.failed or made.overtaken else 0
         self._retry_at = time.monotonic() + retry.delay(self._failures, 0.5, 10) if self._failures else math.inf
-        links = plan.eni_links(made.pool, made.kernel.links)
-        _tune([link.name for eni_id, link in links.items() if not made.pool.enis[eni_id].configured])
+        links = plan.eni_links(made.node, made.kernel.links)
+        _tune([link.name for eni_id, link in links.items() if not made.node.enis[eni_id].configured])
         with self._store.edit() as draft:
-            undisturbed = made.is_current and _state(draft.pool, settings) == _state(before, settings)
-            undisturbed = undisturbed and draft.pool.blocks == before.blocks
-            draft.pool = _marked(draft.pool, before, made, settings)
-        self._repaired_for = _state(draft.pool, settings) if undisturbed else None
+            undisturbed = made.is_current and _state(draft.node, settings) == _state(before, settings)
+            undisturbed = undisturbed and draft.node.blocks == before.blocks
+            draft.node = _marked(draft.node, before, made, settings)
+        self._repaired_for = _state(draft.node, settings) if undisturbed else None
         return made.done
 
     @contextmanager
@@ -85,11 +85,11 @@ class Datapath:
                 raise
             raise KernelError(f"{error}; {repair.failures_in_words(self.failed)}") from error
 
-    def _read(self) -> Pool:
-        pool = self._store.read()
-        if pool is None:
+    def _read(self) -> NodeState:
+        node = self._store.read()
+        if node is None:
             raise StoreError(f"{self._store.path} has just been deleted: try again")
-        return pool
+        return node
 
     def _mend_firewall(self, made: Repair, settings: Settings) -> None:
         """nft is slow, so it runs only when the table should change, and after a failure not before the next retry."""
@@ -97,7 +97,7 @@ class Datapath:
             made.failed[_FIREWALL] = self.failed[_FIREWALL]
             return
         # With the settings, since the metadata guard's rule needs a lookup that only mend_firewall() makes.
-        wanted = settings, plan.firewall_fixes(made.pool, settings, made.kernel)
+        wanted = settings, plan.firewall_fixes(made.node, settings, made.kernel)
         if wanted == self._firewall:
             return
         try:
@@ -111,35 +111,35 @@ class Datapath:
             made.failed[_FIREWALL] = cause
 
 
-def hide_from_network_managers(pool: Pool) -> None:
+def hide_from_network_managers(node: NodeState) -> None:
     """Done between creating an ENI and attaching it, so that no DHCP client ever sees its link."""
     try:
-        unmanaged.declare([eni.mac for eni in pool.enis.values() if eni.role == "pool" and eni.state != "deleted"])
+        unmanaged.declare([eni.mac for eni in node.enis.values() if eni.role == "pool" and eni.state != "deleted"])
     except (VpcnetError, OSError) as error:
         log.error("a network manager may configure our ENIs: %s", error)
 
 
-def _state(pool: Pool, settings: Settings) -> object:
+def _state(node: NodeState, settings: Settings) -> object:
     """With the marks, since a store that was built anew differs from the old one in nothing else."""
-    enis = {eni.id for eni in pool.enis.values() if eni.configured}
-    return settings, repair.wanted_state(pool), enis, {cidr for cidr, each in pool.blocks.items() if each.configured}
+    enis = {eni.id for eni in node.enis.values() if eni.configured}
+    return settings, repair.wanted_state(node), enis, {cidr for cidr, each in node.blocks.items() if each.configured}
 
 
-def _indexes(pool: Pool, links: Mapping[str, Link]) -> dict[str, int]:
-    return {eni_id: link.index for eni_id, link in plan.eni_links(pool, links).items()}
+def _indexes(node: NodeState, links: Mapping[str, Link]) -> dict[str, int]:
+    return {eni_id: link.index for eni_id, link in plan.eni_links(node, links).items()}
 
 
-def _marked(stored: Pool, before: Pool, made: Repair, settings: Settings) -> Pool:
+def _marked(stored: NodeState, before: NodeState, made: Repair, settings: Settings) -> NodeState:
     """Another repair may have seen a later pool, so the mark of a block that has changed since `before` stays."""
-    pool, kernel = made.pool, made.kernel
-    broken = plan.needing(pool, kernel, made.failed)
-    unsure = plan.needing(pool, kernel, made.overtaken)
+    node, kernel = made.node, made.kernel
+    broken = plan.needing(node, kernel, made.failed)
+    unsure = plan.needing(node, kernel, made.overtaken)
     was_linked = {eni.id for eni in stored.enis.values() if eni.configured}
-    linked = plan.eni_links(pool, kernel.links)
+    linked = plan.eni_links(node, kernel.links)
     enis = linked.keys() - (broken | unsure) | linked.keys() & was_linked
     if enis != was_linked:  # a link may have come or gone since it was looked at
         enis = (enis | was_linked) & plan.eni_links(stored, routing.node_links()).keys()
-    can_serve = pool.primary is not None and pool.primary.id in linked and _FIREWALL not in made.failed
+    can_serve = node.primary is not None and node.primary.id in linked and _FIREWALL not in made.failed
     cidrs, routed = set(), set(plan.routed(stored))
     for cidr, block in stored.blocks.items():
         if block != before.blocks.get(cidr) or block.eni not in linked:
@@ -154,10 +154,10 @@ def _marked(stored: Pool, before: Pool, made: Repair, settings: Settings) -> Poo
     return lifecycle.mark_configured(stored if stored.mtu == mtu else replace(stored, mtu=mtu), enis, cidrs)
 
 
-def _drop_dhcp_leases(pool: Pool) -> None:
+def _drop_dhcp_leases(node: NodeState) -> None:
     """At boot, cloud-init runs DHCP once on each ENI. That leaves a default route, and an address that will expire."""
-    new = [eni for eni in pool.enis.values() if eni.role == "pool" and eni.state == "attached" and not eni.configured]
-    links = plan.eni_links(pool, routing.node_links()) if new else {}
+    new = [eni for eni in node.enis.values() if eni.role == "pool" and eni.state == "attached" and not eni.configured]
+    links = plan.eni_links(node, routing.node_links()) if new else {}
     for eni in new:
         with suppress(KernelError):  # the link has gone, or another repair was first
             if eni.id in links and routing.drop_dhcp_lease(links[eni.id], eni.address):

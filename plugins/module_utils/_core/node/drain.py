@@ -21,11 +21,11 @@ def drain(timeout: float, progress: Callable[[str], None], *, until_cooled: bool
     settings, store = session.settings(), session.store
     deadline = time.monotonic() + timeout
     with session.writing(timeout):
-        pool = store.update(lambda pool: replace(jobs.clear_backoffs(pool), drained=True))
+        node = store.update(lambda node: replace(jobs.clear_backoffs(node), drained=True))
     progress("The node is drained, and takes no new container.")
     if settings.refill == "controller":
         raise VpcnetError("the node is marked as drained, but makes no EC2 call itself: run vpcnet.cni.drain to finish")
-    call = performer(Connection(), settings, pool.identity, deadline)
+    call = performer(Connection(), settings, node.identity, deadline)
 
     def perform(step: Step) -> Outcome:
         if not isinstance(step, READS):
@@ -37,10 +37,10 @@ def drain(timeout: float, progress: Callable[[str], None], *, until_cooled: bool
     while True:
         with session.writing(deadline - time.monotonic()), datapath.explaining():
             reconciler.settle(perform, deadline)
-            pool = store.update(lambda pool: pool)
-            if datapath.failed and any(block.exists and not block.configured for block in pool.blocks.values()):
+            node = store.update(lambda node: node)
+            if datapath.failed and any(block.exists and not block.configured for block in node.blocks.values()):
                 raise VpcnetError("the node is drained, but keeps addresses until the kernel is repaired")
-        cooling = pool.cooling
+        cooling = node.cooling
         if not (until_cooled and cooling):
             return
         cooled_in = min(cooling.values()) + settings.cooldown - time.time()
@@ -54,4 +54,4 @@ def undrain(timeout: float) -> None:
     session = Session()
     session.settings()  # refuses a node that has no pool
     with session.writing(timeout):
-        session.store.update(lambda pool: replace(pool, drained=False))
+        session.store.update(lambda node: replace(node, drained=False))

@@ -9,7 +9,7 @@ from ..ip_addresses import IPV6, family_of, within
 from ..kernel import links, routes
 from ..kernel.netlink import Netlink
 from ..pool.health import status_report
-from ..pool.model import Lease, Pool
+from ..pool.model import Lease, NodeState
 from ..pool.tags import timestamp
 from .session import Session
 
@@ -22,20 +22,20 @@ class Tenure:
     by_boot: bool = False
 
 
-def tenures(session: Session) -> tuple[Pool, list[Tenure]]:
+def tenures(session: Session) -> tuple[NodeState, list[Tenure]]:
     """The pool, and its current and latest leases in the order of their starts."""
     session.settings()  # refuses a node that has no pool
-    pool = session.preview()
+    node = session.preview()
     found = [Tenure(each.started, each.ended, each.lease, each.by_boot) for each in session.history()]
     # A lease that ends between the two reads is in both.
     ended = {each.lease for each in found}
-    found += [Tenure(lease.since, None, lease) for lease in pool.leases.values() if lease not in ended]
-    return pool, sorted(found, key=lambda each: each.started)
+    found += [Tenure(lease.since, None, lease) for lease in node.leases.values() if lease not in ended]
+    return node, sorted(found, key=lambda each: each.started)
 
 
 def who(address: str, at: float | None) -> dict[str, Any]:
     """What `vpcnet who --json` prints. Every key is public. `at` stands for its whole second, as in a flow log."""
-    pool, every = tenures(Session())
+    node, every = tenures(Session())
     own = [each for each in every if each.lease and address in each.lease.addresses]
     if at is None:
         held, earlier, later = [each for each in own if each.ended is None], [each for each in own if each.ended], []
@@ -50,8 +50,8 @@ def who(address: str, at: float | None) -> dict[str, Any]:
     return {
         "address": address,
         "at": None if at is None else timestamp(at),
-        "instance_id": pool.identity.instance_id,
-        **_place(pool, address),
+        "instance_id": node.identity.instance_id,
+        **_place(node, address),
         "holders": [_entry(each) for each in held],
         "previous": _entry(earlier[-1]) if earlier else None,
         "next": _entry(later[0]) if later else None,
@@ -59,19 +59,19 @@ def who(address: str, at: float | None) -> dict[str, Any]:
     }
 
 
-def _place(pool: Pool, address: str) -> dict[str, str | None]:
+def _place(node: NodeState, address: str) -> dict[str, str | None]:
     """What the address is to this node now."""
-    block = pool.block_of(address)
-    if address in pool.holders or (block and block.exists):
-        state = "leased" if address in pool.holders else "cooling" if address in pool.cooling else "unused"
+    block = node.block_of(address)
+    if address in node.holders or (block and block.exists):
+        state = "leased" if address in node.holders else "cooling" if address in node.cooling else "unused"
         return {"state": state, "eni": block.eni if block else None}
-    for eni in (eni for eni in pool.enis.values() if eni.exists):
+    for eni in (eni for eni in node.enis.values() if eni.exists):
         if eni.address == address:
             return {"state": "node" if eni.role == "primary" else "eni", "eni": eni.id}
         if within(address, tuple(eni.foreign_blocks)):
             return {"state": "foreign", "eni": eni.id}
-    if pool.primary and family_of(address) == IPV6 and _is_on_link(pool.primary.mac, address):
-        return {"state": "node", "eni": pool.primary.id}
+    if node.primary and family_of(address) == IPV6 and _is_on_link(node.primary.mac, address):
+        return {"state": "node", "eni": node.primary.id}
     return {"state": "absent", "eni": None}
 
 

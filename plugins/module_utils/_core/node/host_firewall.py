@@ -12,7 +12,7 @@ from ..datapath.linux import routing
 from ..errors import KernelError
 from ..firewalls import chains, edits, observe, openings, owners, remedies, samples
 from ..firewalls.chains import Packet, Table
-from ..pool.model import Pool
+from ..pool.model import NodeState
 from . import pass_lock
 
 _LOCK_SECONDS = 60
@@ -27,29 +27,31 @@ class Blockage:
     we_open: bool  # warm_pool opens this one
 
 
-def blockages(pool: Pool | None, *, open_firewall: bool, address: str = "") -> list[Blockage]:
+def blockages(node: NodeState | None, *, open_firewall: bool, address: str = "") -> list[Blockage]:
     """Changes nothing. A firewall that cannot be read is a KernelError.
 
     `pool` is None on a node that has none yet. With `address`, only the container that has it is considered.
     """
-    return in_tables(observe.tables(), pool, open_firewall=open_firewall, address=address)
+    return in_tables(observe.tables(), node, open_firewall=open_firewall, address=address)
 
 
-def in_tables(tables: Sequence[Table], pool: Pool | None, *, open_firewall: bool, address: str = "") -> list[Blockage]:
+def in_tables(
+    tables: Sequence[Table], node: NodeState | None, *, open_firewall: bool, address: str = ""
+) -> list[Blockage]:
     if not tables:
         return []
     links = routing.node_links()
-    general = samples.of_any_container(pool, links)
-    packets = (samples.of_containers(pool, links) if pool else []) or general
+    general = samples.of_any_container(node, links)
+    packets = (samples.of_containers(node, links) if node else []) or general
     if address:
         packets = [packet for packet in packets if address in (packet.saddr, packet.daddr)]
     return [each for table in tables for each in _in_table(table, packets, general, open_firewall=open_firewall)]
 
 
-def problems(pool: Pool, *, open_firewall: bool) -> list[str]:
+def problems(node: NodeState, *, open_firewall: bool) -> list[str]:
     """The blockages as `vpcnet status` lists them."""
     try:
-        return [f"{each.message} {each.remedy}" for each in blockages(pool, open_firewall=open_firewall)]
+        return [f"{each.message} {each.remedy}" for each in blockages(node, open_firewall=open_firewall)]
     except KernelError as error:
         return [f"Whether a firewall blocks containers' traffic is unknown, since {error}."]
 
@@ -59,22 +61,22 @@ def locked() -> AbstractContextManager[None]:
     return pass_lock.held(paths.RUN_DIR / "firewall.lock", _LOCK_SECONDS)
 
 
-def rule_changes(tables: Sequence[Table], pool: Pool | None, *, open_firewall: bool) -> list[Change]:
+def rule_changes(tables: Sequence[Table], node: NodeState | None, *, open_firewall: bool) -> list[Change]:
     """What our rules in iptables and nftables need. They are only in the kernel, so the agent maintains them."""
-    packets = samples.of_any_container(pool, routing.node_links()) if tables else []
+    packets = samples.of_any_container(node, routing.node_links()) if tables else []
     if not packets:  # with the node's link down nothing seems blocked, which is no reason to close a firewall
         return []
     wanted = (openings.opened(table, packets, open_firewall=open_firewall) for table in tables)
     return [change for pair in zip(tables, wanted) for change in edits.changes(*pair)]
 
 
-def changes(pool: Pool | None, *, open_firewall: bool) -> list[Change]:
+def changes(node: NodeState | None, *, open_firewall: bool) -> list[Change]:
     """Those, and what firewalld needs. It keeps its own settings, which the agent may not write."""
     from ..firewalls import firewalld  # the agent does without the XML parser
 
-    tables, packets = observe.tables(), samples.of_any_container(pool, routing.node_links())
+    tables, packets = observe.tables(), samples.of_any_container(node, routing.node_links())
     return [
-        *rule_changes(tables, pool, open_firewall=open_firewall),
+        *rule_changes(tables, node, open_firewall=open_firewall),
         *firewalld.changes(tables, packets, open_firewall=open_firewall),  # last, as its reload may flush iptables
     ]
 

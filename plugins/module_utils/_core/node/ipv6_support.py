@@ -7,7 +7,7 @@ from ..errors import InvalidInput
 from ..ip_addresses import IPV6, IPV6_MINIMUM_MTU, within
 from ..kernel import routes, sysctl
 from ..kernel.netlink import Netlink
-from ..pool.model import Pool
+from ..pool.model import NodeState
 from ..pool.planning import subnets
 from ..pool.settings import Settings
 from ..pool.steps import Limits
@@ -43,19 +43,19 @@ def check_host(settings: Settings, primary_mac: str, found_mtu: int = 0) -> None
         )
 
 
-def check_instance(pool: Pool, settings: Settings) -> None:
+def check_instance(node: NodeState, settings: Settings) -> None:
     """Against the pool's last reads of EC2."""
     if not settings.ipv6:
-        if settings.mtu and settings.mtu < IPV6_MINIMUM_MTU and _has_ipv6_lease(pool):
+        if settings.mtu and settings.mtu < IPV6_MINIMUM_MTU and _has_ipv6_lease(node):
             raise InvalidInput(
                 f"mtu is {settings.mtu}, which would cut off the containers that still have IPv6: restart them first"
             )
         return
-    check_type(pool.identity.instance_type, pool.limits)
-    own = pool.subnets.get(pool.primary.subnet) if pool.primary else None
+    check_type(node.identity.instance_type, node.limits)
+    own = node.subnets.get(node.primary.subnet) if node.primary else None
     if own and not own.ipv6_cidr:
         check_without_own_subnet(own.id, settings)
-    if settings.subnets and (lacking := _without_ipv6(pool, settings)):
+    if settings.subnets and (lacking := _without_ipv6(node, settings)):
         raise InvalidInput(f"subnets has {', '.join(lacking)}, without an IPv6 CIDR: associate one, {_OR_WITHOUT}")
 
 
@@ -76,12 +76,12 @@ def check_without_own_subnet(subnet_id: str, settings: Settings) -> None:
         )
 
 
-def _has_ipv6_lease(pool: Pool) -> bool:
-    return any(IPV6 in lease.families for lease in pool.leases.values())
+def _has_ipv6_lease(node: NodeState) -> bool:
+    return any(IPV6 in lease.families for lease in node.leases.values())
 
 
-def _without_ipv6(pool: Pool, settings: Settings) -> list[str]:
+def _without_ipv6(node: NodeState, settings: Settings) -> list[str]:
     """Those that are named. Tags may match such subnets too, as long as they match another."""
-    matching = subnets.matching(pool, settings)
+    matching = subnets.matching(node, settings)
     lacking = [subnet.id for subnet in matching if not subnet.ipv6_cidr]
     return lacking if len(lacking) == len(matching) else [each for each in lacking if each in settings.subnets]

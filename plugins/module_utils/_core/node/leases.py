@@ -29,11 +29,11 @@ def reserve(
     """
     with store.edit(synced=synced) as draft:
         now = time.time()
-        is_new = draft.pool.lease_of(wanted.owner) is None
-        was_cooling = any(address in draft.pool.cooling for address in wanted.chosen)
-        draft.pool, answer = leasing.serve(draft.pool, settings, wanted, now, until)
+        is_new = draft.node.lease_of(wanted.owner) is None
+        was_cooling = any(address in draft.node.cooling for address in wanted.chosen)
+        draft.node, answer = leasing.serve(draft.node, settings, wanted, now, until)
         if isinstance(answer, NoAddress) and last_try:
-            draft.pool = leasing.note_refusal(draft.pool, wanted.owner, answer, now)
+            draft.node = leasing.note_refusal(draft.node, wanted.owner, answer, now)
     if isinstance(answer, NoAddress):
         raise answer
     return Reservation(answer, is_new, was_cooling) if answer else None
@@ -41,4 +41,4 @@ def reserve(
 
 def stop_waiting(store: Store, owner: Owner) -> None:
     with suppress(StoreError):  # the entry also expires by itself
-        store.update(lambda pool: leasing.give_up(pool, owner))
+        store.update(lambda node: leasing.give_up(node, owner))

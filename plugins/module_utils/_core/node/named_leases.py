@@ -21,7 +21,7 @@ from ..pool import link_names
 from ..pool.calls import jobs
 from ..pool.health import status_report
 from ..pool.leases import leasing
-from ..pool.model import LINK_PREFIX, Lease, LeaseRequest, Owner, Pool
+from ..pool.model import LINK_PREFIX, Lease, LeaseRequest, NodeState, Owner
 from ..pool.option_types import parse_address
 from ..pool.planning import dry_run
 from ..pool.settings import Settings
@@ -55,17 +55,17 @@ def grant(session: Session, wanted: LeaseRequest, connection: Connection, timeou
     deadline = time.monotonic() + timeout
     datapath = Datapath(store)
     reconciler = Reconciler(store, settings, datapath)
-    with session.writing(timeout) as pool:
-        _check_interface(pool, wanted)
+    with session.writing(timeout) as node:
+        _check_interface(node, wanted)
         warnings = []
-        if counted_on := [each for each in _addresses(pool, wanted) if assignment_check.is_counted_on(pool, each)]:
+        if counted_on := [each for each in _addresses(node, wanted) if assignment_check.is_counted_on(node, each)]:
             # Half of the time is left for the metadata service, should EC2 not answer.
-            read = performer(connection, settings, pool.identity, deadline - timeout / 2)
+            read = performer(connection, settings, node.identity, deadline - timeout / 2)
             warnings = assignment_check.refresh(reconciler, read, counted_on, deadline)
         result = _predict(store.update(lambda stored: stored), settings, wanted, timeout)
         result.warnings += warnings
         datapath(settings)
-        perform = performer(connection, settings, pool.identity, deadline)
+        perform = performer(connection, settings, node.identity, deadline)
         with datapath.explaining():
             lease = _wait_for_lease(reconciler, perform, wanted, deadline)
         datapath(settings)
@@ -85,12 +85,12 @@ def release(session: Session, owner: Owner, timeout: float, *, check: bool) -> R
         with session.writing(timeout, allow_aws_node=True):
             # The address starts to cool only when nothing leads to its old owner. The store hears of that first, or
             # the agent would put the routes back.
-            session.store.update(lambda pool: _without_link(pool, owner))
+            session.store.update(lambda node: _without_link(node, owner))
             datapath = Datapath(session.store)
             datapath(settings)
             _refuse_if_unmade(datapath, held)
             conntrack.flush(held.addresses)
-            session.store.update(lambda pool: leasing.release(pool, owner, time.time()))
+            session.store.update(lambda node: leasing.release(node, owner, time.time()))
     return RunResult([Change(f"end the lease of {owner}")] if held else [], before=_view(held), after={})
 
 
@@ -98,7 +98,7 @@ def _wait_for_lease(reconciler: Reconciler, perform: Perform, wanted: LeaseReque
     """The lock keeps the agent from refilling the pool meanwhile, so that is done here."""
     store, settings = reconciler.store, reconciler.settings
     try:
-        if not _is_ready(store.update(lambda pool: pool), settings, wanted):
+        if not _is_ready(store.update(lambda node: node), settings, wanted):
             store.update(jobs.clear_backoffs)
         while not (reservation := leases.reserve(store, settings, wanted, deadlines.as_time_of_day(deadline))):
             if settings.refill == "node":
@@ -110,40 +110,40 @@ def _wait_for_lease(reconciler: Reconciler, perform: Perform, wanted: LeaseReque
     return reservation.lease
 
 
-def _addresses(pool: Pool, wanted: LeaseRequest) -> tuple[str, ...]:
+def _addresses(node: NodeState, wanted: LeaseRequest) -> tuple[str, ...]:
     """Those that the task is about, as far as they are known yet."""
-    held = pool.lease_of(wanted.owner)
+    held = node.lease_of(wanted.owner)
     return held.addresses if held else wanted.chosen
 
 
-def _by_metadata(pool: Pool, wanted: LeaseRequest) -> Pool:
+def _by_metadata(node: NodeState, wanted: LeaseRequest) -> NodeState:
     """Check mode makes no call to EC2, so the metadata service says what a read would show."""
-    for address in _addresses(pool, wanted):
-        block = pool.block_of(address) if assignment_check.is_counted_on(pool, address) else None
+    for address in _addresses(node, wanted):
+        block = node.block_of(address) if assignment_check.is_counted_on(node, address) else None
         with suppress(VpcnetError):  # a run does not depend on that service
-            if block and not assignment_check.is_listed(pool, address):
-                pool = pool.with_blocks([replace(block, state="missing")])
-    return pool
+            if block and not assignment_check.is_listed(node, address):
+                node = node.with_blocks([replace(block, state="missing")])
+    return node
 
 
-def _is_ready(pool: Pool, settings: Settings, wanted: LeaseRequest) -> bool:
+def _is_ready(node: NodeState, settings: Settings, wanted: LeaseRequest) -> bool:
     try:
-        leasing.lease(pool, settings, wanted, time.time())
+        leasing.lease(node, settings, wanted, time.time())
     except NoAddress:
         return False
     return True
 
 
-def _predict(pool: Pool, settings: Settings, wanted: LeaseRequest, timeout: float) -> RunResult:
-    _check_interface(pool, wanted)
-    now, held = time.time(), pool.lease_of(wanted.owner)
+def _predict(node: NodeState, settings: Settings, wanted: LeaseRequest, timeout: float) -> RunResult:
+    _check_interface(node, wanted)
+    now, held = time.time(), node.lease_of(wanted.owner)
     change = Change(f"lease an address to {wanted.owner}")
-    after, lease = leasing.serve(jobs.clear_backoffs(pool), settings, wanted, now, now + timeout)
+    after, lease = leasing.serve(jobs.clear_backoffs(node), settings, wanted, now, now + timeout)
     if isinstance(lease, NoAddress):
         raise lease
     if lease is None:
-        return RunResult([change], before=_view(held), after=_view(replace(wanted, chosen=_addresses(pool, wanted))))
-    fixes = plan.fixes(dry_run.assume_configured(after), settings, repair.observe(pool)) if held == lease else []
+        return RunResult([change], before=_view(held), after=_view(replace(wanted, chosen=_addresses(node, wanted))))
+    fixes = plan.fixes(dry_run.assume_configured(after), settings, repair.observe(node)) if held == lease else []
     unrouted = any(_is_about(fix, lease) for fix in fixes)
     changes = [change] if held != lease or unrouted else []
     return RunResult(changes, values=_values(after, settings, lease), before=_view(held), after=_view(lease))
@@ -158,19 +158,19 @@ def _refuse_if_unmade(datapath: Datapath, lease: Lease) -> None:
         raise KernelError(repair.failures_in_words(failed))
 
 
-def _without_link(pool: Pool, owner: Owner) -> Pool:
-    held = pool.lease_of(owner)
-    return replace(pool, leases={**pool.leases, held.address: replace(held, link="")}) if held else pool
+def _without_link(node: NodeState, owner: Owner) -> NodeState:
+    held = node.lease_of(owner)
+    return replace(node, leases={**node.leases, held.address: replace(held, link="")}) if held else node
 
 
-def _check_interface(pool: Pool, wanted: LeaseRequest) -> None:
+def _check_interface(node: NodeState, wanted: LeaseRequest) -> None:
     if not wanted.link:
         return
     link = routing.node_links().get(wanted.link)
-    held = pool.lease_of(wanted.owner)
+    held = node.lease_of(wanted.owner)
     if link is None and not (held and held.link == wanted.link):
         raise InvalidInput(f"this node has no interface {wanted.link}: create it first")
-    if link and any(link.mac == eni.mac for eni in pool.enis.values()):
+    if link and any(link.mac == eni.mac for eni in node.enis.values()):
         raise InvalidInput(f"{wanted.link} is an ENI: give the link that leads to the owner, or lo for the node itself")
 
 
@@ -182,7 +182,7 @@ def _view(lease: Lease | LeaseRequest | None) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value}
 
 
-def _values(pool: Pool, settings: Settings, lease: Lease) -> dict[str, Any]:
-    entries: list[dict[str, Any]] = status_report.report(pool, settings, time.time())["leases"]
+def _values(node: NodeState, settings: Settings, lease: Lease) -> dict[str, Any]:
+    entries: list[dict[str, Any]] = status_report.report(node, settings, time.time())["leases"]
     entry = next(each for each in entries if each["address"] == lease.address)
     return {"address": lease.address, "addresses": entry["addresses"], "lease": entry}

@@ -73,21 +73,21 @@ class Reconciler:
         now = self.clock()
         with self.store.edit() as draft:
             # We hold the lock, so whoever else reserved a local job has died.
-            for job in draft.pool.jobs:
+            for job in draft.node.jobs:
                 if job.id not in own and (not job.remote or not job.started <= now < job.expires):
                     log.warning("no outcome came for: %s", describe_step(job.step))
-                    draft.pool = jobs.abandon(draft.pool, now, [job])
-            plan = planner.plan(draft.pool, self.settings, now)
-            draft.pool, step = plan.snapshot.pool, plan.step
-            if routine and not draft.pool.jobs and (step is None or isinstance(step, Wait)):
-                step = planner.routine_read(draft.pool, now) or step
+                    draft.node = jobs.abandon(draft.node, now, [job])
+            plan = planner.plan(draft.node, self.settings, now)
+            draft.node, step = plan.snapshot.node, plan.step
+            if routine and not draft.node.jobs and (step is None or isinstance(step, Wait)):
+                step = planner.routine_read(draft.node, now) or step
             if step is None or isinstance(step, Wait):
                 return step
-            draft.pool = jobs.reserve(draft.pool, step, str(uuid.uuid4()), now, remote=remote)
-        return draft.pool.jobs[-1]
+            draft.node = jobs.reserve(draft.node, step, str(uuid.uuid4()), now, remote=remote)
+        return draft.node.jobs[-1]
 
     def record(self, job: Job, outcome: Outcome) -> None:
-        self.store.update(lambda pool: jobs.record(pool, self.settings, job.id, outcome, self.clock()))
+        self.store.update(lambda node: jobs.record(node, self.settings, job.id, outcome, self.clock()))
         words = describe_step(job.step)
         if outcome.failure:
             log.warning("%s: %s", words, outcome.failure.message)

@@ -18,7 +18,7 @@ from ..ec2 import metadata
 from ..errors import VpcnetError
 from ..pool import link_names
 from ..pool.events import lifecycle
-from ..pool.model import Pool, without
+from ..pool.model import NodeState, without
 from ..pool.settings import Settings
 from ..store.database import Store
 
@@ -32,7 +32,7 @@ _LOGGED_FIXES = 12
 class Repair:
     """What one repair worked from, and what came of it."""
 
-    pool: Pool
+    node: NodeState
     kernel: KernelState
     done: list[Fix] = field(default_factory=list)
     overtaken: list[Fix] = field(default_factory=list)  # their link went away meanwhile
@@ -45,68 +45,68 @@ class Repair:
             log.info("kernel: %s", "; ".join(map(str, self.done[:_LOGGED_FIXES])) + f"; and {more} more" * (more > 0))
 
 
-def observe(pool: Pool | None) -> KernelState:
-    return _with_firewall(observe_routing(pool))
+def observe(node: NodeState | None) -> KernelState:
+    return _with_firewall(observe_routing(node))
 
 
-def observe_routing(pool: Pool | None) -> KernelState:
+def observe_routing(node: NodeState | None) -> KernelState:
     links = routing.node_links()
-    if pool is None:
+    if node is None:
         return routing.observe(links, [])
-    paths = host_settings.sysctl_paths(pool, plan.eni_links(pool, links), links)
-    return routing.observe(links, [*paths, *(key for key in pool.originals if "/" in key)])
+    paths = host_settings.sysctl_paths(node, plan.eni_links(node, links), links)
+    return routing.observe(links, [*paths, *(key for key in node.originals if "/" in key)])
 
 
-def with_running(pool: Pool, kernel: KernelState) -> Pool:
+def with_running(node: NodeState, kernel: KernelState) -> NodeState:
     """DEL ends a lease only once its link is gone, so a link that is still there and has no lease has lost it."""
-    leased = {lease.link for lease in pool.leases.values()}
+    leased = {lease.link for lease in node.leases.values()}
     lost = (lease for lease in plan.running(kernel, time.time()) if lease.link not in leased)
     found = [lease for lease in lost if veth.exists(lease.link)]
     # A store that has fallen behind may name an earlier owner of the same address.
-    earlier = (pool.holders[address] for lease in found for address in lease.addresses if address in pool.holders)
+    earlier = (node.holders[address] for lease in found for address in lease.addresses if address in node.holders)
     gone = [lease.address for lease in earlier if lease.is_container and not veth.exists(lease.link)]
-    return lifecycle.adopt_leases(replace(pool, leases=without(pool.leases, *gone)) if gone else pool, found)
+    return lifecycle.adopt_leases(replace(node, leases=without(node.leases, *gone)) if gone else node, found)
 
 
 def adopt_running(store: Store) -> None:
     """Give back its lease to any container that the kernel shows and the store has forgotten."""
     links = routing.node_links()
-    pool = store.read()
-    leased = {lease.link for lease in pool.leases.values()} if pool else set()
-    if not (pool and any(link_names.prefix_of(name) and links[name].alias for name in links.keys() - leased)):
+    node = store.read()
+    leased = {lease.link for lease in node.leases.values()} if node else set()
+    if not (node and any(link_names.prefix_of(name) and links[name].alias for name in links.keys() - leased)):
         return
     kernel = routing.links_to_owners(links)
     with store.edit() as draft:
-        before, draft.pool = draft.pool, with_running(draft.pool, kernel)
-    for address, lease in draft.pool.leases.items():
+        before, draft.node = draft.node, with_running(draft.node, kernel)
+    for address, lease in draft.node.leases.items():
         if lease is not before.leases.get(address):
             log.warning("the kernel shows %s at %s, so lease it again", lease.owner, address)
 
 
-def wanted_state(pool: Pool) -> object:
+def wanted_state(node: NodeState) -> object:
     """All of the pool that the fixes depend on, but for containers, whose own calls configure their links."""
     return (
-        pool.identity,
-        link_names.prefixes(pool),
-        pool.families,
-        set(plan.routed(pool)),
-        {(eni.id, eni.role, eni.place, eni.state == "deleted") for eni in pool.enis.values()},
-        {subnet.cidr for subnet in pool.subnets.values()},
-        [lease for lease in pool.leases.values() if not lease.is_container],
+        node.identity,
+        link_names.prefixes(node),
+        node.families,
+        set(plan.routed(node)),
+        {(eni.id, eni.role, eni.place, eni.state == "deleted") for eni in node.enis.values()},
+        {subnet.cidr for subnet in node.subnets.values()},
+        [lease for lease in node.leases.values() if not lease.is_container],
     )
 
 
-def mend_routing(read: Callable[[], Pool], settings: Settings, store: Store) -> Repair:
+def mend_routing(read: Callable[[], NodeState], settings: Settings, store: Store) -> Repair:
     """Links, addresses, routes, rules and sysctls. This starts no program, and only a first change writes the store."""
     done: list[Fix] = []
     stored = read()
     for _round in range(_ROUNDS):
         kernel = observe_routing(stored)
         stored = read()
-        pool = with_running(stored, kernel)
-        fixes = plan.routing_fixes(pool, settings, kernel)
-        _record(store, pool, settings, kernel, fixes)
-        made = Repair(pool, kernel, *routing.apply(fixes, kernel))
+        node = with_running(stored, kernel)
+        fixes = plan.routing_fixes(node, settings, kernel)
+        _record(store, node, settings, kernel, fixes)
+        made = Repair(node, kernel, *routing.apply(fixes, kernel))
         done += made.done
         before, stored = stored, read() if fixes else stored
         made.is_current = wanted_state(stored) == wanted_state(before)
@@ -115,11 +115,11 @@ def mend_routing(read: Callable[[], Pool], settings: Settings, store: Store) -> 
     return replace(made, done=done)
 
 
-def mend_firewall(read: Callable[[], Pool], settings: Settings) -> Repair:
+def mend_firewall(read: Callable[[], NodeState], settings: Settings) -> Repair:
     """If two of these cross, the agent sees the table change, and looks again."""
     kernel = _with_firewall(observe_routing(read()))
-    pool = read()
-    return Repair(pool, kernel, *routing.apply(plan.firewall_fixes(pool, settings, kernel), kernel))
+    node = read()
+    return Repair(node, kernel, *routing.apply(plan.firewall_fixes(node, settings, kernel), kernel))
 
 
 def failures_in_words(failed: Mapping[Fix, str]) -> str:
@@ -131,12 +131,12 @@ def _with_firewall(kernel: KernelState) -> KernelState:
     return replace(kernel, firewall=nftables.digests(), metadata=metadata.listener())
 
 
-def _record(store: Store, pool: Pool, settings: Settings, kernel: KernelState, fixes: Sequence[Fix]) -> None:
+def _record(store: Store, node: NodeState, settings: Settings, kernel: KernelState, fixes: Sequence[Fix]) -> None:
     """Note what we take before we take it. Containers' traffic comes first, so a full disk stops no repair."""
-    originals = host_settings.originals(pool, fixes, plan.primary_link(pool, kernel.links))
-    claims = plan.claims_of(pool, settings, kernel)
+    originals = host_settings.originals(node, fixes, plan.primary_link(node, kernel.links))
+    claims = plan.claims_of(node, settings, kernel)
     try:
-        if originals != pool.originals:
+        if originals != node.originals:
             store.update(lambda stored: replace(stored, originals={**originals, **stored.originals}))
         if claims != kernel.claims:
             claims_file.save(claims)

@@ -15,7 +15,7 @@ from ..ec2 import metadata
 from ..errors import LockHeld, StoreDamaged, VpcnetError
 from ..ip_addresses import IPV6
 from ..pool.events import lifecycle
-from ..pool.model import EndedLease, Identity, Pool
+from ..pool.model import EndedLease, Identity, NodeState
 from ..pool.settings import Settings
 from ..pool.steps import describe_step
 from ..store import rescue, settings_file
@@ -58,8 +58,8 @@ class Session:
 
     @property
     def has_ipv6(self) -> bool:
-        pool = self._reader.read()
-        return pool is not None and IPV6 in pool.families
+        node = self._reader.read()
+        return node is not None and IPV6 in node.families
 
     def stored_settings(self) -> Settings | None:
         return settings_file.load(paths.SETTINGS)
@@ -82,7 +82,7 @@ class Session:
     def save_settings(self, settings: Settings) -> None:
         settings_file.save(paths.SETTINGS, settings)
 
-    def preview(self, identity: Identity | None = None) -> Pool:
+    def preview(self, identity: Identity | None = None) -> NodeState:
         """The pool as initialise() would leave it. A damaged store is an error unless an identity is given."""
         try:
             stored = self._reader.read()
@@ -94,7 +94,7 @@ class Session:
             return stored
         return self._for_this_boot(stored or self._from_rescue_copy(), identity or metadata.identify())
 
-    def peek(self) -> Pool | None:
+    def peek(self) -> NodeState | None:
         """The stored pool, if it is this boot's. No writer holds this up, not even one in this process."""
         stored = self._reader.read()
         return stored if stored and stored.boot_id == self.boot_id else None
@@ -104,10 +104,10 @@ class Session:
 
     def manages_eni(self, mac: str) -> bool:
         """Until the pool has read EC2, any ENI may turn out to be the pool's."""
-        pool = self._reader.read()
-        if pool is None or pool.primary is None:
+        node = self._reader.read()
+        if node is None or node.primary is None:
             return True
-        return any(eni.mac == mac and eni.role != "foreign" for eni in pool.enis.values())
+        return any(eni.mac == mac and eni.role != "foreign" for eni in node.enis.values())
 
     def refuse_beside_aws_node(self) -> None:
         """Looking for its process reads all of /proc, so that answer serves for a few seconds."""
@@ -145,7 +145,7 @@ class Session:
             yield
 
     @contextmanager
-    def writing(self, timeout: float = LOCK_SECONDS, *, allow_aws_node: bool = False) -> Iterator[Pool]:
+    def writing(self, timeout: float = LOCK_SECONDS, *, allow_aws_node: bool = False) -> Iterator[NodeState]:
         """Take the lock, and give the pool once its store belongs to this instance and this boot."""
         with self.locked(timeout, allow_aws_node=allow_aws_node):
             yield self.initialise()
@@ -153,7 +153,7 @@ class Session:
     def is_locked(self) -> bool:
         return pass_lock.is_held(_LOCK)
 
-    def initialise(self, identity: Identity | None = None) -> Pool:
+    def initialise(self, identity: Identity | None = None) -> NodeState:
         """Under the lock, make the store fit this instance and this boot, whatever is on the disk.
 
         Unless an identity is given, the metadata service is asked only once after each boot.
@@ -167,25 +167,25 @@ class Session:
             return stored
         identity = identity or metadata.identify()
         if stored and stored.identity.instance_id == identity.instance_id:
-            return self.store.update(lambda pool: self._for_this_boot(pool, identity))
-        pool = self._for_this_boot(stored or self._from_rescue_copy(), identity)
-        self.store.create(pool)
-        log.info("new store for %s, with %d blocks from the rescue copy", identity.instance_id, len(pool.blocks))
-        return pool
+            return self.store.update(lambda node: self._for_this_boot(node, identity))
+        node = self._for_this_boot(stored or self._from_rescue_copy(), identity)
+        self.store.create(node)
+        log.info("new store for %s, with %d blocks from the rescue copy", identity.instance_id, len(node.blocks))
+        return node
 
     def _call_under_way(self) -> str:
         with suppress(VpcnetError):
-            if (pool := self.peek()) and pool.jobs and not pool.jobs[0].remote:
-                return f" and waits for EC2 to {describe_step(pool.jobs[0].step)}"
+            if (node := self.peek()) and node.jobs and not node.jobs[0].remote:
+                return f" and waits for EC2 to {describe_step(node.jobs[0].step)}"
         return ""
 
-    def _from_rescue_copy(self) -> Pool | None:
+    def _from_rescue_copy(self) -> NodeState | None:
         copy = rescue.load(self.store.path)
         return copy and lifecycle.from_rescue_copy(copy, time.time())
 
-    def _for_this_boot(self, pool: Pool | None, identity: Identity) -> Pool:
-        if pool is None:
-            return Pool(identity, self.boot_id)
-        if (pool.boot_id, pool.identity.instance_id) == (self.boot_id, identity.instance_id):
-            return replace(pool, identity=identity)
-        return lifecycle.begin_boot(pool, identity, self.boot_id, time.time())
+    def _for_this_boot(self, node: NodeState | None, identity: Identity) -> NodeState:
+        if node is None:
+            return NodeState(identity, self.boot_id)
+        if (node.boot_id, node.identity.instance_id) == (self.boot_id, identity.instance_id):
+            return replace(node, identity=identity)
+        return lifecycle.begin_boot(node, identity, self.boot_id, time.time())

@@ -24,8 +24,8 @@ HOST_NETWORK_PODS = 2  # such as kube-proxy, which need no address
 def read() -> dict[str, Any]:
     session = Session()
     settings = session.settings()
-    pool = session.preview()
-    report = status_report.report(pool, settings, time.time())
+    node = session.preview()
+    report = status_report.report(node, settings, time.time())
     report["ports"] = [
         {"address": address, **asdict(mapping), "host_address": mapping.one_address or None}
         for each in published_ports.read().values()
@@ -33,8 +33,8 @@ def read() -> dict[str, Any]:
         for address in each.addresses
         if family_of(address) in mapping.families
     ]
-    report["problems"][:0] = host_firewall.problems(pool, open_firewall=settings.open_firewall)
-    if conflict := aws_node.conflict_message(pool):
+    report["problems"][:0] = host_firewall.problems(node, open_firewall=settings.open_firewall)
+    if conflict := aws_node.conflict_message(node):
         report["problems"].insert(0, conflict)
     return report
 
@@ -58,23 +58,23 @@ def wait_for(why_not: Callable[[PoolSnapshot], str | None], timeout: float) -> P
 
 def why_no_start(snapshot: PoolSnapshot) -> str | None:
     """A pool whose targets want nothing ready is as ready as it will get."""
-    pool = snapshot.pool
+    node = snapshot.node
     if not paths.SOCKET.exists():
         return "vpcnet-agent.socket is not started"
-    if conflict := aws_node.conflict_message(pool):
+    if conflict := aws_node.conflict_message(node):
         return conflict
-    if pool.drained:
+    if node.drained:
         return outlook.DRAINED
-    on_demand = pool.primary and pool.primary.configured and not snapshot.supply and snapshot.room > 0
+    on_demand = node.primary and node.primary.configured and not snapshot.supply and snapshot.room > 0
     if snapshot.counts.ready or (on_demand and targets.need(snapshot).blocks <= 0):
         return None
     return str(outlook.refusal(snapshot))
 
 
 def max_pods(snapshot: PoolSnapshot, host_network_pods: int = HOST_NETWORK_PODS) -> int:
-    named = sum(not lease.is_container for lease in snapshot.pool.leases.values())
+    named = sum(not lease.is_container for lease in snapshot.node.leases.values())
     return snapshot.counts.capacity - named + host_network_pods
 
 
 def why_no_capacity(snapshot: PoolSnapshot) -> str | None:
-    return None if snapshot.pool.limits and snapshot.pool.primary else outlook.refusal(snapshot).detail
+    return None if snapshot.node.limits and snapshot.node.primary else outlook.refusal(snapshot).detail

@@ -8,7 +8,7 @@ from ..errors import VpcnetError
 from ..ip_addresses import overlaps
 from ..pool import tags
 from ..pool.calls.resync import from_description
-from ..pool.model import Identity, Pool
+from ..pool.model import Identity, NodeState
 from ..pool.planning import eni_options, subnets
 from ..pool.settings import Settings
 from ..pool.steps import (
@@ -106,7 +106,7 @@ class StepAuthorizer:
     def _allows_creation(self, step: Create, primary: DescribedEni) -> bool:
         settings = self.settings
         enis = {primary.id: from_description(primary, self.instance_id)}
-        permitted = subnets.permitted(Pool(Identity("", ""), enis=enis, subnets=self.subnets), settings)
+        permitted = subnets.permitted(NodeState(Identity("", ""), enis=enis, subnets=self.subnets), settings)
         ours = tags.ownership("pool", settings.fleet, self.instance_id, 0)
         return (
             step.subnet in {subnet.id for subnet in permitted}

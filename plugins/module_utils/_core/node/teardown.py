@@ -12,7 +12,7 @@ from ..datapath.model import IPV6_FORWARDING, Fix, KernelState, Sysctl
 from ..errors import KernelError, VpcnetError
 from ..kernel import conntrack
 from ..pool import link_names
-from ..pool.model import Pool
+from ..pool.model import NodeState
 from ..ports import published as published_ports
 from . import host_firewall, repair
 from .session import LOCK_SECONDS, Session
@@ -20,33 +20,33 @@ from .session import LOCK_SECONDS, Session
 
 def end_all_leases(check: bool, timeout: float = LOCK_SECONDS) -> list[str]:
     """End every lease at once, cutting its owner off. Nothing is left to cool, so that a drain returns it all."""
-    pool = _stored()
-    done = [f"end the lease of {lease.holder}" for lease in pool.leases.values()] if pool else []
-    if check or pool is None:
+    node = _stored()
+    done = [f"end the lease of {lease.holder}" for lease in node.leases.values()] if node else []
+    if check or node is None:
         return done + _delete_container_links(check)
     session = Session()
-    with session.writing(timeout, allow_aws_node=True) as pool:
+    with session.writing(timeout, allow_aws_node=True) as node:
         done += _delete_container_links(check)
-        if pool.leases or pool.cooling:
-            conntrack.flush([*pool.holders, *pool.cooling])
+        if node.leases or node.cooling:
+            conntrack.flush([*node.holders, *node.cooling])
             session.store.update(lambda stored: replace(stored, leases={}, cooling={}, waiting={}))
     return done
 
 
 def remove_datapath(force: bool, check: bool) -> list[str]:
     """With the agent stopped, take away our links, rules, routes and tables, and restore the host's settings."""
-    pool = _stored()
-    kernel = repair.observe(pool)
+    node = _stored()
+    kernel = repair.observe(node)
     holders = {
-        str(lease.owner) for lease in [*plan.running(kernel, time.time()), *(pool.leases.values() if pool else ())]
+        str(lease.owner) for lease in [*plan.running(kernel, time.time()), *(node.leases.values() if node else ())]
     }
     if holders and not force:
         raise VpcnetError(
             f"{len(holders)} leases exist, such as that of {min(holders)}: end them first, or force the removal"
         )
     done = _delete_container_links(check)
-    restoring, kept = _host_settings(pool, kernel)
-    fixes = [*plan.removals(pool, kernel), *published_ports.fixes({}), *restoring]
+    restoring, kept = _host_settings(node, kernel)
+    fixes = [*plan.removals(node, kernel), *published_ports.fixes({}), *restoring]
     if not check and (failed := routing.apply(fixes, kernel)[2]):
         raise KernelError(repair.failures_in_words(failed))
     closing = _firewall_removals()[0]
@@ -57,8 +57,8 @@ def remove_datapath(force: bool, check: bool) -> list[str]:
 
 def kept_settings() -> list[str]:
     """Warnings of the host's settings that remove_datapath() will not restore."""
-    pool = _stored()
-    return _host_settings(pool, repair.observe_routing(pool))[1] + _firewall_removals()[1]
+    node = _stored()
+    return _host_settings(node, repair.observe_routing(node))[1] + _firewall_removals()[1]
 
 
 def _firewall_removals() -> tuple[list[Change], list[str]]:
@@ -70,16 +70,16 @@ def _firewall_removals() -> tuple[list[Change], list[str]]:
     return changes, [change.warning for change in changes if change.warning]
 
 
-def _host_settings(pool: Pool | None, kernel: KernelState) -> tuple[list[Fix], list[str]]:
+def _host_settings(node: NodeState | None, kernel: KernelState) -> tuple[list[Fix], list[str]]:
     """The fixes that restore the originals, and in words each setting that stays as it is."""
     fixes: list[Fix] = []
     kept: list[str] = []
-    if pool is None:
+    if node is None:
         return fixes, kept
-    for item, is_our_value in host_settings.restorations(pool, kernel, plan.primary_link(pool, kernel.links)):
+    for item, is_our_value in host_settings.restorations(node, kernel, plan.primary_link(node, kernel.links)):
         if isinstance(item, Sysctl):
             name, original = item.path.translate(str.maketrans("./", "/.")), item.value
-            reason = dependents.reason_to_keep(item.path, {eni.mac for eni in pool.enis.values()}, kernel)
+            reason = dependents.reason_to_keep(item.path, {eni.mac for eni in node.enis.values()}, kernel)
             if item.path.endswith("/accept_ra") and _forwards_ipv6(kernel, fixes):
                 reason = "IPv6 forwarding stays on, and the node would lose its default route"
         else:
@@ -97,7 +97,7 @@ def _forwards_ipv6(kernel: KernelState, fixes: list[Fix]) -> bool:
     return kernel.sysctls.get(IPV6_FORWARDING) == "1" and IPV6_FORWARDING not in restored
 
 
-def _stored() -> Pool | None:
+def _stored() -> NodeState | None:
     session = Session()
     return session.preview() if session.has_store else None
 

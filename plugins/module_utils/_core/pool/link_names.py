@@ -10,7 +10,7 @@ from __future__ import annotations
 import hashlib
 import re
 
-from .model import LINK_PREFIX, Pool
+from .model import LINK_PREFIX, NodeState
 
 POD_PREFIXES = ("eni", "cali")
 HASH_DIGITS = 11
@@ -35,10 +35,10 @@ def is_ours(name: str, alias: str) -> bool:
     return name.startswith(LINK_PREFIX) or (bool(prefix_of(name)) and alias.count("/") >= 2)
 
 
-def prefixes(pool: Pool | None) -> list[str]:
+def prefixes(node: NodeState | None) -> list[str]:
     """Of the links that the node's containers have or will get. Ours is always the first."""
-    leases = pool.leases.values() if pool else ()
+    leases = node.leases.values() if node else ()
     others = {
         prefix_of(lease.link) for lease in leases if lease.is_container and not lease.link.startswith(LINK_PREFIX)
     }
-    return [LINK_PREFIX, *sorted({*others, pool.link_prefix if pool else ""} - {""})]
+    return [LINK_PREFIX, *sorted({*others, node.link_prefix if node else ""} - {""})]

@@ -285,7 +285,7 @@ class Shortage:
 
 
 @dataclass(frozen=True)
-class Pool:
+class NodeState:
     identity: Identity
     boot_id: str = ""
     limits: Limits | None = None
@@ -392,15 +392,15 @@ class Pool:
         """Whether somebody depends on this very ENI."""
         return bool(eni.elastic) or self.has_leases_on(eni.id)
 
-    def with_subnet(self, subnet_id: str, **changes: Any) -> Pool:
+    def with_subnet(self, subnet_id: str, **changes: Any) -> NodeState:
         if subnet_id not in self.subnets:
             return self
         return replace(self, subnets={**self.subnets, subnet_id: replace(self.subnets[subnet_id], **changes)})
 
-    def with_eni(self, eni_id: str, **changes: Any) -> Pool:
+    def with_eni(self, eni_id: str, **changes: Any) -> NodeState:
         return replace(self, enis={**self.enis, eni_id: replace(self.enis[eni_id], **changes)})
 
-    def with_blocks(self, blocks: Iterable[Block]) -> Pool:
+    def with_blocks(self, blocks: Iterable[Block]) -> NodeState:
         return replace(self, blocks={**self.blocks, **{block.cidr: block for block in blocks}})
 
 

@@ -12,7 +12,7 @@ from ..ip_addresses import IPV4, IPV6, address_at, family_of, order, overlaps, s
 from .addresses import PREFIX_SIZE, enclosing, members
 from .calls import backoff
 from .events import links
-from .model import CONFIRM, Block, Eni, PendingAssignment, Pool
+from .model import CONFIRM, Block, Eni, NodeState, PendingAssignment
 from .planning import subnets
 from .settings import Settings
 from .steps import Assign, AssignIpv6, Attach, Create, Delete, Describe, Limits, Subnet
@@ -35,7 +35,7 @@ class Counts:
 
 @dataclass(frozen=True)
 class PoolSnapshot:
-    pool: Pool
+    node: NodeState
     settings: Settings
     now: float
     fallback: bool = False  # prefix mode, making do with single addresses
@@ -51,24 +51,24 @@ class PoolSnapshot:
 
     @property
     def limits(self) -> Limits:
-        return self.pool.limits or _NO_LIMITS
+        return self.node.limits or _NO_LIMITS
 
     @property
     def slots(self) -> int:
         """For IPv4 blocks, on a new ENI."""
-        return max(0, self.limits.slots - (self.settings.ipv6 and self.pool.ipv6_takes_slot))
+        return max(0, self.limits.slots - (self.settings.ipv6 and self.node.ipv6_takes_slot))
 
     @cached_property
     def enis(self) -> list[Eni]:
         """All that exist, other people's too, lowest device first."""
-        existing = (eni for eni in self.pool.enis.values() if eni.exists)
+        existing = (eni for eni in self.node.enis.values() if eni.exists)
         return sorted(existing, key=lambda eni: (eni.place, eni.reserved or (), eni.id))
 
     @cached_property
     def allowed(self) -> dict[str, Eni]:
         """Those that the settings let the pool use, lowest device first."""
         allowed = self._eni_limit - sum(eni.role != "pool" for eni in self.enis)
-        able = [eni for eni in self.enis if subnets.has_families(self.pool.subnets.get(eni.subnet), self.settings)]
+        able = [eni for eni in self.enis if subnets.has_families(self.node.subnets.get(eni.subnet), self.settings)]
         ours = [eni for eni in able if eni.role == "pool" and not eni.leaving][: max(0, allowed)]
         primary = [eni for eni in able if eni.role == "primary" and self.settings.use_primary_eni]
         return {eni.id: eni for eni in primary + ours}
@@ -85,33 +85,33 @@ class PoolSnapshot:
             eni.id
             for eni in self.enis
             if eni.state == "unattached"
-            and backoff.is_stalled(self.pool, Delete(eni.id) if eni.leaving else Attach(eni.id, "", 0, 0))
+            and backoff.is_stalled(self.node, Delete(eni.id) if eni.leaving else Attach(eni.id, "", 0, 0))
         )
 
     @cached_property
     def creating(self) -> list[Create]:
         """The unanswered creations that the pool still counts on."""
-        return [step for step in self.pool.creations if not backoff.is_stalled(self.pool, step)]
+        return [step for step in self.node.creations if not backoff.is_stalled(self.node, step)]
 
     @property
     def enis_left(self) -> int:
-        leaving = sum(self.pool.enis[eni_id].leaving for eni_id in self.stranded)
+        leaving = sum(self.node.enis[eni_id].leaving for eni_id in self.stranded)
         return max(0, self._eni_limit - len(self.enis) + min(leaving, _MOST_STRANDED) - len(self.creating))
 
     @cached_property
     def is_blind(self) -> bool:
         """Reads keep failing, so nothing that waits for one is on its way."""
-        return backoff.is_stalled(self.pool, Describe(""))
+        return backoff.is_stalled(self.node, Describe(""))
 
     @cached_property
     def permitted(self) -> list[Subnet]:
         """The subnets for new ENIs, in order."""
-        return subnets.permitted(self.pool, self.settings)
+        return subnets.permitted(self.node, self.settings)
 
     @cached_property
     def misplaced(self) -> frozenset[str]:
         """The pool's ENIs in subnets that the settings no longer permit. Empty if they permit none at all."""
-        ours = [eni for eni in self.enis if eni.role == "pool" and eni.subnet in self.pool.subnets]
+        ours = [eni for eni in self.enis if eni.role == "pool" and eni.subnet in self.node.subnets]
         ids = {subnet.id for subnet in self.permitted} if ours else ()
         return frozenset(eni.id for eni in ours if ids and eni.subnet not in ids)
 
@@ -122,13 +122,13 @@ class PoolSnapshot:
             return frozenset()
         replaceable = any(
             self.allowance(subnet.id, own_address=True) > 0
-            and not backoff.is_stalled(self.pool, Create(subnet.id, (), {}, 0))
+            and not backoff.is_stalled(self.node, Create(subnet.id, (), {}, 0))
             for subnet in self.permitted
         )
         room_elsewhere = any(
             self.empty_slots[eni.id] and self.allowance(eni.subnet) > 0
             for eni in self.usable.values()
-            if eni.id not in self.misplaced and not backoff.is_stalled(self.pool, Assign(eni.id, 1))
+            if eni.id not in self.misplaced and not backoff.is_stalled(self.node, Assign(eni.id, 1))
         )
         if room_elsewhere or (replaceable and self.enis_left):
             return self.misplaced
@@ -136,20 +136,20 @@ class PoolSnapshot:
 
     def is_idle(self, eni_id: str) -> bool:
         """Whether all that is on the ENI could go back."""
-        pool = self.pool
+        node = self.node
         free = sum(block.eni == eni_id for block in self.free)
-        return free == sum(block.eni == eni_id for block in self.blocks) and not pool.is_pinned(pool.enis[eni_id])
+        return free == sum(block.eni == eni_id for block in self.blocks) and not node.is_pinned(node.enis[eni_id])
 
     def is_given_up(self, eni: Eni) -> bool:
         """The pool has stopped waiting for its link."""
-        return eni.link_overdue and self.now >= links.give_up_at(self.pool, eni)
+        return eni.link_overdue and self.now >= links.give_up_at(self.node, eni)
 
     def allowance(self, subnet_id: str, *, own_address: bool = False, spoken_for: int = 0) -> int:
         """How many blocks to ask the subnet for, once `spoken_for` addresses are gone.
 
         With `own_address`, for a new ENI.
         """
-        subnet = self.pool.subnets.get(subnet_id)
+        subnet = self.node.subnets.get(subnet_id)
         if subnet is None:
             return self.slots
         if not self.settings.ipv4:  # only the ENI itself needs an address
@@ -157,20 +157,20 @@ class PoolSnapshot:
         if spoken_for:
             subnet = replace(subnet, free=max(0, subnet.free - spoken_for))
         return subnets.allowance(
-            self.pool, self.settings, subnet, self.now, prefixes=self.prefixes, own_address=own_address
+            self.node, self.settings, subnet, self.now, prefixes=self.prefixes, own_address=own_address
         )
 
     @cached_property
     def cooling(self) -> frozenset[str]:
         """The addresses in their cooldown. Unlike the counts, this includes those that EC2 no longer assigns."""
         horizon = self.now - self.settings.cooldown
-        return frozenset(address for address, released in self.pool.cooling.items() if released > horizon)
+        return frozenset(address for address, released in self.node.cooling.items() if released > horizon)
 
     @cached_property
     def withheld(self) -> frozenset[str]:
         """Neither handed out nor returned: excluded, behind an Elastic IP, or asked for by name."""
         found = {address for eni in self.enis for address in eni.elastic + eni.was_elastic}
-        found.update(waiter.address for waiter in self.pool.waiting.values() if waiter.address)
+        found.update(waiter.address for waiter in self.node.waiting.values() if waiter.address)
         if excluded := self.settings.exclude_addresses:
             touched = (block.cidr for block in self.blocks if overlaps(block.cidr, excluded))
             found.update(address for cidr in touched for address in members(cidr) if within(address, excluded))
@@ -178,7 +178,7 @@ class PoolSnapshot:
 
     @cached_property
     def all_blocks(self) -> list[Block]:
-        return [block for block in self.pool.blocks.values() if block.exists]
+        return [block for block in self.node.blocks.values() if block.exists]
 
     @cached_property
     def blocks(self) -> list[Block]:
@@ -193,7 +193,7 @@ class PoolSnapshot:
     def ipv6_block_of(self) -> dict[str, Block]:
         """By ENI, the /80 that new leases are to come from. A lost reply can leave an ENI with two."""
         staying = (block for block in self.ipv6_blocks if not self.is_leaving(block))
-        ranked = sorted(staying, key=lambda each: (each.state == "held", self.pool.is_leased(each), -order(each.cidr)))
+        ranked = sorted(staying, key=lambda each: (each.state == "held", self.node.is_leased(each), -order(each.cidr)))
         return {block.eni: block for block in ranked}
 
     @cached_property
@@ -206,12 +206,12 @@ class PoolSnapshot:
     def denied_ipv6(self) -> frozenset[str]:
         """The ENIs that need a /80 and are not getting one, so that their IPv4 addresses serve nobody."""
         lacking = (eni_id for eni_id in self.usable if eni_id not in self.ipv6_block_of) if self.settings.ipv6 else ()
-        return frozenset(eni_id for eni_id in lacking if backoff.is_stalled(self.pool, AssignIpv6(eni_id)))
+        return frozenset(eni_id for eni_id in lacking if backoff.is_stalled(self.node, AssignIpv6(eni_id)))
 
     @cached_property
     def taken(self) -> frozenset[str]:
         """The addresses that cannot be handed out."""
-        return frozenset((*self.pool.holders, *self.cooling, *self.withheld))
+        return frozenset((*self.node.holders, *self.cooling, *self.withheld))
 
     @cached_property
     def unused(self) -> list[tuple[Block, int]]:
@@ -254,12 +254,12 @@ class PoolSnapshot:
         return is_staying and (block.state == "held" or not self.is_blind)
 
     def is_leaving(self, block: Block) -> bool:
-        return block.leaving or self.pool.enis[block.eni].leaving
+        return block.leaving or self.node.enis[block.eni].leaving
 
     @cached_property
     def open_assignments(self) -> list[PendingAssignment]:
         """Assignments that reads have not had time to show. An older one no longer counts as supply."""
-        return [pending for pending in self.pool.pending_assignments if self.pool.read_at - pending.at < 2 * CONFIRM]
+        return [pending for pending in self.node.pending_assignments if self.node.read_at - pending.at < 2 * CONFIRM]
 
     @cached_property
     def ordered(self) -> int:
@@ -281,7 +281,7 @@ class PoolSnapshot:
 
     @property
     def waiting(self) -> int:
-        return sum(waiter.until > self.now and not waiter.address for waiter in self.pool.waiting.values())
+        return sum(waiter.until > self.now and not waiter.address for waiter in self.node.waiting.values())
 
     @cached_property
     def used_slots(self) -> Counter[str]:
@@ -297,26 +297,26 @@ class PoolSnapshot:
     def empty_slots(self) -> dict[str, int]:
         """For each usable ENI."""
         used = self.used_slots.copy()
-        for eni in self.usable.values() if self.pool.ipv6_takes_slot else ():
+        for eni in self.usable.values() if self.node.ipv6_takes_slot else ():
             ours = max(self.settings.ipv6, sum(block.eni == eni.id for block in self.ipv6_blocks))
             used[eni.id] += ours + sum(family_of(cidr) == IPV6 for cidr in self.foreign_blocks(eni))
         return {eni_id: max(0, self.limits.slots - used[eni_id]) for eni_id in self.usable}
 
     def foreign_blocks(self, eni: Eni) -> list[str]:
         """Those that the last read showed."""
-        return [cidr for cidr, listed in eni.foreign_blocks.items() if listed == self.pool.read_at]
+        return [cidr for cidr, listed in eni.foreign_blocks.items() if listed == self.node.read_at]
 
     @cached_property
     def counts(self) -> Counts:
         """A lease with both families counts once, and so does one that has ended."""
-        leased = len(self.pool.leases)
+        leased = len(self.node.leases)
         if not self.settings.ipv4:
             capacity = self.settings.max_addresses or IPV6_ONLY_CAPACITY
-            can_serve = self.ipv6_ready and not self.pool.drained
+            can_serve = self.ipv6_ready and not self.node.drained
             return Counts(leased, 0, max(0, capacity - leased) if can_serve else 0, 0, capacity)
         cooling = sum(map(self.cooling_in, self.blocks)) if self.cooling else 0
         ready = sum(unused for block, unused in self.ready)
-        written_off = {eni_id for eni_id in self.stranded if self.pool.enis[eni_id].leaving}
+        written_off = {eni_id for eni_id in self.stranded if self.node.enis[eni_id].leaving}
         in_flight = self.ordered + sum(
             unused for block, unused in self.unused if self._is_in_flight(block) and block.eni not in written_off
         )
@@ -349,8 +349,8 @@ class PoolSnapshot:
         return lacks_ipv6 or not self._is_settled(block)
 
     def _is_cut_off(self, block: Block) -> bool:
-        return block.state == "held" and self.is_given_up(self.pool.enis[block.eni]) and not self.is_leaving(block)
+        return block.state == "held" and self.is_given_up(self.node.enis[block.eni]) and not self.is_leaving(block)
 
     def _is_settled(self, block: Block) -> bool:
-        eni = self.pool.enis[block.eni]
+        eni = self.node.enis[block.eni]
         return block.state == "held" and block.configured and eni.state == "attached" and not self.is_leaving(block)

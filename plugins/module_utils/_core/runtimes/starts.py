@@ -14,7 +14,7 @@ from ..node.attachments import Attachments, AttachRequest, Attempt
 from ..node.container_link import Attachment
 from ..node.session import Session
 from ..pool.leases.outlook import WAIT_SECONDS
-from ..pool.model import Lease, Pool
+from ..pool.model import Lease, NodeState
 from ..pool.settings import Settings
 from .server import Caller, ClientGone, Restarting
 
@@ -36,13 +36,13 @@ class Starts:
         self._add_metrics = add_metrics
         self._boot_id = session.boot_id
 
-    def current(self) -> Pool | None:
+    def current(self) -> NodeState | None:
         """The pool, once the reconcile process has made the store fit this instance and this boot."""
         try:
-            pool = self.store.read()
+            node = self.store.read()
         except StoreDamaged:
             return None
-        return pool if pool and pool.boot_id == self._boot_id else None
+        return node if node and node.boot_id == self._boot_id else None
 
     @contextmanager
     def counted(self, caller: Caller) -> Iterator[Start]:

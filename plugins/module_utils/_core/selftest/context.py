@@ -12,7 +12,7 @@ from ..ec2 import calls, metadata
 from ..ec2.client import UNAUTHORIZED, Client, Ec2Error
 from ..errors import VpcnetError
 from ..pool.calls.failures import Failure
-from ..pool.model import Pool
+from ..pool.model import NodeState
 from ..pool.settings import Settings
 from ..pool.steps import DescribedEni, Limits, Outcome, Step
 from .journal import Journal
@@ -26,7 +26,7 @@ class Context:
     settings: Settings
     patience: float  # seconds for each wait
     journal: Journal
-    found: Pool  # what a pool would learn from its first reads
+    found: NodeState  # what a pool would learn from its first reads
     primary: DescribedEni
     limits: Limits
 

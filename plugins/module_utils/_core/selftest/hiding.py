@@ -10,15 +10,15 @@ from ..datapath.linux import unmanaged
 from ..errors import KernelError
 from ..files import write_atomically
 from ..node.datapath import hide_from_network_managers
-from ..pool.model import Pool
+from ..pool.model import NodeState
 
 _UDEV = Path("/run/udev/control")
 _RULE = Path("/run/udev/rules.d/89-vpcnet-selftest.rules")
 
 
-def hide(pool: Pool, mac: str) -> None:
+def hide(node: NodeState, mac: str) -> None:
     """amazon-ec2-net-utils and cloud-init know an ENI by its driver. Both hang on one whose link goes away at once."""
-    unmanaged.declare([mac, *(eni.mac for eni in pool.enis.values() if eni.role == "pool")])
+    unmanaged.declare([mac, *(eni.mac for eni in node.enis.values() if eni.role == "pool")])
     if _UDEV.exists():
         rule = f'SUBSYSTEM=="net", ATTR{{address}}=="{mac}", ENV{{ID_NET_DRIVER}}="vpcnet", ENV{{NM_UNMANAGED}}="1"\n'
         write_atomically(_RULE, rule.encode())
@@ -33,6 +33,6 @@ def let_udev_finish() -> None:
             programs.attempt("udevadm", "settle", "--timeout=20")
 
 
-def undo(pool: Pool) -> None:
+def undo(node: NodeState) -> None:
     _RULE.unlink(missing_ok=True)
-    hide_from_network_managers(pool)
+    hide_from_network_managers(node)

@@ -35,16 +35,16 @@ _IN_WORDS = {
 
 def create(report: Report, context: Context) -> tuple[DescribedEni, tuple[int, int]] | None:
     """The ENI, which has one secondary address, and a free card and device for it."""
-    pool, settings = context.found, context.settings
+    node, settings = context.found, context.settings
     made: list[DescribedEni] = []
-    attached = {eni.place for eni in pool.enis.values()}
+    attached = {eni.place for eni in node.enis.values()}
     place = placement.free_place(context.limits.cards, attached) if len(attached) < context.limits.enis else None
 
     def request() -> steps.Create:
-        subnet = next((each for each in subnets.permitted(pool, settings) if each.free > 1), None)
+        subnet = next((each for each in subnets.permitted(node, settings) if each.free > 1), None)
         if subnet is None:
             raise VpcnetError("no subnet that the pool may use has two free addresses: check vpcnet_subnets")
-        ours = tags.ownership("pool", settings.fleet, pool.identity.instance_id, started)
+        ours = tags.ownership("pool", settings.fleet, node.identity.instance_id, started)
         marks = {**settings.tags, **ours, journal.TAG: context.journal.run}
         timeouts = eni_options.timeouts(settings, context.primary.timeouts)
         groups = settings.security_groups or context.primary.groups
@@ -74,7 +74,7 @@ def create(report: Report, context: Context) -> tuple[DescribedEni, tuple[int, i
             raise VpcnetError("EC2 made a second one")
 
     def is_listed() -> None:
-        context.wait_for_read(made[0].id, lambda read: tags.of_pool(read.tags, pool.identity.instance_id))
+        context.wait_for_read(made[0].id, lambda read: tags.of_pool(read.tags, node.identity.instance_id))
 
     started = time.time()
     if not (report.step("create", "EC2 creates an ENI with tags, groups and one address.", first) and place):

@@ -21,7 +21,7 @@ from ..errors import VpcnetError
 from ..kernel import netns
 from ..node import ipv6_support
 from ..node.session import Session
-from ..pool.model import Identity, Pool
+from ..pool.model import Identity, NodeState
 from ..pool.settings import Settings
 from ..version import VERSION
 from . import hiding, janitor, journal, new_eni, primary_eni, survey, undo
@@ -45,11 +45,11 @@ def run(settings: Settings, patience: float, lent: Path | None, secrets: list[st
         if session.has_pool:  # so that it neither takes the test's ENI for its own, nor the slots that the test needs
             stack.enter_context(session.locked())
         # A store that cannot be read stops the test here, since nothing could be put back safely without it.
-        pool = session.preview() if session.has_store else Pool(identity)
+        node = session.preview() if session.has_store else NodeState(identity)
 
         def put_back() -> None:
-            left = undo.everything(client, pool, max(patience, _LEAST_CLEAN_UP_SECONDS))
-            hiding.undo(pool)
+            left = undo.everything(client, node, max(patience, _LEAST_CLEAN_UP_SECONDS))
+            hiding.undo(node)
             if left:
                 raise VpcnetError("; ".join(left))
 
@@ -65,11 +65,11 @@ def run(settings: Settings, patience: float, lent: Path | None, secrets: list[st
                 _steps(report, client, settings, patience, identity, namespace)
                 report.step("put_back", "EC2 and the node are as they were.", put_back)
     left = journal.load()
-    node = {"instance_type": identity.instance_type, "region": identity.region, "zone": identity.zone}
-    node.update(kernel=os.uname().release, cpu=os.uname().machine, python=sys.version.split()[0])
+    described = {"instance_type": identity.instance_type, "region": identity.region, "zone": identity.zone}
+    described.update(kernel=os.uname().release, cpu=os.uname().machine, python=sys.version.split()[0])
     return {
         "version": VERSION,
-        "node": {**node, "instance_id": identity.instance_id, "has_pool": session.has_pool},
+        "node": {**described, "instance_id": identity.instance_id, "has_pool": session.has_pool},
         "seconds": round(time.time() - started, 1),
         "calls": dict(sorted(client.calls.items())),
         **report.as_document(secrets),
@@ -80,15 +80,15 @@ def run(settings: Settings, patience: float, lent: Path | None, secrets: list[st
 def _steps(
     report: Report, client: Client, settings: Settings, patience: float, identity: Identity, namespace: int
 ) -> None:
-    pool, primary = survey.read(report, client, identity) or (None, None)
-    if not (pool and primary and pool.limits):
+    node, primary = survey.read(report, client, identity) or (None, None)
+    if not (node and primary and node.limits):
         return
     if settings.ipv6 and not report.step(
-        "ipv6", "The node can have IPv6.", partial(_check_ipv6, pool, settings, primary.mac)
+        "ipv6", "The node can have IPv6.", partial(_check_ipv6, node, settings, primary.mac)
     ):
         return
     fresh = Journal(str(uuid.uuid4()), identity.instance_id)
-    context = Context(client, settings, patience, fresh, pool, primary, pool.limits)
+    context = Context(client, settings, patience, fresh, node, primary, node.limits)
     primary_eni.own_traffic(report, context)
     may_use_primary = primary_eni.permissions(report, context)
     eni, place = new_eni.create(report, context) or (None, None)
@@ -101,8 +101,8 @@ def _steps(
         new_eni.Attached(report, context, eni, namespace).run(place)
 
 
-def _check_ipv6(pool: Pool, settings: Settings, primary_mac: str) -> None:
-    ipv6_support.check_instance(pool, settings)
+def _check_ipv6(node: NodeState, settings: Settings, primary_mac: str) -> None:
+    ipv6_support.check_instance(node, settings)
     ipv6_support.check_host(settings, primary_mac)
 
 

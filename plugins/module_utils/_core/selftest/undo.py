@@ -16,7 +16,7 @@ from ..kernel.netlink import Netlink
 from ..pool import steps, tags
 from ..pool.calls.failures import Failure
 from ..pool.calls.jobs import JOB_SECONDS
-from ..pool.model import Pool
+from ..pool.model import NodeState
 from . import journal
 from .journal import Journal
 
@@ -29,19 +29,19 @@ def on_loopback(address: str) -> routes.Address:
     return routes.Address(_LOOPBACK_INDEX, address, label=_LABEL)
 
 
-def everything(client: Client, pool: Pool, seconds: float) -> list[str]:
+def everything(client: Client, node: NodeState, seconds: float) -> list[str]:
     """Returns what is left, in words. The journal keeps that for the next run. What `pool` holds is not touched."""
     found = journal.load()
     if found is None:
         return []
-    if found.instance_id != pool.identity.instance_id:  # it came with an image
+    if found.instance_id != node.identity.instance_id:  # it came with an image
         found.with_note(has_eni=False, address="")
         return []
     left = []
-    if found.address and (cause := _until_done(lambda: _return_address(client, found, pool), seconds)):
+    if found.address and (cause := _until_done(lambda: _return_address(client, found, node), seconds)):
         left.append(f"{found.address} may still be on {found.primary}: {cause}")
     # After a power cut the pool may have found the ENI by its tags, and given its addresses to containers.
-    is_the_pools = found.eni in pool.enis and pool.enis[found.eni].exists
+    is_the_pools = found.eni in node.enis and node.enis[found.eni].exists
     cause = ""
     if found.has_eni and not is_the_pools:
         cause = _until_done(lambda: _delete_eni(client, found), seconds)
@@ -75,10 +75,10 @@ def _is_recent(found: Journal) -> bool:
     return 0 <= time.time() - found.written_at < JOB_SECONDS
 
 
-def _return_address(client: Client, found: Journal, pool: Pool) -> Failure | None:
+def _return_address(client: Client, found: Journal, node: NodeState) -> Failure | None:
     with Netlink() as channel, suppress(KernelError):
         routes.delete(channel, on_loopback(found.address), f"take {found.address} off lo")
-    block = pool.block_of(found.address)
+    block = node.block_of(found.address)
     if block and block.exists:  # EC2 has given it to the pool since
         return None
     failure = calls.perform(client, steps.Unassign(found.primary, (single(found.address),))).failure

@@ -89,7 +89,7 @@ class _Node:
         self.now = _EPOCH + containers[0].start
         self.last_start = _EPOCH + containers[-1].start
         self.seconds = self.last_start - self.now
-        self.pool = dry_run.predict_run(dry_run.new_node_pool(limits), settings, self.now - _EPOCH / 2)[0]
+        self.node = dry_run.predict_run(dry_run.new_node_pool(limits), settings, self.now - _EPOCH / 2)[0]
         self.queue: dict[Owner, float] = {}  # who waits, in order, and since when
         self.waits: list[float] = []
         self.wake = math.inf
@@ -125,7 +125,7 @@ class _Node:
             (self._start if is_start else self._end)(owner)
             news |= is_start
         # EC2's answer is too late for a start at the same moment.
-        for job in self.pool.jobs:
+        for job in self.node.jobs:
             if _end_of(job) <= self.now:
                 self._finish(job)
                 self._serve_queue()
@@ -136,14 +136,14 @@ class _Node:
         if not self._lease(owner):
             self.waited += 1
             self.queue[owner] = self.now
-            self.pool = leasing.wait(self.pool, LeaseRequest("container", owner), self.now, math.inf)
+            self.node = leasing.wait(self.node, LeaseRequest("container", owner), self.now, math.inf)
 
     def _end(self, owner: Owner) -> None:
         if owner in self.queue:
             del self.queue[owner]
-            self.pool = leasing.give_up(self.pool, owner)
+            self.node = leasing.give_up(self.node, owner)
         else:
-            self.pool = leasing.release(self.pool, owner, self.now)
+            self.node = leasing.release(self.node, owner, self.now)
             if self.settings.cooldown:
                 self.wake = min(self.wake, self.now + self.settings.cooldown)
             else:
@@ -155,7 +155,7 @@ class _Node:
 
     def _lease(self, owner: Owner) -> bool:
         try:
-            self.pool = leasing.lease(self.pool, self.settings, LeaseRequest("container", owner), self.now)[0]
+            self.node = leasing.lease(self.node, self.settings, LeaseRequest("container", owner), self.now)[0]
         except NoAddress:
             return False
         return True
@@ -163,38 +163,38 @@ class _Node:
     def _plan(self) -> None:
         """Take every step that is due now, and note when to look again."""
         for _round in range(_MAX_STEPS_AT_ONCE):
-            plan = planner.plan(self.pool, self.settings, self.now)
-            self.pool, step = plan.snapshot.pool, plan.step if self.settings.refill == "node" else None
+            plan = planner.plan(self.node, self.settings, self.now)
+            self.node, step = plan.snapshot.node, plan.step if self.settings.refill == "node" else None
             if step is None or isinstance(step, planner.Wait):
                 self._observe(plan, step.until if step else math.inf)
                 return
             self.jobs += 1
             self.calls += not isinstance(step, READS)
-            self.pool = jobs.reserve(self.pool, step, str(self.jobs), self.now)
+            self.node = jobs.reserve(self.node, step, str(self.jobs), self.now)
             if type(step) not in _SECONDS:
-                self._finish(self.pool.jobs[-1])
+                self._finish(self.node.jobs[-1])
         raise VpcnetError("the planner does not settle under these settings: please report them as a bug")
 
     def _finish(self, job: Job) -> None:
-        outcome = dry_run.predict_outcome(self.pool, job.step)
-        self.pool = dry_run.assume_configured(jobs.record(self.pool, self.settings, job.id, outcome, self.now))
+        outcome = dry_run.predict_outcome(self.node, job.step)
+        self.node = dry_run.assume_configured(jobs.record(self.node, self.settings, job.id, outcome, self.now))
 
     def _sample(self) -> None:
-        used = len(self.pool.leases)
+        used = len(self.node.leases)
         if not self.samples or (self.samples[-1].held, self.samples[-1].used) != (self.held, used):
             self.samples.append(Sample(self.now - _EPOCH, self.held, used))
 
     def _observe(self, plan: planner.Plan, until: float) -> None:
-        pool, snapshot = self.pool, plan.snapshot
+        node, snapshot = self.node, plan.snapshot
         extra_enis = targets.extra_enis(snapshot)
         self.idle = snapshot.counts.ready + extra_enis
         self.held = len(snapshot.blocks) * snapshot.size + extra_enis
-        moments = [until, min(pool.cooling.values(), default=math.inf) + self.settings.cooldown]
-        moments += map(_end_of, pool.jobs)
-        if pool.surplus_since is not None:
-            moments.append(pool.surplus_since + plan.need.delay)
+        moments = [until, min(node.cooling.values(), default=math.inf) + self.settings.cooldown]
+        moments += map(_end_of, node.jobs)
+        if node.surplus_since is not None:
+            moments.append(node.surplus_since + plan.need.delay)
         if self.settings.auto:
-            moments.append(auto_policy.next_change(pool.demand, self.now) or math.inf)
+            moments.append(auto_policy.next_change(node.demand, self.now) or math.inf)
         self.wake = min((moment for moment in moments if moment > self.now), default=math.inf)
 
 

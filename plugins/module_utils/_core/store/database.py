@@ -17,7 +17,7 @@ from .. import paths
 from ..errors import NewerFormat, StoreDamaged, StoreError, VpcnetError
 from ..files import sync_directory
 from ..pool.events import clock
-from ..pool.model import EndedLease, Lease, Pool
+from ..pool.model import EndedLease, Lease, NodeState
 from . import rescue, schema
 
 _BUSY_SECONDS = 20
@@ -31,7 +31,7 @@ _LONGEST_READING = 0.5  # a process that was stopped in the middle of one would 
 class Draft:
     """Whatever `pool` is when the transaction ends is stored."""
 
-    pool: Pool
+    node: NodeState
 
 
 def read_clock() -> clock.Reading:
@@ -60,10 +60,10 @@ class Store:
         self._connection: sqlite3.Connection | None = None
         self._syncers = ThreadPoolExecutor(_SYNCS_AT_ONCE)
         self._inode = 0
-        self._cached: tuple[int, Pool] | None = None
-        self._followed: tuple[Pool, Pool] | None = None  # as stored, and by the clock of the last look
+        self._cached: tuple[int, NodeState] | None = None
+        self._followed: tuple[NodeState, NodeState] | None = None  # as stored, and by the clock of the last look
 
-    def read(self) -> Pool | None:
+    def read(self) -> NodeState | None:
         """None if there is no store yet."""
         with self._lock:
             if not self.path.exists():
@@ -82,15 +82,15 @@ class Store:
                 version = self._data_version(connection)
                 draft = Draft(self._by_the_clock(old))
                 yield draft
-                if draft.pool is not old:
-                    schema.save(connection, old, draft.pool)
-                    self._refresh_rescue(old, draft.pool)
-            self._cached = (version, draft.pool)
+                if draft.node is not old:
+                    schema.save(connection, old, draft.node)
+                    self._refresh_rescue(old, draft.node)
+            self._cached = (version, draft.node)
 
-    def update(self, change: Callable[[Pool], Pool], *, synced: bool = True) -> Pool:
+    def update(self, change: Callable[[NodeState], NodeState], *, synced: bool = True) -> NodeState:
         with self.edit(synced=synced) as draft:
-            draft.pool = change(draft.pool)
-        return draft.pool
+            draft.node = change(draft.node)
+        return draft.node
 
     @contextmanager
     def syncing(self) -> Iterator[None]:
@@ -125,14 +125,14 @@ class Store:
             main, log = map(_status, self._files[:2])
             if self._connection and main and main.st_ino == self._inode and log is None:
                 raise self._damaged("its write-ahead log was deleted")
-        pool = Store(self.path, read_only=True).read()
-        if pool and rescue.contradicts(self.path, pool):
+        node = Store(self.path, read_only=True).read()
+        if node and rescue.contradicts(self.path, node):
             raise self._damaged("it lacks its latest changes")
 
-    def create(self, pool: Pool) -> None:
+    def create(self, node: NodeState) -> None:
         """Put a new store in place of any other. It appears whole, so an empty file is always damage."""
         draft = self.path.with_name(f".{self.path.name}.new")
-        pool = clock.follow(pool, self._read_clock())
+        node = clock.follow(node, self._read_clock())
         rescue.load(self.path)  # refuses a newer format before anything is written
         with self._lock, self._translated():
             self.close()
@@ -143,10 +143,10 @@ class Store:
             with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
                 connection.execute(f"PRAGMA application_id = {schema.APPLICATION_ID}")
                 connection.execute("BEGIN")
-                schema.save(connection, None, pool)
+                schema.save(connection, None, node)
                 connection.execute("COMMIT")
                 connection.execute("PRAGMA journal_mode = WAL")
-            self._refresh_rescue(None, pool)
+            self._refresh_rescue(None, node)
             for old in self._files:
                 old.unlink(missing_ok=True)
             draft.replace(self.path)
@@ -242,19 +242,19 @@ class Store:
             )
         return version
 
-    def _current(self, connection: sqlite3.Connection) -> Pool:
+    def _current(self, connection: sqlite3.Connection) -> NodeState:
         version = self._data_version(connection)
         if self._cached is None or self._cached[0] != version:
             self._cached = (version, self._load(connection))
         return self._cached[1]
 
-    def _by_the_clock(self, stored: Pool) -> Pool:
+    def _by_the_clock(self, stored: NodeState) -> NodeState:
         """The same object each time, until the pool changes or the clock steps."""
         last = self._followed[1] if self._followed and self._followed[0] is stored else stored
         self._followed = (stored, clock.follow(last, self._read_clock()))
         return self._followed[1]
 
-    def _load(self, connection: sqlite3.Connection) -> Pool:
+    def _load(self, connection: sqlite3.Connection) -> NodeState:
         if self._check_version(connection) < schema.OLDEST:
             if self._read_only:
                 return self._load_migrated_copy(connection)
@@ -264,13 +264,13 @@ class Store:
         except (ValueError, KeyError, TypeError) as error:
             raise self._damaged(str(error)) from error
 
-    def _load_migrated_copy(self, connection: sqlite3.Connection) -> Pool:
+    def _load_migrated_copy(self, connection: sqlite3.Connection) -> NodeState:
         with closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
             connection.backup(copy)
             schema.migrate(copy)
             return self._load(copy)
 
-    def _refresh_rescue(self, old: Pool | None, new: Pool) -> None:
+    def _refresh_rescue(self, old: NodeState | None, new: NodeState) -> None:
         try:
             rescue.refresh(self.path, old, new)
         except NewerFormat:

@@ -48,35 +48,35 @@ def _lease(found: Mapping[str, Any]) -> model.Lease:
     return model.Lease(kind, owner, addresses, found["since"], found["interface"], found["label"], found["mtu"])
 
 
-def version_for(pool: model.Pool) -> int:
+def version_for(node: model.NodeState) -> int:
     """The oldest format that can hold this pool, so that a node without IPv6 can still go back a release."""
-    foreign = (cidr for eni in pool.enis.values() for cidr in eni.foreign_blocks)
-    return 2 if IPV6 in pool.families or IPV6 in map(family_of, foreign) else 1
+    foreign = (cidr for eni in node.enis.values() for cidr in eni.foreign_blocks)
+    return 2 if IPV6 in node.families or IPV6 in map(family_of, foreign) else 1
 
 
-def _one_call(pool: model.Pool) -> dict[str, Any]:
+def _one_call(node: model.NodeState) -> dict[str, Any]:
     """The first release makes one call at a time, so it has room for one job and one creation."""
-    return {"job": next(iter(pool.jobs), None), "creating": next(reversed(pool.creations), None)}
+    return {"job": next(iter(node.jobs), None), "creating": next(reversed(node.creations), None)}
 
 
-def _further_calls(pool: model.Pool) -> dict[str, Any]:
-    fields = {"jobs": pool.jobs if len(pool.jobs) > 1 else (), "earlier_creations": pool.creations[:-1]}
+def _further_calls(node: model.NodeState) -> dict[str, Any]:
+    fields = {"jobs": node.jobs if len(node.jobs) > 1 else (), "earlier_creations": node.creations[:-1]}
     return {name: value for name, value in fields.items() if value}
 
 
-def _pool(found: Mapping[str, Any]) -> model.Pool:
+def _pool(found: Mapping[str, Any]) -> model.NodeState:
     fields = dict(found)
     job, jobs = fields.pop("job", None), fields.pop("jobs", ())
     if not (jobs and job and jobs[0].id == job.id):  # the first release has given them up since
         jobs = (job,) if job else ()
     creations = (*fields.pop("earlier_creations", ()), *filter(None, [fields.pop("creating", None)]))
-    pool: model.Pool = _POOL_WITH_ADDITIONS.from_fields({**fields, "job": jobs, "creating": creations})
-    return pool
+    node: model.NodeState = _POOL_WITH_ADDITIONS.from_fields({**fields, "job": jobs, "creating": creations})
+    return node
 
 
 _POOL = record_type(
     "Pool",
-    model.Pool,
+    model.NodeState,
     "identity boot_id limits drained mtu enis blocks leases cooling waiting subnets job=jobs "
     "claims=pending_assignments creating=creations troubles=backoffs shortages read_at read_wanted subnets_read_at "
     "subnets_wanted surplus_since demand calls originals",
@@ -86,10 +86,10 @@ _ADDED_TO_POOL = (
     "ipv6_takes_slot"
 )
 _POOL_WITH_ADDITIONS = extended(_POOL, _ADDED_TO_POOL)
-_BASE_POOL = replace(_POOL, to_fields=lambda pool: {**_POOL.to_fields(pool), **_one_call(pool)}, from_fields=_pool)
+_BASE_POOL = replace(_POOL, to_fields=lambda node: {**_POOL.to_fields(node), **_one_call(node)}, from_fields=_pool)
 POOL = replace(
     _BASE_POOL,
-    to_fields=lambda pool: {**_POOL_WITH_ADDITIONS.to_fields(pool), **_one_call(pool), **_further_calls(pool)},
+    to_fields=lambda node: {**_POOL_WITH_ADDITIONS.to_fields(node), **_one_call(node), **_further_calls(node)},
 )
 POOL_ADDITIONS = frozenset({*_ADDED_TO_POOL.split(), "jobs", "earlier_creations"})
 _BASE_TYPES = (

@@ -15,12 +15,12 @@ from typing import Any
 from .. import stored_files
 from ..errors import DamagedFile, StoreError
 from ..files import write_atomically
-from ..pool.model import Pool
+from ..pool.model import NodeState
 from .records import BASE_CODEC, CODEC, version_for
 from .schema import MIGRATIONS
 
 
-def refresh(store: Path, old: Pool | None, new: Pool) -> None:
+def refresh(store: Path, old: NodeState | None, new: NodeState) -> None:
     if old is None or _rescued_fields(old) != _rescued_fields(new):
         named = {address: lease for address, lease in new.leases.items() if not lease.is_container}
         copy = replace(new, leases=named, cooling={}, waiting={})
@@ -30,7 +30,7 @@ def refresh(store: Path, old: Pool | None, new: Pool) -> None:
         write_atomically(_path(store), json.dumps(document, separators=(",", ":")).encode(), 0o600)
 
 
-def load(store: Path) -> Pool | None:
+def load(store: Path) -> NodeState | None:
     """None if the copy is missing or damaged."""
     with suppress(DamagedFile):
         return stored_files.read(
@@ -39,43 +39,43 @@ def load(store: Path) -> Pool | None:
     return None
 
 
-def contradicts(store: Path, pool: Pool) -> bool:
+def contradicts(store: Path, node: NodeState) -> bool:
     """The copy is written first. So if the two differ, the store has lost a write or is an old backup."""
     with suppress(StoreError):  # a copy that cannot be read proves nothing
         copy = load(store)
-        return copy is not None and _held_addresses(copy) != _held_addresses(pool)
+        return copy is not None and _held_addresses(copy) != _held_addresses(node)
     return False
 
 
-def _parse(document: Any) -> Pool:
-    pool = CODEC.decode(document[1])
+def _parse(document: Any) -> NodeState:
+    node = CODEC.decode(document[1])
     with suppress(ValueError, LookupError, TypeError):  # without additions, or with those of a later release
-        pool = CODEC.decode(document[2])
-    if not isinstance(pool, Pool):
+        node = CODEC.decode(document[2])
+    if not isinstance(node, NodeState):
         raise ValueError("it holds no pool")
-    return pool
+    return node
 
 
-def _held_addresses(pool: Pool) -> tuple[object, ...]:
-    blocks = {block.cidr for block in pool.blocks.values() if block.exists and not block.leaving}
-    return blocks, {address for address, lease in pool.leases.items() if not lease.is_container}
+def _held_addresses(node: NodeState) -> tuple[object, ...]:
+    blocks = {block.cidr for block in node.blocks.values() if block.exists and not block.leaving}
+    return blocks, {address for address, lease in node.leases.items() if not lease.is_container}
 
 
 def _path(store: Path) -> Path:
     return store.with_name("rescue.json")
 
 
-def _rescued_fields(pool: Pool) -> tuple[object, ...]:
-    named = [lease for lease in pool.leases.values() if not lease.is_container]
+def _rescued_fields(node: NodeState) -> tuple[object, ...]:
+    named = [lease for lease in node.leases.values() if not lease.is_container]
     return (
-        pool.identity,
-        pool.drained,
-        pool.enis,
-        pool.blocks,
-        pool.pending_assignments,
-        pool.creations,
-        pool.originals,
-        pool.adopted_prefix,
-        pool.ip_families,
+        node.identity,
+        node.drained,
+        node.enis,
+        node.blocks,
+        node.pending_assignments,
+        node.creations,
+        node.originals,
+        node.adopted_prefix,
+        node.ip_families,
         named,
     )

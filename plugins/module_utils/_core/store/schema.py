@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
-from ..pool.model import Block, EndedLease, Eni, Lease, Pool
+from ..pool.model import Block, EndedLease, Eni, Lease, NodeState
 from .records import BASE_CODEC, CODEC, POOL, POOL_ADDITIONS, version_for
 
 APPLICATION_ID = 0x7670636E  # "vpcn"
@@ -60,17 +60,17 @@ def migrate(connection: sqlite3.Connection, needed: int = 1) -> None:
         connection.execute(f"PRAGMA user_version = {wanted}")
 
 
-def load(connection: sqlite3.Connection) -> Pool:
+def load(connection: sqlite3.Connection) -> NodeState:
     fields = {**_load_rows(connection, "node"), **{table: _load_rows(connection, table) for table in _TABLES}}
     # SQLite checks its pages' structure but not their text, and a lease under another key would free its address.
     for table, kind, name in (("enis", Eni, "id"), ("blocks", Block, "cidr"), ("leases", Lease, "address")):
         if not all(isinstance(row, kind) and getattr(row, name) == key for key, row in fields[table].items()):
             raise ValueError(f"a row of {table} does not match its key")
-    pool: Pool = POOL.from_fields(fields)
-    return pool
+    node: NodeState = POOL.from_fields(fields)
+    return node
 
 
-def save(connection: sqlite3.Connection, old: Pool | None, new: Pool) -> None:
+def save(connection: sqlite3.Connection, old: NodeState | None, new: NodeState) -> None:
     """Write the rows that differ."""
     before = _tables(old) if old else {}
     migrate(connection, version_for(new))
@@ -110,8 +110,8 @@ def _has_table(connection: sqlite3.Connection, table: str) -> bool:
     return bool(connection.execute(f"PRAGMA table_info({table})").fetchall())
 
 
-def _tables(pool: Pool) -> dict[str, Mapping[str, Any]]:
-    fields = dict(POOL.to_fields(pool))
+def _tables(node: NodeState) -> dict[str, Mapping[str, Any]]:
+    fields = dict(POOL.to_fields(node))
     return {**{table: fields.pop(table) for table in _TABLES}, "node": fields}
 
 

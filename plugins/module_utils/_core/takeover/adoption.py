@@ -24,7 +24,7 @@ from ..pool import tags
 from ..pool.addresses import members
 from ..pool.calls import jobs
 from ..pool.events import lifecycle
-from ..pool.model import Lease, Owner, Pool, without
+from ..pool.model import Lease, NodeState, Owner, without
 from ..pool.planning import planner
 from ..pool.settings import Settings
 from ..pool.steps import DescribedEni, Outcome
@@ -65,10 +65,10 @@ def finish() -> RunResult:
     session.refuse_beside_aws_node()
     if takeover.phase == record.TAKEN_OVER:
         return RunResult()
-    pool = _serving_pool(session)
-    addresses = {*pool.leases, *takeover.addresses}
+    node = _serving_pool(session)
+    addresses = {*node.leases, *takeover.addresses}
     changes = their_firewall.removals(their_firewall.find())
-    changes += their_routing.removals(pool, routing.node_links(), addresses)
+    changes += their_routing.removals(node, routing.node_links(), addresses)
     done = replace(takeover, phase=record.TAKEN_OVER, addresses=())
     return RunResult([*changes, Change("note that the node is taken over", partial(record.save, done))])
 
@@ -84,48 +84,48 @@ def _adopt(found: Survey, settings: Settings, timeout: float) -> None:
                 if error.errno != errno.ENODEV:  # the pod has just ended
                     raise
         with session.store.edit() as draft:
-            draft.pool = _with_pods_and_enis(draft.pool, found, settings, time.time())
-            their_routing.keep_eni_addresses(draft.pool, routing.node_links())
+            draft.node = _with_pods_and_enis(draft.node, found, settings, time.time())
+            their_routing.keep_eni_addresses(draft.node, routing.node_links())
     paths.AWS_NODE_DIR.mkdir(exist_ok=True)  # a running agent can write there only if it was there at its start
 
 
-def _with_pods_and_enis(pool: Pool, found: Survey, settings: Settings, now: float) -> Pool:
+def _with_pods_and_enis(node: NodeState, found: Survey, settings: Settings, now: float) -> NodeState:
     theirs = [pod.lease for pod in found.pods if not pod.is_ours]
     links = {lease.link for lease in theirs}
-    stale = [address for address, lease in pool.leases.items() if lease.link in links]
+    stale = [address for address, lease in node.leases.items() if lease.link in links]
     primary = found.enis[0]
     # A single address of the primary ENI can stay somebody else's. Any other belongs to a block or an ENI of the pool.
     foreign = {single(address) for address in found.unexplained} & set(primary.cidrs)
     held = [
         Lease("named", Owner(f"held-{address}"), (address,), now)
         for address in found.unexplained
-        if single(address) not in foreign and address not in pool.leases
+        if single(address) not in foreign and address not in node.leases
     ]
-    leases = {**without(pool.leases, *stale), **{lease.address: lease for lease in (*theirs, *held)}}
-    pool = replace(jobs.abandon(pool, now), leases=leases, adopted_prefix=found.takeover.link_prefix)
-    ours = tags.ownership("pool", settings.fleet, pool.identity.instance_id, now)
+    leases = {**without(node.leases, *stale), **{lease.address: lease for lease in (*theirs, *held)}}
+    node = replace(jobs.abandon(node, now), leases=leases, adopted_prefix=found.takeover.link_prefix)
+    ours = tags.ownership("pool", settings.fleet, node.identity.instance_id, now)
     seen = tuple(eni if eni.is_primary else replace(eni, tags=ours) for eni in found.enis)
     adopted = tuple(
         cidr for cidr in primary.cidrs if cidr not in foreign and not within(cidr, settings.exclude_addresses)
     )
-    pool = jobs.record_read(
-        pool, replace(settings, adopt_addresses=adopted), planner.describe(pool), Outcome(enis=seen), now
+    node = jobs.record_read(
+        node, replace(settings, adopt_addresses=adopted), planner.describe(node), Outcome(enis=seen), now
     )
     # aws-node does not store which of its addresses were cooling.
     idle = {address for eni in seen for cidr in eni.cidrs for address in members(cidr)} - leases.keys()
-    cooling = {**without(pool.cooling, *leases), **dict.fromkeys(idle, now)}
-    return lifecycle.follow_settings(replace(pool, cooling=cooling, read_wanted=True), settings)
+    cooling = {**without(node.cooling, *leases), **dict.fromkeys(idle, now)}
+    return lifecycle.follow_settings(replace(node, cooling=cooling, read_wanted=True), settings)
 
 
-def _serving_pool(session: Session) -> Pool:
+def _serving_pool(session: Session) -> NodeState:
     for _attempt in retry.attempts(0.2, 2, deadline=time.monotonic() + _REPAIR_SECONDS):
-        pool = session.preview()
-        kernel = repair.observe(pool)
-        unmade = [str(fix) for fix in plan.fixes(pool, session.settings(), kernel) if not fix.remove]
-        blocks = {address: pool.block_of(address) for address in pool.leases}
+        node = session.preview()
+        kernel = repair.observe(node)
+        unmade = [str(fix) for fix in plan.fixes(node, session.settings(), kernel) if not fix.remove]
+        blocks = {address: node.block_of(address) for address in node.leases}
         unmade += [f"route {address}" for address, block in blocks.items() if not (block and block.configured)]
         if kernel.firewall and not unmade:
-            return pool
+            return node
     raise VpcnetError(
         f"aws-node's rules stay, since the pool has yet to {', '.join(unmade[:3]) or 'set up the node'}: "
         "see `vpcnet doctor`, and run vpcnet.cni.takeover again"

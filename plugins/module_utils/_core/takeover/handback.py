@@ -27,7 +27,7 @@ from ..node import aws_node, repair, teardown
 from ..node.session import Session
 from ..pool import link_names
 from ..pool.calls import jobs
-from ..pool.model import Lease, Pool
+from ..pool.model import Lease, NodeState
 from ..pool.planning import planner
 from ..pool.settings import Settings
 from ..pool.steps import DescribedEni, Outcome
@@ -43,7 +43,7 @@ def look(seen: Sequence[DescribedEni], conf_dir: Path) -> RunResult:
     """Changes nothing, and raises for what aws-node could not carry. `seen` are the instance's ENIs."""
     takeover, session = record.load(), Session()
     if takeover is None:
-        if (stored := uninstall.snapshot()) and stored.pool.adopted_prefix:
+        if (stored := uninstall.snapshot()) and stored.node.adopted_prefix:
             raise VpcnetError("a takeover was cut off before it had saved the way back: run vpcnet.cni.takeover first")
         if session.has_pool or session.has_store:
             raise VpcnetError(
@@ -57,9 +57,9 @@ def look(seen: Sequence[DescribedEni], conf_dir: Path) -> RunResult:
     aws_node.refuse_if_running()
     removal.refuse_if_needed(removal.survey(conf_dir))
     from_runtimes.refuse_if_needed()
-    pool, found = _state(takeover, seen)
+    node, found = _state(takeover, seen)
     listed = [Change(f"hand back the pod {pod.lease.name} at {pod.lease.address}") for pod in found]
-    forever = [*(pod.lease for pod in found if not pod.is_known), *_named(pool)]
+    forever = [*(pod.lease for pod in found if not pod.is_known), *_named(node)]
     warnings = [
         f"aws-node will keep {lease.address} for {lease.name} until the next boot, since no DEL names that owner"
         for lease in forever
@@ -90,17 +90,17 @@ def release(seen: Sequence[DescribedEni]) -> RunResult:
     """The values name the ENIs that must lose our tags."""
     takeover, changes = _record(), []
     if takeover.phase == record.HANDED_BACK:
-        pool = Session().peek() if Session().has_store else None
+        node = Session().peek() if Session().has_store else None
     else:
         aws_node.refuse_if_running()
-        pool, found = _state(takeover, seen)
-        leases = [*(pod.lease for pod in found), *_named(pool)]
+        node, found = _state(takeover, seen)
+        leases = [*(pod.lease for pod in found), *_named(node)]
         changes.append(Change(f"list {len(leases)} addresses in {checkpoint.PATH}", partial(checkpoint.write, leases)))
-        changes += their_routing.restorations(pool, routing.node_links(), found)
+        changes += their_routing.restorations(node, routing.node_links(), found)
         changes += their_firewall.restorations(takeover.firewall)
         handed_back = replace(takeover, phase=record.HANDED_BACK)
         changes.append(Change("note that aws-node has all it needs", partial(record.save, handed_back)))
-    ours = (eni for eni in pool.enis.values() if eni.role == "pool") if pool else ()
+    ours = (eni for eni in node.enis.values() if eni.role == "pool") if node else ()
     return RunResult(changes, values={"enis": [eni.id for eni in ours if eni.state == "attached" and eni.configured]})
 
 
@@ -131,28 +131,28 @@ def _record() -> Takeover:
     raise VpcnetError(f"{paths.TAKEOVER} has gone: run vpcnet.cni.handback again")
 
 
-def _state(takeover: Takeover, seen: Sequence[DescribedEni]) -> tuple[Pool, list[Pod]]:
+def _state(takeover: Takeover, seen: Sequence[DescribedEni]) -> tuple[NodeState, list[Pod]]:
     """The store knows more than a read that trails, and the read more than a store that was lost."""
     stored = uninstall.snapshot()
-    pool = stored.pool if stored else Session().preview()
-    pool = repair.with_running(pool, repair.observe_routing(None))
-    read = planner.describe(pool), Outcome(enis=tuple(seen))
-    pool = jobs.record_read(jobs.abandon(pool, time.time()), Settings(), *read, time.time())
+    node = stored.node if stored else Session().preview()
+    node = repair.with_running(node, repair.observe_routing(None))
+    read = planner.describe(node), Outcome(enis=tuple(seen))
+    node = jobs.record_read(jobs.abandon(node, time.time()), Settings(), *read, time.time())
     found = pods.find(takeover.network, takeover.link_prefix, pods.checkpoints()[0])
-    _refuse(pool, takeover)
-    leases = {(lease.link, lease.owner): lease for lease in pool.leases.values()}
+    _refuse(node, takeover)
+    leases = {(lease.link, lease.owner): lease for lease in node.leases.values()}
     known = ((pod, leases.get((pod.link.name, pod.lease.owner))) for pod in found)
-    return pool, [replace(pod, lease=lease) if lease and lease.label else pod for pod, lease in known]
+    return node, [replace(pod, lease=lease) if lease and lease.label else pod for pod, lease in known]
 
 
-def _refuse(pool: Pool, takeover: Takeover) -> None:
-    if IPV6 in pool.families:
+def _refuse(node: NodeState, takeover: Takeover) -> None:
+    if IPV6 in node.families:
         raise VpcnetError(
             "aws-node could not carry this node's IPv6: take ipv6 out of vpcnet_ip_families, run vpcnet.cni.site, and "
             "restart the pods that have such an address first"
         )
     links = routing.node_links()
-    for lease in (lease for lease in pool.leases.values() if lease.link in links):
+    for lease in (lease for lease in node.leases.values() if lease.link in links):
         if (link_names.prefix_of(lease.link), lease.owner.network) != (takeover.link_prefix, takeover.network):
             remedy = "stop that container" if lease.is_container else "release that lease"
             raise VpcnetError(f"aws-node could not carry {lease.holder} on {lease.link}: {remedy} first")
@@ -160,19 +160,19 @@ def _refuse(pool: Pool, takeover: Takeover) -> None:
             raise VpcnetError(
                 f"the ports of {lease.holder} would close, since not portmap publishes them: stop it first"
             )
-    if far := [eni.id for eni in pool.enis.values() if eni.role == "pool" and eni.card and pool.has_leases_on(eni.id)]:
+    if far := [eni.id for eni in node.enis.values() if eni.role == "pool" and eni.card and node.has_leases_on(eni.id)]:
         raise VpcnetError(f"aws-node would not use {far[0]}, which is on another network card: stop its pods first")
-    if taken := their_routing.in_its_tables(pool, links):
+    if taken := their_routing.in_its_tables(node, links):
         raise VpcnetError(f"aws-node needs route table {taken[0]}, which somebody else uses: move those routes first")
 
 
-def _named(pool: Pool) -> list[Lease]:
-    return [lease for lease in pool.leases.values() if not lease.is_container]
+def _named(node: NodeState) -> list[Lease]:
+    return [lease for lease in node.leases.values() if not lease.is_container]
 
 
-def _is_at_rest(pool: Pool | None) -> bool:
-    if pool is None:
+def _is_at_rest(node: NodeState | None) -> bool:
+    if node is None:
         return True
-    ours = [eni for eni in pool.enis.values() if eni.role == "pool" and eni.exists]
+    ours = [eni for eni in node.enis.values() if eni.role == "pool" and eni.exists]
     is_finished = all(eni.state == "attached" and eni.delete_on_termination and not eni.leaving for eni in ours)
-    return is_finished and not (pool.jobs or pool.creations or pool.waiting)
+    return is_finished and not (node.jobs or node.creations or node.waiting)

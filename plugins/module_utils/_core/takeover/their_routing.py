@@ -16,7 +16,7 @@ from ..kernel import routes
 from ..kernel.links import Link
 from ..kernel.netlink import Netlink
 from ..kernel.routes import Address, Route, Rule
-from ..pool.model import Eni, Pool
+from ..pool.model import Eni, NodeState
 from .pods import Pod
 
 MARK = 0x80
@@ -31,9 +31,9 @@ def rules() -> list[Rule]:
         return [replace(rule, takes_all=False) for rule in routes.rules(channel) if not rule.protocol]
 
 
-def removals(pool: Pool, links: Mapping[str, Link], addresses: Collection[str]) -> list[Change]:
+def removals(node: NodeState, links: Mapping[str, Link], addresses: Collection[str]) -> list[Change]:
     """`addresses` are those that aws-node may have a rule for, also of pods that have ended."""
-    enis = dict(_secondary_enis(pool, links))
+    enis = dict(_secondary_enis(node, links))
     own = {single(eni.address) for eni in enis.values()}
     pods = set(map(single, addresses))
     theirs = [
@@ -55,12 +55,12 @@ def removals(pool: Pool, links: Mapping[str, Link], addresses: Collection[str]) 
     ]
 
 
-def restorations(pool: Pool, links: Mapping[str, Link], pods: Sequence[Pod]) -> list[Change]:
+def restorations(node: NodeState, links: Mapping[str, Link], pods: Sequence[Pod]) -> list[Change]:
     """The tables come before the rules that lead to them."""
     with Netlink() as channel:
         present = routes.routes(channel)
     wanted: list[Route | Rule] = []
-    for link, eni in _secondary_enis(pool, links):
+    for link, eni in _secondary_enis(node, links):
         table = eni.device + 1
         defaults = (each for each in present if (each.index, each.destination) == (link.index, DEFAULT))
         if router := next((each.gateway for each in defaults if each.gateway), None):
@@ -70,16 +70,16 @@ def restorations(pool: Pool, links: Mapping[str, Link], pods: Sequence[Pod]) -> 
     wanted.append(_BY_MARK)
     for address in (pod.lease.address for pod in pods):
         wanted.append(Rule(MAIN, TO_POOL, destination=single(address)))
-        block = pool.block_of(address)
-        if block and pool.enis[block.eni].role == "pool":
-            wanted.append(Rule(pool.enis[block.eni].device + 1, FROM_POOL, source=single(address)))
+        block = node.block_of(address)
+        if block and node.enis[block.eni].role == "pool":
+            wanted.append(Rule(node.enis[block.eni].device + 1, FROM_POOL, source=single(address)))
     there = {*present, *rules()}
     return [Change(f"set aws-node's {_in_words(each)}", partial(_set, each)) for each in wanted if each not in there]
 
 
-def in_its_tables(pool: Pool, links: Mapping[str, Link]) -> list[int]:
+def in_its_tables(node: NodeState, links: Mapping[str, Link]) -> list[int]:
     """The tables that aws-node would use for an ENI, and that have a default route through another link."""
-    wanted = {eni.device + 1: link.index for link, eni in _secondary_enis(pool, links)}
+    wanted = {eni.device + 1: link.index for link, eni in _secondary_enis(node, links)}
     with Netlink() as channel:
         defaults = [each for each in routes.routes(channel) if each.destination == DEFAULT]
     return sorted({each.table for each in defaults if wanted.get(each.table, each.index) != each.index})
@@ -100,15 +100,15 @@ def give_link_back(pod: Pod) -> None:
         kernel_links.change(channel, pod.link, alias="")
 
 
-def keep_eni_addresses(pool: Pool, links: Mapping[str, Link]) -> None:
+def keep_eni_addresses(node: NodeState, links: Mapping[str, Link]) -> None:
     """The pool takes off an ENI's address that has its subnet's length. With its last, the routes would go too."""
-    for link, eni in _secondary_enis(pool, links):
+    for link, eni in _secondary_enis(node, links):
         _set(Address(link.index, eni.address))
 
 
-def _secondary_enis(pool: Pool, links: Mapping[str, Link]) -> Iterator[tuple[Link, Eni]]:
+def _secondary_enis(node: NodeState, links: Mapping[str, Link]) -> Iterator[tuple[Link, Eni]]:
     by_mac = {link.mac: link for link in sorted(links.values(), key=lambda link: -link.index)}
-    for eni in pool.enis.values():
+    for eni in node.enis.values():
         if eni.role == "pool" and eni.state == "attached" and eni.mac in by_mac:
             yield by_mac[eni.mac], eni
 

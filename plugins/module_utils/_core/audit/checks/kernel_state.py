@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ...datapath import firewall, plan
 from ...datapath.model import Address, Fix, KernelState, LinkUp, Mtu, Route, Sysctl, loose_end_of
-from ...pool.model import Eni, Pool
+from ...pool.model import Eni, NodeState
 from ...pool.snapshot import PoolSnapshot
 from ..symptoms import Symptom, counted
 from .pool_state import REACTION_SECONDS, SLOW_SECONDS, described, titled
@@ -16,13 +16,13 @@ _COLLECTION = 40.0  # seconds in which a working agent collects a lease that has
 
 
 def kernel_drift(snapshot: PoolSnapshot, kernel: KernelState) -> Iterator[Symptom]:
-    pool = snapshot.pool
-    for fix in plan.fixes(pool, snapshot.settings, kernel):
+    node = snapshot.node
+    for fix in plan.fixes(node, snapshot.settings, kernel):
         yield replace(of_fix(fix, kernel), instance_key=str(fix), grace_seconds=REACTION_SECONDS)
-    linked = plan.eni_links(pool, kernel.links)
+    linked = plan.eni_links(node, kernel.links)
     for eni in snapshot.usable.values():
         overdue = eni.state == "attached" and snapshot.now - eni.since > SLOW_SECONDS
-        if overdue and eni.id not in linked and eni.subnet in pool.subnets:
+        if overdue and eni.id not in linked and eni.subnet in node.subnets:
             yield replace(without_link(eni), grace_seconds=REACTION_SECONDS)
 
 
@@ -31,8 +31,8 @@ def without_link(eni: Eni) -> Symptom:
     return Symptom("link_drift", eni.id, f"a link with the MAC {eni.mac}", "none", message=message)
 
 
-def lease_drift(pool: Pool, kernel: KernelState, now: float) -> Iterator[Symptom]:
-    for lease in pool.leases.values():
+def lease_drift(node: NodeState, kernel: KernelState, now: float) -> Iterator[Symptom]:
+    for lease in node.leases.values():
         if lease.is_container and (lease.link not in kernel.links or loose_end_of(lease.link) in kernel.links):
             fate = "is in no container" if lease.link in kernel.links else "is gone"
             found, instance_key = f"{described(lease)} has no link", f"{lease.address} {lease.since}"
@@ -46,7 +46,7 @@ def lease_drift(pool: Pool, kernel: KernelState, now: float) -> Iterator[Symptom
                 message=f"{titled(lease)} has a lease, but its link {fate}.",
             )
     for lease in plan.running(kernel, now):
-        known = pool.holders.get(lease.address)
+        known = node.holders.get(lease.address)
         if known is None or known.link != lease.link:
             found = f"{described(lease)} has none"
             yield Symptom(

@@ -11,7 +11,7 @@ from ...ip_addresses import FAMILY_NAMES, IPV6
 from ...pool import steps
 from ...pool.calls import backoff
 from ...pool.health import problems, status_report
-from ...pool.model import Lease, Pool
+from ...pool.model import Lease, NodeState
 from ...pool.planning import dry_run, planner, targets
 from ...pool.settings import Settings
 from ...pool.snapshot import PoolSnapshot
@@ -35,11 +35,11 @@ def settings_drift(declared: Settings, stored: Settings) -> Iterator[Symptom]:
             yield Symptom("settings_drift", name, _shown(value), _shown(found[name]))
 
 
-def drain(pool: Pool, declared: str | None) -> Iterator[Symptom]:
-    found = "drained" if pool.drained else "present"
+def drain(node: NodeState, declared: str | None) -> Iterator[Symptom]:
+    found = "drained" if node.drained else "present"
     if declared not in (None, found):
         yield Symptom("settings_drift", "state", str(declared), found)
-    elif pool.drained and declared is None:
+    elif node.drained and declared is None:
         yield Symptom("node_drained", "", "a pool that serves new containers", "drained")
 
 
@@ -65,13 +65,13 @@ def progress(snapshot: PoolSnapshot, *, agent_works: bool) -> Iterator[Symptom]:
 
 def misplaced(snapshot: PoolSnapshot) -> Iterator[Symptom]:
     """The ENIs in subnets that the settings no longer permit, unless the pool is about to replace them."""
-    pool = snapshot.pool
+    node = snapshot.node
     for eni in snapshot.enis:
         if eni.id not in snapshot.misplaced or eni.leaving:
             continue
         wanted = " or ".join(subnet.id for subnet in snapshot.permitted)
-        addresses = (address for block in pool.blocks_on(eni.id) for address in pool.leased_from(block))
-        if holders := list(dict.fromkeys(described(pool.holders[each]) for each in addresses)):
+        addresses = (address for block in node.blocks_on(eni.id) for address in node.leased_from(block))
+        if holders := list(dict.fromkeys(described(node.holders[each]) for each in addresses)):
             yield Symptom("eni_misplaced", eni.id, wanted, f"{eni.subnet}, pinned by {', '.join(holders)}")
         elif eni.elastic:
             remedy = "Move the Elastic IP to another ENI."
@@ -84,7 +84,7 @@ def misplaced(snapshot: PoolSnapshot) -> Iterator[Symptom]:
 def family_drift(snapshot: PoolSnapshot) -> Iterator[Symptom]:
     """A lease keeps its addresses for life, so only a restart gives a container another family or takes one away."""
     wanted = snapshot.settings.ip_families
-    for lease in snapshot.pool.leases.values():
+    for lease in snapshot.node.leases.values():
         if set(lease.families) != set(wanted):
             has, gets = (" and ".join(map(FAMILY_NAMES.__getitem__, sorted(each))) for each in (lease.families, wanted))
             message = f"{titled(lease)} has {has}, and a new one gets {gets}."
@@ -92,18 +92,18 @@ def family_drift(snapshot: PoolSnapshot) -> Iterator[Symptom]:
 
 
 def _off_target(snapshot: PoolSnapshot, causes: list[str], *, agent_works: bool) -> Iterator[Symptom]:
-    pool, settings = snapshot.pool, snapshot.settings
+    node, settings = snapshot.node, snapshot.settings
     by_play = settings.refill == "controller"
     if agent_works and not by_play and _is_under_way(snapshot):
         return
     need = targets.need(snapshot)
     lacking = min(need.blocks, snapshot.room)
-    writes = [step for step in dry_run.predict_run(pool, settings, snapshot.now)[1] if isinstance(step, _RESIZING)]
-    if pool.primary and lacking <= 0 and not writes:
+    writes = [step for step in dry_run.predict_run(node, settings, snapshot.now)[1] if isinstance(step, _RESIZING)]
+    if node.primary and lacking <= 0 and not writes:
         return
     counts = snapshot.counts
     found = [f"{counts.ready} ready, {counts.leased} leased, {counts.cooling} cooling"]
-    if pool.primary is None:
+    if node.primary is None:
         found.append("the pool has never read EC2")
     if writes:
         found.append(f"a pass would {', '.join(steps.describe_step(step) for step in writes[:4])}")
@@ -122,7 +122,7 @@ def _off_target(snapshot: PoolSnapshot, causes: list[str], *, agent_works: bool)
 
 
 def advice(snapshot: PoolSnapshot) -> Iterator[Symptom]:
-    pool, cooldown = snapshot.pool, snapshot.settings.cooldown
+    node, cooldown = snapshot.node, snapshot.settings.cooldown
     if cooldown < Settings.cooldown:
         yield Symptom("cooldown_short", "", f"{Settings.cooldown} s or more", f"{cooldown} s")
     holders = [
@@ -132,32 +132,32 @@ def advice(snapshot: PoolSnapshot) -> Iterator[Symptom]:
         for eni in snapshot.usable.values()
     ]
     if snapshot.settings.selection in ("lowest_device", "fullest"):  # The others scatter on purpose.
-        owners = {address: lease.name for address, lease in pool.holders.items()}
+        owners = {address: lease.name for address, lease in node.holders.items()}
         yield from pinned_blocks.pins(holders, owners, snapshot.limits.slots * snapshot.size)
 
 
-def usage(node: Node, snapshot: PoolSnapshot) -> Node:
-    status = status_report.report(snapshot.pool, snapshot.settings, snapshot.now)
+def usage(described: Node, snapshot: PoolSnapshot) -> Node:
+    status = status_report.report(snapshot.node, snapshot.settings, snapshot.now)
     enis = tuple(EniUse(**{name: eni[name] for name in EniUse.__dataclass_fields__}) for eni in status["enis"])
-    names = {address: lease.name for address, lease in snapshot.pool.leases.items()}
-    return lease_lists.with_pool(replace(node, enis=enis, **status["counts"]), status, names)
+    names = {address: lease.name for address, lease in snapshot.node.leases.items()}
+    return lease_lists.with_pool(replace(described, enis=enis, **status["counts"]), status, names)
 
 
 def stored_addresses(snapshot: PoolSnapshot) -> StoredAddresses:
-    pool = snapshot.pool
+    node = snapshot.node
     staying = (block for block in snapshot.all_blocks if not snapshot.is_leaving(block))
     held = {block.cidr: block.since for block in staying if block.state == "held"}
-    blocks = {address: pool.block_of(address) for address in pool.holders}
-    writing = any(not isinstance(step, steps.READS) for step in pool.running)
+    blocks = {address: node.block_of(address) for address in node.holders}
+    writing = any(not isinstance(step, steps.READS) for step in node.running)
     return StoredAddresses(
-        leases={address: (lease.name, lease.since) for address, lease in pool.holders.items()},
+        leases={address: (lease.name, lease.since) for address, lease in node.holders.items()},
         held=held,
-        others=tuple(cidr for cidr in pool.blocks if cidr not in held),
-        lost=tuple(address for address, block in blocks.items() if not (block and block.exists) and pool.primary),
+        others=tuple(cidr for cidr in node.blocks if cidr not in held),
+        lost=tuple(address for address, block in blocks.items() if not (block and block.exists) and node.primary),
         groups=snapshot.settings.security_groups,
-        busy=bool((writing and _is_young(snapshot)) or snapshot.open_assignments or pool.creations),
-        has_ipv6=IPV6 in pool.families,
-        may_add_eni=not pool.drained and public_address.may_add_eni(snapshot.settings, snapshot.limits),
+        busy=bool((writing and _is_young(snapshot)) or snapshot.open_assignments or node.creations),
+        has_ipv6=IPV6 in node.families,
+        may_add_eni=not node.drained and public_address.may_add_eni(snapshot.settings, snapshot.limits),
     )
 
 
@@ -172,28 +172,28 @@ def described(lease: Lease) -> str:
 
 def _is_young(snapshot: PoolSnapshot) -> bool:
     """Whether every call that is under way is."""
-    return all(snapshot.now - job.started < SLOW_SECONDS for job in snapshot.pool.jobs)
+    return all(snapshot.now - job.started < SLOW_SECONDS for job in snapshot.node.jobs)
 
 
 def _passes(problem: problems.Problem, snapshot: PoolSnapshot) -> bool:
     """A few failed calls, or one ENI whose link never came and which has gone back, leave nothing to mend."""
     if problem.cause == "link_missing":
-        return not (any(eni.link_overdue for eni in snapshot.enis) or backoff.links_keep_missing(snapshot.pool))
+        return not (any(eni.link_overdue for eni in snapshot.enis) or backoff.links_keep_missing(snapshot.node))
     return problem.cause == "ec2_failing" and not _failures_last(snapshot)
 
 
 def _failures_last(snapshot: PoolSnapshot) -> bool:
-    pool = snapshot.pool
-    repeated = any(each.fatal or each.count > _PASSING_FAILURES for each in pool.backoffs.values())
+    node = snapshot.node
+    repeated = any(each.fatal or each.count > _PASSING_FAILURES for each in node.backoffs.values())
     return repeated or not _is_young(snapshot)
 
 
 def _is_under_way(snapshot: PoolSnapshot) -> bool:
     """Whether the agent is in the middle of a call, or waits for a reason that passes by itself."""
-    pool = snapshot.pool
+    node = snapshot.node
     if _failures_last(snapshot):
         return False
-    return bool(pool.jobs) or isinstance(planner.next_step(pool, snapshot.settings, snapshot.now), planner.Wait)
+    return bool(node.jobs) or isinstance(planner.next_step(node, snapshot.settings, snapshot.now), planner.Wait)
 
 
 def _shown(value: object) -> str:

@@ -15,7 +15,7 @@ from ...ip_addresses import IPV6
 from ...kernel import links, routes
 from ...kernel.netlink import Netlink
 from ...kernel.netns import entered_by_path
-from ...pool.model import ANY_ETH, Lease, Pool
+from ...pool.model import ANY_ETH, Lease, NodeState
 from ...tuning import options
 from ...tuning.apply import tune
 from ..checks.pool_state import described, titled
@@ -26,11 +26,11 @@ _PLACES = ("/run/netns/*", "/run/docker/netns/*", "/proc/[0-9]*/ns/net")
 _GRACE_SECONDS = 2.0
 
 
-def drift(pool: Pool, kernel: KernelState, mtu: int, network: Conflist | None) -> Iterator[Symptom]:
+def drift(node: NodeState, kernel: KernelState, mtu: int, network: Conflist | None) -> Iterator[Symptom]:
     """`network` is the declared one, if that is what the node has installed."""
     leases = {
         address: lease
-        for address, lease in pool.leases.items()
+        for address, lease in node.leases.items()
         if lease.is_container and lease.link in kernel.links and kernel.links[lease.link].alias
     }
     for lease in leases.values():

@@ -11,7 +11,7 @@ from ...datapath import diversions
 from ...datapath.model import KernelState
 from ...node import aws_node, host_firewall
 from ...node.host_firewall import Blockage
-from ...pool.model import Pool
+from ...pool.model import NodeState
 from ...pool.snapshot import PoolSnapshot
 from ..symptoms import Symptom
 
@@ -54,24 +54,26 @@ def unfinished_selftest() -> Iterator[Symptom]:
         yield Symptom("address_untracked", str(path), "put back", "left", remedy, message=message)
 
 
-def firewalls(pool: Pool | None, *, open_firewall: bool, address: str = "", once_opened: bool = False) -> list[Symptom]:
+def firewalls(
+    node: NodeState | None, *, open_firewall: bool, address: str = "", once_opened: bool = False
+) -> list[Symptom]:
     """With `once_opened`, only those that still block when the pool has opened what it may."""
-    found = host_firewall.blockages(pool, open_firewall=open_firewall, address=address)
+    found = host_firewall.blockages(node, open_firewall=open_firewall, address=address)
     return [_blocked(each) for each in found if not (once_opened and each.we_open)]
 
 
-def diverting_rules(pool: Pool, kernel: KernelState) -> Iterator[Symptom]:
-    for found in diversions.find(pool, kernel):
+def diverting_rules(node: NodeState, kernel: KernelState) -> Iterator[Symptom]:
+    for found in diversions.find(node, kernel):
         wanted = "containers' traffic reaches our rules"
         yield Symptom("forward_blocked", "routing rules", wanted, found, diversions.REMEDY, "warning", found)
 
 
 def captured_addresses(snapshot: PoolSnapshot, kernel: KernelState) -> Iterator[Symptom]:
     """Those that a container has or may get, and that somebody has put on a link of the host."""
-    pool = snapshot.pool
-    spared = snapshot.withheld.union(address for address, lease in pool.holders.items() if not lease.is_container)
+    node = snapshot.node
+    spared = snapshot.withheld.union(address for address, lease in node.holders.items() if not lease.is_container)
     for each in sorted(kernel.addresses - kernel.labelled, key=str):
-        if (block := pool.block_of(each.local)) and block.exists and each.local not in spared:
+        if (block := node.block_of(each.local)) and block.exists and each.local not in spared:
             message = f"The host has the pool's address {each.local} on {each.link}, so no container can use it."
             remedy = (
                 "Take it out of that link's settings, such as netplan's, and off the link; or give it to the host with "

@@ -129,28 +129,28 @@ def _grace_seconds(observation: NodeObservation) -> float:
 
 
 def _sample(run: RunCommand, declared: Declared, digests: Digests | None, network: Conflist | None) -> NodeObservation:
-    node = Node(cni="vpcnet")
+    described = Node(cni="vpcnet")
     found = _attempt("agent", lambda: installation.agent(run, digests))
     agent_works = not any(each.rule == "agent_down" and each.grace_seconds for each in found)
     found += _attempt("host tuning", lambda: installation.tuning(run, declared.tuning))
     try:
         session = Session()
         stored = session.stored_settings() or declared.pool
-        pool = session.preview()
+        node = session.preview()
     except InvalidInput as error:
         message = f"The pool's settings cannot be used: {error}."
         invalid = Symptom("settings_drift", str(paths.SETTINGS), "valid settings", str(error), message=message)
-        return NodeObservation(node, (*found, invalid))
+        return NodeObservation(described, (*found, invalid))
     except StoreDamaged as error:
         damage = Symptom("store_damaged", "", "a sound store", str(error), grace_seconds=pool_state.REACTION_SECONDS)
-        return NodeObservation(node, (*found, damage))
+        return NodeObservation(described, (*found, damage))
     except VpcnetError as error:
-        return NodeObservation(node, (*found, _failed("pool", error)))
+        return NodeObservation(described, (*found, _failed("pool", error)))
     # The node is held to the settings that it has, so that one wrong setting is one finding.
-    snapshot = placement.take_snapshot(pool, stored, time.time())
+    snapshot = placement.take_snapshot(node, stored, time.time())
     found += [
         *pool_state.settings_drift(declared.pool, stored),
-        *pool_state.drain(pool, declared.state),
+        *pool_state.drain(node, declared.state),
         *pool_state.progress(snapshot, agent_works=agent_works),
         *pool_state.misplaced(snapshot),
         *pool_state.family_drift(snapshot),
@@ -159,21 +159,21 @@ def _sample(run: RunCommand, declared: Declared, digests: Digests | None, networ
         *_attempt("published ports", runtimes.ports),
         *_attempt("kubelet", lambda: runtimes.max_pods(run, snapshot) if networks.is_active() else ()),
     ]
-    node = pool_state.usage(_identified(node, pool.identity), snapshot)
-    return NodeObservation(node, tuple(found), pool_state.stored_addresses(snapshot))
+    described = pool_state.usage(_identified(described, node.identity), snapshot)
+    return NodeObservation(described, tuple(found), pool_state.stored_addresses(snapshot))
 
 
 def _kernel(snapshot: PoolSnapshot, network: Conflist | None) -> Iterable[Symptom]:
-    pool = snapshot.pool
-    kernel = repair.observe(pool)
-    yield from kernel_state.lease_drift(pool, kernel, snapshot.now)
-    yield from kernel_state.kernel_drift(replace(snapshot, pool=repair.with_running(pool, kernel)), kernel)
-    if mtu := plan.mtu_of(pool, snapshot.settings, kernel.links):
-        yield from containers.drift(pool, kernel, mtu, network)
-    yield from host.diverting_rules(pool, kernel)
+    node = snapshot.node
+    kernel = repair.observe(node)
+    yield from kernel_state.lease_drift(node, kernel, snapshot.now)
+    yield from kernel_state.kernel_drift(replace(snapshot, node=repair.with_running(node, kernel)), kernel)
+    if mtu := plan.mtu_of(node, snapshot.settings, kernel.links):
+        yield from containers.drift(node, kernel, mtu, network)
+    yield from host.diverting_rules(node, kernel)
     yield from host.captured_addresses(snapshot, kernel)
     yield from host.unfinished_selftest()
-    yield from host.firewalls(pool, open_firewall=snapshot.settings.open_firewall)
+    yield from host.firewalls(node, open_firewall=snapshot.settings.open_firewall)
 
 
 def _attempt(part: str, check: Callable[[], Iterable[Symptom]]) -> list[Symptom]:
@@ -191,9 +191,9 @@ def _failed(part: str, error: Exception) -> Symptom:
     return Symptom("check_failed", part, "readable", str(error), grace_seconds=1)
 
 
-def _identified(node: Node, identity: Identity) -> Node:
+def _identified(described: Node, identity: Identity) -> Node:
     names = ("instance_id", "instance_type", "account", "region", "zone")
-    return replace(node, **{name: getattr(identity, name) for name in names})
+    return replace(described, **{name: getattr(identity, name) for name in names})
 
 
 def _transition(run: RunCommand) -> str:

@@ -59,7 +59,7 @@ def ports() -> Iterator[Symptom]:
 
 def max_pods(run: RunCommand, snapshot: PoolSnapshot) -> Iterator[Symptom]:
     found = kubelet.max_pods(run)
-    if found and snapshot.pool.primary and snapshot.pool.limits and found[0] > (most := status.max_pods(snapshot)):
+    if found and snapshot.node.primary and snapshot.node.limits and found[0] > (most := status.max_pods(snapshot)):
         admitted, place = found
         holds = most - status.HOST_NETWORK_PODS
         yield Symptom(

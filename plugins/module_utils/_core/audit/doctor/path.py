@@ -32,7 +32,7 @@ from ...kernel.netlink import Netlink
 from ...node import repair
 from ...node.session import Session
 from ...pool.health import status_report
-from ...pool.model import Eni, Lease, Pool
+from ...pool.model import Eni, Lease, NodeState
 from ...pool.option_types import parse_address
 from ...pool.planning import placement
 from ...pool.snapshot import PoolSnapshot
@@ -95,17 +95,17 @@ class Follower:
 
     def follow(self, address_or_name: str) -> list[Path]:
         """A container has a path for each of its addresses, unless one of them is asked for."""
-        kernel = repair.observe(snapshot_of(self._session).pool)
+        kernel = repair.observe(snapshot_of(self._session).node)
         stored = snapshot_of(self._session)
-        snapshot = replace(stored, pool=repair.with_running(stored.pool, kernel))
+        snapshot = replace(stored, node=repair.with_running(stored.node, kernel))
         text = address_or_name.strip()
         with suppress(InvalidInput):  # an IPv6 address can be spelt in many ways
             text = parse_address("ADDRESS", text)
         paths = []
-        for lease in find(list(snapshot.pool.leases.values()), text):
+        for lease in find(list(snapshot.node.leases.values()), text):
             for address in (text,) if text in lease.addresses else lease.addresses:
-                steps = _on_the_node(lease, address, stored.pool, snapshot, kernel)
-                paths.append(Path(lease, address, [*steps, self._in_ec2(lease, address, snapshot.pool)]))
+                steps = _on_the_node(lease, address, stored.node, snapshot, kernel)
+                paths.append(Path(lease, address, [*steps, self._in_ec2(lease, address, snapshot.node)]))
         return paths
 
     @cached_property
@@ -115,14 +115,14 @@ class Follower:
         except VpcnetError as error:
             return error
 
-    def _in_ec2(self, lease: Lease, address: str, pool: Pool) -> Step:
-        block = pool.block_of(address)
+    def _in_ec2(self, lease: Lease, address: str, node: NodeState) -> Step:
+        block = node.block_of(address)
         lost = Step("ec2", "", (ec2.lost_lease(address, lease.name, lease.since),))
         if isinstance(self._enis, VpcnetError):
             if block is None or not block.exists:
                 return lost
             with suppress(VpcnetError):
-                if not metadata.listed(pool, [block]):
+                if not metadata.listed(node, [block]):
                     return lost
                 return Step(
                     "ec2", f"The metadata service lists {address} on {block.eni}. EC2 was not read: {self._enis}."
@@ -157,13 +157,15 @@ def find(leases: Sequence[Lease], text: str) -> list[Lease]:
     return found
 
 
-def _on_the_node(lease: Lease, address: str, stored: Pool, snapshot: PoolSnapshot, kernel: KernelState) -> list[Step]:
-    pool, family = snapshot.pool, family_of(address)
-    block = pool.block_of(address)
-    eni = pool.enis.get(block.eni) if block else None
-    link = plan.eni_links(pool, kernel.links).get(eni.id) if eni else None
-    table = (plan.claims_of(pool, snapshot.settings, kernel).table_of(eni, family) if eni else None) or MAIN
-    fixes = plan.fixes(pool, snapshot.settings, kernel)
+def _on_the_node(
+    lease: Lease, address: str, stored: NodeState, snapshot: PoolSnapshot, kernel: KernelState
+) -> list[Step]:
+    node, family = snapshot.node, family_of(address)
+    block = node.block_of(address)
+    eni = node.enis.get(block.eni) if block else None
+    link = plan.eni_links(node, kernel.links).get(eni.id) if eni else None
+    table = (plan.claims_of(node, snapshot.settings, kernel).table_of(eni, family) if eni else None) or MAIN
+    fixes = plan.fixes(node, snapshot.settings, kernel)
 
     def unmade(matters: Callable[[Any], object]) -> list[Symptom]:
         found = (kernel_state.of_fix(fix, kernel) for fix in fixes if matters(fix.item) and _harms(fix, family))
@@ -194,14 +196,14 @@ def _on_the_node(lease: Lease, address: str, stored: Pool, snapshot: PoolSnapsho
         )
     )
     of_rules = unmade(lambda item: isinstance(item, Rule) and _steers(item, address, table))
-    diverting = host.diverting_rules(replace(pool, blocks={block.cidr: block} if block else {}), kernel)
+    diverting = host.diverting_rules(replace(node, blocks={block.cidr: block} if block else {}), kernel)
     steps.append(step("rules", f"The routing rules for {address} are in place.", of_rules, diverting))
-    is_served = plan.firewall_serves(pool, snapshot.settings, kernel, eni.id if eni else "")
+    is_served = plan.firewall_serves(node, snapshot.settings, kernel, eni.id if eni else "")
     forwarding = FORWARDING if family == IPV4 else IPV6_FORWARDING
     of_firewall = unmade(
         lambda item: not is_served if isinstance(item, firewall.Table) else getattr(item, "path", "") == forwarding
     )
-    blocked = host.firewalls(pool, open_firewall=snapshot.settings.open_firewall, address=address)
+    blocked = host.firewalls(node, open_firewall=snapshot.settings.open_firewall, address=address)
     sound = "Forwarding is on, our table has its rules, and no forward chain drops all its traffic."
     of_ports = runtimes.ports() if lease.link in published_ports.read() else ()
     steps.append(step("firewall", sound, of_firewall, blocked, of_ports))

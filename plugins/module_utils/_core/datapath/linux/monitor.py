@@ -13,7 +13,7 @@ from ...errors import KernelError
 from ...ip_addresses import short
 from ...kernel import links, netlink, routes
 from ...pool import link_names
-from ...pool.model import Pool
+from ...pool.model import NodeState
 from .. import firewall
 from ..model import MAIN, PROTOCOL
 from . import claims_file, veth
@@ -57,9 +57,9 @@ class RoutingMonitor:
         # The caller's pool may be older than an ENI whose link has just appeared, so these are asked about again.
         self._unknown_macs: deque[str] = deque(maxlen=_REMEMBERED_LINKS)
 
-    def disturbed(self, pool: Pool) -> bool:
+    def disturbed(self, node: NodeState) -> bool:
         """Whether anything of the pool's changed since the last call."""
-        macs = {eni.mac for eni in pool.enis.values() if eni.role != "foreign"}
+        macs = {eni.mac for eni in node.enis.values() if eni.role != "foreign"}
         # A container's link loses its route when it is deleted, too. It is damage only if the link is still there.
         found = any(map(veth.exists, self._suspects))
         self._suspects, self._shared = set(), set()
@@ -69,17 +69,17 @@ class RoutingMonitor:
         for data in _drain(self._events):
             found |= data == _OVERFLOW
             for kind, body in netlink.messages(data):
-                found |= self._matters(kind, body, pool, macs)
+                found |= self._matters(kind, body, node, macs)
         shared = self._shared - {MAIN, _LOCAL_TABLE}
         return found or bool(shared and shared.intersection(claims_file.load().tables.values()))
 
-    def _matters(self, kind: int, body: bytes, pool: Pool, macs: Collection[str]) -> bool:
+    def _matters(self, kind: int, body: bytes, node: NodeState, macs: Collection[str]) -> bool:
         if kind in (links.NEW, links.DELETE) and body[0] == socket.AF_UNSPEC:
             link = links.parse(body)
             if not link_names.prefix_of(link.name):
                 if link.mac not in macs and link.mac not in self._unknown_macs:
                     self._unknown_macs.append(link.mac)
-                return link.mac in macs or any(lease.link == link.name for lease in pool.leases.values())
+                return link.mac in macs or any(lease.link == link.name for lease in node.leases.values())
             if link.alias and not link.up:
                 self._suspects.add(link.name)
         elif kind in (_NEW_RULE, _DELETE_RULE):
@@ -89,17 +89,17 @@ class RoutingMonitor:
             self._shared.add(rule.table)
             return bool(rule.mark)
         elif kind in (_NEW_ROUTE, _DELETE_ROUTE):
-            return self._route_matters(routes.parse_route(body), pool, deleted=kind == _DELETE_ROUTE)
+            return self._route_matters(routes.parse_route(body), node, deleted=kind == _DELETE_ROUTE)
         elif kind == _DELETE_ADDRESS:
             self._suspect(struct.unpack_from("=I", body, 4)[0])
         return kind == _NEW_NETCONF and _is_about(netlink.attributes(body[4:]).get(1, _ALL_LINKS), macs)
 
-    def _route_matters(self, route: routes.Route, pool: Pool, *, deleted: bool) -> bool:
+    def _route_matters(self, route: routes.Route, node: NodeState, *, deleted: bool) -> bool:
         if route.protocol != PROTOCOL:
             self._shared.add(route.table)
             # Somebody else's route may have taken the place of ours, or left it.
             return route.table == MAIN and (
-                short(route.destination) in pool.holders or route.destination in pool.blocks
+                short(route.destination) in node.holders or route.destination in node.blocks
             )
         if deleted and route.index:
             self._suspect(route.index)

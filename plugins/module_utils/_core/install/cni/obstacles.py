@@ -72,6 +72,6 @@ def _pool_mtu() -> int:
     links = routing.node_links()
     with suppress(VpcnetError):
         session = Session()
-        if (pool := session.peek()) and (mtu := plan.mtu_of(pool, session.settings(), links)):
+        if (node := session.peek()) and (mtu := plan.mtu_of(node, session.settings(), links)):
             return mtu
     return max((link.mtu for link in links.values() if link.up and link.name != "lo"), default=0)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from ...ip_addresses import IPV4, family_of, size
-from ..model import Block, Job, PendingAssignment, Pool, Shortage, without
+from ..model import Block, Job, NodeState, PendingAssignment, Shortage, without
 from ..planning import eni_options, vacancies
 from ..settings import Settings
 from ..steps import (
@@ -38,172 +38,174 @@ JOB_SECONDS = 45.0
 _ATTACH_TRIES = 5
 
 
-def reserve(pool: Pool, step: Step, job_id: str, now: float, *, remote: bool = False) -> Pool:
+def reserve(node: NodeState, step: Step, job_id: str, now: float, *, remote: bool = False) -> NodeState:
     """Note the call before it is made: what it returns is withheld from now on, and what it adds can be found again."""
     repeat = False
     replaced: tuple[Block, ...] = ()
     if isinstance(step, Assign) and step.named:
-        replaced = tuple(pool.blocks[cidr] for cidr in step.named if cidr in pool.blocks)
-        pool = _awaited(pool, step, now)
+        replaced = tuple(node.blocks[cidr] for cidr in step.named if cidr in node.blocks)
+        node = _awaited(node, step, now)
         if step.cidrs:
-            pool = vacancies.after_asking(pool, pool.enis[step.eni].subnet, step.cidrs)
+            node = vacancies.after_asking(node, node.enis[step.eni].subnet, step.cidrs)
     elif isinstance(step, Assign):
-        pool = _add_assignment(pool, step, now)
+        node = _add_assignment(node, step, now)
     elif isinstance(step, Unassign):
-        repeat = any(pool.blocks[cidr].leaving for cidr in step.cidrs)
-        pool = pool.with_blocks(replace(pool.blocks[cidr], leaving=True) for cidr in step.cidrs)
+        repeat = any(node.blocks[cidr].leaving for cidr in step.cidrs)
+        node = node.with_blocks(replace(node.blocks[cidr], leaving=True) for cidr in step.cidrs)
     elif isinstance(step, Create):
         repeat = bool(step.token)
         step = replace(step, token=step.token or job_id)
-        pool = replace(pool, creations=(*_other_creations(pool, step), step))
+        node = replace(node, creations=(*_other_creations(node, step), step))
     elif isinstance(step, Attach):
-        pool = pool.with_eni(step.eni, reserved=(step.card, step.device))
+        node = node.with_eni(step.eni, reserved=(step.card, step.device))
     elif isinstance(step, (Detach, Delete)):
-        repeat = pool.enis[step.eni].leaving
-        pool = pool.with_eni(step.eni, leaving=True)
-    return replace(pool, jobs=(*pool.jobs, Job(job_id, step, now, now + JOB_SECONDS, remote, repeat, replaced)))
+        repeat = node.enis[step.eni].leaving
+        node = node.with_eni(step.eni, leaving=True)
+    return replace(node, jobs=(*node.jobs, Job(job_id, step, now, now + JOB_SECONDS, remote, repeat, replaced)))
 
 
-def record(pool: Pool, settings: Settings, job_id: str, outcome: Outcome, now: float) -> Pool:
+def record(node: NodeState, settings: Settings, job_id: str, outcome: Outcome, now: float) -> NodeState:
     """An outcome that comes after its job was given up is dropped: reads settle that job."""
-    job = next((each for each in pool.jobs if each.id == job_id), None)
+    job = next((each for each in node.jobs if each.id == job_id), None)
     if job is None:
-        return replace(pool, read_wanted=True)
+        return replace(node, read_wanted=True)
     action = job.step.action
     counted = [action, f"{action} {outcome.failure.code}"] if outcome.failure else [action]
-    pool = replace(_ended(pool, job), calls={**pool.calls, **{key: pool.calls.get(key, 0) + 1 for key in counted}})
+    node = replace(_ended(node, job), calls={**node.calls, **{key: node.calls.get(key, 0) + 1 for key in counted}})
     if outcome.failure:
-        return _failed(pool, job, outcome.failure, now)
-    return _succeeded(backoff.after_success(pool, job), settings, job, outcome, now)
+        return _failed(node, job, outcome.failure, now)
+    return _succeeded(backoff.after_success(node, job), settings, job, outcome, now)
 
 
-def abandon(pool: Pool, now: float, which: Iterable[Job] | None = None) -> Pool:
+def abandon(node: NodeState, now: float, which: Iterable[Job] | None = None) -> NodeState:
     """The runner of these jobs, or else of all, has died. So each call may or may not have happened."""
-    for job in pool.jobs if which is None else which:
-        pool = _outcome_unknown(replace(_ended(pool, job), read_wanted=True), job, now)
-    return pool
+    for job in node.jobs if which is None else which:
+        node = _outcome_unknown(replace(_ended(node, job), read_wanted=True), job, now)
+    return node
 
 
-def clear_backoffs(pool: Pool) -> Pool:
+def clear_backoffs(node: NodeState) -> NodeState:
     """An operator's run tries again at once, since they may just have fixed what caused the failures."""
-    return replace(pool, backoffs={}, shortages=(), throttles=0)
+    return replace(node, backoffs={}, shortages=(), throttles=0)
 
 
-def _ended(pool: Pool, job: Job) -> Pool:
-    return replace(pool, jobs=tuple(each for each in pool.jobs if each.id != job.id))
+def _ended(node: NodeState, job: Job) -> NodeState:
+    return replace(node, jobs=tuple(each for each in node.jobs if each.id != job.id))
 
 
-def _other_creations(pool: Pool, step: Create) -> tuple[Create, ...]:
-    return tuple(each for each in pool.creations if each.token != step.token)
+def _other_creations(node: NodeState, step: Create) -> tuple[Create, ...]:
+    return tuple(each for each in node.creations if each.token != step.token)
 
 
-def _succeeded(pool: Pool, settings: Settings, job: Job, outcome: Outcome, now: float) -> Pool:
+def _succeeded(node: NodeState, settings: Settings, job: Job, outcome: Outcome, now: float) -> NodeState:
     step = job.step
     if isinstance(step, READS):
-        return record_read(pool, settings, step, outcome, now)
+        return record_read(node, settings, step, outcome, now)
     if isinstance(step, AssignIpv6):
-        outcome = replace(outcome, cidrs=_new_prefixes(pool, step, outcome.cidrs))
+        outcome = replace(outcome, cidrs=_new_prefixes(node, step, outcome.cidrs))
         if len(outcome.cidrs) != step.count:
-            return replace(_outcome_unknown(pool, job, now), read_wanted=True)
+            return replace(_outcome_unknown(node, job, now), read_wanted=True)
     if isinstance(step, Assign):
-        pool = _drop_assignment(pool, job).with_blocks(
+        node = _drop_assignment(node, job).with_blocks(
             Block(each, step.eni, since=now, answered=True) for each in outcome.cidrs
         )
-        pool = resync.reject_excluded(resync.supersede(pool, outcome.cidrs, now), settings, outcome.cidrs)
+        node = resync.reject_excluded(resync.supersede(node, outcome.cidrs, now), settings, outcome.cidrs)
         # Older pending assignments could take a foreign address for ours. A read that shows these blocks ends them.
-        pool = replace(pool, read_wanted=pool.read_wanted or bool(pool.pending_on(step.eni)))
-        return _count_against_subnet(pool, job, pool.enis[step.eni].subnet, _size(outcome.cidrs))
+        node = replace(node, read_wanted=node.read_wanted or bool(node.pending_on(step.eni)))
+        return _count_against_subnet(node, job, node.enis[step.eni].subnet, _size(outcome.cidrs))
     if isinstance(step, Unassign):
-        pool = _returned(pool, step.cidrs, now)
-        return _count_against_subnet(pool, job, pool.enis[step.eni].subnet, -_size(step.cidrs))
+        node = _returned(node, step.cidrs, now)
+        return _count_against_subnet(node, job, node.enis[step.eni].subnet, -_size(step.cidrs))
     if isinstance(step, Create):
         seen = outcome.enis[0]
         eni = replace(
-            resync.from_description(seen, pool.identity.instance_id), role="pool", since=now, reserved=step.place
+            resync.from_description(seen, node.identity.instance_id), role="pool", since=now, reserved=step.place
         )
-        pool = replace(pool, creations=_other_creations(pool, step), enis={**pool.enis, eni.id: eni})
-        pool = pool.with_blocks(Block(cidr, eni.id, since=now) for cidr in seen.blocks)
-        pool = resync.reject_excluded(resync.supersede(pool, seen.cidrs, now), settings, seen.cidrs)
-        return _count_against_subnet(pool, job, step.subnet, 1 + _size(seen.cidrs))
+        node = replace(node, creations=_other_creations(node, step), enis={**node.enis, eni.id: eni})
+        node = node.with_blocks(Block(cidr, eni.id, since=now) for cidr in seen.blocks)
+        node = resync.reject_excluded(resync.supersede(node, seen.cidrs, now), settings, seen.cidrs)
+        return _count_against_subnet(node, job, step.subnet, 1 + _size(seen.cidrs))
     if isinstance(step, Attach):
         place = {"card": step.card, "device": step.device, "attachment": outcome.attachment}
         defaults = {"delete_on_termination": False, "ena_express": EnaExpress()}
-        return pool.with_eni(step.eni, state="attached", since=now, taken=(), reserved=None, **place, **defaults)
+        return node.with_eni(step.eni, state="attached", since=now, taken=(), reserved=None, **place, **defaults)
     if isinstance(step, DeleteOnTermination):
-        return pool.with_eni(step.eni, delete_on_termination=True)
+        return node.with_eni(step.eni, delete_on_termination=True)
     if isinstance(step, SetGroups):
-        return pool.with_eni(step.eni, groups=step.groups)
+        return node.with_eni(step.eni, groups=step.groups)
     if isinstance(step, SetTimeouts):
-        return pool.with_eni(step.eni, timeouts=eni_options.with_timeouts(pool.enis[step.eni].timeouts, step.timeouts))
+        return node.with_eni(step.eni, timeouts=eni_options.with_timeouts(node.enis[step.eni].timeouts, step.timeouts))
     if isinstance(step, SetEnaExpress):
-        return pool.with_eni(step.eni, ena_express=step.ena_express)
+        return node.with_eni(step.eni, ena_express=step.ena_express)
     if isinstance(step, Detach):
-        return pool.with_eni(step.eni, state="detaching", since=now)
-    cidrs = [block.cidr for block in pool.blocks_on(step.eni) if block.exists]
-    pool = _returned(resync.vanish(pool, step.eni, now), cidrs, now).with_eni(step.eni, state="deleted")
-    return _count_against_subnet(pool, job, pool.enis[step.eni].subnet, -1 - _size(cidrs))
+        return node.with_eni(step.eni, state="detaching", since=now)
+    cidrs = [block.cidr for block in node.blocks_on(step.eni) if block.exists]
+    node = _returned(resync.vanish(node, step.eni, now), cidrs, now).with_eni(step.eni, state="deleted")
+    return _count_against_subnet(node, job, node.enis[step.eni].subnet, -1 - _size(cidrs))
 
 
-def _new_prefixes(pool: Pool, step: AssignIpv6, answered: tuple[str, ...]) -> tuple[str, ...]:
+def _new_prefixes(node: NodeState, step: AssignIpv6, answered: tuple[str, ...]) -> tuple[str, ...]:
     """AWS does not say whether its answer also lists the prefixes that the ENI had before."""
     if len(answered) <= step.count:
         return answered
-    known = {*pool.enis[step.eni].foreign_blocks, *(each.cidr for each in pool.blocks_on(step.eni) if each.exists)}
+    known = {*node.enis[step.eni].foreign_blocks, *(each.cidr for each in node.blocks_on(step.eni) if each.exists)}
     return tuple(cidr for cidr in answered if cidr not in known)
 
 
-def record_read(pool: Pool, settings: Settings, step: Describe | DescribeSubnets, outcome: Outcome, now: float) -> Pool:
+def record_read(
+    node: NodeState, settings: Settings, step: Describe | DescribeSubnets, outcome: Outcome, now: float
+) -> NodeState:
     """Take in the answer to a read."""
     if isinstance(step, Describe):
-        read = resync.resync(replace(pool, limits=outcome.limits or pool.limits), settings, outcome.enis, now)
-        return shared_slots.reconsider(pool, read)
+        read = resync.resync(replace(node, limits=outcome.limits or node.limits), settings, outcome.enis, now)
+        return shared_slots.reconsider(node, read)
     # The kernel's routes need the CIDR of each ENI's subnet, even if this read missed it.
-    kept = (pool.subnets[eni.subnet] for eni in pool.enis.values() if eni.subnet in pool.subnets)
+    kept = (node.subnets[eni.subnet] for eni in node.enis.values() if eni.subnet in node.subnets)
     subnets = {subnet.id: replace(subnet, vacant=subnet.vacant or ()) if step.exclude else subnet for subnet in kept}
     for subnet in outcome.subnets:
-        known = pool.subnets.get(subnet.id, subnet)
+        known = node.subnets.get(subnet.id, subnet)
         vacant = subnet.vacant if step.exclude else known.vacant
         subnets[subnet.id] = replace(subnet, gave_excluded=known.gave_excluded, vacant=vacant)
-    shortages = tuple(shortage for shortage in pool.shortages if shortage.until > now)
-    return replace(pool, subnets=subnets, shortages=shortages, subnets_read_at=now, subnets_wanted=False)
+    shortages = tuple(shortage for shortage in node.shortages if shortage.until > now)
+    return replace(node, subnets=subnets, shortages=shortages, subnets_read_at=now, subnets_wanted=False)
 
 
-def _failed(pool: Pool, job: Job, failure: Failure, now: float) -> Pool:
+def _failed(node: NodeState, job: Job, failure: Failure, now: float) -> NodeState:
     step = job.step
     if not isinstance(step, READS) and not failure.not_processed:
-        pool = replace(pool, read_wanted=True)
+        node = replace(node, read_wanted=True)
     if failure.unknown:
-        return _back_off(_outcome_unknown(pool, job, now), job, failure, now)
+        return _back_off(_outcome_unknown(node, job, now), job, failure, now)
     if isinstance(step, Assign):
-        pool = _withdraw_assignment(pool, job, step)
+        node = _withdraw_assignment(node, job, step)
     if isinstance(step, Assign) and step.address:
-        return _named_address_refused(pool, job, step, failure, now)
+        return _named_address_refused(node, job, step, failure, now)
     if isinstance(step, Assign) and step.cidrs and not failure.not_processed:
-        pool = pool.with_subnet(pool.enis[step.eni].subnet, vacant=None)  # somebody may have taken one since
+        node = node.with_subnet(node.enis[step.eni].subnet, vacant=None)  # somebody may have taken one since
     elif isinstance(step, Create) and not (job.repeat and failure.not_processed):
-        unanswered_at = now if job.repeat else pool.unanswered_at
-        pool = replace(pool, creations=_other_creations(pool, step), unanswered_at=unanswered_at)
+        unanswered_at = now if job.repeat else node.unanswered_at
+        node = replace(node, creations=_other_creations(node, step), unanswered_at=unanswered_at)
     elif isinstance(step, Unassign):
         # After a refusal of the only try, the blocks may serve again once a read has confirmed them.
-        pool = pool.with_blocks(
-            replace(pool.blocks[cidr], state="sighted", since=now, leaving=job.repeat, answered=False)
+        node = node.with_blocks(
+            replace(node.blocks[cidr], state="sighted", since=now, leaving=job.repeat, answered=False)
             for cidr in step.cidrs
         )
     elif isinstance(step, Attach):
-        pool = _attach_refused(pool, step, failure)
+        node = _attach_refused(node, step, failure)
     elif isinstance(step, Detach) and failure.attachment_not_found:
-        pool = pool.with_eni(step.eni, state="detaching")
+        node = node.with_eni(step.eni, state="detaching")
     elif isinstance(step, Detach) and not job.repeat and (failure.not_processed or failure.fatal):
-        pool = pool.with_eni(step.eni, leaving=False)
+        node = node.with_eni(step.eni, leaving=False)
     elif isinstance(step, Delete) and failure.eni_not_found:
-        return resync.vanish(pool, step.eni, now)
-    if isinstance(step, (Assign, Create, Attach)) and failure.eni_full and shared_slots.are_shown_by(pool, step):
-        return replace(pool, ipv6_takes_slot=True)
+        return resync.vanish(node, step.eni, now)
+    if isinstance(step, (Assign, Create, Attach)) and failure.eni_full and shared_slots.are_shown_by(node, step):
+        return replace(node, ipv6_takes_slot=True)
     if isinstance(step, (Assign, Create)) and failure.subnet_full and _may_lack_ipv4(step, failure):
-        return _note_shortage(pool, job, step, now)
+        return _note_shortage(node, job, step, now)
     if failure.subnet_not_found:
-        pool = replace(pool, subnets_wanted=True)
-    return _back_off(pool, job, failure, now)
+        node = replace(node, subnets_wanted=True)
+    return _back_off(node, job, failure, now)
 
 
 def _may_lack_ipv4(step: Assign | Create, failure: Failure) -> bool:
@@ -213,90 +215,90 @@ def _may_lack_ipv4(step: Assign | Create, failure: Failure) -> bool:
     return not isinstance(step, AssignIpv6)
 
 
-def _outcome_unknown(pool: Pool, job: Job, now: float) -> Pool:
+def _outcome_unknown(node: NodeState, job: Job, now: float) -> NodeState:
     """The call may have happened. A creation keeps its token, and an assignment is pending from now on."""
     step = job.step
     if isinstance(step, Unassign):
-        return pool.with_blocks(
-            replace(pool.blocks[cidr], state="missing", since=now, answered=False) for cidr in step.cidrs
+        return node.with_blocks(
+            replace(node.blocks[cidr], state="missing", since=now, answered=False) for cidr in step.cidrs
         )
     if isinstance(step, Assign) and step.named:
-        return _awaited(pool, step, now)
+        return _awaited(node, step, now)
     if isinstance(step, Assign):
-        return _add_assignment(_drop_assignment(pool, job), step, now)
-    return pool
+        return _add_assignment(_drop_assignment(node, job), step, now)
+    return node
 
 
-def _attach_refused(pool: Pool, step: Attach, failure: Failure) -> Pool:
-    eni = pool.enis[step.eni]
-    if failure.eni_cannot_attach and not pool.is_pinned(eni):
-        return pool.with_eni(eni.id, leaving=True)
+def _attach_refused(node: NodeState, step: Attach, failure: Failure) -> NodeState:
+    eni = node.enis[step.eni]
+    if failure.eni_cannot_attach and not node.is_pinned(eni):
+        return node.with_eni(eni.id, leaving=True)
     if failure.device_index_taken:
-        return pool.with_eni(eni.id, taken=(*eni.taken, (step.card, step.device)))
-    return pool
+        return node.with_eni(eni.id, taken=(*eni.taken, (step.card, step.device)))
+    return node
 
 
-def _named_address_refused(pool: Pool, job: Job, step: Assign, failure: Failure, now: float) -> Pool:
+def _named_address_refused(node: NodeState, job: Job, step: Assign, failure: Failure, now: float) -> NodeState:
     if failure.not_processed or failure.eni_full:
-        return _back_off(pool, job, failure, now)
+        return _back_off(node, job, failure, now)
     waiting = {
         owner: replace(waiter, refusal=failure.message) if waiter.address == step.address else waiter
-        for owner, waiter in pool.waiting.items()
+        for owner, waiter in node.waiting.items()
     }
-    return replace(pool, waiting=waiting)
+    return replace(node, waiting=waiting)
 
 
-def _note_shortage(pool: Pool, job: Job, step: Assign | Create, now: float) -> Pool:
-    subnet = step.subnet if isinstance(step, Create) else pool.enis[step.eni].subnet
+def _note_shortage(node: NodeState, job: Job, step: Assign | Create, now: float) -> NodeState:
+    subnet = step.subnet if isinstance(step, Create) else node.enis[step.eni].subnet
     noted = Shortage(subnet, step.prefixes, max(1, step.count), now + random.Random(job.id).uniform(45, 75))
-    others = (each for each in pool.shortages if (each.subnet, each.prefixes) != (subnet, step.prefixes))
-    return replace(pool, shortages=(*others, noted), subnets_wanted=True)
+    others = (each for each in node.shortages if (each.subnet, each.prefixes) != (subnet, step.prefixes))
+    return replace(node, shortages=(*others, noted), subnets_wanted=True)
 
 
-def _back_off(pool: Pool, job: Job, failure: Failure, now: float) -> Pool:
-    pool, step = backoff.after_failure(pool, job, failure, now), job.step
-    if not isinstance(step, Attach) or failure.general or pool.is_pinned(pool.enis[step.eni]):
-        return pool
-    return pool if backoff.failures(pool, step) % _ATTACH_TRIES else pool.with_eni(step.eni, leaving=True)
+def _back_off(node: NodeState, job: Job, failure: Failure, now: float) -> NodeState:
+    node, step = backoff.after_failure(node, job, failure, now), job.step
+    if not isinstance(step, Attach) or failure.general or node.is_pinned(node.enis[step.eni]):
+        return node
+    return node if backoff.failures(node, step) % _ATTACH_TRIES else node.with_eni(step.eni, leaving=True)
 
 
-def _add_assignment(pool: Pool, step: Assign, now: float) -> Pool:
+def _add_assignment(node: NodeState, step: Assign, now: float) -> NodeState:
     pending = PendingAssignment(step.eni, step.count, step.prefixes, now, isinstance(step, AssignIpv6))
-    return replace(pool, pending_assignments=(*pool.pending_assignments, pending))
+    return replace(node, pending_assignments=(*node.pending_assignments, pending))
 
 
-def _drop_assignment(pool: Pool, job: Job) -> Pool:
+def _drop_assignment(node: NodeState, job: Job) -> NodeState:
     """An ENI has one call at a time, so the job's pending assignment is the last on its ENI."""
-    step, pending = job.step, pool.pending_assignments
+    step, pending = job.step, node.pending_assignments
     if not isinstance(step, Assign) or step.named:
-        return pool
+        return node
     own = max((index for index, each in enumerate(pending) if each.eni == step.eni), default=None)
-    return replace(pool, pending_assignments=tuple(each for index, each in enumerate(pending) if index != own))
+    return replace(node, pending_assignments=tuple(each for index, each in enumerate(pending) if index != own))
 
 
-def _awaited(pool: Pool, step: Assign, now: float) -> Pool:
+def _awaited(node: NodeState, step: Assign, now: float) -> NodeState:
     """Blocks that were asked for by name are the pool's if reads show them."""
-    return pool.with_blocks(Block(cidr, step.eni, "missing", now) for cidr in step.named)
+    return node.with_blocks(Block(cidr, step.eni, "missing", now) for cidr in step.named)
 
 
-def _withdraw_assignment(pool: Pool, job: Job, step: Assign) -> Pool:
-    pool = replace(_drop_assignment(pool, job), blocks=without(pool.blocks, *step.named))
-    return pool.with_blocks(job.replaced) if job.replaced else pool
+def _withdraw_assignment(node: NodeState, job: Job, step: Assign) -> NodeState:
+    node = replace(_drop_assignment(node, job), blocks=without(node.blocks, *step.named))
+    return node.with_blocks(job.replaced) if job.replaced else node
 
 
-def _returned(pool: Pool, cidrs: Collection[str], now: float) -> Pool:
-    return pool.with_blocks(Block(cidr, pool.blocks[cidr].eni, "returned", now) for cidr in cidrs)
+def _returned(node: NodeState, cidrs: Collection[str], now: float) -> NodeState:
+    return node.with_blocks(Block(cidr, node.blocks[cidr].eni, "returned", now) for cidr in cidrs)
 
 
-def _count_against_subnet(pool: Pool, job: Job, subnet_id: str, addresses: int) -> Pool:
+def _count_against_subnet(node: NodeState, job: Job, subnet_id: str, addresses: int) -> NodeState:
     """Keep the subnet's count of free addresses current between reads.
 
     A read during the call may have seen it already. Then the count errs upwards, which EC2's next refusal corrects.
     """
-    subnet = pool.subnets.get(subnet_id)
-    if subnet is None or (addresses > 0 and pool.subnets_read_at > job.started):
-        return pool
-    return pool.with_subnet(subnet_id, free=max(0, subnet.free - addresses))
+    subnet = node.subnets.get(subnet_id)
+    if subnet is None or (addresses > 0 and node.subnets_read_at > job.started):
+        return node
+    return node.with_subnet(subnet_id, free=max(0, subnet.free - addresses))
 
 
 def _size(cidrs: Iterable[str]) -> int:

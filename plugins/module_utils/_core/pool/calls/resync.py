@@ -9,7 +9,7 @@ from dataclasses import replace
 from ...ip_addresses import IPV6, overlaps, size, within
 from .. import tags
 from ..addresses import IPV6_PREFIX_SIZE, PREFIX_SIZE, other_sizes
-from ..model import CONFIRM, READ_LAG, Block, Eni, Pool, without
+from ..model import CONFIRM, READ_LAG, Block, Eni, NodeState, without
 from ..settings import Settings
 from ..steps import DescribedEni
 
@@ -18,29 +18,29 @@ _GRACE = 60.0
 _BLOCK_SIZES = (1, PREFIX_SIZE, IPV6_PREFIX_SIZE)
 
 
-def resync(pool: Pool, settings: Settings, read: Iterable[DescribedEni], now: float) -> Pool:
-    instance_id = pool.identity.instance_id
+def resync(node: NodeState, settings: Settings, read: Iterable[DescribedEni], now: float) -> NodeState:
+    instance_id = node.identity.instance_id
     listed = {seen.id: seen for seen in read if seen.instance_id in ("", instance_id)}
-    if settings.ipv6 or IPV6 in pool.families:  # any other node has nothing to do with the /80s on its ENIs
+    if settings.ipv6 or IPV6 in node.families:  # any other node has nothing to do with the /80s on its ENIs
         listed = {key: replace(seen, cidrs=seen.blocks) for key, seen in listed.items()}
-    enis = {key: eni for key, eni in pool.enis.items() if eni.role != "foreign"}
+    enis = {key: eni for key, eni in node.enis.items() if eni.role != "foreign"}
     for seen in listed.values():
         if seen.id not in enis and seen.instance_id == instance_id:
             enis[seen.id] = from_description(seen, instance_id)
-        elif seen.id not in enis and _is_stray(pool, seen):
+        elif seen.id not in enis and _is_stray(node, seen):
             enis[seen.id] = replace(from_description(seen, instance_id), leaving=True)
-    known = set(pool.enis)
-    searched = not pool.creations and now - pool.unanswered_at > READ_LAG
-    pool = replace(pool, enis=enis, read_wanted=False, unanswered_at=0.0 if searched else pool.unanswered_at)
+    known = set(node.enis)
+    searched = not node.creations and now - node.unanswered_at > READ_LAG
+    node = replace(node, enis=enis, read_wanted=False, unanswered_at=0.0 if searched else node.unanswered_at)
     for eni in enis.values():
         just_gone = eni.state == "gone" and eni.leaving and now - eni.since < _GRACE
         if eni.role == "foreign" or eni.state == "deleted" or just_gone:
             continue
         if eni.id in listed:
-            pool = _listed(pool, settings, eni, listed[eni.id], now, new=eni.id not in known)
+            node = _listed(node, settings, eni, listed[eni.id], now, new=eni.id not in known)
         else:
-            pool = _omitted(pool, eni, now)
-    return drop_expired(replace(pool, read_at=now), now, ("lost", "returned", "gone", "deleted"))
+            node = _omitted(node, eni, now)
+    return drop_expired(replace(node, read_at=now), now, ("lost", "returned", "gone", "deleted"))
 
 
 def from_description(seen: DescribedEni, instance_id: str) -> Eni:
@@ -52,31 +52,31 @@ def from_description(seen: DescribedEni, instance_id: str) -> Eni:
     return _attached_as(eni, seen)
 
 
-def reject_excluded(pool: Pool, settings: Settings, cidrs: Iterable[str]) -> Pool:
+def reject_excluded(node: NodeState, settings: Settings, cidrs: Iterable[str]) -> NodeState:
     """Of blocks that EC2 chose for the pool, those with an excluded address go back. Their subnet is asked by name."""
-    for block in (pool.blocks[cidr] for cidr in cidrs if overlaps(cidr, settings.exclude_addresses)):
-        pool = pool.with_blocks([replace(block, leaving=True)])
-        pool = pool.with_subnet(pool.enis[block.eni].subnet, gave_excluded=True)
-    return pool
+    for block in (node.blocks[cidr] for cidr in cidrs if overlaps(cidr, settings.exclude_addresses)):
+        node = node.with_blocks([replace(block, leaving=True)])
+        node = node.with_subnet(node.enis[block.eni].subnet, gave_excluded=True)
+    return node
 
 
-def supersede(pool: Pool, cidrs: Iterable[str], now: float) -> Pool:
+def supersede(node: NodeState, cidrs: Iterable[str], now: float) -> NodeState:
     """EC2 has just given these, so a block of the other size that shares an address with one is gone for good."""
-    gone = [pool.blocks[other] for cidr in cidrs for other in other_sizes(cidr) if other in pool.blocks]
-    return pool.with_blocks(Block(block.cidr, block.eni, "returned", now) for block in gone) if gone else pool
+    gone = [node.blocks[other] for cidr in cidrs for other in other_sizes(cidr) if other in node.blocks]
+    return node.with_blocks(Block(block.cidr, block.eni, "returned", now) for block in gone) if gone else node
 
 
-def _is_superseded(pool: Pool, cidr: str) -> bool:
+def _is_superseded(node: NodeState, cidr: str) -> bool:
     """Whether a read that lists it contradicts a block of the other size that the pool holds."""
-    known = pool.blocks.get(cidr)
+    known = node.blocks.get(cidr)
     if known and known.state == "held":
         return False
-    return any(pool.blocks[other].state == "held" for other in other_sizes(cidr) if other in pool.blocks)
+    return any(node.blocks[other].state == "held" for other in other_sizes(cidr) if other in node.blocks)
 
 
-def _is_stray(pool: Pool, seen: DescribedEni) -> bool:
+def _is_stray(node: NodeState, seen: DescribedEni) -> bool:
     """Whether it came of a creation that was never answered. One that is still open may yet claim it."""
-    return bool(pool.unanswered_at) and not pool.creations and tags.of_pool(seen.tags, pool.identity.instance_id)
+    return bool(node.unanswered_at) and not node.creations and tags.of_pool(seen.tags, node.identity.instance_id)
 
 
 def _attached_as(eni: Eni, seen: DescribedEni) -> Eni:
@@ -91,7 +91,7 @@ def _attached_as(eni: Eni, seen: DescribedEni) -> Eni:
     )
 
 
-def _listed(pool: Pool, settings: Settings, eni: Eni, seen: DescribedEni, now: float, *, new: bool) -> Pool:
+def _listed(node: NodeState, settings: Settings, eni: Eni, seen: DescribedEni, now: float, *, new: bool) -> NodeState:
     young = now - eni.since < _GRACE
     # A link on the node proves an attachment better than any read.
     read_is_stale = (eni.state == "attached" and seen.state != "attached" and (eni.configured or young)) or (
@@ -102,55 +102,55 @@ def _listed(pool: Pool, settings: Settings, eni: Eni, seen: DescribedEni, now: f
     eni = replace(
         eni, missed_at=0.0, groups=seen.groups, timeouts=seen.timeouts, elastic=seen.elastic, was_elastic=eni.elastic
     )
-    pool = replace(pool, enis={**pool.enis, eni.id: eni})
-    seen = replace(seen, cidrs=tuple(cidr for cidr in seen.cidrs if not _is_superseded(pool, cidr)))
-    pool = _update_blocks(pool, eni, seen.cidrs, now)
+    node = replace(node, enis={**node.enis, eni.id: eni})
+    seen = replace(seen, cidrs=tuple(cidr for cidr in seen.cidrs if not _is_superseded(node, cidr)))
+    node = _update_blocks(node, eni, seen.cidrs, now)
     # A pending assignment may get an address that we have just returned, and a stale read looks the same.
     # Returning it once more is right either way.
-    reassigned = [cidr for cidr in seen.cidrs if _may_be_reassigned(pool, pool.blocks.get(cidr), eni)]
-    pool = pool.with_blocks(Block(cidr, eni.id, "sighted", now, leaving=True) for cidr in reassigned)
-    unknown = [cidr for cidr in seen.cidrs if _is_new(pool, pool.blocks.get(cidr), eni)]
-    ours = unknown if eni.role == "pool" else _ours_on_primary(pool, settings, seen, unknown)
+    reassigned = [cidr for cidr in seen.cidrs if _may_be_reassigned(node, node.blocks.get(cidr), eni)]
+    node = node.with_blocks(Block(cidr, eni.id, "sighted", now, leaving=True) for cidr in reassigned)
+    unknown = [cidr for cidr in seen.cidrs if _is_new(node, node.blocks.get(cidr), eni)]
+    ours = unknown if eni.role == "pool" else _ours_on_primary(node, settings, seen, unknown)
     # Without the store's memory of what was returned lately, one read is not enough.
-    doubtful = {cidr for cidr in ours if cidr in pool.blocks or (new and eni.role == "pool")}
-    pool = pool.with_blocks(Block(cidr, eni.id, "sighted" if cidr in doubtful else "held", now) for cidr in ours)
-    if eni.role == "pool" and pool.pending_on(eni.id):
-        pool = reject_excluded(pool, settings, ours)
+    doubtful = {cidr for cidr in ours if cidr in node.blocks or (new and eni.role == "pool")}
+    node = node.with_blocks(Block(cidr, eni.id, "sighted" if cidr in doubtful else "held", now) for cidr in ours)
+    if eni.role == "pool" and node.pending_on(eni.id):
+        node = reject_excluded(node, settings, ours)
     foreign_blocks = {
-        cidr: at for cidr, at in eni.foreign_blocks.items() if now - at < READ_LAG and cidr not in pool.blocks
+        cidr: at for cidr, at in eni.foreign_blocks.items() if now - at < READ_LAG and cidr not in node.blocks
     }
     foreign_blocks.update((cidr, now) for cidr in unknown if cidr not in ours)
-    return _close_assignments(pool.with_eni(eni.id, foreign_blocks=foreign_blocks), seen, ours, now)
+    return _close_assignments(node.with_eni(eni.id, foreign_blocks=foreign_blocks), seen, ours, now)
 
 
-def _is_new(pool: Pool, known: Block | None, eni: Eni) -> bool:
+def _is_new(node: NodeState, known: Block | None, eni: Eni) -> bool:
     if known is None:
         return True
     if known.state != "lost" or known.eni == eni.id:
         return False
     # A read from before our own assignment shows the block on the ENI that had it earlier. That is no move, unless an
     # assignment to this ENI may have got it since.
-    may_be_assigned = not pool.is_leased(known) and bool(pool.pending_on(eni.id))
+    may_be_assigned = not node.is_leased(known) and bool(node.pending_on(eni.id))
     return not known.answered or may_be_assigned
 
 
-def _may_be_reassigned(pool: Pool, known: Block | None, eni: Eni) -> bool:
+def _may_be_reassigned(node: NodeState, known: Block | None, eni: Eni) -> bool:
     if known is None or not (known.state == "returned" or (known.leaving and known.eni != eni.id)):
         return False
     since = known.since if known.state == "returned" else 0.0
-    return any(pending.at >= since for pending in pool.pending_on(eni.id))
+    return any(pending.at >= since for pending in node.pending_on(eni.id))
 
 
-def _ours_on_primary(pool: Pool, settings: Settings, seen: DescribedEni, unknown: list[str]) -> list[str]:
+def _ours_on_primary(node: NodeState, settings: Settings, seen: DescribedEni, unknown: list[str]) -> list[str]:
     """Which new blocks of the primary ENI are ours. Any other may be someone's failover address."""
-    eni = pool.enis[seen.id]
+    eni = node.enis[seen.id]
     # These may have come back as part of an assignment.
     unsure = [
         block
-        for block in pool.blocks_on(eni.id)
+        for block in node.blocks_on(eni.id)
         if block.cidr in seen.cidrs and (block.leaving or block.state != "held")
     ]
-    ours = [cidr for cidr in unknown if within(cidr, settings.adopt_addresses) or cidr in pool.leased_within]
+    ours = [cidr for cidr in unknown if within(cidr, settings.adopt_addresses) or cidr in node.leased_within]
     for block_size in _BLOCK_SIZES:
         fresh = [
             cidr
@@ -162,7 +162,7 @@ def _ours_on_primary(pool: Pool, settings: Settings, seen: DescribedEni, unknown
         ]
         # EC2 assigns all that was asked for or nothing, so they must add up to whole pending assignments.
         sums = {0}
-        for pending in pool.pending_on(eni.id):
+        for pending in node.pending_on(eni.id):
             if pending.size == block_size:
                 sums |= {total + pending.count for total in sums}
         slack = sum(block.size == block_size for block in unsure)
@@ -171,12 +171,12 @@ def _ours_on_primary(pool: Pool, settings: Settings, seen: DescribedEni, unknown
     return ours
 
 
-def _close_assignments(pool: Pool, seen: DescribedEni, found: Collection[str], now: float) -> Pool:
+def _close_assignments(node: NodeState, seen: DescribedEni, found: Collection[str], now: float) -> NodeState:
     """An assignment stops pending when its blocks are found, or when a read shows a later one without them."""
-    answered = [block.since for block in pool.blocks_on(seen.id) if block.answered and block.cidr in seen.cidrs]
+    answered = [block.since for block in node.blocks_on(seen.id) if block.answered and block.cidr in seen.cidrs]
     proven = max([now - READ_LAG, *answered])
     left = Counter(map(size, found))
-    mine = [pending for pending in pool.pending_on(seen.id) if pending.at >= proven]
+    mine = [pending for pending in node.pending_on(seen.id) if pending.at >= proven]
     # Where the blocks match only some of several assignments, there is no telling which: all stay open.
     done = [
         pending
@@ -185,34 +185,34 @@ def _close_assignments(pool: Pool, seen: DescribedEni, found: Collection[str], n
     ]
     pending_assignments = tuple(
         pending
-        for pending in pool.pending_assignments
+        for pending in node.pending_assignments
         if pending.eni != seen.id or (pending in mine and pending not in done)
     )
-    return replace(pool, pending_assignments=pending_assignments)
+    return replace(node, pending_assignments=pending_assignments)
 
 
-def _omitted(pool: Pool, eni: Eni, now: float) -> Pool:
+def _omitted(node: NodeState, eni: Eni, now: float) -> NodeState:
     if eni.role == "primary" or eni.configured or eni.state == "gone" or now - eni.since < _GRACE:
-        return pool
-    pool = _update_blocks(pool, eni, (), now)
+        return node
+    node = _update_blocks(node, eni, (), now)
     if not eni.missed_at:
-        return pool.with_eni(eni.id, missed_at=now)
-    return vanish(pool, eni.id, now) if now - eni.missed_at >= CONFIRM else pool
+        return node.with_eni(eni.id, missed_at=now)
+    return vanish(node, eni.id, now) if now - eni.missed_at >= CONFIRM else node
 
 
-def vanish(pool: Pool, eni_id: str, now: float) -> Pool:
+def vanish(node: NodeState, eni_id: str, now: float) -> NodeState:
     """The ENI no longer counts, but comes back if a later read lists it."""
-    lost = (replace(block, state="lost", since=now, answered=False) for block in pool.blocks_on(eni_id) if block.exists)
-    pool = pool.with_blocks(lost)
-    pool = replace(
-        pool, pending_assignments=tuple(pending for pending in pool.pending_assignments if pending.eni != eni_id)
+    lost = (replace(block, state="lost", since=now, answered=False) for block in node.blocks_on(eni_id) if block.exists)
+    node = node.with_blocks(lost)
+    node = replace(
+        node, pending_assignments=tuple(pending for pending in node.pending_assignments if pending.eni != eni_id)
     )
-    return pool.with_eni(eni_id, state="gone", since=now, missed_at=0.0, configured=False)
+    return node.with_eni(eni_id, state="gone", since=now, missed_at=0.0, configured=False)
 
 
-def _update_blocks(pool: Pool, eni: Eni, listed: Collection[str], now: float) -> Pool:
-    blocks = pool.blocks_on(eni.id)
-    return pool.with_blocks(_update_block(block, block.cidr in listed, pool.read_at, now) for block in blocks)
+def _update_blocks(node: NodeState, eni: Eni, listed: Collection[str], now: float) -> NodeState:
+    blocks = node.blocks_on(eni.id)
+    return node.with_blocks(_update_block(block, block.cidr in listed, node.read_at, now) for block in blocks)
 
 
 def _update_block(block: Block, listed: bool, previous_read: float, now: float) -> Block:
@@ -234,18 +234,18 @@ def _update_block(block: Block, listed: bool, previous_read: float, now: float) 
     return replace(block, state="held" if listed else "lost", since=since)
 
 
-def drop_expired(pool: Pool, now: float, states: Collection[str]) -> Pool:
+def drop_expired(node: NodeState, now: float, states: Collection[str]) -> NodeState:
     """Drop what has been in one of these states for longer than reads can lag, unless a lease still points at it."""
     blocks = [
         block.cidr
-        for block in pool.blocks.values()
-        if block.state in states and now - block.since > READ_LAG and not pool.is_leased(block)
+        for block in node.blocks.values()
+        if block.state in states and now - block.since > READ_LAG and not node.is_leased(block)
     ]
     if blocks:
-        pool = replace(pool, blocks=without(pool.blocks, *blocks))
+        node = replace(node, blocks=without(node.blocks, *blocks))
     enis = [
         eni.id
-        for eni in pool.enis.values()
-        if eni.state in states and now - eni.since > READ_LAG and not pool.blocks_on(eni.id)
+        for eni in node.enis.values()
+        if eni.state in states and now - eni.since > READ_LAG and not node.blocks_on(eni.id)
     ]
-    return replace(pool, enis=without(pool.enis, *enis)) if enis else pool
+    return replace(node, enis=without(node.enis, *enis)) if enis else node

@@ -5,25 +5,25 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ...ip_addresses import IPV4, IPV6, family_of
-from ..model import Pool
+from ..model import NodeState
 from ..steps import Assign, AssignIpv6, Attach, Create, Limits
 
 
-def are_shown_by(pool: Pool, refused: Assign | Create | Attach) -> bool:
+def are_shown_by(node: NodeState, refused: Assign | Create | Attach) -> bool:
     """Whether only a /80 can have made this request too large for its ENI."""
-    if pool.ipv6_takes_slot or pool.limits is None:
+    if node.ipv6_takes_slot or node.limits is None:
         return False
     if isinstance(refused, Create):
-        return refused.ipv6 and refused.count == pool.limits.slots
-    if isinstance(refused, AssignIpv6) and _may_be_full_of_ipv6(pool, refused.eni, pool.limits):
+        return refused.ipv6 and refused.count == node.limits.slots
+    if isinstance(refused, AssignIpv6) and _may_be_full_of_ipv6(node, refused.eni, node.limits):
         return False
-    present = _blocks_on(pool, refused.eni)
+    present = _blocks_on(node, refused.eni)
     asked = 0 if isinstance(refused, Attach) else refused.count
     ipv4 = sum(family_of(cidr) == IPV4 for cidr in present) + (0 if isinstance(refused, AssignIpv6) else asked)
-    return ipv4 <= pool.limits.slots < len(present) + asked
+    return ipv4 <= node.limits.slots < len(present) + asked
 
 
-def reconsider(before: Pool, read: Pool) -> Pool:
+def reconsider(before: NodeState, read: NodeState) -> NodeState:
     """A read that shows more blocks than the pool knew of explains the refusal just as well."""
     enis = before.enis.keys() & read.enis.keys() if read.ipv6_takes_slot else ()
     if any(len(_blocks_on(read, eni_id)) > len(_blocks_on(before, eni_id)) for eni_id in enis):
@@ -31,13 +31,13 @@ def reconsider(before: Pool, read: Pool) -> Pool:
     return read
 
 
-def _may_be_full_of_ipv6(pool: Pool, eni_id: str, limits: Limits) -> bool:
+def _may_be_full_of_ipv6(node: NodeState, eni_id: str, limits: Limits) -> bool:
     """Counting the ENI's own address, and every /80 that reads may be hiding."""
-    cidrs = {*_blocks_on(pool, eni_id), *(block.cidr for block in pool.blocks_on(eni_id))}
-    count = 1 + sum(family_of(cidr) == IPV6 for cidr in cidrs) + sum(each.ipv6 for each in pool.pending_on(eni_id))
+    cidrs = {*_blocks_on(node, eni_id), *(block.cidr for block in node.blocks_on(eni_id))}
+    count = 1 + sum(family_of(cidr) == IPV6 for cidr in cidrs) + sum(each.ipv6 for each in node.pending_on(eni_id))
     return limits.ipv6_slots is not None and count >= limits.ipv6_slots
 
 
-def _blocks_on(pool: Pool, eni_id: str) -> list[str]:
-    foreign = (cidr for cidr, listed in pool.enis[eni_id].foreign_blocks.items() if listed == pool.read_at)
-    return [*(block.cidr for block in pool.blocks_on(eni_id) if block.exists), *foreign]
+def _blocks_on(node: NodeState, eni_id: str) -> list[str]:
+    foreign = (cidr for cidr, listed in node.enis[eni_id].foreign_blocks.items() if listed == node.read_at)
+    return [*(block.cidr for block in node.blocks_on(eni_id) if block.exists), *foreign]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
-from ..model import READ_LAG, Block, Pool
+from ..model import READ_LAG, Block, NodeState
 
 # The service normally shows an assignment within seconds. With the agent's poll, this must stay under a minute.
 GRACE = 30.0
@@ -13,13 +13,13 @@ _LONGEST_PAUSE = 1800.0
 _BEHIND = ""  # stands for all the blocks that the service has yet to show
 
 
-def watched(pool: Pool) -> list[Block]:
+def watched(node: NodeState) -> list[Block]:
     """The blocks that the pool counts on, and those that a hint may have made it doubt."""
     return [
         block
-        for block in pool.blocks.values()
+        for block in node.blocks.values()
         if block.state in ("held", "missing") and not block.leaving
-        if pool.enis[block.eni].state == "attached" and not pool.enis[block.eni].leaving
+        if node.enis[block.eni].state == "attached" and not node.enis[block.eni].leaving
     ]
 
 
@@ -61,20 +61,20 @@ class Hints:
             self._reads[key] = (clock, min(pause, _LONGEST_PAUSE))
         return wanted
 
-    def withhold(self, pool: Pool, gone: Collection[str], listed: Collection[str]) -> Pool:
+    def withhold(self, node: NodeState, gone: Collection[str], listed: Collection[str]) -> NodeState:
         """With no EC2 to ask, a block that seems gone counts as missing from one read. Its leases and routes stay.
 
         The service can take its own hint back. Once EC2 has been read, that read has the last word.
         """
         changed = []
-        for block in watched(pool):
+        for block in watched(node):
             if block.state == "held" and block.cidr in gone and block.cidr not in self._withheld:
                 changed.append(replace(block, state="missing"))
-            elif block.state == "missing" and block.cidr in listed and self._withheld.get(block.cidr) == pool.read_at:
+            elif block.state == "missing" and block.cidr in listed and self._withheld.get(block.cidr) == node.read_at:
                 changed.append(replace(block, state="held"))
-        return pool.with_blocks(changed) if changed else pool
+        return node.with_blocks(changed) if changed else node
 
-    def note_withheld(self, before: Pool, after: Pool, listed: Collection[str]) -> None:
+    def note_withheld(self, before: NodeState, after: NodeState, listed: Collection[str]) -> None:
         """Once the store has what withhold() made of `before`."""
         self._withheld = {
             cidr: at for cidr, at in self._withheld.items() if cidr in after.blocks and cidr not in listed

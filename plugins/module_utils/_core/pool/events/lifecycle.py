@@ -8,25 +8,25 @@ from dataclasses import replace
 from ...ip_addresses import IPV4, IPV6, family_of
 from ..addresses import members
 from ..calls import jobs
-from ..model import READ_LAG, Block, Identity, Lease, Pool, without
+from ..model import READ_LAG, Block, Identity, Lease, NodeState, without
 from ..settings import Settings
 from . import links
 
 
-def begin_boot(pool: Pool, identity: Identity, boot_id: str, now: float) -> Pool:
+def begin_boot(node: NodeState, identity: Identity, boot_id: str, now: float) -> NodeState:
     """No container outlives a boot, so their leases are free at once. A disk on another instance starts afresh."""
-    if identity.instance_id != pool.identity.instance_id:
-        return Pool(identity, boot_id)
+    if identity.instance_id != node.identity.instance_id:
+        return NodeState(identity, boot_id)
     return replace(
-        jobs.clear_backoffs(jobs.abandon(pool, now)),
+        jobs.clear_backoffs(jobs.abandon(node, now)),
         identity=identity,
         boot_id=boot_id,
-        limits=pool.limits if identity.instance_type == pool.identity.instance_type else None,
-        leases={address: lease for address, lease in pool.leases.items() if not lease.is_container},
+        limits=node.limits if identity.instance_type == node.identity.instance_type else None,
+        leases={address: lease for address, lease in node.leases.items() if not lease.is_container},
         enis={
-            key: replace(eni, configured=False, unlinked_at=0.0, link_overdue=False) for key, eni in pool.enis.items()
+            key: replace(eni, configured=False, unlinked_at=0.0, link_overdue=False) for key, eni in node.enis.items()
         },
-        blocks={cidr: replace(block, configured=False) for cidr, block in pool.blocks.items()},
+        blocks={cidr: replace(block, configured=False) for cidr, block in node.blocks.items()},
         waiting={},
         refusals={},
         ipv6_takes_slot=False,
@@ -34,15 +34,15 @@ def begin_boot(pool: Pool, identity: Identity, boot_id: str, now: float) -> Pool
     )
 
 
-def from_rescue_copy(pool: Pool, now: float) -> Pool:
+def from_rescue_copy(node: NodeState, now: float) -> NodeState:
     """The copy may be a step behind and lacks the latest releases, so every IPv4 address that is not leased cools.
 
     An IPv6 address is drawn at random, and so is not given out twice.
     """
-    blocks = [_unconfirmed(block, now) for block in pool.blocks.values() if block.exists]
+    blocks = [_unconfirmed(block, now) for block in node.blocks.values() if block.exists]
     addresses = (address for block in blocks if block.family == IPV4 for address in members(block.cidr))
-    cooling = {address: now for address in addresses if address not in pool.holders}
-    return replace(jobs.abandon(pool, now).with_blocks(blocks), cooling=cooling, read_wanted=True)
+    cooling = {address: now for address in addresses if address not in node.holders}
+    return replace(jobs.abandon(node, now).with_blocks(blocks), cooling=cooling, read_wanted=True)
 
 
 def _unconfirmed(block: Block, now: float) -> Block:
@@ -51,45 +51,45 @@ def _unconfirmed(block: Block, now: float) -> Block:
     return replace(block, state="sighted", since=block.since if recent else 0.0, configured=False, answered=recent)
 
 
-def adopt_leases(pool: Pool, running: Iterable[Lease]) -> Pool:
+def adopt_leases(node: NodeState, running: Iterable[Lease]) -> NodeState:
     """Containers that the kernel shows and the store does not know keep their addresses."""
-    owners = {lease.owner for lease in pool.leases.values()}
+    owners = {lease.owner for lease in node.leases.values()}
     found = {
         lease.address: lease
-        for lease in (_main_first(each, pool.ip_families) for each in running)
-        if pool.holders.keys().isdisjoint(lease.addresses) and lease.owner not in owners
+        for lease in (_main_first(each, node.ip_families) for each in running)
+        if node.holders.keys().isdisjoint(lease.addresses) and lease.owner not in owners
     }
     if not found:
-        return pool
-    cooling = without(pool.cooling, *(address for lease in found.values() for address in lease.addresses))
-    return replace(pool, leases={**pool.leases, **found}, cooling=cooling, read_wanted=True)
+        return node
+    cooling = without(node.cooling, *(address for lease in found.values() for address in lease.addresses))
+    return replace(node, leases={**node.leases, **found}, cooling=cooling, read_wanted=True)
 
 
 def _main_first(lease: Lease, families: tuple[str, ...]) -> Lease:
     return replace(lease, addresses=tuple(sorted(lease.addresses, key=lambda each: family_of(each) != families[0])))
 
 
-def follow_settings(pool: Pool, settings: Settings) -> Pool:
+def follow_settings(node: NodeState, settings: Settings) -> NodeState:
     """The store has the links' prefix and the families in force, for all that knows the pool and not its settings."""
-    prefix = settings.link_prefix or pool.adopted_prefix
-    if (prefix, settings.ip_families) == (pool.link_prefix, pool.ip_families):
-        return pool
+    prefix = settings.link_prefix or node.adopted_prefix
+    if (prefix, settings.ip_families) == (node.link_prefix, node.ip_families):
+        return node
     # Reads so far have passed over other people's /80s, which must be known before the pool asks for its own.
-    read_wanted = pool.read_wanted or (settings.ipv6 and IPV6 not in pool.families)
-    return replace(pool, link_prefix=prefix, ip_families=settings.ip_families, read_wanted=read_wanted)
+    read_wanted = node.read_wanted or (settings.ipv6 and IPV6 not in node.families)
+    return replace(node, link_prefix=prefix, ip_families=settings.ip_families, read_wanted=read_wanted)
 
 
-def mark_configured(pool: Pool, eni_ids: Collection[str], cidrs: Collection[str]) -> Pool:
+def mark_configured(node: NodeState, eni_ids: Collection[str], cidrs: Collection[str]) -> NodeState:
     """Note which ENIs have a link on the node, and which blocks have their routes there."""
-    for eni in pool.enis.values():
+    for eni in node.enis.values():
         if eni.role != "foreign" and eni.configured != (eni.id in eni_ids):
-            pool = pool.with_eni(eni.id, configured=False) if eni.configured else links.appeared(pool, eni)
+            node = node.with_eni(eni.id, configured=False) if eni.configured else links.appeared(node, eni)
             if eni.configured and eni.state == "attached" and not eni.leaving:
                 # Somebody else detached it, so reads now count for more than our own last write.
-                pool = replace(pool.with_eni(eni.id, since=0.0), read_wanted=True)
+                node = replace(node.with_eni(eni.id, since=0.0), read_wanted=True)
     changed = [
         replace(block, configured=not block.configured)
-        for block in pool.blocks.values()
+        for block in node.blocks.values()
         if block.configured != (block.eni in eni_ids and block.cidr in cidrs)
     ]
-    return pool.with_blocks(changed) if changed else pool
+    return node.with_blocks(changed) if changed else node

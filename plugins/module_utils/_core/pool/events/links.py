@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ... import retry
 from ..calls.backoff import LINK
-from ..model import Backoff, Eni, Pool, without
+from ..model import Backoff, Eni, NodeState, without
 
 # A hot-plug takes a second or two. After this long, the pool does without the ENI.
 OVERDUE = 10.0
@@ -14,30 +14,30 @@ OVERDUE = 10.0
 _PATIENCE, _LONGEST_PATIENCE = 30.0, 300.0
 
 
-def tick(pool: Pool, now: float) -> Pool:
+def tick(node: NodeState, now: float) -> NodeState:
     """Until the primary ENI's link is known, nobody has looked at the kernel in this boot."""
-    primary = pool.primary
-    for eni in pool.enis.values():
+    primary = node.primary
+    for eni in node.enis.values():
         awaited = eni.role == "pool" and eni.state == "attached" and not eni.configured
         if not (awaited and primary and primary.configured):
             if eni.unlinked_at:
-                pool = pool.with_eni(eni.id, unlinked_at=0.0, link_overdue=False)
+                node = node.with_eni(eni.id, unlinked_at=0.0, link_overdue=False)
         elif not eni.unlinked_at:
-            pool = pool.with_eni(eni.id, unlinked_at=now)
+            node = node.with_eni(eni.id, unlinked_at=now)
         elif not (eni.link_overdue or eni.leaving) and now >= eni.unlinked_at + OVERDUE:
-            pool = _note_miss(pool.with_eni(eni.id, link_overdue=True), eni, now)
-    return pool
+            node = _note_miss(node.with_eni(eni.id, link_overdue=True), eni, now)
+    return node
 
 
-def appeared(pool: Pool, eni: Eni) -> Pool:
-    pool = pool.with_eni(eni.id, configured=True, unlinked_at=0.0, link_overdue=False)
-    return replace(pool, backoffs=without(pool.backoffs, LINK)) if eni.link_overdue else pool
+def appeared(node: NodeState, eni: Eni) -> NodeState:
+    node = node.with_eni(eni.id, configured=True, unlinked_at=0.0, link_overdue=False)
+    return replace(node, backoffs=without(node.backoffs, LINK)) if eni.link_overdue else node
 
 
-def give_up_at(pool: Pool, eni: Eni) -> float:
-    misses = pool.backoffs[LINK].count if LINK in pool.backoffs else 1
+def give_up_at(node: NodeState, eni: Eni) -> float:
+    misses = node.backoffs[LINK].count if LINK in node.backoffs else 1
     return eni.unlinked_at + (
-        OVERDUE if pool.drained else min(_PATIENCE * 2.0 ** min(misses - 1, 8), _LONGEST_PATIENCE)
+        OVERDUE if node.drained else min(_PATIENCE * 2.0 ** min(misses - 1, 8), _LONGEST_PATIENCE)
     )
 
 
@@ -52,8 +52,8 @@ def overdue(eni: Eni) -> str:
     )
 
 
-def _note_miss(pool: Pool, eni: Eni, now: float) -> Pool:
+def _note_miss(node: NodeState, eni: Eni, now: float) -> NodeState:
     """The first miss holds up no new ENI. From the second on, the node is the likelier cause."""
-    count = pool.backoffs[LINK].count + 1 if LINK in pool.backoffs else 1
+    count = node.backoffs[LINK].count + 1 if LINK in node.backoffs else 1
     pause = retry.delay(count - 1, 15, 300, seed=eni.id) if count > 1 else 0
-    return replace(pool, backoffs={**pool.backoffs, LINK: Backoff("NoLink", overdue(eni), count, now + pause, at=now)})
+    return replace(node, backoffs={**node.backoffs, LINK: Backoff("NoLink", overdue(eni), count, now + pause, at=now)})

@@ -44,7 +44,7 @@ def problems(snapshot: PoolSnapshot) -> list[Problem]:
 
 
 def _of_ec2(snapshot: PoolSnapshot) -> Iterator[Problem]:
-    for key, each in snapshot.pool.backoffs.items():
+    for key, each in snapshot.node.backoffs.items():
         cause = "link_missing" if key == backoff.LINK else "ec2_refused" if each.fatal else "ec2_failing"
         yield Problem(cause, each.message)
     if slow := outlook.slow_call(snapshot):
@@ -61,9 +61,9 @@ def _of_ec2(snapshot: PoolSnapshot) -> Iterator[Problem]:
 
 
 def _of_leases(snapshot: PoolSnapshot) -> Iterator[Problem]:
-    pool = snapshot.pool
-    for address, lease in pool.holders.items() if pool.primary else ():
-        blocks = (pool.blocks[cidr] for cidr in enclosing(address) if cidr in pool.blocks)
+    node = snapshot.node
+    for address, lease in node.holders.items() if node.primary else ():
+        blocks = (node.blocks[cidr] for cidr in enclosing(address) if cidr in node.blocks)
         if any(block.state in ("held", "sighted") for block in blocks):
             continue
         remedy = "run ip_lease for it again" if family_of(address) == IPV4 else "release it, and lease anew"
@@ -73,10 +73,10 @@ def _of_leases(snapshot: PoolSnapshot) -> Iterator[Problem]:
 
 
 def _of_subnets(snapshot: PoolSnapshot) -> Iterator[Problem]:
-    pool = snapshot.pool
-    if pool.drained or pool.primary is None:
+    node = snapshot.node
+    if node.drained or node.primary is None:
         return
-    if snapshot.fallback and (shortage := outlook.shortage(PoolSnapshot(pool, snapshot.settings, snapshot.now))):
+    if snapshot.fallback and (shortage := outlook.shortage(PoolSnapshot(node, snapshot.settings, snapshot.now))):
         message = f"using single addresses until a prefix is free ({shortage.reason}): {shortage.detail}"
         yield Problem("prefix_fallback", message)
     lacking = min(targets.need(snapshot).blocks, snapshot.room) * snapshot.size
@@ -87,7 +87,7 @@ def _of_subnets(snapshot: PoolSnapshot) -> Iterator[Problem]:
 
 
 def _refusals(snapshot: PoolSnapshot) -> Iterator[Problem]:
-    for reason, each in snapshot.pool.refusals.items():
+    for reason, each in snapshot.node.refusals.items():
         if each.is_recent(snapshot.now):
             starts = "1 start was refused" if each.count == 1 else f"{each.count} starts were refused, the last"
             yield Problem("starts_refused", f"{starts} at {timestamp(each.at)} ({reason}): {each.detail}")

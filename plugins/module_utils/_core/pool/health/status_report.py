@@ -9,7 +9,7 @@ from typing import Any
 
 from ...ip_addresses import IPV4, order
 from ..addresses import IPV6_PREFIX_SIZE, PREFIX_SIZE
-from ..model import Block, Eni, Lease, Pool
+from ..model import Block, Eni, Lease, NodeState
 from ..planning import placement, targets
 from ..settings import Settings
 from ..snapshot import PoolSnapshot
@@ -17,11 +17,11 @@ from ..tags import timestamp
 from .problems import problems as find_problems
 
 
-def report(pool: Pool, settings: Settings, now: float) -> dict[str, Any]:
-    snapshot = placement.take_snapshot(pool, settings, now)
+def report(node: NodeState, settings: Settings, now: float) -> dict[str, Any]:
+    snapshot = placement.take_snapshot(node, settings, now)
     ready = {block.cidr: unused for block, unused in snapshot.ready}
     waiting = (block for block, unused in snapshot.unused if block.cidr not in ready)
-    identity = pool.identity
+    identity = node.identity
     return {
         "instance_id": identity.instance_id,
         "instance_type": identity.instance_type,
@@ -29,7 +29,7 @@ def report(pool: Pool, settings: Settings, now: float) -> dict[str, Any]:
         "ip_families": list(settings.ip_families),
         "policy": "auto" if settings.auto else "fixed",
         "aim": targets.need(snapshot).aim,
-        "drained": pool.drained,
+        "drained": node.drained,
         "counts": asdict(snapshot.counts),
         "enis": [_eni(snapshot, eni, ready) for eni in snapshot.enis],
         "blocks": [
@@ -38,11 +38,11 @@ def report(pool: Pool, settings: Settings, now: float) -> dict[str, Any]:
         "ipv6_prefixes": [
             _ipv6_prefix(snapshot, block) for block in sorted(snapshot.ipv6_blocks, key=lambda each: order(each.cidr))
         ],
-        "leases": [_lease(pool, pool.leases[address]) for address in sorted(pool.leases, key=order)],
+        "leases": [_lease(node, node.leases[address]) for address in sorted(node.leases, key=order)],
         "cooling": [
-            {"address": address, "until": timestamp(pool.cooling[address] + settings.cooldown)}
+            {"address": address, "until": timestamp(node.cooling[address] + settings.cooldown)}
             for address in sorted(snapshot.cooling, key=order)
-            if (block := pool.block_of(address)) and block.exists
+            if (block := node.block_of(address)) and block.exists
         ],
         "in_flight": sorted({address for block in waiting for address in snapshot.unused_in(block)}, key=order),
         "problems": problems(snapshot),
@@ -53,12 +53,12 @@ def problems(snapshot: PoolSnapshot) -> list[str]:
     return [problem.message for problem in find_problems(snapshot)]
 
 
-def blocks_by_device(pool: Pool) -> dict[str, str]:
+def blocks_by_device(node: NodeState) -> dict[str, str]:
     """What each of the pool's ENIs holds, in words that do not depend on what EC2 will choose: the diff of a run."""
     found = {}
-    for eni in sorted(pool.enis.values(), key=lambda each: each.place):
+    for eni in sorted(node.enis.values(), key=lambda each: each.place):
         if eni.role != "foreign" and eni.exists:
-            sizes = Counter(block.size for block in pool.blocks_on(eni.id) if block.exists)
+            sizes = Counter(block.size for block in node.blocks_on(eni.id) if block.exists)
             place = f"card {eni.card} device {eni.device}" if eni.device >= 0 else "unattached"
             found[place] = f"{sizes[1]} addresses, {sizes[PREFIX_SIZE]} prefixes"
             found[place] += f", {sizes[IPV6_PREFIX_SIZE]} IPv6 prefixes" if sizes[IPV6_PREFIX_SIZE] else ""
@@ -84,10 +84,10 @@ def _place(eni: Eni | None) -> dict[str, Any]:
 
 def _tally(snapshot: PoolSnapshot, blocks: list[Block], ready: Mapping[str, int]) -> dict[str, int]:
     """A lease with both families counts once."""
-    pool = snapshot.pool
-    leased = (address for block in blocks for address in pool.leased_within.get(block.cidr, ()))
+    node = snapshot.node
+    leased = (address for block in blocks for address in node.leased_within.get(block.cidr, ()))
     return {
-        "leased": len({pool.holders[address].address for address in leased}),
+        "leased": len({node.holders[address].address for address in leased}),
         "cooling": sum(snapshot.cooling_in(block) for block in blocks if block.family == IPV4),
         "ready": sum(ready.get(block.cidr, 0) for block in blocks),
     }
@@ -113,26 +113,26 @@ def _block(snapshot: PoolSnapshot, block: Block, ready: Mapping[str, int]) -> di
     return {
         "cidr": block.cidr,
         "eni": block.eni,
-        **_place(snapshot.pool.enis[block.eni]),
+        **_place(snapshot.node.enis[block.eni]),
         **_tally(snapshot, [block], ready),
     }
 
 
 def _ipv6_prefix(snapshot: PoolSnapshot, block: Block) -> dict[str, Any]:
     entry = {key: value for key, value in _block(snapshot, block, {}).items() if key != "ready"}
-    is_serving = snapshot.settings.ipv6 and not snapshot.pool.drained and snapshot.ipv6_ready.get(block.eni) == block
+    is_serving = snapshot.settings.ipv6 and not snapshot.node.drained and snapshot.ipv6_ready.get(block.eni) == block
     return {**entry, "cooling": snapshot.cooling_in(block), "serving": is_serving}
 
 
-def _lease(pool: Pool, lease: Lease) -> dict[str, Any]:
-    blocks = [pool.block_of(address) for address in lease.addresses]
+def _lease(node: NodeState, lease: Lease) -> dict[str, Any]:
+    blocks = [node.block_of(address) for address in lease.addresses]
     block = blocks[0]
     return {
         "address": lease.address,
         "addresses": list(lease.addresses),
         **owner_of(lease),
         "eni": block.eni if block else None,
-        **_place(pool.enis[block.eni] if block else None),
+        **_place(node.enis[block.eni] if block else None),
         "interface": lease.link or None,
         "since": timestamp(lease.since),
         "lost": not all(each and each.exists for each in blocks),

@@ -23,32 +23,32 @@ DRAINED = "the node is drained; undrain it with `vpcnet undrain`"
 
 def worth_waiting(snapshot: PoolSnapshot, until: float, address: str = "") -> bool:
     """Whether an address may be ready by `until`; this very `address`, if one is given."""
-    pool, settings, counts, now = snapshot.pool, snapshot.settings, snapshot.counts, snapshot.now
+    node, settings, counts, now = snapshot.node, snapshot.settings, snapshot.counts, snapshot.now
     refills = settings.refill == "node"
-    if pool.limits is None or pool.primary is None or not pool.subnets:
-        return refills and not any(backoff.is_hopeless(pool, read, now) for read in _reads(snapshot))
-    if address in pool.holders:
+    if node.limits is None or node.primary is None or not node.subnets:
+        return refills and not any(backoff.is_hopeless(node, read, now) for read in _reads(snapshot))
+    if address in node.holders:
         steps = [Assign(eni_id, 1) for eni_id in snapshot.usable]
-        return refills and not all(backoff.is_hopeless(pool, step, now) for step in steps)
+        return refills and not all(backoff.is_hopeless(node, step, now) for step in steps)
     most = (settings.max_addresses or counts.leased + 1) if settings.ipv4 else counts.capacity
-    if pool.drained or counts.leased >= most:
+    if node.drained or counts.leased >= most:
         return False
     cooling = (each for each in snapshot.cooling if settings.ipv4 and family_of(each) == IPV4)
-    if counts.leased < counts.capacity and any(pool.cooling[each] + settings.cooldown < until for each in cooling):
+    if counts.leased < counts.capacity and any(node.cooling[each] + settings.cooldown < until for each in cooling):
         return True
     if not refills:
         return False
-    if _is_on_its_way(snapshot) or any(not backoff.is_hopeless(pool, step, now) for step in _ways_to_grow(snapshot)):
+    if _is_on_its_way(snapshot) or any(not backoff.is_hopeless(node, step, now) for step in _ways_to_grow(snapshot)):
         return True
     if address and snapshot.free:  # a ready block can make room for it
-        return not backoff.is_hopeless(pool, Assign(snapshot.free[0].eni, 1), now)
+        return not backoff.is_hopeless(node, Assign(snapshot.free[0].eni, 1), now)
     return False
 
 
 def refusal(snapshot: PoolSnapshot) -> NoAddress:
     """Why nothing is ready."""
     counts = snapshot.counts
-    if snapshot.pool.limits is None or snapshot.pool.primary is None:
+    if snapshot.node.limits is None or snapshot.node.primary is None:
         return NoAddress("empty", why_empty(snapshot))
     if counts.leased >= counts.capacity:
         advice = "stop a container, use prefix mode or raise max_eni or max_addresses"
@@ -58,7 +58,7 @@ def refusal(snapshot: PoolSnapshot) -> NoAddress:
         return NoAddress("cooling", detail)
     if counts.leased + counts.cooling + counts.in_flight >= counts.capacity:
         return NoAddress("in_flight", f"the {counts.in_flight} left cannot be used yet; {why_empty(snapshot)}")
-    return (None if snapshot.pool.drained else shortage(snapshot)) or NoAddress("empty", why_empty(snapshot))
+    return (None if snapshot.node.drained else shortage(snapshot)) or NoAddress("empty", why_empty(snapshot))
 
 
 def shortage(snapshot: PoolSnapshot) -> NoAddress | None:
@@ -67,7 +67,7 @@ def shortage(snapshot: PoolSnapshot) -> NoAddress | None:
         return None
     names = ", ".join(f"{subnet.id} ({subnet.cidr}, {subnet.free} addresses free)" for subnet in subnets)
     reason = "no_free_prefix" if snapshot.prefixes and any(subnet.free for subnet in subnets) else "subnet_exhausted"
-    if any(subnet.free and vacancies.needs_names(snapshot.pool, snapshot.settings, subnet.id) for subnet in subnets):
+    if any(subnet.free and vacancies.needs_names(snapshot.node, snapshot.settings, subnet.id) for subnet in subnets):
         return NoAddress(
             reason, f"exclude_addresses leaves no room in {names}; exclude less or add a subnet to subnets"
         )
@@ -78,48 +78,48 @@ def shortage(snapshot: PoolSnapshot) -> NoAddress | None:
 
 
 def why_empty(snapshot: PoolSnapshot) -> str:
-    pool = snapshot.pool
-    if pool.drained:
+    node = snapshot.node
+    if node.drained:
         return DRAINED
     if snapshot.settings.refill == "controller":
         return "only a play refills this node; raise its targets and run vpcnet.cni.site"
     if slow := slow_call(snapshot):
         return slow
-    if backoff.links_keep_missing(pool):
-        return pool.backoffs[backoff.LINK].message
+    if backoff.links_keep_missing(node):
+        return node.backoffs[backoff.LINK].message
     ways = list(_ways_to_grow(snapshot))
-    unhindered = _is_on_its_way(snapshot) or any(not backoff.in_the_way(pool, step) for step in ways)
+    unhindered = _is_on_its_way(snapshot) or any(not backoff.in_the_way(node, step) for step in ways)
     hindrance = _worst(snapshot, [*_reads(snapshot), *([] if unhindered else ways)])
-    if hindrance or not (unhindered or pool.primary is None):
+    if hindrance or not (unhindered or node.primary is None):
         return hindrance.message if hindrance else _dead_end(snapshot)
     is_short = targets.need(snapshot).blocks > 0 or ipv6_prefixes.lacking(snapshot)
-    if pool.primary is None or _is_on_its_way(snapshot) or pool.waiting or is_short:
+    if node.primary is None or _is_on_its_way(snapshot) or node.waiting or is_short:
         return "the pool is being refilled; try again shortly"
     return "the targets keep no address ready, so one is fetched only for a caller who waits; raise warm_ip_target"
 
 
 def slow_call(snapshot: PoolSnapshot) -> str | None:
-    job = next(iter(snapshot.pool.jobs), None)
+    job = next(iter(snapshot.node.jobs), None)
     if job is None or job.remote or snapshot.now < job.started + _SLOW_CALL:
         return None
     return f"EC2 has not answered the call to {describe_step(job.step)}: check the node's route to the API"
 
 
 def no_subnet(snapshot: PoolSnapshot) -> str | None:
-    if not snapshot.pool.subnets or snapshot.permitted:
+    if not snapshot.node.subnets or snapshot.permitted:
         return None
     if snapshot.settings.ipv6:
-        zone = snapshot.pool.identity.zone
+        zone = snapshot.node.identity.zone
         return f"no subnet in {zone} matches subnets and has IPv6: give one an IPv6 CIDR, or correct subnets"
-    return f"no subnet in {snapshot.pool.identity.zone} matches subnets, so no ENI can be added: correct subnets"
+    return f"no subnet in {snapshot.node.identity.zone} matches subnets, so no ENI can be added: correct subnets"
 
 
 def _reads(snapshot: PoolSnapshot) -> list[Step]:
     """Those that the pool is waiting for."""
-    pool = snapshot.pool
-    if pool.read_wanted or pool.primary is None:
-        return [planner.describe(pool)]
-    return [planner.describe_subnets(pool, snapshot.settings)] if pool.subnets_wanted or not pool.subnets else []
+    node = snapshot.node
+    if node.read_wanted or node.primary is None:
+        return [planner.describe(node)]
+    return [planner.describe_subnets(node, snapshot.settings)] if node.subnets_wanted or not node.subnets else []
 
 
 def _is_on_its_way(snapshot: PoolSnapshot) -> bool:
@@ -138,31 +138,31 @@ def _is_on_its_way(snapshot: PoolSnapshot) -> bool:
 
 def _ways_to_grow(snapshot: PoolSnapshot) -> Iterator[Step]:
     """The steps that would bring a caller nearer to an address: those that add some, and those that free their room."""
-    pool = snapshot.pool
+    node = snapshot.node
     yield from ipv6_prefixes.growth(snapshot, urgent=True)
     yield from placement.options(snapshot, 1, urgent=True)
-    yield from pool.creations
+    yield from node.creations
     unsearched = any(
-        subnet.vacant is None and vacancies.needs_names(pool, snapshot.settings, subnet.id)
+        subnet.vacant is None and vacancies.needs_names(node, snapshot.settings, subnet.id)
         for subnet in placement.subnets_in_reach(snapshot)
     )
     if snapshot.room > 0 and (
-        pool.subnets_wanted or unsearched or snapshot.now >= pool.subnets_read_at + planner.SUBNETS_FRESH
+        node.subnets_wanted or unsearched or snapshot.now >= node.subnets_read_at + planner.SUBNETS_FRESH
     ):
-        yield planner.describe_subnets(pool, snapshot.settings)
+        yield planner.describe_subnets(node, snapshot.settings)
     if any(block.state != "held" for block in snapshot.all_blocks) or snapshot.open_assignments:
-        yield planner.describe(pool)
+        yield planner.describe(node)
     for eni in snapshot.enis:
         if eni.role == "pool" and eni.state == "unattached":
             yield Delete(eni.id) if eni.leaving else Attach(eni.id, "", 0, 0)
-        elif eni.role == "pool" and (eni.leaving or (eni.link_overdue and not pool.is_pinned(eni))):
+        elif eni.role == "pool" and (eni.leaving or (eni.link_overdue and not node.is_pinned(eni))):
             yield Detach(eni.id, eni.attachment)
-        elif eni.id in snapshot.usable and any(block.leaving and block.exists for block in pool.blocks_on(eni.id)):
+        elif eni.id in snapshot.usable and any(block.leaving and block.exists for block in node.blocks_on(eni.id)):
             yield Unassign(eni.id, ())
 
 
 def _worst(snapshot: PoolSnapshot, steps: list[Step]) -> Backoff | None:
-    found = [each for step in steps for each in backoff.in_the_way(snapshot.pool, step)]
+    found = [each for step in steps for each in backoff.in_the_way(snapshot.node, step)]
     return max(found, key=lambda each: (each.fatal, each.retry_at), default=None)
 
 

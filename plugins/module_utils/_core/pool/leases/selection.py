@@ -71,7 +71,7 @@ def _as_aws_node(snapshot: PoolSnapshot, ready: list[_Ready], chance: random.Ran
 def _least_used(snapshot: PoolSnapshot, ready: list[_Ready]) -> str:
     on_eni: Counter[str] = Counter()
     for block in snapshot.blocks:
-        on_eni[block.eni] += len(snapshot.pool.leased_within.get(block.cidr, ()))
+        on_eni[block.eni] += len(snapshot.node.leased_within.get(block.cidr, ()))
     on_card: Counter[int] = Counter()
     for eni in snapshot.enis:
         on_card[eni.card] += on_eni[eni.id]

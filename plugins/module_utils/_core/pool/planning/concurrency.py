@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..calls import backoff
-from ..model import Pool
+from ..model import NodeState
 from ..steps import Assign, Attach, Create, Describe, DescribeSubnets, Detach, Step, Unassign
 
 # Enough to fill every ENI of most instance types in one round.
@@ -12,20 +12,20 @@ GROWTH = (Assign, Create, Attach)
 RETURNS = (Unassign, Detach)
 
 
-def may_start(pool: Pool, step: Step) -> bool:
-    running = pool.running
+def may_start(node: NodeState, step: Step) -> bool:
+    running = node.running
     if not running:
         return True
-    if len(running) >= (1 if backoff.is_throttled(pool) else MOST_CALLS):
+    if len(running) >= (1 if backoff.is_throttled(node) else MOST_CALLS):
         return False
     # What has just failed is tried with one call.
-    if backoff.in_the_way(pool, step) and any(other.action == step.action for other in running):
+    if backoff.in_the_way(node, step) and any(other.action == step.action for other in running):
         return False
     return not any(_excludes(step, other) or _excludes(other, step) for other in running)
 
 
-def busy_enis(pool: Pool) -> set[str]:
-    return {step.eni for step in pool.running if not isinstance(step, (Describe, DescribeSubnets, Create))}
+def busy_enis(node: NodeState) -> set[str]:
+    return {step.eni for step in node.running if not isinstance(step, (Describe, DescribeSubnets, Create))}
 
 
 def _excludes(step: Step, other: Step) -> bool:

@@ -10,7 +10,7 @@ from ...ip_addresses import IPV4, IPV6, family_of, first, overlaps, within
 from ..addresses import PREFIX_SIZE
 from ..calls import jobs
 from ..events import lifecycle
-from ..model import Eni, Identity, Pool
+from ..model import Eni, Identity, NodeState
 from ..settings import Settings
 from ..steps import (
     READS,
@@ -34,73 +34,73 @@ _PLACEHOLDERS, IPV6_PLACEHOLDERS = "240.0.0.0/8", "100::/64"
 _MAX_ROUNDS = 2000
 
 
-def new_node_pool(limits: Limits, *, subnet_free: int = 1 << 20, instance_type: str = "") -> Pool:
+def new_node_pool(limits: Limits, *, subnet_free: int = 1 << 20, instance_type: str = "") -> NodeState:
     """A node that has just started, with nothing but its primary ENI."""
     primary = Eni("eni-primary", "primary", "", "", "subnet-own", configured=True, device=0, delete_on_termination=True)
     subnet = Subnet(primary.subnet, _PLACEHOLDERS, subnet_free, ipv6_cidr=IPV6_PLACEHOLDERS)
-    pool = Pool(
+    node = NodeState(
         Identity("i-new", instance_type), limits=limits, enis={primary.id: primary}, subnets={subnet.id: subnet}
     )
-    return replace(pool, read_wanted=False, subnets_wanted=False)
+    return replace(node, read_wanted=False, subnets_wanted=False)
 
 
-def predict_run(pool: Pool, settings: Settings, now: float) -> tuple[Pool, list[Step]]:
+def predict_run(node: NodeState, settings: Settings, now: float) -> tuple[NodeState, list[Step]]:
     """The pool as a run that starts now would leave it, and the writes of that run."""
-    pool = assume_configured(jobs.abandon(pool, now))
+    node = assume_configured(jobs.abandon(node, now))
     writes: list[Step] = []
     for round_number in range(_MAX_ROUNDS):
-        pool = planner.tick(pool, settings, now)
-        step = planner.next_step(pool, settings, now)
+        node = planner.tick(node, settings, now)
+        step = planner.next_step(node, settings, now)
         if step is None or (isinstance(step, planner.Wait) and step.backoff):
             break
         if isinstance(step, planner.Wait):
             now = step.until
             continue
-        pool = jobs.reserve(pool, step, str(round_number), now)
-        pool = assume_configured(jobs.record(pool, settings, str(round_number), predict_outcome(pool, step), now))
+        node = jobs.reserve(node, step, str(round_number), now)
+        node = assume_configured(jobs.record(node, settings, str(round_number), predict_outcome(node, step), now))
         if not isinstance(step, READS):
             writes.append(step)
-    return pool, writes
+    return node, writes
 
 
-def predict_outcome(pool: Pool, step: Step) -> Outcome:
+def predict_outcome(node: NodeState, step: Step) -> Outcome:
     """What EC2 would answer if all is as the pool believes."""
     if isinstance(step, Describe):
-        return Outcome(enis=tuple(_as_seen(pool, eni) for eni in pool.enis.values() if eni.exists))
+        return Outcome(enis=tuple(_as_seen(node, eni) for eni in node.enis.values() if eni.exists))
     if isinstance(step, DescribeSubnets):
-        return Outcome(subnets=tuple(_as_searched(pool, subnet, step) for subnet in pool.subnets.values()))
-    return grant(step, pool)
+        return Outcome(subnets=tuple(_as_searched(node, subnet, step) for subnet in node.subnets.values()))
+    return grant(step, node)
 
 
-def grant(write: object, pool: Pool | None = None) -> Outcome:
+def grant(write: object, node: NodeState | None = None) -> Outcome:
     """EC2's answer to a write that succeeds. New blocks and ENIs get placeholders that `pool` does not have yet."""
-    pool = pool or Pool(Identity("", ""))
+    node = node or NodeState(Identity("", ""))
     if isinstance(write, AssignIpv6):
-        return Outcome(cidrs=write.named or _new_ipv6_blocks(pool, write.count, write.prefixes))
+        return Outcome(cidrs=write.named or _new_ipv6_blocks(node, write.count, write.prefixes))
     if isinstance(write, Assign):
-        return Outcome(cidrs=write.named or _new_blocks(pool, write.count, write.prefixes))
+        return Outcome(cidrs=write.named or _new_blocks(node, write.count, write.prefixes))
     if isinstance(write, Create):
-        eni_id = next(name for name in (f"{NEW_ENI}{n}" for n in itertools.count(1)) if name not in pool.enis)
-        cidrs = _new_blocks(pool, write.count, write.prefixes)
+        eni_id = next(name for name in (f"{NEW_ENI}{n}" for n in itertools.count(1)) if name not in node.enis)
+        cidrs = _new_blocks(node, write.count, write.prefixes)
         made = DescribedEni(eni_id, "", "", write.subnet, cidrs, groups=write.groups, tags=write.tags)
-        prefixes = _new_ipv6_blocks(pool, 1, True) if write.ipv6 else ()
+        prefixes = _new_ipv6_blocks(node, 1, True) if write.ipv6 else ()
         return Outcome(enis=(replace(made, timeouts=write.timeouts, ipv6_prefixes=prefixes),))
     return Outcome(attachment="eni-attach-new" if isinstance(write, Attach) else "")
 
 
-def assume_configured(pool: Pool) -> Pool:
+def assume_configured(node: NodeState) -> NodeState:
     """As if every attached ENI had its link and routes, unless that link is overdue."""
-    linked = {eni.id for eni in pool.enis.values() if eni.state == "attached" and not eni.link_overdue}
-    return lifecycle.mark_configured(pool, linked, pool.blocks)
+    linked = {eni.id for eni in node.enis.values() if eni.state == "attached" and not eni.link_overdue}
+    return lifecycle.mark_configured(node, linked, node.blocks)
 
 
 def is_placeholder(address: str) -> bool:
     return within(address, (_PLACEHOLDERS, IPV6_PLACEHOLDERS))
 
 
-def _as_seen(pool: Pool, eni: Eni) -> DescribedEni:
-    ours = [block.cidr for block in pool.blocks_on(eni.id) if block.state in ("held", "sighted")]
-    foreign_blocks = [cidr for cidr, listed in eni.foreign_blocks.items() if listed == pool.read_at]
+def _as_seen(node: NodeState, eni: Eni) -> DescribedEni:
+    ours = [block.cidr for block in node.blocks_on(eni.id) if block.state in ("held", "sighted")]
+    foreign_blocks = [cidr for cidr, listed in eni.foreign_blocks.items() if listed == node.read_at]
     ipv4, ipv6 = (tuple(cidr for cidr in ours + foreign_blocks if family_of(cidr) == each) for each in (IPV4, IPV6))
     seen = DescribedEni(eni.id, eni.mac, eni.address, eni.subnet, ipv4, eni.elastic, eni.groups)
     seen = replace(seen, timeouts=eni.timeouts, ipv6_prefixes=ipv6)
@@ -109,7 +109,7 @@ def _as_seen(pool: Pool, eni: Eni) -> DescribedEni:
     return replace(
         seen,
         state="attached",
-        instance_id=pool.identity.instance_id,
+        instance_id=node.identity.instance_id,
         attachment=eni.attachment,
         card=eni.card,
         device=eni.device,
@@ -118,21 +118,21 @@ def _as_seen(pool: Pool, eni: Eni) -> DescribedEni:
     )
 
 
-def _as_searched(pool: Pool, subnet: Subnet, step: DescribeSubnets) -> Subnet:
+def _as_searched(node: NodeState, subnet: Subnet, step: DescribeSubnets) -> Subnet:
     if subnet.vacant is not None or not overlaps(subnet.cidr, step.exclude):
         return subnet
-    count = pool.limits.slots if pool.limits else 1
-    return replace(subnet, vacant=_new_blocks(pool, count, False) + _new_blocks(pool, count, True))
+    count = node.limits.slots if node.limits else 1
+    return replace(subnet, vacant=_new_blocks(node, count, False) + _new_blocks(node, count, True))
 
 
-def _new_blocks(pool: Pool, count: int, prefixes: bool) -> tuple[str, ...]:
-    unused = (cidr for cidr in _placeholders(prefixes) if cidr not in pool.blocks and first(cidr) not in pool.cooling)
+def _new_blocks(node: NodeState, count: int, prefixes: bool) -> tuple[str, ...]:
+    unused = (cidr for cidr in _placeholders(prefixes) if cidr not in node.blocks and first(cidr) not in node.cooling)
     return tuple(itertools.islice(unused, count))
 
 
-def _new_ipv6_blocks(pool: Pool, count: int, prefixes: bool) -> tuple[str, ...]:
+def _new_ipv6_blocks(node: NodeState, count: int, prefixes: bool) -> tuple[str, ...]:
     cidrs = (f"100::{n:x}:0:0:0/80" if prefixes else f"100::{n:x}/128" for n in itertools.count(1))
-    return tuple(itertools.islice((cidr for cidr in cidrs if cidr not in pool.blocks), count))
+    return tuple(itertools.islice((cidr for cidr in cidrs if cidr not in node.blocks), count))
 
 
 def _placeholders(prefixes: bool) -> Iterator[str]:

@@ -13,7 +13,7 @@ from . import placement
 
 def serving(snapshot: PoolSnapshot) -> list[str]:
     """The ENIs that should have a /80. Without IPv4, one is enough for any number of containers."""
-    if snapshot.pool.drained or not snapshot.settings.ipv6:
+    if snapshot.node.drained or not snapshot.settings.ipv6:
         return []
     enis = [eni_id for eni_id in snapshot.usable if eni_id not in snapshot.retiring]
     if snapshot.settings.ipv4:
@@ -32,7 +32,7 @@ def lacking(snapshot: PoolSnapshot) -> list[str]:
 
 def is_full(snapshot: PoolSnapshot, eni_id: str) -> bool:
     """Whether IPv4 has taken the slot that its /80 needs."""
-    return snapshot.pool.ipv6_takes_slot and snapshot.used_slots[eni_id] >= snapshot.limits.slots
+    return snapshot.node.ipv6_takes_slot and snapshot.used_slots[eni_id] >= snapshot.limits.slots
 
 
 def _is_leased_in_full(snapshot: PoolSnapshot, eni_id: str) -> bool:
@@ -51,7 +51,7 @@ def growth(snapshot: PoolSnapshot, *, urgent: bool = False) -> Iterator[Step]:
     enis = serving(snapshot)
     # As with IPv4, a new ENI is a way round a refusal only if that is `urgent` or a caller waits.
     needs_eni = not enis or ((urgent or snapshot.waiting) and snapshot.denied_ipv6.issuperset(enis))
-    if needs_eni and not (snapshot.settings.ipv4 or snapshot.pool.drained):
+    if needs_eni and not (snapshot.settings.ipv4 or snapshot.node.drained):
         yield from placement.new_enis(snapshot)
 
 
@@ -69,4 +69,4 @@ def returns(snapshot: PoolSnapshot) -> Iterator[UnassignIpv6]:
 
 
 def is_in_use(snapshot: PoolSnapshot, block: Block) -> bool:
-    return snapshot.pool.is_leased(block) or bool(snapshot.cooling_in(block))
+    return snapshot.node.is_leased(block) or bool(snapshot.cooling_in(block))

@@ -11,7 +11,7 @@ from typing import TypeVar
 from .. import tags
 from ..addresses import PREFIX_SIZE
 from ..calls import backoff
-from ..model import Eni, Pool
+from ..model import Eni, NodeState
 from ..settings import Settings
 from ..snapshot import PoolSnapshot
 from ..steps import Assign, AssignIpv6, Attach, Create, Step, Subnet
@@ -37,11 +37,11 @@ class _Order:
         return _Order(self.snapshot, self.blocks - blocks, self.least - blocks, spoken_for)
 
 
-def take_snapshot(pool: Pool, settings: Settings, now: float) -> PoolSnapshot:
+def take_snapshot(node: NodeState, settings: Settings, now: float) -> PoolSnapshot:
     """The snapshot to plan with. It counts in single addresses if prefixes are wanted but no subnet has one."""
-    snapshot = PoolSnapshot(pool, settings, now)
+    snapshot = PoolSnapshot(node, settings, now)
     if settings.ipv4 and settings.prefixes and settings.prefix_fallback and exhausted_subnets(snapshot):
-        return PoolSnapshot(pool, settings, now, fallback=True)
+        return PoolSnapshot(node, settings, now, fallback=True)
     return snapshot
 
 
@@ -53,17 +53,17 @@ def options(
     A call that is stalled covers nothing. A new ENI is a way round one only if that is `urgent` or a caller waits.
     Otherwise a node that IAM refuses its primary ENI would look healthy, and cost an ENI for good.
     """
-    pool, room = snapshot.pool, snapshot.room
+    node, room = snapshot.node, snapshot.room
     if min(blocks, room) <= 0:
         return
-    order = _Order(snapshot, room if whole_enis else min(blocks, room), min(least, room), _on_order(pool))
+    order = _Order(snapshot, room if whole_enis else min(blocks, room), min(least, room), _on_order(node))
     some_stalled = False
     for eni in snapshot.usable.values():
         if eni.id in snapshot.denied_ipv6:
             some_stalled = True
         elif eni.id not in snapshot.misplaced and (step := _assignment(eni, order)):
             yield step
-            if backoff.is_stalled(pool, step):
+            if backoff.is_stalled(node, step):
                 some_stalled = True
                 continue
             order = order.after(eni.subnet, step.count)
@@ -74,19 +74,19 @@ def options(
     ways: Iterator[Assign | Create] = itertools.chain(
         _further_enis(order) if may_create else (), filter(None, (_assignment(eni, order) for eni in last_resort))
     )
-    yield from until_one_works(pool, ways)
+    yield from until_one_works(node, ways)
 
 
 def new_enis(snapshot: PoolSnapshot) -> Iterator[Create]:
     """An empty ENI in the first permitted subnet that has a block for it, and in the next for each that is stalled."""
     if not _is_making_an_eni(snapshot):
-        yield from until_one_works(snapshot.pool, _creations(_Order(snapshot, 0, 0, _on_order(snapshot.pool))))
+        yield from until_one_works(snapshot.node, _creations(_Order(snapshot, 0, 0, _on_order(snapshot.node))))
 
 
-def until_one_works(pool: Pool, steps: Iterable[_Step]) -> Iterator[_Step]:
+def until_one_works(node: NodeState, steps: Iterable[_Step]) -> Iterator[_Step]:
     for step in steps:
         yield step
-        if not backoff.is_stalled(pool, step):
+        if not backoff.is_stalled(node, step):
             return
 
 
@@ -100,13 +100,13 @@ def exhausted_subnets(snapshot: PoolSnapshot) -> list[Subnet]:
         return []
     if any(snapshot.allowance(each, own_address=True) > 0 for each in new):
         return []
-    return [snapshot.pool.subnets[each] for each in dict.fromkeys(existing + new) if each in snapshot.pool.subnets]
+    return [snapshot.node.subnets[each] for each in dict.fromkeys(existing + new) if each in snapshot.node.subnets]
 
 
 def subnets_in_reach(snapshot: PoolSnapshot) -> list[Subnet]:
     """Those that the pool draws on."""
     ids = {eni.subnet for eni in snapshot.usable.values()} | {subnet.id for subnet in snapshot.permitted}
-    return [subnet for subnet in snapshot.pool.subnets.values() if subnet.id in ids]
+    return [subnet for subnet in snapshot.node.subnets.values() if subnet.id in ids]
 
 
 def addresses_left(snapshot: PoolSnapshot) -> int | None:
@@ -134,7 +134,7 @@ def free_place(
 
 def place_for(snapshot: PoolSnapshot, eni: Eni | None = None) -> tuple[int, int] | None:
     """Where an unattached ENI, or else the next new one, goes: the lowest place that no other has or is promised."""
-    attaching = {step.eni for step in snapshot.pool.running if isinstance(step, Attach)}
+    attaching = {step.eni for step in snapshot.node.running if isinstance(step, Attach)}
     others = [other for other in snapshot.enis if other is not eni]
     coming = (each for each in others if each.state == "unattached" and each.id in {*snapshot.usable, *attaching})
     promised = [*(each.reserved for each in coming), *(step.place for step in snapshot.creating)]
@@ -143,12 +143,12 @@ def place_for(snapshot: PoolSnapshot, eni: Eni | None = None) -> tuple[int, int]
     return free_place(snapshot.limits.cards, used, eni.taken if eni else (), spread=spread)
 
 
-def _on_order(pool: Pool) -> Counter[str]:
+def _on_order(node: NodeState) -> Counter[str]:
     """The addresses that the calls under way will take from each subnet."""
     ordered: Counter[str] = Counter()
-    for step in pool.running:
+    for step in node.running:
         if isinstance(step, (Assign, Create)) and not isinstance(step, AssignIpv6):
-            subnet_id = step.subnet if isinstance(step, Create) else pool.enis[step.eni].subnet
+            subnet_id = step.subnet if isinstance(step, Create) else node.enis[step.eni].subnet
             ordered[subnet_id] += step.count * (PREFIX_SIZE if step.prefixes else 1) + isinstance(step, Create)
     return ordered
 
@@ -161,7 +161,7 @@ def _further_enis(order: _Order) -> Iterator[Create]:
     coming += [(step.subnet, snapshot.slots - step.count) for step in snapshot.creating]
     for subnet_id, slots in coming:
         order = order.after(subnet_id, min(slots, order.allowance(subnet_id)))
-    if order.least > 0 and not (snapshot.pool.backoffs and _is_making_an_eni(snapshot)):
+    if order.least > 0 and not (snapshot.node.backoffs and _is_making_an_eni(snapshot)):
         yield from _creations(order)
 
 
@@ -173,34 +173,34 @@ def _is_making_an_eni(snapshot: PoolSnapshot) -> bool:
 
 def _assignment(eni: Eni, order: _Order) -> Assign | None:
     snapshot = order.snapshot
-    pool, settings = snapshot.pool, snapshot.settings
+    node, settings = snapshot.node, snapshot.settings
     count = min(order.blocks, snapshot.empty_slots[eni.id], order.allowance(eni.subnet))
     # Without reads, only its link shows that an ENI is still on this instance.
     if count <= 0 or eni.state != "attached" or (snapshot.is_blind and not eni.configured):
         return None
     step = Assign(eni.id, count, snapshot.prefixes)
-    if not vacancies.needs_names(pool, settings, eni.subnet):
+    if not vacancies.needs_names(node, settings, eni.subnet):
         return step
     # One block that is taken fails the whole call, so each failure halves the next.
-    count = max(1, count >> backoff.failures(pool, step))
-    cidrs = tuple(vacancies.candidates(pool, settings, eni.subnet, prefixes=snapshot.prefixes)[:count])
+    count = max(1, count >> backoff.failures(node, step))
+    cidrs = tuple(vacancies.candidates(node, settings, eni.subnet, prefixes=snapshot.prefixes)[:count])
     return replace(step, count=len(cidrs), cidrs=cidrs) if cidrs else None
 
 
 def _creations(order: _Order) -> Iterator[Create]:
     """One for each subnet, except where an earlier one went unanswered."""
     snapshot = order.snapshot
-    pool, settings, primary = snapshot.pool, snapshot.settings, snapshot.pool.primary
+    node, settings, primary = snapshot.node, snapshot.settings, snapshot.node.primary
     if primary is None or not snapshot.enis_left:
         return
-    ours = {**settings.tags, **tags.ownership("pool", settings.fleet, pool.identity.instance_id, snapshot.now)}
+    ours = {**settings.tags, **tags.ownership("pool", settings.fleet, node.identity.instance_id, snapshot.now)}
     groups, timeouts = settings.security_groups or primary.groups, eni_options.timeouts(settings, primary.timeouts)
-    first_tries = [job.step for job in pool.jobs if not job.repeat]
-    unanswered = {step.subnet for step in pool.creations if step not in first_tries}
+    first_tries = [job.step for job in node.jobs if not job.repeat]
+    unanswered = {step.subnet for step in node.creations if step not in first_tries}
     for subnet in snapshot.permitted:
         allowance = order.allowance(subnet.id, own_address=True)
         if allowance > 0 and subnet.id not in unanswered:
-            by_count = not vacancies.needs_names(pool, settings, subnet.id)
+            by_count = not vacancies.needs_names(node, settings, subnet.id)
             count = min(order.blocks, allowance, snapshot.slots) if by_count else 0
             step = Create(subnet.id, groups, ours, count, snapshot.prefixes, timeouts=timeouts, ipv6=settings.ipv6)
             yield replace(step, place=place_for(snapshot))

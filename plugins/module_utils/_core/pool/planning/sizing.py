@@ -23,13 +23,13 @@ def steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step]:
     yield from _named_addresses(snapshot)
     obsolete = [block for block in snapshot.free if not snapshot.fits(block)]
     # Returning obsolete blocks may make room. With those, and while it is throttled, the pool plans one call ahead.
-    least = 1 if obsolete or backoff.is_throttled(snapshot.pool) else need.least or need.blocks
+    least = 1 if obsolete or backoff.is_throttled(snapshot.node) else need.least or need.blocks
     growth = list(placement.options(snapshot, need.blocks, least, whole_enis=need.whole_enis))
     assignments = [step for step in growth if isinstance(step, Assign)]
     yield from itertools.takewhile(lambda step: isinstance(step, Assign), growth)
     if need.blocks <= 0:
         yield from _return_blocks(snapshot, need, obsolete)
-    elif not assignments and not any(isinstance(step, Unassign) for step in snapshot.pool.running):
+    elif not assignments and not any(isinstance(step, Unassign) for step in snapshot.node.running):
         yield from _return_blocks(snapshot, need, _in_the_way(snapshot, need, obsolete, can_grow=bool(growth)))
     yield from itertools.dropwhile(lambda step: isinstance(step, Assign), growth)
     yield from _return_blocks(snapshot, need, [block for block in obsolete if _is_unlinked(snapshot, block)])
@@ -46,7 +46,7 @@ def steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step]:
 def _wants_early_eni(snapshot: PoolSnapshot, need: Need) -> bool:
     """It never takes the instance's last place, nor a call that a throttled account could use better."""
     is_short = need.blocks <= 0 and snapshot.room > sum(snapshot.empty_slots.values()) < need.spare_slots
-    return is_short and snapshot.enis_left > 1 and not backoff.was_throttled(snapshot.pool, snapshot.now)
+    return is_short and snapshot.enis_left > 1 and not backoff.was_throttled(snapshot.node, snapshot.now)
 
 
 def _in_the_way(snapshot: PoolSnapshot, need: Need, obsolete: list[Block], *, can_grow: bool) -> list[Block]:
@@ -59,22 +59,22 @@ def _in_the_way(snapshot: PoolSnapshot, need: Need, obsolete: list[Block], *, ca
 
 
 def _is_unlinked(snapshot: PoolSnapshot, block: Block) -> bool:
-    return snapshot.pool.enis[block.eni].link_overdue
+    return snapshot.node.enis[block.eni].link_overdue
 
 
 def _named_addresses(snapshot: PoolSnapshot) -> Iterator[Step]:
     """Bring an address that was asked for by name onto an ENI in its subnet, making room if need be."""
-    pool = snapshot.pool
-    for waiter in pool.waiting.values():
+    node = snapshot.node
+    for waiter in node.waiting.values():
         if not waiter.address or waiter.refusal or any(waiter.address in block for block in snapshot.blocks):
             continue
-        subnets = {subnet.id for subnet in pool.subnets.values() if within(waiter.address, (subnet.cidr,))}
+        subnets = {subnet.id for subnet in node.subnets.values() if within(waiter.address, (subnet.cidr,))}
         enis = [eni.id for eni in snapshot.usable.values() if eni.subnet in subnets and eni.state == "attached"]
-        allowed = snapshot.room > 0 or waiter.address in pool.leases  # a lease counts against the limits already
+        allowed = snapshot.room > 0 or waiter.address in node.leases  # a lease counts against the limits already
         roomy = [eni_id for eni_id in enis if snapshot.empty_slots[eni_id] and allowed]
         spare = [block for block in snapshot.free if block.eni in enis]
         if roomy:
-            yield from placement.until_one_works(pool, (Assign(each, 1, address=waiter.address) for each in roomy))
+            yield from placement.until_one_works(node, (Assign(each, 1, address=waiter.address) for each in roomy))
         elif spare:
             yield Unassign(spare[-1].eni, (spare[-1].cidr,))
         elif allowed:
@@ -82,13 +82,13 @@ def _named_addresses(snapshot: PoolSnapshot) -> Iterator[Step]:
 
 
 def _surplus_is_due(snapshot: PoolSnapshot, need: Need) -> bool:
-    pool = snapshot.pool
-    is_old = pool.surplus_since is not None and snapshot.now >= pool.surplus_since + need.delay
-    return not need.delay or is_old or pool.surplus_is_due
+    node = snapshot.node
+    is_old = node.surplus_since is not None and snapshot.now >= node.surplus_since + need.delay
+    return not need.delay or is_old or node.surplus_is_due
 
 
 def _surplus(snapshot: PoolSnapshot, need: Need) -> list[Block]:
-    free = [block for block in snapshot.free if snapshot.pool.drained or block.is_prefix == snapshot.prefixes]
+    free = [block for block in snapshot.free if snapshot.node.drained or block.is_prefix == snapshot.prefixes]
     if need.whole_enis:
         for eni in reversed(snapshot.enis):
             blocks = [block for block in free if block.eni == eni.id]
@@ -117,7 +117,7 @@ def _return_blocks(snapshot: PoolSnapshot, need: Need, blocks: Sequence[Block]) 
 
 def _is_removable(snapshot: PoolSnapshot, need: Need, eni: Eni, going: Sequence[Block]) -> bool:
     """Whether an ENI is ours to remove once the blocks `going` have left it."""
-    pool = snapshot.pool
+    node = snapshot.node
     if (
         eni.role != "pool"
         or eni.state != "attached"
@@ -127,9 +127,9 @@ def _is_removable(snapshot: PoolSnapshot, need: Need, eni: Eni, going: Sequence[
         or eni.address in snapshot.withheld
     ):
         return False
-    if sum(block.eni == eni.id for block in snapshot.blocks) > len(going) or pool.has_leases_on(eni.id):
+    if sum(block.eni == eni.id for block in snapshot.blocks) > len(going) or node.has_leases_on(eni.id):
         return False
-    lost = (block for block in pool.blocks_on(eni.id) if block.state == "lost")
+    lost = (block for block in node.blocks_on(eni.id) if block.state == "lost")
     if any(map(snapshot.cooling_in, lost)):  # EC2 may still assign it here
         return False
     if any(block.eni == eni.id and snapshot.cooling_in(block) for block in snapshot.ipv6_blocks):

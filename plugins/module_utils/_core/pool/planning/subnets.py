@@ -6,23 +6,23 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
 from ..addresses import PREFIX_SIZE
-from ..model import Pool
+from ..model import NodeState
 from ..settings import Settings
 from ..steps import Subnet
 from . import vacancies
 
 
-def permitted(pool: Pool, settings: Settings) -> list[Subnet]:
-    return [subnet for subnet in matching(pool, settings) if has_families(subnet, settings)]
+def permitted(node: NodeState, settings: Settings) -> list[Subnet]:
+    return [subnet for subnet in matching(node, settings) if has_families(subnet, settings)]
 
 
-def matching(pool: Pool, settings: Settings) -> list[Subnet]:
+def matching(node: NodeState, settings: Settings) -> list[Subnet]:
     """In the order of the settings. Among those that one set of tags matches, the emptiest comes first."""
-    own = pool.subnets.get(pool.primary.subnet) if pool.primary else None
+    own = node.subnets.get(node.primary.subnet) if node.primary else None
     if not settings.subnets:
         return [own] if own else []
     # A zone holds its Outposts' subnets too, and an ENI attaches only where the instance itself is.
-    nearby = [subnet for subnet in pool.subnets.values() if own is None or subnet.outpost == own.outpost]
+    nearby = [subnet for subnet in node.subnets.values() if own is None or subnet.outpost == own.outpost]
     nearby.sort(key=lambda subnet: (-subnet.free, subnet.id))
     found = {subnet.id: subnet for selector in settings.subnets for subnet in nearby if _matches(selector, subnet)}
     return list(found.values())
@@ -33,12 +33,14 @@ def has_families(subnet: Subnet | None, settings: Settings) -> bool:
     return subnet is None or bool(subnet.ipv6_cidr) or not settings.ipv6
 
 
-def allowance(pool: Pool, settings: Settings, subnet: Subnet, now: float, *, prefixes: bool, own_address: bool) -> int:
+def allowance(
+    node: NodeState, settings: Settings, subnet: Subnet, now: float, *, prefixes: bool, own_address: bool
+) -> int:
     """How many blocks to ask the subnet for. No count of free addresses proves a free /28, so a refusal halves it."""
     blocks = (subnet.free - own_address) // (PREFIX_SIZE if prefixes else 1)
-    if subnet.vacant is not None and vacancies.needs_names(pool, settings, subnet.id):
-        blocks = min(blocks, len(vacancies.candidates(pool, settings, subnet.id, prefixes=prefixes)))
-    for shortage in pool.shortages:
+    if subnet.vacant is not None and vacancies.needs_names(node, settings, subnet.id):
+        blocks = min(blocks, len(vacancies.candidates(node, settings, subnet.id, prefixes=prefixes)))
+    for shortage in node.shortages:
         applies = (shortage.subnet, shortage.prefixes) == (subnet.id, prefixes)
         if applies and shortage.until > now and blocks >= shortage.refused:
             blocks = shortage.refused // 2

@@ -24,7 +24,7 @@ class Need:
 
 def need(snapshot: PoolSnapshot) -> Need:
     settings = snapshot.settings
-    if snapshot.pool.drained:
+    if snapshot.node.drained:
         return Need(-len(snapshot.blocks), "nothing: the node is drained")
     if not settings.ipv4:
         return Need(0, "one IPv6 prefix, and no IPv4 address")
@@ -94,7 +94,7 @@ def _whole_enis(snapshot: PoolSnapshot, target: int) -> Need:
 
 
 def _auto(snapshot: PoolSnapshot) -> Need:
-    settings, demand = snapshot.settings, snapshot.pool.demand
+    settings, demand = snapshot.settings, snapshot.node.demand
     supply = snapshot.supply - snapshot.waiting
     aim = auto_policy.aim(demand, snapshot.now, snapshot.slots * snapshot.size)
     if (subnet_free := placement.addresses_left(snapshot)) is not None:
@@ -129,7 +129,7 @@ def _auto(snapshot: PoolSnapshot) -> Need:
 
 def _blocks_pinning_last_eni(snapshot: PoolSnapshot, aim: auto_policy.Reserve) -> int:
     """On a quiet node, the blocks that only pin the last ENI: none is in use, and the others have room enough."""
-    if len(snapshot.usable) < 2 or auto_policy.is_busy(snapshot.pool.demand, snapshot.now):
+    if len(snapshot.usable) < 2 or auto_policy.is_busy(snapshot.node.demand, snapshot.now):
         return 0
     *others, last = snapshot.usable
     blocks = snapshot.slots - snapshot.empty_slots[last]

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from ...ip_addresses import is_single, overlaps, span
 from ..addresses import PREFIX_SIZE
-from ..model import Pool
+from ..model import NodeState
 from ..settings import Settings
 from ..steps import DescribedEni, Subnet
 
@@ -17,33 +17,33 @@ _SAMPLE = 64
 _RESERVED_FIRST, _RESERVED_LAST = 4, 1
 
 
-def avoided(pool: Pool, settings: Settings) -> tuple[str, ...]:
+def avoided(node: NodeState, settings: Settings) -> tuple[str, ...]:
     """The exclusions that are worth a search. A single address is not, until EC2 has chosen one: most are taken."""
-    unlucky = tuple(subnet.cidr for subnet in pool.subnets.values() if subnet.gave_excluded)
+    unlucky = tuple(subnet.cidr for subnet in node.subnets.values() if subnet.gave_excluded)
     return tuple(cidr for cidr in settings.exclude_addresses if not is_single(cidr) or overlaps(cidr, unlucky))
 
 
-def needs_names(pool: Pool, settings: Settings, subnet_id: str) -> bool:
-    subnet = pool.subnets.get(subnet_id)
-    return subnet is not None and bool(subnet.cidr) and overlaps(subnet.cidr, avoided(pool, settings))
+def needs_names(node: NodeState, settings: Settings, subnet_id: str) -> bool:
+    subnet = node.subnets.get(subnet_id)
+    return subnet is not None and bool(subnet.cidr) and overlaps(subnet.cidr, avoided(node, settings))
 
 
-def candidates(pool: Pool, settings: Settings, subnet_id: str, *, prefixes: bool) -> list[str]:
+def candidates(node: NodeState, settings: Settings, subnet_id: str, *, prefixes: bool) -> list[str]:
     """What the last search found, less what the node has learned of since."""
-    known = {*pool.blocks, *(cidr for eni in pool.enis.values() for cidr in eni.foreign_blocks)}
+    known = {*node.blocks, *(cidr for eni in node.enis.values() for cidr in eni.foreign_blocks)}
     return [
         cidr
-        for cidr in pool.subnets[subnet_id].vacant or ()
+        for cidr in node.subnets[subnet_id].vacant or ()
         if is_single(cidr) != prefixes and cidr not in known and not overlaps(cidr, settings.exclude_addresses)
     ]
 
 
-def after_asking(pool: Pool, subnet_id: str, cidrs: tuple[str, ...]) -> Pool:
+def after_asking(node: NodeState, subnet_id: str, cidrs: tuple[str, ...]) -> NodeState:
     """When the last block of its size is used up, another search is due."""
-    subnet = pool.subnets[subnet_id]
+    subnet = node.subnets[subnet_id]
     left = tuple(cidr for cidr in subnet.vacant or () if cidr not in cidrs)
-    usable = any(is_single(cidr) == is_single(cidrs[0]) and cidr not in pool.blocks for cidr in left)
-    return pool.with_subnet(subnet_id, vacant=left if usable else None)
+    usable = any(is_single(cidr) == is_single(cidrs[0]) and cidr not in node.blocks for cidr in left)
+    return node.with_subnet(subnet_id, vacant=left if usable else None)
 
 
 def sample(subnet: Subnet, enis: Iterable[DescribedEni], exclude: tuple[str, ...]) -> tuple[str, ...]:

@@ -71,9 +71,9 @@ class CniVerbs:
             call.reply()
             return
         wanted = _admit(Start(self._starts, call.caller), request)
-        pool = self._starts.store.update(lambda pool: pool)  # as a lease would, this needs the store open for writing
+        node = self._starts.store.update(lambda node: node)  # as a lease would, this needs the store open for writing
         families = self._starts.settings().ip_families
-        call.reply(_result(request, dry_start.connect(wanted, _namespace(call, request), pool.mtu, families)))
+        call.reply(_result(request, dry_start.connect(wanted, _namespace(call, request), node.mtu, families)))
 
     def _check(self, request: Request, namespace: int) -> None:
         previous = results.previous(request)
@@ -99,16 +99,16 @@ class CniVerbs:
             settings = self._starts.settings()
         except VpcnetError as error:
             raise CniError(Code.NOT_AVAILABLE, str(error)) from None
-        pool = self._starts.current()
-        if pool is None:
+        node = self._starts.current()
+        if node is None:
             raise CniError(Code.NOT_AVAILABLE, STORE_NOT_READY)
-        if pool.drained:
+        if node.drained:
             raise CniError(Code.NOT_AVAILABLE, outlook.DRAINED)
-        snapshot = placement.take_snapshot(pool, settings, time.time())
+        snapshot = placement.take_snapshot(node, settings, time.time())
         servable = snapshot.counts.ready or (
-            pool.primary and outlook.worth_waiting(snapshot, snapshot.now + outlook.WAIT_SECONDS)
+            node.primary and outlook.worth_waiting(snapshot, snapshot.now + outlook.WAIT_SECONDS)
         )
-        if not (pool.leases or servable):
+        if not (node.leases or servable):
             raise CniError(Code.NOT_AVAILABLE, str(outlook.refusal(snapshot)))
 
 

@@ -12,17 +12,17 @@ from ...datapath.linux import veth
 from ...datapath.model import loose_end_of
 from ...kernel import links
 from ...kernel.netlink import Netlink
-from ...pool.model import ANY_ETH, Lease, Pool
+from ...pool.model import ANY_ETH, Lease, NodeState
 
 # A container whose start takes longer than this has failed.
 _LONGEST_START = 120.0
 
 
-def abandoned(pool: Pool) -> list[Lease]:
+def abandoned(node: NodeState) -> list[Lease]:
     """The leases whose link has come back, or was never taken."""
     loose = [
         lease
-        for lease in pool.leases.values()
+        for lease in node.leases.values()
         if lease.owner.ifname == ANY_ETH and veth.exists(loose_end_of(lease.link))
     ]
     with Netlink() as host:

@@ -85,10 +85,10 @@ class DockerVerbs:
             call.reply(protocol.endpoint_result(request, lease.addresses, made.container_end.mac))
 
     def _join(self, call: Call, request: protocol.Join) -> None:
-        lease, pool = self._required_lease(request.endpoint), self._starts.store.read()
+        lease, node = self._required_lease(request.endpoint), self._starts.store.read()
         docker_tuning.follow(lease, request.namespace)
         ipv6_gateway = GATEWAYS[IPV6] if IPV6 in lease.families else ""
-        vpc_cidrs = pool.identity.vpc_cidrs if pool and IPV4 in lease.families else ()
+        vpc_cidrs = node.identity.vpc_cidrs if node and IPV4 in lease.families else ()
         call.reply(protocol.join_result(loose_end_of(lease.link), GATEWAY, ipv6_gateway, vpc_cidrs))
 
     def _publish(self, request: protocol.PublishPorts) -> None:
@@ -112,14 +112,14 @@ class DockerVerbs:
             self._starts.wake()
 
     def _reservation_of(self, address: str) -> Lease | None:
-        pool = self._starts.current()
-        leases = (each for each in pool.leases.values() if each.owner.ifname == ANY_ETH) if pool else ()
+        node = self._starts.current()
+        leases = (each for each in node.leases.values() if each.owner.ifname == ANY_ETH) if node else ()
         reserved = (each for each in leases if each.owner.name.startswith(_RESERVATION))
         return next((each for each in reserved if protocol.ipv4_of(each.addresses) == address), None)
 
     def _lease_of(self, endpoint: str) -> Lease | None:
-        pool = self._starts.current()
-        leases = pool.leases.values() if pool else ()
+        node = self._starts.current()
+        leases = node.leases.values() if node else ()
         return next((each for each in leases if (each.owner.name, each.owner.ifname) == (endpoint, ANY_ETH)), None)
 
     def _required_lease(self, endpoint: str) -> Lease:

@@ -11,7 +11,7 @@ from ... import retry
 from ...agent.network_watch import POLL, records_stamp
 from ...install.runtimes import record
 from ...messages import label
-from ...pool.model import ANY_ETH, Pool
+from ...pool.model import ANY_ETH, NodeState
 from ...store.database import Store
 from . import engine
 from . import networks as docker
@@ -22,7 +22,7 @@ log = logging.getLogger("vpcnet")
 class DockerWatch:
     """For one thread. `deletions` counts the networks of our driver that Docker has deleted."""
 
-    def __init__(self, store: Store, current: Callable[[], Pool | None], deletions: Callable[[], int]) -> None:
+    def __init__(self, store: Store, current: Callable[[], NodeState | None], deletions: Callable[[], int]) -> None:
         self._store = store
         self._current = current
         self._deletions = deletions
@@ -53,25 +53,25 @@ class DockerWatch:
             self._questions += 1
             self._ask_at = time.monotonic() + retry.delay(self._questions, POLL, 300)
             names = engine.container_names()
-            self._store.update(lambda pool: _named(pool, names), synced=False)
+            self._store.update(lambda node: _named(node, names), synced=False)
 
     def _state(self) -> object:
         return engine.running_pid(), records_stamp(), self._deletions()
 
     def _lacks_names(self) -> bool:
         """A container that ends within a moment costs Docker no question."""
-        pool, before = self._current(), self._nameless
-        leases = (each for each in pool.leases.values() if each.owner.ifname == ANY_ETH) if pool else ()
+        node, before = self._current(), self._nameless
+        leases = (each for each in node.leases.values() if each.owner.ifname == ANY_ETH) if node else ()
         self._nameless = {each.owner.name for each in leases if not each.label and time.time() > each.since + POLL}
         if self._nameless - before:
             self._questions, self._ask_at = 0, 0.0
         return bool(self._nameless) and time.monotonic() >= self._ask_at
 
 
-def _named(pool: Pool, names: Mapping[str, str]) -> Pool:
+def _named(node: NodeState, names: Mapping[str, str]) -> NodeState:
     named = {
         address: replace(lease, label=label(names[lease.owner.name]))
-        for address, lease in pool.leases.items()
+        for address, lease in node.leases.items()
         if lease.owner.ifname == ANY_ETH and not lease.label and lease.owner.name in names
     }
-    return replace(pool, leases={**pool.leases, **named}) if named else pool
+    return replace(node, leases={**node.leases, **named}) if named else node
