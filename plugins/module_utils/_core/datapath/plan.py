@@ -10,7 +10,7 @@ from ..kernel.links import Link
 from ..kernel.routes import DEFAULTS
 from ..pool import link_names
 from ..pool.addresses import gateway
-from ..pool.model import Lease, NodeState, Owner
+from ..pool.model import Lease, NodeState
 from ..pool.settings import Settings
 from . import claims, firewall, host_settings
 from .model import (
@@ -95,9 +95,8 @@ def running(kernel: KernelState, now: float) -> list[Lease]:
     for name, addresses in leads(kernel).items():
         link = kernel.links.get(name)
         if link and link.alias and link_names.is_ours(link.name, link.alias):
-            network, container, ifname = [*link.alias.split("/", 2), "", ""][:3]
             one_of_each = tuple({family_of(address): address for address in addresses}.values())
-            found.append(Lease("container", Owner(container, network, ifname), one_of_each, now, link.name))
+            found.append(link_names.lease_from_link(link.name, link.alias, one_of_each, now))
     return found
 
 

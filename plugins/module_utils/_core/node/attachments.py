@@ -25,7 +25,7 @@ from ..kernel.netlink import Netlink
 from ..pool import link_names
 from ..pool.addresses import members
 from ..pool.leases import leasing
-from ..pool.model import ANY_ETH, LINK_PREFIX, Lease, LeaseRequest, NodeState, Owner
+from ..pool.model import LINK_PREFIX, Lease, LeaseRequest, NodeState, Owner
 from ..pool.settings import Settings
 from ..ports.mappings import PortMapping
 from ..ports.published import PublishedPorts
@@ -51,11 +51,22 @@ class AttachRequest:
     chosen: tuple[str, ...] = ()  # these very addresses, rather than any
     ports: tuple[PortMapping, ...] = ()
     pod_key: str = ""  # what aws-node would hash for the link's name; empty where it would make no such link
+    only_reserved: bool = False
+    runtime_moves_link: bool = False
 
     def for_lease(self, node: NodeState | None) -> LeaseRequest:
         prefix = node.link_prefix if node and self.pod_key else ""
         link = link_names.of_pod(prefix, self.pod_key) if prefix else new_link_name(self.owner)
-        return LeaseRequest("container", self.owner, self.chosen, link, self.label, self.tuning.mtu or 0)
+        return LeaseRequest(
+            "container",
+            self.owner,
+            self.chosen,
+            link,
+            self.label,
+            mtu=self.tuning.mtu or 0,
+            only_reserved=self.only_reserved,
+            runtime_moves_link=self.runtime_moves_link,
+        )
 
 
 @dataclass
@@ -190,7 +201,7 @@ class Attachments:
         node = self._store.read()
         candidates = (lease for lease in node.leases.values() if lease.is_container) if node else ()
         recent = time.time() - _BETWEEN_TWO_STEPS
-        candidates = (lease for lease in candidates if lease.owner.ifname != ANY_ETH or lease.since < recent)
+        candidates = (lease for lease in candidates if not lease.runtime_moves_link or lease.since < recent)
         return [lease for lease in candidates if lease.owner not in self._busy and not veth.exists(lease.link)]
 
     def collect(self, dead: Collection[Lease]) -> None:

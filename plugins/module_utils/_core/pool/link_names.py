@@ -10,7 +10,7 @@ from __future__ import annotations
 import hashlib
 import re
 
-from .model import LINK_PREFIX, NodeState
+from .model import ANY_ETH, LINK_PREFIX, Lease, NodeState, Owner
 
 POD_PREFIXES = ("eni", "cali")
 HASH_DIGITS = 11
@@ -33,6 +33,14 @@ def prefix_of(name: str) -> str:
 def is_ours(name: str, alias: str) -> bool:
     """A finished link's alias is its network, its container and that one's interface."""
     return name.startswith(LINK_PREFIX) or (bool(prefix_of(name)) and alias.count("/") >= 2)
+
+
+def lease_from_link(name: str, alias: str, addresses: tuple[str, ...], now: float) -> Lease:
+    """For a lease that the store has lost. An alias says that the runtime moved the link by naming no interface."""
+    network, _slash, rest = alias.partition("/")
+    container, _slash, ifname = rest.partition("/")
+    owner = Owner(container, network, ifname)
+    return Lease("container", owner, addresses, now, link=name, runtime_moves_link=ifname == ANY_ETH)
 
 
 def prefixes(node: NodeState | None) -> list[str]:

@@ -148,6 +148,8 @@ class Lease:
     link: str = ""  # the node's link that the addresses are routed to; a named lease may have none
     label: str = ""  # the name of the pod, container or job, where the runtime gives one
     mtu: int = 0  # set by the container's own tuning
+    only_reserved: bool = False  # the owner is made up: the runtime asked for the address before it named a container
+    runtime_moves_link: bool = False  # the runtime takes the container's end from the node, and names and addresses it
 
     @property
     def address(self) -> str:
@@ -200,6 +202,8 @@ class LeaseRequest:
     label: str = ""
     mtu: int = 0
     had_last: tuple[str, ...] = ()  # those of `chosen` that need not cool first
+    only_reserved: bool = False
+    runtime_moves_link: bool = False
 
     @property
     def ipv4(self) -> str:
@@ -209,13 +213,24 @@ class LeaseRequest:
     def is_successor_of(self, ended: Lease) -> bool:
         """Whether this is the same container again, or a new one of its name.
 
-        Docker does not say which container asks, so all of its containers count as one.
+        A runtime that moves links itself, as Docker does, does not say which container asks. So all of its containers
+        count as one.
         """
         is_namesake = bool(self.label) and self.label == ended.label
-        return self.owner == ended.owner or is_namesake or self.owner.ifname == ended.owner.ifname == ANY_ETH
+        return self.owner == ended.owner or is_namesake or (self.runtime_moves_link and ended.runtime_moves_link)
 
     def granted(self, addresses: tuple[str, ...], since: float) -> Lease:
-        return Lease(self.kind, self.owner, addresses, since, self.link, self.label, self.mtu)
+        return Lease(
+            self.kind,
+            self.owner,
+            addresses,
+            since,
+            link=self.link,
+            label=self.label,
+            mtu=self.mtu,
+            only_reserved=self.only_reserved,
+            runtime_moves_link=self.runtime_moves_link,
+        )
 
 
 @dataclass(frozen=True)

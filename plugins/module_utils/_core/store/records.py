@@ -45,7 +45,11 @@ def _lease(found: Mapping[str, Any]) -> model.Lease:
     addresses: tuple[str, ...] = (found["address"],)
     if "second_address" in found:  # no key of the table vouches for this one
         addresses += (str(ipaddress.ip_address(found["second_address"])),)
-    return model.Lease(kind, owner, addresses, found["since"], found["interface"], found["label"], found["mtu"])
+    lease = model.Lease(kind, owner, addresses, found["since"], found["interface"], found["label"], found["mtu"])
+    moved = owner.ifname == "eth*"
+    return replace(
+        lease, runtime_moves_link=moved, only_reserved=moved and owner.name.startswith("docker-reservation-")
+    )
 
 
 def version_for(node: model.NodeState) -> int:

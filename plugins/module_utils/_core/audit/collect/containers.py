@@ -15,7 +15,7 @@ from ...ip_addresses import IPV6
 from ...kernel import links, routes
 from ...kernel.netlink import Netlink
 from ...kernel.netns import entered_by_path
-from ...pool.model import ANY_ETH, Lease, NodeState
+from ...pool.model import Lease, NodeState
 from ...tuning import options
 from ...tuning.apply import tune
 from ..checks.pool_state import described, titled
@@ -61,7 +61,7 @@ def cut_off_inside(lease: Lease) -> list[Symptom]:
 
 def interface_of(lease: Lease) -> str:
     """In words. Docker does not tell us what it calls the interface."""
-    return "its interface" if lease.owner.ifname == ANY_ETH else lease.owner.ifname
+    return "its interface" if lease.runtime_moves_link else lease.owner.ifname
 
 
 def _interfaces(families: Iterable[str]) -> dict[str, str]:
@@ -91,7 +91,7 @@ def _inside(lease: Lease, ifname: str, mtu: int, network: Conflist) -> Iterator[
 
 def _cut_off(lease: Lease, ifname: str) -> list[Symptom]:
     """Docker gives the default route to one of a container's networks, which need not be ours."""
-    has_route = veth.has_gateway_route if lease.owner.ifname == ANY_ETH else veth.has_gateway
+    has_route = veth.has_gateway_route if lease.runtime_moves_link else veth.has_gateway
     found = []
     with Netlink() as inside:
         link = veth.existing(inside, ifname)

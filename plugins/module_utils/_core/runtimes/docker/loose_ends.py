@@ -12,7 +12,7 @@ from ...datapath.linux import veth
 from ...datapath.model import loose_end_of
 from ...kernel import links
 from ...kernel.netlink import Netlink
-from ...pool.model import ANY_ETH, Lease, NodeState
+from ...pool.model import Lease, NodeState
 
 # A container whose start takes longer than this has failed.
 _LONGEST_START = 120.0
@@ -21,9 +21,7 @@ _LONGEST_START = 120.0
 def abandoned(node: NodeState) -> list[Lease]:
     """The leases whose link has come back, or was never taken."""
     loose = [
-        lease
-        for lease in node.leases.values()
-        if lease.owner.ifname == ANY_ETH and veth.exists(loose_end_of(lease.link))
+        lease for lease in node.leases.values() if lease.runtime_moves_link and veth.exists(loose_end_of(lease.link))
     ]
     with Netlink() as host:
         used = {lease.link for lease in loose if (link := links.find(host, lease.link)) and link.had_carrier}

@@ -9,6 +9,7 @@ from __future__ import annotations
 import errno
 import os
 import socket
+from collections.abc import Iterable
 
 from ...datapath.model import GATEWAY, GATEWAYS, loose_end_of
 from ...errors import InvalidInput, NotAttached, NotReady
@@ -58,7 +59,8 @@ class DockerVerbs:
             start.wait_for_store()
             owner = Owner(_RESERVATION + os.urandom(6).hex(), request.network, ANY_ETH)
             tuning = network_tuning.of(owner.network, FIRST_INTERFACE)
-            wanted = AttachRequest(owner, tuning=tuning, chosen=(request.address,) if request.address else ())
+            chosen = (request.address,) if request.address else ()
+            wanted = AttachRequest(owner, tuning=tuning, chosen=chosen, only_reserved=True, runtime_moves_link=True)
             with self._attachments.attempt(wanted) as attempt:
                 call.reply(protocol.address_result(start.reserve(attempt).addresses))
 
@@ -79,7 +81,8 @@ class DockerVerbs:
         if self._lease_of(request.endpoint):
             raise InvalidInput(f"the endpoint {request.endpoint} exists already: delete it first")
         tuning = network_tuning.of(network, FIRST_INTERFACE, request.mac)
-        with self._attachments.attempt(AttachRequest(Owner(request.endpoint, network, ANY_ETH), "", tuning)) as attempt:
+        wanted = AttachRequest(Owner(request.endpoint, network, ANY_ETH), tuning=tuning, runtime_moves_link=True)
+        with self._attachments.attempt(wanted) as attempt:
             lease = self._attachments.take_over(attempt, held) if held else start.reserve(attempt)
             made = self._attachments.connect(attempt, lease, None)
             call.reply(protocol.endpoint_result(request, lease.addresses, made.container_end.mac))
@@ -112,15 +115,20 @@ class DockerVerbs:
             self._starts.wake()
 
     def _reservation_of(self, address: str) -> Lease | None:
-        node = self._starts.current()
-        leases = (each for each in node.leases.values() if each.owner.ifname == ANY_ETH) if node else ()
-        reserved = (each for each in leases if each.owner.name.startswith(_RESERVATION))
-        return next((each for each in reserved if protocol.ipv4_of(each.addresses) == address), None)
+        for lease in self._leases():
+            if lease.only_reserved and protocol.ipv4_of(lease.addresses) == address:
+                return lease
+        return None
 
     def _lease_of(self, endpoint: str) -> Lease | None:
+        for lease in self._leases():
+            if lease.runtime_moves_link and lease.owner.name == endpoint:
+                return lease
+        return None
+
+    def _leases(self) -> Iterable[Lease]:
         node = self._starts.current()
-        leases = node.leases.values() if node else ()
-        return next((each for each in leases if (each.owner.name, each.owner.ifname) == (endpoint, ANY_ETH)), None)
+        return node.leases.values() if node else ()
 
     def _required_lease(self, endpoint: str) -> Lease:
         if lease := self._lease_of(endpoint):

@@ -11,7 +11,7 @@ from ... import retry
 from ...agent.network_watch import POLL, records_stamp
 from ...install.runtimes import record
 from ...messages import label
-from ...pool.model import ANY_ETH, NodeState
+from ...pool.model import NodeState
 from ...store.database import Store
 from . import engine
 from . import networks as docker
@@ -61,7 +61,7 @@ class DockerWatch:
     def _lacks_names(self) -> bool:
         """A container that ends within a moment costs Docker no question."""
         node, before = self._current(), self._nameless
-        leases = (each for each in node.leases.values() if each.owner.ifname == ANY_ETH) if node else ()
+        leases = (each for each in node.leases.values() if each.runtime_moves_link) if node else ()
         self._nameless = {each.owner.name for each in leases if not each.label and time.time() > each.since + POLL}
         if self._nameless - before:
             self._questions, self._ask_at = 0, 0.0
@@ -72,6 +72,6 @@ def _named(node: NodeState, names: Mapping[str, str]) -> NodeState:
     named = {
         address: replace(lease, label=label(names[lease.owner.name]))
         for address, lease in node.leases.items()
-        if lease.owner.ifname == ANY_ETH and not lease.label and lease.owner.name in names
+        if lease.runtime_moves_link and not lease.label and lease.owner.name in names
     }
     return replace(node, leases={**node.leases, **named}) if named else node
