@@ -1,4 +1,4 @@
-"""Each set of published ports has a file in port_pages/ with all of its nftables rules, of both families."""
+"""Each set of published ports has a file in pages/ with all of its nftables rules, of both families."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import Inv
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.ports import table as ports
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.ports.mappings import PortMapping
 
-PAGES = Path(__file__).parent / "port_pages"
+PAGES = Path(__file__).parent / "pages"
 IPV4_ONLY = ("10.0.0.7",)
 BOTH = ("10.0.0.7", "2001:db8:0:a:1::7")
 
