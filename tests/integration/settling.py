@@ -16,7 +16,7 @@ sys.path.insert(0, "/opt/vpcnet/current/core")
 from vpcnet_core.datapath import plan
 from vpcnet_core.node import repair
 from vpcnet_core.node.session import Session
-from vpcnet_core.pool import planner
+from vpcnet_core.pool.planning import planner
 
 SOON = 10  # a step that is further off, such as the end of a long cooldown, is not waited for
 
@@ -32,7 +32,7 @@ def look():
     if pool is None:
         return {"busy": "it has no store of this boot"}
     planned = planner.plan(pool, settings, now)
-    if planned.snapshot.pool != pool:
+    if planned.snapshot.node != pool:
         return {"busy": "its store has not caught up with the settings or the time"}
     step = planned.step if settings.refill == "node" else None
     if pool.jobs or (step and not (isinstance(step, planner.Wait) and step.until > now + SOON)):
