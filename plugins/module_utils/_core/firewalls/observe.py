@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -11,6 +9,7 @@ from pathlib import Path
 
 from .. import programs
 from ..datapath import firewall
+from ..datapath.linux import nftables
 from ..errors import KernelError
 from . import listings
 from .chains import NFT, Table
@@ -32,36 +31,38 @@ def legacy_tables() -> list[Table | None]:
     found = []
     for program, names in _LEGACY.items():
         with suppress(OSError):
-            found += [_saved(program)] if "filter" in names.read_text().split() else []
+            if "filter" in names.read_text().split():
+                found.append(_saved(program))
     return found
 
 
 def _in_nftables() -> Iterator[Table | None]:
     if not programs.find(NFT):  # a new node can have Docker before it has nft
-        yield from map(_saved, _IPTABLES.values())
+        for program in _IPTABLES.values():
+            yield _saved(program)
         return
-    hooked: dict[str, set[str]] = {}
-    for item in json.loads(programs.run(NFT, "--json", "list", "chains"))["nftables"]:
-        chain = item.get("chain", {})
-        if chain.get("hook") == "forward" and chain["family"] in ("ip", "ip6", "inet"):
-            hooked.setdefault(f"{chain['family']} {chain['table']}", set()).add(chain["name"])
-    for keyword in firewall.KEYWORDS.values():
-        hooked.pop(f"{keyword} {firewall.NAME}", None)
-    for name, chains in hooked.items():
+    for name, hooked in _forward_chains().items():
         # nft's JSON leaves out iptables' own matches and targets, such as REJECT.
-        if name in _IPTABLES and (saved := _saved(_IPTABLES[name])) and chains & saved.policies.keys():
+        saved = _saved(_IPTABLES[name]) if name in _IPTABLES else None
+        if saved and not hooked.isdisjoint(saved.policies):
             yield saved
-            chains.difference_update(saved.policies)
-        if chains:
-            listed = json.loads(programs.run(NFT, "--json", "list", "table", *name.split()))["nftables"]
-            table = listings.from_nft(name, listed, _flags(name))
-            yield replace(table, policies={key: policy for key, policy in table.policies.items() if key in chains})
+            hooked.difference_update(saved.policies)
+        if hooked:
+            listing = nftables.read(name)
+            table = listings.from_nft(name, listing.items, listing.flags)
+            policies = {chain: policy for chain, policy in table.policies.items() if chain in hooked}
+            yield replace(table, policies=policies)
 
 
-def _flags(name: str) -> list[str]:
-    """From the text, since nft 1.0.6 garbles a table's flags in JSON."""
-    found = re.search(r"^\tflags (.*)", programs.run(NFT, "--terse", "list", "table", *name.split()), re.MULTILINE)
-    return re.findall(r"\w+", found[1]) if found else []
+def _forward_chains() -> dict[str, set[str]]:
+    """The names of other people's chains at the forward hook, by table."""
+    found: dict[str, set[str]] = {}
+    for chain in nftables.chains():
+        if chain.get("hook") == "forward" and chain["family"] in ("ip", "ip6", "inet"):
+            found.setdefault(f"{chain['family']} {chain['table']}", set()).add(chain["name"])
+    for keyword in firewall.KEYWORDS.values():
+        found.pop(f"{keyword} {firewall.NAME}", None)
+    return found
 
 
 def _saved(program: str) -> Table | None:

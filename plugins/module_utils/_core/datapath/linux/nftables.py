@@ -1,8 +1,12 @@
-"""Read and install our tables with the nft command, which compiles the rules."""
+"""Read anybody's tables and install ours, with the nft command, which compiles the rules."""
 
 from __future__ import annotations
 
+import json
 import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from ... import programs
 from ...errors import KernelError
@@ -12,20 +16,62 @@ from .. import firewall
 _TRANSLATION = re.compile(r'(^|\s)(masquerade|[sd]nat (ip6? )?to|xt target "?(MASQUERADE|[SD]NAT))\b')
 
 
+class _Refused(KernelError):
+    """nft would not list something, usually because it does not exist."""
+
+
+class _Garbled(KernelError):
+    """nft crashed, or what it printed is not JSON."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    """One table, in the objects of libnftables-json(5)."""
+
+    items: Sequence[Mapping[str, Any]]
+    flags: Sequence[str] = ()
+
+    def of_kind(self, kind: str) -> list[Mapping[str, Any]]:
+        """Each "set", "chain" or "rule", in the kernel's order."""
+        return _of_kind(kind, self.items)
+
+
+def chains() -> list[Mapping[str, Any]]:
+    """Of every table, without their rules."""
+    return _of_kind("chain", _list_json("chains"))
+
+
+def read(name: str) -> Listing:
+    """The table with this family and name, such as "inet filter".
+
+    If a table has one flag, nft 1.0.6 frees the flag's name before it writes the JSON. Some other value takes its
+    place, or the output breaks off there, with exit status 0. So the flags of a table that has any come from the text.
+    """
+    try:
+        items = _list_json("table", *name.split())
+    except _Garbled:
+        return Listing(_in_parts(name), _flags(name))
+    if any("flags" in table for table in _of_kind("table", items)):
+        return Listing(items, _flags(name))
+    return Listing(items)
+
+
 def digests(name: str = firewall.NAME) -> dict[str, tuple[str, ...]]:
-    """For each family that has our table, each rule's comment. A rule that somebody else added has an empty one."""
-    listings = {family: _listing(firewall.Table((), name, family)) for family in FAMILIES}
-    return {
-        family: tuple("".join(re.findall(r'comment "(\w+)"', rule)) for rule in _rules(listing))
-        for family, listing in listings.items()
-        if listing is not None and not _is_anothers(listing)
-    }
+    """For each family that has our table, each rule's comment. A rule that somebody else added usually has none."""
+    found = {}
+    for family in FAMILIES:
+        listing = _in_place_of(firewall.Table((), name, family))
+        if listing is None or _is_anothers(listing):
+            continue
+        found[family] = tuple(rule.get("comment", "") for rule in listing.of_kind("rule"))
+    return found
 
 
 def install(table: firewall.Table) -> None:
     if not programs.find("nft"):
         raise KernelError("the nft command is missing: install nftables, or run the role vpcnet.cni.host")
-    if _is_anothers(_listing(table) or ""):
+    listing = _in_place_of(table)
+    if listing is not None and _is_anothers(listing):
         raise KernelError(f"the {table} has only somebody else's chains: give their table another name")
     done = programs.attempt("nft", "--file", "-", script=table.script())
     if done.returncode:
@@ -33,10 +79,15 @@ def install(table: firewall.Table) -> None:
 
 
 def translating_tables(family: str) -> list[str]:
-    """Other people's tables with NAT. The chains for published ports outlive their containers, so do not count."""
+    """Other people's tables with NAT. The chains for published ports outlive their containers, so do not count.
+
+    This searches the text. In JSON, older versions of nft show each of iptables' targets as `"xt": null`, and 20,000
+    rules like kube-proxy's are 5.5 MB to parse, against 1.1 MB to search.
+    """
     if not programs.find("nft"):
         return []
-    found, table, chain = [], "", ""
+    found = []
+    table = chain = ""
     for line in programs.attempt("nft", "--terse", "list", "ruleset").stdout.splitlines():
         if line.startswith("table "):
             table = " ".join(line.split()[1:3])
@@ -49,16 +100,55 @@ def translating_tables(family: str) -> list[str]:
     return [table for table in found if table.startswith((f"{ip} ", "inet ")) and table not in ours]
 
 
-def _listing(table: firewall.Table) -> str | None:
+def _in_place_of(table: firewall.Table) -> Listing | None:
+    """What the kernel has under this table's name."""
     if not programs.find("nft"):
         return None
-    done = programs.attempt("nft", "--handle", "list", "table", *table.full_name.split())
-    return None if done.returncode else done.stdout
+    try:
+        return read(table.full_name)
+    except _Refused:
+        return None
 
 
-def _rules(listing: str) -> list[str]:
-    return [line for line in listing.splitlines() if "# handle" in line and "{ # handle" not in line]
+def _is_anothers(listing: Listing) -> bool:
+    has_our_chain = any(chain["name"] in firewall.CHAINS for chain in listing.of_kind("chain"))
+    return bool(listing.of_kind("rule")) and not has_our_chain
 
 
-def _is_anothers(listing: str) -> bool:
-    return bool(_rules(listing)) and firewall.CHAINS.keys().isdisjoint(re.findall(r"chain (\S+) \{", listing))
+def _in_parts(name: str) -> list[Mapping[str, Any]]:
+    """A table's sets, chains and rules, from listings that leave out the table itself."""
+    family, table = name.split()
+    items = []
+    for kind in ("set", "chain"):
+        for part in _of_kind(kind, _list_json(f"{kind}s", family, terse=True)):
+            if part["table"] == table:
+                items += _list_json(kind, family, table, part["name"])
+    return items
+
+
+def _flags(name: str) -> list[str]:
+    found = re.search(r"^\tflags (.*)", _nft("--terse", "list", "table", *name.split()), re.MULTILINE)
+    return re.findall(r"\w+", found[1]) if found else []
+
+
+def _of_kind(kind: str, items: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    return [item[kind] for item in items if kind in item]
+
+
+def _list_json(*what: str, terse: bool = False) -> list[Mapping[str, Any]]:
+    """`terse` leaves out the elements of named sets."""
+    options = ("--json", "--terse") if terse else ("--json",)
+    printed = _nft(*options, "list", *what)
+    try:
+        return list(json.loads(printed)["nftables"])
+    except (ValueError, LookupError, TypeError) as error:
+        raise _Garbled(f"cannot understand what nft listed: {error!r}") from error
+
+
+def _nft(*arguments: str) -> str:
+    done = programs.attempt("nft", *arguments)
+    if not done.returncode:
+        return done.stdout
+    said = " ".join((done.stderr or done.stdout).split())
+    failure = _Garbled if done.returncode < 0 else _Refused
+    raise failure(f"`nft {' '.join(arguments)}` failed: {said}")
