@@ -153,6 +153,16 @@ def test_a_table_with_a_flag_is_read_whole(json_of_tables):
     assert [rule["comment"] for rule in listing.of_kind("rule")] == ["one", "two", "three"]
 
 
+@pytest.mark.parametrize("table", TABLES, ids=str)
+def test_a_dormant_table_of_ours_is_noticed_and_woken(json_of_tables, table):
+    install_alone(table)
+    nft(f"add table {table.full_name} {{ flags dormant; }}")
+    assert nftables.digests(table.name) == {table.family: ("",) * len(table.rules)}
+    nftables.install(table)
+    assert is_intact(table)
+    assert "dormant" not in nft("list ruleset")
+
+
 def test_somebody_elses_dormant_table_of_our_name_is_left_alone(json_of_tables):
     nft("table ip vpcnet { flags dormant; chain mine { counter; }; }")
     theirs = nft("list ruleset")

@@ -57,13 +57,17 @@ def read(name: str) -> Listing:
 
 
 def digests(name: str = firewall.NAME) -> dict[str, tuple[str, ...]]:
-    """For each family that has our table, each rule's comment. A rule that somebody else added usually has none."""
+    """For each family that has our table, each rule's comment. A rule that somebody else added usually has none.
+
+    No packet meets the rules of a dormant table, so each of them gets an empty comment too.
+    """
     found = {}
     for family in FAMILIES:
         listing = _in_place_of(firewall.Table((), name, family))
         if listing is None or _is_anothers(listing):
             continue
-        found[family] = tuple(rule.get("comment", "") for rule in listing.of_kind("rule"))
+        is_dormant = "dormant" in listing.flags
+        found[family] = tuple("" if is_dormant else rule.get("comment", "") for rule in listing.of_kind("rule"))
     return found
 
 
