@@ -1,11 +1,11 @@
 import pytest
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.ports import mappings as port_mappings
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.ports import mappings
 
 
 def on(address, container_port=80):
-    return port_mappings.parse("tcp", address, 8080, container_port)
+    return mappings.parse("tcp", address, 8080, container_port)
 
 
 @pytest.mark.parametrize(
@@ -25,9 +25,9 @@ def test_two_mappings_of_a_port_clash_only_where_they_share_an_address(one, othe
 
 
 def test_one_container_may_lead_each_family_to_another_port_but_no_family_to_two():
-    assert len(port_mappings.of_one_container([on("0.0.0.0"), on("::", 81)])) == 2
+    assert len(mappings.of_one_container([on("0.0.0.0"), on("::", 81)])) == 2
     with pytest.raises(InvalidInput, match=r"8080:80/tcp and \[::\]:8080:81/tcp publish one port"):
-        port_mappings.of_one_container([on(""), on("::", 81)])
+        mappings.of_one_container([on(""), on("::", 81)])
 
 
 @pytest.mark.parametrize("address", ["::1", "fe80::5", "2001:db8::5%eth0"])

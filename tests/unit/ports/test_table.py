@@ -6,8 +6,8 @@ import pytest
 from unit.datapath import words
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.ports import table as ports
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.ports.mappings import PortMapping
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.ports.table import Published, refuse_if_taken, table
 
 PAGES = Path(__file__).parent / "pages"
 IPV4_ONLY = ("10.0.0.7",)
@@ -19,7 +19,7 @@ def port(host_port, container_port, protocol="tcp", on=""):
 
 
 def published(name, addresses, *mappings):
-    return ports.Published(f"id-{name}", name, addresses, mappings)
+    return Published(f"id-{name}", name, addresses, mappings)
 
 
 CONFIGURATIONS = {
@@ -47,8 +47,8 @@ def page_of(by_link):
         given.append(f"{' and '.join(each.addresses)} on {link} publishes {mappings}")
     return [
         *words.section("given", given),
-        *words.ruleset(ports.table("ipv4", by_link)),
-        *words.ruleset(ports.table("ipv6", by_link)),
+        *words.ruleset(table("ipv4", by_link)),
+        *words.ruleset(table("ipv6", by_link)),
     ]
 
 
@@ -64,17 +64,17 @@ def test_every_page_has_a_configuration():
 def test_a_port_that_another_container_has_is_refused_with_its_name():
     web = published("web", IPV4_ONLY, port(8080, 80))
     with pytest.raises(InvalidInput, match=r"port 8080/tcp leads to web at 10\.0\.0\.7 already"):
-        ports.refuse_if_taken(published("other", ("10.0.1.7",), port(8080, 81, on="10.0.0.5")), [web])
+        refuse_if_taken(published("other", ("10.0.1.7",), port(8080, 81, on="10.0.0.5")), [web])
 
 
 @pytest.mark.parametrize("wanted", [port(8081, 80), port(8080, 80, "udp"), port(8080, 80, on="10.0.1.5")], ids=str)
 def test_another_port_protocol_or_address_is_free(wanted):
     web = published("web", IPV4_ONLY, port(8080, 80, on="10.0.0.5"))
-    ports.refuse_if_taken(published("other", ("10.0.1.7",), wanted), [web])
+    refuse_if_taken(published("other", ("10.0.1.7",), wanted), [web])
 
 
 def test_a_container_on_two_networks_may_ask_twice_and_its_port_leads_to_the_first():
     first, second = published("web", IPV4_ONLY, port(8080, 80)), published("web", ("10.0.1.7",), port(8080, 80))
-    ports.refuse_if_taken(second, [first])
-    rules = dict(ports.table("ipv4", {"vpcn-a": first, "vpcn-b": second}).rules)
+    refuse_if_taken(second, [first])
+    rules = dict(table("ipv4", {"vpcn-a": first, "vpcn-b": second}).rules)
     assert rules["from_network"].endswith("map { tcp . 8080 : 10.0.0.7 . 80 }")

@@ -45,8 +45,10 @@ class PortMapping:
 
 
 def parse(protocol: object, host_address: object, host_port: object, container_port: object) -> PortMapping:
-    name = protocol.lower() or "tcp" if isinstance(protocol, str) else protocol
-    if not isinstance(name, str) or name not in PROTOCOLS.values():
+    name = None
+    if isinstance(protocol, str):
+        name = protocol.lower() or "tcp"
+    if name is None or name not in PROTOCOLS.values():
         raise InvalidInput(f"a published port's protocol is {protocol!r:.40}: use tcp, udp or sctp")
     return PortMapping(name, port_number(host_port), _address(host_address), port_number(container_port))
 
@@ -71,12 +73,14 @@ def of_one_container(mappings: Iterable[PortMapping]) -> tuple[PortMapping, ...]
 
 
 def _address(given: object) -> str:
+    if not given:
+        return ""
     try:
-        address = ipaddress.ip_address(str(given)) if given else None
+        address = ipaddress.ip_address(str(given))
     except ValueError:
         raise InvalidInput(f"a port cannot be published on {given!r:.60}: use an address of the node") from None
     if isinstance(address, ipaddress.IPv6Address) and (
         address.is_loopback or address.is_link_local or address.scope_id
     ):
         raise InvalidInput(f"the kernel cannot forward from {given!r:.60}: use 127.0.0.1, or the node's VPC address")
-    return "" if address is None else unpacked(address.packed)
+    return unpacked(address.packed)

@@ -21,10 +21,8 @@ from ..ip_addresses import FAMILIES, FAMILY_NAMES, IPV4, family_of
 from ..kernel import conntrack, sysctl
 from ..pool.model import Lease
 from ..pool.option_types import parse_address
-from . import mappings as port_mappings
-from . import table as ports
-from .mappings import PortMapping
-from .table import Published
+from .mappings import PortMapping, parse
+from .table import Published, refuse_if_taken, table
 
 _RECORD = paths.RUN_DIR / "ports.json"
 
@@ -48,7 +46,7 @@ class PublishedPorts:
         wanted = Published(lease.owner.name, lease.name, lease.addresses, mappings)
         with self._lock:
             others = {link: each for link, each in read().items() if link != lease.link}
-            ports.refuse_if_taken(wanted, list(others.values()))
+            refuse_if_taken(wanted, list(others.values()))
             self._replace({**others, lease.link: wanted})
         # A sender that began before now would never be translated, since its flow is tracked already.
         conntrack.flush_udp({each.host_port for each in mappings if each.protocol == "udp"}, lease.families)
@@ -64,23 +62,26 @@ class PublishedPorts:
     def take_doubt(self) -> bool:
         """Whether mend() is due. It is so once at first, and once after each change that failed."""
         with self._lock:
-            in_doubt, self._in_doubt = self._in_doubt, False
+            in_doubt = self._in_doubt
+            self._in_doubt = False
         return in_doubt
 
     def mend(self) -> list[Fix]:
         with self._lock:
             published = read()
-            if made := fixes(published):
-                _install(published, [fix.item.family for fix in made if isinstance(fix.item, firewall.Table)])
+            made = fixes(published)
+            _install(published, [fix.item.family for fix in made if isinstance(fix.item, firewall.Table)])
         return made
 
     def _replace(self, published: Mapping[str, Published]) -> None:
         before = [_published(entry) for entry in _recorded().values()]
+        families: set[str] = set()
+        for each in (*before, *published.values()):
+            families.update(family_of(address) for address in each.addresses)
         content = {link: asdict(each) for link, each in published.items()}
         try:
             write_atomically(_RECORD, stored_files.render({"links": content}).encode(), 0o600)
-            every = (*before, *published.values())
-            _install(published, {family_of(address) for each in every for address in each.addresses})
+            _install(published, families)
         except VpcnetError:
             self._in_doubt = True
             raise
@@ -92,23 +93,31 @@ def read() -> dict[str, Published]:
 
 
 def fixes(published: Mapping[str, Published]) -> list[Fix]:
-    found, tables = nftables.digests(firewall.PORTS_NAME), (ports.table(family, published) for family in FAMILIES)
-    return [Fix(table, remove=not table.rules) for table in tables if table.digests != found.get(table.family, ())]
+    found = nftables.digests(firewall.PORTS_NAME)
+    needed = []
+    for family in FAMILIES:
+        wanted = table(family, published)
+        if wanted.digests != found.get(family, ()):
+            needed.append(Fix(wanted, remove=not wanted.rules))
+    return needed
 
 
 def drift() -> list[Fix]:
     """The ports of a container that has just ended stay until its lease is collected, which is no fault."""
     as_recorded = {link: _published(entry) for link, entry in _recorded().items()}
-    return fixes(as_recorded) and fixes(read())
+    if not fixes(as_recorded):
+        return []
+    return fixes(read())
 
 
 def _install(published: Mapping[str, Published], families: Collection[str]) -> None:
-    tables = {family: ports.table(family, published) for family in families}
-    for table in tables.values():
-        nftables.install(table)
-    for link in published if IPV4 in tables and tables[IPV4].rules else ():  # only now, behind the table's guard
-        with suppress(KernelError):  # its container has just ended
-            sysctl.write(_localhost_switch(link), "1")
+    tables = {family: table(family, published) for family in families}
+    for each in tables.values():
+        nftables.install(each)
+    if IPV4 in tables and tables[IPV4].rules:  # only now, behind the table's guard
+        for link in published:
+            with suppress(KernelError):  # its container has just ended
+                sysctl.write(_localhost_switch(link), "1")
 
 
 def _recorded() -> dict[str, Any]:
@@ -118,8 +127,9 @@ def _recorded() -> dict[str, Any]:
 
 
 def _published(entry: Mapping[str, Any]) -> Published:
-    mappings = tuple(port_mappings.parse(**each) for each in entry["mappings"])
-    addresses = tuple(parse_address("address", each) for each in entry.get("addresses") or [entry["address"]])
+    mappings = tuple(parse(**each) for each in entry["mappings"])
+    listed = entry.get("addresses") or [entry["address"]]
+    addresses = tuple(parse_address("address", each) for each in listed)
     return Published(entry["container"], entry["name"], addresses, mappings)
 
 
