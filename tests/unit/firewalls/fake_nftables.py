@@ -4,6 +4,7 @@ import copy
 import itertools
 import re
 
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.linux.nftables import Listing
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.firewalls import listings
 
 ACCEPT, DROP, RETURN = {"accept": None}, {"drop": None}, {"return": None}
@@ -90,7 +91,7 @@ class Nftables:
         return copy.deepcopy(items)
 
     def table(self):
-        return listings.from_nft(self._name, self.listing(), self._flags)
+        return listings.from_nft(self._name, Listing(self.listing(), self._flags))
 
     def _rule(self, chain, statements):
         return {"chain": chain, "handle": next(self._handles), "expr": statements}

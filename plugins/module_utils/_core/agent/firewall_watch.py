@@ -17,7 +17,8 @@ log = logging.getLogger("vpcnet")
 
 _LEGACY_POLL = 2.0  # the legacy back end of iptables announces no change
 _ROUTINE = 60.0  # a new container may have an address that a rule names
-_REST, _LONGEST_REST = 10, 30.0  # so that a large rule set that keeps changing takes a tenth of one core at most
+_REST = 10  # times as long as the work, so a large rule set that keeps changing takes a tenth of one core at most
+_LONGEST_REST = 30.0
 
 
 class FirewallWatch:
@@ -40,13 +41,15 @@ class FirewallWatch:
         if started < self._poll_at:
             return False
         self._poll_at = started + _LEGACY_POLL
-        before, self._legacy = self._legacy, observe.legacy_tables()
+        before = self._legacy
+        self._legacy = observe.legacy_tables()
         self._poll_at = max(self._poll_at, _rested(started))
         return self._legacy != before
 
     def mend(self, node: NodeState) -> None:
         started = time.monotonic()
-        self._seen, self._routine_at = self._state(node), started + _ROUTINE
+        self._seen = self._state(node)
+        self._routine_at = started + _ROUTINE
         tables = observe.tables()
         try:
             if host_firewall.rule_changes(tables, node, open_firewall=self._settings().open_firewall):

@@ -14,7 +14,7 @@ from ..pool.model import Eni, NodeState
 from ..pool.settings import Settings
 
 NAME = "vpcnet"
-PORTS_NAME = "vpcnet_ports"  # ports.py fills it
+PORTS_NAME = "vpcnet_ports"  # ports/table.py fills it
 KEYWORDS = {IPV4: "ip", IPV6: "ip6"}  # nft's word for each family
 IPV6_METADATA = "fd00:ec2::254", 80
 # Five bits of a connection's mark name an ENI. 0x80, the primary, is aws-node's; portmap and kube-proxy use higher
@@ -58,7 +58,8 @@ class Table:
 
     def is_part_of(self, comments: Sequence[str]) -> bool:
         """Whether a table whose rules have these comments has all of this one's, and none that somebody else added."""
-        return set(self.digests) <= set(comments) and all(map(_DIGEST.fullmatch, comments))
+        all_are_ours = all(_DIGEST.fullmatch(comment) for comment in comments)
+        return all_are_ours and set(self.digests) <= set(comments)
 
     def script(self) -> str:
         """One transaction that replaces the table, or with no rules removes it."""
@@ -74,7 +75,9 @@ class Table:
 
 def mark_of(eni: Eni, mask: int = MASK) -> int:
     """0 for an ENI that the five bits cannot name; replies to its own address then take their container's ENI."""
-    return (eni.device + 1) * _lowest_bit(mask) if eni.card == 0 and 0 <= eni.device < MASK // _PRIMARY else 0
+    if eni.card == 0 and 0 <= eni.device < MASK // _PRIMARY:
+        return (eni.device + 1) * _lowest_bit(mask)
+    return 0
 
 
 def table(
@@ -90,15 +93,16 @@ def table(
     Nothing but numbers and addresses goes into a rule.
     """
     if family == IPV6:  # every such address is a public one, so nothing is translated
-        settings, metadata = replace(settings, snat=False), IPV6_METADATA
-    sources = map(from_links, link_names.prefixes(node))
-    rules = (
-        *(rule for source in sources for rule in _guards(family, source, settings, metadata)),
-        *_steering(family, node, settings, indexes, mask),
-        *_egress(node, settings, indexes, mask),
-    )
+        settings = replace(settings, snat=False)
+        metadata = IPV6_METADATA
+    rules: list[tuple[str, str]] = []
+    for prefix in link_names.prefixes(node):
+        rules += _guards(family, from_links(prefix), settings, metadata)
+    rules += _steering(family, node, settings, indexes, mask)
+    rules += _egress(node, settings, indexes, mask)
     # nft lists rules chain by chain, and they are compared in that order.
-    return Table(tuple(sorted(rules, key=lambda rule: list(CHAINS).index(rule[0]))), family=family)
+    rules.sort(key=lambda rule: list(CHAINS).index(rule[0]))
+    return Table(tuple(rules), family=family)
 
 
 def from_links(prefix: str) -> str:
@@ -112,7 +116,8 @@ def _lowest_bit(mask: int) -> int:
 def _guards(
     family: str, source: str, settings: Settings, metadata: tuple[str, int] | None
 ) -> Iterator[tuple[str, str]]:
-    ip, icmp = KEYWORDS[family], "icmp" if family == IPV4 else "icmpv6"
+    ip = KEYWORDS[family]
+    icmp = "icmp" if family == IPV4 else "icmpv6"
     if settings.source_guard:
         # A container finds its gateway from a link-local address, which the kernel never forwards.
         routable = "" if family == IPV4 else " ip6 saddr != fe80::/10"
@@ -126,32 +131,46 @@ def _guards(
 def _steering(
     family: str, node: NodeState, settings: Settings, indexes: Mapping[str, int], mask: int
 ) -> Iterator[tuple[str, str]]:
-    keep = f"{0xFFFFFFFF & ~MASK:#x}"
-    routed = (lease for lease in node.leases.values() if lease.link and not lease.is_container)
-    named = ", ".join(sorted(filter(None, (lease.address_in(family) for lease in routed))))
-    sources = [
-        *map(from_links, link_names.prefixes(node)),
-        *([f"{KEYWORDS[family]} saddr {{ {named} }}"] * bool(named)),
-    ]
+    sources = _sources(family, node)
     if settings.snat:
-        cidrs = [
-            *node.identity.vpc_cidrs,
-            *(subnet.cidr for subnet in node.subnets.values()),
-            *settings.snat_exclude_cidrs,
-        ]
-        inside = ", ".join(map(str, ipaddress.collapse_addresses(map(ipaddress.IPv4Network, cidrs))))
+        leaves_vpc = f"ct state new ip daddr != {{ {_untranslated(node, settings)} }}"
         for source in sources:
-            yield (
-                "steer",
-                f"{source} ct state new ip daddr != {{ {inside} }} ct mark set ct mark & {keep} | {_PRIMARY:#x}",
-            )
-    for mark, index in sorted((mark_of(node.enis[eni_id]), index) for eni_id, index in indexes.items()):
-        if mark:
-            # The reply to a NodePort or hostPort connection is routed before it gets the node's address back.
-            yield "steer", f"iif {index} ct state new ct status dnat ct mark set ct mark & {keep} | {mark:#x}"
-            marking = f"meta mark set meta mark & {0xFFFFFFFF & ~mask:#x} | {mark // _PRIMARY * _lowest_bit(mask):#x}"
-            for source in sources:
-                yield "steer", f"{source} ct mark & {MASK:#x} == {mark:#x} {marking}"
+            yield "steer", f"{source} {leaves_vpc} {_set_mark('ct', MASK, _PRIMARY)}"
+    marked_links = [(mark_of(node.enis[eni_id]), index) for eni_id, index in indexes.items()]
+    for mark, index in sorted(marked_links):
+        if not mark:
+            continue
+        # The reply to a NodePort or hostPort connection is routed before it gets the node's address back.
+        yield "steer", f"iif {index} ct state new ct status dnat {_set_mark('ct', MASK, mark)}"
+        packet_mark = mark // _PRIMARY * _lowest_bit(mask)
+        for source in sources:
+            yield "steer", f"{source} ct mark & {MASK:#x} == {mark:#x} {_set_mark('meta', mask, packet_mark)}"
+
+
+def _sources(family: str, node: NodeState) -> list[str]:
+    """The tests for a packet of ours: containers are known by their links, and named leases by their addresses."""
+    sources = [from_links(prefix) for prefix in link_names.prefixes(node)]
+    named = []
+    for lease in node.leases.values():
+        address = lease.address_in(family)
+        if address and lease.link and not lease.is_container:
+            named.append(address)
+    if named:
+        sources.append(f"{KEYWORDS[family]} saddr {{ {', '.join(sorted(named))} }}")
+    return sources
+
+
+def _untranslated(node: NodeState, settings: Settings) -> str:
+    """The destinations that see a container's own address, as the elements of a set."""
+    subnets = [subnet.cidr for subnet in node.subnets.values()]
+    cidrs = [*node.identity.vpc_cidrs, *subnets, *settings.snat_exclude_cidrs]
+    networks = ipaddress.collapse_addresses(ipaddress.IPv4Network(cidr) for cidr in cidrs)
+    return ", ".join(str(network) for network in networks)
+
+
+def _set_mark(kind: str, mask: int, value: int) -> str:
+    """Of the connection ("ct") or the packet ("meta"). The bits outside `mask` stay."""
+    return f"{kind} mark set {kind} mark & {0xFFFFFFFF & ~mask:#x} | {value:#x}"
 
 
 def _egress(node: NodeState, settings: Settings, indexes: Mapping[str, int], mask: int) -> Iterator[tuple[str, str]]:

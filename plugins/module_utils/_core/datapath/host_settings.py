@@ -10,8 +10,8 @@ from ..pool import link_names
 from ..pool.model import NodeState
 from .model import FORWARDING, IPV6_FORWARDING, LOOPBACK, Fix, KernelState, LinkUp, Mtu, Sysctl
 
-_IPV4_KEYS, _IPV6_KEYS = ("rp_filter", "forwarding"), ("accept_ra", "accept_dad", "forwarding")
-_LOOSE = "2"
+# The values of rp_filter.
+_STRICT, _LOOSE = "1", "2"
 # The values of accept_ra.
 _NEVER, _UNLESS_FORWARDING, _ALWAYS = "0", "1", "2"
 
@@ -19,10 +19,16 @@ _NEVER, _UNLESS_FORWARDING, _ALWAYS = "0", "1", "2"
 def sysctl_paths(node: NodeState, enis: Mapping[str, Link], links: Mapping[str, Link]) -> list[str]:
     """Those that wanted() looks at. `enis` has the link of each ENI."""
     names = [link.name for link in enis.values()]
-    paths = [FORWARDING, *(f"net/ipv4/conf/{name}/{key}" for name in ("all", *names) for key in _IPV4_KEYS)]
-    if IPV6 not in node.families:
-        return [*paths, *(_ipv6(name, "accept_ra") for name in names)]
-    return [*paths, IPV6_FORWARDING, *(_ipv6(name, key) for name in _of_the_host(links) for key in _IPV6_KEYS)]
+    paths = [FORWARDING]
+    for name in ("all", *names):
+        paths += [_ipv4(name, "rp_filter"), _ipv4(name, "forwarding")]
+    if IPV6 in node.families:
+        paths.append(IPV6_FORWARDING)
+        for name in _of_the_host(links):
+            paths += [_ipv6(name, "accept_ra"), _ipv6(name, "accept_dad"), _ipv6(name, "forwarding")]
+    else:
+        paths += [_ipv6(name, "accept_ra") for name in names]
+    return paths
 
 
 def wanted(node: NodeState, kernel: KernelState, enis: Mapping[str, Link], mtu: int) -> Iterator[LinkUp | Mtu | Sysctl]:
@@ -32,21 +38,23 @@ def wanted(node: NodeState, kernel: KernelState, enis: Mapping[str, Link], mtu: 
         yield Sysctl(FORWARDING, "1", "0")
     own = [link.name for eni_id, link in enis.items() if node.enis[eni_id].role == "pool"]
     # The VPC's router advertises itself on every ENI, but only the primary one passes the node's own traffic.
-    yield from _differing(sysctls, (_ipv6(name, "accept_ra") for name in own), _NEVER)
+    yield from _differing(sysctls, own, "accept_ra", _NEVER)
     if IPV6 in node.families:
         # Or a new ENI could not ask for the router during its first seconds.
-        yield from _differing(sysctls, (_ipv6(name, "accept_dad") for name in own), "0")
+        yield from _differing(sysctls, own, "accept_dad", "0")
         yield from _ipv6_forwarding(node, kernel, enis, own)
     for link in enis.values():
         if link.mtu != mtu:
             yield Mtu(link.name, mtu, link.mtu)
         if not link.up:
             yield LinkUp(link.name)
-        rp_filter, forwarding = (f"net/ipv4/conf/{link.name}/{key}" for key in _IPV4_KEYS)
+        forwarding = _ipv4(link.name, "forwarding")
         if sysctls.get(FORWARDING) != "0" and sysctls.get(forwarding) == "0":
             yield Sysctl(forwarding, "1", "0")
         # Translated traffic arrives on another ENI than its container's, which the strict check would drop.
-        if max(sysctls.get(rp_filter, "2"), sysctls.get("net/ipv4/conf/all/rp_filter", "0")) == "1":
+        rp_filter = _ipv4(link.name, "rp_filter")
+        in_force = max(sysctls.get(rp_filter, _LOOSE), sysctls.get(_ipv4("all", "rp_filter"), "0"))
+        if in_force == _STRICT:
             yield Sysctl(rp_filter, _LOOSE, sysctls[rp_filter])
     for lease in node.leases.values():
         veth = kernel.links.get(lease.link)
@@ -57,17 +65,23 @@ def wanted(node: NodeState, kernel: KernelState, enis: Mapping[str, Link], mtu: 
 def restorations(node: NodeState, kernel: KernelState, primary: Link | None) -> Iterator[tuple[Sysctl | Mtu, bool]]:
     """What puts each of the host's settings back, and whether the setting still has the value that we gave it."""
     # Forwarding goes off before a link stops hearing advertisements in spite of it.
-    for path, value in sorted(node.originals.items(), key=lambda each: each[0] != IPV6_FORWARDING):
-        if (found := kernel.sysctls.get(path, value)) != value:
-            yield Sysctl(path, value, found), found == ("1" if path.endswith(("_forward", "/forwarding")) else "2")
-    if primary and int(node.originals.get("mtu", primary.mtu)) != primary.mtu:
-        yield Mtu(primary.name, int(node.originals["mtu"]), primary.mtu), primary.mtu == node.mtu
+    for path in sorted(node.originals, key=lambda path: path != IPV6_FORWARDING):
+        original = node.originals[path]
+        found = kernel.sysctls.get(path, original)
+        if found != original:
+            given = "1" if path.endswith(("_forward", "/forwarding")) else "2"  # or it is rp_filter or accept_ra
+            yield Sysctl(path, original, found), found == given
+    if primary:
+        original_mtu = int(node.originals.get("mtu", primary.mtu))
+        if original_mtu != primary.mtu:
+            yield Mtu(primary.name, original_mtu, primary.mtu), primary.mtu == node.mtu
 
 
 def originals(node: NodeState, planned: Iterable[Fix], primary: Link | None) -> Mapping[str, str]:
     """The pool's record of the host's settings, with those that `planned` is the first to change."""
     found = {}
-    for item in (fix.item for fix in planned):
+    for fix in planned:
+        item = fix.item
         if isinstance(item, Sysctl) and item.value != "0":  # only the pool's own links get that value
             found[item.path] = item.found
         elif isinstance(item, Mtu) and primary and item.link == primary.name:
@@ -82,13 +96,16 @@ def _ipv6_forwarding(
 
     A network manager that listens to routers itself has set accept_ra to 0, and that stays.
     """
-    sysctls, is_off = kernel.sysctls, kernel.sysctls.get(IPV6_FORWARDING) == "0"
+    sysctls = kernel.sysctls
+    is_off = sysctls.get(IPV6_FORWARDING) == "0"
+    listening = []
     if is_off:
-        others = (name for name in _of_the_host(kernel.links) if name not in own)
+        others = [name for name in _of_the_host(kernel.links) if name not in own]
         listening = [name for name in others if sysctls.get(_ipv6(name, "forwarding")) == "0"]
-    else:  # somebody may have set the primary ENI's again since
-        listening = [link.name for link in enis.values() if link.name not in own and IPV6_FORWARDING in node.originals]
-    for path in (_ipv6(name, "accept_ra") for name in listening):
+    elif IPV6_FORWARDING in node.originals:  # somebody may have set the primary ENI's again since
+        listening = [link.name for link in enis.values() if link.name not in own]
+    for name in listening:
+        path = _ipv6(name, "accept_ra")
         if sysctls.get(path) == _UNLESS_FORWARDING:
             yield Sysctl(path, _ALWAYS, _UNLESS_FORWARDING)
     if is_off:
@@ -99,8 +116,16 @@ def _of_the_host(links: Mapping[str, Link]) -> list[str]:
     return [name for name in sorted(links) if name != LOOPBACK and not link_names.prefix_of(name)]
 
 
-def _differing(sysctls: Mapping[str, str], paths: Iterable[str], value: str) -> Iterator[Sysctl]:
-    return (Sysctl(path, value, sysctls[path]) for path in paths if sysctls.get(path, value) != value)
+def _differing(sysctls: Mapping[str, str], links: Iterable[str], key: str, value: str) -> Iterator[Sysctl]:
+    """What gives an IPv6 sysctl this value, on each of the links that has another."""
+    for link in links:
+        path = _ipv6(link, key)
+        if sysctls.get(path, value) != value:
+            yield Sysctl(path, value, sysctls[path])
+
+
+def _ipv4(link: str, key: str) -> str:
+    return f"net/ipv4/conf/{link}/{key}"
 
 
 def _ipv6(link: str, key: str) -> str:

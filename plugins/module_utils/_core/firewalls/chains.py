@@ -7,7 +7,7 @@ such as a port or a mark, is about some traffic and not all, and is passed over.
 from __future__ import annotations
 
 import ipaddress
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..ip_addresses import FAMILIES, IPV4, IPV6, family_of
@@ -61,10 +61,18 @@ class Table:
     is_locked: bool = False  # only the process that made it can change it
 
     @property
+    def rules(self) -> Iterator[Rule]:
+        """Of all its chains."""
+        for rules in self.chains.values():
+            yield from rules
+
+    @property
     def families(self) -> tuple[str, ...]:
         """Those whose packets it sees."""
         kind = self.name.split()[0]
-        return FAMILIES if kind == "inet" else (IPV6,) if kind.startswith("ip6") else (IPV4,)
+        if kind == "inet":
+            return FAMILIES
+        return (IPV6,) if kind.startswith("ip6") else (IPV4,)
 
 
 @dataclass(frozen=True)
@@ -77,12 +85,19 @@ class Drop:
 def drop_of(table: Table, hooked: str, packet: Packet) -> Drop | None:
     """None if the chain lets the packet through."""
     position, rule = _decisive(table, hooked, packet, 0)
-    return Drop(packet, rule, position) if (rule.verdict if rule else table.policies[hooked]) == "drop" else None
+    verdict = rule.verdict if rule else table.policies[hooked]
+    return Drop(packet, rule, position) if verdict == "drop" else None
 
 
 def drops(table: Table, hooked: str, packets: Sequence[Packet]) -> list[Drop]:
-    seen = (packet for packet in packets if packet.family in table.families)
-    return [drop for packet in seen if (drop := drop_of(table, hooked, packet))]
+    found = []
+    for packet in packets:
+        if packet.family not in table.families:
+            continue
+        drop = drop_of(table, hooked, packet)
+        if drop:
+            found.append(drop)
+    return found
 
 
 def in_words(table: Table, drop: Drop) -> str:
@@ -96,14 +111,18 @@ def in_words(table: Table, drop: Drop) -> str:
 
 def _decisive(table: Table, chain: str, packet: Packet, depth: int) -> tuple[int, Rule | None]:
     """Where the packet leaves the chain, and the rule that accepts or drops it, if one does."""
-    rules = table.chains.get(chain, ()) if depth < _DEPTH else ()
+    if depth >= _DEPTH:
+        return 0, None
+    rules = table.chains.get(chain, ())
     for position, rule in enumerate(rules):
         if rule.is_partial or not rule.verdict or not all(_holds(match, packet) for match in rule.matches):
             continue
         if rule.verdict in ("accept", "drop"):
             return position, rule
-        found = None if rule.verdict == "return" else _decisive(table, rule.target, packet, depth + 1)[1]
-        if found or rule.verdict != "jump":
+        if rule.verdict == "return":
+            return position, None
+        _, found = _decisive(table, rule.target, packet, depth + 1)
+        if found or rule.verdict != "jump":  # only a jump comes back
             return position, found
     return len(rules), None
 
@@ -116,5 +135,12 @@ def _holds(match: Match, packet: Packet) -> bool:
         except ValueError:
             return False
     else:
-        found = any(actual.startswith(each[:-1]) if each[-1:] in "*+" else actual == each for each in match.values)
+        found = any(_fits(actual, pattern) for pattern in match.values)
     return found != match.negated
+
+
+def _fits(name: str, pattern: str) -> bool:
+    """At the end of a pattern, nft's * and iptables' + stand for anything."""
+    if not pattern or pattern.endswith(("*", "+")):
+        return name.startswith(pattern[:-1])
+    return name == pattern

@@ -9,7 +9,7 @@ from functools import partial
 from .. import programs
 from ..changes import Change
 from . import openings
-from .chains import NFT, OUR_CHAIN, OUR_COMMENT, Match, Table
+from .chains import NFT, OUR_CHAIN, OUR_COMMENT, Match, Rule, Table
 
 _ADDRESSES = ("saddr", "daddr")
 
@@ -23,33 +23,49 @@ def changes(found: Table, wanted: Table) -> list[Change]:
     else:
         script = "\n".join(("*filter", *_iptables(found, wanted), "COMMIT\n"))
         apply = partial(programs.run, f"{found.program}-restore", "--wait", "--noflush", script=script)
-    if chains := sorted({rule.chain for rule in openings.ours(wanted)} - {OUR_CHAIN}):
+    chains = sorted({rule.chain for rule in openings.ours(wanted)} - {OUR_CHAIN})
+    if chains:
         return [Change(f"let containers' traffic through {found.name} {' and '.join(chains)}", apply)]
     return [Change(f"take our rules out of {found.name}", apply)]
 
 
 def _iptables(found: Table, wanted: Table) -> Iterator[str]:
     yield f":{OUR_CHAIN} - [0:0]"  # makes the chain, or empties it
-    yield from (f"-D{rule.source[2:]}" for rule in openings.ours(found) if rule.chain != OUR_CHAIN)
+    for rule in openings.ours(found):
+        if rule.chain != OUR_CHAIN:
+            yield "-D" + rule.source.removeprefix("-A")
     for chain, rules in wanted.chains.items():
         for position, rule in enumerate(rules):
-            if rule.is_ours and all(later.is_ours for later in rules[position:]):
-                yield rule.source
-            elif rule.is_ours:
+            if not rule.is_ours:
+                continue
+            if _first_of_theirs(rules[position:]):
                 yield rule.source.replace(f"-A {chain}", f"-I {chain} {position + 1}", 1)
+            else:
+                yield rule.source
     if OUR_CHAIN not in wanted.chains:
         yield f"-X {OUR_CHAIN}"
 
 
 def _nft(found: Table, wanted: Table) -> Iterator[str]:
-    yield from (f"delete rule {found.name} {rule.chain} handle {rule.source}" for rule in openings.ours(found))
+    for rule in openings.ours(found):
+        yield f"delete rule {found.name} {rule.chain} handle {rule.source}"
     for chain, rules in wanted.chains.items():
         for position, rule in enumerate(rules):
-            if rule.is_ours:
-                words = f'{" ".join(_nft_tests(rule.matches))} accept comment "{OUR_COMMENT}"'
-                handle = next((later.source for later in rules[position:] if not later.is_ours), None)
-                place = f"{found.name} {chain}"
-                yield f"insert rule {place} position {handle} {words}" if handle else f"add rule {place} {words}"
+            if not rule.is_ours:
+                continue
+            words = f'{" ".join(_nft_tests(rule.matches))} accept comment "{OUR_COMMENT}"'
+            following = _first_of_theirs(rules[position:])
+            if following:
+                yield f"insert rule {found.name} {chain} position {following.source} {words}"
+            else:
+                yield f"add rule {found.name} {chain} {words}"
+
+
+def _first_of_theirs(rules: Sequence[Rule]) -> Rule | None:
+    for rule in rules:
+        if not rule.is_ours:
+            return rule
+    return None
 
 
 def _nft_tests(matches: Sequence[Match]) -> Iterator[str]:
@@ -58,9 +74,11 @@ def _nft_tests(matches: Sequence[Match]) -> Iterator[str]:
     for match in matches:
         operator = "!= " if match.negated else ""
         if match.field in _ADDRESSES:
-            first, last = (ipaddress.ip_network(match.values[end], strict=False) for end in (0, -1))
+            first = ipaddress.ip_network(match.values[0], strict=False)
+            last = ipaddress.ip_network(match.values[-1], strict=False)
             addresses = match.values[0] if first == last else f"{first[0]}-{last[-1]}"  # a range is several networks
-            yield f"{'ip' if first.version == 4 else 'ip6'} {match.field} {operator}{addresses}"
+            ip = "ip" if first.version == 4 else "ip6"
+            yield f"{ip} {match.field} {operator}{addresses}"
         elif match.field == "state":
             yield f"ct state {operator}{','.join(match.values)}"
         elif match.field in ("iif", "oif"):

@@ -27,19 +27,21 @@ _RELOAD_SECONDS = 120
 
 
 def changes(tables: Sequence[Table], packets: Sequence[Packet], *, open_firewall: bool) -> list[Change]:
-    table = next(filter(owners.is_firewalld, tables), None)
+    own = [table for table in tables if owners.is_firewalld(table)]  # with iptables, it has one for each family
     if not open_firewall:
-        return _close(table)
+        return _close(own[0] if own else None)
     prefixes = samples.prefixes_of(packets)
-    if table is None or owners.has_our_policies(table, prefixes):
+    if not own or owners.has_our_policies(own[0], prefixes):
         return []
-    own = filter(owners.is_firewalld, tables)  # with iptables as its back end, it has one for each family
-    is_closed = any(chains.drops(each, hooked, packets) for each in own for hooked in each.policies)
-    return _open(table, prefixes) if is_closed else []
+    for table in own:
+        if any(chains.drops(table, hooked, packets) for hooked in table.policies):
+            return _open(own[0], prefixes)
+    return []
 
 
 def _open(table: Table, prefixes: Sequence[str]) -> list[Change]:
-    if unsaved := _unsaved():
+    unsaved = _unsaved()
+    if unsaved:
         raise KernelError(
             f"opening firewalld takes a reload, and its running and permanent settings differ in {unsaved}: "
             "run `firewall-cmd --runtime-to-permanent` or `firewall-cmd --reload` first"
@@ -47,8 +49,10 @@ def _open(table: Table, prefixes: Sequence[str]) -> list[Change]:
     zone = owners.firewalld_zone(table) or ZONE  # a link can be in one zone only
     files = {_POLICY_FILES[POLICY_OUT]: _policy(zone, "ANY"), _POLICY_FILES[POLICY_IN]: _policy("ANY", zone)}
     zones = {prefix: owners.firewalld_zone(table, prefix) for prefix in prefixes}
-    if zone == ZONE and not (_is_ours(_ZONE_FILE) and all(zones[each] for each in prefixes if each != LINK_PREFIX)):
-        files = {_ZONE_FILE: _zone([prefix for prefix in prefixes if zones[prefix] in ("", ZONE)]), **files}
+    pods_have_a_zone = all(zones[prefix] for prefix in prefixes if prefix != LINK_PREFIX)
+    if zone == ZONE and not (_is_ours(_ZONE_FILE) and pods_have_a_zone):
+        in_our_zone = [prefix for prefix in prefixes if zones[prefix] in ("", ZONE)]
+        files = {_ZONE_FILE: _zone(in_our_zone), **files}
     for path in files:
         if path.exists() and not _is_ours(path):
             raise KernelError(f"{path} is somebody else's, and opening firewalld needs that name: rename it")
@@ -58,15 +62,25 @@ def _open(table: Table, prefixes: Sequence[str]) -> list[Change]:
 def _close(table: Table | None) -> list[Change]:
     if not _our_files():
         return []
-    command, warning = ["--reload"] if table else [], ""
-    if table and (unsaved := _unsaved()):
-        bound = [each for each in (LINK_PREFIX, *link_names.POD_PREFIXES) if owners.firewalld_zone(table, each) == ZONE]
-        command = [f"--zone={ZONE}", *(f"--remove-interface={prefix}+" for prefix in bound)] if bound else []
-        warning = (
-            f"firewalld keeps our policies until you reload it, since a reload would change your settings in {unsaved}"
-        )
-    delete = partial(_delete, command, is_running=table is not None)
-    return [Change("take our zone and policies out of firewalld", delete, warning=warning)]
+    summary = "take our zone and policies out of firewalld"
+    if table is None:
+        return [Change(summary, partial(_delete, [], is_running=False))]
+    unsaved = _unsaved()
+    if not unsaved:
+        return [Change(summary, partial(_delete, ["--reload"], is_running=True))]
+    warning = (
+        f"firewalld keeps our policies until you reload it, since a reload would change your settings in {unsaved}"
+    )
+    return [Change(summary, partial(_delete, _unbinding(table), is_running=True), warning=warning)]
+
+
+def _unbinding(table: Table) -> list[str]:
+    """The arguments that take the containers' links out of our zone with no reload, if any are in it."""
+    removals = []
+    for prefix in (LINK_PREFIX, *link_names.POD_PREFIXES):
+        if owners.firewalld_zone(table, prefix) == ZONE:
+            removals.append(f"--remove-interface={prefix}+")
+    return [f"--zone={ZONE}", *removals] if removals else []
 
 
 def _write(files: Mapping[Path, bytes]) -> None:
@@ -79,8 +93,9 @@ def _delete(command: Sequence[str], *, is_running: bool) -> None:
     for path in _our_files():
         if is_running and path.suffix == ".xml":
             # Or it would remember the file until a reload. It refuses one that it has not read yet.
+            kind = "zone" if path == _ZONE_FILE else "policy"
             with suppress(KernelError):
-                _command("--permanent", f"--delete-{'zone' if path == _ZONE_FILE else 'policy'}={path.stem}")
+                _command("--permanent", f"--delete-{kind}={path.stem}")
     for path in _our_files():
         path.unlink()
     if command:
@@ -89,8 +104,10 @@ def _delete(command: Sequence[str], *, is_running: bool) -> None:
 
 def _our_files() -> list[Path]:
     """firewalld keeps a copy of each file that it rewrites or deletes."""
-    named = (*_POLICY_FILES.values(), _ZONE_FILE)
-    return [path for each in named for path in (each, each.with_suffix(".xml.old")) if _is_ours(path)]
+    candidates = []
+    for path in (*_POLICY_FILES.values(), _ZONE_FILE):
+        candidates += [path, path.with_suffix(".xml.old")]
+    return [path for path in candidates if _is_ours(path)]
 
 
 def _is_ours(path: Path) -> bool:
@@ -104,7 +121,8 @@ def _policy(ingress: str, egress: str) -> bytes:
 
 def _zone(prefixes: Sequence[str]) -> bytes:
     """A copy of the default zone, where the links have been so far, so that they reach no more or less of the host."""
-    path = _command("--permanent", f"--path-zone={_command('--get-default-zone')}")
+    default = _command("--get-default-zone")
+    path = _command("--permanent", f"--path-zone={default}")
     try:
         zone = ElementTree.parse(path).getroot()
     except (OSError, ElementTree.ParseError) as error:
@@ -121,7 +139,8 @@ def _unsaved() -> str:
     """The operator's zones, policies and direct rules that a reload would change, in words."""
     differing = set()
     for listing in ("--list-all-zones", "--list-all-policies"):
-        differing |= {name for name, words in _settings(listing) ^ _settings("--permanent", listing)}
+        in_only_one = _settings(listing) ^ _settings("--permanent", listing)
+        differing |= {name for name, words in in_only_one}
     direct = ("--direct", "--get-all-rules")
     if set(_command(*direct).splitlines()) != set(_command("--permanent", *direct).splitlines()):
         differing.add("the direct rules")
@@ -130,12 +149,16 @@ def _unsaved() -> str:
 
 def _settings(*listing: str) -> set[tuple[str, frozenset[str]]]:
     """Each line's words, with the name of its zone or policy. A reload keeps the links' zones, so they are left out."""
-    found, name = set(), ""
-    for line in filter(str.strip, _command(*listing).splitlines()):
+    found = set()
+    name = ""
+    for line in _command(*listing).splitlines():
+        words = line.split()
+        if not words:
+            continue
         if not line[0].isspace():
-            name = line.split()[0]
-        elif line.split()[0] != "interfaces:":
-            found.add((name, frozenset(line.split())))
+            name = words[0]
+        elif words[0] != "interfaces:":
+            found.add((name, frozenset(words)))
     return found
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ..datapath.linux.nftables import Listing
 from .chains import FORWARD, NFT, OUR_CHAIN, OUR_COMMENT, Match, Rule, Table
 
 _OPTIONS = {"-i": "iif", "-o": "oif", "-s": "saddr", "-d": "daddr", "--ctstate": "state", "--state": "state"}
@@ -34,30 +35,36 @@ def from_iptables(program: str, saved: str) -> Table:
     return Table(program.removesuffix("-nft"), program, policies, chains)
 
 
-def from_nft(name: str, items: Sequence[Mapping[str, Any]], flags: Sequence[str]) -> Table:
+def from_nft(name: str, listing: Listing) -> Table:
     """From nft's JSON listing of one table."""
-    listed_chains = [item["chain"] for item in items if "chain" in item]
-    hooked = [chain for chain in listed_chains if chain.get("hook") == "forward" and "dormant" not in flags]
-    sets = {item["set"]["name"]: item["set"].get("elem", []) for item in items if "set" in item}
-    chains: dict[str, list[Rule]] = {chain["name"]: [] for chain in listed_chains}
-    for listed in (item["rule"] for item in items if "rule" in item):
-        chains[listed["chain"]].extend(_nft_rules(listed, sets))
-    policies = {chain["name"]: chain.get("policy", "accept") for chain in hooked}
-    return Table(name, NFT, policies, chains, is_locked="owner" in flags)
+    policies: dict[str, str] = {}
+    chains: dict[str, list[Rule]] = {}
+    for chain in listing.of_kind("chain"):
+        chains[chain["name"]] = []
+        if chain.get("hook") == "forward" and "dormant" not in listing.flags:
+            policies[chain["name"]] = chain.get("policy", "accept")
+    sets = {each["name"]: each.get("elem", []) for each in listing.of_kind("set")}
+    for rule in listing.of_kind("rule"):
+        chains[rule["chain"]].extend(_nft_rules(rule, sets))
+    return Table(name, NFT, policies, chains, is_locked="owner" in listing.flags)
 
 
 def iptables_rule(line: str) -> Rule:
     chain = line.split()[1]
     try:
-        words = iter((shlex.split(line) if '"' in line else line.split())[2:])  # shlex is slow
+        all_words = shlex.split(line) if '"' in line else line.split()  # shlex is slow
     except ValueError:
         return Rule(chain, (), "", source=line, is_partial=True)
-    matches, verdict, target, negated, is_partial = [], "", "", False, False
+    words = iter(all_words[2:])
+    matches = []
+    verdict = target = ""
+    negated = is_partial = False
     for word in words:
         if word in _OPTIONS:
             value = next(words, "")
-            values = value.lower() if _OPTIONS[word] == "state" else value
-            matches.append(Match(_OPTIONS[word], tuple(values.split(",")), negated))
+            if _OPTIONS[word] == "state":
+                value = value.lower()
+            matches.append(Match(_OPTIONS[word], tuple(value.split(",")), negated))
         elif word in ("-j", "-g"):
             target = next(words, "")
             verdict = _TARGETS.get(target, "jump" if word == "-j" else "goto")
@@ -66,7 +73,7 @@ def iptables_rule(line: str) -> Rule:
         elif word != "!":
             is_partial = True
         negated = word == "!"
-    return Rule(chain, tuple(matches), verdict, target, line, is_partial, OUR_CHAIN in (chain, target))
+    return Rule(chain, tuple(matches), verdict, target, line, is_partial, is_ours=OUR_CHAIN in (chain, target))
 
 
 def _nft_rules(listed: Mapping[str, Any], sets: Mapping[str, Any]) -> Iterator[Rule]:
@@ -74,11 +81,14 @@ def _nft_rules(listed: Mapping[str, Any], sets: Mapping[str, Any]) -> Iterator[R
     matches: list[Match] = []
     for statement in listed.get("expr", ()):
         ((kind, body),) = statement.items()
-        if kind == "match" and body["op"] in ("==", "!=", "in") and (field := _nft_field(body["left"])):
-            matches += [*_implied(body["left"]), Match(field, _nft_values(body["right"], sets), body["op"] == "!=")]
+        if kind == "match" and body["op"] in ("==", "!=", "in") and _nft_field(body["left"]):
+            values = _nft_values(body["right"], sets)
+            matches += _implied(body["left"])
+            matches.append(Match(_nft_field(body["left"]), values, negated=body["op"] == "!="))
         elif kind == "vmap" and _nft_field(body["key"]) and isinstance(body["data"], dict):
             for key, verdict in _nft_entries(body, sets):
-                yield replace(_nft_rule(listed, [*matches, *_implied(body["key"]), *key], verdict), key=key)
+                rule = _nft_rule(listed, [*matches, *_implied(body["key"]), *key], verdict)
+                yield replace(rule, key=key)
             return
         elif kind in ("accept", "drop", "reject", "return", "jump", "goto"):
             yield _nft_rule(listed, matches, statement)
@@ -90,20 +100,25 @@ def _nft_rules(listed: Mapping[str, Any], sets: Mapping[str, Any]) -> Iterator[R
 
 def _nft_entries(vmap: Mapping[str, Any], sets: Mapping[str, Any]) -> Iterator[tuple[tuple[Match, ...], Any]]:
     """Each entry's key as matches, and its verdict. No packet matches two keys."""
-    field, implied = _nft_field(vmap["key"]), _implied(vmap["key"])
+    field = _nft_field(vmap["key"])
+    implied = _implied(vmap["key"])
     entries = [(_nft_values(key, sets), verdict) for key, verdict in vmap["data"]["set"]]
     for values, verdict in entries:
         if values == _CATCH_ALL:
             tests = [Match(field, other, negated=True) for other, _ in entries if other and other != _CATCH_ALL]
         else:
             tests = [Match(field, values)]
-        yield tuple(match for test in tests for match in (*implied, test)), verdict
+        matches = []
+        for test in tests:
+            matches += [*implied, test]
+        yield tuple(matches), verdict
 
 
 def _nft_rule(listed: Mapping[str, Any], matches: Sequence[Match], statement: Mapping[str, Any]) -> Rule:
     ((kind, body),) = statement.items()
     verdict = {"reject": "drop", "continue": ""}.get(kind, kind)
-    target, is_ours = (body or {}).get("target", ""), listed.get("comment") == OUR_COMMENT
+    target = body.get("target", "") if body else ""
+    is_ours = listed.get("comment") == OUR_COMMENT
     return Rule(listed["chain"], tuple(matches), verdict, target, str(listed["handle"]), is_ours=is_ours)
 
 
@@ -117,16 +132,30 @@ def _nft_field(left: Mapping[str, Any]) -> str:
     payload = left.get("payload", {})
     if payload.get("protocol") in _FAMILIES and payload.get("field") in ("saddr", "daddr"):
         return str(payload["field"])
-    return _KEYS.get(left.get("meta", left.get("ct", {})).get("key"), "")
+    for kind in ("meta", "ct"):
+        if kind in left:
+            return _KEYS.get(left[kind].get("key"), "")
+    return ""
 
 
 def _nft_values(value: Any, sets: Mapping[str, Any]) -> tuple[str, ...]:
     if isinstance(value, list):
-        return tuple(each for item in value for each in _nft_values(item, sets))
+        found: list[str] = []
+        for item in value:
+            found += _nft_values(item, sets)
+        return tuple(found)
+    if isinstance(value, str) and value.startswith("@"):
+        return _nft_values(sets.get(value[1:], []), {})
     if not isinstance(value, dict):
-        return _nft_values(sets.get(value[1:], []), {}) if str(value).startswith("@") else (str(value),)
+        return (str(value),)
     if "prefix" in value:
         return (f"{value['prefix']['addr']}/{value['prefix']['len']}",)
     if "range" in value:
-        return tuple(map(str, ipaddress.summarize_address_range(*map(ipaddress.ip_address, value["range"]))))
-    return _nft_values(value.get("set", value.get("elem", {}).get("val", [])), sets)
+        first, last = value["range"]
+        networks = ipaddress.summarize_address_range(ipaddress.ip_address(first), ipaddress.ip_address(last))
+        return tuple(str(network) for network in networks)
+    if "set" in value:
+        return _nft_values(value["set"], sets)
+    if "elem" in value:  # an element with a timeout, a counter or a comment
+        return _nft_values(value["elem"].get("val", []), sets)
+    return ()

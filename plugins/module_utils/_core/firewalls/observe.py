@@ -48,8 +48,7 @@ def _in_nftables() -> Iterator[Table | None]:
             yield saved
             hooked.difference_update(saved.policies)
         if hooked:
-            listing = nftables.read(name)
-            table = listings.from_nft(name, listing.items, listing.flags)
+            table = listings.from_nft(name, nftables.read(name))
             policies = {chain: policy for chain, policy in table.policies.items() if chain in hooked}
             yield replace(table, policies=policies)
 

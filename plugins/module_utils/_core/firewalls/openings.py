@@ -26,7 +26,9 @@ _OF_IPTABLES = ("ip mangle", "ip security", "ip6 mangle", "ip6 security")
 
 
 def without_ours(table: Table) -> Table:
-    theirs = {name: [rule for rule in rules if not rule.is_ours] for name, rules in table.chains.items()}
+    theirs = {}
+    for name, rules in table.chains.items():
+        theirs[name] = [rule for rule in rules if not rule.is_ours]
     if table.program != NFT:
         theirs.pop(OUR_CHAIN, None)
     return replace(table, chains=theirs)
@@ -34,20 +36,25 @@ def without_ours(table: Table) -> Table:
 
 def opened(table: Table, packets: Sequence[Packet], *, open_firewall: bool) -> Table:
     """The table as it should be. Without `open_firewall`, only Docker's policy is overruled."""
+    if table.is_locked:
+        return table
     bare = without_ours(table)
-    if table.is_locked or table.name in _OF_IPTABLES or owners.is_firewalld(table):
-        return table if table.is_locked else bare
-    packets = [*packets, *(replace(packet, state="established") for packet in packets)]
+    if table.name in _OF_IPTABLES or owners.is_firewalld(table):
+        return bare
+    established = [replace(packet, state="established") for packet in packets]
+    packets = [*packets, *established]
     places: list[tuple[int, Rule]] = []
     for hooked in bare.policies:
         for side in _OPTION:
             one_way = [packet for packet in packets if link_names.prefix_of(getattr(packet, side))]
-            if found := drops(bare, hooked, one_way):
+            found = drops(bare, hooked, one_way)
+            if found:
                 places += _needed(bare, hooked, side, found, samples.prefixes_of(packets), open_firewall=open_firewall)
             elif open_firewall:
                 places += _kept(table, hooked, side, one_way)
     chains = {name: list(rules) for name, rules in bare.chains.items()}
-    for position, rule in sorted(places, key=lambda place: place[0])[::-1]:  # so rules at one place keep their order
+    places.sort(key=lambda place: place[0])
+    for position, rule in reversed(places):  # so rules at one place keep their order
         chains[rule.chain].insert(position, rule)
     if places and table.program != NFT:
         chains[OUR_CHAIN] = _our_chain(bare)
@@ -55,14 +62,19 @@ def opened(table: Table, packets: Sequence[Packet], *, open_firewall: bool) -> T
 
 
 def ours(table: Table) -> list[Rule]:
-    return [rule for rules in table.chains.values() for rule in rules if rule.is_ours]
+    return [rule for rule in table.rules if rule.is_ours]
 
 
 def layout(table: Table) -> set[object]:
     """What we have in the table, and where. It is empty if we have nothing there."""
-    rules = ((place, rule) for rules in table.chains.values() for place, rule in enumerate(rules) if rule.is_ours)
-    found: set[object] = {(rule.chain, place, rule.matches, rule.verdict) for place, rule in rules}
-    return found | ({OUR_CHAIN} if table.program != NFT and OUR_CHAIN in table.chains else set())
+    found: set[object] = set()
+    for rules in table.chains.values():
+        for place, rule in enumerate(rules):
+            if rule.is_ours:
+                found.add((rule.chain, place, rule.matches, rule.verdict))
+    if table.program != NFT and OUR_CHAIN in table.chains:
+        found.add(OUR_CHAIN)
+    return found
 
 
 def _needed(
@@ -73,14 +85,14 @@ def _needed(
     if not (only_docker or open_firewall):
         return []
     if only_docker and _can_use_docker_user(table):
-        closing = (place for place, rule in enumerate(table.chains[DOCKER_USER]) if _is_closing_return(rule))
-        position = next(closing, len(table.chains[DOCKER_USER]))
+        position = _end_of(table.chains[DOCKER_USER])
         return [(position, _rule(table, DOCKER_USER, side, prefix)) for prefix in prefixes]
     rules = table.chains[hooked]
     places: list[tuple[int, Rule]] = []
     for drop in sorted(found, key=lambda drop: drop.position):
         position = _place_before(table, hooked, drop.position)
-        if drop.position < len(rules) and (key := rules[drop.position].key):
+        key = rules[drop.position].key if drop.position < len(rules) else ()
+        if key:
             prefix = link_names.prefix_of(getattr(drop.packet, side))
             places.append((position, _rule(table, hooked, side, prefix, key)))
         else:
@@ -116,6 +128,14 @@ def _place_before(table: Table, hooked: str, position: int) -> int:
     return _before_ufw_log(rules, position)
 
 
+def _end_of(rules: Sequence[Rule]) -> int:
+    """The last position in a chain that packets reach."""
+    for position, rule in enumerate(rules):
+        if _is_closing_return(rule):
+            return position
+    return len(rules)
+
+
 def _is_closing_return(rule: Rule) -> bool:
     return rule.verdict == "return" and not rule.matches and not rule.is_partial
 
@@ -123,9 +143,10 @@ def _is_closing_return(rule: Rule) -> bool:
 def _before_ufw_log(rules: Sequence[Rule], position: int) -> int:
     """Unless that would skip a rule that is not ufw's."""
     for place in reversed(range(position)):
-        if owners.as_in_ipv4(rules[place].target) == _UFW_LOG:
+        target = owners.as_in_ipv4(rules[place].target)
+        if target == _UFW_LOG:
             return place
-        if not owners.as_in_ipv4(rules[place].target).startswith("ufw-"):
+        if not target.startswith("ufw-"):
             break
     return position
 
@@ -137,7 +158,7 @@ def _can_use_docker_user(table: Table) -> bool:
     """
     entries = [place for place, rule in enumerate(table.chains[FORWARD]) if rule.target == DOCKER_USER]
     exits = [rule for rule in table.chains[DOCKER_USER] if rule.verdict in ("return", "goto")]
-    if not entries or not all(map(_is_closing_return, exits)):
+    if not entries or not all(_is_closing_return(rule) for rule in exits):
         return False
     seen: set[str] = set()
     due = list(table.chains[FORWARD][entries[0] :])
@@ -155,26 +176,29 @@ def _can_use_docker_user(table: Table) -> bool:
 def _rule(table: Table, chain: str, side: str, prefix: str, key: Sequence[Match] = ()) -> Rule:
     if table.program == NFT:
         link = Match(side, (f"{prefix}*",))
-        return Rule(chain, (link, *(match for match in key if match != link)), "accept", is_ours=True)
+        others = [match for match in key if match != link]
+        return Rule(chain, (link, *others), "accept", is_ours=True)
     return iptables_rule(f"-A {chain} {_OPTION[side]} {prefix}+ -j {OUR_CHAIN}")
 
 
 def _our_chain(table: Table) -> list[Rule]:
     """Traffic between our containers and Docker's bridges is left to Docker's own rules."""
-    returns = [f"{option} {bridge} -j RETURN" for bridge in _docker_bridges(table) for option in _OPTION.values()]
-    return [iptables_rule(f"-A {OUR_CHAIN} {rule}") for rule in (*returns, "-j ACCEPT")]
+    rules = []
+    for bridge in _docker_bridges(table):
+        for option in _OPTION.values():
+            rules.append(iptables_rule(f"-A {OUR_CHAIN} {option} {bridge} -j RETURN"))
+    rules.append(iptables_rule(f"-A {OUR_CHAIN} -j ACCEPT"))
+    return rules
 
 
 def _docker_bridges(table: Table) -> list[str]:
     if DOCKER_USER not in table.chains:
         return []
-    named = {
-        match.values[0]
-        for chain, rules in table.chains.items()
-        for rule in rules
-        if chain != DOCKER_USER and (chain.startswith("DOCKER") or rule.target == "DOCKER")
-        for match in rule.matches
-        if match.field == "oif"
-    }
+    named: set[str] = set()
+    for rule in table.rules:
+        is_dockers = rule.chain.startswith("DOCKER") or rule.target == "DOCKER"
+        if is_dockers and rule.chain != DOCKER_USER:
+            named.update(match.values[0] for match in rule.matches if match.field == "oif")
     usual = tuple(bridge.rstrip("+") for bridge in _USUAL_BRIDGES)
-    return [*_USUAL_BRIDGES, *sorted(name for name in named if not name.startswith(usual))]
+    unusual = sorted(name for name in named if not name.startswith(usual))
+    return [*_USUAL_BRIDGES, *unusual]

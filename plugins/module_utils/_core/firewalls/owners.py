@@ -7,10 +7,16 @@ from collections.abc import Iterable
 from ..pool.model import LINK_PREFIX
 from .chains import NFT, Drop, Table
 
-DOCKER, UFW, FIREWALLD, IPTABLES, NFTABLES = "Docker", "ufw", "firewalld", "iptables", "nftables"
+DOCKER = "Docker"
+UFW = "ufw"
+FIREWALLD = "firewalld"
+IPTABLES = "iptables"
+NFTABLES = "nftables"
 DOCKER_USER = "DOCKER-USER"
 # Our zone in firewalld, and the policies for traffic from and to it.
-ZONE, POLICY_OUT, POLICY_IN = "vpcnet", "vpcnet-out", "vpcnet-in"
+ZONE = "vpcnet"
+POLICY_OUT = "vpcnet-out"
+POLICY_IN = "vpcnet-in"
 UFW_USER = "ufw-user-forward"
 # It holds ufw's default for forwarded packets, and exists only while ufw is enabled.
 _UFW_DEFAULT = "ufw-skip-to-policy-forward"
@@ -24,8 +30,7 @@ def owner_of(table: Table, drop: Drop) -> str:
         return NFTABLES
     if drop.rule:
         return UFW if as_in_ipv4(drop.rule.chain) in _UFW_DROPPING else IPTABLES
-    defaults = (rules for chain, rules in table.chains.items() if as_in_ipv4(chain) == _UFW_DEFAULT)
-    if any(rule.verdict == "drop" for rules in defaults for rule in rules):
+    if any(rule.verdict == "drop" and as_in_ipv4(rule.chain) == _UFW_DEFAULT for rule in table.rules):
         return UFW
     # Docker sets the policy and adds no rule that drops all forwarded packets.
     return DOCKER if DOCKER_USER in table.chains else IPTABLES
@@ -43,17 +48,22 @@ def is_firewalld(table: Table) -> bool:
 
 def firewalld_zone(table: Table, prefix: str = LINK_PREFIX) -> str:
     """The zone that the containers' links with this prefix are bound to, if there is one."""
-    for rules in table.chains.values():
-        for rule in rules:
-            zone = rule.target.partition("FWD_")[2]
-            sources = [value for match in rule.matches if match.field == "iif" for value in match.values]
-            if rule.verdict == "goto" and zone and any(source[:-1] == prefix for source in sources):
+    for rule in table.rules:
+        zone = rule.target.partition("FWD_")[2]
+        if rule.verdict != "goto" or not zone:
+            continue
+        for match in rule.matches:
+            if match.field == "iif" and any(pattern[:-1] == prefix for pattern in match.values):
                 return zone
     return ""
 
 
 def has_our_policies(table: Table, prefixes: Iterable[str]) -> bool:
     """firewalld names a chain after each policy that is in force."""
-    loaded = all(any(chain.endswith(policy) for chain in table.chains) for policy in (POLICY_OUT, POLICY_IN))
+    for policy in (POLICY_OUT, POLICY_IN):
+        if not any(chain.endswith(policy) for chain in table.chains):
+            return False
     zone = firewalld_zone(table)
-    return loaded and bool(zone) and (zone != ZONE or all(firewalld_zone(table, each) for each in prefixes))
+    if zone == ZONE:
+        return all(firewalld_zone(table, prefix) for prefix in prefixes)
+    return bool(zone)

@@ -12,7 +12,8 @@ from .chains import Drop, Table
 
 def remedy(table: Table, hooked: str, drop: Drop, *, we_open: bool, could_open: bool) -> str:
     """`drop` is the earliest in the chain. `could_open` says whether the option open_firewall would help."""
-    owner, prefix = owners.owner_of(table, drop), samples.prefixes_of([drop.packet])[0]
+    owner = owners.owner_of(table, drop)
+    prefix = samples.prefixes_of([drop.packet])[0]
     if we_open:
         first = "Run vpcnet.cni.site, which lets containers' traffic through. To do that yourself, run"
     elif could_open:
@@ -22,14 +23,14 @@ def remedy(table: Table, hooked: str, drop: Drop, *, we_open: bool, could_open: 
     if owner == owners.FIREWALLD:
         return f"{first} {_listed(_firewalld(table, prefix))}. The reload discards settings that are not permanent."
     if owner == owners.UFW:
-        allow = "prepend allow" if drop.rule and owners.as_in_ipv4(drop.rule.chain) == owners.UFW_USER else "allow"
-        return f"{first} {_listed([f'ufw route {allow} {way} on {prefix}+' for way in ('in', 'out')])}."
+        return f"{first} {_listed(_ufw(drop, prefix))}."
     if table.is_locked:
         return (
             "Only the program that made this table can change it, so vpcnet_open_firewall cannot. "
             f"Make that program accept forwarded traffic from and to the links {prefix}*."
         )
-    commands = (_nft if owner == owners.NFTABLES else _iptables)(table, hooked, drop, prefix)
+    commands_for = _nft if owner == owners.NFTABLES else _iptables
+    commands = commands_for(table, hooked, drop, prefix)
     return f"{first} {_listed(commands)}. Add the same rules to whatever loads your firewall at boot."
 
 
@@ -37,13 +38,23 @@ def _listed(commands: Sequence[str]) -> str:
     return ", ".join(f"`{command}`" for command in commands[:-1]) + f" and `{commands[-1]}`"
 
 
+def _ufw(drop: Drop, prefix: str) -> list[str]:
+    allow = "allow"
+    if drop.rule and owners.as_in_ipv4(drop.rule.chain) == owners.UFW_USER:
+        allow = "prepend allow"
+    return [f"ufw route {allow} {way} on {prefix}+" for way in ("in", "out")]
+
+
 def _iptables(table: Table, hooked: str, drop: Drop, prefix: str) -> list[str]:
-    place = f"-A {hooked}" if drop.position == len(table.chains[hooked]) else f"-I {hooked} {drop.position + 1}"
+    place = f"-A {hooked}"
+    if drop.position < len(table.chains[hooked]):
+        place = f"-I {hooked} {drop.position + 1}"
     return [f"{table.program} {place} {option} {prefix}+ -j ACCEPT" for option in ("-i", "-o")]
 
 
 def _nft(table: Table, hooked: str, drop: Drop, prefix: str) -> list[str]:
-    rules, place = table.chains[hooked], f"add rule {table.name} {hooked}"
+    rules = table.chains[hooked]
+    place = f"add rule {table.name} {hooked}"
     if drop.position < len(rules):
         place = f"insert rule {table.name} {hooked} position {rules[drop.position].source}"
     return ["nft " + shlex.quote(f'{place} {side} "{prefix}*" accept') for side in ("iifname", "oifname")]
@@ -53,8 +64,10 @@ def _firewalld(table: Table, prefix: str) -> list[str]:
     """A link can be in one zone only, so a zone that has ours already is used."""
     zone = owners.firewalld_zone(table, prefix)
     name = "containers" if prefix == LINK_PREFIX else f"{prefix}-pods"
-    changes = [] if zone else [f"--new-zone={name}", f"--zone={name} --add-interface={prefix}+"]
-    zone = zone or name
+    changes = []
+    if not zone:
+        zone = name
+        changes += [f"--new-zone={zone}", f"--zone={zone} --add-interface={prefix}+"]
     for policy, ingress, egress in ((f"{name}-out", zone, "ANY"), (f"{name}-in", "ANY", zone)):
         changes += [
             f"--new-policy={policy}",
@@ -62,4 +75,5 @@ def _firewalld(table: Table, prefix: str) -> list[str]:
             f"--policy={policy} --add-egress-zone={egress}",
             f"--policy={policy} --set-target=ACCEPT",
         ]
-    return [*(f"firewall-cmd --permanent {change}" for change in changes), "firewall-cmd --reload"]
+    commands = [f"firewall-cmd --permanent {change}" for change in changes]
+    return [*commands, "firewall-cmd --reload"]

@@ -24,35 +24,59 @@ def of_containers(node: NodeState, links: Mapping[str, Link]) -> list[Packet]:
     eni_links = plan.eni_links(node, links)
     found = []
     for block in node.blocks.values():
-        if block.exists and block.eni in eni_links and (subnet := _subnet(node, block.eni, block.family)):
-            leased = {address: node.holders[address] for address in node.leased_within.get(block.cidr, ())}
-            ends = {address: lease.link for address, lease in leased.items() if lease.is_container}
-            for address, veth in ends.items() or [(first(block.cidr), veth) for veth in _next_links(node)]:
-                found += _both_ways(eni_links[block.eni].name, subnet, veth, address)
+        if not block.exists or block.eni not in eni_links:
+            continue
+        subnet = _subnet(node, block.eni, block.family)
+        if not subnet:
+            continue
+        for address, veth in _containers_in(node, block.cidr):
+            found += _both_ways(eni_links[block.eni].name, subnet, veth, address)
     return found
 
 
 def of_any_container(node: NodeState | None, links: Mapping[str, Link]) -> list[Packet]:
     """For no container in particular, through each ENI. Until the pool knows one, through the node's own link."""
-    if node and (eni_links := plan.eni_links(node, links)):
-        subnets = [
-            (link.name, _subnet(node, eni, family)) for family in node.families for eni, link in eni_links.items()
-        ]
-    else:
-        subnets = list(_own_subnet(links).items())
-    return [
-        packet
-        for link, subnet in subnets
-        if subnet
-        for veth in _next_links(node)
-        for packet in _both_ways(link, subnet, veth, _address(subnet, _ANY_CONTAINER))
-    ]
+    found = []
+    for link, subnet in _uplinks(node, links):
+        if not subnet:
+            continue
+        for veth in _next_links(node):
+            found += _both_ways(link, subnet, veth, _address(subnet, _ANY_CONTAINER))
+    return found
 
 
 def prefixes_of(packets: Iterable[Packet]) -> list[str]:
     """Of the containers' links that they come from or go to."""
-    names = (name for packet in packets for name in (packet.iif, packet.oif))
-    return list(dict.fromkeys(filter(None, map(link_names.prefix_of, names))))
+    found = []
+    for packet in packets:
+        for name in (packet.iif, packet.oif):
+            prefix = link_names.prefix_of(name)
+            if prefix and prefix not in found:
+                found.append(prefix)
+    return found
+
+
+def _containers_in(node: NodeState, cidr: str) -> list[tuple[str, str]]:
+    """The address and link of each container in a block, or else of the next to start there."""
+    found = []
+    for address in node.leased_within.get(cidr, ()):
+        lease = node.holders[address]
+        if lease.is_container:
+            found.append((address, lease.link))
+    if found:
+        return found
+    return [(first(cidr), veth) for veth in _next_links(node)]
+
+
+def _uplinks(node: NodeState | None, links: Mapping[str, Link]) -> list[tuple[str, str]]:
+    """Each ENI's link with its subnet, once for each family."""
+    found = []
+    if node:
+        eni_links = plan.eni_links(node, links)
+        for family in node.families:
+            for eni_id, link in eni_links.items():
+                found.append((link.name, _subnet(node, eni_id, family)))
+    return found or list(_own_subnet(links).items())
 
 
 def _subnet(node: NodeState, eni_id: str, family: str) -> str:

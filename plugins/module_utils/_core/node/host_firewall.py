@@ -30,7 +30,7 @@ class Blockage:
 def blockages(node: NodeState | None, *, open_firewall: bool, address: str = "") -> list[Blockage]:
     """Changes nothing. A firewall that cannot be read is a KernelError.
 
-    `pool` is None on a node that has none yet. With `address`, only the container that has it is considered.
+    `node` is None on a node that has none yet. With `address`, only the container that has it is considered.
     """
     return in_tables(observe.tables(), node, open_firewall=open_firewall, address=address)
 
@@ -42,10 +42,15 @@ def in_tables(
         return []
     links = routing.node_links()
     general = samples.of_any_container(node, links)
-    packets = (samples.of_containers(node, links) if node else []) or general
+    packets = samples.of_containers(node, links) if node else []
+    if not packets:
+        packets = general
     if address:
         packets = [packet for packet in packets if address in (packet.saddr, packet.daddr)]
-    return [each for table in tables for each in _in_table(table, packets, general, open_firewall=open_firewall)]
+    found: list[Blockage] = []
+    for table in tables:
+        found += _in_table(table, packets, general, open_firewall=open_firewall)
+    return found
 
 
 def problems(node: NodeState, *, open_firewall: bool) -> list[str]:
@@ -63,18 +68,24 @@ def locked() -> AbstractContextManager[None]:
 
 def rule_changes(tables: Sequence[Table], node: NodeState | None, *, open_firewall: bool) -> list[Change]:
     """What our rules in iptables and nftables need. They are only in the kernel, so the agent maintains them."""
-    packets = samples.of_any_container(node, routing.node_links()) if tables else []
+    if not tables:
+        return []
+    packets = samples.of_any_container(node, routing.node_links())
     if not packets:  # with the node's link down nothing seems blocked, which is no reason to close a firewall
         return []
-    wanted = (openings.opened(table, packets, open_firewall=open_firewall) for table in tables)
-    return [change for pair in zip(tables, wanted) for change in edits.changes(*pair)]
+    found = []
+    for table in tables:
+        wanted = openings.opened(table, packets, open_firewall=open_firewall)
+        found += edits.changes(table, wanted)
+    return found
 
 
 def changes(node: NodeState | None, *, open_firewall: bool) -> list[Change]:
     """Those, and what firewalld needs. It keeps its own settings, which the agent may not write."""
     from ..firewalls import firewalld  # the agent does without the XML parser
 
-    tables, packets = observe.tables(), samples.of_any_container(node, routing.node_links())
+    tables = observe.tables()
+    packets = samples.of_any_container(node, routing.node_links())
     return [
         *rule_changes(tables, node, open_firewall=open_firewall),
         *firewalld.changes(tables, packets, open_firewall=open_firewall),  # last, as its reload may flush iptables
@@ -86,8 +97,10 @@ def removals() -> list[Change]:
     from ..firewalls import firewalld
 
     tables = observe.tables()
-    rules = [change for table in tables for change in edits.changes(table, openings.without_ours(table))]
-    return [*rules, *firewalld.changes(tables, (), open_firewall=False)]
+    found = []
+    for table in tables:
+        found += edits.changes(table, openings.without_ours(table))
+    return [*found, *firewalld.changes(tables, (), open_firewall=False)]
 
 
 def apply(change: Change) -> None:
@@ -103,13 +116,15 @@ def _in_table(
 ) -> Iterator[Blockage]:
     """`packets` are those to judge, and `general` those that the pool opens a firewall for."""
     for hooked in table.policies:
-        if not (drops := chains.drops(table, hooked, packets)):
+        drops = chains.drops(table, hooked, packets)
+        if not drops:
             continue
         dropped = [drop.packet for drop in drops]
         we_open = _would_pass(table, hooked, dropped, general, open_firewall=open_firewall)
         could_open = _would_pass(table, hooked, dropped, general, open_firewall=True)
         earliest = min(drops, key=lambda drop: drop.position)
-        subject, found = f"{table.name} {hooked}", chains.in_words(table, drops[0])
+        subject = f"{table.name} {hooked}"
+        found = chains.in_words(table, drops[0])
         owner = owners.owner_of(table, earliest)
         who = "The host's firewall" if owner in (owners.IPTABLES, owners.NFTABLES) else owner
         message = f"{who} blocks containers' traffic: in the chain {subject}, {found}."
@@ -123,4 +138,5 @@ def _would_pass(
     if owners.is_firewalld(table):
         is_open = owners.has_our_policies(table, samples.prefixes_of(general))
         return open_firewall and not is_open and bool(chains.drops(table, hooked, general))
-    return not chains.drops(openings.opened(table, general, open_firewall=open_firewall), hooked, dropped)
+    opened = openings.opened(table, general, open_firewall=open_firewall)
+    return not chains.drops(opened, hooked, dropped)

@@ -26,6 +26,7 @@ log = logging.getLogger("vpcnet")
 
 _ROUNDS = 4
 _LOGGED_FIXES = 12
+_NAMED_CAUSES = 3
 
 
 @dataclass
@@ -41,8 +42,7 @@ class Repair:
 
     def log(self) -> None:
         if self.done:
-            more = len(self.done) - _LOGGED_FIXES
-            log.info("kernel: %s", "; ".join(map(str, self.done[:_LOGGED_FIXES])) + f"; and {more} more" * (more > 0))
+            log.info("kernel: %s", _first_few(self.done, _LOGGED_FIXES))
 
 
 def observe(node: NodeState | None) -> KernelState:
@@ -54,30 +54,42 @@ def observe_routing(node: NodeState | None) -> KernelState:
     if node is None:
         return routing.observe(links, [])
     paths = host_settings.sysctl_paths(node, plan.eni_links(node, links), links)
-    return routing.observe(links, [*paths, *(key for key in node.originals if "/" in key)])
+    changed_before = [key for key in node.originals if "/" in key]  # all but the MTU are sysctls
+    return routing.observe(links, [*paths, *changed_before])
 
 
 def with_running(node: NodeState, kernel: KernelState) -> NodeState:
     """DEL ends a lease only once its link is gone, so a link that is still there and has no lease has lost it."""
     leased = {lease.link for lease in node.leases.values()}
-    lost = (lease for lease in plan.running(kernel, time.time()) if lease.link not in leased)
-    found = [lease for lease in lost if veth.exists(lease.link)]
+    found = []
+    for lease in plan.running(kernel, time.time()):
+        if lease.link not in leased and veth.exists(lease.link):
+            found.append(lease)
     # A store that has fallen behind may name an earlier owner of the same address.
-    earlier = (node.holders[address] for lease in found for address in lease.addresses if address in node.holders)
-    gone = [lease.address for lease in earlier if lease.is_container and not veth.exists(lease.link)]
-    return lifecycle.adopt_leases(replace(node, leases=without(node.leases, *gone)) if gone else node, found)
+    gone = []
+    for lease in found:
+        for address in lease.addresses:
+            earlier = node.holders.get(address)
+            if earlier and earlier.is_container and not veth.exists(earlier.link):
+                gone.append(earlier.address)
+    if gone:
+        node = replace(node, leases=without(node.leases, *gone))
+    return lifecycle.adopt_leases(node, found)
 
 
 def adopt_running(store: Store) -> None:
     """Give back its lease to any container that the kernel shows and the store has forgotten."""
     links = routing.node_links()
     node = store.read()
-    leased = {lease.link for lease in node.leases.values()} if node else set()
-    if not (node and any(link_names.prefix_of(name) and links[name].alias for name in links.keys() - leased)):
+    if node is None:
+        return
+    unleased = links.keys() - {lease.link for lease in node.leases.values()}
+    if not any(link_names.prefix_of(name) and links[name].alias for name in unleased):
         return
     kernel = routing.links_to_owners(links)
     with store.edit() as draft:
-        before, draft.node = draft.node, with_running(draft.node, kernel)
+        before = draft.node
+        draft.node = with_running(before, kernel)
     for address, lease in draft.node.leases.items():
         if lease is not before.leases.get(address):
             log.warning("the kernel shows %s at %s, so lease it again", lease.owner, address)
@@ -108,7 +120,9 @@ def mend_routing(read: Callable[[], NodeState], settings: Settings, store: Store
         _record(store, node, settings, kernel, fixes)
         made = Repair(node, kernel, *routing.apply(fixes, kernel))
         done += made.done
-        before, stored = stored, read() if fixes else stored
+        before = stored
+        if fixes:
+            stored = read()
         made.is_current = wanted_state(stored) == wanted_state(before)
         if made.is_current:
             break
@@ -119,12 +133,20 @@ def mend_firewall(read: Callable[[], NodeState], settings: Settings) -> Repair:
     """If two of these cross, the agent sees the table change, and looks again."""
     kernel = _with_firewall(observe_routing(read()))
     node = read()
-    return Repair(node, kernel, *routing.apply(plan.firewall_fixes(node, settings, kernel), kernel))
+    fixes = plan.firewall_fixes(node, settings, kernel)
+    return Repair(node, kernel, *routing.apply(fixes, kernel))
 
 
 def failures_in_words(failed: Mapping[Fix, str]) -> str:
     causes = list(dict.fromkeys(failed.values()))
-    return "; ".join(causes[:3]) + f"; and {len(causes) - 3} more" * (len(causes) > 3)
+    return _first_few(causes, _NAMED_CAUSES)
+
+
+def _first_few(things: Sequence[object], most: int) -> str:
+    words = [str(each) for each in things[:most]]
+    if len(things) > most:
+        words.append(f"and {len(things) - most} more")
+    return "; ".join(words)
 
 
 def _with_firewall(kernel: KernelState) -> KernelState:
