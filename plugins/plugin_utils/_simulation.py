@@ -87,7 +87,7 @@ def _candidate(options: dict[str, Any]) -> tuple[str, settings.Settings]:
     parsed = settings.parse(options)
     defaults = settings.Settings().as_options()
     words = [f"{key}: {value}" for key, value in parsed.as_options().items() if value != defaults[key]]
-    if parsed.auto and parsed.policy is None:
+    if parsed.default_pool.auto and parsed.default_pool.policy is None:
         words.insert(0, "policy: auto")
     return str(name) if name not in (None, "") else ", ".join(words), parsed
 

@@ -21,7 +21,7 @@ from .figures import Figure
 # The size of each action's bucket and its refill a second, from AWS's page on throttling.
 READ, WRITE, OTHER_WRITE = (100, 20), (100, 5), (50, 5)
 BUCKETS = {steps.Attach.action: OTHER_WRITE, steps.Detach.action: OTHER_WRITE}
-SECONDS = {steps.Assign.action: 1, steps.Create.action: 3, steps.Attach.action: 3}
+SECONDS = {steps.AssignIpv4.action: 1, steps.Create.action: 3, steps.Attach.action: 3}
 ROUND_TRIP = 0.1
 BOOT = 1_000_000.0
 THROTTLED = steps.Outcome(Failure("RequestLimitExceeded", "Request limit exceeded."))
@@ -74,7 +74,7 @@ class Node:
         self._serve(now)
         while True:
             plan = planner.plan(self.state, self.settings, now)
-            self.state, step = plan.snapshot.node, plan.step
+            self.state, step = plan.node, plan.step
             if not self.state.jobs and (step is None or isinstance(step, planner.Wait)):
                 step = planner.routine_read(self.state, now) or step
             if step is None or isinstance(step, planner.Wait):

@@ -32,7 +32,7 @@ def look():
     if pool is None:
         return {"busy": "it has no store of this boot"}
     planned = planner.plan(pool, settings, now)
-    if planned.snapshot.node != pool:
+    if planned.node != pool:
         return {"busy": "its store has not caught up with the settings or the time"}
     step = planned.step if settings.refill == "node" else None
     if pool.jobs or (step and not (isinstance(step, planner.Wait) and step.until > now + SOON)):
@@ -47,7 +47,7 @@ def look():
     held = [block for block in pool.blocks.values() if block.state == "held"]
     return {
         "busy": None,
-        "ready": planned.snapshot.counts.ready,
+        "ready": planned.snapshots["default"].counts.ready,
         "blocks": {name: [block.cidr for block in held if block.eni == name] for name in enis},
         "elastic": [f"{address}/32" for eni in enis.values() for address in eni.elastic],
     }

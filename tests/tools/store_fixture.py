@@ -1,4 +1,4 @@
-"""Write a store in today's format that uses every table: store_fixture.py FOLDER.
+"""Write a store in today's format that uses every table and every record: store_fixture.py FOLDER.
 
 Run it once for each new format, into tests/data/store-vN. A released format's fixture never changes.
 """
@@ -33,6 +33,26 @@ def sample():
         model.Lease("container", job, ("10.0.0.11",), NOW, new_link_name(job)),
         model.Lease("named", model.Owner("dns"), ("10.0.0.17",), NOW, "lo"),
     ]
+    pool = model.PoolState(
+        demand=auto_policy.note_start(auto_policy.Demand(), NOW),
+        waiting={"vm": model.Waiter(NOW + 30, "10.0.0.99")},
+        refusals={"empty": model.Refusal("none is ready", NOW)},
+    )
+    calls = [
+        steps.AssignIpv4("eni-0", 2),
+        steps.AssignIpv6("eni-0"),
+        steps.UnassignIpv4("eni-0", ("10.0.0.12/32",)),
+        steps.UnassignIpv6("eni-0", ("2001:db8::/80",)),
+        steps.Describe("i-1"),
+        steps.DescribeSubnets("vpc-1", "us-east-1a"),
+        steps.Attach("eni-1", "i-1", 0, 1),
+        steps.DeleteOnTermination("eni-1", "eni-attach-1"),
+        steps.SetGroups("eni-1", ("sg-1",)),
+        steps.SetTimeouts("eni-1", steps.Timeouts(900)),
+        steps.SetEnaExpress("eni-1", steps.EnaExpress(True)),
+        steps.Detach("eni-1", "eni-attach-1"),
+        steps.Delete("eni-1"),
+    ]
     return model.NodeState(
         model.Identity("i-1", "m5.large", "123456789012", "us-east-1", "us-east-1a", "vpc-1", ("10.0.0.0/16",)),
         boot_id="boot-1",
@@ -41,14 +61,13 @@ def sample():
         enis={eni.id: eni for eni in enis},
         blocks={block.cidr: block for block in blocks},
         leases={lease.address: lease for lease in leases},
-        waiting={"vm": model.Waiter(NOW + 30, "10.0.0.99")},
+        pools={"default": pool},
         subnets={"subnet-1": steps.Subnet("subnet-1", "10.0.0.0/20", 4000, {"tier": "pods"})},
-        jobs=(model.Job("job-1", steps.Assign("eni-0", 2), NOW, NOW + 45),),
+        jobs=tuple(model.Job(f"job-{number}", step, NOW, NOW + 45) for number, step in enumerate(calls, 1)),
         pending_assignments=(model.PendingAssignment("eni-0", 2, False, NOW),),
         creations=(steps.Create("subnet-1", ("sg-1",), {"team": "a"}, 1, token="job-0"),),
         backoffs={"AssignPrivateIpAddresses": model.Backoff("RequestLimitExceeded", "throttled", 1, NOW + 1)},
         shortages=(model.Shortage("subnet-1", True, 1, NOW + 60),),
-        demand=auto_policy.note_start(auto_policy.Demand(), NOW),
         calls={"AssignPrivateIpAddresses": 3},
         originals={"net/ipv4/ip_forward": "0"},
     )

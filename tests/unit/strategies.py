@@ -1,7 +1,11 @@
 """What the seeded property tests draw their inputs from."""
 
+from dataclasses import fields
+
 from hypothesis import settings
 from hypothesis import strategies as st
+
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import PoolSettings, Settings
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=["too_slow"])
 
@@ -49,3 +53,11 @@ POOL_OPTIONS = st.fixed_dictionaries(
         "metrics_listen": st.builds("{}:{}".format, IPV4, st.integers(1, 65535)),
     },
 )
+
+
+def settings_of(options):
+    """With these very values, which nothing has parsed."""
+    names = {field.name for field in fields(PoolSettings)}
+    of_pool = {name: value for name, value in options.items() if name in names}
+    of_node = {name: value for name, value in options.items() if name not in names}
+    return Settings(**of_node).with_default_pool(**of_pool)

@@ -1,6 +1,5 @@
 """Seeded properties of the parsers that we wrote: any input gives a value or our own error, and round trips hold."""
 
-import dataclasses
 import json
 import os
 import socket
@@ -11,13 +10,23 @@ from functools import partial
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from unit.strategies import IDENTIFIERS, INTERFACES, POOL_OPTIONS, SCALARS, TEXT, documents, seeded, spoiled
+from unit.strategies import (
+    IDENTIFIERS,
+    INTERFACES,
+    POOL_OPTIONS,
+    SCALARS,
+    TEXT,
+    documents,
+    seeded,
+    settings_of,
+    spoiled,
+)
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.bin import cni_plugin
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput, StoreError
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel import netlink
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import model
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import OPTIONS, Settings
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import OPTIONS
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes import plugin_calls, server
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes.cni import protocol
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store import settings_file
@@ -184,13 +193,13 @@ def test_a_settings_file_is_refused_by_name_or_means_the_same_when_saved_again(p
 @given(POOL_OPTIONS, st.sampled_from([{}, {"version": 1}]))
 def test_a_valid_settings_file_is_accepted_with_its_values(path, options, version):
     path.write_text(json.dumps(version | options))
-    assert settings_file.load(path) == Settings(**options)
+    assert settings_file.load(path) == settings_of(options)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_settings_read_the_same_however_an_editor_saved_them(path, encoding):
     path.write_bytes('{\r\n\t"cooldown": "5",\r\n\t"tags": {"team": "é"}\r\n}\r\n'.encode(encoding))
-    assert settings_file.load(path) == dataclasses.replace(Settings(), cooldown=5, tags={"team": "é"})
+    assert settings_file.load(path) == settings_of({"cooldown": 5, "tags": {"team": "é"}})
 
 
 @pytest.fixture(scope="module")

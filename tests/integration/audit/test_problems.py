@@ -75,7 +75,7 @@ def test_the_audit_lists_the_containers_that_pin_an_eni_to_an_old_subnet(lab, bo
 def test_a_newer_rescue_copy_is_refused_and_kept_when_the_store_is_missing(boot):
     node = boot()
     node.call("ip_lease", {"name": "dns"})
-    node.sh(f"{STOP}; rm {STORE}*; sed -i 's/^\\[1,/[99,/' {STATE}/rescue.json")
+    node.sh(f"{STOP}; rm {STORE}*; sed -i 's/^\\[3,/[99,/' {STATE}/rescue.json")
     newer = node.read(f"{STATE}/rescue.json")
     node.sh(START)
     result = node.call("warm_pool", {"warm_ip_target": 3}, may_fail=True)

@@ -6,7 +6,7 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.capacity import r
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.ec2 import calls
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import VpcnetError
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import settings
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Assign
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import AssignIpv4
 
 OUTPOST = "arn:aws:outposts:us-east-1:123456789012:outpost/op-1"
 
@@ -36,8 +36,8 @@ def test_ec2_gives_exactly_as_many_blocks_as_are_reported_free(cloud, client, pr
     (found,) = assess(client, [subnet])["subnets"]
     free = found["free_prefixes" if prefixes else "free_addresses"]
     assert (found["unexplained_addresses"], len(found["map"]), len(found["reservations"])) == (0, 16, 2)
-    assert calls.perform(client, Assign(eni["NetworkInterfaceId"], free + 1, prefixes)).failure
-    assert len(calls.call(client, Assign(eni["NetworkInterfaceId"], free, prefixes)).cidrs) == free
+    assert calls.perform(client, AssignIpv4(eni["NetworkInterfaceId"], free + 1, prefixes)).failure
+    assert len(calls.call(client, AssignIpv4(eni["NetworkInterfaceId"], free, prefixes)).cidrs) == free
 
 
 def test_as_many_nodes_fit_as_ec2_then_launches(cloud, client):

@@ -5,7 +5,11 @@ import shlex
 import pytest
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.ec2 import calls
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Assign, DescribeSubnets, Unassign
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import (
+    AssignIpv4,
+    DescribeSubnets,
+    UnassignIpv4,
+)
 
 DENIED = {"kind": "error", "code": "UnauthorizedOperation"}
 
@@ -13,7 +17,7 @@ DENIED = {"kind": "error", "code": "UnauthorizedOperation"}
 def test_a_refusal_keeps_its_detail_and_reads_the_same_every_time(cloud, client):
     eni_id = cloud.launch().eni_id
     cloud.fault(**DENIED)
-    first, second = (calls.perform(client, Assign(eni_id, 1)).failure.message for _call in range(2))
+    first, second = (calls.perform(client, AssignIpv4(eni_id, 1)).failure.message for _call in range(2))
     assert first == second
     for detail in ("assumed-role/controller", f"network-interface/{eni_id}", "no identity-based policy allows"):
         assert detail in first
@@ -23,11 +27,11 @@ def test_a_refusal_keeps_its_detail_and_reads_the_same_every_time(cloud, client)
 def test_an_untagged_primary_eni_is_named_with_a_command_that_mends_it(cloud, client):
     eni_id = cloud.launch(addresses=1).eni_id
     cloud.fault(**DENIED, untagged="vpcnet:primary")
-    for step in (Unassign(eni_id, ("10.0.0.5/32",)), Assign(eni_id, 1)):
+    for step in (UnassignIpv4(eni_id, ("10.0.0.5/32",)), AssignIpv4(eni_id, 1)):
         words = shlex.split(calls.perform(client, step).failure.message.split("`")[1])
         assert words[:-1] == ["aws", "ec2", "create-tags", "--region", cloud.region, "--resources", eni_id, "--tags"]
     cloud.ec2.create_tags(Resources=[eni_id], Tags=[dict(part.split("=") for part in words[-1].split(","))])
-    assert calls.perform(client, Assign(eni_id, 1)).failure is None
+    assert calls.perform(client, AssignIpv4(eni_id, 1)).failure is None
 
 
 @pytest.mark.parametrize(
@@ -44,5 +48,5 @@ def test_the_tag_is_not_blamed_where_it_would_not_help(cloud, client, device, ta
     if tagged:
         cloud.ec2.create_tags(Resources=[eni_id], Tags=[{"Key": "vpcnet:primary", "Value": "true"}])
     cloud.fault(**DENIED, action="Assign*", cause=cause)
-    message = calls.perform(client, Assign(eni_id, 1)).failure.message
+    message = calls.perform(client, AssignIpv4(eni_id, 1)).failure.message
     assert "allow that action" in message and "create-tags" not in message

@@ -72,7 +72,7 @@ def test_a_manager_sees_the_operators_enis_and_addresses_and_none_of_the_pools(l
     assert node.run("runuser -u nobody ask ''", env=PROXY).returncode
     assert node.run("runuser -u nobody ask ''").returncode == 0
 
-    node.put("/var/lib/vpcnet/rescue.json", "[1, {")
+    node.put("/var/lib/vpcnet/metadata-filter.json", "{")
     assert node.run(["ask", f"{node.mac}/local-ipv4s"], env=PROXY).returncode
     assert ask(node, f"{node.mac}/device-number") == ["0"]
 

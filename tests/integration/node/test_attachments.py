@@ -25,7 +25,7 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store import rescue
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store.database import Store
 
-SETTINGS = Settings(warm_ip_target=2, cooldown=0)
+SETTINGS = Settings(cooldown=0).with_default_pool(warm_ip_target=2)
 WEB = Owner("web", "net", "eth0")
 
 

@@ -1,8 +1,5 @@
 """A node without a kernel: the real store, reconciler and EC2 adapter against the emulated EC2, on our own clock."""
 
-import json
-import sqlite3
-from contextlib import closing
 from dataclasses import replace
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.ec2 import calls
@@ -80,12 +77,6 @@ class Rig:
 
     def configure(self, **options):
         self.settings = parse(options)
-
-    def format_versions(self):
-        """Of the store and of its rescue copy."""
-        with closing(sqlite3.connect(self._path)) as connection:
-            (version,) = connection.execute("PRAGMA user_version").fetchone()
-        return version, json.loads(self._path.with_name("rescue.json").read_text())[0]
 
     def restart(self):
         self.store.close()
@@ -172,7 +163,7 @@ class Rig:
             wanted = LeaseRequest("container", owner)
             draft.node, answer = leasing.serve(draft.node, self.settings, wanted, self.now(), until)
             if isinstance(answer, NoAddress):
-                draft.node = leasing.note_refusal(draft.node, owner, answer, self.now())
+                draft.node = leasing.note_refusal(draft.node, wanted, answer, self.now())
         return answer
 
     def start(self, count):

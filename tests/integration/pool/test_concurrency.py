@@ -2,6 +2,7 @@
 
 import pytest
 
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.calls import backoff
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import concurrency
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Assign, Attach, Create, Detach
 
@@ -82,7 +83,7 @@ def test_calls_that_fail_together_are_one_failure_and_the_next_try_is_one_call(r
     node = wanting(rig, warm_ip_target=110)
     node.cloud.fault("error", action=CREATE, code="InvalidParameterValue", count=3)
     node.finish(*node.begin_all())
-    assert [each.count for each in node.state.backoffs.values()] == [1]
+    assert [each.count for each in backoff.every(node.state)] == [1]
     node.clock.now += 2
     node.step()
     assert [job.step.action for job in node.begin_all()] == [CREATE]

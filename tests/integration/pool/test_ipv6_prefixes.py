@@ -117,19 +117,18 @@ def test_a_prefix_goes_back_only_once_it_is_unwanted_unused_and_cool(rig, clock)
     assert node.prefixes == [[]]
 
 
-def test_the_store_has_format_version_2_only_while_the_node_has_ipv6(rig):
+def test_a_lease_keeps_its_families_across_changes_of_the_settings_and_a_restart(rig):
     node = rig(warm_ip_target=1)
     (old,) = node.start(1)
-    assert node.format_versions() == (1, 1)
     node.configure(ip_families=BOTH, warm_ip_target=1)
     (dual,) = node.start(1)
     node.configure(warm_ip_target=1)
     node.restart()
     node.run(600)
-    assert (node.format_versions(), set(node.state.leases.values())) == ((2, 2), {old, dual})
+    assert (node.state.families, set(node.state.leases.values())) == (("ipv4", "ipv6"), {old, dual})
     node.release(dual)
     node.run(1200)
-    assert (node.format_versions(), list(node.state.leases.values())) == ((1, 1), [old])
+    assert (node.state.families, list(node.state.leases.values())) == (("ipv4",), [old])
 
 
 @pytest.mark.parametrize("assign_reply", ["new", "all"])
@@ -173,7 +172,7 @@ def test_a_node_that_gains_ipv6_just_after_a_read_tells_its_prefix_from_anothers
     node.cloud.fault("lost-reply", action="AssignIpv6Addresses", count=1)
     node.configure(ip_families=ONLY)
     node.run(60)
-    assert set(node.prefixes[0]) == {*theirs, *(block.cidr for block in node.snapshot.ipv6_blocks)}
+    assert set(node.prefixes[0]) == {*theirs, *(block.cidr for block in node.snapshot.ipv6.blocks)}
 
 
 def test_a_node_without_ipv6_leaves_the_prefixes_on_its_enis_alone(rig):

@@ -10,7 +10,7 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.calls import
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.events import lifecycle
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Job
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import planner
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Assign
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import AssignIpv4
 
 
 def add_failover(node, address="10.0.1.99"):
@@ -182,8 +182,8 @@ def test_a_stale_read_does_not_bring_back_a_prefix_around_an_address_that_the_po
     node.configure(warm_ip_target=0)
     node.restart()
     node.run(10)
-    given = node.call(Job("assign", Assign(node.instance.eni_id, 1, address=members(prefix)[3]), 0, 0))
-    step = Assign(node.instance.eni_id, 1)
+    given = node.call(Job("assign", AssignIpv4(node.instance.eni_id, 1, address=members(prefix)[3]), 0, 0))
+    step = AssignIpv4(node.instance.eni_id, 1)
     node.store.update(lambda pool: jobs.reserve(pool, step, "assign", node.now()))
     node.record(node.state.jobs[0], given)
     for _ in range(4):

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NoAddress
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.calls import backoff
 
 NO_ROOM = "There aren't sufficient free Ipv4 addresses or prefixes"
 
@@ -207,6 +208,6 @@ def test_a_tag_scoped_refusal_of_what_is_gone_is_no_problem(rig, timed_cloud, ac
     timed_cloud.ec2.delete_network_interface(NetworkInterfaceId=eni.id)
     node.record(job, node.call(job))
     assert "UnauthorizedOperation" in [outcome for _action, outcome in node.log]
-    assert not any(backoff.fatal for backoff in node.state.backoffs.values())
+    assert not any(each.fatal for each in backoff.every(node.state))
     assert node.settle()
     assert (node.held, node.problems) == ([0], [])

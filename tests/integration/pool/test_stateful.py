@@ -387,7 +387,7 @@ class Node(RuleBasedStateMachine):
         known = {address for block in snapshot.blocks for address in members(block.cidr)}
         assert {*known, self.failover} == rig.assigned, f"an address leaked: {rig.log}"
         prefixes = {cidr for each in rig.prefixes for cidr in each} - self.theirs
-        assert {block.cidr for block in snapshot.ipv6_blocks} == prefixes, f"a /80 leaked: {rig.log}"
+        assert {block.cidr for block in snapshot.ipv6.blocks} == prefixes, f"a /80 leaked: {rig.log}"
         idle = prefixes - {enclosing(address)[0] for address in self.in_use}
         options = rig.settings
         assert len(idle) <= options.ipv6 * (len(rig.truth) if options.ipv4 else 1), f"an unwanted /80: {rig.log}"

@@ -33,7 +33,11 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.addresses im
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.calls import backoff, jobs
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Backoff, Lease, Owner
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import dry_run, placement
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Assign, DescribedEni, Limits
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import (
+    AssignIpv4,
+    DescribedEni,
+    Limits,
+)
 
 M5 = Limits(3, 9, (3,), True)
 NOW = 1_800_000_000.0
@@ -63,7 +67,7 @@ def test_a_pool_that_the_planner_would_leave_alone_is_on_target(leased, options)
 def test_a_refill_under_way_explains_a_shortfall_until_it_hangs():
     pool, declared = used_pool(2)
     assert "assign 2 addresses" in off_target(pool, declared)[0].found
-    refilling = jobs.reserve(pool, Assign("eni-primary", 2), "job", NOW)
+    refilling = jobs.reserve(pool, AssignIpv4("eni-primary", 2), "job", NOW)
     assert off_target(refilling, declared) == []
     assert off_target(refilling, declared, after=200)
 
@@ -71,7 +75,7 @@ def test_a_refill_under_way_explains_a_shortfall_until_it_hangs():
 @pytest.mark.parametrize(("count", "fatal", "reported"), [(1, False, False), (9, False, True), (1, True, True)])
 def test_a_passing_throttle_is_no_drift_but_a_lasting_failure_is_named(count, fatal, reported):
     pool, declared = used_pool(2)
-    backoffs = {Assign.action: Backoff("Code", "EC2 said no", count, NOW + 60, fatal)}
+    backoffs = {AssignIpv4.action: Backoff("Code", "EC2 said no", count, NOW + 60, fatal)}
     found = off_target(replace(pool, backoffs=backoffs, read_at=NOW), declared)
     assert ["EC2 said no" in symptom.remedy for symptom in found] == [True] * reported
 

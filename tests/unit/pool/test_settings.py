@@ -3,10 +3,10 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from unit.strategies import POOL_OPTIONS, seeded
+from unit.strategies import POOL_OPTIONS, seeded, settings_of
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import OPTIONS, Settings, overridden, parse
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import OPTIONS, overridden, parse
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_values_as_people_type_them(typed, clean):
 
 def test_the_policy_is_auto_until_a_target_is_set():
     given = [{}, {"minimum_ip_target": 0}, {"policy": "fixed"}, {"policy": "auto", "minimum_ip_target": 9}]
-    assert [parse(options).auto for options in given] == [True, False, False, True]
+    assert [parse(options).default_pool.auto for options in given] == [True, False, False, True]
 
 
 def test_an_overridden_target_gets_a_warning():
@@ -99,4 +99,4 @@ def test_any_input_is_refused_clearly_or_survives_being_stored(options):
 @given(POOL_OPTIONS, st.booleans())
 def test_valid_options_are_accepted_with_their_values_also_as_text(options, as_text):
     typed = {name: str(value) if as_text and isinstance(value, int) else value for name, value in options.items()}
-    assert parse(json.loads(json.dumps(typed))) == Settings(**options)
+    assert parse(json.loads(json.dumps(typed))) == settings_of(options)

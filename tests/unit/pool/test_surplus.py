@@ -7,7 +7,7 @@ import pytest
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import settings
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import dry_run, sizing, targets
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning.placement import take_snapshot
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Limits, Unassign
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Limits, UnassignIpv4
 
 NOW = 1000
 
@@ -23,4 +23,4 @@ def test_a_high_block_that_is_not_ready_yet_does_not_push_out_a_low_one(mode, ta
     snapshot = take_snapshot(pool.with_blocks([replace(high, **not_ready)]), small, NOW)
     steps = list(sizing.steps(snapshot, targets.need(snapshot)))
 
-    assert steps == [Unassign(pool.primary.id, (pool.blocks_on(pool.primary.id)[-1].cidr,))]
+    assert steps == [UnassignIpv4(pool.primary.id, (pool.blocks_on(pool.primary.id)[-1].cidr,))]

@@ -1,10 +1,9 @@
-"""The store's format: the first release's files stay readable, a newer one is refused, and damage is recognised."""
+"""The store's format: earlier ones are migrated, a newer one is refused, and damage is recognised."""
 
-import dataclasses
+import json
 import random
 import shutil
 import sqlite3
-import typing
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -20,20 +19,23 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.model im
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NewerFormat, StoreDamaged, StoreError
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel.links import Link
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import repair
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import steps
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.calls import jobs
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.leases import leasing
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Job, Lease, NodeState, Owner, Refusal
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.store import records, rescue, schema
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Owner
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.store import migrations, records, rescue, schema
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store.database import Store
 
-VERSION_1 = Path(__file__).parents[2] / "data/store-v1"
+DATA = Path(__file__).parents[2] / "data"
 LEASES = {"10.0.0.10": "vpcnet/web/eth0", "10.0.0.17": "dns"}
 
 
 @pytest.fixture
 def path(tmp_path):
-    return shutil.copytree(VERSION_1, tmp_path / "state") / "pool.db"
+    return shutil.copytree(DATA / "store-v1", tmp_path / "state") / "pool.db"
+
+
+@pytest.fixture
+def current(tmp_path):
+    return shutil.copytree(DATA / "store-v3", tmp_path / "current") / "pool.db"
 
 
 def read(path, **options):
@@ -62,7 +64,7 @@ def test_a_version_1_store_is_read_and_written(path):
         assert (pool.block_of("10.0.0.17").cidr, pool.blocks["10.0.0.13/32"].state) == ("10.0.0.16/28", "returned")
         assert pool.cooling == {"10.0.0.11": 1_800_000_005}
         assert [(each.started, each.ended) for each in store.history()] == [(1_800_000_000, 1_800_000_005)]
-        assert (pool.jobs[0].step.count, pool.creations[0].token, pool.demand.batch) == (2, "job-0", 1)
+        assert (pool.jobs[0].step.count, pool.creations[0].token, pool.pool("default").demand.batch) == (2, "job-0", 1)
         store.verify()
         store.update(lambda pool: leasing.release(pool, Owner("dns"), 1_800_000_009))
     assert list(read(path).leases) == ["10.0.0.10"]
@@ -73,80 +75,85 @@ def test_a_version_1_rescue_copy_has_the_named_leases_and_the_blocks(path):
     assert (owners(copy), copy.blocks) == ({"10.0.0.17": "dns"}, read(path).blocks)
 
 
-def test_what_is_written_is_byte_for_byte_what_the_first_release_wrote(path, tmp_path):
-    """So an agent of that release, which runs until its restart, can read what a newer module stores."""
+def test_what_is_written_is_byte_for_byte_the_recorded_store_of_this_format(current, tmp_path):
+    """If a class or a field was renamed, users' stores need a migration. tests/tools/store_fixture.py records one."""
     again = tmp_path / "again/pool.db"
-    with closing(Store(again)) as store:
-        store.create(read(path))
-    for table in ("node", "enis", "blocks", "leases", "cooling"):
-        assert sql(again, f"SELECT * FROM {table}") == sql(path, f"SELECT * FROM {table}")
-    assert records.CODEC.dumps((1, rescue.load(path))) == path.with_name("rescue.json").read_text()
+    (clock,) = sql(current, "SELECT value FROM node WHERE key = 'clock'")[0]
+    with closing(Store(current, read_clock=lambda: tuple(json.loads(clock)))) as store:
+        recorded = store.read()
+    with closing(Store(again, read_clock=lambda: recorded.clock)) as store:
+        store.create(recorded)
+    for table in ("node", "pools", "enis", "blocks", "leases", "cooling"):
+        assert sql(again, f"SELECT * FROM {table}") == sql(current, f"SELECT * FROM {table}")
+    assert records.CODEC.dumps([3, rescue.load(current)]) == current.with_name("rescue.json").read_text()
 
 
-def test_every_step_has_a_stored_name():
-    assert set(typing.get_args(steps.Step)) <= {each.kind for each in records.RECORD_TYPES}
+def test_the_recorded_store_has_every_record(current):
+    text = "".join(
+        str(sql(current, f"SELECT * FROM {table}")) for table in ("node", "pools", "enis", "blocks", "leases")
+    )
+    assert [kind.__name__ for kind in records.KINDS if f'"@":"{kind.__name__}"' not in text] == ["NodeState"]
 
 
-@pytest.mark.parametrize("record_type", records.RECORD_TYPES, ids=lambda each: each.name)
-def test_no_attribute_is_left_out_of_the_format(record_type):
-    value = record_type.kind(**{field.name: field.name for field in dataclasses.fields(record_type.kind)})
-    if record_type.kind is Lease:
-        value = replace(value, kind="container", owner=Owner("a", "b", "c"), addresses=("10.0.0.1",))
-    if record_type.kind is NodeState:
-        creations = tuple(steps.Create("subnet-1", (), {}, 1, token=token) for token in "ab")
-        value = replace(value, creations=creations, jobs=tuple(Job(each.token, each, 1, 2) for each in creations))
-    assert records.CODEC.loads(records.CODEC.dumps(value)) == value
+def test_a_migrated_store_has_the_tables_and_columns_of_a_new_one(path, current):
+    def columns(file):
+        tables = sql(file, "SELECT name FROM sqlite_master")
+        return {table: sql(file, f"PRAGMA table_info({table})") for (table,) in tables}
+
+    read(path)
+    assert columns(path) == columns(current)
 
 
 def test_a_newer_rescue_copy_is_refused_and_a_damaged_one_is_passed_over(path):
-    path.with_name("rescue.json").write_text("[3, {}]")
-    with pytest.raises(NewerFormat, match="format version 3"):
+    path.with_name("rescue.json").write_text("[4, {}]")
+    with pytest.raises(NewerFormat, match="format version 4"):
         rescue.load(path)
-    for text in ("", "[]", "[1]", "[1, 2]", '"text"', "{}"):
+    for text in ("", "[]", "[1]", "[1, 2]", "[3]", "[3, 2]", '"text"', "{}"):
         path.with_name("rescue.json").write_text(text)
         assert rescue.load(path) is None
 
 
-def relabel(connection):
-    connection.execute("UPDATE leases SET value = replace(value, 'shop/web', 'migrated')")
+def files_beside(path):
+    return {file.name: file.read_bytes() for file in path.parent.iterdir()}
 
 
-def test_a_later_release_migrates_once_and_a_reader_leaves_the_file_alone(path, monkeypatch):
-    runs = []
-    monkeypatch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, relabel, runs.append])
-    monkeypatch.setattr(schema, "OLDEST", len(schema.MIGRATIONS))
-    before = path.read_bytes()
-    assert read(path, read_only=True).leases["10.0.0.10"].label == "migrated"
-    assert path.read_bytes() == before
-    runs.clear()
-    assert [read(path).leases["10.0.0.10"].label for _time in range(2)] == ["migrated"] * 2
-    assert (len(runs), sql(path, "PRAGMA user_version")) == (1, [(len(schema.MIGRATIONS),)])
+def test_a_writer_migrates_both_files_and_a_reader_leaves_them_alone(path):
+    before = files_beside(path)
+    looked_at, copy = read(path, read_only=True), rescue.load(path)
+    assert files_beside(path) == before
+    assert replace(read(path), clock=looked_at.clock) == looked_at
+    assert rescue.load(path) == copy
+    assert (sql(path, "PRAGMA user_version"), json.loads(files_beside(path)["rescue.json"])[0]) == ([(3,)], 3)
+    assert "metadata-filter.json" in files_beside(path)
 
 
 def test_a_migration_that_fails_changes_nothing(path, monkeypatch):
     def run_out_of_space(connection):
         raise sqlite3.OperationalError("database or disk is full")
 
+    before = files_beside(path)
     with monkeypatch.context() as patch:
-        patch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, relabel, run_out_of_space])
-        patch.setattr(schema, "OLDEST", len(schema.MIGRATIONS))
+        patch.setattr(migrations, "_merge_history", run_out_of_space)
         with pytest.raises(StoreError, match="disk is full"):
             read(path)
-    assert read(path).leases["10.0.0.10"].label == "shop/web"
+    assert files_beside(path) == before
+    assert owners(read(path)) == LEASES
 
 
 @pytest.mark.parametrize("read_only", [False, True])
 def test_a_newer_store_is_refused_untouched(path, read_only):
-    sql(path, f"PRAGMA user_version = {len(schema.MIGRATIONS) + 1}")
+    sql(path, f"PRAGMA user_version = {schema.FORMAT + 1}")
     sql(path, "DROP TABLE leases")
-    before = {file.name: file.read_bytes() for file in path.parent.iterdir()}
+    before = files_beside(path)
     with pytest.raises(StoreError, match="install the newer release") as refusal:
         read(path, read_only=read_only)
     assert not isinstance(refusal.value, StoreDamaged)
-    assert {file.name: file.read_bytes() for file in path.parent.iterdir()} == before
+    assert files_beside(path) == before
 
 
-def test_no_cut_or_overwritten_stretch_reads_as_fewer_leases(path):
+@pytest.mark.parametrize("fixture", ["path", "current"])
+def test_no_cut_or_overwritten_stretch_reads_as_fewer_leases(request, fixture):
+    path = request.getfixturevalue(fixture)
     sound, chance = path.read_bytes(), random.Random(1)
     written = [at for at in range(100, len(sound)) if sound[at]]
     outcomes = set()
@@ -162,11 +169,14 @@ def test_no_cut_or_overwritten_stretch_reads_as_fewer_leases(path):
     assert outcomes == {"read", "damaged"}
 
 
-def test_a_store_that_is_behind_its_rescue_copy_is_damaged(path):
+@pytest.mark.parametrize("migrated", [False, True])
+def test_a_store_that_is_behind_its_rescue_copy_is_damaged(path, migrated):
     older = path.read_bytes()
     with closing(Store(path)) as store:
         store.update(lambda pool: pool.with_blocks([replace(pool.blocks["10.0.0.12/32"], leaving=True)]))
     path.write_bytes(older)
+    if migrated:
+        read(path)
     with pytest.raises(StoreDamaged, match="lacks its latest changes"):
         Store(path).verify()
 
@@ -177,40 +187,3 @@ def test_a_running_container_takes_its_address_back_from_an_owner_that_has_gone(
     kernel = KernelState({link.name: link}, frozenset({Address(link.name, GATEWAY, "10.0.0.10")}))
     monkeypatch.setattr(repair.veth, "exists", lambda name: name == link.name)
     assert owners(repair.with_running(read(path), kernel)) == LEASES | {"10.0.0.10": str(heir)}
-
-
-def with_additions(pool):
-    pool = pool.with_eni("eni-0", timeouts=steps.Timeouts(900), link_overdue=True)
-    job = replace(pool.jobs[0], step=steps.SetTimeouts("eni-0", steps.Timeouts(900)))
-    return replace(pool, jobs=(job,), refusals={"empty": Refusal("none is ready", 1_800_000_000)})
-
-
-def test_additions_are_stored_only_where_the_first_release_does_not_look(path):
-    with closing(Store(path)) as store:
-        written = store.update(with_additions)
-    assert read(path) == written
-    assert rescue.load(path).enis == written.enis
-    rows = dict(sql(path, "SELECT * FROM node")) | dict(sql(path, "SELECT * FROM enis"))
-    assert "refusals" not in rows
-    assert not [text for text in rows.values() if "imeouts" in text or "link_overdue" in text]
-
-
-def test_a_row_that_the_first_release_has_written_since_outweighs_its_additions(path):
-    with closing(Store(path)) as store:
-        store.update(with_additions)
-    sql(path, "UPDATE enis SET value = replace(value, '\"primary\"', '\"pool\"')")
-    eni = read(path).enis["eni-0"]
-    assert (eni.role, eni.timeouts) == ("pool", steps.Timeouts())
-
-
-def test_the_first_release_sees_one_of_several_calls_and_its_giving_that_up_ends_them_all(path):
-    more = steps.Create("subnet-1", (), {}, 1, place=(0, 2))
-    keys = dict(sql(path, "SELECT * FROM node")).keys()
-    with closing(Store(path)) as store:
-        written = store.update(lambda pool: jobs.reserve(pool, more, "job-2", 1_800_000_001))
-    assert (read(path), len(written.jobs), len(written.creations)) == (written, 2, 2)
-    rows = dict(sql(path, "SELECT * FROM node"))
-    assert rows.keys() == keys
-    assert (records.BASE_CODEC.loads(rows["job"]).id, "place" in rows["creating"]) == ("job-1", False)
-    sql(path, "UPDATE node SET value = 'null' WHERE key = 'job'")
-    assert (read(path).jobs, read(path).creations) == ((), written.creations)

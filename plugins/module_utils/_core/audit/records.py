@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..aws_node.formats import AwsNode, ForeignEni
-from ..codec import Codec, transient
+from ..codec import Codec
 from .symptoms import Symptom
 
 
@@ -120,7 +120,7 @@ class FirstPass:
 
 
 _CODEC = Codec(
-    transient(EniUse, Node, StoredAddresses, ForeignEni, AwsNode, Access, Waiver, Symptom, NodeObservation, FirstPass)
+    (EniUse, Node, StoredAddresses, ForeignEni, AwsNode, Access, Waiver, Symptom, NodeObservation, FirstPass)
 )
 
 

@@ -80,7 +80,7 @@ def _supply(snapshot: PoolSnapshot) -> RunResult:
     counts = snapshot.counts
     if snapshot.node.drained:
         return _result("drained", "The node works, but it is drained, and takes no container until it is undrained.")
-    has_room = counts.leased < (snapshot.settings.max_addresses or counts.leased + 1)
+    has_room = snapshot.pool.allows_another_lease(counts.leased)
     if (counts.ready and has_room) or outlook.worth_waiting(snapshot, snapshot.now + WAIT_SECONDS):
         return _result("ready", "A container can start.")
     refusal = outlook.refusal(snapshot)

@@ -80,13 +80,15 @@ def _fit(
     limits = calls.find_limits(client, [instance_type]).get(instance_type)
     if limits is None:
         raise InvalidInput(f"{client.region} has no instance type {instance_type!r}: write one such as m5.large")
-    if pool.prefixes and not limits.prefixes:
+    if pool.default_pool.prefixes and not limits.prefixes:
         raise InvalidInput(f"{instance_type} does not support prefixes: use a Nitro type, or mode: secondary")
     nodes = [Node(pool, limits, (EniBlocks("primary", home.id),), asked["containers"]) for home in homes]
     known = [*homes, *_further_subnets(client, homes, nodes)]
     best = projection.count_launches(Projection(map(FreeSpace.of, known)), nodes)
     worst = (
-        projection.count_launches(Projection(map(FreeSpace.of, known), scatter=True), nodes) if pool.prefixes else best
+        projection.count_launches(Projection(map(FreeSpace.of, known), scatter=True), nodes)
+        if pool.default_pool.prefixes
+        else best
     )
     most, each, capacity = sum(best.values()), Projection().addresses_needed(nodes[0]), projection.capacity(nodes[0])
     surely = min(most, sum(worst.values()))
@@ -110,7 +112,7 @@ def _further_subnets(
     client: Client, homes: Sequence[SubnetDetails], nodes: Sequence[Node]
 ) -> tuple[SubnetDetails, ...]:
     """Those that the settings name for new ENIs."""
-    if not nodes[0].settings.subnets:
+    if not nodes[0].settings.default_pool.subnets:
         return ()
     around = subnet_reads.summarise(client, {"vpc-id": sorted({home.vpc_id for home in homes})})
     projected = Projection(FreeSpace(each, each.available) for each in (*around, *homes))

@@ -12,11 +12,12 @@ from ..ec2.subnet_reads import SubnetDetails
 from ..ip_addresses import span
 from ..pool.addresses import PREFIX_SIZE
 from ..pool.calls.resync import from_description
-from ..pool.model import Block, Eni, NodeState, Waiter
+from ..pool.model import Block, Eni, NodeState, PoolState, Waiter
 from ..pool.planning import dry_run, targets
 from ..pool.settings import Settings
 from ..pool.snapshot import PoolSnapshot
-from ..pool.steps import Assign, AssignIpv6, Create, DescribedEni, Limits, Subnet
+from ..pool.steps import AssignIpv4, Create, DescribedEni, Limits, Subnet
+from ..pool.tags import DEFAULT_POOL
 from . import subnet_map
 
 _NOW = 1e9
@@ -111,7 +112,7 @@ class Projection:
 
     def addresses_needed(self, node: Node) -> Allocation:
         """What the node would take from subnets that never run out."""
-        unbound = replace(node, settings=replace(node.settings, subnets=()))
+        unbound = replace(node, settings=node.settings.with_default_pool(subnets=()))
         subnets = [_endless(each) for each in dict.fromkeys(eni.subnet for eni in node.enis)]
         return sum(self._plan(unbound, subnets, ()).values(), Allocation())
 
@@ -148,17 +149,23 @@ class Projection:
         for subnet_id in allocations.keys() & self.free_space.keys():
             self.free_space[subnet_id].subtract(allocations[subnet_id], scatter=self._scatter)
         got = sum(allocations.values(), Allocation())
-        if node.settings.auto:
+        if node.settings.default_pool.auto:
             # It keeps less in a tight subnet by design, and is short only with nothing ready or below its floor.
             wanted = self.addresses_needed(
-                replace(node, settings=replace(node.settings, policy="fixed", warm_ip_target=1))
+                replace(node, settings=node.settings.with_default_pool(policy="fixed", warm_ip_target=1))
             )
         return max(0, (wanted.size - wanted.own) - (got.size - got.own))
 
     def _near(self, node: Node) -> list[Subnet]:
         home = self.free_space[node.enis[0].subnet].details
         return [
-            Subnet(found.id, found.cidr, each.available(node.settings.prefixes), found.tags, ipv6_cidr=found.ipv6_cidr)
+            Subnet(
+                found.id,
+                found.cidr,
+                each.available(node.settings.default_pool.prefixes),
+                found.tags,
+                ipv6_cidr=found.ipv6_cidr,
+            )
             for each in self.free_space.values()
             if (found := each.details).placement == home.placement
         ]
@@ -196,15 +203,17 @@ def upper_bound(node: Node) -> Allocation:
     need = targets.need(PoolSnapshot(_pool(replace(node, limits=WIDEST), plenty), node.settings, _NOW))
     blocks = max(0, need.blocks)
     if need.whole_enis:
-        blocks *= 1 + (node.settings.warm_eni_target or 0)
-    return Allocation(blocks, 0, blocks) if node.settings.prefixes else Allocation(blocks, blocks)
+        blocks *= 1 + (node.settings.default_pool.warm_eni_target or 0)
+    return Allocation(blocks, 0, blocks) if node.settings.default_pool.prefixes else Allocation(blocks, blocks)
 
 
 def surely_fit(projected: Projection, demands: Iterable[tuple[Node, Allocation]]) -> bool:
     """From EC2's counts alone: true if each subnet could serve, by itself, all the nodes that may ask it."""
     asked: dict[str, Allocation] = {}
     for node, allocation in demands:
-        without_enis = replace(node, enis=node.enis[:1], settings=replace(node.settings, use_primary_eni=False))
+        without_enis = replace(
+            node, enis=node.enis[:1], settings=node.settings.with_default_pool(use_primary_eni=False)
+        )
         if not projected.usable_subnets(without_enis):
             return False  # no subnet takes a new ENI
         for subnet_id in projected.usable_subnets(node):
@@ -242,10 +251,10 @@ def _surely_gives(details: SubnetDetails, allocation: Allocation) -> bool:
 def _predict(node: Node, subnets: Sequence[Subnet]) -> dict[str, Allocation]:
     """Falling back to single addresses does not count as meeting a target in prefixes."""
     start = _pool(node, subnets)
-    end, writes = dry_run.predict_run(start, replace(node.settings, prefix_fallback=False), _NOW)
+    end, writes = dry_run.predict_run(start, node.settings.with_default_pool(prefix_fallback=False), _NOW)
     allocations: dict[str, Allocation] = {}
     for write in writes:
-        if isinstance(write, (Assign, Create)) and not isinstance(write, AssignIpv6):
+        if isinstance(write, (AssignIpv4, Create)):
             subnet_id = write.subnet if isinstance(write, Create) else {**start.enis, **end.enis}[write.eni].subnet
             counts = (0, write.count) if write.prefixes else (write.count, 0)
             added = Allocation(int(isinstance(write, Create)), *counts)
@@ -259,7 +268,7 @@ def _pool(node: Node, subnets: Sequence[Subnet]) -> NodeState:
     blocks = []
     for device, held in enumerate(node.enis):
         eni = Eni(f"eni-{device}", held.role, "", "", held.subnet, device=device, delete_on_termination=True)
-        enis[eni.id] = replace(eni, groups=node.settings.security_groups)
+        enis[eni.id] = replace(eni, groups=node.settings.default_pool.security_groups)
         blocks += [Block(f"241.{device}.0.{index}/32", eni.id) for index in range(held.addresses)]
         blocks += [Block(f"242.{device}.{index}.0/28", eni.id) for index in range(held.prefixes)]
     known: Mapping[str, Subnet] = {
@@ -270,7 +279,7 @@ def _pool(node: Node, subnets: Sequence[Subnet]) -> NodeState:
         dry_run.new_node_pool(node.limits),
         enis=enis,
         subnets=known,
-        waiting={str(number): Waiter(math.inf) for number in range(node.containers)},
+        pools={DEFAULT_POOL: PoolState(waiting={str(number): Waiter(math.inf) for number in range(node.containers)})},
         read_at=_NOW,
         subnets_read_at=_NOW,
     )

@@ -89,7 +89,7 @@ def _warnings(projected: Projection, demands: Sequence[_NodeDemand]) -> list[str
     short: dict[tuple[tuple[str, ...], bool], dict[str, int]] = {}
     for demand in demands:
         if lacking := projected.fill(demand.node):
-            group = tuple(projected.usable_subnets(demand.node)), demand.node.settings.prefixes
+            group = tuple(projected.usable_subnets(demand.node)), demand.node.settings.default_pool.prefixes
             short.setdefault(group, {})[demand.member.host] = lacking
     return [
         f"the fleet's targets cannot fit: {_amount(sum(hosts.values()), prefixes)} short, on {_some(list(hosts))}; "

@@ -41,7 +41,7 @@ def call(client: Client, step: Step) -> Outcome:
         singles = tuple(single(str(ipaddress.IPv6Address(each))) for each in answer.get("AssignedIpv6Addresses", ()))
         chosen = _ipv6_prefixes(answer.get("AssignedIpv6Prefixes", ())) if step.prefixes else singles
         return Outcome(cidrs=step.named or chosen)
-    if isinstance(step, steps.Assign):
+    if isinstance(step, steps.AssignIpv4):
         prefixes = [item["Ipv4Prefix"] for item in answer.get("AssignedIpv4Prefixes", ())]
         addresses = [single(item["PrivateIpAddress"]) for item in answer.get("AssignedPrivateIpAddresses", ())]
         return Outcome(cidrs=step.named or tuple(prefixes if step.prefixes else addresses))
@@ -55,7 +55,7 @@ def parameters(step: Step) -> dict[str, Any]:
     if isinstance(step, steps.AssignIpv6):
         by_count = {"Ipv6PrefixCount" if step.prefixes else "Ipv6AddressCount": step.count}
         return {"NetworkInterfaceId": step.eni, **(_by_name(step.named) or by_count)}
-    if isinstance(step, steps.Assign):
+    if isinstance(step, steps.AssignIpv4):
         return {"NetworkInterfaceId": step.eni, **(_by_name(step.named) or _count(step.count, step.prefixes))}
     if isinstance(step, steps.Unassign):
         return {"NetworkInterfaceId": step.eni, **_by_name(step.cidrs)}
@@ -151,11 +151,7 @@ def read_eni(item: _Item) -> DescribedEni:
         elastic=tuple(each["PrivateIpAddress"] for each in addresses if each.get("Association", {}).get("PublicIp")),
         groups=tuple(sorted(group["GroupId"] for group in item.get("Groups", ()))),
         tags=read_tags(item.get("TagSet", ())),
-        state="unattached"
-        if not attachment
-        else "detaching"
-        if attachment.get("Status") == "detaching"
-        else "attached",
+        state=_state_of(attachment),
         instance_id=attachment.get("InstanceId", attachment.get("InstanceOwnerId", "")),
         attachment=attachment.get("AttachmentId", ""),
         card=attachment.get("NetworkCardIndex", 0),
@@ -188,6 +184,12 @@ def read_tags(items: Iterable[_Item]) -> dict[str, str]:
 
 def tag_list(tags: Mapping[str, str]) -> list[dict[str, str]]:
     return [{"Key": key, "Value": value} for key, value in sorted(tags.items())]
+
+
+def _state_of(attachment: _Item) -> str:
+    if not attachment:
+        return "unattached"
+    return "detaching" if attachment.get("Status") == "detaching" else "attached"
 
 
 def _describe(client: Client, step: steps.Describe) -> Outcome:
@@ -235,7 +237,8 @@ def _ipv6_prefixes(listed: Iterable[str]) -> tuple[str, ...]:
 def _by_name(cidrs: Sequence[str]) -> dict[str, list[str]]:
     given: dict[str, list[str]] = {}
     for cidr in cidrs:
-        given.setdefault(_NAMING[family_of(cidr)][not is_single(cidr)], []).append(short(cidr))
+        of_addresses, of_prefixes = _NAMING[family_of(cidr)]
+        given.setdefault(of_addresses if is_single(cidr) else of_prefixes, []).append(short(cidr))
     return given
 
 

@@ -18,13 +18,14 @@ _ONE_ENI = "Or keep it to one ENI with vpcnet_max_eni: 1, where vpcnet_mode: pre
 
 def may_add_eni(settings: Settings, limits: Limits) -> bool:
     """Whether any number of containers, or a full subnet, can make the pool attach an ENI."""
-    if min(limits.enis, settings.max_eni or limits.enis) < 2:
+    pool = settings.default_pool
+    if min(limits.enis, pool.max_eni or limits.enis) < 2:
         return False
-    if settings.use_primary_eni and not settings.ipv4:
+    if pool.use_primary_eni and not settings.ipv4:
         return False
-    if settings.max_addresses is None or settings.subnets or not settings.use_primary_eni:
+    if pool.max_addresses is None or pool.subnets or not pool.use_primary_eni:
         return True
-    return settings.max_addresses // (PREFIX_SIZE if settings.prefixes else 1) > limits.slots
+    return pool.max_addresses // (PREFIX_SIZE if pool.prefixes else 1) > limits.slots
 
 
 def risk(enis: Sequence[DescribedEni], *, growing: bool) -> str:

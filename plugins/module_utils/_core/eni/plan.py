@@ -14,6 +14,7 @@ from ..pool.planning import placement
 from ..pool.planning.dry_run import NEW_ENI, grant, is_placeholder
 from ..pool.steps import (
     Assign,
+    AssignIpv4,
     AssignIpv6,
     Attach,
     Create,
@@ -25,6 +26,7 @@ from ..pool.steps import (
     Outcome,
     SetGroups,
     Unassign,
+    UnassignIpv4,
     UnassignIpv6,
 )
 from . import ipv6
@@ -63,7 +65,19 @@ class Untag:
 
 
 Write = Union[
-    CreateNamed, Assign, AssignNamed, Unassign, Tag, Untag, SetGroups, Attach, DeleteOnTermination, Detach, Delete
+    CreateNamed,
+    AssignIpv4,
+    AssignIpv6,
+    AssignNamed,
+    UnassignIpv4,
+    UnassignIpv6,
+    Tag,
+    Untag,
+    SetGroups,
+    Attach,
+    DeleteOnTermination,
+    Detach,
+    Delete,
 ]
 
 
@@ -196,12 +210,12 @@ def _create(request: Request, view: EniObservation) -> CreateNamed:
 
 def _modifications(request: Request, view: EniObservation, eni: DescribedEni) -> Iterator[Write]:
     if surplus := _surplus(request, eni):
-        yield Unassign(eni.id, surplus)
+        yield UnassignIpv4(eni.id, surplus)
     if lacking := tuple(cidr for cidr in request.addresses or () if cidr not in eni.cidrs):
         yield AssignNamed(eni.id, lacking)
     for count, prefixes in ((request.address_count, False), (request.prefix_count, True)):
         if count and count > len(_blocks(eni, prefixes)):
-            yield Assign(eni.id, count - len(_blocks(eni, prefixes)), prefixes)
+            yield AssignIpv4(eni.id, count - len(_blocks(eni, prefixes)), prefixes)
     yield from ipv6.writes(request, eni)
     yield from _tagging(request, eni)
     if request.groups and request.groups != eni.groups:

@@ -106,7 +106,7 @@ def refuse_if_holding(found: PoolSnapshot | None) -> list[str]:
     kept_enis = [eni for eni in enis if eni.elastic or eni.foreign_blocks or eni.id in {block.eni for block in kept}]
     due = [block.cidr for block in found.all_blocks if block not in kept] + [e.id for e in enis if e not in kept_enis]
     if due or found.node.pending_assignments or found.node.creations:
-        causes = "".join(f" ({backoff.message})" for backoff in found.node.backoffs.values())
+        causes = "".join(f" ({backoff.message})" for backoff in found.backoffs.values())
         raise VpcnetError(
             f"EC2 has not yet taken back {', '.join(due) or 'what an unanswered call may have assigned'}{causes}. "
             "The node is drained and still installed: run vpcnet.cni.remove again"

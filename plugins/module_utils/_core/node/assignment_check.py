@@ -46,7 +46,7 @@ def refresh(reconciler: Reconciler, perform: Perform, addresses: Sequence[str], 
 
 
 def _require_listed(reconciler: Reconciler, addresses: Sequence[str], remedy: str, deadline: float) -> None:
-    node = reconciler.store.update(lambda node: node)
+    node = reconciler.store.current()
     for _attempt in retry.attempts(0.5, 2, deadline=min(deadline, time.monotonic() + hints.GRACE)):
         unlisted = [address for address in addresses if not is_listed(node, address)]
         if not unlisted:

@@ -20,7 +20,7 @@ from ..pool.events import lifecycle
 from ..pool.health import status_report
 from ..pool.model import Identity, Job, NodeState
 from ..pool.planning import dry_run, placement, planner, subnets, targets
-from ..pool.settings import Settings, overridden, parse
+from ..pool.settings import PoolSettings, Settings, overridden, parse
 from ..pool.steps import Describe, DescribeSubnets, Outcome, describe_step
 from . import exchange, host_firewall, ipv6_support, repair
 from .datapath import Datapath
@@ -76,51 +76,26 @@ def reconcile(
     `_exchange`. The controller then calls this again, with the outcome in `message`.
     """
     session.refuse_beside_aws_node()  # in check mode too, which takes no lock
-    deadline, identity = time.monotonic() + timeout, metadata.identify()
-    perform = performer(connection, wanted.settings, identity, deadline) if wanted.settings.refill == "node" else None
+    deadline = time.monotonic() + timeout
+    identity = metadata.identify()
     with nullcontext() if check else session.locked(deadline - time.monotonic()):
-        if perform:
-            try:
-                answers: Any = answer(_first_reads(session, wanted, identity), perform, deadline)
-            except MissingLibrary as error:
-                if not check:
-                    raise
-                result = store_only(session, wanted, check=True)
-                unknown = f"what it would ask of EC2 is not known until the role runtime has installed {error.library}"
-                if wanted.stored is None:  # as on every new node
-                    result.changes.append(Change(f"fill the pool; {unknown}"))
-                else:
-                    result.warnings.append(f"the pool may change: {unknown}")
-                return result
-        elif message:
-            answers = exchange.CODEC.loads(message)
-        else:
-            return RunResult(values={"_exchange": exchange.CODEC.dumps(_first_reads(session, wanted, identity))})
+        if wanted.settings.refill == "controller":
+            return _take_turn(session, wanted, identity, message, deadline, check=check)
+        perform = performer(connection, wanted.settings, identity, deadline)
+        try:
+            answers = answer(_first_reads(session, wanted, identity), perform, deadline)
+        except MissingLibrary as error:
+            if not check:
+                raise
+            return _predict_without_ec2(session, wanted, error)
         if check:
             return _predict(session, wanted, identity, answers)
-        resumed = isinstance(answers[0], Job)
-        result, firewall_warnings = RunResult(before={}), []
-        if not resumed:
-            with host_firewall.locked():  # or the agent would act on the new settings first, and no change be reported
-                node, result = _begin(session, wanted, identity, answers, check=False)
-                firewall_warnings = _open_firewalls(result, node, wanted.settings, check=False)
+        result, firewall_warnings = _begin_run(session, wanted, identity, answers)
         datapath = Datapath(session.store)
-        reconciler = Reconciler(session.store, wanted.settings, datapath, result.changes)
-        if resumed:
-            reconciler.record(*answers)
         with datapath.explaining():
-            if perform:
-                reconciler.settle(perform, deadline)
-            elif job := reconciler.next_job(deadline, remote=True):
-                result.values["_exchange"] = exchange.CODEC.dumps(job)
-        node = session.store.update(lambda node: node)
-        _conclude(result, node, wanted.settings, repair.observe_routing(node))
-        result.warnings += firewall_warnings
-    if datapath.failed and "_exchange" not in result.values:
-        if not node.drained:
-            raise KernelError(repair.failures_in_words(datapath.failed))
-        result.warnings.append(repair.failures_in_words(datapath.failed))
-    if perform and connection.access_key and not (wanted.settings.profile or metadata.has_instance_profile()):
+            Reconciler(session.store, wanted.settings, datapath, result.changes).settle(perform, deadline)
+        _end_run(session, result, wanted.settings, datapath, firewall_warnings)
+    if connection.access_key and not (wanted.settings.profile or metadata.has_instance_profile()):
         result.warnings.append("access_key is not stored, and the agent needs credentials: attach an instance profile")
     return result
 
@@ -128,6 +103,64 @@ def reconcile(
 def answer(reads: Sequence[Read], perform: Perform, deadline: float) -> Answers:
     """Make the first reads."""
     return [(read, _read(read, perform, deadline)) for read in reads]
+
+
+def _take_turn(
+    session: Session, wanted: PoolRequest, identity: Identity, message: str | None, deadline: float, *, check: bool
+) -> RunResult:
+    """The controller brings nothing at first, then the answers to the first reads, and then one job's outcome."""
+    if not message:
+        return RunResult(values={"_exchange": exchange.CODEC.dumps(_first_reads(session, wanted, identity))})
+    brought = exchange.CODEC.loads(message)
+    if check:
+        return _predict(session, wanted, identity, brought)
+    is_outcome = isinstance(brought[0], Job)
+    firewall_warnings: list[str] = []
+    if is_outcome:
+        result = RunResult(before={})
+    else:
+        result, firewall_warnings = _begin_run(session, wanted, identity, brought)
+    datapath = Datapath(session.store)
+    reconciler = Reconciler(session.store, wanted.settings, datapath, result.changes)
+    if is_outcome:
+        reconciler.record(*brought)
+    with datapath.explaining():
+        job = reconciler.next_job(deadline, remote=True)
+    if job:
+        result.values["_exchange"] = exchange.CODEC.dumps(job)
+    _end_run(session, result, wanted.settings, datapath, firewall_warnings)
+    return result
+
+
+def _begin_run(
+    session: Session, wanted: PoolRequest, identity: Identity, answers: Answers
+) -> tuple[RunResult, list[str]]:
+    """Returns the result so far, and the warnings about the host's firewall."""
+    with host_firewall.locked():  # or the agent would act on the new settings first, and no change be reported
+        node, result = _begin(session, wanted, identity, answers, check=False)
+        return result, _open_firewalls(result, node, wanted.settings, check=False)
+
+
+def _end_run(
+    session: Session, result: RunResult, settings: Settings, datapath: Datapath, firewall_warnings: list[str]
+) -> None:
+    node = session.store.current()
+    _conclude(result, node, settings, repair.observe_routing(node))
+    result.warnings += firewall_warnings
+    if datapath.failed and "_exchange" not in result.values:
+        if not node.drained:
+            raise KernelError(repair.failures_in_words(datapath.failed))
+        result.warnings.append(repair.failures_in_words(datapath.failed))
+
+
+def _predict_without_ec2(session: Session, wanted: PoolRequest, error: MissingLibrary) -> RunResult:
+    result = store_only(session, wanted, check=True)
+    unknown = f"what it would ask of EC2 is not known until the role runtime has installed {error.library}"
+    if wanted.stored is None:  # as on every new node
+        result.changes.append(Change(f"fill the pool; {unknown}"))
+    else:
+        result.warnings.append(f"the pool may change: {unknown}")
+    return result
 
 
 def _read(read: Read, perform: Perform, deadline: float) -> Outcome:
@@ -147,16 +180,16 @@ def _first_reads(session: Session, wanted: PoolRequest, identity: Identity) -> l
     snapshot = placement.take_snapshot(node, wanted.settings, time.time())
     subnets_matter = (
         wanted.settings.refill == "controller"
-        or wanted.settings.subnets
+        or snapshot.pool.subnets
         or (wanted.settings.ipv6 and not snapshot.permitted)
         or node.shortages
         or snapshot.fallback
         or placement.exhausted_subnets(snapshot)
     )
-    return [
-        planner.describe(node),
-        *([planner.describe_subnets(node, wanted.settings)] if node.subnets_wanted or subnets_matter else []),
-    ]
+    reads: list[Read] = [planner.describe(node)]
+    if node.subnets_wanted or subnets_matter:
+        reads.append(planner.describe_subnets(node, wanted.settings))
+    return reads
 
 
 def _predict(session: Session, wanted: PoolRequest, identity: Identity, answers: Answers) -> RunResult:
@@ -225,24 +258,31 @@ def _with_reads(node: NodeState, wanted: PoolRequest, answers: Answers) -> NodeS
 
 
 def _check_fit(node: NodeState, settings: Settings) -> None:
-    identity = node.identity
     if not node.drained:  # nothing holds up a drain
         ipv6_support.check_instance(node, settings)
         ipv6_support.check_host(settings, node.primary.mac if node.primary else "", int(node.originals.get("mtu", 0)))
-    if node.limits and settings.prefixes and not node.limits.prefixes:
+    if node.limits and settings.ena_express and node.limits.ena_express is False:
+        raise InvalidInput(f"ena_express is true, and {node.identity.instance_type} has no ENA Express: leave it out")
+    for pool in settings.pools.values():
+        _check_pool(node, pool)
+
+
+def _check_pool(node: NodeState, pool: PoolSettings) -> None:
+    identity = node.identity
+    if node.limits and pool.prefixes and not node.limits.prefixes:
         raise InvalidInput(
             f"mode: prefix needs a Nitro or bare-metal instance, and {identity.instance_type} is neither: "
             "use mode: secondary"
         )
-    if node.limits and settings.ena_express and node.limits.ena_express is False:
-        raise InvalidInput(f"ena_express is true, and {identity.instance_type} has no ENA Express: leave it out")
-    by_id = [selector for selector in settings.subnets if isinstance(selector, str)]
-    if by_id and len(by_id) == len(settings.subnets) and not set(by_id) & set(node.subnets):
+    by_id = [selector for selector in pool.subnets if isinstance(selector, str)]
+    if not by_id or len(by_id) < len(pool.subnets):  # tags may come to match a subnet later
+        return
+    if node.subnets.keys().isdisjoint(by_id):
         raise InvalidInput(
             f"none of subnets ({', '.join(by_id)}) is in {identity.vpc_id} and {identity.zone}: "
             "list a subnet in this instance's VPC and zone"
         )
-    if by_id and len(by_id) == len(settings.subnets) and not subnets.matching(node, settings):
+    if not subnets.matching(node, pool):
         raise InvalidInput(
             f"none of subnets ({', '.join(by_id)}) is where this instance is, on the same Outpost or in the region "
             "itself: list a subnet beside the primary ENI's"
@@ -254,4 +294,7 @@ def _view(settings: Settings | None, node: NodeState | None = None) -> dict[str,
     view: dict[str, Any] = {"settings": {}}
     if settings:
         view["settings"] = {name: value for name, value in settings.as_options().items() if value not in (None, [], {})}
-    return {**view, "drained": node.drained, "enis": status_report.blocks_by_device(node)} if node else view
+    if node:
+        view["drained"] = node.drained
+        view["enis"] = status_report.blocks_by_device(node)
+    return view

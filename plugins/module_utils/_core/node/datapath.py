@@ -63,16 +63,20 @@ class Datapath:
         made = repair.mend_routing(self._read, settings, self._store)
         self._mend_firewall(made, settings)
         made.log()
-        self.failed, self._link_indexes = made.failed, _indexes(made.node, made.kernel.links)
-        self._failures = self._failures + 1 if made.failed or made.overtaken else 0
-        self._retry_at = time.monotonic() + retry.delay(self._failures, 0.5, 10) if self._failures else math.inf
+        self.failed = made.failed
+        self._link_indexes = _indexes(made.node, made.kernel.links)
+        if made.failed or made.overtaken:
+            self._failures += 1
+            self._retry_at = time.monotonic() + retry.delay(self._failures, 0.5, 10)
+        else:
+            self._failures = 0
+            self._retry_at = math.inf
         links = plan.eni_links(made.node, made.kernel.links)
         _tune([link.name for eni_id, link in links.items() if not made.node.enis[eni_id].configured])
         with self._store.edit() as draft:
-            undisturbed = made.is_current and _state(draft.node, settings) == _state(before, settings)
-            undisturbed = undisturbed and draft.node.blocks == before.blocks
+            is_same = _state(draft.node, settings) == _state(before, settings) and draft.node.blocks == before.blocks
             draft.node = _marked(draft.node, before, made, settings)
-        self._repaired_for = _state(draft.node, settings) if undisturbed else None
+        self._repaired_for = _state(draft.node, settings) if made.is_current and is_same else None
         return made.done
 
     @contextmanager
@@ -136,11 +140,12 @@ def _marked(stored: NodeState, before: NodeState, made: Repair, settings: Settin
     unsure = plan.needing(node, kernel, made.overtaken)
     was_linked = {eni.id for eni in stored.enis.values() if eni.configured}
     linked = plan.eni_links(node, kernel.links)
-    enis = linked.keys() - (broken | unsure) | linked.keys() & was_linked
+    enis = {eni_id for eni_id in linked if eni_id in was_linked or eni_id not in broken | unsure}
     if enis != was_linked:  # a link may have come or gone since it was looked at
         enis = (enis | was_linked) & plan.eni_links(stored, routing.node_links()).keys()
     can_serve = node.primary is not None and node.primary.id in linked and _FIREWALL not in made.failed
-    cidrs, routed = set(), set(plan.routed(stored))
+    routed = set(plan.routed(stored))
+    cidrs = set()
     for cidr, block in stored.blocks.items():
         if block != before.blocks.get(cidr) or block.eni not in linked:
             ready = block.configured
@@ -151,13 +156,17 @@ def _marked(stored: NodeState, before: NodeState, made: Repair, settings: Settin
         if ready:
             cidrs.add(cidr)
     mtu = plan.mtu_of(stored, settings, kernel.links)
-    return lifecycle.mark_configured(stored if stored.mtu == mtu else replace(stored, mtu=mtu), enis, cidrs)
+    if mtu != stored.mtu:
+        stored = replace(stored, mtu=mtu)
+    return lifecycle.mark_configured(stored, enis, cidrs)
 
 
 def _drop_dhcp_leases(node: NodeState) -> None:
     """At boot, cloud-init runs DHCP once on each ENI. That leaves a default route, and an address that will expire."""
     new = [eni for eni in node.enis.values() if eni.role == "pool" and eni.state == "attached" and not eni.configured]
-    links = plan.eni_links(node, routing.node_links()) if new else {}
+    if not new:
+        return
+    links = plan.eni_links(node, routing.node_links())
     for eni in new:
         with suppress(KernelError):  # the link has gone, or another repair was first
             if eni.id in links and routing.drop_dhcp_lease(links[eni.id], eni.address):

@@ -37,7 +37,7 @@ def drain(timeout: float, progress: Callable[[str], None], *, until_cooled: bool
     while True:
         with session.writing(deadline - time.monotonic()), datapath.explaining():
             reconciler.settle(perform, deadline)
-            node = store.update(lambda node: node)
+            node = store.current()
             if datapath.failed and any(block.exists and not block.configured for block in node.blocks.values()):
                 raise VpcnetError("the node is drained, but keeps addresses until the kernel is repaired")
         cooling = node.cooling

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ..codec import Codec, transient
+from ..codec import Codec
 from ..pool.calls.failures import Failure
 from ..pool.steps import DescribedEni, Outcome
-from ..store.records import RECORD_TYPES
+from ..store.records import KINDS
 
-CODEC = Codec([*RECORD_TYPES, *transient(Outcome, Failure, DescribedEni)])
+CODEC = Codec([*KINDS, Outcome, Failure, DescribedEni])

@@ -36,7 +36,7 @@ def check_host(settings: Settings, primary_mac: str, found_mtu: int = 0) -> None
             )
     with Netlink() as channel:
         own = [each.local for each in routes.addresses(channel, IPV6) if primary and each.index == primary.index]
-    if names and settings.use_primary_eni and not any(within(address, ("fe80::/10",)) for address in own):
+    if names and settings.default_pool.use_primary_eni and not any(within(address, ("fe80::/10",)) for address in own):
         raise InvalidInput(
             f"{names[0]} has no link-local IPv6 address, so it cannot find the VPC's router: "
             f"let its network manager give it one, {_OR_WITHOUT}"
@@ -55,7 +55,7 @@ def check_instance(node: NodeState, settings: Settings) -> None:
     own = node.subnets.get(node.primary.subnet) if node.primary else None
     if own and not own.ipv6_cidr:
         check_without_own_subnet(own.id, settings)
-    if settings.subnets and (lacking := _without_ipv6(node, settings)):
+    if settings.default_pool.subnets and (lacking := _without_ipv6(node, settings)):
         raise InvalidInput(f"subnets has {', '.join(lacking)}, without an IPv6 CIDR: associate one, {_OR_WITHOUT}")
 
 
@@ -69,7 +69,7 @@ def check_type(instance_type: str, limits: Limits | None) -> None:
 
 def check_without_own_subnet(subnet_id: str, settings: Settings) -> None:
     """For a node whose primary ENI is in a subnet without IPv6."""
-    if settings.use_primary_eni or not settings.subnets:
+    if settings.default_pool.use_primary_eni or not settings.default_pool.subnets:
         raise InvalidInput(
             f"{subnet_id}, the subnet of the primary ENI, has no IPv6 CIDR: associate one with it, or name a subnet "
             f"that has one in subnets and set use_primary_eni to false, {_OR_WITHOUT}"
@@ -82,6 +82,10 @@ def _has_ipv6_lease(node: NodeState) -> bool:
 
 def _without_ipv6(node: NodeState, settings: Settings) -> list[str]:
     """Those that are named. Tags may match such subnets too, as long as they match another."""
-    matching = subnets.matching(node, settings)
+    matching = subnets.matching(node, settings.default_pool)
     lacking = [subnet.id for subnet in matching if not subnet.ipv6_cidr]
-    return lacking if len(lacking) == len(matching) else [each for each in lacking if each in settings.subnets]
+    return (
+        lacking
+        if len(lacking) == len(matching)
+        else [each for each in lacking if each in settings.default_pool.subnets]
+    )

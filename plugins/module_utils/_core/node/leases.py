@@ -33,7 +33,7 @@ def reserve(
         was_cooling = any(address in draft.node.cooling for address in wanted.chosen)
         draft.node, answer = leasing.serve(draft.node, settings, wanted, now, until)
         if isinstance(answer, NoAddress) and last_try:
-            draft.node = leasing.note_refusal(draft.node, wanted.owner, answer, now)
+            draft.node = leasing.note_refusal(draft.node, wanted, answer, now)
     if isinstance(answer, NoAddress):
         raise answer
     return Reservation(answer, is_new, was_cooling) if answer else None

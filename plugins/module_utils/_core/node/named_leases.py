@@ -39,7 +39,8 @@ def request(name: str, address: str | None, interface: str | None) -> LeaseReque
         raise InvalidInput(f"name is {name!r}: use 1 to 128 printable characters without '/'")
     if interface and (not is_interface_name(interface) or link_names.prefix_of(interface)):
         raise InvalidInput(f"interface is {interface!r}: name a link of this node, not a container's {LINK_PREFIX}*")
-    return LeaseRequest("named", Owner(name), (parse_address("address", address),) if address else (), interface or "")
+    chosen = (parse_address("address", address),) if address else ()
+    return LeaseRequest("named", Owner(name), chosen, link=interface or "")
 
 
 def grant(session: Session, wanted: LeaseRequest, connection: Connection, timeout: float, *, check: bool) -> RunResult:
@@ -58,11 +59,12 @@ def grant(session: Session, wanted: LeaseRequest, connection: Connection, timeou
     with session.writing(timeout) as node:
         _check_interface(node, wanted)
         warnings = []
-        if counted_on := [each for each in _addresses(node, wanted) if assignment_check.is_counted_on(node, each)]:
+        counted_on = [each for each in _addresses(node, wanted) if assignment_check.is_counted_on(node, each)]
+        if counted_on:
             # Half of the time is left for the metadata service, should EC2 not answer.
             read = performer(connection, settings, node.identity, deadline - timeout / 2)
             warnings = assignment_check.refresh(reconciler, read, counted_on, deadline)
-        result = _predict(store.update(lambda stored: stored), settings, wanted, timeout)
+        result = _predict(store.current(), settings, wanted, timeout)
         result.warnings += warnings
         datapath(settings)
         perform = performer(connection, settings, node.identity, deadline)
@@ -70,7 +72,7 @@ def grant(session: Session, wanted: LeaseRequest, connection: Connection, timeou
             lease = _wait_for_lease(reconciler, perform, wanted, deadline)
         datapath(settings)
         _refuse_if_unmade(datapath, lease)
-        result.values = _values(store.update(lambda stored: stored), settings, lease)
+        result.values = _values(store.current(), settings, lease)
     if result.after and "address" in result.after:
         result.after = _view(lease)
     return result
@@ -98,7 +100,7 @@ def _wait_for_lease(reconciler: Reconciler, perform: Perform, wanted: LeaseReque
     """The lock keeps the agent from refilling the pool meanwhile, so that is done here."""
     store, settings = reconciler.store, reconciler.settings
     try:
-        if not _is_ready(store.update(lambda node: node), settings, wanted):
+        if not _is_ready(store.current(), settings, wanted):
             store.update(jobs.clear_backoffs)
         while not (reservation := leases.reserve(store, settings, wanted, deadlines.as_time_of_day(deadline))):
             if settings.refill == "node":
@@ -136,16 +138,19 @@ def _is_ready(node: NodeState, settings: Settings, wanted: LeaseRequest) -> bool
 
 def _predict(node: NodeState, settings: Settings, wanted: LeaseRequest, timeout: float) -> RunResult:
     _check_interface(node, wanted)
-    now, held = time.time(), node.lease_of(wanted.owner)
+    now = time.time()
+    held = node.lease_of(wanted.owner)
     change = Change(f"lease an address to {wanted.owner}")
     after, lease = leasing.serve(jobs.clear_backoffs(node), settings, wanted, now, now + timeout)
     if isinstance(lease, NoAddress):
         raise lease
     if lease is None:
         return RunResult([change], before=_view(held), after=_view(replace(wanted, chosen=_addresses(node, wanted))))
-    fixes = plan.fixes(dry_run.assume_configured(after), settings, repair.observe(node)) if held == lease else []
-    unrouted = any(_is_about(fix, lease) for fix in fixes)
-    changes = [change] if held != lease or unrouted else []
+    changes = [change]
+    if held == lease:
+        fixes = plan.fixes(dry_run.assume_configured(after), settings, repair.observe(node))
+        if not any(_is_about(fix, lease) for fix in fixes):
+            changes = []
     return RunResult(changes, values=_values(after, settings, lease), before=_view(held), after=_view(lease))
 
 
@@ -178,8 +183,11 @@ def _view(lease: Lease | LeaseRequest | None) -> dict[str, Any]:
     if lease is None:
         return {}
     addresses = lease.addresses if isinstance(lease, Lease) else lease.chosen
-    fields = {"name": lease.owner.name, **dict(zip(("address", "second_address"), addresses)), "interface": lease.link}
-    return {key: value for key, value in fields.items() if value}
+    view = {"name": lease.owner.name}
+    view.update(zip(("address", "second_address"), addresses))
+    if lease.link:
+        view["interface"] = lease.link
+    return view
 
 
 def _values(node: NodeState, settings: Settings, lease: Lease) -> dict[str, Any]:

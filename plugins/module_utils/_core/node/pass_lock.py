@@ -51,7 +51,7 @@ def _wait(descriptor: int, seconds: float) -> bool:
 
 
 def _holder(descriptor: int) -> str:
-    """From the kernel's list, which also knows a holder of an older release."""
+    """From the kernel's list of locks."""
     status = os.fstat(descriptor)
     file = f"{os.major(status.st_dev):02x}:{os.minor(status.st_dev):02x}:{status.st_ino}"
     with suppress(OSError):
@@ -59,6 +59,8 @@ def _holder(descriptor: int) -> str:
             if words[1] == "FLOCK" and words[5] == file:
                 process = Path("/proc", words[4])
                 command = (process / "cmdline").read_text(errors="replace").split("\0")[:_SHOWN_WORDS]
-                stopped = ", which is stopped," * ("State:\tT" in (process / "status").read_text(errors="replace"))
-                return f"process {words[4]} ({' '.join(' '.join(command).split())[:200]}){stopped}"
+                one_line = " ".join(" ".join(command).split())
+                holder = f"process {words[4]} ({one_line[:200]})"
+                is_stopped = "State:\tT" in (process / "status").read_text(errors="replace")
+                return f"{holder}, which is stopped," if is_stopped else holder
     return "another process"

@@ -47,9 +47,8 @@ def bounded(perform: Perform, deadline: float) -> Perform:
         message = (
             f"ec2:{step.action} gave no answer in time: check the route to the API, or raise wait_timeout or --timeout"
         )
-        return deadlines.call_within(seconds, partial(perform, step)) or Outcome(
-            Failure("NoReply", message, unknown=True)
-        )
+        outcome = deadlines.call_within(seconds, partial(perform, step))
+        return outcome or Outcome(Failure("NoReply", message, unknown=True))
 
     return perform_in_time
 
@@ -74,11 +73,13 @@ class Reconciler:
         with self.store.edit() as draft:
             # We hold the lock, so whoever else reserved a local job has died.
             for job in draft.node.jobs:
-                if job.id not in own and (not job.remote or not job.started <= now < job.expires):
+                controller_has_time = job.remote and job.started <= now < job.expires
+                if job.id not in own and not controller_has_time:
                     log.warning("no outcome came for: %s", describe_step(job.step))
                     draft.node = jobs.abandon(draft.node, now, [job])
             plan = planner.plan(draft.node, self.settings, now)
-            draft.node, step = plan.snapshot.node, plan.step
+            draft.node = plan.node
+            step = plan.step
             if routine and not draft.node.jobs and (step is None or isinstance(step, Wait)):
                 step = planner.routine_read(draft.node, now) or step
             if step is None or isinstance(step, Wait):
@@ -113,12 +114,15 @@ class Reconciler:
         running = {deadlines.in_background(partial(perform, first.step)): first}
         answered = []
         while running:
-            while may_begin() and isinstance(job := self.advance(own=[each.id for each in running.values()]), Job):
+            while may_begin():
+                job = self.advance(own=[each.id for each in running.values()])
+                if not isinstance(job, Job):
+                    break
                 running[deadlines.in_background(partial(perform, job.step))] = job
             for call in futures.wait(running, _POLL, futures.FIRST_COMPLETED).done:
-                job = running.pop(call)
-                self.record(job, call.result())
-                answered.append((job.step, call.result()))
+                done = running.pop(call)
+                self.record(done, call.result())
+                answered.append((done.step, call.result()))
         return answered
 
     def take_due_steps(self, perform: Perform, deadline: float) -> None:
@@ -134,5 +138,7 @@ class Reconciler:
         while job := self.next_job(deadline):
             step, outcome = self.run(job, perform, lambda: time.monotonic() <= deadline)[-1]
             if time.monotonic() > deadline:
-                last = describe_step(step) + (f" ({outcome.failure.message})" if outcome.failure else "")
+                last = describe_step(step)
+                if outcome.failure:
+                    last += f" ({outcome.failure.message})"
                 raise VpcnetError(f"the pool did not settle within wait_timeout; its last step was: {last}")

@@ -14,7 +14,7 @@ from ..pool.health import status_report
 from ..pool.leases import outlook
 from ..pool.planning import placement, targets
 from ..pool.snapshot import PoolSnapshot
-from ..ports import published as published_ports
+from ..ports import published
 from . import aws_node, host_firewall
 from .session import Session
 
@@ -26,17 +26,21 @@ def read() -> dict[str, Any]:
     settings = session.settings()
     node = session.preview()
     report = status_report.report(node, settings, time.time())
-    report["ports"] = [
-        {"address": address, **asdict(mapping), "host_address": mapping.one_address or None}
-        for each in published_ports.read().values()
-        for mapping in each.mappings
-        for address in each.addresses
-        if family_of(address) in mapping.families
-    ]
-    report["problems"][:0] = host_firewall.problems(node, open_firewall=settings.open_firewall)
+    report["ports"] = _ports()
+    report["problems"] = host_firewall.problems(node, open_firewall=settings.open_firewall) + report["problems"]
     if conflict := aws_node.conflict_message(node):
         report["problems"].insert(0, conflict)
     return report
+
+
+def _ports() -> list[dict[str, Any]]:
+    found = []
+    for container in published.read().values():
+        for mapping in container.mappings:
+            for address in container.addresses:
+                if family_of(address) in mapping.families:
+                    found.append({"address": address, **asdict(mapping), "host_address": mapping.one_address or None})
+    return found
 
 
 def wait_for(why_not: Callable[[PoolSnapshot], str | None], timeout: float) -> PoolSnapshot:

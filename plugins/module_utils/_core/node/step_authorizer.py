@@ -12,7 +12,7 @@ from ..pool.model import Identity, NodeState
 from ..pool.planning import eni_options, subnets
 from ..pool.settings import Settings
 from ..pool.steps import (
-    Assign,
+    AssignIpv4,
     AssignIpv6,
     Attach,
     Create,
@@ -57,7 +57,9 @@ class StepAuthorizer:
             if eni not in visible:
                 self.enis.pop(eni.id, None)
         self.subnets.update((subnet.id, subnet) for subnet in outcome.subnets)
-        self.assigned.update(outcome.enis[0].cidrs if isinstance(step, Create) and outcome.enis else outcome.cidrs)
+        self.assigned.update(outcome.cidrs)
+        if isinstance(step, Create) and outcome.enis:
+            self.assigned.update(outcome.enis[0].cidrs)
         if isinstance(step, Attach) and outcome.attachment:
             self.enis[step.eni] = replace(self.enis[step.eni], attachment=outcome.attachment)
         return replace(outcome, enis=visible)
@@ -84,19 +86,26 @@ class StepAuthorizer:
             return False
         if isinstance(step, Unassign):
             return all(self._allows_return(cidr, eni) for cidr in step.cidrs)
-        if isinstance(step, Assign):
-            return self.settings.ipv6 or not isinstance(step, AssignIpv6)
+        if isinstance(step, AssignIpv4):
+            return True
+        if isinstance(step, AssignIpv6):
+            return self.settings.ipv6
         if eni is primary:
             return False
         if isinstance(step, Attach):
             return step.instance_id == self.instance_id
-        if isinstance(step, (DeleteOnTermination, Detach)):
-            return step.attachment == eni.attachment and (isinstance(step, Detach) or step.enabled)
+        if isinstance(step, Detach):
+            return step.attachment == eni.attachment
+        if isinstance(step, DeleteOnTermination):
+            return step.attachment == eni.attachment and step.enabled
         if isinstance(step, SetTimeouts):
             return step.timeouts == eni_options.timeouts(self.settings, primary.timeouts)
         if isinstance(step, SetEnaExpress):
             return step.ena_express == eni_options.ena_express(self.settings, primary.ena_express)
-        return step.groups == self.settings.security_groups if isinstance(step, SetGroups) else isinstance(step, Delete)
+        if isinstance(step, SetGroups):
+            pool = self.settings.pools.get(tags.pool_name(eni.tags))
+            return pool is not None and step.groups == pool.security_groups
+        return isinstance(step, Delete)
 
     def _allows_return(self, cidr: str, eni: DescribedEni) -> bool:
         """An excluded block goes back only if EC2 has just chosen it for the pool."""
@@ -105,13 +114,16 @@ class StepAuthorizer:
 
     def _allows_creation(self, step: Create, primary: DescribedEni) -> bool:
         settings = self.settings
+        pool = settings.pools.get(step.pool)
+        if pool is None:
+            return False
         enis = {primary.id: from_description(primary, self.instance_id)}
-        permitted = subnets.permitted(NodeState(Identity("", ""), enis=enis, subnets=self.subnets), settings)
-        ours = tags.ownership("pool", settings.fleet, self.instance_id, 0)
+        permitted = subnets.permitted(NodeState(Identity("", ""), enis=enis, subnets=self.subnets), settings, pool)
+        ours = tags.for_pool(step.pool, settings.fleet, self.instance_id, 0)
         return (
             step.subnet in {subnet.id for subnet in permitted}
             and (settings.ipv6 or not step.ipv6)
-            and step.groups == (settings.security_groups or primary.groups)
+            and step.groups == (pool.security_groups or primary.groups)
             and step.timeouts == eni_options.timeouts(settings, primary.timeouts)
-            and {**step.tags, tags.CREATED_AT: ours[tags.CREATED_AT]} == {**settings.tags, **ours}
+            and {**step.tags, tags.CREATED_AT: ours[tags.CREATED_AT]} == {**pool.tags, **ours}
         )

@@ -13,7 +13,7 @@ from ..errors import KernelError, VpcnetError
 from ..kernel import conntrack
 from ..pool import link_names
 from ..pool.model import NodeState
-from ..ports import published as published_ports
+from ..ports import published
 from . import host_firewall, repair
 from .session import LOCK_SECONDS, Session
 
@@ -29,7 +29,7 @@ def end_all_leases(check: bool, timeout: float = LOCK_SECONDS) -> list[str]:
         done += _delete_container_links(check)
         if node.leases or node.cooling:
             conntrack.flush([*node.holders, *node.cooling])
-            session.store.update(lambda stored: replace(stored, leases={}, cooling={}, waiting={}))
+            session.store.update(lambda stored: replace(stored.with_every_pool(waiting={}), leases={}, cooling={}))
     return done
 
 
@@ -37,28 +37,34 @@ def remove_datapath(force: bool, check: bool) -> list[str]:
     """With the agent stopped, take away our links, rules, routes and tables, and restore the host's settings."""
     node = _stored()
     kernel = repair.observe(node)
-    holders = {
-        str(lease.owner) for lease in [*plan.running(kernel, time.time()), *(node.leases.values() if node else ())]
-    }
+    leases = plan.running(kernel, time.time())
+    if node:
+        leases += node.leases.values()
+    holders = {str(lease.owner) for lease in leases}
     if holders and not force:
         raise VpcnetError(
             f"{len(holders)} leases exist, such as that of {min(holders)}: end them first, or force the removal"
         )
     done = _delete_container_links(check)
     restoring, kept = _host_settings(node, kernel)
-    fixes = [*plan.removals(node, kernel), *published_ports.fixes({}), *restoring]
-    if not check and (failed := routing.apply(fixes, kernel)[2]):
-        raise KernelError(repair.failures_in_words(failed))
-    closing = _firewall_removals()[0]
-    for change in [] if check else closing:
-        host_firewall.apply(change)
+    fixes = [*plan.removals(node, kernel), *published.fixes({}), *restoring]
+    if not check:
+        _done, _overtaken, failed = routing.apply(fixes, kernel)
+        if failed:
+            raise KernelError(repair.failures_in_words(failed))
+    closing, _warnings = _firewall_removals()
+    if not check:
+        for change in closing:
+            host_firewall.apply(change)
     return [*done, *map(str, fixes), *(change.summary for change in closing), *kept]
 
 
 def kept_settings() -> list[str]:
     """Warnings of the host's settings that remove_datapath() will not restore."""
     node = _stored()
-    return _host_settings(node, repair.observe_routing(node))[1] + _firewall_removals()[1]
+    _fixes, kept = _host_settings(node, repair.observe_routing(node))
+    _changes, warnings = _firewall_removals()
+    return kept + warnings
 
 
 def _firewall_removals() -> tuple[list[Change], list[str]]:
@@ -104,6 +110,7 @@ def _stored() -> NodeState | None:
 
 def _delete_container_links(check: bool) -> list[str]:
     names = sorted(name for name, link in routing.node_links().items() if link_names.is_ours(name, link.alias))
-    for name in [] if check else names:
-        veth.remove(name)
+    if not check:
+        for name in names:
+            veth.remove(name)
     return [f"delete the link {name}" for name in names]

@@ -31,7 +31,9 @@ def other_sizes(cidr: str) -> tuple[str, ...]:
     """The blocks that share an address with this one: the prefix around a single address, or those in a prefix."""
     if family_of(cidr) == IPV6:
         return ()
-    return enclosing(first(cidr))[1:] if is_single(cidr) else tuple(single(address_at(each)) for each in span(cidr))
+    if is_single(cidr):
+        return enclosing(first(cidr))[1:]
+    return tuple(single(address_at(each)) for each in span(cidr))
 
 
 def gateway(subnet_cidr: str) -> str:

@@ -45,8 +45,10 @@ def lease_from_link(name: str, alias: str, addresses: tuple[str, ...], now: floa
 
 def prefixes(node: NodeState | None) -> list[str]:
     """Of the links that the node's containers have or will get. Ours is always the first."""
-    leases = node.leases.values() if node else ()
-    others = {
-        prefix_of(lease.link) for lease in leases if lease.is_container and not lease.link.startswith(LINK_PREFIX)
-    }
-    return [LINK_PREFIX, *sorted({*others, node.link_prefix if node else ""} - {""})]
+    if node is None:
+        return [LINK_PREFIX]
+    others = {node.link_prefix}
+    for lease in node.leases.values():
+        if lease.is_container:
+            others.add(prefix_of(lease.link))
+    return [LINK_PREFIX, *sorted(others - {"", LINK_PREFIX})]

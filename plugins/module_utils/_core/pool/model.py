@@ -1,4 +1,4 @@
-"""All that a node knows about its pool. Values never change: a transition returns a new Pool."""
+"""All that a node knows about itself and its pools. Values never change: a transition returns a new NodeState."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from ..ip_addresses import IPV4, IPV6, family_of, of_family, size
 from .addresses import IPV6_PREFIX_SIZE, PREFIX_SIZE, enclosing, other_sizes
 from .planning.auto_policy import Demand
 from .steps import AssignIpv6, Create, EnaExpress, Limits, Step, Subnet, Timeouts
+from .tags import DEFAULT_POOL
 
 # Seconds between two reads that must agree before the pool changes its mind.
 CONFIRM = 2.0
@@ -22,7 +23,7 @@ REFUSAL_MEMORY = 300.0
 # Every link so named is taken for a container's. The hyphen keeps out an operator's own vpcnet0.
 LINK_PREFIX = "vpcn-"
 
-# Stands for the container's interface where the runtime numbers that itself, and does not tell us. Docker does so.
+# Names the container's interface where the runtime numbers that itself, and does not tell us. Docker does so.
 ANY_ETH = "eth*"
 
 LeaseKind = Literal["container", "named"]
@@ -69,10 +70,15 @@ class Eni:
     timeouts: Timeouts = field(default_factory=Timeouts)
     ena_express: EnaExpress = field(default_factory=EnaExpress)
     reserved: tuple[int, int] | None = None  # the place that is kept for it until it is attached
+    pool: str = DEFAULT_POOL  # as its tags say; it means nothing for a foreign ENI
 
     @property
     def exists(self) -> bool:
         return self.state not in ("deleted", "gone")
+
+    @property
+    def is_ours(self) -> bool:
+        return self.role != "foreign"
 
     @property
     def place(self) -> tuple[int, int]:
@@ -185,7 +191,7 @@ class Lease:
 
 @dataclass(frozen=True)
 class EndedLease:
-    """An entry of the history. Release 0.1.0 noted only the two times."""
+    """An entry of the history. Old ones may have only the two times."""
 
     started: float
     ended: float
@@ -204,6 +210,7 @@ class LeaseRequest:
     had_last: tuple[str, ...] = ()  # those of `chosen` that need not cool first
     only_reserved: bool = False
     runtime_moves_link: bool = False
+    pool: str = DEFAULT_POOL
 
     @property
     def ipv4(self) -> str:
@@ -253,7 +260,9 @@ class PendingAssignment:
     @property
     def size(self) -> int:
         """Of each block that it asked for."""
-        return IPV6_PREFIX_SIZE if self.ipv6 else PREFIX_SIZE if self.prefixes else 1
+        if self.ipv6:
+            return IPV6_PREFIX_SIZE
+        return PREFIX_SIZE if self.prefixes else 1
 
 
 @dataclass(frozen=True)
@@ -300,6 +309,21 @@ class Shortage:
 
 
 @dataclass(frozen=True)
+class PoolState:
+    """What belongs to one pool alone. Its ENIs, blocks and leases are the node's: see NodeState.pool_of()."""
+
+    demand: Demand = field(default_factory=Demand)
+    waiting: Mapping[str, Waiter] = field(default_factory=dict)  # by owner
+    refusals: Mapping[str, Refusal] = field(default_factory=dict)  # by reason
+    backoffs: Mapping[str, Backoff] = field(default_factory=dict)  # of its creations
+    surplus_since: float | None = None
+    surplus_is_due: bool = False  # it has lasted long enough, and stays due until all of it has gone back
+
+
+_UNUSED_POOL = PoolState()
+
+
+@dataclass(frozen=True)
 class NodeState:
     identity: Identity
     boot_id: str = ""
@@ -310,25 +334,21 @@ class NodeState:
     blocks: Mapping[str, Block] = field(default_factory=dict)
     leases: Mapping[str, Lease] = field(default_factory=dict)  # by main address
     cooling: Mapping[str, float] = field(default_factory=dict)  # address to the time of its release
-    waiting: Mapping[str, Waiter] = field(default_factory=dict)  # by owner
+    pools: Mapping[str, PoolState] = field(default_factory=dict)  # by name; one that has had no use may be missing
     subnets: Mapping[str, Subnet] = field(default_factory=dict)
     jobs: tuple[Job, ...] = ()  # the calls that are under way, the oldest first
     pending_assignments: tuple[PendingAssignment, ...] = ()
     # Each may have made an ENI that nothing else knows of, so it is sent again, with its token, until it is answered.
     creations: tuple[Create, ...] = ()
-    backoffs: Mapping[str, Backoff] = field(default_factory=dict)  # backoff.py has the keys
+    backoffs: Mapping[str, Backoff] = field(default_factory=dict)  # calls/backoff.py has the keys
     shortages: tuple[Shortage, ...] = ()
     read_at: float = 0.0
     read_wanted: bool = True
     subnets_read_at: float = 0.0
     subnets_wanted: bool = True
-    surplus_since: float | None = None
-    demand: Demand = field(default_factory=Demand)
     calls: Mapping[str, int] = field(default_factory=dict)  # by "action" and "action code"
     originals: Mapping[str, str] = field(default_factory=dict)  # host settings as we found them
-    surplus_is_due: bool = False  # it has lasted long enough, and stays due until all of it has gone back
     unanswered_at: float = 0.0  # a creation that may have made an ENI was given up, so reads search by tag
-    refusals: Mapping[str, Refusal] = field(default_factory=dict)  # by reason
     link_prefix: str = ""  # of new pods' links, if they are named as aws-node names them
     adopted_prefix: str = ""  # the one that aws-node used, on a node that was taken over
     throttled_at: float = 0.0  # when EC2 last throttled a call
@@ -372,9 +392,23 @@ class NodeState:
         return next((eni for eni in self.enis.values() if eni.role == "primary"), None)
 
     def lease_of(self, owner: Owner) -> Lease | None:
-        return next(
-            (each for each in self.leases.values() if each.owner.name == owner.name and each.owner == owner), None
-        )
+        for lease in self.leases.values():
+            if lease.owner.name == owner.name and lease.owner == owner:  # the first test is only the faster
+                return lease
+        return None
+
+    def pool(self, name: str) -> PoolState:
+        return self.pools.get(name, _UNUSED_POOL)
+
+    def pool_of(self, address: str) -> str:
+        """That of its ENI. An address that is on none counts for the default pool."""
+        block = self.block_of(address)
+        return self.enis[block.eni].pool if block else DEFAULT_POOL
+
+    @property
+    def waiters(self) -> list[Waiter]:
+        """Those of all pools."""
+        return [waiter for pool in self.pools.values() for waiter in pool.waiting.values()]
 
     def block_of(self, address: str) -> Block | None:
         found = [self.blocks[cidr] for cidr in enclosing(address) if cidr in self.blocks]
@@ -400,12 +434,30 @@ class NodeState:
             return bool(self.leased_from(block))
         return block.cidr in self.leased_within
 
+    def is_leaving(self, block: Block) -> bool:
+        return block.leaving or self.enis[block.eni].leaving
+
+    def is_settled(self, block: Block) -> bool:
+        """Whether EC2 and the kernel both have it, and it is to stay."""
+        is_attached = self.enis[block.eni].state == "attached"
+        return block.state == "held" and block.configured and is_attached and not self.is_leaving(block)
+
+    def foreign_blocks(self, eni: Eni) -> list[str]:
+        """Those that the last read showed."""
+        return [cidr for cidr, listed in eni.foreign_blocks.items() if listed == self.read_at]
+
     def has_leases_on(self, eni_id: str) -> bool:
         return any(self.is_leased(block) for block in self.blocks_on(eni_id))
 
     def is_pinned(self, eni: Eni) -> bool:
         """Whether somebody depends on this very ENI."""
         return bool(eni.elastic) or self.has_leases_on(eni.id)
+
+    def with_pool(self, name: str, **changes: Any) -> NodeState:
+        return replace(self, pools={**self.pools, name: replace(self.pool(name), **changes)})
+
+    def with_every_pool(self, **changes: Any) -> NodeState:
+        return replace(self, pools={name: replace(pool, **changes) for name, pool in self.pools.items()})
 
     def with_subnet(self, subnet_id: str, **changes: Any) -> NodeState:
         if subnet_id not in self.subnets:

@@ -46,7 +46,8 @@ def parse_chosen_addresses(listed: Iterable[str]) -> tuple[str, ...]:
             address = _without_zone(ipaddress.ip_interface(given.strip()))
         except ValueError:
             raise InvalidInput(f"the chosen address is {given!r:.60}: {_EXAMPLES[None]}") from None
-        if (other := found.setdefault(family_of(address), address)) != address:
+        other = found.setdefault(family_of(address), address)
+        if other != address:
             both = " and ".join(sorted((other, address)))
             raise InvalidInput(f"both {both} are chosen: a container has one of a family on each network")
     return tuple(sorted(found.values(), key=order))
@@ -89,7 +90,8 @@ def whole(least: int, most: int = 1_000_000) -> OptionType:
             raise InvalidInput(f"{name} is {value!r}: use a whole number")
         number = int(digits[1])
         if number < least:
-            raise InvalidInput(f"{name} is {'negative, ' if number < 0 else ''}{number}: use {least} or more")
+            shown = f"negative, {number}" if number < 0 else number
+            raise InvalidInput(f"{name} is {shown}: use {least} or more")
         if number > most:
             raise InvalidInput(f"{name} is {number}: use at most {most}")
         return number
@@ -117,7 +119,11 @@ def text(pattern: str, advice: str) -> OptionType:
 def _mark_mask(name: str, value: object) -> int:
     """YAML reads 0x7c as a number, and the command line leaves it as text."""
     typed = str(value).strip().lower()
-    mask = int(typed, 16 if "x" in typed else 10) if re.fullmatch(r"0x[0-9a-f]{1,8}|[0-9]{1,10}", typed) else 0
+    mask = 0
+    if re.fullmatch(r"0x[0-9a-f]{1,8}", typed):
+        mask = int(typed, 16)
+    elif re.fullmatch(r"[0-9]{1,10}", typed):
+        mask = int(typed)
     if mask not in MARK_MASKS:
         raise InvalidInput(f"{name} is {value!r}: give five neighbouring bits of the 32, such as 0x7c")
     if mask & _BITS_OF_KUBERNETES:
@@ -180,15 +186,18 @@ def _subnets(name: str, value: object) -> tuple[str | dict[str, str], ...]:
             found.append(parse_id(name, item, "subnet"))
             continue
         nested = list(item) == ["tags"] and isinstance(item["tags"], Mapping)
-        found.append(_tag_pairs(name, item["tags"] if nested else item))
-        if not found[-1]:
+        tags = _tag_pairs(name, item["tags"] if nested else item)
+        if not tags:
             raise InvalidInput(f"{name} has an empty mapping, which would match every subnet: name a tag")
+        found.append(tags)
     return tuple(found)
 
 
 def _listen(name: str, value: object) -> str:
-    host, port = str(value).strip().rpartition(":")[::2]
-    return f"{parse_address(name, host or '127.0.0.1', IPV4)}:{whole(1, 65535).read(f'the port of {name}', port)}"
+    host, _colon, port = str(value).strip().rpartition(":")
+    address = parse_address(name, host or "127.0.0.1", IPV4)
+    number = whole(1, 65535).read(f"the port of {name}", port)
+    return f"{address}:{number}"
 
 
 SWITCH = OptionType({"type": "bool"}, _switch)

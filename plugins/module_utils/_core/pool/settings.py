@@ -1,11 +1,11 @@
-"""A node's pool settings, and their validation."""
+"""The settings of a node and of its pools, and their validation."""
 
 from __future__ import annotations
 
 import dataclasses
 import difflib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..errors import InvalidInput
@@ -27,6 +27,7 @@ from .option_types import (
     text,
     whole,
 )
+from .tags import DEFAULT_POOL
 
 TARGETS = ("warm_ip_target", "minimum_ip_target", "warm_prefix_target", "warm_eni_target")
 _OF_THE_WARM_POOL = ("mode", "selection", "policy", *TARGETS, "max_idle_addresses", "max_deviation", "release_delay")
@@ -37,14 +38,10 @@ def _option(kind: OptionType, default: object = None) -> Any:
 
 
 @dataclass(frozen=True)
-class Settings:
-    """This is where a pool option is declared. Its description is in plugins/doc_fragments/pool.py.
-
-    The modules' argument specs follow from this class, and `make docs` writes the role pool's variables from it.
-    """
+class PoolSettings:
+    """The options that each pool has for itself."""
 
     mode: str = _option(choice("secondary", "prefix"), "secondary")
-    ip_families: tuple[str, ...] = _option(IP_FAMILIES, (IPV4,))
     selection: str = _option(choice("lowest_device", "fullest", "spread", "random", "aws_node"), "lowest_device")
     policy: str | None = _option(choice("fixed", "auto"))
     warm_ip_target: int | None = _option(whole(0))
@@ -54,21 +51,53 @@ class Settings:
     max_idle_addresses: int | None = _option(whole(0))
     max_deviation: int = _option(whole(0), 0)
     release_delay: int = _option(whole(0), 0)
-    cooldown: int = _option(whole(0), 30)
     max_eni: int | None = _option(whole(1))
     max_addresses: int | None = _option(whole(1))
-    exclude_addresses: tuple[str, ...] = _option(CIDRS, ())
-    adopt_addresses: tuple[str, ...] = _option(ANY_CIDRS, ())
     subnets: tuple[str | Mapping[str, str], ...] = _option(SUBNETS, ())  # each an id, or the tags to match
     security_groups: tuple[str, ...] = _option(GROUPS, ())
     tags: Mapping[str, str] = field(default_factory=dict, metadata={"type": TAGS})
+    use_primary_eni: bool = _option(SWITCH, True)
+    prefix_fallback: bool = _option(SWITCH, True)
+
+    @property
+    def prefixes(self) -> bool:
+        return self.mode == "prefix"
+
+    @property
+    def auto(self) -> bool:
+        return self.policy == "auto" or (self.policy is None and not self.targets)
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """The names of the targets that are set."""
+        return tuple(name for name in TARGETS if getattr(self, name) is not None)
+
+    @property
+    def has_ip_target(self) -> bool:
+        return bool(self.warm_ip_target or self.minimum_ip_target)
+
+    def allows_another_lease(self, leased: int) -> bool:
+        return self.max_addresses is None or leased < self.max_addresses
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The node's own options, and its pools'. Users give both in one flat mapping, which describes the default pool.
+
+    An option is declared here or in PoolSettings, and described in plugins/doc_fragments/pool.py. The modules' argument
+    specs follow from the two classes, and `make docs` writes the role pool's variables from them.
+    """
+
+    pools: Mapping[str, PoolSettings] = field(default_factory=lambda: {DEFAULT_POOL: PoolSettings()})
+    ip_families: tuple[str, ...] = _option(IP_FAMILIES, (IPV4,))
+    cooldown: int = _option(whole(0), 30)
+    exclude_addresses: tuple[str, ...] = _option(CIDRS, ())
+    adopt_addresses: tuple[str, ...] = _option(ANY_CIDRS, ())
     tcp_established_timeout: int | None = _option(whole(60, 432_000))
     udp_stream_timeout: int | None = _option(whole(60, 180))
     udp_timeout: int | None = _option(whole(30, 60))
     ena_express: bool | None = _option(SWITCH)
     ena_express_udp: bool | None = _option(SWITCH)
-    use_primary_eni: bool = _option(SWITCH, True)
-    prefix_fallback: bool = _option(SWITCH, True)
     fleet: str = _option(
         text(r"[^*?\\]{1,256}", "use up to 256 characters, without the filter wildcards *, ? and \\"), "default"
     )
@@ -90,8 +119,8 @@ class Settings:
     )
 
     @property
-    def prefixes(self) -> bool:
-        return self.mode == "prefix"
+    def default_pool(self) -> PoolSettings:
+        return self.pools[DEFAULT_POOL]
 
     @property
     def ipv4(self) -> bool:
@@ -101,26 +130,22 @@ class Settings:
     def ipv6(self) -> bool:
         return IPV6 in self.ip_families
 
-    @property
-    def auto(self) -> bool:
-        return self.policy == "auto" or (self.policy is None and not self.targets)
-
-    @property
-    def targets(self) -> tuple[str, ...]:
-        """The names of the targets that are set."""
-        return tuple(name for name in TARGETS if getattr(self, name) is not None)
-
-    @property
-    def has_ip_target(self) -> bool:
-        return bool(self.warm_ip_target or self.minimum_ip_target)
+    def with_default_pool(self, **changes: Any) -> Settings:
+        return replace(self, pools={**self.pools, DEFAULT_POOL: replace(self.default_pool, **changes)})
 
     def as_options(self) -> dict[str, Any]:
         """The options that parse() turns into these settings."""
-        options = dataclasses.asdict(self)
+        own = dataclasses.asdict(self)
+        options = {**own.pop("pools")[DEFAULT_POOL], **own}
         return {name: list(value) if isinstance(value, tuple) else value for name, value in options.items()}
 
 
-OPTIONS: Mapping[str, OptionType] = {option.name: option.metadata["type"] for option in dataclasses.fields(Settings)}
+def _options_of(kind: type) -> dict[str, OptionType]:
+    return {each.name: each.metadata["type"] for each in dataclasses.fields(kind) if each.metadata}
+
+
+_POOL_OPTIONS = _options_of(PoolSettings)
+OPTIONS: Mapping[str, OptionType] = {**_POOL_OPTIONS, **_options_of(Settings)}
 
 
 def picked_from(params: Mapping[str, Any]) -> Settings:
@@ -130,50 +155,59 @@ def picked_from(params: Mapping[str, Any]) -> Settings:
 
 def parse(options: Mapping[str, Any]) -> Settings:
     """None, and empty text, mean the default."""
-    values = {}
+    of_pool: dict[str, Any] = {}
+    of_node: dict[str, Any] = {}
     for name, value in options.items():
         if name not in OPTIONS:
             nearest = difflib.get_close_matches(str(name), OPTIONS, 1)
-            raise InvalidInput(f"{name} is not a pool option: " + (f"write {nearest[0]}" if nearest else "remove it"))
+            remedy = f"write {nearest[0]}" if nearest else "remove it"
+            raise InvalidInput(f"{name} is not a pool option: {remedy}")
         if value is not None and value != "":
+            values = of_pool if name in _POOL_OPTIONS else of_node
             values[name] = OPTIONS[name].read(name, value)
-    settings = Settings(**values)
-    _check_together(settings)
+    settings = Settings({DEFAULT_POOL: PoolSettings(**of_pool)}, **of_node)
+    for pool in settings.pools.values():
+        _check_pool(settings, pool)
+    _check_node(settings)
     return settings
 
 
 def overridden(settings: Settings) -> list[str]:
     """A warning for each option that another leaves without effect."""
+    pool = settings.default_pool
     if not settings.ipv4:
-        given = (name for name in _OF_THE_WARM_POOL if getattr(settings, name) != getattr(Settings, name))
+        given = [name for name in _OF_THE_WARM_POOL if getattr(pool, name) != getattr(PoolSettings, name)]
         return [f"{name} has no effect without ipv4 in ip_families, since IPv6 needs no warm pool" for name in given]
-    found = [
-        f"{name} has no effect while warm_ip_target or minimum_ip_target is set"
-        for name in ("warm_prefix_target", "warm_eni_target")
-        if getattr(settings, name) is not None and settings.has_ip_target
-    ]
-    if settings.max_idle_addresses is not None and not settings.auto:
-        found.append("max_idle_addresses has no effect with fixed targets")
-    elif settings.max_idle_addresses is not None and (settings.minimum_ip_target or 0) > settings.max_idle_addresses:
-        found.append("max_idle_addresses gives way to minimum_ip_target while few addresses are leased")
+    found = []
+    for name in ("warm_prefix_target", "warm_eni_target"):
+        if name in pool.targets and pool.has_ip_target:
+            found.append(f"{name} has no effect while warm_ip_target or minimum_ip_target is set")
+    if pool.max_idle_addresses is not None:
+        if not pool.auto:
+            found.append("max_idle_addresses has no effect with fixed targets")
+        elif (pool.minimum_ip_target or 0) > pool.max_idle_addresses:
+            found.append("max_idle_addresses gives way to minimum_ip_target while few addresses are leased")
     return found
 
 
-def _check_together(settings: Settings) -> None:
-    if settings.warm_prefix_target and not settings.prefixes:
+def _check_pool(settings: Settings, pool: PoolSettings) -> None:
+    if pool.warm_prefix_target and not pool.prefixes:
         raise InvalidInput("warm_prefix_target needs mode: prefix; set that mode, or use warm_ip_target")
-    if settings.warm_eni_target is not None and settings.prefixes:
+    if pool.warm_eni_target is not None and pool.prefixes:
         raise InvalidInput("warm_eni_target needs mode: secondary; in prefix mode use warm_prefix_target")
-    others = [name for name in settings.targets if name != "minimum_ip_target"]
-    if settings.policy == "auto" and others:
+    others = [name for name in pool.targets if name != "minimum_ip_target"]
+    if pool.policy == "auto" and others:
         raise InvalidInput(f"policy: auto takes no target but minimum_ip_target: remove {', '.join(others)}")
-    if settings.refill == "controller" and settings.auto and settings.ipv4:
+    if settings.refill == "controller" and pool.auto and settings.ipv4:
         raise InvalidInput("refill: controller needs fixed targets: set one, such as minimum_ip_target")
-    if settings.prefixes and settings.max_addresses is not None and settings.max_addresses < PREFIX_SIZE:
-        raise InvalidInput(f"max_addresses is {settings.max_addresses}: one prefix needs at least {PREFIX_SIZE}")
-    if settings.ipv6 and (settings.mtu or IPV6_MINIMUM_MTU) < IPV6_MINIMUM_MTU:
+    if pool.prefixes and pool.max_addresses is not None and pool.max_addresses < PREFIX_SIZE:
+        raise InvalidInput(f"max_addresses is {pool.max_addresses}: one prefix needs at least {PREFIX_SIZE}")
+    if not pool.use_primary_eni and pool.max_eni == 1:
+        raise InvalidInput("max_eni: 1 with use_primary_eni: false leaves no ENI for containers: raise max_eni")
+
+
+def _check_node(settings: Settings) -> None:
+    if settings.ipv6 and settings.mtu is not None and settings.mtu < IPV6_MINIMUM_MTU:
         raise InvalidInput(f"mtu is {settings.mtu}, and IPv6 needs {IPV6_MINIMUM_MTU}: raise it, or leave ipv6 out")
     if settings.ena_express_udp and not settings.ena_express:
         raise InvalidInput("ena_express_udp needs ena_express: set that to true too")
-    if not settings.use_primary_eni and settings.max_eni == 1:
-        raise InvalidInput("max_eni: 1 with use_primary_eni: false leaves no ENI for containers: raise max_eni")

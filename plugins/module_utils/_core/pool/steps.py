@@ -8,6 +8,7 @@ from typing import ClassVar, Union
 
 from ..ip_addresses import short, single
 from .calls.failures import Failure
+from .tags import DEFAULT_POOL
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,9 @@ class EnaExpress:
 
 @dataclass(frozen=True)
 class Assign:
-    action: ClassVar[str] = "AssignPrivateIpAddresses"
+    """What the assignments of both families have in common. It is no step itself."""
+
+    action: ClassVar[str]
     eni: str
     count: int
     prefixes: bool = False
@@ -62,10 +65,8 @@ class Assign:
 
 
 @dataclass(frozen=True)
-class Unassign:
-    action: ClassVar[str] = "UnassignPrivateIpAddresses"
-    eni: str
-    cidrs: tuple[str, ...]
+class AssignIpv4(Assign):
+    action: ClassVar[str] = "AssignPrivateIpAddresses"
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,20 @@ class AssignIpv6(Assign):
     action: ClassVar[str] = "AssignIpv6Addresses"
     count: int = 1
     prefixes: bool = True
+
+
+@dataclass(frozen=True)
+class Unassign:
+    """What the returns of both families have in common. It is no step itself."""
+
+    action: ClassVar[str]
+    eni: str
+    cidrs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class UnassignIpv4(Unassign):
+    action: ClassVar[str] = "UnassignPrivateIpAddresses"
 
 
 @dataclass(frozen=True)
@@ -94,6 +109,7 @@ class Create:
     timeouts: Timeouts = Timeouts()
     place: tuple[int, int] | None = None  # the card and device index that are kept for it
     ipv6: bool = False  # with a /80 too
+    pool: str = DEFAULT_POOL
 
 
 @dataclass(frozen=True)
@@ -150,8 +166,8 @@ class Delete:
 Step = Union[
     Describe,
     DescribeSubnets,
-    Assign,
-    Unassign,
+    AssignIpv4,
+    UnassignIpv4,
     AssignIpv6,
     UnassignIpv6,
     Create,
@@ -172,7 +188,7 @@ class Limits:
     slots: int  # blocks on one ENI, besides its own address
     cards: tuple[int, ...]  # ENIs on each network card
     prefixes: bool
-    ena_express: bool | None = None  # None in what an earlier release stored
+    ena_express: bool | None = None  # None if it is not known
     ipv6_slots: int | None = None  # IPv6 addresses on one ENI
 
 
@@ -239,18 +255,19 @@ class Outcome:
 
 
 def describe_step(step: Step) -> str:
+    if isinstance(step, Describe):
+        return "read the ENIs"
+    if isinstance(step, DescribeSubnets):
+        return "read the subnets"
+    if isinstance(step, AssignIpv4):
+        return f"assign {step.address or _ipv4_blocks(step)} to {step.eni}"
     if isinstance(step, AssignIpv6):
-        kind = "prefix" if step.prefixes else "address"
-        blocks = f"an IPv6 {kind}" if step.count == 1 else f"{step.count} IPv6 {kind}es"
-        return f"assign {', '.join(map(short, step.cidrs)) or blocks} to {step.eni}"
-    if isinstance(step, (Assign, Create)):
-        noun = ("prefix", "prefixes") if step.prefixes else ("address", "addresses")
-        blocks = f"{step.count} {noun[step.count != 1]}"
-        if isinstance(step, Assign):
-            return f"assign {step.address or blocks} to {step.eni}"
-        return f"create an ENI with {blocks}{' and an IPv6 prefix' * step.ipv6} in {step.subnet}"
+        return f"assign {_ipv6_blocks(step)} to {step.eni}"
     if isinstance(step, Unassign):
         return f"return {', '.join(map(short, step.cidrs))} from {step.eni}"
+    if isinstance(step, Create):
+        with_ipv6 = " and an IPv6 prefix" if step.ipv6 else ""
+        return f"create an ENI with {_ipv4_blocks(step)}{with_ipv6} in {step.subnet}"
     if isinstance(step, Attach):
         return f"attach {step.eni} at card {step.card}, device {step.device}"
     if isinstance(step, DeleteOnTermination):
@@ -260,8 +277,22 @@ def describe_step(step: Step) -> str:
     if isinstance(step, SetTimeouts):
         return f"set the connection-tracking timeouts of {step.eni}"
     if isinstance(step, SetEnaExpress):
+        if not step.ena_express.enabled:
+            return f"turn ENA Express off on {step.eni}"
         kinds = "TCP and UDP" if step.ena_express.udp else "TCP"
-        return f"turn ENA Express {f'on for {kinds}' if step.ena_express.enabled else 'off'} on {step.eni}"
-    if isinstance(step, (Detach, Delete)):
-        return f"{'detach' if isinstance(step, Detach) else 'delete'} {step.eni}"
-    return "read the ENIs" if isinstance(step, Describe) else "read the subnets"
+        return f"turn ENA Express on for {kinds} on {step.eni}"
+    if isinstance(step, Detach):
+        return f"detach {step.eni}"
+    return f"delete {step.eni}"
+
+
+def _ipv4_blocks(step: AssignIpv4 | Create) -> str:
+    kind = "prefix" if step.prefixes else "address"
+    return f"1 {kind}" if step.count == 1 else f"{step.count} {kind}es"
+
+
+def _ipv6_blocks(step: AssignIpv6) -> str:
+    if step.cidrs:
+        return ", ".join(map(short, step.cidrs))
+    kind = "prefix" if step.prefixes else "address"
+    return f"an IPv6 {kind}" if step.count == 1 else f"{step.count} IPv6 {kind}es"

@@ -41,13 +41,15 @@ def create(report: Report, context: Context) -> tuple[DescribedEni, tuple[int, i
     place = placement.free_place(context.limits.cards, attached) if len(attached) < context.limits.enis else None
 
     def request() -> steps.Create:
-        subnet = next((each for each in subnets.permitted(node, settings) if each.free > 1), None)
+        subnet = next(
+            (each for each in subnets.permitted(node, settings, settings.default_pool) if each.free > 1), None
+        )
         if subnet is None:
             raise VpcnetError("no subnet that the pool may use has two free addresses: check vpcnet_subnets")
         ours = tags.ownership("pool", settings.fleet, node.identity.instance_id, started)
-        marks = {**settings.tags, **ours, journal.TAG: context.journal.run}
+        marks = {**settings.default_pool.tags, **ours, journal.TAG: context.journal.run}
         timeouts = eni_options.timeouts(settings, context.primary.timeouts)
-        groups = settings.security_groups or context.primary.groups
+        groups = settings.default_pool.security_groups or context.primary.groups
         return steps.Create(
             subnet.id, groups, marks, 1, token=context.journal.run, timeouts=timeouts, ipv6=settings.ipv6
         )
@@ -84,7 +86,7 @@ def create(report: Report, context: Context) -> tuple[DescribedEni, tuple[int, i
 
 
 def unassign(context: Context, eni: DescribedEni, cidrs: tuple[str, ...]) -> None:
-    step = steps.Unassign if family_of(cidrs[0]) == IPV4 else steps.UnassignIpv6
+    step = steps.UnassignIpv4 if family_of(cidrs[0]) == IPV4 else steps.UnassignIpv6
     context.call(step(eni.id, cidrs), _is_too_early)
     context.wait_for_read(eni.id, lambda read: not set(cidrs) & set(read.blocks))
 
@@ -177,11 +179,11 @@ class Attached:
             self._step("source_check", "The VPC no longer answers the address that went back.", stays_silent)
 
     def _assign(self, prefixes: bool) -> None:
-        is_optional = prefixes and not self._context.settings.prefixes
+        is_optional = prefixes and not self._context.settings.default_pool.prefixes
         if is_optional and not self._context.limits.prefixes:
             raise Skip("The instance type does not have prefixes.")
         try:
-            self._cidrs = self._context.call(steps.Assign(self._eni.id, 1, prefixes), _is_too_early).cidrs
+            self._cidrs = self._context.call(steps.AssignIpv4(self._eni.id, 1, prefixes), _is_too_early).cidrs
         except Ec2Error as error:
             if is_optional and error.failure.subnet_full:
                 raise Skip("The subnet has no free /28.") from None
@@ -201,7 +203,7 @@ class Attached:
         too_many = self._context.limits.slots + 1
         if self._context.found.subnets[self._eni.subnet].free < 2 * too_many:
             raise Skip("The subnet has too few free addresses to try.")
-        return self._context.expect_refusal(steps.Assign(self._eni.id, too_many), lambda failure: failure.eni_full)
+        return self._context.expect_refusal(steps.AssignIpv4(self._eni.id, too_many), lambda failure: failure.eni_full)
 
     def _detach(self) -> None:
         self._context.call(steps.Detach(self._eni.id, self._attachment))

@@ -10,7 +10,7 @@ from ..kernel import routes
 from ..kernel.netlink import Netlink
 from ..pool.addresses import gateway, members
 from ..pool.calls.failures import Failure
-from ..pool.steps import Assign, AssignIpv6, DescribedEni, Unassign, UnassignIpv6
+from ..pool.steps import AssignIpv4, AssignIpv6, DescribedEni, Step, UnassignIpv4, UnassignIpv6
 from . import undo, wire
 from .context import Context
 from .report import Report, Skip
@@ -24,14 +24,14 @@ def permissions(report: Report, context: Context) -> bool:
     eni = context.primary
     router = gateway(context.found.subnets[eni.subnet].cidr)
 
-    def refused(step: Assign | Unassign) -> str:
-        if not context.settings.use_primary_eni:
+    def refused(step: Step) -> str:
+        if not context.settings.default_pool.use_primary_eni:
             raise Skip("vpcnet_use_primary_eni is off.")
         return context.expect_refusal(step, lambda failure: _is_understood(step, failure))
 
-    claims: dict[str, tuple[str, Assign | Unassign]] = {
-        "may_unassign": ("return addresses of", Unassign(eni.id, (single(router),))),
-        "may_assign": ("assign addresses to", Assign(eni.id, 1, address=router)),
+    claims: dict[str, tuple[str, Step]] = {
+        "may_unassign": ("return addresses of", UnassignIpv4(eni.id, (single(router),))),
+        "may_assign": ("assign addresses to", AssignIpv4(eni.id, 1, address=router)),
     }
     if context.settings.ipv6:
         claims["may_unassign_ipv6"] = "return IPv6 prefixes of", UnassignIpv6(eni.id, _IN_NO_SUBNET)
@@ -62,7 +62,7 @@ def borrow(report: Report, context: Context, lender: DescribedEni) -> None:
             raise Skip("New ENIs are in another subnet, so no address of this one is known to be free.")
         context.note(primary=eni.id, address=address, is_unanswered=True)
         try:
-            context.call(Assign(eni.id, 1, address=address), lambda failure: failure.code in _IN_USE)
+            context.call(AssignIpv4(eni.id, 1, address=address), lambda failure: failure.code in _IN_USE)
         except Ec2Error as error:
             if not error.failure.unknown:
                 context.note(address="", is_unanswered=False)
@@ -78,7 +78,7 @@ def borrow(report: Report, context: Context, lender: DescribedEni) -> None:
                 routes.delete(channel, undo.on_loopback(address), f"take {address} off lo")
 
     def unassign() -> None:
-        context.call(Unassign(eni.id, (cidr,)))
+        context.call(UnassignIpv4(eni.id, (cidr,)))
         context.note(address="")
         context.wait_for_read(eni.id, lambda read: cidr not in read.cidrs)
         # Or a network manager might give it to the host when it is somebody else's.
@@ -91,8 +91,8 @@ def borrow(report: Report, context: Context, lender: DescribedEni) -> None:
         )
 
 
-def _is_understood(step: Assign | Unassign, failure: Failure) -> bool:
+def _is_understood(step: Step, failure: Failure) -> bool:
     """AWS does not document its answer to a reserved address, so there any refusal of the request itself will do."""
-    if isinstance(step, Unassign) and not isinstance(step, UnassignIpv6):
+    if isinstance(step, UnassignIpv4):
         return failure.code == "InvalidParameterValue"
     return not (failure.not_processed or failure.unknown)

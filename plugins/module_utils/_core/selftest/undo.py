@@ -81,7 +81,7 @@ def _return_address(client: Client, found: Journal, node: NodeState) -> Failure 
     block = node.block_of(found.address)
     if block and block.exists:  # EC2 has given it to the pool since
         return None
-    failure = calls.perform(client, steps.Unassign(found.primary, (single(found.address),))).failure
+    failure = calls.perform(client, steps.UnassignIpv4(found.primary, (single(found.address),))).failure
     is_absent = failure is not None and failure.code == "InvalidParameterValue"
     return None if is_absent and not (found.is_unanswered and _is_recent(found)) else failure
 

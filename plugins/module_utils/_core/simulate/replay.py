@@ -13,11 +13,12 @@ from ..pool.leases import leasing
 from ..pool.model import Job, LeaseRequest, Owner
 from ..pool.planning import auto_policy, dry_run, planner, targets
 from ..pool.settings import Settings
-from ..pool.steps import READS, Assign, Attach, Create, Detach, Limits, Unassign
+from ..pool.steps import READS, AssignIpv4, Attach, Create, Detach, Limits, UnassignIpv4
+from ..pool.tags import DEFAULT_POOL
 from .trace import Container
 
 # How long EC2 takes, in seconds. Creating and attaching an ENI makes 6; other calls take no time.
-_SECONDS: dict[type, float] = {Assign: 1, Unassign: 1, Create: 1, Attach: 5, Detach: 1}
+_SECONDS: dict[type, float] = {AssignIpv4: 1, UnassignIpv4: 1, Create: 1, Attach: 5, Detach: 1}
 # Where the virtual clock starts. The pool takes the time 0 to mean never.
 _EPOCH = 1_000_000.0
 _MAX_STEPS_AT_ONCE = 1000
@@ -63,9 +64,9 @@ class Replay:
 
 def simulate(trace: Mapping[str, Sequence[Container]], limits: Limits, settings: Settings) -> Replay:
     """`trace` is what trace.parse() returns. Nodes do not affect each other: their subnet never runs out."""
-    if settings.prefixes and not limits.prefixes:
+    if settings.default_pool.prefixes and not limits.prefixes:
         raise InvalidInput("this instance type cannot have prefixes: use mode: secondary, or a Nitro type")
-    settings = replace(settings, subnets=(), exclude_addresses=(), adopt_addresses=())
+    settings = replace(settings.with_default_pool(subnets=()), exclude_addresses=(), adopt_addresses=())
     nodes = [_Node(limits, settings, containers).replay() for containers in trace.values()]
     seconds = sum(node.seconds for node in nodes)
     idle = sum(node.idle_seconds for node in nodes) / seconds if seconds else sum(n.idle for n in nodes) / len(nodes)
@@ -164,7 +165,8 @@ class _Node:
         """Take every step that is due now, and note when to look again."""
         for _round in range(_MAX_STEPS_AT_ONCE):
             plan = planner.plan(self.node, self.settings, self.now)
-            self.node, step = plan.snapshot.node, plan.step if self.settings.refill == "node" else None
+            self.node = plan.node
+            step = plan.step if self.settings.refill == "node" else None
             if step is None or isinstance(step, planner.Wait):
                 self._observe(plan, step.until if step else math.inf)
                 return
@@ -185,16 +187,17 @@ class _Node:
             self.samples.append(Sample(self.now - _EPOCH, self.held, used))
 
     def _observe(self, plan: planner.Plan, until: float) -> None:
-        node, snapshot = self.node, plan.snapshot
+        node, snapshot = self.node, plan.snapshots[DEFAULT_POOL]
+        pool = snapshot.pool_state
         extra_enis = targets.extra_enis(snapshot)
         self.idle = snapshot.counts.ready + extra_enis
         self.held = len(snapshot.blocks) * snapshot.size + extra_enis
         moments = [until, min(node.cooling.values(), default=math.inf) + self.settings.cooldown]
         moments += map(_end_of, node.jobs)
-        if node.surplus_since is not None:
-            moments.append(node.surplus_since + plan.need.delay)
-        if self.settings.auto:
-            moments.append(auto_policy.next_change(node.demand, self.now) or math.inf)
+        if pool.surplus_since is not None:
+            moments.append(pool.surplus_since + plan.needs[DEFAULT_POOL].delay)
+        if snapshot.pool.auto:
+            moments.append(auto_policy.next_change(pool.demand, self.now) or math.inf)
         self.wake = min((moment for moment in moments if moment > self.now), default=math.inf)
 
 

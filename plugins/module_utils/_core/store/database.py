@@ -1,4 +1,4 @@
-"""The pool's store: one SQLite file, shared by the agent, its reconcile process and the modules."""
+"""The node's store: one SQLite file, shared by the agent, its reconcile process and the modules."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from ..errors import NewerFormat, StoreDamaged, StoreError, VpcnetError
 from ..files import sync_directory
 from ..pool.events import clock
 from ..pool.model import EndedLease, Lease, NodeState
-from . import rescue, schema
+from . import filter_file, migrations, rescue, schema
 
 _BUSY_SECONDS = 20
 _CACHE_KIB = 64
@@ -29,7 +29,7 @@ _LONGEST_READING = 0.5  # a process that was stopped in the middle of one would 
 
 @dataclass
 class Draft:
-    """Whatever `pool` is when the transaction ends is stored."""
+    """Whatever `node` is when the transaction ends is stored."""
 
     node: NodeState
 
@@ -37,17 +37,18 @@ class Draft:
 def read_clock() -> clock.Reading:
     """The time since boot never steps, so a change in this reading is a step of the wall clock."""
     while True:
-        before, now, after = (
-            time.clock_gettime(time.CLOCK_BOOTTIME),
-            time.time(),
-            time.clock_gettime(time.CLOCK_BOOTTIME),
-        )
+        before = time.clock_gettime(time.CLOCK_BOOTTIME)
+        now = time.time()
+        after = time.clock_gettime(time.CLOCK_BOOTTIME)
         if after - before < _LONGEST_READING:
             return _boot_id(), now - after
 
 
 class Store:
-    """Safe to share between threads. It keeps the pool in memory until another process has written."""
+    """Safe to share between threads. It keeps the state in memory until another process has written.
+
+    It migrates a file of an earlier format when it opens it. With `read_only`, it does that to a copy in memory.
+    """
 
     def __init__(
         self, path: Path, *, read_only: bool = False, read_clock: Callable[[], clock.Reading] = read_clock
@@ -84,13 +85,18 @@ class Store:
                 yield draft
                 if draft.node is not old:
                     schema.save(connection, old, draft.node)
-                    self._refresh_rescue(old, draft.node)
+                    if rescue.is_affected(old, draft.node):
+                        self._write_companions(draft.node)
             self._cached = (version, draft.node)
 
     def update(self, change: Callable[[NodeState], NodeState], *, synced: bool = True) -> NodeState:
         with self.edit(synced=synced) as draft:
             draft.node = change(draft.node)
         return draft.node
+
+    def current(self) -> NodeState:
+        """As read(), for a caller who needs a store to be there."""
+        return self.update(lambda node: node)
 
     @contextmanager
     def syncing(self) -> Iterator[None]:
@@ -141,12 +147,12 @@ class Store:
                 stale.unlink(missing_ok=True)
             draft.touch(0o600)
             with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
-                connection.execute(f"PRAGMA application_id = {schema.APPLICATION_ID}")
                 connection.execute("BEGIN")
+                schema.create(connection)
                 schema.save(connection, None, node)
                 connection.execute("COMMIT")
                 connection.execute("PRAGMA journal_mode = WAL")
-            self._refresh_rescue(None, node)
+            self._write_companions(node)
             for old in self._files:
                 old.unlink(missing_ok=True)
             draft.replace(self.path)
@@ -214,6 +220,8 @@ class Store:
         )
         try:
             self._prepare(connection)
+            if schema.format_of(connection) < schema.FORMAT:
+                connection = self._migrated(connection)
         except BaseException:
             connection.close()
             raise
@@ -221,12 +229,10 @@ class Store:
         return connection
 
     def _prepare(self, connection: sqlite3.Connection) -> None:
-        # The pool is in memory already. A larger cache would only fill up with history that nobody reads.
+        # The state is in memory already. A larger cache would only fill up with history that nobody reads.
         connection.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
-        if (
-            self._check_version(connection) == 0
-            or connection.execute("PRAGMA application_id").fetchone()[0] != schema.APPLICATION_ID
-        ):
+        version = self._check_version(connection)
+        if version <= 0 or connection.execute("PRAGMA application_id").fetchone()[0] != schema.APPLICATION_ID:
             raise self._damaged("it is not a pool store")
         verdict = connection.execute("PRAGMA quick_check(1)").fetchone()[0]
         if verdict != "ok":
@@ -234,10 +240,10 @@ class Store:
         connection.execute("PRAGMA synchronous = FULL")
 
     def _check_version(self, connection: sqlite3.Connection) -> int:
-        version = schema.version_of(connection)
-        if version > len(schema.MIGRATIONS):
+        version = schema.format_of(connection)
+        if version > schema.FORMAT:
             raise StoreError(
-                f"{self.path} has format version {version}, and this release knows up to {len(schema.MIGRATIONS)}: "
+                f"{self.path} has format version {version}, and this release knows up to {schema.FORMAT}: "
                 "install the newer release of vpcnet.cni again"
             )
         return version
@@ -255,24 +261,39 @@ class Store:
         return self._followed[1]
 
     def _load(self, connection: sqlite3.Connection) -> NodeState:
-        if self._check_version(connection) < schema.OLDEST:
-            if self._read_only:
-                return self._load_migrated_copy(connection)
-            schema.migrate(connection)
-        try:
+        self._check_version(connection)
+        with self._decoding():
             return schema.load(connection)
-        except (ValueError, KeyError, TypeError) as error:
+
+    def _migrated(self, connection: sqlite3.Connection) -> sqlite3.Connection:
+        """In one transaction, so that a kill leaves either format whole."""
+        if self._read_only:
+            with closing(connection) as original:
+                connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+                original.backup(connection)
+        connection.execute("BEGIN IMMEDIATE")
+        if self._check_version(connection) < schema.FORMAT:  # another process may have been first
+            with self._decoding():
+                migrations.store(connection)
+            node = self._load(connection)  # what does not open stays as it was
+            if not self._read_only:
+                # The rescue copy is converted by itself, or it could no longer show that the store has lost a write.
+                self._write_companions(node, rescued=rescue.load(self.path))
+        connection.execute("COMMIT")
+        return connection
+
+    @contextmanager
+    def _decoding(self) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise self._damaged(str(error)) from error
 
-    def _load_migrated_copy(self, connection: sqlite3.Connection) -> NodeState:
-        with closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
-            connection.backup(copy)
-            schema.migrate(copy)
-            return self._load(copy)
-
-    def _refresh_rescue(self, old: NodeState | None, new: NodeState) -> None:
+    def _write_companions(self, node: NodeState, rescued: NodeState | None = None) -> None:
+        """The two files beside the store, which are never behind it."""
         try:
-            rescue.refresh(self.path, old, new)
+            rescue.save(self.path, rescued or node)
+            filter_file.refresh(self.path, node)
         except NewerFormat:
             raise
         except VpcnetError as error:

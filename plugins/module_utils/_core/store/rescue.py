@@ -6,7 +6,6 @@ and the host's original settings. No container's start or stop changes it.
 
 from __future__ import annotations
 
-import json
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,25 +15,27 @@ from .. import stored_files
 from ..errors import DamagedFile, StoreError
 from ..files import write_atomically
 from ..pool.model import NodeState
-from .records import BASE_CODEC, CODEC, version_for
-from .schema import MIGRATIONS
+from . import migrations
+from .records import CODEC
+from .schema import FORMAT
 
 
-def refresh(store: Path, old: NodeState | None, new: NodeState) -> None:
-    if old is None or _rescued_fields(old) != _rescued_fields(new):
-        named = {address: lease for address, lease in new.leases.items() if not lease.is_container}
-        copy = replace(new, leases=named, cooling={}, waiting={})
-        load(store)  # refuses a newer format, which must not be overwritten
-        base, in_full = BASE_CODEC.encode(copy), CODEC.encode(copy)
-        document = [version_for(copy), base, *([] if in_full == base else [in_full])]
-        write_atomically(_path(store), json.dumps(document, separators=(",", ":")).encode(), 0o600)
+def is_affected(old: NodeState, new: NodeState) -> bool:
+    return _rescued_fields(old) != _rescued_fields(new)
+
+
+def save(store: Path, node: NodeState) -> None:
+    named = {address: lease for address, lease in node.leases.items() if not lease.is_container}
+    copy = replace(node.with_every_pool(waiting={}), leases=named, cooling={})
+    load(store)  # refuses a newer format, which must not be overwritten
+    write_atomically(_path(store), CODEC.dumps([FORMAT, copy]).encode(), 0o600)
 
 
 def load(store: Path) -> NodeState | None:
     """None if the copy is missing or damaged."""
     with suppress(DamagedFile):
         return stored_files.read(
-            _path(store), _parse, "delete it", version_of=lambda document: int(document[0]), newest=len(MIGRATIONS)
+            _path(store), _parse, "delete it", version_of=lambda document: int(document[0]), newest=FORMAT
         )
     return None
 
@@ -48,11 +49,11 @@ def contradicts(store: Path, node: NodeState) -> bool:
 
 
 def _parse(document: Any) -> NodeState:
+    if int(document[0]) < FORMAT:
+        document = migrations.rescue_copy(document)
     node = CODEC.decode(document[1])
-    with suppress(ValueError, LookupError, TypeError):  # without additions, or with those of a later release
-        node = CODEC.decode(document[2])
     if not isinstance(node, NodeState):
-        raise ValueError("it holds no pool")
+        raise ValueError("it holds no node's state")
     return node
 
 

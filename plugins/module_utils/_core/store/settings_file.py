@@ -11,12 +11,6 @@ from ..errors import InvalidInput
 from ..files import write_atomically
 from ..pool.settings import Settings, parse
 
-# The agent of the first release, which runs until an upgrade restarts it, refuses a file that names one of these.
-_LATER = (
-    *("tcp_established_timeout", "udp_stream_timeout", "udp_timeout"),
-    *("ena_express", "ena_express_udp", "open_firewall", "link_prefix", "mark_mask", "ip_families"),
-)
-
 
 def load(path: Path) -> Settings | None:
     """None if there is no file."""
@@ -24,9 +18,7 @@ def load(path: Path) -> Settings | None:
 
 
 def save(path: Path, settings: Settings) -> None:
-    unset = {name for name in _LATER if getattr(settings, name) == getattr(Settings(), name)}
-    options = {name: value for name, value in settings.as_options().items() if name not in unset}
-    document = {"version": stored_files.VERSION, **options}
+    document = {"version": stored_files.VERSION, **settings.as_options()}
     write_atomically(path, json.dumps(document, indent=2).encode() + b"\n")
 
 

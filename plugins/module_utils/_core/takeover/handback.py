@@ -175,4 +175,4 @@ def _is_at_rest(node: NodeState | None) -> bool:
         return True
     ours = [eni for eni in node.enis.values() if eni.role == "pool" and eni.exists]
     is_finished = all(eni.state == "attached" and eni.delete_on_termination and not eni.leaving for eni in ours)
-    return is_finished and not (node.jobs or node.creations or node.waiting)
+    return is_finished and not (node.jobs or node.creations or node.waiters)

@@ -181,9 +181,9 @@ def _differences(
         for cidr in their_firewall.untranslated(takeover.firewall):
             if not within(cidr, kept):
                 yield f"aws-node did not translate traffic to {cidr}: add it to vpcnet_snat_exclude_cidrs to keep it so"
-    if not settings.prefixes and any(len(members(cidr)) > 1 for eni in enis for cidr in eni.cidrs):
+    if not settings.default_pool.prefixes and any(len(members(cidr)) > 1 for eni in enis for cidr in eni.cidrs):
         yield "aws-node used prefixes, and single addresses serve fewer pods: set vpcnet_mode to prefix to keep them"
-    if not settings.subnets and any(eni.subnet != enis[0].subnet for eni in enis):
+    if not settings.default_pool.subnets and any(eni.subnet != enis[0].subnet for eni in enis):
         yield "aws-node had ENIs in other subnets than the node's: set vpcnet_subnets to keep new pods there"
 
 

@@ -66,7 +66,8 @@ def compare(pods: Mapping[str, str], seen: Sequence[DescribedEni]) -> Iterator[S
 def projected_addresses(limits: Limits, options: str, pods: int) -> int:
     """The planner's own answer, for a new node in a subnet with room."""
     declared = settings.parse(json.loads(options))
-    declared = replace(declared, mode=declared.mode if limits.prefixes else "secondary")
+    if not limits.prefixes:
+        declared = declared.with_default_pool(mode="secondary")
     allocation = projection.Projection().addresses_needed(
         projection.Node(declared, limits, (projection.EniBlocks("primary", "subnet-own"),), pods)
     )

@@ -131,7 +131,7 @@ def advice(snapshot: PoolSnapshot) -> Iterator[Symptom]:
         )
         for eni in snapshot.usable.values()
     ]
-    if snapshot.settings.selection in ("lowest_device", "fullest"):  # The others scatter on purpose.
+    if snapshot.pool.selection in ("lowest_device", "fullest"):  # The others scatter on purpose.
         owners = {address: lease.name for address, lease in node.holders.items()}
         yield from pinned_blocks.pins(holders, owners, snapshot.limits.slots * snapshot.size)
 
@@ -145,7 +145,7 @@ def usage(described: Node, snapshot: PoolSnapshot) -> Node:
 
 def stored_addresses(snapshot: PoolSnapshot) -> StoredAddresses:
     node = snapshot.node
-    staying = (block for block in snapshot.all_blocks if not snapshot.is_leaving(block))
+    staying = (block for block in snapshot.all_blocks if not snapshot.node.is_leaving(block))
     held = {block.cidr: block.since for block in staying if block.state == "held"}
     blocks = {address: node.block_of(address) for address in node.holders}
     writing = any(not isinstance(step, steps.READS) for step in node.running)
@@ -154,7 +154,7 @@ def stored_addresses(snapshot: PoolSnapshot) -> StoredAddresses:
         held=held,
         others=tuple(cidr for cidr in node.blocks if cidr not in held),
         lost=tuple(address for address, block in blocks.items() if not (block and block.exists) and node.primary),
-        groups=snapshot.settings.security_groups,
+        groups=snapshot.pool.security_groups,
         busy=bool((writing and _is_young(snapshot)) or snapshot.open_assignments or node.creations),
         has_ipv6=IPV6 in node.families,
         may_add_eni=not node.drained and public_address.may_add_eni(snapshot.settings, snapshot.limits),
@@ -183,8 +183,7 @@ def _passes(problem: problems.Problem, snapshot: PoolSnapshot) -> bool:
 
 
 def _failures_last(snapshot: PoolSnapshot) -> bool:
-    node = snapshot.node
-    repeated = any(each.fatal or each.count > _PASSING_FAILURES for each in node.backoffs.values())
+    repeated = any(each.fatal or each.count > _PASSING_FAILURES for each in snapshot.backoffs.values())
     return repeated or not _is_young(snapshot)
 
 

@@ -4,7 +4,7 @@ They give the host every address that the service lists. Through this they go on
 addresses, and never hear of the pool's.
 
 The host's network depends on it at boot, so it is installed as one file that needs neither a release nor the agent. It
-reads the store's rescue copy, which notes an assignment before EC2 is asked for it.
+reads the file that store/filter_file.py keeps for it.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-RESCUE_COPY = Path("/var/lib/vpcnet/rescue.json")
+ENIS = Path("/var/lib/vpcnet/metadata-filter.json")
 _LISTING = re.compile(r"/network/interfaces/macs/*(?:([0-9a-f:]{17})/+(local-ipv4s|ipv[46]-prefix)/*)?$")
 _HOP_BY_HOP = {"connection", "content-length", "keep-alive", "proxy-connection", "transfer-encoding"}
 _UNREADABLE = (OSError, ValueError, LookupError, TypeError)
@@ -33,41 +33,38 @@ _IDLE_SECONDS = 300
 _UPSTREAM_SECONDS = 10
 
 
-def read_pool(path: Path = RESCUE_COPY) -> Any:
-    """In the names that store/records.py lists."""
+def read_enis(path: Path = ENIS) -> Any:
+    """By MAC."""
     if not path.exists():
-        return {"enis": {"items": {}}}
-    version, pool = json.loads(path.read_bytes())[:2]
-    if version not in (1, 2):
-        raise ValueError(f"it has format version {version}")
-    return pool
+        return {}
+    document = json.loads(path.read_bytes())
+    if document["format"] != 1:
+        raise ValueError(f"it has format version {document['format']}")
+    return dict(document["enis"])
 
 
-def pool_macs(pool: Any) -> set[str]:
-    return {eni["mac"] for eni in pool["enis"]["items"].values() if eni["role"] == "pool"}
+def hidden_macs(enis: Any) -> set[str]:
+    return {mac for mac, eni in enis.items() if eni["hidden"]}
 
 
-def visible(pool: Any, mac: str | None, lines: list[str]) -> list[str]:
+def visible(enis: Any, mac: str | None, lines: list[str]) -> list[str]:
     """What is left of the addresses or prefixes of one ENI, or without `mac` of the list of ENIs."""
     if mac is None:
-        return [line for line in lines if line.rstrip("/") not in pool_macs(pool)]
-    eni = next((each for each in pool["enis"]["items"].values() if each["mac"] == mac), None)
-    if eni is None:
+        return [line for line in lines if line.rstrip("/") not in hidden_macs(enis)]
+    if mac not in enis:
         return lines
     cidrs = {line: str(ipaddress.ip_network(line)) for line in lines}
-    is_ipv6 = any(":" in line for line in lines)
-    if any((pending["eni"], pending.get("ipv6", False)) == (eni["id"], is_ipv6) for pending in pool["claims"]):
+    family = "ipv6" if any(":" in line for line in lines) else "ipv4"
+    if family in enis[mac]["awaited"]:
         # Whatever is new may be the answer that the pool is waiting for.
-        known = {f"{eni['address']}/32", *eni["strangers"]["items"]}
-        return [line for line in lines if cidrs[line] in known]
-    ours = {block["cidr"] for block in pool["blocks"]["items"].values() if block["eni"] == eni["id"]}
-    return [line for line in lines if cidrs[line] not in ours]
+        return [line for line in lines if cidrs[line] in enis[mac]["not_ours"]]
+    return [line for line in lines if cidrs[line] not in enis[mac]["ours"]]
 
 
 def _is_the_pools(mac: str) -> bool:
     """In doubt the manager goes ahead, since the host's own network may depend on it."""
     with suppress(*_UNREADABLE):
-        return mac in pool_macs(read_pool())
+        return mac in hidden_macs(read_enis())
     return False
 
 
@@ -95,7 +92,7 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             self._relay()
         except (http.client.HTTPException, *_UNREADABLE) as error:
-            self.log_error("cannot answer %s from the metadata service and %s: %r", self.path, RESCUE_COPY, error)
+            self.log_error("cannot answer %s from the metadata service and %s: %r", self.path, ENIS, error)
             self.send_error(HTTPStatus.BAD_GATEWAY)
 
     do_PUT = do_GET
@@ -117,7 +114,7 @@ class _Handler(BaseHTTPRequestHandler):
             body = answer.read()
         if answer.status == HTTPStatus.OK and (listing := _LISTING.search(url.path)):
             # The pool is read after the answer came, so it knows of all that is in it.
-            body = "\n".join(visible(read_pool(), listing[1], body.decode().split())).encode()
+            body = "\n".join(visible(read_enis(), listing[1], body.decode().split())).encode()
         self.send_response_only(answer.status)
         for name, value in answer.getheaders():
             if name.lower() not in _HOP_BY_HOP:

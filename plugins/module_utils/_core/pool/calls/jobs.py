@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
@@ -13,12 +14,14 @@ from ..settings import Settings
 from ..steps import (
     READS,
     Assign,
+    AssignIpv4,
     AssignIpv6,
     Attach,
     Create,
     Delete,
     DeleteOnTermination,
     Describe,
+    DescribedEni,
     DescribeSubnets,
     Detach,
     EnaExpress,
@@ -69,9 +72,7 @@ def record(node: NodeState, settings: Settings, job_id: str, outcome: Outcome, n
     job = next((each for each in node.jobs if each.id == job_id), None)
     if job is None:
         return replace(node, read_wanted=True)
-    action = job.step.action
-    counted = [action, f"{action} {outcome.failure.code}"] if outcome.failure else [action]
-    node = replace(_ended(node, job), calls={**node.calls, **{key: node.calls.get(key, 0) + 1 for key in counted}})
+    node = _count_call(_ended(node, job), job.step, outcome.failure)
     if outcome.failure:
         return _failed(node, job, outcome.failure, now)
     return _succeeded(backoff.after_success(node, job), settings, job, outcome, now)
@@ -79,18 +80,28 @@ def record(node: NodeState, settings: Settings, job_id: str, outcome: Outcome, n
 
 def abandon(node: NodeState, now: float, which: Iterable[Job] | None = None) -> NodeState:
     """The runner of these jobs, or else of all, has died. So each call may or may not have happened."""
-    for job in node.jobs if which is None else which:
+    if which is None:
+        which = node.jobs
+    for job in which:
         node = _outcome_unknown(replace(_ended(node, job), read_wanted=True), job, now)
     return node
 
 
 def clear_backoffs(node: NodeState) -> NodeState:
     """An operator's run tries again at once, since they may just have fixed what caused the failures."""
-    return replace(node, backoffs={}, shortages=(), throttles=0)
+    return replace(backoff.forget_all(node), shortages=(), throttles=0)
 
 
 def _ended(node: NodeState, job: Job) -> NodeState:
     return replace(node, jobs=tuple(each for each in node.jobs if each.id != job.id))
+
+
+def _count_call(node: NodeState, step: Step, failure: Failure | None) -> NodeState:
+    calls = Counter(node.calls)
+    calls[step.action] += 1
+    if failure:
+        calls[f"{step.action} {failure.code}"] += 1
+    return replace(node, calls=dict(calls))
 
 
 def _other_creations(node: NodeState, step: Create) -> tuple[Create, ...]:
@@ -101,34 +112,31 @@ def _succeeded(node: NodeState, settings: Settings, job: Job, outcome: Outcome, 
     step = job.step
     if isinstance(step, READS):
         return record_read(node, settings, step, outcome, now)
+    if isinstance(step, AssignIpv4):
+        return _assigned(node, settings, job, step, outcome.cidrs, now)
     if isinstance(step, AssignIpv6):
-        outcome = replace(outcome, cidrs=_new_prefixes(node, step, outcome.cidrs))
-        if len(outcome.cidrs) != step.count:
+        prefixes = _new_prefixes(node, step, outcome.cidrs)
+        if len(prefixes) != step.count:
             return replace(_outcome_unknown(node, job, now), read_wanted=True)
-    if isinstance(step, Assign):
-        node = _drop_assignment(node, job).with_blocks(
-            Block(each, step.eni, since=now, answered=True) for each in outcome.cidrs
-        )
-        node = resync.reject_excluded(resync.supersede(node, outcome.cidrs, now), settings, outcome.cidrs)
-        # Older pending assignments could take a foreign address for ours. A read that shows these blocks ends them.
-        node = replace(node, read_wanted=node.read_wanted or bool(node.pending_on(step.eni)))
-        return _count_against_subnet(node, job, node.enis[step.eni].subnet, _size(outcome.cidrs))
+        return _assigned(node, settings, job, step, prefixes, now)
     if isinstance(step, Unassign):
         node = _returned(node, step.cidrs, now)
         return _count_against_subnet(node, job, node.enis[step.eni].subnet, -_size(step.cidrs))
     if isinstance(step, Create):
-        seen = outcome.enis[0]
-        eni = replace(
-            resync.from_description(seen, node.identity.instance_id), role="pool", since=now, reserved=step.place
-        )
-        node = replace(node, creations=_other_creations(node, step), enis={**node.enis, eni.id: eni})
-        node = node.with_blocks(Block(cidr, eni.id, since=now) for cidr in seen.blocks)
-        node = resync.reject_excluded(resync.supersede(node, seen.cidrs, now), settings, seen.cidrs)
-        return _count_against_subnet(node, job, step.subnet, 1 + _size(seen.cidrs))
+        return _created(node, settings, job, step, outcome.enis[0], now)
     if isinstance(step, Attach):
-        place = {"card": step.card, "device": step.device, "attachment": outcome.attachment}
-        defaults = {"delete_on_termination": False, "ena_express": EnaExpress()}
-        return node.with_eni(step.eni, state="attached", since=now, taken=(), reserved=None, **place, **defaults)
+        return node.with_eni(
+            step.eni,
+            state="attached",
+            since=now,
+            card=step.card,
+            device=step.device,
+            attachment=outcome.attachment,
+            taken=(),
+            reserved=None,
+            delete_on_termination=False,
+            ena_express=EnaExpress(),
+        )
     if isinstance(step, DeleteOnTermination):
         return node.with_eni(step.eni, delete_on_termination=True)
     if isinstance(step, SetGroups):
@@ -142,6 +150,27 @@ def _succeeded(node: NodeState, settings: Settings, job: Job, outcome: Outcome, 
     cidrs = [block.cidr for block in node.blocks_on(step.eni) if block.exists]
     node = _returned(resync.vanish(node, step.eni, now), cidrs, now).with_eni(step.eni, state="deleted")
     return _count_against_subnet(node, job, node.enis[step.eni].subnet, -1 - _size(cidrs))
+
+
+def _assigned(
+    node: NodeState, settings: Settings, job: Job, step: Assign, cidrs: tuple[str, ...], now: float
+) -> NodeState:
+    node = _drop_assignment(node, job)
+    node = node.with_blocks(Block(cidr, step.eni, since=now, answered=True) for cidr in cidrs)
+    node = resync.reject_excluded(resync.supersede(node, cidrs, now), settings, cidrs)
+    if node.pending_on(step.eni):
+        # Older pending assignments could take a foreign address for ours. A read that shows these blocks ends them.
+        node = replace(node, read_wanted=True)
+    return _count_against_subnet(node, job, node.enis[step.eni].subnet, _size(cidrs))
+
+
+def _created(node: NodeState, settings: Settings, job: Job, step: Create, seen: DescribedEni, now: float) -> NodeState:
+    eni = resync.from_description(seen, node.identity.instance_id)
+    eni = replace(eni, role="pool", pool=step.pool, since=now, reserved=step.place)
+    node = replace(node, creations=_other_creations(node, step), enis={**node.enis, eni.id: eni})
+    node = node.with_blocks(Block(cidr, eni.id, since=now) for cidr in seen.blocks)
+    node = resync.reject_excluded(resync.supersede(node, seen.cidrs, now), settings, seen.cidrs)
+    return _count_against_subnet(node, job, step.subnet, 1 + _size(seen.cidrs))
 
 
 def _new_prefixes(node: NodeState, step: AssignIpv6, answered: tuple[str, ...]) -> tuple[str, ...]:
@@ -159,9 +188,14 @@ def record_read(
     if isinstance(step, Describe):
         read = resync.resync(replace(node, limits=outcome.limits or node.limits), settings, outcome.enis, now)
         return shared_slots.reconsider(node, read)
+    subnets = {}
     # The kernel's routes need the CIDR of each ENI's subnet, even if this read missed it.
-    kept = (node.subnets[eni.subnet] for eni in node.enis.values() if eni.subnet in node.subnets)
-    subnets = {subnet.id: replace(subnet, vacant=subnet.vacant or ()) if step.exclude else subnet for subnet in kept}
+    for eni in node.enis.values():
+        kept = node.subnets.get(eni.subnet)
+        if kept and step.exclude and kept.vacant is None:
+            subnets[kept.id] = replace(kept, vacant=())
+        elif kept:
+            subnets[kept.id] = kept
     for subnet in outcome.subnets:
         known = node.subnets.get(subnet.id, subnet)
         vacant = subnet.vacant if step.exclude else known.vacant
@@ -201,18 +235,18 @@ def _failed(node: NodeState, job: Job, failure: Failure, now: float) -> NodeStat
         return resync.vanish(node, step.eni, now)
     if isinstance(step, (Assign, Create, Attach)) and failure.eni_full and shared_slots.are_shown_by(node, step):
         return replace(node, ipv6_takes_slot=True)
-    if isinstance(step, (Assign, Create)) and failure.subnet_full and _may_lack_ipv4(step, failure):
+    if isinstance(step, (AssignIpv4, Create)) and failure.subnet_full and _may_lack_ipv4(step, failure):
         return _note_shortage(node, job, step, now)
     if failure.subnet_not_found:
         node = replace(node, subnets_wanted=True)
     return _back_off(node, job, failure, now)
 
 
-def _may_lack_ipv4(step: Assign | Create, failure: Failure) -> bool:
+def _may_lack_ipv4(step: AssignIpv4 | Create, failure: Failure) -> bool:
     """A subnet that has no /80 left gives the same code as one that has no /28."""
     if isinstance(step, Create) and step.ipv6 and failure.no_free_prefix:
         return step.prefixes and step.count > 0
-    return not isinstance(step, AssignIpv6)
+    return True
 
 
 def _outcome_unknown(node: NodeState, job: Job, now: float) -> NodeState:
@@ -241,14 +275,15 @@ def _attach_refused(node: NodeState, step: Attach, failure: Failure) -> NodeStat
 def _named_address_refused(node: NodeState, job: Job, step: Assign, failure: Failure, now: float) -> NodeState:
     if failure.not_processed or failure.eni_full:
         return _back_off(node, job, failure, now)
-    waiting = {
-        owner: replace(waiter, refusal=failure.message) if waiter.address == step.address else waiter
-        for owner, waiter in node.waiting.items()
-    }
-    return replace(node, waiting=waiting)
+    pool = node.enis[step.eni].pool
+    waiting = dict(node.pool(pool).waiting)
+    for owner, waiter in waiting.items():
+        if waiter.address == step.address:
+            waiting[owner] = replace(waiter, refusal=failure.message)
+    return node.with_pool(pool, waiting=waiting)
 
 
-def _note_shortage(node: NodeState, job: Job, step: Assign | Create, now: float) -> NodeState:
+def _note_shortage(node: NodeState, job: Job, step: AssignIpv4 | Create, now: float) -> NodeState:
     subnet = step.subnet if isinstance(step, Create) else node.enis[step.eni].subnet
     noted = Shortage(subnet, step.prefixes, max(1, step.count), now + random.Random(job.id).uniform(45, 75))
     others = (each for each in node.shortages if (each.subnet, each.prefixes) != (subnet, step.prefixes))
@@ -256,10 +291,13 @@ def _note_shortage(node: NodeState, job: Job, step: Assign | Create, now: float)
 
 
 def _back_off(node: NodeState, job: Job, failure: Failure, now: float) -> NodeState:
-    node, step = backoff.after_failure(node, job, failure, now), job.step
+    step = job.step
+    node = backoff.after_failure(node, job, failure, now)
     if not isinstance(step, Attach) or failure.general or node.is_pinned(node.enis[step.eni]):
         return node
-    return node if backoff.failures(node, step) % _ATTACH_TRIES else node.with_eni(step.eni, leaving=True)
+    if backoff.failures(node, step) % _ATTACH_TRIES == 0:
+        return node.with_eni(step.eni, leaving=True)
+    return node
 
 
 def _add_assignment(node: NodeState, step: Assign, now: float) -> NodeState:
@@ -269,11 +307,14 @@ def _add_assignment(node: NodeState, step: Assign, now: float) -> NodeState:
 
 def _drop_assignment(node: NodeState, job: Job) -> NodeState:
     """An ENI has one call at a time, so the job's pending assignment is the last on its ENI."""
-    step, pending = job.step, node.pending_assignments
+    step = job.step
     if not isinstance(step, Assign) or step.named:
         return node
-    own = max((index for index, each in enumerate(pending) if each.eni == step.eni), default=None)
-    return replace(node, pending_assignments=tuple(each for index, each in enumerate(pending) if index != own))
+    pending = list(node.pending_assignments)
+    on_eni = [index for index, each in enumerate(pending) if each.eni == step.eni]
+    if on_eni:
+        del pending[on_eni[-1]]
+    return replace(node, pending_assignments=tuple(pending))
 
 
 def _awaited(node: NodeState, step: Assign, now: float) -> NodeState:

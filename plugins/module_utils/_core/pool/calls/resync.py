@@ -1,4 +1,4 @@
-"""Bring the pool in line with one read of EC2, which may be stale or partial."""
+"""Bring the node's state in line with one read of EC2, which may be stale or partial."""
 
 from __future__ import annotations
 
@@ -30,8 +30,9 @@ def resync(node: NodeState, settings: Settings, read: Iterable[DescribedEni], no
         elif seen.id not in enis and _is_stray(node, seen):
             enis[seen.id] = replace(from_description(seen, instance_id), leaving=True)
     known = set(node.enis)
-    searched = not node.creations and now - node.unanswered_at > READ_LAG
-    node = replace(node, enis=enis, read_wanted=False, unanswered_at=0.0 if searched else node.unanswered_at)
+    node = replace(node, enis=enis, read_wanted=False)
+    if not node.creations and now - node.unanswered_at > READ_LAG:  # the search by tag has gone on long enough
+        node = replace(node, unanswered_at=0.0)
     for eni in enis.values():
         just_gone = eni.state == "gone" and eni.leaving and now - eni.since < _GRACE
         if eni.role == "foreign" or eni.state == "deleted" or just_gone:
@@ -48,15 +49,17 @@ def from_description(seen: DescribedEni, instance_id: str) -> Eni:
     if seen.is_primary:
         eni = replace(eni, role="primary")
     elif tags.of_pool(seen.tags, instance_id):
-        eni = replace(eni, role="pool")
+        eni = replace(eni, role="pool", pool=tags.pool_name(seen.tags))
     return _attached_as(eni, seen)
 
 
 def reject_excluded(node: NodeState, settings: Settings, cidrs: Iterable[str]) -> NodeState:
     """Of blocks that EC2 chose for the pool, those with an excluded address go back. Their subnet is asked by name."""
-    for block in (node.blocks[cidr] for cidr in cidrs if overlaps(cidr, settings.exclude_addresses)):
-        node = node.with_blocks([replace(block, leaving=True)])
-        node = node.with_subnet(node.enis[block.eni].subnet, gave_excluded=True)
+    for cidr in cidrs:
+        if overlaps(cidr, settings.exclude_addresses):
+            block = node.blocks[cidr]
+            node = node.with_blocks([replace(block, leaving=True)])
+            node = node.with_subnet(node.enis[block.eni].subnet, gave_excluded=True)
     return node
 
 
@@ -91,13 +94,16 @@ def _attached_as(eni: Eni, seen: DescribedEni) -> Eni:
     )
 
 
+def _is_stale(eni: Eni, seen: DescribedEni, now: float) -> bool:
+    """Whether the read is from before the ENI's last attachment or detachment."""
+    is_young = now - eni.since < _GRACE
+    if eni.state == "attached" and seen.state != "attached":
+        return is_young or eni.configured  # a link on the node proves an attachment better than any read
+    return eni.state == "detaching" and seen.state == "attached" and is_young
+
+
 def _listed(node: NodeState, settings: Settings, eni: Eni, seen: DescribedEni, now: float, *, new: bool) -> NodeState:
-    young = now - eni.since < _GRACE
-    # A link on the node proves an attachment better than any read.
-    read_is_stale = (eni.state == "attached" and seen.state != "attached" and (eni.configured or young)) or (
-        eni.state == "detaching" and seen.state == "attached" and young
-    )
-    if not read_is_stale:
+    if not _is_stale(eni, seen, now):
         eni = _attached_as(eni, seen)
     eni = replace(
         eni, missed_at=0.0, groups=seen.groups, timeouts=seen.timeouts, elastic=seen.elastic, was_elastic=eni.elastic
@@ -175,20 +181,15 @@ def _close_assignments(node: NodeState, seen: DescribedEni, found: Collection[st
     """An assignment stops pending when its blocks are found, or when a read shows a later one without them."""
     answered = [block.since for block in node.blocks_on(seen.id) if block.answered and block.cidr in seen.cidrs]
     proven = max([now - READ_LAG, *answered])
-    left = Counter(map(size, found))
-    mine = [pending for pending in node.pending_on(seen.id) if pending.at >= proven]
+    recent = [pending for pending in node.pending_on(seen.id) if pending.at >= proven]
+    arrived = Counter(map(size, found))
+    asked: Counter[int] = Counter()
+    for pending in recent:
+        asked[pending.size] += pending.count
     # Where the blocks match only some of several assignments, there is no telling which: all stay open.
-    done = [
-        pending
-        for pending in mine
-        if sum(each.count for each in mine if each.size == pending.size) <= left[pending.size]
-    ]
-    pending_assignments = tuple(
-        pending
-        for pending in node.pending_assignments
-        if pending.eni != seen.id or (pending in mine and pending not in done)
-    )
-    return replace(node, pending_assignments=pending_assignments)
+    still_open = [pending for pending in recent if asked[pending.size] > arrived[pending.size]]
+    kept = tuple(pending for pending in node.pending_assignments if pending.eni != seen.id or pending in still_open)
+    return replace(node, pending_assignments=kept)
 
 
 def _omitted(node: NodeState, eni: Eni, now: float) -> NodeState:
@@ -203,10 +204,8 @@ def _omitted(node: NodeState, eni: Eni, now: float) -> NodeState:
 def vanish(node: NodeState, eni_id: str, now: float) -> NodeState:
     """The ENI no longer counts, but comes back if a later read lists it."""
     lost = (replace(block, state="lost", since=now, answered=False) for block in node.blocks_on(eni_id) if block.exists)
-    node = node.with_blocks(lost)
-    node = replace(
-        node, pending_assignments=tuple(pending for pending in node.pending_assignments if pending.eni != eni_id)
-    )
+    elsewhere = tuple(pending for pending in node.pending_assignments if pending.eni != eni_id)
+    node = replace(node.with_blocks(lost), pending_assignments=elsewhere)
     return node.with_eni(eni_id, state="gone", since=now, missed_at=0.0, configured=False)
 
 
@@ -227,9 +226,12 @@ def _update_block(block: Block, listed: bool, previous_read: float, now: float) 
     if block.state == "lost" and not listed:
         return block
     since = block.since if block.answered else now
-    if block.state != ("sighted" if listed else "missing"):
-        return replace(block, state="sighted" if listed else "missing", since=since)
-    if now - (previous_read if block.answered else block.since) < CONFIRM:
+    if listed and block.state != "sighted":
+        return replace(block, state="sighted", since=since)
+    if not listed and block.state != "missing":
+        return replace(block, state="missing", since=since)
+    first_read = previous_read if block.answered else block.since
+    if now - first_read < CONFIRM:
         return block
     return replace(block, state="held" if listed else "lost", since=since)
 

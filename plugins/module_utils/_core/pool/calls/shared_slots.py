@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ...ip_addresses import IPV4, IPV6, family_of
 from ..model import NodeState
-from ..steps import Assign, AssignIpv6, Attach, Create, Limits
+from ..steps import Assign, AssignIpv4, AssignIpv6, Attach, Create, Limits
 
 
 def are_shown_by(node: NodeState, refused: Assign | Create | Attach) -> bool:
@@ -18,16 +18,22 @@ def are_shown_by(node: NodeState, refused: Assign | Create | Attach) -> bool:
     if isinstance(refused, AssignIpv6) and _may_be_full_of_ipv6(node, refused.eni, node.limits):
         return False
     present = _blocks_on(node, refused.eni)
-    asked = 0 if isinstance(refused, Attach) else refused.count
-    ipv4 = sum(family_of(cidr) == IPV4 for cidr in present) + (0 if isinstance(refused, AssignIpv6) else asked)
-    return ipv4 <= node.limits.slots < len(present) + asked
+    of_both = len(present)
+    of_ipv4 = sum(family_of(cidr) == IPV4 for cidr in present)
+    if isinstance(refused, Assign):
+        of_both += refused.count
+    if isinstance(refused, AssignIpv4):
+        of_ipv4 += refused.count
+    return of_ipv4 <= node.limits.slots < of_both
 
 
 def reconsider(before: NodeState, read: NodeState) -> NodeState:
     """A read that shows more blocks than the pool knew of explains the refusal just as well."""
-    enis = before.enis.keys() & read.enis.keys() if read.ipv6_takes_slot else ()
-    if any(len(_blocks_on(read, eni_id)) > len(_blocks_on(before, eni_id)) for eni_id in enis):
-        return replace(read, ipv6_takes_slot=False)
+    if not read.ipv6_takes_slot:
+        return read
+    for eni_id in before.enis.keys() & read.enis.keys():
+        if len(_blocks_on(read, eni_id)) > len(_blocks_on(before, eni_id)):
+            return replace(read, ipv6_takes_slot=False)
     return read
 
 
@@ -39,5 +45,5 @@ def _may_be_full_of_ipv6(node: NodeState, eni_id: str, limits: Limits) -> bool:
 
 
 def _blocks_on(node: NodeState, eni_id: str) -> list[str]:
-    foreign = (cidr for cidr, listed in node.enis[eni_id].foreign_blocks.items() if listed == node.read_at)
-    return [*(block.cidr for block in node.blocks_on(eni_id) if block.exists), *foreign]
+    ours = [block.cidr for block in node.blocks_on(eni_id) if block.exists]
+    return ours + node.foreign_blocks(node.enis[eni_id])

@@ -1,11 +1,12 @@
-"""The pool's times follow the wall clock, since several processes share them. Here they survive its being set."""
+"""The stored times follow the wall clock, since several processes share them. Here they survive its being set."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
 
-from ..model import CONFIRM, READ_LAG, NodeState
+from ..calls import backoff
+from ..model import CONFIRM, READ_LAG, NodeState, PoolState
 
 Reading = tuple[str, float]  # the boot's id, and when it began by the wall clock of this moment
 
@@ -20,38 +21,51 @@ def follow(node: NodeState, reading: Reading) -> NodeState:
     step = reading[1] - began
     if abs(step) < _SMALLEST_STEP:
         return node
-    demand = replace(
-        node.demand,
-        last_start=node.demand.last_start and node.demand.last_start + step,
-        bursts=tuple((at + step, size) for at, size in node.demand.bursts),
-        batches=tuple((at + step, size) for at, size in node.demand.batches),
-    )
+
+    def moved(at: float) -> float:
+        return at + step if at else at  # 0 stands for never
+
+    node = _with_past_times(backoff.forget_all(node), moved)  # the wrong clock may have caused the failures
     return replace(
-        _with_past_times(node, lambda at: at and at + step),
+        node,
         clock=reading,
-        demand=demand,
+        pools={name: _stepped(pool, step) for name, pool in node.pools.items()},
         jobs=tuple(replace(job, started=job.started + step, expires=job.expires + step) for job in node.jobs),
-        waiting={owner: replace(waiter, until=waiter.until + step) for owner, waiter in node.waiting.items()},
         shortages=tuple(replace(shortage, until=shortage.until + step) for shortage in node.shortages),
-        backoffs={},  # the wrong clock may have been their cause
     )
 
 
 def clamp(node: NodeState, now: float) -> NodeState:
     """For a step back that follow() cannot measure, as across a boot: nothing waits for the old time to come again."""
     horizon = now + 2 * READ_LAG
-    past = [node.read_at, node.subnets_read_at, node.throttled_at, node.surplus_since or 0, *node.cooling.values()]
-    past += [backoff.at for backoff in node.backoffs.values()] + [refusal.at for refusal in node.refusals.values()]
-    past += [eni.since for eni in node.enis.values()] + [pending.at for pending in node.pending_assignments]
-    due = [backoff.retry_at for backoff in node.backoffs.values()] + [shortage.until for shortage in node.shortages]
+    backoffs = backoff.every(node)
+    past = [node.read_at, node.subnets_read_at, node.throttled_at, *node.cooling.values()]
+    past += [each.at for each in backoffs]
+    past += [eni.since for eni in node.enis.values()]
+    past += [pending.at for pending in node.pending_assignments]
+    for pool in node.pools.values():
+        past.append(pool.surplus_since or 0)
+        past += [refusal.at for refusal in pool.refusals.values()]
+    due = [each.retry_at for each in backoffs] + [shortage.until for shortage in node.shortages]
     if max(past) <= now + CONFIRM and max(due, default=0) < horizon:
         return node
     return replace(
-        _with_past_times(node, lambda at: min(now, at)),
+        _with_past_times(backoff.forget_all(node), lambda at: min(now, at)),
         shortages=tuple(shortage for shortage in node.shortages if shortage.until < horizon),
-        backoffs={},
         read_wanted=True,
     )
+
+
+def _stepped(pool: PoolState, step: float) -> PoolState:
+    """Those of its times that _with_past_times() leaves."""
+    demand = replace(
+        pool.demand,
+        last_start=pool.demand.last_start + step if pool.demand.last_start else 0.0,
+        bursts=tuple((at + step, size) for at, size in pool.demand.bursts),
+        batches=tuple((at + step, size) for at, size in pool.demand.batches),
+    )
+    waiting = {owner: replace(waiter, until=waiter.until + step) for owner, waiter in pool.waiting.items()}
+    return replace(pool, demand=demand, waiting=waiting)
 
 
 def _with_past_times(node: NodeState, moved: Callable[[float], float]) -> NodeState:
@@ -66,14 +80,21 @@ def _with_past_times(node: NodeState, moved: Callable[[float], float]) -> NodeSt
         )
         for key, eni in node.enis.items()
     }
+    pools = {
+        name: replace(
+            pool,
+            refusals={reason: replace(each, at=moved(each.at)) for reason, each in pool.refusals.items()},
+            surplus_since=None if pool.surplus_since is None else moved(pool.surplus_since),
+        )
+        for name, pool in node.pools.items()
+    }
     return replace(
         node,
         enis=enis,
         blocks={cidr: replace(block, since=moved(block.since)) for cidr, block in node.blocks.items()},
         cooling={address: moved(released) for address, released in node.cooling.items()},
         pending_assignments=tuple(replace(pending, at=moved(pending.at)) for pending in node.pending_assignments),
-        refusals={reason: replace(refusal, at=moved(refusal.at)) for reason, refusal in node.refusals.items()},
-        surplus_since=node.surplus_since and moved(node.surplus_since),
+        pools=pools,
         unanswered_at=moved(node.unanswered_at),
         throttled_at=moved(node.throttled_at),
         read_at=moved(node.read_at),

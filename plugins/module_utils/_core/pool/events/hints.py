@@ -15,12 +15,12 @@ _BEHIND = ""  # stands for all the blocks that the service has yet to show
 
 def watched(node: NodeState) -> list[Block]:
     """The blocks that the pool counts on, and those that a hint may have made it doubt."""
-    return [
-        block
-        for block in node.blocks.values()
-        if block.state in ("held", "missing") and not block.leaving
-        if node.enis[block.eni].state == "attached" and not node.enis[block.eni].leaving
-    ]
+    found = []
+    for block in node.blocks.values():
+        is_staying = node.enis[block.eni].state == "attached" and not node.is_leaving(block)
+        if block.state in ("held", "missing") and is_staying:
+            found.append(block)
+    return found
 
 
 @dataclass
@@ -51,15 +51,24 @@ class Hints:
 
     def wants_read(self, gone: Collection[str], overdue: Collection[str], clock: float) -> bool:
         """Once for each new difference, and at doubling pauses while it lasts, since EC2's reads can lag too."""
-        differences = {*gone, *([_BEHIND] if overdue else [])}
+        differences = set(gone)
+        if overdue:
+            differences.add(_BEHIND)
         self._reads = {
             key: (at, pause) for key, (at, pause) in self._reads.items() if key in differences or clock - at < READ_LAG
         }
-        wanted = any(key not in self._reads or clock >= sum(self._reads[key]) for key in differences)
-        for key in differences if wanted else ():
+        if not any(self._is_due(key, clock) for key in differences):
+            return False
+        for key in differences:
             pause = 2 * self._reads[key][1] if key in self._reads else GRACE
             self._reads[key] = (clock, min(pause, _LONGEST_PAUSE))
-        return wanted
+        return True
+
+    def _is_due(self, difference: str, clock: float) -> bool:
+        if difference not in self._reads:
+            return True
+        at, pause = self._reads[difference]
+        return clock >= at + pause
 
     def withhold(self, node: NodeState, gone: Collection[str], listed: Collection[str]) -> NodeState:
         """With no EC2 to ask, a block that seems gone counts as missing from one read. Its leases and routes stay.

@@ -1,4 +1,4 @@
-"""What boots, hot-plugs and a lost store mean for the pool."""
+"""What boots, hot-plugs and a lost store mean for a node's state."""
 
 from __future__ import annotations
 
@@ -17,8 +17,9 @@ def begin_boot(node: NodeState, identity: Identity, boot_id: str, now: float) ->
     """No container outlives a boot, so their leases are free at once. A disk on another instance starts afresh."""
     if identity.instance_id != node.identity.instance_id:
         return NodeState(identity, boot_id)
+    node = jobs.clear_backoffs(jobs.abandon(node, now))
     return replace(
-        jobs.clear_backoffs(jobs.abandon(node, now)),
+        node.with_every_pool(waiting={}, refusals={}),
         identity=identity,
         boot_id=boot_id,
         limits=node.limits if identity.instance_type == node.identity.instance_type else None,
@@ -27,8 +28,6 @@ def begin_boot(node: NodeState, identity: Identity, boot_id: str, now: float) ->
             key: replace(eni, configured=False, unlinked_at=0.0, link_overdue=False) for key, eni in node.enis.items()
         },
         blocks={cidr: replace(block, configured=False) for cidr, block in node.blocks.items()},
-        waiting={},
-        refusals={},
         ipv6_takes_slot=False,
         read_wanted=True,
     )
@@ -54,11 +53,11 @@ def _unconfirmed(block: Block, now: float) -> Block:
 def adopt_leases(node: NodeState, running: Iterable[Lease]) -> NodeState:
     """Containers that the kernel shows and the store does not know keep their addresses."""
     owners = {lease.owner for lease in node.leases.values()}
-    found = {
-        lease.address: lease
-        for lease in (_main_first(each, node.ip_families) for each in running)
-        if node.holders.keys().isdisjoint(lease.addresses) and lease.owner not in owners
-    }
+    found = {}
+    for each in running:
+        if node.holders.keys().isdisjoint(each.addresses) and each.owner not in owners:
+            lease = _main_first(each, node.ip_families)
+            found[lease.address] = lease
     if not found:
         return node
     cooling = without(node.cooling, *(address for lease in found.values() for address in lease.addresses))
@@ -82,14 +81,14 @@ def follow_settings(node: NodeState, settings: Settings) -> NodeState:
 def mark_configured(node: NodeState, eni_ids: Collection[str], cidrs: Collection[str]) -> NodeState:
     """Note which ENIs have a link on the node, and which blocks have their routes there."""
     for eni in node.enis.values():
-        if eni.role != "foreign" and eni.configured != (eni.id in eni_ids):
-            node = node.with_eni(eni.id, configured=False) if eni.configured else links.appeared(node, eni)
-            if eni.configured and eni.state == "attached" and not eni.leaving:
-                # Somebody else detached it, so reads now count for more than our own last write.
-                node = replace(node.with_eni(eni.id, since=0.0), read_wanted=True)
-    changed = [
-        replace(block, configured=not block.configured)
-        for block in node.blocks.values()
-        if block.configured != (block.eni in eni_ids and block.cidr in cidrs)
-    ]
+        has_link = eni.id in eni_ids
+        if eni.is_ours and has_link and not eni.configured:
+            node = links.appeared(node, eni)
+        elif eni.is_ours and eni.configured and not has_link:
+            node = links.vanished(node, eni)
+    changed = []
+    for block in node.blocks.values():
+        has_routes = block.eni in eni_ids and block.cidr in cidrs
+        if block.configured != has_routes:
+            changed.append(replace(block, configured=has_routes))
     return node.with_blocks(changed) if changed else node

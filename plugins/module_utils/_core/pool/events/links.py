@@ -34,11 +34,20 @@ def appeared(node: NodeState, eni: Eni) -> NodeState:
     return replace(node, backoffs=without(node.backoffs, LINK)) if eni.link_overdue else node
 
 
+def vanished(node: NodeState, eni: Eni) -> NodeState:
+    node = node.with_eni(eni.id, configured=False)
+    if eni.state == "attached" and not eni.leaving:
+        # Somebody else detached it, so reads now count for more than our own last write.
+        node = replace(node.with_eni(eni.id, since=0.0), read_wanted=True)
+    return node
+
+
 def give_up_at(node: NodeState, eni: Eni) -> float:
+    if node.drained:
+        return eni.unlinked_at + OVERDUE
     misses = node.backoffs[LINK].count if LINK in node.backoffs else 1
-    return eni.unlinked_at + (
-        OVERDUE if node.drained else min(_PATIENCE * 2.0 ** min(misses - 1, 8), _LONGEST_PATIENCE)
-    )
+    patience = _PATIENCE * 2.0 ** min(misses - 1, 8)
+    return eni.unlinked_at + min(patience, _LONGEST_PATIENCE)
 
 
 def missing(eni: Eni) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...ip_addresses import IPV4, family_of
 from ..addresses import enclosing
@@ -38,15 +38,18 @@ class Problem:
 
 
 def problems(snapshot: PoolSnapshot) -> list[Problem]:
-    return list(
-        dict.fromkeys((*_of_ec2(snapshot), *_of_leases(snapshot), *_of_subnets(snapshot), *_refusals(snapshot)))
-    )
+    found = [*_of_ec2(snapshot), *_of_leases(snapshot), *_of_subnets(snapshot), *_refusals(snapshot)]
+    return list(dict.fromkeys(found))
 
 
 def _of_ec2(snapshot: PoolSnapshot) -> Iterator[Problem]:
-    for key, each in snapshot.node.backoffs.items():
-        cause = "link_missing" if key == backoff.LINK else "ec2_refused" if each.fatal else "ec2_failing"
-        yield Problem(cause, each.message)
+    for key, each in snapshot.backoffs.items():
+        if key == backoff.LINK:
+            yield Problem("link_missing", each.message)
+        elif each.fatal:
+            yield Problem("ec2_refused", each.message)
+        else:
+            yield Problem("ec2_failing", each.message)
     if slow := outlook.slow_call(snapshot):
         yield Problem("ec2_failing", slow)
     for eni in snapshot.enis:
@@ -62,13 +65,20 @@ def _of_ec2(snapshot: PoolSnapshot) -> Iterator[Problem]:
 
 def _of_leases(snapshot: PoolSnapshot) -> Iterator[Problem]:
     node = snapshot.node
-    for address, lease in node.holders.items() if node.primary else ():
+    if node.primary is None:
+        return
+    for address, lease in node.holders.items():
+        if lease.address not in snapshot.leases:
+            continue
         blocks = (node.blocks[cidr] for cidr in enclosing(address) if cidr in node.blocks)
         if any(block.state in ("held", "sighted") for block in blocks):
             continue
-        remedy = "run ip_lease for it again" if family_of(address) == IPV4 else "release it, and lease anew"
         if lease.is_container:
             remedy = "restart that owner to give it another address"
+        elif family_of(address) == IPV4:
+            remedy = "run ip_lease for it again"
+        else:
+            remedy = "release it, and lease anew"
         yield Problem("address_lost", f"EC2 does not list {address}, which {lease.holder} holds: {remedy}")
 
 
@@ -76,7 +86,7 @@ def _of_subnets(snapshot: PoolSnapshot) -> Iterator[Problem]:
     node = snapshot.node
     if node.drained or node.primary is None:
         return
-    if snapshot.fallback and (shortage := outlook.shortage(PoolSnapshot(node, snapshot.settings, snapshot.now))):
+    if snapshot.fallback and (shortage := outlook.shortage(replace(snapshot, fallback=False))):
         message = f"using single addresses until a prefix is free ({shortage.reason}): {shortage.detail}"
         yield Problem("prefix_fallback", message)
     lacking = min(targets.need(snapshot).blocks, snapshot.room) * snapshot.size
@@ -87,7 +97,7 @@ def _of_subnets(snapshot: PoolSnapshot) -> Iterator[Problem]:
 
 
 def _refusals(snapshot: PoolSnapshot) -> Iterator[Problem]:
-    for reason, each in snapshot.node.refusals.items():
+    for reason, each in snapshot.pool_state.refusals.items():
         if each.is_recent(snapshot.now):
             starts = "1 start was refused" if each.count == 1 else f"{each.count} starts were refused, the last"
             yield Problem("starts_refused", f"{starts} at {timestamp(each.at)} ({reason}): {each.detail}")

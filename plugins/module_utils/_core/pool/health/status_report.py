@@ -25,9 +25,9 @@ def report(node: NodeState, settings: Settings, now: float) -> dict[str, Any]:
     return {
         "instance_id": identity.instance_id,
         "instance_type": identity.instance_type,
-        "mode": settings.mode,
+        "mode": snapshot.pool.mode,
         "ip_families": list(settings.ip_families),
-        "policy": "auto" if settings.auto else "fixed",
+        "policy": "auto" if snapshot.pool.auto else "fixed",
         "aim": targets.need(snapshot).aim,
         "drained": node.drained,
         "counts": asdict(snapshot.counts),
@@ -36,14 +36,10 @@ def report(node: NodeState, settings: Settings, now: float) -> dict[str, Any]:
             _block(snapshot, block, ready) for block in sorted(snapshot.blocks, key=lambda each: order(each.cidr))
         ],
         "ipv6_prefixes": [
-            _ipv6_prefix(snapshot, block) for block in sorted(snapshot.ipv6_blocks, key=lambda each: order(each.cidr))
+            _ipv6_prefix(snapshot, block) for block in sorted(snapshot.ipv6.blocks, key=lambda each: order(each.cidr))
         ],
         "leases": [_lease(node, node.leases[address]) for address in sorted(node.leases, key=order)],
-        "cooling": [
-            {"address": address, "until": timestamp(node.cooling[address] + settings.cooldown)}
-            for address in sorted(snapshot.cooling, key=order)
-            if (block := node.block_of(address)) and block.exists
-        ],
+        "cooling": _cooling(snapshot),
         "in_flight": sorted({address for block in waiting for address in snapshot.unused_in(block)}, key=order),
         "problems": problems(snapshot),
     }
@@ -57,11 +53,12 @@ def blocks_by_device(node: NodeState) -> dict[str, str]:
     """What each of the pool's ENIs holds, in words that do not depend on what EC2 will choose: the diff of a run."""
     found = {}
     for eni in sorted(node.enis.values(), key=lambda each: each.place):
-        if eni.role != "foreign" and eni.exists:
+        if eni.is_ours and eni.exists:
             sizes = Counter(block.size for block in node.blocks_on(eni.id) if block.exists)
             place = f"card {eni.card} device {eni.device}" if eni.device >= 0 else "unattached"
             found[place] = f"{sizes[1]} addresses, {sizes[PREFIX_SIZE]} prefixes"
-            found[place] += f", {sizes[IPV6_PREFIX_SIZE]} IPv6 prefixes" if sizes[IPV6_PREFIX_SIZE] else ""
+            if sizes[IPV6_PREFIX_SIZE]:
+                found[place] += f", {sizes[IPV6_PREFIX_SIZE]} IPv6 prefixes"
     return found
 
 
@@ -78,8 +75,19 @@ def owner_of(lease: Lease) -> dict[str, str | None]:
 
 
 def _place(eni: Eni | None) -> dict[str, Any]:
-    placed = eni is not None and eni.device >= 0
-    return {"network_card": eni.card if eni and placed else None, "device": eni.device if eni and placed else None}
+    if eni is None or eni.device < 0:
+        return {"network_card": None, "device": None}
+    return {"network_card": eni.card, "device": eni.device}
+
+
+def _cooling(snapshot: PoolSnapshot) -> list[dict[str, str]]:
+    found = []
+    for address in sorted(snapshot.cooling, key=order):
+        block = snapshot.node.block_of(address)
+        if block and block.exists:
+            until = snapshot.node.cooling[address] + snapshot.settings.cooldown
+            found.append({"address": address, "until": timestamp(until)})
+    return found
 
 
 def _tally(snapshot: PoolSnapshot, blocks: list[Block], ready: Mapping[str, int]) -> dict[str, int]:
@@ -105,7 +113,7 @@ def _eni(snapshot: PoolSnapshot, eni: Eni, ready: Mapping[str, int]) -> dict[str
         "subnet_id": eni.subnet,
         "blocks": sum(block.family == IPV4 for block in blocks),
         **_tally(snapshot, blocks, ready),
-        "foreign_blocks": sorted(snapshot.foreign_blocks(eni), key=order),
+        "foreign_blocks": sorted(snapshot.node.foreign_blocks(eni), key=order),
     }
 
 
@@ -120,7 +128,7 @@ def _block(snapshot: PoolSnapshot, block: Block, ready: Mapping[str, int]) -> di
 
 def _ipv6_prefix(snapshot: PoolSnapshot, block: Block) -> dict[str, Any]:
     entry = {key: value for key, value in _block(snapshot, block, {}).items() if key != "ready"}
-    is_serving = snapshot.settings.ipv6 and not snapshot.node.drained and snapshot.ipv6_ready.get(block.eni) == block
+    is_serving = snapshot.settings.ipv6 and not snapshot.node.drained and snapshot.ipv6.ready.get(block.eni) == block
     return {**entry, "cooling": snapshot.cooling_in(block), "serving": is_serving}
 
 

@@ -12,7 +12,7 @@ from ..events import links
 from ..model import Backoff
 from ..planning import ipv6_prefixes, placement, planner, targets, vacancies
 from ..snapshot import PoolSnapshot
-from ..steps import Assign, Attach, Delete, Detach, Step, Unassign, describe_step
+from ..steps import AssignIpv4, Attach, Delete, Detach, Step, UnassignIpv4, describe_step
 
 # A healthy call takes a second or so.
 _SLOW_CALL = 10.0
@@ -23,25 +23,23 @@ DRAINED = "the node is drained; undrain it with `vpcnet undrain`"
 
 def worth_waiting(snapshot: PoolSnapshot, until: float, address: str = "") -> bool:
     """Whether an address may be ready by `until`; this very `address`, if one is given."""
-    node, settings, counts, now = snapshot.node, snapshot.settings, snapshot.counts, snapshot.now
-    refills = settings.refill == "node"
+    node, now = snapshot.node, snapshot.now
+    refills = snapshot.settings.refill == "node"
     if node.limits is None or node.primary is None or not node.subnets:
         return refills and not any(backoff.is_hopeless(node, read, now) for read in _reads(snapshot))
     if address in node.holders:
-        steps = [Assign(eni_id, 1) for eni_id in snapshot.usable]
+        steps = [AssignIpv4(eni_id, 1) for eni_id in snapshot.usable]
         return refills and not all(backoff.is_hopeless(node, step, now) for step in steps)
-    most = (settings.max_addresses or counts.leased + 1) if settings.ipv4 else counts.capacity
-    if node.drained or counts.leased >= most:
+    if node.drained or not _may_lease_more(snapshot):
         return False
-    cooling = (each for each in snapshot.cooling if settings.ipv4 and family_of(each) == IPV4)
-    if counts.leased < counts.capacity and any(node.cooling[each] + settings.cooldown < until for each in cooling):
+    if _cools_in_time(snapshot, until):
         return True
     if not refills:
         return False
     if _is_on_its_way(snapshot) or any(not backoff.is_hopeless(node, step, now) for step in _ways_to_grow(snapshot)):
         return True
     if address and snapshot.free:  # a ready block can make room for it
-        return not backoff.is_hopeless(node, Assign(snapshot.free[0].eni, 1), now)
+        return not backoff.is_hopeless(node, AssignIpv4(snapshot.free[0].eni, 1), now)
     return False
 
 
@@ -58,7 +56,9 @@ def refusal(snapshot: PoolSnapshot) -> NoAddress:
         return NoAddress("cooling", detail)
     if counts.leased + counts.cooling + counts.in_flight >= counts.capacity:
         return NoAddress("in_flight", f"the {counts.in_flight} left cannot be used yet; {why_empty(snapshot)}")
-    return (None if snapshot.node.drained else shortage(snapshot)) or NoAddress("empty", why_empty(snapshot))
+    if not snapshot.node.drained and (found := shortage(snapshot)):
+        return found
+    return NoAddress("empty", why_empty(snapshot))
 
 
 def shortage(snapshot: PoolSnapshot) -> NoAddress | None:
@@ -89,11 +89,13 @@ def why_empty(snapshot: PoolSnapshot) -> str:
         return node.backoffs[backoff.LINK].message
     ways = list(_ways_to_grow(snapshot))
     unhindered = _is_on_its_way(snapshot) or any(not backoff.in_the_way(node, step) for step in ways)
-    hindrance = _worst(snapshot, [*_reads(snapshot), *([] if unhindered else ways)])
-    if hindrance or not (unhindered or node.primary is None):
-        return hindrance.message if hindrance else _dead_end(snapshot)
+    needed = _reads(snapshot) if unhindered else _reads(snapshot) + ways
+    if hindrance := _worst(snapshot, needed):
+        return hindrance.message
+    if not unhindered and node.primary is not None:
+        return _dead_end(snapshot)
     is_short = targets.need(snapshot).blocks > 0 or ipv6_prefixes.lacking(snapshot)
-    if node.primary is None or _is_on_its_way(snapshot) or node.waiting or is_short:
+    if node.primary is None or _is_on_its_way(snapshot) or snapshot.pool_state.waiting or is_short:
         return "the pool is being refilled; try again shortly"
     return "the targets keep no address ready, so one is fetched only for a caller who waits; raise warm_ip_target"
 
@@ -114,12 +116,28 @@ def no_subnet(snapshot: PoolSnapshot) -> str | None:
     return f"no subnet in {snapshot.node.identity.zone} matches subnets, so no ENI can be added: correct subnets"
 
 
+def _may_lease_more(snapshot: PoolSnapshot) -> bool:
+    counts = snapshot.counts
+    if snapshot.settings.ipv4:
+        return snapshot.pool.allows_another_lease(counts.leased)
+    return counts.leased < counts.capacity
+
+
+def _cools_in_time(snapshot: PoolSnapshot, until: float) -> bool:
+    if not snapshot.settings.ipv4 or snapshot.counts.leased >= snapshot.counts.capacity:
+        return False
+    released = [snapshot.node.cooling[address] for address in snapshot.cooling if family_of(address) == IPV4]
+    return any(at + snapshot.settings.cooldown < until for at in released)
+
+
 def _reads(snapshot: PoolSnapshot) -> list[Step]:
     """Those that the pool is waiting for."""
     node = snapshot.node
     if node.read_wanted or node.primary is None:
         return [planner.describe(node)]
-    return [planner.describe_subnets(node, snapshot.settings)] if node.subnets_wanted or not node.subnets else []
+    if node.subnets_wanted or not node.subnets:
+        return [planner.describe_subnets(node, snapshot.settings)]
+    return []
 
 
 def _is_on_its_way(snapshot: PoolSnapshot) -> bool:
@@ -130,7 +148,7 @@ def _is_on_its_way(snapshot: PoolSnapshot) -> bool:
     # An ENI's addresses are not on their way while its /80 has yet to be asked for.
     lacking = ipv6_prefixes.lacking(snapshot)
     if not snapshot.settings.ipv4:
-        return any(each not in lacking and each not in snapshot.ipv6_ready for each in ipv6_prefixes.serving(snapshot))
+        return any(each not in lacking and each not in snapshot.ipv6.ready for each in ipv6_prefixes.serving(snapshot))
     ready = sum(unused for block, unused in snapshot.ready if snapshot.is_supply(block))
     held_up = sum(unused for block, unused in snapshot.unused if block.eni in lacking and snapshot.is_supply(block))
     return snapshot.supply > ready + held_up
@@ -141,14 +159,9 @@ def _ways_to_grow(snapshot: PoolSnapshot) -> Iterator[Step]:
     node = snapshot.node
     yield from ipv6_prefixes.growth(snapshot, urgent=True)
     yield from placement.options(snapshot, 1, urgent=True)
-    yield from node.creations
-    unsearched = any(
-        subnet.vacant is None and vacancies.needs_names(node, snapshot.settings, subnet.id)
-        for subnet in placement.subnets_in_reach(snapshot)
-    )
-    if snapshot.room > 0 and (
-        node.subnets_wanted or unsearched or snapshot.now >= node.subnets_read_at + planner.SUBNETS_FRESH
-    ):
+    yield from snapshot.creations
+    subnets_are_due = node.subnets_wanted or snapshot.now >= node.subnets_read_at + planner.SUBNETS_FRESH
+    if snapshot.room > 0 and (subnets_are_due or placement.lacks_search(snapshot)):
         yield planner.describe_subnets(node, snapshot.settings)
     if any(block.state != "held" for block in snapshot.all_blocks) or snapshot.open_assignments:
         yield planner.describe(node)
@@ -158,7 +171,7 @@ def _ways_to_grow(snapshot: PoolSnapshot) -> Iterator[Step]:
         elif eni.role == "pool" and (eni.leaving or (eni.link_overdue and not node.is_pinned(eni))):
             yield Detach(eni.id, eni.attachment)
         elif eni.id in snapshot.usable and any(block.leaving and block.exists for block in node.blocks_on(eni.id)):
-            yield Unassign(eni.id, ())
+            yield UnassignIpv4(eni.id, ())
 
 
 def _worst(snapshot: PoolSnapshot, steps: list[Step]) -> Backoff | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import random
 from collections import Counter
 
@@ -18,8 +17,10 @@ _GO_MAP_SLOTS = 8
 def select_ipv6(snapshot: PoolSnapshot, block: Block, seed: str) -> str:
     """At random, so that a scan finds no container, and no address serves two even if the store is lost."""
     chance = random.Random(seed)
-    draws = (address_at(order(block.cidr) + chance.randrange(block.size)) for _ in itertools.count())
-    return next(address for address in draws if address not in snapshot.taken)
+    while True:
+        address = address_at(order(block.cidr) + chance.randrange(block.size))
+        if address not in snapshot.taken:
+            return address
 
 
 def select(snapshot: PoolSnapshot, seed: str, eni_id: str = "") -> str | None:
@@ -27,21 +28,18 @@ def select(snapshot: PoolSnapshot, seed: str, eni_id: str = "") -> str | None:
 
     Blocks that earlier settings left serve last, so that they empty.
     """
-    ready = [each for each in snapshot.ready if each[0].eni == eni_id] if eni_id else snapshot.ready
-    ready = [each for each in ready if snapshot.fits(each[0])] or ready
+    ready = _on_eni(snapshot.ready, eni_id) if eni_id else snapshot.ready
+    fitting = [(block, unused) for block, unused in ready if snapshot.fits(block)]
+    ready = fitting or ready
     if not ready:
         return None
-    selection = snapshot.settings.selection
+    selection = snapshot.pool.selection
     if selection == "random":
-        chance = random.Random(seed)
-        eni_id = chance.choice(sorted({block.eni for block, unused in ready}))
-        ready = [each for each in ready if each[0].eni == eni_id]
+        ready = _on_eni(ready, random.Random(seed).choice(sorted({block.eni for block, unused in ready})))
     elif selection == "aws_node":
-        eni_id = _as_aws_node(snapshot, ready, random.Random(seed))
-        ready = [each for each in ready if each[0].eni == eni_id]
+        ready = _on_eni(ready, _as_aws_node(snapshot, ready, random.Random(seed)))
     elif selection == "spread":
-        eni_id = _least_used(snapshot, ready)
-        ready = [each for each in ready if each[0].eni == eni_id]
+        ready = _on_eni(ready, _least_used(snapshot, ready))
     places = {eni.id: eni.place for eni in snapshot.usable.values()}
 
     def rank(each: _Ready) -> tuple[object, ...]:
@@ -57,7 +55,12 @@ def select(snapshot: PoolSnapshot, seed: str, eni_id: str = "") -> str | None:
             order(block.cidr),
         )
 
-    return next(snapshot.unused_in(min(ready, key=rank)[0]))
+    best, _unused = min(ready, key=rank)
+    return next(snapshot.unused_in(best))
+
+
+def _on_eni(ready: list[_Ready], eni_id: str) -> list[_Ready]:
+    return [(block, unused) for block, unused in ready if block.eni == eni_id]
 
 
 def _as_aws_node(snapshot: PoolSnapshot, ready: list[_Ready], chance: random.Random) -> str:

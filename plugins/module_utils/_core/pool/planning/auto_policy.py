@@ -144,7 +144,7 @@ def _running_batch(demand: Demand, now: float) -> int:
 
 
 def _note(records: _Records, size: int, now: float) -> _Records:
-    larger = tuple(each for each in records if each[1] > size and _is_within(each[0], MEMORY, now))
+    larger = [(at, other) for at, other in records if other > size and _is_within(at, MEMORY, now)]
     return (*larger[: _RECORDS_KEPT - 1], (now, size))
 
 

@@ -16,7 +16,7 @@ def may_start(node: NodeState, step: Step) -> bool:
     running = node.running
     if not running:
         return True
-    if len(running) >= (1 if backoff.is_throttled(node) else MOST_CALLS):
+    if len(running) >= MOST_CALLS or backoff.is_throttled(node):
         return False
     # What has just failed is tried with one call.
     if backoff.in_the_way(node, step) and any(other.action == step.action for other in running):

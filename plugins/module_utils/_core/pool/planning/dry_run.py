@@ -14,7 +14,7 @@ from ..model import Eni, Identity, NodeState
 from ..settings import Settings
 from ..steps import (
     READS,
-    Assign,
+    AssignIpv4,
     AssignIpv6,
     Attach,
     Create,
@@ -57,7 +57,8 @@ def predict_run(node: NodeState, settings: Settings, now: float) -> tuple[NodeSt
             now = step.until
             continue
         node = jobs.reserve(node, step, str(round_number), now)
-        node = assume_configured(jobs.record(node, settings, str(round_number), predict_outcome(node, step), now))
+        node = jobs.record(node, settings, str(round_number), predict_outcome(node, step), now)
+        node = assume_configured(node)
         if not isinstance(step, READS):
             writes.append(step)
     return node, writes
@@ -73,16 +74,15 @@ def predict_outcome(node: NodeState, step: Step) -> Outcome:
 
 
 def grant(write: object, node: NodeState | None = None) -> Outcome:
-    """EC2's answer to a write that succeeds. New blocks and ENIs get placeholders that `pool` does not have yet."""
+    """EC2's answer to a write that succeeds. New blocks and ENIs get placeholders that `node` does not have yet."""
     node = node or NodeState(Identity("", ""))
     if isinstance(write, AssignIpv6):
         return Outcome(cidrs=write.named or _new_ipv6_blocks(node, write.count, write.prefixes))
-    if isinstance(write, Assign):
+    if isinstance(write, AssignIpv4):
         return Outcome(cidrs=write.named or _new_blocks(node, write.count, write.prefixes))
     if isinstance(write, Create):
-        eni_id = next(name for name in (f"{NEW_ENI}{n}" for n in itertools.count(1)) if name not in node.enis)
         cidrs = _new_blocks(node, write.count, write.prefixes)
-        made = DescribedEni(eni_id, "", "", write.subnet, cidrs, groups=write.groups, tags=write.tags)
+        made = DescribedEni(_new_eni_id(node), "", "", write.subnet, cidrs, groups=write.groups, tags=write.tags)
         prefixes = _new_ipv6_blocks(node, 1, True) if write.ipv6 else ()
         return Outcome(enis=(replace(made, timeouts=write.timeouts, ipv6_prefixes=prefixes),))
     return Outcome(attachment="eni-attach-new" if isinstance(write, Attach) else "")
@@ -100,8 +100,9 @@ def is_placeholder(address: str) -> bool:
 
 def _as_seen(node: NodeState, eni: Eni) -> DescribedEni:
     ours = [block.cidr for block in node.blocks_on(eni.id) if block.state in ("held", "sighted")]
-    foreign_blocks = [cidr for cidr, listed in eni.foreign_blocks.items() if listed == node.read_at]
-    ipv4, ipv6 = (tuple(cidr for cidr in ours + foreign_blocks if family_of(cidr) == each) for each in (IPV4, IPV6))
+    cidrs = ours + node.foreign_blocks(eni)
+    ipv4 = tuple(cidr for cidr in cidrs if family_of(cidr) == IPV4)
+    ipv6 = tuple(cidr for cidr in cidrs if family_of(cidr) == IPV6)
     seen = DescribedEni(eni.id, eni.mac, eni.address, eni.subnet, ipv4, eni.elastic, eni.groups)
     seen = replace(seen, timeouts=eni.timeouts, ipv6_prefixes=ipv6)
     if eni.state != "attached":
@@ -125,6 +126,13 @@ def _as_searched(node: NodeState, subnet: Subnet, step: DescribeSubnets) -> Subn
     return replace(subnet, vacant=_new_blocks(node, count, False) + _new_blocks(node, count, True))
 
 
+def _new_eni_id(node: NodeState) -> str:
+    number = 1
+    while f"{NEW_ENI}{number}" in node.enis:
+        number += 1
+    return f"{NEW_ENI}{number}"
+
+
 def _new_blocks(node: NodeState, count: int, prefixes: bool) -> tuple[str, ...]:
     unused = (cidr for cidr in _placeholders(prefixes) if cidr not in node.blocks and first(cidr) not in node.cooling)
     return tuple(itertools.islice(unused, count))
@@ -137,4 +145,5 @@ def _new_ipv6_blocks(node: NodeState, count: int, prefixes: bool) -> tuple[str, 
 
 def _placeholders(prefixes: bool) -> Iterator[str]:
     for offset in itertools.count(0, PREFIX_SIZE if prefixes else 1):
-        yield f"240.{int(prefixes)}.{offset >> 8}.{offset & 255}/{28 if prefixes else 32}"
+        third, fourth = divmod(offset, 256)
+        yield f"240.1.{third}.{fourth}/28" if prefixes else f"240.0.{third}.{fourth}/32"

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import astuple
-
 from ..settings import Settings
 from ..steps import EnaExpress, Timeouts
 
@@ -18,14 +16,18 @@ def timeouts(settings: Settings, primary: Timeouts) -> Timeouts:
 
 def with_timeouts(found: Timeouts, given: Timeouts) -> Timeouts:
     """EC2 keeps the timeouts that a call does not give."""
-    return Timeouts(*(new or old for old, new in zip(astuple(found), astuple(given))))
+    return Timeouts(
+        given.tcp_established or found.tcp_established,
+        given.udp_stream or found.udp_stream,
+        given.udp or found.udp,
+    )
 
 
 def ena_express(settings: Settings, primary: EnaExpress) -> EnaExpress | None:
     """None if nobody has asked for anything, so that an ENI stays as it is."""
     if settings.ena_express is None and not primary.enabled:
         return None
-    enabled = settings.ena_express is not False
-    return EnaExpress(
-        enabled, enabled and (primary.udp if settings.ena_express_udp is None else settings.ena_express_udp)
-    )
+    if settings.ena_express is False:
+        return EnaExpress()
+    udp = primary.udp if settings.ena_express_udp is None else settings.ena_express_udp
+    return EnaExpress(enabled=True, udp=udp)

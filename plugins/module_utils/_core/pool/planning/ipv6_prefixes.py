@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ...ip_addresses import order
 from ..model import Block
 from ..snapshot import PoolSnapshot
-from ..steps import AssignIpv6, Step, Unassign, UnassignIpv6
+from ..steps import AssignIpv6, Step, UnassignIpv4, UnassignIpv6
 from . import placement
 
 
@@ -18,16 +18,28 @@ def serving(snapshot: PoolSnapshot) -> list[str]:
     enis = [eni_id for eni_id in snapshot.usable if eni_id not in snapshot.retiring]
     if snapshot.settings.ipv4:
         return enis
-    enis = [eni_id for eni_id in enis if not _is_leased_in_full(snapshot, eni_id)]
-    first_able = next((place for place, eni_id in enumerate(enis) if eni_id not in snapshot.denied_ipv6), len(enis))
-    return enis[: first_able + 1]
+    found = []
+    for eni_id in enis:
+        if not _is_leased_in_full(snapshot, eni_id):
+            found.append(eni_id)
+            if eni_id not in snapshot.ipv6.denied:
+                break
+    return found
+
+
+def can_do_without(snapshot: PoolSnapshot, eni_id: str) -> bool:
+    """On a node without IPv4. Until an ENI that should serve can, another that has a /80 stands in."""
+    enis = serving(snapshot)
+    if eni_id in enis:
+        return False
+    return eni_id not in snapshot.ipv6.ready or not _none_is_ready(snapshot, enis)
 
 
 def lacking(snapshot: PoolSnapshot) -> list[str]:
     """The attached ones among them that have none, and have not been asked to take one."""
     asked = {pending.eni for pending in snapshot.open_assignments if pending.ipv6}
-    without = (eni_id for eni_id in serving(snapshot) if eni_id not in snapshot.ipv6_block_of and eni_id not in asked)
-    return [eni_id for eni_id in without if snapshot.usable[eni_id].state == "attached"]
+    attached = [eni_id for eni_id in serving(snapshot) if snapshot.usable[eni_id].state == "attached"]
+    return [eni_id for eni_id in attached if eni_id not in snapshot.ipv6.block_of and eni_id not in asked]
 
 
 def is_full(snapshot: PoolSnapshot, eni_id: str) -> bool:
@@ -37,7 +49,7 @@ def is_full(snapshot: PoolSnapshot, eni_id: str) -> bool:
 
 def _is_leased_in_full(snapshot: PoolSnapshot, eni_id: str) -> bool:
     """It has no /80, and no IPv4 block that could make room for one."""
-    if eni_id in snapshot.ipv6_block_of or not is_full(snapshot, eni_id):
+    if eni_id in snapshot.ipv6.block_of or not is_full(snapshot, eni_id):
         return False
     return not any(block.eni == eni_id for block in snapshot.free)
 
@@ -47,25 +59,29 @@ def growth(snapshot: PoolSnapshot, *, urgent: bool = False) -> Iterator[Step]:
         if not is_full(snapshot, eni_id):
             yield AssignIpv6(eni_id)
         elif spare := [block.cidr for block in snapshot.free if block.eni == eni_id]:
-            yield Unassign(eni_id, (max(spare, key=order),))
+            yield UnassignIpv4(eni_id, (max(spare, key=order),))
+    if snapshot.settings.ipv4 or snapshot.node.drained:
+        return
     enis = serving(snapshot)
     # As with IPv4, a new ENI is a way round a refusal only if that is `urgent` or a caller waits.
-    needs_eni = not enis or ((urgent or snapshot.waiting) and snapshot.denied_ipv6.issuperset(enis))
-    if needs_eni and not (snapshot.settings.ipv4 or snapshot.node.drained):
+    if not enis or ((urgent or snapshot.waiting) and snapshot.ipv6.denied.issuperset(enis)):
         yield from placement.new_enis(snapshot)
 
 
 def returns(snapshot: PoolSnapshot) -> Iterator[UnassignIpv6]:
     """A /80 goes back once it is unwanted, and no address of it is leased or cooling."""
-    if not snapshot.ipv6_blocks:
+    if not snapshot.ipv6.blocks:
         return
     enis = serving(snapshot)
-    # Until the ENI that should serve can, another that has a /80 stands in.
-    is_short = bool(enis) and not snapshot.settings.ipv4 and not any(each in snapshot.ipv6_ready for each in enis)
-    for block in snapshot.ipv6_blocks:
-        is_wanted = (is_short or block.eni in enis) and snapshot.ipv6_block_of.get(block.eni) == block
-        if block.state == "held" and not (is_wanted or snapshot.is_leaving(block) or is_in_use(snapshot, block)):
+    needs_stand_in = not snapshot.settings.ipv4 and _none_is_ready(snapshot, enis)
+    for block in snapshot.ipv6.blocks:
+        is_wanted = (needs_stand_in or block.eni in enis) and snapshot.ipv6.block_of.get(block.eni) == block
+        if block.state == "held" and not (is_wanted or snapshot.node.is_leaving(block) or is_in_use(snapshot, block)):
             yield UnassignIpv6(block.eni, (block.cidr,))
+
+
+def _none_is_ready(snapshot: PoolSnapshot, enis: list[str]) -> bool:
+    return bool(enis) and not any(eni_id in snapshot.ipv6.ready for eni_id in enis)
 
 
 def is_in_use(snapshot: PoolSnapshot, block: Block) -> bool:

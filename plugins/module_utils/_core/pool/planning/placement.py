@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +13,8 @@ from ..calls import backoff
 from ..model import Eni, NodeState
 from ..settings import Settings
 from ..snapshot import PoolSnapshot
-from ..steps import Assign, AssignIpv6, Attach, Create, Step, Subnet
+from ..steps import AssignIpv4, Attach, Create, Step, Subnet
+from ..tags import DEFAULT_POOL
 from . import eni_options, vacancies
 
 _Step = TypeVar("_Step", bound=Step)
@@ -37,17 +37,17 @@ class _Order:
         return _Order(self.snapshot, self.blocks - blocks, self.least - blocks, spoken_for)
 
 
-def take_snapshot(node: NodeState, settings: Settings, now: float) -> PoolSnapshot:
+def take_snapshot(node: NodeState, settings: Settings, now: float, name: str = DEFAULT_POOL) -> PoolSnapshot:
     """The snapshot to plan with. It counts in single addresses if prefixes are wanted but no subnet has one."""
-    snapshot = PoolSnapshot(node, settings, now)
-    if settings.ipv4 and settings.prefixes and settings.prefix_fallback and exhausted_subnets(snapshot):
-        return PoolSnapshot(node, settings, now, fallback=True)
+    snapshot = PoolSnapshot(node, settings, now, name)
+    if settings.ipv4 and snapshot.pool.prefixes and snapshot.pool.prefix_fallback and exhausted_subnets(snapshot):
+        return replace(snapshot, fallback=True)
     return snapshot
 
 
 def options(
     snapshot: PoolSnapshot, blocks: int, least: int = 1, *, urgent: bool = False, whole_enis: bool = False
-) -> Iterator[Assign | Create]:
+) -> Iterator[AssignIpv4 | Create]:
     """The calls that add `blocks`, the best first. Each takes as many as one call can, until `least` are covered.
 
     A call that is stalled covers nothing. A new ENI is a way round one only if that is `urgent` or a caller waits.
@@ -59,7 +59,7 @@ def options(
     order = _Order(snapshot, room if whole_enis else min(blocks, room), min(least, room), _on_order(node))
     some_stalled = False
     for eni in snapshot.usable.values():
-        if eni.id in snapshot.denied_ipv6:
+        if eni.id in snapshot.ipv6.denied:
             some_stalled = True
         elif eni.id not in snapshot.misplaced and (step := _assignment(eni, order)):
             yield step
@@ -69,12 +69,8 @@ def options(
             order = order.after(eni.subnet, step.count)
             if order.least <= 0:
                 return
-    may_create = not some_stalled or urgent or snapshot.waiting
-    last_resort = (eni for eni in snapshot.usable.values() if eni.id in snapshot.misplaced - snapshot.retiring)
-    ways: Iterator[Assign | Create] = itertools.chain(
-        _further_enis(order) if may_create else (), filter(None, (_assignment(eni, order) for eni in last_resort))
-    )
-    yield from until_one_works(node, ways)
+    may_create = not some_stalled or urgent or snapshot.waiting > 0
+    yield from until_one_works(node, _other_ways(order, may_create=may_create))
 
 
 def new_enis(snapshot: PoolSnapshot) -> Iterator[Create]:
@@ -109,6 +105,14 @@ def subnets_in_reach(snapshot: PoolSnapshot) -> list[Subnet]:
     return [subnet for subnet in snapshot.node.subnets.values() if subnet.id in ids]
 
 
+def lacks_search(snapshot: PoolSnapshot) -> bool:
+    """Whether one of them must be asked for blocks by name, and no read has looked for free ones."""
+    if not snapshot.settings.exclude_addresses:
+        return False
+    unsearched = [subnet for subnet in subnets_in_reach(snapshot) if subnet.vacant is None]
+    return any(vacancies.needs_names(snapshot.node, snapshot.settings, subnet.id) for subnet in unsearched)
+
+
 def addresses_left(snapshot: PoolSnapshot) -> int | None:
     """Free addresses in the subnets that the pool draws on, as last read."""
     known = subnets_in_reach(snapshot)
@@ -127,19 +131,25 @@ def free_place(
     open_cards = [card for card, limit in enumerate(cards) if load[card] < limit]
     if not open_cards:
         return None
-    card = min(open_cards, key=lambda each: (load[each] if spread else 0, each))
-    places = ((card, device) for device in itertools.count(1 if card == 0 else 0))
-    return next(each for each in places if each not in used and each not in avoid)
+    card = min(open_cards, key=lambda each: load[each]) if spread else open_cards[0]
+    device = 1 if card == 0 else 0
+    while (card, device) in used or (card, device) in avoid:
+        device += 1
+    return card, device
 
 
 def place_for(snapshot: PoolSnapshot, eni: Eni | None = None) -> tuple[int, int] | None:
     """Where an unattached ENI, or else the next new one, goes: the lowest place that no other has or is promised."""
     attaching = {step.eni for step in snapshot.node.running if isinstance(step, Attach)}
-    others = [other for other in snapshot.enis if other is not eni]
-    coming = (each for each in others if each.state == "unattached" and each.id in {*snapshot.usable, *attaching})
-    promised = [*(each.reserved for each in coming), *(step.place for step in snapshot.creating)]
-    used = {*(each.place for each in others if each.state != "unattached"), *filter(None, promised)}
-    spread = snapshot.settings.selection == "spread"
+    used = {step.place for step in snapshot.creating_on_node if step.place}
+    for other in snapshot.enis:
+        if other is eni:
+            continue
+        if other.state != "unattached":
+            used.add(other.place)
+        elif other.reserved and (other.id in snapshot.usable or other.id in attaching or not other.is_ours):
+            used.add(other.reserved)
+    spread = snapshot.pool.selection == "spread"
     return free_place(snapshot.limits.cards, used, eni.taken if eni else (), spread=spread)
 
 
@@ -147,10 +157,25 @@ def _on_order(node: NodeState) -> Counter[str]:
     """The addresses that the calls under way will take from each subnet."""
     ordered: Counter[str] = Counter()
     for step in node.running:
-        if isinstance(step, (Assign, Create)) and not isinstance(step, AssignIpv6):
-            subnet_id = step.subnet if isinstance(step, Create) else node.enis[step.eni].subnet
-            ordered[subnet_id] += step.count * (PREFIX_SIZE if step.prefixes else 1) + isinstance(step, Create)
+        if isinstance(step, AssignIpv4):
+            ordered[node.enis[step.eni].subnet] += _addresses(step)
+        elif isinstance(step, Create):
+            ordered[step.subnet] += _addresses(step) + 1
     return ordered
+
+
+def _addresses(step: AssignIpv4 | Create) -> int:
+    return step.count * (PREFIX_SIZE if step.prefixes else 1)
+
+
+def _other_ways(order: _Order, *, may_create: bool) -> Iterator[AssignIpv4 | Create]:
+    """New ENIs, and as a last resort the misplaced ones that serve on."""
+    snapshot = order.snapshot
+    if may_create:
+        yield from _further_enis(order)
+    for eni in snapshot.usable.values():
+        if eni.id in snapshot.misplaced and eni.id not in snapshot.retiring and (step := _assignment(eni, order)):
+            yield step
 
 
 def _further_enis(order: _Order) -> Iterator[Create]:
@@ -161,24 +186,24 @@ def _further_enis(order: _Order) -> Iterator[Create]:
     coming += [(step.subnet, snapshot.slots - step.count) for step in snapshot.creating]
     for subnet_id, slots in coming:
         order = order.after(subnet_id, min(slots, order.allowance(subnet_id)))
-    if order.least > 0 and not (snapshot.node.backoffs and _is_making_an_eni(snapshot)):
+    if order.least > 0 and not (snapshot.backoffs and _is_making_an_eni(snapshot)):
         yield from _creations(order)
 
 
 def _is_making_an_eni(snapshot: PoolSnapshot) -> bool:
     """Those that are stalled do not count."""
-    unattached = any(eni.state == "unattached" and eni.id not in snapshot.stranded for eni in snapshot.enis)
-    return unattached or bool(snapshot.creating)
+    unattached = {eni.id for eni in snapshot.enis if eni.is_ours and eni.state == "unattached"}
+    return bool(unattached - snapshot.stranded or snapshot.creating)
 
 
-def _assignment(eni: Eni, order: _Order) -> Assign | None:
+def _assignment(eni: Eni, order: _Order) -> AssignIpv4 | None:
     snapshot = order.snapshot
     node, settings = snapshot.node, snapshot.settings
     count = min(order.blocks, snapshot.empty_slots[eni.id], order.allowance(eni.subnet))
     # Without reads, only its link shows that an ENI is still on this instance.
     if count <= 0 or eni.state != "attached" or (snapshot.is_blind and not eni.configured):
         return None
-    step = Assign(eni.id, count, snapshot.prefixes)
+    step = AssignIpv4(eni.id, count, snapshot.prefixes)
     if not vacancies.needs_names(node, settings, eni.subnet):
         return step
     # One block that is taken fails the whole call, so each failure halves the next.
@@ -190,17 +215,26 @@ def _assignment(eni: Eni, order: _Order) -> Assign | None:
 def _creations(order: _Order) -> Iterator[Create]:
     """One for each subnet, except where an earlier one went unanswered."""
     snapshot = order.snapshot
-    node, settings, primary = snapshot.node, snapshot.settings, snapshot.node.primary
+    node, settings, pool = snapshot.node, snapshot.settings, snapshot.pool
+    primary = node.primary
     if primary is None or not snapshot.enis_left:
         return
-    ours = {**settings.tags, **tags.ownership("pool", settings.fleet, node.identity.instance_id, snapshot.now)}
-    groups, timeouts = settings.security_groups or primary.groups, eni_options.timeouts(settings, primary.timeouts)
+    ownership = tags.for_pool(snapshot.name, settings.fleet, node.identity.instance_id, snapshot.now)
     first_tries = [job.step for job in node.jobs if not job.repeat]
-    unanswered = {step.subnet for step in node.creations if step not in first_tries}
+    unanswered = {step.subnet for step in snapshot.creations if step not in first_tries}
     for subnet in snapshot.permitted:
         allowance = order.allowance(subnet.id, own_address=True)
-        if allowance > 0 and subnet.id not in unanswered:
-            by_count = not vacancies.needs_names(node, settings, subnet.id)
-            count = min(order.blocks, allowance, snapshot.slots) if by_count else 0
-            step = Create(subnet.id, groups, ours, count, snapshot.prefixes, timeouts=timeouts, ipv6=settings.ipv6)
-            yield replace(step, place=place_for(snapshot))
+        if allowance <= 0 or subnet.id in unanswered:
+            continue
+        by_name = vacancies.needs_names(node, settings, subnet.id)
+        yield Create(
+            subnet.id,
+            groups=pool.security_groups or primary.groups,
+            tags={**pool.tags, **ownership},
+            count=0 if by_name else min(order.blocks, allowance, snapshot.slots),
+            prefixes=snapshot.prefixes,
+            timeouts=eni_options.timeouts(settings, primary.timeouts),
+            place=place_for(snapshot),
+            ipv6=settings.ipv6,
+            pool=snapshot.name,
+        )

@@ -1,35 +1,29 @@
-"""The next step for a pool. The agent, the modules, check mode, the audit and the simulator all ask here."""
+"""The next step for a node's pools. The agent, the modules, check mode, the audit and the simulator all ask here."""
 
 from __future__ import annotations
 
 import itertools
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ...ip_addresses import IPV4, IPV6
-from ..calls import backoff, resync
-from ..events import clock, lifecycle, links
-from ..model import CONFIRM, READ_LAG, Backoff, Eni, NodeState, without
+from ..calls import backoff
+from ..events import expiry, links
+from ..model import CONFIRM, READ_LAG, Backoff, Eni, NodeState
 from ..settings import Settings
 from ..snapshot import PoolSnapshot
 from ..steps import (
     Assign,
     Attach,
     Create,
-    Delete,
     DeleteOnTermination,
     Describe,
     DescribeSubnets,
     Detach,
-    SetEnaExpress,
-    SetGroups,
-    SetTimeouts,
     Step,
     Unassign,
-    UnassignIpv6,
 )
-from . import concurrency, eni_options, placement, sizing, targets, vacancies
+from . import concurrency, placement, sizing, targets, unfinished, vacancies
 from .targets import Need
 
 # A write that could harm what others put on the ENI needs a read this young.
@@ -49,21 +43,21 @@ class Wait:
 
 @dataclass(frozen=True)
 class Plan:
-    snapshot: PoolSnapshot  # of the pool after its tick
-    need: Need
-    step: Step | Wait | None
+    node: NodeState  # after its tick
+    snapshots: Mapping[str, PoolSnapshot]  # by pool
+    needs: Mapping[str, Need]
+    step: Step | Wait | None = None
 
 
 def next_step(node: NodeState, settings: Settings, now: float) -> Step | Wait | None:
-    """None when the pool is settled. Routine reads are due apart from this: see routine_read()."""
-    snapshot = placement.take_snapshot(node, settings, now)
-    return _first_step(snapshot, targets.need(snapshot))
+    """None when every pool is settled. Routine reads are due apart from this: see routine_read()."""
+    return _first_step(_measure(node, settings, now))
 
 
 def plan(node: NodeState, settings: Settings, now: float) -> Plan:
-    """tick() and then next_step(), with one snapshot for both."""
-    snapshot, need = _tick_and_measure(node, settings, now)
-    return Plan(snapshot, need, _first_step(snapshot, need))
+    """tick() and then next_step(), with one snapshot of each pool for both."""
+    measured = _tick_and_measure(node, settings, now)
+    return replace(measured, step=_first_step(measured))
 
 
 def routine_read(node: NodeState, now: float) -> Step | None:
@@ -71,19 +65,20 @@ def routine_read(node: NodeState, now: float) -> Step | None:
 
     Its ENIs are read sooner while something is missing that a later read may still show.
     """
-    enis_due, subnets_due = (
-        last + random.Random(f"{node.identity.instance_id} {kind} {last}").uniform(*_ROUTINE)
-        for kind, last in (("enis", node.read_at), ("subnets", node.subnets_read_at))
-    )
+    enis_due = _routine_due(node, "enis", node.read_at)
     if unresolved := _unresolved_times(node):
         enis_due = node.read_at + min(READ_LAG, max(CONFIRM, node.read_at - max(unresolved)))
-    reads = ((enis_due, describe(node)), (subnets_due, describe_subnets(node, Settings())))
-    return next((step for due, step in reads if now >= due and not _in_backoff(node, step, now)), None)
+    if now >= enis_due and not _in_backoff(node, describe(node), now):
+        return describe(node)
+    read_subnets = describe_subnets(node, Settings())
+    if now >= _routine_due(node, "subnets", node.subnets_read_at) and not _in_backoff(node, read_subnets, now):
+        return read_subnets
+    return None
 
 
 def tick(node: NodeState, settings: Settings, now: float) -> NodeState:
     """Apply what the passing of time changes. If that is nothing, the same object is returned."""
-    return _tick_and_measure(node, settings, now)[0].node
+    return _tick_and_measure(node, settings, now).node
 
 
 def describe(node: NodeState) -> Describe:
@@ -97,55 +92,73 @@ def describe_subnets(node: NodeState, settings: Settings) -> DescribeSubnets:
     return DescribeSubnets(node.identity.vpc_id, node.identity.zone, vacancies.avoided(node, settings))
 
 
-def _tick_and_measure(node: NodeState, settings: Settings, now: float) -> tuple[PoolSnapshot, Need]:
-    node = lifecycle.follow_settings(node, settings)
-    node = links.tick(backoff.forget_old(clock.clamp(node, now), now), now)
-    node = resync.drop_expired(node, now, ("returned", "deleted"))  # the next read may be an hour away
-    cooled = [address for address, released in node.cooling.items() if released + settings.cooldown <= now]
-    gone = [owner for owner, waiter in node.waiting.items() if waiter.until <= now]
-    forgotten = [reason for reason, refusal in node.refusals.items() if not refusal.is_recent(now)]
-    if cooled or gone or forgotten:
-        node = replace(
-            node,
-            cooling=without(node.cooling, *cooled),
-            waiting=without(node.waiting, *gone),
-            refusals=without(node.refusals, *forgotten),
-        )
-    snapshot = placement.take_snapshot(node, settings, now)
-    need = targets.need(snapshot)
-    surplus_since = None
-    if need.blocks < 0 and need.delay:
-        surplus_since = now if node.surplus_since is None else node.surplus_since
-    is_due = surplus_since is not None and (node.surplus_is_due or now >= surplus_since + need.delay)
-    if (surplus_since, is_due) != (node.surplus_since, node.surplus_is_due):
-        snapshot = replace(snapshot, node=replace(node, surplus_since=surplus_since, surplus_is_due=is_due))
-    return snapshot, need
+def _routine_due(node: NodeState, kind: str, last: float) -> float:
+    return last + random.Random(f"{node.identity.instance_id} {kind} {last}").uniform(*_ROUTINE)
 
 
-def _first_step(snapshot: PoolSnapshot, need: Need) -> Step | Wait | None:
-    node, now = snapshot.node, snapshot.now
-    waits = [Wait(job.expires, "another call to EC2 is under way") for job in node.jobs]
-    if any(job.remote for job in node.jobs):  # the controller makes one call at a time
+def _measure(node: NodeState, settings: Settings, now: float) -> Plan:
+    snapshots = {name: placement.take_snapshot(node, settings, now, name) for name in settings.pools}
+    return Plan(node, snapshots, {name: targets.need(snapshot) for name, snapshot in snapshots.items()})
+
+
+def _tick_and_measure(node: NodeState, settings: Settings, now: float) -> Plan:
+    node = expiry.tick(node, settings, now)
+    measured = _measure(node, settings, now)
+    for name, need in measured.needs.items():
+        node = sizing.time_surplus(node, name, need, now)
+    if node is measured.node:
+        return measured
+    snapshots = {name: replace(snapshot, node=node) for name, snapshot in measured.snapshots.items()}
+    return Plan(node, snapshots, measured.needs)
+
+
+def _first_step(measured: Plan) -> Step | Wait | None:
+    """That of the first pool which has one."""
+    jobs = measured.node.jobs
+    waits = [Wait(job.expires, "another call to EC2 is under way") for job in jobs]
+    if any(job.remote for job in jobs):  # the controller makes one call at a time
         return waits[0]
+    for name, snapshot in measured.snapshots.items():
+        step, reasons = _step_of_pool(snapshot, measured.needs[name])
+        if step:
+            return step
+        waits += reasons
+    return _combined(waits) if waits else None
+
+
+def _step_of_pool(snapshot: PoolSnapshot, need: Need) -> tuple[Step | None, list[Wait]]:
+    """The first step that may start now, and what holds up those before it."""
+    node, now = snapshot.node, snapshot.now
+    waits = []
     growth_is_next = False
     for option in _candidate_steps(snapshot, need):
         if growth_is_next and isinstance(option, concurrency.RETURNS):
             continue
-        found = option if isinstance(option, Wait) else _in_backoff(node, option, now) or option
-        if not isinstance(found, Wait) and _needs_fresh_read(node, found, now):
-            found = _in_backoff(node, describe(node), now) or describe(node)
+        found = option if isinstance(option, Wait) else _prepared(node, option, now)
         if isinstance(found, Wait):
             waits.append(found)
         elif concurrency.may_start(node, found):
-            return found
+            return found, waits
         elif isinstance(option, concurrency.RETURNS):
             break  # what comes after it may not be needed once it is done
-        else:
-            growth_is_next |= isinstance(option, concurrency.GROWTH)
-    if not waits:
-        return None
-    # The worst reason, and the earliest time.
-    worst = min(waits, key=lambda wait: (not (wait.backoff and wait.backoff.fatal), wait.until))
+        elif isinstance(option, concurrency.GROWTH):
+            growth_is_next = True
+    return None, waits
+
+
+def _prepared(node: NodeState, step: Step, now: float) -> Step | Wait:
+    """The step itself, or what has to come first: the end of a pause, or a read."""
+    if pause := _in_backoff(node, step, now):
+        return pause
+    if _needs_fresh_read(node, step, now):
+        return _in_backoff(node, describe(node), now) or describe(node)
+    return step
+
+
+def _combined(waits: Sequence[Wait]) -> Wait:
+    """The worst reason, and the earliest time."""
+    fatal = [wait for wait in waits if wait.backoff and wait.backoff.fatal]
+    worst = min(fatal or waits, key=lambda wait: wait.until)
     return replace(worst, until=min(wait.until for wait in waits))
 
 
@@ -168,7 +181,7 @@ def _candidate_steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step | Wait
             return
     yield from _confirmations(snapshot)
     stale_subnets = now >= node.subnets_read_at + SUBNETS_FRESH
-    for step in itertools.chain(_unfinished(snapshot), sizing.steps(snapshot, need)):
+    for step in itertools.chain(unfinished.steps(snapshot), sizing.steps(snapshot, need)):
         if isinstance(step, Create) and not step.token and stale_subnets:
             yield read_subnets
             if can_read_subnets:
@@ -180,11 +193,11 @@ def _candidate_steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step | Wait
 
 
 def _lacks_subnets(snapshot: PoolSnapshot) -> bool:
-    node, settings = snapshot.node, snapshot.settings
-    unknown = any(eni.subnet not in node.subnets for eni in snapshot.enis if eni.role != "foreign")
-    reach = placement.subnets_in_reach(snapshot) if settings.exclude_addresses and not node.drained else ()
-    unsearched = any(each.vacant is None and vacancies.needs_names(node, settings, each.id) for each in reach)
-    return node.subnets_wanted or unsearched or (unknown and snapshot.now >= node.subnets_read_at + CONFIRM)
+    node = snapshot.node
+    if node.subnets_wanted or (not node.drained and placement.lacks_search(snapshot)):
+        return True
+    unknown = any(eni.subnet not in node.subnets for eni in snapshot.enis if eni.is_ours)
+    return unknown and snapshot.now >= node.subnets_read_at + CONFIRM
 
 
 def _is_stuck(snapshot: PoolSnapshot, need: Need) -> bool:
@@ -193,9 +206,10 @@ def _is_stuck(snapshot: PoolSnapshot, need: Need) -> bool:
         return False
     if snapshot.settings.ipv6 and not snapshot.usable:  # a subnet may have got IPv6 since
         return True
-    short = need.blocks > 0 and snapshot.room > 0
-    options = placement.options(snapshot, 1) if short else ()
-    return snapshot.fallback or (short and all(backoff.is_stalled(snapshot.node, step) for step in options))
+    if snapshot.fallback:
+        return True
+    is_short = need.blocks > 0 and snapshot.room > 0
+    return is_short and all(backoff.is_stalled(snapshot.node, step) for step in placement.options(snapshot, 1))
 
 
 def _confirmations(snapshot: PoolSnapshot) -> Iterator[Step | Wait]:
@@ -205,10 +219,10 @@ def _confirmations(snapshot: PoolSnapshot) -> Iterator[Step | Wait]:
         yield _read_at(snapshot, node.read_at + CONFIRM, "a second read of EC2 must confirm the first")
     for eni in snapshot.enis:
         waited = max(0, node.read_at - eni.since)
-        if eni.role != "foreign" and eni.state == "detaching":
+        if eni.is_ours and eni.state == "detaching":
             due = max(node.read_at, eni.since) + min(15, max(1, waited / 2))
             yield _read_at(snapshot, due, f"{eni.id} is detaching")
-        elif eni.role != "foreign" and eni.state == "attached" and not (eni.configured or eni.leaving):
+        elif eni.is_ours and eni.state == "attached" and not (eni.configured or eni.leaving):
             due = max(node.read_at, eni.since) + min(READ_LAG, max(links.OVERDUE, waited))
             yield _wait_for_link(snapshot, eni, due)
 
@@ -225,49 +239,6 @@ def _wait_for_link(snapshot: PoolSnapshot, eni: Eni, read_due: float) -> Step | 
     return Wait(until, links.overdue(eni), Backoff("NoLink", links.overdue(eni), 1, until))
 
 
-def _unfinished(snapshot: PoolSnapshot) -> Iterator[Step]:
-    """The steps that finish what an earlier one began."""
-    node = snapshot.node
-    yield from (step for step in node.creations if step not in node.running)
-    busy = concurrency.busy_enis(node)
-    for eni in snapshot.enis:
-        if eni.role == "foreign" or eni.missed_at or eni.id in busy:
-            continue
-        leaving = [block for block in node.blocks_on(eni.id) if block.leaving and block.state == "held"]
-        for family, unassign in ((IPV4, Unassign), (IPV6, UnassignIpv6)) if leaving and not eni.leaving else ():
-            if cidrs := tuple(block.cidr for block in leaving if block.family == family):
-                yield unassign(eni.id, cidrs)
-        if eni.role == "primary":
-            continue
-        if eni.state == "attached" and eni.leaving:
-            yield Detach(eni.id, eni.attachment)
-        elif eni.state == "attached":
-            yield from _attributes(snapshot, eni)
-        elif eni.state == "unattached":
-            place = placement.place_for(snapshot, eni)
-            kept = node.is_pinned(eni)
-            if eni.leaving or not (kept or (place and eni.id in snapshot.allowed and not node.drained)):
-                yield Delete(eni.id)
-            elif place:
-                yield Attach(eni.id, node.identity.instance_id, *place)
-
-
-def _attributes(snapshot: PoolSnapshot, eni: Eni) -> Iterator[Step]:
-    settings, primary = snapshot.settings, snapshot.node.primary or eni
-    if not eni.delete_on_termination:
-        yield DeleteOnTermination(eni.id, eni.attachment)
-    if snapshot.node.drained and not snapshot.node.is_pinned(eni):
-        return
-    if settings.security_groups not in ((), eni.groups):
-        yield SetGroups(eni.id, settings.security_groups)
-    timeouts = eni_options.timeouts(settings, primary.timeouts)
-    if eni_options.with_timeouts(eni.timeouts, timeouts) != eni.timeouts:
-        yield SetTimeouts(eni.id, timeouts)
-    ena_express = eni_options.ena_express(settings, primary.ena_express)
-    if ena_express and ena_express != eni.ena_express:
-        yield SetEnaExpress(eni.id, ena_express)
-
-
 def _read_at(snapshot: PoolSnapshot, due: float, reason: str) -> Step | Wait:
     return describe(snapshot.node) if snapshot.now >= due else Wait(due, reason)
 
@@ -279,13 +250,18 @@ def _in_backoff(node: NodeState, step: Step, now: float) -> Wait | None:
 
 def _needs_fresh_read(node: NodeState, step: Step, now: float) -> bool:
     """A return must see a new Elastic IP. An assignment on the primary ENI must know what others had put there."""
-    is_risky = isinstance(step, (Unassign, Detach)) or (isinstance(step, Assign) and node.enis[step.eni].role != "pool")
-    return is_risky and now - node.read_at > _FRESH
+    if now - node.read_at <= _FRESH:
+        return False
+    if isinstance(step, Assign):
+        return node.enis[step.eni].role != "pool"
+    return isinstance(step, (Unassign, Detach))
 
 
 def _unresolved_times(node: NodeState) -> list[float]:
     """When each assignment, block or ENI went missing that a later read may still show."""
     moments = [pending.at for pending in node.pending_assignments]
-    moments += [node.unanswered_at] if node.unanswered_at else []
     moments += [block.since for block in node.blocks.values() if block.state == "lost"]
-    return moments + [eni.since for eni in node.enis.values() if eni.state == "gone"]
+    moments += [eni.since for eni in node.enis.values() if eni.state == "gone"]
+    if node.unanswered_at:
+        moments.append(node.unanswered_at)
+    return moments

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 
 from ...ip_addresses import order, within
 from ..calls import backoff
-from ..model import Block, Eni
+from ..model import Block, Eni, NodeState
 from ..snapshot import PoolSnapshot
-from ..steps import Assign, Detach, Step, Unassign
+from ..steps import Assign, AssignIpv4, Detach, Step, Unassign, UnassignIpv4
 from . import ipv6_prefixes, placement
 from .targets import Need
 
@@ -23,7 +23,9 @@ def steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step]:
     yield from _named_addresses(snapshot)
     obsolete = [block for block in snapshot.free if not snapshot.fits(block)]
     # Returning obsolete blocks may make room. With those, and while it is throttled, the pool plans one call ahead.
-    least = 1 if obsolete or backoff.is_throttled(snapshot.node) else need.least or need.blocks
+    least = need.least or need.blocks
+    if obsolete or backoff.is_throttled(snapshot.node):
+        least = 1
     growth = list(placement.options(snapshot, need.blocks, least, whole_enis=need.whole_enis))
     assignments = [step for step in growth if isinstance(step, Assign)]
     yield from itertools.takewhile(lambda step: isinstance(step, Assign), growth)
@@ -43,9 +45,24 @@ def steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step]:
         yield from placement.new_enis(snapshot)
 
 
+def time_surplus(node: NodeState, name: str, need: Need, now: float) -> NodeState:
+    """Note since when the pool has had a surplus, and when that has lasted long enough."""
+    pool = node.pool(name)
+    since, is_due = None, False
+    if need.blocks < 0 and need.delay:
+        since = now if pool.surplus_since is None else pool.surplus_since
+        is_due = pool.surplus_is_due or now >= since + need.delay
+    if since == pool.surplus_since and is_due == pool.surplus_is_due:
+        return node
+    return node.with_pool(name, surplus_since=since, surplus_is_due=is_due)
+
+
 def _wants_early_eni(snapshot: PoolSnapshot, need: Need) -> bool:
     """It never takes the instance's last place, nor a call that a throttled account could use better."""
-    is_short = need.blocks <= 0 and snapshot.room > sum(snapshot.empty_slots.values()) < need.spare_slots
+    if need.blocks > 0:
+        return False
+    empty = sum(snapshot.empty_slots.values())
+    is_short = empty < need.spare_slots and empty < snapshot.room
     return is_short and snapshot.enis_left > 1 and not backoff.was_throttled(snapshot.node, snapshot.now)
 
 
@@ -65,7 +82,7 @@ def _is_unlinked(snapshot: PoolSnapshot, block: Block) -> bool:
 def _named_addresses(snapshot: PoolSnapshot) -> Iterator[Step]:
     """Bring an address that was asked for by name onto an ENI in its subnet, making room if need be."""
     node = snapshot.node
-    for waiter in node.waiting.values():
+    for waiter in snapshot.pool_state.waiting.values():
         if not waiter.address or waiter.refusal or any(waiter.address in block for block in snapshot.blocks):
             continue
         subnets = {subnet.id for subnet in node.subnets.values() if within(waiter.address, (subnet.cidr,))}
@@ -74,17 +91,17 @@ def _named_addresses(snapshot: PoolSnapshot) -> Iterator[Step]:
         roomy = [eni_id for eni_id in enis if snapshot.empty_slots[eni_id] and allowed]
         spare = [block for block in snapshot.free if block.eni in enis]
         if roomy:
-            yield from placement.until_one_works(node, (Assign(each, 1, address=waiter.address) for each in roomy))
+            yield from placement.until_one_works(node, (AssignIpv4(each, 1, address=waiter.address) for each in roomy))
         elif spare:
-            yield Unassign(spare[-1].eni, (spare[-1].cidr,))
+            yield UnassignIpv4(spare[-1].eni, (spare[-1].cidr,))
         elif allowed:
             yield from (step for step in placement.new_enis(snapshot) if step.subnet in subnets)
 
 
 def _surplus_is_due(snapshot: PoolSnapshot, need: Need) -> bool:
-    node = snapshot.node
-    is_old = node.surplus_since is not None and snapshot.now >= node.surplus_since + need.delay
-    return not need.delay or is_old or node.surplus_is_due
+    pool = snapshot.pool_state
+    is_old = pool.surplus_since is not None and snapshot.now >= pool.surplus_since + need.delay
+    return not need.delay or is_old or pool.surplus_is_due
 
 
 def _surplus(snapshot: PoolSnapshot, need: Need) -> list[Block]:
@@ -96,7 +113,7 @@ def _surplus(snapshot: PoolSnapshot, need: Need) -> list[Block]:
                 return blocks
         return []
     # A block that is not ready yet keeps its turn. If a lower one went in its place, it would pin its ENI for good.
-    coming = set(filter(snapshot.is_supply, snapshot.wholly_unused)).difference(snapshot.free)
+    coming = {block for block in snapshot.wholly_unused if snapshot.is_supply(block)} - set(snapshot.free)
     places = {eni.id: (eni.id in snapshot.misplaced, eni.place) for eni in snapshot.enis}
     in_turn = sorted([*free, *coming], key=lambda block: (places[block.eni], order(block.cidr)), reverse=True)
     return [block for block in in_turn[: -need.blocks] if block not in coming]
@@ -112,33 +129,35 @@ def _return_blocks(snapshot: PoolSnapshot, need: Need, blocks: Sequence[Block]) 
         if unwanted and _is_removable(snapshot, need, eni, going):
             yield Detach(eni.id, eni.attachment)
         else:
-            yield Unassign(eni.id, tuple(sorted((block.cidr for block in going), key=order)))
+            yield UnassignIpv4(eni.id, tuple(sorted((block.cidr for block in going), key=order)))
 
 
 def _is_removable(snapshot: PoolSnapshot, need: Need, eni: Eni, going: Sequence[Block]) -> bool:
     """Whether an ENI is ours to remove once the blocks `going` have left it."""
-    node = snapshot.node
-    if (
-        eni.role != "pool"
-        or eni.state != "attached"
-        or eni.leaving
-        or eni.missed_at
-        or (eni.link_overdue and not snapshot.is_given_up(eni))
-        or eni.address in snapshot.withheld
-    ):
+    if eni.role != "pool" or eni.state != "attached" or eni.leaving or eni.missed_at:
         return False
-    if sum(block.eni == eni.id for block in snapshot.blocks) > len(going) or node.has_leases_on(eni.id):
+    if eni.link_overdue and not snapshot.is_given_up(eni):
         return False
-    lost = (block for block in node.blocks_on(eni.id) if block.state == "lost")
-    if any(map(snapshot.cooling_in, lost)):  # EC2 may still assign it here
-        return False
-    if any(block.eni == eni.id and snapshot.cooling_in(block) for block in snapshot.ipv6_blocks):
-        return False
-    if any(pending.eni == eni.id for pending in snapshot.open_assignments):
+    if not _is_empty(snapshot, eni, going):
         return False
     if not snapshot.settings.ipv4:
-        serving = ipv6_prefixes.serving(snapshot)
-        can_do_without = eni.id not in snapshot.ipv6_ready or any(each in snapshot.ipv6_ready for each in serving)
-        return eni.id not in serving and (can_do_without or not serving)
+        return ipv6_prefixes.can_do_without(snapshot, eni.id)
+    if eni.id not in snapshot.usable or eni.id in snapshot.retiring:
+        return True
     elsewhere = sum(slots for eni_id, slots in snapshot.empty_slots.items() if eni_id != eni.id)
-    return eni.id not in snapshot.usable or eni.id in snapshot.retiring or elsewhere >= need.keep_slots
+    return elsewhere >= need.keep_slots
+
+
+def _is_empty(snapshot: PoolSnapshot, eni: Eni, going: Sequence[Block]) -> bool:
+    """Whether nothing but `going` is on the ENI, or may yet turn out to be."""
+    node = snapshot.node
+    if sum(block.eni == eni.id for block in snapshot.blocks) > len(going):
+        return False
+    if eni.address in snapshot.withheld or node.has_leases_on(eni.id):
+        return False
+    for block in node.blocks_on(eni.id):
+        # EC2 may still assign a lost block here.
+        may_be_here = block.state == "lost" or block in snapshot.ipv6.blocks
+        if may_be_here and snapshot.cooling_in(block):
+            return False
+    return not any(pending.eni == eni.id for pending in snapshot.open_assignments)

@@ -7,24 +7,28 @@ from fnmatch import fnmatchcase
 
 from ..addresses import PREFIX_SIZE
 from ..model import NodeState
-from ..settings import Settings
+from ..settings import PoolSettings, Settings
 from ..steps import Subnet
 from . import vacancies
 
 
-def permitted(node: NodeState, settings: Settings) -> list[Subnet]:
-    return [subnet for subnet in matching(node, settings) if has_families(subnet, settings)]
+def permitted(node: NodeState, settings: Settings, pool: PoolSettings) -> list[Subnet]:
+    return [subnet for subnet in matching(node, pool) if has_families(subnet, settings)]
 
 
-def matching(node: NodeState, settings: Settings) -> list[Subnet]:
+def matching(node: NodeState, pool: PoolSettings) -> list[Subnet]:
     """In the order of the settings. Among those that one set of tags matches, the emptiest comes first."""
     own = node.subnets.get(node.primary.subnet) if node.primary else None
-    if not settings.subnets:
+    if not pool.subnets:
         return [own] if own else []
     # A zone holds its Outposts' subnets too, and an ENI attaches only where the instance itself is.
     nearby = [subnet for subnet in node.subnets.values() if own is None or subnet.outpost == own.outpost]
     nearby.sort(key=lambda subnet: (-subnet.free, subnet.id))
-    found = {subnet.id: subnet for selector in settings.subnets for subnet in nearby if _matches(selector, subnet)}
+    found = {}
+    for selector in pool.subnets:
+        for subnet in nearby:
+            if _matches(selector, subnet):
+                found[subnet.id] = subnet
     return list(found.values())
 
 
@@ -37,7 +41,8 @@ def allowance(
     node: NodeState, settings: Settings, subnet: Subnet, now: float, *, prefixes: bool, own_address: bool
 ) -> int:
     """How many blocks to ask the subnet for. No count of free addresses proves a free /28, so a refusal halves it."""
-    blocks = (subnet.free - own_address) // (PREFIX_SIZE if prefixes else 1)
+    free = subnet.free - 1 if own_address else subnet.free
+    blocks = free // (PREFIX_SIZE if prefixes else 1)
     if subnet.vacant is not None and vacancies.needs_names(node, settings, subnet.id):
         blocks = min(blocks, len(vacancies.candidates(node, settings, subnet.id, prefixes=prefixes)))
     for shortage in node.shortages:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 from ..snapshot import PoolSnapshot
@@ -23,15 +24,15 @@ class Need:
 
 
 def need(snapshot: PoolSnapshot) -> Need:
-    settings = snapshot.settings
+    pool = snapshot.pool
     if snapshot.node.drained:
         return Need(-len(snapshot.blocks), "nothing: the node is drained")
-    if not settings.ipv4:
+    if not snapshot.settings.ipv4:
         return Need(0, "one IPv6 prefix, and no IPv4 address")
-    if settings.auto:
+    if pool.auto:
         found = _auto(snapshot)
-    elif settings.warm_eni_target is not None and not settings.has_ip_target:
-        found = _whole_enis(snapshot, settings.warm_eni_target)
+    elif pool.warm_eni_target is not None and not pool.has_ip_target:
+        found = _whole_enis(snapshot, pool.warm_eni_target)
     else:
         found = _fixed(snapshot)
     if snapshot.room < 0:
@@ -45,11 +46,12 @@ def beyond_capacity(snapshot: PoolSnapshot) -> list[str]:
     """A warning for each target that the node can never meet."""
     unit = {"warm_prefix_target": snapshot.size, "warm_eni_target": snapshot.slots}
     capacity = snapshot.counts.capacity
-    return [
-        f"{name} {getattr(snapshot.settings, name)} passes this node's capacity of {capacity} addresses"
-        for name in snapshot.settings.targets
-        if getattr(snapshot.settings, name) * unit.get(name, 1) > capacity
-    ]
+    warnings = []
+    for name in snapshot.pool.targets:
+        target = getattr(snapshot.pool, name)
+        if target * unit.get(name, 1) > capacity:
+            warnings.append(f"{name} {target} passes this node's capacity of {capacity} addresses")
+    return warnings
 
 
 def extra_enis(snapshot: PoolSnapshot) -> int:
@@ -67,22 +69,24 @@ def _lasting_surplus(snapshot: PoolSnapshot, surplus: int) -> int:
 
 
 def _fixed(snapshot: PoolSnapshot) -> Need:
-    settings = snapshot.settings
-    by_prefix = 0 if settings.has_ip_target else settings.warm_prefix_target or 0
+    pool = snapshot.pool
+    by_prefix = None if pool.has_ip_target else pool.warm_prefix_target
     if by_prefix and snapshot.prefixes:
         in_part_used = snapshot.supply - snapshot.whole_supply * snapshot.size
         blocks = by_prefix - snapshot.whole_supply + _blocks(snapshot, max(0, snapshot.waiting - in_part_used))
         aim = f"{by_prefix} free prefixes (warm_prefix_target)"
     else:
-        warm, minimum = settings.warm_ip_target or 0, settings.minimum_ip_target or 0
-        if by_prefix or not settings.targets:
+        warm = pool.warm_ip_target or 0
+        minimum = pool.minimum_ip_target or 0
+        if by_prefix or not pool.targets:
             warm = minimum = _DEFAULT_TARGET
-        elif settings.prefixes:
-            warm, minimum = warm or 1, minimum or _DEFAULT_TARGET
+        elif pool.prefixes:
+            warm = warm or 1
+            minimum = minimum or _DEFAULT_TARGET
         blocks = _blocks(snapshot, max(warm + snapshot.waiting - snapshot.supply, minimum - _held(snapshot)))
         aim = f"{warm} ready and at least {minimum} held (fixed targets)"
-    tolerated = abs(blocks) * snapshot.size <= settings.max_deviation and snapshot.waiting <= snapshot.supply
-    return Need(0 if tolerated else blocks, aim, settings.release_delay)
+    tolerated = abs(blocks) * snapshot.size <= pool.max_deviation and snapshot.waiting <= snapshot.supply
+    return Need(0 if tolerated else blocks, aim, pool.release_delay)
 
 
 def _whole_enis(snapshot: PoolSnapshot, target: int) -> Need:
@@ -90,17 +94,17 @@ def _whole_enis(snapshot: PoolSnapshot, target: int) -> Need:
     lacking = wanted + snapshot.waiting - snapshot.supply
     blocks = snapshot.slots if lacking > 0 else lacking
     aim = f"{wanted} ready, in whole ENIs (warm_eni_target)"
-    return Need(blocks, aim, snapshot.settings.release_delay, whole_enis=True, least=lacking)
+    return Need(blocks, aim, snapshot.pool.release_delay, whole_enis=True, least=lacking)
 
 
 def _auto(snapshot: PoolSnapshot) -> Need:
-    settings, demand = snapshot.settings, snapshot.node.demand
+    pool = snapshot.pool
     supply = snapshot.supply - snapshot.waiting
-    aim = auto_policy.aim(demand, snapshot.now, snapshot.slots * snapshot.size)
+    aim = auto_policy.aim(snapshot.pool_state.demand, snapshot.now, snapshot.slots * snapshot.size)
     if (subnet_free := placement.addresses_left(snapshot)) is not None:
         aim = auto_policy.limit_to_subnet(aim, subnet_free + snapshot.supply + extra_enis(snapshot))
     over_cap = 0
-    if (cap := settings.max_idle_addresses) is not None:
+    if (cap := pool.max_idle_addresses) is not None:
         aim = auto_policy.limit_to_cap(aim, cap, extra_enis(snapshot), snapshot.size)
         over = supply - auto_policy.ready_under(cap, extra_enis(snapshot))
         over_cap = min(_blocks(snapshot, over), (supply - aim.floor) // snapshot.size)
@@ -113,14 +117,15 @@ def _auto(snapshot: PoolSnapshot) -> Need:
         surplus = (supply - aim.level) // snapshot.size if supply > aim.ceiling else 0
         blocks = -max(surplus, _blocks_pinning_last_eni(snapshot, aim))
     words = f"{aim.floor} to {aim.level} ready"
-    if settings.minimum_ip_target:
-        lacking = _blocks(snapshot, settings.minimum_ip_target - _held(snapshot))
-        blocks, least = max(blocks, lacking), max(least, lacking)
-        words += f" and at least {settings.minimum_ip_target} held"
+    if pool.minimum_ip_target:
+        lacking = _blocks(snapshot, pool.minimum_ip_target - _held(snapshot))
+        blocks = max(blocks, lacking)
+        least = max(least, lacking)
+        words += f" and at least {pool.minimum_ip_target} held"
     return Need(
         blocks,
         f"{words} (auto): {aim.reason}",
-        0 if over_cap > 0 else max(aim.delay(-blocks * snapshot.size), settings.release_delay),
+        0 if over_cap > 0 else max(aim.delay(-blocks * snapshot.size), pool.release_delay),
         spare_slots=_blocks(snapshot, aim.room - supply),
         keep_slots=_blocks(snapshot, aim.keep_slots),
         least=least,
@@ -129,7 +134,7 @@ def _auto(snapshot: PoolSnapshot) -> Need:
 
 def _blocks_pinning_last_eni(snapshot: PoolSnapshot, aim: auto_policy.Reserve) -> int:
     """On a quiet node, the blocks that only pin the last ENI: none is in use, and the others have room enough."""
-    if len(snapshot.usable) < 2 or auto_policy.is_busy(snapshot.node.demand, snapshot.now):
+    if len(snapshot.usable) < 2 or auto_policy.is_busy(snapshot.pool_state.demand, snapshot.now):
         return 0
     *others, last = snapshot.usable
     blocks = snapshot.slots - snapshot.empty_slots[last]
@@ -145,4 +150,4 @@ def _held(snapshot: PoolSnapshot) -> int:
 
 
 def _blocks(snapshot: PoolSnapshot, addresses: int) -> int:
-    return -(-addresses // snapshot.size)
+    return math.ceil(addresses / snapshot.size)

@@ -50,12 +50,18 @@ def sample(subnet: Subnet, enis: Iterable[DescribedEni], exclude: tuple[str, ...
     """Some addresses and some prefixes of the subnet that no ENI has and that are not excluded."""
     whole = span(subnet.cidr)
     free = set(whole[_RESERVED_FIRST:-_RESERVED_LAST])
-    for cidr in (*exclude, *(cidr for eni in enis for cidr in (eni.address, *eni.cidrs) if cidr)):
+    unavailable = list(exclude)
+    for eni in enis:
+        unavailable += eni.cidrs
+        if eni.address:
+            unavailable.append(eni.address)
+    for cidr in unavailable:
         taken = span(cidr)
         free.difference_update(range(max(taken.start, whole.start), min(taken.stop, whole.stop)))
     starts = [start for start in whole[::PREFIX_SIZE] if free.issuperset(range(start, start + PREFIX_SIZE))]
-    return tuple(
-        f"{ipaddress.IPv4Address(start)}/{length}"
-        for length, found in ((32, sorted(free)), (28, starts))
-        for start in random.sample(found, min(_SAMPLE, len(found)))
-    )
+    return _some(sorted(free), 32) + _some(starts, 28)
+
+
+def _some(starts: list[int], length: int) -> tuple[str, ...]:
+    drawn = random.sample(starts, min(_SAMPLE, len(starts)))
+    return tuple(f"{ipaddress.IPv4Address(start)}/{length}" for start in drawn)

@@ -1,0 +1,77 @@
+"""The addresses for one request: those that it has chosen, if it may have them, and otherwise selected ones."""
+
+from __future__ import annotations
+
+from ...errors import InvalidInput, NoAddress
+from ...ip_addresses import IPV4, IPV6, of_family, within
+from ..model import LeaseRequest
+from ..snapshot import PoolSnapshot
+from . import outlook
+from .selection import select, select_ipv6
+
+
+def addresses_for(snapshot: PoolSnapshot, wanted: LeaseRequest) -> tuple[str, ...]:
+    """An address of each family, both on one ENI and the main one first. Nothing if none is ready."""
+    node, settings = snapshot.node, snapshot.settings
+    for address in wanted.chosen:
+        _check_free(snapshot, address)
+    seed = f"{wanted.owner} {len(node.leases)}"
+    ipv4 = wanted.ipv4
+    ipv6 = of_family(wanted.chosen, IPV6)
+    eni_id = _eni_of_ipv6(snapshot, ipv6) if ipv6 else ""
+    if settings.ipv4:
+        if ipv4:
+            _check_ready(snapshot, ipv4)
+        else:
+            ipv4 = select(snapshot, seed, eni_id) or ""
+        block = node.block_of(ipv4) if ipv4 else None
+        if block is None:
+            if eni_id and snapshot.ready:
+                raise NoAddress("empty", f"{eni_id} has {ipv6}, but no IPv4 address ready: choose that too")
+            return ()
+        if eni_id and eni_id != block.eni:
+            raise InvalidInput(f"{ipv4} is on {block.eni} and {ipv6} on {eni_id}: choose two of one ENI")
+        eni_id = block.eni
+    elif not snapshot.counts.ready:
+        return ()
+    if settings.ipv6 and not ipv6:
+        eni_id = eni_id or next(iter(snapshot.ipv6.ready))
+        ipv6 = select_ipv6(snapshot, snapshot.ipv6.ready[eni_id], seed)
+    by_family = {IPV4: ipv4, IPV6: ipv6}
+    return tuple(by_family[family] for family in settings.ip_families)
+
+
+def _check_free(snapshot: PoolSnapshot, address: str) -> None:
+    node = snapshot.node
+    if address in node.holders:
+        raise InvalidInput(f"{address} is leased to {node.holders[address].holder}: choose another address")
+    if address in snapshot.cooling:
+        left = node.cooling[address] + snapshot.settings.cooldown - snapshot.now
+        raise NoAddress("cooling", f"{address} was just released; try again in {left:.0f} s")
+
+
+def _eni_of_ipv6(snapshot: PoolSnapshot, address: str) -> str:
+    """EC2 chooses the /80s, so an address can be chosen only within them."""
+    for block in snapshot.ipv6.ready.values():
+        if address in block:
+            return block.eni
+    if not snapshot.ipv6.ready:
+        raise outlook.refusal(snapshot)
+    prefixes = ", ".join(block.cidr for block in snapshot.ipv6.ready.values())
+    raise InvalidInput(f"{address} is in none of this node's IPv6 prefixes: choose an address in {prefixes}")
+
+
+def _check_ready(snapshot: PoolSnapshot, address: str) -> None:
+    node = snapshot.node
+    if address not in snapshot.withheld and any(address in block for block, unused in snapshot.ready):
+        return
+    if address in snapshot.withheld or within(address, snapshot.settings.exclude_addresses):
+        raise InvalidInput(
+            f"{address} is excluded, has an Elastic IP or is promised to another: choose another address"
+        )
+    if any(address == eni.address or within(address, tuple(eni.foreign_blocks)) for eni in snapshot.enis):
+        raise InvalidInput(f"{address} is on this instance but not the pool's: choose another, or see adopt_addresses")
+    subnets = [node.subnets[eni.subnet] for eni in snapshot.usable.values() if eni.subnet in node.subnets]
+    if not within(address, tuple(subnet.cidr for subnet in subnets)):
+        raise InvalidInput(f"{address} is in no subnet of the pool's ENIs: choose an address in one of them")
+    raise NoAddress("empty", f"{address} is not on this node yet; {outlook.why_empty(snapshot)}")
