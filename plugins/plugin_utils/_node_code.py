@@ -3,6 +3,8 @@
     vpcnet_core       the core, which the node's own programs import
     vpcnet_modules    the modules and their glue, laid out as in the collection, so that their imports hold
 
+The core takes along those files of pyroute2 that it imports, as they are in the wheel that the collection carries.
+
 Ansible forks for every task and host. So the files are read once, when this is imported, and the forks inherit them.
 """
 
@@ -13,17 +15,19 @@ import io
 import posixpath
 import re
 import zipfile
-from collections.abc import Iterable, Iterator
-from pathlib import Path, PurePosixPath
+from collections.abc import Collection, Iterable, Iterator
+from functools import cache
+from pathlib import Path
+
+from ..module_utils._core.kernel import pyroute2
+from . import _pyroute2_files
 
 _PLUGINS = Path(__file__).parents[1]
 _CORE = "module_utils/_core/"
-_PROGRAMS = [f"{_CORE}bin/{name}.py" for name in ("cli", "tuning_plugin", "loopback_plugin")]
+_CNI_PLUGIN = f"{_CORE}bin/cni_plugin.py"
+_PYROUTE2 = f"{_CORE}kernel/pyroute2.py"
 LAUNCHER = "_launch"
 _LINK_TO_CORE = b'__path__ = [__path__[0].removesuffix("vpcnet_modules/module_utils/_core") + "vpcnet_core"]\n'
-# The vpcnet-tuning that release 0.1.0 installed imports this path from whichever release is current. It is replaced
-# only just after the code.
-_FORMER_ENTRY_POINTS = {"vpcnet_core/agent/tuning_plugin.py": b"from ..bin.tuning_plugin import main\n"}
 # Parsing every file would add half a second to each play. A test holds this to what Python's parser finds.
 _RELATIVE_IMPORT = re.compile(r"^ *from (\.+)([\w.]*) import (\([^)]*\)|[^#\n]*)", re.M)
 
@@ -32,12 +36,23 @@ _SOURCES = {str(path.relative_to(_PLUGINS)): path.read_bytes() for path in _PLUG
 
 def imports_of(name: str) -> Iterator[str]:
     """The files that this one imports anywhere in it. Names are paths below `plugins`."""
-    for dots, package, members in _RELATIVE_IMPORT.findall(_SOURCES[name].decode()):
-        base = posixpath.normpath(posixpath.join(name, "../" * len(dots), package.replace(".", "/")))
+    for base, members in _import_statements(name):
         if f"{base}.py" in _SOURCES:
             yield f"{base}.py"
         else:
-            yield from (f"{base}/{member.split()[0]}.py" for member in members.strip("(), \n").split(","))
+            for member in members:
+                yield f"{base}/{member}.py"
+
+
+@cache
+def _import_statements(name: str) -> list[tuple[str, list[str]]]:
+    """For each, the path of the module or package without a suffix, and the names that are taken from it."""
+    found = []
+    for dots, package, listed in _RELATIVE_IMPORT.findall(_SOURCES[name].decode()):
+        base = posixpath.normpath(posixpath.join(name, "../" * len(dots), package.replace(".", "/")))
+        members = [member.split()[0] for member in listed.strip("(), \n").split(",")]
+        found.append((base, members))
+    return found
 
 
 def _reached_from(names: Iterable[str]) -> set[str]:
@@ -51,21 +66,47 @@ def _reached_from(names: Iterable[str]) -> set[str]:
     return found
 
 
-def _laid_out(names: Iterable[str]) -> dict[str, bytes]:
+def _pyroute2_modules(names: Iterable[str]) -> set[str]:
+    """Those that these files take from kernel/pyroute2.py, by their full names."""
+    found: set[str] = set()
+    for name in names:
+        for base, members in _import_statements(name):
+            if f"{base}.py" == _PYROUTE2:
+                found.update(getattr(pyroute2, member).__name__ for member in members)
+    return found
+
+
+def _laid_out(names: Collection[str]) -> dict[str, bytes]:
     files = {f"vpcnet_modules/{_CORE}__init__.py": _LINK_TO_CORE}
     for name in names:
-        place = f"vpcnet_core/{name.removeprefix(_CORE)}" if name.startswith(_CORE) else f"vpcnet_modules/{name}"
-        files[place] = _SOURCES[name]
-    for folder in {folder for place in files for folder in PurePosixPath(place).parents if folder.name}:
-        files.setdefault(f"{folder}/__init__.py", b"")
+        files[_place(name)] = _SOURCES[name]
+    for place in list(files):
+        folder = posixpath.dirname(place)
+        while folder:
+            files.setdefault(f"{folder}/__init__.py", b"")
+            folder = posixpath.dirname(folder)
+    unpacked_wheel = _place(f"{posixpath.dirname(_PYROUTE2)}/{Path(pyroute2.WHEEL).name}")
+    for name, content in _pyroute2_files.needed_by(_pyroute2_modules(names)).items():
+        files[f"{unpacked_wheel}/{name}"] = content
     return dict(sorted(files.items()))
 
 
-def _release() -> dict[str, bytes]:
-    """A module without main() only documents an action."""
-    modules = [name for name, text in _SOURCES.items() if name.startswith("modules/") and b"\ndef main(" in text]
-    modules.remove(f"modules/{LAUNCHER}.py")
-    return {**_laid_out(_reached_from([*_PROGRAMS, *modules])), **_FORMER_ENTRY_POINTS}
+def _place(name: str) -> str:
+    if name.startswith(_CORE):
+        return f"vpcnet_core/{name.removeprefix(_CORE)}"
+    return f"vpcnet_modules/{name}"
+
+
+def _entry_points() -> list[str]:
+    """The modules and programs that a release runs. A module without main() only documents an action."""
+    found = []
+    for name, source in _SOURCES.items():
+        if name.startswith(("modules/", f"{_CORE}bin/")) and b"\ndef main(" in source:
+            found.append(name)
+    # These two are sent by themselves.
+    found.remove(f"modules/{LAUNCHER}.py")
+    found.remove(_CNI_PLUGIN)
+    return found
 
 
 def _digest(files: dict[str, bytes]) -> str:
@@ -76,10 +117,10 @@ def _digest(files: dict[str, bytes]) -> str:
 
 
 # What the role runtime installs. A change to a file that only the controller runs leaves every agent running.
-RELEASE = _release()
+RELEASE = _laid_out(_reached_from(_entry_points()))
 DIGEST = _digest(RELEASE)
 # The CNI plugin is installed as one file that imports nothing of the core.
-CNI_PLUGIN = re.sub(r"\A#!.*\n", "", _SOURCES[f"{_CORE}bin/cni_plugin.py"].decode())
+CNI_PLUGIN = re.sub(r"\A#!.*\n", "", _SOURCES[_CNI_PLUGIN].decode())
 
 
 def archive_for(module: str) -> bytes:

@@ -98,6 +98,15 @@ def test_a_library_has_one_home_and_the_rules_have_no_side_effects():
         assert not (PURE.match(name) and packages & SIDE_EFFECTS), name
 
 
+def test_pyroute2_comes_through_one_file_and_netlink_stays_in_the_kernels_folder():
+    """A plain import would find the copy that the tests' environment has for mypy, and fail on a node."""
+    sources = {path: path.read_text() for path in (ROOT / "plugins").rglob("*.py")}
+    importing = [path for path, text in sources.items() if re.search(r"^ *(from|import) pyroute2\b", text, re.M)]
+    assert importing == [CORE / "kernel/pyroute2.py"]
+    assert {folder_of(name) for name in FILES if "kernel/pyroute2.py" in IMPORTS[name]} == {"kernel"}
+    assert {path.parent for path, text in sources.items() if "socket.AF_NETLINK" in text} == {CORE / "kernel"}
+
+
 def test_only_the_session_opens_the_nodes_store_and_settings():
     opening = re.compile(r"\bStore\(paths\.|settings_file\.\w+\(paths\.|reconcile\.lock")
     sources = (ROOT / "plugins").rglob("*.py")

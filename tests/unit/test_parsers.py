@@ -24,7 +24,6 @@ from unit.strategies import (
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.bin import cni_plugin
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput, StoreError
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel import netlink
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import model
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import OPTIONS
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes import plugin_calls, server
@@ -108,27 +107,6 @@ def test_depth_counts_brackets_outside_strings_alone(layers, text):
         value = [text, value] if is_list else {text: value}
     request = request_or_error(VARIABLES, json.dumps(CONFIG | {"x": value}).encode())
     assert (request is not None) == (1 + len(layers) <= 64)
-
-
-@seeded
-@given(st.dictionaries(st.integers(0, 0x3FFF), st.binary(max_size=9)), st.sampled_from([0, netlink.NESTED]))
-def test_netlink_attributes_survive_padding_and_flags(values, flag):
-    assert netlink.attributes(b"".join(netlink.attribute(kind | flag, values[kind]) for kind in values)) == values
-
-
-@seeded
-@given(st.lists(st.tuples(st.integers(0, 0xFFFF), st.binary(max_size=9))))
-def test_netlink_messages_are_split_at_their_padding(sent):
-    parts = (struct.pack("=IH10x", 16 + len(body), kind) + body + bytes(-len(body) % 4) for kind, body in sent)
-    assert list(netlink.messages(b"".join(parts))) == sent
-
-
-@seeded
-@given(st.binary(max_size=80) | spoiled(bytes(48)))
-def test_netlink_parsers_end_on_any_bytes_and_invent_none(data):
-    bodies = [body for _kind, body in netlink.messages(data)]
-    assert sum(map(len, bodies)) <= len(data) and all(body in data for body in bodies)
-    assert all(value in data for value in netlink.attributes(data).values())
 
 
 TIMES = st.floats(0, 2e9)

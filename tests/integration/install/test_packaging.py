@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel import pyroute2
+
 ROOT = Path(__file__).resolve().parents[3]
 BIN = Path(sys.executable).parent
 IMPORTER = ROOT / "build/galaxy-importer/bin/python"
@@ -54,6 +56,7 @@ def test_the_tarball_holds_the_product_and_nothing_else(tarball):
     assert {name.split("/")[0] for name in names} <= SHIPPED
     assert [name for name in names if "__pycache__" in name or "/." in name] == []
     assert "roles/runtime/files/wheels.json" in names
+    assert str(Path(pyroute2.WHEEL).resolve().relative_to(ROOT)) in names
     assert tarball.stat().st_size < 2 << 20
 
 

@@ -1,8 +1,10 @@
 """How a module's code gets to a node in real plays: from the installed release, if that is the controller's own."""
 
+import json
 import os
 import re
 import textwrap
+from pathlib import Path
 
 import pytest
 from integration.settling import settle
@@ -78,6 +80,28 @@ def test_a_node_with_nothing_installed_is_sent_the_code_and_keeps_none_of_it(nod
     assert node.sh("sysctl -n net.ipv4.ip_default_ttl") == "70"
     assert [each["rule"] for each in play.result("node_audit")["findings"]] == ["not_installed"]
     assert disk(node) == before
+
+
+def test_a_bare_node_is_tuned_checked_and_audited_by_a_controller_that_can_get_no_package(lab, node):
+    """Both also have a pyroute2 of their own, which fails when it is imported."""
+    folder = Path(lab.directory, "offline")
+    folder.mkdir()
+    broken = "raise SystemExit('another pyroute2 was imported')\n"
+    (folder / "pyroute2.py").write_text(broken)
+    node.put("/usr/lib/python3/dist-packages/pyroute2.py", broken)
+    assert "another pyroute2" in node.run("python3 -c 'import pyroute2'").stderr
+    env = {"XDG_CACHE_HOME": f"{folder}/cache", "PYTHONPATH": str(folder), "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": ""}
+    variables = {"vpcnet_audit_dir": f"{folder}/report", "vpcnet_audit_fail_on": "never"}
+    node.sh("ip link add spare type veth peer name other")
+
+    node.play([{"vpcnet.cni.tuning": {"interface": "spare", "mtu": 1400}}], env=env)
+    assert node.json("ip -json link show spare")[0]["mtu"] == 1400
+    checked = node.play(SITE, vars=variables, env=env, check=True)
+    assert not checked.result("Check the settings and the node").get("skipped")
+    node.play("vpcnet.cni.audit", vars=variables, env=env)
+    report = json.loads((folder / "report/audit.json").read_text())
+    assert "not_installed" in [each["rule"] for each in report["findings"]]
+    assert list(folder.rglob("*.whl")) == []
 
 
 def test_check_mode_and_the_audit_leave_nothing_on_a_node(lab, node, installed):

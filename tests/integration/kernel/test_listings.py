@@ -3,7 +3,7 @@
 import subprocess
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.linux import routing
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.model import Address
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel.routes import Address
 
 CHURN = "while ip addr add 192.0.2.1/32 dev lo && ip addr del 192.0.2.1/32 dev lo; do sleep 0.03; done"
 

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath import firewall, host_settings, plan
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.model import Address, LinkUp, Mtu, Route, Sysctl
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.model import LinkUp, Mtu, Sysctl
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel.routes import Address, Route
 
 # Writing one of these also sets forwarding on every link of the family.
 _FORWARDING_OF_ALL = {"net/ipv4/ip_forward": "net/ipv4/conf/", "net/ipv6/conf/all/forwarding": "net/ipv6/conf/"}

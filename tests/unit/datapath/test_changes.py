@@ -8,7 +8,7 @@ from unit.datapath.nodes import PRIMARY, SECOND, block, container, dual_stack, n
 from unit.datapath.words import commands, lines
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath import plan
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.model import Address
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel.routes import Address
 
 
 def with_blocks(before, *blocks):

@@ -4,14 +4,8 @@ import ipaddress
 import re
 import textwrap
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.model import (
-    Address,
-    LinkUp,
-    Mtu,
-    Route,
-    Rule,
-    Sysctl,
-)
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.model import LinkUp, Mtu, Sysctl
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel.routes import Address, Route, Rule
 
 _MAIN = 254
 

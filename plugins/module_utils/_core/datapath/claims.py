@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from ..ip_addresses import IPV6, single
 from ..kernel.links import Link
-from ..kernel.routes import DEFAULTS, Rule
+from ..kernel.routes import DEFAULTS, LOCAL_TABLE, Rule
 from ..pool.model import Eni, NodeState
 from . import firewall
 from .model import MAIN, Claims, KernelState
 
-_RESERVED = frozenset({253, MAIN, 255})
+_RESERVED = frozenset({253, MAIN, LOCAL_TABLE})
 _FIRST_SPARE_TABLE = 8601
 # The later ones avoid the bits of portmap, kube-proxy and Tailscale.
 _MASKS = (firewall.MASK, 0x7C, 0xF8000000, 0x1F000000)
@@ -26,11 +25,17 @@ def choose(node: NodeState, links: Mapping[str, Link], kernel: KernelState, mask
         if eni.role == "pool" or IPV6 in node.families:
             tables.pop(eni.place, None)
             tables[eni.place] = _table(eni, links[eni.id], kernel, set(tables.values()), node.families)
-    chosen = Claims(tables)
-    others = [rule for rule in kernel.others.rules if rule.mark and rule.family in node.families]
-    masks = (kernel.claims.mask, *sorted({rule.mask for rule in kernel.rules if rule.mark}), *_MASKS)
-    free = (each for each in masks if not any(_mark_is_taken(eni, each, chosen, others) for eni in enis))
-    return Claims(tables, mask or next(free, kernel.claims.mask))
+    return Claims(tables, mask or _mask(enis, Claims(tables), kernel, node.families))
+
+
+def _mask(enis: Sequence[Eni], claims: Claims, kernel: KernelState, families: Container[str]) -> int:
+    """The first that is free. If none is, the recorded one stays."""
+    others = [rule for rule in kernel.others.rules if rule.mark and rule.family in families]
+    in_use = sorted({rule.mask for rule in kernel.rules if rule.mark})
+    for mask in (kernel.claims.mask, *in_use, *_MASKS):
+        if not any(_mark_is_taken(eni, mask, claims, others) for eni in enis):
+            return mask
+    return kernel.claims.mask
 
 
 def _table(eni: Eni, link: Link, kernel: KernelState, of_other_enis: set[int], families: Container[str]) -> int:
@@ -38,27 +43,31 @@ def _table(eni: Eni, link: Link, kernel: KernelState, of_other_enis: set[int], f
     defaults = [route for route in kernel.routes if route.destination in DEFAULTS.values()]
     present = {route.table for route in defaults if route.link == link.name}
     present |= {rule.table for rule in kernel.rules if rule.source == single(eni.address)}
-    taken = {
-        *_RESERVED,
-        *of_other_enis,
-        *(route.table for route in defaults if route.link != link.name),
-        *(table for family, table in kernel.others.tables if family in families),
-        *(rule.table for rule in kernel.others.rules if rule.family in families),
-        # A name may be the operator's label for our own table, so it only keeps us out of one that we are not in.
-        *(kernel.others.named_tables - present),
-    }
-    recorded = [kernel.claims.tables[eni.place]] if eni.place in kernel.claims.tables else []
+    taken = of_other_enis | _RESERVED
+    taken |= {route.table for route in defaults if route.link != link.name}
+    taken |= {table for family, table in kernel.others.tables if family in families}
+    taken |= {rule.table for rule in kernel.others.rules if rule.family in families}
+    # A name may be the operator's label for our own table, so it only keeps us out of one that we are not in.
+    taken |= kernel.others.named_tables - present
     # The usual numbers are aws-node's, which operators know.
     usual = eni.device + 1 if eni.card == 0 else 10000 + 100 * eni.card + eni.device
-    candidates = itertools.chain(recorded, sorted(present), [usual], itertools.count(_FIRST_SPARE_TABLE))
-    return next(table for table in candidates if table not in taken)
+    recorded = kernel.claims.tables.get(eni.place)
+    for table in (recorded, *sorted(present), usual):
+        if table is not None and table not in taken:
+            return table
+    spare = _FIRST_SPARE_TABLE
+    while spare in taken:
+        spare += 1
+    return spare
 
 
 def _mark_is_taken(eni: Eni, mask: int, claims: Claims, others: Iterable[Rule]) -> bool:
     """Whether our rule would catch packets that are marked for another's rule, or theirs would catch ours."""
     mark = firewall.mark_of(eni, mask)
-    return bool(mark) and any(
-        rule.mark & mask == mark or mark & rule.mask == rule.mark
-        for rule in others
-        if rule.table != claims.table_of(eni, rule.family)
-    )
+    if not mark:
+        return False
+    for rule in others:
+        overlaps = rule.mark & mask == mark or mark & rule.mask == rule.mark
+        if overlaps and rule.table != claims.table_of(eni, rule.family):
+            return True
+    return False

@@ -22,7 +22,10 @@ def find(node: NodeState, kernel: KernelState) -> Iterator[str]:
     blocks = [block for block in node.blocks.values() if block.exists]
     for rule in kernel.others.rules:
         has_default = rule.table == MAIN or kernel.others.tables.get((rule.family, rule.table), False)
-        if rule.takes_all and has_default and (caught := [each for each in blocks if _catches(rule, node, each)]):
+        if not rule.takes_all or not has_default:
+            continue
+        caught = [block for block in blocks if _catches(rule, node, block)]
+        if caught:
             yield (
                 f"the routing rule with priority {rule.priority} is not ours, and sends traffic from "
                 f"{caught[0].cidr} to table {rule.table} in place of its ENI"
@@ -31,11 +34,12 @@ def find(node: NodeState, kernel: KernelState) -> Iterator[str]:
 
 def _catches(rule: Rule, node: NodeState, block: Block) -> bool:
     eni = node.enis[block.eni]
-    on_primary = eni.role == "primary" and block.family == IPV4
     if rule.family != block.family:
         return False
     if node.adopted_prefix and (rule.priority, rule.table) == (FROM_POOL, eni.device + 1):
         return False  # aws-node's, which leads to the same ENI until the takeover removes it
     if rule.source and not within(block.cidr, (rule.source,)):
         return False
-    return (rule.priority or 0) <= FROM_POOL and not (on_primary and rule.table == MAIN)
+    if eni.role == "primary" and block.family == IPV4 and rule.table == MAIN:
+        return False  # that is the primary ENI's table
+    return (rule.priority or 0) <= FROM_POOL

@@ -1,8 +1,4 @@
-"""The things that the datapath consists of in the kernel, and the names that it gives them.
-
-kernel/routes.py has addresses, routes and rules too. Those are as netlink has them, with links by their index.
-These name their links, so that a plan can be made and read without a kernel.
-"""
+"""The things that the datapath consists of in the kernel, and the names that it gives them."""
 
 from __future__ import annotations
 
@@ -13,9 +9,8 @@ from dataclasses import dataclass, field
 from typing import Union
 
 from ..ip_addresses import IPV4, IPV6, family_of, single
-from ..kernel import routes
 from ..kernel.links import Link
-from ..kernel.routes import DEFAULTS
+from ..kernel.routes import DEFAULTS, MAIN_TABLE, Address, Route, Rule
 from ..pool.model import LINK_PREFIX, Eni, Owner
 from . import firewall
 
@@ -24,7 +19,7 @@ GATEWAY = GATEWAYS[IPV4]
 IPV6_ROUTER = "fe80:ec2::1"  # the VPC's, on every ENI
 PROTOCOL = 86  # marks the routes and rules that are ours
 IPV6_MARK = 860086  # an IPv6 address can have no label, so ours have this metric
-MAIN = 254
+MAIN = MAIN_TABLE
 DEFAULT = DEFAULTS[IPV4]
 USUAL_METRICS = {IPV4: 0, IPV6: 1024}  # what the kernel gives a route that asks for none
 # The priorities of our rules are aws-node's, which operators know. Other rules can share them.
@@ -32,50 +27,6 @@ TO_POOL, BY_MARK, FROM_POOL = 512, 1024, 1536
 LOOPBACK = "lo"
 FORWARDING = "net/ipv4/ip_forward"
 IPV6_FORWARDING = "net/ipv6/conf/all/forwarding"
-
-
-@dataclass(frozen=True)
-class Address:
-    link: str
-    local: str
-    peer: str = ""
-
-    def __str__(self) -> str:
-        return f"address {self.local}{f' peer {self.peer}' if self.peer else ''} on {self.link}"
-
-
-@dataclass(frozen=True)
-class Route:
-    table: int
-    destination: str
-    link: str = ""  # none: unreachable
-    gateway: str = ""
-    metric: int = 0
-
-    @property
-    def place(self) -> tuple[int, str, int]:
-        """The kernel refuses a second route with the same."""
-        return self.table, self.destination, self.metric
-
-    def __str__(self) -> str:
-        way = f"{f'via {self.gateway} ' if self.gateway else ''}dev {self.link}" if self.link else "unreachable"
-        return f"route {self.destination} {way} table {self.table}"
-
-
-@dataclass(frozen=True)
-class Rule:
-    priority: int
-    table: int
-    source: str = ""
-    destination: str = ""
-    mark: int = 0
-    mask: int = 0
-    family: str = IPV4
-
-    def __str__(self) -> str:
-        match = f"from {self.source}" if self.source else f"to {self.destination}" if self.destination else ""
-        kind = "rule" if self.family == IPV4 else "IPv6 rule"
-        return f"{kind} {self.priority} {match or f'fwmark {self.mark:#x}'} lookup {self.table}"
 
 
 @dataclass(frozen=True)
@@ -110,7 +61,7 @@ class Sysctl:
 class Fix:
     """A step of the plan. The audit needs to see its item; a module reports it as a Change."""
 
-    item: Union[Address, Route, Rule, LinkUp, Mtu, Sysctl, firewall.Table]  # noqa: UP007
+    item: Union[Address[str], Route[str], Rule, LinkUp, Mtu, Sysctl, firewall.Table]  # noqa: UP007
     remove: bool = False
 
     @property
@@ -121,8 +72,10 @@ class Fix:
             return item.family
         if isinstance(item, Sysctl):
             return item.path.split("/")[1]
-        if isinstance(item, (Address, Route)):
-            return family_of(item.local if isinstance(item, Address) else item.destination)
+        if isinstance(item, Address):
+            return family_of(item.local)
+        if isinstance(item, Route):
+            return family_of(item.destination)
         return None
 
     def __str__(self) -> str:
@@ -138,7 +91,9 @@ class Claims:
 
     def table_of(self, eni: Eni, family: str = IPV4) -> int | None:
         """For IPv6 even the primary ENI has its own, since the node itself may have no IPv6 route, or another ENI's."""
-        return MAIN if eni.role == "primary" and family == IPV4 else self.tables.get(eni.place)
+        if eni.role == "primary" and family == IPV4:
+            return MAIN
+        return self.tables.get(eni.place)
 
 
 @dataclass(frozen=True)
@@ -148,17 +103,17 @@ class Others:
     # By family and number, the tables that have routes, and whether one is a default route.
     tables: Mapping[tuple[str, int], bool] = field(default_factory=dict)
     named_tables: frozenset[int] = frozenset()
-    rules: tuple[routes.Rule, ...] = ()
+    rules: tuple[Rule, ...] = ()
 
 
 @dataclass(frozen=True)
 class KernelState:
-    """What the kernel has now. `routes` and `rules` are ours."""
+    """What the kernel has now, as a plan would say it. `routes` and `rules` are ours, and leave the protocol out."""
 
     links: Mapping[str, Link]
-    addresses: frozenset[Address] = frozenset()
-    labelled: frozenset[Address] = frozenset()  # those that carry our mark: on lo, and IPv6 gateways
-    routes: frozenset[Route] = frozenset()
+    addresses: frozenset[Address[str]] = frozenset()
+    labelled: frozenset[Address[str]] = frozenset()  # those that carry our mark: on lo, and IPv6 gateways
+    routes: frozenset[Route[str]] = frozenset()
     rules: frozenset[Rule] = frozenset()
     sysctls: Mapping[str, str] = field(default_factory=dict)
     # For each family that has our table, the digest of each rule.
@@ -168,19 +123,22 @@ class KernelState:
     others: Others = field(default_factory=Others)
 
 
-def gateway_on(link: str, address: str) -> Address:
+def gateway_on(link: str, address: str) -> Address[str]:
     """What makes the node the gateway of the owner of `address`. Only with IPv4 does it name that address too."""
-    return Address(link, GATEWAY, address) if family_of(address) == IPV4 else Address(link, GATEWAYS[IPV6])
+    if family_of(address) == IPV4:
+        return Address(link, GATEWAY, peer=address)
+    return Address(link, GATEWAYS[IPV6])
 
 
-def route_to(link: str, address: str) -> Route:
+def route_to(link: str, address: str) -> Route[str]:
     return Route(MAIN, single(address), link, metric=USUAL_METRICS[family_of(address)])
 
 
 def new_link_name(owner: Owner) -> str:
     """A name for the host's end of a new veth. Afterwards the lease says what the link is called."""
     # Base 32 gets the most of the hash into the 15 bytes that a name may have.
-    return LINK_PREFIX + base64.b32encode(hashlib.sha256(str(owner).encode()).digest()[:10]).decode().lower()[:10]
+    digest = hashlib.sha256(str(owner).encode()).digest()
+    return LINK_PREFIX + base64.b32encode(digest).decode().lower()[:10]
 
 
 def loose_end_of(link: str) -> str:

@@ -6,11 +6,11 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Union
 
 from ..ip_addresses import FAMILIES, IPV4, IPV6, family_of, first, is_single, single, within
-from ..kernel.links import Link
-from ..kernel.routes import DEFAULTS
+from ..kernel.links import Link, by_mac
+from ..kernel.routes import DEFAULTS, Address, Route, Rule
 from ..pool import link_names
 from ..pool.addresses import gateway
-from ..pool.model import Lease, NodeState
+from ..pool.model import Eni, Lease, NodeState
 from ..pool.settings import Settings
 from . import claims, firewall, host_settings
 from .model import (
@@ -24,28 +24,28 @@ from .model import (
     MAIN,
     TO_POOL,
     USUAL_METRICS,
-    Address,
     Claims,
     Fix,
     KernelState,
     LinkUp,
-    Route,
-    Rule,
     Sysctl,
     gateway_on,
     route_to,
 )
 
 _LAST_RESORT = 4096
+_Item = Union[Address[str], Route[str], Rule]
 
 
 def eni_links(node: NodeState, links: Mapping[str, Link]) -> dict[str, Link]:
-    """By MAC, since names depend on the system and the order of attachment. A VLAN repeats its parent's MAC."""
-    by_mac = {link.mac: link for link in sorted(links.values(), key=lambda link: -link.index)}
-    ours = (eni for eni in node.enis.values() if eni.role != "foreign" and eni.state != "deleted")
-    return {
-        eni.id: by_mac[eni.mac] for eni in ours if eni.mac in by_mac and eni.subnet in node.subnets and eni.device >= 0
-    }
+    """By MAC, since names depend on the system and the order of attachment."""
+    link_of = by_mac(links.values())
+    found = {}
+    for eni in node.enis.values():
+        is_ours = eni.role != "foreign" and eni.state != "deleted"
+        if is_ours and eni.mac in link_of and eni.subnet in node.subnets and eni.device >= 0:
+            found[eni.id] = link_of[eni.mac]
+    return found
 
 
 def claims_of(node: NodeState, settings: Settings, kernel: KernelState) -> Claims:
@@ -53,13 +53,19 @@ def claims_of(node: NodeState, settings: Settings, kernel: KernelState) -> Claim
 
 
 def primary_link(node: NodeState, links: Mapping[str, Link]) -> Link | None:
-    return eni_links(node, links).get(node.primary.id) if node.primary else None
+    if node.primary is None:
+        return None
+    return eni_links(node, links).get(node.primary.id)
 
 
 def mtu_of(node: NodeState, settings: Settings, links: Mapping[str, Link]) -> int:
     """Unless one is set, the MTU that the system gave the primary ENI."""
+    if settings.mtu:
+        return settings.mtu
+    if "mtu" in node.originals:
+        return int(node.originals["mtu"])
     primary = primary_link(node, links)
-    return settings.mtu or int(node.originals.get("mtu", primary.mtu if primary else 0))
+    return primary.mtu if primary else 0
 
 
 def routed(node: NodeState) -> Iterator[tuple[str, str]]:
@@ -71,7 +77,8 @@ def routed(node: NodeState) -> Iterator[tuple[str, str]]:
         if node.is_whole(block):
             yield block.cidr, block.eni
         else:
-            yield from ((single(address), block.eni) for address in node.leased_from(block))
+            for address in node.leased_from(block):
+                yield single(address), block.eni
 
 
 def leads(kernel: KernelState) -> dict[str, list[str]]:
@@ -95,8 +102,8 @@ def running(kernel: KernelState, now: float) -> list[Lease]:
     for name, addresses in leads(kernel).items():
         link = kernel.links.get(name)
         if link and link.alias and link_names.is_ours(link.name, link.alias):
-            one_of_each = tuple({family_of(address): address for address in addresses}.values())
-            found.append(link_names.lease_from_link(link.name, link.alias, one_of_each, now))
+            by_family = {family_of(address): address for address in addresses}
+            found.append(link_names.lease_from_link(link.name, link.alias, tuple(by_family.values()), now))
     return found
 
 
@@ -118,18 +125,20 @@ def routing_fixes(node: NodeState, settings: Settings, kernel: KernelState) -> l
     # No route is ever replaced, since the one in its place may be somebody else's.
     places = {item.place for item in missing if isinstance(item, Route)}
     in_the_way = [item for item in stale if isinstance(item, Route) and item.place in places]
-    return [
-        *(Fix(item, remove=True) for item in in_the_way),
-        *map(Fix, host_settings.wanted(node, kernel, links, mtu_of(node, settings, kernel.links))),
-        *map(Fix, missing),
-        *(Fix(item, remove=True) for item in stale if item not in in_the_way),
-    ]
+    mtu = mtu_of(node, settings, kernel.links)
+    found = [Fix(item, remove=True) for item in in_the_way]
+    found += [Fix(item) for item in host_settings.wanted(node, kernel, links, mtu)]
+    found += [Fix(item) for item in missing]
+    found += [Fix(item, remove=True) for item in stale if item not in in_the_way]
+    return found
 
 
 def firewall_fixes(node: NodeState, settings: Settings, kernel: KernelState) -> list[Fix]:
-    tables = _tables(node, settings, kernel, node.enis)
-    differing = (table for table in tables if table.digests != kernel.firewall.get(table.family, ()))
-    return [Fix(table, remove=not table.rules) for table in differing]
+    found = []
+    for table in _tables(node, settings, kernel, node.enis):
+        if table.digests != kernel.firewall.get(table.family, ()):
+            found.append(Fix(table, remove=not table.rules))
+    return found
 
 
 def firewall_serves(node: NodeState, settings: Settings, kernel: KernelState, eni_id: str) -> bool:
@@ -142,20 +151,30 @@ def needing(node: NodeState, kernel: KernelState, unmade: Iterable[Fix]) -> set[
     """The ids of the ENIs and the CIDRs of the blocks that cannot carry traffic without these fixes."""
     enis = {link.name: eni_id for eni_id, link in eni_links(node, kernel.links).items()}
     found: set[str] = set()
-    for fix in (each for each in unmade if not each.remove):
+    for fix in unmade:
+        if fix.remove:
+            continue
         item = fix.item
-        if fix.family == IPV6 and not isinstance(item, Rule):  # the IPv4 blocks work without it
-            is_general = isinstance(item, Sysctl) and item.path == IPV6_FORWARDING
-            eni_id = enis.get(item.link) if isinstance(item, Route) else None
-            of_ipv6 = (block for block in node.blocks.values() if block.family == IPV6)
-            found.update(block.cidr for block in of_ipv6 if is_general or block.eni == eni_id)
+        if isinstance(item, Rule):
+            found.add(item.source or item.destination)
+        elif fix.family == IPV6:  # the IPv4 blocks work without it
+            found.update(_ipv6_blocks_needing(node, fix, enis))
         elif isinstance(item, Sysctl):
-            found.update(eni_id for name, eni_id in enis.items() if item.path == FORWARDING or f"/{name}/" in item.path)
+            for name, eni_id in enis.items():
+                if item.path == FORWARDING or f"/{name}/" in item.path:
+                    found.add(eni_id)
         elif isinstance(item, (LinkUp, Address, Route)) and item.link in enis:
             found.add(enis[item.link])
-        elif isinstance(item, Rule):
-            found.add(item.source or item.destination)
     return found
+
+
+def _ipv6_blocks_needing(node: NodeState, fix: Fix, eni_of_link: Mapping[str, str]) -> list[str]:
+    blocks = [block for block in node.blocks.values() if block.family == IPV6]
+    if isinstance(fix.item, Sysctl) and fix.item.path == IPV6_FORWARDING:
+        return [block.cidr for block in blocks]
+    if isinstance(fix.item, Route):
+        return [block.cidr for block in blocks if block.eni == eni_of_link.get(fix.item.link)]
+    return []
 
 
 def removals(node: NodeState | None, kernel: KernelState) -> list[Fix]:
@@ -166,10 +185,9 @@ def removals(node: NodeState | None, kernel: KernelState) -> list[Fix]:
             address = Address(link.name, node.enis[eni_id].address)
             if node.enis[eni_id].role == "pool" and address in kernel.addresses:
                 found.append(Fix(address, remove=True))
-    return [*found, *(Fix(firewall.Table((), family=family), remove=True) for family in kernel.firewall)]
-
-
-_Item = Union[Address, Route, Rule]
+    for family in kernel.firewall:
+        found.append(Fix(firewall.Table((), family=family), remove=True))
+    return found
 
 
 def _tables(node: NodeState, settings: Settings, kernel: KernelState, enis: Container[str]) -> list[firewall.Table]:
@@ -179,12 +197,13 @@ def _tables(node: NodeState, settings: Settings, kernel: KernelState, enis: Cont
         return []
     indexes = {eni_id: link.index for eni_id, link in links.items() if eni_id in enis or eni_id == node.primary.id}
     mask = claims_of(node, settings, kernel).mask
-    return [
-        firewall.table(family, node, settings, indexes, kernel.metadata, mask)
-        if family in node.families
-        else firewall.Table((), family=family)
-        for family in FAMILIES
-    ]
+    tables = []
+    for family in FAMILIES:
+        if family in node.families:
+            tables.append(firewall.table(family, node, settings, indexes, kernel.metadata, mask))
+        else:
+            tables.append(firewall.Table((), family=family))
+    return tables
 
 
 def _eni_items(node: NodeState, links: Mapping[str, Link], claimed: Claims) -> Iterator[_Item]:
@@ -193,17 +212,22 @@ def _eni_items(node: NodeState, links: Mapping[str, Link], claimed: Claims) -> I
         eni = node.enis[eni_id]
         if eni.role == "pool":
             yield Address(link.name, eni.address)
+        yield from _way_out(node, eni, link, claimed, IPV4)
         # Replies to the node's own IPv6 address leave by the primary ENI, even if that serves no container.
-        has_ipv6 = eni_id in with_ipv6 or (eni.role == "primary" and with_ipv6)
-        for family in FAMILIES if has_ipv6 else (IPV4,):
-            table = claimed.table_of(eni, family) or MAIN
-            if table != MAIN:
-                router = gateway(node.subnets[eni.subnet].cidr) if family == IPV4 else IPV6_ROUTER
-                yield Route(table, DEFAULTS[family], link.name, router, USUAL_METRICS[family])
-            if table != MAIN and family == IPV4:
-                yield Rule(FROM_POOL, table, source=single(eni.address))
-            if mark := firewall.mark_of(eni, claimed.mask):
-                yield Rule(BY_MARK, table, mark=mark, mask=claimed.mask, family=family)
+        if eni_id in with_ipv6 or (eni.role == "primary" and with_ipv6):
+            yield from _way_out(node, eni, link, claimed, IPV6)
+
+
+def _way_out(node: NodeState, eni: Eni, link: Link, claimed: Claims, family: str) -> Iterator[_Item]:
+    """An ENI's default route in one family, and the rules that lead its own address and its mark there."""
+    table = claimed.table_of(eni, family) or MAIN
+    if table != MAIN:
+        router = gateway(node.subnets[eni.subnet].cidr) if family == IPV4 else IPV6_ROUTER
+        yield Route(table, DEFAULTS[family], link.name, router, USUAL_METRICS[family])
+        if family == IPV4:
+            yield Rule(table, FROM_POOL, source=single(eni.address))
+    if mark := firewall.mark_of(eni, claimed.mask):
+        yield Rule(table, BY_MARK, mark=mark, mask=claimed.mask, family=family)
 
 
 def _block_items(node: NodeState, claimed: Claims) -> Iterator[_Item]:
@@ -212,10 +236,11 @@ def _block_items(node: NodeState, claimed: Claims) -> Iterator[_Item]:
         family = family_of(cidr)
         # Without the first, traffic between two containers would leave the node; without the second, a packet to an
         # unused address would bounce back to the VPC.
-        yield Rule(TO_POOL, MAIN, destination=cidr, family=family)
-        yield Route(MAIN, cidr, metric=_LAST_RESORT)
-        if (table := claimed.table_of(node.enis[eni_id], family)) and table != MAIN:
-            yield Rule(FROM_POOL, table, source=cidr, family=family)
+        yield Rule(MAIN, TO_POOL, destination=cidr, family=family)
+        yield Route(MAIN, cidr, link="", metric=_LAST_RESORT)
+        table = claimed.table_of(node.enis[eni_id], family)
+        if table and table != MAIN:
+            yield Rule(table, FROM_POOL, source=cidr, family=family)
 
 
 def _lease_items(node: NodeState, kernel: KernelState) -> Iterator[_Item]:
@@ -234,18 +259,19 @@ def _lease_items(node: NodeState, kernel: KernelState) -> Iterator[_Item]:
 
 def _ours(node: NodeState | None, kernel: KernelState) -> list[_Item]:
     """Our rules, routes and addresses, except those on containers' links, which go when the link does."""
-    # Other software uses the same gateway, with peers of its own.
-    gateways = [
-        each
-        for each in kernel.addresses
-        if each.local == GATEWAY and each.peer and not link_names.prefix_of(each.link)
-        if route_to(each.link, each.peer) in kernel.routes or (node and node.block_of(each.peer))
-    ]
-    on_links: list[Route | Address] = [*kernel.routes, *gateways, *kernel.labelled]
-    return [
-        *sorted(kernel.rules, key=str),
-        *sorted((each for each in on_links if not link_names.prefix_of(each.link)), key=str, reverse=True),
-    ]
+    gateways = [address for address in kernel.addresses if _is_our_gateway(address, node, kernel)]
+    on_links: list[Route[str] | Address[str]] = [*kernel.routes, *gateways, *kernel.labelled]
+    on_other_links = [each for each in on_links if not link_names.prefix_of(each.link)]
+    return [*sorted(kernel.rules, key=str), *sorted(on_other_links, key=str, reverse=True)]
+
+
+def _is_our_gateway(address: Address[str], node: NodeState | None, kernel: KernelState) -> bool:
+    """Other software uses the same gateway, with peers of its own."""
+    if address.local != GATEWAY or not address.peer:
+        return False
+    if route_to(address.link, address.peer) in kernel.routes:
+        return True
+    return node is not None and node.block_of(address.peer) is not None
 
 
 def _stale(node: NodeState, kernel: KernelState, wanted: set[_Item]) -> list[_Item]:
@@ -256,11 +282,8 @@ def _stale(node: NodeState, kernel: KernelState, wanted: set[_Item]) -> list[_It
         cidr = rule.source or rule.destination
         return bool(cidr) and any(within(address, (cidr,)) for address in unplaced)
 
-    tables = {rule.table for rule in kernel.rules if serves_unplaced(rule)} - {MAIN}
-    return [
-        item
-        for item in _ours(node, kernel)
-        if item not in wanted
-        and not (isinstance(item, Rule) and serves_unplaced(item))
-        and not (isinstance(item, Route) and item.table in tables)
-    ]
+    kept_rules = {rule for rule in kernel.rules if serves_unplaced(rule)}
+    kept_tables = {rule.table for rule in kept_rules} - {MAIN}
+    kept_routes = {route for route in kernel.routes if route.table in kept_tables}
+    kept = {*wanted, *kept_rules, *kept_routes}
+    return [item for item in _ours(node, kernel) if item not in kept]

@@ -108,4 +108,4 @@ def _own_subnet(links: Mapping[str, Link]) -> dict[str, str]:
         return {}
     # The gateway is the first address after the subnet's own, and the smallest subnet is a /28.
     subnet = str(ipaddress.ip_network(f"{default.gateway}/28", strict=False))
-    return {link.name: subnet for link in links.values() if link.index == default.index}
+    return {link.name: subnet for link in links.values() if link.index == default.link}

@@ -5,63 +5,74 @@ from __future__ import annotations
 import errno
 import socket
 from collections.abc import Collection, Iterator
+from functools import cache
 
 from ..errors import KernelError
 from ..ip_addresses import IPV4, IPV6, SOCKET_FAMILIES, family_of, packed
 from . import netlink, routes, sysctl
-from .netlink import NESTED, Netlink, attribute, number
+from .netlink import Message, MessageClass, Netlink
+from .pyroute2 import nfctsocket, nfnetlink
 
-_GET, _DELETE = 0x101, 0x102
-_HEADER_SIZE = 4
-_ORIGINAL, _REPLY, _ZONE, _FILTER = 1, 2, 18, 25
-_IP, _SOURCES = 1, {IPV4: 1, IPV6: 3}
-_PROTOCOL, _NUMBER, _DESTINATION_PORT = 2, 1, 3
-_MATCH_SOURCE = 1
-_ENTRIES_IN_A_WALK = 500  # parsing so many takes as long as one walk
+_ORIGINAL, _REPLY = "CTA_TUPLE_ORIG", "CTA_TUPLE_REPLY"
+_FILTER_FLAGS = {_ORIGINAL: "CTA_FILTER_ORIG_FLAGS", _REPLY: "CTA_FILTER_REPLY_FLAGS"}
+_SOURCES = {IPV4: "CTA_IP_V4_SRC", IPV6: "CTA_IP_V6_SRC"}
+# What names a connection, as the kernel gave it. pyroute2 has no name for a zone inside a tuple, and would drop it.
+_IDENTITY = {_ORIGINAL: "cdata|nested", "CTA_ZONE": "be16"}
+_ENTRIES_IN_A_WALK = 500  # reading so many takes as long as one walk
 
 
 def flush(addresses: Collection[str]) -> None:
     """An address is the source of one direction of each of its connections, translated or not."""
-    with Netlink(netlink.NETFILTER) as channel:
-        for family in set(map(family_of, addresses)):
+    with Netlink(netfilter=True) as channel:
+        for family in {family_of(address) for address in addresses}:
             ours = {packed(address) for address in addresses if family_of(address) == family}
-            for found in (entry for query in _queries(family, ours) for entry in _entries(channel, family, query)):
-                if _source(family, found[_ORIGINAL]) in ours or _source(family, found[_REPLY]) in ours:
-                    _delete(channel, family, found)
+            for query in _queries(family, ours):
+                for entry in _entries(channel, family, query, containing=ours):
+                    if _source(entry, _ORIGINAL, family) in ours or _source(entry, _REPLY, family) in ours:
+                        _delete(channel, family, entry)
 
 
 def flush_udp(ports: Collection[int], families: Collection[str]) -> None:
     """The flows to these ports that the node itself took in, or sent to itself, and did not translate."""
-    for family in families if ports else ():
+    if not ports:
+        return
+    packed_ports = [port.to_bytes(2, "big") for port in ports]
+    for family in families:
         with Netlink() as routing:
             own = {packed(each.local) for each in routes.addresses(routing, family)}
-        with Netlink(netlink.NETFILTER) as channel:
-            for found in _entries(channel, family, b""):
-                flow = netlink.attributes(netlink.attributes(found[_ORIGINAL])[_PROTOCOL])
-                is_udp = flow[_NUMBER][0] == socket.IPPROTO_UDP
-                is_to_port = is_udp and int.from_bytes(flow[_DESTINATION_PORT], "big") in ports
-                if is_to_port and _source(family, found[_REPLY]) in own:
-                    _delete(channel, family, found)
+        with Netlink(netfilter=True) as channel:
+            for entry in _entries(channel, family, {}, containing=packed_ports):
+                flow = entry.get_attr(_ORIGINAL).get_attr("CTA_TUPLE_PROTO")
+                if flow.get_attr("CTA_PROTO_NUM") != socket.IPPROTO_UDP:
+                    continue
+                if flow.get_attr("CTA_PROTO_DST_PORT") in ports and _source(entry, _REPLY, family) in own:
+                    _delete(channel, family, entry)
 
 
-def _entries(channel: Netlink, family: str, query: bytes) -> Iterator[dict[int, bytes]]:
-    listed = channel.request("list tracked connections", _GET, _header(family) + query, netlink.DUMP)
-    return (netlink.attributes(entry[_HEADER_SIZE:]) for entry in listed)
+def _entries(
+    channel: Netlink, family: str, query: dict[str, object], containing: Collection[bytes]
+) -> Iterator[Message]:
+    """Parsing an entry takes 100 µs and a table may have 262,144, so one with none of these bytes is passed over."""
+    request = netlink.build(nfctsocket.nfct_msg, query, nfgen_family=SOCKET_FAMILIES[family])
+    for data in channel.dump("list tracked connections", _kind(nfctsocket.IPCTNL_MSG_CT_GET), request):
+        if any(wanted in data for wanted in containing):
+            yield netlink.parse(nfctsocket.nfct_msg, data)
 
 
-def _queries(family: str, addresses: set[bytes]) -> list[bytes]:
+def _queries(family: str, addresses: set[bytes]) -> list[dict[str, object]]:
     """Each query walks the kernel's whole table, however empty, so one without a filter is often the cheaper.
 
     IPv6 has no filter here, since some kernels get that comparison the wrong way round.
     """
     if family == IPV6 or len(addresses) > 4 or _is_small():
-        return [b""]
-    return [
-        attribute(direction | NESTED, attribute(_IP | NESTED, attribute(_SOURCES[family], address)))
-        + attribute(_FILTER | NESTED, number(direction, _MATCH_SOURCE))
-        for address in addresses
-        for direction in (_ORIGINAL, _REPLY)
-    ]
+        return [{}]
+    queries: list[dict[str, object]] = []
+    for address in addresses:
+        source = netlink.nested({_SOURCES[family]: socket.inet_ntoa(address)})
+        for direction, flags in _FILTER_FLAGS.items():
+            by_source = netlink.nested({flags: nfctsocket.FILTER_FLAG_CTA_IP_SRC})
+            queries.append({direction: netlink.nested({"CTA_TUPLE_IP": source}), "CTA_FILTER": by_source})
+    return queries
 
 
 def _is_small() -> bool:
@@ -71,19 +82,26 @@ def _is_small() -> bool:
         return True
 
 
-def _header(family: str) -> bytes:
-    return bytes([SOCKET_FAMILIES[family]]).ljust(_HEADER_SIZE, b"\0")
+def _source(entry: Message, direction: str, family: str) -> bytes:
+    return packed(entry.get_attr(direction).get_attr("CTA_TUPLE_IP").get_attr(_SOURCES[family]))
 
 
-def _source(family: str, direction: bytes) -> bytes | None:
-    return netlink.attributes(netlink.attributes(direction)[_IP]).get(_SOURCES[family])
-
-
-def _delete(channel: Netlink, family: str, entry: dict[int, bytes]) -> None:
-    zone = attribute(_ZONE, entry[_ZONE]) if _ZONE in entry else b""
+def _delete(channel: Netlink, family: str, entry: Message) -> None:
+    found = netlink.attributes(netlink.parse(_identity_message(), entry.data), _IDENTITY)
+    # A request without a tuple would empty the whole table.
+    identity = {_ORIGINAL: found[_ORIGINAL], "CTA_ZONE": found.get("CTA_ZONE")}
+    request = netlink.build(_identity_message(), identity, nfgen_family=SOCKET_FAMILIES[family])
     try:
-        request = _header(family) + attribute(_ORIGINAL | NESTED, entry[_ORIGINAL]) + zone
-        channel.request("forget a connection", _DELETE, request)
+        channel.request("forget a connection", _kind(nfctsocket.IPCTNL_MSG_CT_DELETE), request)
     except KernelError as error:
         if error.errno != errno.ENOENT:
             raise
+
+
+@cache
+def _identity_message() -> MessageClass:
+    return netlink.narrowed(nfctsocket.nfct_msg, _IDENTITY)
+
+
+def _kind(command: int) -> int:
+    return nfnetlink.NFNL_SUBSYS_CTNETLINK << 8 | command

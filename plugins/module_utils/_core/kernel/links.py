@@ -1,24 +1,31 @@
-"""Read, change and delete links."""
+"""Make, read, change and delete links."""
 
 from __future__ import annotations
 
 import errno
 import os
-import struct
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 
 from ..errors import KernelError
 from . import netlink
-from .netlink import Netlink
+from .netlink import MessageClass, Netlink
+from .pyroute2 import ifinfmsg, rtnl
 
-NEW, DELETE, GET = 16, 17, 18
-MAC, NAME, MTU, TXQLEN, ALIAS = 1, 3, 4, 13, 20
-NAMESPACE = 28
-_CARRIER_UPS = 47
 _LOOPBACK_INDEX = 1
-UP, PROMISC, ALLMULTI = 0x1, 0x100, 0x200
-HEADER = struct.Struct("=BxHiII")  # family, type, index, flags, flags to change
-_SKIP_STATISTICS = netlink.number(29, 0x8)
+_RTEXT_FILTER_SKIP_STATS = 0x8  # pyroute2 has no name for it
+# All that we read or change. Whatever else other people's links have is passed over.
+_ATTRIBUTES = {
+    "IFLA_ADDRESS": "cdata",  # pyroute2's l2addr writes only addresses of six bytes
+    "IFLA_IFNAME": "asciiz",
+    "IFLA_MTU": "uint32",
+    "IFLA_TXQLEN": "uint32",
+    "IFLA_IFALIAS": "cdata",  # the kernel takes 255 bytes, and would count the zero that asciiz adds
+    "IFLA_NET_NS_FD": "uint32",
+    "IFLA_EXT_MASK": "uint32",
+    "IFLA_CARRIER_UP_COUNT": "uint32",
+}
 
 
 @dataclass(frozen=True)
@@ -35,40 +42,59 @@ class Link:
     had_carrier: bool = False  # at any time; a veth has one while both of its ends are up
 
 
-def parse(body: bytes) -> Link:
-    index, flags = HEADER.unpack_from(body)[2:4]
-    found = netlink.attributes(body[HEADER.size :])
+def parse(data: bytes) -> Link:
+    message = netlink.parse(_link_message(), data)
+    found = netlink.attributes(message, _ATTRIBUTES)
+    flags = message["flags"]
     return Link(
-        index=index,
-        name=os.fsdecode(found[NAME].rstrip(b"\0")),
-        mac=found.get(MAC, b"").hex(":"),
-        mtu=struct.unpack("=I", found[MTU])[0],
-        txqlen=struct.unpack("=I", found.get(TXQLEN, bytes(4)))[0],
-        up=bool(flags & UP),
-        promisc=bool(flags & PROMISC),
-        allmulti=bool(flags & ALLMULTI),
-        alias=os.fsdecode(found.get(ALIAS, b"").rstrip(b"\0")),
-        had_carrier=any(found.get(_CARRIER_UPS, b"")),
+        index=message["index"],
+        name=netlink.text(found["IFLA_IFNAME"]),
+        mac=found.get("IFLA_ADDRESS", b"").hex(":"),
+        mtu=found.get("IFLA_MTU", 0),
+        txqlen=found.get("IFLA_TXQLEN", 0),
+        up=bool(flags & ifinfmsg.IFF_UP),
+        promisc=bool(flags & ifinfmsg.IFF_PROMISC),
+        allmulti=bool(flags & ifinfmsg.IFF_ALLMULTI),
+        alias=netlink.text(found.get("IFLA_IFALIAS", b"").rstrip(b"\0")),
+        had_carrier=bool(found.get("IFLA_CARRIER_UP_COUNT")),
     )
 
 
 def find(channel: Netlink, name: str) -> Link | None:
+    attributes = {"IFLA_IFNAME": os.fsencode(name), "IFLA_EXT_MASK": _RTEXT_FILTER_SKIP_STATS}
     try:
-        request = HEADER.pack(0, 0, 0, 0, 0) + netlink.text(NAME, name) + _SKIP_STATISTICS
-        return parse(channel.request(f"read the link {name}", GET, request)[0])
+        answers = channel.request(f"read the link {name}", rtnl.RTM_GETLINK, netlink.build(_link_message(), attributes))
     except KernelError as error:
         if error.errno == errno.ENODEV:
             return None
         raise
-
-
-def bring_loopback_up(channel: Netlink) -> None:
-    channel.request("bring lo up", NEW, HEADER.pack(0, 0, _LOOPBACK_INDEX, UP, UP))
+    return parse(answers[0])
 
 
 def every(channel: Netlink) -> list[Link]:
-    request = HEADER.pack(0, 0, 0, 0, 0) + _SKIP_STATISTICS
-    return [parse(body) for body in channel.request("list the links", GET, request, netlink.DUMP)]
+    request = netlink.build(_link_message(), {"IFLA_EXT_MASK": _RTEXT_FILTER_SKIP_STATS})
+    return [parse(data) for data in channel.dump("list the links", rtnl.RTM_GETLINK, request)]
+
+
+def by_mac(found: Iterable[Link]) -> dict[str, Link]:
+    """A VLAN or a bridge repeats the MAC of the link below it, which has the lower index."""
+    lowest: dict[str, Link] = {}
+    for link in sorted(found, key=lambda link: link.index):
+        lowest.setdefault(link.mac, link)
+    return lowest
+
+
+def create_veth(channel: Netlink, name: str, peer_name: str, peer_namespace: int | None, mtu: int) -> None:
+    """Both ends are down. Without a descriptor of another namespace, the peer stays beside the first."""
+    peer = netlink.nested({**_veth_end(peer_name, mtu), "IFLA_NET_NS_FD": peer_namespace})
+    info = netlink.nested({"IFLA_INFO_KIND": "veth", "IFLA_INFO_DATA": netlink.nested({"VETH_INFO_PEER": peer})})
+    request = netlink.build(ifinfmsg.ifinfmsg, {**_veth_end(name, mtu), "IFLA_LINKINFO": info})
+    channel.create(f"create the veth {name} with MTU {mtu}", rtnl.RTM_NEWLINK, request)
+
+
+def bring_loopback_up(channel: Netlink) -> None:
+    request = netlink.build(_link_message(), {}, index=_LOOPBACK_INDEX, flags=ifinfmsg.IFF_UP, change=ifinfmsg.IFF_UP)
+    channel.request("bring lo up", rtnl.RTM_NEWLINK, request)
 
 
 def change(
@@ -84,33 +110,47 @@ def change(
     alias: str | None = None,
 ) -> None:
     """Set what is given. The kernel does not undo the first attributes of a request when a later one fails."""
-    switches = {UP: up, PROMISC: promisc, ALLMULTI: allmulti}
+    switches = {ifinfmsg.IFF_UP: up, ifinfmsg.IFF_PROMISC: promisc, ifinfmsg.IFF_ALLMULTI: allmulti}
     flags = sum(flag for flag, value in switches.items() if value)
-    mask = sum(flag for flag, value in switches.items() if value is not None)
-    body = HEADER.pack(0, 0, link.index, flags, mask)
+    changing = sum(flag for flag, value in switches.items() if value is not None)
+    attributes: dict[str, object] = {"IFLA_MTU": mtu, "IFLA_TXQLEN": txqlen}
     if mac is not None:
-        body += netlink.attribute(MAC, bytes.fromhex(mac.replace(":", "")))
-    if mtu is not None:
-        body += netlink.number(MTU, mtu)
-    if txqlen is not None:
-        body += netlink.number(TXQLEN, txqlen)
+        attributes["IFLA_ADDRESS"] = bytes.fromhex(mac.replace(":", ""))
     if alias is not None:
-        body += netlink.attribute(ALIAS, os.fsencode(alias))
+        attributes["IFLA_IFALIAS"] = os.fsencode(alias)
+    request = netlink.build(_link_message(), attributes, index=link.index, flags=flags, change=changing)
     given = {"mac": mac, "mtu": mtu, "txqlen": txqlen, "up": up, "promisc": promisc, "allmulti": allmulti}
     wanted = ", ".join(f"{name} {value}" for name, value in given.items() if value is not None)
-    channel.request(f"set {wanted or 'the alias'} on {link.name}", NEW, body)
+    channel.request(f"set {wanted or 'the alias'} on {link.name}", rtnl.RTM_NEWLINK, request)
 
 
 def move(channel: Netlink, link: Link, namespace: int) -> None:
     """Into the network namespace that this descriptor is open on."""
-    body = HEADER.pack(0, 0, link.index, 0, 0) + netlink.number(NAMESPACE, namespace)
-    channel.request(f"move {link.name} to another namespace", NEW, body)
+    request = netlink.build(_link_message(), {"IFLA_NET_NS_FD": namespace}, index=link.index)
+    channel.request(f"move {link.name} to another namespace", rtnl.RTM_NEWLINK, request)
 
 
 def delete(channel: Netlink, link: Link) -> None:
     """Delete by index, since the name may belong to a newer link by now. One that is gone already is no error."""
+    request = netlink.build(_link_message(), {}, index=link.index)
     try:
-        channel.request(f"delete the link {link.name}", DELETE, HEADER.pack(0, 0, link.index, 0, 0))
+        channel.request(f"delete the link {link.name}", rtnl.RTM_DELLINK, request)
     except KernelError as error:
         if error.errno != errno.ENODEV:
             raise
+
+
+@cache
+def _link_message() -> MessageClass:
+    return netlink.narrowed(ifinfmsg.ifinfmsg, _ATTRIBUTES)
+
+
+def _veth_end(name: str, mtu: int) -> dict[str, object]:
+    """udev replaces only a MAC that the kernel chose, so we choose."""
+    return {
+        "IFLA_IFNAME": os.fsencode(name),
+        "IFLA_ADDRESS": "02:" + os.urandom(5).hex(":"),
+        "IFLA_MTU": mtu,
+        "IFLA_NUM_TX_QUEUES": 1,
+        "IFLA_NUM_RX_QUEUES": 1,
+    }

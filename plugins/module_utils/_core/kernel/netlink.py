@@ -1,7 +1,10 @@
-"""Just enough netlink for links, addresses, routes, rules and tracked connections.
+"""Send pyroute2's messages to the kernel, and hand its answers to pyroute2's classes.
 
-pyroute2 does not fit here. Importing it costs 280 ms and 20 MB, its encoder doubles the time of an ADD, and on a busy
-node it lists addresses too slowly to finish between two container starts.
+The socket is ours. With IPRoute a veth with its addresses and routes takes 11.5 ms, and with the same classes on a
+plain socket 3 ms. IPRoute also adds 9 MiB to the agent, and does not repeat a listing that was interrupted.
+
+An answer stays bytes until it is needed, and is then converted alone: 701 parsed links at once take 12 MiB. No message
+object is shared between threads.
 """
 
 from __future__ import annotations
@@ -10,67 +13,93 @@ import errno
 import os
 import socket
 import struct
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
+from functools import cache
+from typing import Any
 
 from .. import retry
 from ..errors import KernelError
+from .pyroute2 import core
 
-ROUTE = 0
-NETFILTER = 12
+# An instance of one of pyroute2's message classes, and such a class. They have no annotations.
+Message = Any
+MessageClass = Any
 
-DUMP = 0x300
-CREATE = 0x600  # with NLM_F_EXCL: what exists already is an error
-REPLACE = 0x500
-NESTED = 0x8000
-
+LARGEST_DATAGRAM = 65536
 _DUMP_TRIES = 100
 
-_REQUEST_AND_ACK = 0x5
-_INTERRUPTED = 0x10
-_ERROR, _DONE = 2, 3
-_HEADER = struct.Struct("=IHHII")
-_ATTRIBUTE = struct.Struct("=HH")
+
+def build(message_class: MessageClass, attributes: Mapping[str, object], **fields: int) -> Message:
+    """An attribute whose value is None is left out."""
+    message = message_class()
+    message.update(fields)
+    message.update(nested(attributes))
+    return message
 
 
-def attribute(kind: int, value: bytes) -> bytes:
-    return _ATTRIBUTE.pack(_ATTRIBUTE.size + len(value), kind) + value + bytes(-len(value) % 4)
+def nested(attributes: Mapping[str, object]) -> dict[str, Any]:
+    """The value of an attribute that holds others."""
+    return {"attrs": [(name, value) for name, value in attributes.items() if value is not None]}
 
 
-def number(kind: int, value: int) -> bytes:
-    return attribute(kind, struct.pack("=I", value))
+def parse(message_class: MessageClass, data: bytes) -> Message:
+    message = message_class(data)
+    message.decode()
+    return message
 
 
-def text(kind: int, value: str) -> bytes:
-    return attribute(kind, os.fsencode(value) + b"\0")
+def attributes(message: Message, wanted: Container[str]) -> dict[str, Any]:
+    """pyroute2 decodes a value only when it is asked for, so no other attribute can fail."""
+    return {each.name: each.value for each in message["attrs"] if each.name in wanted}
 
 
-def attributes(data: bytes) -> dict[int, bytes]:
-    found = {}
+def text(value: str | bytes) -> str:
+    """A name as the os module has it. pyroute2 leaves one that is not UTF-8 as bytes."""
+    if isinstance(value, str):
+        value = value.encode()
+    return os.fsdecode(value)
+
+
+def narrowed(message_class: MessageClass, types: Mapping[str, str]) -> MessageClass:
+    """A class with the same fields that knows only these attributes, each as the pyroute2 type that is given."""
+    numbers = {entry[0]: number for number, entry in enumerate(message_class.nla_map)}
+    nla_map = tuple((numbers[name], name, type_name) for name, type_name in types.items())
+    # A subclass would inherit the table of attributes that pyroute2 has compiled for its parent.
+    return type(message_class.__name__, (core.nlmsg,), {"fields": message_class.fields, "nla_map": nla_map})
+
+
+def fields(message_class: MessageClass, data: bytes) -> dict[str, int]:
+    """The fixed part alone, by pyroute2's layout. That takes 1 µs, and parsing a route 60, so filters ask this."""
+    names, layout = _layout(message_class.fields)
+    header_size = _layout(core.nlmsg.header)[1].size
+    return dict(zip(names, layout.unpack_from(data, header_size)))
+
+
+def split(datagram: bytes) -> Iterator[tuple[dict[str, int], bytes]]:
+    """The header of each message, and all of its bytes."""
+    names, layout = _layout(core.nlmsg.header)
     offset = 0
-    while offset + _ATTRIBUTE.size <= len(data):
-        length, kind = _ATTRIBUTE.unpack_from(data, offset)
-        found[kind & 0x3FFF] = data[offset + _ATTRIBUTE.size : offset + length]
-        offset += max(_ATTRIBUTE.size, length + -length % 4)
-    return found
+    while offset + layout.size <= len(datagram):
+        header = dict(zip(names, layout.unpack_from(datagram, offset)))
+        length = max(header["length"], layout.size)
+        yield header, datagram[offset : offset + length]
+        offset += length + -length % core.nlmsg.align
 
 
-def messages(data: bytes) -> Iterator[tuple[int, bytes]]:
-    """The type and body of each message in one datagram."""
-    return ((kind, body) for kind, flags, body in _split(data))
-
-
-def _split(data: bytes) -> Iterator[tuple[int, int, bytes]]:
-    offset = 0
-    while offset + _HEADER.size <= len(data):
-        length, kind, flags = _HEADER.unpack_from(data, offset)[:3]
-        yield kind, flags, data[offset + _HEADER.size : offset + length]
-        offset += max(_HEADER.size, length + -length % 4)
+@cache
+def _layout(declared: tuple[tuple[str, str], ...]) -> tuple[list[str], struct.Struct]:
+    names = [name for name, code in declared if code != "x"]  # padding has no value
+    return names, struct.Struct("".join(code for _name, code in declared))
 
 
 class Netlink:
-    """A socket for one thread at a time. It stays bound to the network namespace that it was opened in."""
+    """A socket for one thread at a time. It stays bound to the network namespace that it was opened in.
 
-    def __init__(self, protocol: int = ROUTE) -> None:
+    Each `purpose` completes "cannot ...".
+    """
+
+    def __init__(self, *, netfilter: bool = False) -> None:
+        protocol = core.NETLINK_NETFILTER if netfilter else core.NETLINK_ROUTE
         self._socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, protocol)
 
     def __enter__(self) -> Netlink:
@@ -79,29 +108,40 @@ class Netlink:
     def __exit__(self, *exception: object) -> None:
         self._socket.close()
 
-    def request(self, purpose: str, kind: int, body: bytes, flags: int = 0) -> list[bytes]:
-        """Send one request and return the bodies of its answers. `purpose` completes "cannot ...".
+    def request(self, purpose: str, kind: int, message: Message, flags: int = 0) -> list[bytes]:
+        """Send one request and return its answers.
 
         A listing that a change interrupted may lack entries, so it is asked for again.
         """
-        message = _HEADER.pack(_HEADER.size + len(body), kind, flags | _REQUEST_AND_ACK, 0, 0) + body
+        message["header"]["type"] = kind
+        message["header"]["flags"] = flags | core.NLM_F_REQUEST | core.NLM_F_ACK
+        message.encode()
         for _attempt in retry.attempts(0.001, 0.05, tries=_DUMP_TRIES):
-            answers, whole = self._exchange(purpose, message)
-            if whole:
+            self._socket.send(message.data)
+            answers, is_whole = self._receive(purpose)
+            if is_whole:
                 return answers
         raise KernelError(f"cannot {purpose}: they keep changing; try again", errno.EAGAIN)
 
-    def _exchange(self, purpose: str, message: bytes) -> tuple[list[bytes], bool]:
-        self._socket.send(message)
+    def dump(self, purpose: str, kind: int, message: Message) -> list[bytes]:
+        return self.request(purpose, kind, message, core.NLM_F_DUMP)
+
+    def create(self, purpose: str, kind: int, message: Message, *, replace: bool = False) -> None:
+        """Without `replace`, what exists already is a KernelError with EEXIST."""
+        if_it_exists = core.NLM_F_REPLACE if replace else core.NLM_F_EXCL
+        self.request(purpose, kind, message, core.NLM_F_CREATE | if_it_exists)
+
+    def _receive(self, purpose: str) -> tuple[list[bytes], bool]:
         answers: list[bytes] = []
-        whole = True
+        is_whole = True
         while True:
-            for kind, flags, answer in _split(self._socket.recv(65536)):
-                whole = whole and not flags & _INTERRUPTED
-                if kind not in (_ERROR, _DONE):
-                    answers.append(answer)
+            for header, data in split(self._socket.recv(LARGEST_DATAGRAM)):
+                if header["flags"] & core.NLM_F_DUMP_INTR:
+                    is_whole = False
+                if header["type"] not in (core.NLMSG_ERROR, core.NLMSG_DONE):
+                    answers.append(data)
                     continue
-                code = -struct.unpack_from("=i", answer)[0]
+                code = -fields(core.nlmsgerr, data)["error"]
                 if code:
                     raise KernelError(f"cannot {purpose}: {os.strerror(code)}", code)
-                return answers, whole
+                return answers, is_whole

@@ -4,55 +4,83 @@ from __future__ import annotations
 
 import os
 import socket
-import struct
 from dataclasses import dataclass
+from functools import cache
+from typing import Generic, TypeVar, Union
 
 from ..errors import KernelError
-from ..ip_addresses import IPV4, IPV6, SOCKET_FAMILIES, family_of, first, packed, single, unpacked
+from ..ip_addresses import IPV4, IPV6, SOCKET_FAMILIES, family_of, first, single
 from . import netlink, sysctl
-from .netlink import Netlink, attribute, number
+from .netlink import Message, MessageClass, Netlink
+from .pyroute2 import fibmsg, ifaddrmsg, rtmsg, rtnl
 
-# The message type that adds each kind of entry. The next one deletes it, and the one after that reads it.
-_NEW_ADDRESS, _NEW_ROUTE, _NEW_RULE = 20, 24, 32
-_DELETE, _GET = 1, 2
-_ADDRESS_HEADER = struct.Struct("=BBBBI")  # family, prefix length, flags, scope, link
-# Family, lengths of destination and source, tos, table, protocol, scope, type, flags. A rule has the same layout.
-_ROUTE_HEADER = struct.Struct("=BBBBBBBBI")
-_PEER, _LOCAL, _LABEL, _ADDRESS_FLAGS, _ADDRESS_METRIC = 1, 2, 3, 8, 9
-_DESTINATION, _SOURCE, _OIF, _GATEWAY, _PRIORITY, _MARK, _TABLE, _MASK, _RULE_PROTOCOL = 1, 2, 4, 5, 6, 10, 15, 16, 21
-_SUPPRESS_LENGTH, _NOT_SUPPRESSED, _INVERTED = 14, 0xFFFFFFFF, 0x2
-_OF_ANY_RULE = frozenset({_SOURCE, _PRIORITY, _MARK, _SUPPRESS_LENGTH, _TABLE, _MASK, _RULE_PROTOCOL})
-_MAIN_AND_LOCAL = (254, 255)
-_UNICAST, _UNREACHABLE, _LOOK_UP_TABLE = 1, 7, 1
-_LINK_SCOPE, _ANY_SCOPE = 253, 255
-_ONLINK, _NO_PREFIX_ROUTE, _CLONED = 0x4, 0x200, 0x200
-_NO_DUPLICATE_DETECTION = 0x2
 DEFAULTS = {IPV4: "0.0.0.0/0", IPV6: "::/0"}
+# pyroute2's message modules have no names for these.
+MAIN_TABLE, LOCAL_TABLE = 254, 255
+_RTM_F_CLONED = 0x200
+_FIB_RULE_INVERT = 0x2
+_NOT_SUPPRESSED = 0xFFFFFFFF
+
+_ADDRESS_ATTRIBUTES = frozenset({"IFA_LOCAL", "IFA_ADDRESS", "IFA_LABEL", "IFA_RT_PRIORITY"})
+# All that we read or set. Next hops and encapsulations of other people's routes are passed over.
+_ROUTE_ATTRIBUTES = {
+    "RTA_DST": "ipaddr",
+    "RTA_GATEWAY": "ipaddr",
+    "RTA_OIF": "uint32",
+    "RTA_PRIORITY": "uint32",
+    "RTA_TABLE": "uint32",
+}
+# A rule with any other attribute is about some traffic only.
+_OF_ANY_RULE = frozenset(
+    {"FRA_SRC", "FRA_PRIORITY", "FRA_FWMARK", "FRA_FWMASK", "FRA_SUPPRESS_PREFIXLEN", "FRA_TABLE", "FRA_PROTOCOL"}
+)
+_RULE_ATTRIBUTES = _OF_ANY_RULE | {"FRA_DST"}
+
+# The kernel takes and lists a link by its index. A plan has its name, so that it can be made and read without a kernel.
+IndexOrName = TypeVar("IndexOrName", int, str)
 
 
 @dataclass(frozen=True)
-class Address:
+class Address(Generic[IndexOrName]):
     """One with a peer has link scope, and the kernel adds no route for it. One of IPv6 can be used at once."""
 
-    index: int
+    link: IndexOrName
     local: str
     peer: str = ""
     label: str = ""
     length: int = 0  # of its prefix; 0 for the address alone
     metric: int = 0  # of the route that the kernel adds for its prefix
 
+    def __str__(self) -> str:
+        peer = f" peer {self.peer}" if self.peer else ""
+        return f"address {self.local}{peer} on {self.link}"
+
 
 @dataclass(frozen=True)
-class Route:
+class Route(Generic[IndexOrName]):
     """A global scope makes the host send from its own address. A gateway is taken to be on the link."""
 
     table: int
     destination: str
-    protocol: int
-    index: int = 0  # of the link; 0 makes the destination unreachable
+    link: IndexOrName  # 0 or "" makes the destination unreachable
     gateway: str = ""
     metric: int = 0
+    protocol: int = 0
     link_scope: bool = False
+
+    @property
+    def place(self) -> tuple[int, str, int]:
+        """The kernel refuses a second route with the same."""
+        return self.table, self.destination, self.metric
+
+    def __str__(self) -> str:
+        if not self.link:
+            way = "unreachable"
+        elif self.gateway:
+            way = f"via {self.gateway} dev {self.link}"
+        else:
+            way = f"dev {self.link}"
+        return f"route {self.destination} {way} table {self.table}"
 
 
 @dataclass(frozen=True)
@@ -67,168 +95,237 @@ class Rule:
     takes_all: bool = False  # as listed: it looks up every unmarked packet from its source
     family: str = IPV4
 
+    def __str__(self) -> str:
+        if self.source:
+            match = f"from {self.source}"
+        elif self.destination:
+            match = f"to {self.destination}"
+        else:
+            match = f"fwmark {self.mark:#x}"
+        kind = "rule" if self.family == IPV4 else "IPv6 rule"
+        return f"{kind} {self.priority} {match} lookup {self.table}"
 
-def add(channel: Netlink, entry: Address | Route | Rule, purpose: str, *, replace: bool = False) -> None:
+
+Entry = Union[Address[int], Route[int], Rule]
+
+
+def protocol_named(name: str) -> int:
+    """The number of what made a route, such as "boot" or "ra"."""
+    return int(rtnl.rtprotos[f"RTPROT_{name.upper()}"])
+
+
+def add(channel: Netlink, entry: Entry, purpose: str, *, replace: bool = False) -> None:
     """Without `replace`, an entry that exists already is a KernelError with EEXIST."""
-    kind, body = _encode(entry, 0)
-    channel.request(purpose, kind, body, netlink.REPLACE if replace else netlink.CREATE)
+    if isinstance(entry, Address):
+        channel.create(purpose, rtnl.RTM_NEWADDR, _build_address(entry), replace=replace)
+    elif isinstance(entry, Route):
+        channel.create(purpose, rtnl.RTM_NEWROUTE, _build_route(entry, rtmsg.RT_SCOPE_UNIVERSE), replace=replace)
+    else:
+        channel.create(purpose, rtnl.RTM_NEWRULE, _build_rule(entry), replace=replace)
 
 
-def delete(channel: Netlink, entry: Address | Route | Rule, purpose: str) -> None:
-    kind, body = _encode(entry, _ANY_SCOPE)
-    channel.request(purpose, kind + _DELETE, body)
+def delete(channel: Netlink, entry: Entry, purpose: str) -> None:
+    if isinstance(entry, Address):
+        channel.request(purpose, rtnl.RTM_DELADDR, _build_address(entry))
+    elif isinstance(entry, Route):
+        channel.request(purpose, rtnl.RTM_DELROUTE, _build_route(entry, rtmsg.RT_SCOPE_NOWHERE))  # matches any scope
+    else:
+        channel.request(purpose, rtnl.RTM_DELRULE, _build_rule(entry))
 
 
-def addresses(channel: Netlink, family: str = IPV4) -> list[Address]:
-    found = []
-    for body in _dump(channel, "list the addresses", _NEW_ADDRESS, _ADDRESS_HEADER, family):
-        each = netlink.attributes(body[_ADDRESS_HEADER.size :])
-        if own := each.get(_LOCAL, each.get(_PEER)):  # IPv6 names the first only where there is a peer
-            local, peer = unpacked(own), unpacked(each.get(_PEER, own))
-            label = os.fsdecode(each.get(_LABEL, b"").rstrip(b"\0"))
-            _family, length, _flags, _scope, index = _ADDRESS_HEADER.unpack_from(body)
-            metric = _number(each, _ADDRESS_METRIC)
-            found.append(Address(index, local, "" if peer == local else peer, label, length, metric))
-    return found
+def addresses(channel: Netlink, family: str = IPV4) -> list[Address[int]]:
+    listed = []
+    for data in _dump(channel, "list the addresses", rtnl.RTM_GETADDR, ifaddrmsg.ifaddrmsg, family):
+        message = netlink.parse(ifaddrmsg.ifaddrmsg, data)
+        found = netlink.attributes(message, _ADDRESS_ATTRIBUTES)
+        peer = found.get("IFA_ADDRESS", "")
+        local = found.get("IFA_LOCAL", peer)  # IPv6 has this only where there is a peer
+        if not local:
+            continue
+        address = Address(
+            link=int(message["index"]),
+            local=local,
+            peer="" if peer == local else peer,
+            label=netlink.text(found.get("IFA_LABEL", "")),
+            length=message["prefixlen"],
+            metric=found.get("IFA_RT_PRIORITY", 0),
+        )
+        listed.append(address)
+    return listed
 
 
-def routes(channel: Netlink, protocol: int | None = None, family: str = IPV4) -> list[Route]:
+def routes(channel: Netlink, protocol: int | None = None, family: str = IPV4) -> list[Route[int]]:
     """Those that lead to one link or are unreachable. A host may have very many, so `protocol` filters them early."""
-    found = []
-    for body in _dump(channel, "list the routes", _NEW_ROUTE, _ROUTE_HEADER, family):
-        made_by, _scope, kind, flags = _ROUTE_HEADER.unpack_from(body)[5:]
-        if protocol in (None, made_by) and not flags & _CLONED:  # a clone only caches a path's MTU or a redirect
-            route = parse_route(body)
-            if route.index or kind == _UNREACHABLE:
-                found.append(route)
-    return found
+    listed = []
+    for data in _dump(channel, "list the routes", rtnl.RTM_GETROUTE, _route_message(), family):
+        fields = netlink.fields(_route_message(), data)
+        if protocol not in (None, fields["proto"]) or _is_clone(fields):
+            continue
+        route = parse_route(data)
+        if route.link or fields["type"] == rtnl.rtypes["RTN_UNREACHABLE"]:
+            listed.append(route)
+    return listed
 
 
 def tables_of_others(channel: Netlink, protocol: int, family: str = IPV4) -> dict[int, bool]:
     """The tables besides main and local that have a route of another protocol, and whether one is a default route."""
-    found: dict[int, bool] = {}
-    for body in _dump(channel, "list the routes", _NEW_ROUTE, _ROUTE_HEADER, family):
-        _family, length, _source, _tos, short_table, made_by, _scope, _kind, flags = _ROUTE_HEADER.unpack_from(body)
-        if made_by != protocol and short_table not in _MAIN_AND_LOCAL and not flags & _CLONED:
-            table = _number(netlink.attributes(body[_ROUTE_HEADER.size :]), _TABLE)
-            found[table] = found.get(table, False) or not length
-    return found
+    has_default: dict[int, bool] = {}
+    for data in _dump(channel, "list the routes", rtnl.RTM_GETROUTE, _route_message(), family):
+        fields = netlink.fields(_route_message(), data)
+        if fields["proto"] == protocol or fields["table"] in (MAIN_TABLE, LOCAL_TABLE) or _is_clone(fields):
+            continue
+        table = parse_route(data).table  # the field holds only numbers up to 255
+        has_default[table] = has_default.get(table, False) or fields["dst_len"] == 0
+    return has_default
 
 
 def rules(channel: Netlink, family: str = IPV4) -> list[Rule]:
-    return [parse_rule(body) for body in _dump(channel, "list the rules", _NEW_RULE, _ROUTE_HEADER, family)]
+    return [parse_rule(data) for data in _dump(channel, "list the rules", rtnl.RTM_GETRULE, fibmsg.fibmsg, family)]
 
 
-def parse_route(body: bytes) -> Route:
-    _family, length, _source, _tos, _table, protocol, scope, kind = _ROUTE_HEADER.unpack_from(body)[:8]
-    each = netlink.attributes(body[_ROUTE_HEADER.size :])
+def parse_route(data: bytes) -> Route[int]:
+    message = netlink.parse(_route_message(), data)
+    found = netlink.attributes(message, _ROUTE_ATTRIBUTES)
+    is_unreachable = message["type"] == rtnl.rtypes["RTN_UNREACHABLE"]  # IPv6 lists those as routes to lo
     return Route(
-        table=_number(each, _TABLE),
-        destination=_cidr(each, _DESTINATION, length) or DEFAULTS[_family_of(body)],
-        protocol=protocol,
-        index=0 if kind == _UNREACHABLE else _number(each, _OIF),  # IPv6 lists those as routes to lo
-        gateway=unpacked(each[_GATEWAY]) if _GATEWAY in each else "",
-        metric=_number(each, _PRIORITY),
-        link_scope=scope == _LINK_SCOPE,
+        table=found.get("RTA_TABLE", 0),
+        destination=_cidr(found.get("RTA_DST"), message["dst_len"]) or DEFAULTS[_family_of(message)],
+        link=0 if is_unreachable else found.get("RTA_OIF", 0),
+        gateway=found.get("RTA_GATEWAY", ""),
+        metric=found.get("RTA_PRIORITY", 0),
+        protocol=message["proto"],
+        link_scope=message["scope"] == rtmsg.RT_SCOPE_LINK,
     )
 
 
-def parse_rule(body: bytes) -> Rule:
-    _family, destination_length, source_length, tos, *_unused, flags = _ROUTE_HEADER.unpack_from(body)
-    each = netlink.attributes(body[_ROUTE_HEADER.size :])
-    mark = _number(each, _MARK)
-    plain = each.keys() <= _OF_ANY_RULE and not tos and _number(each, _SUPPRESS_LENGTH) == _NOT_SUPPRESSED
+def parse_rule(data: bytes) -> Rule:
+    message = netlink.parse(fibmsg.fibmsg, data)
+    found = netlink.attributes(message, _RULE_ATTRIBUTES)
+    mark = found.get("FRA_FWMARK", 0)
+    has_selector = message["tos"] or any(each.name not in _OF_ANY_RULE for each in message["attrs"])
+    suppresses = found.get("FRA_SUPPRESS_PREFIXLEN") != _NOT_SUPPRESSED
+    is_inverted = bool(message["flags"] & _FIB_RULE_INVERT)
+    takes_unmarked = bool(mark) == is_inverted
     return Rule(
-        table=_number(each, _TABLE),
-        priority=_number(each, _PRIORITY),
-        source=_cidr(each, _SOURCE, source_length),
-        destination=_cidr(each, _DESTINATION, destination_length),
+        table=found.get("FRA_TABLE", 0),
+        priority=found.get("FRA_PRIORITY", 0),
+        source=_cidr(found.get("FRA_SRC"), message["src_len"]),
+        destination=_cidr(found.get("FRA_DST"), message["dst_len"]),
         mark=mark,
-        mask=_number(each, _MASK),
-        protocol=each.get(_RULE_PROTOCOL, b"\0")[0],
-        takes_all=plain and bool(mark) == bool(flags & _INVERTED),
-        family=_family_of(body),
+        mask=found.get("FRA_FWMASK", 0),
+        protocol=found.get("FRA_PROTOCOL", 0),
+        takes_all=takes_unmarked and not has_selector and not suppresses,
+        family=_family_of(message),
     )
 
 
 def link_towards(channel: Netlink, address: str) -> int:
     """The index of the link that the kernel would send to `address` through, or 0 if there is none."""
-    header = _ROUTE_HEADER.pack(_socket_family(address), _length(address), 0, 0, 0, 0, 0, 0, 0)
-    request = header + _address(_DESTINATION, address)
+    family = SOCKET_FAMILIES[family_of(address)]
+    request = netlink.build(_route_message(), {"RTA_DST": first(address)}, family=family, dst_len=_length(address))
     try:
-        answer = channel.request(f"look up {address}", _NEW_ROUTE + _GET, request)[0]
+        answers = channel.request(f"look up {address}", rtnl.RTM_GETROUTE, request)
     except KernelError:
         return 0
-    return parse_route(answer).index
+    return parse_route(answers[0]).link
 
 
-def _encode(entry: Address | Route | Rule, route_scope: int) -> tuple[int, bytes]:
-    if isinstance(entry, Address):
-        return _NEW_ADDRESS, _encode_address(entry)
-    if isinstance(entry, Route):
-        return _NEW_ROUTE, _encode_route(entry, route_scope)
-    return _NEW_RULE, _encode_rule(entry)
+def _build_address(address: Address[int]) -> Message:
+    family = family_of(address.local)
+    flags = 0
+    if family == IPV6:
+        flags |= ifaddrmsg.IFA_F_NODAD
+        if not address.length:
+            flags |= ifaddrmsg.IFA_F_NOPREFIXROUTE
+    elif address.peer:
+        flags |= ifaddrmsg.IFA_F_NOPREFIXROUTE
+    attributes = {
+        "IFA_LOCAL": first(address.local),
+        "IFA_ADDRESS": first(address.peer or address.local),
+        "IFA_FLAGS": flags,
+        "IFA_RT_PRIORITY": address.metric,
+        "IFA_LABEL": os.fsencode(address.label),
+    }
+    return netlink.build(
+        ifaddrmsg.ifaddrmsg,
+        _without_empty(attributes),
+        family=SOCKET_FAMILIES[family],
+        prefixlen=address.length or _length(address.local),
+        scope=rtmsg.RT_SCOPE_LINK if address.peer else rtmsg.RT_SCOPE_UNIVERSE,
+        index=address.link,
+    )
 
 
-def _encode_address(address: Address) -> bytes:
-    length, scope = address.length or _length(address.local), _LINK_SCOPE if address.peer else 0
-    body = _ADDRESS_HEADER.pack(_socket_family(address.local), length, 0, scope, address.index)
-    body += _address(_LOCAL, address.local) + _address(_PEER, address.peer or address.local)
-    flags = _NO_PREFIX_ROUTE if address.peer else 0
-    if family_of(address.local) == IPV6:
-        flags = _NO_DUPLICATE_DETECTION | (0 if address.length else _NO_PREFIX_ROUTE)
-    body += _numbers({_ADDRESS_FLAGS: flags, _ADDRESS_METRIC: address.metric})
-    return body + (netlink.text(_LABEL, address.label) if address.label else b"")
+def _build_route(route: Route[int], scope: int) -> Message:
+    family = family_of(route.destination)
+    attributes = {
+        "RTA_DST": first(route.destination),
+        "RTA_GATEWAY": route.gateway,
+        "RTA_TABLE": route.table,
+        "RTA_OIF": route.link,
+        "RTA_PRIORITY": route.metric,
+    }
+    return netlink.build(
+        _route_message(),
+        _without_empty(attributes),
+        family=SOCKET_FAMILIES[family],
+        dst_len=_length(route.destination),
+        proto=route.protocol,
+        scope=rtmsg.RT_SCOPE_LINK if route.link_scope else scope,
+        type=rtnl.rtypes["RTN_UNICAST" if route.link else "RTN_UNREACHABLE"],
+        flags=rtmsg.RTNH_F_ONLINK if route.gateway and family == IPV4 else 0,  # an IPv6 gateway is link-local
+    )
 
 
-def _encode_route(route: Route, scope: int) -> bytes:
-    family, scope = _socket_family(route.destination), _LINK_SCOPE if route.link_scope else scope
-    kind = _UNICAST if route.index else _UNREACHABLE
-    flags = _ONLINK if route.gateway and family == socket.AF_INET else 0  # an IPv6 gateway is link-local
-    body = _ROUTE_HEADER.pack(family, _length(route.destination), 0, 0, 0, route.protocol, scope, kind, flags)
-    body += _address(_DESTINATION, route.destination) + _address(_GATEWAY, route.gateway)
-    return body + _numbers({_TABLE: route.table, _OIF: route.index, _PRIORITY: route.metric})
+def _build_rule(rule: Rule) -> Message:
+    attributes = {
+        "FRA_DST": first(rule.destination),
+        "FRA_SRC": first(rule.source),
+        "FRA_TABLE": rule.table,
+        "FRA_FWMARK": rule.mark,
+        "FRA_FWMASK": rule.mask,
+    }
+    return netlink.build(
+        fibmsg.fibmsg,
+        {**_without_empty(attributes), "FRA_PRIORITY": rule.priority, "FRA_PROTOCOL": rule.protocol},
+        family=SOCKET_FAMILIES[rule.family],
+        dst_len=_length(rule.destination),
+        src_len=_length(rule.source),
+        action=fibmsg.FR_ACT_TO_TBL,
+    )
 
 
-def _encode_rule(rule: Rule) -> bytes:
-    lengths = _length(rule.destination), _length(rule.source)
-    body = _ROUTE_HEADER.pack(SOCKET_FAMILIES[rule.family], *lengths, 0, 0, 0, 0, _LOOK_UP_TABLE, 0)
-    body += _address(_DESTINATION, rule.destination) + _address(_SOURCE, rule.source)
-    body += b"" if rule.priority is None else number(_PRIORITY, rule.priority)
-    body += attribute(_RULE_PROTOCOL, bytes([rule.protocol]))
-    return body + _numbers({_TABLE: rule.table, _MARK: rule.mark, _MASK: rule.mask})
+@cache
+def _route_message() -> MessageClass:
+    return netlink.narrowed(rtmsg.rtmsg, _ROUTE_ATTRIBUTES)
 
 
-def _dump(channel: Netlink, purpose: str, kind: int, header: struct.Struct, family: str) -> list[bytes]:
+def _dump(channel: Netlink, purpose: str, kind: int, message_class: MessageClass, family: str) -> list[bytes]:
     if family == IPV6 and not sysctl.mode("net/ipv6/conf"):  # a kernel without IPv6 would list every other family
         return []
-    request = bytes([SOCKET_FAMILIES[family]]).ljust(header.size, b"\0")
-    return channel.request(purpose, kind + _GET, request, netlink.DUMP)
+    return channel.dump(purpose, kind, netlink.build(message_class, {}, family=SOCKET_FAMILIES[family]))
 
 
-def _family_of(body: bytes) -> str:
-    return IPV6 if body[0] == socket.AF_INET6 else IPV4
+def _is_clone(fields: dict[str, int]) -> bool:
+    """Such a route only caches a path's MTU or a redirect."""
+    return bool(fields["flags"] & _RTM_F_CLONED)
 
 
-def _socket_family(cidr: str) -> int:
-    return SOCKET_FAMILIES[family_of(cidr)]
+def _without_empty(attributes: dict[str, object]) -> dict[str, object]:
+    return {name: value for name, value in attributes.items() if value}
 
 
-def _address(kind: int, cidr: str) -> bytes:
-    return attribute(kind, packed(first(cidr))) if cidr else b""
+def _family_of(message: Message) -> str:
+    return IPV6 if message["family"] == socket.AF_INET6 else IPV4
 
 
 def _length(cidr: str) -> int:
-    return int((cidr if "/" in cidr else single(cidr)).partition("/")[2]) if cidr else 0
+    if not cidr:
+        return 0
+    if "/" not in cidr:
+        cidr = single(cidr)
+    return int(cidr.partition("/")[2])
 
 
-def _numbers(values: dict[int, int]) -> bytes:
-    return b"".join(number(kind, value) for kind, value in values.items() if value)
-
-
-def _cidr(found: dict[int, bytes], kind: int, length: int) -> str:
-    return f"{unpacked(found[kind])}/{length}" if kind in found else ""
-
-
-def _number(found: dict[int, bytes], kind: int) -> int:
-    return int(struct.unpack("=I", found[kind])[0]) if kind in found else 0
+def _cidr(address: str | None, length: int) -> str:
+    return f"{address}/{length}" if address else ""

@@ -30,7 +30,8 @@ class Attachment:
 
 def make(host: Netlink, lease: Lease, namespace: int | None, tuning: Tuning, pool_mtu: int) -> Attachment:
     """The container's link with its address, routes and tuning, but without the alias that makes it count."""
-    ifname, mtu = lease.owner.ifname, tuning.mtu or pool_mtu or 1500
+    ifname = lease.owner.ifname
+    mtu = tuning.mtu or pool_mtu or 1500
     if namespace is None:
         outer = veth.create(host, lease.link, None, loose_end_of(lease.link), mtu)
         veth.configure_host_end(host, outer, lease.addresses)
@@ -71,7 +72,9 @@ def drift(lease: Lease, namespace: int, tuning: Tuning, *, gateway_route: bool) 
             if not veth.has_address(inside, inner, address):
                 yield f"{ifname} lacks {address}"
             if not veth.has_gateway(inside, inner, family):
-                yield f"there is no {'IPv6 ' * (family == IPV6)}default route through {ifname}"
+                route = "IPv6 default route" if family == IPV6 else "default route"
+                yield f"there is no {route} through {ifname}"
         if gateway_route and not veth.has_gateway_route(inside, inner):
             yield f"there is no route to {GATEWAY} on {ifname}"
-        yield from map(str, tune.differences(tuning, ifname))
+        for difference in tune.differences(tuning, ifname):
+            yield str(difference)

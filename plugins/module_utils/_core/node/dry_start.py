@@ -27,9 +27,8 @@ def connect(request: AttachRequest, namespace: int, pool_mtu: int, families: Seq
     # Link-local beside the gateway, and of the prefix for discarded traffic. They are random so that two dry starts at
     # once hardly ever want the same route.
     addresses = {IPV4: f"169.254.1.{random.randint(2, 254)}", IPV6: f"100::{random.randint(1, 0xFFFF):x}"}
-    lease = Lease(
-        "container", request.owner, tuple(addresses[family] for family in families), 0.0, new_link_name(request.owner)
-    )
+    chosen = tuple(addresses[family] for family in families)
+    lease = Lease("container", request.owner, chosen, 0.0, new_link_name(request.owner))
     leasing.check_mtu(families, request.tuning.mtu or 0)
     with Netlink() as host:
         return container_link.make(host, lease, namespace, request.tuning, pool_mtu)

@@ -38,15 +38,14 @@ def who(address: str, at: float | None) -> dict[str, Any]:
     node, every = tenures(Session())
     own = [each for each in every if each.lease and address in each.lease.addresses]
     if at is None:
-        held, earlier, later = [each for each in own if each.ended is None], [each for each in own if each.ended], []
+        earlier = [each for each in own if each.ended]
+        later = []
+        held = [each for each in own if each.ended is None]
     else:
-        earlier = [each for each in own if each.ended is not None and each.ended < at // 1]
-        later = [each for each in own if each.started >= at // 1 + 1]
+        second = at // 1
+        earlier = [each for each in own if each.ended is not None and each.ended < second]
+        later = [each for each in own if each.started >= second + 1]
         held = [each for each in own if each not in earlier and each not in later]
-    # A lease that began early and lasted proves nothing of the short ones that have been forgotten since.
-    known = [each.ended for each in every if each.lease and each.ended] or [
-        each.started for each in every if each.lease
-    ]
     return {
         "address": address,
         "at": None if at is None else timestamp(at),
@@ -55,17 +54,31 @@ def who(address: str, at: float | None) -> dict[str, Any]:
         "holders": [_entry(each) for each in held],
         "previous": _entry(earlier[-1]) if earlier else None,
         "next": _entry(later[0]) if later else None,
-        "records_since": timestamp(min(known)) if known else None,
+        "records_since": _records_since(every),
     }
+
+
+def _records_since(every: list[Tenure]) -> str | None:
+    known = [each for each in every if each.lease]
+    if not known:
+        return None
+    # A lease that began early and lasted proves nothing of the short ones that have been forgotten since.
+    ends = [each.ended for each in known if each.ended]
+    if ends:
+        return timestamp(min(ends))
+    return timestamp(min(each.started for each in known))
 
 
 def _place(node: NodeState, address: str) -> dict[str, str | None]:
     """What the address is to this node now."""
     block = node.block_of(address)
-    if address in node.holders or (block and block.exists):
-        state = "leased" if address in node.holders else "cooling" if address in node.cooling else "unused"
-        return {"state": state, "eni": block.eni if block else None}
-    for eni in (eni for eni in node.enis.values() if eni.exists):
+    if address in node.holders:
+        return {"state": "leased", "eni": block.eni if block else None}
+    if block and block.exists:
+        return {"state": "cooling" if address in node.cooling else "unused", "eni": block.eni}
+    for eni in node.enis.values():
+        if not eni.exists:
+            continue
         if eni.address == address:
             return {"state": "node" if eni.role == "primary" else "eni", "eni": eni.id}
         if within(address, tuple(eni.foreign_blocks)):
@@ -79,13 +92,15 @@ def _is_on_link(mac: str, address: str) -> bool:
     """The pool keeps no record of the node's own IPv6 addresses."""
     with Netlink() as channel:
         indexes = {link.index for link in links.every(channel) if link.mac == mac}
-        return any(each.local == address and each.index in indexes for each in routes.addresses(channel, IPV6))
+        return any(each.local == address and each.link in indexes for each in routes.addresses(channel, IPV6))
 
 
 def _entry(tenure: Tenure) -> dict[str, Any]:
-    return {
-        **({"name": tenure.lease.name, **status_report.owner_of(tenure.lease)} if tenure.lease else {}),
-        "since": timestamp(tenure.started),
-        "until": None if tenure.ended is None else timestamp(tenure.ended),
-        "ended_by_boot": tenure.by_boot,
-    }
+    entry: dict[str, Any] = {}
+    if tenure.lease:
+        entry["name"] = tenure.lease.name
+        entry.update(status_report.owner_of(tenure.lease))
+    entry["since"] = timestamp(tenure.started)
+    entry["until"] = None if tenure.ended is None else timestamp(tenure.ended)
+    entry["ended_by_boot"] = tenure.by_boot
+    return entry

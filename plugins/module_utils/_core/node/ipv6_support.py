@@ -5,7 +5,8 @@ from __future__ import annotations
 from ..datapath.linux import routing
 from ..errors import InvalidInput
 from ..ip_addresses import IPV6, IPV6_MINIMUM_MTU, within
-from ..kernel import routes, sysctl
+from ..kernel import links, routes, sysctl
+from ..kernel.links import Link
 from ..kernel.netlink import Netlink
 from ..pool.model import NodeState
 from ..pool.planning import subnets
@@ -21,24 +22,38 @@ def check_host(settings: Settings, primary_mac: str, found_mtu: int = 0) -> None
         return
     if not sysctl.mode("net/ipv6/conf"):
         raise InvalidInput(f"this kernel has IPv6 off: take ipv6.disable=1 off its command line, {_OR_WITHOUT}")
-    links = sorted(routing.node_links().values(), key=lambda link: link.index)
-    primary = next((link for link in links if link.mac == primary_mac), None)
-    if primary and (mtu := settings.mtu or found_mtu or primary.mtu) < IPV6_MINIMUM_MTU:
-        raise InvalidInput(
-            f"the MTU of {primary.name} is {mtu}, and IPv6 needs {IPV6_MINIMUM_MTU}: set mtu, {_OR_WITHOUT}"
-        )
+    primary = links.by_mac(routing.node_links().values()).get(primary_mac)
+    if primary:
+        _check_mtu(primary, settings.mtu or found_mtu or primary.mtu)
+    _check_enabled("all")
+    _check_enabled("default")
     # Below that MTU a link has no IPv6 at all, until the pool has raised it.
-    names = [primary.name] if primary and primary.mtu >= IPV6_MINIMUM_MTU else []
-    for name in ("all", "default", *names):
-        if sysctl.read(f"net/ipv6/conf/{name}/disable_ipv6").strip() != "0":
-            raise InvalidInput(
-                f"this kernel has IPv6 off, by net.ipv6.conf.{name}.disable_ipv6: set that to 0, {_OR_WITHOUT}"
-            )
-    with Netlink() as channel:
-        own = [each.local for each in routes.addresses(channel, IPV6) if primary and each.index == primary.index]
-    if names and settings.default_pool.use_primary_eni and not any(within(address, ("fe80::/10",)) for address in own):
+    if primary and primary.mtu >= IPV6_MINIMUM_MTU:
+        _check_enabled(primary.name)
+        if settings.default_pool.use_primary_eni:
+            _check_link_local(primary)
+
+
+def _check_mtu(link: Link, mtu: int) -> None:
+    if mtu < IPV6_MINIMUM_MTU:
         raise InvalidInput(
-            f"{names[0]} has no link-local IPv6 address, so it cannot find the VPC's router: "
+            f"the MTU of {link.name} is {mtu}, and IPv6 needs {IPV6_MINIMUM_MTU}: set mtu, {_OR_WITHOUT}"
+        )
+
+
+def _check_enabled(name: str) -> None:
+    if sysctl.read(f"net/ipv6/conf/{name}/disable_ipv6").strip() != "0":
+        raise InvalidInput(
+            f"this kernel has IPv6 off, by net.ipv6.conf.{name}.disable_ipv6: set that to 0, {_OR_WITHOUT}"
+        )
+
+
+def _check_link_local(link: Link) -> None:
+    with Netlink() as channel:
+        own = [each.local for each in routes.addresses(channel, IPV6) if each.link == link.index]
+    if not any(within(address, ("fe80::/10",)) for address in own):
+        raise InvalidInput(
+            f"{link.name} has no link-local IPv6 address, so it cannot find the VPC's router: "
             f"let its network manager give it one, {_OR_WITHOUT}"
         )
 
@@ -84,8 +99,6 @@ def _without_ipv6(node: NodeState, settings: Settings) -> list[str]:
     """Those that are named. Tags may match such subnets too, as long as they match another."""
     matching = subnets.matching(node, settings.default_pool)
     lacking = [subnet.id for subnet in matching if not subnet.ipv6_cidr]
-    return (
-        lacking
-        if len(lacking) == len(matching)
-        else [each for each in lacking if each in settings.default_pool.subnets]
-    )
+    if len(lacking) == len(matching):
+        return lacking
+    return [each for each in lacking if each in settings.default_pool.subnets]

@@ -24,7 +24,7 @@ _LOOPBACK_INDEX = 1
 _LABEL = "lo:selftest"
 
 
-def on_loopback(address: str) -> routes.Address:
+def on_loopback(address: str) -> routes.Address[int]:
     """How the host has the test's address while it sends from it."""
     return routes.Address(_LOOPBACK_INDEX, address, label=_LABEL)
 

@@ -66,7 +66,9 @@ def sending_from(namespace: int, mac: str, address: str, subnet_cidr: str) -> It
         own = routes.Address(link.index, address)
         routes.add(channel, own, f"put {address} on {link.name}")
         try:
-            default = routes.Route(_MAIN_TABLE, routes.DEFAULTS[family_of(address)], _STATIC, link.index, router)
+            default = routes.Route(
+                _MAIN_TABLE, routes.DEFAULTS[family_of(address)], link.index, router, protocol=_STATIC
+            )
             routes.add(channel, default, f"route through {link.name}", replace=True)
             yield
         finally:

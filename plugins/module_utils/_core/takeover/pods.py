@@ -84,7 +84,7 @@ def routed_addresses(links: Mapping[str, Link]) -> dict[str, str]:
     names = {link.index: link.name for link in links.values()}
     with Netlink() as channel:
         single = [each for each in routes.routes(channel) if each.table == MAIN and each.destination.endswith("/32")]
-    return {each.destination.removesuffix("/32"): names[each.index] for each in single if each.index in names}
+    return {each.destination.removesuffix("/32"): names[each.link] for each in single if each.link in names}
 
 
 def _is_about(entry: Allocation, link: str) -> bool:

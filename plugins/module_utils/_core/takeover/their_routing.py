@@ -21,7 +21,6 @@ from .pods import Pod
 
 MARK = 0x80
 _FROM_ENI = 32765
-_BOOT = 3  # the protocol of its routes; its rules have none
 _BY_MARK = Rule(MAIN, BY_MARK, mark=MARK, mask=MARK)
 
 
@@ -36,39 +35,45 @@ def removals(node: NodeState, links: Mapping[str, Link], addresses: Collection[s
     enis = dict(_secondary_enis(node, links))
     own = {single(eni.address) for eni in enis.values()}
     pods = set(map(single, addresses))
-    theirs = [
-        rule
-        for rule in rules()
-        if rule == _BY_MARK
-        or (rule.priority, rule.table, rule.source, rule.destination in pods) == (TO_POOL, MAIN, "", True)
-        or (rule.priority == FROM_POOL and rule.source in pods)
-        or (rule.priority == _FROM_ENI and rule.source in own)
-    ]
+    changes = []
+    for rule in rules():
+        if _is_theirs(rule, pods, own):
+            changes.append(Change(f"remove aws-node's {rule}", partial(_delete_rule, rule)))
     tables = {(link.index, eni.device + 1) for link, eni in enis.items()}
     with Netlink() as channel:
-        found = [each for each in routes.routes(channel, _BOOT) if (each.index, each.table) in tables]
-    in_tables = [each for each in found if each.destination == DEFAULT]
-    in_tables += [each for each in found if each.link_scope and each.destination.endswith("/32")]
-    return [
-        *(Change(f"remove aws-node's {_in_words(rule)}", partial(_delete_rule, rule)) for rule in theirs),
-        *(Change(f"remove aws-node's {_in_words(route)}", partial(_delete, route)) for route in in_tables),
-    ]
+        found = [each for each in routes.routes(channel, _protocol()) if (each.link, each.table) in tables]
+    defaults = [each for each in found if each.destination == DEFAULT]
+    to_routers = [each for each in found if each.link_scope and each.destination.endswith("/32")]
+    for route in defaults + to_routers:
+        changes.append(Change(f"remove aws-node's {_in_words(route)}", partial(_delete, route)))
+    return changes
+
+
+def _is_theirs(rule: Rule, pods: Collection[str], enis: Collection[str]) -> bool:
+    """`pods` and `enis` are their addresses, as CIDRs."""
+    if rule.priority == TO_POOL:
+        return rule.table == MAIN and not rule.source and rule.destination in pods
+    if rule.priority == FROM_POOL:
+        return rule.source in pods
+    if rule.priority == _FROM_ENI:
+        return rule.source in enis
+    return rule == _BY_MARK
 
 
 def restorations(node: NodeState, links: Mapping[str, Link], pods: Sequence[Pod]) -> list[Change]:
     """The tables come before the rules that lead to them."""
     with Netlink() as channel:
         present = routes.routes(channel)
-    wanted: list[Route | Rule] = []
+    wanted: list[Route[int] | Rule] = []
     for link, eni in _secondary_enis(node, links):
         table = eni.device + 1
-        defaults = (each for each in present if (each.index, each.destination) == (link.index, DEFAULT))
-        if router := next((each.gateway for each in defaults if each.gateway), None):
-            wanted.append(Route(table, single(router), _BOOT, link.index, link_scope=True))
-            wanted.append(Route(table, DEFAULT, _BOOT, link.index, router))
+        if router := _router_of(link, present):
+            wanted.append(Route(table, single(router), link.index, protocol=_protocol(), link_scope=True))
+            wanted.append(Route(table, DEFAULT, link.index, router, protocol=_protocol()))
             wanted.append(Rule(table, _FROM_ENI, source=single(eni.address)))
     wanted.append(_BY_MARK)
-    for address in (pod.lease.address for pod in pods):
+    for pod in pods:
+        address = pod.lease.address
         wanted.append(Rule(MAIN, TO_POOL, destination=single(address)))
         block = node.block_of(address)
         if block and node.enis[block.eni].role == "pool":
@@ -77,17 +82,24 @@ def restorations(node: NodeState, links: Mapping[str, Link], pods: Sequence[Pod]
     return [Change(f"set aws-node's {_in_words(each)}", partial(_set, each)) for each in wanted if each not in there]
 
 
+def _router_of(link: Link, present: Sequence[Route[int]]) -> str | None:
+    for route in present:
+        if route.link == link.index and route.destination == DEFAULT and route.gateway:
+            return route.gateway
+    return None
+
+
 def in_its_tables(node: NodeState, links: Mapping[str, Link]) -> list[int]:
     """The tables that aws-node would use for an ENI, and that have a default route through another link."""
     wanted = {eni.device + 1: link.index for link, eni in _secondary_enis(node, links)}
     with Netlink() as channel:
         defaults = [each for each in routes.routes(channel) if each.destination == DEFAULT]
-    return sorted({each.table for each in defaults if wanted.get(each.table, each.index) != each.index})
+    return sorted({each.table for each in defaults if each.table in wanted and each.link != wanted[each.table]})
 
 
 def take_link(pod: Pod, alias: str) -> None:
     """Give it what ADD gives a link. The route comes first, or the node would send from the gateway's address."""
-    _set(Route(MAIN, single(pod.lease.address), PROTOCOL, pod.link.index))
+    _set(Route(MAIN, single(pod.lease.address), pod.link.index, protocol=PROTOCOL))
     _set(Address(pod.link.index, GATEWAY, pod.lease.address))
     with Netlink() as channel:
         kernel_links.change(channel, pod.link, alias=alias)
@@ -95,7 +107,7 @@ def take_link(pod: Pod, alias: str) -> None:
 
 def give_link_back(pod: Pod) -> None:
     """The link keeps the gateway's address. Our pods ask for it by ARP, and the kernel would drop the route with it."""
-    _set(Route(MAIN, single(pod.lease.address), _BOOT, pod.link.index))
+    _set(Route(MAIN, single(pod.lease.address), pod.link.index, protocol=_protocol()))
     with Netlink() as channel:
         kernel_links.change(channel, pod.link, alias="")
 
@@ -106,8 +118,13 @@ def keep_eni_addresses(node: NodeState, links: Mapping[str, Link]) -> None:
         _set(Address(link.index, eni.address))
 
 
+def _protocol() -> int:
+    """That of aws-node's routes. Its rules have none."""
+    return routes.protocol_named("boot")
+
+
 def _secondary_enis(node: NodeState, links: Mapping[str, Link]) -> Iterator[tuple[Link, Eni]]:
-    by_mac = {link.mac: link for link in sorted(links.values(), key=lambda link: -link.index)}
+    by_mac = kernel_links.by_mac(links.values())
     for eni in node.enis.values():
         if eni.role == "pool" and eni.state == "attached" and eni.mac in by_mac:
             yield by_mac[eni.mac], eni
@@ -118,14 +135,15 @@ def _delete_rule(rule: Rule) -> None:
     twin = replace(rule, protocol=PROTOCOL)
     with Netlink() as channel:
         alike = [each for each in routes.rules(channel) if replace(each, takes_all=False) in (rule, twin)]
-    if any(not each.protocol for each in alike):
-        if alike[0].protocol:
-            _delete(twin)
-            _set(twin)
-        _delete(rule)
+    if all(each.protocol == PROTOCOL for each in alike):
+        return
+    if alike[0].protocol == PROTOCOL:
+        _delete(twin)
+        _set(twin)
+    _delete(rule)
 
 
-def _set(entry: Address | Route | Rule) -> None:
+def _set(entry: routes.Entry) -> None:
     with Netlink() as channel:
         try:
             routes.add(channel, entry, f"set the {_in_words(entry)}", replace=not isinstance(entry, Rule))
@@ -134,7 +152,7 @@ def _set(entry: Address | Route | Rule) -> None:
                 raise
 
 
-def _delete(entry: Address | Route | Rule) -> None:
+def _delete(entry: routes.Entry) -> None:
     with Netlink() as channel:
         try:
             routes.delete(channel, entry, f"remove the {_in_words(entry)}")
@@ -143,10 +161,9 @@ def _delete(entry: Address | Route | Rule) -> None:
                 raise
 
 
-def _in_words(entry: Address | Route | Rule) -> str:
+def _in_words(entry: routes.Entry) -> str:
     if isinstance(entry, Address):
         return f"address {entry.local}"
     if isinstance(entry, Route):
         return f"route {entry.destination} table {entry.table}"
-    match = f"from {entry.source}" if entry.source else f"to {entry.destination}" if entry.destination else ""
-    return f"rule {entry.priority} {match or f'fwmark {entry.mark:#x}'} lookup {entry.table}"
+    return str(entry)

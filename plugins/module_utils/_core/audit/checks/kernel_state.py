@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...datapath import firewall, plan
-from ...datapath.model import Address, Fix, KernelState, LinkUp, Mtu, Route, Sysctl, loose_end_of
+from ...datapath.model import Fix, KernelState, LinkUp, Mtu, Sysctl, loose_end_of
+from ...kernel.routes import Address, Route
 from ...pool.model import Eni, NodeState
 from ...pool.snapshot import PoolSnapshot
 from ..symptoms import Symptom, counted

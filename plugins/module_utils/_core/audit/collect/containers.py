@@ -69,7 +69,7 @@ def _interfaces(families: Iterable[str]) -> dict[str, str]:
     with Netlink() as inside:
         names = {link.index: link.name for link in links.every(inside)}
         return {
-            each.local: names.get(each.index, "") for family in families for each in routes.addresses(inside, family)
+            each.local: names.get(each.link, "") for family in families for each in routes.addresses(inside, family)
         }
 
 

@@ -15,13 +15,10 @@ from ...datapath.model import (
     FORWARDING,
     IPV6_FORWARDING,
     MAIN,
-    Address,
     Fix,
     KernelState,
     LinkUp,
     Mtu,
-    Route,
-    Rule,
     Sysctl,
 )
 from ...ec2 import metadata
@@ -29,6 +26,7 @@ from ...errors import InvalidInput, VpcnetError
 from ...ip_addresses import IPV4, family_of, single, within
 from ...kernel import routes
 from ...kernel.netlink import Netlink
+from ...kernel.routes import Address, Route, Rule
 from ...node import repair
 from ...node.session import Session
 from ...pool.health import status_report
@@ -256,7 +254,7 @@ def _harms(fix: Fix, family: str) -> bool:
     return not fix.remove or (isinstance(fix.item, Rule) and bool(fix.item.source))
 
 
-def _routes(route: Route, address: str, table: int) -> bool:
+def _routes(route: Route[str], address: str, table: int) -> bool:
     return route.table == table != MAIN or (bool(route.link) and route.destination == single(address))
 
 

@@ -28,9 +28,9 @@ def load() -> Claims:
 def save(claims: Claims) -> None:
     with suppress(DamagedFile):
         _read()  # refuses a newer release's file
-    tables = [
-        {"network_card": card, "device": device, "table": table} for (card, device), table in claims.tables.items()
-    ]
+    tables = []
+    for (card, device), table in claims.tables.items():
+        tables.append({"network_card": card, "device": device, "table": table})
     write_atomically(_RECORD, stored_files.render({"tables": tables, "mark_mask": claims.mask}, indent=2).encode())
 
 
@@ -39,8 +39,8 @@ def named_tables() -> frozenset[int]:
     for folder in _IPROUTE2:
         for path in (folder / "rt_tables", *folder.glob("rt_tables.d/*.conf")):
             with suppress(OSError):
-                entries = _NAMED_TABLE.findall(path.read_text(errors="replace"))
-                found.update(int(hexadecimal, 16) if hexadecimal else int(decimal) for hexadecimal, decimal in entries)
+                for hexadecimal, decimal in _NAMED_TABLE.findall(path.read_text(errors="replace")):
+                    found.add(int(hexadecimal, 16) if hexadecimal else int(decimal))
     return frozenset(found)
 
 
@@ -49,7 +49,10 @@ def _read() -> Claims | None:
 
 
 def _parse(document: Any) -> Claims:
-    tables = {(int(each["network_card"]), int(each["device"])): int(each["table"]) for each in document["tables"]}
+    tables = {}
+    for entry in document["tables"]:
+        place = int(entry["network_card"]), int(entry["device"])
+        tables[place] = int(entry["table"])
     mask = int(document["mark_mask"])
     if mask not in MARK_MASKS or not all(0 < each < 1 << 32 for each in tables.values()):
         raise ValueError("a table or the mask is out of range")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,15 +26,17 @@ def reason_to_keep(path: str, enis: Collection[str], kernel: KernelState) -> str
     file, value = _configured().get(path, (None, None))
     if value == kernel.sysctls[path]:
         return f"{file} sets it"
+    if not path.endswith(("/forwarding", FORWARDING)):
+        return None
     family = IPV6 if path.startswith("net/ipv6/") else IPV4
-    return next(_forwarding_users(family, enis, kernel), None) if path.endswith(("/forwarding", FORWARDING)) else None
+    return _forwarding_user(family, enis, kernel)
 
 
-def _forwarding_users(family: str, enis: Collection[str], kernel: KernelState) -> Iterator[str]:
+def _forwarding_user(family: str, enis: Collection[str], kernel: KernelState) -> str | None:
     """Bridges of podman, Docker and libvirt, tunnels and other plugins' veths all have an address or a route."""
     with Netlink() as channel:
-        others = (route for route in routes.routes(channel, family=family) if route.protocol != PROTOCOL)
-        routed = {route.index for route in others if not within(route.destination, _OF_EVERY_IPV6_LINK)}
+        others = [route for route in routes.routes(channel, family=family) if route.protocol != PROTOCOL]
+    routed = {route.link for route in others if not within(route.destination, _OF_EVERY_IPV6_LINK)}
     ours = {each.link for each in kernel.addresses if each.local == GATEWAY and each.peer}
     ours -= {each.link for each in kernel.addresses if not within(each.local, (GATEWAY, *_OF_EVERY_IPV6_LINK))}
     for name, link in sorted(kernel.links.items()):
@@ -42,19 +44,29 @@ def _forwarding_users(family: str, enis: Collection[str], kernel: KernelState) -
         serves_us = link_names.is_ours(name, link.alias) if link_names.prefix_of(name) else name in ours
         is_ours = name == LOOPBACK or serves_us or link.mac in enis
         if link.up and link.index in routed and not is_ours:
-            yield f"the link {name} may need it"
-    for table in nftables.translating_tables(family):
-        yield f"the firewall's table {table} translates addresses"
+            return f"the link {name} may need it"
+    translating = nftables.translating_tables(family)
+    if translating:
+        return f"the firewall's table {translating[0]} translates addresses"
+    return None
 
 
 def _configured() -> dict[str, tuple[Path, str]]:
     """The sysctls that the host sets by name at boot, each with its file and value."""
-    by_name = {path.name: path for folder in _SYSCTL_FOLDERS for path in Path(folder).glob("*.conf")}
+    by_name = {}
+    for folder in _SYSCTL_FOLDERS:
+        for file in Path(folder).glob("*.conf"):
+            by_name[file.name] = file
+    files = [by_name[name] for name in sorted(by_name)]
     found = {}
-    for file in (*(by_name[name] for name in sorted(by_name)), _SYSCTL_CONF):
+    for file in (*files, _SYSCTL_CONF):
         with suppress(OSError):
             for key, value in _ASSIGNMENT.findall(file.read_text(errors="replace")):
-                # In a key with dots, a slash stands for a dot in a link's name.
-                path = key if key.startswith("net/") else key.translate(str.maketrans("./", "/."))
-                found[FORWARDING if path == "net/ipv4/conf/all/forwarding" else path] = (file, value)
+                found[_path_of(key)] = (file, value)
     return found
+
+
+def _path_of(key: str) -> str:
+    """In a key with dots, a slash stands for a dot in a link's name."""
+    path = key if key.startswith("net/") else key.translate(str.maketrans("./", "/."))
+    return FORWARDING if path == "net/ipv4/conf/all/forwarding" else path

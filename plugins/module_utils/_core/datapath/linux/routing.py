@@ -12,6 +12,7 @@ from ...ip_addresses import FAMILIES, IPV4, IPV6, family_of, within
 from ...kernel import links, routes, sysctl
 from ...kernel.links import Link
 from ...kernel.netlink import Netlink
+from ...kernel.routes import Address, Route, Rule
 from .. import firewall
 from ..model import (
     GATEWAY,
@@ -20,20 +21,16 @@ from ..model import (
     LOOPBACK,
     MAIN,
     PROTOCOL,
-    Address,
     Fix,
     KernelState,
     LinkUp,
     Mtu,
     Others,
-    Route,
-    Rule,
     Sysctl,
 )
 from . import claims_file, nftables, veth
 
 _LABEL = f"{LOOPBACK}:vpcnet"
-_OF_THE_KERNEL, _FROM_ROUTER = 2, 9  # the protocols of the routes that an advertisement gives
 # Containers and ENIs come and go while a pass runs.
 _OVERTAKEN = frozenset({errno.ENODEV, errno.ENOENT, errno.ESRCH, errno.EADDRNOTAVAIL, errno.ENETDOWN})
 
@@ -45,8 +42,11 @@ def node_links() -> dict[str, Link]:
 
 def with_gateway(found: Mapping[str, Link]) -> set[str]:
     """The links on which the node is a gateway, as it is on a container's."""
-    marked = _addresses(found).items()
-    return {each.link for each, is_ours in marked if (each.local == GATEWAY and each.peer) or is_ours}
+    names = set()
+    for address, has_our_mark in _addresses(found).items():
+        if has_our_mark or (address.local == GATEWAY and address.peer):
+            names.add(address.link)
+    return names
 
 
 def links_to_owners(found: Mapping[str, Link]) -> KernelState:
@@ -58,7 +58,7 @@ def links_to_owners(found: Mapping[str, Link]) -> KernelState:
 def drop_dhcp_lease(link: Link, address: str) -> bool:
     """Take the address off if it has its subnet's length. The kernel then drops the link's routes too."""
     with Netlink() as channel:
-        found = [each for each in routes.addresses(channel) if (each.index, each.local) == (link.index, address)]
+        found = [each for each in routes.addresses(channel) if (each.link, each.local) == (link.index, address)]
         leases = [each for each in found if each.length < 32]
         for each in leases:
             routes.delete(channel, each, f"take {address}/{each.length} off {link.name}")
@@ -68,20 +68,17 @@ def drop_dhcp_lease(link: Link, address: str) -> bool:
 def observe(found: Mapping[str, Link], sysctl_paths: Iterable[str]) -> KernelState:
     """All but the firewall, which takes a program to read."""
     addresses = _addresses(found)
+    rules: list[Rule] = []
+    tables = {}
     with Netlink() as channel:
         our_routes = _our_routes(channel, found)
-        rules = [rule for family in FAMILIES for rule in routes.rules(channel, family)]
-        tables = {
-            (family, table): has_default
-            for family in FAMILIES
-            for table, has_default in routes.tables_of_others(channel, PROTOCOL, family).items()
-        }
-    our_rules = frozenset(
-        Rule(each.priority or 0, each.table, each.source, each.destination, each.mark, each.mask, each.family)
-        for each in rules
-        if each.protocol == PROTOCOL
-    )
-    others = Others(tables, claims_file.named_tables(), tuple(each for each in rules if each.protocol != PROTOCOL))
+        for family in FAMILIES:
+            rules += routes.rules(channel, family)
+            for table, has_default in routes.tables_of_others(channel, PROTOCOL, family).items():
+                tables[family, table] = has_default
+    our_rules = frozenset(replace(rule, protocol=0, takes_all=False) for rule in rules if rule.protocol == PROTOCOL)
+    other_rules = tuple(rule for rule in rules if rule.protocol != PROTOCOL)
+    others = Others(tables, claims_file.named_tables(), other_rules)
     values = {}
     for path in sysctl_paths:
         with suppress(VpcnetError):  # its link has just gone
@@ -99,7 +96,7 @@ def apply(fixes: Sequence[Fix], kernel: KernelState) -> tuple[list[Fix], list[Fi
     One that somebody else has just made is in none of the three.
     """
     done, overtaken, failed = [], [], {}
-    occupied: list[Route] = []
+    occupied: list[Route[str]] = []
     with Netlink() as channel:
         for fix in fixes:
             try:
@@ -107,7 +104,8 @@ def apply(fixes: Sequence[Fix], kernel: KernelState) -> tuple[list[Fix], list[Fi
                 done.append(fix)
             except KernelError as error:
                 if error.errno == errno.EEXIST:
-                    occupied += [fix.item] if isinstance(fix.item, Route) else []
+                    if isinstance(fix.item, Route):
+                        occupied.append(fix.item)
                 elif error.errno not in _OVERTAKEN:
                     failed[fix] = str(error)
                 elif not fix.remove:
@@ -119,14 +117,17 @@ def apply(fixes: Sequence[Fix], kernel: KernelState) -> tuple[list[Fix], list[Fi
     return done, overtaken, failed
 
 
-def _our_routes(channel: Netlink, found: Mapping[str, Link], families: Iterable[str] = FAMILIES) -> frozenset[Route]:
+def _our_routes(
+    channel: Netlink, found: Mapping[str, Link], families: Iterable[str] = FAMILIES
+) -> frozenset[Route[str]]:
     names = {link.index: link.name for link in found.values()}
-    return frozenset(
-        Route(each.table, each.destination, names.get(each.index, ""), each.gateway, each.metric)
-        for family in families
-        for each in routes.routes(channel, PROTOCOL, family)
-        if not each.index or each.index in names
-    )
+    names[0] = ""  # an unreachable route has no link
+    ours = set()
+    for family in families:
+        for route in routes.routes(channel, PROTOCOL, family):
+            if route.link in names:
+                ours.add(Route(route.table, route.destination, names[route.link], route.gateway, route.metric))
+    return frozenset(ours)
 
 
 def _apply(channel: Netlink, fix: Fix, kernel: KernelState) -> None:
@@ -149,32 +150,41 @@ def _apply(channel: Netlink, fix: Fix, kernel: KernelState) -> None:
 
 def _drop_advertised_routes(channel: Netlink, link: Link) -> None:
     """The kernel would keep those that a router has given until they expire."""
-    for route in routes.routes(channel, family=IPV6) if link.up else ():
-        is_on_link = route.protocol == _OF_THE_KERNEL and not within(route.destination, ("fe80::/10",))
-        if (route.table, route.index) == (MAIN, link.index) and (route.protocol == _FROM_ROUTER or is_on_link):
+    if not link.up:
+        return
+    for route in routes.routes(channel, family=IPV6):
+        if route.table != MAIN or route.link != link.index:
+            continue
+        is_from_router = route.protocol == routes.protocol_named("ra")
+        is_on_link = route.protocol == routes.protocol_named("kernel") and not within(route.destination, ("fe80::/10",))
+        if is_from_router or is_on_link:
             routes.delete(channel, route, f"take the route to {route.destination} off {link.name}")
 
 
-def _entry(item: Address | Route | Rule, kernel: KernelState) -> routes.Address | routes.Route | routes.Rule:
+def _entry(item: Address[str] | Route[str] | Rule, kernel: KernelState) -> routes.Entry:
+    """As the kernel takes it: with its link's index, and with what marks it as ours."""
     if isinstance(item, Rule):
-        rule = routes.Rule(item.table, item.priority, item.source, item.destination, item.mark, item.mask, PROTOCOL)
-        return replace(rule, family=item.family)
+        return replace(item, protocol=PROTOCOL)
     index = kernel.links[item.link].index if item.link else 0
     if isinstance(item, Route):
-        return routes.Route(item.table, item.destination, PROTOCOL, index, item.gateway, item.metric)
+        return Route(item.table, item.destination, index, item.gateway, item.metric, PROTOCOL)
     if item.local == GATEWAYS[IPV6]:
         return veth.ipv6_gateway(index)
     if family_of(item.local) == IPV6:
-        return routes.Address(index, item.local, metric=IPV6_MARK)
-    return routes.Address(index, item.local, item.peer, _LABEL if item.link == LOOPBACK and not item.peer else "")
+        return Address(index, item.local, metric=IPV6_MARK)
+    if item.link == LOOPBACK and not item.peer:
+        return Address(index, item.local, label=_LABEL)
+    return Address(index, item.local, item.peer)
 
 
-def _addresses(found: Mapping[str, Link], families: Iterable[str] = FAMILIES) -> dict[Address, bool]:
+def _addresses(found: Mapping[str, Link], families: Iterable[str] = FAMILIES) -> dict[Address[str], bool]:
     """Each address, and whether it has our mark."""
     names = {link.index: link.name for link in found.values()}
+    has_our_mark = {}
     with Netlink() as channel:
-        listed = [each for family in families for each in routes.addresses(channel, family) if each.index in names]
-    return {
-        Address(names[each.index], each.local, each.peer): each.label == _LABEL or each.metric == IPV6_MARK
-        for each in listed
-    }
+        for family in families:
+            for listed in routes.addresses(channel, family):
+                if listed.link in names:
+                    address = Address(names[listed.link], listed.local, listed.peer)
+                    has_our_mark[address] = listed.label == _LABEL or listed.metric == IPV6_MARK
+    return has_our_mark

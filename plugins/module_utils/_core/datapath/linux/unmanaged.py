@@ -52,7 +52,10 @@ def declare(macs: Iterable[str]) -> None:
     """`macs` are those of all the ENIs that the pool created. With nothing new this reads two small files."""
     wanted = sorted({mac.lower() for mac in macs})
     for listing in (NETWORKD, NETWORK_MANAGER):
-        if listing.enabled_by.exists() and _rewrite(listing, wanted) and listing.running.is_symlink():
+        if not listing.enabled_by.exists():
+            continue
+        changed = _rewrite(listing, wanted)
+        if changed and listing.running.is_symlink():
             _tell(listing.reload)
 
 
@@ -62,7 +65,8 @@ def _rewrite(listing: UnmanagedList, macs: list[str]) -> bool:
         # An empty [Match] would take in every link.
         listing.path.unlink(missing_ok=True)
         return found is not None
-    text = "# Written by vpcnet: the pool's ENIs.\n" + listing.text.format("".join(map(listing.entry.format, macs)))
+    entries = "".join(listing.entry.format(mac) for mac in macs)
+    text = "# Written by vpcnet: the pool's ENIs.\n" + listing.text.format(entries)
     if found != text:
         write_atomically(listing.path, text.encode())
     return found != text

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import os
 import socket
 import threading
 from collections.abc import Mapping, Sequence
@@ -12,13 +11,12 @@ from dataclasses import replace
 
 from ...errors import KernelError, VpcnetError
 from ...ip_addresses import IPV4, IPV6, family_of, of_family, single
-from ...kernel import links, netlink, routes, sysctl
+from ...kernel import links, routes, sysctl
 from ...kernel.links import Link
-from ...kernel.netlink import Netlink, attribute, number, text
+from ...kernel.netlink import Netlink
 from ...kernel.routes import DEFAULTS, Address, Route, Rule
 from ..model import GATEWAY, GATEWAYS, IPV6_MARK, MAIN, PROTOCOL
 
-_LINK_INFO, _TX_QUEUES, _RX_QUEUES = 18, 31, 32
 _SECOND_TABLES = 10000
 _TO_GATEWAY = f"{GATEWAY}/32"
 # A link has two ends and we know both, so neither looks for duplicate addresses, which would take over a second.
@@ -28,12 +26,8 @@ _IPV6_AT_CONTAINER_END = {"accept_dad": "0", "accept_ra": "0", "disable_ipv6": "
 
 
 def create(host: Netlink, name: str, namespace: int | None, ifname: str, mtu: int) -> Link:
-    """The pair, down, with one end in `namespace`. udev replaces only a MAC that the kernel chose, so we choose."""
-    place = b"" if namespace is None else number(links.NAMESPACE, namespace)
-    peer = links.HEADER.pack(0, 0, 0, 0, 0) + _end(ifname, mtu) + place
-    info = attribute(_LINK_INFO, text(1, "veth") + attribute(2, attribute(1, peer)))
-    request = links.HEADER.pack(0, 0, 0, 0, 0) + _end(name, mtu) + info
-    host.request(f"create the veth {name} with MTU {mtu}", links.NEW, request, netlink.CREATE)
+    """The pair, down, with one end in `namespace`."""
+    links.create_veth(host, name, ifname, namespace, mtu)
     return existing(host, name)
 
 
@@ -44,7 +38,7 @@ def existing(channel: Netlink, name: str) -> Link:
     return link
 
 
-def ipv6_gateway(index: int) -> Address:
+def ipv6_gateway(index: int) -> Address[int]:
     return Address(index, GATEWAYS[IPV6], length=64, metric=IPV6_MARK)
 
 
@@ -63,7 +57,7 @@ def configure_host_end(host: Netlink, link: Link, addresses: Sequence[str]) -> N
     links.change(host, link, up=True)
     for address in addresses:
         # This fails if another link has the address, which is the last defence against two containers with one.
-        routes.add(host, Route(MAIN, address, PROTOCOL, link.index), f"route {address} to {link.name}")
+        routes.add(host, Route(MAIN, address, link.index, protocol=PROTOCOL), f"route {address} to {link.name}")
 
 
 def enable_ipv6(ifname: str) -> None:
@@ -87,24 +81,28 @@ def is_routed(host: Netlink, link: Link, address: str) -> bool:
 
 
 def has_address(inside: Netlink, link: Link, address: str) -> bool:
-    return any(
-        (each.index, each.local) == (link.index, address) for each in routes.addresses(inside, family_of(address))
-    )
+    listed = routes.addresses(inside, family_of(address))
+    return any(each.link == link.index and each.local == address for each in listed)
 
 
 def has_gateway(inside: Netlink, link: Link, family: str) -> bool:
     wanted = (DEFAULTS[family], GATEWAYS[family], link.index)
-    return any((each.destination, each.gateway, each.index) == wanted for each in routes.routes(inside, family=family))
+    return any((each.destination, each.gateway, each.link) == wanted for each in routes.routes(inside, family=family))
 
 
 def holder_of(inside: Netlink, address: str) -> Link | None:
-    indexes = {each.index for each in routes.addresses(inside, family_of(address)) if each.local == address}
-    return next((link for link in links.every(inside) if link.index in indexes), None) if indexes else None
+    indexes = {each.link for each in routes.addresses(inside, family_of(address)) if each.local == address}
+    if not indexes:
+        return None
+    for link in links.every(inside):
+        if link.index in indexes:
+            return link
+    return None
 
 
 def has_gateway_route(inside: Netlink, link: Link, family: str = IPV4) -> bool:
     wanted = single(GATEWAYS[family]), link.index
-    return any((each.destination, each.index) == wanted for each in routes.routes(inside, family=family))
+    return any((each.destination, each.link) == wanted for each in routes.routes(inside, family=family))
 
 
 def exists(name: str) -> bool:
@@ -147,7 +145,7 @@ def _set_ipv6(name: str, values: Mapping[str, str]) -> None:
 
 def _add_default_route(inside: Netlink, link: Link, address: str) -> None:
     family, purpose = family_of(address), "add the default route"
-    route = Route(MAIN, DEFAULTS[family], PROTOCOL, link.index, GATEWAYS[family])
+    route = Route(MAIN, DEFAULTS[family], link.index, GATEWAYS[family], protocol=PROTOCOL)
     try:
         routes.add(inside, route, purpose)
     except KernelError as error:
@@ -161,7 +159,8 @@ def _add_default_route(inside: Netlink, link: Link, address: str) -> None:
 
 def _add_gateway_route(inside: Netlink, link: Link) -> None:
     """Without it, the kernel refuses the container's own routes through the gateway, such as a VPN client's."""
-    route, purpose = Route(MAIN, _TO_GATEWAY, PROTOCOL, link.index, link_scope=True), "add the route to the gateway"
+    route = Route(MAIN, _TO_GATEWAY, link.index, protocol=PROTOCOL, link_scope=True)
+    purpose = "add the route to the gateway"
     try:
         routes.add(inside, route, purpose)
     except KernelError as error:
@@ -169,9 +168,3 @@ def _add_gateway_route(inside: Netlink, link: Link) -> None:
             raise
         # Another network of the container has the same gateway.
         routes.add(inside, replace(route, metric=_SECOND_TABLES + link.index), purpose)
-
-
-def _end(name: str, mtu: int) -> bytes:
-    mac = b"\x02" + os.urandom(5)
-    queues = number(_TX_QUEUES, 1) + number(_RX_QUEUES, 1)
-    return text(links.NAME, name) + attribute(links.MAC, mac) + number(links.MTU, mtu) + queues

@@ -35,7 +35,7 @@ def warnings(going: Sequence[Original]) -> dict[Key, str]:
 def _uplinks(kernel: KernelState) -> set[str]:
     """The MACs of the links that serve the host itself, on EC2 or off it."""
     with Netlink() as channel:
-        defaults = {route.index for route in routes.routes(channel) if route.destination == "0.0.0.0/0"}
+        defaults = {route.link for route in routes.routes(channel) if route.destination == "0.0.0.0/0"}
     by_route = (link for link in kernel.links.values() if link.index in defaults)
     # A tunnel has no MAC, and may carry a default route for others.
     return {link.mac for link in (*by_route, *eni_guard.present().values()) if link.mac}
