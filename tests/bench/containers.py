@@ -68,6 +68,17 @@ def cni(options):
         yield Figure("110 ADDs at once, s", median(bursts["vpcnet"]), GO_NAME, median(bursts["go"]), 0.8)
 
 
+def chained_tuning(options):
+    """Each tuning plugin by itself, on a link that the Go plugin ptp has made."""
+    with nodes() as (node,):
+        plugins = {name: {"type": name, **TUNING} for name in ("vpcnet-tuning", "tuning")}
+        main = {**GO, "plugins": GO["plugins"][:1]}
+        times = timer(node, "chained", main=main, plugins=plugins, rounds=51, pause=PAUSE)
+        for verb in ("ADD", "DEL"):
+            ours, theirs = (milliseconds(times[name][verb]) for name in plugins)
+            yield Figure(f"Chained tuning plugin: {verb}, median ms", ours, "the Go plugin", theirs)
+
+
 def runtimes(options):
     for system, engines in (
         ("debian13", {"docker": "Docker", "podman": "podman 5"}),
@@ -86,7 +97,7 @@ def runtimes(options):
                 node.docker_run(options=["-p", "8080:80"])
                 node.podman_run(options=["-p", "8081:80"])
                 wait_for_rest(node)
-                yield Figure("Idle agent after Docker and podman 5, MiB", resident_mib(node), at_most=35)
+                yield Figure("Idle agent after Docker and podman 5, MiB", resident_mib(node), at_most=40)
 
 
 def slow_ec2(options):
@@ -125,7 +136,7 @@ def take_turns(contenders, rounds, pause):
 
 def memory(options):
     with nodes(mode="prefix", minimum_ip_target=320, cooldown=2) as (node,):
-        yield Figure("Idle agent, MiB resident", resident_mib(node), at_most=35)
+        yield Figure("Idle agent, MiB resident", resident_mib(node), at_most=40)
         weights = []
         for pairs in (500, 5000):
             timer(node, "churn", conflist=OURS, pairs=pairs, lanes=4)

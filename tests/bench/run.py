@@ -19,6 +19,7 @@ BENCHMARKS = {
     "cold-fill": cold_fill.cold_fill,
     "fleet": fleet.fleet,
     "cni": containers.cni,
+    "tuning": containers.chained_tuning,
     "runtimes": containers.runtimes,
     "slow-ec2": containers.slow_ec2,
     "leases": containers.many_leases,

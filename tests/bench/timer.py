@@ -69,6 +69,22 @@ def one_by_one(chains, rounds, pause):
     return times
 
 
+def chained(main, plugins, rounds, pause):
+    """The plugins take turns, each after the chain `main`, whose time is left out."""
+    times = {name: {"ADD": [], "DEL": []} for name in plugins}
+    for _turn in range(rounds):
+        for name, plugin in plugins.items():
+            with made([main]) as (container,):
+                container.call("ADD")
+                alone = Container({**main, "plugins": [plugin]}, container.id)
+                alone.shared = container.shared
+                for verb in ("ADD", "DEL"):
+                    time.sleep(pause)
+                    times[name][verb].append(alone.call(verb))
+                container.call("DEL")
+    return times
+
+
 def all_at_once(conflist, count):
     with made([conflist] * count) as containers, ThreadPoolExecutor(count) as threads:
         started = time.perf_counter()
@@ -136,5 +152,7 @@ def commands(by_name, rounds, pause):
 
 
 if __name__ == "__main__":
-    task = {each.__name__: each for each in (one_by_one, all_at_once, fill, stop, churn, commands)}[sys.argv[1]]
+    task = {each.__name__: each for each in (one_by_one, chained, all_at_once, fill, stop, churn, commands)}[
+        sys.argv[1]
+    ]
     json.dump(task(**json.load(sys.stdin)), sys.stdout)
