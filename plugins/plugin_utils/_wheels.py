@@ -46,7 +46,9 @@ def pins(target: Target) -> dict[str, str]:
     """The SHA-256 of each wheel, by file name."""
     targets = json.loads(PINS.read_text())["targets"]
     if f"{target.python}-{target.cpu}" not in targets:
-        pythons, cpus = (", ".join(dict.fromkeys(key.split("-")[part] for key in targets)) for part in (0, 1))
+        known = [Target(*key.split("-")) for key in targets]
+        pythons = ", ".join(dict.fromkeys(each.python for each in known))
+        cpus = ", ".join(dict.fromkeys(each.cpu for each in known))
         raise VpcnetError(
             f"no libraries are pinned for Python {target.python} on {target.cpu}: a node needs one of the CPUs {cpus}, "
             f"and ansible_python_interpreter must be one of {pythons}"
@@ -56,7 +58,9 @@ def pins(target: Target) -> dict[str, str]:
 
 def fetch(target: Target, folder: Path, source: Source, only: Sequence[str] = ()) -> list[Path]:
     """Complete `folder`, with all wheels or those of `only`. Each wheel that is returned has its pinned hash."""
-    wanted = {name: digest for name, digest in pins(target).items() if not only or name.split("-")[0] in only}
+    wanted = pins(target)
+    if only:
+        wanted = {name: digest for name, digest in wanted.items() if name.split("-")[0] in only}
     if source.folder:
         _take(_missing(wanted, folder), source.folder, folder)
     elif missing := _missing(wanted, folder):
@@ -85,14 +89,19 @@ def _take(wanted: Mapping[str, str], origin: Path, folder: Path) -> None:
 
 def _download(target: Target, wanted: Mapping[str, str], folder: Path, index_url: str | None) -> None:
     requirements = folder / "requirements.txt"
-    lines = ["==".join(name.split("-")[:2]) + f" --hash=sha256:{digest}\n" for name, digest in wanted.items()]
+    lines = []
+    for name, digest in wanted.items():
+        package, version = name.split("-")[:2]
+        lines.append(f"{package}=={version} --hash=sha256:{digest}\n")
     requirements.write_text("".join(lines))
     command = [*_pip(), "download", "--quiet", "--no-input", "--disable-pip-version-check", "--no-deps"]
     command += ["--only-binary=:all:", "--require-hashes", f"--requirement={requirements}", f"--dest={folder}"]
     command += ["--implementation=cp", f"--python-version={target.python}"]
     command += [f"--platform={name}_{target.cpu}" for name in ("manylinux_2_28", "manylinux2014")]
     # The URL may hold a password, which a command line would show to every user.
-    environment = {**os.environ, **({"PIP_INDEX_URL": index_url, "PIP_NO_INDEX": "0"} if index_url else {})}
+    environment = dict(os.environ)
+    if index_url:
+        environment.update(PIP_INDEX_URL=index_url, PIP_NO_INDEX="0")
     done = subprocess.run(
         command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
     )

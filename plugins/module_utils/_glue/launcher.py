@@ -57,7 +57,9 @@ def launch() -> dict[str, Any]:
 
 def _run(order: Mapping[str, str], release: Path | None) -> None:
     """Without `release`, the code is the order's."""
-    archives = [] if release else [order["code_archive"]]
+    archives = []
+    if release is None:
+        archives.append(order["code_archive"])
     if "libraries_archive" in order:
         archives.append(order["libraries_archive"])
     with ExitStack() as stack:

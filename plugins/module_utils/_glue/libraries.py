@@ -25,10 +25,12 @@ class _Gate:
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         """Finds nothing itself: the usual finders come next."""
-        if not self._checked and path is None and PathFinder.find_spec(name, [str(self._folder)]):
-            self._checked = True
-            if not integrity.libraries_are_damaged(self._folder.parent):
-                sys.path.insert(1 if lent() else 0, str(self._folder))
+        if self._checked or path is not None or not PathFinder.find_spec(name, [str(self._folder)]):
+            return
+        self._checked = True
+        if not integrity.libraries_are_damaged(self._folder.parent):
+            position = 1 if lent() else 0
+            sys.path.insert(position, str(self._folder))
 
 
 def offer() -> None:

@@ -105,7 +105,9 @@ def test_modules_need_nothing_of_ansible_that_the_launcher_does_not_bring():
     """It brings basic, and what that imports."""
     needed = set()
     for source in _node_code.RELEASE.values():
-        for node in ast.walk(ast.parse(source)) if b"ansible" in source else ():
+        if b"ansible" not in source:
+            continue
+        for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.Import):
                 needed.update(alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and not node.level:

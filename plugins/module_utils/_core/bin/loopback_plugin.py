@@ -22,10 +22,11 @@ def _answer(request: Request) -> dict[str, Any] | None:
     with netns.entered_by_path(request.netns), Netlink() as inside:
         link = veth.existing(inside, "lo")
         links.bring_loopback_up(inside)
-    address = {"address": "127.0.0.1/8", "interface": 0, **({"version": "4"} if request.version < "1.0.0" else {})}
+    previous: dict[str, Any] | None = request.config.get("prevResult")
+    if previous:
+        return previous
+    address = {"address": "127.0.0.1/8", "interface": 0}
+    if request.version < "1.0.0":
+        address["version"] = "4"
     interface = {"name": link.name, "mac": link.mac, "sandbox": request.netns}
-    return request.config.get("prevResult") or {
-        "cniVersion": request.version,
-        "interfaces": [interface],
-        "ips": [address],
-    }
+    return {"cniVersion": request.version, "interfaces": [interface], "ips": [address]}

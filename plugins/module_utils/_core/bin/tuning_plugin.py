@@ -49,7 +49,8 @@ def _add(request: Request) -> dict[str, Any]:
 
 def _apply_keeping_originals(request: Request, tuning: Tuning) -> None:
     first = tuning_backups.load(request)
-    tuning_backups.save(request, replace(tune.observe(tuning, request.ifname), sysctls=(), **first.attributes))
+    present = tune.observe(tuning, request.ifname)
+    tuning_backups.save(request, replace(present, sysctls=(), **first.attributes))
     try:
         tune.apply(tuning, request.ifname)
     except VpcnetError:
@@ -107,14 +108,18 @@ def _previous_result(request: Request) -> dict[str, Any]:
         raise CniError(
             Code.UNDECODABLE, "the interfaces of prevResult are not a list of objects: check the main plugin"
         )
-    return {**result, "cniVersion": request.version} if request.version else result
+    if request.version:
+        result["cniVersion"] = request.version
+    return result
 
 
 def _report_link(request: Request, result: dict[str, Any]) -> None:
     """An entry with no sandbox is a host's interface, whatever its name."""
     link = tune.find_link(request.ifname)
+    if link is None:
+        return
     for entry in result.get("interfaces") or []:
-        if link and entry.get("name") == link.name and entry.get("sandbox"):
+        if entry.get("name") == link.name and entry.get("sandbox"):
             entry["mac"] = link.mac
             if "mtu" in entry or request.version >= "1.1.0":
                 entry["mtu"] = link.mtu

@@ -70,9 +70,12 @@ def _has(release: Path, part: str, folder: str, digest: str) -> bool:
 
 def libraries_are_damaged(release: Path) -> bool:
     """False where there is no telling, as with release 0.1.0, which recorded no checksum."""
+
+    def differs(manifest: Any) -> bool:
+        return bool(manifest["checksums"]["lib"] != checksum(release / "lib", manifest["byte_code"]))
+
     with suppress(VpcnetError):
-        found = stored_files.read(release / MANIFEST, lambda found: (found["byte_code"], found["checksums"]["lib"]), "")
-        return found is not None and found[1] != checksum(release / "lib", found[0])
+        return bool(stored_files.read(release / MANIFEST, differs, ""))
     return False
 
 

@@ -96,7 +96,9 @@ def needs(wanted: Release) -> list[str]:
         lacking = stored_files.read(CURRENT / MANIFEST, compare, "install the release again")
     except (DamagedFile, StoreError):  # a new release is installed beside that one, so nothing is overwritten
         return everything
-    return everything if lacking is None or not CURRENT.is_symlink() else lacking
+    if lacking is None or not CURRENT.is_symlink():
+        return everything
+    return lacking
 
 
 def installation_in_words(parts: Sequence[str]) -> str:
@@ -105,10 +107,12 @@ def installation_in_words(parts: Sequence[str]) -> str:
 
 def installed() -> Release | None:
     """What the current release says that it is."""
+
+    def parse(manifest: Any) -> Release:
+        return Release(manifest["core"], manifest["libraries"], manifest["python"])
+
     with suppress(VpcnetError):
-        return stored_files.read(
-            CURRENT / MANIFEST, lambda found: Release(found["core"], found["libraries"], found["python"]), ""
-        )
+        return stored_files.read(CURRENT / MANIFEST, parse, "")
     return None
 
 

@@ -78,10 +78,8 @@ def every(channel: Netlink) -> list[Link]:
 
 def by_mac(found: Iterable[Link]) -> dict[str, Link]:
     """A VLAN or a bridge repeats the MAC of the link below it, which has the lower index."""
-    lowest: dict[str, Link] = {}
-    for link in sorted(found, key=lambda link: link.index):
-        lowest.setdefault(link.mac, link)
-    return lowest
+    highest_first = sorted(found, key=lambda link: link.index, reverse=True)
+    return {link.mac: link for link in highest_first}
 
 
 def create_veth(channel: Netlink, name: str, peer_name: str, peer_namespace: int | None, mtu: int) -> None:

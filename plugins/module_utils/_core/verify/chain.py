@@ -70,11 +70,16 @@ def _result(plugin: Mapping[str, Any], text: str) -> Any:
         raise VpcnetError(f"the plugin {plugin['type']} answered ADD with no CNI result: {text[-200:]!r}") from None
 
 
+def _program(runtime: Runtime, name: str) -> Path:
+    places = [folder / name for folder in runtime.plugin_dirs]
+    for place in places:
+        if place.is_file():
+            return place
+    raise VpcnetError(f"the CNI plugin {places[0]} is missing: install it, or run the playbook vpcnet.cni.site")
+
+
 def _call(runtime: Runtime, verb: str, config: Mapping[str, Any]) -> str:
-    places = [folder / config["type"] for folder in runtime.plugin_dirs]
-    program = next(filter(Path.is_file, places), None)
-    if program is None:
-        raise VpcnetError(f"the CNI plugin {places[0]} is missing: install it, or run the playbook vpcnet.cni.site")
+    program = _program(runtime, config["type"])
     try:
         done = subprocess.run(
             [program],

@@ -41,30 +41,52 @@ def verify(network: Network, peers: Sequence[str], targets: Sequence[Target], ti
         chain.attached(chain.Runtime([network.plugin_dir], inside), network.conflist) as made,
     ):
         addresses = tuple(first(each["address"]) for each in made["ips"])
-        for target in targets:
-            if (family := family_of(target.address)) not in map(family_of, addresses):
-                raise VpcnetError(
-                    f"vpcnet_verify_targets has {target}, but containers on this node have no {FAMILY_NAMES[family]}: "
-                    "name an address of a family that they have"
-                )
+        _check_families(targets, addresses)
         for address in addresses:
             offered = _offered(address, peers)
-            usable = {name: next(filter(traffic.answers, ways), None) for name, ways in offered.items()}
-            due = {f"{name} ({target})": target for name, target in usable.items() if target}
-            due.update({str(each): each for each in targets if family_of(each.address) == family_of(address)})
+            due = _answering_the_node(offered)
+            for target in targets:
+                if family_of(target.address) == family_of(address):
+                    due[str(target)] = target
             answered = _prove(inside, address, due, offered, timeout)
             reached += answered
-            untested += [name for name in offered if not any(each.startswith(name) for each in answered)]
-    return Outcome(addresses, tuple(reached), tuple(dict.fromkeys(untested)))
+            for name in offered:
+                if name not in untested and not any(each.startswith(name) for each in answered):
+                    untested.append(name)
+    return Outcome(addresses, tuple(reached), tuple(untested))
+
+
+def _check_families(targets: Sequence[Target], addresses: Sequence[str]) -> None:
+    families = {family_of(address) for address in addresses}
+    for target in targets:
+        family = family_of(target.address)
+        if family not in families:
+            raise VpcnetError(
+                f"vpcnet_verify_targets has {target}, but containers on this node have no {FAMILY_NAMES[family]}: "
+                "name an address of a family that they have"
+            )
 
 
 def _offered(address: str, peers: Sequence[str]) -> dict[str, list[Target]]:
     """What may answer this address, each with the ways to ask it."""
-    is_ipv4 = family_of(address) == IPV4
-    offered = {"the VPC's router": [Target(traffic.gateway())] if is_ipv4 else traffic.of_ipv6_subnet(address)}
-    for peer in (each for each in peers if family_of(each) == family_of(address)):
-        offered["another node"] = [Target(peer), Target(peer, _SSH)]
+    family = family_of(address)
+    router = [Target(traffic.gateway())] if family == IPV4 else traffic.of_ipv6_subnet(address)
+    offered = {"the VPC's router": router}
+    for peer in peers:
+        if family_of(peer) == family:
+            offered["another node"] = [Target(peer), Target(peer, _SSH)]
     return offered
+
+
+def _answering_the_node(offered: Mapping[str, list[Target]]) -> dict[str, Target]:
+    """Of each, the first way that works."""
+    found = {}
+    for name, ways in offered.items():
+        for target in ways:
+            if traffic.answers(target):
+                found[f"{name} ({target})"] = target
+                break
+    return found
 
 
 def _prove(
@@ -74,14 +96,17 @@ def _prove(
     if not _within(timeout, lambda: _node_connects(inside, address)):
         raise VpcnetError(f"the node cannot reach its probe at {address}: look at the node's firewall and routes")
     with netns.entered(inside):
-        if silent := [name for name, target in due.items() if not _reaches(target, timeout)]:
+        silent = [name for name, target in due.items() if not _reaches(target, timeout)]
+        if silent:
             raise VpcnetError(f"the probe at {address} got no answer from {', '.join(silent)}. {_WHERE_TO_LOOK}")
         if due:
             return list(due)
         # The node need not have an IPv6 address of its own, and then nothing answers it.
-        for name, ways in offered.items() if family_of(address) != IPV4 else ():
-            if target := next((each for each in ways if _reaches(each, timeout)), None):
-                return [f"{name} ({target})"]
+        if family_of(address) != IPV4:
+            for name, ways in offered.items():
+                for target in ways:
+                    if _reaches(target, timeout):
+                        return [f"{name} ({target})"]
     raise VpcnetError(
         f"nothing answers even the node over {FAMILY_NAMES[family_of(address)]}, so no traffic was proved: "
         "name a host in vpcnet_verify_targets"

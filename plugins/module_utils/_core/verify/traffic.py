@@ -33,16 +33,22 @@ class Target:
 
 
 def parse_target(text: str) -> Target:
-    typed = text.strip()
-    with_a_port = re.fullmatch(r"\[(.*)\]:(.*)|([^:]*):([^:]*)", typed)
-    address, port = filter(lambda part: part is not None, with_a_port.groups()) if with_a_port else (typed, None)
+    address, port = _split_port(text.strip())
     with suppress(ValueError):
-        if "%" not in address and (port is None or 0 < int(port) < 65536):
-            return Target(str(ipaddress.ip_address(address)), None if port is None else int(port))
+        number = None if port is None else int(port)
+        if "%" not in address and (number is None or 0 < number < 65536):
+            return Target(str(ipaddress.ip_address(address)), number)
     raise InvalidInput(
         f"vpcnet_verify_targets has {text!r}: write an IPv4 address or an IPv6 one, or one with a TCP port as in "
         "10.0.1.5:443 and [2001:db8::5]:443"
     )
+
+
+def _split_port(text: str) -> tuple[str, str | None]:
+    for pattern in (r"\[(.*)\]:(.*)", r"([^:]*):([^:]*)"):
+        if match := re.fullmatch(pattern, text):
+            return match[1], match[2]
+    return text, None
 
 
 def of_ipv6_subnet(address: str) -> list[Target]:
@@ -63,11 +69,15 @@ def answers(target: Target, source: str = "") -> bool:
 
 def gateway() -> str:
     """The next hop of the best default route."""
-    rows = [line.split() for line in Path("/proc/net/route").read_text().splitlines()[1:]]
-    defaults = sorted((int(row[6]), row[2]) for row in rows if row[1] == row[7] == "00000000")
+    defaults = []
+    for line in Path("/proc/net/route").read_text().splitlines()[1:]:
+        _link, destination, next_hop, _flags, _references, _uses, metric, mask = line.split()[:8]
+        if destination == mask == "00000000":
+            defaults.append((int(metric), next_hop))
     if not defaults:
         raise VpcnetError("this node has no default route: restore the primary ENI's network settings")
-    return socket.inet_ntoa(struct.pack("=I", int(defaults[0][1], 16)))
+    _metric, best = min(defaults)
+    return socket.inet_ntoa(struct.pack("=I", int(best, 16)))
 
 
 def own_addresses() -> list[str]:
@@ -91,7 +101,8 @@ def _echoes(address: str, source: str) -> bool:
         while (left := deadline - time.monotonic()) > 0:
             channel.settimeout(left)
             packet = channel.recv(256)
-            message = packet[(packet[0] & 0xF) * 4 :] if family == IPV4 else packet
+            ip_header_size = (packet[0] & 0xF) * 4 if family == IPV4 else 0
+            message = packet[ip_header_size:]
             if message[:1] == bytes([reply]) and message[4:] == body:
                 return True
     return False

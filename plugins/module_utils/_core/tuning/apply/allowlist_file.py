@@ -28,6 +28,8 @@ def installed() -> Allowlist | None:
 
 
 def enforce(keys: Sequence[str]) -> None:
-    found = installed() if keys else None
+    if not keys:
+        return
+    found = installed()
     if found is not None:
         found.enforce(keys)

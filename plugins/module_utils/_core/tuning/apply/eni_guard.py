@@ -13,7 +13,7 @@ from ...kernel import links
 from ...kernel.links import Link
 from ...kernel.netlink import Netlink
 from .. import host, values
-from ..settings import Tuning
+from ..settings import Sysctl, Tuning
 
 _FORWARDING = ("net/ipv4/ip_forward", "net/ipv4/conf/all/forwarding")
 _HARMFUL = {"ipv4": {"forwarding": "0", "rp_filter": "1"}, "ipv6": {"disable_ipv6": "1", "accept_ra": "1"}}  # on an ENI
@@ -43,10 +43,8 @@ def present() -> dict[str, Link]:
     except VpcnetError:
         macs = []
     with Netlink() as channel:
-        found = links.every(channel)
-    # A VLAN or bridge on top of an ENI has its MAC too, and a higher index.
-    by_mac = {link.mac: link for link in sorted(found, key=lambda link: -link.index)}
-    return {link.name: link for link in by_mac.values() if link.mac in macs or _driver(link.name) == "ena"}
+        lowest = links.by_mac(links.every(channel))
+    return {link.name: link for link in lowest.values() if link.mac in macs or _driver(link.name) == "ena"}
 
 
 def guard(targets: Mapping[str, Tuning], pool: NodePool) -> None:
@@ -56,20 +54,30 @@ def guard(targets: Mapping[str, Tuning], pool: NodePool) -> None:
     for name, tuning in targets.items():
         if tuning.mac and name in enis():
             raise InvalidInput(f"cannot set mac on {name}, which is an ENI: {host.FIXED_MAC}")
-        if pooled and tuning.mtu and _is_the_pools(enis().get(name), pool):
+        if not pooled:
+            continue
+        if tuning.mtu and _is_the_pools(enis().get(name), pool):
             raise InvalidInput(f"cannot set mtu on {name}: {host.MTU_OWNER}")
-        for setting in tuning.sysctls if pooled else ():
-            parts = setting.path.split("/")
-            is_used = parts[2:3] == ["conf"] and (parts[1] != "ipv6" or pool.has_ipv6)
-            harm = _HARMFUL.get(parts[1], {}).get(parts[-1]) if is_used else None
-            on_eni = (
-                harm
-                and values.satisfies(setting.path, setting.value, harm)
-                and _is_the_pools(enis().get(parts[3]), pool)
-            )
-            if on_eni or stops_forwarding(setting.path, setting.value, pool):
+        for setting in tuning.sysctls:
+            harmed = _link_harmed_by(setting, pool)
+            harms_eni = harmed is not None and _is_the_pools(enis().get(harmed), pool)
+            if harms_eni or stops_forwarding(setting.path, setting.value, pool):
                 message = f"the sysctl {setting.key!r} cannot be {setting.value} on a node with a pool"
                 raise InvalidInput(f"{message}, since containers would lose traffic: leave it out")
+
+
+def _link_harmed_by(setting: Sysctl, pool: NodePool) -> str | None:
+    """The name of the link that this setting would keep from serving as an ENI."""
+    parts = setting.path.split("/")
+    if len(parts) < 4 or parts[2] != "conf":
+        return None
+    family, link, name = parts[1], parts[3], parts[-1]
+    if family == "ipv6" and not pool.has_ipv6:
+        return None
+    harmful = _HARMFUL.get(family, {}).get(name)
+    if harmful and values.satisfies(setting.path, setting.value, harmful):
+        return link
+    return None
 
 
 def stops_forwarding(path: str, value: str, pool: NodePool) -> bool:

@@ -13,7 +13,7 @@ from ..host import HostTuning
 from ..settings import Tuning
 from . import eni_guard, originals, pieces, reliance, tune
 from .eni_guard import NodePool
-from .originals import Key, SavedOriginals
+from .originals import Key, Original, SavedOriginals
 from .pieces import Piece
 from .tune import Difference
 
@@ -39,9 +39,13 @@ def converge(wanted: HostTuning, pool: NodePool, *, check: bool) -> list[Differe
     staying = _staying(kept, pool)
     found = saved.apply(targets)
     saved.forget(staying)
-    undone = saved.restore(
-        lambda was: not (was.key in kept or was.key in staying or eni_guard.stops_forwarding(was.name, was.value, pool))
-    )
+
+    def goes_back(was: Original) -> bool:
+        if was.key in kept or was.key in staying:
+            return False
+        return not eni_guard.stops_forwarding(was.name, was.value, pool)
+
+    undone = saved.restore(goes_back)
     if undone and not check:
         saved.apply(targets)  # Putting back an MTU or a setting of `all` overwrites others.
     return found + undone
@@ -52,7 +56,7 @@ def drift(wanted: HostTuning, pool: NodePool) -> list[Difference]:
     targets = targets_of(wanted)
     if all(piece.exists() for piece in pieces.split(targets)):
         return converge(wanted, pool, check=True)
-    return [difference for name, tuning in targets.items() for difference in tune.differences(tuning, name)]
+    return tune.differences_together(targets)
 
 
 def left_as_they_are(wanted: HostTuning, pool: NodePool) -> list[str]:
@@ -79,28 +83,36 @@ def set_each(due: Sequence[Piece], pool: NodePool) -> dict[Piece, str]:
             eni_guard.guard({piece.ifname: piece.tuning}, pool)
         except VpcnetError as error:
             harmful[piece] = str(error)
-    harmless = (piece for piece in due if piece not in harmful)
+    harmless = [piece for piece in due if piece not in harmful]
     return {**harmful, **pieces.set_each(harmless, SavedOriginals(_SAVED_AS, check=False))}
 
 
 def targets_of(wanted: HostTuning) -> dict[str, Tuning]:
-    return wanted.targets(eni_guard.present() if wanted.enis else ())
+    enis = eni_guard.present() if wanted.enis else {}
+    return wanted.targets(enis)
 
 
 def _keys(targets: Mapping[str, Tuning]) -> set[Key]:
-    return {key for name, tuning in targets.items() for key in originals.keys_of(tuning, name)}
+    keys: set[Key] = set()
+    for name, tuning in targets.items():
+        keys |= originals.keys_of(tuning, name)
+    return keys
 
 
 def _staying(kept: set[Key], pool: NodePool) -> dict[Key, str]:
     """Of the settings that are going, those that somebody else has changed since or relies on, each with a warning."""
     going = {was.key: was for was in SavedOriginals(_SAVED_AS, check=True).load() if was.key not in kept}
+    if not going:
+        return {}
     # While there is a pool, its containers rely on forwarding too. The original is kept for when the pool has gone.
     due = [was for was in going.values() if not eni_guard.stops_forwarding(was.name, was.value, pool)]
     found = reliance.warnings(due)
     with suppress(DamagedFile):
-        for piece in pieces.split(targets_of(stored())) if going else ():
+        for piece in pieces.split(targets_of(stored())):
             (key,) = originals.keys_of(piece.tuning, piece.ifname)
-            changes = tune.differences(piece.tuning, piece.ifname) if key in going and piece.exists() else []
+            if key not in going or not piece.exists():
+                continue
+            changes = tune.differences(piece.tuning, piece.ifname)
             if changes and changes[0].found != tune.shown(going[key].value):
                 found[key] = f"{piece} stays {changes[0].found}, because somebody else has set it"
     return found

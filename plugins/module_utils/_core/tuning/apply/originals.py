@@ -32,7 +32,8 @@ class Original:
 
     @property
     def key(self) -> Key:
-        return self.interface if self.index else "", self.name
+        interface = self.interface if self.index else ""
+        return interface, self.name
 
 
 def keys_of(tuning: Tuning, ifname: str) -> set[Key]:
@@ -50,13 +51,16 @@ class SavedOriginals:
         """Tune several interfaces, all or none."""
         for ifname, tuning in targets.items():
             tune.check(tuning, ifname)
-        found = [difference for ifname, tuning in targets.items() for difference in tune.differences(tuning, ifname)]
+        found = tune.differences_together(targets)
         if self._check or not found:
             return found
         with _locked():
             earlier = self.load()
-            present = [original for ifname, tuning in targets.items() for original in _observe(tuning, ifname)]
-            self._save(list({original.key: original for original in present + earlier}.values()))
+            present = []
+            for ifname, tuning in targets.items():
+                present += _observe(tuning, ifname)
+            oldest = {original.key: original for original in present + earlier}
+            self._save(list(oldest.values()))
             try:
                 tune.apply_together(targets)
             except VpcnetError:
@@ -66,11 +70,13 @@ class SavedOriginals:
 
     def restore(self, chosen: Callable[[Original], bool]) -> list[Difference]:
         going = [original for original in self.load() if chosen(original)]
-        targets = {name: _still_there(going, name) for name in sorted({original.key[0] for original in going})[::-1]}
-        found = [difference for ifname, tuning in targets.items() for difference in tune.differences(tuning, ifname)]
+        # The sysctls are under '', so they come after the links.
+        interfaces = sorted({original.key[0] for original in going}, reverse=True)
+        targets = {name: _still_there(going, name) for name in interfaces}
+        found = tune.differences_together(targets)
         if going and not self._check:
             with _locked():
-                for ifname, tuning in targets.items():  # The sysctls are under '', so they come after the links.
+                for ifname, tuning in targets.items():
                     tune.restore(tuning, ifname)
                 self._save([original for original in self.load() if original not in going])
         return found
@@ -103,7 +109,11 @@ def namespace_name() -> str:
 
 
 def _parse(document: Any) -> list[Original]:
-    return [Original(*(entry[name] for name in _STORED_FIELDS)) for entry in document["originals"]]
+    found = []
+    for entry in document["originals"]:
+        values = [entry[name] for name in _STORED_FIELDS]
+        found.append(Original(*values))
+    return found
 
 
 @contextmanager
@@ -118,7 +128,9 @@ def _locked() -> Iterator[None]:
 
 
 def _index(ifname: str) -> int:
-    link = tune.find_link(ifname) if ifname else None
+    if not ifname:
+        return 0
+    link = tune.find_link(ifname)
     return link.index if link else 0
 
 
@@ -132,5 +144,6 @@ def _still_there(originals: list[Original], ifname: str) -> Tuning:
     own = {original.name: original.value for original in originals if original.key[0] == ifname}
     if ifname:
         return Tuning(**own)
-    present = tune.observe(Tuning(sysctls=tuple(Sysctl(path, path, "") for path in own)), "").sysctls
-    return Tuning(sysctls=settings.in_writing_order(Sysctl(now.path, now.path, own[now.path]) for now in present))
+    saved = tuple(Sysctl(path, path, value) for path, value in own.items())
+    readable = {setting.path for setting in tune.observe(Tuning(sysctls=saved), "").sysctls}
+    return Tuning(sysctls=settings.in_writing_order(setting for setting in saved if setting.path in readable))

@@ -20,8 +20,10 @@ class Piece:
     tuning: Tuning
 
     def __str__(self) -> str:
-        sysctls = self.tuning.sysctls
-        return f"the sysctl {sysctls[0].path}" if sysctls else f"{next(iter(self.tuning.attributes))} of {self.ifname}"
+        if self.tuning.sysctls:
+            return f"the sysctl {self.tuning.sysctls[0].path}"
+        (attribute,) = self.tuning.attributes
+        return f"{attribute} of {self.ifname}"
 
     @property
     def link(self) -> str:
@@ -33,8 +35,9 @@ class Piece:
         return parts[3] if of_link else ""
 
     def exists(self) -> bool:
-        sysctls = self.tuning.sysctls
-        return bool(sysctl.mode(sysctls[0].path) if sysctls else tune.find_link(self.ifname))
+        if self.tuning.sysctls:
+            return bool(sysctl.mode(self.tuning.sysctls[0].path))
+        return tune.find_link(self.ifname) is not None
 
 
 def split(targets: Mapping[str, Tuning]) -> list[Piece]:
@@ -54,7 +57,9 @@ def set_each(pieces: Iterable[Piece], saved: SavedOriginals) -> dict[Piece, str]
     left = list(pieces)
     refused: dict[Piece, str] = {}
     for _turn in range(2):
-        due, left, refused = left, [], {}
+        due = left
+        left = []
+        refused = {}
         for piece in due:
             try:
                 if piece.exists():

@@ -26,7 +26,8 @@ def warnings(going: Sequence[Original]) -> dict[Key, str]:
         is_forwarding = path.endswith(("/forwarding", "/ip_forward"))
         if is_forwarding and now == "0":
             continue  # Turning it on again cuts nobody off.
-        if reason := dependents.reason_to_keep(path, _uplinks(kernel) if is_forwarding else (), kernel):
+        uplinks = _uplinks(kernel) if is_forwarding else set()
+        if reason := dependents.reason_to_keep(path, uplinks, kernel):
             stays = f"stays {tune.shown(now)} and does not go back to {tune.shown(was.value)}"
             found[was.key] = f"the sysctl {path} {stays}, because {reason}"
     return found
@@ -36,6 +37,6 @@ def _uplinks(kernel: KernelState) -> set[str]:
     """The MACs of the links that serve the host itself, on EC2 or off it."""
     with Netlink() as channel:
         defaults = {route.link for route in routes.routes(channel) if route.destination == "0.0.0.0/0"}
-    by_route = (link for link in kernel.links.values() if link.index in defaults)
+    by_route = [link for link in kernel.links.values() if link.index in defaults]
     # A tunnel has no MAC, and may carry a default route for others.
     return {link.mac for link in (*by_route, *eni_guard.present().values()) if link.mac}

@@ -32,7 +32,9 @@ def restore(tuning: Tuning, ifname: str, netns: str | None, *, check: bool) -> l
     named = originals.keys_of(tuning, ifname)
 
     def chosen(original: Original) -> bool:
-        return original.key in named if named else ifname in ("", original.interface)
+        if named:
+            return original.key in named
+        return not ifname or original.interface == ifname
 
     try:
         with _inside(netns):
@@ -55,7 +57,9 @@ def _inside(netns: str | None) -> Iterator[bool]:
         yield True
         return
     # An empty variable must not send a container's settings to the host.
-    if not netns.startswith("/") and ("/" in netns or netns in ("", ".", "..")):
+    is_path = netns.startswith("/")
+    if not is_path and ("/" in netns or netns in ("", ".", "..")):
         raise InvalidInput(f"netns is {netns!r}: give a name from `ip netns` or an absolute path")
-    with entered_by_path(netns if netns.startswith("/") else f"/run/netns/{netns}") as own:
+    path = netns if is_path else f"/run/netns/{netns}"
+    with entered_by_path(path) as own:
         yield own

@@ -47,7 +47,8 @@ def check(tuning: Tuning, ifname: str) -> None:
     link = _link(ifname) if tuning.attributes else None
     gains_ipv6 = link is not None and link.mtu < IPV6_MINIMUM_MTU <= (tuning.mtu or 0)
     for setting in tuning.sysctls:
-        if not (gains_ipv6 and settings.is_ipv6_setting_of(setting.path, ifname)):
+        comes_with_the_mtu = gains_ipv6 and settings.is_ipv6_setting_of(setting.path, ifname)
+        if not comes_with_the_mtu:
             _check_writable(setting)
 
 
@@ -60,11 +61,11 @@ def observe(tuning: Tuning, ifname: str) -> Tuning:
 
 def differences(tuning: Tuning, ifname: str) -> list[Difference]:
     present = observe(tuning, ifname)
-    found = [
-        Difference(f"{name} of {ifname}", shown(present.attributes.get(name)), shown(wanted))
-        for name, wanted in tuning.attributes.items()
-        if present.attributes.get(name) != wanted
-    ]
+    found = []
+    for name, wanted in tuning.attributes.items():
+        now = present.attributes.get(name)
+        if now != wanted:
+            found.append(Difference(f"{name} of {ifname}", shown(now), shown(wanted)))
     held = {setting.path: setting.value for setting in present.sysctls}
     for setting in tuning.sysctls:
         value = held.get(setting.path)
@@ -72,6 +73,13 @@ def differences(tuning: Tuning, ifname: str) -> list[Difference]:
             continue  # An order such as route/flush holds no value.
         if value is None or not values.satisfies(setting.path, setting.value, value):
             found.append(Difference(f"sysctl {setting.path}", shown(value), shown(setting.value)))
+    return found
+
+
+def differences_together(targets: Mapping[str, Tuning]) -> list[Difference]:
+    found = []
+    for ifname, tuning in targets.items():
+        found += differences(tuning, ifname)
     return found
 
 
@@ -86,9 +94,9 @@ def apply_together(targets: Mapping[str, Tuning]) -> None:
             check(tuning, ifname)
             rollbacks.enter_context(_undone_on_failure(tuning, ifname))
             _write(tuning, ifname)
-        for ifname, tuning in targets.items():
-            for difference in differences(tuning, ifname):
-                raise KernelError(f"after it was set, {difference}: correct the value, or what else overrides it")
+        left = differences_together(targets)
+        if left:
+            raise KernelError(f"after it was set, {left[0]}: correct the value, or what else overrides it")
 
 
 def write(tuning: Tuning, ifname: str) -> None:
@@ -129,14 +137,23 @@ def _write(tuning: Tuning, ifname: str) -> None:
     # Attributes go first, since a link's MTU overwrites its IPv6 one. But what turns IPv6 off takes addresses away
     # for good, so it waits until all else has worked.
     attributes = tuning.attributes
-    small_mtu = {"mtu": attributes.pop("mtu")} if 0 < (tuning.mtu or 0) < IPV6_MINIMUM_MTU else {}
+    small_mtu = {}
+    if tuning.mtu and tuning.mtu < IPV6_MINIMUM_MTU:
+        small_mtu["mtu"] = attributes.pop("mtu")
     switches = tuple(setting for setting in tuning.sysctls if setting.path.endswith("/disable_ipv6"))
+    others = tuple(setting for setting in tuning.sysctls if setting not in switches)
     _set_attributes(attributes, ifname)
-    for stage in (tuple(setting for setting in tuning.sysctls if setting not in switches), switches):
-        for error in _set_sysctls(stage, only_changed=False):
-            hint = "run as root, with /proc/sys writable" if error.errno in _FORBIDDEN else "give a value that it takes"
-            raise KernelError(f"{error}: {hint}", error.errno)
+    _write_sysctls(others)
+    _write_sysctls(switches)
     _set_attributes(small_mtu, ifname)
+
+
+def _write_sysctls(sysctls: tuple[Sysctl, ...]) -> None:
+    errors = _set_sysctls(sysctls, only_changed=False)
+    if errors:
+        error = errors[0]
+        hint = "run as root, with /proc/sys writable" if error.errno in _FORBIDDEN else "give a value that it takes"
+        raise KernelError(f"{error}: {hint}", error.errno)
 
 
 def _set_attributes(attributes: dict[str, Any], ifname: str) -> None:
@@ -153,7 +170,11 @@ def _set_attributes(attributes: dict[str, Any], ifname: str) -> None:
 def _set_sysctls(sysctls: tuple[Sysctl, ...], *, only_changed: bool) -> list[KernelError]:
     """Some sysctls bound each other, as ipfrag's two thresholds do. So those refused get a second turn."""
     refused = [setting for setting in sysctls if _refusal(setting, only_changed=only_changed)]
-    return [error for setting in refused if (error := _refusal(setting, only_changed=only_changed))]
+    errors = []
+    for setting in refused:
+        if error := _refusal(setting, only_changed=only_changed):
+            errors.append(error)
+    return errors
 
 
 def _refusal(setting: Sysctl, *, only_changed: bool) -> KernelError | None:
@@ -167,12 +188,15 @@ def _refusal(setting: Sysctl, *, only_changed: bool) -> KernelError | None:
 
 def _side_effects(tuning: Tuning, ifname: str) -> list[str]:
     """The sysctls that the kernel may change along with those of `tuning`."""
-    found = [f"net/ipv6/conf/{ifname}/mtu"] if tuning.mtu else []
+    found = []
+    if tuning.mtu:
+        found.append(f"net/ipv6/conf/{ifname}/mtu")
     for setting in tuning.sysctls:
         parts = setting.path.replace("ipv4/ip_forward", "ipv4/conf/all/forwarding").split("/")
         if len(parts) == 5 and parts[2] == "conf" and parts[3] in ("all", "default"):
             found += sysctl.of_every_interface(parts[1], parts[4])
-            found += ["net/ipv4/conf/all/accept_redirects"] if parts[4] == "forwarding" else []
+            if parts[4] == "forwarding":
+                found.append("net/ipv4/conf/all/accept_redirects")
     return found
 
 
@@ -209,4 +233,6 @@ def _check_writable(setting: Sysctl) -> None:
 def shown(value: object) -> str:
     if value is None:
         return "missing"
-    return str(value).lower() if isinstance(value, bool) else values.tidy(str(value))
+    if isinstance(value, bool):
+        return str(value).lower()
+    return values.tidy(str(value))

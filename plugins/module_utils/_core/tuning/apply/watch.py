@@ -37,14 +37,19 @@ class Watch:
         wanted = host_tuning.stored()
         links = {name: index for index, name in socket.if_nameindex() if not link_names.prefix_of(name)}
         if (wanted, links) != (self._wanted, self._links):
-            self._wanted, self._links, self._retry_at = wanted, links, {}
+            self._wanted = wanted
+            self._links = links
+            self._retry_at = {}
             self._pieces = pieces.split(host_tuning.targets_of(wanted))
         present = {piece: links.get(piece.link, 0) for piece in self._pieces if piece.exists()}
         self._set = {piece: index for piece, index in present.items() if self._set.get(piece) == index}
         due = [piece for piece in present if piece not in self._set and now >= self._retry_at.get(piece, now)]
         refused = host_tuning.set_each(due, self._pool)
-        self._set.update((piece, present[piece]) for piece in due if piece not in refused)
-        self._retry_at.update(dict.fromkeys(refused, now + _RETRY_SECONDS))
+        for piece in due:
+            if piece in refused:
+                self._retry_at[piece] = now + _RETRY_SECONDS
+            else:
+                self._set[piece] = present[piece]
         waiting = [piece for piece in self._pieces if piece not in self._set]
         self._say({piece: refused.get(piece) or self._said.get(piece, "it does not exist yet") for piece in waiting})
         return bool(waiting) or follows_links(wanted)
