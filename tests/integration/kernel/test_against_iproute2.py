@@ -124,10 +124,12 @@ def test_other_peoples_links_routes_and_rules_are_listed_and_announced(channel, 
         "link add bridge0 type bridge",
         "link set far master bridge0",
         "link property add dev near altname a-much-longer-name-than-fits",
+        "link add vxlan0 type vxlan id 1 dstport 4789",
         "tuntap add tun0 mode tun",
         "address add 10.1.0.1/24 dev near",
         "route add 10.2.0.0/16 table 70000 nexthop via 10.1.0.2 nexthop via 10.1.0.3",
         "route add 10.3.0.0/16 via inet6 fe80::1 dev near mtu 1400",
+        "route add 10.4.0.0/16 encap ip id 1 dst 10.1.0.2 dev near",
         "route add blackhole default table 9",
         "rule add pref 7 uidrange 5-9 ipproto tcp dport 80-90 lookup 9",
         "rule add pref 8 not fwmark 1 lookup 9",
@@ -135,10 +137,11 @@ def test_other_peoples_links_routes_and_rules_are_listed_and_announced(channel, 
         ip(*command.split())
     assert {each.name for each in links.every(channel)} == {each["ifname"] for each in json.loads(ip("-j", "link"))}
     assert Route(254, "10.3.0.0/16", link.index, protocol=3) in routes.routes(channel)
+    assert Route(254, "10.4.0.0/16", link.index, protocol=3, link_scope=True) in routes.routes(channel)
     assert routes.tables_of_others(channel, 86) == {70000: False, 9: True}
     assert {rule.priority: rule.takes_all for rule in routes.rules(channel) if rule.table == 9} == {7: False, 8: True}
     heard = list(announced.drain())
-    assert {"bridge0", "tun0"} <= {each.link.name for each in heard if isinstance(each, events.LinkChanged)}
+    assert {"bridge0", "tun0", "vxlan0"} <= {each.link.name for each in heard if isinstance(each, events.LinkChanged)}
     assert events.RouteChanged(Route(70000, "10.2.0.0/16", 0, protocol=3), deleted=False) in heard
     assert caplog.records == []
 

@@ -52,7 +52,7 @@ def flush_udp(ports: Collection[int], families: Collection[str]) -> None:
 def _entries(
     channel: Netlink, family: str, query: dict[str, object], containing: Collection[bytes]
 ) -> Iterator[Message]:
-    """Parsing an entry takes 100 µs and a table may have 262,144, so one with none of these bytes is passed over."""
+    """Parsing an entry takes 60 µs and a table may have 262,144, so one with none of these bytes is passed over."""
     request = netlink.build(nfctsocket.nfct_msg, query, nfgen_family=SOCKET_FAMILIES[family])
     for data in channel.dump("list tracked connections", _kind(nfctsocket.IPCTNL_MSG_CT_GET), request):
         if any(wanted in data for wanted in containing):

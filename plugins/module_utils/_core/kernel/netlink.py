@@ -69,7 +69,7 @@ def narrowed(message_class: MessageClass, types: Mapping[str, str]) -> MessageCl
 
 
 def fields(message_class: MessageClass, data: bytes) -> dict[str, int]:
-    """The fixed part alone, by pyroute2's layout. That takes 1 µs, and parsing a route 60, so filters ask this."""
+    """The fixed part alone, by pyroute2's layout. That takes 0.6 µs, and parsing a route 22, so filters ask this."""
     names, layout = _layout(message_class.fields)
     header_size = _layout(core.nlmsg.header)[1].size
     return dict(zip(names, layout.unpack_from(data, header_size)))
