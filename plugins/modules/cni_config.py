@@ -162,7 +162,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.changes import RunResult
 from ..module_utils._core.files import read_text
-from ..module_utils._core.install.cni import desired_config, refusal
+from ..module_utils._core.install.cni import desired_config, refusal, registry
 from ..module_utils._core.install.cni import plan as cni_plan
 from ..module_utils._glue import install, results
 from ..module_utils._glue.boundary import Result, run
@@ -185,17 +185,23 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 
 def work(module: AnsibleModule) -> Result:
     given = module.params
-    network = desired_config.from_options({**given, "config": read_text(given["src"])} if given["src"] else given)
+    if given["src"]:
+        given = {**given, "config": read_text(given["src"])}
+    network = desired_config.from_options(given)
     plan = cni_plan.plan(install.runner(module), network, check=module.check_mode)
     warnings = refusal.refuse_if_unusable(install.runner(module), network, plan, check=module.check_mode)
-    values = {
-        **({} if network.state == "absent" else {"config": plan.conflist.document}),
+    values: dict[str, Any] = {
         "path": str(network.path),
         "rivals": [str(path) for path in plan.shadowing],
         "moved": [str(path) for path in plan.moved],
     }
+    adopted = []
+    if network.state != "absent":
+        values["config"] = plan.conflist.document
+        adopted.append(network.path)
+    changes = registry.kept_true(plan.changes, adopted)
     record = partial(cni_plan.record, network)
-    return results.finish(module, RunResult(plan.changes, [*plan.warnings, *warnings], values, afterwards=record))
+    return results.finish(module, RunResult(changes, [*plan.warnings, *warnings], values, afterwards=record))
 
 
 def main() -> None:

@@ -12,6 +12,7 @@ from ..changes import Change, RunResult
 from ..ec2 import metadata
 from ..errors import VpcnetError
 from ..node import teardown
+from ..node.networks import REGISTRY
 from ..node.session import Session
 from ..pool import settings
 from ..pool.snapshot import PoolSnapshot
@@ -31,7 +32,7 @@ _IN_HOME = (
 )
 _IN_CONFIG_DIR = (
     *(path.name for path in (paths.SETTINGS, host_tuning.STORED, agent_units.ENVIRONMENT, host.RECORD)),
-    *(allowlist.record_of(Path("*")).name, ownership.RECORD, installed.RECORD, record.PATH.name, _DRAFTS),
+    *(allowlist.record_of(Path("*")).name, ownership.RECORD, installed.RECORD, REGISTRY, record.PATH.name, _DRAFTS),
 )
 
 

@@ -27,6 +27,7 @@ from ..pool.addresses import members
 from ..pool.leases import leasing
 from ..pool.model import LINK_PREFIX, Lease, LeaseRequest, NodeState, Owner
 from ..pool.settings import Settings
+from ..pool.tags import DEFAULT_POOL
 from ..ports.mappings import PortMapping
 from ..ports.published import PublishedPorts
 from ..store.database import Store
@@ -53,6 +54,7 @@ class AttachRequest:
     pod_key: str = ""  # what aws-node would hash for the link's name; empty where it would make no such link
     only_reserved: bool = False
     runtime_moves_link: bool = False
+    pool: str = DEFAULT_POOL
 
     def for_lease(self, node: NodeState | None) -> LeaseRequest:
         prefix = node.link_prefix if node and self.pod_key else ""
@@ -66,6 +68,7 @@ class AttachRequest:
             mtu=self.tuning.mtu or 0,
             only_reserved=self.only_reserved,
             runtime_moves_link=self.runtime_moves_link,
+            pool=self.pool,
         )
 
 

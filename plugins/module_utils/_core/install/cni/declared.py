@@ -12,7 +12,7 @@ from ...tuning.apply import allowlist_file
 from .. import ownership
 from ..operations import RunCommand
 from ..runtimes import plan as runtimes
-from . import desired_config, directory, installed, plan, refusal
+from . import desired_config, directory, installed, plan, refusal, registry
 from .desired_config import FILENAME, DesiredConfig, unless_library_is_missing
 
 VARIABLES = (
@@ -94,6 +94,7 @@ def plan_all(
         if runtime in (networks.runtimes or ()):
             raise VpcnetError(obstacle)
         result.warnings.append(f"{obstacle}; or leave {runtime} out of vpcnet_runtimes")
+    result.changes = registry.kept_true(result.changes, [wanted.path for wanted in networks.every])
     result.changes += offered.changes
     result.warnings = list(dict.fromkeys([*result.warnings, *offered.warnings]))
     return result

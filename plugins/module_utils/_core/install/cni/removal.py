@@ -12,7 +12,7 @@ from ...changes import Change, RunResult
 from ...errors import VpcnetError
 from ...tuning.apply import allowlist_file
 from .. import operations, ownership
-from . import allowlist, conflist, desired_config, directory, installed, networks
+from . import allowlist, conflist, desired_config, directory, installed, networks, registry
 from .desired_config import ROLES_NAMES
 from .directory import Entry
 
@@ -100,6 +100,7 @@ def _conflist(path: Path, going: list[Entry]) -> list[Change]:
 
 
 def _with_allowlist(steps: list[Change], records: list[Path], others: list[Entry]) -> RunResult:
+    steps = registry.kept_true(steps)
     if not records:
         return RunResult(steps)
     original, closing = allowlist.given_back(records, others, leaving=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ...files import write_atomically
 from .. import ownership
-from ..cni import installed
+from ..cni import installed, registry
 from . import record
 
 
@@ -31,6 +31,7 @@ def put_back() -> None:
     os.umask(0o022)
     for path, text in missing().items():
         write_atomically(path, text.encode())
+    registry.update()
 
 
 def _was_renamed(path: Path) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from ... import messages
 from ...errors import AlreadyAttached, NotAttached, VpcnetError
 from ...ip_addresses import single
-from ...node import dry_start
+from ...node import dry_start, networks
 from ...node.attachments import AttachRequest
 from ...node.container_link import Attachment
 from ...pool.leases import outlook
@@ -27,7 +27,6 @@ _NAMING_ARGUMENTS = (
     ("K8S_POD_NAMESPACE", "K8S_POD_NAME"),
     ("NOMAD_NAMESPACE", "NOMAD_JOB_ID", "NOMAD_GROUP_NAME"),
 )
-_FIRST_INTERFACE = "eth0"
 
 
 class CniVerbs:
@@ -136,8 +135,8 @@ def _owner(request: Request) -> Owner:
 def _attach_request(request: Request) -> AttachRequest:
     own = precedence.field(request.config, "tuning", dict)
     mac = precedence.mac_of(request.args, strict=own is not None, known=("IP",))
-    tuning = precedence.resolve(own or {}, request.config, mac, request.ifname)
-    return AttachRequest(_owner(request), _label(request), tuning, pod_key=_pod_key(request))
+    network = networks.from_config(request.network, request.config, request.ifname, mac)
+    return AttachRequest(_owner(request), _label(request), network.tuning, pod_key=_pod_key(request), pool=network.pool)
 
 
 def _label(request: Request) -> str:
@@ -148,7 +147,7 @@ def _label(request: Request) -> str:
 
 def _pod_key(request: Request) -> str:
     """Only a container's first interface has one. A container that is no pod goes by its id."""
-    if request.ifname != _FIRST_INTERFACE:
+    if request.ifname != networks.FIRST_INTERFACE:
         return ""
     arguments = capabilities.arguments(request)
     namespace, name = (arguments.get(key, "") for key in _NAMING_ARGUMENTS[0])

@@ -9,10 +9,9 @@ from ... import retry
 from ...datapath.linux import veth
 from ...datapath.model import loose_end_of
 from ...errors import VpcnetError
-from ...install.cni.conflist import FIRST_INTERFACE
 from ...kernel import netns
 from ...kernel.netlink import Netlink
-from ...node import networks as network_tuning
+from ...node import networks
 from ...pool.model import Lease
 from ...tuning.apply import tune
 from ...tuning.settings import Tuning
@@ -23,7 +22,7 @@ _PAUSE, _TRIES = 0.002, 60_000  # Docker needs some tens of milliseconds more be
 
 
 def follow(lease: Lease, namespace: str) -> None:
-    if network_tuning.of(lease.owner.network, FIRST_INTERFACE).sysctls:
+    if networks.from_registry(lease.owner.network).tuning.sysctls:
         threading.Thread(target=_tune, args=(lease, namespace), daemon=True).start()
 
 
@@ -42,5 +41,6 @@ def _tuned(lease: Lease, namespace: str) -> bool:
     with netns.entered_by_path(namespace) as is_host, Netlink() as inside:
         link = None if is_host else veth.holder_of(inside, lease.address)
         if link:
-            tune.apply(Tuning(sysctls=network_tuning.of(lease.owner.network, link.name).sysctls), link.name)
+            network = networks.from_registry(lease.owner.network, link.name)
+            tune.apply(Tuning(sysctls=network.tuning.sysctls), link.name)
     return link is not None

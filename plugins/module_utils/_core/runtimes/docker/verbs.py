@@ -13,16 +13,14 @@ from collections.abc import Iterable
 
 from ...datapath.model import GATEWAY, GATEWAYS, loose_end_of
 from ...errors import InvalidInput, NotAttached, NotReady
-from ...install.cni.conflist import FIRST_INTERFACE
 from ...install.runtimes import record
 from ...ip_addresses import IPV4, IPV6, SOCKET_FAMILIES
-from ...node import networks as network_tuning
+from ...node import networks
 from ...node.attachments import AttachRequest
 from ...pool.model import ANY_ETH, Lease, Owner
 from ...ports.mappings import PortMapping
 from ..starts import Start, Starts
-from . import protocol
-from . import tuning as docker_tuning
+from . import protocol, tuning
 from .calls import Call
 
 _RESERVATION = "docker-reservation-"
@@ -58,9 +56,16 @@ class DockerVerbs:
         with self._starts.counted(call.caller) as start:
             start.wait_for_store()
             owner = Owner(_RESERVATION + os.urandom(6).hex(), request.network, ANY_ETH)
-            tuning = network_tuning.of(owner.network, FIRST_INTERFACE)
+            network = networks.from_registry(owner.network)
             chosen = (request.address,) if request.address else ()
-            wanted = AttachRequest(owner, tuning=tuning, chosen=chosen, only_reserved=True, runtime_moves_link=True)
+            wanted = AttachRequest(
+                owner,
+                tuning=network.tuning,
+                chosen=chosen,
+                only_reserved=True,
+                runtime_moves_link=True,
+                pool=network.pool,
+            )
             with self._attachments.attempt(wanted) as attempt:
                 call.reply(protocol.address_result(start.reserve(attempt).addresses))
 
@@ -77,11 +82,12 @@ class DockerVerbs:
         held = self._reservation_of(request.address)
         if request.address and held is None:
             raise NotReady(f"{request.address} is no longer reserved for this container: start it again")
-        network = held.owner.network if held else _default_network()
+        name = held.owner.network if held else _default_network()
         if self._lease_of(request.endpoint):
             raise InvalidInput(f"the endpoint {request.endpoint} exists already: delete it first")
-        tuning = network_tuning.of(network, FIRST_INTERFACE, request.mac)
-        wanted = AttachRequest(Owner(request.endpoint, network, ANY_ETH), tuning=tuning, runtime_moves_link=True)
+        network = networks.from_registry(name, mac=request.mac)
+        owner = Owner(request.endpoint, network.name, ANY_ETH)
+        wanted = AttachRequest(owner, tuning=network.tuning, runtime_moves_link=True, pool=network.pool)
         with self._attachments.attempt(wanted) as attempt:
             lease = self._attachments.take_over(attempt, held) if held else start.reserve(attempt)
             made = self._attachments.connect(attempt, lease, None)
@@ -89,7 +95,7 @@ class DockerVerbs:
 
     def _join(self, call: Call, request: protocol.Join) -> None:
         lease, node = self._required_lease(request.endpoint), self._starts.store.read()
-        docker_tuning.follow(lease, request.namespace)
+        tuning.follow(lease, request.namespace)
         ipv6_gateway = GATEWAYS[IPV6] if IPV6 in lease.families else ""
         vpc_cidrs = node.identity.vpc_cidrs if node and IPV4 in lease.families else ()
         call.reply(protocol.join_result(loose_end_of(lease.link), GATEWAY, ipv6_gateway, vpc_cidrs))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...errors import InvalidInput
-from ...node import networks as network_tuning
+from ...node import networks
 from ...node.attachments import AttachRequest
 from ..plugin_calls import NETAVARK_COMMAND, Call
 from ..starts import Starts
@@ -34,7 +34,7 @@ class NetavarkVerbs:
             setup = protocol.parse_setup(call.config)
             namespace, owner = call.namespace("the container's namespace"), setup.owner
             start.wait_for_store()
-            tuning = network_tuning.of(owner.network, owner.ifname, setup.mac)
-            wanted = AttachRequest(owner, setup.name, tuning, setup.chosen, setup.ports)
+            network = networks.from_registry(owner.network, owner.ifname, setup.mac)
+            wanted = AttachRequest(owner, setup.name, network.tuning, setup.chosen, setup.ports, pool=network.pool)
             with start.attached(wanted, namespace) as made:
                 call.reply(protocol.status(owner.ifname, made.container_end.mac, made.gateways))
