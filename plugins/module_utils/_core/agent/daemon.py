@@ -50,7 +50,7 @@ class Daemon:
         self._settings = CurrentSettings(self._session)
         self._wake = threading.Event()
         self._add_metrics = metrics.AddMetrics()
-        self._starts = Starts(self._session, self._settings, self._add_metrics, self._on_call)
+        self._starts = Starts(self._session, self._settings, self._add_metrics.count_add, self._on_call)
         self._docker = DockerVerbs(self._starts)
         self._exporter = Exporter(self._metrics)
         self._repairs = Repairs(self._session, self._starts, lambda: self._docker.deleted_networks)

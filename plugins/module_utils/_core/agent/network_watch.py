@@ -5,16 +5,14 @@ from __future__ import annotations
 import logging
 import os
 import time
-from contextlib import suppress
 from pathlib import Path
 
-from .. import paths, programs
+from .. import programs
 from ..install import entry_points
-from ..install.runtimes import restore
+from ..install.runtimes import record, restore
 
 log = logging.getLogger("vpcnet")
 
-POLL = 1.0
 _MISSING_SECONDS = 5.0  # so that a file which somebody is replacing is left to them
 
 
@@ -31,8 +29,8 @@ class FileWatch:
         now = time.monotonic()
         if now < self._poll_at:
             return False
-        self._poll_at = now + POLL
-        if (stamp := records_stamp()) != self._stamp:
+        self._poll_at = now + record.POLL
+        if (stamp := record.stamp()) != self._stamp:
             self._stamp, self._files = stamp, list(restore.written())
         missing = {} if all(map(os.path.lexists, self._files)) else restore.missing()
         self._missing_since = {path: self._missing_since.get(path, now) for path in missing}
@@ -45,11 +43,3 @@ class FileWatch:
             unit = ("--quiet", "--collect", "--service-type=oneshot", "--unit=vpcnet-restore-networks")
             programs.run("systemd-run", *unit, str(entry_points.COMMAND), "restore-networks")
             log.warning("put back %s, which had been deleted", ", ".join(map(str, missing)))
-
-
-def records_stamp() -> object:
-    """Changes when a play replaces a record. One that is only a moment old may change again within the same tick."""
-    with suppress(FileNotFoundError):
-        changed = os.stat(paths.CONFIG_DIR).st_mtime
-        return changed, time.time() > changed + POLL
-    return None

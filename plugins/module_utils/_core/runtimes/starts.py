@@ -6,8 +6,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Protocol
 
-from ..agent.metrics import AddMetrics
 from ..aws_node.guard import CheckpointKeeper
 from ..errors import NoAddress, NotReady, StoreDamaged, VpcnetError
 from ..node.attachments import Attachments, AttachRequest, Attempt
@@ -21,11 +21,16 @@ from .server import Caller, ClientGone, Restarting
 STORE_NOT_READY = "the pool's store is not ready: see journalctl -u vpcnet-agent"
 
 
+class Count(Protocol):
+    def __call__(self, result: str, seconds: float, *, waited: bool) -> None:
+        """Note how one start has ended."""
+
+
 class Starts:
     """Shared by the front doors. `wake` tells the agent's loop that the pool may have changed."""
 
     def __init__(
-        self, session: Session, settings: Callable[[], Settings], add_metrics: AddMetrics, wake: Callable[[], None]
+        self, session: Session, settings: Callable[[], Settings], count: Count, wake: Callable[[], None]
     ) -> None:
         self.store = session.store
         self.attachments = Attachments(session.store)
@@ -33,7 +38,7 @@ class Starts:
         self.stopping = threading.Event()
         self.settings = settings
         self.wake = wake
-        self._add_metrics = add_metrics
+        self._count = count
         self._boot_id = session.boot_id
 
     def current(self) -> NodeState | None:
@@ -54,7 +59,7 @@ class Starts:
             result = refusal.reason
             raise
         finally:
-            self._add_metrics.count_add(result, time.monotonic() - caller.started, waited=start.waited)
+            self._count(result, time.monotonic() - caller.started, waited=start.waited)
 
 
 class Start:

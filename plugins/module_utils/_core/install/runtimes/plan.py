@@ -13,7 +13,7 @@ from ...changes import Change
 from ...errors import InvalidInput, VpcnetError
 from ...runtimes.docker import networks as docker
 from ...runtimes.podman.protocol import DRIVER
-from .. import ownership
+from .. import operations, ownership
 from ..cni import conflist
 from ..cni.conflist import Conflist
 from ..cni.desired_config import DesiredConfig
@@ -50,7 +50,7 @@ def plan(run: RunCommand, chosen: Collection[str] | None, default: DesiredConfig
     plugin = default.bin_dir / conflist.MAIN
     made.changes += ownership.link(podman.PLUGIN, plugin) if for_podman else ownership.give_back(podman.PLUGIN)
     # The agent must know what is wanted before Docker tells it of a deletion.
-    made.changes += record.put(record.Record(names, files))
+    made.changes += _put_record(record.Record(names, files))
     for path, text in files.items():
         made.changes += ownership.put(path, text, ours=path in for_nomad or podman.driver_of(path) == DRIVER or None)
     made.changes += in_docker
@@ -63,6 +63,12 @@ def plan(run: RunCommand, chosen: Collection[str] | None, default: DesiredConfig
 def adopt() -> None:
     """After the plan has been applied, note as ours the files that needed no change."""
     ownership.adopt(*record.read().files)
+
+
+def _put_record(wanted: record.Record) -> list[Change]:
+    if wanted == record.Record():
+        return operations.delete(record.PATH)
+    return operations.put(record.PATH, record.render(wanted), shown=False)
 
 
 def _found() -> list[str]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,11 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from ... import paths, stored_files
-from ...changes import Change
 from ...errors import DamagedFile
-from .. import operations
 
 PATH = paths.CONFIG_DIR / "runtimes.json"
+POLL = 1.0  # seconds between the agent's looks at the runtimes' networks
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,14 @@ def read() -> Record:
     return Record()
 
 
-def put(record: Record) -> list[Change]:
-    if record == Record():
-        return operations.delete(PATH)
+def render(record: Record) -> str:
     content = {"docker": record.docker, "files": {str(path): text for path, text in record.files.items()}}
-    return operations.put(PATH, stored_files.render(content, indent=2), shown=False)
+    return stored_files.render(content, indent=2)
+
+
+def stamp() -> object:
+    """Changes when a play replaces any record. One that is only a moment old may change again within the same tick."""
+    with suppress(FileNotFoundError):
+        changed = os.stat(paths.CONFIG_DIR).st_mtime
+        return changed, time.time() > changed + POLL
+    return None

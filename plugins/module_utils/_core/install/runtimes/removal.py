@@ -9,7 +9,7 @@ from ...errors import VpcnetError
 from ...runtimes.docker import engine
 from ...runtimes.docker import networks as docker
 from ...runtimes.docker.protocol import DRIVER
-from .. import ownership
+from .. import operations, ownership
 from ..operations import RunCommand
 from . import nomad, podman, record
 
@@ -34,7 +34,7 @@ def of_role(run: RunCommand) -> list[Change]:
     """Containers that are running keep their network, and podman keeps the plugin that will take theirs down."""
     written = record.read()
     steps = [change for path in written.files for change in ownership.give_back(path)]
-    steps += record.put(record.Record())
+    steps += operations.delete(record.PATH)
     steps += [_deletion(each) for each in _in_docker() if each.is_ours and not docker.containers_on(each)]
     has_nomad = any(map(ownership.is_for_nomad, written.files))
     return steps + (nomad.reload(run) if has_nomad else [])
@@ -42,7 +42,7 @@ def of_role(run: RunCommand) -> list[Change]:
 
 def before_the_agent_goes() -> list[Change]:
     """No lease is left by now, so a container that is still on one of these has been cut off by force."""
-    steps = record.put(record.Record())
+    steps = operations.delete(record.PATH)
     return steps + [_deletion(each, disconnect=True) for each in _in_docker() if each.is_ours]
 
 

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from ... import retry
-from ...agent.network_watch import POLL, records_stamp
 from ...install.runtimes import record
 from ...messages import label
 from ...pool.model import NodeState
@@ -34,7 +33,7 @@ class DockerWatch:
     def is_due(self) -> bool:
         if time.monotonic() < self._poll_at:
             return False
-        self._poll_at = time.monotonic() + POLL
+        self._poll_at = time.monotonic() + record.POLL
         return bool(engine.running_pid()) and (self._state() != self._seen or self._lacks_names())
 
     def mend(self) -> None:
@@ -43,7 +42,7 @@ class DockerWatch:
         if (state := self._state()) != self._seen:
             self._seen = state
             try:
-                time.sleep(POLL)  # Docker lists a network until a moment after it has told us of its deletion
+                time.sleep(record.POLL)  # Docker lists a network until a moment after it has told us of its deletion
                 for name in docker.create_missing(lambda: record.read().docker):
                     log.info("create Docker's network %s", name)
             except BaseException:
@@ -51,18 +50,20 @@ class DockerWatch:
                 raise
         if self._nameless:
             self._questions += 1
-            self._ask_at = time.monotonic() + retry.delay(self._questions, POLL, 300)
+            self._ask_at = time.monotonic() + retry.delay(self._questions, record.POLL, 300)
             names = engine.container_names()
             self._store.update(lambda node: _named(node, names), synced=False)
 
     def _state(self) -> object:
-        return engine.running_pid(), records_stamp(), self._deletions()
+        return engine.running_pid(), record.stamp(), self._deletions()
 
     def _lacks_names(self) -> bool:
         """A container that ends within a moment costs Docker no question."""
         node, before = self._current(), self._nameless
         leases = (each for each in node.leases.values() if each.runtime_moves_link) if node else ()
-        self._nameless = {each.owner.name for each in leases if not each.label and time.time() > each.since + POLL}
+        self._nameless = {
+            each.owner.name for each in leases if not each.label and time.time() > each.since + record.POLL
+        }
         if self._nameless - before:
             self._questions, self._ask_at = 0, 0.0
         return bool(self._nameless) and time.monotonic() >= self._ask_at
