@@ -28,12 +28,12 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.linux im
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NewerFormat
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.install import entry_points, host, ownership
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.install.cni import allowlist, installed
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.install.runtimes import record as runtimes_record
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import aws_node, history, host_firewall, status
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node.session import Session
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import settings
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.health import status_report
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.ports import published as published_ports
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes import record as runtimes_record
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes.cni import protocol
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.selftest import journal
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store import rescue, settings_file

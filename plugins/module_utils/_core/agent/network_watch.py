@@ -9,7 +9,8 @@ from pathlib import Path
 
 from .. import programs
 from ..install import entry_points
-from ..install.runtimes import record, restore
+from ..install.runtimes import restore
+from ..runtimes import record
 
 log = logging.getLogger("vpcnet")
 

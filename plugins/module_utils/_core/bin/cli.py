@@ -132,7 +132,7 @@ def _undrain(arguments: argparse.Namespace) -> None:
 
 
 def _wait_ready(arguments: argparse.Namespace) -> None:
-    from ..install.runtimes import record
+    from ..runtimes import record
     from ..runtimes.docker import networks as docker
 
     status.wait_for(status.why_no_start, arguments.timeout)

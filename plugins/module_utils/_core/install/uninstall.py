@@ -16,12 +16,12 @@ from ..node.networks import REGISTRY
 from ..node.session import Session
 from ..pool import settings
 from ..pool.snapshot import PoolSnapshot
+from ..runtimes import record
 from ..tuning.apply import host_tuning
 from ..tuning.host import parse as parse_tuning
 from . import agent_units, entry_points, host, lost_store, operations, ownership, releases, systemctl
 from .cni import allowlist, binaries, installed, removal
 from .metadata_filter.units import PROGRAM as FILTER
-from .runtimes import record
 from .runtimes import removal as from_runtimes
 
 # What is ours in each of our folders. People keep their own files there too, such as credentials and notes.

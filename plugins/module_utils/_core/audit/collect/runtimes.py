@@ -9,10 +9,11 @@ from ...install import kubelet, ownership
 from ...install.cni.conflist import Conflist
 from ...install.cni.declared import Networks
 from ...install.operations import RunCommand
-from ...install.runtimes import plan, podman, record
+from ...install.runtimes import plan, podman
 from ...node import status
 from ...pool.snapshot import PoolSnapshot
 from ...ports import published as published_ports
+from ...runtimes import record
 from ...runtimes.docker import networks as docker
 from ..checks.pool_state import REACTION_SECONDS
 from ..symptoms import Symptom

@@ -11,6 +11,7 @@ from pathlib import Path
 from ... import paths, programs
 from ...changes import Change
 from ...errors import InvalidInput, VpcnetError
+from ...runtimes import record
 from ...runtimes.docker import networks as docker
 from ...runtimes.podman.protocol import DRIVER
 from .. import operations, ownership
@@ -18,7 +19,7 @@ from ..cni import conflist
 from ..cni.conflist import Conflist
 from ..cni.desired_config import DesiredConfig
 from ..operations import RunCommand
-from . import nomad, podman, record
+from . import nomad, podman
 
 RUNTIMES = ("podman", "docker", "nomad")
 

@@ -6,12 +6,13 @@ from functools import partial
 
 from ...changes import Change
 from ...errors import VpcnetError
+from ...runtimes import record
 from ...runtimes.docker import engine
 from ...runtimes.docker import networks as docker
 from ...runtimes.docker.protocol import DRIVER
 from .. import operations, ownership
 from ..operations import RunCommand
-from . import nomad, podman, record
+from . import nomad, podman
 
 
 def refuse_if_needed() -> None:

@@ -10,9 +10,9 @@ import os
 from pathlib import Path
 
 from ...files import write_atomically
+from ...runtimes import record
 from .. import ownership
 from ..cni import installed, registry
-from . import record
 
 
 def written() -> dict[Path, str]:

@@ -13,12 +13,12 @@ from collections.abc import Iterable
 
 from ...datapath.model import GATEWAY, GATEWAYS, loose_end_of
 from ...errors import InvalidInput, NotAttached, NotReady
-from ...install.runtimes import record
 from ...ip_addresses import IPV4, IPV6, SOCKET_FAMILIES
 from ...node import networks
 from ...node.attachments import AttachRequest
 from ...pool.model import ANY_ETH, Lease, Owner
 from ...ports.mappings import PortMapping
+from .. import record
 from ..starts import Start, Starts
 from . import protocol, tuning
 from .calls import Call

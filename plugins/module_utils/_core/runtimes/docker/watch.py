@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from ... import retry
-from ...install.runtimes import record
 from ...messages import label
 from ...pool.model import NodeState
 from ...store.database import Store
+from .. import record
 from . import engine
 from . import networks as docker
 

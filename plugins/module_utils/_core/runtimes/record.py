@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ... import paths, stored_files
-from ...errors import DamagedFile
+from .. import paths, stored_files
+from ..errors import DamagedFile
 
 PATH = paths.CONFIG_DIR / "runtimes.json"
 POLL = 1.0  # seconds between the agent's looks at the runtimes' networks
