@@ -112,7 +112,7 @@ def same_boot(monkeypatch):
     monkeypatch.setattr(Session, "boot_id", property(lambda session: stored_pool().boot_id))
     monkeypatch.setattr(published_ports.veth, "exists", lambda link: True)
     monkeypatch.setattr(host_firewall, "problems", lambda *arguments, **options: [])
-    monkeypatch.setattr(aws_node, "conflict_message", lambda pool: None)
+    monkeypatch.setattr(aws_node.Guard, "conflict", lambda guard, pool: None)
 
 
 def stored_pool():

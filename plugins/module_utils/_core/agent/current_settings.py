@@ -28,16 +28,15 @@ def read(session: Session) -> tuple[Settings, InvalidInput | None]:
 
 
 class CurrentSettings:
-    """The agent's copy, read again when the file changes."""
+    """The agent's copy, read again when the file changes. Beside aws-node it gives none, so no work is done."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self.refusal: str | None = None  # while set, no work is done, and this is the reason
         self._known: tuple[object, Settings] | None = None
 
     def __call__(self) -> Settings:
-        if self.refusal:
-            raise VpcnetError(self.refusal)
+        if conflict := self._session.aws_node.seen_conflict:
+            raise VpcnetError(conflict)
         stamp, known = self._session.settings_stamp(), self._known
         if known is None or known[0] != stamp:
             settings, mistake = read(self._session)

@@ -12,8 +12,9 @@ from dataclasses import replace
 from functools import partial
 
 from .. import paths
+from ..aws_node import checkpoint
 from ..errors import VpcnetError
-from ..node import aws_node, repair
+from ..node import repair
 from ..node.session import Session
 from ..pool.model import Lease, NodeState
 from ..pool.planning import planner
@@ -46,6 +47,7 @@ class Daemon:
     def __init__(self) -> None:
         self._session = Session()
         self._store = self._session.store
+        self._aws_node = self._session.aws_node
         self._watch = store_watch.StoreWatch(self._session)
         self._settings = CurrentSettings(self._session)
         self._wake = threading.Event()
@@ -120,8 +122,8 @@ class Daemon:
         sweep = time.monotonic() >= self._sweep_at
         if sweep:
             self._sweep_at = time.monotonic() + _SWEEP
-        if sweep or self._settings.refusal:
-            self._settings.refusal = aws_node.conflict_message(self._starts.current())
+        if sweep or self._aws_node.seen_conflict:
+            self._aws_node.watch(self._starts.current())
         self._watch.check()
         node = self._starts.current()
         if node is not None and sweep:
@@ -134,7 +136,7 @@ class Daemon:
             if node is None or self._has_step(node, settings):
                 self._supervisor.ask()
             if node is not None:
-                self._starts.checkpoint.follow(node)
+                self._aws_node.follow(node, checkpoint.write)
         finally:
             # While a module runs its pass, a second process could only wait.
             self._supervisor.poll(may_start=not self._session.is_locked())

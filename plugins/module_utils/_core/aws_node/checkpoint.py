@@ -8,8 +8,6 @@ from .. import paths
 from ..files import write_atomically
 from ..pool import link_names
 from ..pool.model import Lease, Owner
-from . import formats
-from .formats import Allocation
 
 PATH = paths.AWS_NODE_DIR / "ipam.json"
 _NAMED = "vpcnet-lease"  # aws-node takes an entry without a network for a free address
@@ -21,10 +19,12 @@ def names_link(pod: str, link: str) -> bool:
 
 
 def write(leases: Iterable[Lease]) -> None:
-    write_atomically(PATH, formats.checkpoint(map(_entry, leases)), 0o600)
+    from . import formats  # most agents never need it
 
-
-def _entry(lease: Lease) -> Allocation:
-    """aws-node drops an entry that names a pod, and that pod's rules, unless it finds a link of the pod's name."""
-    owner = lease.owner if lease.is_container else Owner(lease.owner.name, _NAMED, "none")
-    return Allocation(owner, lease.address, lease.label if names_link(lease.label, lease.link) else "", lease.since)
+    entries = []
+    for lease in leases:
+        owner = lease.owner if lease.is_container else Owner(lease.owner.name, _NAMED, "none")
+        # aws-node drops an entry that names a pod, and that pod's rules, unless it finds a link of the pod's name.
+        pod = lease.label if names_link(lease.label, lease.link) else ""
+        entries.append(formats.Allocation(owner, lease.address, pod, lease.since))
+    write_atomically(PATH, formats.checkpoint(entries), 0o600)

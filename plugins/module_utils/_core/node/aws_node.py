@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-import itertools
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from ..datapath.linux import routing
-from ..errors import VpcnetError
+from ..errors import StoreDamaged, VpcnetError
 from ..pool import link_names
-from ..pool.model import NodeState
+from ..pool.model import Lease, NodeState
+from ..store.database import Store
 
 HOW_TO_STOP = (
     "Take the node out of its DaemonSet: run `kubectl -n kube-system edit daemonset aws-node` once, to add "
@@ -22,6 +25,70 @@ _RUNNING = (
     "take the node out of its DaemonSet first"
 )
 _INTROSPECTION_PORT = f":{61679:04X}"
+_LISTENING = "0A"
+_ABSENCE_HOLDS = 5  # seconds
+
+# Lists leases where aws-node reads at its start which addresses are taken. aws_node/ knows that file's format.
+WriteCheckpoint = Callable[[Iterable[Lease]], None]
+
+
+class Guard:
+    """Keeps the pool out of aws-node's way. On a node that was taken over, it may come back by accident at any moment.
+
+    `reader` reads the same file as `store`, and waits for no writer. `adopts_pods` is as for a Session.
+    """
+
+    def __init__(self, store: Store, reader: Store, *, adopts_pods: bool) -> None:
+        self.seen_conflict: str | None = None  # what watch() last found; the agent does no work while there is one
+        self._store = store
+        self._reader = reader
+        self._adopts_pods = adopts_pods
+        self._absent_until = 0.0
+        self._writing = threading.Lock()
+        self._written_at = 0.0
+        self._written: Mapping[str, Lease] | None = None
+
+    def conflict(self, node: NodeState | None) -> str | None:
+        """aws-node is in the pool's way while it runs, and then for as long as it has left a pod behind."""
+        if is_running():
+            return _RUNNING
+        return _stray_pod_message(node)
+
+    def watch(self, node: NodeState | None) -> None:
+        self.seen_conflict = self.conflict(node)
+
+    def before_write(self) -> None:
+        """For a session. Looking for aws-node's process reads all of /proc, so that answer serves for a few seconds."""
+        if time.monotonic() >= self._absent_until:
+            refuse_if_running()
+            self._absent_until = time.monotonic() + _ABSENCE_HOLDS
+        if self._adopts_pods:
+            return
+        with suppress(StoreDamaged):
+            if stray := _stray_pod_message(self._reader.read()):
+                raise VpcnetError(stray)
+
+    def before_use(self, write: WriteCheckpoint) -> None:
+        """For a new container: either aws-node starts after this and finds its lease, or it is seen here."""
+        asked_at = time.monotonic()
+        with self._writing:
+            if self._written_at < asked_at:  # starts that come together share one write
+                self._list_leases(write)
+
+    def follow(self, node: NodeState, write: WriteCheckpoint) -> None:
+        if node.adopted_prefix and node.leases != self._written:
+            self.before_use(write)
+
+    def _list_leases(self, write: WriteCheckpoint) -> None:
+        began = time.monotonic()
+        node = self._store.read()
+        if node is None or not node.adopted_prefix:
+            return
+        if conflict := self.conflict(node):  # its entries for its own pods would be overwritten
+            raise VpcnetError(conflict)
+        write(node.leases.values())
+        refuse_if_running()
+        self._written_at, self._written = began, node.leases
 
 
 def is_running() -> bool:
@@ -31,10 +98,15 @@ def is_running() -> bool:
             if name.read_bytes().strip() == _PROCESS.encode() and _is_roots_on_our_network(name.parent):
                 return True
     with open("/proc/net/tcp") as table:
-        # Listeners come first, and the rest can be very long.
-        rows = (line.split() for line in itertools.islice(table, 1, None))
-        listeners = itertools.takewhile(lambda row: row[3] == "0A", rows)
-        return any(row[1].endswith(_INTROSPECTION_PORT) and row[7] == "0" for row in listeners)
+        table.readline()  # the headings
+        for line in table:
+            row = line.split()
+            address, state, user = row[1], row[3], row[7]
+            if state != _LISTENING:  # listeners come first, and the rest can be very long
+                break
+            if address.endswith(_INTROSPECTION_PORT) and user == "0":
+                return True
+    return False
 
 
 def _is_roots_on_our_network(process: Path) -> bool:
@@ -49,12 +121,7 @@ def refuse_if_running() -> None:
         raise VpcnetError(_RUNNING)
 
 
-def conflict_message(node: NodeState | None) -> str | None:
-    """aws-node is in the pool's way while it runs, and then for as long as it has left a pod behind."""
-    return _RUNNING if is_running() else stray_pod_message(node)
-
-
-def stray_pod_message(node: NodeState | None) -> str | None:
+def _stray_pod_message(node: NodeState | None) -> str | None:
     """The pool takes the address of a pod that it does not know for free, and would lease it or return it to EC2."""
     if node and node.adopted_prefix and (link := stray_link(node.adopted_prefix)):
         return f"aws-node has started a pod on the link {link} since the takeover: run vpcnet.cni.takeover again"

@@ -27,7 +27,6 @@ log = logging.getLogger("vpcnet")
 _LOCK = paths.RUN_DIR / "reconcile.lock"
 LOCK_SECONDS = 180  # the wait for the lock, where the caller has no limit of its own
 _SHORTEST_WAIT = 2  # outlasts the agent's look at a settled pool
-_AWS_NODE_SECONDS = 5
 
 
 class Session:
@@ -38,10 +37,9 @@ class Session:
     """
 
     def __init__(self, *, adopts_pods: bool = False) -> None:
-        self._adopts_pods = adopts_pods
         self.store = Store(paths.STORE)
         self._reader = Store(paths.STORE, read_only=True)
-        self._aws_node_check_due = 0.0
+        self.aws_node = aws_node.Guard(self.store, self._reader, adopts_pods=adopts_pods)
 
     @cached_property
     def boot_id(self) -> str:
@@ -110,13 +108,7 @@ class Session:
         return any(eni.mac == mac and eni.role != "foreign" for eni in node.enis.values())
 
     def refuse_beside_aws_node(self) -> None:
-        """Looking for its process reads all of /proc, so that answer serves for a few seconds."""
-        if time.monotonic() >= self._aws_node_check_due:
-            aws_node.refuse_if_running()
-            self._aws_node_check_due = time.monotonic() + _AWS_NODE_SECONDS
-        with suppress(StoreDamaged):
-            if not self._adopts_pods and (stray := aws_node.stray_pod_message(self._reader.read())):
-                raise VpcnetError(stray)
+        self.aws_node.before_write()
 
     @contextmanager
     def locked(
@@ -181,7 +173,9 @@ class Session:
 
     def _from_rescue_copy(self) -> NodeState | None:
         copy = rescue.load(self.store.path)
-        return copy and lifecycle.from_rescue_copy(copy, time.time())
+        if copy is None:
+            return None
+        return lifecycle.from_rescue_copy(copy, time.time())
 
     def _for_this_boot(self, node: NodeState | None, identity: Identity) -> NodeState:
         if node is None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
-from ..aws_node.guard import CheckpointKeeper
+from ..aws_node import checkpoint
 from ..errors import NoAddress, NotReady, StoreDamaged, VpcnetError
 from ..node.attachments import Attachments, AttachRequest, Attempt
 from ..node.container_link import Attachment
@@ -34,7 +34,7 @@ class Starts:
     ) -> None:
         self.store = session.store
         self.attachments = Attachments(session.store)
-        self.checkpoint = CheckpointKeeper(session.store)
+        self.aws_node = session.aws_node
         self.stopping = threading.Event()
         self.settings = settings
         self.wake = wake
@@ -91,7 +91,7 @@ class Start:
         with attachments.attempt(wanted) as attempt:
             attachments.refuse_duplicate(wanted, namespace)
             made = attachments.connect(attempt, self.reserve(attempt), namespace)
-            self._starts.checkpoint.before_use()
+            self._starts.aws_node.before_use(checkpoint.write)
             yield made
 
     def _pause(self) -> None:
