@@ -54,6 +54,19 @@ def test_an_instance_from_an_image_gets_its_networks_and_a_prune_does_not_last(b
     assert starts(node, "docker")
 
 
+def test_a_damaged_registry_refuses_starts_and_is_found_and_mended(boot):
+    node, registry = boot(), "/etc/vpcnet/registry.json"
+    wait_until(lambda: starts(node, "docker"))
+    node.sh(["truncate", "--size=20", registry])
+    for engine in ("docker", "podman"):
+        refused = node.run([engine, "run", "--rm", "--network", "vpcnet", IMAGE, "true"])
+        assert f"{registry} is not valid" in refused.stderr
+    assert [registry in each for each in findings(node)] == [True]
+    assert registry in node.run("vpcnet doctor --json").stdout
+    node.play(ROLE)
+    assert starts(node, "docker") and starts(node, "podman") and findings(node) == []
+
+
 def test_podman_4s_prune_does_not_last_but_staged_and_a_renamed_file_do(boot):
     node = boot(on={"os": "debian12"})
     further = {"vpcnet_networks": [{"name": "second"}]}

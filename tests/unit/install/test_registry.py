@@ -19,6 +19,7 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.install.runtimes 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import networks
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node.attachments import AttachRequest
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Owner
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes import record
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning.settings import Tuning
 
 RELEASE = Path(__file__).parents[2] / "data/release-0.2.0/node"
@@ -27,8 +28,9 @@ SECOND = {"name": "second", "filename": "50-second.conflist", "tuning": {"mtu": 
 
 
 @pytest.fixture
-def node(disk):  # noqa: F811
+def node(disk, monkeypatch):  # noqa: F811
     """With the role's own network and a second one."""
+    monkeypatch.setattr(record, "PATH", paths.CONFIG_DIR / record.PATH.name)
     install(disk, **OWN)
     install(disk, **SECOND)
     return disk
@@ -110,6 +112,22 @@ def test_a_damaged_registry_refuses_starts_until_any_run_mends_all_of_it(node, c
         mtus()
     assert install(node, **OWN) == [f"write {networks.registry_path()}"]
     assert mtus() == [1400, 1300, 1400]
+
+
+def test_a_conflist_that_is_edited_by_hand_counts_from_the_next_run_and_is_no_drift_of_the_registry(node):
+    record.PATH.write_text(record.render(record.Record(docker=("vpcnet",))))
+    second = node.conf / "50-second.conflist"
+    second.write_text(second.read_text().replace("1300", "1350"))
+    assert (mtus()[1], registry.drift()) == (1300, [])
+    install(node, **OWN)
+    assert mtus()[1] == 1350
+
+
+def test_a_lost_registry_is_drift_only_where_a_runtime_may_need_it(node):
+    networks.registry_path().unlink()
+    assert registry.drift() == []
+    record.PATH.write_text(record.render(record.Record(docker=("vpcnet",))))
+    assert [change.summary for change in registry.drift()] == [f"write {networks.registry_path()}"]
 
 
 def test_a_registry_of_a_newer_format_is_never_replaced(node):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ...install import kubelet, ownership
+from ...install.cni import registry
 from ...install.cni.conflist import Conflist
 from ...install.cni.declared import Networks
 from ...install.operations import RunCommand
@@ -24,7 +25,7 @@ _RULE = "runtime_drift"
 
 def as_declared(run: RunCommand, networks: Networks, conflists: Sequence[Conflist]) -> Iterator[Symptom]:
     planned = plan.plan(run, networks.runtimes, replace(networks.default, take_over=False), conflists)
-    yield from file_drift(_RULE, planned.changes)
+    yield from file_drift(_RULE, [*planned.changes, *registry.drift()])
     for runtime, obstacle in planned.obstacles:
         cause, remedy = obstacle.rsplit(": ", 1)
         remedy = f"To mend it, {remedy}. Or leave {runtime} out of vpcnet_runtimes."
@@ -32,6 +33,7 @@ def as_declared(run: RunCommand, networks: Networks, conflists: Sequence[Conflis
 
 
 def as_installed() -> Iterator[Symptom]:
+    yield from file_drift(_RULE, registry.drift())
     written = record.read()
     plugin = [podman.PLUGIN] if any(path.suffix == ".json" for path in written.files) else []
     for path in (*written.files, *plugin):

@@ -17,6 +17,7 @@ from ...changes import Change
 from ...errors import DamagedFile, InvalidInput
 from ...node import networks
 from ...node.networks import Registered
+from ...runtimes import record
 from .. import operations, ownership
 from . import conflist, directory, installed
 from .conflist import Conflist
@@ -42,6 +43,20 @@ def update(adopted: Collection[Path] = ()) -> None:
     operations.apply(_plan(adopted))
 
 
+def drift() -> list[Change]:
+    """For the audit, where a runtime may depend on the registry. A changed conflist is a finding of its own."""
+    if record.read() == record.Record():
+        return []
+    try:
+        registered = networks.read_registry()
+    except DamagedFile:
+        return _plan(())
+    for name, entry in _derived(()).items():
+        if registered.get(name) != entry and ownership.is_intact(Path(name)):
+            return _plan(())
+    return []
+
+
 def _apply(change: Change, adopted: Collection[Path]) -> None:
     update(adopted)  # the change may delete a conflist whose successor an interrupted run has yet to register
     operations.apply([change])
@@ -49,14 +64,19 @@ def _apply(change: Change, adopted: Collection[Path]) -> None:
 
 
 def _plan(adopted: Collection[Path]) -> list[Change]:
+    registry = _derived(adopted)
+    if not registry:
+        return operations.delete(networks.registry_path())
+    return operations.put(networks.registry_path(), networks.render_registry(registry), shown=False)
+
+
+def _derived(adopted: Collection[Path]) -> dict[str, Registered]:
     registry = {}
     for path, found in _conflists(adopted).items():
         if found.types[:1] == [conflist.MAIN]:
             config = json.loads(json.dumps(found.plugins[0]))  # as plain dictionaries
             registry[str(path)] = Registered(found.name, config, path.name in ROLES_NAMES)
-    if not registry:
-        return operations.delete(networks.registry_path())
-    return operations.put(networks.registry_path(), networks.render_registry(registry), shown=False)
+    return registry
 
 
 def _conflists(adopted: Collection[Path]) -> dict[Path, Conflist]:
