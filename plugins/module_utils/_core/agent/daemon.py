@@ -21,8 +21,7 @@ from ..pool.planning import planner
 from ..pool.settings import Settings
 from ..runtimes import plugin_calls
 from ..runtimes.cni.verbs import CniVerbs
-from ..runtimes.docker import calls as docker_calls
-from ..runtimes.docker import loose_ends
+from ..runtimes.docker import calls, loose_ends
 from ..runtimes.docker.verbs import DockerVerbs
 from ..runtimes.podman.verbs import NetavarkVerbs
 from ..runtimes.server import Server
@@ -96,9 +95,12 @@ class Daemon:
 
     def _server(self) -> Server:
         for_plugins = partial(plugin_calls.answer, CniVerbs(self._starts), NetavarkVerbs(self._starts))
-        for_docker = partial(docker_calls.answer, self._docker)
-        is_dockers = {each: each.getsockname() == str(paths.DOCKER_PLUGIN_SOCKET) for each in systemd.listeners()}
-        return Server({each: for_docker if is_dockers[each] else for_plugins for each in is_dockers})
+        for_docker = partial(calls.answer, self._docker)
+        handlers = {}
+        for listener in systemd.listeners():
+            is_dockers = listener.getsockname() == str(paths.DOCKER_PLUGIN_SOCKET)
+            handlers[listener] = for_docker if is_dockers else for_plugins
+        return Server(handlers)
 
     def _on_call(self) -> None:
         self._wake.set()
@@ -150,7 +152,8 @@ class Daemon:
         try:
             repair.adopt_running(self._store)
             attachments = self._starts.attachments
-            earlier, self._unused = self._unused, {*attachments.without_link(), *loose_ends.abandoned(node)}
+            earlier = self._unused
+            self._unused = {*attachments.without_link(), *loose_ends.abandoned(node)}
             dead = self._unused if earlier is None else self._unused & earlier
             loose_ends.delete(dead)
             attachments.collect(dead)

@@ -70,7 +70,8 @@ class MetadataWatch:
             if elastic:
                 log.info("the metadata service shows an Elastic IP for %s, so read EC2", " ".join(sorted(elastic)))
         # A read that was wanted before this poll is one that EC2 is slow to answer, or refuses.
-        self._withhold(node, gone if by_play or node.read_wanted else set(), listed)
+        no_read_will_tell = by_play or node.read_wanted
+        self._withhold(node, gone if no_read_will_tell else set(), listed)
 
     def _withhold(self, node: NodeState, gone: set[str], listed: set[str]) -> None:
         before = after = node
@@ -81,8 +82,10 @@ class MetadataWatch:
         self._hints.note_withheld(before, after, listed)
         for cidr, block in after.blocks.items():
             if block.state != before.blocks[cidr].state:
-                said = "lists %s again" if block.state == "held" else "does not list %s, so withhold it"
-                log.warning("the metadata service %s", said % cidr)
+                if block.state == "held":
+                    log.warning("the metadata service lists %s again", cidr)
+                else:
+                    log.warning("the metadata service does not list %s, so withhold it", cidr)
 
 
 def _new_elastic(node: NodeState, blocks: list[Block]) -> set[str]:

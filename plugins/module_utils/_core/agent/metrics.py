@@ -9,6 +9,7 @@ import json
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from ..ip_addresses import FAMILIES
 from ..pool.health import problems, status_report
@@ -59,13 +60,7 @@ def render(node: NodeState, settings: Settings, add_metrics: AddMetrics, now: fl
     found = status_report.report(node, settings, now)
     counts = dict(found["counts"])
     capacity = counts.pop("capacity")
-    by_eni = [
-        ({"eni": eni["id"], "network_card": eni["network_card"], "device": eni["device"], "state": state}, eni[state])
-        for eni in found["enis"]
-        if eni["role"] != "foreign"
-        for state in ("leased", "cooling", "ready")
-    ]
-    calls = [(dict(zip(("action", "code"), key.split(" ", 1))), count) for key, count in sorted(node.calls.items())]
+    calls, errors = _ec2_calls(node)
     used = {eni.subnet for eni in node.enis.values() if eni.role != "foreign" and eni.exists}
     headroom = [({"subnet": subnet.id}, subnet.free) for subnet in node.subnets.values() if subnet.id in used]
     present = Counter(each.cause for each in problems.problems(placement.take_snapshot(node, settings, now)))
@@ -77,22 +72,42 @@ def render(node: NodeState, settings: Settings, add_metrics: AddMetrics, now: fl
         *_family(
             "addresses", "gauge", "Addresses by state.", [({"state": key}, value) for key, value in counts.items()]
         ),
-        *_family("eni_addresses", "gauge", "Addresses by ENI and state.", by_eni),
+        *_family("eni_addresses", "gauge", "Addresses by ENI and state.", _by_eni(found["enis"])),
         *_family("leased_addresses", "gauge", "Leased addresses by IP family.", by_family),
         *_family("ipv6_prefixes", "gauge", "The /80s that the pool holds.", [({}, len(found["ipv6_prefixes"]))]),
         *_family("capacity_addresses", "gauge", "The most addresses that the node can hold.", [({}, capacity)]),
         *_family("drained", "gauge", "1 if the node is drained.", [({}, int(node.drained))]),
         *_family("problems", "gauge", "Problems that vpcnet status lists.", [({}, len(found["problems"]) + blockages)]),
         *_family("problems_by_cause", "gauge", "The same problems, by cause.", causes),
-        *_family("ec2_calls_total", "counter", "EC2 calls.", [each for each in calls if "code" not in each[0]]),
-        *_family(
-            "ec2_errors_total", "counter", "EC2 calls that failed.", [each for each in calls if "code" in each[0]]
-        ),
+        *_family("ec2_calls_total", "counter", "EC2 calls.", calls),
+        *_family("ec2_errors_total", "counter", "EC2 calls that failed.", errors),
         *_family("subnet_free_addresses", "gauge", "Free addresses in the node's subnets, as last read.", headroom),
         *_family("updated_timestamp_seconds", "gauge", "When these figures were taken.", [({}, round(now))]),
         *add_metrics.lines(),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _by_eni(enis: Iterable[Mapping[str, Any]]) -> Iterator[_Sample]:
+    for eni in enis:
+        if eni["role"] == "foreign":
+            continue
+        labels = {"eni": eni["id"], "network_card": eni["network_card"], "device": eni["device"]}
+        for state in ("leased", "cooling", "ready"):
+            yield {**labels, "state": state}, eni[state]
+
+
+def _ec2_calls(node: NodeState) -> tuple[list[_Sample], list[_Sample]]:
+    """All calls by action, and those that failed by action and code."""
+    calls: list[_Sample] = []
+    errors: list[_Sample] = []
+    for key, count in sorted(node.calls.items()):
+        action, has_code, code = key.partition(" ")
+        if has_code:
+            errors.append(({"action": action, "code": code}, count))
+        else:
+            calls.append(({"action": action}, count))
+    return calls, errors
 
 
 def _family(name: str, kind: str, meaning: str, samples: Iterable[_Sample]) -> Iterator[str]:
@@ -104,4 +119,5 @@ def _family(name: str, kind: str, meaning: str, samples: Iterable[_Sample]) -> I
 def _samples(name: str, samples: Iterable[_Sample]) -> Iterator[str]:
     for labels, value in samples:
         pairs = ",".join(f"{key}={json.dumps(str(label))}" for key, label in labels.items())
-        yield f"vpcnet_{name}{f'{{{pairs}}}' if pairs else ''} {value}"
+        selector = "{" + pairs + "}" if pairs else ""
+        yield f"vpcnet_{name}{selector} {value}"

@@ -48,13 +48,16 @@ def _work(session: Session) -> None:
         with session.writing() as node:
             found = _one_turn(session, node)
         soon = isinstance(found, Wait) and found.until - time.time() < _WORTH_WAITING
-        if isinstance(found, Job) or soon:
+        has_work = isinstance(found, Job) or soon
+        if has_work:
             active_at = time.monotonic()
-        left = active_at + _LINGER - time.monotonic()
-        if select.select([0], [], [], 0 if isinstance(found, Job) else _POLL if soon else max(0, left))[0]:
+            pause = _POLL if soon else 0.0
+        else:
+            pause = max(0.0, active_at + _LINGER - time.monotonic())
+        if select.select([0], [], [], pause)[0]:
             if not os.read(0, 1 << 16):
                 return
-        elif not isinstance(found, Job) and not soon:
+        elif not has_work:
             return
 
 

@@ -55,10 +55,15 @@ class AwsNode:
 
 def read(checkpoints: Sequence[bytes], introspection: bytes | None, now: float) -> AwsNode:
     """Introspection says what is in use. Since v1.23 only the checkpoint names every owner."""
-    listed = (each for text in checkpoints for each in allocations(text) if not each.is_ipv6)
-    named = {each.address: each.pod or each.owner.name[:12] for each in listed}
+    named = {}
+    for text in checkpoints:
+        for each in allocations(text):
+            if not each.is_ipv6:
+                named[each.address] = each.pod or each.owner.name[:12]
+    if introspection is None:
+        return AwsNode(named)
     with _expected_content():
-        return AwsNode(named) if introspection is None else _introspected(json.loads(introspection), named, now)
+        return _introspected(json.loads(introspection), named, now)
 
 
 def allocations(checkpoint: bytes) -> list[Allocation]:
@@ -66,32 +71,38 @@ def allocations(checkpoint: bytes) -> list[Allocation]:
         document = json.loads(checkpoint)
         if document["version"] != _CHECKPOINT_VERSION:
             raise ValueError(f"the checkpoint has version {document['version']!r}, not {_CHECKPOINT_VERSION}")
-        return [
-            Allocation(
-                Owner(*(str(each.get(key, "")) for key in ("containerID", "networkName", "ifName"))),
-                str(ipaddress.ip_address(each.get("ipv4") or each["ipv6"])),
-                _pod(each.get("metadata")),
-                float(each.get("allocationTimestamp", 0)) / _NANOSECONDS,
-                int((each.get("metadata") or {}).get("interfacesCount") or 1),
-            )
-            for each in document.get("allocations") or ()
-            if each.get("ipv4") or each.get("ipv6")
-        ]
+        entries = document.get("allocations") or ()
+        return [_allocation(each) for each in entries if each.get("ipv4") or each.get("ipv6")]
 
 
 def checkpoint(listed: Iterable[Allocation]) -> bytes:
-    entries = [
-        {
-            "networkName": each.owner.network,
-            "containerID": each.owner.name,
-            "ifName": each.owner.ifname,
-            "ipv4": each.address,
-            "allocationTimestamp": int(each.since * _NANOSECONDS),
-            "metadata": {**dict(zip(_POD_KEYS, each.pod.split("/", 1) if each.pod else ())), "interfacesCount": 1},
-        }
-        for each in listed
-    ]
+    entries = [_entry(each) for each in listed]
     return json.dumps({"version": _CHECKPOINT_VERSION, "allocations": entries}).encode() + b"\n"
+
+
+def _allocation(entry: Mapping[str, Any]) -> Allocation:
+    metadata = entry.get("metadata") or {}
+    return Allocation(
+        Owner(str(entry.get("containerID", "")), str(entry.get("networkName", "")), str(entry.get("ifName", ""))),
+        str(ipaddress.ip_address(entry.get("ipv4") or entry["ipv6"])),
+        _pod(metadata),
+        float(entry.get("allocationTimestamp", 0)) / _NANOSECONDS,
+        int(metadata.get("interfacesCount") or 1),
+    )
+
+
+def _entry(allocation: Allocation) -> dict[str, Any]:
+    metadata = {}
+    if allocation.pod:
+        metadata = dict(zip(_POD_KEYS, allocation.pod.split("/", 1)))
+    return {
+        "networkName": allocation.owner.network,
+        "containerID": allocation.owner.name,
+        "ifName": allocation.owner.ifname,
+        "ipv4": allocation.address,
+        "allocationTimestamp": int(allocation.since * _NANOSECONDS),
+        "metadata": {**metadata, "interfacesCount": 1},
+    }
 
 
 @contextmanager
@@ -110,8 +121,7 @@ def _introspected(document: Mapping[str, Any], named: Mapping[str, str], now: fl
             blocks = eni.get("AvailableIPv4Cidrs") or {}
             cidrs = tuple(map(_block, blocks))
             enis.append(ForeignEni(eni_id, int(card), int(eni["DeviceNumber"]), str(eni.get("SubnetID", "")), cidrs))
-            entries = (entry for block in blocks.values() for entry in (block.get("IPAddresses") or {}).items())
-            for address, entry in entries:
+            for address, entry in _addresses_in(blocks):
                 if (entry.get("IPAMKey") or {}).get("networkName"):
                     pods[address] = named.get(address) or _pod(entry.get("IPAMMetadata")) or "a pod"
                 elif now - _moment(entry.get("UnassignedTime")) < _COOLDOWN:
@@ -120,6 +130,12 @@ def _introspected(document: Mapping[str, Any], named: Mapping[str, str], now: fl
     held = {address for eni in enis for cidr in eni.cidrs for address in members(cidr)}
     pods.update((address, name) for address, name in named.items() if address not in held)
     return AwsNode(pods, tuple(cooling), tuple(enis))
+
+
+def _addresses_in(blocks: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for block in blocks.values():
+        addresses = block.get("IPAddresses") or {}
+        yield from addresses.items()
 
 
 def _block(text: str) -> str:

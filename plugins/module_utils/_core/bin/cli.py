@@ -149,12 +149,17 @@ def _history(arguments: argparse.Namespace) -> None:
     from ..node import history
 
     node, tenures = history.tenures(Session())
-    columns = ["node", "start", "end", *(["address", "name"] if arguments.names else [])]
+    columns = ["node", "start", "end"]
+    if arguments.names:
+        columns += ["address", "name"]
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(columns)
     for each in tenures:
-        address, name = (" ".join(each.lease.addresses), each.lease.name) if each.lease else ("", "")
-        name = f"'{name}" if name.startswith(("=", "+", "-", "@")) else name  # or a spreadsheet would run it
+        address = name = ""
+        if each.lease:
+            address, name = " ".join(each.lease.addresses), each.lease.name
+        if name.startswith(("=", "+", "-", "@")):  # a spreadsheet would run it
+            name = f"'{name}"
         end = "" if each.ended is None else f"{each.ended:.3f}"
         writer.writerow((node.identity.instance_id, f"{each.started:.3f}", end, address, name)[: len(columns)])
 

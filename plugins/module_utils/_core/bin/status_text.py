@@ -11,43 +11,53 @@ from ..terminal import table, wrapped
 
 _ENI_COLUMNS = ("id", "role", "subnet_id", "blocks", "leased", "cooling", "ready")
 _SHORT_ID = 12
-_FAMILIES = {1: "IPv6 only", 2: "dual stack"}
+_USUAL_INTERFACES = ("eth0", ANY_ETH)  # not worth showing
 
 
 def status(found: Mapping[str, Any]) -> list[str]:
     counts = ", ".join(
         f"{count} {name.replace('_', ' ')}" for name, count in found["counts"].items() if name != "capacity"
     )
-    families = found["ip_families"]
-    kind = [f"{found['mode']} mode"] * ("ipv4" in families) + [_FAMILIES[len(families)]] * ("ipv6" in families)
     lines = [
-        ", ".join([f"{found['instance_id']} ({found['instance_type']})", *kind, *["drained"] * found["drained"]]),
+        _heading(found),
         *wrapped(f"{counts}; capacity {found['counts']['capacity']}", "Addresses: "),
         *wrapped(found["aim"], "Aiming at: "),
-        *(line for problem in found["problems"] for line in wrapped(problem, "Problem:   ")),
     ]
-    enis = ([_device(eni), *(eni[column] for column in _ENI_COLUMNS)] for eni in found["enis"])
-    prefixes = ([_device(each), each["cidr"], each["leased"], each["cooling"]] for each in found["ipv6_prefixes"])
-    leases = (
-        [address, _device(each), each["since"], *_owner(each)]
-        for each in found["leases"]
-        for address in each["addresses"]
-    )
-    ports = (
-        [
-            f"{with_port(each['host_address'] or '*', each['host_port'])}/{each['protocol']}",
-            with_port(each["address"], each["container_port"]),
-        ]
-        for each in found["ports"]
-    )
+    for problem in found["problems"]:
+        lines += wrapped(problem, "Problem:   ")
+    enis = [[_device(eni), *(eni[column] for column in _ENI_COLUMNS)] for eni in found["enis"]]
+    prefixes = [[_device(each), each["cidr"], each["leased"], each["cooling"]] for each in found["ipv6_prefixes"]]
+    leases = []
+    for lease in found["leases"]:
+        for address in lease["addresses"]:
+            leases.append([address, _device(lease), lease["since"], *_owner(lease)])
+    ports = [_port(each) for each in found["ports"]]
     for rows in (
         table(["DEVICE", "ENI", "ROLE", "SUBNET", "BLOCKS", "LEASED", "COOLING", "READY"], enis),
         table(["DEVICE", "IPV6 PREFIX", "LEASED", "COOLING"], prefixes),
         table(["ADDRESS", "DEVICE", "SINCE", "CONTAINER", "NAME"], leases),
         table(["PUBLISHED PORT", "LEADS TO"], ports),
     ):
-        lines += ["", *rows] if rows else []
+        if rows:
+            lines += ["", *rows]
     return lines
+
+
+def _heading(found: Mapping[str, Any]) -> str:
+    parts = [f"{found['instance_id']} ({found['instance_type']})"]
+    has_ipv4 = "ipv4" in found["ip_families"]
+    if has_ipv4:
+        parts.append(f"{found['mode']} mode")
+    if "ipv6" in found["ip_families"]:
+        parts.append("dual stack" if has_ipv4 else "IPv6 only")
+    if found["drained"]:
+        parts.append("drained")
+    return ", ".join(parts)
+
+
+def _port(port: Mapping[str, Any]) -> list[str]:
+    published = with_port(port["host_address"] or "*", port["host_port"])
+    return [f"{published}/{port['protocol']}", with_port(port["address"], port["container_port"])]
 
 
 def _device(entry: Mapping[str, Any]) -> str:
@@ -62,5 +72,6 @@ def _owner(lease: Mapping[str, Any]) -> tuple[str, str]:
     if container is None:
         return "-", lease["owner"]
     name = lease["pod"] or (container[:_SHORT_ID] if len(container) == 64 else container)
-    usual = lease["network"] == "vpcnet" and lease["ifname"] in ("eth0", ANY_ETH)
-    return container[:_SHORT_ID], name if usual else f"{name} ({lease['ifname']} on {lease['network']})"
+    if lease["network"] != "vpcnet" or lease["ifname"] not in _USUAL_INTERFACES:
+        name = f"{name} ({lease['ifname']} on {lease['network']})"
+    return container[:_SHORT_ID], name

@@ -1,7 +1,7 @@
 """Give a container its address, link and ports, check them, and take them back.
 
-Nothing here knows a container runtime. A front door in agent/ turns its runtime's protocol into an AttachRequest, and
-the Attachment into a reply.
+Nothing here knows a container runtime. A front door in runtimes/ turns its runtime's protocol into an AttachRequest,
+and the Attachment into a reply.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from dataclasses import dataclass, field, replace
 
 from .. import deadlines
 from ..datapath.linux import routing, veth
-from ..datapath.model import GATEWAY, alias_of, new_link_name
+from ..datapath.model import alias_of, new_link_name
 from ..errors import AlreadyAttached, InvalidInput, KernelError, NoAddress, NotAttached, StoreError, VpcnetError
 from ..ip_addresses import IPV4
 from ..kernel import conntrack, links, netns
@@ -57,8 +57,10 @@ class AttachRequest:
     pool: str = DEFAULT_POOL
 
     def for_lease(self, node: NodeState | None) -> LeaseRequest:
-        prefix = node.link_prefix if node and self.pod_key else ""
-        link = link_names.of_pod(prefix, self.pod_key) if prefix else new_link_name(self.owner)
+        if node and self.pod_key and node.link_prefix:
+            link = link_names.of_pod(node.link_prefix, self.pod_key)
+        else:
+            link = new_link_name(self.owner)
         return LeaseRequest(
             "container",
             self.owner,
@@ -116,14 +118,19 @@ class Attachments:
             if veth.exists(owner.ifname):
                 raise AlreadyAttached(f"the namespace has an interface {owner.ifname} already")
         held = self._lease_of(owner)
-        names = {new_link_name(owner), request.for_lease(self._store.read()).link, *([held.link] if held else [])}
+        own = {new_link_name(owner)}
+        if held:
+            own.add(held.link)
         deadline = time.monotonic() + _NAMESPACE_LINGERS
-        while taken := next(filter(veth.exists, names), None):
-            if time.monotonic() > deadline:
-                is_own = taken == new_link_name(owner) or (held and taken == held.link)
-                holder = owner if is_own else f"another container of the name {request.label}, with the link {taken},"
-                raise AlreadyAttached(f"{holder} is attached in another namespace")
-            time.sleep(0.02)
+        for name in own | {request.for_lease(self._store.read()).link}:
+            while veth.exists(name):
+                if time.monotonic() <= deadline:
+                    time.sleep(0.02)
+                elif name in own:
+                    raise AlreadyAttached(f"{owner} is attached in another namespace")
+                else:
+                    namesake = f"another container of the name {request.label}, with the link {name},"
+                    raise AlreadyAttached(f"{namesake} is attached in another namespace")
 
     def reserve(self, attempt: Attempt, settings: Settings, deadline: float) -> Lease | None:
         """Never waits. None means that no address is ready, and that one can come before the monotonic `deadline`."""
@@ -181,19 +188,19 @@ class Attachments:
                 holder = held.holder if held else owner
                 log.error("%s has no link now, and its lease ends once the store works again: %s", holder, error)
 
-    def check(self, request: AttachRequest, namespace: int, routes: Collection[object] = ()) -> tuple[Lease, list[str]]:
+    def check(
+        self, request: AttachRequest, namespace: int, *, has_gateway_route: bool = False
+    ) -> tuple[Lease, list[str]]:
         """The owner's lease, and in words each way in which the container differs from a new one.
 
-        `routes` are the destinations that it was given. One that release 0.1.0 started has no route to its gateway.
+        `has_gateway_route` says whether its start gave it a route to its gateway. A container can work without one.
         """
         with self._working_on(request.owner):
             node = self._store.read()
             lease = node.lease_of(request.owner) if node else None
             if node is None or lease is None:
                 raise NotAttached(f"{request.owner} has no lease")
-            drift = list(
-                container_link.drift(lease, namespace, request.tuning, gateway_route=f"{GATEWAY}/32" in routes)
-            )
+            drift = list(container_link.drift(lease, namespace, request.tuning, gateway_route=has_gateway_route))
         for address in lease.addresses:
             if (block := node.block_of(address)) and not block.exists:
                 drift.append(f"EC2 no longer assigns {address} to this node")
@@ -201,11 +208,13 @@ class Attachments:
 
     def without_link(self) -> list[Lease]:
         """Container leases that have no link, and no call under way that might make one."""
-        node = self._store.read()
-        candidates = (lease for lease in node.leases.values() if lease.is_container) if node else ()
         recent = time.time() - _BETWEEN_TWO_STEPS
-        candidates = (lease for lease in candidates if not lease.runtime_moves_link or lease.since < recent)
-        return [lease for lease in candidates if lease.owner not in self._busy and not veth.exists(lease.link)]
+        found = []
+        for lease in _container_leases(self._store.read()):
+            is_between_steps = lease.runtime_moves_link and lease.since >= recent
+            if not (is_between_steps or lease.owner in self._busy or veth.exists(lease.link)):
+                found.append(lease)
+        return found
 
     def collect(self, dead: Collection[Lease]) -> None:
         for lease in dead:
@@ -223,8 +232,11 @@ class Attachments:
             for link in _half_made(node):
                 links.delete(host, link)
         if node:  # a module's pass may have dropped the record of a release that was never flushed
-            reused = (block.cidr for block in node.blocks.values() if block.exists and block.family == IPV4)
-            self._unflushed.update({*node.cooling}.union(*map(members, reused)) - node.holders.keys())
+            used_before = set(node.cooling)
+            for block in node.blocks.values():
+                if block.exists and block.family == IPV4:
+                    used_before.update(members(block.cidr))
+            self._unflushed.update(used_before - node.holders.keys())
 
     def flush(self) -> bool:
         """Forget the connections of released addresses, if any. It walks the kernel's table, so DEL does not wait."""
@@ -253,9 +265,13 @@ class Attachments:
     def _lease_request(self, request: AttachRequest) -> LeaseRequest:
         node = self._store.read() if request.chosen or request.pod_key else None
         wanted = request.for_lease(node)
-        ended = {each: self._store.last_holder(each) for each in wanted.chosen if node and each in node.cooling}
-        own = tuple(address for address, last in ended.items() if last and wanted.is_successor_of(last))
-        return replace(wanted, had_last=own) if own else wanted
+        had_last = []
+        for address in wanted.chosen:
+            if node and address in node.cooling:
+                last = self._store.last_holder(address)
+                if last and wanted.is_successor_of(last):
+                    had_last.append(address)
+        return replace(wanted, had_last=tuple(had_last)) if had_last else wanted
 
     def _remove(self, link: str) -> None:
         veth.remove(link)
@@ -293,13 +309,25 @@ class Attachments:
             return
         # A release that a power cut loses leaves a lease of an earlier boot, which is free.
         with self._store.edit(synced=False) as draft:
-            on_link = (each for each in draft.node.leases.values() if each.link == link and each.is_container)
-            lease = next((each for each in on_link if owner in (None, each.owner)), None)
+            lease = _lease_on(draft.node, link, owner)
             if lease is None:
                 return
             self._unflushed.update(lease.addresses)
             draft.node = leasing.release(draft.node, lease.owner, time.time())
         log.info("%s %s of %s", why, lease.in_words, lease.holder)
+
+
+def _container_leases(node: NodeState | None) -> list[Lease]:
+    if node is None:
+        return []
+    return [lease for lease in node.leases.values() if lease.is_container]
+
+
+def _lease_on(node: NodeState, link: str, owner: Owner | None) -> Lease | None:
+    for lease in node.leases.values():
+        if lease.link == link and lease.is_container and owner in (None, lease.owner):
+            return lease
+    return None
 
 
 def _link_by_alias(owner: Owner) -> str | None:
@@ -308,7 +336,10 @@ def _link_by_alias(owner: Owner) -> str | None:
     if alias_of(owner) != str(owner):
         # The alias was cut short, so it may also be that of the container's other interface.
         found = [name for name in found if name == new_link_name(owner)]
-    return next(filter(link_names.prefix_of, found), None)
+    for name in found:
+        if link_names.prefix_of(name):
+            return name
+    return None
 
 
 def _may_be_of(name: str, owner: Owner) -> bool:
@@ -323,7 +354,7 @@ def _may_be_of(name: str, owner: Owner) -> bool:
 def _half_made(node: NodeState | None) -> Iterator[Link]:
     """aws-node's links have no alias either. Ours have a lease, and get the gateway before they come up."""
     found = routing.node_links()
-    leased = {lease.link for lease in node.leases.values() if lease.is_container} if node else set()
+    leased = {lease.link for lease in _container_leases(node)}
     with_gateway = routing.with_gateway(found)
     for name, link in found.items():
         is_ours = name.startswith(LINK_PREFIX) or (name in leased and (name in with_gateway or not link.up))

@@ -30,7 +30,8 @@ class Call:
     config: bytes = b""
 
     def reply(self, document: dict[str, Any] | None = None, status: bytes = b"0") -> None:
-        self.caller.send(status + (b"" if document is None else json.dumps(document).encode() + b"\n"))
+        body = b"" if document is None else json.dumps(document).encode() + b"\n"
+        self.caller.send(status + body)
 
     def namespace(self, named: str) -> int:
         """The container's, which the plugin has opened. `named` is how the runtime gave it."""
@@ -49,7 +50,10 @@ def answer(for_cni: Callable[[Call], None], for_netavark: Callable[[Call], None]
     call = Call(caller)
     try:
         _receive(call)
-        (for_netavark if NETAVARK_COMMAND in call.variables else for_cni)(call)
+        if NETAVARK_COMMAND in call.variables:
+            for_netavark(call)
+        else:
+            for_cni(call)
     except Restarting:
         call.reply(status=b"R")
     except Exception as error:
@@ -66,8 +70,10 @@ def _receive(call: Call) -> None:
     while not is_too_long and (part := call.caller.receive()):
         data += part
         is_too_long = len(data) > _MAX_BYTES or len(data) - data.find(b"\0\0\0") > messages.MAX_BYTES + 4
-    variables, config = bytes(data).partition(b"\0\0\0")[::2]
-    call.variables = dict(pair.partition("=")[::2] for pair in os.fsdecode(variables).split("\0"))
+    variables, _, config = bytes(data).partition(b"\0\0\0")
+    for pair in os.fsdecode(variables).split("\0"):
+        name, _, value = pair.partition("=")
+        call.variables[name] = value
     if is_too_long:
         raise CniError(Code.UNDECODABLE, "the request is over 1 MiB: shorten the network config")
     call.config = config

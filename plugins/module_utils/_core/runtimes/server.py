@@ -92,8 +92,12 @@ class Server:
             thread.join(max(0, deadline - time.monotonic()))
 
     def _accept(self) -> None:
-        while self._stop[0] not in (ready := select.select([*self._handlers, self._stop[0]], [], [])[0]):
-            for listener, handle in map(self._handlers.__getitem__, ready):
+        while True:
+            ready = select.select([*self._handlers, self._stop[0]], [], [])[0]
+            if self._stop[0] in ready:
+                return
+            for descriptor in ready:
+                listener, handle = self._handlers[descriptor]
                 try:
                     connection = listener.accept()[0]
                 except OSError as error:

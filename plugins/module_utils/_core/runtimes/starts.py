@@ -98,12 +98,15 @@ class Start:
         """Wait until the pool has changed, or time alone may have changed what is ready."""
         self.waited = True
         self._starts.wake()
-        before, deadline = self._starts.current(), time.monotonic() + 0.5
+        before, deadline = self._blocks(), time.monotonic() + 0.5
         while time.monotonic() < deadline:
             if self._starts.stopping.wait(0.04):
                 raise Restarting
             if self._caller.is_abandoned():
                 raise ClientGone
-            now = self._starts.current()
-            if (now and now.blocks) is not (before and before.blocks):
+            if self._blocks() is not before:
                 return
+
+    def _blocks(self) -> object:
+        node = self._starts.current()
+        return node.blocks if node else None

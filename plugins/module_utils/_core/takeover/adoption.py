@@ -53,7 +53,8 @@ def later_steps(found: Survey) -> list[str]:
     if found.takeover.phase == record.TAKEN_OVER:
         return []
     steps = [f"install the pool, with a conflist that keeps the network's name {found.takeover.network}"]
-    steps += [f"keep {found.conflist} under another name"] * bool(found.conflist)
+    if found.conflist:
+        steps.append(f"keep {found.conflist} under another name")
     return [*steps, "remove aws-node's routing and firewall rules, once ours carry every pod"]
 
 
@@ -112,7 +113,10 @@ def _with_pods_and_enis(node: NodeState, found: Survey, settings: Settings, now:
         node, replace(settings, adopt_addresses=adopted), planner.describe(node), Outcome(enis=seen), now
     )
     # aws-node does not store which of its addresses were cooling.
-    idle = {address for eni in seen for cidr in eni.cidrs for address in members(cidr)} - leases.keys()
+    idle: set[str] = set()
+    for eni in seen:
+        for cidr in eni.cidrs:
+            idle.update(address for address in members(cidr) if address not in leases)
     cooling = {**without(node.cooling, *leases), **dict.fromkeys(idle, now)}
     return lifecycle.follow_settings(replace(node, cooling=cooling, read_wanted=True), settings)
 

@@ -31,7 +31,7 @@ from ..pool.model import Lease, NodeState
 from ..pool.planning import planner
 from ..pool.settings import Settings
 from ..pool.steps import DescribedEni, Outcome
-from ..ports import published as published_ports
+from ..ports import published
 from . import pods, their_firewall, their_routing
 from .pods import Pod
 
@@ -82,8 +82,9 @@ def stop(run: RunCommand, timeout: float) -> RunResult:
             record.save(replace(takeover, phase=record.STOPPED))
             operations.apply(steps)
 
-    is_due = steps or takeover.phase != record.STOPPED
-    return RunResult([Change("stop the agent and delete its units", apply)] if is_due else [])
+    if takeover.phase == record.STOPPED and not steps:
+        return RunResult()
+    return RunResult([Change("stop the agent and delete its units", apply)])
 
 
 def release(seen: Sequence[DescribedEni]) -> RunResult:
@@ -100,8 +101,12 @@ def release(seen: Sequence[DescribedEni]) -> RunResult:
         changes += their_firewall.restorations(takeover.firewall)
         handed_back = replace(takeover, phase=record.HANDED_BACK)
         changes.append(Change("note that aws-node has all it needs", partial(record.save, handed_back)))
-    ours = (eni for eni in node.enis.values() if eni.role == "pool") if node else ()
-    return RunResult(changes, values={"enis": [eni.id for eni in ours if eni.state == "attached" and eni.configured]})
+    tagged = []
+    if node:
+        tagged = [
+            eni.id for eni in node.enis.values() if eni.role == "pool" and eni.state == "attached" and eni.configured
+        ]
+    return RunResult(changes, values={"enis": tagged})
 
 
 def withdraw() -> RunResult:
@@ -136,13 +141,16 @@ def _state(takeover: Takeover, seen: Sequence[DescribedEni]) -> tuple[NodeState,
     stored = uninstall.snapshot()
     node = stored.node if stored else Session().preview()
     node = repair.with_running(node, repair.observe_routing(None))
-    read = planner.describe(node), Outcome(enis=tuple(seen))
-    node = jobs.record_read(jobs.abandon(node, time.time()), Settings(), *read, time.time())
+    step, outcome = planner.describe(node), Outcome(enis=tuple(seen))
+    node = jobs.record_read(jobs.abandon(node, time.time()), Settings(), step, outcome, time.time())
     found = pods.find(takeover.network, takeover.link_prefix, pods.checkpoints()[0])
     _refuse(node, takeover)
     leases = {(lease.link, lease.owner): lease for lease in node.leases.values()}
-    known = ((pod, leases.get((pod.link.name, pod.lease.owner))) for pod in found)
-    return node, [replace(pod, lease=lease) if lease and lease.label else pod for pod, lease in known]
+    named = []
+    for pod in found:
+        lease = leases.get((pod.link.name, pod.lease.owner))
+        named.append(replace(pod, lease=lease) if lease and lease.label else pod)
+    return node, named
 
 
 def _refuse(node: NodeState, takeover: Takeover) -> None:
@@ -152,11 +160,13 @@ def _refuse(node: NodeState, takeover: Takeover) -> None:
             "restart the pods that have such an address first"
         )
     links = routing.node_links()
-    for lease in (lease for lease in node.leases.values() if lease.link in links):
+    for lease in node.leases.values():
+        if lease.link not in links:
+            continue
         if (link_names.prefix_of(lease.link), lease.owner.network) != (takeover.link_prefix, takeover.network):
             remedy = "stop that container" if lease.is_container else "release that lease"
             raise VpcnetError(f"aws-node could not carry {lease.holder} on {lease.link}: {remedy} first")
-        if lease.link in published_ports.read():
+        if lease.link in published.read():
             raise VpcnetError(
                 f"the ports of {lease.holder} would close, since not portmap publishes them: stop it first"
             )

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ...changes import Change, RunResult
+from ...changes import RunResult
 from ...errors import InvalidInput, VpcnetError
 from ...tuning.apply import allowlist_file
 from .. import ownership
@@ -74,17 +74,17 @@ def plan_all(
     `early` means before the role runtime, so a library may be missing. `strict` and `mtu` are as in refusal.py.
     """
     _refuse_other_cluster_networks(networks)
-    removals: list[Change] = [change for each in dropped(networks) for change in ownership.give_back(each.path)]
-    result, written = RunResult(removals), []
+    result, written = RunResult(), []
+    for each in dropped(networks):
+        result.changes += ownership.give_back(each.path)
     for wanted in networks.every:
         planned = plan.plan(run, wanted, check=check or early)
         written.append(planned.conflist)
         result.changes += planned.changes
         result.warnings += planned.warnings
         if wanted.is_further:
-            with unless_library_is_missing(
-                "the allowlist's patterns were not checked", result.warnings if check or early else None
-            ):
+            skipped = result.warnings if check or early else None
+            with unless_library_is_missing("the allowlist's patterns were not checked", skipped):
                 if in_force := networks.default.allowlist or allowlist_file.installed():
                     in_force.enforce(wanted.conflist.sysctl_keys)
         result.warnings += refusal.refuse_if_unusable(run, wanted, planned, check=check, strict=strict, mtu=mtu)

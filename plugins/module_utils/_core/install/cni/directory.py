@@ -113,7 +113,8 @@ def move_back(aside: Path) -> Change:
 
 def _multus_goes_first(wanted: DesiredConfig) -> bool:
     """Then pods get this network whatever the order of the other files."""
-    return any(entry in in_front(wanted) for entry in others(wanted)[:1])
+    found = others(wanted)
+    return bool(found) and found[0] in in_front(wanted)
 
 
 def _namesake(wanted: DesiredConfig) -> str:

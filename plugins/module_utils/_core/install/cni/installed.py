@@ -36,12 +36,14 @@ def note(wanted: DesiredConfig) -> None:
         notes[wanted.path] = Installed(
             wanted.path, wanted.bin_dir, wanted.is_further, operations.text_of(wanted.path) or ""
         )
-    content = {
-        str(path): {"bin_dir": str(each.bin_dir), "further": each.is_further, "text": each.text}
-        for path, each in sorted(notes.items())
-    }
-    path, text = paths.CONFIG_DIR / RECORD, stored_files.render({"networks": content}, indent=2)
-    operations.apply(operations.put(path, text) if notes else operations.delete(path))
+    record = paths.CONFIG_DIR / RECORD
+    if not notes:
+        operations.apply(operations.delete(record))
+        return
+    content = {}
+    for path, each in sorted(notes.items()):
+        content[str(path)] = {"bin_dir": str(each.bin_dir), "further": each.is_further, "text": each.text}
+    operations.apply(operations.put(record, stored_files.render({"networks": content}, indent=2)))
 
 
 def _is_network(name: str) -> bool:
@@ -52,11 +54,11 @@ def _read() -> dict[Path, Installed]:
     """A damaged record is started again."""
 
     def parse(document: Any) -> dict[Path, Installed]:
-        entries = ((Path(name), each) for name, each in document["networks"].items())
-        return {
-            path: Installed(path, Path(each["bin_dir"]), bool(each["further"]), str(each.get("text", "")))
-            for path, each in entries
-        }
+        notes = {}
+        for name, each in document["networks"].items():
+            path = Path(name)
+            notes[path] = Installed(path, Path(each["bin_dir"]), bool(each["further"]), str(each.get("text", "")))
+        return notes
 
     with suppress(DamagedFile):
         return stored_files.read(paths.CONFIG_DIR / RECORD, parse, "delete it") or {}

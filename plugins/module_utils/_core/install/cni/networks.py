@@ -34,13 +34,14 @@ _FOLDER_SETTINGS = ("conf_dir", "network_dir", "network_config_dir", "cni_config
 def everywhere(*known: Path) -> list[Entry]:
     """Also the files that we moved aside, since a removal brings them back."""
     found: dict[Path, Entry] = {}
-    due, seen = [*known, *map(Path, _USUAL), *_configured(), *_written_to()], set()
+    due = [*known, *map(Path, _USUAL), *_configured(), *_written_to()]
+    seen = set()
     while due:
-        if (folder := due.pop(0)).resolve() in seen:
+        folder = due.pop(0)
+        if folder.resolve() in seen:
             continue
         seen.add(folder.resolve())
-        # nerdctl, Multus and libcni also read the folders one level down.
-        for each in (folder, *filter(Path.is_dir, sorted(folder.glob("*")))) if folder.is_dir() else ():
+        for each in _with_subfolders(folder):
             with suppress(VpcnetError, OSError):
                 for entry in (*directory.entries(each), *directory.set_aside(each)):
                     found.setdefault(each.resolve() / entry.path.name, entry)
@@ -50,23 +51,31 @@ def everywhere(*known: Path) -> list[Entry]:
 
 def needing_us(entries: Sequence[Entry], ours: Sequence[Entry]) -> list[Entry]:
     """Those that name one of our plugins at any depth, or through which Multus refers to one of `ours`."""
-    names = {name for entry in ours for name in (entry.conflist.name, str(entry.path))}
-    return [
-        entry
-        for entry in entries
-        if set(_values(entry, "type")) & set(conflist.OURS)
-        or names & {*_values(entry, "clusternetwork"), *_values(entry, "defaultnetworks")}
-    ]
+    names = {entry.conflist.name for entry in ours} | {str(entry.path) for entry in ours}
+    found = []
+    for entry in entries:
+        plugins = set(_values(entry, "type"))
+        referred_to = {*_values(entry, "clusternetwork"), *_values(entry, "defaultnetworks")}
+        if plugins.intersection(conflist.OURS) or referred_to & names:
+            found.append(entry)
+    return found
 
 
 def data_dirs(entries: Sequence[Entry]) -> set[Path]:
     """Where these networks tell a tuning plugin to keep its backups."""
-    return {
-        Path(value)
-        for entry in entries
-        for value in _values(entry, "datadir")
-        if value.isprintable() and value.startswith("/")
-    }
+    found = set()
+    for entry in entries:
+        for value in _values(entry, "datadir"):
+            if value.isprintable() and value.startswith("/"):
+                found.add(Path(value))
+    return found
+
+
+def _with_subfolders(folder: Path) -> list[Path]:
+    """nerdctl, Multus and libcni also read the folders one level down."""
+    if not folder.is_dir():
+        return []
+    return [folder, *(path for path in sorted(folder.glob("*")) if path.is_dir())]
 
 
 def _configured() -> list[Path]:

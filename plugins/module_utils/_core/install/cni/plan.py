@@ -39,12 +39,13 @@ def plan(run: RunCommand, wanted: DesiredConfig, *, check: bool) -> Plan:
         unchecked = skipped if wanted.needs_schema or not check else []
         with unless_library_is_missing("the conflist was not checked against its schema", unchecked):
             schema.validate(wanted.conflist.document)
-    first, last = ([], []) if wanted.is_further else _allowlist(wanted, warnings, skipped)
+    first, last = _allowlist(wanted, warnings, skipped)
     shadowing = directory.shadowing(wanted) if wanted.state == "present" else {}
     moved = directory.moved(wanted)
     # The old network is back before ours goes, and ours is there before the old one goes.
     if wanted.state != "present":
-        middle, moved = [*(directory.move_back(path) for path in directory.moved_by(wanted.active_path)), *own], []
+        middle = [directory.move_back(path) for path in directory.moved_by(wanted.active_path)] + own
+        moved = []
     elif wanted.take_over:
         middle = [*own, *(directory.move_aside(wanted, path) for path in shadowing)]
         moved, shadowing = sorted({*moved, *shadowing}), {}
@@ -59,7 +60,7 @@ def plan(run: RunCommand, wanted: DesiredConfig, *, check: bool) -> Plan:
 
 
 def record(wanted: DesiredConfig) -> None:
-    """After the plan has been applied, note as ours what needed no change, such as what release 0.1.0 wrote."""
+    """After the plan has been applied, note as ours what needed no change."""
     installed.note(wanted)
     if wanted.state != "absent":
         ownership.adopt(wanted.path)
@@ -72,18 +73,19 @@ def _own_files(wanted: DesiredConfig) -> list[Change]:
     for path in places:
         if path.is_dir():
             raise InvalidInput(f"{path} is a directory: move it away")
+    changes = []
     if wanted.state == "absent":
         # The task names the file, so it goes whoever wrote it, unless it is the one that an earlier run put back.
         returned = ownership.taken().returned
-        given_back = ((path, ownership.give_back(path, ours=str(path) not in returned)) for path in places)
-        return [_deletion(path, change) for path, changes in given_back for change in changes]
-    stale = [
-        change
-        for path in places
-        if path != wanted.path
-        for change in ownership.give_back(path, ours=_is_ours(path, wanted))
-    ]
-    return ownership.put(wanted.path, wanted.conflist.render(), ours=_is_ours(wanted.path, wanted)) + stale
+        for path in places:
+            for change in ownership.give_back(path, ours=str(path) not in returned):
+                changes.append(replace(change, before=operations.text_of(path) or ""))
+        return changes
+    changes += ownership.put(wanted.path, wanted.conflist.render(), ours=_is_ours(wanted.path, wanted))
+    for path in places:
+        if path != wanted.path:
+            changes += ownership.give_back(path, ours=_is_ours(path, wanted))
+    return changes
 
 
 def _is_ours(path: Path, wanted: DesiredConfig) -> bool:
@@ -97,14 +99,12 @@ def _is_ours(path: Path, wanted: DesiredConfig) -> bool:
     return same_plugin if wanted.generated else found.name == wanted.conflist.name
 
 
-def _deletion(path: Path, change: Change) -> Change:
-    return replace(change, before=operations.text_of(path) or "")
-
-
 def _allowlist(
     wanted: DesiredConfig, warnings: list[str], skipped: list[str] | None
 ) -> tuple[list[Change], list[Change]]:
     """The changes to make before the conflist's, and those to make after."""
+    if wanted.is_further:
+        return [], []
     record = allowlist.record_of(wanted.active_path)
     managed = wanted.allowlist if wanted.state != "absent" else None
     keys = wanted.conflist.sysctl_keys if wanted.state != "absent" else []
@@ -127,7 +127,9 @@ def _allowlist(
                 warnings += allowlist.denial_warnings(coming, directory.others(wanted))
             coming.enforce(keys)
             between = _between(wanted, now, then, keys)
-    opening = allowlist.remember(record, managed.render()) if managed and (then != now or not recorded) else []
+    opening = []
+    if managed and (then != now or not recorded):
+        opening = allowlist.remember(record, managed.render())
     first = allowlist.put_back(now, final) if between == then else allowlist.replace(now, between)
     return opening + first, allowlist.put_back(between, final) + closing
 
@@ -139,7 +141,9 @@ def _between(wanted: DesiredConfig, now: bytes | None, then: bytes | None, keys:
     old_keys = [key for entry in entries for key in entry.conflist.sysctl_keys]
     if now == then or allowlist.allows(then, old_keys) or not allowlist.allows(now, old_keys):
         return then
-    return now if allowlist.allows(now, keys) else (now or b"") + b"\n" + (then or b"")
+    if allowlist.allows(now, keys):
+        return now
+    return (now or b"") + b"\n" + (then or b"")
 
 
 def _advice(run: RunCommand, wanted: DesiredConfig, *, check: bool) -> list[str]:
@@ -151,8 +155,9 @@ def _advice(run: RunCommand, wanted: DesiredConfig, *, check: bool) -> list[str]
     has_allowlist = wanted.allowlist is not None or allowlist_file.read() is not None
     if tuned_by_upstream or ("tuning" in wanted.conflist.types and has_allowlist):
         found += binaries.outdated_tuning(run, wanted.bin_dir)
-    behind = [entry.conflist for entry in others if entry.path.name == FILENAME > wanted.path.name]
-    if behind and not (wanted.take_over or multus.delegates_to(wanted.conflist, behind[0], FILENAME)):
+    behind = [entry.conflist for entry in others if entry.path.name == FILENAME]
+    goes_first = bool(behind) and wanted.path.name < FILENAME
+    if goes_first and not (wanted.take_over or multus.delegates_to(wanted.conflist, behind[0], FILENAME)):
         found.append(
             f"{wanted.path} sorts before {FILENAME}, so containerd and CRI-O give it to every container: "
             "unless that is meant, give it a filename that sorts later"
@@ -161,7 +166,7 @@ def _advice(run: RunCommand, wanted: DesiredConfig, *, check: bool) -> list[str]
         found += [
             f"{each.path} hands pods to {wanted.conflist.name}, although staged" for each in directory.in_front(wanted)
         ]
-        names = [path.name for path in (*(entry.path for entry in others), *directory.moved(wanted))]
+        names = [entry.path.name for entry in others] + [path.name for path in directory.moved(wanted)]
         if not any(name < wanted.path.name for name in names):
             found.append(f"no other network sorts before {wanted.path}, so containerd and CRI-O use it although staged")
     return found

@@ -48,7 +48,9 @@ def reload(run: RunCommand, *, has_new_network: bool = False) -> list[Change]:
     if (unit["ActiveState"], unit["CanReload"]) != ("active", "yes"):
         warning = f"Nomad's networks have changed, and {_SERVICE} cannot reload it: send its agent SIGHUP"
         return [Change("leave Nomad's reload to the operator", warning=warning)]
-    settled_at = 0 if unit["Type"].startswith("notify") else int(unit["ActiveEnterTimestampMonotonic"]) / 1e6 + _START
+    settled_at = 0.0
+    if not unit["Type"].startswith("notify"):
+        settled_at = int(unit["ActiveEnterTimestampMonotonic"]) / 1e6 + _START
 
     def reload_once_settled() -> None:
         time.sleep(max(0, settled_at - time.monotonic()))

@@ -33,9 +33,11 @@ class Plan:
 
 def parse_choice(given: object) -> tuple[str, ...] | None:
     """None stands for those that the node has."""
-    if given is not None and not (isinstance(given, list) and all(each in RUNTIMES for each in given)):
+    if given is None:
+        return None
+    if not (isinstance(given, list) and all(each in RUNTIMES for each in given)):
         raise InvalidInput(f"vpcnet_runtimes is {given!r}: list any of {', '.join(RUNTIMES)}")
-    return None if given is None else tuple(given)
+    return tuple(given)
 
 
 def plan(run: RunCommand, chosen: Collection[str] | None, default: DesiredConfig, networks: Sequence[Conflist]) -> Plan:
@@ -47,15 +49,20 @@ def plan(run: RunCommand, chosen: Collection[str] | None, default: DesiredConfig
     for_nomad = _for_nomad(made, default, networks) if "nomad" in runtimes else {}
     names, in_docker = _for_docker(made, ours if "docker" in runtimes else [], had_any=bool(before.docker))
     files = {**for_podman, **for_nomad}
-    made.changes += [change for path in before.files if path not in files for change in ownership.give_back(path)]
-    plugin = default.bin_dir / conflist.MAIN
-    made.changes += ownership.link(podman.PLUGIN, plugin) if for_podman else ownership.give_back(podman.PLUGIN)
+    for path in before.files:
+        if path not in files:
+            made.changes += ownership.give_back(path)
+    if for_podman:
+        made.changes += ownership.link(podman.PLUGIN, default.bin_dir / conflist.MAIN)
+    else:
+        made.changes += ownership.give_back(podman.PLUGIN)
     # The agent must know what is wanted before Docker tells it of a deletion.
     made.changes += _put_record(record.Record(names, files))
     for path, text in files.items():
-        made.changes += ownership.put(path, text, ours=path in for_nomad or podman.driver_of(path) == DRIVER or None)
+        is_surely_ours = path in for_nomad or podman.driver_of(path) == DRIVER
+        made.changes += ownership.put(path, text, ours=True if is_surely_ours else None)
     made.changes += in_docker
-    in_nomad = set(filter(ownership.is_for_nomad, before.files))
+    in_nomad = {path for path in before.files if ownership.is_for_nomad(path)}
     if in_nomad != set(for_nomad):
         made.changes += nomad.reload(run, has_new_network=not in_nomad.issuperset(for_nomad))
     return made
@@ -121,7 +128,8 @@ def _for_nomad(made: Plan, default: DesiredConfig, networks: Sequence[Conflist])
 
 def _for_docker(made: Plan, ours: Sequence[Conflist], *, had_any: bool) -> tuple[tuple[str, ...], list[Change]]:
     """The names of our networks there, and the changes. If Docker is stopped, the agent makes them later."""
-    made.warnings += [warning for network in ours for warning in _unchained("Docker", network)]
+    for network in ours:
+        made.warnings += _unchained("Docker", network)
     names = [network.name for network in ours]
     try:
         present = docker.networks() if names or had_any else []
@@ -142,8 +150,8 @@ def _for_docker(made: Plan, ours: Sequence[Conflist], *, had_any: bool) -> tuple
     changes = [Change(f"delete Docker's network {name}", partial(docker.delete, name)) for name in unwanted]
     if present and paths.DOCKER_PLUGIN_SOCKET.is_socket():
         create = partial(docker.create_missing, lambda: names)
-        missing = (name for name in names if all(each.name != name for each in present))
-        changes += [Change(f"create Docker's network {name}", create) for name in missing]
+        taken = {each.name for each in present}
+        changes += [Change(f"create Docker's network {name}", create) for name in names if name not in taken]
     return tuple(names), changes
 
 

@@ -23,9 +23,13 @@ HAS_PLUGINS_SINCE = (1, 6)
 
 def netavark_version(run: RunCommand) -> tuple[int, int] | None:
     """None if podman uses CNI. `podman info` would know, but it sets up podman's storage to answer."""
-    if settings.last(settings.OF_PODMAN, "network_backend", (operations.text_of(_OWN_CHOICE) or "").strip()) == "cni":
+    own_choice = operations.text_of(_OWN_CHOICE) or ""
+    if settings.last(settings.OF_PODMAN, "network_backend", own_choice.strip()) == "cni":
         return None
-    for program in filter(Path.is_file, (Path(folder, "netavark") for folder in _HELPERS)):
+    for helpers in _HELPERS:
+        program = Path(helpers, "netavark")
+        if not program.is_file():
+            continue
         if found := re.search(r"(\d+)\.(\d+)", run([str(program), "--version"])[1]):
             return int(found[1]), int(found[2])
     return None

@@ -34,11 +34,14 @@ def refuse_if_needed() -> None:
 def of_role(run: RunCommand) -> list[Change]:
     """Containers that are running keep their network, and podman keeps the plugin that will take theirs down."""
     written = record.read()
-    steps = [change for path in written.files for change in ownership.give_back(path)]
+    steps = []
+    for path in written.files:
+        steps += ownership.give_back(path)
     steps += operations.delete(record.PATH)
     steps += [_deletion(each) for each in _in_docker() if each.is_ours and not docker.containers_on(each)]
-    has_nomad = any(map(ownership.is_for_nomad, written.files))
-    return steps + (nomad.reload(run) if has_nomad else [])
+    if any(ownership.is_for_nomad(path) for path in written.files):
+        steps += nomad.reload(run)
+    return steps
 
 
 def before_the_agent_goes() -> list[Change]:
@@ -48,8 +51,9 @@ def before_the_agent_goes() -> list[Change]:
 
 
 def _in_docker() -> list[docker.Network]:
-    is_known = docker.was_created() or bool(record.read().docker)  # a Docker that never had one may well hang
-    return [each for each in docker.networks() if each.driver == DRIVER] if is_known else []
+    if not (docker.was_created() or record.read().docker):  # a Docker that never had one may well hang
+        return []
+    return [each for each in docker.networks() if each.driver == DRIVER]
 
 
 def _deletion(network: docker.Network, *, disconnect: bool = False) -> Change:

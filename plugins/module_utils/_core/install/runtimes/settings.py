@@ -20,9 +20,13 @@ OF_NOMAD = ("/etc/nomad.d/*",)
 def values(patterns: Iterable[str], *names: str) -> list[str]:
     """One pattern serves TOML, HCL and JSON, and Python 3.9 has a parser for only the last."""
     setting = re.compile(rf"""^[^#\n]*?\b(?:{"|".join(names)})"?\s*[=:]\s*["']([^"'\n]+)""", re.M)
-    files = (Path(name) for pattern in patterns for name in sorted(glob.glob(pattern)))
-    return [value for path in files for value in setting.findall(operations.text_of(path) or "")]
+    found = []
+    for pattern in patterns:
+        for name in sorted(glob.glob(pattern)):
+            found += setting.findall(operations.text_of(Path(name)) or "")
+    return found
 
 
 def last(patterns: Iterable[str], name: str, default: str) -> str:
-    return [default, *values(patterns, name)][-1]
+    found = values(patterns, name)
+    return found[-1] if found else default

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 from ...messages import field, items
 from ...pool.option_types import parse_chosen_addresses
-from ...ports import mappings as port_mappings
+from ...ports import mappings
 from ...ports.mappings import PortMapping
 from .protocol import Request
 
@@ -12,23 +15,31 @@ CHOSEN_ADDRESS, PUBLISHED_PORTS = "ips", "portMappings"
 
 
 def arguments(request: Request) -> dict[str, str]:
-    return dict(pair.partition("=")[::2] for pair in request.args.split(";"))
+    found = {}
+    for pair in request.args.split(";"):
+        key, _, value = pair.partition("=")
+        found[key] = value
+    return found
 
 
 def chosen_addresses(request: Request) -> tuple[str, ...]:
     """podman uses CNI_ARGS, and Multus the capability or `args`."""
-    holders = field(request.config, "runtimeConfig", dict), field(field(request.config, "args", dict), "cni", dict)
-    listed = [address for holder in holders for address in items(holder, CHOSEN_ADDRESS, str)]
-    return parse_chosen_addresses([*listed, *filter(None, arguments(request).get("IP", "").split(","))])
+    of_runtime = field(request.config, "runtimeConfig", dict)
+    of_args = field(field(request.config, "args", dict), "cni", dict)
+    listed = [*items(of_runtime, CHOSEN_ADDRESS, str), *items(of_args, CHOSEN_ADDRESS, str)]
+    listed += [address for address in arguments(request).get("IP", "").split(",") if address]
+    return parse_chosen_addresses(listed)
 
 
 def published_ports(request: Request) -> tuple[PortMapping, ...]:
-    return port_mappings.of_one_container(
-        port_mappings.parse(
-            field(each, "protocol", str),
-            field(each, "hostIP", str),
-            field(each, "hostPort", int),
-            field(each, "containerPort", int),
-        )
-        for each in items(field(request.config, "runtimeConfig", dict), PUBLISHED_PORTS, dict)
+    listed = items(field(request.config, "runtimeConfig", dict), PUBLISHED_PORTS, dict)
+    return mappings.of_one_container(_port(each) for each in listed)
+
+
+def _port(given: Mapping[str, Any]) -> PortMapping:
+    return mappings.parse(
+        field(given, "protocol", str),
+        field(given, "hostIP", str),
+        field(given, "hostPort", int),
+        field(given, "containerPort", int),
     )

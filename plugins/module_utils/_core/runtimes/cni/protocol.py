@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ... import messages
-from ...errors import InvalidInput, KernelError, NoAddress, NotReady, StoreError, VpcnetError
+from ...errors import InvalidInput, NoAddress, NotReady, StoreError, VpcnetError
 from ...interface_names import NAME_RULE, is_interface_name
 from ...messages import IDENTIFIER, IDENTIFIER_RULE, JsonObject
 
@@ -107,16 +107,19 @@ def version_result(request: Request) -> dict[str, Any]:
 
 
 def error_result(error: VpcnetError, version: str) -> dict[str, Any]:
-    kinds = (
-        (NoAddress, Code.TRY_AGAIN_LATER),
-        (NotReady, Code.TRY_AGAIN_LATER),
-        (InvalidInput, Code.INVALID_CONFIG),
-        (StoreError, Code.IO_FAILURE),
-        (KernelError, Code.FAILED),
-    )
-    general = next((code for kind, code in kinds if isinstance(error, kind)), Code.FAILED)
-    code = error.code if isinstance(error, CniError) else general
-    return {"cniVersion": version, "code": int(code), "msg": str(error)}
+    return {"cniVersion": version, "code": int(_code_of(error)), "msg": str(error)}
+
+
+def _code_of(error: VpcnetError) -> Code:
+    if isinstance(error, CniError):
+        return error.code
+    if isinstance(error, (NoAddress, NotReady)):
+        return Code.TRY_AGAIN_LATER
+    if isinstance(error, InvalidInput):
+        return Code.INVALID_CONFIG
+    if isinstance(error, StoreError):
+        return Code.IO_FAILURE
+    return Code.FAILED
 
 
 def _check_environment(command: str, environment: Mapping[str, str]) -> None:

@@ -27,7 +27,7 @@ def previous(request: Request) -> dict[str, Any]:
     given = request.config.get("prevResult") or {}
     if isinstance(given, dict):
         lists = {key: given.get(key) or [] for key in ("interfaces", "ips", "routes")}
-        if all(isinstance(items, list) and all(isinstance(item, dict) for item in items) for items in lists.values()):
+        if all(_is_list_of_objects(each) for each in lists.values()):
             return {**given, **lists}
     raise CniError(Code.UNDECODABLE, "prevResult is not a CNI result: pass on what ADD returned")
 
@@ -35,21 +35,21 @@ def previous(request: Request) -> dict[str, Any]:
 def added(request: Request, host: Interface, container: Interface, gateways: Mapping[str, str]) -> dict[str, Any]:
     """`gateways` has that of each address. podman fails on a result without the MACs."""
     result = previous(request)
-    ends = [{"name": end.name, "mac": end.mac, "mtu": end.mtu} for end in (host, container)]
-    ends[1]["sandbox"] = request.netns
-    if request.version < "1.1.0":
-        ends = [{key: value for key, value in end.items() if key != "mtu"} for end in ends]
+    ends = [_interface(request, host), {**_interface(request, container), "sandbox": request.netns}]
     ips: list[dict[str, Any]] = []
     routes: list[dict[str, Any]] = []
     for address, gateway in gateways.items():
         is_ipv4 = family_of(address) == IPV4
-        version = {"version": "4" if is_ipv4 else "6"} if request.version < "1.0.0" else {}
-        ips.append(
-            {"address": single(address), "gateway": gateway, "interface": len(result["interfaces"]) + 1, **version}
-        )
+        ip = {"address": single(address), "gateway": gateway, "interface": len(result["interfaces"]) + 1}
+        if request.version < "1.0.0":
+            ip["version"] = "4" if is_ipv4 else "6"
+        ips.append(ip)
         routes.append({"dst": "0.0.0.0/0" if is_ipv4 else "::/0", "gw": gateway})
         if is_ipv4:
-            routes.append({"dst": single(gateway), **({} if request.version < "1.1.0" else {"scope": _LINK_SCOPE})})
+            to_gateway: dict[str, Any] = {"dst": single(gateway)}
+            if request.version >= "1.1.0":
+                to_gateway["scope"] = _LINK_SCOPE
+            routes.append(to_gateway)
     return {
         **result,
         "cniVersion": request.version,
@@ -58,3 +58,14 @@ def added(request: Request, host: Interface, container: Interface, gateways: Map
         "routes": [*result["routes"], *routes],
         "dns": request.config.get("dns") or result.get("dns") or {},
     }
+
+
+def _interface(request: Request, end: Interface) -> dict[str, Any]:
+    found: dict[str, Any] = {"name": end.name, "mac": end.mac}
+    if request.version >= "1.1.0":
+        found["mtu"] = end.mtu
+    return found
+
+
+def _is_list_of_objects(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from ... import messages
+from ...datapath.model import GATEWAY
 from ...errors import AlreadyAttached, NotAttached, VpcnetError
 from ...ip_addresses import single
 from ...node import dry_start, networks
@@ -76,21 +77,29 @@ class CniVerbs:
 
     def _check(self, request: Request, namespace: int) -> None:
         previous = results.previous(request)
-        routes = [route.get("dst") for route in previous["routes"]]
+        has_gateway_route = any(route.get("dst") == single(GATEWAY) for route in previous["routes"])
         try:
-            lease, drift = self._attachments.check(_attach_request(request), namespace, routes)
+            lease, drift = self._attachments.check(
+                _attach_request(request), namespace, has_gateway_route=has_gateway_route
+            )
         except NotAttached as error:
             raise CniError(Code.UNKNOWN_CONTAINER, f"{error}: ADD it first") from None
         reported = [ip.get("address") for ip in previous["ips"]]
-        drift[:0] = [f"prevResult lacks its address {each}" for each in lease.addresses if _lacks(reported, each)]
+        if reported:
+            lacking = [address for address in lease.addresses if single(address) not in reported]
+            drift = [f"prevResult lacks its address {address}" for address in lacking] + drift
         if drift:
             raise CniError(Code.DRIFTED, f"{lease.holder} is not as ADD left it: {'; '.join(drift)}")
 
     def _collect(self, request: Request) -> None:
         valid = request.valid_attachments()
-        dead = self._attachments.without_link() if self._starts.current() else []
-        ours = (lease for lease in dead if lease.owner.network == request.network)
-        self._attachments.collect([lease for lease in ours if (lease.owner.name, lease.owner.ifname) not in valid])
+        if self._starts.current() is None:
+            return
+        dead = []
+        for lease in self._attachments.without_link():
+            if lease.owner.network == request.network and (lease.owner.name, lease.owner.ifname) not in valid:
+                dead.append(lease)
+        self._attachments.collect(dead)
 
     def _status(self) -> None:
         """A node with containers is never reported unavailable for being full: Kubernetes would evict them."""
@@ -120,10 +129,6 @@ def _admit(start: Start, request: Request) -> AttachRequest:
     return replace(wanted, chosen=capabilities.chosen_addresses(request), ports=capabilities.published_ports(request))
 
 
-def _lacks(reported: list[object], address: str) -> bool:
-    return bool(reported) and single(address) not in reported
-
-
 def _result(request: Request, made: Attachment) -> dict[str, Any]:
     return results.added(request, made.host_end, made.container_end, made.gateways)
 
@@ -141,8 +146,11 @@ def _attach_request(request: Request) -> AttachRequest:
 
 def _label(request: Request) -> str:
     arguments = capabilities.arguments(request)
-    names = ("/".join(filter(None, map(arguments.get, keys))) for keys in _NAMING_ARGUMENTS)
-    return messages.label(next(filter(None, names), ""))
+    for keys in _NAMING_ARGUMENTS:
+        parts = [arguments[key] for key in keys if arguments.get(key)]
+        if parts:
+            return messages.label("/".join(parts))
+    return ""
 
 
 def _pod_key(request: Request) -> str:

@@ -60,7 +60,7 @@ def _receive(call: Call) -> None:
         if len(data) > _LONGEST_HEAD:
             raise InvalidInput("the request's headers are over 64 KiB: shorten them")
         data += _more(call.caller)
-    head, body = data.partition(_END_OF_HEAD)[::2]
+    head, _, body = data.partition(_END_OF_HEAD)
     call.method, length = _parse_head(bytes(head))
     while len(body) < length:
         body += _more(call.caller)
@@ -74,7 +74,7 @@ def _more(caller: Caller) -> bytes:
 
 
 def _parse_head(head: bytes) -> tuple[str, int]:
-    first, rest = head.partition(b"\r\n")[::2]
+    first, _, rest = head.partition(b"\r\n")
     if not (found := _FIRST_LINE.fullmatch(first)):
         raise InvalidInput("this socket takes Docker's calls to a plugin: POST to /METHOD")
     try:

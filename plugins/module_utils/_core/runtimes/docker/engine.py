@@ -49,9 +49,12 @@ def call(verb: str, path: str, body: Mapping[str, Any] | None = None) -> Any:
 
 def container_names() -> dict[str, str]:
     """Of the running containers, by the id of each of their endpoints."""
-    return {
-        endpoint["EndpointID"]: min(container["Names"], key=len).lstrip("/")  # the longer ones are from --link
-        for container in call("GET", "/containers/json")
-        for endpoint in (container["NetworkSettings"]["Networks"] or {}).values()
-        if container["Names"]
-    }
+    names = {}
+    for container in call("GET", "/containers/json"):
+        if not container["Names"]:
+            continue
+        name = min(container["Names"], key=len).lstrip("/")  # the longer ones are from --link
+        endpoints = container["NetworkSettings"]["Networks"] or {}
+        for endpoint in endpoints.values():
+            names[endpoint["EndpointID"]] = name
+    return names

@@ -20,12 +20,16 @@ _LONGEST_START = 120.0
 
 def abandoned(node: NodeState) -> list[Lease]:
     """The leases whose link has come back, or was never taken."""
-    loose = [
-        lease for lease in node.leases.values() if lease.runtime_moves_link and veth.exists(loose_end_of(lease.link))
-    ]
-    with Netlink() as host:
-        used = {lease.link for lease in loose if (link := links.find(host, lease.link)) and link.had_carrier}
-    return [lease for lease in loose if lease.link in used or time.time() > lease.since + _LONGEST_START]
+    found = []
+    for lease in node.leases.values():
+        if not (lease.runtime_moves_link and veth.exists(loose_end_of(lease.link))):
+            continue
+        with Netlink() as host:
+            link = links.find(host, lease.link)
+        was_used = link is not None and link.had_carrier
+        if was_used or time.time() > lease.since + _LONGEST_START:
+            found.append(lease)
+    return found
 
 
 def delete(leases: Collection[Lease]) -> None:

@@ -24,10 +24,13 @@ class Network:
 
 
 def networks() -> list[Network]:
-    return [
-        Network(each["Id"], each["Name"], each["Driver"], each["Driver"] == each["IPAM"]["Driver"] == DRIVER)
-        for each in (engine.call("GET", "/networks") if engine.running_pid() else ())
-    ]
+    if not engine.running_pid():
+        return []
+    found = []
+    for each in engine.call("GET", "/networks"):
+        is_ours = each["Driver"] == DRIVER and each["IPAM"]["Driver"] == DRIVER
+        found.append(Network(each["Id"], each["Name"], each["Driver"], is_ours))
+    return found
 
 
 def was_created() -> bool:
@@ -45,7 +48,9 @@ def create_missing(names: Callable[[], Collection[str]]) -> list[str]:
     """Returns those that it made. `names` is asked under the lock, so a network that a play has dropped stays away."""
     with _locked():
         wanted = names() if engine.running_pid() else ()
-        present = {each.name for each in networks()} if wanted else set()
+        if not wanted:
+            return []
+        present = {each.name for each in networks()}
         missing = [name for name in wanted if name not in present]
         for name in missing:
             paths.STATE_DIR.mkdir(mode=0o700, exist_ok=True)
@@ -57,9 +62,12 @@ def create_missing(names: Callable[[], Collection[str]]) -> list[str]:
 
 def delete(name: str, *, disconnect: bool = False) -> None:
     with _locked():
-        for network in (each for each in networks() if each.name == name and each.is_ours):
-            for container in containers_on(network) if disconnect else ():
-                engine.call("POST", f"/networks/{network.id}/disconnect", {"Container": container, "Force": True})
+        for network in networks():
+            if network.name != name or not network.is_ours:
+                continue
+            if disconnect:
+                for container in containers_on(network):
+                    engine.call("POST", f"/networks/{network.id}/disconnect", {"Container": container, "Force": True})
             engine.call("DELETE", f"/networks/{network.id}")
 
 

@@ -11,7 +11,7 @@ from ...errors import InvalidInput
 from ...ip_addresses import IPV4, IPV6, address_at, of_family, order, single
 from ...messages import field, identifier, items
 from ...pool.option_types import parse_chosen_addresses
-from ...ports import mappings as port_mappings
+from ...ports import mappings
 from ...ports.mappings import PROTOCOLS, PortMapping
 
 DRIVER = "vpcnet"
@@ -100,9 +100,12 @@ def parse_request(method: str, data: bytes, gateway: str) -> Request:
     if not data:
         raise InvalidInput("Docker repeated a call without its content, as it does after a broken one: try again")
     body = messages.decode(data, "Docker's request", "this socket is for Docker to call")
-    driver, verb = method.partition(".")[::2]
-    found = _of_ipam(verb, body, gateway) if driver == "IpamDriver" else None
-    found = _of_network(verb, body) if driver == "NetworkDriver" else found
+    driver, _, verb = method.partition(".")
+    found = None
+    if driver == "IpamDriver":
+        found = _of_ipam(verb, body, gateway)
+    elif driver == "NetworkDriver":
+        found = _of_network(verb, body)
     if found is None:
         raise UnknownMethod(f"the driver has no method {method!r:.60}")
     return found
@@ -127,14 +130,18 @@ def endpoint_result(request: CreateEndpoint, addresses: Sequence[str], mac: str)
         "Address": "" if request.address else single(ipv4_of(addresses)),
         "MacAddress": "" if request.mac else mac,
     }
-    return {"Interface": {**interface, **({"AddressIPv6": single(ipv6)} if ipv6 else {})}}
+    if ipv6:
+        interface["AddressIPv6"] = single(ipv6)
+    return {"Interface": interface}
 
 
 def join_result(link: str, gateway: str, ipv6_gateway: str, vpc_cidrs: Iterable[str]) -> dict[str, Any]:
     """A container with two networks may get its default route from the other, so the VPC has routes of its own."""
     routes = [{"Destination": single(each), "RouteType": _ON_LINK} for each in (gateway, ipv6_gateway) if each]
     routes += [{"Destination": cidr, "RouteType": _VIA_GATEWAY, "NextHop": gateway} for cidr in vpc_cidrs]
-    gateways = {"Gateway": gateway, **({"GatewayIPv6": ipv6_gateway} if ipv6_gateway else {})}
+    gateways = {"Gateway": gateway}
+    if ipv6_gateway:
+        gateways["GatewayIPv6"] = ipv6_gateway
     return {"InterfaceName": {"SrcName": link, "DstPrefix": "eth"}, **gateways, "StaticRoutes": routes}
 
 
@@ -149,7 +156,9 @@ def _of_ipam(verb: str, body: Mapping[str, Any], gateway: str) -> Request | None
         if field(field(body, "Options", dict), "RequestAddressType", str) == _GATEWAY_KEY:
             raise InvalidInput(f"the gateway is always {gateway}: leave --gateway out")
         return RequestAddress(identifier(body, "PoolID"), _address(body))
-    return ReleaseAddress(_address(body)) if verb == "ReleaseAddress" else None
+    if verb == "ReleaseAddress":
+        return ReleaseAddress(_address(body))
+    return None
 
 
 def _of_network(verb: str, body: Mapping[str, Any]) -> Request | None:
@@ -169,7 +178,9 @@ def _of_network(verb: str, body: Mapping[str, Any]) -> Request | None:
         return PublishPorts(identifier(body, "EndpointID"), _ports(body))
     if verb == "RevokeExternalConnectivity":
         return PublishPorts(identifier(body, "EndpointID"), ())
-    return DeleteEndpoint(identifier(body, "EndpointID")) if verb == "DeleteEndpoint" else None
+    if verb == "DeleteEndpoint":
+        return DeleteEndpoint(identifier(body, "EndpointID"))
+    return None
 
 
 def _pool(body: Mapping[str, Any], gateway: str) -> dict[str, Any]:
@@ -187,11 +198,10 @@ def _check_network(body: Mapping[str, Any]) -> None:
         raise InvalidInput(f"addresses come from the VPC, and not from a subnet of Docker's: {_OWN_NETWORK}")
     if field(body, "IPv6Data", list) or field(options, "com.docker.network.enable_ipv6", bool):
         raise InvalidInput(f"a network of the driver {DRIVER} cannot have --ipv6: vpcnet_ip_families decides that")
-    refused = {
-        "--internal": field(options, "com.docker.network.internal", bool),
-        "--opt": field(options, "com.docker.network.generic", dict),
-    }
-    for option in filter(refused.get, refused):
+    is_internal = field(options, "com.docker.network.internal", bool)
+    own_options = field(options, "com.docker.network.generic", dict)
+    if is_internal or own_options:
+        option = "--internal" if is_internal else "--opt"
         raise InvalidInput(f"a network of the driver {DRIVER} cannot have {option}: leave that out")
 
 
@@ -204,13 +214,13 @@ def _endpoint(body: Mapping[str, Any]) -> CreateEndpoint:
 
 
 def _address(holder: Mapping[str, Any]) -> str:
-    return "".join(parse_chosen_addresses(filter(None, [field(holder, "Address", str)])))
+    given = field(holder, "Address", str)
+    return parse_chosen_addresses([given])[0] if given else ""
 
 
 def _ports(body: Mapping[str, Any]) -> tuple[PortMapping, ...]:
-    return port_mappings.of_one_container(
-        map(_port, items(field(body, "Options", dict), "com.docker.network.portmap", dict))
-    )
+    bindings = items(field(body, "Options", dict), "com.docker.network.portmap", dict)
+    return mappings.of_one_container(_port(each) for each in bindings)
 
 
 def _port(binding: Mapping[str, Any]) -> PortMapping:
@@ -220,4 +230,4 @@ def _port(binding: Mapping[str, Any]) -> PortMapping:
             f"Docker has no way to learn which port this driver would pick for {inner!r:.20}: "
             "name the node's port, as in -p 8080:80"
         )
-    return port_mappings.parse(PROTOCOLS.get(number, number), field(binding, "HostIP", str), host, inner)
+    return mappings.parse(PROTOCOLS.get(number, number), field(binding, "HostIP", str), host, inner)

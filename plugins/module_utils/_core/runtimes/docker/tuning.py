@@ -29,7 +29,10 @@ def follow(lease: Lease, namespace: str) -> None:
 def _tune(lease: Lease, namespace: str) -> None:
     try:
         for _attempt in retry.attempts(_PAUSE, _PAUSE, tries=_TRIES):
-            if not veth.exists(lease.link) or (not veth.exists(loose_end_of(lease.link)) and _tuned(lease, namespace)):
+            if not veth.exists(lease.link):
+                return
+            is_taken = not veth.exists(loose_end_of(lease.link))
+            if is_taken and _tuned(lease, namespace):
                 return
     except VpcnetError as error:
         if veth.exists(lease.link):

@@ -143,8 +143,8 @@ class DockerVerbs:
 
 
 def _default_network() -> str:
-    for name in record.read().docker:
-        return name
+    if names := record.read().docker:
+        return names[0]
     raise InvalidInput("Docker is not among this node's runtimes: add it to vpcnet_runtimes, and run vpcnet.cni.site")
 
 

@@ -9,11 +9,10 @@ from dataclasses import replace
 
 from ... import retry
 from ...messages import label
-from ...pool.model import NodeState
+from ...pool.model import Lease, NodeState
 from ...store.database import Store
 from .. import record
-from . import engine
-from . import networks as docker
+from . import engine, networks
 
 log = logging.getLogger("vpcnet")
 
@@ -43,7 +42,7 @@ class DockerWatch:
             self._seen = state
             try:
                 time.sleep(record.POLL)  # Docker lists a network until a moment after it has told us of its deletion
-                for name in docker.create_missing(lambda: record.read().docker):
+                for name in networks.create_missing(lambda: record.read().docker):
                     log.info("create Docker's network %s", name)
             except BaseException:
                 self._seen = None
@@ -60,19 +59,23 @@ class DockerWatch:
     def _lacks_names(self) -> bool:
         """A container that ends within a moment costs Docker no question."""
         node, before = self._current(), self._nameless
-        leases = (each for each in node.leases.values() if each.runtime_moves_link) if node else ()
-        self._nameless = {
-            each.owner.name for each in leases if not each.label and time.time() > each.since + record.POLL
-        }
+        self._nameless = set()
+        if node:
+            for lease in node.leases.values():
+                if _lacks_name(lease) and time.time() > lease.since + record.POLL:
+                    self._nameless.add(lease.owner.name)
         if self._nameless - before:
             self._questions, self._ask_at = 0, 0.0
         return bool(self._nameless) and time.monotonic() >= self._ask_at
 
 
+def _lacks_name(lease: Lease) -> bool:
+    return lease.runtime_moves_link and not lease.label
+
+
 def _named(node: NodeState, names: Mapping[str, str]) -> NodeState:
-    named = {
-        address: replace(lease, label=label(names[lease.owner.name]))
-        for address, lease in node.leases.items()
-        if lease.runtime_moves_link and not lease.label and lease.owner.name in names
-    }
+    named = {}
+    for address, lease in node.leases.items():
+        if _lacks_name(lease) and lease.owner.name in names:
+            named[address] = replace(lease, label=label(names[lease.owner.name]))
     return replace(node, leases={**node.leases, **named}) if named else node

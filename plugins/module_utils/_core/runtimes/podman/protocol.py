@@ -13,7 +13,7 @@ from ...ip_addresses import single
 from ...messages import field, identifier, items
 from ...pool.model import Owner
 from ...pool.option_types import parse_chosen_addresses
-from ...ports import mappings as port_mappings
+from ...ports import mappings
 from ...ports.mappings import PortMapping
 from ...version import VERSION
 
@@ -52,14 +52,14 @@ def parse_setup(data: bytes) -> Setup:
     request = _decode(data)
     options = field(request, "network_options", dict)
     _check_network(field(request, "network", dict))
-    for name in field(options, "options", dict):
-        raise InvalidInput(f"the network's option {name!r:.60} is unknown: use only ip, mac and interface_name")
+    if unknown := list(field(options, "options", dict)):
+        raise InvalidInput(f"the network's option {unknown[0]!r:.60} is unknown: use only ip, mac and interface_name")
     return Setup(
         _owner(request),
         messages.label(field(request, "container_name", str)),
         parse_chosen_addresses(items(options, "static_ips", str)),
         field(options, "static_mac", str),
-        port_mappings.of_one_container(_ports(request)),
+        mappings.of_one_container(_ports(request)),
     )
 
 
@@ -105,4 +105,4 @@ def _ports(request: Mapping[str, Any]) -> Iterator[PortMapping]:
         host, inner = (field(each, name, int) for name in ("host_port", "container_port"))
         for protocol in field(each, "protocol", str).split(","):
             for step in range(max(1, field(each, "range", int))):
-                yield port_mappings.parse(protocol, field(each, "host_ip", str), host + step, inner + step)
+                yield mappings.parse(protocol, field(each, "host_ip", str), host + step, inner + step)
