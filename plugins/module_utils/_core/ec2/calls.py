@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import ipaddress
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import astuple, replace
-from typing import Any
+from typing import Any, Protocol
 
+from .. import retry
 from ..ip_addresses import IPV4, IPV6, family_of, is_single, overlaps, short, single
 from ..pool import steps, tags
 from ..pool.addresses import IPV6_PREFIX_LENGTH
 from ..pool.calls import failures
+from ..pool.model import CONFIRM
 from ..pool.planning import vacancies
 from ..pool.steps import DescribedEni, EnaExpress, Limits, Outcome, Step, Subnet, Timeouts
 from .client import UNAUTHORIZED, Client, Ec2Error
@@ -20,15 +21,63 @@ _Item = Mapping[str, Any]
 # The parameters that name single addresses, and prefixes.
 _NAMING = {IPV4: ("PrivateIpAddresses", "Ipv4Prefixes"), IPV6: ("Ipv6Addresses", "Ipv6Prefixes")}
 _TIMEOUTS = ("TcpEstablishedTimeout", "UdpStreamTimeout", "UdpTimeout")  # in the order of Timeouts
+_PATIENT_READS = 4
+
+
+class _EniWrite(Protocol):
+    """A write on an ENI that exists already, which need not be one of the pool's steps."""
+
+    @property
+    def action(self) -> str: ...
+
+    @property
+    def eni(self) -> str: ...
 
 
 def perform(client: Client, step: Step) -> Outcome:
     """A failure of EC2 is an outcome too."""
     try:
+        return call_minding_gone(client, step)
+    except Ec2Error as error:
+        return Outcome(error.failure)
+
+
+def call_minding_gone(client: Client, step: Step) -> Outcome:
+    """As `call`, but IAM's refusal of what one read shows to be gone is raised as EC2's NotFound."""
+    try:
         return call(client, step)
     except Ec2Error as error:
-        gone = _target_is_gone(client, step) if error.code == UNAUTHORIZED else None
-        return Outcome((gone or error).failure)
+        if error.code != UNAUTHORIZED or isinstance(step, (*steps.READS, steps.Create)):
+            raise
+        raise true_error(error, step, remaining(client, [step.eni])) from None
+
+
+def true_error(refusal: Ec2Error, write: _EniWrite, found: Mapping[str, DescribedEni] | None) -> Ec2Error:
+    """What no longer exists has no tags, so a tag-scoped policy answers UnauthorizedOperation and not NotFound.
+
+    This gives the error that a wider policy would have let through. `found` comes from `remaining`.
+    """
+    if found is None:
+        return refusal
+    if write.eni not in found:
+        return Ec2Error(write.action, failures.ENI_NOT_FOUND, f"{write.eni} does not exist")
+    if isinstance(write, (steps.Detach, steps.DeleteOnTermination)) and found[write.eni].attachment != write.attachment:
+        return Ec2Error(write.action, failures.ATTACHMENT_NOT_FOUND, f"{write.attachment} does not exist")
+    return refusal
+
+
+def remaining(client: Client, eni_ids: Sequence[str], *, patient: bool = False) -> dict[str, DescribedEni] | None:
+    """Those that exist, or None if EC2 does not say.
+
+    Reads lag and omit, so a `patient` caller makes several, and the last two count. The pool cannot wait so long.
+    """
+    reads = []
+    for _attempt in retry.attempts(CONFIRM, CONFIRM, tries=_PATIENT_READS if patient else 1):
+        try:
+            reads.append(find_enis(client, {"network-interface-id": eni_ids}))
+        except Ec2Error:
+            return None
+    return {eni.id: eni for read in reads[-2:] for eni in read}
 
 
 def call(client: Client, step: Step) -> Outcome:
@@ -37,14 +86,8 @@ def call(client: Client, step: Step) -> Outcome:
     if isinstance(step, steps.DescribeSubnets):
         return _describe_subnets(client, step)
     answer = client.call(step.action, **parameters(step))
-    if isinstance(step, steps.AssignIpv6):
-        singles = tuple(single(str(ipaddress.IPv6Address(each))) for each in answer.get("AssignedIpv6Addresses", ()))
-        chosen = _ipv6_prefixes(answer.get("AssignedIpv6Prefixes", ())) if step.prefixes else singles
-        return Outcome(cidrs=step.named or chosen)
-    if isinstance(step, steps.AssignIpv4):
-        prefixes = [item["Ipv4Prefix"] for item in answer.get("AssignedIpv4Prefixes", ())]
-        addresses = [single(item["PrivateIpAddress"]) for item in answer.get("AssignedPrivateIpAddresses", ())]
-        return Outcome(cidrs=step.named or tuple(prefixes if step.prefixes else addresses))
+    if isinstance(step, steps.Assign):
+        return Outcome(cidrs=_assigned(step, answer))
     if isinstance(step, steps.Create):
         return Outcome(enis=(read_eni(answer["NetworkInterface"]),))
     return Outcome(attachment=answer.get("AttachmentId", ""))
@@ -60,16 +103,7 @@ def parameters(step: Step) -> dict[str, Any]:
     if isinstance(step, steps.Unassign):
         return {"NetworkInterfaceId": step.eni, **_by_name(step.cidrs)}
     if isinstance(step, steps.Create):
-        return {
-            "SubnetId": step.subnet,
-            "ClientToken": step.token,
-            "Description": "vpcnet",
-            "TagSpecifications": [{"ResourceType": "network-interface", "Tags": tag_list(step.tags)}],
-            **({"Groups": list(step.groups)} if step.groups else {}),
-            **_count(step.count, step.prefixes),
-            **({"Ipv6PrefixCount": 1} if step.ipv6 else {}),
-            **_tracking(step.timeouts),
-        }
+        return _creation(step)
     if isinstance(step, steps.Attach):
         card = {"NetworkCardIndex": step.card} if step.card else {}
         return {"NetworkInterfaceId": step.eni, "InstanceId": step.instance_id, "DeviceIndex": step.device, **card}
@@ -88,7 +122,9 @@ def parameters(step: Step) -> dict[str, Any]:
         }
     if isinstance(step, steps.Detach):
         return {"AttachmentId": step.attachment}
-    return {"NetworkInterfaceId": step.eni} if isinstance(step, steps.Delete) else {}
+    if isinstance(step, steps.Delete):
+        return {"NetworkInterfaceId": step.eni}
+    return {}
 
 
 def find_enis(client: Client, filters: Mapping[str, Sequence[str]]) -> tuple[DescribedEni, ...]:
@@ -120,17 +156,7 @@ def find_limits(client: Client, instance_types: Iterable[str]) -> dict[str, Limi
     found = {}
     for start in range(0, len(names), 100):
         for item in client.call("DescribeInstanceTypes", InstanceTypes=names[start : start + 100])["InstanceTypes"]:
-            network = item["NetworkInfo"]
-            cards = sorted(network.get("NetworkCards", ()), key=lambda card: card["NetworkCardIndex"])
-            found[item["InstanceType"]] = Limits(
-                enis=network["MaximumNetworkInterfaces"],
-                slots=network["Ipv4AddressesPerInterface"] - 1,
-                cards=tuple(card["MaximumNetworkInterfaces"] for card in cards)
-                or (network["MaximumNetworkInterfaces"],),
-                prefixes=item.get("Hypervisor") == "nitro" or bool(item.get("BareMetal")),
-                ena_express=bool(network.get("EnaSrdSupported")),
-                ipv6_slots=network.get("Ipv6AddressesPerInterface", 0),
-            )
+            found[item["InstanceType"]] = _read_limits(item)
     return found
 
 
@@ -139,9 +165,11 @@ def read_eni(item: _Item) -> DescribedEni:
     if attachment.get("Status") == "detached":
         attachment = {}
     addresses = item.get("PrivateIpAddresses", ())
-    own, public = item.get("PrivateIpAddress", ""), item.get("Association") or {}
+    own = item.get("PrivateIpAddress", "")
+    public = item.get("Association") or {}
     secondary = [single(each["PrivateIpAddress"]) for each in addresses if each["PrivateIpAddress"] != own]
-    tracking, express = item.get("ConnectionTrackingConfiguration") or {}, attachment.get("EnaSrdSpecification") or {}
+    tracking = item.get("ConnectionTrackingConfiguration") or {}
+    express = attachment.get("EnaSrdSpecification") or {}
     return DescribedEni(
         id=item["NetworkInterfaceId"],
         mac=item["MacAddress"].lower(),
@@ -173,9 +201,10 @@ def read_eni(item: _Item) -> DescribedEni:
 
 def read_ipv6_cidr(subnet: _Item) -> str:
     """Empty unless one is in force."""
-    blocks = subnet.get("Ipv6CidrBlockAssociationSet", ())
-    in_force = (each["Ipv6CidrBlock"] for each in blocks if each["Ipv6CidrBlockState"]["State"] == "associated")
-    return next((str(ipaddress.IPv6Network(cidr)) for cidr in in_force), "")
+    for block in subnet.get("Ipv6CidrBlockAssociationSet", ()):
+        if block["Ipv6CidrBlockState"]["State"] == "associated":
+            return str(ipaddress.IPv6Network(block["Ipv6CidrBlock"]))
+    return ""
 
 
 def read_tags(items: Iterable[_Item]) -> dict[str, str]:
@@ -207,25 +236,56 @@ def _describe_subnets(client: Client, step: steps.DescribeSubnets) -> Outcome:
     subnets = find_subnets(client, {"vpc-id": [step.vpc_id], "availability-zone": [step.zone]})
     searched = [subnet.id for subnet in subnets if overlaps(subnet.cidr, step.exclude)]
     enis = find_enis(client, {"subnet-id": searched})
-    return Outcome(
-        subnets=tuple(
-            replace(subnet, vacant=vacancies.sample(subnet, enis, step.exclude)) if subnet.id in searched else subnet
-            for subnet in subnets
-        )
+    found = []
+    for subnet in subnets:
+        if subnet.id in searched:
+            found.append(replace(subnet, vacant=vacancies.sample(subnet, enis, step.exclude)))
+        else:
+            found.append(subnet)
+    return Outcome(subnets=tuple(found))
+
+
+def _assigned(step: steps.Assign, answer: _Item) -> tuple[str, ...]:
+    if step.named:
+        return step.named
+    if isinstance(step, steps.AssignIpv6):
+        if step.prefixes:
+            return _ipv6_prefixes(answer.get("AssignedIpv6Prefixes", ()))
+        return tuple(single(str(ipaddress.IPv6Address(each))) for each in answer.get("AssignedIpv6Addresses", ()))
+    if step.prefixes:
+        return tuple(item["Ipv4Prefix"] for item in answer.get("AssignedIpv4Prefixes", ()))
+    return tuple(single(item["PrivateIpAddress"]) for item in answer.get("AssignedPrivateIpAddresses", ()))
+
+
+def _creation(step: steps.Create) -> dict[str, Any]:
+    given: dict[str, Any] = {
+        "SubnetId": step.subnet,
+        "ClientToken": step.token,
+        "Description": "vpcnet",
+        "TagSpecifications": [{"ResourceType": "network-interface", "Tags": tag_list(step.tags)}],
+        **_count(step.count, step.prefixes),
+        **_tracking(step.timeouts),
+    }
+    if step.groups:
+        given["Groups"] = list(step.groups)
+    if step.ipv6:
+        given["Ipv6PrefixCount"] = 1
+    return given
+
+
+def _read_limits(item: _Item) -> Limits:
+    network = item["NetworkInfo"]
+    enis = network["MaximumNetworkInterfaces"]
+    cards = sorted(network.get("NetworkCards", ()), key=lambda card: card["NetworkCardIndex"])
+    enis_by_card = tuple(card["MaximumNetworkInterfaces"] for card in cards)
+    return Limits(
+        enis=enis,
+        slots=network["Ipv4AddressesPerInterface"] - 1,
+        cards=enis_by_card or (enis,),
+        prefixes=item.get("Hypervisor") == "nitro" or bool(item.get("BareMetal")),
+        ena_express=bool(network.get("EnaSrdSupported")),
+        ipv6_slots=network.get("Ipv6AddressesPerInterface", 0),
     )
-
-
-def _target_is_gone(client: Client, step: Step) -> Ec2Error | None:
-    """What no longer exists has no tags, so a tag-scoped policy refuses a call on it. This gives the true answer."""
-    if isinstance(step, (*steps.READS, steps.Create)):
-        return None
-    with suppress(Ec2Error):
-        found = find_enis(client, {"network-interface-id": [step.eni]})
-        if not found:
-            return Ec2Error(step.action, failures.ENI_NOT_FOUND, f"{step.eni} does not exist")
-        if isinstance(step, (steps.Detach, steps.DeleteOnTermination)) and found[0].attachment != step.attachment:
-            return Ec2Error(step.action, failures.ATTACHMENT_NOT_FOUND, f"{step.attachment} does not exist")
-    return None
 
 
 def _ipv6_prefixes(listed: Iterable[str]) -> tuple[str, ...]:
@@ -238,7 +298,8 @@ def _by_name(cidrs: Sequence[str]) -> dict[str, list[str]]:
     given: dict[str, list[str]] = {}
     for cidr in cidrs:
         of_addresses, of_prefixes = _NAMING[family_of(cidr)]
-        given.setdefault(of_addresses if is_single(cidr) else of_prefixes, []).append(short(cidr))
+        name = of_addresses if is_single(cidr) else of_prefixes
+        given.setdefault(name, []).append(short(cidr))
     return given
 
 
@@ -248,4 +309,5 @@ def _tracking(timeouts: Timeouts) -> dict[str, Any]:
 
 
 def _count(count: int, prefixes: bool) -> dict[str, Any]:
-    return {"Ipv4PrefixCount" if prefixes else "SecondaryPrivateIpAddressCount": count} if count else {}
+    name = "Ipv4PrefixCount" if prefixes else "SecondaryPrivateIpAddressCount"
+    return {name: count} if count else {}

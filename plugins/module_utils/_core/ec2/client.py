@@ -6,9 +6,9 @@ import os
 import re
 import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from .. import retry
 from ..errors import InvalidInput, MissingLibrary, VpcnetError
@@ -16,6 +16,8 @@ from ..pool import tags
 from ..pool.calls.failures import NO_CREDENTIALS, THROTTLED, UNREACHABLE, Failure
 from ..pool.model import Identity
 from ..pool.settings import Settings
+
+_Answer = TypeVar("_Answer")
 
 _FILTER_VALUES = 190  # EC2 takes 200 values a request, those of the other filters included
 _MAX_TRIES = 8
@@ -78,13 +80,26 @@ def explain(action: str, code: str, detail: str, remedy: str = "") -> str:
         )
     if code == UNAUTHORIZED:
         policy = "the policy that refuses it" if _OTHER_POLICY.search(detail) else "the caller's IAM policy"
+        remedy = remedy or f"allow that action in {policy}"
         said = f". IAM says: {detail.rstrip('.')}" if detail else ""
-        return f"EC2 refused ec2:{action} ({code}): {remedy or f'allow that action in {policy}'}{said}"
+        return f"EC2 refused ec2:{action} ({code}): {remedy}{said}"
     if code == _EXPIRED:
         return f"ec2:{action} failed with {code} ({detail}): set this host's clock right, or renew its credentials"
     if code == UNREACHABLE:
         return f"ec2:{action} did not reach EC2 ({detail}): check the route to the API, region and endpoint_url"
     return f"ec2:{action} failed with {code}: {detail}"
+
+
+def repeat(call: Callable[[], _Answer], attempts: Iterable[int], again_if: Callable[[Failure], bool]) -> _Answer:
+    """Call until it succeeds, or fails in another way than `again_if` tells. The last attempt's error is raised."""
+    for _attempt in attempts:
+        try:
+            return call()
+        except Ec2Error as error:
+            if not again_if(error.failure):
+                raise
+            last = error
+    raise last
 
 
 class Client:
@@ -105,14 +120,11 @@ class Client:
     def call(self, action: str, **parameters: Any) -> dict[str, Any]:
         """Call `action`, named as in the API reference."""
         is_read = action.startswith(("Describe", "Get"))
-        for _attempt in retry.attempts(0.5, 20, tries=_MAX_TRIES if self._retrying else 1):
-            try:
-                return self._call_once(action, parameters)
-            except Ec2Error as error:
-                if not (error.failure.throttled or (error.failure.unknown and is_read)):
-                    raise
-                last = error
-        raise last
+        return repeat(
+            lambda: self._call_once(action, parameters),
+            retry.attempts(0.5, 20, tries=_MAX_TRIES if self._retrying else 1),
+            again_if=lambda failure: failure.throttled or (failure.unknown and is_read),
+        )
 
     def pages(self, action: str, key: str, filters: Mapping[str, Sequence[str]]) -> Iterator[dict[str, Any]]:
         """Every item under `key` that matches. The filter with the most values goes in batches that EC2 accepts."""
@@ -194,7 +206,8 @@ class Client:
 
     def _connect(self, action: str) -> Any:
         with self._connecting:
-            client = self._client = self._client or self._new_client(action)
+            client = self._client or self._new_client(action)
+            self._client = client
         return client
 
     def _new_client(self, action: str) -> Any:

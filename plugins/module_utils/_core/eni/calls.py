@@ -10,7 +10,7 @@ from ..errors import VpcnetError
 from ..ip_addresses import first, single
 from ..pool import tags
 from ..pool.steps import DescribedEni, Outcome
-from .plan import AssignNamed, CreateNamed, EniConstraints, Tag, Untag, Write
+from .plan import CreateNamed, EniConstraints, Tag, Untag, Write
 from .request import Request
 
 
@@ -27,17 +27,9 @@ def read_constraints(
     instance_type = instance_type or _instance_type(client, request.instance_id)
     limits = calls.find_limits(client, [instance_type])[instance_type]
     found = subnet_reads.summarise(client, {"subnet-id": sorted({subnet_id, primary.subnet})})
-    subnet = next((each for each in found if each.id == subnet_id), None)
-    outpost = next((each.outpost for each in found if each.id == primary.subnet), "")
-    named = [*filter(None, [request.address]), *_addresses(request.addresses or ())]
-    holders = (
-        calls.find_enis(client, {"addresses.private-ip-address": named, "subnet-id": [subnet_id]}) if named else ()
-    )
-    if request.ipv6_addresses:
-        by_ipv6 = {"ipv6-addresses.ipv6-address": _addresses(request.ipv6_addresses), "subnet-id": [subnet_id]}
-        holders += calls.find_enis(client, by_ipv6)
-    held = {cidr: eni.id for eni in holders for cidr in (*map(single, (eni.address, *eni.ipv6_addresses)), *eni.cidrs)}
-    return EniConstraints(instance_type, limits, subnet, held, outpost)
+    subnets = {each.id: each for each in found}
+    outpost = subnets[primary.subnet].outpost if primary.subnet in subnets else ""
+    return EniConstraints(instance_type, limits, subnets.get(subnet_id), _holders(client, request, subnet_id), outpost)
 
 
 def call(client: Client, write: Write) -> Outcome:
@@ -49,9 +41,7 @@ def call(client: Client, write: Write) -> Outcome:
             named = [{"PrivateIpAddress": address, "Primary": False} for address in _addresses(write.cidrs)]
             parameters["PrivateIpAddresses"] = named
         return Outcome(enis=(calls.read_eni(client.call(write.action, **parameters)["NetworkInterface"]),))
-    if isinstance(write, AssignNamed):
-        client.call(write.action, NetworkInterfaceId=write.eni, PrivateIpAddresses=_addresses(write.cidrs))
-    elif isinstance(write, Tag):
+    if isinstance(write, Tag):
         client.call(write.action, Resources=[write.eni], Tags=calls.tag_list(write.tags))
     elif isinstance(write, Untag):
         client.call(write.action, Resources=[write.eni], Tags=[{"Key": key} for key in write.keys])
@@ -61,9 +51,29 @@ def call(client: Client, write: Write) -> Outcome:
 
 
 def _instance_type(client: Client, instance_id: str) -> str:
-    for reservation in client.pages("DescribeInstances", "Reservations", {"instance-id": [instance_id]}):
-        return str(reservation["Instances"][0]["InstanceType"])
-    raise VpcnetError(f"EC2 lists no instance {instance_id}: check instance_id, region and account")
+    reservations = list(client.pages("DescribeInstances", "Reservations", {"instance-id": [instance_id]}))
+    if not reservations:
+        raise VpcnetError(f"EC2 lists no instance {instance_id}: check instance_id, region and account")
+    return str(reservations[0]["Instances"][0]["InstanceType"])
+
+
+def _holders(client: Client, request: Request, subnet_id: str) -> dict[str, str]:
+    """By block, the ENIs that have an address which the request names."""
+    ipv4 = _addresses(request.addresses or ())
+    if request.address:
+        ipv4.insert(0, request.address)
+    ipv6 = _addresses(request.ipv6_addresses or ())
+    enis: list[DescribedEni] = []
+    if ipv4:
+        enis += calls.find_enis(client, {"addresses.private-ip-address": ipv4, "subnet-id": [subnet_id]})
+    if ipv6:
+        enis += calls.find_enis(client, {"ipv6-addresses.ipv6-address": ipv6, "subnet-id": [subnet_id]})
+    holders = {}
+    for eni in enis:
+        singles = [single(address) for address in (eni.address, *eni.ipv6_addresses)]
+        for cidr in (*singles, *eni.cidrs):
+            holders[cidr] = eni.id
+    return holders
 
 
 def _addresses(cidrs: Iterable[str]) -> list[str]:

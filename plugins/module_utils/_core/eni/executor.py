@@ -14,14 +14,15 @@ from dataclasses import dataclass, field, replace
 
 from .. import retry
 from ..ec2 import calls
-from ..ec2.client import UNAUTHORIZED, Client, Ec2Error
+from ..ec2.client import UNAUTHORIZED, Client, Ec2Error, repeat
 from ..errors import VpcnetError
 from ..pool import tags
 from ..pool.model import CONFIRM
-from ..pool.steps import Assign, Attach, Delete, DeleteOnTermination, DescribedEni, Detach, Outcome, Unassign
+from ..pool.steps import Assign, Attach, DescribedEni, Outcome, Unassign
 from . import calls as eni_calls
-from . import gone, plan
+from . import plan
 from .plan import MARK, CreateNamed, EniObservation, Tag, Write
+from .removal import Overdue, Removal
 from .request import Request
 
 _CATCH_UP = 20.0
@@ -31,6 +32,14 @@ _MAX_SPENT_TOKENS = 20
 
 def _attempts(deadline: float) -> Iterator[int]:
     return retry.attempts(0.1, 5, deadline=deadline)
+
+
+def _overdue(write: Write, last: VpcnetError) -> VpcnetError:
+    return VpcnetError(f"cannot {plan.describe_step(write)} within wait_timeout: {last}")
+
+
+def _needs_fresh_view(write: Write) -> bool:
+    return isinstance(write, (Assign, Unassign)) and not plan.named_ipv4(write)
 
 
 @dataclass
@@ -50,13 +59,16 @@ class Executor:
             while write := plan.next_write(self.request, self.view):
                 if isinstance(write, CreateNamed):
                     self._create(write)
-                elif isinstance(write, (Assign, Unassign)) and not self._view_is_fresh:
+                elif self.view.eni and not self.request.present:
+                    self._remove(self.view.eni)
+                elif _needs_fresh_view(write) and not self._view_is_fresh:
                     self._refresh()
                 else:
                     self._write(write)
         except VpcnetError as error:
             raise VpcnetError(f"{self._explain(error)}{self._roll_back()}") from None
-        self._discard([each for each in self._created if not self.view.eni or each != self.view.eni.id])
+        kept = self.view.eni.id if self.view.eni else ""
+        self._discard([each for each in self._created if each != kept])
         if self.changes:
             self._await_reads()
 
@@ -104,6 +116,16 @@ class Executor:
                 last = error
         raise last
 
+    def _remove(self, eni: DescribedEni) -> None:
+        removal = Removal(self._call, self._attempts_with_grace())
+        try:
+            removal.detach_and_delete(eni, self.request.instance_id, self._refresh)
+        except Overdue as error:
+            raise _overdue(error.write, error) from None
+        finally:
+            self.changes += [plan.describe_step(write) for write in removal.done]
+        self.view = replace(self.view, eni=None)
+
     def _write(self, write: Write) -> None:
         """Returns once the write is done, or the view has changed and calls for another."""
         refusal = ""
@@ -118,7 +140,7 @@ class Executor:
                 self.view = plan.after(self.view, write, outcome)
                 self.changes.append(plan.describe_step(write))
                 return
-        raise VpcnetError(f"cannot {plan.describe_step(write)} within wait_timeout: {last}")
+        raise _overdue(write, last)
 
     def _call(self, write: Write) -> Outcome:
         """A refusal by IAM of what is gone is raised as the error that EC2 gives under a wider policy."""
@@ -127,36 +149,35 @@ class Executor:
         except Ec2Error as error:
             if error.code != UNAUTHORIZED or isinstance(write, CreateNamed):
                 raise
-            # Reads may not show a new ENI yet. An earlier one that shows by now proves that it is so.
-            asked = [write.eni, *self._created]
-            found = {} if write.eni in self._gone else gone.remaining(self.client, asked)
-            if found is None or found.keys() & self._gone:
-                self._gone.clear()
-                raise
-            if write.eni not in found:
-                self._gone.add(write.eni)
-                raise Ec2Error(write.action, "InvalidNetworkInterfaceID.NotFound", f"{write.eni} is gone") from None
-            if isinstance(write, (Detach, DeleteOnTermination)) and found[write.eni].attachment != write.attachment:
-                raise Ec2Error(write.action, "InvalidAttachmentID.NotFound", f"{write.attachment} is gone") from None
-            raise
+            raise calls.true_error(error, write, self._remaining(write.eni)) from None
+
+    def _remaining(self, eni_id: str) -> dict[str, DescribedEni] | None:
+        """None if reads cannot tell. An ENI that was taken for gone and shows by now proves that they miss new ones."""
+        if eni_id in self._gone:
+            return {}
+        found = calls.remaining(self.client, [eni_id, *self._created], patient=True)
+        if found is None or found.keys() & self._gone:
+            self._gone.clear()
+            return None
+        if eni_id not in found:
+            self._gone.add(eni_id)
+        return found
 
     def _outdated(self, write: Write, error: Ec2Error, *, again: bool) -> bool:
         """Whether the plan has moved on from a write that failed. Raises if sending it again would be no use."""
         failure = error.failure
-        if isinstance(write, Delete) and failure.eni_not_found:
-            self.view = plan.after(self.view, write, Outcome())
-            return True
         if failure.instance_not_ready:  # it may just be starting
             return False
         if failure.subnet_full or not (failure.unknown or failure.may_follow_stale_read):
             raise error
         detaching = self.view.eni is not None and self.view.eni.state == "detaching"
-        if failure.eni_in_use and detaching and isinstance(write, (Attach, Delete)):
+        if failure.eni_in_use and detaching and isinstance(write, Attach):
             return False
         if isinstance(write, Attach) and failure.device_index_taken:
             self.view = replace(self.view, refused=(*self.view.refused, (write.card, write.device)))
         # Assigning by count has no token, so reads get time to show a lost one before it is sent again.
-        wait = 2 * CONFIRM if failure.unknown and isinstance(write, Assign) else 0
+        may_be_doubled = failure.unknown and isinstance(write, Assign) and not plan.named_ipv4(write)
+        wait = 2 * CONFIRM if may_be_doubled else 0
         for _attempt in _attempts(time.monotonic() + wait):
             self._refresh()
             if plan.next_write(self.request, self.view) != write:
@@ -167,18 +188,18 @@ class Executor:
             raise error
         return False
 
-    def _refresh(self) -> None:
+    def _refresh(self) -> DescribedEni | None:
         """Tag the ENI with a new mark and read until that shows: such a read has the earlier writes too."""
         eni, mark = self.view.eni, uuid.uuid4().hex
         if eni is None or not self._tag(eni.id, {MARK: mark}):
             self.view = replace(self.view, eni=None)
-            return
+            return None
         for _attempt in _attempts(self.deadline):
             found = calls.find_enis(self.client, {"network-interface-id": [eni.id]})
             if found and found[0].tags.get(MARK) == mark:
                 self.view = replace(self.view, eni=plan.select(self.request, found)[0])
                 self._view_is_fresh = True
-                return
+                return self.view.eni
         raise VpcnetError(f"EC2's reads of {eni.id} did not catch up within wait_timeout: run the task again")
 
     def _tag(self, eni_id: str, values: dict[str, str]) -> bool:
@@ -193,16 +214,12 @@ class Executor:
                 return True
         return False
 
-    def _send_until_answered(self, write: CreateNamed | Tag | Delete) -> Outcome:
+    def _send_until_answered(self, write: CreateNamed | Tag) -> Outcome:
+        return repeat(lambda: self._call(write), self._attempts_with_grace(), again_if=lambda failure: failure.unknown)
+
+    def _attempts_with_grace(self) -> Iterator[int]:
         """For writes that are safe to repeat. They are tried briefly even past the deadline, to learn the outcome."""
-        for _attempt in _attempts(max(self.deadline, time.monotonic() + CONFIRM)):
-            try:
-                return self._call(write)
-            except Ec2Error as error:
-                if not error.failure.unknown:
-                    raise
-                last = error
-        raise last
+        return _attempts(max(self.deadline, time.monotonic() + CONFIRM))
 
     def _roll_back(self) -> str:
         """Delete what this run created and could not attach, and say what remains."""
@@ -210,17 +227,18 @@ class Executor:
         kept = [eni.id] if eni and eni.state == "attached" else []
         if left := self._discard([each for each in self._created if each not in kept]):
             return f". {', '.join(left)} was created and remains: run the task again, or with state: absent"
-        return f". Done before that: {'; '.join(self.changes)}" if self.changes and (kept or not self._created) else ""
+        if self.changes and (kept or not self._created):
+            return f". Done before that: {'; '.join(self.changes)}"
+        return ""
 
     def _discard(self, eni_ids: list[str]) -> list[str]:
         left = []
         for eni_id in eni_ids:
             try:
-                self._send_until_answered(Delete(eni_id))
+                Removal(self._call, self._attempts_with_grace()).delete(eni_id)
             except Ec2Error as error:
-                if not error.failure.eni_not_found:
-                    left.append(eni_id)
-                    self.warnings.append(f"the spare ENI {eni_id} could not be deleted: {error}")
+                left.append(eni_id)
+                self.warnings.append(f"the spare ENI {eni_id} could not be deleted: {error}")
         return left
 
     def _await_reads(self) -> None:

@@ -29,7 +29,7 @@ from ..pool.steps import (
     UnassignIpv4,
     UnassignIpv6,
 )
-from . import ipv6
+from . import ipv6, removal
 from .request import Request
 
 NAME = "vpcnet:name"
@@ -41,13 +41,6 @@ _KEPT_TAGS = ("vpcnet:", "aws:", tags.NO_MANAGE)
 class CreateNamed(Create):
     address: str = ""
     cidrs: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class AssignNamed:
-    action: ClassVar[str] = "AssignPrivateIpAddresses"
-    eni: str
-    cidrs: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -68,7 +61,6 @@ Write = Union[
     CreateNamed,
     AssignIpv4,
     AssignIpv6,
-    AssignNamed,
     UnassignIpv4,
     UnassignIpv6,
     Tag,
@@ -130,7 +122,7 @@ def next_write(request: Request, view: EniObservation) -> Write | None:
     if eni is None:
         return _create(request, view) if request.present else None
     if not request.present:
-        return Detach(eni.id, eni.attachment) if eni.state == "attached" else Delete(eni.id)
+        return removal.writes(eni)[0]
     _check_fixed(request, eni)
     return next(_modifications(request, view, eni), None)
 
@@ -156,10 +148,21 @@ def predict_run(request: Request, view: EniObservation) -> tuple[EniObservation,
     return view, writes
 
 
+def named_ipv4(write: Write) -> tuple[str, ...]:
+    """The IPv4 addresses that a write asks for by name, as blocks."""
+    if isinstance(write, AssignIpv4):
+        return write.cidrs
+    if not isinstance(write, CreateNamed):
+        return ()
+    if write.address:
+        return (single(write.address), *write.cidrs)
+    return write.cidrs
+
+
 def describe_step(write: Write) -> str:
     if isinstance(write, CreateNamed):
         return f"create an ENI in {write.subnet}"
-    if isinstance(write, AssignNamed):
+    if isinstance(write, AssignIpv4) and write.cidrs:
         return f"assign {_listed(write.cidrs)} to {write.eni}"
     if isinstance(write, Tag):
         return f"set the tags {_listed(write.tags)} on {write.eni}"
@@ -197,11 +200,12 @@ def _create(request: Request, view: EniObservation) -> CreateNamed:
     del ours[tags.CREATED_AT]
     # EC2 creates an ENI with one kind of block only; the other kind follows.
     prefixes = not (request.addresses or request.address_count)
+    count = request.prefix_count if prefixes else request.address_count
     return CreateNamed(
         request.subnet or primary.subnet,
         request.groups or primary.groups,
         {"Name": request.name, **(request.tags or {}), **ours, NAME: request.name},
-        (request.prefix_count if prefixes else request.address_count) or 0,
+        count or 0,
         prefixes,
         address=request.address,
         cidrs=request.addresses or (),
@@ -212,7 +216,7 @@ def _modifications(request: Request, view: EniObservation, eni: DescribedEni) ->
     if surplus := _surplus(request, eni):
         yield UnassignIpv4(eni.id, surplus)
     if lacking := tuple(cidr for cidr in request.addresses or () if cidr not in eni.cidrs):
-        yield AssignNamed(eni.id, lacking)
+        yield AssignIpv4(eni.id, len(lacking), cidrs=lacking)
     for count, prefixes in ((request.address_count, False), (request.prefix_count, True)):
         if count and count > len(_blocks(eni, prefixes)):
             yield AssignIpv4(eni.id, count - len(_blocks(eni, prefixes)), prefixes)
@@ -228,7 +232,10 @@ def _modifications(request: Request, view: EniObservation, eni: DescribedEni) ->
 
 def _surplus(request: Request, eni: DescribedEni) -> tuple[str, ...]:
     elastic = {single(address) for address in eni.elastic}
-    going = [cidr for cidr in _blocks(eni, False) if request.purge_addresses and cidr not in (request.addresses or ())]
+    going = []
+    if request.purge_addresses:
+        wanted = request.addresses or ()
+        going = [cidr for cidr in _blocks(eni, False) if cidr not in wanted]
     for count, prefixes in ((request.address_count, False), (request.prefix_count, True)):
         if count is not None:
             going += sorted(_blocks(eni, prefixes), key=lambda cidr: cidr not in elastic)[count:]
@@ -238,7 +245,9 @@ def _surplus(request: Request, eni: DescribedEni) -> tuple[str, ...]:
 
 
 def _tagging(request: Request, eni: DescribedEni) -> Iterator[Write]:
-    wanted = {**(request.tags or {}), **({tags.FLEET: request.fleet} if request.fleet else {})}
+    wanted = dict(request.tags or {})
+    if request.fleet:
+        wanted[tags.FLEET] = request.fleet
     if request.tags is not None and request.purge_tags:
         spare = (key for key in eni.tags if key not in wanted and key != "Name" and not key.startswith(_KEPT_TAGS))
         if keys := tuple(sorted(spare)):
@@ -252,15 +261,19 @@ def _place(request: Request, view: EniObservation) -> tuple[int, int]:
     if view.constraints is None:
         return request.card or 0, request.device or 1
     used = {(eni.card, eni.device): eni.id for eni in view.others}
-    limits, instance = view.constraints.limits, f"{request.instance_id} ({view.constraints.instance_type})"
-    card = request.card if request.card is not None or request.device is None else 0
+    limits = view.constraints.limits
+    instance = f"{request.instance_id} ({view.constraints.instance_type})"
+    card = request.card
+    if card is None and request.device is not None:
+        card = 0
     if card is not None and card >= len(limits.cards):
         raise InvalidInput(f"network_card_index is {card}, but {instance} has the cards 0 to {len(limits.cards) - 1}")
     cards = [room if card in (None, index) else 0 for index, room in enumerate(limits.cards)]
     place = placement.free_place(cards, used, view.refused) if len(used) < limits.enis else None
     if place is None:
+        on_card = "" if request.card is None else f" on card {card}"
         raise VpcnetError(
-            f"{instance} has no room for another ENI{'' if request.card is None else f' on card {card}'} beside "
+            f"{instance} has no room for another ENI{on_card} beside "
             f"{_listed(used.values())}: remove one, or leave room with the pool's max_eni"
         )
     if request.device is not None:
@@ -301,7 +314,7 @@ def _check_fixed(request: Request, eni: DescribedEni) -> None:
 def _check_possible(request: Request, view: EniObservation, write: Write) -> None:
     if view.constraints and view.constraints.subnet and isinstance(write, AssignIpv6):
         ipv6.check_possible(write, view.constraints.subnet, view.constraints.holders)
-    if view.constraints is None or not isinstance(write, (CreateNamed, AssignNamed)):
+    if view.constraints is None or not (isinstance(write, CreateNamed) or named_ipv4(write)):
         return
     subnet, primary = view.constraints.subnet, _primary(request, view)
     if subnet is None or (subnet.vpc_id, subnet.zone) != (primary.vpc_id, primary.zone):
@@ -310,10 +323,9 @@ def _check_possible(request: Request, view: EniObservation, write: Write) -> Non
             f"{request.instance_id} is: give one that is"
         )
     if subnet.outpost != view.constraints.outpost:
-        theirs, ours = (f"on {arn}" if arn else "in the region" for arn in (subnet.outpost, view.constraints.outpost))
+        theirs, ours = _where(subnet.outpost), _where(view.constraints.outpost)
         raise InvalidInput(f"{subnet.id} is {theirs}, but {request.instance_id} is {ours}: give a subnet that is too")
-    own = [single(write.address)] if isinstance(write, CreateNamed) and write.address else []
-    for cidr in (*own, *write.cidrs):
+    for cidr in named_ipv4(write):
         if order(cidr) not in span(subnet.cidr)[4:-1]:
             raise InvalidInput(
                 f"{_shown(cidr)} is not a usable address of {subnet.id} ({subnet.cidr}): choose one inside it, "
@@ -321,6 +333,10 @@ def _check_possible(request: Request, view: EniObservation, write: Write) -> Non
             )
         if cidr in view.constraints.holders:
             raise VpcnetError(f"{_shown(cidr)} belongs to {view.constraints.holders[cidr]}: choose a free address")
+
+
+def _where(outpost: str) -> str:
+    return f"on {outpost}" if outpost else "in the region"
 
 
 def _check_size(eni: DescribedEni, constraints: EniConstraints) -> None:
@@ -347,8 +363,8 @@ def _predict_outcome(write: Write) -> Outcome:
 def _effect(eni: DescribedEni, write: Write, outcome: Outcome) -> dict[str, Any]:
     if isinstance(write, (AssignIpv6, UnassignIpv6)):
         return ipv6.effect(eni, write, outcome.cidrs)
-    if isinstance(write, (Assign, AssignNamed)):
-        return {"cidrs": eni.cidrs + (outcome.cidrs if isinstance(write, Assign) else write.cidrs)}
+    if isinstance(write, Assign):
+        return {"cidrs": eni.cidrs + outcome.cidrs}
     if isinstance(write, Unassign):
         return {"cidrs": tuple(cidr for cidr in eni.cidrs if cidr not in write.cidrs)}
     if isinstance(write, Tag):

@@ -5,21 +5,22 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from .. import retry
 from ..changes import Change, RunResult
 from ..ec2 import calls
-from ..ec2.client import UNAUTHORIZED, Client
+from ..ec2.client import UNAUTHORIZED, Client, Ec2Error
 from ..errors import InvalidInput
 from ..pool import settings, tags
 from ..pool.addresses import members
 from ..pool.calls.failures import Failure
 from ..pool.model import READ_LAG
 from ..pool.option_types import parse_id
-from ..pool.steps import Delete
-from . import gone, leaks
+from . import leaks
 from .leaks import UnattachedEni
+from .removal import Removal
 
 # EC2 throttles deletes to five a second, so a batch is never judged on a read much older than ten seconds.
 _BATCH = 50
@@ -28,11 +29,9 @@ _TRIES = 3
 
 @dataclass(frozen=True)
 class _Attempt:
-    """`may_have_deleted` is set if an earlier try got no answer."""
-
     unattached: UnattachedEni
-    failure: Failure | None
-    may_have_deleted: bool
+    removal: Removal
+    failure: Failure | None = None
 
 
 @dataclass
@@ -44,10 +43,8 @@ class _Tally:
     warnings: list[str] = field(default_factory=list)
 
     def result(self) -> RunResult:
-        leaked, kept = (
-            [_report(unattached) for unattached in self.leaked],
-            [_report(unattached) for unattached in self.kept],
-        )
+        leaked = [_report(unattached) for unattached in self.leaked]
+        kept = [_report(unattached) for unattached in self.kept]
         summary = (
             f"leaked ENIs: {len(leaked)}; their addresses: {sum(each['addresses'] for each in leaked)}; "
             f"deleted: {len(self.deleted)}; kept: {len(kept)}"
@@ -78,19 +75,21 @@ def sweep(client: Client, options: Mapping[str, Any], *, check: bool) -> RunResu
     done.kept = [unattached for unattached in found if unattached.reason]
     leaked = [unattached for unattached in found if not unattached.reason]
     if check or not options["delete"]:
-        done.leaked, done.deleted = leaked, [unattached.eni.id for unattached in leaked if options["delete"]]
+        done.leaked = leaked
+        if options["delete"]:
+            done.deleted = [unattached.eni.id for unattached in leaked]
         return done.result()
     attempts = []
     for start in range(0, len(leaked), _BATCH):
         batch = leaked[start : start + _BATCH]
-        for unattached in read({"network-interface-id": [each.eni.id for each in batch]}) if start else batch:
+        if start > 0:
+            batch = read({"network-interface-id": [each.eni.id for each in batch]})
+        for unattached in batch:
             if unattached.reason:
                 done.kept.append(unattached)
             else:
                 attempts.append(_delete(client, unattached))
-    refused = [each.unattached.eni.id for each in attempts if each.failure and each.failure.code == UNAUTHORIZED]
-    remaining = gone.remaining(client, refused) if refused else None
-    vanished = set() if remaining is None else set(refused) - remaining.keys()
+    vanished = _refused_as_gone(client, attempts)
     for attempt in attempts:
         _record(attempt, done, vanished=attempt.unattached.eni.id in vanished)
     return done.result()
@@ -98,14 +97,16 @@ def sweep(client: Client, options: Mapping[str, Any], *, check: bool) -> RunResu
 
 def _report(unattached: UnattachedEni) -> dict[str, Any]:
     eni = unattached.eni
-    return {
+    report = {
         "id": eni.id,
         "subnet_id": eni.subnet,
         "instance_id": eni.tags.get(tags.INSTANCE),
         "age": unattached.age,
         "addresses": 1 + sum(len(members(cidr)) for cidr in eni.cidrs),
-        **({"reason": unattached.reason} if unattached.reason else {}),
     }
+    if unattached.reason:
+        report["reason"] = unattached.reason
+    return report
 
 
 def _validated(options: Mapping[str, Any]) -> tuple[str, int]:
@@ -117,19 +118,30 @@ def _validated(options: Mapping[str, Any]) -> tuple[str, int]:
 
 
 def _delete(client: Client, unattached: UnattachedEni) -> _Attempt:
-    for earlier_tries in retry.attempts(0.1, 1, tries=_TRIES):
-        failure = calls.perform(client, Delete(unattached.eni.id)).failure
-        attempt = _Attempt(unattached, failure, earlier_tries > 0)
-        if failure is None or not failure.unknown:
-            break
-    return attempt
+    removal = Removal(partial(calls.call_minding_gone, client), retry.attempts(0.1, 1, tries=_TRIES))
+    try:
+        removal.delete(unattached.eni.id)
+    except Ec2Error as error:
+        return _Attempt(unattached, removal, error.failure)
+    return _Attempt(unattached, removal)
+
+
+def _refused_as_gone(client: Client, attempts: Sequence[_Attempt]) -> set[str]:
+    """The read that followed each refusal may have lagged. Patient reads take seconds, so all share them."""
+    refused = [each.unattached.eni.id for each in attempts if each.failure and each.failure.code == UNAUTHORIZED]
+    if not refused:
+        return set()
+    found = calls.remaining(client, refused, patient=True)
+    if found is None:
+        return set()
+    return set(refused) - found.keys()
 
 
 def _record(attempt: _Attempt, done: _Tally, *, vanished: bool) -> None:
     """After a lost reply, that the ENI is gone means that we deleted it."""
     unattached, failure = attempt.unattached, attempt.failure
-    if failure is None or vanished or failure.eni_not_found:
-        if failure is None or attempt.may_have_deleted:
+    if failure is None or vanished:
+        if attempt.removal.done or attempt.removal.unanswered:
             done.leaked.append(unattached)
             done.deleted.append(unattached.eni.id)
     elif failure.eni_in_use:

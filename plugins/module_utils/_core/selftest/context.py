@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from .. import retry
 from ..ec2 import calls, metadata
-from ..ec2.client import UNAUTHORIZED, Client, Ec2Error
+from ..ec2.client import UNAUTHORIZED, Client, Ec2Error, repeat
 from ..errors import VpcnetError
 from ..pool.calls.failures import Failure
 from ..pool.model import NodeState
@@ -35,14 +35,7 @@ class Context:
 
     def call(self, step: Step, again_if: Callable[[Failure], bool] = lambda failure: False) -> Outcome:
         """EC2 may not know yet what it has just done, and `again_if` tells such a failure."""
-        for _attempt in self._attempts():
-            try:
-                return calls.call(self.client, step)
-            except Ec2Error as error:
-                if not again_if(error.failure):
-                    raise
-                last = error
-        raise last
+        return repeat(lambda: calls.call(self.client, step), self._attempts(), again_if)
 
     def expect_refusal(self, step: Step, is_understood: Callable[[Failure], bool]) -> str:
         """EC2 must refuse, in words that the pool understands. IAM comes first, so this also proves the permission."""
@@ -61,10 +54,15 @@ class Context:
         raise VpcnetError(f"after {self.patience:.0f} s, {otherwise}")
 
     def read(self, eni_id: str) -> DescribedEni | None:
-        return next(iter(calls.find_enis(self.client, {"network-interface-id": [eni_id]})), None)
+        found = calls.find_enis(self.client, {"network-interface-id": [eni_id]})
+        return found[0] if found else None
 
     def wait_for_read(self, eni_id: str, shows: Callable[[DescribedEni], bool]) -> None:
-        self.wait(lambda: (eni := self.read(eni_id)) and shows(eni), f"reads of {eni_id} do not show it")
+        def is_shown() -> bool:
+            eni = self.read(eni_id)
+            return eni is not None and shows(eni)
+
+        self.wait(is_shown, f"reads of {eni_id} do not show it")
 
     def wait_for_metadata(self, eni: DescribedEni, cidr: str, *, listed: bool) -> None:
         otherwise = f"the metadata service {'does not list' if listed else 'still lists'} {cidr}"

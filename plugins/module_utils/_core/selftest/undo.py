@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 
 from .. import retry
 from ..ec2 import calls
-from ..ec2.client import Client
+from ..ec2.client import Client, Ec2Error
+from ..eni.removal import Removal
 from ..errors import KernelError, VpcnetError
 from ..ip_addresses import single
 from ..kernel import routes
 from ..kernel.netlink import Netlink
 from ..pool import steps, tags
-from ..pool.calls.failures import Failure
 from ..pool.calls.jobs import JOB_SECONDS
 from ..pool.model import NodeState
 from . import journal
@@ -30,7 +31,7 @@ def on_loopback(address: str) -> routes.Address[int]:
 
 
 def everything(client: Client, node: NodeState, seconds: float) -> list[str]:
-    """Returns what is left, in words. The journal keeps that for the next run. What `pool` holds is not touched."""
+    """Returns what is left, in words. The journal keeps that for the next run. What the pool holds is not touched."""
     found = journal.load()
     if found is None:
         return []
@@ -38,35 +39,42 @@ def everything(client: Client, node: NodeState, seconds: float) -> list[str]:
         found.with_note(has_eni=False, address="")
         return []
     left = []
-    if found.address and (cause := _until_done(lambda: _return_address(client, found, node), seconds)):
-        left.append(f"{found.address} may still be on {found.primary}: {cause}")
+    address_cause = eni_cause = ""
+    if found.address:
+        address_cause = _until_done(lambda: _return_address(client, found, node), time.monotonic() + seconds)
+    if address_cause:
+        left.append(f"{found.address} may still be on {found.primary}: {address_cause}")
     # After a power cut the pool may have found the ENI by its tags, and given its addresses to containers.
     is_the_pools = found.eni in node.enis and node.enis[found.eni].exists
-    cause = ""
     if found.has_eni and not is_the_pools:
-        cause = _until_done(lambda: _delete_eni(client, found), seconds)
-    found.with_note(address=found.address if left else "", has_eni=bool(cause))
-    return left + [f"{found.eni or f'An ENI tagged {journal.TAG}={found.run}'} is left: {cause}"] * bool(cause)
+        eni_cause = _remove_eni(client, found, seconds)
+    if eni_cause:
+        name = found.eni or f"An ENI tagged {journal.TAG}={found.run}"
+        left.append(f"{name} is left: {eni_cause}")
+    found.with_note(address=found.address if address_cause else "", has_eni=bool(eni_cause))
+    return left
 
 
 def eni_from_elsewhere(client: Client, run: str, instance_id: str, seconds: float) -> bool:
     """With other credentials than the node's. Only that run's ENI can be meant. Returns whether it is gone."""
-    return not _until_done(lambda: _delete_eni(client, Journal(run, instance_id)), seconds)
+    return not _remove_eni(client, Journal(run, instance_id), seconds)
 
 
-def _until_done(attempt: Callable[[], Failure | None], seconds: float) -> str:
-    """The last cause, if it never succeeds."""
-    cause = ""
-    for _attempt in retry.attempts(0.3, 5, deadline=time.monotonic() + seconds):
+def _attempts(deadline: float) -> Iterator[int]:
+    return retry.attempts(0.3, 5, deadline=deadline)
+
+
+def _until_done(attempt: Callable[[], object], deadline: float) -> str:
+    """The last cause, if it never succeeds. Nobody may be there to run it again, so only a fatal error ends it."""
+    for _attempt in _attempts(deadline):
         try:
-            failure = attempt()
+            attempt()
         except VpcnetError as error:
-            failure = getattr(error, "failure", None) or Failure("", str(error))
-        if failure is None:
+            cause = str(error)
+            if isinstance(error, Ec2Error) and error.failure.fatal:
+                break
+        else:
             return ""
-        cause = failure.message
-        if failure.fatal:
-            break
     return cause
 
 
@@ -75,29 +83,37 @@ def _is_recent(found: Journal) -> bool:
     return 0 <= time.time() - found.written_at < JOB_SECONDS
 
 
-def _return_address(client: Client, found: Journal, node: NodeState) -> Failure | None:
+def _return_address(client: Client, found: Journal, node: NodeState) -> None:
     with Netlink() as channel, suppress(KernelError):
         routes.delete(channel, on_loopback(found.address), f"take {found.address} off lo")
     block = node.block_of(found.address)
     if block and block.exists:  # EC2 has given it to the pool since
-        return None
-    failure = calls.perform(client, steps.UnassignIpv4(found.primary, (single(found.address),))).failure
-    is_absent = failure is not None and failure.code == "InvalidParameterValue"
-    return None if is_absent and not (found.is_unanswered and _is_recent(found)) else failure
+        return
+    try:
+        calls.call_minding_gone(client, steps.UnassignIpv4(found.primary, (single(found.address),)))
+    except Ec2Error as error:
+        is_absent = error.code == "InvalidParameterValue"
+        may_yet_arrive = found.is_unanswered and _is_recent(found)
+        if may_yet_arrive or not is_absent:
+            raise
 
 
-def _delete_eni(client: Client, found: Journal) -> Failure | None:
+def _remove_eni(client: Client, found: Journal, seconds: float) -> str:
+    """Why it is left, if it is. There are two if EC2 did not honour the client token."""
+    deadline = time.monotonic() + seconds
     ours = {f"tag:{journal.TAG}": [found.run], f"tag:{tags.INSTANCE}": [found.instance_id]}
-    listed = calls.find_enis(client, ours)
-    if not listed:
-        return Failure("", "EC2 does not list it yet") if _is_recent(found) else None
-    return next(filter(None, (_detach_and_delete(client, eni) for eni in listed)), None)
 
+    def read_again(eni: steps.DescribedEni) -> steps.DescribedEni:
+        """A read that omits the ENI does not prove it gone."""
+        listed = calls.find_enis(client, {**ours, "network-interface-id": [eni.id]})
+        return listed[0] if listed else eni
 
-def _detach_and_delete(client: Client, eni: steps.DescribedEni) -> Failure | None:
-    if eni.state == "attached":
-        failure = calls.perform(client, steps.Detach(eni.id, eni.attachment)).failure
-        if failure and not (failure.attachment_not_found or failure.eni_not_found):
-            return failure
-    failure = calls.perform(client, steps.Delete(eni.id)).failure
-    return None if failure and failure.eni_not_found else failure
+    def remove_listed() -> None:
+        listed = calls.find_enis(client, ours)
+        if not listed and _is_recent(found):
+            raise VpcnetError("EC2 does not list it yet")
+        for eni in listed:
+            removal = Removal(partial(calls.call_minding_gone, client), _attempts(deadline))
+            removal.detach_and_delete(eni, found.instance_id, partial(read_again, eni))
+
+    return _until_done(remove_listed, deadline)
