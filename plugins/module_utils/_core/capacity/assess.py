@@ -21,11 +21,11 @@ _MAX_CONTAINERS = 10_000
 
 def assess(client: Client, options: Mapping[str, Any]) -> dict[str, Any]:
     asked = options["nodes"]
-    pool = _validated(asked) if asked else None
+    node_settings = _validated(asked) if asked else None
     chosen = subnet_reads.with_contents(client, _choose(client, options))
     result: dict[str, Any] = {"subnets": [_report(each, options["include_map"]) for each in chosen]}
-    if pool:
-        result["fit"], result["warnings"] = _fit(client, chosen, pool, asked)
+    if node_settings:
+        result["fit"], result["warnings"] = _fit(client, chosen, node_settings, asked)
     return result
 
 
@@ -41,7 +41,8 @@ def _choose(client: Client, options: Mapping[str, Any]) -> tuple[SubnetDetails, 
     if options["subnet_ids"] is not None:
         filters["subnet-id"] = ids
     found = subnet_reads.summarise(client, filters)
-    if not options["filters"] and (missing := sorted(set(ids) - {each.id for each in found})):
+    missing = sorted(set(ids) - {each.id for each in found})
+    if missing and not options["filters"]:
         raise InvalidInput(
             f"{client.region} has no IPv4 subnet {', '.join(missing)}: check the ids, region and account"
         )
@@ -55,8 +56,7 @@ def _values(given: object) -> list[str]:
 
 def _report(details: SubnetDetails, with_map: bool) -> dict[str, Any]:
     drawn = subnet_map.draw(details)
-    cells = [{"cidr": cell.cidr, "state": cell.state, "used": cell.used} for cell in drawn.cells]
-    return {
+    report = {
         "id": details.id,
         "cidr": details.cidr,
         "vpc_id": details.vpc_id,
@@ -67,12 +67,14 @@ def _report(details: SubnetDetails, with_map: bool) -> dict[str, Any]:
         "unexplained_addresses": drawn.unexplained,
         "reservations": [{"cidr": each.cidr, "type": each.kind} for each in details.reservations],
         "consumers": [asdict(consumer) for consumer in drawn.consumers],
-        **({"map": cells} if with_map else {}),
     }
+    if with_map:
+        report["map"] = [{"cidr": cell.cidr, "state": cell.state, "used": cell.used} for cell in drawn.cells]
+    return report
 
 
 def _fit(
-    client: Client, homes: Sequence[SubnetDetails], pool: Settings, asked: Mapping[str, Any]
+    client: Client, homes: Sequence[SubnetDetails], node_settings: Settings, asked: Mapping[str, Any]
 ) -> tuple[dict[str, Any], list[str]]:
     if not homes:
         raise InvalidInput("no subnet matches, so there is none for the nodes: check subnet_ids and filters")
@@ -80,39 +82,41 @@ def _fit(
     limits = calls.find_limits(client, [instance_type]).get(instance_type)
     if limits is None:
         raise InvalidInput(f"{client.region} has no instance type {instance_type!r}: write one such as m5.large")
-    if pool.default_pool.prefixes and not limits.prefixes:
+    prefixes = node_settings.default_pool.prefixes
+    if prefixes and not limits.prefixes:
         raise InvalidInput(f"{instance_type} does not support prefixes: use a Nitro type, or mode: secondary")
-    nodes = [Node(pool, limits, (EniBlocks("primary", home.id),), asked["containers"]) for home in homes]
+    nodes = [Node(node_settings, limits, (EniBlocks("primary", home.id),), asked["containers"]) for home in homes]
     known = [*homes, *_further_subnets(client, homes, nodes)]
     best = projection.count_launches(Projection(map(FreeSpace.of, known)), nodes)
-    worst = (
-        projection.count_launches(Projection(map(FreeSpace.of, known), scatter=True), nodes)
-        if pool.default_pool.prefixes
-        else best
-    )
-    most, each, capacity = sum(best.values()), Projection().addresses_needed(nodes[0]), projection.capacity(nodes[0])
+    worst = best
+    if prefixes:
+        worst = projection.count_launches(Projection(map(FreeSpace.of, known), scatter=True), nodes)
+    most = sum(best.values())
     surely = min(most, sum(worst.values()))
-    warnings = [*settings.overridden(pool), *projection.limitations(nodes[0])]
+    warnings = [*settings.overridden(node_settings), *projection.limitations(nodes[0])]
     if surely < asked["count"] <= most:
         warnings.append(
             f"only {surely} nodes fit if EC2 scatters their own addresses over the free /28s: "
             "a prefix CIDR reservation prevents that"
         )
-    per_node = {"enis": 1 + each.own, "addresses": 1 + each.size, "prefixes": each.prefixes, "capacity": capacity}
-    return {
+    need = Projection().addresses_needed(nodes[0])
+    capacity = projection.capacity(nodes[0])
+    per_node = {"enis": 1 + need.own, "addresses": 1 + need.size, "prefixes": need.prefixes, "capacity": capacity}
+    fit = {
         "fits": asked["count"] <= most and asked["containers"] <= capacity,
         "max_nodes": most,
         "max_nodes_worst_case": surely,
         "max_nodes_by_subnet": {home.id: best[home.id] for home in homes},
         "per_node": per_node,
-    }, warnings
+    }
+    return fit, warnings
 
 
 def _further_subnets(
     client: Client, homes: Sequence[SubnetDetails], nodes: Sequence[Node]
 ) -> tuple[SubnetDetails, ...]:
     """Those that the settings name for new ENIs."""
-    if not nodes[0].settings.default_pool.subnets:
+    if not nodes[0].pool.subnets:
         return ()
     around = subnet_reads.summarise(client, {"vpc-id": sorted({home.vpc_id for home in homes})})
     projected = Projection(FreeSpace(each, each.available) for each in (*around, *homes))

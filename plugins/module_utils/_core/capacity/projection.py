@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 from ..ec2.subnet_reads import SubnetDetails
 from ..ip_addresses import span
@@ -14,7 +14,7 @@ from ..pool.addresses import PREFIX_SIZE
 from ..pool.calls.resync import from_description
 from ..pool.model import Block, Eni, NodeState, PoolState, Waiter
 from ..pool.planning import dry_run, targets
-from ..pool.settings import Settings
+from ..pool.settings import PoolSettings, Settings
 from ..pool.snapshot import PoolSnapshot
 from ..pool.steps import AssignIpv4, Create, DescribedEni, Limits, Subnet
 from ..pool.tags import DEFAULT_POOL
@@ -42,6 +42,13 @@ class Node:
     limits: Limits
     enis: tuple[EniBlocks, ...]  # the primary first
     containers: int = 0
+
+    @property
+    def pool(self) -> PoolSettings:
+        return self.settings.default_pool
+
+    def with_pool(self, **changes: Any) -> Node:
+        return replace(self, settings=self.settings.with_default_pool(**changes))
 
 
 @dataclass(frozen=True)
@@ -88,7 +95,9 @@ class FreeSpace:
         """The count of free addresses to show the planner, which works out whole prefixes from it."""
         if not prefixes:
             return self.addresses
-        return self.prefixes * PREFIX_SIZE + min(self.loose, PREFIX_SIZE - 1) if self.addresses else 0
+        if not self.addresses:
+            return 0
+        return self.prefixes * PREFIX_SIZE + min(self.loose, PREFIX_SIZE - 1)
 
     def subtract(self, allocation: Allocation, *, scatter: bool) -> None:
         """With `scatter`, EC2 is taken to put each single address where it breaks a free /28."""
@@ -96,7 +105,8 @@ class FreeSpace:
         self.reserved -= reserved
         self.whole = max(0, self.whole - allocation.prefixes + reserved)
         singles = allocation.own + allocation.addresses
-        broken = min(self.whole, singles if scatter else max(0, math.ceil((singles - self.loose) / PREFIX_SIZE)))
+        least_broken = max(0, math.ceil((singles - self.loose) / PREFIX_SIZE))
+        broken = min(self.whole, singles if scatter else least_broken)
         self.whole -= broken
         self.loose = max(0, self.loose + broken * PREFIX_SIZE - singles)
 
@@ -112,7 +122,7 @@ class Projection:
 
     def addresses_needed(self, node: Node) -> Allocation:
         """What the node would take from subnets that never run out."""
-        unbound = replace(node, settings=node.settings.with_default_pool(subnets=()))
+        unbound = node.with_pool(subnets=())
         subnets = [_endless(each) for each in dict.fromkeys(eni.subnet for eni in node.enis)]
         return sum(self._plan(unbound, subnets, ()).values(), Allocation())
 
@@ -120,7 +130,7 @@ class Projection:
         """The subnets that the node may draw on."""
         key = repr(node)
         if key not in self._usable:
-            snapshot = PoolSnapshot(_pool(node, self._near(node)), node.settings, _NOW)
+            snapshot = _snapshot(node, self._near(node))
             found = [eni.subnet for eni in snapshot.usable.values()]
             found += [each.id for each in snapshot.permitted]
             self._usable[key] = [each for each in dict.fromkeys(found) if each in self.free_space]
@@ -140,35 +150,28 @@ class Projection:
         if not wanted.size:
             return 0
         usable = self.usable_subnets(node)
-        subnets = sorted(
-            (each for each in self._near(node) if each.id in usable), key=lambda each: (-each.free, each.id)
-        )
+        subnets = [each for each in self._near(node) if each.id in usable]
+        subnets.sort(key=lambda each: (-each.free, each.id))
         # Beyond this much room, with the auto policy's share of it, only the order of the subnets matters.
         prospects = tuple((each.id, min(each.free, 4 * wanted.size + 64)) for each in subnets)
         allocations = self._plan(node, subnets, prospects)
         for subnet_id in allocations.keys() & self.free_space.keys():
             self.free_space[subnet_id].subtract(allocations[subnet_id], scatter=self._scatter)
         got = sum(allocations.values(), Allocation())
-        if node.settings.default_pool.auto:
+        if node.pool.auto:
             # It keeps less in a tight subnet by design, and is short only with nothing ready or below its floor.
-            wanted = self.addresses_needed(
-                replace(node, settings=node.settings.with_default_pool(policy="fixed", warm_ip_target=1))
-            )
+            wanted = self.addresses_needed(node.with_pool(policy="fixed", warm_ip_target=1))
         return max(0, (wanted.size - wanted.own) - (got.size - got.own))
 
     def _near(self, node: Node) -> list[Subnet]:
         home = self.free_space[node.enis[0].subnet].details
-        return [
-            Subnet(
-                found.id,
-                found.cidr,
-                each.available(node.settings.default_pool.prefixes),
-                found.tags,
-                ipv6_cidr=found.ipv6_cidr,
-            )
-            for each in self.free_space.values()
-            if (found := each.details).placement == home.placement
-        ]
+        near = []
+        for space in self.free_space.values():
+            details = space.details
+            if details.placement == home.placement:
+                free = space.available(node.pool.prefixes)
+                near.append(Subnet(details.id, details.cidr, free, details.tags, ipv6_cidr=details.ipv6_cidr))
+        return near
 
     def _plan(self, node: Node, subnets: Sequence[Subnet], prospects: object) -> dict[str, Allocation]:
         key = (repr(node), prospects)
@@ -182,9 +185,9 @@ def eni_blocks(enis: Iterable[DescribedEni], instance_id: str) -> tuple[EniBlock
     found = []
     for seen in sorted(enis, key=lambda eni: (eni.card, eni.device)):
         role = from_description(seen, instance_id).role
-        singles = sum(cidr.endswith("/32") for cidr in seen.cidrs)
-        counts = (0, 0) if role == "foreign" else (singles, len(seen.cidrs) - singles)
-        found.append(EniBlocks(role, seen.subnet, *counts))
+        cidrs = () if role == "foreign" else seen.cidrs
+        singles = sum(cidr.endswith("/32") for cidr in cidrs)
+        found.append(EniBlocks(role, seen.subnet, addresses=singles, prefixes=len(cidrs) - singles))
     return tuple(found) if found and found[0].role == "primary" else ()
 
 
@@ -200,20 +203,20 @@ def count_launches(projected: Projection, nodes: Sequence[Node]) -> Counter[str]
 def upper_bound(node: Node) -> Allocation:
     """The most that the node could take, whatever its type. At worst each block needs an ENI of its own."""
     plenty = [_endless(eni.subnet) for eni in node.enis]
-    need = targets.need(PoolSnapshot(_pool(replace(node, limits=WIDEST), plenty), node.settings, _NOW))
+    need = targets.need(_snapshot(replace(node, limits=WIDEST), plenty))
     blocks = max(0, need.blocks)
     if need.whole_enis:
-        blocks *= 1 + (node.settings.default_pool.warm_eni_target or 0)
-    return Allocation(blocks, 0, blocks) if node.settings.default_pool.prefixes else Allocation(blocks, blocks)
+        blocks *= 1 + (node.pool.warm_eni_target or 0)
+    if node.pool.prefixes:
+        return Allocation(own=blocks, prefixes=blocks)
+    return Allocation(own=blocks, addresses=blocks)
 
 
 def surely_fit(projected: Projection, demands: Iterable[tuple[Node, Allocation]]) -> bool:
     """From EC2's counts alone: true if each subnet could serve, by itself, all the nodes that may ask it."""
     asked: dict[str, Allocation] = {}
     for node, allocation in demands:
-        without_enis = replace(
-            node, enis=node.enis[:1], settings=node.settings.with_default_pool(use_primary_eni=False)
-        )
+        without_enis = replace(node.with_pool(use_primary_eni=False), enis=node.enis[:1])
         if not projected.usable_subnets(without_enis):
             return False  # no subnet takes a new ENI
         for subnet_id in projected.usable_subnets(node):
@@ -223,7 +226,7 @@ def surely_fit(projected: Projection, demands: Iterable[tuple[Node, Allocation]]
 
 def limitations(node: Node) -> list[str]:
     """What the instance type rules out, whatever the subnets have."""
-    snapshot = PoolSnapshot(_pool(node, ()), node.settings, _NOW)
+    snapshot = _snapshot(node, ())
     found = targets.beyond_capacity(snapshot)
     if node.containers > snapshot.counts.capacity:
         found.append(
@@ -233,7 +236,7 @@ def limitations(node: Node) -> list[str]:
 
 
 def capacity(node: Node) -> int:
-    return PoolSnapshot(_pool(node, ()), node.settings, _NOW).counts.capacity
+    return _snapshot(node, ()).counts.capacity
 
 
 def _endless(subnet_id: str) -> Subnet:
@@ -250,37 +253,44 @@ def _surely_gives(details: SubnetDetails, allocation: Allocation) -> bool:
 
 def _predict(node: Node, subnets: Sequence[Subnet]) -> dict[str, Allocation]:
     """Falling back to single addresses does not count as meeting a target in prefixes."""
-    start = _pool(node, subnets)
+    start = _state_of(node, subnets)
     end, writes = dry_run.predict_run(start, node.settings.with_default_pool(prefix_fallback=False), _NOW)
+    enis = {**start.enis, **end.enis}
     allocations: dict[str, Allocation] = {}
     for write in writes:
-        if isinstance(write, (AssignIpv4, Create)):
-            subnet_id = write.subnet if isinstance(write, Create) else {**start.enis, **end.enis}[write.eni].subnet
-            counts = (0, write.count) if write.prefixes else (write.count, 0)
-            added = Allocation(int(isinstance(write, Create)), *counts)
-            allocations[subnet_id] = allocations.get(subnet_id, Allocation()) + added
+        if isinstance(write, Create):
+            subnet_id, own = write.subnet, 1
+        elif isinstance(write, AssignIpv4):
+            subnet_id, own = enis[write.eni].subnet, 0
+        else:
+            continue
+        added = Allocation(own, prefixes=write.count) if write.prefixes else Allocation(own, addresses=write.count)
+        allocations[subnet_id] = allocations.get(subnet_id, Allocation()) + added
     return allocations
 
 
-def _pool(node: Node, subnets: Sequence[Subnet]) -> NodeState:
+def _snapshot(node: Node, subnets: Sequence[Subnet]) -> PoolSnapshot:
+    return PoolSnapshot(_state_of(node, subnets), node.settings, _NOW)
+
+
+def _state_of(node: Node, subnets: Sequence[Subnet]) -> NodeState:
     """The node's containers are entered as waiting callers, which every policy counts as demand."""
     enis: dict[str, Eni] = {}
     blocks = []
     for device, held in enumerate(node.enis):
         eni = Eni(f"eni-{device}", held.role, "", "", held.subnet, device=device, delete_on_termination=True)
-        enis[eni.id] = replace(eni, groups=node.settings.default_pool.security_groups)
+        enis[eni.id] = replace(eni, groups=node.pool.security_groups)
         blocks += [Block(f"241.{device}.0.{index}/32", eni.id) for index in range(held.addresses)]
         blocks += [Block(f"242.{device}.{index}.0/28", eni.id) for index in range(held.prefixes)]
-    known: Mapping[str, Subnet] = {
-        **{held.subnet: replace(_endless(held.subnet), free=0) for held in node.enis},
-        **{subnet.id: subnet for subnet in subnets},
-    }
-    pool = replace(
+    known = {held.subnet: replace(_endless(held.subnet), free=0) for held in node.enis}
+    known.update({subnet.id: subnet for subnet in subnets})
+    waiting = {str(number): Waiter(math.inf) for number in range(node.containers)}
+    state = replace(
         dry_run.new_node_pool(node.limits),
         enis=enis,
         subnets=known,
-        pools={DEFAULT_POOL: PoolState(waiting={str(number): Waiter(math.inf) for number in range(node.containers)})},
+        pools={DEFAULT_POOL: PoolState(waiting=waiting)},
         read_at=_NOW,
         subnets_read_at=_NOW,
     )
-    return dry_run.assume_configured(pool.with_blocks(blocks))
+    return dry_run.assume_configured(state.with_blocks(blocks))

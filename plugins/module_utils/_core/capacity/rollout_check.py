@@ -6,6 +6,7 @@ one more. Only a close case reads the instance types and maps the subnets.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -53,32 +54,38 @@ def shortfalls(client: Client, members: Sequence[Member]) -> list[str]:
     demands = _exactly(client, demands)
     if projection.surely_fit(rough, ((demand.node, demand.allocation) for demand in demands)):
         return []
-    reached = {each for demand in demands for each in (demand.node.enis[0].subnet, *rough.usable_subnets(demand.node))}
+    reached = set()
+    for demand in demands:
+        reached.add(demand.node.enis[0].subnet)
+        reached.update(rough.usable_subnets(demand.node))
     mapped = subnet_reads.with_contents(client, [each for each in summaries if each.id in reached])
     return _warnings(Projection(map(FreeSpace.of, mapped)), demands)
 
 
 def _exactly(client: Client, demands: Sequence[_NodeDemand]) -> list[_NodeDemand]:
-    limits, planner = calls.find_limits(client, (demand.member.instance_type for demand in demands)), Projection()
-    typed = ((demand.member, replace(demand.node, limits=limits[demand.member.instance_type])) for demand in demands)
-    return [
-        _NodeDemand(member, node, allocation)
-        for member, node in typed
-        if (allocation := planner.addresses_needed(node)).size
-    ]
+    limits = calls.find_limits(client, [demand.member.instance_type for demand in demands])
+    projected = Projection()
+    exact = []
+    for demand in demands:
+        node = replace(demand.node, limits=limits[demand.member.instance_type])
+        allocation = projected.addresses_needed(node)
+        if allocation.size:
+            exact.append(_NodeDemand(demand.member, node, allocation))
+    return exact
 
 
 def _nodes(members: Sequence[Member], enis: Sequence[DescribedEni]) -> list[tuple[Member, Node]]:
     by_instance: dict[str, list[DescribedEni]] = {}
     for eni in enis:
         by_instance.setdefault(eni.instance_id, []).append(eni)
-    held = [
-        (member, projection.eni_blocks(by_instance.get(member.instance_id, ()), member.instance_id))
-        for member in members
-    ]
-    if not any(eni_blocks for member, eni_blocks in held):
+    nodes = []
+    for member in members:
+        held = projection.eni_blocks(by_instance.get(member.instance_id, ()), member.instance_id)
+        if held:
+            nodes.append((member, Node(member.settings, projection.WIDEST, held)))
+    if not nodes:
         raise VpcnetError(f"its AWS account does not have the instance {members[0].instance_id}")
-    return [(member, Node(member.settings, projection.WIDEST, eni_blocks)) for member, eni_blocks in held if eni_blocks]
+    return nodes
 
 
 def _warnings(projected: Projection, demands: Sequence[_NodeDemand]) -> list[str]:
@@ -89,20 +96,24 @@ def _warnings(projected: Projection, demands: Sequence[_NodeDemand]) -> list[str
     short: dict[tuple[tuple[str, ...], bool], dict[str, int]] = {}
     for demand in demands:
         if lacking := projected.fill(demand.node):
-            group = tuple(projected.usable_subnets(demand.node)), demand.node.settings.default_pool.prefixes
+            group = tuple(projected.usable_subnets(demand.node)), demand.node.pool.prefixes
             short.setdefault(group, {})[demand.member.host] = lacking
-    return [
-        f"the fleet's targets cannot fit: {_amount(sum(hosts.values()), prefixes)} short, on {_some(list(hosts))}; "
-        f"{', '.join(before[each] for each in subnets) or _NO_SUBNET}. "
-        "Lower the targets, or add a subnet to vpcnet_subnets."
-        for (subnets, prefixes), hosts in short.items()
-    ]
+    warnings = []
+    for (subnets, prefixes), hosts in short.items():
+        room = ", ".join(before[each] for each in subnets) or _NO_SUBNET
+        warnings.append(
+            f"the fleet's targets cannot fit: {_amount(sum(hosts.values()), prefixes)} short, on {_some(list(hosts))}; "
+            f"{room}. Lower the targets, or add a subnet to vpcnet_subnets."
+        )
+    return warnings
 
 
 def _amount(addresses: int, prefixes: bool) -> str:
-    count = -(-addresses // PREFIX_SIZE) if prefixes else addresses
-    return f"{count} {'prefix' if prefixes else 'address'}{'' if count == 1 else 'es'}"
+    count = math.ceil(addresses / PREFIX_SIZE) if prefixes else addresses
+    noun = "prefix" if prefixes else "address"
+    return f"1 {noun}" if count == 1 else f"{count} {noun}es"
 
 
 def _some(hosts: list[str]) -> str:
-    return ", ".join(hosts[:_NAMED]) + (f" and {len(hosts) - _NAMED} more" if len(hosts) > _NAMED else "")
+    named = ", ".join(hosts[:_NAMED])
+    return f"{named} and {len(hosts) - _NAMED} more" if len(hosts) > _NAMED else named

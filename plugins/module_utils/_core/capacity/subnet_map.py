@@ -61,7 +61,11 @@ def draw(details: SubnetDetails) -> SubnetMap:
             cells.append(Cell(cidr, "prefix", PREFIX_SIZE, 0))
             continue
         used = len(offsets & singles)
-        state: State = "partly_used" if used else "reserved" if offsets & barred else "free"
+        state: State = "free"
+        if used:
+            state = "partly_used"
+        elif offsets & barred:
+            state = "reserved"
         cells.append(Cell(cidr, state, used, len(offsets - singles - barred - for_prefixes)))
     # EC2's count leaves out a prefix reservation from the start, but an explicit one only as it is assigned.
     idle_reserved = {each for each in for_prefixes - singles - by_aws if each - each % PREFIX_SIZE not in prefixes}
@@ -88,7 +92,9 @@ def consumer_of(subnet_eni: SubnetEni) -> tuple[str, str]:
         return "aws_node", found.get(_AWS_NODE_CLUSTER, "")
     if subnet_eni.service:
         return "service", subnet_eni.service
-    return ("instance" if subnet_eni.eni.instance_id.startswith("i-") else "other"), ""
+    if subnet_eni.eni.instance_id.startswith("i-"):
+        return "instance", ""
+    return "other", ""
 
 
 def _consumers(details: SubnetDetails) -> tuple[Consumer, ...]:
@@ -96,10 +102,11 @@ def _consumers(details: SubnetDetails) -> tuple[Consumer, ...]:
     for subnet_eni in details.enis:
         eni = subnet_eni.eni
         prefixes = sum(not cidr.endswith("/32") for cidr in eni.cidrs)
+        own = 1 if eni.address else 0
         totals.setdefault(consumer_of(subnet_eni), Counter()).update(
             enis=1,
             unattached_enis=int(eni.state == "unattached"),
-            addresses=bool(eni.address) + len(eni.cidrs) + prefixes * (PREFIX_SIZE - 1),
+            addresses=own + len(eni.cidrs) + prefixes * (PREFIX_SIZE - 1),
             prefixes=prefixes,
         )
     found = (Consumer(kind, name, **total) for (kind, name), total in totals.items())
@@ -112,14 +119,20 @@ def _in_use(details: SubnetDetails, base: int) -> tuple[set[int], set[int]]:
     prefixes: set[int] = set()
     for subnet_eni in details.enis:
         for block in filter(None, (subnet_eni.eni.address, *subnet_eni.eni.cidrs)):
-            address, length = block.partition("/")[::2]
-            (prefixes if length == "28" else singles).add(int(ipaddress.IPv4Address(address)) - base)
+            address, _slash, length = block.partition("/")
+            offset = int(ipaddress.IPv4Address(address)) - base
+            if length == "28":
+                prefixes.add(offset)
+            else:
+                singles.add(offset)
     return singles, prefixes
 
 
 def _reserved(details: SubnetDetails, kind: str, base: int) -> set[int]:
     offsets: set[int] = set()
-    for network in (ipaddress.IPv4Network(each.cidr) for each in details.reservations if each.kind == kind):
-        start = int(network.network_address) - base
-        offsets.update(range(start, start + network.num_addresses))
+    for reservation in details.reservations:
+        if reservation.kind == kind:
+            network = ipaddress.IPv4Network(reservation.cidr)
+            start = int(network.network_address) - base
+            offsets.update(range(start, start + network.num_addresses))
     return offsets

@@ -28,13 +28,17 @@ def ensure(request: Request, connection: Connection, timeout: int, *, check: boo
     if identity:
         request = replace(request, instance_id=identity.instance_id)
     session = Session()
-    settings = session.stored_settings() if identity else None
-    client = Client(connection.on_node(settings or Settings(), identity) if identity else connection, retrying=True)
+    settings = None
+    if identity:
+        settings = session.stored_settings()
+        connection = connection.on_node(settings or Settings(), identity)
+    client = Client(connection, retrying=True)
     # The pool takes device indexes too, so it waits.
     with session.locked(timeout, allow_aws_node=True) if settings and not check else contextlib.nullcontext():
         view = _observe(client, request, identity, settings.fleet if settings else "default")
         planned, writes = plan.predict_run(request, view)
-        risk = public_address.risk(view.others, growing=True) if any(isinstance(w, Attach) for w in writes) else ""
+        attaches = any(isinstance(write, Attach) for write in writes)
+        risk = public_address.risk(view.others, growing=True) if attaches else ""
         warnings = [f"{risk}. {public_address.ELASTIC_IP}."] if risk else []
         if check or not writes:
             steps = [plan.describe_step(write) for write in writes]
@@ -54,7 +58,8 @@ def _result(
     """The diff shows what was planned, so that it is the same in check mode and in a run."""
     result = RunResult(list(map(Change, steps)), values={"interface": plan.report(eni)} if eni else {})
     if steps:
-        result.before, result.after = (plan.report(side) if side else {} for side in (before, planned))
+        result.before = plan.report(before) if before else {}
+        result.after = plan.report(planned) if planned else {}
     return result
 
 

@@ -18,9 +18,14 @@ def blocks(eni: DescribedEni, prefixes: bool) -> list[str]:
 
 def writes(request: Request, eni: DescribedEni) -> Iterator[AssignIpv6 | UnassignIpv6]:
     """They follow the ENI's creation, since its subnet may give it an address unasked."""
-    named, counts = request.ipv6_addresses or (), {False: request.ipv6_address_count, True: request.ipv6_prefix_count}
-    going = [cidr for cidr in blocks(eni, False) if request.purge_ipv6_addresses and cidr not in named]
-    going += [cidr for kind, count in counts.items() if count is not None for cidr in blocks(eni, kind)[count:]]
+    named = request.ipv6_addresses or ()
+    counts = {False: request.ipv6_address_count, True: request.ipv6_prefix_count}
+    going = []
+    if request.purge_ipv6_addresses:
+        going = [cidr for cidr in blocks(eni, False) if cidr not in named]
+    for prefixes, count in counts.items():
+        if count is not None:
+            going += blocks(eni, prefixes)[count:]
     if going:
         yield UnassignIpv6(eni.id, tuple(going))
     if lacking := tuple(cidr for cidr in named if cidr not in blocks(eni, False)):

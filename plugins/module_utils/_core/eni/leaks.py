@@ -35,4 +35,8 @@ def _judge(eni: DescribedEni, min_age: int, now: float) -> UnattachedEni:
         age = int(now) - calendar.timegm(time.strptime(eni.tags.get(tags.CREATED_AT, ""), "%Y-%m-%dT%H:%M:%SZ"))
     except ValueError:
         return UnattachedEni(eni, None, "no_timestamp")
-    return UnattachedEni(eni, age, "elastic_ip" if eni.elastic else "too_young" if age < min_age else "")
+    if eni.elastic:
+        return UnattachedEni(eni, age, "elastic_ip")
+    if age < min_age:
+        return UnattachedEni(eni, age, "too_young")
+    return UnattachedEni(eni, age)

@@ -26,7 +26,7 @@ class Context:
     settings: Settings
     patience: float  # seconds for each wait
     journal: Journal
-    found: NodeState  # what a pool would learn from its first reads
+    node: NodeState  # what a pool would learn from its first reads
     primary: DescribedEni
     limits: Limits
 
@@ -65,8 +65,8 @@ class Context:
         self.wait(is_shown, f"reads of {eni_id} do not show it")
 
     def wait_for_metadata(self, eni: DescribedEni, cidr: str, *, listed: bool) -> None:
-        otherwise = f"the metadata service {'does not list' if listed else 'still lists'} {cidr}"
-        self.wait(lambda: (cidr in metadata.blocks_of(eni.mac)) == listed, otherwise)
+        verb = "does not list" if listed else "still lists"
+        self.wait(lambda: (cidr in metadata.blocks_of(eni.mac)) == listed, f"the metadata service {verb} {cidr}")
 
     def _attempts(self) -> Iterator[int]:
         return retry.attempts(0.1, 1, deadline=time.monotonic() + self.patience)

@@ -25,39 +25,19 @@ _SOME_TIMEOUTS = Timeouts(udp=60)
 # So many tries in a row without an answer are no accident.
 _SILENT_TRIES = 2
 _SOURCE_CHECK_TRIES = 15
-_IN_WORDS = {
-    "delete_on_termination": "delete-on-termination",
-    "groups": "security groups",
-    "timeouts": "connection-tracking timeouts",
-    "ena_express": "ENA Express",
-}
 
 
 def create(report: Report, context: Context) -> tuple[DescribedEni, tuple[int, int]] | None:
     """The ENI, which has one secondary address, and a free card and device for it."""
-    node, settings = context.found, context.settings
+    settings = context.settings
+    started = time.time()
+    place = _free_place(context)
     made: list[DescribedEni] = []
-    attached = {eni.place for eni in node.enis.values()}
-    place = placement.free_place(context.limits.cards, attached) if len(attached) < context.limits.enis else None
-
-    def request() -> steps.Create:
-        subnet = next(
-            (each for each in subnets.permitted(node, settings, settings.default_pool) if each.free > 1), None
-        )
-        if subnet is None:
-            raise VpcnetError("no subnet that the pool may use has two free addresses: check vpcnet_subnets")
-        ours = tags.ownership("pool", settings.fleet, node.identity.instance_id, started)
-        marks = {**settings.default_pool.tags, **ours, journal.TAG: context.journal.run}
-        timeouts = eni_options.timeouts(settings, context.primary.timeouts)
-        groups = settings.default_pool.security_groups or context.primary.groups
-        return steps.Create(
-            subnet.id, groups, marks, 1, token=context.journal.run, timeouts=timeouts, ipv6=settings.ipv6
-        )
 
     def first() -> None:
         if place is None:
             raise VpcnetError("the instance has as many ENIs as it can take: drain it, or test another node")
-        step = request()
+        step = _creation(context, started)
         context.note(has_eni=True)
         try:
             made.extend(context.call(step).enis)
@@ -71,18 +51,45 @@ def create(report: Report, context: Context) -> tuple[DescribedEni, tuple[int, i
             raise VpcnetError(f"the answer lists {len(made[0].ipv6_prefixes)} IPv6 prefixes")
 
     def again() -> None:
-        if (second := context.call(request()).enis[0]).id != made[0].id:
+        second = context.call(_creation(context, started)).enis[0]
+        if second.id != made[0].id:
             context.call(steps.Delete(second.id), _is_too_early)
             raise VpcnetError("EC2 made a second one")
 
     def is_listed() -> None:
-        context.wait_for_read(made[0].id, lambda read: tags.of_pool(read.tags, node.identity.instance_id))
+        context.wait_for_read(made[0].id, lambda read: tags.of_pool(read.tags, context.node.identity.instance_id))
 
-    started = time.time()
-    if not (report.step("create", "EC2 creates an ENI with tags, groups and one address.", first) and place):
+    if not report.step("create", "EC2 creates an ENI with tags, groups and one address.", first) or place is None:
         return None
     report.step("client_token", "The same request again gives the same ENI.", again)
-    return (made[0], place) if report.step("read_created", "Reads show the ENI with its tags.", is_listed) else None
+    if not report.step("read_created", "Reads show the ENI with its tags.", is_listed):
+        return None
+    return made[0], place
+
+
+def _free_place(context: Context) -> tuple[int, int] | None:
+    taken = {eni.place for eni in context.node.enis.values()}
+    if len(taken) >= context.limits.enis:
+        return None
+    return placement.free_place(context.limits.cards, taken)
+
+
+def _creation(context: Context, created_at: float) -> steps.Create:
+    node, settings, run = context.node, context.settings, context.journal.run
+    pool = settings.default_pool
+    with_room = [subnet for subnet in subnets.permitted(node, settings, pool) if subnet.free > 1]
+    if not with_room:
+        raise VpcnetError("no subnet that the pool may use has two free addresses: check vpcnet_subnets")
+    ours = tags.ownership("pool", settings.fleet, node.identity.instance_id, created_at)
+    return steps.Create(
+        subnet=with_room[0].id,
+        groups=pool.security_groups or context.primary.groups,
+        tags={**pool.tags, **ours, journal.TAG: run},
+        count=1,
+        token=run,
+        timeouts=eni_options.timeouts(settings, context.primary.timeouts),
+        ipv6=settings.ipv6,
+    )
 
 
 def unassign(context: Context, eni: DescribedEni, cidrs: tuple[str, ...]) -> None:
@@ -111,8 +118,8 @@ class Attached:
         if has_link:
             self._carry("address", "address", partial(self._assign, prefixes=False))
             self._carry("prefix", "prefix", partial(self._assign, prefixes=True))
-        if has_link and self._context.settings.ipv6:
-            self._carry("ipv6_prefix", "IPv6 prefix", self._assign_ipv6)
+            if self._context.settings.ipv6:
+                self._carry("ipv6_prefix", "IPv6 prefix", self._assign_ipv6)
         self._step("address_limit", "EC2 refuses more addresses than the instance type allows.", self._overfill)
         in_use = partial(refused, steps.Delete(eni.id), lambda failure: failure.eni_in_use)
         self._step("in_use", "EC2 refuses to delete an attached ENI.", in_use)
@@ -120,7 +127,7 @@ class Attached:
             self._step("delete", "EC2 deletes the ENI, and reads show that.", self._delete)
 
     def _attach(self, step: steps.Attach) -> None:
-        hiding.hide(self._context.found, self._eni.mac)
+        hiding.hide(self._context.node, self._eni.mac)
         self._attachment = self._context.call(step, _is_too_early).attachment
 
     def _take_link(self) -> None:
@@ -130,23 +137,25 @@ class Attached:
         context, eni = self._context, self._eni
         timeouts = eni_options.with_timeouts(_SOME_TIMEOUTS, eni.timeouts)
 
-        def modify(step: steps.Step, field: str, wanted: object, *, possible: bool = True) -> None:
+        def modify(step: steps.Step, field: str, wanted: object, *, possible: bool) -> None:
             if not possible:
                 raise Skip("The instance type does not have this.")
             context.call(step, _is_too_early)
             context.wait_for_read(eni.id, lambda read: getattr(read, field) == wanted)
 
-        express = EnaExpress(enabled=True)
-        changes: dict[str, tuple[steps.Step, object, bool]] = {
-            "delete_on_termination": (steps.DeleteOnTermination(eni.id, self._attachment), True, True),
-            "groups": (steps.SetGroups(eni.id, eni.groups), eni.groups, True),
-            # Like prefixes, these need Nitro.
-            "timeouts": (steps.SetTimeouts(eni.id, timeouts), timeouts, context.limits.prefixes),
-            "ena_express": (steps.SetEnaExpress(eni.id, express), express, bool(context.limits.ena_express)),
-        }
-        for name, (step, wanted, possible) in changes.items():
-            claim = f"EC2 sets the ENI's {_IN_WORDS[name]}, and reads show that."
-            self._step(name, claim, partial(modify, step, name, wanted, possible=possible))
+        def check(field: str, words: str, step: steps.Step, wanted: object, *, possible: bool = True) -> None:
+            claim = f"EC2 sets the ENI's {words}, and reads show that."
+            self._step(field, claim, partial(modify, step, field, wanted, possible=possible))
+
+        deleting = steps.DeleteOnTermination(eni.id, self._attachment)
+        check("delete_on_termination", "delete-on-termination", deleting, True)
+        check("groups", "security groups", steps.SetGroups(eni.id, eni.groups), eni.groups)
+        is_nitro = context.limits.prefixes
+        check(
+            "timeouts", "connection-tracking timeouts", steps.SetTimeouts(eni.id, timeouts), timeouts, possible=is_nitro
+        )
+        express, has_express = EnaExpress(enabled=True), bool(context.limits.ena_express)
+        check("ena_express", "ENA Express", steps.SetEnaExpress(eni.id, express), express, possible=has_express)
 
     def _carry(self, name: str, noun: str, assign: Callable[[], str | None]) -> None:
         context, eni = self._context, self._eni
@@ -154,7 +163,7 @@ class Attached:
             return
         (cidr,) = self._cidrs
         address = address_at(span(cidr)[-1])
-        beside = partial(wire.sending_from, self._namespace, eni.mac, address, context.found.subnets[eni.subnet].cidr)
+        beside = partial(wire.sending_from, self._namespace, eni.mac, address, context.node.subnets[eni.subnet].cidr)
 
         def send() -> str:
             with beside():
@@ -175,7 +184,8 @@ class Attached:
         is_listed = partial(context.wait_for_metadata, eni, cidr, listed=True)
         self._step(f"{name}_metadata", f"The metadata service lists the {noun}.", is_listed)
         give_back = partial(unassign, context, eni, (cidr,))
-        if self._step(f"unassign_{name}", f"EC2 takes the {noun} back.", give_back) and carried and name == "address":
+        returned = self._step(f"unassign_{name}", f"EC2 takes the {noun} back.", give_back)
+        if name == "address" and carried and returned:
             self._step("source_check", "The VPC no longer answers the address that went back.", stays_silent)
 
     def _assign(self, prefixes: bool) -> None:
@@ -201,11 +211,12 @@ class Attached:
 
     def _overfill(self) -> str:
         too_many = self._context.limits.slots + 1
-        if self._context.found.subnets[self._eni.subnet].free < 2 * too_many:
+        if self._context.node.subnets[self._eni.subnet].free < 2 * too_many:
             raise Skip("The subnet has too few free addresses to try.")
         return self._context.expect_refusal(steps.AssignIpv4(self._eni.id, too_many), lambda failure: failure.eni_full)
 
     def _detach(self) -> None:
+        """This and the deletion test EC2's own answers, which eni/removal.py would forgive. That cleans up later."""
         self._context.call(steps.Detach(self._eni.id, self._attachment))
         with netns.entered(self._namespace):
             self._context.wait(lambda: not wire.find_link(self._eni.mac), "its link is still there")
@@ -216,8 +227,9 @@ class Attached:
         context.note(has_eni=False)
         context.wait(lambda: not context.read(self._eni.id), f"reads still show {self._eni.id}")
         failure = calls.perform(context.client, delete).failure
-        if not (failure and failure.eni_not_found):
-            raise VpcnetError(f"a second deletion was not refused as expected: {failure and failure.message}")
+        if failure is None or not failure.eni_not_found:
+            answer = failure.message if failure else None
+            raise VpcnetError(f"a second deletion was not refused as expected: {answer}")
 
 
 def _is_too_early(failure: Failure) -> bool:

@@ -26,6 +26,18 @@ class Permission:
 def lacking(error: Ec2Error, *, on_primary: bool) -> Permission:
     """One call may need several, such as CreateTags for a creation. IAM names the first that it misses."""
     said = _REFUSED.search(error.detail)
-    action, resource = (said[1], said[2] or "") if said else (error.action, "")
-    otherwise = "Read" if action.startswith("Describe") else "FillPrimaryEnis" if on_primary else "ManagePoolEnis"
-    return Permission(f"ec2:{action}", resource, _BY_RESOURCE.get(resource) or _BY_ACTION.get(action, otherwise))
+    if said:
+        action, resource = said[1], said[2] or ""
+    else:
+        action, resource = error.action, ""
+    return Permission(f"ec2:{action}", resource, _statement(action, resource, on_primary=on_primary))
+
+
+def _statement(action: str, resource: str, *, on_primary: bool) -> str:
+    if resource in _BY_RESOURCE:
+        return _BY_RESOURCE[resource]
+    if action in _BY_ACTION:
+        return _BY_ACTION[action]
+    if action.startswith("Describe"):
+        return "Read"
+    return "FillPrimaryEnis" if on_primary else "ManagePoolEnis"

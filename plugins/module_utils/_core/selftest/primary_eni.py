@@ -22,7 +22,7 @@ _IN_NO_SUBNET = ("100::/80",)
 def permissions(report: Report, context: Context) -> bool:
     """These calls have no dry run, so each names what no ENI can have, such as the VPC router's address."""
     eni = context.primary
-    router = gateway(context.found.subnets[eni.subnet].cidr)
+    router = gateway(context.node.subnets[eni.subnet].cidr)
 
     def refused(step: Step) -> str:
         if not context.settings.default_pool.use_primary_eni:
@@ -36,10 +36,9 @@ def permissions(report: Report, context: Context) -> bool:
     if context.settings.ipv6:
         claims["may_unassign_ipv6"] = "return IPv6 prefixes of", UnassignIpv6(eni.id, _IN_NO_SUBNET)
         claims["may_assign_ipv6"] = "assign IPv6 prefixes to", AssignIpv6(eni.id, cidrs=_IN_NO_SUBNET)
-    held = [
-        report.step(name, f"The node may {verb} the primary ENI.", partial(refused, step), on_primary=True)
-        for name, (verb, step) in claims.items()
-    ]
+    held = []
+    for name, (verb, step) in claims.items():
+        held.append(report.step(name, f"The node may {verb} the primary ENI.", partial(refused, step), on_primary=True))
     return all(held)
 
 

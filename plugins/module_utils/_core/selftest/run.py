@@ -64,41 +64,58 @@ def run(settings: Settings, patience: float, lent: Path | None, secrets: list[st
             with netns.throwaway() as namespace:
                 _steps(report, client, settings, patience, identity, namespace)
                 report.step("put_back", "EC2 and the node are as they were.", put_back)
-    left = journal.load()
-    described = {"instance_type": identity.instance_type, "region": identity.region, "zone": identity.zone}
-    described.update(kernel=os.uname().release, cpu=os.uname().machine, python=sys.version.split()[0])
+    left = None
+    if entry := journal.load():
+        left = {"run": entry.run, "eni": entry.has_eni, "address": entry.address}
     return {
         "version": VERSION,
-        "node": {**described, "instance_id": identity.instance_id, "has_pool": session.has_pool},
+        "node": _node_facts(identity, has_pool=session.has_pool),
         "seconds": round(time.time() - started, 1),
         "calls": dict(sorted(client.calls.items())),
         **report.as_document(secrets),
-        "left": {"run": left.run, "eni": left.has_eni, "address": left.address} if left else None,
+        "left": left,
+    }
+
+
+def _node_facts(identity: Identity, *, has_pool: bool) -> dict[str, Any]:
+    return {
+        "instance_type": identity.instance_type,
+        "region": identity.region,
+        "zone": identity.zone,
+        "kernel": os.uname().release,
+        "cpu": os.uname().machine,
+        "python": sys.version.split()[0],
+        "instance_id": identity.instance_id,
+        "has_pool": has_pool,
     }
 
 
 def _steps(
     report: Report, client: Client, settings: Settings, patience: float, identity: Identity, namespace: int
 ) -> None:
-    node, primary = survey.read(report, client, identity) or (None, None)
-    if not (node and primary and node.limits):
+    surveyed = survey.read(report, client, identity)
+    if surveyed is None:
         return
-    if settings.ipv6 and not report.step(
-        "ipv6", "The node can have IPv6.", partial(_check_ipv6, node, settings, primary.mac)
-    ):
+    node, primary = surveyed
+    if node.limits is None:
         return
-    fresh = Journal(str(uuid.uuid4()), identity.instance_id)
-    context = Context(client, settings, patience, fresh, node, primary, node.limits)
+    check_ipv6 = partial(_check_ipv6, node, settings, primary.mac)
+    if settings.ipv6 and not report.step("ipv6", "The node can have IPv6.", check_ipv6):
+        return
+    empty_journal = Journal(str(uuid.uuid4()), identity.instance_id)
+    context = Context(client, settings, patience, empty_journal, node, primary, node.limits)
     primary_eni.own_traffic(report, context)
     may_use_primary = primary_eni.permissions(report, context)
-    eni, place = new_eni.create(report, context) or (None, None)
-    if not (eni and place):
+    created = new_eni.create(report, context)
+    if created is None:
         return
+    eni, place = created
     give_back = partial(new_eni.unassign, context, eni, eni.cidrs)
-    if report.step("unassign", "EC2 takes the ENI's first address back, and reads show that.", give_back):
-        if may_use_primary:
-            primary_eni.borrow(report, context, eni)
-        new_eni.Attached(report, context, eni, namespace).run(place)
+    if not report.step("unassign", "EC2 takes the ENI's first address back, and reads show that.", give_back):
+        return
+    if may_use_primary:
+        primary_eni.borrow(report, context, eni)
+    new_eni.Attached(report, context, eni, namespace).run(place)
 
 
 def _check_ipv6(node: NodeState, settings: Settings, primary_mac: str) -> None:

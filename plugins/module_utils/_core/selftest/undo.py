@@ -32,26 +32,26 @@ def on_loopback(address: str) -> routes.Address[int]:
 
 def everything(client: Client, node: NodeState, seconds: float) -> list[str]:
     """Returns what is left, in words. The journal keeps that for the next run. What the pool holds is not touched."""
-    found = journal.load()
-    if found is None:
+    noted = journal.load()
+    if noted is None:
         return []
-    if found.instance_id != node.identity.instance_id:  # it came with an image
-        found.with_note(has_eni=False, address="")
+    if noted.instance_id != node.identity.instance_id:  # it came with an image
+        noted.with_note(has_eni=False, address="")
         return []
     left = []
     address_cause = eni_cause = ""
-    if found.address:
-        address_cause = _until_done(lambda: _return_address(client, found, node), time.monotonic() + seconds)
+    if noted.address:
+        address_cause = _until_done(lambda: _return_address(client, noted, node), time.monotonic() + seconds)
     if address_cause:
-        left.append(f"{found.address} may still be on {found.primary}: {address_cause}")
+        left.append(f"{noted.address} may still be on {noted.primary}: {address_cause}")
     # After a power cut the pool may have found the ENI by its tags, and given its addresses to containers.
-    is_the_pools = found.eni in node.enis and node.enis[found.eni].exists
-    if found.has_eni and not is_the_pools:
-        eni_cause = _remove_eni(client, found, seconds)
+    is_the_pools = noted.eni in node.enis and node.enis[noted.eni].exists
+    if noted.has_eni and not is_the_pools:
+        eni_cause = _remove_eni(client, noted, seconds)
     if eni_cause:
-        name = found.eni or f"An ENI tagged {journal.TAG}={found.run}"
+        name = noted.eni or f"An ENI tagged {journal.TAG}={noted.run}"
         left.append(f"{name} is left: {eni_cause}")
-    found.with_note(address=found.address if address_cause else "", has_eni=bool(eni_cause))
+    noted.with_note(address=noted.address if address_cause else "", has_eni=bool(eni_cause))
     return left
 
 
@@ -78,30 +78,30 @@ def _until_done(attempt: Callable[[], object], deadline: float) -> str:
     return cause
 
 
-def _is_recent(found: Journal) -> bool:
+def _is_recent(noted: Journal) -> bool:
     """A call may not have arrived yet, or reads may not show it."""
-    return 0 <= time.time() - found.written_at < JOB_SECONDS
+    return 0 <= time.time() - noted.written_at < JOB_SECONDS
 
 
-def _return_address(client: Client, found: Journal, node: NodeState) -> None:
+def _return_address(client: Client, noted: Journal, node: NodeState) -> None:
     with Netlink() as channel, suppress(KernelError):
-        routes.delete(channel, on_loopback(found.address), f"take {found.address} off lo")
-    block = node.block_of(found.address)
+        routes.delete(channel, on_loopback(noted.address), f"take {noted.address} off lo")
+    block = node.block_of(noted.address)
     if block and block.exists:  # EC2 has given it to the pool since
         return
     try:
-        calls.call_minding_gone(client, steps.UnassignIpv4(found.primary, (single(found.address),)))
+        calls.call_minding_gone(client, steps.UnassignIpv4(noted.primary, (single(noted.address),)))
     except Ec2Error as error:
         is_absent = error.code == "InvalidParameterValue"
-        may_yet_arrive = found.is_unanswered and _is_recent(found)
+        may_yet_arrive = noted.is_unanswered and _is_recent(noted)
         if may_yet_arrive or not is_absent:
             raise
 
 
-def _remove_eni(client: Client, found: Journal, seconds: float) -> str:
+def _remove_eni(client: Client, noted: Journal, seconds: float) -> str:
     """Why it is left, if it is. There are two if EC2 did not honour the client token."""
     deadline = time.monotonic() + seconds
-    ours = {f"tag:{journal.TAG}": [found.run], f"tag:{tags.INSTANCE}": [found.instance_id]}
+    ours = {f"tag:{journal.TAG}": [noted.run], f"tag:{tags.INSTANCE}": [noted.instance_id]}
 
     def read_again(eni: steps.DescribedEni) -> steps.DescribedEni:
         """A read that omits the ENI does not prove it gone."""
@@ -110,10 +110,10 @@ def _remove_eni(client: Client, found: Journal, seconds: float) -> str:
 
     def remove_listed() -> None:
         listed = calls.find_enis(client, ours)
-        if not listed and _is_recent(found):
+        if not listed and _is_recent(noted):
             raise VpcnetError("EC2 does not list it yet")
         for eni in listed:
             removal = Removal(partial(calls.call_minding_gone, client), _attempts(deadline))
-            removal.detach_and_delete(eni, found.instance_id, partial(read_again, eni))
+            removal.detach_and_delete(eni, noted.instance_id, partial(read_again, eni))
 
     return _until_done(remove_listed, deadline)

@@ -30,8 +30,8 @@ def exchange(context: Context, subnet_id: str, source: str) -> str:
 
 def who_answers(context: Context, subnet_id: str, source: str) -> Target | None:
     """No security group or network ACL applies to either."""
-    router = Target(gateway(context.found.subnets[subnet_id].cidr))
-    resolvers = [Target(str(ipaddress.IPv4Network(cidr)[2]), traffic.DNS) for cidr in context.found.identity.vpc_cidrs]
+    router = Target(gateway(context.node.subnets[subnet_id].cidr))
+    resolvers = [Target(str(ipaddress.IPv4Network(cidr)[2]), traffic.DNS) for cidr in context.node.identity.vpc_cidrs]
     targets = [router, *resolvers] if family_of(source) == IPV4 else traffic.of_ipv6_subnet(source)
     return next((target for target in targets if traffic.answers(target, source)), None)
 

@@ -24,7 +24,17 @@ def known() -> dict[str, Limits]:
     found = {}
     for line in TABLE.strip().splitlines():
         enis, slots, runs, prefixes, families, sizes = line.split()
-        cards = [int(each) for count, each in (run.split("x") for run in runs.split("+")) for card in range(int(count))]
-        limits = Limits(int(enis), int(slots), tuple(cards), prefixes == "1")
-        found.update({f"{family}.{size}": limits for family in families.split(",") for size in sizes.split(",")})
+        limits = Limits(int(enis), int(slots), _cards(runs), prefixes == "1")
+        for family in families.split(","):
+            for size in sizes.split(","):
+                found[f"{family}.{size}"] = limits
     return found
+
+
+def _cards(runs: str) -> tuple[int, ...]:
+    """The ENIs on each card. 1x8+2x4 is one card with eight, and two with four."""
+    cards = []
+    for run in runs.split("+"):
+        count, enis = run.split("x")
+        cards += [int(enis)] * int(count)
+    return tuple(cards)

@@ -69,7 +69,10 @@ def simulate(trace: Mapping[str, Sequence[Container]], limits: Limits, settings:
     settings = replace(settings.with_default_pool(subnets=()), exclude_addresses=(), adopt_addresses=())
     nodes = [_Node(limits, settings, containers).replay() for containers in trace.values()]
     seconds = sum(node.seconds for node in nodes)
-    idle = sum(node.idle_seconds for node in nodes) / seconds if seconds else sum(n.idle for n in nodes) / len(nodes)
+    if seconds:
+        idle = sum(node.idle_seconds for node in nodes) / seconds
+    else:
+        idle = sum(node.idle for node in nodes) / len(nodes)
     return Replay(
         starts=sum(map(len, trace.values())),
         calls=sum(node.calls for node in nodes),
@@ -90,7 +93,7 @@ class _Node:
         self.now = _EPOCH + containers[0].start
         self.last_start = _EPOCH + containers[-1].start
         self.seconds = self.last_start - self.now
-        self.node = dry_run.predict_run(dry_run.new_node_pool(limits), settings, self.now - _EPOCH / 2)[0]
+        self.state = dry_run.predict_run(dry_run.new_node_pool(limits), settings, self.now - _EPOCH / 2)[0]
         self.queue: dict[Owner, float] = {}  # who waits, in order, and since when
         self.waits: list[float] = []
         self.wake = math.inf
@@ -122,11 +125,14 @@ class _Node:
         news = self.now >= self.wake or bool(self.queue) or not self.settings.cooldown
         self._serve_queue()
         while self.events and self.events[0][0] <= self.now:
-            is_start, owner = self.events.popleft()[1:]
-            (self._start if is_start else self._end)(owner)
-            news |= is_start
+            _at, is_start, owner = self.events.popleft()
+            if is_start:
+                self._start(owner)
+                news = True
+            else:
+                self._end(owner)
         # EC2's answer is too late for a start at the same moment.
-        for job in self.node.jobs:
+        for job in self.state.jobs:
             if _end_of(job) <= self.now:
                 self._finish(job)
                 self._serve_queue()
@@ -137,26 +143,29 @@ class _Node:
         if not self._lease(owner):
             self.waited += 1
             self.queue[owner] = self.now
-            self.node = leasing.wait(self.node, LeaseRequest("container", owner), self.now, math.inf)
+            self.state = leasing.wait(self.state, LeaseRequest("container", owner), self.now, math.inf)
 
     def _end(self, owner: Owner) -> None:
         if owner in self.queue:
             del self.queue[owner]
-            self.node = leasing.give_up(self.node, owner)
+            self.state = leasing.give_up(self.state, owner)
         else:
-            self.node = leasing.release(self.node, owner, self.now)
+            self.state = leasing.release(self.state, owner, self.now)
             if self.settings.cooldown:
                 self.wake = min(self.wake, self.now + self.settings.cooldown)
             else:
                 self._serve_queue()
 
     def _serve_queue(self) -> None:
-        while self.queue and self._lease(first := next(iter(self.queue))):
+        while self.queue:
+            first = next(iter(self.queue))
+            if not self._lease(first):
+                return
             self.waits.append(self.now - self.queue.pop(first))
 
     def _lease(self, owner: Owner) -> bool:
         try:
-            self.node = leasing.lease(self.node, self.settings, LeaseRequest("container", owner), self.now)[0]
+            self.state = leasing.lease(self.state, self.settings, LeaseRequest("container", owner), self.now)[0]
         except NoAddress:
             return False
         return True
@@ -164,40 +173,41 @@ class _Node:
     def _plan(self) -> None:
         """Take every step that is due now, and note when to look again."""
         for _round in range(_MAX_STEPS_AT_ONCE):
-            plan = planner.plan(self.node, self.settings, self.now)
-            self.node = plan.node
+            plan = planner.plan(self.state, self.settings, self.now)
+            self.state = plan.node
             step = plan.step if self.settings.refill == "node" else None
             if step is None or isinstance(step, planner.Wait):
                 self._observe(plan, step.until if step else math.inf)
                 return
             self.jobs += 1
-            self.calls += not isinstance(step, READS)
-            self.node = jobs.reserve(self.node, step, str(self.jobs), self.now)
+            if not isinstance(step, READS):
+                self.calls += 1
+            self.state = jobs.reserve(self.state, step, str(self.jobs), self.now)
             if type(step) not in _SECONDS:
-                self._finish(self.node.jobs[-1])
+                self._finish(self.state.jobs[-1])
         raise VpcnetError("the planner does not settle under these settings: please report them as a bug")
 
     def _finish(self, job: Job) -> None:
-        outcome = dry_run.predict_outcome(self.node, job.step)
-        self.node = dry_run.assume_configured(jobs.record(self.node, self.settings, job.id, outcome, self.now))
+        outcome = dry_run.predict_outcome(self.state, job.step)
+        self.state = dry_run.assume_configured(jobs.record(self.state, self.settings, job.id, outcome, self.now))
 
     def _sample(self) -> None:
-        used = len(self.node.leases)
+        used = len(self.state.leases)
         if not self.samples or (self.samples[-1].held, self.samples[-1].used) != (self.held, used):
             self.samples.append(Sample(self.now - _EPOCH, self.held, used))
 
     def _observe(self, plan: planner.Plan, until: float) -> None:
-        node, snapshot = self.node, plan.snapshots[DEFAULT_POOL]
-        pool = snapshot.pool_state
+        snapshot = plan.snapshots[DEFAULT_POOL]
+        pool_state = snapshot.pool_state
         extra_enis = targets.extra_enis(snapshot)
         self.idle = snapshot.counts.ready + extra_enis
         self.held = len(snapshot.blocks) * snapshot.size + extra_enis
-        moments = [until, min(node.cooling.values(), default=math.inf) + self.settings.cooldown]
-        moments += map(_end_of, node.jobs)
-        if pool.surplus_since is not None:
-            moments.append(pool.surplus_since + plan.needs[DEFAULT_POOL].delay)
+        first_cooled = min(self.state.cooling.values(), default=math.inf) + self.settings.cooldown
+        moments = [until, first_cooled, *map(_end_of, self.state.jobs)]
+        if pool_state.surplus_since is not None:
+            moments.append(pool_state.surplus_since + plan.needs[DEFAULT_POOL].delay)
         if snapshot.pool.auto:
-            moments.append(auto_policy.next_change(pool.demand, self.now) or math.inf)
+            moments.append(auto_policy.next_change(pool_state.demand, self.now) or math.inf)
         self.wake = min((moment for moment in moments if moment > self.now), default=math.inf)
 
 
