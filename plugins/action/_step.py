@@ -8,7 +8,7 @@ from typing import Any
 from ansible.utils.display import Display
 
 from ..module_utils._core.errors import VpcnetError
-from ..plugin_utils import _bundles, _node_code, _variables, _wheels
+from ..plugin_utils import _bundles, _variables, _wheels
 from ..plugin_utils._module_action import Result
 from ..plugin_utils._step_action import StepAction
 
@@ -32,13 +32,14 @@ class ActionModule(StepAction):
         _wheels.pins(_wheels.Target(result["python"], result["cpu"]))
         if self._task.check_mode:
             return result
-        arguments = {
-            "core": _node_code.DIGEST,
-            "libraries": _bundles.libraries_digest(),
-            "core_archive": _bundles.send(self, _bundles.core(result["magic"])),
-        }
+        libraries = None
         if "libraries" in result["needs"]:
             source = _wheels.Source.of(_variables.as_given(("wheel_dir", "wheel_index_url"), variables, self._templar))
-            arguments["libraries_archive"] = _bundles.send(self, _bundles.libraries_for(result, source))
-        self.lacks_code = True
-        return {**self.run_module("_release", arguments, variables), "memo": {**result["memo"], "lacks_code": False}}
+            libraries = _bundles.send(self, _bundles.libraries_for(result, source))
+        if result["is_upgrade"]:
+            installed = self.upgrade(result["magic"], variables, libraries)
+        else:
+            self.lacks_code = True
+            arguments = {**self.release_arguments(result["magic"]), "libraries_archive": libraries}
+            installed = self.run_module("_release", arguments, variables)
+        return {**installed, "memo": {**result["memo"], "lacks_code": False}}

@@ -7,3 +7,4 @@ from ..plugin_utils._module_action import PlainAction
 
 class ActionModule(PlainAction):
     module = "eni"
+    writes_on_node = True

@@ -83,7 +83,7 @@ class ActionModule(ModuleAction):
             if time.monotonic() > deadline:
                 raise VpcnetError("the pool did not settle within wait_timeout: run the play again to go on")
             turns.append(self._next_turn((job, perform(job.step)), deadline))
-        return _joined(turns)
+        return _joined(first.get("steps", []), turns)
 
     def _bounds(self, params: Mapping[str, Any]) -> settings.Settings:
         """What the node's steps are held to. A task that keeps the stored settings takes it from the inventory."""
@@ -101,9 +101,9 @@ def _decode(turn: _Result) -> Any:
         raise VpcnetError(f"the node's request cannot be read: {error}") from None
 
 
-def _joined(turns: list[_Result]) -> _Result:
+def _joined(upgrading: list[str], turns: list[_Result]) -> _Result:
     last = turns[-1]
-    steps = [step for turn in turns for step in turn.get("steps", ())]
+    steps = upgrading + [step for turn in turns for step in turn.get("steps", ())]
     if last.get("failed"):
         return {**last, "changed": bool(steps), "steps": steps}
     diff = {"before": turns[0]["diff"]["before"], "after": last["diff"]["after"]}

@@ -57,7 +57,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.errors import VpcnetError
-from ..module_utils._glue import install, results, role_options, steps
+from ..module_utils._glue import install, results, role_options, steps, upgrade
 from ..module_utils._glue.boundary import Result, run
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
@@ -82,11 +82,15 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "take_over": {"type": "bool", "default": False},
     "prove_start": {"type": "bool", "default": True},
 }
+_BEFORE_AN_UPGRADE = ("identity", "preflight", "code")
 
 
 def work(module: AnsibleModule) -> Result:
     install.require_root()
-    result = results.finish(module, steps.PLANS[module.params["step"]](module))
+    step = module.params["step"]
+    if step not in _BEFORE_AN_UPGRADE:
+        upgrade.first(module)  # in check mode, the step `code` predicts it
+    result = results.finish(module, steps.PLANS[step](module))
     result["answers"] = {} if result["changed"] else _answers(module)
     return result
 

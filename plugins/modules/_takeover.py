@@ -41,7 +41,7 @@ from ..module_utils._core.install.cni import declared
 from ..module_utils._core.node import aws_node, exchange
 from ..module_utils._core.pool import settings
 from ..module_utils._core.takeover import adoption, handback, survey
-from ..module_utils._glue import install, results
+from ..module_utils._glue import install, results, upgrade
 from ..module_utils._glue.boundary import Result, run
 
 _STEPS = ["plan", "adopt", "finish", "plan_handback", "stop", "release", "withdraw"]
@@ -50,6 +50,8 @@ _STEPS = ["plan", "adopt", "finish", "plan_handback", "stop", "release", "withdr
 def work(module: AnsibleModule) -> Result:
     install.require_root()
     given, step = module.params, module.params["step"]
+    if step not in ("plan", "plan_handback"):
+        upgrade.first(module)
     if step == "finish":
         planned = adoption.finish()
     elif step == "stop":

@@ -89,7 +89,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.node import named_leases
 from ..module_utils._core.node.session import Session
-from ..module_utils._glue import aws, results
+from ..module_utils._glue import aws, results, upgrade
 from ..module_utils._glue.boundary import Result, run
 
 ARGUMENTS = {
@@ -105,11 +105,13 @@ ARGUMENTS = {
 def work(module: AnsibleModule) -> Result:
     given = module.params
     wanted = named_leases.request(given["name"], given["address"], given["interface"])
+    upgrading = upgrade.first(module)
     if given["state"] == "absent":
         done = named_leases.release(Session(), wanted.owner, given["wait_timeout"], check=module.check_mode)
     else:
         connection = aws.connection(given)
         done = named_leases.grant(Session(), wanted, connection, given["wait_timeout"], check=module.check_mode)
+    done.changes[:0] = upgrading
     return results.finish(module, done, listed_as=None)
 
 

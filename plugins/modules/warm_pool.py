@@ -94,7 +94,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils._core.node import configure
 from ..module_utils._core.node.session import Session
 from ..module_utils._core.pool import settings
-from ..module_utils._glue import aws, pool, results
+from ..module_utils._glue import aws, pool, results, upgrade
 from ..module_utils._glue.boundary import Result, run
 
 ARGUMENTS = pool.WARM_POOL
@@ -104,10 +104,13 @@ def work(module: AnsibleModule) -> Result:
     given, check = module.params, module.check_mode
     session, connection = Session(), aws.connection(given)
     wanted = configure.parse_request(session, {name: given[name] for name in settings.OPTIONS}, given["state"])
+    upgrading = upgrade.first(module)
     if given["reconcile"]:
         done = configure.reconcile(session, wanted, connection, given["wait_timeout"], given["_exchange"], check=check)
     else:
         done = configure.store_only(session, wanted, check=check)
+    if not given["_exchange"]:
+        done.changes[:0] = upgrading
     result = results.finish(module, done, listed_as="steps")
     if given["_prove"] and not result["changed"] and "_exchange" not in result:
         from ..module_utils._glue import proof  # most runs do without all that it imports

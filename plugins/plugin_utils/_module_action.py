@@ -8,10 +8,14 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
 
+from ..module_utils._core.errors import VpcnetError
+from ..module_utils._glue import upgrade
 from ..module_utils._glue.launcher import LACKS, ORDER
 from . import _bundles, _node_code, _wheels
 
@@ -21,6 +25,8 @@ Result = dict[str, Any]
 class ModuleAction(ActionBase):
     # Whether the host is known to lack the code. It is then sent at once, which spares the round trip that asks.
     lacks_code = False
+    # Whether the module may ask for an upgrade.
+    writes_on_node = False
 
     def run_module(
         self,
@@ -31,11 +37,58 @@ class ModuleAction(ActionBase):
         libraries: Sequence[str] = (),
         wheels: _wheels.Source | None = None,
     ) -> Result:
-        """`libraries` names the pinned wheels that it cannot do without. A node that lacks them is lent them."""
+        """`libraries` names the pinned wheels that it cannot do without. A node that lacks them is lent them.
+
+        If the module finds an earlier release in its way, the node is upgraded and the module is run again.
+        """
+        in_background = bool(self._task.async_val) and not self._connection.has_native_async
+        run = partial(self._run, name, arguments, task_vars, libraries, wheels, in_background=in_background)
+        # A job in the background could not ask for an upgrade.
+        result = self._run("_upgrade", {}, task_vars) if in_background and self.writes_on_node else {}
+        if upgrade.DUE not in result:
+            result = run()
+        if upgrade.DUE not in result:
+            return result
+        upgraded = self.upgrade(result[upgrade.DUE]["magic"], task_vars)
+        if upgraded.get("failed"):
+            return upgraded
+        Display().warning(upgrade.WARNING)
+        result = run()
+        for key in ("changes", "steps"):
+            if key in result:
+                result[key] = [*upgraded["changes"], *result[key]]
+        return {**result, "changed": True}
+
+    def upgrade(self, magic: str, task_vars: dict[str, Any] | None, libraries_archive: str | None = None) -> Result:
+        """`magic` names the node's byte code. Without new libraries it keeps its own, and nothing is downloaded."""
+        arguments = {
+            **self.release_arguments(magic),
+            "client": _node_code.CNI_PLUGIN,
+            "libraries_archive": libraries_archive,
+        }
+        self.lacks_code = True
+        result = self._run("_upgrade", arguments, task_vars)
+        self.lacks_code = False
+        return result
+
+    def release_arguments(self, magic: str) -> dict[str, Any]:
+        """Sends the core's archive to the node."""
+        archive = _bundles.send(self, _bundles.core(magic))
+        return {"core": _node_code.DIGEST, "libraries": _bundles.libraries_digest(), "core_archive": archive}
+
+    def _run(
+        self,
+        name: str,
+        arguments: Mapping[str, Any],
+        task_vars: dict[str, Any] | None,
+        libraries: Sequence[str] = (),
+        wheels: _wheels.Source | None = None,
+        *,
+        in_background: bool = False,
+    ) -> Result:
         order: dict[str, str] = {"core": _node_code.DIGEST}
         if libraries:
             order["libraries"] = _bundles.libraries_digest()
-        in_background = bool(self._task.async_val) and not self._connection.has_native_async
 
         def launch(given: Mapping[str, Any], *, wrap_async: bool = False) -> Result:
             launcher = f"vpcnet.cni.{_node_code.LAUNCHER}"
@@ -69,7 +122,10 @@ class PlainAction(ModuleAction):
 
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> Result:
         super().run(tmp, task_vars)
-        return self.run_module(self.module, self._task.args, task_vars)
+        try:
+            return self.run_module(self.module, self._task.args, task_vars)
+        except VpcnetError as error:
+            return {"failed": True, "msg": str(error)}
 
 
 def _as_text(archive: bytes) -> str:

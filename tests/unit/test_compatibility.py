@@ -236,8 +236,8 @@ def backup(root):
 READERS = {
     "etc/vpcnet/pool.json": lambda root: Session().settings(),
     "etc/vpcnet/tuning.json": lambda root: host_tuning.stored(),
-    "etc/vpcnet/host.json": lambda root: host._read_record(),
-    "etc/vpcnet/allowlist-before-10-vpcnet.json": lambda root: allowlist._read(next(root.rglob("allowlist-*"))),
+    "etc/vpcnet/host.json": lambda root: host.read_record(),
+    "etc/vpcnet/allowlist-before-10-vpcnet.json": lambda root: allowlist.read_record(next(root.rglob("allowlist-*"))),
     "opt/vpcnet/plugin-dirs.json": lambda root: entry_points.plugin_dirs(),
     "run/vpcnet/tuning/host.json": lambda root: originals.SavedOriginals("host", check=True).load(),
     "run/cni/tuning/job0_eth0.json": backup,

@@ -6,6 +6,7 @@ from pathlib import Path
 
 HOME = Path("/opt/vpcnet")
 CURRENT = HOME / "current"
+UPGRADING = HOME / "upgrading"  # exists from the start of an upgrade to its end
 LIBRARIES = HOME / "lib"
 CONFIG_DIR = Path("/etc/vpcnet")
 STATE_DIR = Path("/var/lib/vpcnet")

@@ -14,6 +14,7 @@ from .._core.aws_node import record
 from .._core.changes import Change, RunResult
 from .._core.install import agent_units, entry_points, host, integrity, ownership, releases, tuning_units
 from .._core.install.cni import declared
+from .._core.install.upgrade import due
 from .._core.node.session import Session
 from .._core.pool import settings
 from .._core.tuning.apply import host_tuning
@@ -40,11 +41,13 @@ def _preflight(module: AnsibleModule) -> RunResult:
 
 
 def _code(module: AnsibleModule) -> RunResult:
-    """It only tells the action which archives to send. The module _release installs them."""
+    """It only tells the action which archives to send. The module _release or _upgrade installs them."""
     needs = releases.needs(_release(module))
-    if not needs:
+    is_upgrade = due.is_due()
+    if not (needs or is_upgrade):
         return RunResult(afterwards=releases.prune)
-    return RunResult([Change(releases.installation_in_words(needs))], values={"needs": needs, **integrity.platform()})
+    change = Change(due.IN_WORDS if is_upgrade else releases.installation_in_words(needs))
+    return RunResult([change], values={"needs": needs or ["core"], "is_upgrade": is_upgrade, **integrity.platform()})
 
 
 def _entry_points(module: AnsibleModule) -> RunResult:

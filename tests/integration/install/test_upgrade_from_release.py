@@ -33,11 +33,6 @@ def test_an_upgrade_changes_no_lease_and_loses_no_packet_and_remove_restores_the
             watching.enter_context(no_packet_lost(peer, address))
         watching.enter_context(no_packet_lost(containers[-1], lab.outside_address))
         watching.enter_context(containers_keep_starting(node))
-        # Until its restart, the old agent shares the store with the new modules.
-        node.play(RUNTIME)
-        for state in ("present", "absent"):
-            assert node.module("ip_lease", {"name": "meanwhile", "state": state})["changed"]
-        assert agent_pid(node) == old_agent
         node.play("vpcnet.cni.site", vars=FIRST.variables)
 
     assert agent_pid(node) != old_agent

@@ -4,6 +4,8 @@ import json
 import random
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +23,13 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel.links impo
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import repair
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.leases import leasing
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Owner
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.store import migrations, records, rescue, schema
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.store import (
+    database,
+    migrations,
+    records,
+    rescue,
+    schema,
+)
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store.database import Store
 
 DATA = Path(__file__).parents[2] / "data"
@@ -125,6 +133,18 @@ def test_a_writer_migrates_both_files_and_a_reader_leaves_them_alone(path):
     assert rescue.load(path) == copy
     assert (sql(path, "PRAGMA user_version"), json.loads(files_beside(path)["rescue.json"])[0]) == ([(3,)], 3)
     assert "metadata-filter.json" in files_beside(path)
+
+
+def test_no_store_is_migrated_while_another_process_has_it_open(path, monkeypatch):
+    monkeypatch.setattr(database, "_ALONE_SECONDS", 0.1)
+    holding = "import sqlite3, sys; held = sqlite3.connect(sys.argv[1]); held.execute('SELECT 1 FROM node').fetchall()"
+    command = [sys.executable, "-c", f"{holding}; print(flush=True); sys.stdin.read()", path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        holder.stdout.readline()
+        with pytest.raises(StoreError, match="still has it open"):
+            read(path)
+        assert (sql(path, "PRAGMA user_version"), owners(read(path, read_only=True))) == ([(1,)], LEASES)
+    assert (owners(read(path)), sql(path, "PRAGMA user_version")) == (LEASES, [(3,)])
 
 
 def test_a_migration_that_fails_changes_nothing(path, monkeypatch):

@@ -184,7 +184,7 @@ def record(texts: Texts) -> None:
 
 
 def missing_sockets() -> list[Path]:
-    """The unit of release 0.1.0 has only the first."""
+    """Of those that the installed unit names."""
     unit = operations.text_of(systemctl.UNIT_DIR / SOCKET) or ""
     return [path for path in (paths.SOCKET, paths.DOCKER_PLUGIN_SOCKET) if str(path) in unit and not path.is_socket()]
 

@@ -12,8 +12,9 @@ from pathlib import Path
 from .. import paths, stored_files
 from ..changes import Change
 from ..errors import DamagedFile
+from ..paths import CURRENT
 from . import kubelet, operations, ownership
-from .releases import CURRENT, plugin_launcher, point
+from .releases import plugin_launcher, point
 
 COMMAND = Path("/usr/local/bin/vpcnet")
 # On Red Hat's systems, sudo does not search /usr/local/bin.
@@ -29,7 +30,8 @@ def plan(python: str, client: str, plugin_dir: Path) -> tuple[list[Change], list
     known = plugin_dirs()
     # A runtime may still call the plugins in a folder that was named before, so they stay sound until `remove`.
     former = [folder / name for folder in known if folder != plugin_dir for name in PLUGINS]
-    places = [*(plugin_dir / name for name in PLUGINS), *filter(ownership.is_ours, filter(Path.exists, former))]
+    places = [plugin_dir / name for name in PLUGINS]
+    places += [path for path in former if path.exists() and ownership.is_ours(path)]
     loopback = plugin_dir / kubelet.LOOPBACK
     # Upstream's is never replaced, also where it has come to replace ours.
     if ownership.is_signed(loopback) or (not loopback.exists() and kubelet.is_on_containerd()):

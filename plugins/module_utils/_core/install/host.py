@@ -10,7 +10,7 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -44,7 +44,7 @@ class Conflict:
 
 
 @dataclass(frozen=True)
-class _Record:
+class Record:
     masked: tuple[str, ...] = ()
     stopped: tuple[str, ...] = ()
     installed_nftables: bool = False
@@ -68,7 +68,8 @@ def prepare(run: RunCommand) -> tuple[RunResult, bool]:
     timers = _active_timers(run, masks)
     steps = _note(masks, timers) if masks else []
     filtered = [unit for manager in present for unit in manager.filtered]
-    steps += metadata_filter.install(run) if filtered else []
+    if filtered:
+        steps += metadata_filter.install(run)
     units_changed = bool(masks) or (bool(filtered) and metadata_filter.needs_reload(run, filtered))
     stale = _networkd_is_stale(run)
     for manager in present:
@@ -81,7 +82,7 @@ def prepare(run: RunCommand) -> tuple[RunResult, bool]:
     # Only timers are stopped: a service that is stopped may take its interface's addresses with it.
     steps += [operations.command(run, "systemctl", "stop", timer) for timer in timers]
     steps += [Change(f"mask {name}", partial(_mask, name)) for name in masks]
-    steps += [*systemctl.reload(run, due=units_changed), *_lift_former_masks(run)]
+    steps += systemctl.reload(run, due=units_changed)
     losses = [
         f"{manager.name} is masked, since it {manager.harm}. So it no longer {manager.loss}"
         for manager in present
@@ -100,7 +101,7 @@ def note_nftables_install() -> list[Change]:
 
 
 def restore(run: RunCommand) -> RunResult:
-    record = _read_record()
+    record = read_record()
     steps, warnings = [], []
     for manager in managers():
         ours = [*manager.files, *([manager.listing.path] if manager.listing else [])]
@@ -108,7 +109,7 @@ def restore(run: RunCommand) -> RunResult:
             steps += [*deletions, *_reload(run, manager)]
     if metadata_filter.PROGRAM.exists():
         steps += [*systemctl.reload(run, due=True), *metadata_filter.remove(run)]
-    steps += _unmasking(run, record.masked, record.stopped)
+    steps += unmasking(run, record.masked, record.stopped)
     if record.installed_nftables and _others_use_nftables(run):
         warnings.append("the package nftables stays, since something else on this host uses it now")
     elif record.installed_nftables:
@@ -118,29 +119,13 @@ def restore(run: RunCommand) -> RunResult:
     return RunResult([*steps, *operations.delete(RECORD)], warnings)
 
 
-def _unmasking(run: RunCommand, masked: Sequence[str], stopped: Sequence[str]) -> list[Change]:
+def unmasking(run: RunCommand, masked: Sequence[str], stopped: Sequence[str]) -> list[Change]:
     steps = [Change(f"unmask {name}", partial(_unmask, name)) for name in masked]
     if masked and systemctl.is_running():
         steps += systemctl.reload(run, due=True)
         # One whose package has gone since cannot start, which is no reason to stop.
         steps += [operations.attempt(run, "systemctl", "start", timer) for timer in stopped]
     return steps
-
-
-def _lift_former_masks(run: RunCommand) -> list[Change]:
-    """Release 0.1.0 masked the units of amazon-ec2-net-utils, which now run behind the filter."""
-
-    def former(names: Sequence[str]) -> list[str]:
-        return [name for name in names if "policy-routes@" in name]
-
-    def forget() -> None:
-        now = _read_record()
-        masked, stopped = (tuple(sorted({*names} - {*former(names)})) for names in (now.masked, now.stopped))
-        operations.apply(_write_record(replace(now, masked=masked, stopped=stopped)))
-
-    record = _read_record()
-    steps = _unmasking(run, former(record.masked), former(record.stopped))
-    return [*steps, Change(f"write {RECORD}", forget)] if steps else []
 
 
 def _is_unprepared(run: RunCommand, manager: Manager) -> bool:
@@ -188,21 +173,21 @@ def _active_timers(run: RunCommand, names: list[str]) -> list[str]:
 
 
 def _note(masks: list[str], timers: list[str], *, installs_nftables: bool = False) -> list[Change]:
-    record = _read_record()
+    record = read_record()
     masked, stopped = tuple(sorted({*record.masked, *masks})), tuple(sorted({*record.stopped, *timers}))
-    return _write_record(_Record(masked, stopped, record.installed_nftables or installs_nftables))
+    return write_record(Record(masked, stopped, record.installed_nftables or installs_nftables))
 
 
-def _write_record(record: _Record) -> list[Change]:
+def write_record(record: Record) -> list[Change]:
     content = {"masked": record.masked, "stopped": record.stopped, "installed_nftables": record.installed_nftables}
     return operations.put(RECORD, stored_files.render(content, indent=2), shown=False)
 
 
-def _read_record() -> _Record:
-    def parse(found: Any) -> _Record:
-        return _Record(tuple(found["masked"]), tuple(found["stopped"]), found["installed_nftables"])
+def read_record() -> Record:
+    def parse(found: Any) -> Record:
+        return Record(tuple(found["masked"]), tuple(found["stopped"]), found["installed_nftables"])
 
-    return stored_files.read(RECORD, parse, "move the file away, and undo by hand what it lists") or _Record()
+    return stored_files.read(RECORD, parse, "move the file away, and undo by hand what it lists") or Record()
 
 
 def _saved(name: str) -> Path:

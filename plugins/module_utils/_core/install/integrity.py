@@ -69,7 +69,7 @@ def _has(release: Path, part: str, folder: str, digest: str) -> bool:
 
 
 def libraries_are_damaged(release: Path) -> bool:
-    """False where there is no telling, as with release 0.1.0, which recorded no checksum."""
+    """False where there is no telling, since the manifest has no checksum or cannot be read."""
 
     def differs(manifest: Any) -> bool:
         return bool(manifest["checksums"]["lib"] != checksum(release / "lib", manifest["byte_code"]))

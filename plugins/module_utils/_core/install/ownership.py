@@ -1,7 +1,7 @@
 """Our files in folders that are not ours: look before writing one, record it, and give its place back.
 
 Somebody else's file of the same name waits beside ours, under a suffix that no program reads. A file is ours if the
-record lists it, or if it starts with one of our signatures, as those of release 0.1.0 do.
+record lists it, or if it starts with one of our signatures, which outlast the record.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ _SEARCH_DEPTH = 4  # not as deep as a container's own files
 
 @dataclass
 class Taken:
-    complete: bool  # false if vpcnet was installed before the record began
+    complete: bool  # false if vpcnet was installed before the record began, or began again
     files: dict[str, str] = field(default_factory=dict)  # the digest of what we wrote; empty if the agent writes it
     folders: list[str] = field(default_factory=list)  # those that we made
     returned: list[str] = field(default_factory=list)  # other people's files that are back in their places

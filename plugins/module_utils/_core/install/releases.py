@@ -21,8 +21,8 @@ import shutil
 import sys
 import tempfile
 import zipfile
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,11 +30,12 @@ from typing import Any
 from .. import paths, stored_files
 from ..errors import DamagedFile, StoreError, VpcnetError
 from ..files import write_atomically
+from ..paths import CURRENT
+from ..version import NODE_FORMAT
 from . import integrity, operations
 from .integrity import MANIFEST
 
 RELEASES = paths.HOME / "releases"
-CURRENT = paths.CURRENT
 _PARTS = ("core", "lib")
 _LAUNCHER = """\
 #!{python} -IS
@@ -117,7 +118,13 @@ def installed() -> Release | None:
 
 
 def install(wanted: Release, core: Path, libraries: Path | None) -> None:
-    """Without `libraries`, those of the current release are linked into the new one."""
+    with unpacked(wanted, core, libraries) as release:
+        make_current(release)
+
+
+@contextmanager
+def unpacked(wanted: Release, core: Path, libraries: Path | None) -> Iterator[Path]:
+    """A new release beside the current one. Without `libraries`, those of the current one are linked into it."""
     RELEASES.mkdir(parents=True, exist_ok=True)
     release = Path(tempfile.mkdtemp(prefix=f"{wanted.core[:12]}-", dir=RELEASES))
     lock = os.open(release, os.O_RDONLY)
@@ -131,9 +138,13 @@ def install(wanted: Release, core: Path, libraries: Path | None) -> None:
         shutil.rmtree(release)
         raise VpcnetError(f"cannot unpack into {RELEASES}: {error}; what was installed is as it was") from error
     else:
-        point(CURRENT, release.relative_to(paths.HOME))
+        yield release
     finally:
         os.close(lock)
+
+
+def make_current(release: Path) -> None:
+    point(CURRENT, release.relative_to(paths.HOME))
 
 
 def prune() -> None:
@@ -196,6 +207,7 @@ def _fill(release: Path, wanted: Release, core: Path, libraries: Path | None) ->
     write_atomically(release / "vpcnet", _command_launcher(wanted.python).encode(), 0o755)
     origin = {"core": wanted.core, "libraries": wanted.libraries, "python": wanted.python}
     on_disk = {
+        "node_format": NODE_FORMAT,
         "byte_code": sys.implementation.cache_tag,
         "checksums": {part: _checksum(release / part) for part in _PARTS},
     }

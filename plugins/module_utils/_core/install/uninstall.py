@@ -27,7 +27,7 @@ from .runtimes import removal as from_runtimes
 # What is ours in each of our folders. People keep their own files there too, such as credentials and notes.
 _DRAFTS = ".*.tmp"
 _IN_HOME = (
-    *(path.name for path in (paths.LIBRARIES, releases.CURRENT, releases.RELEASES, FILTER)),
+    *(path.name for path in (paths.LIBRARIES, paths.CURRENT, paths.UPGRADING, releases.RELEASES, FILTER)),
     *(ownership.PLUGIN_DIRS, _DRAFTS),
 )
 _IN_CONFIG_DIR = (
@@ -85,9 +85,10 @@ def release(
         )
     cooling = bool(found and found.cooling)
     if force:
-        steps = ["end every lease"] if lost else teardown.end_all_leases(check=True) or ["end the cooldown"] * cooling
-        end = partial(teardown.end_all_leases, check=False, timeout=timeout)
-        result.changes += [Change("; ".join(steps), end)] if steps else []
+        steps = ["end every lease"] if lost else teardown.end_all_leases(check=True)
+        if steps or cooling:
+            end = partial(teardown.end_all_leases, check=False, timeout=timeout)
+            result.changes.append(Change("; ".join(steps) or "end the cooldown", end))
     elif cooling:
         result.changes.append(Change("wait for addresses to cool", _wait_until_cooled))
     return result

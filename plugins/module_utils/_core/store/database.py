@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from .. import paths
+from .. import paths, retry
 from ..errors import NewerFormat, StoreDamaged, StoreError, VpcnetError
 from ..files import sync_directory
 from ..pool.events import clock
@@ -21,6 +21,7 @@ from ..pool.model import EndedLease, Lease, NodeState
 from . import filter_file, migrations, rescue, schema
 
 _BUSY_SECONDS = 20
+_ALONE_SECONDS = 5  # a reader holds the store for a moment, and an agent for good
 _CACHE_KIB = 64
 _SIGNS_OF_DAMAGE = ("no such table", "no such column", "unsupported file format", "Could not decode")
 _SYNCS_AT_ONCE = 8
@@ -210,6 +211,13 @@ class Store:
         if self._connection is not None and status.st_ino == self._inode:
             return self._connection
         self.close()
+        connection = self._open()
+        if schema.format_of(connection) < schema.FORMAT:
+            connection = self._migrated_copy(connection) if self._read_only else self._migrated(connection)
+        self._connection, self._inode = connection, status.st_ino
+        return connection
+
+    def _open(self) -> sqlite3.Connection:
         mode = "mode=rw"
         if self._read_only:
             # Without a log nobody has the store open, and a reader would leave a new log behind.
@@ -220,12 +228,9 @@ class Store:
         )
         try:
             self._prepare(connection)
-            if schema.format_of(connection) < schema.FORMAT:
-                connection = self._migrated(connection)
         except BaseException:
             connection.close()
             raise
-        self._connection, self._inode = connection, status.st_ino
         return connection
 
     def _prepare(self, connection: sqlite3.Connection) -> None:
@@ -265,22 +270,45 @@ class Store:
         with self._decoding():
             return schema.load(connection)
 
+    def _migrated_copy(self, original: sqlite3.Connection) -> sqlite3.Connection:
+        copy = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+        with closing(original):
+            original.backup(copy)
+        if self._check_version(copy) < schema.FORMAT:
+            with self._decoding():
+                migrations.store(copy)
+        return copy
+
     def _migrated(self, connection: sqlite3.Connection) -> sqlite3.Connection:
+        """Only while no other process has the store open, since that may be the agent of an earlier release."""
+        for _attempt in retry.attempts(0.02, 0.2, deadline=time.monotonic() + _ALONE_SECONDS):
+            with closing(connection):
+                self._migrate_if_alone(connection)
+            connection = self._open()
+            if schema.format_of(connection) == schema.FORMAT:
+                return connection
+        connection.close()
+        raise StoreError(
+            f"{self.path} is of an earlier release, one of whose programs still has it open: run vpcnet.cni.site"
+        )
+
+    def _migrate_if_alone(self, connection: sqlite3.Connection) -> None:
         """In one transaction, so that a kill leaves either format whole."""
-        if self._read_only:
-            with closing(connection) as original:
-                connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
-                original.backup(connection)
-        connection.execute("BEGIN IMMEDIATE")
+        connection.execute("PRAGMA busy_timeout = 0")
+        connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+        try:
+            connection.execute("BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError as error:
+            if "locked" in str(error):
+                return
+            raise
         if self._check_version(connection) < schema.FORMAT:  # another process may have been first
             with self._decoding():
                 migrations.store(connection)
             node = self._load(connection)  # what does not open stays as it was
-            if not self._read_only:
-                # The rescue copy is converted by itself, or it could no longer show that the store has lost a write.
-                self._write_companions(node, rescued=rescue.load(self.path))
+            # The rescue copy is converted by itself, or it could no longer show that the store has lost a write.
+            self._write_companions(node, rescued=rescue.load(self.path))
         connection.execute("COMMIT")
-        return connection
 
     @contextmanager
     def _decoding(self) -> Iterator[None]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ... import paths
 from ...changes import Change
 from ...install import agent_units, host, operations, releases, systemctl, tuning_units
 from ...install.operations import RunCommand
@@ -60,10 +61,8 @@ def code(digests: Digests) -> Iterator[Symptom]:
     if needed := releases.needs(releases.Release(digests.core, digests.libraries, releases.interpreter())):
         found = f"another version, or damaged: {' and '.join(needed)}"
         wanted = f"the controller's code ({digests.core[:12]})"
-        message = (
-            f"What is installed in {releases.CURRENT} is damaged or another version: the {' and the '.join(needed)}."
-        )
-        yield Symptom("agent_outdated", str(releases.CURRENT), wanted, found, message=message)
+        message = f"What is installed in {paths.CURRENT} is damaged or another version: the {' and the '.join(needed)}."
+        yield Symptom("agent_outdated", str(paths.CURRENT), wanted, found, message=message)
 
 
 def managers(run: RunCommand) -> Iterator[Symptom]:

@@ -36,9 +36,9 @@ class Original:
 
 
 @dataclass(frozen=True)
-class _Record:
+class Record:
     original: Original
-    installed: bytes | None  # None in a record of release 0.1.0
+    installed: bytes | None  # None stands for no file
 
 
 def plan(wanted: Allowlist, conf_dir: Path, *, check: bool) -> tuple[list[Change], list[str]]:
@@ -99,8 +99,8 @@ def every_record() -> list[Path]:
 
 def remember(record: Path, installed: bytes) -> list[Change]:
     """Note what is about to be installed and, the first time, what is there now."""
-    earlier = _read(record)
-    steps = _put(record, _Record(earlier.original if earlier else _present(), installed))
+    earlier = read_record(record)
+    steps = put_record(record, Record(earlier.original if earlier else present_one(), installed))
     # A later record leads back to this one by what this one installed.
     if earlier and earlier.installed not in (None, installed):
         steps += _hand_over(record, earlier.installed, Original(installed))
@@ -109,7 +109,7 @@ def remember(record: Path, installed: bytes) -> list[Change]:
 
 def installed_with(conflist: Path) -> bytes | None:
     """The allowlist that was last installed together with this conflist."""
-    found = _read(record_of(conflist))
+    found = read_record(record_of(conflist))
     return found.installed if found else None
 
 
@@ -121,10 +121,10 @@ def given_back(
     It stays as it is if somebody has changed it since, or if the networks in `others` need it. When ours is `leaving`
     the node, they also need a list that would otherwise give way to none.
     """
-    present = original = _present()
+    present = original = present_one()
     newest_first = sorted(going, key=lambda record: -record.stat().st_mtime)
-    left = {record: found for record in newest_first if (found := _read(record))}
-    while last := next((name for name, each in left.items() if each.installed in (None, original.content)), None):
+    left = {record: found for record in newest_first if (found := read_record(record))}
+    while last := next((name for name, each in left.items() if each.installed == original.content), None):
         original = left.pop(last).original
     closing = [change for record in going for change in operations.delete(record)]
     if users := [str(entry.path) for entry in others if _needs(entry, present, original, leaving=leaving)]:
@@ -159,16 +159,16 @@ def _needs(entry: directory.Entry, present: Original, original: Original, *, lea
 
 def _hand_over(record: Path, installed: bytes | None, original: Original, besides: Sequence[Path] = ()) -> list[Change]:
     """Give `original` to each other record whose own original is the list `installed`."""
-    others = {other: _read(other) for other in every_record() if other != record and other not in besides}
+    others = {other: read_record(other) for other in every_record() if other != record and other not in besides}
     return [
         change
         for other, found in others.items()
         if found and installed is not None and found.original.content == installed
-        for change in _put(other, _Record(original, found.installed))
+        for change in put_record(other, Record(original, found.installed))
     ]
 
 
-def _present() -> Original:
+def present_one() -> Original:
     content, path = allowlist_file.read(), paths.ALLOWLIST
     if content is None:
         return Original(None)
@@ -184,7 +184,7 @@ def _write(path: Path, wanted: Original) -> None:
         write_atomically(path, wanted.content, wanted.mode)
 
 
-def _put(path: Path, record: _Record) -> list[Change]:
+def put_record(path: Path, record: Record) -> list[Change]:
     original = record.original
     before, installed = (
         None if content is None else content.decode(errors="surrogateescape")
@@ -194,12 +194,12 @@ def _put(path: Path, record: _Record) -> list[Change]:
     return operations.put(path, stored_files.render(document), shown=False)
 
 
-def _read(record: Path) -> _Record | None:
-    def parse(document: Any) -> _Record:
+def read_record(record: Path) -> Record | None:
+    def parse(document: Any) -> Record:
         before, installed = (
             None if text is None else text.encode(errors="surrogateescape")
             for text in (document["allowlist"], document.get("installed"))
         )
-        return _Record(Original(before, int(document.get("mode", _MODE)), document.get("link", "")), installed)
+        return Record(Original(before, int(document.get("mode", _MODE)), document.get("link", "")), installed)
 
     return stored_files.read(record, parse, "delete it, and the allowlist stays as it is")

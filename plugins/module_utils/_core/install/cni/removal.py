@@ -80,7 +80,7 @@ def _is_the_roles(entry: Entry, conf_dir: Path) -> bool:
 
 
 def _is_generated(entry: Entry) -> bool:
-    """Release 0.1.0 kept no list of its conflists, but they have a form of their own."""
+    """A conflist has no signature, but ours have a form of their own. That finds those which the record lacks."""
     in_our_form = operations.text_of(entry.path) == entry.conflist.render()
     return _is_main(entry) and "cniVersions" in entry.conflist.document and in_our_form
 
