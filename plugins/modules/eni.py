@@ -174,7 +174,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils._core.eni import ensure
 from ..module_utils._core.eni import request as eni_request
 from ..module_utils._core.errors import MissingLibrary
-from ..module_utils._glue import aws, results
+from ..module_utils._glue import aws, results, upgrade
 from ..module_utils._glue.boundary import Result, run
 
 
@@ -182,7 +182,9 @@ def work(module: AnsibleModule) -> Result:
     given = module.params
     request, connection = eni_request.parse(given), aws.connection(given)
     try:
-        done = ensure.ensure(request, connection, given["wait_timeout"], check=module.check_mode)
+        done = ensure.ensure(
+            request, connection, given["wait_timeout"], lambda: upgrade.first(module), check=module.check_mode
+        )
     except MissingLibrary as error:
         if not module.check_mode:
             raise

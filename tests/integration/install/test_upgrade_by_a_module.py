@@ -14,16 +14,17 @@ VARIABLES = {
     "vpcnet_chained_plugins": [{"type": "vpcnet-tuning", "txQLen": 500}],
 }
 OPTIONS = {"warm_ip_target": 3, "cooldown": 1}
-FORMAT = f"import sqlite3; print(sqlite3.connect('file:{STORE}?mode=ro', uri=True).execute('PRAGMA user_version').fetchone()[0])"
+FORMAT = f"import sqlite3; print(*sqlite3.connect('{STORE}').execute('PRAGMA user_version').fetchone())"
 # A full history makes the migration last long enough to be hit.
 FILL_HISTORY = f"""
 import json, sqlite3
 owner = dict(name="job", network="vpcnet", ifname="eth0") | {{"@": "Owner"}}
-lease = json.dumps(dict(address="10.0.9.9", owner=owner, since=1, interface="vpcn-x", label="", mtu=0) | {{"@": "Lease"}})
+lease = dict(address="10.0.9.9", owner=owner, since=1, interface="vpcn-x", label="", mtu=0) | {{"@": "Lease"}}
+rows = range(100, 19_000)
 with sqlite3.connect("{STORE}") as store:
-    store.execute("CREATE TABLE IF NOT EXISTS holders (id INTEGER PRIMARY KEY, lease TEXT NOT NULL, by_boot INTEGER NOT NULL)")
-    store.executemany("INSERT INTO history VALUES (?, 1, 2)", [(row,) for row in range(100, 19_000)])
-    store.executemany("INSERT INTO holders VALUES (?, ?, 0)", [(row, lease) for row in range(100, 19_000)])
+    store.execute("CREATE TABLE IF NOT EXISTS holders (id INTEGER PRIMARY KEY, lease TEXT, by_boot INTEGER)")
+    store.executemany("INSERT INTO history VALUES (?, 1, 2)", [(row,) for row in rows])
+    store.executemany("INSERT INTO holders VALUES (?, ?, 0)", [(row, json.dumps(lease)) for row in rows])
 """
 # A migration holds SQLite's exclusive lock. This kills the upgrade, which has the pass lock, and then the migration.
 KILLER = f"""
@@ -39,7 +40,8 @@ while True:
     time.sleep(0.002)
 os.kill(migrating, signal.SIGSTOP)
 inode = f":{{os.stat('/run/vpcnet/reconcile.lock').st_ino}}"
-(upgrading,) = (words[4] for words in map(str.split, open("/proc/locks")) if words[1] == "FLOCK" and words[5].endswith(inode))
+locks = [words for words in map(str.split, open("/proc/locks")) if words[1] == "FLOCK"]
+(upgrading,) = (words[4] for words in locks if words[5].endswith(inode))
 os.kill(int(upgrading), signal.SIGKILL)
 print(open(f"/proc/{{migrating}}/cmdline").read().split("\\0")[-2], int.from_bytes(os.pread(store, 4, 60), "big"))
 os.kill(migrating, signal.SIGKILL)
@@ -102,9 +104,11 @@ def test_a_playbook_of_one_module_upgrades_the_node_first_with_nothing_downloade
     assert first.changed
     assert "earlier release" in first.output
     assert (agent_pid(node) not in (0, old[0]), store_format(node)) == (True, 3)
-    assert len(node.sh("ls /opt/vpcnet/releases").split()) == 1
     assert node.cni("CHECK", container.name).ok
     assert "earlier release" not in node.play([task], env=offline).output
+
+    node.play("vpcnet.cni.site", vars=VARIABLES)
+    assert len(node.sh("ls /opt/vpcnet/releases").split()) == 1
 
 
 @pytest.mark.parametrize("release", first_of([SECOND, FIRST]), ids=lambda release: release.version)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 from .. import paths
@@ -21,7 +22,10 @@ from .plan import EniObservation
 from .request import Request
 
 
-def ensure(request: Request, connection: Connection, timeout: int, *, check: bool) -> RunResult:
+def ensure(
+    request: Request, connection: Connection, timeout: int, before_writing: Callable[[], list[Change]], *, check: bool
+) -> RunResult:
+    """`before_writing` is called if this node's own pool will have to hear of a change. It gives changes of its own."""
     if timeout < 0:
         raise InvalidInput("wait_timeout is negative: use 0 or more")
     identity = _this_instance(request)
@@ -40,9 +44,10 @@ def ensure(request: Request, connection: Connection, timeout: int, *, check: boo
         attaches = any(isinstance(write, Attach) for write in writes)
         risk = public_address.risk(view.others, growing=True) if attaches else ""
         warnings = [f"{risk}. {public_address.ELASTIC_IP}."] if risk else []
+        preparing = before_writing() if settings and writes else []
         if check or not writes:
-            steps = [plan.describe_step(write) for write in writes]
-            return replace(_result(view.eni, planned.eni, planned.eni, steps), warnings=warnings)
+            result = _result(view.eni, planned.eni, planned.eni, [plan.describe_step(write) for write in writes])
+            return replace(result, changes=preparing + result.changes, warnings=warnings)
         run = Executor(client, request, view, time.monotonic() + timeout)
         try:
             run.converge()

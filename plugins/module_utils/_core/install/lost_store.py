@@ -6,11 +6,13 @@ import os
 import time
 from functools import partial
 
+from .. import retry
 from ..changes import Change, RunResult
 from ..datapath import plan
 from ..datapath.model import GATEWAYS
 from ..ec2 import calls, metadata
-from ..ec2.client import Client, Ec2Error
+from ..ec2.client import Client
+from ..eni.removal import Removal
 from ..errors import StoreDamaged, VpcnetError
 from ..ip_addresses import IPV4, IPV6, family_of, short, within
 from ..node import repair
@@ -68,16 +70,18 @@ def may_hold_addresses(session: Session, *, has_keys: bool) -> bool:
 def unaccounted(found: PoolSnapshot) -> list[str]:
     """Addresses carry no tags, so nothing tells the pool's from somebody's failover address once the store is lost."""
     primary = found.node.primary
-    listed = [cidr for cidr, at in primary.foreign_blocks.items() if at == found.node.read_at] if primary else []
-    cidrs = [cidr for cidr in listed if not within(cidr, found.settings.exclude_addresses)]
-    by_family = {family: [short(cidr) for cidr in cidrs if family_of(cidr) == family] for family in _UNASSIGNING}
-    return [
-        f"the primary ENI {primary.id} keeps {', '.join(kept)}, which the pool's "
-        "store does not list. If the store was ever lost, they may be the pool's: return those that nothing else uses "
-        f"with `aws ec2 {_UNASSIGNING[family]} --network-interface-id {primary.id}`"
-        for family, kept in by_family.items()
-        if primary and kept
-    ]
+    if primary is None:
+        return []
+    cidrs = [cidr for cidr in found.node.foreign_blocks(primary) if not within(cidr, found.settings.exclude_addresses)]
+    warnings = []
+    for family, command in _UNASSIGNING.items():
+        if kept := [short(cidr) for cidr in cidrs if family_of(cidr) == family]:
+            warnings.append(
+                f"the primary ENI {primary.id} keeps {', '.join(kept)}, which the pool's store does not list. If the "
+                "store was ever lost, they may be the pool's: return those that nothing else uses "
+                f"with `aws ec2 {command} --network-interface-id {primary.id}`"
+            )
+    return warnings
 
 
 def unattached_enis(client: Client, instance_id: str) -> RunResult:
@@ -96,9 +100,5 @@ def unattached_enis(client: Client, instance_id: str) -> RunResult:
 
 
 def _delete(client: Client, eni_id: str) -> None:
-    """A stale read lists what the drain has just deleted, and a policy that goes by tags then refuses the call."""
-    try:
-        calls.call(client, Delete(eni_id))
-    except Ec2Error as error:
-        if not error.failure.eni_not_found and calls.find_enis(client, {"network-interface-id": [eni_id]}):
-            raise
+    """A stale read may list what the drain has just deleted."""
+    Removal(partial(calls.call_minding_gone, client), retry.attempts(0.1, 1, tries=3)).delete(eni_id)
