@@ -88,16 +88,17 @@ class RoutingEvents:
 class FirewallEvents:
     def __init__(self) -> None:
         self._socket = _subscribe(core.NETLINK_NETFILTER, (nfnetlink.NFNLGRP_NFTABLES,))
+        # This imports nftsocket and asyncio now, before the agent exempts what it has from garbage collection.
+        self._end_of_transaction = nfnetlink.NFNL_SUBSYS_NFTABLES << 8 | nftsocket.NFT_MSG_NEWGEN
 
     def drain(self) -> Iterator[str | Overflow]:
         """For each change to nftables since the last call, the name of its table."""
-        end_of_transaction = nfnetlink.NFNL_SUBSYS_NFTABLES << 8 | nftsocket.NFT_MSG_NEWGEN
         for received in _drain(self._socket):
             if isinstance(received, Overflow):
                 yield received
                 continue
             kind, data = received
-            if kind != end_of_transaction:
+            if kind != self._end_of_transaction:
                 yield netlink.text(netlink.parse(_table_message(), data).get_attr("NFTA_TABLE_NAME", ""))
 
 
