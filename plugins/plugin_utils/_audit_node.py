@@ -11,7 +11,6 @@ from ..module_utils._core.audit import records
 from ..module_utils._core.audit.collect import on_node
 from ..module_utils._core.audit.records import Access, Node, NodeObservation
 from ..module_utils._core.audit.report import waivers
-from ..module_utils._core.audit.rules import RULES
 from ..module_utils._core.errors import VpcnetError
 from ..module_utils._core.install import agent_units
 from ..module_utils._core.pool import settings
@@ -75,7 +74,7 @@ def terms(given: Mapping[str, Any]) -> dict[str, Any]:
 def _decode(packed: str) -> NodeObservation:
     try:
         observation = records.unpack(packed)
-        if isinstance(observation, NodeObservation) and all(each.rule in RULES for each in observation.symptoms):
+        if isinstance(observation, NodeObservation):
             return observation
     except (ValueError, AttributeError, TypeError):
         pass

@@ -10,7 +10,7 @@ from statistics import median
 
 from tools import browser, sample_report
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit import records
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit import records, rules
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.records import FirstPass
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.report import audit_json
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.symptoms import Symptom
@@ -18,7 +18,7 @@ from ansible_collections.vpcnet.cni.plugins.plugin_utils import _audit_files
 
 from .figures import Figure
 
-EVERYWHERE = [Symptom("cooldown_short", "", "120 s or more", "30 s")]
+EVERYWHERE = [Symptom(rules.COOLDOWN_SHORT, "", "120 s or more", "30 s")]
 BROWSER_START = 3  # seconds for which a new Chromium is busy with itself
 PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 

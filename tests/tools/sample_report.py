@@ -9,7 +9,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit import lease_lists
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit import lease_lists, rules
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.checks import confirm, ec2
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.records import (
     EniUse,
@@ -35,8 +35,10 @@ ZONES = ("eu-west-1a", "eu-west-1b", "eu-west-1c")
 SERVICES = ("shop/cart", "shop/search", "shop/checkout", "billing/invoices", "mail/sender")
 SYMPTOMS = {
     1: ec2.lost_lease("10.0.17.84", "shop/cart", 0),
-    3: Symptom("settings_drift", "warm_ip_target", "5", "30"),
-    4: Symptom("eni_pinned", "eni-07c2e91b55d04a3f8", "empty, or well used", "1 of 9 addresses in use: shop/search"),
+    3: Symptom(rules.SETTINGS_DRIFT, "warm_ip_target", "5", "30"),
+    4: Symptom(
+        rules.ENI_PINNED, "eni-07c2e91b55d04a3f8", "empty, or well used", "1 of 9 addresses in use: shop/search"
+    ),
 }
 
 
@@ -80,10 +82,12 @@ def _leases(number, enis):
     for place, eni in enumerate(each for each in enis for _ in range(each.leased)):
         block, offset = divmod(340 + number // 3 * 64 + place, 2048)
         address = f"10.{block}.{number % 3 * 16 + offset // 256}.{offset % 256}"
+        name = SERVICES[place % 5]
+        suffix = f"-{chance.getrandbits(40):010x}"
         yield {
             "address": address,
             "addresses": [address],
-            "name": SERVICES[place % 5] + f"-{chance.getrandbits(40):010x}" * bool(place),
+            "name": name + suffix if place else name,
             "kind": "container",
             "container_id": f"{chance.getrandbits(256):064x}",
             "eni": eni.id,
@@ -117,7 +121,7 @@ def subnet(number, name=None, unseen=0, now=NOW):
         ZONES[number % 3],
         {"Name": name or f"private-{'abc'[number % 3]}"},
         tuple(enis),
-        (Reservation(f"{network[-128]}/25", "explicit"),) * (number == 0),
+        (Reservation(f"{network[-128]}/25", "explicit"),) if number == 0 else (),
     )
     return audit_json.subnet_entry(details, now, reservations_read=True)
 

@@ -9,7 +9,7 @@ from tools import browser, sample_report
 from tools.release_node import FIRST
 from tools.sample_report import NOW, subnet
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit import lease_lists
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit import lease_lists, rules
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.records import Node, NodeObservation, Waiver
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.report import audit_json
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.symptoms import Symptom
@@ -44,7 +44,7 @@ def node(name, *symptoms, leases=(), waivers=(), **fields):
 
 
 def lost(address):
-    return Symptom("lease_address_lost", address, "assigned", "not assigned", message=f"EC2 took {address}.")
+    return Symptom(rules.LEASE_ADDRESS_LOST, address, "assigned", "not assigned", message=f"EC2 took {address}.")
 
 
 @pytest.fixture(scope="module")
@@ -160,7 +160,7 @@ def test_leases_that_were_left_out_are_not_called_missing(show, tmp_path):
 
 
 def test_the_url_holds_the_view_for_back_forward_reload_and_a_colleague(show):
-    document = built(sample_report.observations(200, [Symptom("mtu_drift", "eth1", "9001", "1500")]))
+    document = built(sample_report.observations(200, [Symptom(rules.MTU_DRIFT, "eth1", "9001", "1500")]))
     page = show(document)
     steps = [
         lambda: page.enter("#findings select[name=severity]", "warning"),
@@ -238,7 +238,7 @@ def test_all_users_of_a_subnet_are_shown_and_what_cannot_be_seen_is_not_free(sho
 )
 def test_a_node_is_green_only_when_it_is_fine(show, fail_on, advised):
     observations = [
-        node("advised", Symptom("cooldown_short", "", "120 s", "30 s")),
+        node("advised", Symptom(rules.COOLDOWN_SHORT, "", "120 s", "30 s")),
         node("clean"),
         node("waived", lost("10.0.0.9"), waivers=(Waiver("2999-01-01", rule="lease_address_lost"),)),
     ]
@@ -289,7 +289,7 @@ def test_a_slice_of_the_first_release_is_shown(show):
 )
 def test_search_matches_remedies_severities_states_reasons_and_messages(show, section, typed, names):
     observations = [
-        node("a", Symptom("mtu_drift", "eth1", "9001", "1500", remedy="Reboot it twice.")),
+        node("a", Symptom(rules.MTU_DRIFT, "eth1", "9001", "1500", remedy="Reboot it twice.")),
         node("b", lost("10.0.0.9"), waivers=(Waiver("2999-01-01", "The March window", "lease_address_lost"),)),
         node("c"),
         replace(FLEET[7], symptoms=()),
@@ -305,7 +305,7 @@ def printed(page, script):
 
 
 def test_a4_has_every_remedy_every_map_and_the_later_pages(show):
-    symptom = Symptom("mtu_drift", "eth1", "9001", "1500", remedy="A long remedy. " * 60)
+    symptom = Symptom(rules.MTU_DRIFT, "eth1", "9001", "1500", remedy="A long remedy. " * 60)
     document = built(sample_report.observations(60, [symptom]), map(subnet, range(8)))
     page = show(document, "findings.page=2", width=A4_TEXT_WIDTH, media="print", scheme="dark")
     before = page.evaluate(STATE)
@@ -331,7 +331,7 @@ def test_the_printed_page_states_its_filters_and_its_cap(show):
 @pytest.mark.parametrize("width", [320, 390, 901, 1400])
 def test_nothing_scrolls_sideways(show, width):
     long = "x" * 200
-    wordy = node(long, Symptom("agent_down", long, long, long, long, message=long), leases=[("10.0.0.9", long)])
+    wordy = node(long, Symptom(rules.AGENT_DOWN, long, long, long, long, message=long), leases=[("10.0.0.9", long)])
     slices = [built([*FLEET, wordy], [subnet(0, long), subnet(2, unseen=1420)]), built([node("a")], now=NOW - MONTH)]
     page = show(audit_json.merge(slices, "warning"), "leases.q=10.0.0.0/8&nodes.sort=-node", width=width)
     page.evaluate("document.querySelectorAll('details').forEach((each) => { each.open = true; })")
@@ -366,7 +366,7 @@ def test_the_keyboard_does_everything_and_keeps_its_place(show):
 
 
 def test_hostile_names_stay_text_and_the_page_loads_nothing(show, tmp_path):
-    symptom = Symptom("agent_down", HOSTILE, HOSTILE, HOSTILE, HOSTILE, message=HOSTILE)
+    symptom = Symptom(rules.AGENT_DOWN, HOSTILE, HOSTILE, HOSTILE, HOSTILE, message=HOSTILE)
     observation = node(HOSTILE, symptom, leases=[("10.0.0.9", HOSTILE)], instance_id=HOSTILE, account=HOSTILE)
     document = built([observation, node("other")], [subnet(0, HOSTILE)])
     page = show(document, "leases.q=10.0.0.9&subnets.q=<img+src=x")

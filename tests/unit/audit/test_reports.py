@@ -11,7 +11,7 @@ from tools.release_node import FIRST
 from tools.sample_report import NOW
 
 from ansible_collections.vpcnet.cni.plugins.doc_fragments import aws, pool
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit import records
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit import records, rules
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.checks import confirm
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.records import Node, NodeObservation
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.report import audit_json, formats
@@ -22,7 +22,7 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._glue import audit
 from ansible_collections.vpcnet.cni.plugins.modules import audit_merge, node_audit
 from ansible_collections.vpcnet.cni.plugins.plugin_utils import _audit_files
 
-LOOKS = list(sample_report.observations(12, [Symptom("cooldown_short", "", "120 s", "30 s")]))
+LOOKS = list(sample_report.observations(12, [Symptom(rules.COOLDOWN_SHORT, "", "120 s", "30 s")]))
 
 
 def built(observations=LOOKS, fail_on="warning", now=NOW):
@@ -48,6 +48,15 @@ def test_an_old_report_is_still_valid_and_merges_with_new_ones_under_both_schema
     (node,) = [each for each in merged["nodes"] if each["name"] == "node1"]
     assert node.items() >= {**old["nodes"][0], "audited_at": old["generated_at"], "leases": None}.items()
     assert all(finding["message"].endswith(".") for finding in merged["findings"])
+
+
+def test_a_rule_travels_by_its_name_and_an_unknown_one_is_not_read():
+    packed = records.pack(Symptom(rules.MTU_DRIFT, "eth1", "9001", "1500"))
+    text = records.decompress(packed)
+    assert json.loads(text)["rule"] == "mtu_drift"
+    assert records.unpack(packed).rule is rules.MTU_DRIFT
+    with pytest.raises(ValueError, match="mtu_adrift"):
+        records.unpack(records.compress(text.replace("mtu_drift", "mtu_adrift")))
 
 
 def test_the_pods_of_aws_node_are_listed_as_leases():
@@ -80,7 +89,7 @@ def test_junit_keeps_drift_apart_from_unaudited_nodes_and_waivers():
 
 def test_hostile_text_stays_text_in_xml_and_the_terminal():
     text = '\x1b[2J\x00\n\u202e\ud800]]><a b="&">é'
-    document = built([NodeObservation(Node(text), (Symptom("agent_down", text, text, text),))])
+    document = built([NodeObservation(Node(text), (Symptom(rules.AGENT_DOWN, text, text, text),))])
     shown = r'\x1b[2J\x00\n\u202e\ud800]]><a b="&">é'
     assert {case.get("classname") for case in ElementTree.fromstring(formats.junit(document))[0]} == {shown}
     lines = formats.summary(document)
@@ -101,7 +110,7 @@ def test_the_summary_does_not_grow_with_the_fleet():
 
 def test_the_summary_fits_100_columns_and_keeps_a_command_on_one_line():
     command = "`iptables-nft -A FORWARD -i vpcn-+ -j ACCEPT`"
-    symptom = Symptom("forward_blocked", "", "", "word " * 400, f"{'Then ' * 14}run {command}.")
+    symptom = Symptom(rules.FORWARD_BLOCKED, "", "", "word " * 400, f"{'Then ' * 14}run {command}.")
     lines = formats.summary(built([NodeObservation(Node("n" * 250), (symptom,))]))
     assert max(map(len, lines)) <= 100
     assert lines[-1].strip() == f"{command}."

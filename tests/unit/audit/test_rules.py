@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit import records
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit import records, rules
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.checks import (
     aws_node,
     confirm,
@@ -103,9 +103,9 @@ def test_a_pool_that_plays_refill_is_a_problem_only_once_it_is_empty(leased, pro
 
 
 MISSING, OTHER = (
-    Symptom("rule_missing", "", "", "", instance_key=instance_key, grace_seconds=12) for instance_key in "ab"
+    Symptom(rules.RULE_MISSING, "", "", "", instance_key=instance_key, grace_seconds=12) for instance_key in "ab"
 )
-UNREAD = Symptom("check_failed", "kernel", "", "", grace_seconds=1)
+UNREAD = Symptom(rules.CHECK_FAILED, "kernel", "", "", grace_seconds=1)
 
 
 @pytest.mark.parametrize(
@@ -165,7 +165,7 @@ CART = observation({A: ("cart", 1.0)})
 def test_only_what_two_pairs_of_reads_agree_on_is_a_finding(reads, expected):
     first, mismatches = confirm.compare(*reads[:2])
     assert mismatches and not first.symptoms
-    assert [symptom.rule for symptom in confirm.confirm(first, mismatches, *reads[2:]).symptoms] == expected
+    assert [symptom.rule.name for symptom in confirm.confirm(first, mismatches, *reads[2:]).symptoms] == expected
 
 
 @pytest.mark.parametrize(
@@ -237,7 +237,7 @@ def test_a_checkpoint_that_cannot_be_read_never_means_no_pods(text):
 )
 def test_a_waiver_holds_for_what_it_names_through_its_last_day(waiver, waived):
     seen = NodeObservation(
-        Node("web-1"), (Symptom("settings_drift", "mtu", "1500", "9001"),), waivers=waivers.parse([waiver])
+        Node("web-1"), (Symptom(rules.SETTINGS_DRIFT, "mtu", "1500", "9001"),), waivers=waivers.parse([waiver])
     )
     (finding,) = findings.of(seen, "2027-03-01")
     assert (finding["waived"], findings.fails(finding, "warning")) == (waived, not waived)

@@ -40,8 +40,14 @@ def with_aws_node(node: Node, state: AwsNode, enis: Sequence[ForeignEni]) -> Nod
         }
         for address in sorted(state.pods, key=order)
     )
-    prefixes = any(cidr.endswith("/28") for eni in enis for cidr in eni.cidrs)
-    return replace(node, mode=("prefix" if prefixes else "secondary") if enis else None, leases=as_text(leases))
+    return replace(node, mode=_mode_of(enis), leases=as_text(leases))
+
+
+def _mode_of(enis: Sequence[ForeignEni]) -> str | None:
+    if not enis:
+        return None
+    has_prefixes = any(cidr.endswith("/28") for eni in enis for cidr in eni.cidrs)
+    return "prefix" if has_prefixes else "secondary"
 
 
 def as_text(leases: Iterable[Mapping[str, Any]]) -> str:

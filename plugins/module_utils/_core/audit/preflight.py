@@ -17,9 +17,8 @@ from ..install.operations import RunCommand
 from ..node import aws_node, ipv6_support
 from ..node.session import Session
 from ..pool.settings import Settings
-from . import sentences
+from . import rules
 from .collect import host
-from .rules import RULES
 from .symptoms import Symptom
 
 _NO_CREDENTIALS = (
@@ -38,14 +37,14 @@ def instance(needs_credentials: str) -> RunResult:
     if not systemctl.is_running():
         raise VpcnetError("systemd is not running on this host, and the agent needs it: use a system that has it")
     _refuse_aws_node()
-    lacking = needs_credentials != "unneeded" and not (
-        credentials.are_configured(os.environ) or metadata.has_instance_profile()
-    )
-    if lacking and needs_credentials == "needed":
-        raise VpcnetError(_NO_CREDENTIALS)
+    warnings = []
+    if needs_credentials != "unneeded" and not _has_credentials():
+        if needs_credentials == "needed":
+            raise VpcnetError(_NO_CREDENTIALS)
+        warnings.append(_NO_CREDENTIALS)
     refuse(list(host.disk()))
     facts = {name: getattr(identity, name) for name in ("instance_id", "instance_type", "account", "region", "zone")}
-    return RunResult([], [_NO_CREDENTIALS] * lacking, {**facts, "public_address": metadata.public_address()})
+    return RunResult([], warnings, {**facts, "public_address": metadata.public_address()})
 
 
 def ipv6(settings: Settings) -> None:
@@ -95,15 +94,19 @@ def closed_firewalls(*, open_firewall: bool, once_opened: bool) -> list[Symptom]
     try:
         return host.firewalls(node, open_firewall=open_firewall, once_opened=once_opened)
     except KernelError as error:
-        return [Symptom("check_failed", "firewall", "readable", str(error))]
+        return [Symptom(rules.CHECK_FAILED, "firewall", "readable", str(error))]
 
 
 def refuse(symptoms: Sequence[Symptom]) -> list[str]:
     """Raise for those that are errors, in the words of the audit. The others are returned, as warnings."""
-    errors = [each for each in symptoms if (each.severity or RULES[each.rule].severity) == "error"]
+    errors = [each for each in symptoms if each.effective_severity == "error"]
     if errors:
-        raise VpcnetError(" ".join(f"{sentences.of(each)} {each.remedy or RULES[each.rule].remedy}" for each in errors))
-    return list(map(sentences.of, symptoms))
+        raise VpcnetError(" ".join(f"{each.sentence} {each.effective_remedy}" for each in errors))
+    return [each.sentence for each in symptoms]
+
+
+def _has_credentials() -> bool:
+    return credentials.are_configured(os.environ) or metadata.has_instance_profile()
 
 
 def _refuse_aws_node() -> None:

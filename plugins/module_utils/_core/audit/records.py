@@ -11,6 +11,7 @@ from typing import Any
 
 from ..aws_node.formats import AwsNode, ForeignEni
 from ..codec import Codec
+from .rules import RULES, Rule
 from .symptoms import Symptom
 
 
@@ -119,7 +120,21 @@ class FirstPass:
         self.read_at = max(self.read_at, other.read_at)
 
 
-_CODEC = Codec(
+class _RecordCodec(Codec):
+    """A rule travels by its name, and one that this release lacks makes the text unreadable."""
+
+    def encode(self, value: Any) -> Any:
+        if isinstance(value, Rule):
+            return value.name
+        return super().encode(value)
+
+    def decode(self, value: Any) -> Any:
+        if isinstance(value, dict) and value["@"] == Symptom.__name__:
+            value = {**value, "rule": RULES[value["rule"]]}
+        return super().decode(value)
+
+
+_CODEC = _RecordCodec(
     (EniUse, Node, StoredAddresses, ForeignEni, AwsNode, Access, Waiver, Symptom, NodeObservation, FirstPass)
 )
 

@@ -41,10 +41,8 @@ def prove(run: RunCommand, wanted: DesiredConfig, *, open_firewall: bool, agent_
     if not (session.has_pool and (socket.active or session.has_store)):
         message = "No container can start on this node until the roles agent and pool have run."
         return _result("unproved", message, is_warning=True)
-    network, path = (
-        directory.installed(wanted),
-        wanted.active_path if wanted.active_path.exists() else wanted.staged_path,
-    )
+    network = directory.installed(wanted)
+    path = wanted.active_path if wanted.active_path.exists() else wanted.staged_path
     missing = obstacles.missing_plugins(network, wanted.bin_dir, is_default=True, ours_too=True)
     snapshot = placement.take_snapshot(session.preview(), session.settings(), time.time())
     warnings = preflight.refuse(
@@ -91,4 +89,5 @@ def _supply(snapshot: PoolSnapshot) -> RunResult:
 
 
 def _result(outcome: str, message: str, *, is_warning: bool = False) -> RunResult:
-    return RunResult(warnings=[message] * is_warning, values={"outcome": outcome, "msg": message})
+    warnings = [message] if is_warning else []
+    return RunResult(warnings=warnings, values={"outcome": outcome, "msg": message})

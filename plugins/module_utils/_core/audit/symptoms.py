@@ -5,30 +5,54 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from .rules import RULES
+from .rules import Rule, Severity
+
+_MOST_SENTENCES = 5
 
 
 @dataclass(frozen=True)
 class Symptom:
     """Those with the same rule and subject make one finding."""
 
-    rule: str
+    rule: Rule
     subject: str
     wanted: str
     found: str
     remedy: str = ""  # in place of the rule's
-    severity: str = ""  # in place of the rule's
+    severity: Severity | None = None  # in place of the rule's
     instance_key: str = ""  # two samples show the same symptom only if this is equal in both
     grace_seconds: float = 0  # seconds within which a healthy node would be rid of it
     message: str = ""  # a sentence that says it all, in place of the rule's
 
     @property
     def key(self) -> tuple[str, str, str]:
-        return self.rule, self.subject, self.instance_key
+        return self.rule.name, self.subject, self.instance_key
+
+    @property
+    def effective_severity(self) -> Severity:
+        return self.severity or self.rule.severity
+
+    @property
+    def effective_remedy(self) -> str:
+        return self.remedy or self.rule.remedy
 
     @property
     def is_problem(self) -> bool:
-        return (self.severity or RULES[self.rule].severity) != "info"
+        return self.effective_severity != "info"
+
+    @property
+    def sentence(self) -> str:
+        if self.message:
+            return self.message
+        return self.rule.sentence.format(subject=self.subject, wanted=self.wanted, found=self.found.strip().rstrip("."))
+
+
+def in_words(symptoms: Iterable[Symptom]) -> str:
+    sentences = sorted({symptom.sentence for symptom in symptoms})
+    more = len(sentences) - _MOST_SENTENCES
+    if more < 2:
+        return " ".join(sentences)
+    return f"{' '.join(sentences[:_MOST_SENTENCES])} The same goes for {more:,} more."
 
 
 def lasting(earlier: Iterable[Symptom], later: Iterable[Symptom]) -> list[Symptom]:
@@ -37,4 +61,7 @@ def lasting(earlier: Iterable[Symptom], later: Iterable[Symptom]) -> list[Sympto
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith(('s', 'x')) else 's'}"
+    if number == 1:
+        return f"1 {noun}"
+    ending = "es" if noun.endswith(("s", "x")) else "s"
+    return f"{number:,} {noun}{ending}"

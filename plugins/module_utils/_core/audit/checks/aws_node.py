@@ -12,7 +12,7 @@ from ...capacity import projection
 from ...pool import settings, tags
 from ...pool.addresses import PREFIX_SIZE, members
 from ...pool.steps import DescribedEni, Limits
-from .. import lease_lists
+from .. import lease_lists, rules
 from ..records import EniUse, NodeObservation
 from ..symptoms import Symptom, counted
 from . import ec2, pinned_blocks
@@ -25,7 +25,9 @@ def assess(
     subnets = {eni.id: eni.subnet for eni in seen}
     enis = sorted(_managed(seen) if state.enis is None else state.enis, key=lambda eni: (eni.card, eni.device))
     uses = tuple(_use(eni, state, subnets.get(eni.id, eni.subnet)) for eni in enis)
-    leased, cooling, ready = (sum(getattr(use, name) for use in uses) for name in ("leased", "cooling", "ready"))
+    leased = sum(use.leased for use in uses)
+    cooling = sum(use.cooling for use in uses)
+    ready = sum(use.ready for use in uses)
     node = replace(observation.node, enis=uses, leased=len(state.pods), cooling=cooling, ready=ready)
     node = lease_lists.with_aws_node(node, state, enis)
     if limits is None:
@@ -36,15 +38,7 @@ def assess(
     projected = projected_addresses(limits, json.dumps(observation.options, sort_keys=True), leased)
     held = leased + cooling + ready
     if held > leased:
-        pods = counted(leased, "pod")
-        ours = f"{counted(projected, 'address')} for {pods}, as our pool would hold"
-        if projected < leased:
-            ours = f"room for {pods}; with the declared settings our pool has it for only {projected}"
-        remedy = (
-            "" if leased <= projected < held else "Nothing: with the declared settings our pool would not do better."
-        )
-        theirs = f"aws-node holds {held}, of which {held - leased} are idle"
-        found.append(Symptom("aws_node_idle", "", ours, theirs, remedy))
+        found.append(_idle(held, leased, projected))
     node = replace(node, projected=projected, capacity=limits.enis * limits.slots * size)
     return replace(observation, node=node, symptoms=(*observation.symptoms, *found), aws_node=None)
 
@@ -72,6 +66,18 @@ def projected_addresses(limits: Limits, options: str, pods: int) -> int:
         projection.Node(declared, limits, (projection.EniBlocks("primary", "subnet-own"),), pods)
     )
     return allocation.size - allocation.own
+
+
+def _idle(held: int, leased: int, projected: int) -> Symptom:
+    pods = counted(leased, "pod")
+    if projected < leased:
+        ours = f"room for {pods}; with the declared settings our pool has it for only {projected}"
+    else:
+        ours = f"{counted(projected, 'address')} for {pods}, as our pool would hold"
+    is_better = leased <= projected < held
+    remedy = "" if is_better else "Nothing: with the declared settings our pool would not do better."
+    theirs = f"aws-node holds {held}, of which {held - leased} are idle"
+    return Symptom(rules.AWS_NODE_IDLE, "", ours, theirs, remedy)
 
 
 def _managed(seen: Sequence[DescribedEni]) -> list[ForeignEni]:

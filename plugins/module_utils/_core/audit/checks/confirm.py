@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...pool.steps import DescribedEni, Limits
+from .. import rules
 from ..records import Node, NodeObservation
 from ..symptoms import Symptom, lasting
 from . import aws_node, ec2
@@ -28,7 +29,7 @@ class Ec2Observation:
 
 def not_audited(node: Node, cause: str, remedy: str = "") -> NodeObservation:
     return NodeObservation(
-        replace(node, status="not_audited"), (Symptom("node_not_audited", "", "an audit", cause, remedy),)
+        replace(node, status="not_audited"), (Symptom(rules.NODE_NOT_AUDITED, "", "an audit", cause, remedy),)
     )
 
 
@@ -57,10 +58,10 @@ def confirm(
 ) -> NodeObservation:
     if again is None or not is_comparable(again):
         found = "the node disagreed with EC2, and could not be read a second time"
-        return _with(observation, [Symptom("check_failed", "EC2", "a second look", found)])
-    return _with(
-        observation, [_unread(reading.failure)] if reading.failure else lasting(mismatches, _compare(again, reading))
-    )
+        return _with(observation, [Symptom(rules.CHECK_FAILED, "EC2", "a second look", found)])
+    if reading.failure:
+        return _with(observation, [_unread(reading.failure)])
+    return _with(observation, lasting(mismatches, _compare(again, reading)))
 
 
 def without_ec2(observation: NodeObservation) -> NodeObservation:
@@ -75,7 +76,7 @@ def may_be_in_transition(observation: NodeObservation) -> bool:
 
 
 def as_in_transition(observation: NodeObservation, phase: str) -> NodeObservation:
-    symptom = Symptom("node_in_transition", "", "running", f"EC2 says that the instance is {phase}")
+    symptom = Symptom(rules.NODE_IN_TRANSITION, "", "running", f"EC2 says that the instance is {phase}")
     return replace(observation, node=replace(observation.node, status="in_transition"), symptoms=(symptom,))
 
 
@@ -90,7 +91,7 @@ def _compare(observation: NodeObservation, reading: Ec2Observation) -> list[Symp
 
 
 def _unread(cause: str) -> Symptom:
-    return Symptom("check_failed", "EC2", "the instance's ENIs", cause, _ACCESS)
+    return Symptom(rules.CHECK_FAILED, "EC2", "the instance's ENIs", cause, _ACCESS)
 
 
 def _with(observation: NodeObservation, symptoms: Sequence[Symptom]) -> NodeObservation:

@@ -9,6 +9,7 @@ from ...ip_addresses import first, short
 from ...pool import tags
 from ...pool.addresses import enclosing
 from ...pool.steps import DescribedEni
+from .. import rules
 from ..records import StoredAddresses
 from ..symptoms import Symptom
 
@@ -25,20 +26,23 @@ def compare(instance_id: str, stored_addresses: StoredAddresses, enis: Sequence[
         if first(cidr) in gone and cidr not in leased:
             message = f"The pool would hand out {short(cidr)}, which EC2 no longer assigns to this instance."
             found, key = f"{short(cidr)} is not", f"{cidr} {since}"
-            yield Symptom("pool_address_lost", "", _ASSIGNED, found, instance_key=key, message=message)
+            yield Symptom(rules.POOL_ADDRESS_LOST, "", _ASSIGNED, found, instance_key=key, message=message)
     if stored_addresses.busy:
         return
     known = {*stored_addresses.held, *stored_addresses.others}
     for eni in enis:
         if eni.state != "attached" or not tags.of_pool(eni.tags, instance_id):
             continue
-        for cidr in eni.blocks if stored_addresses.has_ipv6 else eni.cidrs:
+        listed = eni.blocks if stored_addresses.has_ipv6 else eni.cidrs
+        for cidr in listed:
             if cidr not in known:
-                yield Symptom("address_untracked", eni.id, "only the pool's addresses", short(cidr), instance_key=cidr)
+                yield Symptom(
+                    rules.ADDRESS_UNTRACKED, eni.id, "only the pool's addresses", short(cidr), instance_key=cidr
+                )
         if not eni.delete_on_termination:
             yield outliving(eni)
         if stored_addresses.groups and tuple(stored_addresses.groups) != eni.groups:
-            yield Symptom("security_group_drift", eni.id, ", ".join(stored_addresses.groups), ", ".join(eni.groups))
+            yield Symptom(rules.SECURITY_GROUP_DRIFT, eni.id, ", ".join(stored_addresses.groups), ", ".join(eni.groups))
 
 
 def public_address_at_risk(
@@ -47,7 +51,9 @@ def public_address_at_risk(
     """A node without stored addresses runs aws-node."""
     if found := public_address.risk(enis, growing=bool(stored_addresses and stored_addresses.may_add_eni)):
         remedy = public_address.remedy(enis, instance_id) if stored_addresses else ""
-        yield Symptom("public_address_at_risk", "", "a public address that outlasts a stop and start", found, remedy)
+        yield Symptom(
+            rules.PUBLIC_ADDRESS_AT_RISK, "", "a public address that outlasts a stop and start", found, remedy
+        )
 
 
 def unassigned(addresses: Iterable[str], enis: Sequence[DescribedEni]) -> list[str]:
@@ -66,8 +72,10 @@ def known_to_be_lost(stored_addresses: StoredAddresses | None) -> list[Symptom]:
 def lost_lease(address: str, owner: str, since: float) -> Symptom:
     found = f"not assigned, while {owner} uses it"
     message = f"EC2 no longer assigns {address} to this instance, and '{owner}' still uses it."
-    return Symptom("lease_address_lost", address, _ASSIGNED, found, instance_key=f"{owner} {since}", message=message)
+    return Symptom(
+        rules.LEASE_ADDRESS_LOST, address, _ASSIGNED, found, instance_key=f"{owner} {since}", message=message
+    )
 
 
 def outliving(eni: DescribedEni, remedy: str = "") -> Symptom:
-    return Symptom("delete_on_termination_missing", eni.id, "deleted on termination", "kept", remedy)
+    return Symptom(rules.DELETE_ON_TERMINATION_MISSING, eni.id, "deleted on termination", "kept", remedy)

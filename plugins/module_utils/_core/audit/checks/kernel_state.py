@@ -10,6 +10,7 @@ from ...datapath.model import Fix, KernelState, LinkUp, Mtu, Sysctl, loose_end_o
 from ...kernel.routes import Address, Route
 from ...pool.model import Eni, NodeState
 from ...pool.snapshot import PoolSnapshot
+from .. import rules
 from ..symptoms import Symptom, counted
 from .pool_state import REACTION_SECONDS, SLOW_SECONDS, described, titled
 
@@ -29,7 +30,7 @@ def kernel_drift(snapshot: PoolSnapshot, kernel: KernelState) -> Iterator[Sympto
 
 def without_link(eni: Eni) -> Symptom:
     message = f"The ENI {eni.id} has no link on the node: none has the MAC {eni.mac}."
-    return Symptom("link_drift", eni.id, f"a link with the MAC {eni.mac}", "none", message=message)
+    return Symptom(rules.LINK_DRIFT, eni.id, f"a link with the MAC {eni.mac}", "none", message=message)
 
 
 def lease_drift(node: NodeState, kernel: KernelState, now: float) -> Iterator[Symptom]:
@@ -38,7 +39,7 @@ def lease_drift(node: NodeState, kernel: KernelState, now: float) -> Iterator[Sy
             fate = "is in no container" if lease.link in kernel.links else "is gone"
             found, instance_key = f"{described(lease)} has no link", f"{lease.address} {lease.since}"
             yield Symptom(
-                "lease_without_container",
+                rules.LEASE_WITHOUT_CONTAINER,
                 "",
                 "a container for each",
                 found,
@@ -51,7 +52,7 @@ def lease_drift(node: NodeState, kernel: KernelState, now: float) -> Iterator[Sy
         if known is None or known.link != lease.link:
             found = f"{described(lease)} has none"
             yield Symptom(
-                "container_without_lease",
+                rules.CONTAINER_WITHOUT_LEASE,
                 "",
                 "a lease for each",
                 found,
@@ -64,19 +65,31 @@ def lease_drift(node: NodeState, kernel: KernelState, now: float) -> Iterator[Sy
 def of_fix(fix: Fix, kernel: KernelState) -> Symptom:
     item = fix.item
     if isinstance(item, Mtu):
-        return Symptom("mtu_drift", item.link, str(item.mtu), str(item.found))
+        return Symptom(rules.MTU_DRIFT, item.link, str(item.mtu), str(item.found))
     if isinstance(item, Sysctl):
-        return Symptom("sysctl_drift", item.path, item.value, item.found, severity="error")
+        return Symptom(rules.SYSCTL_DRIFT, item.path, item.value, item.found, severity="error")
     if isinstance(item, LinkUp):
-        return Symptom("link_drift", item.link, "up", "down")
+        return Symptom(rules.LINK_DRIFT, item.link, "up", "down")
     if isinstance(item, firewall.Table):
-        rules = kernel.firewall.get(item.family)
-        found = "no such table" if rules is None else f"{counted(len(rules), 'rule')}, not the same"
-        message = f"Our {item} {'is missing' if rules is None else 'does not have the rules that it should'}."
-        return Symptom("firewall_drift", "", f"{item} with {counted(len(item.rules), 'rule')}", found, message=message)
+        return _of_table(item, kernel)
     wanted, found = ("absent", str(item)) if fix.remove else (str(item), "missing")
     if isinstance(item, Address):
         message = f"The {item} is {'left over' if fix.remove else 'missing'}."
-        return Symptom("link_drift", item.link, wanted, found, message=message)
-    kind = "route" if isinstance(item, Route) else "rule"
-    return Symptom(f"{kind}_{'stale' if fix.remove else 'missing'}", "", wanted, found)
+        return Symptom(rules.LINK_DRIFT, item.link, wanted, found, message=message)
+    if isinstance(item, Route):
+        rule = rules.ROUTE_STALE if fix.remove else rules.ROUTE_MISSING
+    else:
+        rule = rules.RULE_STALE if fix.remove else rules.RULE_MISSING
+    return Symptom(rule, "", wanted, found)
+
+
+def _of_table(table: firewall.Table, kernel: KernelState) -> Symptom:
+    present = kernel.firewall.get(table.family)
+    if present is None:
+        found = "no such table"
+        message = f"Our {table} is missing."
+    else:
+        found = f"{counted(len(present), 'rule')}, not the same"
+        message = f"Our {table} does not have the rules that it should."
+    wanted = f"{table} with {counted(len(table.rules), 'rule')}"
+    return Symptom(rules.FIREWALL_DRIFT, "", wanted, found, message=message)

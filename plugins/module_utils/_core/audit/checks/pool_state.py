@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ...ec2 import public_address
@@ -15,7 +15,7 @@ from ...pool.model import Lease, NodeState
 from ...pool.planning import dry_run, planner, targets
 from ...pool.settings import Settings
 from ...pool.snapshot import PoolSnapshot
-from .. import lease_lists
+from .. import lease_lists, rules
 from ..records import EniUse, Node, StoredAddresses
 from ..symptoms import Symptom
 from . import pinned_blocks
@@ -32,15 +32,15 @@ def settings_drift(declared: Settings, stored: Settings) -> Iterator[Symptom]:
     found = stored.as_options()
     for name, value in declared.as_options().items():
         if value != found[name]:
-            yield Symptom("settings_drift", name, _shown(value), _shown(found[name]))
+            yield Symptom(rules.SETTINGS_DRIFT, name, _shown(value), _shown(found[name]))
 
 
 def drain(node: NodeState, declared: str | None) -> Iterator[Symptom]:
     found = "drained" if node.drained else "present"
     if declared not in (None, found):
-        yield Symptom("settings_drift", "state", str(declared), found)
+        yield Symptom(rules.SETTINGS_DRIFT, "state", str(declared), found)
     elif node.drained and declared is None:
-        yield Symptom("node_drained", "", "a pool that serves new containers", "drained")
+        yield Symptom(rules.NODE_DRAINED, "", "a pool that serves new containers", "drained")
 
 
 def progress(snapshot: PoolSnapshot, *, agent_works: bool) -> Iterator[Symptom]:
@@ -52,14 +52,14 @@ def progress(snapshot: PoolSnapshot, *, agent_works: bool) -> Iterator[Symptom]:
     yield from off_target
     for each in listed:
         if each not in causes:
-            yield Symptom("starts_refused", "", "an address for every start", each.message)
+            yield Symptom(rules.STARTS_REFUSED, "", "an address for every start", each.message)
         elif not off_target and not _passes(each, snapshot):
             yield Symptom(
-                "pool_hindered",
+                rules.POOL_HINDERED,
                 each.cause,
                 "no problem in vpcnet status",
                 each.message,
-                severity="info" if each.cause == "prefix_fallback" else "",
+                severity="info" if each.cause == "prefix_fallback" else None,
             )
 
 
@@ -72,13 +72,13 @@ def misplaced(snapshot: PoolSnapshot) -> Iterator[Symptom]:
         wanted = " or ".join(subnet.id for subnet in snapshot.permitted)
         addresses = (address for block in node.blocks_on(eni.id) for address in node.leased_from(block))
         if holders := list(dict.fromkeys(described(node.holders[each]) for each in addresses)):
-            yield Symptom("eni_misplaced", eni.id, wanted, f"{eni.subnet}, pinned by {', '.join(holders)}")
+            yield Symptom(rules.ENI_MISPLACED, eni.id, wanted, f"{eni.subnet}, pinned by {', '.join(holders)}")
         elif eni.elastic:
             remedy = "Move the Elastic IP to another ENI."
-            yield Symptom("eni_misplaced", eni.id, wanted, f"{eni.subnet}, pinned by an Elastic IP", remedy)
+            yield Symptom(rules.ENI_MISPLACED, eni.id, wanted, f"{eni.subnet}, pinned by an Elastic IP", remedy)
         elif eni.id not in snapshot.retiring:
             remedy = "Make room for a new ENI in one of those subnets."
-            yield Symptom("eni_misplaced", eni.id, wanted, f"{eni.subnet}, and it cannot be replaced", remedy)
+            yield Symptom(rules.ENI_MISPLACED, eni.id, wanted, f"{eni.subnet}, and it cannot be replaced", remedy)
 
 
 def family_drift(snapshot: PoolSnapshot) -> Iterator[Symptom]:
@@ -86,9 +86,13 @@ def family_drift(snapshot: PoolSnapshot) -> Iterator[Symptom]:
     wanted = snapshot.settings.ip_families
     for lease in snapshot.node.leases.values():
         if set(lease.families) != set(wanted):
-            has, gets = (" and ".join(map(FAMILY_NAMES.__getitem__, sorted(each))) for each in (lease.families, wanted))
+            has, gets = _family_names(lease.families), _family_names(wanted)
             message = f"{titled(lease)} has {has}, and a new one gets {gets}."
-            yield Symptom("ip_family_drift", "", gets, f"{described(lease)} has {has}", message=message)
+            yield Symptom(rules.IP_FAMILY_DRIFT, "", gets, f"{described(lease)} has {has}", message=message)
+
+
+def _family_names(families: Iterable[str]) -> str:
+    return " and ".join(FAMILY_NAMES[family] for family in sorted(families))
 
 
 def _off_target(snapshot: PoolSnapshot, causes: list[str], *, agent_works: bool) -> Iterator[Symptom]:
@@ -107,40 +111,44 @@ def _off_target(snapshot: PoolSnapshot, causes: list[str], *, agent_works: bool)
         found.append("the pool has never read EC2")
     if writes:
         found.append(f"a pass would {', '.join(steps.describe_step(step) for step in writes[:4])}")
+    if by_play:
+        grace_seconds = 0.0
+    elif causes:
+        grace_seconds = 1.0
+    else:
+        grace_seconds = REACTION_SECONDS
     yield Symptom(
-        "pool_off_target",
+        rules.POOL_OFF_TARGET,
         "",
         need.aim,
         "; ".join(found),
         remedy=f"Mend the cause, then run vpcnet.cni.site: {'; '.join(causes)}" if causes else "",
         # Between two plays, such a pool is meant to be drawn down.
-        severity="info" if by_play and counts.ready else "",
+        severity="info" if by_play and counts.ready else None,
         # A pool that gains or returns a block between two samples is making progress.
         instance_key=f"{lacking > 0} {sorted(block.cidr for block in snapshot.all_blocks)}",
-        grace_seconds=0 if by_play else 1 if causes else REACTION_SECONDS,
+        grace_seconds=grace_seconds,
     )
 
 
 def advice(snapshot: PoolSnapshot) -> Iterator[Symptom]:
     node, cooldown = snapshot.node, snapshot.settings.cooldown
     if cooldown < Settings.cooldown:
-        yield Symptom("cooldown_short", "", f"{Settings.cooldown} s or more", f"{cooldown} s")
-    holders = [
-        pinned_blocks.Holder(
-            eni.id, eni.role == "pool", [block.cidr for block in snapshot.blocks if block.eni == eni.id]
-        )
-        for eni in snapshot.usable.values()
-    ]
+        yield Symptom(rules.COOLDOWN_SHORT, "", f"{Settings.cooldown} s or more", f"{cooldown} s")
+    holders = []
+    for eni in snapshot.usable.values():
+        cidrs = [block.cidr for block in snapshot.blocks if block.eni == eni.id]
+        holders.append(pinned_blocks.Holder(eni.id, eni.role == "pool", cidrs))
     if snapshot.pool.selection in ("lowest_device", "fullest"):  # The others scatter on purpose.
         owners = {address: lease.name for address, lease in node.holders.items()}
         yield from pinned_blocks.pins(holders, owners, snapshot.limits.slots * snapshot.size)
 
 
-def usage(described: Node, snapshot: PoolSnapshot) -> Node:
+def usage(record: Node, snapshot: PoolSnapshot) -> Node:
     status = status_report.report(snapshot.node, snapshot.settings, snapshot.now)
     enis = tuple(EniUse(**{name: eni[name] for name in EniUse.__dataclass_fields__}) for eni in status["enis"])
     names = {address: lease.name for address, lease in snapshot.node.leases.items()}
-    return lease_lists.with_pool(replace(described, enis=enis, **status["counts"]), status, names)
+    return lease_lists.with_pool(replace(record, enis=enis, **status["counts"]), status, names)
 
 
 def stored_addresses(snapshot: PoolSnapshot) -> StoredAddresses:
@@ -196,4 +204,6 @@ def _is_under_way(snapshot: PoolSnapshot) -> bool:
 
 
 def _shown(value: object) -> str:
-    return "not set" if value in (None, [], {}) else value if isinstance(value, str) else json.dumps(value)
+    if value in (None, [], {}):
+        return "not set"
+    return value if isinstance(value, str) else json.dumps(value)

@@ -18,6 +18,7 @@ from ...kernel.netns import entered_by_path
 from ...pool.model import Lease, NodeState
 from ...tuning import options
 from ...tuning.apply import tune
+from .. import rules
 from ..checks.pool_state import described, titled
 from ..symptoms import Symptom
 
@@ -36,14 +37,20 @@ def drift(node: NodeState, kernel: KernelState, mtu: int, network: Conflist | No
     for lease in leases.values():
         if not lease.mtu and kernel.links[lease.link].mtu != mtu:
             yield _mtu(lease, mtu, kernel.links[lease.link].mtu)
-    ours = {address: lease for address, lease in leases.items() if network and lease.owner.network == network.name}
+    if network is None:
+        return
+    ours = {address: lease for address, lease in leases.items() if lease.owner.network == network.name}
+    if not ours:
+        return
     families = {lease.families[0] for lease in ours.values()}
-    for path in _namespaces() if ours else ():
+    for path in _namespaces():
         found: list[Symptom] = []
         # A container may end while it is being read.
         with suppress(VpcnetError, OSError), entered_by_path(path) as is_host:
-            for address, name in () if is_host else _interfaces(families).items():
-                if network and address in ours:
+            if is_host:
+                continue
+            for address, name in _interfaces(families).items():
+                if address in ours:
                     found += _inside(ours[address], name, mtu, network)
         yield from found
 
@@ -52,9 +59,12 @@ def cut_off_inside(lease: Lease) -> list[Symptom]:
     """What the container lacks, in its own namespace, to send and receive."""
     for path in _namespaces():
         with suppress(VpcnetError, OSError), entered_by_path(path) as is_host:
-            found = {} if is_host else _interfaces(lease.families)
-            if name := next(filter(None, map(found.get, lease.addresses)), None):
-                return list(_cut_off(lease, name))
+            if is_host:
+                continue
+            names = _interfaces(lease.families)
+            for address in lease.addresses:
+                if names.get(address):
+                    return _cut_off(lease, names[address])
     ifname = interface_of(lease)
     return [_drift(lease, f"{ifname} lacks its address", f"does not have its address on {ifname}")]
 
@@ -81,7 +91,8 @@ def _inside(lease: Lease, ifname: str, mtu: int, network: Conflist) -> Iterator[
     yield from _cut_off(lease, ifname)
     # What a chained plugin sets comes later, and wins.
     if not chained:
-        if link.mtu != (wanted := tuning.mtu or lease.mtu or mtu):
+        wanted = tuning.mtu or lease.mtu or mtu
+        if link.mtu != wanted:
             yield _mtu(lease, wanted, link.mtu)
         overridable = (f"mtu of {ifname}", f"mac of {ifname}")
         for each in tune.differences(tuning, ifname):
@@ -107,7 +118,7 @@ def _cut_off(lease: Lease, ifname: str) -> list[Symptom]:
 def _drift(lease: Lease, difference: str, predicate: str) -> Symptom:
     found, message = f"{described(lease)}: {difference}", f"{titled(lease)} {predicate}."
     return Symptom(
-        "container_drift",
+        rules.CONTAINER_DRIFT,
         "",
         "as a new container",
         found,
@@ -121,14 +132,21 @@ def _mtu(lease: Lease, wanted: int, actual: int) -> Symptom:
     found = f"{described(lease)} has {actual}"
     message = f"{titled(lease)} has the MTU {actual}, and a new one gets {wanted}."
     return Symptom(
-        "container_mtu_drift", "", str(wanted), found, instance_key=found, grace_seconds=_GRACE_SECONDS, message=message
+        rules.CONTAINER_MTU_DRIFT,
+        "",
+        str(wanted),
+        found,
+        instance_key=found,
+        grace_seconds=_GRACE_SECONDS,
+        message=message,
     )
 
 
 def _namespaces() -> list[str]:
     """One path to each."""
     found: dict[int, str] = {}
-    for path in (path for pattern in _PLACES for path in glob.glob(pattern)):
-        with suppress(OSError):
-            found.setdefault(os.stat(path).st_ino, path)
+    for pattern in _PLACES:
+        for path in glob.glob(pattern):
+            with suppress(OSError):
+                found.setdefault(os.stat(path).st_ino, path)
     return list(found.values())

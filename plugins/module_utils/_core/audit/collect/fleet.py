@@ -40,9 +40,11 @@ class Fleet:
 
         def read(client: Client, members: Sequence[NodeObservation]) -> Ec2Observation:
             reading = _read(client, members)
+            if not maps:
+                return reading
             subnet_ids = {eni.subnet for enis in reading.enis.values() for eni in enis}
             try:
-                for details, complete in ec2_reads.subnets(client, subnet_ids) if maps else ():
+                for details, complete in ec2_reads.subnets(client, subnet_ids):
                     found.subnets.append(audit_json.subnet_entry(details, time.time(), reservations_read=complete))
             except VpcnetError as error:
                 found.warnings.append(f"the report lacks the maps of some subnets: {error}")
@@ -66,22 +68,26 @@ class Fleet:
         readings = self._for_each_account(
             [each for each in again.values() if confirm.is_comparable(each)], _read, _unread
         )
-        observations = [
-            confirm.confirm(
-                observation, first_pass.mismatches[name], again.get(name), readings.get(name, Ec2Observation())
-            )
-            if (name := observation.node.name) in first_pass.mismatches
-            else observation
-            for observation in first_pass.observations
-        ]
+        observations = []
+        for observation in first_pass.observations:
+            name = observation.node.name
+            if name in first_pass.mismatches:
+                reading = readings.get(name, Ec2Observation())
+                observations.append(confirm.confirm(observation, first_pass.mismatches[name], again.get(name), reading))
+            else:
+                observations.append(observation)
+        return self._with_transitions(observations)
+
+    def _with_transitions(self, observations: Sequence[NodeObservation]) -> list[NodeObservation]:
+        """What is wrong with an instance that is starting or ending is no finding."""
         troubled = [observation for observation in observations if confirm.may_be_in_transition(observation)]
         phases = self._for_each_account(troubled, _transitions, lambda cause: {})
-        return [
-            confirm.as_in_transition(observation, phase)
-            if (phase := phases.get(observation.node.name, {}).get(observation.node.instance_id or ""))
-            else observation
-            for observation in observations
-        ]
+        concluded = []
+        for observation in observations:
+            by_instance = phases.get(observation.node.name, {})
+            phase = by_instance.get(observation.node.instance_id or "")
+            concluded.append(confirm.as_in_transition(observation, phase) if phase else observation)
+        return concluded
 
     def _for_each_account(
         self,
@@ -109,11 +115,11 @@ class Fleet:
 
         with ThreadPoolExecutor(_THREADS) as threads:
             answers = list(threads.map(attempt, groups))
-        return {
-            observation.node.name: answer
-            for members, answer in zip(groups.values(), answers)
-            for observation in members
-        }
+        by_node = {}
+        for members, answer in zip(groups.values(), answers):
+            for observation in members:
+                by_node[observation.node.name] = answer
+        return by_node
 
 
 def _read(client: Client, observations: Sequence[NodeObservation]) -> Ec2Observation:

@@ -13,6 +13,7 @@ from ...node import aws_node, host_firewall
 from ...node.host_firewall import Blockage
 from ...pool.model import NodeState
 from ...pool.snapshot import PoolSnapshot
+from .. import rules
 from ..symptoms import Symptom
 
 _ROOM_FOR_A_LEASE = 64 * 1024  # a few pages of the store's log
@@ -20,18 +21,21 @@ _ROOM_FOR_A_LEASE = 64 * 1024  # a few pages of the store's log
 
 def beside_aws_node() -> Iterator[Symptom]:
     if aws_node.is_running():
-        yield Symptom("aws_node_running", "", "only one owner of the addresses", "aws-node is running")
+        yield Symptom(rules.AWS_NODE_RUNNING, "", "only one owner of the addresses", "aws-node is running")
 
 
 def unfinished_takeover() -> Iterator[Symptom]:
-    if (takeover := record.load()) and takeover.phase != record.TAKEN_OVER:
+    takeover = record.load()
+    if not takeover:
+        return
+    if takeover.phase != record.TAKEN_OVER:
         playbook = "takeover" if takeover.phase == record.ADOPTED else "handback"
         message, remedy = f"The playbook {playbook} has not finished on this node.", f"Run vpcnet.cni.{playbook} again."
-        yield Symptom("takeover_unfinished", "", "finished", takeover.phase, remedy, message=message)
-    elif takeover and (link := aws_node.stray_link(takeover.link_prefix)):
+        yield Symptom(rules.TAKEOVER_UNFINISHED, "", "finished", takeover.phase, remedy, message=message)
+    elif link := aws_node.stray_link(takeover.link_prefix):
         message = f"No container can start, since aws-node has started a pod on the link {link} after the takeover."
         remedy = "Run vpcnet.cni.takeover again."
-        yield Symptom("takeover_unfinished", "", "adopted", link, remedy, severity="error", message=message)
+        yield Symptom(rules.TAKEOVER_UNFINISHED, "", "adopted", link, remedy, severity="error", message=message)
 
 
 def disk() -> Iterator[Symptom]:
@@ -39,11 +43,14 @@ def disk() -> Iterator[Symptom]:
     if not paths.STATE_DIR.is_dir():
         return
     status = os.statvfs(paths.STATE_DIR)
-    is_full = status.f_blocks and status.f_bfree * status.f_frsize < _ROOM_FOR_A_LEASE
-    if found := "read-only" if status.f_flag & os.ST_RDONLY else "full" if is_full else "":
-        message = f"The disk of {paths.STATE_DIR} is {found}, and no container starts unless its lease can be written."
-        remedy = "Free space on that disk." if found == "full" else "Repair that file system, and mount it for writing."
-        yield Symptom("start_fails", str(paths.STATE_DIR), "a writable disk", found, remedy, message=message)
+    if status.f_flag & os.ST_RDONLY:
+        found, remedy = "read-only", "Repair that file system, and mount it for writing."
+    elif status.f_blocks and status.f_bfree * status.f_frsize < _ROOM_FOR_A_LEASE:
+        found, remedy = "full", "Free space on that disk."
+    else:
+        return
+    message = f"The disk of {paths.STATE_DIR} is {found}, and no container starts unless its lease can be written."
+    yield Symptom(rules.START_FAILS, str(paths.STATE_DIR), "a writable disk", found, remedy, message=message)
 
 
 def unfinished_selftest() -> Iterator[Symptom]:
@@ -51,7 +58,7 @@ def unfinished_selftest() -> Iterator[Symptom]:
     if (path := paths.SELFTEST_JOURNAL).exists():
         message = f"A self-test has not put back the ENI or address that {path} names."
         remedy = "Run vpcnet.cni.selftest on this node again."
-        yield Symptom("address_untracked", str(path), "put back", "left", remedy, message=message)
+        yield Symptom(rules.ADDRESS_UNTRACKED, str(path), "put back", "left", remedy, message=message)
 
 
 def firewalls(
@@ -65,7 +72,7 @@ def firewalls(
 def diverting_rules(node: NodeState, kernel: KernelState) -> Iterator[Symptom]:
     for found in diversions.find(node, kernel):
         wanted = "containers' traffic reaches our rules"
-        yield Symptom("forward_blocked", "routing rules", wanted, found, diversions.REMEDY, "warning", found)
+        yield Symptom(rules.FORWARD_BLOCKED, "routing rules", wanted, found, diversions.REMEDY, "warning", found)
 
 
 def captured_addresses(snapshot: PoolSnapshot, kernel: KernelState) -> Iterator[Symptom]:
@@ -80,13 +87,13 @@ def captured_addresses(snapshot: PoolSnapshot, kernel: KernelState) -> Iterator[
                 "vpcnet_exclude_addresses. If cloud-init put it there, take `boot` out of `updates` in the user data."
             )
             yield Symptom(
-                "network_manager", each.local, "free for containers", each.link, remedy, "error", message=message
+                rules.NETWORK_MANAGER, each.local, "free for containers", each.link, remedy, "error", message=message
             )
 
 
 def _blocked(blockage: Blockage) -> Symptom:
     return Symptom(
-        "forward_blocked",
+        rules.FORWARD_BLOCKED,
         blockage.subject,
         "containers' traffic is accepted",
         blockage.found,

@@ -14,6 +14,7 @@ from ...install.operations import RunCommand
 from ...node.session import Session
 from ...tuning.apply import host_tuning
 from ...tuning.host import HostTuning
+from .. import rules
 from ..checks.pool_state import REACTION_SECONDS
 from ..symptoms import Symptom
 
@@ -41,20 +42,24 @@ def agent(run: RunCommand, digests: Digests | None) -> Iterator[Symptom]:
     if fault:
         # systemd starts an agent again that has died, and it has a process before it is ready.
         grace_seconds = REACTION_SECONDS if service.pid and not service.active else 2
-        yield Symptom("agent_down", agent_units.SERVICE, "running", fault, _thaw(fault), grace_seconds=grace_seconds)
+        yield Symptom(
+            rules.AGENT_DOWN, agent_units.SERVICE, "running", fault, _thaw(fault), grace_seconds=grace_seconds
+        )
     elif not socket.active:
-        yield Symptom("agent_down", agent_units.SOCKET, "listening", "stopped", grace_seconds=2)
+        yield Symptom(rules.AGENT_DOWN, agent_units.SOCKET, "listening", "stopped", grace_seconds=2)
     elif missing := agent_units.missing_sockets():
         message = f"The agent's socket {missing[0]} has been deleted."
-        yield Symptom("agent_down", agent_units.SOCKET, "listening", "deleted", grace_seconds=2, message=message)
+        yield Symptom(rules.AGENT_DOWN, agent_units.SOCKET, "listening", "deleted", grace_seconds=2, message=message)
     elif not service.enabled:
         found, message = "running, but not after a reboot", "The agent is running, but would not start after a reboot."
-        yield Symptom("agent_down", "boot", "enabled", found, severity="warning", message=message)
+        yield Symptom(rules.AGENT_DOWN, "boot", "enabled", found, severity="warning", message=message)
     if not fault and digests:
         environment = operations.text_of(Path(f"/proc/{service.pid}/environ")) or ""
         if digests.units not in environment or not releases.runs_current(service.pid):
             found = "it runs with older code, units or environment"
-            yield Symptom("agent_outdated", agent_units.SERVICE, "as declared and installed", found, grace_seconds=2)
+            yield Symptom(
+                rules.AGENT_OUTDATED, agent_units.SERVICE, "as declared and installed", found, grace_seconds=2
+            )
 
 
 def code(digests: Digests) -> Iterator[Symptom]:
@@ -62,28 +67,30 @@ def code(digests: Digests) -> Iterator[Symptom]:
         found = f"another version, or damaged: {' and '.join(needed)}"
         wanted = f"the controller's code ({digests.core[:12]})"
         message = f"What is installed in {paths.CURRENT} is damaged or another version: the {' and the '.join(needed)}."
-        yield Symptom("agent_outdated", str(paths.CURRENT), wanted, found, message=message)
+        yield Symptom(rules.AGENT_OUTDATED, str(paths.CURRENT), wanted, found, message=message)
 
 
 def managers(run: RunCommand) -> Iterator[Symptom]:
     for conflict in host.conflicts(run):
         remedy = conflict.remedy if conflict.pending else ""
         yield Symptom(
-            "network_manager", conflict.manager, "told to leave the pool alone", f"it {conflict.harm}", remedy
+            rules.NETWORK_MANAGER, conflict.manager, "told to leave the pool alone", f"it {conflict.harm}", remedy
         )
 
 
 def tuning(run: RunCommand, wanted: HostTuning) -> Iterator[Symptom]:
-    yield from file_drift("host_tuning_drift", tuning_units.plan(run, wanted))
+    yield from file_drift(rules.HOST_TUNING_DRIFT, tuning_units.plan(run, wanted))
     for each in host_tuning.drift(wanted, Session()):
-        rule = "sysctl_drift" if each.subject.startswith("sysctl ") else "host_tuning_drift"
+        rule = rules.SYSCTL_DRIFT if each.subject.startswith("sysctl ") else rules.HOST_TUNING_DRIFT
         # A new ENI is tuned just after its link comes up.
         yield Symptom(rule, each.subject.removeprefix("sysctl "), each.wanted, each.found, grace_seconds=3)
 
 
 def _fault(service: systemctl.Unit) -> str:
     if not service.active:
-        return "not installed" if not service.exists else "failed" if service.failed else "stopped"
+        if not service.exists:
+            return "not installed"
+        return "failed" if service.failed else "stopped"
     state = (operations.text_of(Path(f"/proc/{service.pid}/stat")) or "").rpartition(") ")[2][:1]
     events = operations.text_of(Path("/sys/fs/cgroup/system.slice", agent_units.SERVICE, "cgroup.events")) or ""
     return "frozen" if state == "T" or "frozen 1" in events else ""
@@ -93,20 +100,30 @@ def _thaw(fault: str) -> str:
     return f"Run `systemctl restart {agent_units.SERVICE}` on the node." if fault == "frozen" else ""
 
 
-def file_drift(rule: str, planned: Sequence[Change]) -> Iterator[Symptom]:
-    for change in planned:
-        lines = difflib.ndiff(change.before.splitlines(), change.after.splitlines())
-        differing = [(line[0], line[2:].strip()) for line in lines if line[0] in "+-"]
-        wanted, found = (" ".join([text for mark, text in differing if mark == side][:_SHOWN_LINES]) for side in "+-")
-        subject = next((word for word in change.summary.split() if word.startswith("/")), change.summary)
-        parts = [f"has `{found}`"] * bool(found) + [f"lacks `{wanted}`"] * bool(wanted)
-        message = f"The file {subject} is not as declared: it {' and '.join(parts)}."
-        if not change.before and change.after:
-            wanted, found, message = (
-                "the file, as declared",
-                "missing or empty",
-                f"The file {subject} is missing or empty.",
-            )
-        elif not (wanted or found):
-            wanted, found, message = change.summary, "not done", f"A step is still to be done: {change.summary}."
-        yield Symptom(rule, subject, wanted or "nothing in its place", found or "nothing in its place", message=message)
+def file_drift(rule: rules.Rule, planned: Sequence[Change]) -> list[Symptom]:
+    return [_of_change(rule, change) for change in planned]
+
+
+def _of_change(rule: rules.Rule, change: Change) -> Symptom:
+    paths = [word for word in change.summary.split() if word.startswith("/")]
+    subject = paths[0] if paths else change.summary
+    if change.after and not change.before:
+        message = f"The file {subject} is missing or empty."
+        return Symptom(rule, subject, "the file, as declared", "missing or empty", message=message)
+    lines = list(difflib.ndiff(change.before.splitlines(), change.after.splitlines()))
+    wanted, found = _marked(lines, "+"), _marked(lines, "-")
+    if not (wanted or found):
+        message = f"A step is still to be done: {change.summary}."
+        return Symptom(rule, subject, change.summary, "not done", message=message)
+    differences = []
+    if found:
+        differences.append(f"has `{found}`")
+    if wanted:
+        differences.append(f"lacks `{wanted}`")
+    message = f"The file {subject} is not as declared: it {' and '.join(differences)}."
+    return Symptom(rule, subject, wanted or "nothing in its place", found or "nothing in its place", message=message)
+
+
+def _marked(diff: Sequence[str], mark: str) -> str:
+    lines = [line[2:].strip() for line in diff if line.startswith(mark)]
+    return " ".join(lines[:_SHOWN_LINES])

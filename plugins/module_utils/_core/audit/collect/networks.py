@@ -17,6 +17,7 @@ from ...install.cni.installed import Installed
 from ...install.cni.obstacles import Obstacle
 from ...install.operations import RunCommand
 from ...tuning.apply import allowlist_file
+from .. import rules
 from ..symptoms import Symptom
 from . import runtimes
 from .installation import file_drift
@@ -30,17 +31,18 @@ def as_declared(run: RunCommand, networks: Networks) -> Iterator[Symptom]:
     for wanted in networks.every:
         planned = plan.plan(run, replace(wanted, take_over=False), check=True)
         conflists.append(planned.conflist)
-        for symptom in file_drift("conflist_drift", planned.conflist_changes):
+        for symptom in file_drift(rules.CONFLIST_DRIFT, planned.conflist_changes):
             yield symptom if wanted.path.exists() else replace(symptom, severity="error")
-        yield from file_drift("allowlist_drift", planned.allowlist_changes)
+        yield from file_drift(rules.ALLOWLIST_DRIFT, planned.allowlist_changes)
         yield from _shadowed(wanted)
         yield from _starts(run, Installed(wanted.path, wanted.bin_dir, wanted.is_further), wanted.conflist)
     dropped = declared.dropped(networks)
     for each in dropped:
         message = f"The network in {each.path} is no longer in vpcnet_networks."
-        yield Symptom("conflist_drift", str(each.path), "no such file", "installed", message=message)
+        yield Symptom(rules.CONFLIST_DRIFT, str(each.path), "no such file", "installed", message=message)
+    declared_paths = {wanted.path for wanted in networks.every}
     for each in installed.every():
-        if not (each.is_further or each.path.name in ROLES_NAMES or any(each.path == w.path for w in networks.every)):
+        if not (each.is_further or each.path.name in ROLES_NAMES or each.path in declared_paths):
             yield from _as_written(run, each)
     yield from runtimes.as_declared(run, networks, conflists)
 
@@ -62,7 +64,7 @@ def as_installed(run: RunCommand) -> Iterator[Symptom]:
         )
     if allowlist.installed_with(active) not in (None, allowlist_file.read()):
         message = f"The allowlist {paths.ALLOWLIST} has been changed or deleted since it was installed."
-        yield Symptom("allowlist_drift", str(paths.ALLOWLIST), "as installed", "changed", message=message)
+        yield Symptom(rules.ALLOWLIST_DRIFT, str(paths.ALLOWLIST), "as installed", "changed", message=message)
 
 
 def intact_default() -> Conflist | None:
@@ -79,12 +81,12 @@ def is_active() -> bool:
 
 def of_obstacle(path: Path, bin_dir: Path, obstacle: Obstacle) -> Symptom:
     if obstacle.kind == "untried":
-        return Symptom("check_failed", str(path), "a trial", obstacle.cause)
+        return Symptom(rules.CHECK_FAILED, str(path), "a trial", obstacle.cause)
     message = f"No container can start on the network in {path}, since {obstacle.cause}."
     if obstacle.kind != "missing_plugin":
-        return Symptom("start_fails", str(path), "containers can start", obstacle.cause, message=message)
+        return Symptom(rules.START_FAILS, str(path), "containers can start", obstacle.cause, message=message)
     remedy = "" if obstacle.plugin in (*entry_points.PLUGINS, kubelet.LOOPBACK) else "Install that plugin."
-    return Symptom("plugin_missing", obstacle.plugin, f"a program in {bin_dir}", "none", remedy, message=message)
+    return Symptom(rules.PLUGIN_MISSING, obstacle.plugin, f"a program in {bin_dir}", "none", remedy, message=message)
 
 
 def _default() -> Installed | None:
@@ -99,34 +101,32 @@ def _as_written(run: RunCommand, network: Installed) -> Iterator[Symptom]:
     remedy = "" if of_role else _BY_TASK
     if not path.exists():
         if not directory.is_moved_aside(path):
-            yield replace(_missing(path), remedy=remedy, severity="error" if of_role else "")
+            yield replace(_missing(path), remedy=remedy, severity="error" if of_role else None)
         return
     if not ownership.is_intact(path):
         message = f"The file {path} has been changed since it was installed."
-        yield Symptom("conflist_drift", str(path), "as installed", "changed", remedy, message=message)
+        yield Symptom(rules.CONFLIST_DRIFT, str(path), "as installed", "changed", remedy, message=message)
     yield from _starts(run, network, Conflist({}))
 
 
 def _missing(path: Path) -> Symptom:
     message = f"The file {path} is missing, so no container can start on its network."
-    return Symptom("conflist_drift", str(path), "the file, as declared", "missing or empty", message=message)
+    return Symptom(rules.CONFLIST_DRIFT, str(path), "the file, as declared", "missing or empty", message=message)
 
 
 def _shadowed(wanted: DesiredConfig) -> Iterator[Symptom]:
     ahead = directory.shadowing(wanted) if wanted.state == "present" else {}
     for path, reason in directory.unintended(wanted, ahead).items():
-        yield Symptom("conflist_shadowed", str(path), f"runtimes use {wanted.path.name}", f"{path.name} {reason}")
+        yield Symptom(rules.CONFLIST_SHADOWED, str(path), f"runtimes use {wanted.path.name}", f"{path.name} {reason}")
 
 
 def _starts(run: RunCommand, place: Installed, wanted: Conflist) -> Iterator[Symptom]:
     """Of the file as it is. Of `wanted`, which is to replace it, only the plugins are looked for."""
     path, bin_dir, is_default = place.path, place.bin_dir, place.path.name in ROLES_NAMES
     network = directory.read(path)
-    found = [
-        obstacle
-        for each in (wanted, network)
-        for obstacle in obstacles.missing_plugins(each, bin_dir, is_default=is_default, ours_too=True)
-    ]
+    found: list[Obstacle] = []
+    for each in (wanted, network):
+        found += obstacles.missing_plugins(each, bin_dir, is_default=is_default, ours_too=True)
     if network.document:
         found += obstacles.find(run, network, bin_dir, is_default=is_default, read_only=True)
         try:

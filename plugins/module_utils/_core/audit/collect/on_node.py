@@ -16,8 +16,7 @@ from ...datapath import plan
 from ...ec2 import metadata
 from ...errors import InvalidInput, StoreDamaged, VpcnetError
 from ...install.cni.conflist import Conflist
-from ...install.cni.declared import Networks
-from ...install.cni.declared import from_variables as networks_from_variables
+from ...install.cni.declared import Networks, from_variables
 from ...install.operations import RunCommand
 from ...node import repair
 from ...node.session import Session
@@ -27,6 +26,7 @@ from ...pool.planning import placement
 from ...pool.snapshot import PoolSnapshot
 from ...tuning.host import HostTuning
 from ...tuning.host import parse as parse_host_tuning
+from .. import rules
 from ..checks import kernel_state, pool_state
 from ..records import Node, NodeObservation
 from ..symptoms import Symptom, lasting
@@ -36,7 +36,7 @@ from .installation import Digests
 # With no agent to wait for, this still outlasts a module's pass or an ADD that is being undone.
 _WITHOUT_AGENT = 2.0
 _BOOT = 600.0
-NOT_INSTALLED = Symptom("not_installed", "", "a pool", f"no {paths.SETTINGS}, and no aws-node")
+NOT_INSTALLED = Symptom(rules.NOT_INSTALLED, "", "a pool", f"no {paths.SETTINGS}, and no aws-node")
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def declare(given: Mapping[str, Any]) -> Declared:
     return Declared(
         settings.picked_from(given),
         given.get("state"),
-        networks_from_variables(given),
+        from_variables(given),
         parse_host_tuning(given.get("host_tuning")),
     )
 
@@ -72,7 +72,7 @@ def audit(run: RunCommand, declared: Declared, digests: Digests | None) -> NodeO
         with suppress(VpcnetError):
             observation = replace(observation, node=_identified(observation.node, metadata.identify()))
     if any(symptom.is_problem for symptom in observation.symptoms) and (phase := _transition(run)):
-        symptom = Symptom("node_in_transition", "", "running", f"the system is {phase}")
+        symptom = Symptom(rules.NODE_IN_TRANSITION, "", "running", f"the system is {phase}")
         return NodeObservation(replace(observation.node, status="in_transition"), (symptom,))
     return observation
 
@@ -82,23 +82,32 @@ def pool_node(
 ) -> NodeObservation:
     """`patience` is as for settle()."""
     wanted = declared.networks
-    steady = [
-        *_attempt(
-            "conflist and allowlist",
-            lambda: networks.as_declared(run, wanted) if wanted else networks.as_installed(run),
-        ),
-        *_attempt("runtimes", lambda: () if wanted else runtimes.as_installed()),
+    if wanted:
+        steady = _attempt("conflist and allowlist", lambda: networks.as_declared(run, wanted))
+    else:
+        steady = _attempt("conflist and allowlist", lambda: networks.as_installed(run))
+        steady += _attempt("runtimes", runtimes.as_installed)
+    steady += [
         *_attempt("disk", host.disk),
         *host.beside_aws_node(),
         *_attempt("takeover", host.unfinished_takeover),
         *_attempt("network managers", lambda: installation.managers(run)),
-        *_attempt("installed code", lambda: installation.code(digests) if digests else ()),
     ]
-    network = wanted.default.conflist if wanted else networks.intact_default()
-    if wanted and any((each.rule, each.subject) == ("conflist_drift", str(wanted.default.path)) for each in steady):
-        network = None
+    if digests:
+        steady += _attempt("installed code", lambda: installation.code(digests))
+    network = _network_in_force(wanted, steady)
     observation = settle(lambda: _sample(run, declared, digests, network), patience)
     return replace(observation, symptoms=(*steady, *observation.symptoms))
+
+
+def _network_in_force(wanted: Networks | None, found: Iterable[Symptom]) -> Conflist | None:
+    """What running containers are held to. A conflist that has drifted says nothing of them."""
+    if wanted is None:
+        return networks.intact_default()
+    path = str(wanted.default.path)
+    if any(each.rule == rules.CONFLIST_DRIFT and each.subject == path for each in found):
+        return None
+    return wanted.default.conflist
 
 
 def settle(sample: Callable[[], NodeObservation], patience: float = math.inf) -> NodeObservation:
@@ -120,18 +129,21 @@ def settle(sample: Callable[[], NodeObservation], patience: float = math.inf) ->
 
 
 def _unread(observation: NodeObservation) -> set[tuple[str, str, str]]:
-    return {symptom.key for symptom in observation.symptoms if symptom.rule in ("check_failed", "store_damaged")}
+    unreadable = (rules.CHECK_FAILED, rules.STORE_DAMAGED)
+    return {symptom.key for symptom in observation.symptoms if symptom.rule in unreadable}
 
 
 def _grace_seconds(observation: NodeObservation) -> float:
-    down = [each.grace_seconds for each in observation.symptoms if each.rule == "agent_down" and each.grace_seconds]
-    return max(_WITHOUT_AGENT, *down) if down else max((each.grace_seconds for each in observation.symptoms), default=0)
+    down = [each.grace_seconds for each in observation.symptoms if each.rule == rules.AGENT_DOWN and each.grace_seconds]
+    if down:
+        return max(_WITHOUT_AGENT, *down)
+    return max((each.grace_seconds for each in observation.symptoms), default=0)
 
 
 def _sample(run: RunCommand, declared: Declared, digests: Digests | None, network: Conflist | None) -> NodeObservation:
-    described = Node(cni="vpcnet")
+    record = Node(cni="vpcnet")
     found = _attempt("agent", lambda: installation.agent(run, digests))
-    agent_works = not any(each.rule == "agent_down" and each.grace_seconds for each in found)
+    agent_works = not any(each.rule == rules.AGENT_DOWN and each.grace_seconds for each in found)
     found += _attempt("host tuning", lambda: installation.tuning(run, declared.tuning))
     try:
         session = Session()
@@ -139,13 +151,15 @@ def _sample(run: RunCommand, declared: Declared, digests: Digests | None, networ
         node = session.preview()
     except InvalidInput as error:
         message = f"The pool's settings cannot be used: {error}."
-        invalid = Symptom("settings_drift", str(paths.SETTINGS), "valid settings", str(error), message=message)
-        return NodeObservation(described, (*found, invalid))
+        invalid = Symptom(rules.SETTINGS_DRIFT, str(paths.SETTINGS), "valid settings", str(error), message=message)
+        return NodeObservation(record, (*found, invalid))
     except StoreDamaged as error:
-        damage = Symptom("store_damaged", "", "a sound store", str(error), grace_seconds=pool_state.REACTION_SECONDS)
-        return NodeObservation(described, (*found, damage))
+        damage = Symptom(
+            rules.STORE_DAMAGED, "", "a sound store", str(error), grace_seconds=pool_state.REACTION_SECONDS
+        )
+        return NodeObservation(record, (*found, damage))
     except VpcnetError as error:
-        return NodeObservation(described, (*found, _failed("pool", error)))
+        return NodeObservation(record, (*found, _failed("pool", error)))
     # The node is held to the settings that it has, so that one wrong setting is one finding.
     snapshot = placement.take_snapshot(node, stored, time.time())
     found += [
@@ -157,10 +171,10 @@ def _sample(run: RunCommand, declared: Declared, digests: Digests | None, networ
         *pool_state.advice(snapshot),
         *_attempt("kernel", lambda: _kernel(snapshot, network)),
         *_attempt("published ports", runtimes.ports),
-        *_attempt("kubelet", lambda: runtimes.max_pods(run, snapshot) if networks.is_active() else ()),
+        *_attempt("kubelet", lambda: _kubelet(run, snapshot)),
     ]
-    described = pool_state.usage(_identified(described, node.identity), snapshot)
-    return NodeObservation(described, tuple(found), pool_state.stored_addresses(snapshot))
+    record = pool_state.usage(_identified(record, node.identity), snapshot)
+    return NodeObservation(record, tuple(found), pool_state.stored_addresses(snapshot))
 
 
 def _kernel(snapshot: PoolSnapshot, network: Conflist | None) -> Iterable[Symptom]:
@@ -176,6 +190,11 @@ def _kernel(snapshot: PoolSnapshot, network: Conflist | None) -> Iterable[Sympto
     yield from host.firewalls(node, open_firewall=snapshot.settings.open_firewall)
 
 
+def _kubelet(run: RunCommand, snapshot: PoolSnapshot) -> Iterable[Symptom]:
+    if networks.is_active():
+        yield from runtimes.max_pods(run, snapshot)
+
+
 def _attempt(part: str, check: Callable[[], Iterable[Symptom]]) -> list[Symptom]:
     """One part that cannot be read hides nothing of the others."""
     found: list[Symptom] = []
@@ -188,12 +207,12 @@ def _attempt(part: str, check: Callable[[], Iterable[Symptom]]) -> list[Symptom]
 
 def _failed(part: str, error: Exception) -> Symptom:
     # A link or a process may have gone in the middle of a read.
-    return Symptom("check_failed", part, "readable", str(error), grace_seconds=1)
+    return Symptom(rules.CHECK_FAILED, part, "readable", str(error), grace_seconds=1)
 
 
-def _identified(described: Node, identity: Identity) -> Node:
+def _identified(record: Node, identity: Identity) -> Node:
     names = ("instance_id", "instance_type", "account", "region", "zone")
-    return replace(described, **{name: getattr(identity, name) for name in names})
+    return replace(record, **{name: getattr(identity, name) for name in names})
 
 
 def _transition(run: RunCommand) -> str:

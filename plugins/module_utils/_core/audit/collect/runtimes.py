@@ -13,44 +13,53 @@ from ...install.operations import RunCommand
 from ...install.runtimes import plan, podman
 from ...node import status
 from ...pool.snapshot import PoolSnapshot
-from ...ports import published as published_ports
+from ...ports import published
 from ...runtimes import record
 from ...runtimes.docker import networks as docker
+from .. import rules
 from ..checks.pool_state import REACTION_SECONDS
 from ..symptoms import Symptom
 from .installation import file_drift
 
-_RULE = "runtime_drift"
-
 
 def as_declared(run: RunCommand, networks: Networks, conflists: Sequence[Conflist]) -> Iterator[Symptom]:
     planned = plan.plan(run, networks.runtimes, replace(networks.default, take_over=False), conflists)
-    yield from file_drift(_RULE, [*planned.changes, *registry.drift()])
+    yield from file_drift(rules.RUNTIME_DRIFT, [*planned.changes, *registry.drift()])
     for runtime, obstacle in planned.obstacles:
         cause, remedy = obstacle.rsplit(": ", 1)
         remedy = f"To mend it, {remedy}. Or leave {runtime} out of vpcnet_runtimes."
-        yield Symptom(_RULE, runtime, "our networks", cause, remedy, message=f"{cause}.")
+        yield Symptom(rules.RUNTIME_DRIFT, runtime, "our networks", cause, remedy, message=f"{cause}.")
 
 
 def as_installed() -> Iterator[Symptom]:
-    yield from file_drift(_RULE, registry.drift())
+    yield from file_drift(rules.RUNTIME_DRIFT, registry.drift())
     written = record.read()
     plugin = [podman.PLUGIN] if any(path.suffix == ".json" for path in written.files) else []
     for path in (*written.files, *plugin):
         if not (path.exists() and ownership.is_intact(path)):
             message = f"The file {path} has been changed or deleted since it was installed."
-            yield Symptom(_RULE, str(path), "as installed", "changed", message=message)
-    present = docker.networks() if written.docker else []
-    for name in written.docker if present else ():
+            yield Symptom(rules.RUNTIME_DRIFT, str(path), "as installed", "changed", message=message)
+    if not written.docker:
+        return
+    present = docker.networks()
+    if not present:  # Docker is not running
+        return
+    for name in written.docker:
         if not any(each.name == name and each.is_ours for each in present):
-            yield Symptom(_RULE, "docker", f"our network {name}", "none", message=f"Docker lacks our network {name}.")
+            yield Symptom(
+                rules.RUNTIME_DRIFT,
+                "docker",
+                f"our network {name}",
+                "none",
+                message=f"Docker lacks our network {name}.",
+            )
 
 
 def ports() -> Iterator[Symptom]:
-    for fix in published_ports.drift():
+    for fix in published.drift():
         message = f"Our {fix.item} does not publish the ports that containers asked for."
         yield Symptom(
-            "firewall_drift",
+            rules.FIREWALL_DRIFT,
             "published ports",
             "as containers asked",
             "other ports",
@@ -62,11 +71,14 @@ def ports() -> Iterator[Symptom]:
 
 def max_pods(run: RunCommand, snapshot: PoolSnapshot) -> Iterator[Symptom]:
     found = kubelet.max_pods(run)
-    if found and snapshot.node.primary and snapshot.node.limits and found[0] > (most := status.max_pods(snapshot)):
-        admitted, place = found
+    if not (found and snapshot.node.primary and snapshot.node.limits):
+        return
+    admitted, place = found
+    most = status.max_pods(snapshot)
+    if admitted > most:
         holds = most - status.HOST_NETWORK_PODS
         yield Symptom(
-            "max_pods_too_high",
+            rules.MAX_PODS_TOO_HIGH,
             "",
             f"at most {most}",
             str(admitted),

@@ -17,6 +17,7 @@ from ...pool.model import CONFIRM
 from ...pool.settings import Settings
 from ...tuning.apply import host_tuning
 from ...tuning.host import parse as parse_host_tuning
+from .. import rules
 from ..checks import ec2, pool_state
 from ..collect import installation, on_node
 from ..records import Node, NodeObservation
@@ -43,12 +44,14 @@ def of_node() -> dict[str, Any]:
         tuning = host_tuning.stored()
     except VpcnetError as error:
         message = f"The stored host tuning cannot be used: {error}."
-        found.append(Symptom("host_tuning_drift", str(host_tuning.STORED), "valid tuning", str(error), message=message))
+        found.append(
+            Symptom(rules.HOST_TUNING_DRIFT, str(host_tuning.STORED), "valid tuning", str(error), message=message)
+        )
     declared = on_node.Declared(settings, None, None, tuning)
     observation = on_node.pool_node(_run, declared, installation.own_digests(), _PATIENCE)
     found += [*observation.symptoms, *_against_ec2(session, observation)]
-    if not any(each.rule in ("agent_down", "start_fails") and each.is_problem for each in found):
-        found = [_as_passing(each) if each.rule == "lease_without_container" else each for each in found]
+    if not any(each.rule in (rules.AGENT_DOWN, rules.START_FAILS) and each.is_problem for each in found):
+        found = [_as_passing(each) if each.rule == rules.LEASE_WITHOUT_CONTAINER else each for each in found]
     return _document(found)
 
 
@@ -58,7 +61,7 @@ def of_container(address_or_name: str) -> dict[str, Any]:
     follower = path.Follower(session, ec2_reader.Reader(session, _run))
     for _attempt in retry.attempts(0.3, 1, deadline=time.monotonic() + _PATH_PATIENCE):
         paths = follower.follow(address_or_name)
-        symptoms = [symptom for each in paths for step in each.steps for symptom in step.symptoms]
+        symptoms = [symptom for each in paths for symptom in each.symptoms]
         if not any(symptom.grace_seconds for symptom in symptoms):
             break
     return {**_document(symptoms), "paths": [each.as_entry() for each in paths]}
@@ -79,7 +82,7 @@ def _against_ec2(session: Session, observation: NodeObservation) -> list[Symptom
             found = lasting(found, ec2.compare(instance_id, again, reader.enis()))
     except VpcnetError as error:
         remedy = "Run vpcnet.cni.audit, which reads EC2 from the controller."
-        unread = Symptom("check_failed", "EC2", "the instance's ENIs", str(error), remedy, severity="info")
+        unread = Symptom(rules.CHECK_FAILED, "EC2", "the instance's ENIs", str(error), remedy, severity="info")
         return [*ec2.known_to_be_lost(stored), unread]
     return [*found, *ec2.public_address_at_risk(instance_id, stored, enis)]
 

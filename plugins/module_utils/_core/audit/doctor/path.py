@@ -35,11 +35,11 @@ from ...pool.option_types import parse_address
 from ...pool.planning import placement
 from ...pool.snapshot import PoolSnapshot
 from ...pool.steps import DescribedEni
-from ...ports import published as published_ports
-from .. import sentences
+from ...ports import published
+from .. import rules
 from ..checks import ec2, kernel_state, pool_state
 from ..collect import containers, host, runtimes
-from ..symptoms import Symptom
+from ..symptoms import Symptom, in_words
 from .ec2_reader import Reader
 
 _SHORTEST_ID = 4
@@ -52,14 +52,18 @@ class Step:
     symptoms: tuple[Symptom, ...] = ()
     is_known: bool = True
 
+    @property
+    def state(self) -> str:
+        if self.symptoms:
+            return "broken"
+        return "ok" if self.is_known else "unknown"
+
     def as_entry(self) -> dict[str, Any]:
-        state = "broken" if self.symptoms else "ok" if self.is_known else "unknown"
-        rules = sorted({symptom.rule for symptom in self.symptoms})
         return {
             "step": self.name,
-            "state": state,
-            "message": sentences.of_all(self.symptoms) or self.sound,
-            "rules": rules,
+            "state": self.state,
+            "message": in_words(self.symptoms) or self.sound,
+            "rules": sorted({symptom.rule.name for symptom in self.symptoms}),
         }
 
 
@@ -68,6 +72,10 @@ class Path:
     lease: Lease
     address: str
     steps: Sequence[Step]
+
+    @property
+    def symptoms(self) -> list[Symptom]:
+        return [symptom for step in self.steps for symptom in step.symptoms]
 
     def as_entry(self) -> dict[str, Any]:
         return {
@@ -101,7 +109,8 @@ class Follower:
             text = parse_address("ADDRESS", text)
         paths = []
         for lease in find(list(snapshot.node.leases.values()), text):
-            for address in (text,) if text in lease.addresses else lease.addresses:
+            addresses = (text,) if text in lease.addresses else lease.addresses
+            for address in addresses:
                 steps = _on_the_node(lease, address, stored.node, snapshot, kernel)
                 paths.append(Path(lease, address, [*steps, self._in_ec2(lease, address, snapshot.node)]))
         return paths
@@ -143,7 +152,11 @@ def find(leases: Sequence[Lease], text: str) -> list[Lease]:
         lambda lease: text in lease.name.split("/")[1:],
         lambda lease: len(text) >= _SHORTEST_ID and len(lease.owner.name) > 12 and lease.owner.name.startswith(text),
     )
-    found = next(filter(None, (list(filter(matches, leases)) for matches in ways)), [])
+    found: list[Lease] = []
+    for matches in ways:
+        found = [lease for lease in leases if matches(lease)]
+        if found:
+            break
     if not found:
         raise InvalidInput(
             f"no container or named lease on this node has the address or name {text[:80]!r}: `vpcnet status` lists "
@@ -162,7 +175,9 @@ def _on_the_node(
     block = node.block_of(address)
     eni = node.enis.get(block.eni) if block else None
     link = plan.eni_links(node, kernel.links).get(eni.id) if eni else None
-    table = (plan.claims_of(node, snapshot.settings, kernel).table_of(eni, family) if eni else None) or MAIN
+    table = MAIN
+    if eni:
+        table = plan.claims_of(node, snapshot.settings, kernel).table_of(eni, family) or MAIN
     fixes = plan.fixes(node, snapshot.settings, kernel)
 
     def unmade(matters: Callable[[Any], object]) -> list[Symptom]:
@@ -175,15 +190,15 @@ def _on_the_node(
     own = [
         each for each in kernel_state.lease_drift(stored, kernel, snapshot.now) if f"({lease.address})" in each.found
     ]
-    steps = [
-        step("lease", f"The store leases {address} to it.", (e for e in own if e.rule == "container_without_lease"))
-    ]
+    unleased = [each for each in own if each.rule == rules.CONTAINER_WITHOUT_LEASE]
+    unlinked = [each for each in own if each.rule == rules.LEASE_WITHOUT_CONTAINER]
+    steps = [step("lease", f"The store leases {address} to it.", unleased)]
     has_link = lease.link in kernel.links
     if lease.is_container and has_link:
         sound = f"It has {address} on {containers.interface_of(lease)}, and a route through it."
         steps.append(step("container", sound, containers.cut_off_inside(replace(lease, addresses=(address,)))))
     of_link = unmade(lambda item: isinstance(item, (LinkUp, Address)) and item.link == lease.link)
-    steps.append(step("link", *_link(lease, kernel), (e for e in own if e.rule == "lease_without_container"), of_link))
+    steps.append(step("link", *_link(lease, kernel), unlinked, of_link))
     of_routes = unmade(lambda item: isinstance(item, Route) and _routes(item, address, table))
     way = f"{address} is routed to {lease.link}, and its" if lease.link else "Its"
     steps.append(
@@ -203,7 +218,7 @@ def _on_the_node(
     )
     blocked = host.firewalls(node, open_firewall=snapshot.settings.open_firewall, address=address)
     sound = "Forwarding is on, our table has its rules, and no forward chain drops all its traffic."
-    of_ports = runtimes.ports() if lease.link in published_ports.read() else ()
+    of_ports = runtimes.ports() if lease.link in published.read() else ()
     steps.append(step("firewall", sound, of_firewall, blocked, of_ports))
     if eni is None or link is None:
         return [*steps, _without_link(eni)]
@@ -218,7 +233,7 @@ def _link(lease: Lease, kernel: KernelState) -> tuple[str, list[Symptom]]:
     if lease.is_container or (link and link.up):
         return f"Its link {lease.link} is up.", []
     return "", [
-        Symptom("link_drift", lease.link, "up", "down" if link else "missing", "Create the link and set it up.")
+        Symptom(rules.LINK_DRIFT, lease.link, "up", "down" if link else "missing", "Create the link and set it up.")
     ]
 
 
@@ -237,14 +252,13 @@ def _taken(lease: Lease, kernel: KernelState) -> list[Symptom]:
         index = routes.link_towards(channel, lease.address)
     if index == link.index:
         return []
-    way = (
-        f"sends packets for {lease.address} to {socket.if_indextoname(index)}"
-        if index
-        else f"cannot reach {lease.address}"
-    )
+    if index:
+        way = f"sends packets for {lease.address} to {socket.if_indextoname(index)}"
+    else:
+        way = f"cannot reach {lease.address}"
     message = f"The kernel {way}, although our route leads to {link.name}."
     remedy = f"Find the rule or route that wins with `ip route get {lease.address}` and `ip rule`, and remove it."
-    return [Symptom("route_missing", lease.address, f"a route to {link.name}", way, remedy, message=message)]
+    return [Symptom(rules.ROUTE_MISSING, lease.address, f"a route to {link.name}", way, remedy, message=message)]
 
 
 def _harms(fix: Fix, family: str) -> bool:

@@ -11,10 +11,7 @@ from ..symptoms import counted
 
 def render(found: Mapping[str, Any]) -> list[str]:
     if "paths" in found:
-        rules = [rule for path in found["paths"] for step in path["steps"] for rule in step["rules"]]
-        remedies = dict.fromkeys(each["remedy"] for rule in rules for each in found["findings"] if each["rule"] == rule)
-        lines = [line for path in found["paths"] for line in _path(path)]
-        return lines + [line for remedy in remedies for line in wrapped(remedy, "Remedy: ")]
+        return _paths(found)
     lines = []
     for finding in found["findings"]:
         lines += [f"{finding['severity']}: {finding['rule']}", *wrapped(finding["message"], "  ")]
@@ -22,6 +19,21 @@ def render(found: Mapping[str, Any]) -> list[str]:
     severities = [finding["severity"] for finding in found["findings"]]
     tally = " and ".join(counted(severities.count(name), name) for name in ("error", "warning"))
     return [*lines, "The node is healthy." if found["passed"] else f"The node has {tally}."]
+
+
+def _paths(found: Mapping[str, Any]) -> list[str]:
+    """The remedies come last, each once, in the order of the steps that call for them."""
+    lines, rule_names = [], []
+    for path in found["paths"]:
+        lines += _path(path)
+        for step in path["steps"]:
+            rule_names += step["rules"]
+    remedies = []
+    for name in rule_names:
+        remedies += [finding["remedy"] for finding in found["findings"] if finding["rule"] == name]
+    for remedy in dict.fromkeys(remedies):
+        lines += wrapped(remedy, "Remedy: ")
+    return lines
 
 
 def _path(path: Mapping[str, Any]) -> list[str]:

@@ -13,7 +13,7 @@ from ...errors import InvalidInput
 from ...pool.tags import timestamp
 from ...version import VERSION
 from ..records import Node, NodeObservation
-from ..rules import SEVERITIES
+from ..rules import SEVERITIES, SUBNET_LOW
 from . import findings, low_subnets, old_slices, waivers
 
 FORMAT = 1
@@ -59,7 +59,7 @@ def merge(slices: Sequence[Document], fail_on: str) -> Document:
     found, of_subnets = [], {}
     for place, each in enumerate(ordered):
         for finding in each["findings"]:
-            if finding["rule"] == low_subnets.RULE:
+            if finding["rule"] == SUBNET_LOW.name:
                 of_subnets[place, finding["subject"]] = finding
             elif source[finding["node"]][0] == place:
                 found.append(finding)
@@ -70,7 +70,9 @@ def merge(slices: Sequence[Document], fail_on: str) -> Document:
             if earlier and earlier["waiver"]:
                 yield {"waived": earlier["waived"], "waiver": earlier["waiver"]}
 
-    calls: Counter[str] = sum((Counter(each["ec2_calls"]) for each in ordered), Counter())
+    calls: Counter[str] = Counter()
+    for each in ordered:
+        calls += Counter(each["ec2_calls"])
     subnets = _latest_subnets(subnet for each in ordered for subnet in each["subnets"])
     nodes = [node for place, node in source.values()]
     rated, low = low_subnets.assess(subnets, nodes, find_waivers)

@@ -8,10 +8,9 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from .. import sentences
 from ..records import NodeObservation
-from ..rules import RULES, SEVERITIES, reaches
-from ..symptoms import Symptom
+from ..rules import SEVERITIES, reaches
+from ..symptoms import Symptom, in_words
 from . import waivers
 
 Finding = dict[str, Any]
@@ -22,7 +21,7 @@ _MAX_ITEMS = 250
 def of(observation: NodeObservation, today: str) -> list[Finding]:
     groups: dict[tuple[str, str], list[Symptom]] = {}
     for symptom in observation.symptoms:
-        groups.setdefault((symptom.rule, symptom.subject), []).append(symptom)
+        groups.setdefault((symptom.rule.name, symptom.subject), []).append(symptom)
     return sorted((_finding(observation, group, today) for group in groups.values()), key=order)
 
 
@@ -47,29 +46,32 @@ def fails(finding: Finding, threshold: str) -> bool:
 
 def _finding(observation: NodeObservation, group: list[Symptom], today: str) -> Finding:
     node, first = observation.node, group[0]
-    rule = RULES[first.rule]
-    mark = fingerprint(node.name, first.rule, first.subject)
-    waiver = waivers.latest(observation.waivers, node.name, first.rule, first.subject, mark)
+    rule = first.rule
+    mark = fingerprint(node.name, rule.name, first.subject)
+    waiver = waivers.latest(observation.waivers, node.name, rule.name, first.subject, mark)
     return {
-        "rule": first.rule,
-        "severity": min((each.severity or rule.severity for each in group), key=SEVERITIES.index),
+        "rule": rule.name,
+        "severity": min((each.effective_severity for each in group), key=SEVERITIES.index),
         "category": rule.category,
         "node": node.name,
         "subject": first.subject,
         "title": rule.title,
-        "message": sentences.of_all(group),
+        "message": in_words(group),
         "wanted": _joined(each.wanted for each in group),
         "found": _joined(each.found for each in group),
-        "remedy": first.remedy or rule.remedy,
+        "remedy": first.effective_remedy,
         "fingerprint": mark,
         "account": node.account,
         "region": node.region,
         "instance_id": node.instance_id,
         "waived": waiver is not None and today <= waiver.until,
-        "waiver": waiver and {"until": waiver.until, "reason": waiver.reason},
+        "waiver": {"until": waiver.until, "reason": waiver.reason} if waiver else None,
     }
 
 
 def _joined(texts: Iterable[str]) -> str:
     items = sorted(set(texts))
-    return "; ".join(items[:_MAX_ITEMS]) + (f"; and {len(items) - _MAX_ITEMS} more" * (len(items) > _MAX_ITEMS))
+    shown = items[:_MAX_ITEMS]
+    if len(items) > _MAX_ITEMS:
+        shown.append(f"and {len(items) - _MAX_ITEMS} more")
+    return "; ".join(shown)

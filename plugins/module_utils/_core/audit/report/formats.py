@@ -7,9 +7,9 @@ import textwrap
 from xml.etree import ElementTree
 
 from ...terminal import printable, wrapped
-from ..rules import NEVER
+from .. import rules
 from ..symptoms import counted
-from . import findings, low_subnets
+from . import findings
 from .audit_json import Document
 from .findings import Finding
 
@@ -19,9 +19,8 @@ _LONGEST = 600
 
 def summary(document: Document) -> list[str]:
     """Each rule once, with its first finding, so that the length does not grow with the fleet."""
-    nodes, found, addresses, theirs = (
-        document["totals"][key] for key in ("nodes", "findings", "addresses", "aws_node")
-    )
+    totals = document["totals"]
+    nodes, found, addresses, theirs = totals["nodes"], totals["findings"], totals["addresses"], totals["aws_node"]
     lines = [
         f"Audit {'passed' if document['passed'] else 'FAILED'}: {counted(found['error'], 'error')}, "
         f"{counted(found['warning'], 'warning')}, {found['info']:,} informational, {found['waived']:,} waived",
@@ -49,7 +48,7 @@ def summary(document: Document) -> list[str]:
 
 def junit(document: Document) -> bytes:
     """A case for each node, and one for each finding. With fail_on never, CI is left to judge warnings and errors."""
-    threshold = "warning" if document["fail_on"] == NEVER else document["fail_on"]
+    threshold = "warning" if document["fail_on"] == rules.NEVER else document["fail_on"]
     root = ElementTree.Element("testsuites", name="vpcnet.cni.audit")
     suite = ElementTree.SubElement(root, "testsuite", name="vpcnet.cni.audit", timestamp=document["generated_at"][:-1])
     for node in document["nodes"]:
@@ -77,10 +76,10 @@ def junit(document: Document) -> bytes:
 
 def _place(finding: Finding) -> str:
     """A subnet's finding is not the fault of the node that it is listed under."""
-    return str(finding["subject" if finding["rule"] == low_subnets.RULE else "node"])
+    return str(finding["subject" if finding["rule"] == rules.SUBNET_LOW.name else "node"])
 
 
 def _outcome(finding: Finding, threshold: str) -> str:
     if findings.fails(finding, threshold):
         return "error" if finding["category"] == "coverage" else "failure"
-    return "skipped" if finding["waived"] or finding["rule"] == "node_in_transition" else "system-out"
+    return "skipped" if finding["waived"] or finding["rule"] == rules.NODE_IN_TRANSITION.name else "system-out"

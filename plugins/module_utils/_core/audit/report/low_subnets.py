@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ...pool.addresses import PREFIX_SIZE
+from .. import rules
 from ..records import Node, NodeObservation
 from ..symptoms import Symptom
 from . import findings
 
-RULE = "subnet_low"
 Entry = dict[str, Any]
 # For a subnet's finding and the names of the subnet's nodes: each `waived` and `waiver` that one of them gives it.
 FindWaivers = Callable[[Entry, Sequence[str]], Iterable[Entry]]
@@ -78,7 +78,8 @@ def _finding(subnet: Entry, nodes: Sequence[Entry], find_waivers: FindWaivers) -
 
 
 def _symptom(subnet: Entry) -> Symptom:
-    name = f"Subnet {subnet['id']} ({', '.join(filter(None, (subnet['name'], subnet['cidr'])))})"
+    known_as = f"{subnet['name']}, {subnet['cidr']}" if subnet["name"] else subnet["cidr"]
+    name = f"Subnet {subnet['id']} ({known_as})"
     used = f"{subnet['used_percent']:g}% used"
     prefixes = subnet["limited_by"] == "prefixes"
     if not prefixes:
@@ -93,7 +94,7 @@ def _symptom(subnet: Entry) -> Symptom:
     if prefixes and subnet["unseen_addresses"] and not subnet["reservations_read"]:
         message += " Its CIDR reservations were not read, so /28s that are reserved for prefixes count as used."
     return Symptom(
-        RULE,
+        rules.SUBNET_LOW,
         subject=subnet["id"],
         wanted=f"under {subnet['threshold']}% used",
         found=used,
