@@ -11,7 +11,7 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._core.audit import records
-from ..module_utils._core.audit.report import audit_json
+from ..module_utils._core.audit.report import audit_json, slices
 from ..module_utils._core.errors import InvalidInput, VpcnetError
 from ..module_utils._glue import audit
 from ..plugin_utils import _audit_files, _variables
@@ -27,12 +27,12 @@ class ActionModule(ActionBase):
         super().run(tmp, task_vars)
         params = self.validate_argument_spec(audit.MERGE_ARGUMENTS)[1]
         try:
-            slices = _audit_files.read(params["src"], params["dest"]) if params["src"] else _published(task_vars or {})
-            if params["expect"] not in (None, len(slices)):
+            reports = _audit_files.read(params["src"], params["dest"]) if params["src"] else _published(task_vars or {})
+            if params["expect"] not in (None, len(reports)):
                 raise InvalidInput(
-                    f"there are {len(slices)} slices, not {params['expect']}: run the missing ones again"
+                    f"there are {len(reports)} slices, not {params['expect']}: run the missing ones again"
                 )
-            document = audit_json.merge(slices, params["fail_on"])
+            document = audit_json.merge(reports, params["fail_on"])
             given = _variables.read({_LEASES: (task_vars or {}).get(_LEASES)}, self._templar)
             if not given["audit_leases"]:
                 document = audit_json.without_leases(document)
@@ -41,7 +41,7 @@ class ActionModule(ActionBase):
             return {"failed": True, "msg": str(error)}
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             return {"failed": True, "msg": f"a slice is not as the audit wrote it ({error!r}): audit that slice again"}
-        return {**result, "slices": len(slices)}
+        return {**result, "slices": len(reports)}
 
 
 def _published(task_vars: Mapping[str, Any]) -> list[audit_json.Document]:
@@ -51,4 +51,4 @@ def _published(task_vars: Mapping[str, Any]) -> list[audit_json.Document]:
             "there is no slice to merge: name their folders (vpcnet_audit_slices, or the option src), "
             "or run after a job that set vpcnet_audit_publish"
         )
-    return [audit_json.check_format(json.loads(records.decompress(task_vars[name])), name) for name in names]
+    return [slices.checked(json.loads(records.decompress(task_vars[name])), name) for name in names]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..module_utils._core.audit.report import audit_json, formats, page
+from ..module_utils._core.audit.report import formats, page, slices
 from ..module_utils._core.audit.report.audit_json import Document
 from ..module_utils._core.errors import InvalidInput
 from ..module_utils._core.files import write_atomically
@@ -64,7 +64,7 @@ def _joined(names: Sequence[str]) -> str:
 
 def _load(path: Path) -> Document:
     try:
-        return audit_json.check_format(json.loads(path.read_bytes()), str(path))
+        return slices.checked(json.loads(path.read_bytes()), str(path))
     except OSError as error:
         raise InvalidInput(f"cannot read the slice {path}: {error.strerror}") from error
     except (ValueError, RecursionError) as error:

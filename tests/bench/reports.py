@@ -19,6 +19,7 @@ from ansible_collections.vpcnet.cni.plugins.plugin_utils import _audit_files
 from .figures import Figure
 
 EVERYWHERE = [Symptom(rules.COOLDOWN_SHORT, "", "120 s or more", "30 s")]
+SLICES = 4
 BROWSER_START = 3  # seconds for which a new Chromium is busy with itself
 PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 
@@ -45,6 +46,23 @@ def seconds(state, folder):
     return time.process_time() - started
 
 
+def write_slices(count, folder):
+    fleet = list(sample_report.observations(count, EVERYWHERE))
+    subnets = [sample_report.subnet(number) for number in range(count // 250)]
+    for number in range(SLICES):
+        document = audit_json.build(fleet[number::SLICES], subnets, {}, "warning", sample_report.NOW)
+        _audit_files.write(document, f"{folder}/{number}")
+    return folder
+
+
+def merge_seconds(source, folder):
+    """Reading and checking the slices, merging them, and writing the reports."""
+    gc.collect()
+    started = time.process_time()
+    _audit_files.write(audit_json.merge(_audit_files.read([source], folder), "warning"), folder)
+    return time.process_time() - started
+
+
 def peak_megabytes(state, folder):
     tracemalloc.start()
     try:
@@ -62,6 +80,9 @@ def scaling(options):
         yield Figure("Reports for 10,000 nodes, s of CPU", large, "1,000 nodes", small, 12)
         large, small = (peak_megabytes(state, folder) for state in states)
         yield Figure("Reports for 10,000 nodes, peak MB", large, "1,000 nodes", small, 12)
+        sources = [write_slices(count, f"{folder}/slices-{count}") for count in (10000, 1000)]
+        large, small = (median(merge_seconds(source, folder) for _ in range(3)) for source in sources)
+        yield Figure("Merging the slices of 10,000 nodes, s of CPU", large, "1,000 nodes", small, 12)
 
 
 def page(options):

@@ -9,7 +9,6 @@ from typing import Any
 
 from ...capacity import subnet_map
 from ...ec2.subnet_reads import SubnetDetails
-from ...errors import InvalidInput
 from ...pool.tags import timestamp
 from ...version import VERSION
 from ..records import Node, NodeObservation
@@ -81,16 +80,6 @@ def merge(slices: Sequence[Document], fail_on: str) -> Document:
 
 def without_leases(document: Document) -> Document:
     return {**document, "nodes": [{**node, "leases_left_out": True, "leases": None} for node in document["nodes"]]}
-
-
-def check_format(document: object, where: str) -> Document:
-    if not isinstance(document, dict) or not {"version", "findings", "nodes"} <= set(document):
-        raise InvalidInput(f"{where} is not a report of the audit: give the audit.json of each slice")
-    if document["version"] != FORMAT:
-        raise InvalidInput(
-            f"{where} has version {document['version']!r}, not {FORMAT}: merge with the release that wrote it"
-        )
-    return document
 
 
 def node_entry(node: Node) -> Entry:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,7 +35,9 @@ class Conflist:
     def plugins(self) -> list[dict[str, Any]]:
         """A .conf file is its own one plugin."""
         listed = self.document.get("plugins", [self.document])
-        return [plugin for plugin in listed if isinstance(plugin, dict)] if isinstance(listed, list) else []
+        if not isinstance(listed, list):
+            return []
+        return [plugin for plugin in listed if isinstance(plugin, dict)]
 
     @property
     def types(self) -> list[str]:
@@ -54,14 +56,20 @@ class Conflist:
 
     def tunings(self, ifname: str) -> list[tuple[str, Tuning]]:
         """The type of each plugin that tunes the container, with what it sets."""
-        return [(plugin["type"], found) for plugin in self.plugins if (found := tuning_of(plugin, ifname))]
+        found = []
+        for plugin in self.plugins:
+            tuning = tuning_of(plugin, ifname)
+            if tuning:
+                found.append((plugin["type"], tuning))
+        return found
 
     def advice(self) -> list[str]:
         """Each plugin's CHECK looks for its own value, so two that disagree cannot both pass."""
         seen: dict[str, object] = {}
         found = []
         for tuning in map(tuning_of, self.plugins):
-            for name, value in {**tuning.attributes, **{each.path: each.value for each in tuning.sysctls}}.items():
+            sysctls = {each.path: each.value for each in tuning.sysctls}
+            for name, value in {**tuning.attributes, **sysctls}.items():
                 if seen.setdefault(name, value) != value:
                     found.append(f"two plugins give {name} different values, so CHECK will fail: keep one of them")
         return found
@@ -78,7 +86,9 @@ def ours(name: str, tuning: object, chained: Sequence[object]) -> Conflist:
     """A user who chains portmap keeps it, so then the runtime is not to tell our plugin of ports."""
     theirs = (plugin.get("capabilities") for plugin in chained if isinstance(plugin, Mapping))
     is_served = any(isinstance(each, Mapping) and each.get(capabilities.PUBLISHED_PORTS) for each in theirs)
-    offered = [capabilities.CHOSEN_ADDRESS, *([] if is_served else [capabilities.PUBLISHED_PORTS])]
+    offered = [capabilities.CHOSEN_ADDRESS]
+    if not is_served:
+        offered.append(capabilities.PUBLISHED_PORTS)
     main = {"type": MAIN, "capabilities": dict.fromkeys(offered, True), "tuning": tuning}
     return _checked(
         {"cniVersion": BASE_VERSION, "cniVersions": [BASE_VERSION], "name": name, "plugins": [main, *chained]}
@@ -92,13 +102,14 @@ def written(given: object) -> Conflist:
             given = protocol.decode(given.encode(errors="replace"))
         except protocol.CniError as error:
             raise InvalidInput(str(error)) from error
-        for key in _repeated(given):
-            raise InvalidInput(f"the conflist gives {key!r} twice in one object: keep one")
+        repeated = _repeated_keys(given)
+        if repeated:
+            raise InvalidInput(f"the conflist gives {repeated[0]!r} twice in one object: keep one")
     return _checked(options.mapping(given, "the conflist"))
 
 
 def _checked(document: dict[str, Any]) -> Conflist:
-    """What needs no library to check. The schema does the rest."""
+    """The name and the types become paths, also where jsonschema is not installed. The schema checks the rest."""
     name, plugins = document.get("name"), document.get("plugins")
     if not isinstance(name, str) or not IDENTIFIER.fullmatch(name):
         raise InvalidInput(f"the network's name is {name!r}: use a letter or digit, then those or '_', '.' and '-'")
@@ -127,7 +138,8 @@ def _plugin(given: object, place: int) -> dict[str, Any]:
         raise InvalidInput(f"plugins[0] is {kind}, which makes no interface: put a main plugin before it")
     if kind == MAIN:
         tuning = options.as_config(plugin.pop("tuning", None), f"the tuning of {MAIN}")
-        plugin.update({"tuning": tuning} if tuning else {})
+        if tuning:
+            plugin["tuning"] = tuning
     elif kind in TUNERS:
         own = {key: plugin.pop(key) for key in list(plugin) if key.lower() in options.NAMES}
         plugin.update(options.as_config(own, f"plugins[{place}] ({kind})"))
@@ -142,7 +154,11 @@ def tuning_of(plugin: Mapping[str, Any], ifname: str = FIRST_INTERFACE, mac: str
     return precedence.resolve(own or {}, plugin, mac, ifname)
 
 
-def _repeated(value: object) -> Iterator[str]:
-    yield from getattr(value, "repeated", ())
-    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _repeated(inner)
+def _repeated_keys(value: object) -> list[str]:
+    found = list(getattr(value, "repeated", ()))
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        for inner in value:
+            found += _repeated_keys(inner)
+    return found

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...errors import InvalidInput, MissingLibrary
+from ... import schemas
 
 _STRING = {"type": "string"}
 _SWITCH = {"type": "boolean"}
@@ -111,11 +111,4 @@ SCHEMA = {
 
 
 def validate(document: dict[str, Any]) -> None:
-    try:
-        import jsonschema
-    except ImportError as error:
-        raise MissingLibrary("jsonschema") from error
-    faults = sorted(jsonschema.Draft202012Validator(SCHEMA).iter_errors(document), key=lambda fault: fault.json_path)
-    if faults:
-        listed = "; ".join(f"{fault.json_path[2:] or 'at the top'}: {fault.message}" for fault in faults)
-        raise InvalidInput(f"the conflist is not valid ({listed}): correct it")
+    schemas.check(document, SCHEMA, f"the conflist of the network {document['name']}")
