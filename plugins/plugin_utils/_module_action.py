@@ -42,9 +42,9 @@ class ModuleAction(ActionBase):
         If the module finds an earlier release in its way, the node is upgraded and the module is run again.
         """
         in_background = bool(self._task.async_val) and not self._connection.has_native_async
-        run = partial(self._run, name, arguments, task_vars, libraries, wheels, in_background=in_background)
+        run = partial(self._just_run_module, name, arguments, task_vars, libraries, wheels, in_background=in_background)
         # A job in the background could not ask for an upgrade.
-        result = self._run("_upgrade", {}, task_vars) if in_background and self.writes_on_node else {}
+        result = self._just_run_module("_upgrade", {}, task_vars) if in_background and self.writes_on_node else {}
         if upgrade.DUE not in result:
             result = run()
         if upgrade.DUE not in result:
@@ -67,7 +67,7 @@ class ModuleAction(ActionBase):
             "libraries_archive": libraries_archive,
         }
         self.lacks_code = True
-        result = self._run("_upgrade", arguments, task_vars)
+        result = self._just_run_module("_upgrade", arguments, task_vars)
         self.lacks_code = False
         return result
 
@@ -76,7 +76,7 @@ class ModuleAction(ActionBase):
         archive = _bundles.send(self, _bundles.core(magic))
         return {"core": _node_code.DIGEST, "libraries": _bundles.libraries_digest(), "core_archive": archive}
 
-    def _run(
+    def _just_run_module(
         self,
         name: str,
         arguments: Mapping[str, Any],

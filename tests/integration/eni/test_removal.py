@@ -41,7 +41,7 @@ def secondary_enis(cloud):
 
 def make_absent(home):
     asked = request.parse({"name": "this", "instance_id": home, "state": "absent"})
-    return [change.summary for change in ensure.ensure(asked, Connection(), SECONDS, check=False).changes]
+    return [change.summary for change in ensure.ensure(asked, Connection(), SECONDS, list, check=False).changes]
 
 
 @pytest.fixture(params=["selftest", "module"])

@@ -97,6 +97,13 @@ class Session:
         stored = self._reader.read()
         return stored if stored and stored.boot_id == self.boot_id else None
 
+    def last_known(self) -> NodeState | None:
+        """As the store or else its rescue copy has it, of whichever boot."""
+        with suppress(StoreDamaged):
+            if stored := self._reader.read():
+                return stored
+        return rescue.load(self.store.path)
+
     def history(self) -> list[EndedLease]:
         return self._reader.history() if self._reader.path.exists() else []
 

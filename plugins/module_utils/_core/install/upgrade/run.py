@@ -13,9 +13,7 @@ from ... import paths
 from ...errors import StoreDamaged
 from ...files import write_atomically
 from ...node.session import Session
-from ...pool.model import NodeState
-from ...store import filter_file, rescue
-from ...store.database import Store
+from ...store import filter_file
 from .. import agent_units, entry_points, operations, ownership, releases, systemctl, tuning_units
 from ..cni import registry
 from ..metadata_filter import units as metadata_filter
@@ -26,7 +24,7 @@ from . import first_release
 def upgrade(run: RunCommand, wanted: releases.Release, core: Path, libraries: Path | None, client: str) -> None:
     """`client` is the source of the CNI plugin."""
     session = Session()
-    _read_state()  # refuses a newer format before anything is changed
+    session.last_known()  # refuses a newer format before anything is changed
     write_atomically(paths.UPGRADING, b"")
     first_release.pin_tuning_plugins()
     first_release.complete_allowlist_records()
@@ -34,10 +32,10 @@ def upgrade(run: RunCommand, wanted: releases.Release, core: Path, libraries: Pa
     lock = session.locked(allow_aws_node=True) if session.has_store else nullcontext()
     with releases.unpacked(wanted, core, libraries) as release, lock:
         operations.apply(registry.from_installed_conflists())
-        _replace_metadata_filter(run)
+        _replace_metadata_filter(run, session)
         releases.make_current(release)
         _restart(run)
-        _migrate_store()
+        _migrate_store(session)
     _replace_plugins(wanted.python, client)
     first_release.lift_masks(run)
     paths.UPGRADING.unlink()
@@ -51,18 +49,10 @@ def with_installed_libraries(wanted: releases.Release) -> releases.Release:
     return releases.Release(wanted.core, libraries="", python=installed.python)
 
 
-def _read_state() -> NodeState | None:
-    """As it is stored, also if it is of an earlier boot."""
-    with suppress(StoreDamaged):
-        if node := Store(paths.STORE, read_only=True).read():
-            return node
-    return rescue.load(paths.STORE)
-
-
-def _replace_metadata_filter(run: RunCommand) -> None:
+def _replace_metadata_filter(run: RunCommand, session: Session) -> None:
     """The earlier filter reads rescue.json, which is about to get a format that it does not know."""
-    if node := _read_state():
-        filter_file.refresh(paths.STORE, node)
+    if node := session.last_known():
+        filter_file.refresh(session.store.path, node)
     if metadata_filter.PROGRAM.exists():
         operations.apply(metadata_filter.install(run))
 
@@ -84,7 +74,7 @@ def _replace_plugins(python: str, client: str) -> None:
         ownership.adopt(*programs)
 
 
-def _migrate_store() -> None:
+def _migrate_store(session: Session) -> None:
     """Where no agent has just done so. One that is damaged is built anew by whoever next needs it."""
-    with closing(Store(paths.STORE)) as store, suppress(StoreDamaged):
+    with closing(session.store) as store, suppress(StoreDamaged):
         store.read()
