@@ -11,7 +11,8 @@ from ansible.utils.display import Display
 
 from ..module_utils._core.errors import InvalidInput, VpcnetError
 from ..module_utils._core.install import agent_units, credentials
-from ..module_utils._core.install.cni import conflist, declared
+from ..module_utils._core.install.cni import declared
+from ..module_utils._core.interface_names import FIRST_INTERFACE
 from ..module_utils._core.node import ipv6_support
 from ..module_utils._core.pool import settings
 from ..module_utils._core.pool.leases import leasing
@@ -68,9 +69,10 @@ def _validate(given: dict[str, Any]) -> settings.Settings:
         raise InvalidInput("wait_timeout is negative: use 0 or more")
     networks = declared.from_variables(given)
     declared.validate(networks)
-    for network in networks.every if pool.ipv6 else ():
-        for _kind, tuning in network.conflist.tunings(conflist.FIRST_INTERFACE):
-            leasing.check_mtu(pool.ip_families, tuning.mtu or 0)
+    if pool.ipv6:
+        for network in networks.every:
+            for _kind, tuning in network.conflist.tunings(FIRST_INTERFACE):
+                leasing.check_mtu(pool.ip_families, tuning.mtu or 0)
     host.parse(given["host_tuning"])
     for target in given["verify_targets"] or ():
         traffic.parse_target(target)

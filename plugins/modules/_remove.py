@@ -79,7 +79,8 @@ def _pool_step(module: AnsibleModule, step: str) -> RunResult:
 def _host_step(module: AnsibleModule, step: str) -> RunResult:
     given = module.params
     if step != "conflist" and not module.check_mode:  # which has not removed the other roles
-        uninstall.refuse_if_installed(*(["agent"] if step == "host" else ["agent", "tuning", "host"]))
+        earlier = ["agent"] if step == "host" else ["agent", "tuning", "host"]
+        uninstall.refuse_if_installed(*earlier)
     if step == "host":
         return host.restore(install.runner(module))
     networks = removal.survey(Path(given["cni_conf_dir"]))

@@ -164,7 +164,7 @@ from ..module_utils._core.changes import RunResult
 from ..module_utils._core.files import read_text
 from ..module_utils._core.install.cni import desired_config, refusal, registry
 from ..module_utils._core.install.cni import plan as cni_plan
-from ..module_utils._glue import install, results
+from ..module_utils._glue import install, results, upgrade
 from ..module_utils._glue.boundary import Result, run
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
@@ -188,6 +188,7 @@ def work(module: AnsibleModule) -> Result:
     if given["src"]:
         given = {**given, "config": read_text(given["src"])}
     network = desired_config.from_options(given)
+    upgrading = upgrade.first(module)
     plan = cni_plan.plan(install.runner(module), network, check=module.check_mode)
     warnings = refusal.refuse_if_unusable(install.runner(module), network, plan, check=module.check_mode)
     values: dict[str, Any] = {
@@ -199,7 +200,7 @@ def work(module: AnsibleModule) -> Result:
     if network.state != "absent":
         values["config"] = plan.conflist.document
         adopted.append(network.path)
-    changes = registry.kept_true(plan.changes, adopted)
+    changes = upgrading + registry.kept_true(plan.changes, adopted)
     record = partial(cni_plan.record, network)
     return results.finish(module, RunResult(changes, [*plan.warnings, *warnings], values, afterwards=record))
 

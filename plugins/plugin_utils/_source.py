@@ -8,7 +8,7 @@ from typing import Any
 from ansible.errors import AnsibleError
 from ansible.module_utils.parsing.convert_bool import boolean
 
-from ..module_utils._core.errors import InvalidInput
+from ..module_utils._core.errors import InvalidInput, VpcnetError
 from ..module_utils._core.files import read_text
 from ._module_action import ModuleAction
 
@@ -28,4 +28,7 @@ class SourceAction(ModuleAction):
                 arguments[self.option] = read_text(self._loader.get_real_file(found), self.decoding_errors)
         except (AnsibleError, InvalidInput) as error:
             return {"failed": True, "msg": str(error)}
-        return self.run_module(self.module, arguments, task_vars)
+        try:
+            return self.run_module(self.module, arguments, task_vars)
+        except VpcnetError as error:
+            return {"failed": True, "msg": str(error)}

@@ -14,14 +14,8 @@ from .boundary import Result
 def finish(module: AnsibleModule, run: RunResult, *, listed_as: str | None = "changes") -> Result:
     """`listed_as` is the return value, if any, under which the module lists the changes in words."""
     os.umask(0o022)
-    for change in () if module.check_mode else run.changes:
-        try:
-            if change.apply:
-                change.apply()
-        except OSError as error:
-            raise VpcnetError(f"cannot {change.summary}: {error}; mend that and run the play again") from error
-    if run.afterwards and not module.check_mode:
-        run.afterwards()
+    if not module.check_mode:
+        _apply(run)
     warnings = [*run.warnings, *(change.warning for change in run.changes if change.warning)]
     result: Result = {"changed": bool(run.changes), "warnings": warnings, **run.values}
     if listed_as:
@@ -31,6 +25,17 @@ def finish(module: AnsibleModule, run: RunResult, *, listed_as: str | None = "ch
     elif module._diff:
         result["diff"] = [_diff(change) for change in run.changes]
     return result
+
+
+def _apply(run: RunResult) -> None:
+    for change in run.changes:
+        try:
+            if change.apply:
+                change.apply()
+        except OSError as error:
+            raise VpcnetError(f"cannot {change.summary}: {error}; mend that and run the play again") from error
+    if run.afterwards:
+        run.afterwards()
 
 
 def _diff(change: Change) -> dict[str, str]:

@@ -104,7 +104,9 @@ def restore(run: RunCommand) -> RunResult:
     record = read_record()
     steps, warnings = [], []
     for manager in managers():
-        ours = [*manager.files, *([manager.listing.path] if manager.listing else [])]
+        ours = list(manager.files)
+        if manager.listing:
+            ours.append(manager.listing.path)
         if deletions := [change for path in ours for change in ownership.give_back(path)]:
             steps += [*deletions, *_reload(run, manager)]
     if metadata_filter.PROGRAM.exists():

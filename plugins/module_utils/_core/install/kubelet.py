@@ -35,8 +35,10 @@ def max_pods(run: RunCommand) -> tuple[int, str] | None:
     if (given := _option(words, "max-pods")).isdigit():
         return int(given), "kubelet's option --max-pods"
     config, folder = _option(words, "config"), _option(words, "config-dir")
-    drop_ins = sorted(Path(folder).rglob("*.conf"), reverse=True) if folder else []
-    for path in (*drop_ins, *([Path(config)] if config else [])):
+    files = sorted(Path(folder).rglob("*.conf"), reverse=True) if folder else []
+    if config:
+        files.append(Path(config))
+    for path in files:
         if found := _MAX_PODS.findall(re.sub(r"(?m)(^|\s)#.*", "", operations.text_of(path) or "")):
             return int(found[-1]) or _USUAL_MAX_PODS, str(path)
     is_known = bool(programs.running("kubelet")) or (bool(config) and Path(config).exists())

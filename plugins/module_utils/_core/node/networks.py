@@ -14,13 +14,13 @@ from typing import Any
 
 from .. import paths, stored_files
 from ..errors import NotReady
+from ..interface_names import FIRST_INTERFACE
 from ..pool.tags import DEFAULT_POOL
 from ..tuning import precedence
 from ..tuning.apply import allowlist_file
 from ..tuning.settings import Tuning
 
 REGISTRY = "registry.json"
-FIRST_INTERFACE = "eth0"
 
 _REMEDY = "run the playbook vpcnet.cni.site"
 

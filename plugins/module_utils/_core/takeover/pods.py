@@ -114,7 +114,8 @@ def _cached_results(network: str) -> Iterator[tuple[str, Allocation]]:
         with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
             cached = json.loads(path.read_bytes())
             arguments, result = dict(cached.get("cniArgs") or ()), cached["result"]
-            pod = "/".join(filter(None, map(arguments.get, ("K8S_POD_NAMESPACE", "K8S_POD_NAME"))))
+            names = [arguments.get("K8S_POD_NAMESPACE"), arguments.get("K8S_POD_NAME")]
+            pod = "/".join(name for name in names if name)
             owner, address = Owner(cached["containerId"], network, _INTERFACE), result["ips"][0]["address"]
             entry = Allocation(owner, address.partition("/")[0], pod, path.stat().st_mtime)
             found.append((result["interfaces"][0]["name"], entry))

@@ -61,11 +61,13 @@ def look(seen: Sequence[DescribedEni], conf_dir: Path, settings: Settings, vpc_c
     ruled = (rule.source or rule.destination for rule in their_routing.rules())
     cidrs = tuple(cidr for eni in enis for cidr in eni.cidrs)
     addresses = {cidr.removesuffix("/32") for cidr in ruled if cidr.endswith("/32") and within(cidr, cidrs)}
+    if earlier:
+        addresses.update(earlier.addresses)
     takeover = replace(
         takeover,
         phase=record.ADOPTED if is_new else record.TAKEN_OVER,
         firewall={**(earlier.firewall if earlier else {}), **firewall},
-        addresses=sorted({*(earlier.addresses if earlier else ()), *addresses}),
+        addresses=sorted(addresses),
     )
     if is_new:
         warnings += _differences(enis, takeover, settings, vpc_cidrs)

@@ -60,9 +60,9 @@ def _iptables_tables() -> Iterator[tuple[str, str]]:
     legacy: list[str] = []
     with suppress(OSError):
         legacy = [table for table in _LEGACY_TABLES.read_text().split() if table in ("nat", "mangle")]
-    in_nft = ["nat", "mangle"] * bool(
-        programs.find("iptables-nft-save") or _nft_listing("chain", "ip", "nat", "AWS-SNAT-CHAIN-0")
-    )
+    in_nft = []
+    if programs.find("iptables-nft-save") or _nft_listing("chain", "ip", "nat", "AWS-SNAT-CHAIN-0"):
+        in_nft = ["nat", "mangle"]
     for program, tables in (("iptables-legacy", sorted(legacy, reverse=True)), ("iptables-nft", in_nft)):
         if tables and not programs.find(f"{program}-save"):
             raise VpcnetError(

@@ -102,8 +102,11 @@ def as_mixed(entries: object, source: str) -> Allowlist:
 
 
 def _lines(given: object, source: str) -> list[str]:
+    if given is None:
+        return []
+    texts = given if isinstance(given, (list, tuple)) else [given]
     found = []
-    for text in given if isinstance(given, (list, tuple)) else [] if given is None else [given]:
+    for text in texts:
         if not isinstance(text, str):
             raise InvalidInput(f"{text!r} in {source} is not a string: put it in quotes")
         if "\0" in text:

@@ -91,7 +91,12 @@ def in_writing_order(sysctls: Iterable[Sysctl]) -> tuple[Sysctl, ...]:
 
     def rank(sysctl: Sysctl) -> tuple[int, bool, str]:
         folder, name = sysctl.path.rsplit("/", 1)
-        scope = 0 if folder.endswith("/all") or name == "ip_forward" else 1 if folder.endswith("/default") else 2
+        if folder.endswith("/all") or name == "ip_forward":
+            scope = 0
+        elif folder.endswith("/default"):
+            scope = 1
+        else:
+            scope = 2
         return scope, name not in ("ip_forward", "forwarding"), sysctl.path  # Forwarding resets accept_redirects.
 
     return tuple(sorted(sysctls, key=rank))

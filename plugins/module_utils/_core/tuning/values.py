@@ -44,7 +44,12 @@ def _number(field: str) -> int:
     if not match:
         raise ValueError(field)
     sign, hexadecimal, octal, decimal = match.groups()
-    size = int(hexadecimal, 16) if hexadecimal else int(octal, 8) if octal else int(decimal)
+    if hexadecimal:
+        size = int(hexadecimal, 16)
+    elif octal:
+        size = int(octal, 8)
+    else:
+        size = int(decimal)
     return -size if sign else size
 
 

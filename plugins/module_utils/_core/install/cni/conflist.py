@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...errors import InvalidInput
+from ...interface_names import FIRST_INTERFACE
 from ...messages import IDENTIFIER
 from ...runtimes.cni import capabilities, protocol
 from ...tuning import options, precedence
@@ -20,7 +21,6 @@ BASE_VERSION = "1.0.0"
 NEWEST_VERSION = "1.1.0"
 TUNERS = ("tuning", "vpcnet-tuning")
 PORTMAP = "portmap"
-FIRST_INTERFACE = "eth0"
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from ...node import networks
 from ...node.networks import Registered
 from ...runtimes import record
 from .. import operations, ownership
+from ..upgrade import due
 from . import conflist, directory, installed
 from .conflist import Conflist
 from .desired_config import ROLES_NAMES
@@ -45,7 +46,7 @@ def update(adopted: Collection[Path] = ()) -> None:
 
 def drift() -> list[Change]:
     """For the audit, where a runtime may depend on the registry. A changed conflist is a finding of its own."""
-    if record.read() == record.Record():
+    if record.read() == record.Record() or due.is_due():  # an agent that awaits its upgrade does not read it
         return []
     try:
         registered = networks.read_registry()

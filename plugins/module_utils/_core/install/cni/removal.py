@@ -113,7 +113,8 @@ def _backups(folders: Iterable[Path], of_networks: set[str] | None) -> list[Chan
     for path in (path for folder in sorted(folders) for path in folder.glob("*.json")):
         with suppress(OSError, ValueError, LookupError, TypeError):
             network = json.loads(path.read_bytes())["vpcnet"]["network"]
-            steps += operations.delete(path) if of_networks is None or network in of_networks else []
+            if of_networks is None or network in of_networks:
+                steps += operations.delete(path)
     return steps
 
 

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from ...errors import KernelError, VpcnetError
+from ...interface_names import FIRST_INTERFACE
 from ...kernel import netns
 from ...node import dry_start
 from ...node.attachments import AttachRequest
@@ -35,15 +36,16 @@ def run(network: Conflist, bin_dir: Path, mtu: int, *, is_default: bool, read_on
     The default network is always a container's first. Any other may be a further one, if its sysctls say so.
     """
     named = (found[1] for key in network.sysctl_keys if (found := _FURTHER_INTERFACE.search(key)))
-    ifname = conflist.FIRST_INTERFACE if is_default else next(named, conflist.FIRST_INTERFACE)
+    ifname = FIRST_INTERFACE if is_default else next(named, FIRST_INTERFACE)
     tunings = network.tunings(ifname)
     # The tuning plugins are not run, since they would be held to an allowlist that is about to be replaced.
-    chained = [
-        plugin
-        for plugin in (network.plugins[1:] if network.types[:1] == [conflist.MAIN] else [])
-        if plugin.get("type") not in conflist.TUNERS and binaries.find(str(plugin.get("type")), bin_dir)
-        if plugin["type"] in _CONFINED or not read_only
-    ]
+    chained = []
+    if network.types[:1] == [conflist.MAIN]:
+        for plugin in network.plugins[1:]:
+            kind = plugin.get("type")
+            may_run = kind not in conflist.TUNERS and (kind in _CONFINED or not read_only)
+            if may_run and binaries.find(str(kind), bin_dir):
+                chained.append(plugin)
     if not (tunings or chained):
         return
     with ExitStack() as stack:

@@ -145,12 +145,11 @@ def _renew(
 def _check_still_assigned(node: NodeState, settings: Settings, held: Lease, now: float) -> None:
     for address in held.addresses:
         block = node.block_of(address)
-        if block and block.state in ("held", "sighted"):
-            continue
         if family_of(address) == IPV6 and not (block and block.exists):
             raise InvalidInput(f"EC2 has taken away the prefix of {address}: release {held.owner}, and lease anew")
-        why = outlook.why_empty(placement.take_snapshot(node, settings, now, node.pool_of(address)))
-        raise NoAddress("empty", f"EC2 does not list {address} on this node any more; {why}")
+        if not (block and block.state in ("held", "sighted")):
+            why = outlook.why_empty(placement.take_snapshot(node, settings, now, node.pool_of(address)))
+            raise NoAddress("empty", f"EC2 does not list {address} on this node any more; {why}")
 
 
 def _check_families(settings: Settings, wanted: LeaseRequest) -> None:

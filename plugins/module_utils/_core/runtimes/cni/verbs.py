@@ -9,6 +9,7 @@ from typing import Any
 from ... import messages
 from ...datapath.model import GATEWAY
 from ...errors import AlreadyAttached, NotAttached, VpcnetError
+from ...interface_names import FIRST_INTERFACE
 from ...ip_addresses import single
 from ...node import dry_start, networks
 from ...node.attachments import AttachRequest
@@ -155,7 +156,7 @@ def _label(request: Request) -> str:
 
 def _pod_key(request: Request) -> str:
     """Only a container's first interface has one. A container that is no pod goes by its id."""
-    if request.ifname != networks.FIRST_INTERFACE:
+    if request.ifname != FIRST_INTERFACE:
         return ""
     arguments = capabilities.arguments(request)
     namespace, name = (arguments.get(key, "") for key in _NAMING_ARGUMENTS[0])
