@@ -1,5 +1,6 @@
 """Netlink's bytes, written here from the kernel's headers, against what we make of them with pyroute2."""
 
+import gc
 import os
 import socket
 import struct
@@ -70,3 +71,15 @@ def test_a_route_is_read_whatever_its_other_attributes(odd):
     body += number(15, 70000) + attribute(1, bytes([10, 1, 2, 0])) + attribute(5, bytes([10, 0, 0, 1]))
     body += number(4, 3) + number(6, 20)
     assert routes.parse_route(message(24, body)) == Route(70000, "10.1.2.0/24", 3, "10.0.0.1", 20, protocol=186)
+
+
+def test_parsing_a_link_leaves_nothing_for_the_garbage_collector():
+    data = message(16, bytes(16) + attribute(3, b"eth0\0") + number(4, 9001) + number(27, 0))
+    links.parse(data)  # imports pyroute2
+    gc.collect()
+    gc.disable()
+    try:
+        links.parse(data)
+        assert gc.collect() == 0
+    finally:
+        gc.enable()

@@ -45,6 +45,12 @@ def nested(attributes: Mapping[str, object]) -> dict[str, Any]:
 def parse(message_class: MessageClass, data: bytes) -> Message:
     message = message_class(data)
     message.decode()
+    # A message and each attribute list themselves in `chain`, which we do not use, and so would wait for the garbage
+    # collector. That made the agent grow by 2 MiB in 5,000 starts.
+    message.chain = None
+    for each in message["attrs"]:
+        _name, attribute = each.cell
+        attribute.chain = None
     return message
 
 
