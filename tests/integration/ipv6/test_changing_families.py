@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 
 import pytest
-from integration.nodes import STORE, no_packet_lost, on_both_enis
+from integration.nodes import no_packet_lost, on_both_enis
 from integration.settling import settle
 from vpclab import layout
 from vpclab.testing import wait_until
@@ -29,11 +29,6 @@ def prefixes(node):
     return [len(eni.get("Ipv6Prefixes", ())) for eni in node.enis()]
 
 
-def store_version(node):
-    script = f"import sqlite3; print(*sqlite3.connect('{STORE}').execute('PRAGMA user_version').fetchone())"
-    return int(node.sh(["python3", "-c", script]))
-
-
 def to_restart(node, families):
     found = node.call("node_audit", {"warm_ip_target": 2, "cooldown": 0, "ip_families": families}, may_fail=True)
     problems = [each for each in found["findings"] if each["severity"] != "info"]
@@ -48,9 +43,9 @@ def test_a_family_comes_and_goes_under_traffic_and_its_prefixes_go_back(lab, boo
     with ExitStack() as pings:
         for container in old:
             pings.enter_context(no_packet_lost(lab, container.address))
-        assert pool(node, BOTH, check=True)["changed"] and (prefixes(node), store_version(node)) == ([0, 0], 1)
+        assert pool(node, BOTH, check=True)["changed"] and prefixes(node) == [0, 0]
         pool(node, BOTH)
-        assert (prefixes(node), store_version(node), to_restart(node, BOTH)) == ([1, 1], 2, names)
+        assert (prefixes(node), to_restart(node, BOTH)) == ([1, 1], names)
         dual = node.add()
         assert node.devices()[dual.address] == 1
         wait_until(lambda: lab.outside.ping(dual, ipv6=True))

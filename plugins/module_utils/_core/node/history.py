@@ -18,7 +18,7 @@ from .session import Session
 class Tenure:
     started: float
     ended: float | None  # None while the lease lasts
-    lease: Lease | None  # None if release 0.1.0 ended it
+    lease: Lease | None  # None where the history has only the times
     by_boot: bool = False
 
 

@@ -19,8 +19,6 @@ from ..verify.traffic import Target
 from . import hiding
 from .context import Context
 
-_MAIN_TABLE, _STATIC = 254, 4
-
 
 def exchange(context: Context, subnet_id: str, source: str) -> str:
     """From the calling thread's network namespace. Returns a remark on who answered."""
@@ -67,7 +65,11 @@ def sending_from(namespace: int, mac: str, address: str, subnet_cidr: str) -> It
         routes.add(channel, own, f"put {address} on {link.name}")
         try:
             default = routes.Route(
-                _MAIN_TABLE, routes.DEFAULTS[family_of(address)], link.index, router, protocol=_STATIC
+                routes.MAIN_TABLE,
+                routes.DEFAULTS[family_of(address)],
+                link.index,
+                router,
+                protocol=routes.protocol_named("static"),
             )
             routes.add(channel, default, f"route through {link.name}", replace=True)
             yield
