@@ -24,7 +24,7 @@ def ensure(instance, monkeypatch, tmp_path):
 
     def run(check=False, **options):
         request = eni_request.parse({"name": "data", "instance_id": instance.instance_id, **options})
-        return operator_eni.ensure(request, Connection(), 60, check=check)
+        return operator_eni.ensure(request, Connection(), 60, list, check=check)
 
     return run
 

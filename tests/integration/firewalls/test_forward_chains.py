@@ -144,8 +144,13 @@ def test_a_rule_against_one_container_is_reported_and_not_overruled(container, p
     (problem,) = blockages(node)
     assert f"`-A FORWARD -s {container.address}/32 -j DROP`" in problem
     assert "does not overrule" in problem
-    lines = wait_until(lambda: node.exists(metrics) and node.read(metrics).splitlines())
-    assert [line[-1] for line in lines if "firewall_blocks" in line] == ["1"]
+
+    def gauge():
+        lines = node.read(metrics).splitlines() if node.exists(metrics) else []
+        return [line[-1] for line in lines if "firewall_blocks" in line]
+
+    # The agent may write the file once before its own look at the firewall.
+    wait_until(lambda: gauge() == ["1"], what="the metric to show the blockage")
     assert problem in node.call("pool_info")["problems"]
     found = f"`-A FORWARD -s {container.address}/32 -j DROP` drops traffic from {container.address} to 10.0.0.2"
     assert with_core(node, BLOCKAGES.format(True, container.address)) == [["iptables FORWARD", found, False]]

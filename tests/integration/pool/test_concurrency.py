@@ -4,9 +4,9 @@ import pytest
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.calls import backoff
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import concurrency
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Assign, Attach, Create, Detach
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import AssignIpv4, Attach, Create, Detach
 
-ASSIGN, CREATE, ATTACH = Assign.action, Create.action, Attach.action
+ASSIGN, CREATE, ATTACH = AssignIpv4.action, Create.action, Attach.action
 
 
 def wanting(rig, instance_type="m5.4xlarge", subnet_id=None, **options):

@@ -358,18 +358,18 @@ class Node(RuleBasedStateMachine):
 
     def one_more_fits(self):
         """By the instance's limits, the settings and what EC2 holds, without asking the planner."""
-        options, enis = self.rig.settings, self.rig.truth
-        size, most_enis = 16 if options.prefixes else 1, options.max_eni or ENIS
+        options, pool, enis = self.rig.settings, self.rig.settings.default_pool, self.rig.truth
+        size, most_enis = 16 if pool.prefixes else 1, pool.max_eni or ENIS
         used = {cidr for address in (*self.in_use, self.failover) for cidr in enclosing(address)}
         pinned = {eni.id: used.intersection(eni.cidrs) for eni in enis}
         held = {address for cidrs in pinned.values() for cidr in cidrs for address in members(cidr)}
         taken = len(self.leases) + len(held - {*self.in_use, self.failover}) * options.ipv4
         size = size if options.ipv4 else 1
-        if options.max_addresses and taken + size > options.max_addresses // size * size:
+        if pool.max_addresses and taken + size > pool.max_addresses // size * size:
             return False
         in_use = [eni for eni in enis[1:] if used.intersection(eni.blocks)]
         subnets = {subnet.id for subnet in self.rig.snapshot.permitted}
-        open_enis = [eni for eni in in_use[: most_enis - 1] if eni.subnet in subnets] + enis[: options.use_primary_eni]
+        open_enis = [eni for eni in in_use[: most_enis - 1] if eni.subnet in subnets] + enis[: pool.use_primary_eni]
         prefixes = {eni.id: max(options.ipv6, len(used.intersection(eni.ipv6_prefixes))) for eni in enis}
         needed = (len(pinned[eni.id]) + options.ipv4 + prefixes[eni.id] * self.shares_slots for eni in open_enis)
         return 1 + len(in_use) < most_enis or any(slots <= SLOTS for slots in needed)

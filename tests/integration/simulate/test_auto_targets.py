@@ -4,7 +4,7 @@ import pytest
 from bench import fleet, workloads
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import parse
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Assign, Attach, Create
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import AssignIpv4, Attach, Create
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.simulate import instance_types, trace
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.simulate import replay as simulator
 
@@ -35,7 +35,7 @@ def test_so_it_does_when_starts_are_slow_and_containers_live_for_hours():
 def test_a_fleet_that_boots_at_once_is_served_with_about_one_call_of_each_kind_a_node():
     _seconds, account = fleet.boot_storm(200, 30)
     assert account.throttled.total() > 0
-    assert account.granted[Assign.action] == 200
+    assert account.granted[AssignIpv4.action] == 200
     # A node that is served may add its spare ENI while others still wait.
     assert 200 <= account.granted[Attach.action] <= account.granted[Create.action] <= 205
 

@@ -115,7 +115,7 @@ def test_a_newer_store_is_refused_untouched_and_del_still_succeeds(lab, pair):
     assert lab.ping(pair[1])
     node.sh(STOP)
     assert (node.read_bytes(STORE), kept_files(node)) == (content, kept)
-    node.sh(f"{set_version % 1}; {START}")
+    node.sh(f"{set_version % 3}; {START}")
     wait_until(lambda: leaving.name not in leases(node))
 
 
