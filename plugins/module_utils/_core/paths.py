@@ -6,7 +6,7 @@ from pathlib import Path
 
 HOME = Path("/opt/vpcnet")
 CURRENT = HOME / "current"
-UPGRADING = HOME / "upgrading"  # exists from the start of an upgrade to its end
+UPGRADING = HOME / "upgrading"  # the new release is current, and its upgrade has not ended
 LIBRARIES = HOME / "lib"
 CONFIG_DIR = Path("/etc/vpcnet")
 STATE_DIR = Path("/var/lib/vpcnet")

@@ -141,3 +141,25 @@ def test_going_back_is_a_removal_and_a_new_installation(node, release):
     node.play("vpcnet.cni.remove")
     assert node.sh("ls -d /opt/vpcnet /etc/vpcnet /var/lib/vpcnet 2>/dev/null || true") == ""
     assert installed(release, node).ping("10.0.0.1")
+
+
+@pytest.mark.extended
+def test_an_earlier_site_on_an_upgraded_node_fails_and_cuts_nobody_off_and_todays_mends_it(lab, node):
+    container = installed(SECOND, node)
+    node.play("vpcnet.cni.site", vars=VARIABLES)
+    before = node.status()["leases"]
+    with no_packet_lost(lab, container.address):
+        earlier = node.play("vpcnet.cni.site", vars=VARIABLES, env=SECOND.environment, may_fail=True)
+        assert (earlier.ok, "format version 3" in earlier.output) == (False, True)
+        node.play("vpcnet.cni.site", vars=VARIABLES)
+    assert node.status()["leases"] == before
+    assert node.add().ping("10.0.0.1")
+
+
+@pytest.mark.extended
+def test_site_upgrades_and_mends_a_node_whose_agent_keeps_crashing(node):
+    installed(SECOND, node)
+    node.sh("sed -i 's/vpcnet agent$/& --wrong/' /etc/systemd/system/vpcnet-agent.service; systemctl daemon-reload")
+    assert not node.succeeds("systemctl restart vpcnet-agent")
+    node.play("vpcnet.cni.site", vars=VARIABLES)
+    assert node.add().ping("10.0.0.1")

@@ -414,4 +414,4 @@ def test_no_address_is_shared_cut_off_or_leaked_and_every_start_that_fits_is_ser
     run_state_machine_as_test(lambda: Node(line, overlaps, struck), settings=limits)
     assert {kind for kind, _ in struck} == {"stale", *(kind for kind, _ in FAULTS)}
     assert struck >= {("lost-reply", "AssignIpv6Addresses"), ("lost-reply", "UnassignIpv6Addresses")}
-    assert overlaps >= {("Assign", "Create"), ("Create", "Create"), ("Attach", "Create"), ("Attach", "Attach")}
+    assert overlaps >= {("AssignIpv4", "Create"), ("Create", "Create"), ("Attach", "Create"), ("Attach", "Attach")}

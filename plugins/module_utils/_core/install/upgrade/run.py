@@ -25,7 +25,6 @@ def upgrade(run: RunCommand, wanted: releases.Release, core: Path, libraries: Pa
     """`client` is the source of the CNI plugin."""
     session = Session()
     session.last_known()  # refuses a newer format before anything is changed
-    write_atomically(paths.UPGRADING, b"")
     first_release.pin_tuning_plugins()
     first_release.complete_allowlist_records()
     # The lock keeps the old agent from calling EC2, so no call is cut off and the filter's file stays true.
@@ -33,6 +32,7 @@ def upgrade(run: RunCommand, wanted: releases.Release, core: Path, libraries: Pa
     with releases.unpacked(wanted, core, libraries) as release, lock:
         operations.apply(registry.from_installed_conflists())
         _replace_metadata_filter(run, session)
+        write_atomically(paths.UPGRADING, b"")  # from here on, the manifest no longer tells
         releases.make_current(release)
         _restart(run)
         _migrate_store(session)
@@ -61,8 +61,10 @@ def _restart(run: RunCommand) -> None:
     """Callers queue on the agent's socket meanwhile. The units stay as they are, since they follow the inventory."""
     names = (tuning_units.SERVICE, agent_units.SERVICE)
     for name, unit in zip(names, systemctl.show(run, *names)):
-        if unit.active or unit.starting:
+        if unit.active:
             operations.output(run, "systemctl", "restart", name, remedy=f"Read `journalctl -u {name}` on the node.")
+        elif unit.starting:  # it may keep crashing, for a cause that only the roles after this can mend
+            run(("systemctl", "restart", name))
 
 
 def _replace_plugins(python: str, client: str) -> None:
