@@ -16,6 +16,7 @@ minor_changes:
     With jsonschema 4 or newer on the controller, the refusal of a wrong waiver or a damaged slice names the place and
     the cause of each fault. jsonschema stays optional there.
 bugfixes:
+  - For some seconds after an answer of EC2 was lost, the status could give a node more capacity than it has slots for.
   - An nftables table of ours that somebody has made dormant is reported and mended.
   - Under nft 1.0.6, another program's table that has a flag no longer makes the host's firewall unreadable.
   - "eni - ``state: absent`` waits until ``wait_timeout`` for an ENI that EC2 still calls in use."

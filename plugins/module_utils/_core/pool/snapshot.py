@@ -330,27 +330,15 @@ class PoolSnapshot:
     @cached_property
     def counts(self) -> Counts:
         """A lease with both families counts once, and so does one that has ended."""
-        leased = len(self.leases)
-        if not self.settings.ipv4:
-            capacity = self.pool.max_addresses or IPV6_ONLY_CAPACITY
-            can_serve = self.ipv6.ready and not self.node.drained
-            return Counts(leased, 0, max(0, capacity - leased) if can_serve else 0, 0, capacity)
-        cooling = sum(map(self.cooling_in, self.blocks)) if self.cooling else 0
-        ready = sum(unused for block, unused in self.ready)
-        in_flight = self.ordered + sum(unused for block, unused in self.unused if self._is_in_flight(block))
-        slots = sum(self.empty_slots.values()) + self.enis_left * self.slots
-        slots += sum(max(0, self.slots - step.count) for step in self.creating)
-        capacity = leased + cooling + ready + in_flight + slots * self.size
-        if self.pool.max_addresses is not None:
-            capacity = min(capacity, self.pool.max_addresses // self.size * self.size)
-        return Counts(leased, cooling, ready, in_flight, capacity)
+        return self._counts_with(self.ordered - self._ordered_beyond_slots)
 
     @property
     def room(self) -> int:
         """Blocks that can still be added; negative when the pool holds more than it may."""
         if not self.settings.ipv4:
             return 0
-        counts = self.counts
+        # To stay within max_addresses, it takes every order at its word.
+        counts = self._counts_with(self.ordered) if self._ordered_beyond_slots else self.counts
         left = counts.capacity - counts.leased - counts.cooling - counts.ready - counts.in_flight
         return left // self.size
 
@@ -370,6 +358,36 @@ class PoolSnapshot:
     @cached_property
     def _cooling_within(self) -> Counter[str]:
         return _count_by_block(self.cooling)
+
+    @cached_property
+    def _ordered_beyond_slots(self) -> int:
+        """Addresses of open assignments that their ENI has no slot for, since its blocks may be the answer already."""
+        if self.is_blind or not self.open_assignments:
+            return 0
+        lacking = {eni_id: used - self.limits.slots for eni_id, used in self.used_slots.items()}
+        addresses = 0
+        for pending in sorted(self.open_assignments, key=lambda each: each.size, reverse=True):
+            blocks = min(pending.count, lacking.get(pending.eni, 0))
+            if not pending.ipv6 and blocks > 0:
+                lacking[pending.eni] -= blocks
+                addresses += blocks * pending.size
+        return addresses
+
+    def _counts_with(self, ordered: int) -> Counts:
+        leased = len(self.leases)
+        if not self.settings.ipv4:
+            capacity = self.pool.max_addresses or IPV6_ONLY_CAPACITY
+            can_serve = self.ipv6.ready and not self.node.drained
+            return Counts(leased, 0, max(0, capacity - leased) if can_serve else 0, 0, capacity)
+        cooling = sum(map(self.cooling_in, self.blocks)) if self.cooling else 0
+        ready = sum(unused for block, unused in self.ready)
+        in_flight = ordered + sum(unused for block, unused in self.unused if self._is_in_flight(block))
+        slots = sum(self.empty_slots.values()) + self.enis_left * self.slots
+        slots += sum(max(0, self.slots - step.count) for step in self.creating)
+        capacity = leased + cooling + ready + in_flight + slots * self.size
+        if self.pool.max_addresses is not None:
+            capacity = min(capacity, self.pool.max_addresses // self.size * self.size)
+        return Counts(leased, cooling, ready, in_flight, capacity)
 
     def _of_other_pools(self, addresses: Iterable[str]) -> list[str]:
         if not self._enis_of_other_pools:  # spares a start the lookup of every lease
