@@ -16,6 +16,9 @@ minor_changes:
     With jsonschema 4 or newer on the controller, the refusal of a wrong waiver or a damaged slice names the place and
     the cause of each fault. jsonschema stays optional there.
 bugfixes:
+  - >-
+    A dual-stack node that was short of addresses could keep IPv4 addresses that no container could get, on an ENI
+    without a /80 in a subnet that its settings no longer name. They go back to EC2.
   - For some seconds after an answer of EC2 was lost, the status could give a node more capacity than it has slots for.
   - An nftables table of ours that somebody has made dormant is reported and mended.
   - Under nft 1.0.6, another program's table that has a flag no longer makes the host's firewall unreadable.

@@ -34,7 +34,7 @@ def steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step]:
     elif not assignments and not any(isinstance(step, Unassign) for step in snapshot.node.running):
         yield from _return_blocks(snapshot, need, _in_the_way(snapshot, need, obsolete, can_grow=bool(growth)))
     yield from itertools.dropwhile(lambda step: isinstance(step, Assign), growth)
-    yield from _return_blocks(snapshot, need, [block for block in obsolete if _is_unlinked(snapshot, block)])
+    yield from _return_blocks(snapshot, need, [block for block in obsolete if _serves_nobody(snapshot, block)])
     if need.blocks < 0 and _surplus_is_due(snapshot, need):
         yield from _return_blocks(snapshot, need, _surplus(snapshot, need))
     for eni in reversed(snapshot.enis):
@@ -77,6 +77,12 @@ def _in_the_way(snapshot: PoolSnapshot, need: Need, obsolete: list[Block], *, ca
 
 def _is_unlinked(snapshot: PoolSnapshot, block: Block) -> bool:
     return snapshot.node.enis[block.eni].link_overdue
+
+
+def _serves_nobody(snapshot: PoolSnapshot, block: Block) -> bool:
+    """Its ENI has no link, or lacks a /80 and is not going to get one."""
+    lacks_ipv6 = snapshot.settings.ipv6 and block.eni not in snapshot.ipv6.block_of
+    return _is_unlinked(snapshot, block) or (lacks_ipv6 and block.eni in snapshot.retiring)
 
 
 def _named_addresses(snapshot: PoolSnapshot) -> Iterator[Step]:
