@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import errno
 import socket
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
 from functools import cache
 
 from ..errors import KernelError
@@ -16,9 +17,28 @@ from .pyroute2 import nfctsocket, nfnetlink
 _ORIGINAL, _REPLY = "CTA_TUPLE_ORIG", "CTA_TUPLE_REPLY"
 _FILTER_FLAGS = {_ORIGINAL: "CTA_FILTER_ORIG_FLAGS", _REPLY: "CTA_FILTER_REPLY_FLAGS"}
 _SOURCES = {IPV4: "CTA_IP_V4_SRC", IPV6: "CTA_IP_V6_SRC"}
+_DESTINATIONS = {IPV4: "CTA_IP_V4_DST", IPV6: "CTA_IP_V6_DST"}
 # What names a connection, as the kernel gave it. pyroute2 has no name for a zone inside a tuple, and would drop it.
 _IDENTITY = {_ORIGINAL: "cdata|nested", "CTA_ZONE": "be16"}
 _ENTRIES_IN_A_WALK = 500  # reading so many takes as long as one walk
+
+
+@dataclass(frozen=True)
+class Direction:
+    """Its packets as they arrive, before any translation. A protocol without ports has 0."""
+
+    source: str
+    destination: str
+    source_port: int
+    port: int
+
+
+@dataclass(frozen=True)
+class Flow:
+    protocol: int
+    original: Direction
+    reply: Direction
+    was_answered: bool
 
 
 def flush(addresses: Collection[str]) -> None:
@@ -32,21 +52,28 @@ def flush(addresses: Collection[str]) -> None:
                         _delete(channel, family, entry)
 
 
+def forget(family: str, is_wrong: Callable[[Flow], bool], containing: Collection[bytes]) -> None:
+    """`is_wrong` is asked only about entries that have one of these packed addresses or ports."""
+    if not containing:
+        return
+    with Netlink(netfilter=True) as channel:
+        for entry in _entries(channel, family, {}, containing):
+            if is_wrong(_flow(entry, family)):
+                _delete(channel, family, entry)
+
+
 def flush_udp(ports: Collection[int], families: Collection[str]) -> None:
     """The flows to these ports that the node itself took in, or sent to itself, and did not translate."""
     if not ports:
         return
-    packed_ports = [port.to_bytes(2, "big") for port in ports]
     for family in families:
         with Netlink() as routing:
-            own = {packed(each.local) for each in routes.addresses(routing, family)}
-        with Netlink(netfilter=True) as channel:
-            for entry in _entries(channel, family, {}, containing=packed_ports):
-                flow = entry.get_attr(_ORIGINAL).get_attr("CTA_TUPLE_PROTO")
-                if flow.get_attr("CTA_PROTO_NUM") != socket.IPPROTO_UDP:
-                    continue
-                if flow.get_attr("CTA_PROTO_DST_PORT") in ports and _source(entry, _REPLY, family) in own:
-                    _delete(channel, family, entry)
+            own = {each.local for each in routes.addresses(routing, family)}
+
+        def is_untranslated(flow: Flow, own: Collection[str] = own) -> bool:
+            return flow.protocol == socket.IPPROTO_UDP and flow.original.port in ports and flow.reply.source in own
+
+        forget(family, is_untranslated, [port.to_bytes(2, "big") for port in ports])
 
 
 def _entries(
@@ -80,6 +107,17 @@ def _is_small() -> bool:
         return int(sysctl.read("net/netfilter/nf_conntrack_count")) < _ENTRIES_IN_A_WALK
     except KernelError:  # the module is not loaded
         return True
+
+
+def _flow(entry: Message, family: str) -> Flow:
+    directions = []
+    for name in (_ORIGINAL, _REPLY):
+        addresses, ports = (entry.get_attr(name).get_attr(part) for part in ("CTA_TUPLE_IP", "CTA_TUPLE_PROTO"))
+        source, destination = addresses.get_attr(_SOURCES[family]), addresses.get_attr(_DESTINATIONS[family])
+        source_port, port = ports.get_attr("CTA_PROTO_SRC_PORT", 0), ports.get_attr("CTA_PROTO_DST_PORT", 0)
+        directions.append(Direction(source, destination, source_port, port))
+    was_answered = bool(entry.get_attr("CTA_STATUS", 0) & nfctsocket.IPS_SEEN_REPLY)
+    return Flow(ports.get_attr("CTA_PROTO_NUM"), directions[0], directions[1], was_answered)
 
 
 def _source(entry: Message, direction: str, family: str) -> bytes:
