@@ -11,8 +11,8 @@ from ...errors import InvalidInput
 from ...ip_addresses import IPV4, IPV6, address_at, of_family, order, single
 from ...messages import field, identifier, items
 from ...pool.option_types import parse_chosen_addresses
-from ...ports import mappings
-from ...ports.mappings import PROTOCOLS, PortMapping
+from ...ports.mappings import PortMapping
+from . import ports
 
 DRIVER = "vpcnet"
 # Docker takes --ip only on a network with a subnet. This one admits whatever CIDRs the VPC has or gains.
@@ -175,7 +175,7 @@ def _of_network(verb: str, body: Mapping[str, Any]) -> Request | None:
             raise InvalidInput(f"SandboxKey is {path!r:.60}: it must be the path of a network namespace")
         return Join(identifier(body, "EndpointID"), path)
     if verb == "ProgramExternalConnectivity":
-        return PublishPorts(identifier(body, "EndpointID"), _ports(body))
+        return PublishPorts(identifier(body, "EndpointID"), ports.parse(body))
     if verb == "RevokeExternalConnectivity":
         return PublishPorts(identifier(body, "EndpointID"), ())
     if verb == "DeleteEndpoint":
@@ -216,18 +216,3 @@ def _endpoint(body: Mapping[str, Any]) -> CreateEndpoint:
 def _address(holder: Mapping[str, Any]) -> str:
     given = field(holder, "Address", str)
     return parse_chosen_addresses([given])[0] if given else ""
-
-
-def _ports(body: Mapping[str, Any]) -> tuple[PortMapping, ...]:
-    bindings = items(field(body, "Options", dict), "com.docker.network.portmap", dict)
-    return mappings.of_one_container(_port(each) for each in bindings)
-
-
-def _port(binding: Mapping[str, Any]) -> PortMapping:
-    number, inner, host = (field(binding, name, int) for name in ("Proto", "Port", "HostPort"))
-    if not host or field(binding, "HostPortEnd", int) not in (0, host):
-        raise InvalidInput(
-            f"Docker has no way to learn which port this driver would pick for {inner!r:.20}: "
-            "name the node's port, as in -p 8080:80"
-        )
-    return mappings.parse(PROTOCOLS.get(number, number), field(binding, "HostIP", str), host, inner)

@@ -6,25 +6,21 @@ that Docker brings it to.
 
 from __future__ import annotations
 
-import errno
 import os
-import socket
 from collections.abc import Iterable
 
 from ...datapath.model import GATEWAY, GATEWAYS, loose_end_of
 from ...errors import InvalidInput, NotAttached, NotReady
-from ...ip_addresses import IPV4, IPV6, SOCKET_FAMILIES
+from ...ip_addresses import IPV4, IPV6
 from ...node import networks
 from ...node.attachments import AttachRequest
 from ...pool.model import ANY_ETH, Lease, Owner
-from ...ports.mappings import PortMapping
 from .. import record
 from ..starts import Start, Starts
-from . import protocol, tuning
+from . import ports, protocol, tuning
 from .calls import Call
 
 _RESERVATION = "docker-reservation-"
-_SOCKET_TYPES = {"tcp": socket.SOCK_STREAM, "udp": socket.SOCK_DGRAM}
 
 
 class DockerVerbs:
@@ -102,11 +98,7 @@ class DockerVerbs:
 
     def _publish(self, request: protocol.PublishPorts) -> None:
         if request.ports:
-            lease = self._required_lease(request.endpoint)
-            for mapping in request.ports:
-                for family in set(mapping.families).intersection(lease.families):
-                    _refuse_if_in_use(mapping, family)
-            self._attachments.ports.publish(lease, request.ports)
+            ports.publish(self._attachments.ports, self._required_lease(request.endpoint), request.ports)
         elif held := self._lease_of(request.endpoint):
             self._attachments.ports.withdraw(held.link)
 
@@ -146,19 +138,3 @@ def _default_network() -> str:
     if names := record.read().docker:
         return names[0]
     raise InvalidInput("Docker is not among this node's runtimes: add it to vpcnet_runtimes, and run vpcnet.cni.site")
-
-
-def _refuse_if_in_use(mapping: PortMapping, family: str) -> None:
-    """Docker leaves this check to the driver. Without it, a container would take the port from the node's program."""
-    if mapping.protocol not in _SOCKET_TYPES:
-        return
-    with socket.socket(SOCKET_FAMILIES[family], _SOCKET_TYPES[mapping.protocol]) as probe:
-        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, mapping.protocol == "tcp")
-        if family == IPV6:
-            probe.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
-        try:
-            probe.bind((mapping.host_address, mapping.host_port))
-        except OSError as error:
-            is_taken = error.errno == errno.EADDRINUSE
-            cause = "a program on the node has that port" if is_taken else error.strerror
-            raise InvalidInput(f"cannot publish {mapping} ({cause}): choose another port or address") from None
