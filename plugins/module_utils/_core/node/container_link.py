@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ..datapath.linux import veth
+from ..datapath.linux import container_end, veth
 from ..datapath.model import GATEWAY, GATEWAYS, loose_end_of
 from ..ip_addresses import IPV6
 from ..kernel import links, netns
@@ -46,8 +46,8 @@ def make(host: Netlink, lease: Lease, namespace: int | None, tuning: Tuning, poo
         inner = veth.existing(inside, ifname)
         if IPV6 in lease.families:
             with netns.entered(namespace):
-                veth.enable_ipv6(ifname)
-        veth.configure_container_end(inside, inner, lease.addresses)
+                container_end.enable_ipv6(ifname)
+        container_end.configure(inside, inner, lease.addresses)
         if rest := replace(tuning, mtu=None):  # the link was made with its MTU
             with netns.entered(namespace):
                 tune.apply(rest, ifname)  # no originals are kept, since detaching deletes the link
@@ -69,12 +69,12 @@ def drift(lease: Lease, namespace: int, tuning: Tuning, *, gateway_route: bool) 
             yield f"{ifname} is missing or down"
             return
         for address, family in zip(lease.addresses, lease.families):
-            if not veth.has_address(inside, inner, address):
+            if not container_end.has_address(inside, inner, address):
                 yield f"{ifname} lacks {address}"
-            if not veth.has_gateway(inside, inner, family):
+            if not container_end.has_gateway(inside, inner, family):
                 route = "IPv6 default route" if family == IPV6 else "default route"
                 yield f"there is no {route} through {ifname}"
-        if gateway_route and not veth.has_gateway_route(inside, inner):
+        if gateway_route and not container_end.has_gateway_route(inside, inner):
             yield f"there is no route to {GATEWAY} on {ifname}"
         for difference in tune.differences(tuning, ifname):
             yield str(difference)

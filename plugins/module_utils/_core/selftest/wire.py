@@ -6,7 +6,7 @@ import ipaddress
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from ..datapath.linux import veth
+from ..datapath.linux import container_end
 from ..datapath.model import IPV6_ROUTER
 from ..errors import KernelError
 from ..ip_addresses import IPV4, IPV6, family_of
@@ -59,7 +59,7 @@ def sending_from(namespace: int, mac: str, address: str, subnet_cidr: str) -> It
         router = gateway(subnet_cidr)
         if family_of(address) == IPV6:
             router = IPV6_ROUTER
-            veth.enable_ipv6(link.name)
+            container_end.enable_ipv6(link.name)
         links.change(channel, link, up=True)
         own = routes.Address(link.index, address)
         routes.add(channel, own, f"put {address} on {link.name}")

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from ...datapath.linux import veth
+from ...datapath.linux import container_end, veth
 from ...datapath.model import KernelState
 from ...errors import VpcnetError
 from ...install.cni.conflist import Conflist
@@ -102,13 +102,13 @@ def _inside(lease: Lease, ifname: str, mtu: int, network: Conflist) -> Iterator[
 
 def _cut_off(lease: Lease, ifname: str) -> list[Symptom]:
     """Docker gives the default route to one of a container's networks, which need not be ours."""
-    has_route = veth.has_gateway_route if lease.runtime_moves_link else veth.has_gateway
+    has_route = container_end.has_gateway_route if lease.runtime_moves_link else container_end.has_gateway
     found = []
     with Netlink() as inside:
         link = veth.existing(inside, ifname)
         for address, family in zip(lease.addresses, lease.families):
             route = "IPv6 default route" if family == IPV6 else "default route"
-            if not veth.has_address(inside, link, address):
+            if not container_end.has_address(inside, link, address):
                 found.append(_drift(lease, f"{ifname} lacks {address}", f"does not have {address} on {ifname}"))
             elif not has_route(inside, link, family):
                 found.append(_drift(lease, f"{ifname} has no {route}", f"has no {route} on {ifname}"))

@@ -7,22 +7,18 @@ import socket
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from ...errors import KernelError, VpcnetError
-from ...ip_addresses import IPV4, IPV6, family_of, of_family, single
+from ...ip_addresses import IPV4, IPV6, of_family
 from ...kernel import links, routes, sysctl
 from ...kernel.links import Link
 from ...kernel.netlink import Netlink
-from ...kernel.routes import DEFAULTS, Address, Route, Rule
+from ...kernel.routes import Address, Route
 from ..model import GATEWAY, GATEWAYS, IPV6_MARK, MAIN, PROTOCOL
 
-_SECOND_TABLES = 10000
-_TO_GATEWAY = f"{GATEWAY}/32"
 # A link has two ends and we know both, so neither looks for duplicate addresses, which would take over a second.
 # The node's end has no address but the gateway, and takes no container for a router.
 _IPV6_AT_HOST_END = {"addr_gen_mode": "1", "accept_ra": "0", "disable_ipv6": "0"}
-_IPV6_AT_CONTAINER_END = {"accept_dad": "0", "accept_ra": "0", "disable_ipv6": "0"}
 
 
 def create(host: Netlink, name: str, namespace: int | None, ifname: str, mtu: int) -> Link:
@@ -45,11 +41,11 @@ def ipv6_gateway(index: int) -> Address[int]:
 def configure_host_end(host: Netlink, link: Link, addresses: Sequence[str]) -> None:
     """The host answers for the gateway, since a pinned neighbour entry would not survive a change of either MAC."""
     if of_family(addresses, IPV6):
-        _set_ipv6(link.name, _IPV6_AT_HOST_END)
+        set_ipv6(link.name, _IPV6_AT_HOST_END)
         routes.add(host, ipv6_gateway(link.index), f"put the IPv6 gateway on {link.name}")
     else:
         with suppress(VpcnetError):  # a kernel without IPv6
-            _set_ipv6(link.name, {"disable_ipv6": "1"})
+            set_ipv6(link.name, {"disable_ipv6": "1"})
     if ipv4 := of_family(addresses, IPV4):
         sysctl.write(f"net/ipv4/conf/{link.name}/arp_notify", "1")
         # With the container as its peer, the address satisfies any arp_ignore and records the lease in the kernel.
@@ -60,49 +56,8 @@ def configure_host_end(host: Netlink, link: Link, addresses: Sequence[str]) -> N
         routes.add(host, Route(MAIN, address, link.index, protocol=PROTOCOL), f"route {address} to {link.name}")
 
 
-def enable_ipv6(ifname: str) -> None:
-    """In the container's namespace, before its end is up. It may have inherited a host's defaults that turn it off."""
-    _set_ipv6(ifname, _IPV6_AT_CONTAINER_END)
-    _set_ipv6("lo", {"disable_ipv6": "0"})
-
-
-def configure_container_end(inside: Netlink, link: Link, addresses: Sequence[str]) -> None:
-    links.bring_loopback_up(inside)  # not every runtime does
-    links.change(inside, link, up=True)
-    for address in addresses:
-        routes.add(inside, Address(link.index, address), f"put {address} on {link.name}")
-        if family_of(address) == IPV4:
-            _add_gateway_route(inside, link)
-        _add_default_route(inside, link, address)
-
-
 def is_routed(host: Netlink, link: Link, address: str) -> bool:
     return routes.link_towards(host, address) == link.index
-
-
-def has_address(inside: Netlink, link: Link, address: str) -> bool:
-    listed = routes.addresses(inside, family_of(address))
-    return any(each.link == link.index and each.local == address for each in listed)
-
-
-def has_gateway(inside: Netlink, link: Link, family: str) -> bool:
-    wanted = (DEFAULTS[family], GATEWAYS[family], link.index)
-    return any((each.destination, each.gateway, each.link) == wanted for each in routes.routes(inside, family=family))
-
-
-def holder_of(inside: Netlink, address: str) -> Link | None:
-    indexes = {each.link for each in routes.addresses(inside, family_of(address)) if each.local == address}
-    if not indexes:
-        return None
-    for link in links.every(inside):
-        if link.index in indexes:
-            return link
-    return None
-
-
-def has_gateway_route(inside: Netlink, link: Link, family: str = IPV4) -> bool:
-    wanted = single(GATEWAYS[family]), link.index
-    return any((each.destination, each.link) == wanted for each in routes.routes(inside, family=family))
 
 
 def exists(name: str) -> bool:
@@ -138,33 +93,6 @@ def remove(name: str) -> None:
         raise failures[0]
 
 
-def _set_ipv6(name: str, values: Mapping[str, str]) -> None:
+def set_ipv6(name: str, values: Mapping[str, str]) -> None:
     for key, value in values.items():
         sysctl.write(f"net/ipv6/conf/{name}/{key}", value)
-
-
-def _add_default_route(inside: Netlink, link: Link, address: str) -> None:
-    family, purpose = family_of(address), "add the default route"
-    route = Route(MAIN, DEFAULTS[family], link.index, GATEWAYS[family], protocol=PROTOCOL)
-    try:
-        routes.add(inside, route, purpose)
-    except KernelError as error:
-        if error.errno != errno.EEXIST:
-            raise
-        # The container has another network. What it sends from our address leaves by our link, the rest as before.
-        table = _SECOND_TABLES + link.index
-        routes.add(inside, replace(route, table=table), purpose, replace=True)
-        routes.add(inside, Rule(table, source=address, family=family), f"add a rule for {address}", replace=True)
-
-
-def _add_gateway_route(inside: Netlink, link: Link) -> None:
-    """Without it, the kernel refuses the container's own routes through the gateway, such as a VPN client's."""
-    route = Route(MAIN, _TO_GATEWAY, link.index, protocol=PROTOCOL, link_scope=True)
-    purpose = "add the route to the gateway"
-    try:
-        routes.add(inside, route, purpose)
-    except KernelError as error:
-        if error.errno != errno.EEXIST:
-            raise
-        # Another network of the container has the same gateway.
-        routes.add(inside, replace(route, metric=_SECOND_TABLES + link.index), purpose)

@@ -6,7 +6,7 @@ import logging
 import threading
 
 from ... import retry
-from ...datapath.linux import veth
+from ...datapath.linux import container_end, veth
 from ...datapath.model import loose_end_of
 from ...errors import VpcnetError
 from ...kernel import netns
@@ -42,7 +42,7 @@ def _tune(lease: Lease, namespace: str) -> None:
 def _tuned(lease: Lease, namespace: str) -> bool:
     """False until Docker has named and addressed the link."""
     with netns.entered_by_path(namespace) as is_host, Netlink() as inside:
-        link = None if is_host else veth.holder_of(inside, lease.address)
+        link = None if is_host else container_end.holder_of(inside, lease.address)
         if link:
             network = networks.from_registry(lease.owner.network, link.name)
             tune.apply(Tuning(sysctls=network.tuning.sysctls), link.name)
