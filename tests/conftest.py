@@ -9,6 +9,7 @@ import pytest
 TESTS = Path(__file__).resolve().parent
 sys.path.insert(0, str(TESTS / "lab"))
 
+from integration.differential.scenarios import DEFAULT_SEED  # noqa: E402
 from vpclab import layout  # noqa: E402
 
 
@@ -20,6 +21,10 @@ def pytest_addoption(parser):
         metavar="DIR",
         help="directory of the case files for the conformance tests (default: tests/data)",
     )
+    differential = parser.getgroup("the differential test")
+    differential.addoption("--scenario-seed", type=int, default=DEFAULT_SEED, metavar="N", help="draw other scenarios")
+    differential.addoption("--scenario", action="append", metavar="CHOICE,...", help="run this one, and none drawn")
+    differential.addoption("--scenario-release", metavar="VERSION", help="test this release in the checkout's place")
 
 
 def pytest_configure(config):

@@ -16,7 +16,7 @@ from vpclab.testing.sealed import sealed as sealed_namespaces
 
 JOURNAL_LINES = 80
 # The folders whose files take longest go first, so that no worker is left with one of them at the end.
-FIRST = ("audit", "runtimes", "takeover", "install", "agent")
+FIRST = ("differential", "audit", "runtimes", "takeover", "install", "agent")
 
 _running = []
 
@@ -76,11 +76,16 @@ def node(launch):
 
 
 @pytest.fixture(scope="session")
-def installed_disk(tmp_path_factory):
-    """installed_disk(system): the folder of a disk that has everything installed, and the default settings."""
+def disks_folder(tmp_path_factory):
+    """It is common to the run's processes."""
     own = tmp_path_factory.getbasetemp()
-    common = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
-    return lambda system: installed_disks.disk_of(system, common)
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
+@pytest.fixture(scope="session")
+def installed_disk(disks_folder):
+    """installed_disk(system): the folder of a disk that has everything installed, and the default settings."""
+    return lambda system: installed_disks.disk_of(system, disks_folder)
 
 
 @pytest.fixture(scope="module")

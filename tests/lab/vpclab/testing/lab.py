@@ -5,6 +5,7 @@ import os
 import subprocess
 import tempfile
 from collections import Counter, defaultdict
+from pathlib import Path
 
 from .. import clients, control, layout
 from . import plays
@@ -78,6 +79,10 @@ class Lab(Shell):
         spaces = ["--mount", "--uts", "--ipc", "--net", "--pid"]
         nsenter = ["nsenter", f"--target={self._pid}", *spaces]
         return [*nsenter, "setpriv", "--pdeathsig", "KILL", *words]
+
+    def file(self, path):
+        """The path by which this process can open a file of the lab's, such as a namespace."""
+        return Path(f"/proc/{self._pid}/root{path}")
 
     def _wrap(self, words):
         settings = [f"{name}={value}" for name, value in self._environment.items()]

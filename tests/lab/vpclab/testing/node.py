@@ -39,6 +39,11 @@ class Node(Shell):
     def _wrap(self, words):
         return self.lab.enter([str(layout.ENTER), self.name, *words])
 
+    def file(self, path):
+        """The path by which this process can open a file of this boot. It must lead through no absolute link."""
+        pid = self.lab.file(layout.RUN / "nodes" / self.name).read_text().split()[0]
+        return self.lab.file(f"/proc/{pid}/root{path}")
+
     def put(self, path, content, mode=0o644):
         """Write text, bytes, or (as JSON) a dictionary or list."""
         if isinstance(content, dict | list):

@@ -1,0 +1,184 @@
+"""Servers and callers in any of a lab's network namespaces, all served by one loop in the test's own process.
+
+So a probe costs a socket and no process, and the prober knows who received a request even when no answer comes back.
+"""
+
+import contextlib
+import itertools
+import os
+import selectors
+import socket
+import time
+
+from vpclab import namespaces
+
+# The kernel carries a packet across a lab within the call that sends it, so silence shows itself soon.
+QUIET_SECONDS = 0.15
+# Who answers in HTTP. The lab's stand-in is the only server that is not the prober's own.
+METADATA = "the metadata service"
+
+_FAMILIES = {4: socket.AF_INET, 6: socket.AF_INET6}
+_KINDS = {"tcp": socket.SOCK_STREAM, "udp": socket.SOCK_DGRAM}
+_IP_PKTINFO = 8
+
+
+class Prober:
+    def __init__(self):
+        self.selector = selectors.DefaultSelector()
+        self.flows = {}  # by the number in their latest request
+        self.numbers = itertools.count()
+
+    def run(self, quiet=QUIET_SECONDS):
+        """Serve until nothing has happened for this long. A tunnel's own chatter cannot hold it up for good."""
+        deadline = time.monotonic() + quiet + 5
+        while (ready := self.selector.select(quiet)) and time.monotonic() < deadline:
+            for key, _events in ready:
+                # An error on a socket is an ICMP message or a reset, and so just a probe without an answer.
+                with contextlib.suppress(OSError):
+                    key.data()
+
+
+class Place:
+    """A network namespace. Its sockets keep it alive, so close it before whatever ends the namespace."""
+
+    def __init__(self, prober, name, path):
+        self.prober, self.name = prober, name
+        self._namespace = path.open()
+        self._files = set()
+
+    @contextlib.contextmanager
+    def entered(self):
+        with open("/proc/thread-self/ns/net") as home:
+            namespaces.setns(self._namespace)
+            try:
+                yield
+            finally:
+                namespaces.setns(home)
+
+    def socket(self, family, protocol):
+        with self.entered():
+            made = socket.socket(_FAMILIES[family], _KINDS[protocol] | socket.SOCK_NONBLOCK)
+        if family == 6:
+            made.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
+        return made
+
+    def watch(self, file, handler, events=selectors.EVENT_READ):
+        selector = self.prober.selector
+        (selector.modify if file in self._files else selector.register)(file, events, handler)
+        self._files.add(file)
+
+    def drop(self, file):
+        if file in self._files:
+            self._files.remove(file)
+            self.prober.selector.unregister(file)
+        file.close()
+
+    def close(self):
+        for file in list(self._files):
+            self.drop(file)
+        self._namespace.close()
+
+    @property
+    def is_closed(self):
+        return self._namespace.closed
+
+    def bound(self, family, protocol, port):
+        """A socket that is bound as a usual server binds it. Raises OSError if the port is taken."""
+        server = self.socket(family, protocol)
+        try:
+            server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, protocol == "tcp")
+            server.bind(("", port))
+            if protocol == "tcp":
+                server.listen(1024)
+        except OSError:
+            server.close()
+            raise
+        return server
+
+    def serve(self, ports):
+        for family, port in itertools.product(_FAMILIES, ports):
+            listener, datagrams = self.bound(family, "tcp", port), self.bound(family, "udp", port)
+            option = (socket.IPPROTO_IP, _IP_PKTINFO) if family == 4 else (socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO)
+            datagrams.setsockopt(*option, 1)
+            self.watch(listener, lambda listener=listener: self._accept(listener))
+            self.watch(datagrams, lambda datagrams=datagrams: self._answer_datagram(datagrams))
+
+    def forward(self, source, destination):
+        """Carry packets from one tun device's file to another's."""
+        self.watch(source, lambda: os.write(destination.fileno(), os.read(source.fileno(), 65536)))
+
+    def _accept(self, listener):
+        connection, _caller = listener.accept()
+        connection.setblocking(False)
+        self.watch(connection, lambda: self._answer_stream(connection))
+
+    def _answer_stream(self, connection):
+        if requests := _read(connection):
+            connection.send(self._answers(requests))
+        else:
+            self.drop(connection)
+
+    def _answer_datagram(self, server):
+        """From the address that was called, as a server with several addresses must. Routing chooses the link."""
+        request, [(level, kind, called)], _flags, caller = server.recvmsg(4096, 64)
+        source = bytes(4) + called[8:12] + bytes(4) if level == socket.IPPROTO_IP else called[:16] + bytes(4)
+        server.sendmsg([self._answers(request)], [(level, kind, source)], 0, caller)
+
+    def _answers(self, requests):
+        numbers = [int(line.split()[1][1:]) for line in requests.splitlines() if line]
+        for number in numbers:
+            if flow := self.prober.flows.get(number):
+                flow.receiver = self.name
+        return "".join(f"{number} {self.name}\n" for number in numbers).encode()
+
+
+class Flow:
+    """One socket that calls one address. It can ask again later, over the same connection or from the same port."""
+
+    def __init__(self, place, protocol, address, port):
+        self.place, self.destination = place, (address, port)
+        self._protocol = protocol
+        self._socket = place.socket(6 if ":" in address else 4, protocol)
+        self._number = None
+        self.forget()
+        self._socket.connect_ex(self.destination)
+        place.watch(self._socket, self._connected, selectors.EVENT_WRITE)
+
+    def forget(self):
+        """What earlier requests bring no longer counts."""
+        self.receiver = self.answerer = None
+        self.place.prober.flows.pop(self._number, None)
+        self._number = next(self.place.prober.numbers)
+        self.place.prober.flows[self._number] = self
+
+    def ask(self):
+        with contextlib.suppress(OSError):
+            self._socket.send(f"GET /{self._number} HTTP/1.0\r\n\r\n".encode())
+
+    def close(self):
+        self.place.prober.flows.pop(self._number, None)
+        self.place.drop(self._socket)
+
+    def _connected(self):
+        self.place.watch(self._socket, self._hear)
+        self.ask()
+
+    def _hear(self):
+        data = _read(self._socket)
+        if not data and self._protocol == "tcp":
+            self.place.drop(self._socket)
+        for line in data.decode(errors="replace").splitlines():
+            number, _space, name = line.partition(" ")
+            if number.startswith("HTTP/"):
+                self.receiver = self.answerer = METADATA
+            elif number == str(self._number):
+                self.answerer = name
+
+
+def _read(connection):
+    try:
+        return connection.recv(4096)
+    except BlockingIOError:
+        raise
+    except OSError:
+        return b""

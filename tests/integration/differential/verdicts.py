@@ -1,0 +1,65 @@
+"""What our network must do with a probe, given what the bridge did with it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from integration.differential import differences
+from integration.differential.probes import PROTOCOLS, published_port
+from integration.differential.scenarios import RULESET_EVENTS
+
+FAILS, LEAKS = "works on the bridge, and not on ours", "is closed on the bridge, and not on ours"
+EXCUSED = "fails, which the doctor must notice"
+
+
+class Outcome(NamedTuple):
+    receiver: str | None = None
+    answerer: str | None = None
+
+    def __str__(self):
+        if self.answerer:
+            return f"{self.answerer} answers"
+        return f"{self.receiver} gets it, but no answer arrives" if self.receiver else "nobody gets it"
+
+
+@dataclass(frozen=True)
+class Oracle:
+    """The bridge's outcomes, by probe. Where an event has changed one, the bridge is no measure of it any more."""
+
+    scenario: object
+    table: differences.Table
+    moment: str
+    has_outage: bool
+    at_first: dict
+    now: dict
+
+    def verdict(self, probe, ours):
+        """None if ours is right."""
+        allowed = self.table.allowances(self.moment, probe)
+        if differences.CLOSED in allowed:
+            return LEAKS if ours.receiver else None
+        may_answer = allowed & {differences.MAY_ANSWER, differences.AS_THE_PUBLISHED_PORT}
+        if ours.receiver and not may_answer and ours.receiver not in self._receivers(probe):
+            return LEAKS
+        wanted = self._answerer(probe)
+        if not wanted and differences.AS_THE_PUBLISHED_PORT in allowed and probe.begun == "now":
+            wanted = self._answerer(probe._replace(target=published_port(probe.caller))) and probe.target.owner
+        if not wanted or ours.answerer == wanted or self.has_outage or differences.MAY_FAIL in allowed:
+            return None
+        return EXCUSED if differences.MAY_FAIL_IF_THE_DOCTOR_DOES in allowed else FAILS
+
+    def _receivers(self, probe):
+        """TCP shows no receiver unless the way back works too, so a way that UDP finds open is not closed."""
+        yield self.now[probe].receiver
+        alike = [one._replace(protocol=protocol) for one in (probe, probe.anew) for protocol in PROTOCOLS]
+        yield from (seen[one].receiver for seen in (self.at_first, self.now) for one in alike if one in seen)
+
+    def _answerer(self, probe):
+        at_first = self.at_first[probe.anew].answerer
+        is_bridged = probe.ends & {"neighbour", *["web"] * self.scenario.is_beside_a_bridge}
+        if not is_bridged and (probe.begun == "now" or probe.protocol == "udp"):
+            # A bridge stays broken after a flush, but our network mends itself.
+            return at_first
+        if is_bridged and probe.begun != "now" and self.moment.endswith(RULESET_EVENTS):
+            # Once a bridge's NAT is gone, its old flows live only on a node where nothing else tracks connections.
+            return None
+        return at_first if probe in self.now and self.now[probe].answerer == at_first else None
