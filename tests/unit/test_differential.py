@@ -10,7 +10,7 @@ from integration.differential.scenarios import DIMENSIONS, EVENTS, Scenario
 from integration.differential.verdicts import EXCUSED, FAILS, LEAKS, Oracle, Outcome
 
 SILENT, WEB = Outcome(), Outcome("web", "web")
-PORT = Probe("other node", published_port("other node"), "udp", 4)
+PORT = Probe("other node", published_port("other node"), "tcp", 4)
 
 
 def possible_pairs():

@@ -115,7 +115,8 @@ class Twin:
     def doctor(self):
         """The rules that it finds broken, or None if it passes."""
         report = json.loads(self.node.run("vpcnet doctor --json").stdout)
-        return None if report["passed"] else sorted({finding["rule"] for finding in report["findings"]})
+        faults = {finding["rule"] for finding in report["findings"] if finding["severity"] != "info"}
+        return None if report["passed"] else sorted(faults)
 
 
 def _addresses_of(node):

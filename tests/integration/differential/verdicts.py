@@ -42,7 +42,9 @@ class Oracle:
             return LEAKS
         wanted = self._answerer(probe)
         if not wanted and differences.AS_THE_PUBLISHED_PORT in allowed and probe.begun == "now":
-            wanted = self._answerer(probe._replace(target=published_port(probe.caller))) and probe.target.owner
+            # Over TCP, since Docker's proxy answers datagrams from an address that its caller may not have called.
+            by_port = probe._replace(target=published_port(probe.caller), protocol="tcp")
+            wanted = self._answerer(by_port) and probe.target.owner
         if not wanted or ours.answerer == wanted or self.has_outage or differences.MAY_FAIL in allowed:
             return None
         return EXCUSED if differences.MAY_FAIL_IF_THE_DOCTOR_DOES in allowed else FAILS
