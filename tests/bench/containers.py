@@ -124,6 +124,32 @@ def many_leases(options):
         yield Figure("Idle agent with 700 leases, MiB", resident_mib(many), at_most=45)
 
 
+def many_ports(options):
+    """Beside none, a port also makes the table and deletes it again. Beside one it does not."""
+    with nodes(3, minimum_ip_target=20, cooldown=0) as (many, none, one):
+        for first in (10000, 14000):
+            many.add(extra=publishing("tcp", range(first, first + 4000)))
+        one.add(extra=publishing("tcp", [10000]))
+        for protocol in ("tcp", "udp"):
+            conflist = {**OURS, "plugins": [OURS["plugins"][0] | publishing(protocol, [8080])]}
+            times = {node: defaultdict(list) for node in (many, none, one)}
+            for _round in range(10):
+                for node, own in times.items():
+                    for verb, taken in timer(node, "in_and_out", conflist=conflist, rounds=5, pause=PAUSE).items():
+                        own[verb] += taken
+            for verb in ("ADD", "DEL"):
+                measure = f"{verb} with a {protocol.upper()} port beside 8,000, ms"
+                for words, node in (("beside none", none), ("beside one", one)):
+                    yield Figure(measure, milliseconds(times[many][verb]), words, milliseconds(times[node][verb]), 1.5)
+        wait_for_rest(many)
+        yield Figure("Idle agent with 8,000 ports, MiB", resident_mib(many), "with none", resident_mib(none))
+
+
+def publishing(protocol, ports):
+    mappings = [{"hostPort": port, "containerPort": 80, "protocol": protocol} for port in ports]
+    return {"runtimeConfig": {"portMappings": mappings}}
+
+
 def take_turns(contenders, rounds, pause):
     """Each node's median ADD, five at a time."""
     times = [[] for _node in contenders]

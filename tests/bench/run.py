@@ -23,6 +23,7 @@ BENCHMARKS = {
     "runtimes": containers.runtimes,
     "slow-ec2": containers.slow_ec2,
     "leases": containers.many_leases,
+    "ports": containers.many_ports,
     "memory": containers.memory,
     "dual-stack": containers.dual_stack,
     "plays": plays.playbooks,

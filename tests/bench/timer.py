@@ -69,6 +69,16 @@ def one_by_one(chains, rounds, pause):
     return times
 
 
+def in_and_out(conflist, rounds, pause):
+    """Each container ends before the next starts, so they can ask for the same port."""
+    times = {"ADD": [], "DEL": []}
+    with made([conflist] * rounds) as containers:
+        for container, verb in itertools.product(containers, times):
+            time.sleep(pause)
+            times[verb].append(container.call(verb))
+    return times
+
+
 def chained(main, plugins, rounds, pause):
     """The plugins take turns, each after the chain `main`, whose time is left out."""
     times = {name: {"ADD": [], "DEL": []} for name in plugins}
@@ -152,7 +162,6 @@ def commands(by_name, rounds, pause):
 
 
 if __name__ == "__main__":
-    task = {each.__name__: each for each in (one_by_one, chained, all_at_once, fill, stop, churn, commands)}[
-        sys.argv[1]
-    ]
+    tasks = (one_by_one, in_and_out, chained, all_at_once, fill, stop, churn, commands)
+    task = {each.__name__: each for each in tasks}[sys.argv[1]]
     json.dump(task(**json.load(sys.stdin)), sys.stdout)

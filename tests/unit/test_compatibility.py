@@ -32,7 +32,8 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import aws_n
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node.session import Session
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import settings
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.health import status_report
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.ports import published as published_ports
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.ports import inspection
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.ports import record as ports_record
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes import record as runtimes_record
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes.cni import protocol
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.selftest import journal
@@ -49,7 +50,8 @@ PLACES = [
     (entry_points, "_PLUGIN_DIRS"),
     (runtimes_record, "PATH"),
     (claims_file, "_RECORD"),
-    (published_ports, "_RECORD"),
+    (ports_record, "SINGLE_FILE"),
+    (ports_record, "_FOLDER"),
 ]
 FORWARDING = {
     "0.1.0": {"net/ipv4/ip_forward": "0"},
@@ -110,7 +112,7 @@ def pool(root):
 def same_boot(monkeypatch):
     """The recorded node has not rebooted, its containers run, and nothing else on it is in their way."""
     monkeypatch.setattr(Session, "boot_id", property(lambda session: stored_pool().boot_id))
-    monkeypatch.setattr(published_ports.veth, "exists", lambda link: True)
+    monkeypatch.setattr(inspection.veth, "exists", lambda link: True)
     monkeypatch.setattr(host_firewall, "problems", lambda *arguments, **options: [])
     monkeypatch.setattr(aws_node.Guard, "conflict", lambda guard, pool: None)
 
@@ -248,7 +250,7 @@ LATER_READERS = {
     "etc/vpcnet/networks.json": ("", lambda root: installed.every()),
     "etc/vpcnet/runtimes.json": ("", lambda root: runtimes_record.read()),
     "var/lib/vpcnet/routing.json": ("", lambda root: claims_file._read()),
-    "run/vpcnet/ports.json": ("", lambda root: published_ports.read()),
+    "run/vpcnet/ports.json": ("", lambda root: ports_record.read()),
     "var/lib/vpcnet/takeover.json": ("takeover", lambda root: takeover_record.load()),
     "var/lib/vpcnet-selftest.json": ("selftest", lambda root: journal.load()),
 }

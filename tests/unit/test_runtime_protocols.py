@@ -14,8 +14,8 @@ from unit.strategies import IDENTIFIERS, INTERFACES, IPV4, IPV6, MACS, documents
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Owner
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.ports import table as ports
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.ports.mappings import PortMapping
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.ports import index, table
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.ports.mappings import PortMapping, PortRange
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes import server
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes.cni import capabilities
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes.cni import protocol as cni
@@ -92,11 +92,11 @@ def unless_refused(parse, *arguments):
 
 def check_what_reaches_the_kernel(addresses, mappings):
     assert all(str(ipaddress.ip_address(address)) == address for address in addresses if address)
-    published = {"link": ports.Published("c1", "web", ("10.0.0.9", "2001:db8::9"), mappings)}
-    script = "".join(ports.table(family, published).script() for family in ("ipv4", "ipv6"))
-    element = r"([\da-f.:]+ \. )?(tcp|udp|sctp) \. \d{1,5} : (10\.0\.0\.9|2001:db8::9) \. \d{1,5}"
-    for elements in re.findall(r"map \{ (.*) \} comment", script):
-        assert re.fullmatch(f"({element}(, |$))+", elements)
+    mappings = [each.first if isinstance(each, PortRange) else each for each in mappings]
+    shares = index.shares({"link": index.Published("c1", "web", ("10.0.0.9", "2001:db8::9"), tuple(mappings))})
+    for family, address in (("ipv4", "10.0.0.9"), ("ipv6", "2001:db8::9")):
+        wanted = {place: (address, port) for place, port in shares["link"].targets.items() if place.family == family}
+        assert table.destinations(family, table.elements(family, shares)) == wanted
     assert all(0 < port < 65536 for each in mappings for port in (each.host_port, each.container_port))
 
 

@@ -18,6 +18,7 @@ AWS_NODE_DIR = Path("/var/run/aws-node")
 SELFTEST_JOURNAL = Path("/var/lib/vpcnet-selftest.json")  # a node that is tested may have no folder of ours
 SOCKET = RUN_DIR / "agent.sock"
 SOCKET_AWAY = RUN_DIR / "socket-away"  # a play is replacing the socket, so the plugin waits for it
+PORTS_SOCKET = RUN_DIR / "ports.sock"  # of the program that holds published ports
 DOCKER_PLUGIN_SOCKET = Path("/run/docker/plugins/vpcnet.sock")  # its name is the driver's
 ALLOWLIST = Path("/etc/cni/tuning/allowlist.conf")
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")

@@ -5,6 +5,8 @@ argument_specs:
     description:
       - Installs C(vpcnet-agent.socket) and C(vpcnet-agent.service), starts them now and at boot, and restarts the
         agent when it runs other code or settings than are installed. Calls wait on the socket during a restart.
+      - Also installs C(vpcnet-ports.socket) and C(vpcnet-ports.service), which holds published ports and runs only
+        while there are any.
     author: The vpcnet.cni project (@vpcnet)
     options:
       vpcnet_agent_environment:

@@ -12,15 +12,11 @@ from unit.datapath.nodes import two_enis
 from ansible_collections.vpcnet.cni.plugins.module_utils._core import programs
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.linux import nftables
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import KernelError
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.ports.mappings import PortMapping
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.ports.table import Published
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.ports.table import table as table_of_ports
 
 pytestmark = pytest.mark.usefixtures("sealed")
 
-WEB = Published("id", "web", ("10.0.0.7", "2001:db8::7"), (PortMapping("tcp", 8080, "", 80),))
 MAIN = repaired(two_enis()).nftables["ipv4"]
-TABLES = [MAIN, table_of_ports("ipv4", {"vpcn-a": WEB}), table_of_ports("ipv6", {"vpcn-a": WEB})]
+TABLES = [MAIN]
 FOREIGN_RULES = st.sampled_from(["counter", "accept", 'drop comment "by hand"', 'accept comment "0123456789ab"'])
 # Each example starts from an empty rule set, so they can share one namespace.
 SEEDED = settings(

@@ -6,6 +6,7 @@ from dataclasses import replace
 from integration.install.upgrades import engines_keep_starting, host_state, ports_keep_answering
 from integration.nodes import agent_pid, assigned, containers_keep_starting, no_packet_lost
 from integration.optional import require
+from integration.runtimes.port_users import is_held
 from tools import release_node
 from tools.release_node import PORTS, SECOND
 from vpclab import layout
@@ -57,6 +58,7 @@ def test_an_upgrade_disturbs_no_lease_packet_port_or_start_and_remove_leaves_not
 
     after = node.status()
     assert (after["leases"], after["ports"]) == (before["leases"], before["ports"])
+    assert all(is_held(node, port, address=address) for port in PORTS.values() for address in ("0.0.0.0", "::"))
     assert node.sh("ls /var/lib/vpcnet | grep -c damaged || true") == "0"
     checks = node.cni_many([replace(each.call, verb="CHECK") for each in containers if each.call])
     assert [each.stdout for each in checks if not each.ok] == []

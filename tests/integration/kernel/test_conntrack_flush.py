@@ -40,15 +40,3 @@ def test_a_connection_in_a_zone_is_forgotten_too(sealed, zone):
     assert tracked() == 1
     conntrack.flush(["127.0.0.9"])
     wait_until(lambda: tracked() == 0, timeout=10)
-
-
-def test_only_the_flows_to_the_port_are_forgotten(sealed):
-    rules = "add table t; add chain t c { type filter hook output priority 0; }; add rule t c ct state new"
-    subprocess.run(["nft", rules], check=True)
-    for port in (5353, 5354):
-        send("127.0.0.2", "127.0.0.1", port)
-    send("127.0.0.2", "127.0.0.3", 5353)  # not an address that the node has
-    conntrack.flush_udp([5353], ["ipv4"])
-    wait_until(lambda: tracked() == 2, timeout=10)
-    conntrack.flush_udp([5354], ["ipv4"])
-    wait_until(lambda: tracked() == 1, timeout=10)

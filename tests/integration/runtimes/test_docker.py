@@ -219,7 +219,8 @@ def test_a_late_call_for_an_address_does_not_take_it_from_its_next_container(lab
 
 def test_the_socket_has_the_limits_of_the_cni_one(node):
     assert node.sh(f"stat -c '%a %U' {SOCKET}") == "600 root"
-    assert "over 1 MiB" in post(node, "NetworkDriver.Join", "{", length=(1 << 20) + 1)
+    assert "over 1 MiB" in post(node, "NetworkDriver.Join", "{", length=1 << 30)
+    assert "over 1 MiB" in post(node, "NetworkDriver.Join", "{}".ljust((1 << 20) + 1))
     assert "nested over 64 deep" in post(node, "NetworkDriver.Join", "[" * 100)
     assert "without its content" in post(node, "NetworkDriver.Join", "")
     assert "404" in post(node, "NetworkDriver.AllocateNetwork", {})

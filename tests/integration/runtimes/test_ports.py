@@ -3,26 +3,14 @@
 import json
 
 import pytest
-from integration.nodes import START, STATE, STOP, audit, fetch, kill_agent, peer_echo, running
+from integration.nodes import START, STATE, STOP, audit, fetch, kill_agent, peer_echo
+from integration.runtimes.port_users import is_held, udp_answer, udp_server
+from integration.runtimes.workloads import SERVER, peer_seen
 from vpclab.testing import CniCall, wait_until
+from vpclab.testing.node import IMAGE
 
 GATEWAY = "169.254.1.1"
-UDP_ECHO = """
-import socket
-with socket.socket(type=socket.SOCK_DGRAM) as server:
-    server.bind(("", 53))
-    print("listening", flush=True)
-    while True:
-        server.sendto(*server.recvfrom(99))
-"""
-UDP_ASK = """
-import socket, sys
-with socket.socket(type=socket.SOCK_DGRAM) as client:
-    client.bind(("", 4000))
-    client.settimeout(2)
-    client.sendto(b"hello", (sys.argv[1], 5353))
-    print(client.recv(99).decode())
-"""
+COULD_NOT_CONNECT = 7  # curl's exit status
 
 
 @pytest.fixture(scope="module")
@@ -39,12 +27,16 @@ def publish(shared):
         return started[-1]
 
     yield add
-    shared.stop(*started)
+    shared.stop(*(each for each in started if each in shared.containers))
     assert "vpcnet_ports" not in shared.sh("nft list tables")
 
 
 def asking(*mappings):
     return {"extra": {"runtimeConfig": {"portMappings": list(mappings)}}}
+
+
+def found_by_the_audit(node, rule):
+    return [each["subject"] for each in audit(node, warm_ip_target=6) if each["rule"] == rule]
 
 
 def tcp(port, **more):
@@ -83,13 +75,109 @@ def test_a_container_with_a_port_cannot_reach_the_nodes_localhost(shared, publis
         assert (fetch(web, f"{shared.address}:9999"), fetch(web, "127.0.0.1:9999", 1)) == (web.address, "")
 
 
-def test_a_udp_sender_that_began_earlier_reaches_the_container(lab, shared, publish):
-    ask = ["python3", "-c", UDP_ASK, shared.address]
-    assert lab.run(ask).returncode
+def test_a_udp_sender_follows_the_port_from_nobody_to_a_container_to_the_next_and_to_the_node(lab, shared, publish):
     # containerd and Nomad write the keys as Go does.
-    dns = publish({"HostPort": 5353, "ContainerPort": 53, "Protocol": "UDP", "HostIP": ""})
-    with running(dns, ["python3", "-c", UDP_ECHO]):
-        assert lab.sh(ask) == "hello"
+    mapping = {"HostPort": 5353, "ContainerPort": 53, "Protocol": "UDP", "HostIP": ""}
+    assert udp_answer(lab, shared.address, 5353) == "Connection refused"
+    for name in ("first", "second"):
+        dns = publish(mapping)
+        with udp_server(dns, 53, name):
+            assert udp_answer(lab, shared.address, 5353) == name
+        dns.stop()
+    with udp_server(shared, 5353, "node"):
+        assert udp_answer(lab, shared.address, 5353) == "node"
+
+
+def test_of_a_container_and_a_program_of_the_node_the_second_is_refused(shared, publish):
+    with peer_echo(shared, 8080), udp_server(shared, 53, "node"):
+        assert fetch(shared, "127.0.0.1:8080")
+        for mappings in ([tcp(8079), tcp(8080)], [tcp(8079), tcp(53, protocol="udp", hostIP=shared.address)]):
+            assert "a program on the node has that port" in shared.cni("ADD", "late", **asking(*mappings)).json["msg"]
+            assert not is_held(shared, 8079) and not shared.devices()
+    web = publish(tcp(8080), tcp(53, protocol="udp"))
+    assert is_held(shared, 8080) and is_held(shared, 53, "udp", "127.0.0.1")
+    web.stop()
+    assert not is_held(shared, 8080) and not is_held(shared, 53, "udp")
+
+
+def test_a_port_stays_held_without_the_agent_until_its_container_has_gone(lab, shared, publish):
+    _web, dead = publish(tcp(8080)), publish(tcp(8081))
+    kill_agent(shared)
+    assert is_held(shared, 8080)
+    shared.sh(f"{STOP}; ip link delete {dead.veth}; nft delete table ip vpcnet_ports")
+    try:
+        wait_until(lambda: not is_held(shared, 8081))
+        assert is_held(shared, 8080)
+        assert lab.run(["curl", "--max-time", "10", f"{shared.address}:8080"]).returncode == COULD_NOT_CONNECT
+    finally:
+        shared.sh(START)
+
+
+def test_podman_which_binds_after_its_call_publishes_restarts_and_is_refused_like_any_other(lab, shared, publish):
+    web = shared.podman_run(options=["-p", "8081:80", "-p", "8081:80/udp"], command=SERVER)
+    shared.sh(f"podman restart --time=0 {web.name}")
+    wait_until(lambda: peer_seen(lab, f"{shared.address}:8081") == "10.0.0.1")
+    assert is_held(shared, 8081) and is_held(shared, 8081, "udp")
+    publish(tcp(8080))
+    on_its_bridge = shared.run(["podman", "run", "--rm", "--network=podman", "-p", "8080:80", IMAGE, "true"])
+    assert "address already in use" in on_its_bridge.stderr
+    web.stop()
+
+
+@pytest.mark.extended
+def test_a_port_that_portmap_has_is_refused_and_one_that_it_takes_later_is_reported(shared, publish):
+    ipam = {"type": "host-local", "subnet": "172.30.0.0/24"}
+    plugins = [{"type": "ptp", "ipam": ipam}, {"type": "portmap"}]
+    other = {"cniVersion": "1.0.0", "name": "other", "plugins": plugins}
+    publish(tcp(8080), name="ours")
+    theirs = shared.add("theirs", config=other, **asking(tcp(8080), tcp(8081, hostIP="127.0.0.1")))
+    assert "8081/tcp leads to theirs at 172.30.0." in shared.cni("ADD", "late", **asking(tcp(8081))).json["msg"]
+    publish(tcp(8081, hostIP=shared.address))
+    assert found_by_the_audit(shared, "port_not_held") == ["ours"]
+    theirs.stop()
+
+
+def test_a_container_on_two_networks_keeps_its_port_while_it_has_either(lab, shared):
+    first = shared.add("both", **asking(tcp(8080)))
+    other = {"cniVersion": "1.0.0", "name": "other", "plugins": [{"type": "vpcnet"}]}
+    second = {"config": other, "ifname": "eth1", **asking(tcp(8080))}
+    address = shared.cni("ADD", "both", **second).address
+    assert f"8080 : {first.address} ." in shared.sh("nft list table ip vpcnet_ports")
+    assert shared.cni("DEL", "both").ok
+    assert f"8080 : {address} ." in shared.sh("nft list table ip vpcnet_ports")
+    assert is_held(shared, 8080)
+    assert shared.cni("DEL", "both", **second).ok
+    assert not is_held(shared, 8080)
+
+
+def test_a_start_and_a_stop_change_only_their_own_elements(shared, publish):
+    publish(tcp(8080))
+    listing = "nft --handle list table ip vpcnet_ports; stat -c %i,%y /run/vpcnet/ports/*"
+    before = shared.sh(listing)
+    publish(tcp(8081)).stop()
+    assert shared.sh(listing) == before
+
+
+def test_a_stale_ruleset_leads_to_no_other_container_and_its_flows_are_forgotten(lab, shared, publish):
+    mappings = [tcp(8080), tcp(53, protocol="udp")]
+    gone = publish(*mappings)
+    saved = shared.sh("nft list table ip vpcnet_ports")
+    gone.stop()
+    heir = shared.add(env={"CNI_ARGS": f"IP={gone.address}"})
+    dns = publish(mappings[1], tcp(54, protocol="udp"))
+    with peer_echo(heir, 80), udp_server(heir, 80, "heir"), udp_server(dns, 80, "dns"):
+        shared.sh(STOP)
+        try:
+            shared.sh("nft --file -", input=f"delete table ip vpcnet_ports\n{saved}")
+            assert fetch(lab, f"{shared.address}:8080", 1) == ""
+            assert udp_answer(lab, shared.address, 54) == "Connection refused"
+        finally:
+            shared.sh(START)
+        assert [udp_answer(lab, shared.address, port) for port in (53, 54)] == ["dns", "dns"]
+        assert "8080" not in shared.sh("nft list table ip vpcnet_ports")
+        element = "element ip vpcnet_ports on_all_addresses"
+        shared.sh(f"nft 'delete {element} {{ udp . 53 }}; add {element} {{ udp . 53 : {heir.address} . 80 }}'")
+        wait_until(lambda: f"udp . 53 : {dns.address} " in shared.sh("nft list table ip vpcnet_ports"))
 
 
 @pytest.mark.parametrize(
@@ -158,12 +246,57 @@ def test_ports_outlast_a_flush_a_killed_agent_and_a_lost_store(lab, boot):
         assert answers()
         node.sh(f"{STOP}; rm -r {STATE}/*; {START}; vpcnet wait-ready")
         assert answers()
-        node.sh(f"{STOP}; nft delete table ip vpcnet_ports")
+        node.sh(f"{STOP}; nft flush map ip vpcnet_ports on_all_addresses")
         assert ("firewall_drift", "published ports") in [(each["rule"], each["subject"]) for each in audit(node)]
         node.sh(START)
         wait_until(answers)
     node.play("vpcnet.cni.remove", vars={"vpcnet_force": True})
     assert "vpcnet" not in node.sh("nft list tables")
+
+
+def test_a_request_that_ports_make_too_long_names_their_limit(shared):
+    mappings = [tcp(port, hostIP="127.0.0.1") for port in range(49152, 65536)]
+    assert "at most 4096 ports" in shared.cni("ADD", "many", **asking(*mappings)).json["msg"]
+    assert shared.cni("DEL", "many", **asking(*mappings)).ok
+
+
+@pytest.mark.extended
+def test_ports_are_held_again_after_their_holder_and_its_socket_and_a_thief_is_reported(boot):
+    node = boot(warm_ip_target=6)
+    assert not node.succeeds("systemctl is-active vpcnet-ports.service")
+    web = node.add("web", **asking(tcp(8080), tcp(8081)))
+    node.sh("systemctl kill --signal KILL vpcnet-ports.service")
+    wait_until(lambda: node.succeeds("systemctl is-active vpcnet-ports.service") and is_held(node, 8080))
+    node.sh("systemctl stop vpcnet-ports.socket vpcnet-ports.service")
+    assert "cannot hold published ports" in node.cni("ADD", "late", **asking(tcp(8082))).json["msg"]
+    assert found_by_the_audit(node, "agent_down") == ["vpcnet-ports.socket"]
+    with peer_echo(node, 8080):
+        node.play("vpcnet.cni.site", vars={"vpcnet_warm_ip_target": 6, "vpcnet_cooldown": 0})
+        wait_until(lambda: is_held(node, 8081))
+        assert found_by_the_audit(node, "port_not_held") == ["web"]
+    wait_until(lambda: node.succeeds("vpcnet doctor"))
+    assert is_held(node, 8080)
+    web.stop()
+    wait_until(lambda: not node.succeeds("systemctl is-active vpcnet-ports.service"))
+
+
+@pytest.mark.extended
+def test_a_podman_that_is_told_to_bind_no_port_has_them_held(boot):
+    node = boot()
+    node.put("/etc/containers/containers.conf.d/ports.conf", "[engine]\nenable_port_reservation = false\n")
+    node.podman_run(options=["-p", "8080:80"])
+    assert is_held(node, 8080)
+
+
+@pytest.mark.extended
+def test_a_ruleset_that_is_loaded_at_boot_loses_its_ports_before_the_first_start(boot):
+    node = boot()
+    node.add(**asking(tcp(8080)))
+    node.sh("(echo flush ruleset; nft list ruleset) >/etc/nftables.conf; systemctl enable nftables")
+    node.reboot()
+    node.sh("vpcnet wait-ready; systemctl is-active nftables")
+    node.add()
+    assert "vpcnet_ports" not in node.sh("nft list tables")
 
 
 @pytest.mark.extended

@@ -14,6 +14,7 @@ from functools import partial
 from .. import paths
 from ..aws_node import checkpoint
 from ..errors import VpcnetError
+from ..install.upgrade import single_ports_file
 from ..node import repair
 from ..node.session import Session
 from ..pool.model import Lease, NodeState
@@ -70,6 +71,8 @@ class Daemon:
         server = self._server()
         signal.signal(signal.SIGTERM, self._terminate)
         self._starts.attachments.recover()
+        single_ports_file.split()
+        self._starts.attachments.ports.recover()
         self._round()
         writable = self._watch.is_writable()
         gc.freeze()  # so that a full collection has next to nothing to look at

@@ -40,7 +40,7 @@ class Repairs:
         self._port_changes = 0
         self._files, self._docker = FileWatch(), DockerWatch(session.store, starts.current, deleted_networks)
         self._datapath = Datapath(session.store)
-        self._routing, self._firewall = RoutingMonitor(), FirewallMonitor()
+        self._routing, self._firewall = RoutingMonitor(), FirewallMonitor(self._ports.kernel.port_id)
         self.host_firewall = FirewallWatch(settings, lambda: self._firewall.foreign_changes)
         self._node: NodeState | None = None  # the last that the store gave
         self._routine_at = 0.0
@@ -54,7 +54,8 @@ class Repairs:
             (self._firewall_is_disturbed, self._mend_firewall, never),
             (self._pool_has_changed, self._follow_pool, self._wake),
             (self._host_firewall_is_due, self._mend_host_firewall, never),
-            (self._ports_are_disturbed, self._mend_ports, never),
+            (self._ports_are_disturbed, self._ports.mend, never),
+            (self._ports.needs_tending, self._ports.tend, never),
             (self._files.is_due, self._files.mend, never),
             (self._docker.is_due, self._docker.mend, never),
         ):
@@ -95,10 +96,6 @@ class Repairs:
 
     def _mend_firewall(self) -> None:
         _report(repair.mend_firewall(self._read, self._settings()))
-
-    def _mend_ports(self) -> None:
-        for fix in self._ports.mend():
-            log.info("kernel: %s", fix)
 
     def _mend_host_firewall(self) -> None:
         if self._node is not None:

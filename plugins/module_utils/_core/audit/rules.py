@@ -227,6 +227,13 @@ FIREWALL_DRIFT = Rule(
     title="Our nftables table is missing or altered",
     remedy=_AGENT_OR_SITE,
 )
+PORT_NOT_HELD = Rule(
+    "port_not_held",
+    "error",
+    title="A published port is not its container's alone",
+    sentence="A published port of {subject} is not held for it: {found}.",
+    remedy="Stop whatever else has that port, or publish another. If nothing has, run vpcnet.cni.site.",
+)
 FORWARD_BLOCKED = Rule(
     "forward_blocked",
     "error",

@@ -13,7 +13,7 @@ from ..changes import Change
 from ..datapath.linux import unmanaged
 from ..errors import InvalidInput
 from ..runtimes.docker import engine
-from . import entry_points, operations, ownership, releases, systemctl
+from . import entry_points, holder_units, operations, ownership, releases, systemctl
 from .operations import RunCommand
 
 SERVICE = "vpcnet-agent.service"
@@ -46,8 +46,8 @@ _SERVICE_UNIT = f"""\
 # Ansible managed: vpcnet.cni.agent
 [Unit]
 Description=vpcnet agent
-Wants={SOCKET}
-After={SOCKET} network.target
+Wants={SOCKET} {holder_units.SOCKET}
+After={SOCKET} {holder_units.SOCKET} {holder_units.SERVICE} network.target
 # Units stop in the opposite order, so the runtimes' last DEL calls are served.
 Before=containerd.service crio.service docker.service kubelet.service nomad.service podman-restart.service
 StartLimitIntervalSec=0
@@ -141,9 +141,11 @@ def install(run: RunCommand, texts: Texts) -> Installation:
     if not texts.environment:
         environment = operations.delete(ENVIRONMENT)
     metrics_file = ownership.reserve(texts.metrics_file) if texts.metrics_file else []
-    steps = [*environment, *metrics_file, *socket_file, *service_file]
+    holder = holder_units.install()
+    steps = [*environment, *metrics_file, *socket_file, *service_file, *holder]
     steps += [change for name, target in _WANTED_BY.items() for change in systemctl.enable(name, target)]
-    stale = bool(socket_file or service_file) or any(unit.needs_reload for unit in systemctl.show(run, SERVICE, SOCKET))
+    units = systemctl.show(run, SERVICE, SOCKET, holder_units.SERVICE, holder_units.SOCKET)
+    stale = bool(socket_file or service_file or holder) or any(unit.needs_reload for unit in units)
     return Installation(steps + systemctl.reload(run, due=stale), bool(socket_file), bool(service_file or environment))
 
 
@@ -158,10 +160,11 @@ def restart(run: RunCommand, texts: Texts, *, start: bool, outdated: bool, new_s
     # Under a damaged unit it may have reached a limit on starts, which would hold for the mended one too.
     failed = [name for name, unit in ((SERVICE, service), (SOCKET, socket)) if unit.failed]
     steps = [operations.command(run, "systemctl", "reset-failed", *failed)] if failed else []
+    steps += holder_units.open_socket(run)
     if new_socket or not socket.active or missing_sockets():
         steps.append(_open_socket(run, stop_first=socket.active or service.active or service.starting))
     elif service.active and not outdated and _is_current(service.pid, texts):
-        return []
+        return steps
     # Callers queue on the socket meanwhile.
     return [*steps, operations.command(run, "systemctl", "restart", SERVICE, remedy=_SEE_JOURNAL)]
 
@@ -170,7 +173,7 @@ def remove(run: RunCommand, metrics_textfile: str | None) -> list[Change]:
     """Stop the agent, and take away its units and every metrics file, which node_exporter would go on serving."""
     recorded = {Path(name) for name, digest in ownership.taken().files.items() if not digest}
     named = [Path(metrics_textfile)] if metrics_textfile else []
-    steps = systemctl.remove(run, _WANTED_BY)
+    steps = systemctl.remove(run, _WANTED_BY) + holder_units.remove(run)
     earlier = filter(ownership.is_signed, ownership.unrecorded("*.prom"))
     for path in {each.resolve(): each for each in (*earlier, *named, *recorded)}.values():
         steps += ownership.give_back(path)
@@ -181,6 +184,7 @@ def remove(run: RunCommand, metrics_textfile: str | None) -> list[Change]:
 
 def record(texts: Texts) -> None:
     ownership.adopt(*(systemctl.UNIT_DIR / name for name in _WANTED_BY), written_by_agent=texts.metrics_file)
+    holder_units.record()
 
 
 def missing_sockets() -> list[Path]:

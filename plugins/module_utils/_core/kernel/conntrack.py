@@ -10,7 +10,7 @@ from functools import cache
 
 from ..errors import KernelError
 from ..ip_addresses import IPV4, IPV6, SOCKET_FAMILIES, family_of, packed
-from . import netlink, routes, sysctl
+from . import netlink, sysctl
 from .netlink import Message, MessageClass, Netlink
 from .pyroute2 import nfctsocket, nfnetlink
 
@@ -60,20 +60,6 @@ def forget(family: str, is_wrong: Callable[[Flow], bool], containing: Collection
         for entry in _entries(channel, family, {}, containing):
             if is_wrong(_flow(entry, family)):
                 _delete(channel, family, entry)
-
-
-def flush_udp(ports: Collection[int], families: Collection[str]) -> None:
-    """The flows to these ports that the node itself took in, or sent to itself, and did not translate."""
-    if not ports:
-        return
-    for family in families:
-        with Netlink() as routing:
-            own = {each.local for each in routes.addresses(routing, family)}
-
-        def is_untranslated(flow: Flow, own: Collection[str] = own) -> bool:
-            return flow.protocol == socket.IPPROTO_UDP and flow.original.port in ports and flow.reply.source in own
-
-        forget(family, is_untranslated, [port.to_bytes(2, "big") for port in ports])
 
 
 def _entries(

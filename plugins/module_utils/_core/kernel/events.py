@@ -86,14 +86,16 @@ class RoutingEvents:
 
 
 class FirewallEvents:
-    def __init__(self) -> None:
+    def __init__(self, ignored_port_id: int | None = None) -> None:
+        """The changes of the netlink socket with that id are left out."""
+        self._ignored_port_id = ignored_port_id
         self._socket = _subscribe(core.NETLINK_NETFILTER, (nfnetlink.NFNLGRP_NFTABLES,))
         # This imports nftsocket and asyncio now, before the agent exempts what it has from garbage collection.
         self._end_of_transaction = nfnetlink.NFNL_SUBSYS_NFTABLES << 8 | nftsocket.NFT_MSG_NEWGEN
 
     def drain(self) -> Iterator[str | Overflow]:
         """For each change to nftables since the last call, the name of its table."""
-        for received in _drain(self._socket):
+        for received in _drain(self._socket, self._ignored_port_id):
             if isinstance(received, Overflow):
                 yield received
                 continue
@@ -141,7 +143,7 @@ def _subscribe(protocol: int, groups: Iterable[int]) -> socket.socket:
     return listener
 
 
-def _drain(listener: socket.socket) -> Iterator[tuple[int, bytes] | Overflow]:
+def _drain(listener: socket.socket, ignored_port_id: int | None = None) -> Iterator[tuple[int, bytes] | Overflow]:
     """The type and the bytes of each message that waits."""
     while True:
         try:
@@ -154,4 +156,5 @@ def _drain(listener: socket.socket) -> Iterator[tuple[int, bytes] | Overflow]:
             yield Overflow()
             continue
         for header, data in netlink.split(datagram):
-            yield header["type"], data
+            if header["pid"] != ignored_port_id:
+                yield header["type"], data

@@ -55,6 +55,7 @@ class AttachRequest:
     only_reserved: bool = False
     runtime_moves_link: bool = False
     pool: str = DEFAULT_POOL
+    port_binder: str = ""  # a runtime that may bind the ports itself
 
     def for_lease(self, node: NodeState | None) -> LeaseRequest:
         if node and self.pod_key and node.link_prefix:
@@ -163,7 +164,7 @@ class Attachments:
                 self.flush()
             node = self._store.read()
             made = container_link.make(host, lease, namespace, attempt.request.tuning, node.mtu if node else 0)
-            self.ports.publish(lease, attempt.request.ports)
+            self.ports.publish(lease, attempt.request.ports, attempt.request.port_binder)
             links.change(host, made.host_end, alias=alias_of(lease.owner))
             # A rebuilt store finds only the links that had their alias at that moment.
             node = self._store.read()

@@ -14,7 +14,7 @@ from ..pool.health import status_report
 from ..pool.leases import outlook
 from ..pool.planning import placement, targets
 from ..pool.snapshot import PoolSnapshot
-from ..ports import published
+from ..ports import inspection
 from . import host_firewall
 from .session import Session
 
@@ -35,7 +35,7 @@ def read() -> dict[str, Any]:
 
 def _ports() -> list[dict[str, Any]]:
     found = []
-    for container in published.read().values():
+    for container in inspection.of_live_links().values():
         for mapping in container.mappings:
             for address in container.addresses:
                 if family_of(address) in mapping.families:

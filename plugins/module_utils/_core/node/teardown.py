@@ -13,7 +13,7 @@ from ..errors import KernelError, VpcnetError
 from ..kernel import conntrack
 from ..pool import link_names
 from ..pool.model import NodeState
-from ..ports import published
+from ..ports import inspection
 from . import host_firewall, repair
 from .session import LOCK_SECONDS, Session
 
@@ -47,16 +47,17 @@ def remove_datapath(force: bool, check: bool) -> list[str]:
         )
     done = _delete_container_links(check)
     restoring, kept = _host_settings(node, kernel)
-    fixes = [*plan.removals(node, kernel), *published.fixes({}), *restoring]
+    fixes = [*plan.removals(node, kernel), *restoring]
     if not check:
         _done, _overtaken, failed = routing.apply(fixes, kernel)
         if failed:
             raise KernelError(repair.failures_in_words(failed))
+    of_ports = inspection.removals(check=check)
     closing, _warnings = _firewall_removals()
     if not check:
         for change in closing:
             host_firewall.apply(change)
-    return [*done, *map(str, fixes), *(change.summary for change in closing), *kept]
+    return [*done, *map(str, fixes), *of_ports, *(change.summary for change in closing), *kept]
 
 
 def kept_settings() -> list[str]:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import ipaddress
 import itertools
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 from ..errors import InvalidInput
 from ..ip_addresses import FAMILIES, family_of, unpacked
 
 PROTOCOLS = {6: "tcp", 17: "udp", 132: "sctp"}
 MOST_PORTS = 4096  # of one container
+TOO_MANY = f"a container can publish at most {MOST_PORTS} ports: reach it at its own VPC address"
 _HIGHEST = 65535
 
 
@@ -44,6 +45,21 @@ class PortMapping:
         return not set(self.families).isdisjoint(other.families)
 
 
+@dataclass(frozen=True)
+class PortRange:
+    """Any one port of the node, from that of `first` to `last`."""
+
+    first: PortMapping
+    last: int
+
+    def __str__(self) -> str:
+        before, _, inner = str(self.first).rpartition(":")
+        return f"{before}-{self.last}:{inner}"
+
+    def __iter__(self) -> Iterator[PortMapping]:
+        return (replace(self.first, host_port=port) for port in range(self.first.host_port, self.last + 1))
+
+
 def parse(protocol: object, host_address: object, host_port: object, container_port: object) -> PortMapping:
     name = None
     if isinstance(protocol, str):
@@ -59,10 +75,14 @@ def port_number(value: object) -> int:
     return value
 
 
+def refuse_too_many(count: int) -> None:
+    if count > MOST_PORTS:
+        raise InvalidInput(TOO_MANY)
+
+
 def of_one_container(mappings: Iterable[PortMapping]) -> tuple[PortMapping, ...]:
     listed = list(itertools.islice(mappings, MOST_PORTS + 1))
-    if len(listed) > MOST_PORTS:
-        raise InvalidInput(f"a container can publish at most {MOST_PORTS} ports: reach it at its own VPC address")
+    refuse_too_many(len(listed))
     found: dict[tuple[str, int, str, str], PortMapping] = {}
     for each in listed:
         for family in each.families:

@@ -1,128 +1,117 @@
 """The nftables table of each family that publishes containers' ports on the node.
 
-It is apart from firewall.py's table because it changes with containers, and only the agent writes it.
+Its rules never change, and a container adds only elements. It is apart from the datapath's table because only the agent
+writes it. Every key has two parts or more: nft 1.0.6 crashes on a set with one, once a newer nft has loaded that from a
+saved ruleset.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from functools import cache
 
-from ..datapath.firewall import KEYWORDS, PORTS_NAME, Table, from_links
+from ..datapath.firewall import KEYWORDS, PORTS_NAME
 from ..datapath.model import GATEWAYS
-from ..errors import InvalidInput
-from ..ip_addresses import IPV4, IPV6, of_family
-from ..pool import link_names
-from ..pool.model import LINK_PREFIX
-from .mappings import PortMapping
+from ..ip_addresses import IPV4, IPV6, of_family, packed, unpacked
+from ..kernel import nft_expressions as nft
+from ..kernel.nft_expressions import DESTINATION, IN_LINK, OUT_LINK, PORT, PROTOCOL, SOURCE, concatenated
+from ..kernel.nft_transactions import OUTPUT, POSTROUTING, PREROUTING, Chain, Elements, Rule, Set, Table
+from ..kernel.port_sockets import Place
+from .index import Share
+from .mappings import PROTOCOLS
 
-_LOOPBACKS = {IPV4: "127.0.0.0/8", IPV6: "::1"}
-
-
-@dataclass(frozen=True)
-class Published:
-    """The ports that lead to one link."""
-
-    container: str  # its id; podman asks for the same ports on each of a container's networks
-    name: str
-    addresses: tuple[str, ...]
-    mappings: tuple[PortMapping, ...]
-
-
-def refuse_if_taken(wanted: Published, others: Sequence[Published]) -> None:
-    places: dict[tuple[str, int], list[tuple[PortMapping, Published]]] = {}
-    for other in others:
-        if other.container == wanted.container:
-            continue
-        for each in other.mappings:
-            places.setdefault((each.protocol, each.host_port), []).append((each, other))
-    for each in wanted.mappings:
-        for theirs, other in places.get((each.protocol, each.host_port), ()):
-            if theirs.clashes_with(each):
-                raise InvalidInput(
-                    f"the node's port {each.host_port}/{each.protocol} leads to {other.name} at {other.addresses[0]} "
-                    "already: choose another"
-                )
+_LOOPBACKS = {IPV4: b"\x7f", IPV6: packed("::1")}  # how such an address begins
+_NUMBERS = {name: number for number, name in PROTOCOLS.items()}
+_ON_ONE, _ON_ALL = "on_one_address", "on_all_addresses"
+_CONTAINERS = "containers"  # each address, twice
+_LINKS = "links"  # each link with its address
+_GUARDED = "guarded_links"  # each link, twice
+# Those that translate come just after the usual priority, so kube-proxy's rules go first.
+_CHAINS = (
+    Chain("guard_loopback", "filter", PREROUTING, -300),
+    Chain("from_network", "nat", PREROUTING, -99),
+    Chain("from_node", "nat", OUTPUT, -99),
+    Chain("guard_stale", "nat", POSTROUTING, 99),
+    Chain("way_back", "nat", POSTROUTING, 105),
+)
 
 
-def table(family: str, by_link: Mapping[str, Published]) -> Table:
-    """Nothing but numbers, addresses and the names of protocols goes into a rule."""
-    targets = {}
-    for each in by_link.values():
-        address = of_family(each.addresses, family)
-        if address:
-            targets[address] = each.mappings
-    translations = _translations(family, targets)
-    if not translations:
-        return Table((), PORTS_NAME, family)
-    prefixes = _prefixes(by_link)
-    not_localhost = [f"{KEYWORDS[family]} daddr != {_LOOPBACKS[family]} {rule}" for rule in translations]
+def in_words(family: str) -> str:
+    return f"nftables table {KEYWORDS[family]} {PORTS_NAME}"
+
+
+@cache
+def table(family: str) -> Table:
+    source, destination = SOURCE[family], DESTINATION[family]
+    maps = [
+        Set(_ON_ONE, (destination, PROTOCOL, PORT), (destination, PORT)),
+        Set(_ON_ALL, (PROTOCOL, PORT), (destination, PORT)),
+    ]
+    sets = [*maps, Set(_CONTAINERS, (source, destination)), Set(_LINKS, (OUT_LINK, destination))]
+    translations = [nft.is_for_the_node() + nft.dnat_by(each.name, each.key, family) for each in maps]
+    not_localhost = [nft.begins_with(destination, _LOOPBACKS[family], negated=True) + each for each in translations]
+    to_container = nft.is_in(_CONTAINERS, (destination, destination))
+    # A saved ruleset may be loaded when an address has gone to another container. Its link has another name.
+    by_another_link = nft.is_in(_LINKS, (OUT_LINK, destination), negated=True)
+    # A container would answer itself and localhost without its link, so these two sources become its gateway.
+    as_gateway = nft.snat_to(GATEWAYS[family])
+    by_chain = {
+        "from_network": not_localhost,
+        "from_node": not_localhost,
+        "guard_stale": [nft.has_a_new_destination() + to_container + by_another_link + nft.drop()],
+        "way_back": [nft.has_a_new_destination() + nft.is_in(_CONTAINERS, (source, destination)) + as_gateway],
+    }
     # A link that carries the node's connections to localhost would also let its container reach 127.0.0.1. The kernel
     # has no such way for ::1, so that is left to the node, and a client of localhost goes on to IPv4 at once.
     if family == IPV4:
-        guards = list(_loopback_guards(prefixes))
-        from_node = translations
-    else:
-        guards = []
-        from_node = not_localhost
-    rules = [("guard_loopback", rule) for rule in guards]
-    rules += [("from_network", rule) for rule in not_localhost]
-    rules += [("from_node", rule) for rule in from_node]
-    rules += [("way_back", rule) for rule in _ways_back(family, prefixes, sorted(targets))]
-    return Table(tuple(rules), PORTS_NAME, family)
+        sets.append(Set(_GUARDED, (IN_LINK, IN_LINK)))
+        refusal = nft.is_in(_GUARDED, (IN_LINK, IN_LINK)) + nft.drop()
+        by_chain["guard_loopback"] = [
+            nft.begins_with(side, _LOOPBACKS[IPV4]) + refusal for side in (destination, source)
+        ]
+        by_chain["from_node"] = translations
+        by_chain["way_back"].append(nft.begins_with(source, _LOOPBACKS[IPV4]) + to_container + as_gateway)
+    chains = [chain for chain in _CHAINS if chain.name in by_chain]
+    rules = [Rule(chain.name, expressions) for chain in chains for expressions in by_chain[chain.name]]
+    return Table(family, PORTS_NAME, sets, chains, rules)
 
 
-def _prefixes(links: Iterable[str]) -> list[str]:
-    found = {LINK_PREFIX}
-    for link in links:
-        prefix = link_names.prefix_of(link)
-        if prefix:
-            found.add(prefix)
-    return sorted(found)
+def elements(family: str, by_link: Mapping[str, Share]) -> Elements:
+    found: Elements = {}
+    for link, share in by_link.items():
+        if not (own := of_family(share.addresses, family)):
+            continue
+        address, name = packed(own), nft.link_name(link)
+        found[_CONTAINERS, address + address] = found[_LINKS, name + address] = b""
+        if family == IPV4:
+            found[_GUARDED, name + name] = b""
+        for place, port in share.targets.items():
+            if place.family == family:
+                found[_key(place)] = concatenated(address, _port(port))
+    return found
 
 
-def _loopback_guards(prefixes: Sequence[str]) -> Iterator[str]:
-    for prefix in prefixes:
-        for side in ("daddr", "saddr"):
-            yield f"{from_links(prefix)} ip {side} {_LOOPBACKS[IPV4]} drop"
+def destinations(family: str, listed: Elements) -> dict[Place, tuple[str, int]]:
+    """The address and port that these elements send each of the node's ports to."""
+    size = DESTINATION[family].size
+    found = {}
+    for (name, key), value in listed.items():
+        address, rest = (key[:size], key[size:]) if name == _ON_ONE else (b"", key)
+        is_a_port = name in (_ON_ONE, _ON_ALL) and len(rest) == nft.size_of((PROTOCOL, PORT)) and len(value) > size
+        if is_a_port and rest[0] in PROTOCOLS:
+            place = Place(PROTOCOLS[rest[0]], _number(rest[4:]), family, unpacked(address) if address else "")
+            found[place] = unpacked(value[:size]), _number(value[size:])
+    return found
 
 
-def _ways_back(family: str, prefixes: Sequence[str], addresses: Sequence[str]) -> Iterator[str]:
-    """A container would answer localhost and itself without its link, so these two sources become its gateway."""
-    ip = KEYWORDS[family]
-    hairpins = ", ".join(f"{address} . {address}" for address in addresses)
-    sources = []
-    if family == IPV4:
-        sources.append(f"ip saddr {_LOOPBACKS[IPV4]}")
-    sources.append(f"ct status dnat {ip} saddr . {ip} daddr {{ {hairpins} }}")
-    for prefix in prefixes:
-        for source in sources:
-            yield f'oifname "{prefix}*" {source} snat to {GATEWAYS[family]}'
+def _key(place: Place) -> tuple[str, bytes]:
+    port = concatenated(bytes([_NUMBERS[place.protocol]]), _port(place.port))
+    return (_ON_ONE, packed(place.address) + port) if place.address else (_ON_ALL, port)
 
 
-def _translations(family: str, targets: Mapping[str, Sequence[PortMapping]]) -> list[str]:
-    """The ports on one address of the node come before those on all."""
-    on_one: dict[str, str] = {}
-    on_all: dict[str, str] = {}
-    for address, mappings in targets.items():
-        for each in mappings:
-            if family not in each.families:
-                continue
-            port = f"{each.protocol} . {each.host_port}"
-            target = f"{address} . {each.container_port}"
-            if each.one_address:
-                on_one.setdefault(f"{each.one_address} . {port}", target)
-            else:
-                on_all.setdefault(port, target)
-    ip = KEYWORDS[family]
-    rules = []
-    if on_one:
-        rules.append(_translation(ip, f"{ip} daddr . meta l4proto . th dport", on_one))
-    if on_all:
-        rules.append(_translation(ip, "meta l4proto . th dport", on_all))
-    return rules
+def _port(number: int) -> bytes:
+    return number.to_bytes(PORT.size, "big")
 
 
-def _translation(ip: str, fields: str, targets: Mapping[str, str]) -> str:
-    elements = ", ".join(f"{key} : {target}" for key, target in targets.items())
-    return f"fib daddr type local dnat {ip} addr . port to {fields} map {{ {elements} }}"
+def _number(padded: bytes) -> int:
+    return int.from_bytes(padded[: PORT.size], "big")

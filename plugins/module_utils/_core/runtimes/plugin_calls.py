@@ -12,7 +12,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .. import messages
+from ..errors import InvalidInput
 from ..kernel import netns
+from ..ports import mappings
 from . import server
 from .cni import protocol as cni
 from .cni.protocol import CniError, Code
@@ -28,6 +30,11 @@ class Call:
     caller: Caller
     variables: dict[str, str] = field(default_factory=dict)
     config: bytes = b""
+
+    @property
+    def has_too_many_ports(self) -> bool:
+        """For a config that is too long to be read."""
+        return len(self.config) > messages.MAX_BYTES and self.config.lower().count(b'"hostport"') > mappings.MOST_PORTS
 
     def reply(self, document: dict[str, Any] | None = None, status: bytes = b"0") -> None:
         body = b"" if document is None else json.dumps(document).encode() + b"\n"
@@ -52,6 +59,10 @@ def answer(for_cni: Callable[[Call], None], for_netavark: Callable[[Call], None]
         _receive(call)
         if NETAVARK_COMMAND in call.variables:
             for_netavark(call)
+        elif call.has_too_many_ports and call.variables.get("CNI_COMMAND") == "DEL":
+            call.reply()  # its ADD was refused, and the runtime would repeat a DEL that fails for ever
+        elif call.has_too_many_ports:
+            raise InvalidInput(mappings.TOO_MANY)
         else:
             for_cni(call)
     except Restarting:

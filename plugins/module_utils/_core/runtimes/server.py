@@ -41,9 +41,15 @@ class Caller:
     descriptors: list[int] = field(default_factory=list)
     started: float = field(default_factory=time.monotonic)
 
+    @property
+    def pid(self) -> int:
+        return self._credentials()[0]
+
+    def _credentials(self) -> tuple[int, ...]:
+        return _CREDENTIALS.unpack(self.connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size))
+
     def require_root(self) -> None:
-        credentials = self.connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-        if _CREDENTIALS.unpack(credentials)[1] != 0:
+        if self._credentials()[1] != 0:
             raise VpcnetError("the agent serves root only: run the plugin as root")
 
     def receive(self) -> bytes:

@@ -31,7 +31,7 @@ from ..pool.model import Lease, NodeState
 from ..pool.planning import planner
 from ..pool.settings import Settings
 from ..pool.steps import DescribedEni, Outcome
-from ..ports import published
+from ..ports import inspection
 from . import pods, their_firewall, their_routing
 from .pods import Pod
 
@@ -166,7 +166,7 @@ def _refuse(node: NodeState, takeover: Takeover) -> None:
         if (link_names.prefix_of(lease.link), lease.owner.network) != (takeover.link_prefix, takeover.network):
             remedy = "stop that container" if lease.is_container else "release that lease"
             raise VpcnetError(f"aws-node could not carry {lease.holder} on {lease.link}: {remedy} first")
-        if lease.link in published.read():
+        if lease.link in inspection.of_live_links():
             raise VpcnetError(
                 f"the ports of {lease.holder} would close, since not portmap publishes them: stop it first"
             )

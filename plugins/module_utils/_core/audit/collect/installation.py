@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ... import paths
 from ...changes import Change
-from ...install import agent_units, host, operations, releases, systemctl, tuning_units
+from ...install import agent_units, holder_units, host, operations, releases, systemctl, tuning_units
 from ...install.operations import RunCommand
 from ...node.session import Session
 from ...tuning.apply import host_tuning
@@ -50,6 +50,8 @@ def agent(run: RunCommand, digests: Digests | None) -> Iterator[Symptom]:
     elif missing := agent_units.missing_sockets():
         message = f"The agent's socket {missing[0]} has been deleted."
         yield Symptom(rules.AGENT_DOWN, agent_units.SOCKET, "listening", "deleted", grace_seconds=2, message=message)
+    elif holder_units.is_closed():
+        yield Symptom(rules.AGENT_DOWN, holder_units.SOCKET, "listening", "stopped", grace_seconds=2)
     elif not service.enabled:
         found, message = "running, but not after a reboot", "The agent is running, but would not start after a reboot."
         yield Symptom(rules.AGENT_DOWN, "boot", "enabled", found, severity="warning", message=message)

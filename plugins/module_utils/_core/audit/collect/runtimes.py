@@ -13,7 +13,8 @@ from ...install.operations import RunCommand
 from ...install.runtimes import plan, podman
 from ...node import status
 from ...pool.snapshot import PoolSnapshot
-from ...ports import published
+from ...ports import inspection
+from ...ports import record as ports_record
 from ...runtimes import record
 from ...runtimes.docker import networks as docker
 from .. import rules
@@ -56,14 +57,21 @@ def as_installed() -> Iterator[Symptom]:
 
 
 def ports() -> Iterator[Symptom]:
-    for fix in published.drift():
-        message = f"Our {fix.item} does not publish the ports that containers asked for."
+    if ports_record.SINGLE_FILE.exists():  # an earlier release's agent runs, and has rules of its own
+        return
+    published = inspection.of_live_links()
+    for link, cause in inspection.not_held(published):
+        yield Symptom(
+            rules.PORT_NOT_HELD, published[link].name, "held", cause, instance_key=link, grace_seconds=REACTION_SECONDS
+        )
+    for table in inspection.wrong_tables():
+        message = f"Our {table} does not publish the ports that containers asked for."
         yield Symptom(
             rules.FIREWALL_DRIFT,
             "published ports",
             "as containers asked",
             "other ports",
-            instance_key=repr(fix.item),
+            instance_key=table,
             grace_seconds=REACTION_SECONDS,
             message=message,
         )

@@ -35,7 +35,7 @@ from ...pool.option_types import parse_address
 from ...pool.planning import placement
 from ...pool.snapshot import PoolSnapshot
 from ...pool.steps import DescribedEni
-from ...ports import published
+from ...ports import inspection
 from .. import rules
 from ..checks import ec2, kernel_state, pool_state
 from ..collect import containers, host, runtimes
@@ -218,7 +218,7 @@ def _on_the_node(
     )
     blocked = host.firewalls(node, open_firewall=snapshot.settings.open_firewall, address=address)
     sound = "Forwarding is on, our table has its rules, and no forward chain drops all its traffic."
-    of_ports = runtimes.ports() if lease.link in published.read() else ()
+    of_ports = runtimes.ports() if lease.link in inspection.of_live_links() else ()
     steps.append(step("firewall", sound, of_firewall, blocked, of_ports))
     if eni is None or link is None:
         return [*steps, _without_link(eni)]

@@ -25,8 +25,8 @@ _NOT_FILTERING = frozenset({"nat", "raw", firewall.NAME, firewall.PORTS_NAME})
 
 
 class FirewallMonitor:
-    def __init__(self) -> None:
-        self._events = events.FirewallEvents()
+    def __init__(self, ignored_port_id: int | None = None) -> None:
+        self._events = events.FirewallEvents(ignored_port_id)
         self.foreign_changes = 0  # grows when disturbed() sees a change of a table that may filter forwarded packets
         self.port_changes = 0  # and this, of the table of published ports
 

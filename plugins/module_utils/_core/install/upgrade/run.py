@@ -14,7 +14,7 @@ from ...errors import StoreDamaged
 from ...files import write_atomically
 from ...node.session import Session
 from ...store import filter_file
-from .. import agent_units, entry_points, operations, ownership, releases, systemctl, tuning_units
+from .. import agent_units, entry_points, holder_units, operations, ownership, releases, systemctl, tuning_units
 from ..cni import registry
 from ..metadata_filter import units as metadata_filter
 from ..operations import RunCommand
@@ -34,6 +34,7 @@ def upgrade(run: RunCommand, wanted: releases.Release, core: Path, libraries: Pa
         _replace_metadata_filter(run, session)
         write_atomically(paths.UPGRADING, b"")  # from here on, the manifest no longer tells
         releases.make_current(release)
+        _add_port_holder(run)
         _restart(run)
         _migrate_store(session)
     _replace_plugins(wanted.python, client)
@@ -55,6 +56,15 @@ def _replace_metadata_filter(run: RunCommand, session: Session) -> None:
         filter_file.refresh(session.store.path, node)
     if metadata_filter.PROGRAM.exists():
         operations.apply(metadata_filter.install(run))
+
+
+def _add_port_holder(run: RunCommand) -> None:
+    """The new agent needs it for the ports that are published already."""
+    if not (systemctl.UNIT_DIR / agent_units.SERVICE).exists():
+        return
+    operations.apply([*holder_units.install(), *systemctl.reload(run, due=True)])
+    if any(unit.active or unit.starting for unit in systemctl.show(run, agent_units.SERVICE, agent_units.SOCKET)):
+        operations.apply(holder_units.open_socket(run))
 
 
 def _restart(run: RunCommand) -> None:

@@ -17,6 +17,7 @@ from ...node.container_link import Attachment
 from ...pool.leases import outlook
 from ...pool.model import Owner
 from ...pool.planning import placement
+from ...ports import reservations
 from ...tuning import precedence
 from ...tuning.apply import allowlist_file
 from ..plugin_calls import Call
@@ -61,7 +62,10 @@ class CniVerbs:
         try:
             with self._starts.counted(call.caller) as start:
                 namespace = _namespace(call, request)
-                with start.attached(_admit(start, request), namespace) as made:
+                wanted = _admit(start, request)
+                if wanted.ports:
+                    wanted = replace(wanted, port_binder=reservations.runtime_above(call.caller.pid))
+                with start.attached(wanted, namespace) as made:
                     call.reply(_result(request, made))
         except AlreadyAttached as error:
             raise CniError(Code.INTERFACE_EXISTS, f"{error}: DEL it first") from None

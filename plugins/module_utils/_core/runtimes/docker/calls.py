@@ -9,7 +9,7 @@ import http.client
 import io
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
@@ -18,9 +18,11 @@ from ... import messages
 from ...errors import InvalidInput
 from .. import server
 from ..server import Caller
-from . import protocol
+from . import ports, protocol
 
 _LONGEST_HEAD = 1 << 16
+_LONGEST_BODY = 64 << 20  # as it is sent; every port in three protocols, exposed and published, makes 22 MiB
+_TOO_LONG = "the request is over 1 MiB: shorten it"
 _FIRST_LINE = re.compile(rb"POST /([\w.]{1,80}) HTTP/1\.[01]")
 _END_OF_HEAD = b"\r\n\r\n"
 
@@ -60,11 +62,26 @@ def _receive(call: Call) -> None:
         if len(data) > _LONGEST_HEAD:
             raise InvalidInput("the request's headers are over 64 KiB: shorten them")
         data += _more(call.caller)
-    head, _, body = data.partition(_END_OF_HEAD)
-    call.method, length = _parse_head(bytes(head))
-    while len(body) < length:
-        body += _more(call.caller)
-    call.body = bytes(body[:length])
+    head, _, start = bytes(data).partition(_END_OF_HEAD)
+    call.method, length = _parse_head(head)
+    body = bytearray()
+    # What is too long is read to its end all the same. Docker would not look at an answer that came earlier.
+    for part in _parts(call.caller, start, length):
+        if len(body) <= messages.MAX_BYTES:
+            ports.add_part(body, part)
+    ports.refuse_too_many(body)
+    if len(body) > messages.MAX_BYTES:
+        raise InvalidInput(_TOO_LONG)
+    call.body = bytes(body)
+
+
+def _parts(caller: Caller, start: bytes, length: int) -> Iterator[bytes]:
+    yield start[:length]
+    left = length - len(start)
+    while left > 0:
+        part = _more(caller)
+        yield part[:left]
+        left -= len(part)
 
 
 def _more(caller: Caller) -> bytes:
@@ -84,6 +101,6 @@ def _parse_head(head: bytes) -> tuple[str, int]:
     length = str(headers.get("Content-Length", "0")).strip()
     if "Transfer-Encoding" in headers or not re.fullmatch("[0-9]{1,18}", length):
         raise InvalidInput("the request does not say how long it is: give Content-Length")
-    if int(length) > messages.MAX_BYTES:
-        raise InvalidInput("the request is over 1 MiB: shorten it")
+    if int(length) > _LONGEST_BODY:
+        raise InvalidInput(_TOO_LONG)
     return found[1].decode(), int(length)

@@ -11,7 +11,6 @@ from ...errors import InvalidInput
 from ...ip_addresses import IPV4, IPV6, address_at, of_family, order, single
 from ...messages import field, identifier, items
 from ...pool.option_types import parse_chosen_addresses
-from ...ports.mappings import PortMapping
 from . import ports
 
 DRIVER = "vpcnet"
@@ -81,7 +80,7 @@ class Join:
 @dataclass(frozen=True)
 class PublishPorts:
     endpoint: str
-    ports: tuple[PortMapping, ...]  # none withdraws them
+    ports: ports.Wanted  # none withdraws them
 
 
 @dataclass(frozen=True)

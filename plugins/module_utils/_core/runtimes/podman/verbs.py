@@ -5,6 +5,7 @@ from __future__ import annotations
 from ...errors import InvalidInput
 from ...node import networks
 from ...node.attachments import AttachRequest
+from ...ports import reservations
 from ..plugin_calls import NETAVARK_COMMAND, Call
 from ..starts import Starts
 from . import protocol
@@ -35,6 +36,14 @@ class NetavarkVerbs:
             namespace, owner = call.namespace("the container's namespace"), setup.owner
             start.wait_for_store()
             network = networks.from_registry(owner.network, owner.ifname, setup.mac)
-            wanted = AttachRequest(owner, setup.name, network.tuning, setup.chosen, setup.ports, pool=network.pool)
+            wanted = AttachRequest(
+                owner,
+                setup.name,
+                network.tuning,
+                setup.chosen,
+                setup.ports,
+                pool=network.pool,
+                port_binder=reservations.PODMAN,
+            )
             with start.attached(wanted, namespace) as made:
                 call.reply(protocol.status(owner.ifname, made.container_end.mac, made.gateways))
