@@ -240,7 +240,7 @@ def test_ports_outlast_a_flush_a_killed_agent_and_a_lost_store(lab, boot):
         return (fetch(lab, f"{node.address}:8080", 1), fetch(node, "localhost:8080", 1)) == ("10.0.0.1", GATEWAY)
 
     with peer_echo(web, 80):
-        node.sh("nft flush ruleset")
+        node.sh(f"nft flush ruleset; sysctl -w net.ipv4.conf.{web.veth}.route_localnet=0")
         wait_until(answers)
         kill_agent(node)
         assert answers()

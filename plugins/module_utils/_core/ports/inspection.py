@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 
 from ..datapath.linux import veth
-from ..errors import NotReady
-from ..ip_addresses import FAMILIES
-from ..kernel import port_sockets
+from ..errors import KernelError, NotReady
+from ..ip_addresses import FAMILIES, IPV4
+from ..kernel import port_sockets, sysctl
 from ..kernel.nft_transactions import Elements, Found, NfTables
 from ..kernel.port_sockets import Place
 from . import portmap, record, table
@@ -22,6 +22,17 @@ def of_live_links() -> dict[str, Published]:
 
 def to_hold(share: Share) -> list[Place]:
     return [place for place in share.to_hold if port_sockets.has_protocol(place.protocol)]
+
+
+def localhost_switch(link: str) -> str:
+    return f"net/ipv4/conf/{link}/route_localnet"
+
+
+def closed_to_localhost(published: Mapping[str, Published]) -> Iterator[str]:
+    for link, each in published.items():
+        with suppress(KernelError):  # its container has just ended
+            if IPV4 in each.families and sysctl.read(localhost_switch(link)) == "0":
+                yield link
 
 
 def is_anothers(family: str, found: Found | None) -> bool:

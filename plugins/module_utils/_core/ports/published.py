@@ -95,12 +95,14 @@ class PublishedPorts:
         return time.monotonic() >= self._tend_at or self._compared_at not in (None, self._holds.losses)
 
     def tend(self) -> None:
-        """Withdraw the ports of containers that have gone without a call, and hold those that are not held."""
+        """Withdraw the ports of containers that have gone without a call, and restore the others' holds and sysctls."""
         self._tend_at = time.monotonic() + _TENDING_SECONDS
         with self._lock:
             for link in list(self._index.by_link):
                 if not veth.exists(link):
                     self._remove(link)
+            for link in inspection.closed_to_localhost(self._index.by_link):
+                sysctl.write(inspection.localhost_switch(link), "1")
             if self._compared_at != self._holds.losses:
                 self._compare_holds()
             for link, in_use in list(self._in_use.items()):
@@ -158,7 +160,7 @@ class PublishedPorts:
         try:
             self._change_table(published, before, after)
             if IPV4 in published.families:  # only now, behind the table's guard
-                sysctl.write(_localhost_switch(link), "1")
+                sysctl.write(inspection.localhost_switch(link), "1")
         except BaseException:
             with suppress(VpcnetError):
                 self._remove(link)
@@ -171,7 +173,7 @@ class PublishedPorts:
         if published is None:
             return
         with suppress(KernelError):  # the link is usually gone
-            sysctl.write(_localhost_switch(link), "0")
+            sysctl.write(inspection.localhost_switch(link), "0")
         before = self._index.shares_of(published.container)
         record.delete(link)
         self._index.remove(link)
@@ -216,10 +218,6 @@ class PublishedPorts:
             else:
                 self.kernel.delete_table(ours)
             log.info("kernel: %s %s", "set" if wanted else "remove", table.in_words(family))
-        if family == IPV4:
-            for link in self._index.by_link:
-                with suppress(KernelError):  # its container has just ended
-                    sysctl.write(_localhost_switch(link), "1" if IPV4 in self._index.by_link[link].families else "0")
         # Also when it is right: a reloaded ruleset brings it back as it was, after a gap.
         former = table.destinations(family, found.elements) if found else {}
         flows.forget_misled(family, table.destinations(family, wanted), former)
@@ -282,7 +280,3 @@ def _of_udp(family: str, shares: Mapping[str, Share]) -> flows.Destinations:
             if address and (place.protocol, place.family) == ("udp", family):
                 found[place] = address, port
     return found
-
-
-def _localhost_switch(link: str) -> str:
-    return f"net/ipv4/conf/{link}/route_localnet"

@@ -23,11 +23,11 @@ SINGLE_FILE = paths.RUN_DIR / "ports.json"
 
 
 def read() -> dict[str, Published]:
-    """By link. A link may have gone since."""
+    """By link, the earliest first. A link may have gone since."""
     found = {}
-    for path in (SINGLE_FILE, *sorted(_FOLDER.glob("*.json"))):
+    for path in (SINGLE_FILE, *_FOLDER.glob("*.json")):
         found.update(read_file(path))
-    return found
+    return dict(sorted(found.items(), key=lambda pair: pair[1].order))
 
 
 def read_file(path: Path) -> dict[str, Published]:

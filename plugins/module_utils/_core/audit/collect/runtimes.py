@@ -64,6 +64,9 @@ def ports() -> Iterator[Symptom]:
         yield Symptom(
             rules.PORT_NOT_HELD, published[link].name, "held", cause, instance_key=link, grace_seconds=REACTION_SECONDS
         )
+    for link in inspection.closed_to_localhost(published):
+        name = inspection.localhost_switch(link).replace("/", ".")
+        yield Symptom(rules.SYSCTL_DRIFT, name, "1", "0", grace_seconds=REACTION_SECONDS)
     for table in inspection.wrong_tables():
         message = f"Our {table} does not publish the ports that containers asked for."
         yield Symptom(
