@@ -119,7 +119,7 @@ def test_a_users_own_network_works_without_dockers_addresses(lab, node):
         ("docker network create --driver macvlan --ipam-driver vpcnet own", "serves only the networks"),
         (f"docker run --rm --network name=vpcnet,driver-opt=ip=10.0.0.9 {IMAGE} true", "has no option 'ip'"),
         (f"docker run --rm --network vpcnet -p 80 {IMAGE} true", "name the node's port"),
-        (f"docker run --rm --network vpcnet -p 10.9.9.9:80:80 {IMAGE} true", "Cannot assign"),
+        (f"docker run --rm --network vpcnet -p 10.9.9.9:80:80 {IMAGE} true", "the node has no such address"),
         ("podman network create --driver vpcnet --subnet 10.0.0.0/24 own", "cannot have --subnet"),
         ("podman network create --driver vpcnet --internal own", "cannot have --internal"),
         (f"podman run --rm --network vpcnet:colour=red {IMAGE} true", "'colour' is unknown"),

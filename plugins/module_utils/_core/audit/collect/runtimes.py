@@ -66,7 +66,7 @@ def ports() -> Iterator[Symptom]:
         )
     for link in inspection.closed_to_localhost(published):
         name = inspection.localhost_switch(link).replace("/", ".")
-        yield Symptom(rules.SYSCTL_DRIFT, name, "1", "0", grace_seconds=REACTION_SECONDS)
+        yield Symptom(rules.SYSCTL_DRIFT, name, "1", "0", severity="error", grace_seconds=REACTION_SECONDS)
     for table in inspection.wrong_tables():
         message = f"Our {table} does not publish the ports that containers asked for."
         yield Symptom(
