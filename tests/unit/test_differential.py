@@ -39,7 +39,7 @@ def test_a_scenario_can_be_run_again_by_its_name():
 
 
 def test_the_manuals_table_has_a_row_for_each_matcher_and_no_other():
-    assert differences.rows() == list(differences.MATCHERS)
+    assert differences.rows() == [*differences.OF_PROBES, *differences.OF_PORTS]
 
 
 def verdict(probe, ours, *, at_first, now=None, moment="at the start", has_outage=False):

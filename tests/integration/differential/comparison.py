@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from integration.differential import events, probes, rivals
@@ -47,6 +48,8 @@ class _Comparison:
             latest = self._probe(START)
             for name in self._scenario.events:
                 latest = self._go_through(name, latest)
+            if not self._findings.found:
+                self._expect_health()
         return self._findings
 
     def _go_through(self, name, before):
@@ -134,6 +137,14 @@ class _Comparison:
             if ways and ("bind", verdict) not in self._reported:
                 self._reported.add(("bind", verdict))
                 self._note(moment, verdict, "a program of the node binds web's port", ", ".join(sorted(ways)))
+
+    def _expect_health(self):
+        """A doctor that never passed would meet the third property too."""
+        deadline = time.monotonic() + self._patience
+        while (faults := self._ours.doctor()) is not None and time.monotonic() < deadline:
+            time.sleep(1)
+        if faults is not None:
+            self._note("at the end", "is wrong although every probe agrees", "the doctor", ", ".join(faults))
 
     def _note(self, *details):
         self._findings.found.append(Finding(*details))

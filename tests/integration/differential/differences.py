@@ -45,34 +45,39 @@ def _firewall(scenario, moment, _probe):
     return MAY_FAIL_IF_THE_DOCTOR_DOES if moment == "during lockdown" and scenario.firewall == "no-firewall" else None
 
 
-def _held_ports(_scenario, _moment, _probe):
-    """It concerns no probe: see `holds_more_ports`."""
+def _dockers_proxy(scenario, _moment, probe):
+    is_ours_on_localhost = (probe.target.owner, probe.target.at) == ("web", "localhost")
+    return MAY_FAIL if scenario.runtime == "docker" and probe.family == 6 and is_ours_on_localhost else None
 
 
-MATCHERS = {
+def _ports_under_cni(scenario):
+    return scenario.runtime == "cni"
+
+
+# Each says what its row asks of a probe, or None.
+OF_PROBES = {
     "Own address": _own_address,
     "IPv6 is not translated": _no_ipv6_nat,
     "Metadata service": _metadata,
     "Your own firewall": _firewall,
-    "Ports under CNI": _held_ports,
+    "Docker's proxy": _dockers_proxy,
 }
+# Each says whether our network may refuse a port that is taken, where the bridge does not.
+OF_PORTS = {"Ports under CNI": _ports_under_cni}
 
 
 def rows():
-    """The names in the first column of the manual's table."""
-    return re.findall(r"^\| \*\*(.+?)\*\* \|", PAGE.read_text(), re.MULTILINE)
+    """The names in the first column of the manual's table, below its heading."""
+    return re.findall(r"^\| \**(.+?)\** \|", PAGE.read_text(), re.MULTILINE)[1:]
 
 
 class Table:
     """Only what the manual lists is allowed for."""
 
     def __init__(self, scenario):
-        self._scenario, self._rows = scenario, rows()
-        assert sorted(self._rows) == sorted(MATCHERS), f"the rows of {PAGE.name} and the matchers differ"
+        assert rows() == [*OF_PROBES, *OF_PORTS], f"the rows of {PAGE.name} and the matchers differ"
+        self._scenario = scenario
+        self.holds_more_ports = any(matcher(scenario) for matcher in OF_PORTS.values())
 
     def allowances(self, moment, probe):
-        return {MATCHERS[row](self._scenario, moment, probe) for row in self._rows}
-
-    @property
-    def holds_more_ports(self):
-        return self._scenario.runtime == "cni"
+        return {matcher(self._scenario, moment, probe) for matcher in OF_PROBES.values()}

@@ -33,7 +33,9 @@ def build_tunnel(twin):
         far.forward(*reversed(ends))
     else:
         node.sh("ip link add vpn0 type veth peer name vpn0 netns far")
-    lines = ["ip link set vpn0 mtu 1420 up", "ip -n far link set vpn0 mtu 1420 up", "ip -n far link set lo up"]
+    # Like a host on a LAN behind the tunnel, the far end offers larger segments than fit. A veth would drop its own.
+    mtu = 9001 if scenario.link == "tun" else 1420
+    lines = ["ip link set vpn0 mtu 1420 up", f"ip -n far link set vpn0 mtu {mtu} up", "ip -n far link set lo up"]
     for family in scenario.families:
         length = "30" if family == 4 else "64 nodad"
         lines += [

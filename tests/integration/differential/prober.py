@@ -4,6 +4,7 @@ So a probe costs a socket and no process, and the prober knows who received a re
 """
 
 import contextlib
+import functools
 import itertools
 import os
 import selectors
@@ -20,6 +21,8 @@ METADATA = "the metadata service"
 _FAMILIES = {4: socket.AF_INET, 6: socket.AF_INET6}
 _KINDS = {"tcp": socket.SOCK_STREAM, "udp": socket.SOCK_DGRAM}
 _IP_PKTINFO = 8
+# It makes a message over TCP too large for a tunnel's packet, so that the sender has to learn the path's MTU.
+_PADDING = {"tcp": " " * 2000, "udp": ""}
 
 
 class Prober:
@@ -100,8 +103,8 @@ class Place:
             listener, datagrams = self.bound(family, "tcp", port), self.bound(family, "udp", port)
             option = (socket.IPPROTO_IP, _IP_PKTINFO) if family == 4 else (socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO)
             datagrams.setsockopt(*option, 1)
-            self.watch(listener, lambda listener=listener: self._accept(listener))
-            self.watch(datagrams, lambda datagrams=datagrams: self._answer_datagram(datagrams))
+            self.watch(listener, functools.partial(self._accept, listener))
+            self.watch(datagrams, functools.partial(self._answer_datagram, datagrams))
 
     def forward(self, source, destination):
         """Carry packets from one tun device's file to another's."""
@@ -110,11 +113,11 @@ class Place:
     def _accept(self, listener):
         connection, _caller = listener.accept()
         connection.setblocking(False)
-        self.watch(connection, lambda: self._answer_stream(connection))
+        self.watch(connection, functools.partial(self._answer_stream, connection, bytearray()))
 
-    def _answer_stream(self, connection):
-        if requests := _read(connection):
-            connection.send(self._answers(requests))
+    def _answer_stream(self, connection, unread):
+        if data := _read(connection):
+            connection.send(self._answers(_whole_lines(unread, data), "tcp"))
         else:
             self.drop(connection)
 
@@ -122,14 +125,14 @@ class Place:
         """From the address that was called, as a server with several addresses must. Routing chooses the link."""
         request, [(level, kind, called)], _flags, caller = server.recvmsg(4096, 64)
         source = bytes(4) + called[8:12] + bytes(4) if level == socket.IPPROTO_IP else called[:16] + bytes(4)
-        server.sendmsg([self._answers(request)], [(level, kind, source)], 0, caller)
+        server.sendmsg([self._answers(request.decode().splitlines(), "udp")], [(level, kind, source)], 0, caller)
 
-    def _answers(self, requests):
-        numbers = [int(line.split()[1][1:]) for line in requests.splitlines() if line]
+    def _answers(self, requests, protocol):
+        numbers = [int(line.split()[1][1:]) for line in requests if line]
         for number in numbers:
             if flow := self.prober.flows.get(number):
                 flow.receiver = self.name
-        return "".join(f"{number} {self.name}\n" for number in numbers).encode()
+        return "".join(f"{number} {self.name}{_PADDING[protocol]}\n" for number in numbers).encode()
 
 
 class Flow:
@@ -139,7 +142,7 @@ class Flow:
         self.place, self.destination = place, (address, port)
         self._protocol = protocol
         self._socket = place.socket(6 if ":" in address else 4, protocol)
-        self._number = None
+        self._number, self._unread = None, bytearray()
         self.forget()
         self._socket.connect_ex(self.destination)
         place.watch(self._socket, self._connected, selectors.EVENT_WRITE)
@@ -153,7 +156,7 @@ class Flow:
 
     def ask(self):
         with contextlib.suppress(OSError):
-            self._socket.send(f"GET /{self._number} HTTP/1.0\r\n\r\n".encode())
+            self._socket.send(f"GET /{self._number} HTTP/1.0{_PADDING[self._protocol]}\r\n\r\n".encode())
 
     def close(self):
         self.place.prober.flows.pop(self._number, None)
@@ -167,7 +170,7 @@ class Flow:
         data = _read(self._socket)
         if not data and self._protocol == "tcp":
             self.place.drop(self._socket)
-        for line in data.decode(errors="replace").splitlines():
+        for line in _whole_lines(self._unread, data):
             number, _space, name = line.partition(" ")
             if number.startswith("HTTP/"):
                 self.receiver = self.answerer = METADATA
@@ -175,9 +178,15 @@ class Flow:
                 self.answerer = name
 
 
+def _whole_lines(unread, data):
+    """What is left of the last line stays in `unread`."""
+    *lines, unread[:] = (unread + data).split(b"\n")
+    return [line.decode(errors="replace").strip() for line in lines]
+
+
 def _read(connection):
     try:
-        return connection.recv(4096)
+        return connection.recv(65536)
     except BlockingIOError:
         raise
     except OSError:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from integration.differential import differences
-from integration.differential.probes import PROTOCOLS, published_port
+from integration.differential.firewalls import BLOCKED_PORT
+from integration.differential.probes import PROTOCOLS, TO_BLOCKED, published_port
 from integration.differential.scenarios import RULESET_EVENTS
 
 FAILS, LEAKS = "works on the bridge, and not on ours", "is closed on the bridge, and not on ours"
@@ -34,6 +35,8 @@ class Oracle:
 
     def verdict(self, probe, ours):
         """None if ours is right."""
+        if probe.target.port in (BLOCKED_PORT, TO_BLOCKED) and self.moment.endswith("flush"):
+            return None  # the firewall that closed it has gone with the rest
         allowed = self.table.allowances(self.moment, probe)
         if differences.CLOSED in allowed:
             return LEAKS if ours.receiver else None
