@@ -76,7 +76,7 @@ class _Comparison:
             raise _CannotGoOn from refusal
 
     def _probe(self, moment, earlier=(), has_outage=False):
-        probing = Round(self._twins, self._probes, earlier)
+        probing = Round(self._twins, self._probes)
         self._cleanup.callback(probing.close)
         if moment == START:
             self._wait_for_the_bridge(probing)
@@ -87,7 +87,14 @@ class _Comparison:
             judged = ((probe, oracle.verdict(probe, ours[probe])) for probe in ours)
             return {probe: one for probe, one in judged if one and (probe.anew, one) not in self._reported}
 
-        probing.insist(lambda: [probe for probe, one in verdicts().items() if one != EXCUSED], self._patience)
+        def doubts():
+            return [probe for probe, one in verdicts().items() if one != EXCUSED]
+
+        probing.insist(doubts, self._patience)
+        # Only after the agent's repairs, since a packet that met no NAT would end its connection on any network.
+        for begun, other in earlier:
+            probing.take_over(begun, other)
+        probing.insist(lambda: [probe for probe in doubts() if probe.begun != "now"], self._patience)
         self._record(moment, verdicts(), *probing.outcomes())
         if moment == START:
             self._at_first = probing.outcomes()[0]

@@ -10,6 +10,12 @@ from integration.tiers import first_of
 from tools.release_node import RELEASES
 
 
+def pytest_ignore_collect(collection_path, config):
+    if collection_path.name == "test_on_a_release.py" and config.getoption("--scenario"):
+        return True
+    return None
+
+
 def pytest_generate_tests(metafunc):
     if "scenario" in metafunc.fixturenames:
         option = metafunc.config.getoption

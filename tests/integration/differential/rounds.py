@@ -6,8 +6,7 @@ from integration.differential.verdicts import Outcome
 
 
 class Round:
-    def __init__(self, twins, probes, earlier=()):
-        """`earlier` has rounds whose flows are used again, each with the word for when it was."""
+    def __init__(self, twins, probes):
         self._twins, self._prober = twins, twins[0].shared.prober
         # For each probe, each node's attempts. They all stay open, so a slow answer still counts.
         self._flows = {
@@ -15,11 +14,10 @@ class Round:
             for probe in probes
             if all(twin.can_send(probe) for twin in twins)
         }
-        for begun, other in earlier:
-            self._take_over(begun, other)
         self._prober.run()
 
-    def _take_over(self, begun, other):
+    def take_over(self, begun, other):
+        """Use an earlier round's flows again, and end that round."""
         for probe, sides in list(other._flows.items()):
             flows = [_best(attempts) for attempts in sides]
             if probe.begun == "now" and self._can_go_on(probe, flows):
@@ -29,6 +27,7 @@ class Round:
                     flow.forget()
                     flow.ask()
         other.close()
+        self._prober.run()
 
     def _can_go_on(self, probe, flows):
         """A connection must have been made, whereas a sender of datagrams just keeps sending."""

@@ -103,23 +103,39 @@ def draw(seed):
     chance = random.Random(seed)
     missing = {pair for pair in pairs_of([*_DIMENSION_OF, *EVENTS]) if _can_meet(*pair)}
     drawn = []
-    for runtime in itertools.cycle(DIMENSIONS["runtime"]):
-        if not missing:
-            return drawn
-        best = max((_climb(runtime, missing, chance) for _try in range(4)), key=lambda one: _gain(one, missing))
+
+    def best_with(given):
+        return max((_climb(given, missing, chance) for _try in range(4)), key=lambda one: _gain(one, missing))
+
+    for given in _hardest():
+        drawn.append(best_with(given))
+        missing -= pairs_of(drawn[-1].choices)
+    runtimes = itertools.cycle(DIMENSIONS["runtime"])
+    while missing:
+        best = best_with({"runtime": next(runtimes)})
         if _gain(best, missing):
             drawn.append(best)
             missing -= pairs_of(best.choices)
     return drawn
 
 
+def _hardest():
+    """Many faults need more than two choices. So each runtime has each kind of network where most can go wrong."""
+    kinds = DIMENSIONS["networks"]
+    for turn in range(len(kinds)):
+        for index, runtime in enumerate(DIMENSIONS["runtime"]):
+            networks = kinds[(turn + index) % len(kinds)]
+            yield {"runtime": runtime, "networks": networks, "family": "dual", "eni": "pool-eni"}
+
+
 def _gain(scenario, missing):
     return len(pairs_of(scenario.choices) & missing)
 
 
-def _climb(runtime, missing, chance):
+def _climb(given, missing, chance):
     """From a random scenario, change one choice at a time to the one that adds most."""
-    slots = [(runtime,), *list(DIMENSIONS.values())[1:], *[EVENTS] * EVENTS_EACH]
+    slots = [(given[name],) if name in given else options for name, options in DIMENSIONS.items()]
+    slots += [EVENTS] * EVENTS_EACH
     choices = [chance.choice(options) for options in slots]
     for index in chance.sample(range(len(slots)), len(slots)) * 2:
         options = chance.sample(slots[index], len(slots[index]))

@@ -1,6 +1,7 @@
 """What our network must do with a probe, given what the bridge did with it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from integration.differential import differences
@@ -52,6 +53,10 @@ class Oracle:
             return None
         return EXCUSED if differences.MAY_FAIL_IF_THE_DOCTOR_DOES in allowed else FAILS
 
+    @cached_property
+    def _has_lost_rules(self):
+        return any(self.now.get(probe) != outcome for probe, outcome in self.at_first.items() if outcome.answerer)
+
     def _receivers(self, probe):
         """TCP shows no receiver unless the way back works too, so a way that UDP finds open is not closed."""
         yield self.now[probe].receiver
@@ -64,7 +69,7 @@ class Oracle:
         if not is_bridged and (probe.begun == "now" or probe.protocol == "udp"):
             # A bridge stays broken after a flush, but our network mends itself.
             return at_first
-        if is_bridged and probe.begun != "now" and self.moment.endswith(RULESET_EVENTS):
-            # Once a bridge's NAT is gone, its old flows live only on a node where nothing else tracks connections.
+        if is_bridged and self.moment.endswith(RULESET_EVENTS) and (probe.begun != "now" or self._has_lost_rules):
+            # What a bridge still carries without its rules is chance: it depends on who else tracks connections.
             return None
         return at_first if probe in self.now and self.now[probe].answerer == at_first else None
