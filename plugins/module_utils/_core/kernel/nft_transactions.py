@@ -26,7 +26,7 @@ _ACCEPT = 1
 _DORMANT = 1
 _BATCH_BEGIN, _BATCH_END = 16, 17
 _SO_SNDBUFFORCE = 32
-_ELEMENTS_IN_A_MESSAGE = 500  # their attribute's length has 16 bits
+_ELEMENTS_IN_A_MESSAGE = 100  # pyroute2 takes 10 KiB for each while it builds the message
 
 Elements = dict[tuple[str, bytes], bytes]  # by set and key, the value; empty unless the set is a map
 

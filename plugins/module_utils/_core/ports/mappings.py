@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ipaddress
 import itertools
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -18,6 +19,8 @@ _HIGHEST = 65535
 
 @dataclass(frozen=True, order=True)
 class PortMapping:
+    __slots__ = ("container_port", "host_address", "host_port", "protocol")  # the agent may keep thousands
+
     protocol: str
     host_port: int
     host_address: str  # empty for every address of the node; 0.0.0.0 or :: for every one of a family
@@ -66,7 +69,7 @@ def parse(protocol: object, host_address: object, host_port: object, container_p
         name = protocol.lower() or "tcp"
     if name is None or name not in PROTOCOLS.values():
         raise InvalidInput(f"a published port's protocol is {protocol!r:.40}: use tcp, udp or sctp")
-    return PortMapping(name, port_number(host_port), _address(host_address), port_number(container_port))
+    return PortMapping(sys.intern(name), port_number(host_port), _address(host_address), port_number(container_port))
 
 
 def port_number(value: object) -> int:

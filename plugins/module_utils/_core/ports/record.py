@@ -37,7 +37,8 @@ def read_file(path: Path) -> dict[str, Published]:
 
 
 def write(link: str, published: Published) -> None:
-    entry = {**vars(published), "mappings": [vars(each) for each in published.mappings]}
+    mappings = [{name: getattr(each, name) for name in each.__slots__} for each in published.mappings]
+    entry = {**vars(published), "mappings": mappings}  # asdict() would take 1 KiB for each port
     write_atomically(_FOLDER / f"{link}.json", stored_files.render({"links": {link: entry}}).encode(), 0o600)
 
 
