@@ -185,7 +185,7 @@ def test_each_valid_call_of_dockers_is_accepted_with_its_values(network, endpoin
         "RequestPool": ({"Options": {"vpcnet.network": network}}, docker.Answered(pool)),
         "RequestAddress": ({"PoolID": network, "Address": address}, docker.RequestAddress(network, address)),
         "ReleaseAddress": ({"PoolID": network, "Address": address}, docker.ReleaseAddress(address)),
-        "CreateNetwork": ({"NetworkID": network}, docker.Answered({})),
+        "CreateNetwork": ({"NetworkID": network}, docker.CreateNetwork(network)),
         "CreateEndpoint": (
             {"EndpointID": endpoint, "Interface": {"Address": f"{address}/32", "MacAddress": mac}},
             docker.CreateEndpoint(endpoint, address, mac),

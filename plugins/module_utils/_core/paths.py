@@ -19,6 +19,7 @@ SELFTEST_JOURNAL = Path("/var/lib/vpcnet-selftest.json")  # a node that is teste
 SOCKET = RUN_DIR / "agent.sock"
 SOCKET_AWAY = RUN_DIR / "socket-away"  # a play is replacing the socket, so the plugin waits for it
 PORTS_SOCKET = RUN_DIR / "ports.sock"  # of the program that holds published ports
+FORWARDING_IS_OURS = RUN_DIR / "forwarding-is-ours"  # we turned it on, and Docker has not run since
 DOCKER_PLUGIN_SOCKET = Path("/run/docker/plugins/vpcnet.sock")  # its name is the driver's
 ALLOWLIST = Path("/etc/cni/tuning/allowlist.conf")
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")

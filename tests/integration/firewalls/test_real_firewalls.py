@@ -67,7 +67,8 @@ def test_dockers_policy_is_opened_unasked_and_an_operators_firewall_beside_it_is
 
     # What DOCKER-USER accepts would never meet this rule.
     node.sh(f"iptables -A FORWARD -d {node.lab.outside_address} -p tcp --dport 80 -j REJECT")
-    wait_until(lambda: docker_user(node) == [theirs, RETURN])
+    isolation = [f"-A DOCKER-USER -i vpcn-+ -o {bridge} -j VPCNET-FORWARD" for bridge in ("docker0", "own")]
+    wait_until(lambda: docker_user(node) == [theirs, *isolation, RETURN])
     assert passes(container, peer)
     assert container.run(f"curl -sm3 http://{node.lab.outside_address}").returncode == 7
 
@@ -88,13 +89,10 @@ def test_the_agent_opens_docker_after_a_reboot_and_a_flush_and_removal_closes_it
     node = boot(**POOL)
     node.install_docker()
     node.sh(f"update-alternatives --set iptables /usr/sbin/iptables-{back_end}")
-    # Docker sets its policy only if it is the first to turn forwarding on.
-    node.put("/etc/systemd/system/docker.service.d/first.conf", "[Unit]\nBefore=vpcnet-agent.service\n")
-    node.sh("sed -i '/^Before=/d' /etc/systemd/system/vpcnet-agent.service")
     container = reboot(node)
-    assert "-P FORWARD DROP" in node.sh("iptables -S FORWARD")
+    wait_until(lambda: "-P FORWARD DROP" in node.sh("iptables -S FORWARD"))
     assert passes(container, peer)
-    assert docker_user(node) == [*JUMPS, RETURN]
+    wait_until(lambda: docker_user(node) == [*JUMPS, RETURN])
 
     node.sh("iptables -F DOCKER-USER")
     assert passes(container, peer)

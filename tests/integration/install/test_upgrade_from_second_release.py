@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import replace
 
+import pytest
 from integration.install.upgrades import engines_keep_starting, host_state, ports_keep_answering
 from integration.nodes import agent_pid, assigned, containers_keep_starting, no_packet_lost
 from integration.optional import require
@@ -70,3 +71,27 @@ def test_an_upgrade_disturbs_no_lease_packet_port_or_start_and_remove_leaves_not
     node.play([release_node.lease_play(state="absent"), {"import_playbook": "vpcnet.cni.remove"}])
     assert (ipv6_and_runtime_state(node), host_state(node)) == original
     assert (assigned(node), [eni.get("Ipv6Prefixes", []) for eni in node.enis()]) == (set(), [[]])
+
+
+@pytest.mark.extended
+def test_an_upgrade_mends_dockers_containers_and_policy(lab, launch):
+    require(SECOND.is_unpacked(), SECOND.remedy)
+    node = launch(os=SECOND.system)
+    node.sh("systemctl disable docker.service docker.socket")
+    node.reboot()
+    node.play("vpcnet.cni.site", env=SECOND.environment)
+    wait_until(lambda: node.succeeds("docker network inspect vpcnet"))
+    node.docker_run("stopped")
+    node.sh("docker kill stopped && docker network prune --force && docker network create shop")
+    wait_until(lambda: node.succeeds("docker network inspect vpcnet"))
+    web = node.docker_run("web", options=["--network", "shop", "--publish", "8200:80"])
+    with web.serving_peer():
+        assert not (lab.fetch(node, 8200, wait=1) or node.succeeds("docker start stopped"))
+        assert "-P FORWARD ACCEPT" in node.sh("iptables -S FORWARD")
+        with no_packet_lost(lab, web.address):
+            node.play("vpcnet.cni.site")
+        assert lab.fetch(node, 8200) == "10.0.0.1"
+        assert "-P FORWARD DROP" in node.sh("iptables -S FORWARD")
+        node.sh("docker start stopped")
+        node.sh("docker network create --driver vpcnet --ipam-driver null own && docker network connect own web")
+        wait_until(lambda: lab.fetch(node.inspect("docker", "web", "own"), wait=1) == "10.0.0.1")

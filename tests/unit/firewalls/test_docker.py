@@ -9,7 +9,7 @@ from unit.firewalls.typical import DOCKER, DOCKER_28, UFW
 
 
 def our_jumps(edits):
-    return [line for line in edits if line.endswith("-j VPCNET-FORWARD")]
+    return [line for line in edits if line.endswith("+ -j VPCNET-FORWARD")]
 
 
 def test_the_policy_is_opened_in_docker_user_and_closed_again_at_removal(host):
@@ -30,6 +30,7 @@ def test_the_policy_is_opened_in_docker_user_and_closed_again_at_removal(host):
         -I DOCKER-USER 1 -i vpcn-+ -j VPCNET-FORWARD
         -I DOCKER-USER 2 -o vpcn-+ -j VPCNET-FORWARD
         # Docker's bridges stay as isolated as Docker made them.
+        -A VPCNET-FORWARD -o docker0 -m conntrack ! --ctstate RELATED,ESTABLISHED,DNAT -j DROP
         -A VPCNET-FORWARD -i docker+ -j RETURN
         -A VPCNET-FORWARD -o docker+ -j RETURN
         -A VPCNET-FORWARD -i br-+ -j RETURN
@@ -89,9 +90,18 @@ def test_a_bridge_with_a_name_of_its_own_stays_isolated_too(host):
     host.firewall = Iptables(DOCKER + "-A FORWARD -o backend -j DOCKER")
     edits = host.mend(open_firewall=False)
     assert [line for line in edits if "backend" in line] == lines("""
+        -A VPCNET-FORWARD -o backend -m conntrack ! --ctstate RELATED,ESTABLISHED,DNAT -j DROP
         -A VPCNET-FORWARD -i backend -j RETURN
         -A VPCNET-FORWARD -o backend -j RETURN
     """)
+
+
+def test_the_bridges_stay_isolated_under_a_policy_that_accepts(host):
+    host.firewall = Iptables(DOCKER.replace(":FORWARD DROP", ":FORWARD ACCEPT"))
+    edits = host.mend(open_firewall=False)
+    assert our_jumps(edits) == []
+    assert "-I DOCKER-USER 1 -i vpcn-+ -o docker0 -j VPCNET-FORWARD" in edits
+    assert host.verdicts() == [] and host.mend(open_firewall=False) == []
 
 
 def test_each_prefix_of_containers_links_is_opened(host):

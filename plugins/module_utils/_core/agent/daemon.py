@@ -38,7 +38,8 @@ log = logging.getLogger("vpcnet")
 
 _TICK = 0.5
 _COALESCE_SECONDS = 0.03  # between rounds, so that a burst of calls is planned for as one
-_FLUSH_GAP = 1.0  # so that a run of DELs shares one walk through the tracked connections
+# So that a run of DELs shares one walk through the tracked connections, and a container that reloads keeps its own.
+_FLUSH_GAP = 2.0
 _SWEEP = 10.0
 _START_JITTER = 2.0
 
@@ -113,7 +114,7 @@ class Daemon:
         self._terminated = True
 
     def _round(self) -> None:
-        if time.monotonic() >= self._flush_at and self._starts.attachments.flush():
+        if time.monotonic() >= self._flush_at and self._starts.attachments.flush(self._flush_gap):
             self._flush_at = time.monotonic() + self._flush_gap
         try:
             self._maintain_pool()
@@ -134,7 +135,7 @@ class Daemon:
         if node is not None and sweep:
             self._sweep(node)
         settings = self._settings()
-        self._flush_gap = min(_FLUSH_GAP, settings.cooldown / 2)  # or the next ADD would have to do it
+        self._flush_gap = min(_FLUSH_GAP, settings.cooldown / 4)  # or the next ADD would have to do it
         try:
             if node is not None:
                 node = self._store.update(lambda node: self._tick(node, settings), synced=False)

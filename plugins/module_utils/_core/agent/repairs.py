@@ -20,9 +20,11 @@ from ..node import repair
 from ..node.datapath import Datapath
 from ..node.session import Session
 from ..pool.model import NodeState
+from ..runtimes.docker import forward_policy
 from ..runtimes.docker.watch import DockerWatch
 from ..runtimes.starts import Starts
 from .firewall_watch import FirewallWatch
+from .namespace_watch import NamespaceWatch
 from .network_watch import FileWatch
 
 log = logging.getLogger("vpcnet")
@@ -58,8 +60,10 @@ class Repairs:
             (self._ports.needs_tending, self._ports.tend, never),
             (self._files.is_due, self._files.mend, never),
             (self._docker.is_due, self._docker.mend, never),
+            (forward_policy.PolicyWatch().is_due, self._settle_dockers_policy, never),
         ):
             threading.Thread(target=_run, args=lane, daemon=True).start()
+        threading.Thread(target=NamespaceWatch(self._current).run, daemon=True).start()
 
     def wake(self) -> None:
         self._wake.set()
@@ -100,6 +104,9 @@ class Repairs:
     def _mend_host_firewall(self) -> None:
         if self._node is not None:
             self.host_firewall.mend(self._node)
+
+    def _settle_dockers_policy(self) -> None:
+        forward_policy.settle(self._node, open_firewall=self._settings().open_firewall)
 
     def _follow_pool(self) -> None:
         self._mended.clear()

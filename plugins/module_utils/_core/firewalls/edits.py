@@ -9,7 +9,7 @@ from functools import partial
 from .. import programs
 from ..changes import Change
 from . import openings
-from .chains import NFT, OUR_CHAIN, OUR_COMMENT, Match, Rule, Table
+from .chains import FORWARD, NFT, OUR_CHAIN, OUR_COMMENT, Match, Rule, Table
 
 _ADDRESSES = ("saddr", "daddr")
 
@@ -21,12 +21,24 @@ def changes(found: Table, wanted: Table) -> list[Change]:
     if found.program == NFT:
         apply = partial(programs.run, NFT, "--file", "-", script="\n".join(_nft(found, wanted)) + "\n")
     else:
-        script = "\n".join(("*filter", *_iptables(found, wanted), "COMMIT\n"))
-        apply = partial(programs.run, f"{found.program}-restore", "--wait", "--noflush", script=script)
-    chains = sorted({rule.chain for rule in openings.ours(wanted)} - {OUR_CHAIN})
+        apply = partial(_restore, found, *_iptables(found, wanted))
+    chains = sorted({rule.chain for rule in openings.ours(wanted) if not openings.only_isolates(rule)} - {OUR_CHAIN})
     if chains:
         return [Change(f"let containers' traffic through {found.name} {' and '.join(chains)}", apply)]
+    if openings.ours(wanted):
+        return [Change(f"keep containers off Docker's bridges in {found.name}", apply)]
     return [Change(f"take our rules out of {found.name}", apply)]
+
+
+def close(found: Table, wanted: Table) -> None:
+    """Make iptables' policy DROP, together with the rules of ours that it calls for."""
+    _restore(found, f":{FORWARD} DROP [0:0]", *_iptables(found, wanted))
+
+
+def _restore(table: Table, *lines: str) -> str:
+    return programs.run(
+        f"{table.program}-restore", "--wait", "--noflush", script="\n".join(("*filter", *lines, "COMMIT\n"))
+    )
 
 
 def _iptables(found: Table, wanted: Table) -> Iterator[str]:

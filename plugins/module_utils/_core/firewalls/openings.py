@@ -20,6 +20,7 @@ from .owners import DOCKER_USER
 
 _OPTION = {"iif": "-i", "oif": "-o"}
 _USUAL_BRIDGES = ("docker+", "br-+")  # so that a new network of Docker's is isolated from its first moment
+_UNINVITED = "-m conntrack ! --ctstate RELATED,ESTABLISHED,DNAT"
 _UFW_LOG = "ufw-after-logging-forward"  # logs every packet that reaches it as blocked
 # nft cannot show all of these tables' rules, and a rule of nft's in them can make iptables refuse to read them.
 _OF_IPTABLES = ("ip mangle", "ip security", "ip6 mangle", "ip6 security")
@@ -44,14 +45,21 @@ def opened(table: Table, packets: Sequence[Packet], *, open_firewall: bool) -> T
     established = [replace(packet, state="established") for packet in packets]
     packets = [*packets, *established]
     places: list[tuple[int, Rule]] = []
+    stays_blocked = False
     for hooked in bare.policies:
         for side in _OPTION:
             one_way = [packet for packet in packets if link_names.prefix_of(getattr(packet, side))]
             found = drops(bare, hooked, one_way)
             if found:
-                places += _needed(bare, hooked, side, found, samples.prefixes_of(packets), open_firewall=open_firewall)
+                needed = _needed(bare, hooked, side, found, samples.prefixes_of(packets), open_firewall=open_firewall)
+                places += needed
+                stays_blocked |= side == "iif" and not needed
             elif open_firewall:
                 places += _kept(table, hooked, side, one_way)
+    if not stays_blocked and not any(
+        rule.chain == DOCKER_USER and rule.matches[0].field == "iif" for _position, rule in places
+    ):
+        places += _isolation(bare, samples.prefixes_of(packets))
     chains = {name: list(rules) for name, rules in bare.chains.items()}
     places.sort(key=lambda place: place[0])
     for position, rule in reversed(places):  # so rules at one place keep their order
@@ -63,6 +71,11 @@ def opened(table: Table, packets: Sequence[Packet], *, open_firewall: bool) -> T
 
 def ours(table: Table) -> list[Rule]:
     return [rule for rule in table.rules if rule.is_ours]
+
+
+def only_isolates(rule: Rule) -> bool:
+    """Of one of ours."""
+    return rule.chain == DOCKER_USER and len(rule.matches) > 1
 
 
 def layout(table: Table) -> set[object]:
@@ -157,7 +170,7 @@ def _can_use_docker_user(table: Table) -> bool:
     The chain is of no use either if it is not jumped to, or if some packets leave it before its end.
     """
     entries = [place for place, rule in enumerate(table.chains[FORWARD]) if rule.target == DOCKER_USER]
-    exits = [rule for rule in table.chains[DOCKER_USER] if rule.verdict in ("return", "goto")]
+    exits = [rule for rule in table.chains.get(DOCKER_USER, ()) if rule.verdict in ("return", "goto")]
     if not entries or not all(_is_closing_return(rule) for rule in exits):
         return False
     seen: set[str] = set()
@@ -181,24 +194,34 @@ def _rule(table: Table, chain: str, side: str, prefix: str, key: Sequence[Match]
     return iptables_rule(f"-A {chain} {_OPTION[side]} {prefix}+ -j {OUR_CHAIN}")
 
 
+def _isolation(table: Table, prefixes: Sequence[str]) -> list[tuple[int, Rule]]:
+    """Where nothing has to be opened in DOCKER-USER, only what goes to a bridge meets our chain there."""
+    if table.program == NFT or not any(rule.target == DOCKER_USER for rule in table.chains.get(FORWARD, ())):
+        return []
+    position = _end_of(table.chains[DOCKER_USER])
+    return [
+        (position, iptables_rule(f"-A {DOCKER_USER} -i {prefix}+ -o {bridge} -j {OUR_CHAIN}"))
+        for prefix in prefixes
+        for bridge in _docker_bridges(table)
+    ]
+
+
 def _our_chain(table: Table) -> list[Rule]:
-    """Traffic between our containers and Docker's bridges is left to Docker's own rules."""
-    rules = []
-    for bridge in _docker_bridges(table):
-        for option in _OPTION.values():
-            rules.append(iptables_rule(f"-A {OUR_CHAIN} {option} {bridge} -j RETURN"))
+    """Ours reach a bridge's containers by published ports alone, as another bridge's do. The rest is left to Docker."""
+    bridges = _docker_bridges(table)
+    rules = [iptables_rule(f"-A {OUR_CHAIN} -o {bridge} {_UNINVITED} -j DROP") for bridge in bridges]
+    if owners.has_docker(table):
+        usual = tuple(bridge.rstrip("+") for bridge in _USUAL_BRIDGES)
+        for bridge in (*_USUAL_BRIDGES, *(name for name in bridges if not name.startswith(usual))):
+            rules += [iptables_rule(f"-A {OUR_CHAIN} {option} {bridge} -j RETURN") for option in _OPTION.values()]
     rules.append(iptables_rule(f"-A {OUR_CHAIN} -j ACCEPT"))
     return rules
 
 
 def _docker_bridges(table: Table) -> list[str]:
-    if DOCKER_USER not in table.chains:
-        return []
     named: set[str] = set()
-    for rule in table.rules:
+    for rule in table.rules if owners.has_docker(table) else ():
         is_dockers = rule.chain.startswith("DOCKER") or rule.target == "DOCKER"
         if is_dockers and rule.chain != DOCKER_USER:
             named.update(match.values[0] for match in rule.matches if match.field == "oif")
-    usual = tuple(bridge.rstrip("+") for bridge in _USUAL_BRIDGES)
-    unusual = sorted(name for name in named if not name.startswith(usual))
-    return [*_USUAL_BRIDGES, *unusual]
+    return sorted(named)

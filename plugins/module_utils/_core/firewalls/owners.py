@@ -13,6 +13,7 @@ FIREWALLD = "firewalld"
 IPTABLES = "iptables"
 NFTABLES = "nftables"
 DOCKER_USER = "DOCKER-USER"
+DOCKER_CHAIN = "DOCKER"  # a daemon that starts makes this one first
 # Our zone in firewalld, and the policies for traffic from and to it.
 ZONE = "vpcnet"
 POLICY_OUT = "vpcnet-out"
@@ -33,7 +34,11 @@ def owner_of(table: Table, drop: Drop) -> str:
     if any(rule.verdict == "drop" and as_in_ipv4(rule.chain) == _UFW_DEFAULT for rule in table.rules):
         return UFW
     # Docker sets the policy and adds no rule that drops all forwarded packets.
-    return DOCKER if DOCKER_USER in table.chains else IPTABLES
+    return DOCKER if has_docker(table) else IPTABLES
+
+
+def has_docker(table: Table) -> bool:
+    return DOCKER_USER in table.chains or DOCKER_CHAIN in table.chains
 
 
 def as_in_ipv4(chain: str) -> str:

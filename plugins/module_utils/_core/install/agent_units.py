@@ -74,8 +74,9 @@ RuntimeDirectory={paths.RUN_DIR.name}
 RuntimeDirectoryPreserve=yes
 
 # SYS_ADMIN enters containers' namespaces, SYS_PTRACE sees which are alive, and DAC_OVERRIDE writes the
-# metrics into a folder of node_exporter's.
+# metrics into a folder of node_exporter's. NET_BROADCAST hears of changes in containers' namespaces.
 CapabilityBoundingSet=CAP_NET_ADMIN CAP_NET_RAW CAP_NET_BIND_SERVICE CAP_SYS_ADMIN CAP_SYS_PTRACE CAP_DAC_OVERRIDE
+CapabilityBoundingSet=CAP_NET_BROADCAST
 NoNewPrivileges=yes
 ProtectSystem=strict
 ProtectHome=read-only

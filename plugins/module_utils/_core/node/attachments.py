@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 from .. import deadlines
-from ..datapath.linux import routing, veth
+from ..datapath.linux import multihoming, routing, veth
 from ..datapath.model import alias_of, new_link_name
 from ..errors import AlreadyAttached, InvalidInput, KernelError, NoAddress, NotAttached, StoreError, VpcnetError
 from ..ip_addresses import IPV4
@@ -34,6 +34,7 @@ from ..store.database import Store
 from ..tuning.settings import Tuning
 from . import container_link, leases
 from .container_link import Attachment
+from .departed import Departed
 from .leases import Reservation
 
 log = logging.getLogger("vpcnet")
@@ -51,6 +52,7 @@ class AttachRequest:
     tuning: Tuning = field(default_factory=Tuning)
     chosen: tuple[str, ...] = ()  # these very addresses, rather than any
     ports: tuple[PortMapping, ...] = ()
+    predecessors: tuple[str, ...] = ()  # besides its label, the names of containers whose cooling address it may have
     pod_key: str = ""  # what aws-node would hash for the link's name; empty where it would make no such link
     only_reserved: bool = False
     runtime_moves_link: bool = False
@@ -94,10 +96,12 @@ class Attachments:
 
     def __init__(self, store: Store) -> None:
         self.ports = PublishedPorts()
+        self.departed = Departed(store)
         self._store = store
         self._changed = threading.Condition()
         self._busy: set[Owner] = set()
-        self._unflushed: set[str] = set()  # released addresses whose connections are still tracked
+        # Released addresses whose connections are still tracked, each with its last owner and the monotonic time.
+        self._unflushed: dict[str, tuple[Owner | None, float]] = {}
         self._flushing = threading.Lock()
 
     @contextmanager
@@ -160,10 +164,11 @@ class Attachments:
         """Without a namespace, the container's end stays on the node, and the runtime has to move and address it."""
         attempt.connecting = True
         with Netlink() as host, self._store.syncing():
-            if not self._unflushed.isdisjoint(lease.addresses):
-                self.flush()
+            self._flush_for(lease)
             node = self._store.read()
             made = container_link.make(host, lease, namespace, attempt.request.tuning, node.mtu if node else 0)
+            if made.has_other_links and node and namespace is not None:
+                _route_replies(namespace, node, lease)
             self.ports.publish(lease, attempt.request.ports, attempt.request.port_binder)
             links.change(host, made.host_end, alias=alias_of(lease.owner))
             # A rebuilt store finds only the links that had their alias at that moment.
@@ -229,6 +234,7 @@ class Attachments:
         node = None
         with suppress(StoreError):
             node = self._store.read()
+            self.departed.recall()
         with Netlink() as host:
             for link in _half_made(node):
                 links.delete(host, link)
@@ -237,19 +243,36 @@ class Attachments:
             for block in node.blocks.values():
                 if block.exists and block.family == IPV4:
                     used_before.update(members(block.cidr))
-            self._unflushed.update(used_before - node.holders.keys())
+            self._unflushed.update(dict.fromkeys(used_before - node.holders.keys(), (None, 0.0)))
 
-    def flush(self) -> bool:
-        """Forget the connections of released addresses, if any. It walks the kernel's table, so DEL does not wait."""
+    def flush(self, age: float = 0.0) -> bool:
+        """Forget the connections of addresses that were released at least `age` seconds ago, if there are any.
+
+        It walks the kernel's table, so DEL does not wait.
+        """
         with self._flushing:
-            addresses = set(self._unflushed)
+            latest = time.monotonic() - age
+            due = {address: entry for address, entry in self._unflushed.copy().items() if entry[1] <= latest}
             try:
-                if addresses:
-                    conntrack.flush(addresses)
+                if due:
+                    conntrack.flush(due)
             except KernelError as error:
                 log.error("%s", error)
-            self._unflushed -= addresses
-        return bool(addresses)
+            for address, entry in due.items():
+                if self._unflushed.get(address) is entry:
+                    del self._unflushed[address]
+        return bool(due)
+
+    def _flush_for(self, lease: Lease) -> None:
+        """A container that is back at once, as after `podman network reload`, keeps its connections."""
+        if self._unflushed.keys().isdisjoint(lease.addresses):
+            return
+        with self._flushing:
+            for address in lease.addresses:
+                if address in self._unflushed and self._unflushed[address][0] == lease.owner:
+                    del self._unflushed[address]
+        if not self._unflushed.keys().isdisjoint(lease.addresses):
+            self.flush()
 
     @contextmanager
     def _working_on(self, owner: Owner) -> Iterator[None]:
@@ -266,6 +289,9 @@ class Attachments:
     def _lease_request(self, request: AttachRequest) -> LeaseRequest:
         node = self._store.read() if request.chosen or request.pod_key else None
         wanted = request.for_lease(node)
+        if not wanted.chosen:
+            former = self.departed.addresses_for(wanted, request.predecessors)
+            return replace(wanted, former=former) if former else wanted
         had_last = []
         for address in wanted.chosen:
             if node and address in node.cooling:
@@ -313,9 +339,18 @@ class Attachments:
             lease = _lease_on(draft.node, link, owner)
             if lease is None:
                 return
-            self._unflushed.update(lease.addresses)
+            self._unflushed.update(dict.fromkeys(lease.addresses, (lease.owner, time.monotonic())))
             draft.node = leasing.release(draft.node, lease.owner, time.time())
+        self.departed.note(lease)
         log.info("%s %s of %s", why, lease.in_words, lease.holder)
+
+
+def _route_replies(namespace: int, node: NodeState, lease: Lease) -> None:
+    """Most traffic works without some of this. The agent tries again, and the doctor reports what is missing."""
+    try:
+        multihoming.mend(namespace, node)
+    except KernelError as error:
+        log.error("%s has several networks, and may answer by the wrong one: %s", lease.holder, error)
 
 
 def _container_leases(node: NodeState | None) -> list[Lease]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from ..datapath.linux import container_end, veth
 from ..datapath.model import GATEWAY, GATEWAYS, loose_end_of
 from ..ip_addresses import IPV6
-from ..kernel import links, netns
+from ..kernel import link_groups, links, netns
 from ..kernel.links import Link
 from ..kernel.netlink import Netlink
 from ..pool.model import Lease
@@ -21,6 +21,7 @@ class Attachment:
     lease: Lease
     host_end: Link
     container_end: Link
+    has_other_links: bool = False
 
     @property
     def gateways(self) -> dict[str, str]:
@@ -53,7 +54,8 @@ def make(host: Netlink, lease: Lease, namespace: int | None, tuning: Tuning, poo
                 tune.apply(rest, ifname)  # no originals are kept, since detaching deletes the link
             if rest.attributes:
                 inner = veth.existing(inside, ifname)
-    return Attachment(lease, outer, inner)
+        others = link_groups.beside_loopback(inside, at_least=2)
+    return Attachment(lease, outer, inner, has_other_links=bool(others))
 
 
 def drift(lease: Lease, namespace: int, tuning: Tuning, *, gateway_route: bool) -> Iterator[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .. import paths
 from ..changes import Change
@@ -90,6 +90,13 @@ def changes(node: NodeState | None, *, open_firewall: bool) -> list[Change]:
         *rule_changes(tables, node, open_firewall=open_firewall),
         *firewalld.changes(tables, packets, open_firewall=open_firewall),  # last, as its reload may flush iptables
     ]
+
+
+def close(table: Table, node: NodeState | None, *, open_firewall: bool) -> None:
+    """Make the policy of iptables' FORWARD chain DROP, with no moment in which it drops our containers' packets."""
+    closed = replace(table, policies={chains.FORWARD: "drop"})
+    packets = samples.of_any_container(node, routing.node_links())
+    edits.close(table, openings.opened(closed, packets, open_firewall=open_firewall))
 
 
 def removals() -> list[Change]:

@@ -30,13 +30,13 @@ def reserve(
     with store.edit(synced=synced) as draft:
         now = time.time()
         is_new = draft.node.lease_of(wanted.owner) is None
-        was_cooling = any(address in draft.node.cooling for address in wanted.chosen)
+        cooling = draft.node.cooling
         draft.node, answer = leasing.serve(draft.node, settings, wanted, now, until)
         if isinstance(answer, NoAddress) and last_try:
             draft.node = leasing.note_refusal(draft.node, wanted, answer, now)
     if isinstance(answer, NoAddress):
         raise answer
-    return Reservation(answer, is_new, was_cooling) if answer else None
+    return Reservation(answer, is_new, any(address in cooling for address in answer.addresses)) if answer else None
 
 
 def stop_waiting(store: Store, owner: Owner) -> None:

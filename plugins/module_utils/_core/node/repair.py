@@ -11,11 +11,13 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from .. import paths
 from ..datapath import host_settings, plan
 from ..datapath.linux import claims_file, nftables, routing, veth
-from ..datapath.model import Fix, KernelState
+from ..datapath.model import FORWARDING, Fix, KernelState, Sysctl
 from ..ec2 import metadata
 from ..errors import VpcnetError
+from ..files import write_atomically
 from ..pool import link_names
 from ..pool.events import lifecycle
 from ..pool.model import NodeState, without
@@ -158,6 +160,8 @@ def _record(store: Store, node: NodeState, settings: Settings, kernel: KernelSta
     originals = host_settings.originals(node, fixes, plan.primary_link(node, kernel.links))
     claims = plan.claims_of(node, settings, kernel)
     try:
+        if Fix(Sysctl(FORWARDING, "1", "0")) in fixes:
+            write_atomically(paths.FORWARDING_IS_OURS, b"")
         if originals != node.originals:
             store.update(lambda stored: replace(stored, originals={**originals, **stored.originals}))
         if claims != kernel.claims:

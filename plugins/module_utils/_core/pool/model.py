@@ -208,6 +208,7 @@ class LeaseRequest:
     label: str = ""
     mtu: int = 0
     had_last: tuple[str, ...] = ()  # those of `chosen` that need not cool first
+    former: tuple[str, ...] = ()  # cooling since this container's last run; it gets them unless they no longer serve
     only_reserved: bool = False
     runtime_moves_link: bool = False
     pool: str = DEFAULT_POOL

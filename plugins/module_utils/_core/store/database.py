@@ -121,6 +121,11 @@ class Store:
         with self._lock, self._transaction("BEGIN") as connection:
             return schema.last_holder(connection, address)
 
+    def ended_since(self, moment: float) -> list[Lease]:
+        """The leases that were released at this time or later, the latest last."""
+        with self._lock, self._transaction("BEGIN") as connection:
+            return schema.ended_since(connection, moment)
+
     def stamp(self) -> object:
         """Changes with a checkpoint and with damage to the files, but not with an ordinary write."""
         main, log = map(_status, self._files[:2])

@@ -75,6 +75,11 @@ def last_holder(connection: sqlite3.Connection, address: str) -> Lease | None:
     return _ended_lease(row[0]) if row else None
 
 
+def ended_since(connection: sqlite3.Connection, moment: float) -> list[Lease]:
+    rows = connection.execute("SELECT lease FROM history WHERE ended >= ? AND NOT by_boot ORDER BY id", (moment,))
+    return [lease for (text,) in rows if (lease := _ended_lease(text))]
+
+
 def _ended_lease(text: str | None) -> Lease | None:
     """A damaged entry of the history is not worth a new store, so it counts as one that has only its times."""
     with suppress(ValueError):

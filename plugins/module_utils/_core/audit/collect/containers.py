@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import glob
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from ...datapath.linux import container_end, veth
+from ...datapath.linux import container_end, multihoming, veth
 from ...datapath.model import KernelState
 from ...errors import VpcnetError
 from ...install.cni.conflist import Conflist
 from ...ip_addresses import IPV6
-from ...kernel import links, routes
+from ...kernel import links, peers, routes
 from ...kernel.netlink import Netlink
 from ...kernel.netns import entered_by_path
 from ...pool.model import Lease, NodeState
@@ -22,7 +20,6 @@ from .. import rules
 from ..checks.pool_state import described, titled
 from ..symptoms import Symptom
 
-_PLACES = ("/run/netns/*", "/run/docker/netns/*", "/proc/[0-9]*/ns/net")
 # Chained plugins may still be at work on a container whose link is complete.
 _GRACE_SECONDS = 2.0
 
@@ -37,34 +34,32 @@ def drift(node: NodeState, kernel: KernelState, mtu: int, network: Conflist | No
     for lease in leases.values():
         if not lease.mtu and kernel.links[lease.link].mtu != mtu:
             yield _mtu(lease, mtu, kernel.links[lease.link].mtu)
-    if network is None:
-        return
-    ours = {address: lease for address, lease in leases.items() if lease.owner.network == network.name}
-    if not ours:
-        return
-    families = {lease.families[0] for lease in ours.values()}
-    for path in _namespaces():
+    families = {lease.families[0] for lease in leases.values()}
+    for path in peers.paths() if leases else ():
         found: list[Symptom] = []
         # A container may end while it is being read.
-        with suppress(VpcnetError, OSError), entered_by_path(path) as is_host:
-            if is_host:
-                continue
-            for address, name in _interfaces(families).items():
-                if address in ours:
-                    found += _inside(ours[address], name, mtu, network)
+        with suppress(VpcnetError, OSError):
+            with entered_by_path(path) as is_host:
+                names = {} if is_host else _interfaces(families)
+                here = [leases[address] for address in names if address in leases]
+                for lease in here:
+                    if network and lease.owner.network == network.name:
+                        found += _inside(lease, names[lease.address], mtu, network)
+            if here:
+                found += _astray(here[0], path, node)
         yield from found
 
 
-def cut_off_inside(lease: Lease) -> list[Symptom]:
+def cut_off_inside(lease: Lease, node: NodeState) -> list[Symptom]:
     """What the container lacks, in its own namespace, to send and receive."""
-    for path in _namespaces():
-        with suppress(VpcnetError, OSError), entered_by_path(path) as is_host:
-            if is_host:
-                continue
-            names = _interfaces(lease.families)
-            for address in lease.addresses:
-                if names.get(address):
-                    return _cut_off(lease, names[address])
+    for path in peers.paths():
+        with suppress(VpcnetError, OSError):
+            with entered_by_path(path) as is_host:
+                names = {} if is_host else _interfaces(lease.families)
+                ifnames = [names[address] for address in lease.addresses if names.get(address)]
+                found = _cut_off(lease, ifnames[0]) if ifnames else []
+            if ifnames:
+                return found + _astray(lease, path, node)
     ifname = interface_of(lease)
     return [_drift(lease, f"{ifname} lacks its address", f"does not have its address on {ifname}")]
 
@@ -142,11 +137,23 @@ def _mtu(lease: Lease, wanted: int, actual: int) -> Symptom:
     )
 
 
-def _namespaces() -> list[str]:
-    """One path to each."""
-    found: dict[int, str] = {}
-    for pattern in _PLACES:
-        for path in glob.glob(pattern):
-            with suppress(OSError):
-                found.setdefault(os.stat(path).st_ino, path)
-    return list(found.values())
+def _astray(lease: Lease, path: str, node: NodeState) -> list[Symptom]:
+    with open(path, "rb") as namespace:
+        lacking = multihoming.lacks(namespace.fileno(), node)
+    if not lacking:
+        return []
+    found = f"{described(lease)} lacks {lacking[0]}"
+    message = f"{titled(lease)} has several networks and may answer by the wrong one, since it lacks {lacking[0]}."
+    remedy = "The agent mends this. If it lasts, read `journalctl -u vpcnet-agent` on the node."
+    return [
+        Symptom(
+            rules.CONTAINER_DRIFT,
+            "",
+            "a way back by each network",
+            found,
+            remedy,
+            instance_key=described(lease),
+            grace_seconds=_GRACE_SECONDS,
+            message=message,
+        )
+    ]

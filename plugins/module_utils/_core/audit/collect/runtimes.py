@@ -16,6 +16,7 @@ from ...pool.snapshot import PoolSnapshot
 from ...ports import inspection
 from ...ports import record as ports_record
 from ...runtimes import record
+from ...runtimes.docker import forward_policy, pruning
 from ...runtimes.docker import networks as docker
 from .. import rules
 from ..checks.pool_state import REACTION_SECONDS
@@ -40,6 +41,7 @@ def as_installed() -> Iterator[Symptom]:
         if not (path.exists() and ownership.is_intact(path)):
             message = f"The file {path} has been changed or deleted since it was installed."
             yield Symptom(rules.RUNTIME_DRIFT, str(path), "as installed", "changed", message=message)
+    yield from _dockers_policy()
     if not written.docker:
         return
     present = docker.networks()
@@ -54,6 +56,29 @@ def as_installed() -> Iterator[Symptom]:
                 "none",
                 message=f"Docker lacks our network {name}.",
             )
+    for container, name in pruning.stranded():
+        yield Symptom(
+            rules.RUNTIME_DRIFT,
+            "docker",
+            f"containers on our network {name}",
+            f"{container.name} is on an earlier one",
+            f"The agent mends this when it starts. Or run `docker network connect {name} {container.name}`.",
+            grace_seconds=REACTION_SECONDS,
+            message=f"Docker's container {container.name} cannot start, since its network {name} was made anew.",
+        )
+
+
+def _dockers_policy() -> Iterator[Symptom]:
+    if forward_policy.is_overdue():
+        yield Symptom(
+            rules.FIREWALL_DRIFT,
+            "Docker's FORWARD policy",
+            "DROP",
+            "ACCEPT",
+            "The agent mends this. If it lasts, read `journalctl -u vpcnet-agent` on the node.",
+            grace_seconds=REACTION_SECONDS,
+            message="Docker has left its bridges' unpublished ports open, since we turned forwarding on before it.",
+        )
 
 
 def ports() -> Iterator[Symptom]:

@@ -162,7 +162,8 @@ def find(leases: Sequence[Lease], text: str) -> list[Lease]:
             f"no container or named lease on this node has the address or name {text[:80]!r}: `vpcnet status` lists "
             "them, and `vpcnet who` knows who had an address before"
         )
-    if len({lease.owner.name for lease in found}) > 1:
+    # Under Docker each of a container's networks has an owner of its own.
+    if len({lease.name if lease.runtime_moves_link else lease.owner.name for lease in found}) > 1:
         listed = ", ".join(map(pool_state.described, found[:10]))
         raise InvalidInput(f"{text!r} fits several containers: give the address of one of {listed}")
     return found
@@ -196,7 +197,7 @@ def _on_the_node(
     has_link = lease.link in kernel.links
     if lease.is_container and has_link:
         sound = f"It has {address} on {containers.interface_of(lease)}, and a route through it."
-        steps.append(step("container", sound, containers.cut_off_inside(replace(lease, addresses=(address,)))))
+        steps.append(step("container", sound, containers.cut_off_inside(replace(lease, addresses=(address,)), node)))
     of_link = unmade(lambda item: isinstance(item, (LinkUp, Address)) and item.link == lease.link)
     steps.append(step("link", *_link(lease, kernel), unlinked, of_link))
     of_routes = unmade(lambda item: isinstance(item, Route) and _routes(item, address, table))

@@ -7,15 +7,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ...errors import KernelError
-from ...ip_addresses import IPV4, family_of, single
+from ...ip_addresses import IPV4, IPV6, address_at, family_of, order, single, size, within
 from ...kernel import links, routes
 from ...kernel.links import Link
 from ...kernel.netlink import Netlink
-from ...kernel.routes import DEFAULTS, Address, Route, Rule
+from ...kernel.routes import DEFAULTS, Address, Route
+from .. import multihoming
 from ..model import GATEWAY, GATEWAYS, MAIN, PROTOCOL
 from . import veth
 
-_SECOND_TABLES = 10000
+# Docker refuses a second route to one gateway, so a container's further links get one of these each.
+FURTHER_GATEWAYS = {IPV4: "169.254.128.0/19", IPV6: "fe80::1:0/112"}
 _TO_GATEWAY = f"{GATEWAY}/32"
 _IPV6 = {"accept_dad": "0", "accept_ra": "0", "disable_ipv6": "0"}
 
@@ -57,8 +59,20 @@ def holder_of(inside: Netlink, address: str) -> Link | None:
 
 
 def has_gateway_route(inside: Netlink, link: Link, family: str = IPV4) -> bool:
-    wanted = single(GATEWAYS[family]), link.index
-    return any((each.destination, each.link) == wanted for each in routes.routes(inside, family=family))
+    """To the usual gateway, or to one that the link has to itself."""
+    gateways = single(GATEWAYS[family]), FURTHER_GATEWAYS[family]
+    listed = routes.routes(inside, family=family)
+    return any(each.link == link.index and within(each.destination, gateways) for each in listed)
+
+
+def give_own_gateway(host: Netlink, outer: Link, family: str) -> str:
+    """Returns an address that the node has on this link alone. `outer` is the node's end."""
+    choices = FURTHER_GATEWAYS[family]
+    gateway = address_at(order(choices) + outer.index % size(choices))
+    # With itself as its peer, an IPv4 address has link scope, and so is the source of nothing that the node sends.
+    address = Address(outer.index, gateway, peer=gateway if family == IPV4 else "")
+    routes.add(host, address, f"put the gateway {gateway} on {outer.name}", replace=True)
+    return gateway
 
 
 def _add_default_route(inside: Netlink, link: Link, address: str) -> None:
@@ -69,10 +83,7 @@ def _add_default_route(inside: Netlink, link: Link, address: str) -> None:
     except KernelError as error:
         if error.errno != errno.EEXIST:
             raise
-        # The container has another network. What it sends from our address leaves by our link, the rest as before.
-        table = _SECOND_TABLES + link.index
-        routes.add(inside, replace(route, table=table), purpose, replace=True)
-        routes.add(inside, Rule(table, source=address, family=family), f"add a rule for {address}", replace=True)
+        routes.add(inside, multihoming.standby_route(link.index, family, route.gateway), purpose, replace=True)
 
 
 def _add_gateway_route(inside: Netlink, link: Link) -> None:
@@ -85,4 +96,4 @@ def _add_gateway_route(inside: Netlink, link: Link) -> None:
         if error.errno != errno.EEXIST:
             raise
         # Another network of the container has the same gateway.
-        routes.add(inside, replace(route, metric=_SECOND_TABLES + link.index), purpose)
+        routes.add(inside, replace(route, metric=multihoming.LINK_TABLES + link.index), purpose)

@@ -32,6 +32,11 @@ def reason_to_keep(path: str, enis: Collection[str], kernel: KernelState) -> str
     return _forwarding_user(family, enis, kernel)
 
 
+def configured_value(path: str) -> str | None:
+    """What the host's own files set the sysctl to at boot."""
+    return _configured().get(path, (None, None))[1]
+
+
 def _forwarding_user(family: str, enis: Collection[str], kernel: KernelState) -> str | None:
     """Bridges of podman, Docker and libvirt, tunnels and other plugins' veths all have an address or a route."""
     with Netlink() as channel:

@@ -18,7 +18,7 @@ from .. import agent_units, entry_points, holder_units, operations, ownership, r
 from ..cni import registry
 from ..metadata_filter import units as metadata_filter
 from ..operations import RunCommand
-from . import first_release
+from . import first_release, second_release
 
 
 def upgrade(run: RunCommand, wanted: releases.Release, core: Path, libraries: Path | None, client: str) -> None:
@@ -32,6 +32,7 @@ def upgrade(run: RunCommand, wanted: releases.Release, core: Path, libraries: Pa
     with releases.unpacked(wanted, core, libraries) as release, lock:
         operations.apply(registry.from_installed_conflists())
         _replace_metadata_filter(run, session)
+        second_release.note_forwarding(session.last_known())
         write_atomically(paths.UPGRADING, b"")  # from here on, the manifest no longer tells
         releases.make_current(release)
         _add_port_holder(run)

@@ -41,6 +41,18 @@ def addresses_for(snapshot: PoolSnapshot, wanted: LeaseRequest) -> tuple[str, ..
     return tuple(by_family[family] for family in settings.ip_families)
 
 
+def as_before(snapshot: PoolSnapshot, wanted: LeaseRequest) -> tuple[str, ...]:
+    """The same for a container's former addresses. Nothing if one is gone, or is where the pool wants no new lease."""
+    blocks = [snapshot.node.block_of(address) for address in wanted.chosen]
+    for block in blocks:
+        if block is None or block.eni in snapshot.misplaced or (block.family == IPV4 and not snapshot.fits(block)):
+            return ()
+    try:
+        return addresses_for(snapshot, wanted) if blocks else ()
+    except (InvalidInput, NoAddress):
+        return ()
+
+
 def _check_free(snapshot: PoolSnapshot, address: str) -> None:
     node = snapshot.node
     if address in node.holders:

@@ -52,6 +52,8 @@ def lease(node: NodeState, settings: Settings, wanted: LeaseRequest, now: float)
     if held is not None:
         return _renew(node, settings, wanted, held, now)
     _check_families(settings, wanted)
+    if wanted.former and (kept := _with_former(node, settings, wanted, now)):
+        return kept
     if wanted.had_last:
         node = replace(node, cooling=without(node.cooling, *wanted.had_last))
     snapshot = PoolSnapshot(node, settings, now, wanted.pool)
@@ -105,6 +107,19 @@ def give_up(node: NodeState, owner: Owner) -> NodeState:
         if str(owner) in pool.waiting:
             node = node.with_pool(name, waiting=without(pool.waiting, str(owner)))
     return node
+
+
+def _with_former(
+    node: NodeState, settings: Settings, wanted: LeaseRequest, now: float
+) -> tuple[NodeState, Lease] | None:
+    """A restart takes nothing from the ready addresses, so it is no demand either."""
+    former = tuple(address for address in wanted.former if family_of(address) in settings.ip_families)
+    snapshot = PoolSnapshot(replace(node, cooling=without(node.cooling, *former)), settings, now, wanted.pool)
+    addresses = choice.as_before(snapshot, replace(wanted, chosen=former))
+    if not addresses or not snapshot.pool.allows_another_lease(len(snapshot.leases)):
+        return None
+    granted = wanted.granted(addresses, now)
+    return replace(snapshot.node, leases={**node.leases, granted.address: granted}), granted
 
 
 def _may_wait(snapshot: PoolSnapshot, wanted: LeaseRequest, refusal: NoAddress, until: float) -> bool:

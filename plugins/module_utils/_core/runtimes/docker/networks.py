@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import fcntl
+import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from ... import paths
@@ -13,6 +14,8 @@ from .protocol import ANY_ADDRESS, DRIVER, NETWORK_OPTION
 
 _LOCK = paths.RUN_DIR / "docker-networks.lock"
 _CREATED = paths.STATE_DIR / "docker-has-networks"
+_IDS = paths.STATE_DIR / "docker-network-ids"  # an empty file for each network of our driver
+_CREATION_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
@@ -23,11 +26,11 @@ class Network:
     is_ours: bool  # and not a user's own network with our driver
 
 
-def networks() -> list[Network]:
+def networks(*, prompt: bool = False) -> list[Network]:
     if not engine.running_pid():
         return []
     found = []
-    for each in engine.call("GET", "/networks"):
+    for each in engine.call("GET", "/networks", prompt=prompt):
         is_ours = each["Driver"] == DRIVER and each["IPAM"]["Driver"] == DRIVER
         found.append(Network(each["Id"], each["Name"], each["Driver"], is_ours))
     return found
@@ -40,8 +43,40 @@ def was_created() -> bool:
 
 def containers_on(network: Network) -> list[str]:
     """Their names."""
-    found = engine.call("GET", f"/networks/{network.id}")["Containers"] or {}
-    return [each["Name"] for each in found.values()]
+    return list(engine.names_on(network.id).values())
+
+
+def count_of_our_driver(names_or_ids: Collection[str]) -> int:
+    ours = [each for each in networks(prompt=True) if each.driver == DRIVER]
+    return sum(any(each.name == key or each.id.startswith(key) for key in names_or_ids) for each in ours)
+
+
+def is_the_only_one(network_id: str) -> bool:
+    """Of our driver. This is known even while Docker starts, and answers nothing."""
+    return [path.name for path in _IDS.glob("*")] == [network_id]
+
+
+def note(network_id: str) -> None:
+    if network_id:
+        _IDS.mkdir(exist_ok=True)
+        (_IDS / network_id).touch()
+
+
+def forget(network_id: str) -> None:
+    if network_id:
+        (_IDS / network_id).unlink(missing_ok=True)
+
+
+def note_all() -> None:
+    """Docker does not repeat a call that the agent has missed."""
+    listed = {each.id for each in networks() if each.driver == DRIVER}
+    noted = {path.name: path for path in _IDS.glob("*")}
+    for network_id in listed - noted.keys():
+        note(network_id)
+    for network_id in noted.keys() - listed:
+        with suppress(FileNotFoundError):
+            if time.time() > noted[network_id].stat().st_mtime + _CREATION_SECONDS:
+                forget(network_id)
 
 
 def create_missing(names: Callable[[], Collection[str]]) -> list[str]:

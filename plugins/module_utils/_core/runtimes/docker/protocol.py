@@ -14,10 +14,14 @@ from ...pool.option_types import parse_chosen_addresses
 from . import ports
 
 DRIVER = "vpcnet"
+ACTIVATE = "Plugin.Activate"
 # Docker takes --ip only on a network with a subnet. This one admits whatever CIDRs the VPC has or gains.
 ANY_ADDRESS = "0.0.0.0/0"
 # An option of our IPAM driver. Its value becomes the pool's id, since no call of Docker's names the network.
 NETWORK_OPTION = "vpcnet.network"
+
+# An endpoint's option. Docker 26 forgets a stopped container's MAC when that is connected again, but keeps this.
+MAC_OPTION = "vpcnet.mac"
 
 _GATEWAY_KEY = "com.docker.network.gateway"
 _DOCKERS_OWN = "com.docker."
@@ -25,7 +29,7 @@ _VIA_GATEWAY, _ON_LINK = 0, 1
 _STAND_INS = range(order("169.254.2.0"), order("169.254.128.0"))  # link-local, and clear of AWS's own services
 _OWN_NETWORK = f"use the network {DRIVER}, or create yours with --driver {DRIVER} --ipam-driver null"
 _FIXED_ANSWERS: dict[str, dict[str, Any]] = {
-    "Plugin.Activate": {"Implements": ["NetworkDriver", "IpamDriver"]},
+    ACTIVATE: {"Implements": ["NetworkDriver", "IpamDriver"]},
     "NetworkDriver.GetCapabilities": {"Scope": "local", "ConnectivityScope": "global"},
     "NetworkDriver.DiscoverNew": {},
     "NetworkDriver.DiscoverDelete": {},
@@ -49,8 +53,13 @@ class Answered:
 
 
 @dataclass(frozen=True)
+class CreateNetwork:
+    network: str  # its id
+
+
+@dataclass(frozen=True)
 class DeleteNetwork:
-    pass
+    network: str
 
 
 @dataclass(frozen=True)
@@ -69,12 +78,15 @@ class CreateEndpoint:
     endpoint: str
     address: str  # from RequestAddress; empty on a network without an IPAM driver
     mac: str
+    network: str = ""  # its id
+    kept_mac: str = ""  # for one that Docker gives none
 
 
 @dataclass(frozen=True)
 class Join:
     endpoint: str
     namespace: str  # its path, where it is yet to appear
+    network: str = ""
 
 
 @dataclass(frozen=True)
@@ -89,7 +101,15 @@ class DeleteEndpoint:
 
 
 Request = Union[
-    Answered, DeleteNetwork, RequestAddress, ReleaseAddress, CreateEndpoint, Join, PublishPorts, DeleteEndpoint
+    Answered,
+    CreateNetwork,
+    DeleteNetwork,
+    RequestAddress,
+    ReleaseAddress,
+    CreateEndpoint,
+    Join,
+    PublishPorts,
+    DeleteEndpoint,
 ]
 
 
@@ -163,16 +183,16 @@ def _of_ipam(verb: str, body: Mapping[str, Any], gateway: str) -> Request | None
 def _of_network(verb: str, body: Mapping[str, Any]) -> Request | None:
     if verb == "CreateNetwork":
         _check_network(body)
-        return Answered({})
+        return CreateNetwork(_network_id(body))
     if verb == "DeleteNetwork":
-        return DeleteNetwork()
+        return DeleteNetwork(_network_id(body))
     if verb == "CreateEndpoint":
         return _endpoint(body)
     if verb == "Join":
         path = field(body, "SandboxKey", str)
         if not (path.startswith("/") and path.isprintable()):
             raise InvalidInput(f"SandboxKey is {path!r:.60}: it must be the path of a network namespace")
-        return Join(identifier(body, "EndpointID"), path)
+        return Join(identifier(body, "EndpointID"), path, _network_id(body))
     if verb == "ProgramExternalConnectivity":
         return PublishPorts(identifier(body, "EndpointID"), ports.parse(body))
     if verb == "RevokeExternalConnectivity":
@@ -207,9 +227,15 @@ def _check_network(body: Mapping[str, Any]) -> None:
 def _endpoint(body: Mapping[str, Any]) -> CreateEndpoint:
     interface = field(body, "Interface", dict)
     for name in field(body, "Options", dict):
-        if not name.startswith(_DOCKERS_OWN):
+        if not name.startswith(_DOCKERS_OWN) and name != MAC_OPTION:
             raise InvalidInput(f"the driver {DRIVER} has no option {name!r:.60}: leave it out; --ip chooses an address")
-    return CreateEndpoint(identifier(body, "EndpointID"), _address(interface), field(interface, "MacAddress", str))
+    mac, network = field(interface, "MacAddress", str), _network_id(body)
+    kept_mac = field(field(body, "Options", dict), MAC_OPTION, str)
+    return CreateEndpoint(identifier(body, "EndpointID"), _address(interface), mac, network, kept_mac)
+
+
+def _network_id(body: Mapping[str, Any]) -> str:
+    return identifier(body, "NetworkID") if body.get("NetworkID") else ""
 
 
 def _address(holder: Mapping[str, Any]) -> str:

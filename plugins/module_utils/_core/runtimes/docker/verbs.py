@@ -8,16 +8,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 
-from ...datapath.model import GATEWAY, GATEWAYS, loose_end_of
-from ...errors import InvalidInput, NotAttached, NotReady
-from ...ip_addresses import IPV4, IPV6
+from ...datapath.model import GATEWAY
+from ...errors import InvalidInput, NotAttached, NotReady, VpcnetError
 from ...node import networks
 from ...node.attachments import AttachRequest
 from ...pool.model import ANY_ETH, Lease, Owner
 from .. import record
-from ..starts import Start, Starts
-from . import ports, protocol, tuning
+from ..starts import STORE_NOT_READY, Start, Starts
+from . import forward_policy, joining, names, ports, protocol, pruning, tuning
+from . import networks as in_docker
+from .askers import Askers
 from .calls import Call
 
 _RESERVATION = "docker-reservation-"
@@ -28,10 +30,13 @@ class DockerVerbs:
         self.deleted_networks = 0
         self._starts = starts
         self._attachments = starts.attachments
+        self._askers = Askers()
 
     def __call__(self, call: Call) -> None:
         request = protocol.parse_request(call.method, call.body, GATEWAY)
         if isinstance(request, protocol.Answered):
+            if call.method == protocol.ACTIVATE:
+                self._greet()
             call.reply(request.answer)
         elif isinstance(request, protocol.RequestAddress):
             self._reserve(call, request)
@@ -42,11 +47,20 @@ class DockerVerbs:
         else:
             if isinstance(request, protocol.PublishPorts):
                 self._publish(request)
+            elif isinstance(request, protocol.CreateNetwork):
+                in_docker.note(request.network)
             elif isinstance(request, protocol.DeleteNetwork):
+                in_docker.forget(request.network)
+                pruning.hold_up(request.network)
                 self.deleted_networks += 1
             else:
                 self._end(request)
             call.reply({})
+
+    def _greet(self) -> None:
+        """A daemon that has a network of ours calls this before it starts any container."""
+        with suppress(VpcnetError):  # the agent's watch tries again, and reports it
+            forward_policy.settle(self._starts.current(), open_firewall=self._starts.settings().open_firewall)
 
     def _reserve(self, call: Call, request: protocol.RequestAddress) -> None:
         with self._starts.counted(call.caller) as start:
@@ -58,6 +72,7 @@ class DockerVerbs:
                 owner,
                 tuning=network.tuning,
                 chosen=chosen,
+                predecessors=() if chosen else self._predecessors(request.network),
                 only_reserved=True,
                 runtime_moves_link=True,
                 pool=network.pool,
@@ -81,20 +96,24 @@ class DockerVerbs:
         name = held.owner.network if held else _default_network()
         if self._lease_of(request.endpoint):
             raise InvalidInput(f"the endpoint {request.endpoint} exists already: delete it first")
-        network = networks.from_registry(name, mac=request.mac)
+        network = networks.from_registry(name, mac=request.mac or request.kept_mac)
         owner = Owner(request.endpoint, network.name, ANY_ETH)
-        wanted = AttachRequest(owner, tuning=network.tuning, runtime_moves_link=True, pool=network.pool)
+        earlier = () if held else self._predecessors(request.network)
+        wanted = AttachRequest(
+            owner, tuning=network.tuning, predecessors=earlier, runtime_moves_link=True, pool=network.pool
+        )
         with self._attachments.attempt(wanted) as attempt:
             lease = self._attachments.take_over(attempt, held) if held else start.reserve(attempt)
             made = self._attachments.connect(attempt, lease, None)
             call.reply(protocol.endpoint_result(request, lease.addresses, made.container_end.mac))
 
     def _join(self, call: Call, request: protocol.Join) -> None:
-        lease, node = self._required_lease(request.endpoint), self._starts.store.read()
+        lease, node = self._required_lease(request.endpoint), self._starts.current()
+        if node is None:
+            raise NotReady(STORE_NOT_READY)
         tuning.follow(lease, request.namespace)
-        ipv6_gateway = GATEWAYS[IPV6] if IPV6 in lease.families else ""
-        vpc_cidrs = node.identity.vpc_cidrs if node and IPV4 in lease.families else ()
-        call.reply(protocol.join_result(loose_end_of(lease.link), GATEWAY, ipv6_gateway, vpc_cidrs))
+        names.learn_meanwhile(self._starts.store, request.network)
+        call.reply(joining.answer(request, lease, node))
 
     def _publish(self, request: protocol.PublishPorts) -> None:
         if request.ports:
@@ -111,6 +130,9 @@ class DockerVerbs:
         if lease:
             self._attachments.detach(lease.owner)
             self._starts.wake()
+
+    def _predecessors(self, network: str) -> tuple[str, ...]:
+        return self._askers.predecessors(network, self._attachments.departed.cooling())
 
     def _reservation_of(self, address: str) -> Lease | None:
         for lease in self._leases():
@@ -135,6 +157,6 @@ class DockerVerbs:
 
 
 def _default_network() -> str:
-    if names := record.read().docker:
-        return names[0]
+    if recorded := record.read().docker:
+        return recorded[0]
     raise InvalidInput("Docker is not among this node's runtimes: add it to vpcnet_runtimes, and run vpcnet.cni.site")

@@ -1,0 +1,242 @@
+"""A container with several networks answers by the link that each request came in on."""
+
+import json
+from contextlib import contextmanager
+
+import pytest
+from integration.nodes import START, STOP, fetch, running
+from integration.runtimes.workloads import SERVER, fetched_by
+from integration.tiers import first_of
+from vpclab.testing import wait_until
+from vpclab.testing.node import IMAGE
+
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.ip_addresses import with_port
+
+LAB = {"system": "debian13"}
+SETTINGS = {"warm_ip_target": 6, "use_primary_eni": False, "ip_families": ["ipv4", "ipv6"]}
+PORTS = ["-p", "8200:80", "-p", "8200:53/udp"]
+# Its socket has no address, so the kernel chooses the source of each answer.
+UDP_SERVER = """
+import socket
+with socket.socket(socket.AF_INET6, socket.SOCK_DGRAM) as server:
+    server.bind(("::", 53))
+    print("listening", flush=True)
+    while True:
+        request, peer = server.recvfrom(9000)
+        server.sendto(peer[0].removeprefix("::ffff:").encode(), peer)
+"""
+UDP_CLIENT = """
+import socket, sys
+with socket.socket(socket.AF_INET6 if ":" in sys.argv[1] else socket.AF_INET, socket.SOCK_DGRAM) as client:
+    client.settimeout(1)
+    client.connect((sys.argv[1], int(sys.argv[2])))
+    client.send(b"who")
+    print(client.recv(99).decode())
+"""
+BRIDGE_FOR_CNI = {
+    "cniVersion": "1.0.0",
+    "name": "bridged",
+    "plugins": [
+        {
+            "type": "bridge",
+            "bridge": "cni7",
+            "isGateway": True,
+            "ipMasq": True,
+            "ipam": {"type": "host-local", "subnet": "172.29.0.0/24", "routes": [{"dst": "0.0.0.0/0"}]},
+        },
+        {"type": "portmap", "capabilities": {"portMappings": True}},
+    ],
+}
+
+
+@pytest.fixture(scope="module")
+def nodes(boot_shared):
+    """nodes(system) has Docker and podman, each with bridges whose names sort before and after ours."""
+    booted = {}
+
+    def node_of(system):
+        if system not in booted:
+            booted[system] = node = boot_shared(on={"os": system}, **SETTINGS)
+            if system == "debian12":
+                node.install_docker()
+                node.sh("systemctl start docker && /usr/local/libexec/lab/image-archive | docker load")
+                variables = {"vpcnet_networks": [{"name": "front"}, {"name": "back"}]}
+                node.play([{"ansible.builtin.import_role": {"name": "vpcnet.cni.cni"}}], vars=variables)
+            else:
+                for name in ("front", "back"):
+                    node.sh(f"docker network create --driver vpcnet --ipam-driver null {name}")
+                    node.sh(f"podman network create --driver vpcnet {name}")
+            wait_until(lambda: node.succeeds("docker network inspect vpcnet"))
+            node.sh("docker network create --ipv6 --subnet fd00:7::/64 shop && docker network create yard")
+            node.sh("podman network create shop")
+            for bridge in ("podman+", "cni-podman+"):  # Docker's policy would cut them off
+                node.sh(f"iptables -A FORWARD -i {bridge} -j ACCEPT; iptables -A FORWARD -o {bridge} -j ACCEPT")
+        return booted[system]
+
+    return node_of
+
+
+@contextmanager
+def server(node, engine, first, *later, name="web", options=PORTS):
+    """On the networks `first` from its start, and on those in `later` once it runs."""
+    try:
+        node.sh([engine, "create", "--name", name, "--network", first[0], *options, IMAGE, *SERVER])
+        for network in first[1:]:
+            node.sh([engine, "network", "connect", network, name])
+        node.sh([engine, "start", name])
+        for network in later:
+            node.sh([engine, "network", "connect", network, name])
+        with running(node.inspect(engine, name, first[0]), ["python3", "-IS", "-c", UDP_SERVER]):
+            yield
+    finally:
+        node.sh([engine, "rm", "--force", *["--time=0"] * (engine == "podman"), name])
+
+
+def seen_by(caller, address, tcp_port=80, udp_port=53):
+    """The caller's address as the server sees it, over TCP and over UDP."""
+    over_udp = caller.run(["python3", "-IS", "-c", UDP_CLIENT, address, udp_port]).stdout.strip()
+    return fetch(caller, f"{with_port(address, tcp_port)}/cgi-bin/peer", 2), over_udp
+
+
+def answers_everywhere(lab, node, *, has_ports=True):
+    """From within the VPC and from beyond it, on its ports and on each of its addresses."""
+    leases = node.status()["leases"]
+    assert leases
+    if has_ports:
+        assert seen_by(lab, node.address, 8200, 8200) == ("10.0.0.1",) * 2
+        assert all(seen_by(node, "127.0.0.1", 8200, 8200))
+    for lease in leases:
+        ipv4, ipv6 = lease["addresses"]
+        assert seen_by(lab, ipv4) == ("10.0.0.1",) * 2
+        assert all(seen_by(node, ipv4)) and all(seen_by(lab.outside, ipv6))
+    return True
+
+
+def doctor(node, *name):
+    return json.loads(node.run(["vpcnet", "doctor", "--json", *name]).stdout)
+
+
+@pytest.mark.parametrize(
+    ("system", "engine", "first", "later"),
+    first_of(
+        [
+            ("debian13", "docker", "shop vpcnet", ""),
+            ("debian13", "docker", "front back", ""),
+            ("debian13", "podman", "vpcnet", "shop"),
+            ("debian13", "docker", "vpcnet yard", ""),
+            ("debian13", "docker", "vpcnet", "shop"),
+            ("debian13", "docker", "bridge", "vpcnet"),
+            ("debian13", "docker", "vpcnet", "front back"),
+            ("debian13", "docker", "shop front vpcnet", ""),
+            ("debian13", "podman", "shop vpcnet", ""),
+            ("debian13", "podman", "shop", "vpcnet"),
+            ("debian13", "podman", "front back", ""),
+            ("debian12", "docker", "shop vpcnet", ""),
+            ("debian12", "docker", "vpcnet", "bridge"),
+            ("debian12", "docker", "front back", ""),
+            ("debian12", "docker", "vpcnet shop", "front"),
+            ("debian12", "podman", "vpcnet", "shop"),
+            ("debian12", "podman", "shop", "vpcnet"),
+            ("debian12", "podman", "front back", ""),
+        ],
+        3,
+    ),
+)
+def test_it_answers_on_its_ports_and_addresses(lab, nodes, system, engine, first, later):
+    node = nodes(system)
+    with server(node, engine, first.split(), *later.split()):
+        wait_until(lambda: answers_everywhere(lab, node), 10)
+        if engine == "docker":
+            ours = [lease["address"] for lease in node.status()["leases"]]
+            with lab.serving_peer(8300):
+                assert fetched_by(node, ours[0], "10.0.0.1:8300") in ours
+        assert doctor(node, "web")["passed"]
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("system", ["debian13", "debian12"])
+@pytest.mark.parametrize("engine", ["docker", "podman"])
+@pytest.mark.parametrize(("gone", "kept"), [("front", "back"), ("back", "front"), ("shop", "front")])
+def test_it_survives_the_loss_of_either_network_and_keeps_nothing_of_it(lab, nodes, system, engine, gone, kept):
+    node = nodes(system)
+    with server(node, engine, sorted([gone, kept])):
+        wait_until(lambda: answers_everywhere(lab, node), 10)
+        node.sh([engine, "network", "disconnect", gone, "web"])
+        left = node.inspect(engine, "web", kept)
+        wait_until(lambda: answers_everywhere(lab, node), 10)
+        assert left.ping(lab.outside_address)
+        wait_until(lambda: "vpcnet" not in left.sh("nft list tables") and "proto 86" not in left.sh("ip rule"))
+        node.sh([engine, "network", "connect", gone, "web"])
+        wait_until(lambda: answers_everywhere(lab, node), 10)
+        assert doctor(node)["passed"]
+
+
+def test_a_compose_service_on_two_of_our_networks_finds_the_services_of_both(nodes):
+    node = nodes("debian13")
+    command = [word.replace("$", "$$") for word in SERVER]
+    joined = {"proxy": ["front"], "app": ["front", "back"], "db": ["back"]}
+    services = {
+        name: {"image": IMAGE, "command": command, "hostname": name, "networks": on} for name, on in joined.items()
+    }
+    ours = {"driver": "vpcnet", "ipam": {"driver": "null"}}
+    node.put("/srv/site/compose.yaml", {"services": services, "networks": {"front": ours, "back": ours}})
+    try:
+        node.sh("cd /srv/site && docker compose up --detach")
+        for caller, name in (("app", "proxy"), ("app", "db"), ("db", "app"), ("proxy", "app")):
+            get = ["docker", "exec", f"site-{caller}-1", "wget", "-qO-", "-T3", name]
+            wait_until(lambda get=get, name=name: node.run(get).stdout.strip() == name, 10)
+    finally:
+        node.sh("cd /srv/site && docker compose down --timeout 0")
+
+
+@pytest.mark.extended
+def test_a_first_process_calls_the_vpc_from_its_own_address(lab, nodes):
+    node = nodes("debian13")
+    with lab.serving_peer(8300):
+        seen = node.sh(f"docker run --rm --network shop --network vpcnet {IMAGE} wget -qO- 10.0.0.1:8300")
+    assert seen.startswith("10.0.") and seen != node.address
+
+
+@pytest.mark.extended
+def test_the_doctor_sees_what_an_absent_agent_has_left_undone_and_the_next_does_it(lab, nodes):
+    node = nodes("debian13")
+    with server(node, "podman", ["vpcnet"]):
+        try:
+            node.sh(f"{STOP}; podman network connect shop web")
+            reports = doctor(node), doctor(node, "web")
+        finally:
+            node.sh(START)
+        assert all("may answer by the wrong one" in json.dumps(report) for report in reports)
+        wait_until(lambda: answers_everywhere(lab, node), 10)
+        node.inspect("podman", "web").sh("ip rule del priority 32001; ip rule del priority 32001")
+        wait_until(lambda: doctor(node)["passed"] and answers_everywhere(lab, node), 20)
+
+
+@pytest.mark.extended
+def test_a_bridge_within_the_container_keeps_its_traffic(lab, nodes):
+    node = nodes("debian13")
+    with server(node, "docker", ["shop", "vpcnet"]):
+        wait_until(lambda: answers_everywhere(lab, node), 10)
+        web = node.inspect("docker", "web")
+        web.sh("ip link add inner up type bridge && ip address add 172.31.0.1/24 dev inner")
+        assert "dev inner" in web.sh(f"ip route get 172.31.0.2 from {web.address}")
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("ours_first", [True, False])
+def test_under_bare_cni_and_a_strict_source_check(lab, boot, ours_first):
+    node = boot(**SETTINGS)
+    node.sh("systemctl stop docker.socket docker; iptables -P FORWARD ACCEPT")
+    node.sh("ip netns add both && ip netns exec both sysctl -qw net.ipv4.conf.all.rp_filter=1")
+    mappings = [{"hostPort": 8200, "containerPort": 53, "protocol": "udp"}]
+    bridge = {"config": BRIDGE_FOR_CNI, "extra": {"runtimeConfig": {"portMappings": mappings}}}
+    added = [
+        node.add("both", netns="/run/netns/both", ifname=f"eth{number}", **options)
+        for number, options in enumerate([{}, bridge] if ours_first else [bridge, {}])
+    ]
+    ours = added[0 if ours_first else 1]
+    with running(ours, ["python3", "-IS", "-c", UDP_SERVER]):
+        for address, port in ((node.address, 8200), (ours.address, 53)):
+            ask = ["python3", "-IS", "-c", UDP_CLIENT, address, port]
+            wait_until(lambda ask=ask: lab.run(ask).stdout.strip() == "10.0.0.1", 10)
+    assert lab.ping(ours) and doctor(node)["passed"]
