@@ -143,7 +143,7 @@ def test_every_variable_that_is_used_or_written_about_is_declared():
     pages = [page for page in ROOT.glob("docs/*/*.md") if page.name != "metrics.md"]
     texts = [path.read_text() for path in (*pages, *(path for pattern in patterns for path in ROOT.glob(pattern)))]
     used = {name for text in texts for name in re.findall(r"(?<![\w.])vpcnet_[a-z_]*[a-z]\b", text)}
-    assert used - {"vpcnet_core", "vpcnet_modules", "vpcnet_ports"} <= set(_variables.specs())
+    assert used - {"vpcnet_core", "vpcnet_modules", "vpcnet_ports", "vpcnet_replies"} <= set(_variables.specs())
 
 
 def test_every_playbook_is_described():
