@@ -50,8 +50,9 @@ class Twin:
         files = runtime.files(scenario) | firewalls.files(scenario, runtime.admin_chain) | _KEEP_THE_ROUTE
         if self.is_ours:
             files[SETTINGS] = settings_file(
-                warm_ip_target=6,
-                max_addresses=8,
+                warm_ip_target=1,
+                minimum_ip_target=8,
+                cooldown=30,
                 ip_families=[f"ipv{family}" for family in scenario.families],
                 use_primary_eni=scenario.eni == "primary-eni",
                 open_firewall=scenario.firewall != "no-firewall",
