@@ -69,7 +69,9 @@ class Oracle:
         if not is_bridged and (probe.begun == "now" or probe.protocol == "udp"):
             # A bridge stays broken after a flush, but our network mends itself.
             return at_first
-        if is_bridged and self.moment.endswith(RULESET_EVENTS) and (probe.begun != "now" or self._has_lost_rules):
-            # What a bridge still carries without its rules is chance: it depends on who else tracks connections.
+        # What becomes of a bridge's traffic while it has no rules depends on whether anybody else tracks connections.
+        if is_bridged and probe.begun != "now" and self.moment.endswith(("reboot", *RULESET_EVENTS)):
+            return None
+        if is_bridged and self.moment.endswith(RULESET_EVENTS) and self._has_lost_rules:
             return None
         return at_first if probe in self.now and self.now[probe].answerer == at_first else None
