@@ -115,3 +115,18 @@ def test_a_port_and_its_udp_flow_follow_a_container_between_a_bridge_and_us(lab,
     finally:
         dns.stop()
         node.sh("docker network rm other")
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("engine", BRIDGES)
+def test_a_container_on_two_of_our_networks_keeps_its_port_when_it_leaves_either(lab, node, engine):
+    node.sh([engine, "network", "create", "--driver=vpcnet", *["--ipam-driver=null"] * (engine == "docker"), "back"])
+    web = getattr(node, f"{engine}_run")(options=["-p", "8080:80"], command=SERVER)
+    try:
+        for joined, left in (("back", "vpcnet"), ("vpcnet", "back")):
+            node.sh(f"{engine} network connect {joined} {web.name}; {engine} network disconnect {left} {web.name}")
+            wait_until(lambda: peer_seen(lab, f"{node.address}:8080") == "10.0.0.1", 20)
+            assert is_held(node, 8080) and is_held(node, 8080, address="::")
+    finally:
+        web.stop()
+        node.sh(f"{engine} network rm back")
