@@ -14,7 +14,7 @@ FORWARDING = "cat /proc/sys/net/ipv4/ip_forward"
 
 
 def table(host):
-    (rule,) = [each for each in json.loads(host.sh("ip -json -N rule")) if each.get("src") == "10.0.0.20"]
+    (rule,) = json.loads(host.sh("ip -json -N rule show from 10.0.0.20 priority 1536"))
     return int(rule["table"])
 
 
@@ -30,7 +30,8 @@ def remove():
 def test_a_free_table_has_the_number_that_aws_node_would_give(host):
     assert (host.repair(), table(host), host.drift()) == ([], 2, [])
     assert json.loads((host.folder / "routing.json").read_text())["tables"] == [
-        {"network_card": 0, "device": 1, "table": 2}
+        {"network_card": 0, "device": 0, "table": 8600},
+        {"network_card": 0, "device": 1, "table": 2},
     ]
 
 

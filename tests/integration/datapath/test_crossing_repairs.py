@@ -60,7 +60,7 @@ def test_a_rule_that_the_kernel_refuses_withholds_its_block_and_no_other(host, m
     real = routes.add
 
     def refusing(channel, entry, purpose, **options):
-        if getattr(entry, "source", "") == "10.0.0.20/32":
+        if getattr(entry, "source", "") == "10.0.0.20/32" and entry.priority == 1536:
             raise KernelError(f"cannot {purpose}")
         real(channel, entry, purpose, **options)
 

@@ -38,7 +38,7 @@ def test_a_pod_with_calicos_link_name_has_all_that_any_container_has(lab, boot):
 
     configure(node, use_primary_eni=False, open_firewall=True, mark_mask=0x1F000000)
     settle(node)
-    assert masks(node) == {"0x1f000000"} and "0x1f000000" in node.sh("nft list table ip vpcnet")
+    assert masks(node) == {"0x1f000000"} and "| 0x1c000000" in node.sh("nft list table ip vpcnet")
     assert add_pod(node, "db").veth.startswith("vpcn-")
     assert fetch(web, lab.outside_address) == node.address
     web.stop()

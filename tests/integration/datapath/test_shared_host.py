@@ -11,7 +11,7 @@ ROUTING = "ip -4 rule; ip -4 route show table all"
 
 
 def table_of(node, address):
-    (rule,) = [rule for rule in node.json("ip -json rule") if rule.get("src") == address]
+    (rule,) = node.json(f"ip -json rule show from {address} priority 1536")
     return rule["table"]
 
 

@@ -10,6 +10,7 @@ from unit.datapath.fake_kernel import repaired
 from unit.datapath.nodes import two_enis
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core import programs
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.firewall import CHAINS
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.linux import nftables
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import KernelError
 
@@ -39,7 +40,7 @@ def install_alone(table):
 
 
 def is_intact(table):
-    return nftables.digests(table.name).get(table.family) == table.digests
+    return nftables.digests().get(table.family) == table.digests
 
 
 def handles(table):
@@ -65,10 +66,11 @@ def drawn_edit(draw, table):
         f"replace rule {place} handle {handle} counter {rule}",
         f"add chain {table.full_name} theirs\nadd rule {table.full_name} theirs {foreign_rule}",
         f"flush chain {place}",
-        f"flush chain {place}\ndelete chain {place}",
         f"flush table {table.full_name}",
         f"delete table {table.full_name}",
     ]
+    if CHAINS.get(chain):  # no rule leads to a base chain
+        edits += [f"flush chain {place}\ndelete chain {place}", f"add chain {place} {{ policy drop; }}"]
     if position and table.rules[position - 1][0] == chain:
         edits.append(f"delete rule {place} handle {handle}\ninsert rule {place} {same_rule}")
     return draw(st.sampled_from(edits))
@@ -85,7 +87,7 @@ def renew_the_handles(table):
 
 
 def add_a_neighbour(table):
-    nft(f"table inet {table.name} {{ chain steer {{ counter; }}; }}")
+    nft(f"table inet vpcnet {{ chain steer {{ counter; }}; }}")
 
 
 @SEEDED
@@ -153,7 +155,7 @@ def test_a_table_with_a_flag_is_read_whole(json_of_tables):
 def test_a_dormant_table_of_ours_is_noticed_and_woken(json_of_tables, table):
     install_alone(table)
     nft(f"add table {table.full_name} {{ flags dormant; }}")
-    assert nftables.digests(table.name) == {table.family: ("",) * len(table.rules)}
+    assert nftables.digests() == {table.family: ("",) * len(table.rules)}
     nftables.install(table)
     assert is_intact(table)
     assert "dormant" not in nft("list ruleset")

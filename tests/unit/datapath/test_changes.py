@@ -32,8 +32,9 @@ def test_an_eni_is_found_by_its_mac_and_a_vlan_on_it_is_passed_over():
 def test_a_new_block_gets_its_rules_and_its_first_container_adds_none():
     grown = with_blocks(repaired(two_enis()), block("10.0.1.16/28", SECOND))
     assert commands(grown.fixes()) == lines("""
-        ip rule add 512: from all to 10.0.1.16/28 lookup main
         ip route add unreachable 10.0.1.16/28 metric 4096
+        ip rule add 512: from all to 10.0.1.16/28 lookup main
+        ip rule add 1534: from 10.0.1.16/28 lookup main suppress_prefixlength 1
         ip rule add 1536: from 10.0.1.16/28 lookup 2
     """)
 
@@ -52,13 +53,15 @@ def test_a_link_that_add_has_not_finished_is_left_to_it():
 
 def test_a_containers_link_is_brought_up_but_a_named_leases_link_is_waited_for():
     both = node(leases=[container("vpcn-a", "10.0.0.7"), named("vm", "10.0.0.8", "tap0")])
-    down = repaired(both).with_link("vpcn-a", up=False).with_link("tap0", up=False).with_kernel(routes=frozenset())
+    down = repaired(both).with_link("vpcn-a", up=False).with_link("tap0", up=False)
+    down = down.with_kernel(routes=frozenset(route for route in down.kernel.routes if route.link == "eth0"))
     assert commands(down.fixes()) == ["ip link set vpcn-a up", "ip route add 10.0.0.7 dev vpcn-a"]
 
 
 def test_a_returned_block_loses_its_rules():
     before = repaired(node([PRIMARY, SECOND], [block("10.0.1.7/32", SECOND)]))
     assert commands(with_blocks(before, block("10.0.1.7/32", SECOND, "returned")).fixes()) == lines("""
+        ip rule del 1534: from 10.0.1.7 lookup main suppress_prefixlength 1
         ip rule del 1536: from 10.0.1.7 lookup 2
         ip rule del 512: from all to 10.0.1.7 lookup main
         ip route del unreachable 10.0.1.7 metric 4096
@@ -68,7 +71,10 @@ def test_a_returned_block_loses_its_rules():
 def test_a_leased_address_of_a_lost_prefix_follows_the_block_that_has_it_now():
     before = node([PRIMARY, SECOND], [block("10.0.1.16/28", PRIMARY, "lost")], [container("vpcn-a", "10.0.1.17")])
     regained = with_blocks(repaired(before), block("10.0.1.17/32", SECOND))
-    assert commands(regained.fixes()) == ["ip rule add 1536: from 10.0.1.17 lookup 2"]
+    assert commands(regained.fixes()) == lines("""
+        ip rule add 1534: from 10.0.1.17 lookup main suppress_prefixlength 1
+        ip rule add 1536: from 10.0.1.17 lookup 2
+    """)
 
 
 def test_a_move_to_another_table_adds_the_new_way_before_it_removes_the_old():
@@ -76,8 +82,8 @@ def test_a_move_to_another_table_adds_the_new_way_before_it_removes_the_old():
     assert commands(crowded.fixes()) == lines("""
         ip route add default via 10.0.0.1 dev eth1 table 8601
         ip rule add 1536: from 10.0.1.5 lookup 8601
-        ip rule add 1024: from all fwmark 0x100/0xf80 lookup 8601
         ip rule add 1536: from 10.0.1.7 lookup 8601
+        ip rule add 1024: from all fwmark 0x100/0xf80 lookup 8601
         ip rule del 1024: from all fwmark 0x100/0xf80 lookup 2
         ip rule del 1536: from 10.0.1.5 lookup 2
         ip rule del 1536: from 10.0.1.7 lookup 2
@@ -98,7 +104,7 @@ def test_a_route_that_is_in_the_way_of_its_successor_goes_first():
 def test_a_container_keeps_its_rules_and_its_table_until_a_read_has_shown_its_block():
     rebuilt_store = repaired(two_enis()).with_pool(enis={PRIMARY.id: PRIMARY}, blocks={})
     kernel = repaired(rebuilt_store).kernel
-    assert {(rule.source, rule.destination) for rule in kernel.rules if not rule.mark} == {
+    assert {(rule.source, rule.destination) for rule in kernel.rules if rule.table and not rule.mark} == {
         ("", "10.0.0.7/32"),
         ("", "10.0.1.7/32"),
         ("10.0.1.7/32", ""),
@@ -111,10 +117,16 @@ def test_ipv6_leaves_with_its_last_block():
     switched_off = repaired(before).with_options(ip_families=["ipv4"]).with_pool(ip_families=("ipv4",))
     assert switched_off.fixes() == []
     assert commands(switched_off.with_pool(blocks={}).fixes()) == lines("""
-        ip -6 rule del 1024: from all fwmark 0x80/0xf80 lookup 1
-        ip -6 rule del 1536: from 2001:db8:0:a:1::/80 lookup 1
+        ip -6 rule del 1024: from all fwmark 0xe00/0xf80 goto 1535
+        ip -6 rule del 1024: from all fwmark 0xf00/0xf80 lookup 8600
+        ip -6 rule del 1533: from all fwmark 0x80/0xf80 goto 1537
+        ip -6 rule del 1533: from all to 2001:db8:0:a::/64 goto 1535
+        ip -6 rule del 1534: from 2001:db8:0:a:1::/80 lookup main suppress_prefixlength 1
+        ip -6 rule del 1535: from all nop
+        ip -6 rule del 1536: from 2001:db8:0:a:1::/80 lookup 8600
+        ip -6 rule del 1537: from all nop
         ip -6 rule del 512: from all to 2001:db8:0:a:1::/80 lookup main
-        ip -6 route del default via fe80:ec2::1 dev eth0 table 1 metric 1024
+        ip -6 route del default via fe80:ec2::1 dev eth0 table 8600 metric 1024
         ip -6 route del unreachable 2001:db8:0:a:1::/80 metric 4096
         nft delete table ip6 vpcnet
     """)

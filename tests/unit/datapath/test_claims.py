@@ -6,7 +6,7 @@ import pytest
 from unit.datapath.fake_kernel import repaired
 from unit.datapath.nodes import PRIMARY, SECOND, THIRD, dual_stack, node, two_enis
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath import firewall
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath import marks
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.model import Claims
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel.routes import Rule
 
@@ -32,7 +32,7 @@ def test_an_eni_takes_its_usual_table_or_the_first_spare_one(others, tables):
 
 
 def test_a_table_that_is_taken_in_one_family_is_avoided_in_both():
-    claims = dual_stack().with_others(tables={("ipv6", 1): True, ("ipv6", 2): True}).claims()
+    claims = dual_stack().with_others(tables={("ipv6", 8600): True, ("ipv6", 2): True}).claims()
     assert [claims.table_of(PRIMARY, "ipv4"), claims.table_of(PRIMARY, "ipv6")] == [254, 8601]
     assert [claims.table_of(SECOND, "ipv4"), claims.table_of(SECOND, "ipv6")] == [8602, 8602]
 
@@ -43,7 +43,7 @@ def test_the_kernels_own_tables_are_never_taken():
 
 
 def test_what_is_recorded_stays_after_a_boot_even_if_the_usual_is_free_again():
-    recorded = Claims({SECOND.place: 8605}, 0x7C)
+    recorded = Claims({PRIMARY.place: 1, SECOND.place: 8605}, 0x7C)
     assert two_enis().with_kernel(claims=recorded).claims() == recorded
 
 
@@ -65,7 +65,7 @@ def test_the_operator_may_give_our_table_a_name():
         pytest.param([by_mark(0x100, 0x100, family="ipv6")], 0xF80, id="unused family"),
         pytest.param([by_mark(0x10100, 0xFFFFFFFF)], 0x7C, id="our rule would catch theirs"),
         pytest.param([by_mark(0x80, 0x80), by_mark(0x4, 0x4)], 0xF8000000, id="two taken"),
-        pytest.param([by_mark(0x80, 0x80), by_mark(0x4, 0x4), by_mark(1 << 27, 1 << 27)], 0x1F000000, id="three"),
+        pytest.param([by_mark(0x80, 0x80), by_mark(0x4, 0x4), by_mark(1 << 31, 1 << 31)], 0x1F000000, id="three"),
     ],
 )
 def test_the_marks_move_only_if_they_would_be_confused_with_somebody_elses(rules, mask):
@@ -81,6 +81,7 @@ def test_the_operators_mask_wins_even_if_it_is_taken():
     assert two_enis(mark_mask="0xf80").with_others(rules=(by_mark(0x100, 0x100),)).claims().mask == 0xF80
 
 
-@pytest.mark.parametrize(("card", "device", "mark"), [(0, 0, 0x80), (0, 30, 0xF80), (0, 31, 0), (0, -1, 0), (1, 1, 0)])
-def test_five_bits_name_devices_0_to_30_of_the_first_card(card, device, mark):
-    assert firewall.mark_of(replace(SECOND, card=card, device=device)) == mark
+def test_devices_1_to_26_of_the_first_card_have_a_mark_each_and_the_others_leave_it_to_the_container():
+    numbers = [marks.of_eni(replace(SECOND, device=device)) for device in range(1, 27)]
+    assert len({*numbers, marks.of_eni(PRIMARY), marks.NODES_WAY, marks.OWN_ENI}) == 29
+    assert marks.of_eni(replace(SECOND, device=27)) == marks.of_eni(replace(SECOND, card=1)) == marks.OWN_ENI

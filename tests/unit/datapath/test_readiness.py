@@ -38,7 +38,7 @@ def test_a_link_without_our_alias_shows_no_lease(link, alias):
         ("ip route add 10.0.1.7 dev vpcn-b", set()),
         ("sysctl net.ipv6.conf.all.forwarding=1", {IPV6_BLOCK}),
         ("ip -6 route add default via fe80:ec2::1 dev eth1 table 2 metric 1024", {IPV6_BLOCK}),
-        ("ip -6 route add default via fe80:ec2::1 dev eth0 table 1 metric 1024", set()),
+        ("ip -6 route add default via fe80:ec2::1 dev eth0 table 8600 metric 1024", set()),
         (f"ip -6 rule add 1536: from {IPV6_BLOCK} lookup 2", {IPV6_BLOCK}),
     ],
 )

@@ -45,6 +45,11 @@ CONFIGURATIONS = {
     "table_and_marks_taken": two_enis().with_others(
         tables={("ipv4", 2): True}, rules=(Rule(2, 2000, mark=0x100, mask=0x100),)
     ),
+    "vpn_before_us": two_enis().with_others(
+        tables={("ipv4", 51820): True},
+        rules=(Rule(254, 510, suppress=0), Rule(51820, 511, mark=51820, mask=0xFFFFFFFF, inverted=True)),
+        by_enis={"ipv4": ("0.0.0.0/0", "10.0.0.0/20", "172.31.0.0/16")},
+    ),
     "lost_block": node(
         [PRIMARY, SECOND],
         [block("10.0.1.16/28", SECOND, "lost"), block("10.0.1.32/28", SECOND, "lost")],

@@ -42,12 +42,18 @@ def route(item):
 
 
 def rule(item):
-    words = [f"{item.priority}:", f"from {_short(item.source) if item.source else 'all'}"]
+    words = [f"{item.priority}:", *(["not"] if item.inverted else [])]
+    words.append(f"from {_short(item.source) if item.source else 'all'}")
     if item.destination:
         words.append(f"to {_short(item.destination)}")
-    if item.mark:
+    if item.mask:
         words.append(f"fwmark {item.mark:#x}/{item.mask:#x}")
-    words.append(f"lookup {'main' if item.table == _MAIN else item.table}")
+    if item.table:
+        words.append(f"lookup {'main' if item.table == _MAIN else item.table}")
+    else:
+        words.append(f"goto {item.goto}" if item.goto else "nop")
+    if item.suppress is not None:
+        words.append(f"suppress_prefixlength {item.suppress}")
     return " ".join(words)
 
 
@@ -56,9 +62,9 @@ def ruleset(table):
     script = table.script()
     name = re.escape(table.full_name)
     chains = []
-    for chain, hook in re.findall(rf"^add chain {name} (\w+) {{ (.*); }}$", script, re.MULTILINE):
+    for chain, hook in re.findall(rf"^add chain {name} (\w+)(?: {{ (.*); }})?$", script, re.MULTILINE):
         rules = re.findall(rf'^add rule {name} {chain} (.*) comment "\w+"$', script, re.MULTILINE)
-        chains += section(f"chain {chain}: {hook}", rules)
+        chains += section(f"chain {chain}: {hook}" if hook else f"chain {chain}", rules)
     return section(f"table {table.full_name}", chains)
 
 

@@ -8,6 +8,7 @@ import random
 import signal
 import threading
 import time
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -94,6 +95,8 @@ class Daemon:
             gc.collect()  # only this makes Python let go of the thousands of freed tuples that it keeps for reuse
         self._starts.stopping.set()
         server.stop(10)
+        with suppress(VpcnetError):  # the next agent tries again, and says why it fails
+            self._repairs.guards.finish()
         self._supervisor.stop(2)
         return int(not self._terminated)
 

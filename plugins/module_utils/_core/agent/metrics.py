@@ -61,7 +61,7 @@ def render(node: NodeState, settings: Settings, add_metrics: AddMetrics, now: fl
     counts = dict(found["counts"])
     capacity = counts.pop("capacity")
     calls, errors = _ec2_calls(node)
-    used = {eni.subnet for eni in node.enis.values() if eni.role != "foreign" and eni.exists}
+    used = {eni.subnet for eni in node.enis.values() if eni.is_ours and eni.exists}
     headroom = [({"subnet": subnet.id}, subnet.free) for subnet in node.subnets.values() if subnet.id in used]
     present = Counter(each.cause for each in problems.problems(placement.take_snapshot(node, settings, now)))
     present["firewall_blocks"] = blockages

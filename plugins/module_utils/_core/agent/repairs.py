@@ -2,7 +2,7 @@
 
 Two of them mend damage, to the routing and to the firewall. They read the store past the agent's shared connection,
 which can be stuck behind a writer. The third follows changes of the pool, and does what is slow or writes the store.
-Others keep published ports in place, other people's firewalls open, and the runtimes' networks there.
+Others keep guards and published ports in place, other people's firewalls open, and the runtimes' networks there.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from .. import retry
+from ..datapath.linux import stray_flows
 from ..datapath.linux.monitor import FirewallMonitor, RoutingMonitor
 from ..errors import KernelError, StoreError, VpcnetError
 from ..node import repair
@@ -24,6 +25,7 @@ from ..runtimes.docker import forward_policy
 from ..runtimes.docker.watch import DockerWatch
 from ..runtimes.starts import Starts
 from .firewall_watch import FirewallWatch
+from .guard_watch import GuardWatch
 from .namespace_watch import NamespaceWatch
 from .network_watch import FileWatch
 
@@ -44,8 +46,10 @@ class Repairs:
         self._datapath = Datapath(session.store)
         self._routing, self._firewall = RoutingMonitor(), FirewallMonitor(self._ports.kernel.port_id)
         self.host_firewall = FirewallWatch(settings, lambda: self._firewall.foreign_changes)
+        self.guards = GuardWatch(starts.current, starts.guards)
         self._node: NodeState | None = None  # the last that the store gave
         self._routine_at = 0.0
+        self._has_seen_firewall = False
         self._mended = threading.Event()
         self._wake = threading.Event()
 
@@ -58,6 +62,7 @@ class Repairs:
             (self._host_firewall_is_due, self._mend_host_firewall, never),
             (self._ports_are_disturbed, self._ports.mend, never),
             (self._ports.needs_tending, self._ports.tend, never),
+            (self.guards.is_due, self.guards.mend, never),
             (self._files.is_due, self._files.mend, never),
             (self._docker.is_due, self._docker.mend, never),
             (forward_policy.PolicyWatch().is_due, self._settle_dockers_policy, never),
@@ -72,7 +77,7 @@ class Repairs:
         return self._node is not None and self._routing.disturbed(self._node)
 
     def _firewall_is_disturbed(self) -> bool:
-        return self._node is not None and self._firewall.disturbed()
+        return self._node is not None and (self._firewall.disturbed() or not self._has_seen_firewall)
 
     def _ports_are_disturbed(self) -> bool:
         before, self._port_changes = self._port_changes, self._firewall.port_changes
@@ -99,7 +104,11 @@ class Repairs:
         _report(made)
 
     def _mend_firewall(self) -> None:
-        _report(repair.mend_firewall(self._read, self._settings()))
+        """Also after a gap that somebody else has ended, by loading a saved rule set, or that no agent saw."""
+        self._has_seen_firewall = True
+        made = repair.mend_firewall(self._read, self._settings())
+        _report(made)
+        stray_flows.forget(made.node, self._settings())
 
     def _mend_host_firewall(self) -> None:
         if self._node is not None:

@@ -224,7 +224,7 @@ RULE_STALE = Rule(
 FIREWALL_DRIFT = Rule(
     "firewall_drift",
     "error",
-    title="Our nftables table is missing or altered",
+    title="Our nftables table or a link's filter is missing or altered",
     remedy=_AGENT_OR_SITE,
 )
 PORT_NOT_HELD = Rule(

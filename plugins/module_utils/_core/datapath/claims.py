@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 
-from ..ip_addresses import IPV6, single
+from ..ip_addresses import single
 from ..kernel.links import Link
 from ..kernel.routes import DEFAULTS, LOCAL_TABLE, Rule
 from ..pool.model import Eni, NodeState
-from . import firewall
+from . import marks
 from .model import MAIN, Claims, KernelState
 
 _RESERVED = frozenset({253, MAIN, LOCAL_TABLE})
 _FIRST_SPARE_TABLE = 8601
 # The later ones avoid the bits of portmap, kube-proxy and Tailscale.
-_MASKS = (firewall.MASK, 0x7C, 0xF8000000, 0x1F000000)
+_MASKS = (marks.MASK, 0x7C, 0xF8000000, 0x1F000000)
 
 
 def choose(node: NodeState, links: Mapping[str, Link], kernel: KernelState, mask: int | None) -> Claims:
@@ -22,18 +22,20 @@ def choose(node: NodeState, links: Mapping[str, Link], kernel: KernelState, mask
     enis = sorted((node.enis[eni_id] for eni_id in links), key=lambda eni: eni.place)
     tables = dict(kernel.claims.tables)
     for eni in enis:
-        if eni.role == "pool" or IPV6 in node.families:
-            tables.pop(eni.place, None)
-            tables[eni.place] = _table(eni, links[eni.id], kernel, set(tables.values()), node.families)
+        tables.pop(eni.place, None)
+        tables[eni.place] = _table(eni, links[eni.id], kernel, set(tables.values()), node.families)
     return Claims(tables, mask or _mask(enis, Claims(tables), kernel, node.families))
 
 
 def _mask(enis: Sequence[Eni], claims: Claims, kernel: KernelState, families: Container[str]) -> int:
     """The first that is free. If none is, the recorded one stays."""
     others = [rule for rule in kernel.others.rules if rule.mark and rule.family in families]
+    tables = {marks.NODES_WAY: MAIN, marks.OWN_ENI: 0}
+    for eni in enis:
+        tables.setdefault(marks.of_eni(eni), claims.tables[eni.place])
     in_use = sorted({rule.mask for rule in kernel.rules if rule.mark})
     for mask in (kernel.claims.mask, *in_use, *_MASKS):
-        if not any(_mark_is_taken(eni, mask, claims, others) for eni in enis):
+        if not any(_mark_is_taken(number, mask, table, others) for number, table in tables.items()):
             return mask
     return kernel.claims.mask
 
@@ -51,6 +53,8 @@ def _table(eni: Eni, link: Link, kernel: KernelState, of_other_enis: set[int], f
     taken |= kernel.others.named_tables - present
     # The usual numbers are aws-node's, which operators know.
     usual = eni.device + 1 if eni.card == 0 else 10000 + 100 * eni.card + eni.device
+    if eni.role == "primary":  # aws-node has none, and people like to use table 1
+        usual = _FIRST_SPARE_TABLE - 1
     recorded = kernel.claims.tables.get(eni.place)
     for table in (recorded, *sorted(present), usual):
         if table is not None and table not in taken:
@@ -61,13 +65,11 @@ def _table(eni: Eni, link: Link, kernel: KernelState, of_other_enis: set[int], f
     return spare
 
 
-def _mark_is_taken(eni: Eni, mask: int, claims: Claims, others: Iterable[Rule]) -> bool:
+def _mark_is_taken(number: int, mask: int, table: int, others: Iterable[Rule]) -> bool:
     """Whether our rule would catch packets that are marked for another's rule, or theirs would catch ours."""
-    mark = firewall.mark_of(eni, mask)
-    if not mark:
-        return False
+    mark = marks.in_bits(number, mask)
     for rule in others:
         overlaps = rule.mark & mask == mark or mark & rule.mask == rule.mark
-        if overlaps and rule.table != claims.table_of(eni, rule.family):
+        if overlaps and rule.table != table:
             return True
     return False

@@ -12,7 +12,7 @@ from ..ip_addresses import IPV4, IPV6, family_of, single
 from ..kernel.links import Link
 from ..kernel.routes import DEFAULTS, MAIN_TABLE, Address, Route, Rule
 from ..pool.model import LINK_PREFIX, Eni, Owner
-from . import firewall
+from . import firewall, marks
 
 GATEWAYS = {IPV4: "169.254.1.1", IPV6: "fe80::1"}  # what a container routes through
 GATEWAY = GATEWAYS[IPV4]
@@ -87,10 +87,10 @@ class Claims:
     """The numbers that we took, of those that all software on a host shares."""
 
     tables: Mapping[tuple[int, int], int] = field(default_factory=dict)  # by network card and device index
-    mask: int = firewall.MASK  # our bits of the packet mark
+    mask: int = marks.MASK  # our bits of the packet mark
 
     def table_of(self, eni: Eni, family: str = IPV4) -> int | None:
-        """For IPv6 even the primary ENI has its own, since the node itself may have no IPv6 route, or another ENI's."""
+        """Where its containers' packets go. With IPv6 the node itself may have no route, or another ENI's."""
         if eni.role == "primary" and family == IPV4:
             return MAIN
         return self.tables.get(eni.place)
@@ -104,6 +104,7 @@ class Others:
     tables: Mapping[tuple[str, int], bool] = field(default_factory=dict)
     named_tables: frozenset[int] = frozenset()
     rules: tuple[Rule, ...] = ()
+    by_enis: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by family, what main routes into the VPC
 
 
 @dataclass(frozen=True)

@@ -10,28 +10,28 @@ from ..kernel.links import Link, by_mac
 from ..kernel.routes import DEFAULTS, Address, Route, Rule
 from ..pool import link_names
 from ..pool.addresses import gateway
-from ..pool.model import Eni, Lease, NodeState
+from ..pool.model import Lease, NodeState
 from ..pool.settings import Settings
-from . import claims, firewall, host_settings
+from . import claims, firewall, host_settings, rule_index
 from .model import (
-    BY_MARK,
     FORWARDING,
-    FROM_POOL,
     GATEWAY,
     IPV6_FORWARDING,
     IPV6_ROUTER,
     LOOPBACK,
     MAIN,
-    TO_POOL,
     USUAL_METRICS,
     Claims,
     Fix,
     KernelState,
     LinkUp,
+    Others,
     Sysctl,
     gateway_on,
     route_to,
 )
+from .rules import Rules
+from .steering import Steering
 
 _LAST_RESORT = 4096
 _Item = Union[Address[str], Route[str], Rule]
@@ -42,10 +42,17 @@ def eni_links(node: NodeState, links: Mapping[str, Link]) -> dict[str, Link]:
     link_of = by_mac(links.values())
     found = {}
     for eni in node.enis.values():
-        is_ours = eni.role != "foreign" and eni.state != "deleted"
-        if is_ours and eni.mac in link_of and eni.subnet in node.subnets and eni.device >= 0:
+        is_placed = eni.state != "deleted" and eni.subnet in node.subnets and eni.device >= 0
+        if eni.is_ours and is_placed and eni.mac in link_of:
             found[eni.id] = link_of[eni.mac]
     return found
+
+
+def every_enis_link(node: NodeState, links: Mapping[str, Link]) -> dict[str, Link]:
+    """Those of other people's ENIs lead into the VPC too."""
+    link_of = by_mac(links.values())
+    foreign = {eni.id: link_of[eni.mac] for eni in node.enis.values() if not eni.is_ours and eni.mac in link_of}
+    return {**eni_links(node, links), **foreign}
 
 
 def claims_of(node: NodeState, settings: Settings, kernel: KernelState) -> Claims:
@@ -118,13 +125,15 @@ def routing_fixes(node: NodeState, settings: Settings, kernel: KernelState) -> l
     if node.primary is None or node.primary.id not in links:
         return []
     claimed = claims_of(node, settings, kernel)
-    wanted = [*_eni_items(node, links, claimed), *_block_items(node, claimed), *_lease_items(node, kernel)]
+    wanted = [*_pool_items(node, links, claimed, kernel.others), *_lease_items(node, kernel)]
+    if _unplaced(node):  # a signpost would lead past the rules that they keep
+        wanted = [item for item in wanted if not _is_signpost(item)]
     present = {*kernel.addresses, *kernel.routes, *kernel.rules}
     missing = [item for item in dict.fromkeys(wanted) if item not in present]
     stale = _stale(node, kernel, set(wanted))
     # No route is ever replaced, since the one in its place may be somebody else's.
     places = {item.place for item in missing if isinstance(item, Route)}
-    in_the_way = [item for item in stale if isinstance(item, Route) and item.place in places]
+    in_the_way = [item for item in stale if _is_signpost(item) or (isinstance(item, Route) and item.place in places)]
     mtu = mtu_of(node, settings, kernel.links)
     found = [Fix(item, remove=True) for item in in_the_way]
     found += [Fix(item) for item in host_settings.wanted(node, kernel, links, mtu)]
@@ -192,55 +201,40 @@ def removals(node: NodeState | None, kernel: KernelState) -> list[Fix]:
 
 def _tables(node: NodeState, settings: Settings, kernel: KernelState, enis: Container[str]) -> list[firewall.Table]:
     """For these ENIs and the primary, without whose link there are none. That of an unused family is empty."""
-    links = eni_links(node, kernel.links)
-    if node.primary is None or node.primary.id not in links:
+    if node.primary is None or node.primary.id not in eni_links(node, kernel.links):
         return []
-    indexes = {eni_id: link.index for eni_id, link in links.items() if eni_id in enis or eni_id == node.primary.id}
+    links = every_enis_link(node, kernel.links)
+    names = {eni_id: link.name for eni_id, link in links.items() if eni_id in enis or eni_id == node.primary.id}
     mask = claims_of(node, settings, kernel).mask
     tables = []
     for family in FAMILIES:
         if family in node.families:
-            tables.append(firewall.table(family, node, settings, indexes, kernel.metadata, mask))
+            steering = Steering(family, node, settings, names, mask).rules()
+            tables.append(firewall.table(family, node, settings, kernel.metadata, steering))
         else:
             tables.append(firewall.Table((), family=family))
     return tables
 
 
-def _eni_items(node: NodeState, links: Mapping[str, Link], claimed: Claims) -> Iterator[_Item]:
-    with_ipv6 = {eni_id for cidr, eni_id in routed(node) if family_of(cidr) == IPV6}
+def _pool_items(node: NodeState, links: Mapping[str, Link], claimed: Claims, others: Others) -> Iterator[_Item]:
+    """The tables come before the rules that lead to them."""
     for eni_id, link in links.items():
-        eni = node.enis[eni_id]
-        if eni.role == "pool":
-            yield Address(link.name, eni.address)
-        yield from _way_out(node, eni, link, claimed, IPV4)
-        # Replies to the node's own IPv6 address leave by the primary ENI, even if that serves no container.
-        if eni_id in with_ipv6 or (eni.role == "primary" and with_ipv6):
-            yield from _way_out(node, eni, link, claimed, IPV6)
-
-
-def _way_out(node: NodeState, eni: Eni, link: Link, claimed: Claims, family: str) -> Iterator[_Item]:
-    """An ENI's default route in one family, and the rules that lead its own address and its mark there."""
-    table = claimed.table_of(eni, family) or MAIN
-    if table != MAIN:
-        router = gateway(node.subnets[eni.subnet].cidr) if family == IPV4 else IPV6_ROUTER
-        yield Route(table, DEFAULTS[family], link.name, router, USUAL_METRICS[family])
-        if family == IPV4:
-            yield Rule(table, FROM_POOL, source=single(eni.address))
-    if mark := firewall.mark_of(eni, claimed.mask):
-        yield Rule(table, BY_MARK, mark=mark, mask=claimed.mask, family=family)
-
-
-def _block_items(node: NodeState, claimed: Claims) -> Iterator[_Item]:
-    """A block's rules are set before any of it is leased, so that starting a container adds none."""
-    for cidr, eni_id in routed(node):
-        family = family_of(cidr)
-        # Without the first, traffic between two containers would leave the node; without the second, a packet to an
-        # unused address would bounce back to the VPC.
-        yield Rule(MAIN, TO_POOL, destination=cidr, family=family)
-        yield Route(MAIN, cidr, link="", metric=_LAST_RESORT)
-        table = claimed.table_of(node.enis[eni_id], family)
-        if table and table != MAIN:
-            yield Rule(table, FROM_POOL, source=cidr, family=family)
+        if node.enis[eni_id].role == "pool":
+            yield Address(link.name, node.enis[eni_id].address)
+    for family in FAMILIES:
+        cidrs = {cidr: node.enis[eni_id] for cidr, eni_id in routed(node) if family_of(cidr) == family}
+        if family == IPV6 and not cidrs:
+            continue
+        enis = [node.enis[eni_id] for eni_id in links]
+        if family == IPV6:
+            # Replies to the node's own address leave by the primary ENI, even if that serves no container.
+            enis = [eni for eni in enis if eni.role == "primary" or eni in cidrs.values()]
+        for eni in enis:
+            router = gateway(node.subnets[eni.subnet].cidr) if family == IPV4 else IPV6_ROUTER
+            yield Route(claimed.tables[eni.place], DEFAULTS[family], links[eni.id].name, router, USUAL_METRICS[family])
+        for cidr in cidrs:
+            yield Route(MAIN, cidr, link="", metric=_LAST_RESORT)  # or an unused address would bounce back to the VPC
+        yield from Rules(family, node, tuple(enis), cidrs, claimed, others).wanted()
 
 
 def _lease_items(node: NodeState, kernel: KernelState) -> Iterator[_Item]:
@@ -274,13 +268,22 @@ def _is_our_gateway(address: Address[str], node: NodeState | None, kernel: Kerne
     return node is not None and node.block_of(address.peer) is not None
 
 
+def _unplaced(node: NodeState) -> list[str]:
+    return [address for address in node.holders if node.block_of(address) is None]
+
+
+def _is_signpost(item: _Item) -> bool:
+    return isinstance(item, Rule) and rule_index.is_signpost(item)
+
+
 def _stale(node: NodeState, kernel: KernelState, wanted: set[_Item]) -> list[_Item]:
     """A container whose block no read has shown yet keeps its rules, and the routes that they lead to."""
-    unplaced = [address for address in node.holders if node.block_of(address) is None]
+    unplaced = _unplaced(node)
 
     def serves_unplaced(rule: Rule) -> bool:
         cidr = rule.source or rule.destination
-        return bool(cidr) and any(within(address, (cidr,)) for address in unplaced)
+        is_of_a_block = bool(cidr) and not (rule.goto or rule.mark)
+        return is_of_a_block and any(within(address, (cidr,)) for address in unplaced)
 
     kept_rules = {rule for rule in kernel.rules if serves_unplaced(rule)}
     kept_tables = {rule.table for rule in kept_rules} - {MAIN}

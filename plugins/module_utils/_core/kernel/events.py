@@ -1,4 +1,4 @@
-"""What the kernel announces about links, addresses, routes, rules, sysctls and nftables."""
+"""What the kernel announces about links, addresses, routes, rules, sysctls, filters and nftables."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Union
 
-from . import links, netlink, routes
+from . import links, netlink, routes, tc
 from .links import Link
 from .netlink import MessageClass
 from .pyroute2 import core, ifaddrmsg, ifinfmsg, nfnetlink, nftsocket, rtnl
@@ -83,6 +83,19 @@ class RoutingEvents:
                 yield received
             elif event := _routing_event(*received):
                 yield event
+
+
+class FilterEvents:
+    def __init__(self) -> None:
+        self._socket = _subscribe(core.NETLINK_ROUTE, (rtnl.RTNLGRP_TC,))
+
+    def drain(self) -> Iterator[int | Overflow]:
+        """For each change to a qdisc or a filter since the last call, the index of its link."""
+        for received in _drain(self._socket):
+            if isinstance(received, Overflow):
+                yield received
+            else:
+                yield netlink.fields(tc.message_class(), received[1])["index"]
 
 
 class FirewallEvents:

@@ -13,13 +13,13 @@ import errno
 import os
 import socket
 import struct
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
 from .. import retry
 from ..errors import KernelError
-from .pyroute2 import core
+from .pyroute2 import core, nfnetlink
 
 # An instance of one of pyroute2's message classes, and such a class. They have no annotations.
 Message = Any
@@ -27,6 +27,9 @@ MessageClass = Any
 
 LARGEST_DATAGRAM = 65536
 _DUMP_TRIES = 100
+# Neither pyroute2 nor the socket module has names for these.
+_BATCH_BEGIN, _BATCH_END = 0x10, 0x11
+_SO_SNDBUFFORCE = 32
 
 
 def build(message_class: MessageClass, attributes: Mapping[str, object], **fields: int) -> Message:
@@ -136,6 +139,32 @@ class Netlink:
         """Without `replace`, what exists already is a KernelError with EEXIST."""
         if_it_exists = core.NLM_F_REPLACE if replace else core.NLM_F_EXCL
         self.request(purpose, kind, message, core.NLM_F_CREATE | if_it_exists)
+
+    def transact(self, purpose: str, requests: Iterable[tuple[int, int, Message]]) -> None:
+        """Changes to nftables, each a kind, flags and a message. The kernel makes all of them or none."""
+        begin, end = (build(nfnetlink.nfgen_msg, {}, res_id=nfnetlink.NFNL_SUBSYS_NFTABLES) for _each in range(2))
+        parts = []
+        for kind, flags, message in ((_BATCH_BEGIN, 0, begin), *requests, (_BATCH_END, 0, end)):
+            message["header"]["type"] = kind
+            message["header"]["flags"] = flags | core.NLM_F_REQUEST
+            message.encode()
+            parts.append(message.data)
+        batch = b"".join(parts)
+        self._socket.setsockopt(socket.SOL_SOCKET, _SO_SNDBUFFORCE, len(batch) + LARGEST_DATAGRAM)
+        self._socket.send(batch)
+        # The kernel has done its work by now, and answers only what failed.
+        codes = []
+        while True:
+            try:
+                answers = split(self._socket.recv(LARGEST_DATAGRAM, socket.MSG_DONTWAIT))
+                codes += [-fields(core.nlmsgerr, data)["error"] for _header, data in answers]
+            except BlockingIOError:
+                break
+            except OSError as error:
+                if error.errno != errno.ENOBUFS:  # more have failed than there is room for
+                    raise
+        if codes:
+            raise KernelError(f"cannot {purpose}: {os.strerror(codes[0])}", codes[0])
 
     def _receive(self, purpose: str) -> tuple[list[bytes], bool]:
         answers: list[bytes] = []

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import socket
+import struct
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 from typing import Generic, TypeVar, Union
@@ -34,7 +36,7 @@ _ROUTE_ATTRIBUTES = {
 _OF_ANY_RULE = frozenset(
     {"FRA_SRC", "FRA_PRIORITY", "FRA_FWMARK", "FRA_FWMASK", "FRA_SUPPRESS_PREFIXLEN", "FRA_TABLE", "FRA_PROTOCOL"}
 )
-_RULE_ATTRIBUTES = _OF_ANY_RULE | {"FRA_DST"}
+_RULE_ATTRIBUTES = _OF_ANY_RULE | {"FRA_DST", "FRA_GOTO"}
 
 # The kernel takes and lists a link by its index. A plan has its name, so that it can be made and read without a kernel.
 IndexOrName = TypeVar("IndexOrName", int, str)
@@ -85,6 +87,8 @@ class Route(Generic[IndexOrName]):
 
 @dataclass(frozen=True)
 class Rule:
+    """One with neither a table nor `goto` does nothing, and is there for another to go to."""
+
     table: int
     priority: int | None = None  # None lets the kernel choose
     source: str = ""
@@ -94,16 +98,27 @@ class Rule:
     protocol: int = 0
     takes_all: bool = False  # as listed: it looks up every unmarked packet from its source
     family: str = IPV4
+    goto: int = 0  # the priority at which the search goes on
+    inverted: bool = False
+    suppress: int | None = None  # a route whose prefix is this short or shorter counts as none
 
     def __str__(self) -> str:
+        words = ["rule" if self.family == IPV4 else "IPv6 rule", str(self.priority)]
+        if self.inverted:
+            words.append("not")
         if self.source:
-            match = f"from {self.source}"
-        elif self.destination:
-            match = f"to {self.destination}"
+            words.append(f"from {self.source}")
+        if self.destination:
+            words.append(f"to {self.destination}")
+        if self.mark:
+            words.append(f"fwmark {self.mark:#x}")
+        if self.table:
+            words.append(f"lookup {self.table}")
         else:
-            match = f"fwmark {self.mark:#x}"
-        kind = "rule" if self.family == IPV4 else "IPv6 rule"
-        return f"{kind} {self.priority} {match} lookup {self.table}"
+            words.append(f"goto {self.goto}" if self.goto else "nop")
+        if self.suppress is not None:
+            words.append(f"suppress_prefixlength {self.suppress}")
+        return " ".join(words)
 
 
 Entry = Union[Address[int], Route[int], Rule]
@@ -179,6 +194,20 @@ def tables_of_others(channel: Netlink, protocol: int, family: str = IPV4) -> dic
     return has_default
 
 
+def routes_by(channel: Netlink, indexes: Collection[int], family: str = IPV4) -> list[Route[int]]:
+    """Those of the main table that lead to one of these links."""
+    packed_indexes = [struct.pack("=I", index) for index in indexes]
+    listed = []
+    for data in _dump(channel, "list the routes", rtnl.RTM_GETROUTE, _route_message(), family):
+        fields = netlink.fields(_route_message(), data)
+        if fields["table"] != MAIN_TABLE or _is_clone(fields) or not any(each in data for each in packed_indexes):
+            continue
+        route = parse_route(data)
+        if route.link in indexes:
+            listed.append(route)
+    return listed
+
+
 def rules(channel: Netlink, family: str = IPV4) -> list[Rule]:
     return [parse_rule(data) for data in _dump(channel, "list the rules", rtnl.RTM_GETRULE, fibmsg.fibmsg, family)]
 
@@ -216,6 +245,9 @@ def parse_rule(data: bytes) -> Rule:
         protocol=found.get("FRA_PROTOCOL", 0),
         takes_all=takes_unmarked and not has_selector and not suppresses,
         family=_family_of(message),
+        goto=found.get("FRA_GOTO", 0),
+        inverted=is_inverted,
+        suppress=found.get("FRA_SUPPRESS_PREFIXLEN") if suppresses else None,
     )
 
 
@@ -284,14 +316,26 @@ def _build_rule(rule: Rule) -> Message:
         "FRA_TABLE": rule.table,
         "FRA_FWMARK": rule.mark,
         "FRA_FWMASK": rule.mask,
+        "FRA_GOTO": rule.goto,
     }
+    may_be_zero = {
+        "FRA_PRIORITY": rule.priority,
+        "FRA_PROTOCOL": rule.protocol,
+        "FRA_SUPPRESS_PREFIXLEN": rule.suppress,
+    }
+    action = fibmsg.FR_ACT_NOP
+    if rule.table:
+        action = fibmsg.FR_ACT_TO_TBL
+    elif rule.goto:
+        action = fibmsg.FR_ACT_GOTO
     return netlink.build(
         fibmsg.fibmsg,
-        {**_without_empty(attributes), "FRA_PRIORITY": rule.priority, "FRA_PROTOCOL": rule.protocol},
+        {**_without_empty(attributes), **may_be_zero},
         family=SOCKET_FAMILIES[rule.family],
         dst_len=_length(rule.destination),
         src_len=_length(rule.source),
-        action=fibmsg.FR_ACT_TO_TBL,
+        action=action,
+        flags=_FIB_RULE_INVERT if rule.inverted else 0,
     )
 
 

@@ -10,11 +10,12 @@ import errno
 import logging
 import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 from .. import deadlines
+from ..datapath.guards.program import Policy
 from ..datapath.linux import multihoming, routing, veth
 from ..datapath.model import alias_of, new_link_name
 from ..errors import AlreadyAttached, InvalidInput, KernelError, NoAddress, NotAttached, StoreError, VpcnetError
@@ -58,6 +59,7 @@ class AttachRequest:
     runtime_moves_link: bool = False
     pool: str = DEFAULT_POOL
     port_binder: str = ""  # a runtime that may bind the ports itself
+    guard_at_once: bool = True  # no plugin follows that wants the link without a qdisc
 
     def for_lease(self, node: NodeState | None) -> LeaseRequest:
         if node and self.pod_key and node.link_prefix:
@@ -94,9 +96,10 @@ class Attachments:
     may also be in two attempts, for a runtime that asks for an address before it has a namespace.
     """
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, guards: Callable[[], Policy] = Policy) -> None:
         self.ports = PublishedPorts()
         self.departed = Departed(store)
+        self._guards = guards
         self._store = store
         self._changed = threading.Condition()
         self._busy: set[Owner] = set()
@@ -166,7 +169,8 @@ class Attachments:
         with Netlink() as host, self._store.syncing():
             self._flush_for(lease)
             node = self._store.read()
-            made = container_link.make(host, lease, namespace, attempt.request.tuning, node.mtu if node else 0)
+            guards = self._guards() if attempt.request.guard_at_once else None
+            made = container_link.make(host, lease, namespace, attempt.request.tuning, node.mtu if node else 0, guards)
             if made.has_other_links and node and namespace is not None:
                 _route_replies(namespace, node, lease)
             self.ports.publish(lease, attempt.request.ports, attempt.request.port_binder)

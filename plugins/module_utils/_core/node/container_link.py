@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from ..datapath.guards import filters
+from ..datapath.guards.program import Policy
 from ..datapath.linux import container_end, veth
 from ..datapath.model import GATEWAY, GATEWAYS, loose_end_of
 from ..ip_addresses import IPV6
@@ -29,13 +31,18 @@ class Attachment:
         return {address: GATEWAYS[family] for address, family in zip(self.lease.addresses, self.lease.families)}
 
 
-def make(host: Netlink, lease: Lease, namespace: int | None, tuning: Tuning, pool_mtu: int) -> Attachment:
-    """The container's link with its address, routes and tuning, but without the alias that makes it count."""
+def make(
+    host: Netlink, lease: Lease, namespace: int | None, tuning: Tuning, pool_mtu: int, guards: Policy | None
+) -> Attachment:
+    """The container's link with its address, routes and tuning, but without the alias that makes it count.
+
+    Without `guards`, it is left to the agent to add them once the runtime's other plugins have run.
+    """
     ifname = lease.owner.ifname
     mtu = tuning.mtu or pool_mtu or 1500
     if namespace is None:
         outer = veth.create(host, lease.link, None, loose_end_of(lease.link), mtu)
-        veth.configure_host_end(host, outer, lease.addresses)
+        _configure_host_end(host, outer, lease, guards)
         # Sysctls would reach the node's own, and the kernel resets a link's when it moves.
         tune.apply(replace(tuning, mtu=None, sysctls=()), loose_end_of(lease.link))
         return Attachment(lease, outer, veth.existing(host, loose_end_of(lease.link)))
@@ -43,7 +50,7 @@ def make(host: Netlink, lease: Lease, namespace: int | None, tuning: Tuning, poo
         inside = Netlink()
     with inside:
         outer = veth.create(host, lease.link, namespace, ifname, mtu)
-        veth.configure_host_end(host, outer, lease.addresses)
+        _configure_host_end(host, outer, lease, guards)
         inner = veth.existing(inside, ifname)
         if IPV6 in lease.families:
             with netns.entered(namespace):
@@ -56,6 +63,12 @@ def make(host: Netlink, lease: Lease, namespace: int | None, tuning: Tuning, poo
                 inner = veth.existing(inside, ifname)
         others = link_groups.beside_loopback(inside, at_least=2)
     return Attachment(lease, outer, inner, has_other_links=bool(others))
+
+
+def _configure_host_end(host: Netlink, link: Link, lease: Lease, guards: Policy | None) -> None:
+    if guards:
+        filters.put(host, link, guards, lease.addresses)
+    veth.configure_host_end(host, link, lease.addresses)
 
 
 def drift(lease: Lease, namespace: int, tuning: Tuning, *, gateway_route: bool) -> Iterator[str]:

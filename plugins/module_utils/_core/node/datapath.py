@@ -35,7 +35,7 @@ class Datapath:
         self.failed: dict[Fix, str] = {}
         self._store = store
         self._repaired_for: object = None
-        self._link_indexes: dict[str, int] = {}
+        self._links: dict[str, tuple[int, str]] = {}
         self._firewall: object = None  # what the table was last found right for
         self._failures = 0
         self._retry_at = math.inf
@@ -51,7 +51,7 @@ class Datapath:
         """Repair, as the holder of the pass lock does before each step. Returns what was changed."""
         node = self._read()
         hide_from_network_managers(node)
-        if self.is_due(node, settings) or _indexes(node, routing.node_links()) != self._link_indexes:
+        if self.is_due(node, settings) or _links_of(node, routing.node_links()) != self._links:
             return [Change(str(fix)) for fix in self.repair(settings)]
         return []
 
@@ -64,7 +64,7 @@ class Datapath:
         self._mend_firewall(made, settings)
         made.log()
         self.failed = made.failed
-        self._link_indexes = _indexes(made.node, made.kernel.links)
+        self._links = _links_of(made.node, made.kernel.links)
         if made.failed or made.overtaken:
             self._failures += 1
             self._retry_at = time.monotonic() + retry.delay(self._failures, 0.5, 10)
@@ -129,8 +129,8 @@ def _state(node: NodeState, settings: Settings) -> object:
     return settings, repair.wanted_state(node), enis, {cidr for cidr, each in node.blocks.items() if each.configured}
 
 
-def _indexes(node: NodeState, links: Mapping[str, Link]) -> dict[str, int]:
-    return {eni_id: link.index for eni_id, link in plan.eni_links(node, links).items()}
+def _links_of(node: NodeState, links: Mapping[str, Link]) -> dict[str, tuple[int, str]]:
+    return {eni_id: (link.index, link.name) for eni_id, link in plan.every_enis_link(node, links).items()}
 
 
 def _marked(stored: NodeState, before: NodeState, made: Repair, settings: Settings) -> NodeState:

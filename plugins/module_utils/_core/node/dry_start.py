@@ -9,6 +9,8 @@ from __future__ import annotations
 import random
 from collections.abc import Sequence
 
+from ..datapath.guards import filters
+from ..datapath.guards.program import Policy
 from ..datapath.linux import veth
 from ..datapath.model import new_link_name
 from ..ip_addresses import IPV4, IPV6
@@ -31,7 +33,9 @@ def connect(request: AttachRequest, namespace: int, pool_mtu: int, families: Seq
     lease = Lease("container", request.owner, chosen, 0.0, new_link_name(request.owner))
     leasing.check_mtu(families, request.tuning.mtu or 0)
     with Netlink() as host:
-        return container_link.make(host, lease, namespace, request.tuning, pool_mtu)
+        made = container_link.make(host, lease, namespace, request.tuning, pool_mtu, Policy())
+        filters.take_off(host, lease)  # it has shown that the kernel can do it, and would be in a chained plugin's way
+    return made
 
 
 def disconnect(request: AttachRequest) -> None:

@@ -57,7 +57,7 @@ def observe_routing(node: NodeState | None) -> KernelState:
         return routing.observe(links, [])
     paths = host_settings.sysctl_paths(node, plan.eni_links(node, links), links)
     changed_before = [key for key in node.originals if "/" in key]  # all but the MTU are sysctls
-    return routing.observe(links, [*paths, *changed_before])
+    return routing.observe(links, [*paths, *changed_before], plan.every_enis_link(node, links).values())
 
 
 def with_running(node: NodeState, kernel: KernelState) -> NodeState:
@@ -105,7 +105,7 @@ def wanted_state(node: NodeState) -> object:
         node.families,
         set(plan.routed(node)),
         {(eni.id, eni.role, eni.place, eni.state == "deleted") for eni in node.enis.values()},
-        {subnet.cidr for subnet in node.subnets.values()},
+        {(subnet.cidr, subnet.ipv6_cidr) for subnet in node.subnets.values()},
         [lease for lease in node.leases.values() if not lease.is_container],
     )
 

@@ -112,7 +112,7 @@ class Session:
         node = self._reader.read()
         if node is None or node.primary is None:
             return True
-        return any(eni.mac == mac and eni.role != "foreign" for eni in node.enis.values())
+        return any(eni.mac == mac and eni.is_ours for eni in node.enis.values())
 
     def refuse_beside_aws_node(self) -> None:
         self.aws_node.before_write()

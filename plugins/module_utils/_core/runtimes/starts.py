@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from ..aws_node import checkpoint
+from ..datapath.guards.program import Policy
+from ..ec2 import metadata
 from ..errors import NoAddress, NotReady, StoreDamaged, VpcnetError
 from ..node.attachments import Attachments, AttachRequest, Attempt
 from ..node.container_link import Attachment
@@ -33,13 +35,17 @@ class Starts:
         self, session: Session, settings: Callable[[], Settings], count: Count, wake: Callable[[], None]
     ) -> None:
         self.store = session.store
-        self.attachments = Attachments(session.store)
+        self.attachments = Attachments(session.store, self.guards)
         self.aws_node = session.aws_node
         self.stopping = threading.Event()
         self.settings = settings
         self.wake = wake
         self._count = count
         self._boot_id = session.boot_id
+        self._metadata = metadata.listener()
+
+    def guards(self) -> Policy:
+        return Policy.of(self.settings(), self._metadata)
 
     def current(self) -> NodeState | None:
         """The pool, once the reconcile process has made the store fit this instance and this boot."""

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from ..changes import Change
+from ..datapath.guards import filters
 from ..datapath.model import BY_MARK, DEFAULT, FROM_POOL, GATEWAY, MAIN, PROTOCOL, TO_POOL
 from ..errors import KernelError
 from ..ip_addresses import single
@@ -109,6 +110,7 @@ def give_link_back(pod: Pod) -> None:
     """The link keeps the gateway's address. Our pods ask for it by ARP, and the kernel would drop the route with it."""
     _set(Route(MAIN, single(pod.lease.address), pod.link.index, protocol=_protocol()))
     with Netlink() as channel:
+        filters.take_off(channel, pod.lease)
         kernel_links.change(channel, pod.link, alias="")
 
 

@@ -30,7 +30,7 @@ from .. import rules
 from ..checks import kernel_state, pool_state
 from ..records import Node, NodeObservation
 from ..symptoms import Symptom, lasting
-from . import containers, host, installation, networks, runtimes
+from . import containers, guards, host, installation, networks, runtimes
 from .installation import Digests
 
 # With no agent to wait for, this still outlasts a module's pass or an ADD that is being undone.
@@ -184,6 +184,7 @@ def _kernel(snapshot: PoolSnapshot, network: Conflist | None) -> Iterable[Sympto
     yield from kernel_state.kernel_drift(replace(snapshot, node=repair.with_running(node, kernel)), kernel)
     if mtu := plan.mtu_of(node, snapshot.settings, kernel.links):
         yield from containers.drift(node, kernel, mtu, network)
+    yield from guards.drift(snapshot, kernel, node.leases.values())
     yield from host.diverting_rules(node, kernel)
     yield from host.captured_addresses(snapshot, kernel)
     yield from host.unfinished_selftest()

@@ -38,7 +38,7 @@ from ...pool.steps import DescribedEni
 from ...ports import inspection
 from .. import rules
 from ..checks import ec2, kernel_state, pool_state
-from ..collect import containers, host, runtimes
+from ..collect import containers, guards, host, runtimes
 from ..symptoms import Symptom, in_words
 from .ec2_reader import Reader
 
@@ -220,7 +220,7 @@ def _on_the_node(
     blocked = host.firewalls(node, open_firewall=snapshot.settings.open_firewall, address=address)
     sound = "Forwarding is on, our table has its rules, and no forward chain drops all its traffic."
     of_ports = runtimes.ports() if lease.link in inspection.of_live_links() else ()
-    steps.append(step("firewall", sound, of_firewall, blocked, of_ports))
+    steps.append(step("firewall", sound, of_firewall, blocked, of_ports, guards.drift(snapshot, kernel, [lease])))
     if eni is None or link is None:
         return [*steps, _without_link(eni)]
     of_eni = unmade(lambda item: _configures(item, link.name))
@@ -275,7 +275,9 @@ def _routes(route: Route[str], address: str, table: int) -> bool:
 
 def _steers(rule: Rule, address: str, table: int) -> bool:
     cidr = rule.source or rule.destination
-    return within(address, (cidr,)) if cidr else rule.table in (table, MAIN)
+    if cidr and not rule.mark and not rule.goto:
+        return within(address, (cidr,))
+    return rule.table in (table, MAIN, 0)
 
 
 def _configures(item: object, link: str) -> bool:

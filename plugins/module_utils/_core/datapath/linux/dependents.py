@@ -7,6 +7,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+from ...errors import KernelError
 from ...ip_addresses import IPV4, IPV6, within
 from ...kernel import routes
 from ...kernel.netlink import Netlink
@@ -50,7 +51,10 @@ def _forwarding_user(family: str, enis: Collection[str], kernel: KernelState) ->
         is_ours = name == LOOPBACK or serves_us or link.mac in enis
         if link.up and link.index in routed and not is_ours:
             return f"the link {name} may need it"
-    translating = nftables.translating_tables(family)
+    try:
+        translating = nftables.translating_tables(family)
+    except KernelError:
+        return "the firewall cannot be read, and may translate addresses"
     if translating:
         return f"the firewall's table {translating[0]} translates addresses"
     return None

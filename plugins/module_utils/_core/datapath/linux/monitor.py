@@ -15,7 +15,7 @@ from ...kernel.netlink import Netlink
 from ...kernel.routes import LOCAL_TABLE, Route, Rule
 from ...pool import link_names
 from ...pool.model import NodeState
-from .. import firewall
+from .. import firewall, rules
 from ..model import MAIN, PROTOCOL
 from . import claims_file, veth
 
@@ -51,7 +51,7 @@ class RoutingMonitor:
 
     def disturbed(self, node: NodeState) -> bool:
         """Whether anything of the pool's changed since the last call."""
-        macs = {eni.mac for eni in node.enis.values() if eni.role != "foreign"}
+        macs = {eni.mac for eni in node.enis.values()}
         # A container's link loses its route when it is deleted, too. It is damage only if the link is still there.
         found = any(veth.exists(name) for name in self._suspects)
         self._suspects, self._shared = set(), set()
@@ -75,7 +75,7 @@ class RoutingMonitor:
         if isinstance(event, events.RuleChanged):
             return self._rule_matters(event.rule, deleted=event.deleted)
         if isinstance(event, events.RouteChanged):
-            return self._route_matters(event.route, node, deleted=event.deleted)
+            return self._route_matters(event.route, node, macs, deleted=event.deleted)
         if isinstance(event, events.SysctlChanged):
             return event.link is None or _is_an_enis(event.link, macs)
         if isinstance(event, events.AddressDeleted):
@@ -98,15 +98,16 @@ class RoutingMonitor:
         if rule.protocol == PROTOCOL:
             return deleted
         self._shared.add(rule.table)
-        return bool(rule.mark)
+        return bool(rule.mark) or (rule.priority or 0) <= rules.LAST
 
-    def _route_matters(self, route: Route[int], node: NodeState, *, deleted: bool) -> bool:
+    def _route_matters(self, route: Route[int], node: NodeState, macs: Collection[str], *, deleted: bool) -> bool:
         if route.protocol != PROTOCOL:
             self._shared.add(route.table)
             if route.table != MAIN:
                 return False
             # Somebody else's route may have taken the place of ours, or left it.
-            return short(route.destination) in node.holders or route.destination in node.blocks
+            is_in_our_place = short(route.destination) in node.holders or route.destination in node.blocks
+            return is_in_our_place or _is_an_enis(route.link, macs)
         if deleted and route.link:
             self._suspect(route.link)
             return False

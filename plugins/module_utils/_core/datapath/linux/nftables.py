@@ -1,4 +1,4 @@
-"""Read anybody's tables and install ours, with the nft command, which compiles the rules."""
+"""Read other people's tables with the nft command, and install ours, which that command only compiles."""
 
 from __future__ import annotations
 
@@ -11,9 +11,15 @@ from typing import Any
 from ... import programs
 from ...errors import KernelError
 from ...ip_addresses import FAMILIES
+from ...kernel import netns, nf_tables
+from ...kernel.netlink import Netlink
 from .. import firewall
 
 _TRANSLATION = re.compile(r'(^|\s)(masquerade|[sd]nat (ip6? )?to|xt target "?(MASQUERADE|[SD]NAT))\b')
+_NEWER_SETS = (
+    "An older nft does that on a set which a newer one has made, such as the one in kube-proxy's image: "
+    "upgrade the host's nftables to that program's version"
+)
 
 
 class _Refused(KernelError):
@@ -56,30 +62,29 @@ def read(name: str) -> Listing:
     return Listing(items)
 
 
-def digests(name: str = firewall.NAME) -> dict[str, tuple[str, ...]]:
+def digests() -> dict[str, tuple[str, ...]]:
     """For each family that has our table, each rule's comment. A rule that somebody else added usually has none.
 
-    No packet meets the rules of a dormant table, so each of them gets an empty comment too.
+    A table that is dormant or has been given the policy drop does not do what its rules say, so they all get none.
     """
     found = {}
-    for family in FAMILIES:
-        listing = _in_place_of(firewall.Table((), name, family))
-        if listing is None or _is_anothers(listing):
-            continue
-        is_dormant = "dormant" in listing.flags
-        found[family] = tuple("" if is_dormant else rule.get("comment", "") for rule in listing.of_kind("rule"))
+    with Netlink(netfilter=True) as channel:
+        for family in FAMILIES:
+            contents = nf_tables.read(channel, family, firewall.NAME)
+            if contents is None or _is_anothers(contents):
+                continue
+            is_spoilt = contents.is_dormant or contents.drops_by_policy
+            found[family] = tuple("" if is_spoilt else comment for comment in contents.comments)
     return found
 
 
 def install(table: firewall.Table) -> None:
-    if not programs.find("nft"):
-        raise KernelError("the nft command is missing: install nftables, or run the role vpcnet.cni.host")
-    listing = _in_place_of(table)
-    if listing is not None and _is_anothers(listing):
-        raise KernelError(f"the {table} has only somebody else's chains: give their table another name")
-    done = programs.attempt("nft", "--file", "-", script=table.script())
-    if done.returncode:
-        raise KernelError(f"cannot install the {table}: {done.stderr.strip()}")
+    compiled = _compiled(table) if table.rules else None
+    with Netlink(netfilter=True) as channel:
+        present = nf_tables.read(channel, table.family, firewall.NAME)
+        if present is not None and _is_anothers(present):
+            raise KernelError(f"the {table} has only somebody else's chains: give their table another name")
+        nf_tables.replace(channel, table.family, firewall.NAME, compiled, f"install the {table}")
 
 
 def translating_tables(family: str) -> list[str]:
@@ -92,7 +97,7 @@ def translating_tables(family: str) -> list[str]:
         return []
     found = []
     table = chain = ""
-    for line in programs.attempt("nft", "--terse", "list", "ruleset").stdout.splitlines():
+    for line in _nft("--terse", "list", "ruleset").splitlines():
         if line.startswith("table "):
             table = " ".join(line.split()[1:3])
         elif line.startswith("\tchain "):
@@ -104,19 +109,20 @@ def translating_tables(family: str) -> list[str]:
     return [table for table in found if table.startswith((f"{ip} ", "inet ")) and table not in ours]
 
 
-def _in_place_of(table: firewall.Table) -> Listing | None:
-    """What the kernel has under this table's name."""
+def _compiled(table: firewall.Table) -> nf_tables.Contents:
+    """nft reads everybody's sets before it makes a change, and may crash on them. So it works in an empty namespace."""
     if not programs.find("nft"):
-        return None
-    try:
-        return read(table.full_name)
-    except _Refused:
-        return None
+        raise KernelError("the nft command is missing: install nftables, or run the role vpcnet.cni.host")
+    with netns.throwaway() as namespace, netns.entered(namespace), Netlink(netfilter=True) as channel:
+        done = programs.attempt("nft", "--file", "-", script=table.script())
+        contents = nf_tables.read(channel, table.family, firewall.NAME)
+    if done.returncode or contents is None:
+        raise KernelError(f"cannot install the {table}: {done.stderr.strip() or f'nft ended with {done.returncode}'}")
+    return contents
 
 
-def _is_anothers(listing: Listing) -> bool:
-    has_our_chain = any(chain["name"] in firewall.CHAINS for chain in listing.of_kind("chain"))
-    return bool(listing.of_kind("rule")) and not has_our_chain
+def _is_anothers(contents: nf_tables.Contents) -> bool:
+    return bool(contents.rules) and firewall.CHAINS.keys().isdisjoint(contents.chain_names)
 
 
 def _in_parts(name: str) -> list[Mapping[str, Any]]:
@@ -153,6 +159,7 @@ def _nft(*arguments: str) -> str:
     done = programs.attempt("nft", *arguments)
     if not done.returncode:
         return done.stdout
+    if done.returncode < 0:
+        raise _Garbled(f"`nft {' '.join(arguments)}` crashed with signal {-done.returncode}. {_NEWER_SETS}")
     said = " ".join((done.stderr or done.stdout).split())
-    failure = _Garbled if done.returncode < 0 else _Refused
-    raise failure(f"`nft {' '.join(arguments)}` failed: {said}")
+    raise _Refused(f"`nft {' '.join(arguments)}` failed: {said}")

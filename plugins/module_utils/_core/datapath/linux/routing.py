@@ -30,6 +30,7 @@ from ..model import (
 )
 from . import claims_file, nftables, veth
 
+_OF_EVERY_LINK = ("fe80::/10",)
 _LABEL = f"{LOOPBACK}:vpcnet"
 # Containers and ENIs come and go while a pass runs.
 _OVERTAKEN = frozenset({errno.ENODEV, errno.ENOENT, errno.ESRCH, errno.EADDRNOTAVAIL, errno.ENETDOWN})
@@ -65,20 +66,23 @@ def drop_dhcp_lease(link: Link, address: str) -> bool:
     return bool(leases)
 
 
-def observe(found: Mapping[str, Link], sysctl_paths: Iterable[str]) -> KernelState:
+def observe(found: Mapping[str, Link], sysctl_paths: Iterable[str], enis: Iterable[Link] = ()) -> KernelState:
     """All but the firewall, which takes a program to read."""
     addresses = _addresses(found)
     rules: list[Rule] = []
-    tables = {}
+    tables, by_enis = {}, {}
+    eni_indexes = {link.index for link in enis}
     with Netlink() as channel:
         our_routes = _our_routes(channel, found)
         for family in FAMILIES:
             rules += routes.rules(channel, family)
             for table, has_default in routes.tables_of_others(channel, PROTOCOL, family).items():
                 tables[family, table] = has_default
+            destinations = {route.destination for route in routes.routes_by(channel, eni_indexes, family)}
+            by_enis[family] = tuple(sorted(cidr for cidr in destinations if not within(cidr, _OF_EVERY_LINK)))
     our_rules = frozenset(replace(rule, protocol=0, takes_all=False) for rule in rules if rule.protocol == PROTOCOL)
     other_rules = tuple(rule for rule in rules if rule.protocol != PROTOCOL)
-    others = Others(tables, claims_file.named_tables(), other_rules)
+    others = Others(tables, claims_file.named_tables(), other_rules, by_enis)
     values = {}
     for path in sysctl_paths:
         with suppress(VpcnetError):  # its link has just gone
@@ -156,7 +160,7 @@ def _drop_advertised_routes(channel: Netlink, link: Link) -> None:
         if route.table != MAIN or route.link != link.index:
             continue
         is_from_router = route.protocol == routes.protocol_named("ra")
-        is_on_link = route.protocol == routes.protocol_named("kernel") and not within(route.destination, ("fe80::/10",))
+        is_on_link = route.protocol == routes.protocol_named("kernel") and not within(route.destination, _OF_EVERY_LINK)
         if is_from_router or is_on_link:
             routes.delete(channel, route, f"take the route to {route.destination} off {link.name}")
 

@@ -21,6 +21,7 @@ BASE_VERSION = "1.0.0"
 NEWEST_VERSION = "1.1.0"
 TUNERS = ("tuning", "vpcnet-tuning")
 PORTMAP = "portmap"
+_BANDWIDTH = "bandwidth"
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,8 @@ def ours(name: str, tuning: object, chained: Sequence[object]) -> Conflist:
     if not is_served:
         offered.append(capabilities.PUBLISHED_PORTS)
     main = {"type": MAIN, "capabilities": dict.fromkeys(offered, True), "tuning": tuning}
+    if not any(isinstance(plugin, Mapping) and plugin.get("type") == _BANDWIDTH for plugin in chained):
+        main[capabilities.GUARD_AT_ONCE] = True
     return _checked(
         {"cniVersion": BASE_VERSION, "cniVersions": [BASE_VERSION], "name": name, "plugins": [main, *chained]}
     )

@@ -52,7 +52,11 @@ def _closed(**properties: object) -> dict[str, Any]:
 
 
 _PLUGINS: dict[str, dict[str, Any]] = {
-    "vpcnet": _closed(**{name: rule for name, rule in _COMMON.items() if name != "ipam"}, tuning=_closed(**_TUNING)),
+    "vpcnet": _closed(
+        **{name: rule for name, rule in _COMMON.items() if name != "ipam"},
+        tuning=_closed(**_TUNING),
+        guardAtOnce=_SWITCH,
+    ),
     "vpcnet-tuning": _closed(**_COMMON, **_TUNING, dataDir=_STRING),
     "tuning": _open(**_TUNING, dataDir=_STRING),
     "bandwidth": {

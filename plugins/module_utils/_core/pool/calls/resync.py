@@ -23,7 +23,7 @@ def resync(node: NodeState, settings: Settings, read: Iterable[DescribedEni], no
     listed = {seen.id: seen for seen in read if seen.instance_id in ("", instance_id)}
     if settings.ipv6 or IPV6 in node.families:  # any other node has nothing to do with the /80s on its ENIs
         listed = {key: replace(seen, cidrs=seen.blocks) for key, seen in listed.items()}
-    enis = {key: eni for key, eni in node.enis.items() if eni.role != "foreign"}
+    enis = {key: eni for key, eni in node.enis.items() if eni.is_ours}
     for seen in listed.values():
         if seen.id not in enis and seen.instance_id == instance_id:
             enis[seen.id] = from_description(seen, instance_id)
@@ -35,7 +35,7 @@ def resync(node: NodeState, settings: Settings, read: Iterable[DescribedEni], no
         node = replace(node, unanswered_at=0.0)
     for eni in enis.values():
         just_gone = eni.state == "gone" and eni.leaving and now - eni.since < _GRACE
-        if eni.role == "foreign" or eni.state == "deleted" or just_gone:
+        if not eni.is_ours or eni.state == "deleted" or just_gone:
             continue
         if eni.id in listed:
             node = _listed(node, settings, eni, listed[eni.id], now, new=eni.id not in known)

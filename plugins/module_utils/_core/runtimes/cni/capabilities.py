@@ -12,6 +12,7 @@ from ...ports.mappings import PortMapping
 from .protocol import Request
 
 CHOSEN_ADDRESS, PUBLISHED_PORTS = "ips", "portMappings"
+GUARD_AT_ONCE = "guardAtOnce"  # in our plugin's config, it says that the plugin bandwidth does not follow
 
 
 def arguments(request: Request) -> dict[str, str]:

@@ -131,7 +131,12 @@ def _admit(start: Start, request: Request) -> AttachRequest:
     wanted = _attach_request(request)
     allowlist_file.enforce(wanted.tuning.keys)  # the allowlist binds ADD alone
     results.previous(request)
-    return replace(wanted, chosen=capabilities.chosen_addresses(request), ports=capabilities.published_ports(request))
+    return replace(
+        wanted,
+        chosen=capabilities.chosen_addresses(request),
+        ports=capabilities.published_ports(request),
+        guard_at_once=bool(precedence.field(request.config, capabilities.GUARD_AT_ONCE, bool)),
+    )
 
 
 def _result(request: Request, made: Attachment) -> dict[str, Any]:

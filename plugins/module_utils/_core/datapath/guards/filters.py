@@ -1,0 +1,92 @@
+"""Put the guards on containers' links, and tell which links lack them.
+
+A filter belongs to its link. It needs neither an nftables table nor the agent, and goes when the link does.
+"""
+
+from __future__ import annotations
+
+import errno
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ...errors import KernelError
+from ...kernel import links, tc
+from ...kernel.links import Link
+from ...kernel.netlink import Netlink
+from ...pool.model import Lease, NodeState
+from ..model import PROTOCOL
+from . import program
+from .program import Policy
+
+# The plugin bandwidth fails on a link that has an ingress qdisc. Where it may follow ours, it gets so many seconds.
+CHAIN_SECONDS = 10.0
+SHAPER_PREFIX = "bwp"  # of the links that it makes
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A link whose filter is missing, or is not what the settings ask for."""
+
+    link: Link
+    wanted: tc.Filter
+    is_missing: bool
+
+
+def put(channel: Netlink, link: Link, policy: Policy, addresses: Sequence[str]) -> None:
+    """On a new link."""
+    close(channel, Gap(link, tc.Filter(tc.INGRESS, PROTOCOL, program.for_link(policy, addresses)), is_missing=True))
+
+
+def close(channel: Netlink, gap: Gap) -> None:
+    try:
+        tc.add(channel, gap.link, gap.wanted)
+    except KernelError as error:
+        if error.errno not in (errno.ENOENT, errno.EOPNOTSUPP):
+            raise
+        raise KernelError(f"{error}: the guards need the kernel's modules sch_ingress and cls_bpf") from error
+
+
+def take_off(channel: Netlink, lease: Lease) -> None:
+    """From a link that stays, and is no longer ours."""
+    link = links.find(channel, lease.link)
+    if link is None:
+        return
+    for each, hook in _places(channel, lease, link):
+        if found := tc.find(channel, each, hook, PROTOCOL):
+            tc.delete(channel, each, found)
+
+
+def complete_link(channel: Netlink, lease: Lease) -> Link | None:
+    link = links.find(channel, lease.link)
+    return link if link and link.alias else None
+
+
+def gaps(channel: Netlink, node: NodeState, leases: Iterable[Lease], policy: Policy) -> Iterator[tuple[Lease, Gap]]:
+    """Of the links that are complete."""
+    named = [lease for lease in node.leases.values() if lease.link and not lease.is_container]
+    for lease in leases:
+        link = complete_link(channel, lease)
+        if link is None:
+            continue
+        further = [address for each in named if each.link == lease.link for address in each.addresses]
+        wanted = program.for_link(policy, (*lease.addresses, *sorted(further)))
+        for each, hook in _places(channel, lease, link):
+            found = tc.find(channel, each, hook, PROTOCOL)
+            if found is None and links.find(channel, each.name):
+                yield lease, Gap(each, tc.Filter(hook, PROTOCOL, wanted), is_missing=True)
+            elif found and found.program != wanted:
+                yield lease, Gap(each, replace(found, program=wanted), is_missing=False)
+
+
+def waits_for_chain(lease: Lease, gap: Gap, now: float, seconds: float = CHAIN_SECONDS) -> bool:
+    return gap.is_missing and gap.link.name == lease.link and abs(now - lease.since) < seconds
+
+
+def _places(channel: Netlink, lease: Lease, link: Link) -> list[tuple[Link, int]]:
+    """The filter of the plugin bandwidth comes first of all, and sends each frame through a link of its own."""
+    digest = hashlib.sha512((lease.owner.network + lease.owner.name).encode()).hexdigest()
+    shaper = links.find(channel, SHAPER_PREFIX + digest[:12])
+    if shaper is None:
+        return [(link, tc.INGRESS)]
+    return [(shaper, tc.EGRESS), (link, tc.INGRESS)]
