@@ -132,18 +132,20 @@ class _Comparison:
             subject = f"a further container on {network} asks for the port {port.host}/{port.protocol}"
             if there and not here:
                 self._note(moment, LEAKS, subject, "there it is refused; here it starts")
-            elif here and not there and not self._table.holds_more_ports:
+            elif here and not there and not self._table.may_refuse_port(4):
                 self._note(moment, FAILS, subject, f"there it starts; here: {here}")
             elif here and str(port.host) not in here:
                 self._note(moment, "is refused without its cause", subject, here)
 
     def _bind(self, moment):
         there, here = (rivals.refusals_of_host_program(twin) for twin in self._twins)
-        may_hold = self._table.holds_more_ports and "web" in self._ours.places
-        for verdict, ways in ((LEAKS, there - here), (FAILS, set() if may_hold else here - there)):
+        held = {(protocol, family) for protocol, family in here if self._table.may_refuse_port(family)}
+        allowed = there | held if "web" in self._ours.places else there
+        for verdict, ways in ((LEAKS, there - here), (FAILS, here - allowed)):
             if ways and ("bind", verdict) not in self._reported:
                 self._reported.add(("bind", verdict))
-                self._note(moment, verdict, "a program of the node binds web's port", ", ".join(sorted(ways)))
+                listed = ", ".join(f"{protocol}{family}" for protocol, family in sorted(ways))
+                self._note(moment, verdict, "a program of the node binds web's port", listed)
 
     def _expect_health(self):
         """A doctor that never passed would meet the third property too."""

@@ -50,8 +50,8 @@ def _dockers_proxy(scenario, _moment, probe):
     return MAY_FAIL if scenario.runtime == "docker" and probe.family == 6 and is_ours_on_localhost else None
 
 
-def _ports_under_cni(scenario):
-    return scenario.runtime == "cni"
+def _taken_ports(scenario, family):
+    return scenario.runtime == "cni" or (scenario.runtime != "docker" and family == 6)
 
 
 # Each says what its row asks of a probe, or None.
@@ -63,7 +63,7 @@ OF_PROBES = {
     "Docker's proxy": _dockers_proxy,
 }
 # Each says whether our network may refuse a port that is taken, where the bridge does not.
-OF_PORTS = {"Ports under CNI": _ports_under_cni}
+OF_PORTS = {"Ports that are taken": _taken_ports}
 
 
 def rows():
@@ -77,7 +77,9 @@ class Table:
     def __init__(self, scenario):
         assert rows() == [*OF_PROBES, *OF_PORTS], f"the rows of {PAGE.name} and the matchers differ"
         self._scenario = scenario
-        self.holds_more_ports = any(matcher(scenario) for matcher in OF_PORTS.values())
+
+    def may_refuse_port(self, family):
+        return any(matcher(self._scenario, family) for matcher in OF_PORTS.values())
 
     def allowances(self, moment, probe):
         return {matcher(self._scenario, moment, probe) for matcher in OF_PROBES.values()}

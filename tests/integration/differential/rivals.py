@@ -34,5 +34,5 @@ def refusals_of_host_program(twin):
             except OSError as error:
                 if error.errno != errno.EADDRINUSE:
                     raise
-                refused.add(f"{protocol}{family}")
+                refused.add((protocol, family))
     return refused

@@ -36,12 +36,13 @@ class Oracle:
 
     def verdict(self, probe, ours):
         """None if ours is right."""
-        if probe.target.port in (BLOCKED_PORT, TO_BLOCKED) and self.moment.endswith("flush"):
-            return None  # the firewall that closed it has gone with the rest
+        if probe.target.port in (BLOCKED_PORT, TO_BLOCKED) and (self.moment.endswith("flush") or probe.begun != "now"):
+            return None  # a flush takes the firewall too, and that lets established flows go on when it is back
         allowed = self.table.allowances(self.moment, probe)
         if differences.CLOSED in allowed:
             return LEAKS if ours.receiver else None
-        may_answer = allowed & {differences.MAY_ANSWER, differences.AS_THE_PUBLISHED_PORT}
+        is_itself = ours.receiver == probe.caller
+        may_answer = is_itself or allowed & {differences.MAY_ANSWER, differences.AS_THE_PUBLISHED_PORT}
         if ours.receiver and not may_answer and ours.receiver not in self._receivers(probe):
             return LEAKS
         wanted = self._answerer(probe)
@@ -72,6 +73,7 @@ class Oracle:
         # What becomes of a bridge's traffic while it has no rules depends on whether anybody else tracks connections.
         if is_bridged and probe.begun != "now" and self.moment.endswith(("reboot", *RULESET_EVENTS)):
             return None
-        if is_bridged and self.moment.endswith(RULESET_EVENTS) and self._has_lost_rules:
+        # Nor can a connection that was made with no NAT outlive a repair, which the bridge has not had.
+        if (is_bridged or probe.begun == "during") and self.moment.endswith(RULESET_EVENTS) and self._has_lost_rules:
             return None
         return at_first if probe in self.now and self.now[probe].answerer == at_first else None
