@@ -13,10 +13,12 @@ security_fixes:
   - >-
     When the agent turned forwarding on before Docker did, Docker left the policy of ``FORWARD`` at ``ACCEPT``, and its
     bridges' unpublished ports open. The agent now sets ``DROP`` where Docker would have, also during the upgrade. If
-    the host forwards other traffic and relies on ``ACCEPT``, set ``net.ipv4.ip_forward = 1`` in ``/etc/sysctl.d`` first.
+    the host forwards other traffic and relies on ``ACCEPT``, set ``net.ipv4.ip_forward = 1`` in ``/etc/sysctl.d``
+    first.
 bugfixes:
   - >-
     A container on our network and on another could answer by the wrong one, so that its published ports or one of its
     addresses seemed dead while the doctor passed. The upgrade mends running containers.
+  - Under Docker's ``DROP`` policy, our containers lost packets whenever Docker started or made a network.
   - Docker's stopped containers could not start after ``docker network prune``.
   - A Docker container that ended within a second or two had no name in ``vpcnet who``.

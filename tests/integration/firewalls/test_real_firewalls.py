@@ -43,7 +43,7 @@ def test_dockers_policy_is_opened_unasked_and_an_operators_firewall_beside_it_is
     (problem,) = blockages(node)
     assert problem.startswith("Docker blocks")
 
-    before, opening = rules(node), ["let containers' traffic through iptables DOCKER-USER"]
+    before, opening = rules(node), ["let containers' traffic through iptables DOCKER-USER and FORWARD"]
     assert (firewall_steps(node, check=True), rules(node)) == (opening, before)
     assert firewall_steps(node) == opening
     assert docker_user(node) == [theirs, *JUMPS, RETURN]
@@ -96,7 +96,7 @@ def test_the_agent_opens_docker_after_a_reboot_and_a_flush_and_removal_closes_it
 
     node.sh("iptables -F DOCKER-USER")
     assert passes(container, peer)
-    assert docker_user(node) == JUMPS
+    wait_until(lambda: docker_user(node) == JUMPS)
     if back_end == "legacy":  # the other's removal is tested beside firewalld
         theirs = [line for line in node.sh("iptables -S").splitlines() if "VPCNET" not in line]
         remove(node)

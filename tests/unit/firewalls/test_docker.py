@@ -27,6 +27,8 @@ def test_the_policy_is_opened_in_docker_user_and_closed_again_at_removal(host):
         $ iptables-nft-restore --wait --noflush
         *filter
         :VPCNET-FORWARD - [0:0]
+        -A FORWARD -i vpcn-+ -j VPCNET-FORWARD
+        -A FORWARD -o vpcn-+ -j VPCNET-FORWARD
         -I DOCKER-USER 1 -i vpcn-+ -j VPCNET-FORWARD
         -I DOCKER-USER 2 -o vpcn-+ -j VPCNET-FORWARD
         # Docker's bridges stay as isolated as Docker made them.
@@ -45,6 +47,8 @@ def test_the_policy_is_opened_in_docker_user_and_closed_again_at_removal(host):
         $ iptables-nft-restore --wait --noflush
         *filter
         :VPCNET-FORWARD - [0:0]
+        -D FORWARD -i vpcn-+ -j VPCNET-FORWARD
+        -D FORWARD -o vpcn-+ -j VPCNET-FORWARD
         -D DOCKER-USER -i vpcn-+ -j VPCNET-FORWARD
         -D DOCKER-USER -o vpcn-+ -j VPCNET-FORWARD
         -X VPCNET-FORWARD
@@ -78,10 +82,12 @@ def test_the_policy_is_opened_in_docker_user_and_closed_again_at_removal(host):
 )
 def test_our_rules_go_where_they_work_and_skip_nobody_elses(host, saved, places):
     host.firewall = Iptables(saved)
-    assert our_jumps(host.mend(open_firewall=False)) == [
+    assert set(our_jumps(host.mend(open_firewall=False))) == {
         f"{places[0]} -i vpcn-+ -j VPCNET-FORWARD",
         f"{places[1]} -o vpcn-+ -j VPCNET-FORWARD",
-    ]
+        "-A FORWARD -i vpcn-+ -j VPCNET-FORWARD",
+        "-A FORWARD -o vpcn-+ -j VPCNET-FORWARD",
+    }
     assert host.verdicts() == []
     assert host.mend(open_firewall=False) == []
 
@@ -107,6 +113,10 @@ def test_the_bridges_stay_isolated_under_a_policy_that_accepts(host):
 def test_each_prefix_of_containers_links_is_opened(host):
     host.node, host.firewall = two_enis(link_prefix="eni"), Iptables(DOCKER)
     assert our_jumps(host.mend(open_firewall=False)) == lines("""
+        -A FORWARD -i vpcn-+ -j VPCNET-FORWARD
+        -A FORWARD -i eni+ -j VPCNET-FORWARD
+        -A FORWARD -o vpcn-+ -j VPCNET-FORWARD
+        -A FORWARD -o eni+ -j VPCNET-FORWARD
         -I DOCKER-USER 1 -i vpcn-+ -j VPCNET-FORWARD
         -I DOCKER-USER 2 -i eni+ -j VPCNET-FORWARD
         -I DOCKER-USER 3 -o vpcn-+ -j VPCNET-FORWARD

@@ -98,8 +98,9 @@ def _needed(
     if not (only_docker or open_firewall):
         return []
     if only_docker and _can_use_docker_user(table):
-        position = _end_of(table.chains[DOCKER_USER])
-        return [(position, _rule(table, DOCKER_USER, side, prefix)) for prefix in prefixes]
+        # Docker takes its jump to DOCKER-USER away for a moment when it starts and when it makes a network.
+        ends = {DOCKER_USER: _end_of(table.chains[DOCKER_USER]), hooked: len(table.chains[hooked])}
+        return [(end, _rule(table, chain, side, prefix)) for chain, end in ends.items() for prefix in prefixes]
     rules = table.chains[hooked]
     places: list[tuple[int, Rule]] = []
     for drop in sorted(found, key=lambda drop: drop.position):
