@@ -9,6 +9,9 @@ breaking_changes:
     Our containers reach those on Docker's bridges only through published ports, as another bridge's containers do. If
     one of ours calls such a container by its address, put it on that bridge too before you upgrade, or insert a rule
     that accepts this at the top of ``DOCKER-USER``.
+  - >-
+    Under Docker's ``DROP`` policy, the far end of a tunnel no longer reaches our containers by address unless a rule of
+    yours admits it. If you rely on that, add such a rule or set ``vpcnet_open_firewall`` before you upgrade.
 security_fixes:
   - >-
     When the agent turned forwarding on before Docker did, Docker left the policy of ``FORWARD`` at ``ACCEPT``, and its

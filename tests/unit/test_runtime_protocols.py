@@ -38,7 +38,11 @@ OF_DOCKER = {
     "IpamDriver.RequestPool": {"Pool": "0.0.0.0/0", "Options": {"vpcnet.network": "vpcnet"}, "V6": False},
     "IpamDriver.RequestAddress": {"PoolID": "vpcnet", "Address": "10.0.0.9", "Options": None},
     "IpamDriver.ReleaseAddress": {"PoolID": "vpcnet", "Address": "10.0.0.9"},
-    "NetworkDriver.CreateNetwork": {"IPv4Data": [{"Pool": "0.0.0.0/0"}], "Options": {"com.docker.network.generic": {}}},
+    "NetworkDriver.CreateNetwork": {
+        "NetworkID": "n1",
+        "IPv4Data": [{"Pool": "0.0.0.0/0"}],
+        "Options": {"com.docker.network.generic": {}},
+    },
     "NetworkDriver.CreateEndpoint": {"EndpointID": "e1", "Interface": {"Address": "10.0.0.9/32"}, "Options": {}},
     "NetworkDriver.Join": {"EndpointID": "e1", "SandboxKey": "/run/docker/netns/1"},
     "NetworkDriver.ProgramExternalConnectivity": {

@@ -8,6 +8,11 @@ from integration.runtimes.workloads import SERVER, peer_seen, serving
 from vpclab.testing import wait_until
 
 LAB = {"system": "debian13"}
+TUNNEL = """
+ip netns add far && ip link add vpn0 up type veth peer name eth0 netns far && ip address add 192.168.77.1/24 dev vpn0
+ip -n far address add 192.168.77.2/24 dev eth0 && ip -n far link set eth0 up
+ip -n far route add default via 192.168.77.1
+"""
 SETTLED = "! test -e /run/vpcnet/forwarding-is-ours"
 
 
@@ -18,7 +23,7 @@ def policy(node, program="iptables"):
 @pytest.fixture
 def node(boot):
     """The agent has turned forwarding on, and Docker has not run."""
-    node = boot()
+    node = boot(use_primary_eni=False)
     node.sh("systemctl disable docker.service docker.socket")
     node.reboot()
     node.sh("vpcnet wait-ready")
@@ -40,6 +45,12 @@ def test_only_published_ports_of_a_bridge_can_be_reached(lab, node):
             assert not (ours.fetch(theirs, wait=1) or ours.fetch(theirs, 81, wait=1) or pod.ping(theirs, wait=1))
         assert peer_seen(theirs, ours.address) and peer_seen(theirs, f"{node.address}:8080")
     assert node.json("vpcnet doctor --json")["passed"]
+
+    node.sh(TUNNEL)
+    assert node.sh(f"ip netns exec far curl -sm3 {node.address}:8080") == node.fetch(ours)
+    ping = f"ip netns exec far ping -c1 -w1 {ours.address}"
+    assert not node.succeeds(ping)
+    assert node.succeeds(f"iptables -A FORWARD -i vpn0 -j ACCEPT && {ping}")
 
 
 @pytest.mark.extended

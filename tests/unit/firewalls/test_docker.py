@@ -37,7 +37,13 @@ def test_the_policy_is_opened_in_docker_user_and_closed_again_at_removal(host):
         -A VPCNET-FORWARD -o docker+ -j RETURN
         -A VPCNET-FORWARD -i br-+ -j RETURN
         -A VPCNET-FORWARD -o br-+ -j RETURN
-        -A VPCNET-FORWARD -j ACCEPT
+        # A tunnel's far end gets in only by a published port.
+        -A VPCNET-FORWARD -m conntrack --ctstate RELATED,ESTABLISHED,DNAT -j ACCEPT
+        -A VPCNET-FORWARD -i vpcn-+ -j ACCEPT
+        -A VPCNET-FORWARD -i eth+ -j ACCEPT
+        -A VPCNET-FORWARD -i en+ -j ACCEPT
+        -A VPCNET-FORWARD -i podman+ -j ACCEPT
+        -A VPCNET-FORWARD -i cni+ -j ACCEPT
         COMMIT
     """)
     assert host.verdicts() == []

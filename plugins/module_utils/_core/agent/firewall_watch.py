@@ -76,7 +76,8 @@ class FirewallWatch:
 
     def _state(self, node: NodeState) -> object:
         enis = {eni.id for eni in node.enis.values() if eni.configured}
-        return self._changes(), self._settings().open_firewall, enis, link_names.prefixes(node), node.families
+        links = link_names.prefixes(node), host_firewall.named_links(node)
+        return self._changes(), self._settings().open_firewall, enis, links, node.families
 
 
 def _rested(started: float) -> float:

@@ -20,7 +20,9 @@ from .owners import DOCKER_USER
 
 _OPTION = {"iif": "-i", "oif": "-o"}
 _USUAL_BRIDGES = ("docker+", "br-+")  # so that a new network of Docker's is isolated from its first moment
-_UNINVITED = "-m conntrack ! --ctstate RELATED,ESTABLISHED,DNAT"
+_USUAL_NEIGHBOURS = ("eth", "en", "podman", "cni")  # so that a new ENI or bridge is admitted from its first moment
+_INVITED = "--ctstate RELATED,ESTABLISHED,DNAT"
+_ANYTHING = ("",)
 _UFW_LOG = "ufw-after-logging-forward"  # logs every packet that reaches it as blocked
 # nft cannot show all of these tables' rules, and a rule of nft's in them can make iptables refuse to read them.
 _OF_IPTABLES = ("ip mangle", "ip security", "ip6 mangle", "ip6 security")
@@ -35,8 +37,11 @@ def without_ours(table: Table) -> Table:
     return replace(table, chains=theirs)
 
 
-def opened(table: Table, packets: Sequence[Packet], *, open_firewall: bool) -> Table:
-    """The table as it should be. Without `open_firewall`, only Docker's policy is overruled."""
+def opened(table: Table, packets: Sequence[Packet], named_links: Sequence[str] = (), *, open_firewall: bool) -> Table:
+    """The table as it should be. Without `open_firewall`, only Docker's policy is overruled.
+
+    `named_links` are those of the named leases.
+    """
     if table.is_locked:
         return table
     bare = without_ours(table)
@@ -65,7 +70,8 @@ def opened(table: Table, packets: Sequence[Packet], *, open_firewall: bool) -> T
     for position, rule in reversed(places):  # so rules at one place keep their order
         chains[rule.chain].insert(position, rule)
     if places and table.program != NFT:
-        chains[OUR_CHAIN] = _our_chain(bare)
+        admitted = _ANYTHING if open_firewall else _from_vpc_and_node(packets, named_links)
+        chains[OUR_CHAIN] = _our_chain(bare, admitted if owners.has_docker(bare) else _ANYTHING)
     return replace(table, chains=chains)
 
 
@@ -207,16 +213,23 @@ def _isolation(table: Table, prefixes: Sequence[str]) -> list[tuple[int, Rule]]:
     ]
 
 
-def _our_chain(table: Table) -> list[Rule]:
+def _from_vpc_and_node(packets: Sequence[Packet], named_links: Sequence[str]) -> list[str]:
+    """A tunnel's far end is left to Docker's policy, as it is when it calls a bridge's container by address."""
+    patterns = [f"{prefix}+" for prefix in (*samples.prefixes_of(packets), *_USUAL_NEIGHBOURS)]
+    others = {packet.iif for packet in packets if not link_names.prefix_of(packet.iif)}.union(named_links)
+    names = sorted(name for name in others if not name.startswith(_USUAL_NEIGHBOURS))
+    return [f"-m conntrack {_INVITED} ", *(f"-i {link} " for link in (*patterns, *names))]
+
+
+def _our_chain(table: Table, admitted: Sequence[str]) -> list[Rule]:
     """Ours reach a bridge's containers by published ports alone, as another bridge's do. The rest is left to Docker."""
     bridges = _docker_bridges(table)
-    rules = [iptables_rule(f"-A {OUR_CHAIN} -o {bridge} {_UNINVITED} -j DROP") for bridge in bridges]
+    rules = [iptables_rule(f"-A {OUR_CHAIN} -o {bridge} -m conntrack ! {_INVITED} -j DROP") for bridge in bridges]
     if owners.has_docker(table):
         usual = tuple(bridge.rstrip("+") for bridge in _USUAL_BRIDGES)
         for bridge in (*_USUAL_BRIDGES, *(name for name in bridges if not name.startswith(usual))):
             rules += [iptables_rule(f"-A {OUR_CHAIN} {option} {bridge} -j RETURN") for option in _OPTION.values()]
-    rules.append(iptables_rule(f"-A {OUR_CHAIN} -j ACCEPT"))
-    return rules
+    return rules + [iptables_rule(f"-A {OUR_CHAIN} {test}-j ACCEPT") for test in admitted]
 
 
 def _docker_bridges(table: Table) -> list[str]:

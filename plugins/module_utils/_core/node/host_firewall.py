@@ -75,9 +75,14 @@ def rule_changes(tables: Sequence[Table], node: NodeState | None, *, open_firewa
         return []
     found = []
     for table in tables:
-        wanted = openings.opened(table, packets, open_firewall=open_firewall)
+        wanted = openings.opened(table, packets, named_links(node), open_firewall=open_firewall)
         found += edits.changes(table, wanted)
     return found
+
+
+def named_links(node: NodeState | None) -> list[str]:
+    leases = node.leases.values() if node else ()
+    return sorted({lease.link for lease in leases if lease.link and not lease.is_container})
 
 
 def changes(node: NodeState | None, *, open_firewall: bool) -> list[Change]:
@@ -96,7 +101,7 @@ def close(table: Table, node: NodeState | None, *, open_firewall: bool) -> None:
     """Make the policy of iptables' FORWARD chain DROP, with no moment in which it drops our containers' packets."""
     closed = replace(table, policies={chains.FORWARD: "drop"})
     packets = samples.of_any_container(node, routing.node_links())
-    edits.close(table, openings.opened(closed, packets, open_firewall=open_firewall))
+    edits.close(table, openings.opened(closed, packets, named_links(node), open_firewall=open_firewall))
 
 
 def removals() -> list[Change]:

@@ -57,14 +57,12 @@ def is_the_only_one(network_id: str) -> bool:
 
 
 def note(network_id: str) -> None:
-    if network_id:
-        _IDS.mkdir(exist_ok=True)
-        (_IDS / network_id).touch()
+    _IDS.mkdir(exist_ok=True)
+    (_IDS / network_id).touch()
 
 
 def forget(network_id: str) -> None:
-    if network_id:
-        (_IDS / network_id).unlink(missing_ok=True)
+    (_IDS / network_id).unlink(missing_ok=True)
 
 
 def note_all() -> None:

@@ -183,9 +183,9 @@ def _of_ipam(verb: str, body: Mapping[str, Any], gateway: str) -> Request | None
 def _of_network(verb: str, body: Mapping[str, Any]) -> Request | None:
     if verb == "CreateNetwork":
         _check_network(body)
-        return CreateNetwork(_network_id(body))
+        return CreateNetwork(identifier(body, "NetworkID"))
     if verb == "DeleteNetwork":
-        return DeleteNetwork(_network_id(body))
+        return DeleteNetwork(identifier(body, "NetworkID"))
     if verb == "CreateEndpoint":
         return _endpoint(body)
     if verb == "Join":
