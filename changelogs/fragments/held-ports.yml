@@ -11,6 +11,8 @@ minor_changes:
     the units ``vpcnet-ports.socket`` and ``vpcnet-ports.service`` for that.
   - Under Docker, a range such as ``-p 8100-8110:80`` gives each container a free
     port of it.
+  - Over IPv6, a container that calls its own published port sees the called address
+    as the source, and no longer ``fe80::1``. Change any allowlist in it that names that.
   - Publishing or withdrawing a port costs the same however many there are, and does
     not run ``nft``.
 bugfixes:

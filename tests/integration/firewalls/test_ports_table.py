@@ -44,7 +44,7 @@ def test_nft_lists_what_we_mean(kernel):
         "ip daddr != 127.0.0.0/8 fib daddr type local dnat ip to meta l4proto . th dport map @on_all_addresses",
         "ip6 daddr != ::1 fib daddr type local dnat ip6 to ip6 daddr . meta l4proto . th dport map @on_one_address",
         "ct status dnat ip daddr . ip daddr @containers oifname . ip daddr != @links drop",
-        "ct status dnat ip6 saddr . ip6 daddr @containers snat to fe80::1",
+        "ct status dnat ip6 saddr . ip6 daddr @containers snat to ct original ip6 daddr",
     ):
         assert words in listed
 

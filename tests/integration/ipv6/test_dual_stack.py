@@ -136,7 +136,10 @@ def test_a_published_port_answers_in_each_family_that_it_names(lab, near, pair):
     with every.serving_peer(), ipv4.serving_peer():
         assert lab.outside.fetch(near, 81, ipv6=True) == layout.OUTSIDE_IPV6_ADDRESS
         assert lab.fetch(near, 81) == lab.fetch(near, 82) == layout.CONTROLLER_ADDRESS
-        assert [each.fetch(near, 81, ipv6=True) for each in (every, pair[0])] == ["fe80::1", pair[0].ipv6_address]
+        assert [each.fetch(near, 81, ipv6=True) for each in (every, pair[0])] == [
+            near.ipv6_address,
+            pair[0].ipv6_address,
+        ]
         assert near.fetch(near, 81, ipv6=True) == near.ipv6_address
         assert near.sh("curl -sm5 localhost:81") == "169.254.1.1"
         assert lab.outside.fetch(near, 82, wait=2, ipv6=True) == ""

@@ -21,6 +21,7 @@ _EQUAL, _UNEQUAL = 0, 1
 _NETWORK_HEADER, _TRANSPORT_HEADER = 1, 2
 _META_IIFNAME, _META_OIFNAME, _META_L4PROTO = 6, 7, 16
 _CT_STATUS, _IPS_DST_NAT = 2, 0x20
+_CT_DST_IP6, _ORIGINAL = 22, 0
 _FIB_DADDR, _RTN_LOCAL = 2, 2
 # pyroute2 takes this number for a set of flags. These two make the 3 that asks for the address's type.
 _FIB_ADDRTYPE = ("NFT_FIB_RESULT_UNSPEC", "NFT_FIB_RESULT_OIF")
@@ -131,6 +132,11 @@ def dnat_by(name: str, key: Sequence[Field], family: str) -> list[Expression]:
 def snat_to(address: str) -> list[Expression]:
     value = {"NFTA_IMMEDIATE_DREG": _FIRST_REGISTER, "NFTA_IMMEDIATE_DATA": data(packed(address))}
     return [Expression("immediate", value), Expression("nat", _translation(_SNAT, SOCKET_FAMILIES[family_of(address)]))]
+
+
+def snat_to_the_called_ipv6_address() -> list[Expression]:
+    called = {"NFTA_CT_KEY": _CT_DST_IP6, "NFTA_CT_DIRECTION": _ORIGINAL, "NFTA_CT_DREG": _FIRST_REGISTER}
+    return [Expression("ct", called), Expression("nat", _translation(_SNAT, SOCKET_FAMILIES[IPV6]))]
 
 
 def data(value: bytes) -> dict[str, object]:

@@ -53,13 +53,14 @@ def table(family: str) -> Table:
     to_container = nft.is_in(_CONTAINERS, (destination, destination))
     # A saved ruleset may be loaded when an address has gone to another container. Its link has another name.
     by_another_link = nft.is_in(_LINKS, (OUT_LINK, destination), negated=True)
-    # A container would answer itself and localhost without its link, so these two sources become its gateway.
-    as_gateway = nft.snat_to(GATEWAYS[family])
+    # A container would answer itself and localhost without its link, so these two sources are replaced. IPv6's
+    # gateway is link-local, and would tie the server's socket to an interface that `podman network reload` makes anew.
+    as_node = nft.snat_to(GATEWAYS[IPV4]) if family == IPV4 else nft.snat_to_the_called_ipv6_address()
     by_chain = {
         "from_network": not_localhost,
         "from_node": not_localhost,
         "guard_stale": [nft.has_a_new_destination() + to_container + by_another_link + nft.drop()],
-        "way_back": [nft.has_a_new_destination() + nft.is_in(_CONTAINERS, (source, destination)) + as_gateway],
+        "way_back": [nft.has_a_new_destination() + nft.is_in(_CONTAINERS, (source, destination)) + as_node],
     }
     # A link that carries the node's connections to localhost would also let its container reach 127.0.0.1. The kernel
     # has no such way for ::1, so that is left to the node, and a client of localhost goes on to IPv4 at once.
@@ -70,7 +71,7 @@ def table(family: str) -> Table:
             nft.begins_with(side, _LOOPBACKS[IPV4]) + refusal for side in (destination, source)
         ]
         by_chain["from_node"] = translations
-        by_chain["way_back"].append(nft.begins_with(source, _LOOPBACKS[IPV4]) + to_container + as_gateway)
+        by_chain["way_back"].append(nft.begins_with(source, _LOOPBACKS[IPV4]) + to_container + as_node)
     chains = [chain for chain in _CHAINS if chain.name in by_chain]
     rules = [Rule(chain.name, expressions) for chain in chains for expressions in by_chain[chain.name]]
     return Table(family, PORTS_NAME, sets, chains, rules)
