@@ -13,7 +13,7 @@ from vpclab.testing.node import IMAGE
 from .figures import Figure
 
 TUNING = {"sysctl": {"net.core.somaxconn": "1024", "net.ipv4.tcp_keepalive_time": "300"}, "mtu": 1400}
-OURS = {"cniVersion": "1.0.0", "name": "vpcnet", "plugins": [{"type": "vpcnet", "tuning": TUNING}]}
+OURS = {"cniVersion": "1.0.0", "name": "vpcnet", "plugins": [{"type": "vpcnet", "guardAtOnce": True, "tuning": TUNING}]}
 IPAM = {"type": "host-local", "subnet": "172.30.0.0/20", "routes": [{"dst": "0.0.0.0/0"}]}
 GO = {"cniVersion": "1.0.0", "name": "go", "plugins": [{"type": "ptp", "ipam": IPAM}, {"type": "tuning", **TUNING}]}
 GO_NAME = "Go plugins"

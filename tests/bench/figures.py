@@ -23,6 +23,8 @@ class Figure:
         if self.at_most is not None:
             goal = f"{self.at_least:g} to {self.at_most:g}" if self.at_least else f"≤ {self.at_most:g}"
             met = "yes" if (self.at_least or -math.inf) <= value <= self.at_most else "NO"
+        elif self.at_least is not None:
+            goal, met = f"≥ {self.at_least:g}", "yes" if value >= self.at_least else "NO"
         ratio = f"{value:.2f}" if self.theirs else ""
         return (
             "| "

@@ -10,7 +10,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 sys.path[:1] = [str(HERE.parent), str(HERE.parent / "lab"), str(HERE.parents[1] / "build")]
 
-from bench import cold_fill, containers, figures, fleet, plays, policies, reports, simulator  # noqa: E402
+from bench import cold_fill, containers, figures, fleet, plays, policies, reports, simulator, throughput  # noqa: E402
 
 FAULTS = HERE / "faults.py"
 BENCHMARKS = {
@@ -21,6 +21,7 @@ BENCHMARKS = {
     "cni": containers.cni,
     "tuning": containers.chained_tuning,
     "runtimes": containers.runtimes,
+    "throughput": throughput.throughput,
     "slow-ec2": containers.slow_ec2,
     "leases": containers.many_leases,
     "ports": containers.many_ports,

@@ -87,7 +87,7 @@ def renew_the_handles(table):
 
 
 def add_a_neighbour(table):
-    nft(f"table inet vpcnet {{ chain steer {{ counter; }}; }}")
+    nft("table inet vpcnet { chain steer { counter; }; }")
 
 
 @SEEDED

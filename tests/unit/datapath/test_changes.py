@@ -34,7 +34,7 @@ def test_a_new_block_gets_its_rules_and_its_first_container_adds_none():
     assert commands(grown.fixes()) == lines("""
         ip route add unreachable 10.0.1.16/28 metric 4096
         ip rule add 512: from all to 10.0.1.16/28 lookup main
-        ip rule add 1534: from 10.0.1.16/28 lookup main suppress_prefixlength 1
+        ip rule add 1532: from 10.0.1.16/28 lookup main suppress_prefixlength 1
         ip rule add 1536: from 10.0.1.16/28 lookup 2
     """)
 
@@ -61,9 +61,9 @@ def test_a_containers_link_is_brought_up_but_a_named_leases_link_is_waited_for()
 def test_a_returned_block_loses_its_rules():
     before = repaired(node([PRIMARY, SECOND], [block("10.0.1.7/32", SECOND)]))
     assert commands(with_blocks(before, block("10.0.1.7/32", SECOND, "returned")).fixes()) == lines("""
-        ip rule del 1534: from 10.0.1.7 lookup main suppress_prefixlength 1
-        ip rule del 1536: from 10.0.1.7 lookup 2
         ip rule del 512: from all to 10.0.1.7 lookup main
+        ip rule del 1532: from 10.0.1.7 lookup main suppress_prefixlength 1
+        ip rule del 1536: from 10.0.1.7 lookup 2
         ip route del unreachable 10.0.1.7 metric 4096
     """)
 
@@ -72,7 +72,7 @@ def test_a_leased_address_of_a_lost_prefix_follows_the_block_that_has_it_now():
     before = node([PRIMARY, SECOND], [block("10.0.1.16/28", PRIMARY, "lost")], [container("vpcn-a", "10.0.1.17")])
     regained = with_blocks(repaired(before), block("10.0.1.17/32", SECOND))
     assert commands(regained.fixes()) == lines("""
-        ip rule add 1534: from 10.0.1.17 lookup main suppress_prefixlength 1
+        ip rule add 1532: from 10.0.1.17 lookup main suppress_prefixlength 1
         ip rule add 1536: from 10.0.1.17 lookup 2
     """)
 
@@ -117,15 +117,16 @@ def test_ipv6_leaves_with_its_last_block():
     switched_off = repaired(before).with_options(ip_families=["ipv4"]).with_pool(ip_families=("ipv4",))
     assert switched_off.fixes() == []
     assert commands(switched_off.with_pool(blocks={}).fixes()) == lines("""
+        ip -6 rule del 512: from all to 2001:db8:0:a:1::/80 lookup main
         ip -6 rule del 1024: from all fwmark 0xe00/0xf80 goto 1535
         ip -6 rule del 1024: from all fwmark 0xf00/0xf80 lookup 8600
-        ip -6 rule del 1533: from all fwmark 0x80/0xf80 goto 1537
-        ip -6 rule del 1533: from all to 2001:db8:0:a::/64 goto 1535
-        ip -6 rule del 1534: from 2001:db8:0:a:1::/80 lookup main suppress_prefixlength 1
+        ip -6 rule del 1531: from all fwmark 0x80/0xf80 goto 1537
+        ip -6 rule del 1531: from all fwmark 0xe80/0xf80 goto 1537
+        ip -6 rule del 1531: from all to 2001:db8:0:a::/64 goto 1535
+        ip -6 rule del 1532: from 2001:db8:0:a:1::/80 lookup main suppress_prefixlength 1
         ip -6 rule del 1535: from all nop
         ip -6 rule del 1536: from 2001:db8:0:a:1::/80 lookup 8600
         ip -6 rule del 1537: from all nop
-        ip -6 rule del 512: from all to 2001:db8:0:a:1::/80 lookup main
         ip -6 route del default via fe80:ec2::1 dev eth0 table 8600 metric 1024
         ip -6 route del unreachable 2001:db8:0:a:1::/80 metric 4096
         nft delete table ip6 vpcnet

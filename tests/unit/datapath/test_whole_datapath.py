@@ -50,6 +50,11 @@ CONFIGURATIONS = {
         rules=(Rule(254, 510, suppress=0), Rule(51820, 511, mark=51820, mask=0xFFFFFFFF, inverted=True)),
         by_enis={"ipv4": ("0.0.0.0/0", "10.0.0.0/20", "172.31.0.0/16")},
     ),
+    "vpn_after_us": dual_stack().with_others(
+        tables={("ipv4", 52): True, ("ipv6", 52): True},
+        rules=(Rule(52, 5270), Rule(254, 5260, family="ipv6", suppress=0), Rule(52, 5270, family="ipv6")),
+        by_enis={"ipv6": ("::/0", "2001:db8:0:a::/64")},
+    ),
     "lost_block": node(
         [PRIMARY, SECOND],
         [block("10.0.1.16/28", SECOND, "lost"), block("10.0.1.32/28", SECOND, "lost")],

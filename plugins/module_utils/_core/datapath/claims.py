@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 
-from ..ip_addresses import single
+from ..ip_addresses import IPV6, single
 from ..kernel.links import Link
 from ..kernel.routes import DEFAULTS, LOCAL_TABLE, Rule
 from ..pool.model import Eni, NodeState
@@ -31,6 +31,8 @@ def _mask(enis: Sequence[Eni], claims: Claims, kernel: KernelState, families: Co
     """The first that is free. If none is, the recorded one stays."""
     others = [rule for rule in kernel.others.rules if rule.mark and rule.family in families]
     tables = {marks.NODES_WAY: MAIN, marks.OWN_ENI: 0}
+    if IPV6 in families:
+        tables[marks.ASKING] = MAIN
     for eni in enis:
         tables.setdefault(marks.of_eni(eni), claims.tables[eni.place])
     in_use = sorted({rule.mask for rule in kernel.rules if rule.mark})

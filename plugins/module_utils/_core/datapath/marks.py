@@ -15,6 +15,7 @@ MASK = 0xF80
 NODES_WAY = 1
 # Between these two lie the pool's ENIs, each with its device index plus one.
 OWN_ENI = 28  # by the ENI that has the packet's source address
+ASKING = 29  # the node's way, while an IPv6 packet is only looked up
 PRIMARY_ENI = 30
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Union
 
 from ..ip_addresses import FAMILIES, IPV4, IPV6, family_of, first, is_single, single, within
@@ -133,7 +134,12 @@ def routing_fixes(node: NodeState, settings: Settings, kernel: KernelState) -> l
     stale = _stale(node, kernel, set(wanted))
     # No route is ever replaced, since the one in its place may be somebody else's.
     places = {item.place for item in missing if isinstance(item, Route)}
-    in_the_way = [item for item in stale if _is_signpost(item) or (isinstance(item, Route) and item.place in places)]
+    in_the_way = [item for item in stale if isinstance(item, Route) and item.place in places]
+    # The kernel takes two rules that differ only in where they go to for the same.
+    alike = {replace(item, goto=0) for item in missing if isinstance(item, Rule) and item.goto}
+    for item in stale:
+        if isinstance(item, Rule) and item.goto and (_is_signpost(item) or replace(item, goto=0) in alike):
+            in_the_way.append(item)
     mtu = mtu_of(node, settings, kernel.links)
     found = [Fix(item, remove=True) for item in in_the_way]
     found += [Fix(item) for item in host_settings.wanted(node, kernel, links, mtu)]
@@ -256,7 +262,10 @@ def _ours(node: NodeState | None, kernel: KernelState) -> list[_Item]:
     gateways = [address for address in kernel.addresses if _is_our_gateway(address, node, kernel)]
     on_links: list[Route[str] | Address[str]] = [*kernel.routes, *gateways, *kernel.labelled]
     on_other_links = [each for each in on_links if not link_names.prefix_of(each.link)]
-    return [*sorted(kernel.rules, key=str), *sorted(on_other_links, key=str, reverse=True)]
+    return [
+        *sorted(kernel.rules, key=lambda rule: (rule.family, rule.priority, str(rule))),
+        *sorted(on_other_links, key=str, reverse=True),
+    ]
 
 
 def _is_our_gateway(address: Address[str], node: NodeState | None, kernel: KernelState) -> bool:

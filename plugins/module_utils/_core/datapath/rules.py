@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from ..ip_addresses import IPV4, IPV6, first, single
+from ..ip_addresses import IPV4, IPV6, first, overlaps, single
 from ..kernel.routes import DEFAULTS, LOCAL_TABLE, Rule
 from ..pool.model import Eni, NodeState
 from . import marks, rule_index
-from .model import BY_MARK, FROM_POOL, MAIN, TO_POOL, Claims, Others
+from .model import BY_MARK, FROM_POOL, LOOPBACK, MAIN, TO_POOL, Claims, Others
 
-_SKIPS, _TO_NEIGHBOURS, _ENIS_START, _ENIS_END = FROM_POOL - 3, FROM_POOL - 2, FROM_POOL - 1, FROM_POOL + 1
-_INTO_VPC, LAST = 1998, 1999
+_SKIPS, _TO_NEIGHBOURS, _NOT_BY_VPNS, _BY_VPNS, _ENIS_START = range(FROM_POOL - 5, FROM_POOL)
+_ENIS_END = FROM_POOL + 1
+_INTO_VPC, _AS_THE_NODE = 1998, 1999
+_AFTER_VPNS, _OF_MAIN = 32765, 32766
 # A rule that is added without a priority gets one less than the first, and several at 0 would be in the wrong order.
 _EARLIEST = 3
 # 0 would do, but wg-quick deletes every rule with that.
@@ -32,7 +34,8 @@ class Rules:
         """In the order to add them. A block's are set before any of it is leased, so that a start adds none."""
         to_pool = [self._rule(TO_POOL, MAIN, destination=cidr) for cidr in self.routed]
         from_pool = [self._rule(FROM_POOL, table, source=cidr) for cidr, table in self._sources(self.routed).items()]
-        if rule_index.is_due(self.family, self.routed, self.others):
+        is_indexed = rule_index.is_due(self.family, self.routed, self.others)
+        if is_indexed:
             subnets = self._subnets()
             to_pool = rule_index.of_destinations(to_pool, subnets)
             from_pool = rule_index.of_sources(from_pool, subnets, self.claims.mask)
@@ -44,7 +47,9 @@ class Rules:
             yield Rule(MAIN, _TO_NEIGHBOURS, cidr, family=self.family, suppress=_NO_DEFAULT_ROUTE)
         yield from from_enis
         yield from from_pool
+        yield from self._questions()
         yield from self._by_mark()
+        yield from self._past_later_vpns(_INTO_VPC if is_indexed else _ENIS_END)
 
     def _sources(self, enis: Mapping[str, Eni]) -> dict[str, int]:
         """The table of each CIDR that the main table would send out of the wrong ENI."""
@@ -59,9 +64,47 @@ class Rules:
         yield self._rule(_ENIS_START, 0)
         yield self._rule(_ENIS_END, 0)
         yield self._marked(_SKIPS, marks.NODES_WAY, goto=_ENIS_END)
-        by_enis = [cidr for cidr in self.others.by_enis.get(self.family, ()) if cidr != DEFAULTS[self.family]]
-        for cidr in dict.fromkeys((*self._subnets(), *by_enis)):
+        for cidr in dict.fromkeys((*self._subnets(), *self._by_enis())):
             yield Rule(0, _SKIPS, destination=cidr, family=self.family, goto=_ENIS_START)
+
+    def _questions(self) -> Iterator[Rule]:
+        """On some kernels, nftables' IPv6 lookup takes a default route that a rule suppresses, as wg-quick's does.
+
+        It would then find an ENI where the packet goes into the VPN. So it passes over such a rule, except for what the
+        main table routes to an ENI by a longer prefix.
+        """
+        if self.family != IPV6:
+            return
+        yield self._marked(_SKIPS, marks.ASKING, goto=_ENIS_END)
+        priorities = [rule.priority or 0 for rule in self._of_others()]
+        for rule in self._of_others():
+            priority = rule.priority or 0
+            if rule.suppress is None or priority <= _EARLIEST:
+                continue
+            for cidr in self._by_enis():
+                yield self._marked(priority - 2, marks.ASKING, goto=priority, destination=cidr)
+            following = min((each for each in priorities if each > priority), default=_OF_MAIN)
+            yield self._marked(priority - 1, marks.ASKING, goto=following)
+
+    def _past_later_vpns(self, after_ours: int) -> Iterator[Rule]:
+        """While our table is away, a packet has no mark. It must not bypass a VPN whose rule comes after ours."""
+        later = [rule for rule in self._of_others() if FROM_POOL < (rule.priority or 0) < _OF_MAIN]
+        sources = [rule.source or DEFAULTS[self.family] for rule in later if rule.table != MAIN]
+        tables = {cidr: table for cidr, table in self._sources(self.routed).items() if overlaps(cidr, tuple(sources))}
+        if not tables:
+            return
+        bit = marks.in_bits(marks.NODES_WAY, self.claims.mask)
+        for cidr, table in tables.items():
+            yield Rule(table, _AFTER_VPNS, cidr, mask=bit, family=self.family)
+        if self.family == IPV4:
+            for cidr in self.node.identity.vpc_cidrs:
+                yield Rule(0, _NOT_BY_VPNS, destination=cidr, goto=_ENIS_START)
+        for lease in self.node.leases.values():
+            address = lease.address_in(self.family)
+            if address and lease.link == LOOPBACK:  # its replies never have a mark
+                yield Rule(0, _NOT_BY_VPNS, single(address), family=self.family, goto=_ENIS_START)
+        for cidr in tables:
+            yield Rule(0, _BY_VPNS, cidr, family=self.family, goto=after_ours)
 
     def _by_mark(self) -> Iterator[Rule]:
         priority = self._before_others()
@@ -73,7 +116,7 @@ class Rules:
                 # Its containers have no rule of their own. The main table may lead into the VPC by another's ENI.
                 for cidr in self.node.identity.vpc_cidrs:
                     yield self._marked(_INTO_VPC, marks.OWN_ENI, table, destination=cidr)
-                yield self._marked(LAST, marks.OWN_ENI, MAIN)
+                yield self._marked(_AS_THE_NODE, marks.OWN_ENI, MAIN)
         yield self._marked(priority, marks.OWN_ENI, goto=_ENIS_START)
 
     def _before_others(self) -> int:
@@ -83,14 +126,23 @@ class Rules:
         overruled by going first.
         """
         priority = BY_MARK
-        for rule in self.others.rules:
-            needs_mark = bool(rule.mark) and not rule.inverted
+        for rule in self._of_others():
             is_aws_nodes = bool(rule.destination) and self.node.block_of(first(rule.destination)) is not None
-            if rule.family != self.family or rule.table == LOCAL_TABLE or needs_mark or is_aws_nodes:
-                continue
-            if rule.priority is not None and _EARLIEST < rule.priority <= priority:
+            if rule.priority is not None and _EARLIEST < rule.priority <= priority and not is_aws_nodes:
                 priority = rule.priority - 1
         return priority
+
+    def _of_others(self) -> list[Rule]:
+        """Those that a container's packet can meet."""
+        found = []
+        for rule in self.others.rules:
+            needs_mark = bool(rule.mark) and not rule.inverted
+            if rule.family == self.family and rule.table != LOCAL_TABLE and not needs_mark:
+                found.append(rule)
+        return found
+
+    def _by_enis(self) -> list[str]:
+        return [cidr for cidr in self.others.by_enis.get(self.family, ()) if cidr != DEFAULTS[self.family]]
 
     def _subnets(self) -> list[str]:
         subnets = [self.node.subnets[eni.subnet] for eni in self.enis]

@@ -1,7 +1,7 @@
 """The nftables rules that choose a connection's way when it begins, and translate what has to be.
 
-A container's packet goes where the node's own would. To learn where that is, a rule marks the packet with NODES_WAY,
-which makes routing pass over the ENIs' rules, and asks the kernel. So any table of any neighbour counts, and none is
+A container's packet goes where the node's own would. To learn where that is, a rule gives the packet a mark
+that makes routing pass over the ENIs' rules, and asks the kernel. So any table of any neighbour counts, and none is
 named here. A connection that began while these rules were away has no mark, and routing alone serves it.
 
 There is no set and no map, since nft 1.0 crashes on some that nft 1.1 has written. A link goes by its name: nft would
@@ -22,7 +22,7 @@ from ..pool.model import Eni, NodeState
 from ..pool.settings import Settings
 from . import marks
 from .firewall import KEYWORDS, from_links
-from .marks import NODES_WAY, OWN_ENI, PRIMARY_ENI
+from .marks import ASKING, NODES_WAY, OWN_ENI, PRIMARY_ENI
 
 _UNQUOTABLE = re.compile(r'["*\\]')
 
@@ -44,6 +44,8 @@ class Steering:
         yield from self._arriving()
         yield from self._from_container()
         yield from self._leaving()
+        # A container that is on a bridge too may call its own port, and would drop a packet from its own address.
+        yield "egress", f'{_is_marked(NODES_WAY)} ct status dnat meta oifkind "bridge" masquerade'
         if self._translates:
             yield from self._translation()
 
@@ -72,7 +74,7 @@ class Steering:
         for eni, name in self._enis():
             if eni.role == "primary":
                 yield "arriving", f"iifname {name} {_mark_connection(PRIMARY_ENI)}"
-        yield "arriving", self._mark_packet(NODES_WAY)
+        yield "arriving", self._mark_to_ask()
         yield "arriving", f"fib saddr . mark . iif oif exists {_mark_connection(NODES_WAY)}"
         yield "arriving", self._mark_packet(0)
 
@@ -83,13 +85,15 @@ class Steering:
             yield "from_container", f"{_is_marked(number)} {self._mark_packet(number)} accept"
 
     def _leaving(self) -> Iterator[ChainAndRule]:
-        yield "leaving", f"{self._mark_packet(NODES_WAY)} {_mark_connection(NODES_WAY)}"
+        yield "leaving", f"{self._mark_to_ask()} {_mark_connection(NODES_WAY)}"
         for eni, name in self._enis():
             # Of our ENIs, only the primary one has a way to the internet.
             fallback = f" {_mark_connection(PRIMARY_ENI)}" if eni.role == "pool" else ""
             yield "leaving", f"fib daddr . mark oifname {name}{fallback} goto by_eni"
-        if self.family == IPV6:  # the node itself may have no route
+        if self.family == IPV6:
+            # The node itself may have no route. Some kernels also give no link where the search meets a throw route.
             yield "leaving", "fib daddr . mark type unreachable goto by_eni"
+            yield "leaving", "fib daddr . mark oif missing fib daddr . mark type unicast goto by_eni"
         if not self._translates:
             yield "by_eni", _mark_connection(OWN_ENI)
             return
@@ -124,6 +128,9 @@ class Steering:
             if address and lease.link and not lease.is_container:
                 found.append(address)
         return sorted(found)
+
+    def _mark_to_ask(self) -> str:
+        return self._mark_packet(ASKING if self.family == IPV6 else NODES_WAY)
 
     def _mark_packet(self, number: int) -> str:
         return _set_mark("meta", self.mask, number)

@@ -15,7 +15,7 @@ from ...kernel.netlink import Netlink
 from ...kernel.routes import LOCAL_TABLE, Route, Rule
 from ...pool import link_names
 from ...pool.model import NodeState
-from .. import firewall, rules
+from .. import firewall
 from ..model import MAIN, PROTOCOL
 from . import claims_file, veth
 
@@ -45,7 +45,7 @@ class RoutingMonitor:
     def __init__(self) -> None:
         self._events = events.RoutingEvents()
         self._suspects: set[str] = set()
-        self._shared: set[int] = set()  # the tables that others have added a route or a rule for
+        self._shared: set[int] = set()  # the tables that others have added a route to
         # The caller's pool may be older than an ENI whose link has just appeared, so these are asked about again.
         self._unknown_macs: deque[str] = deque(maxlen=_REMEMBERED_LINKS)
 
@@ -97,8 +97,7 @@ class RoutingMonitor:
     def _rule_matters(self, rule: Rule, *, deleted: bool) -> bool:
         if rule.protocol == PROTOCOL:
             return deleted
-        self._shared.add(rule.table)
-        return bool(rule.mark) or (rule.priority or 0) <= rules.LAST
+        return True  # ours are placed around other people's
 
     def _route_matters(self, route: Route[int], node: NodeState, macs: Collection[str], *, deleted: bool) -> bool:
         if route.protocol != PROTOCOL:
