@@ -153,7 +153,7 @@ def expected(link, address, nodes_way):
 
 DRAWN = settings(
     phases=[Phase.generate],
-    max_examples=20,
+    max_examples=30,
     deadline=None,
     derandomize=True,
     database=None,

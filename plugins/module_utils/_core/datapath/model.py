@@ -24,6 +24,7 @@ DEFAULT = DEFAULTS[IPV4]
 USUAL_METRICS = {IPV4: 0, IPV6: 1024}  # what the kernel gives a route that asks for none
 # The priorities of our rules are aws-node's, which operators know. Other rules can share them.
 TO_POOL, BY_MARK, FROM_POOL = 512, 1024, 1536
+OF_MAIN = 32766  # the priority of the kernel's rule for the main table
 LOOPBACK = "lo"
 FORWARDING = "net/ipv4/ip_forward"
 IPV6_FORWARDING = "net/ipv6/conf/all/forwarding"
@@ -105,6 +106,7 @@ class Others:
     named_tables: frozenset[int] = frozenset()
     rules: tuple[Rule, ...] = ()
     by_enis: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by family, what main routes into the VPC
+    ipv6_throws: frozenset[tuple[int, str]] = frozenset()  # the table and destination of each throw route
 
 
 @dataclass(frozen=True)

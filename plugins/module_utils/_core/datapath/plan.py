@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Union
 
@@ -132,14 +132,7 @@ def routing_fixes(node: NodeState, settings: Settings, kernel: KernelState) -> l
     present = {*kernel.addresses, *kernel.routes, *kernel.rules}
     missing = [item for item in dict.fromkeys(wanted) if item not in present]
     stale = _stale(node, kernel, set(wanted))
-    # No route is ever replaced, since the one in its place may be somebody else's.
-    places = {item.place for item in missing if isinstance(item, Route)}
-    in_the_way = [item for item in stale if isinstance(item, Route) and item.place in places]
-    # The kernel takes two rules that differ only in where they go to for the same.
-    alike = {replace(item, goto=0) for item in missing if isinstance(item, Rule) and item.goto}
-    for item in stale:
-        if isinstance(item, Rule) and item.goto and (_is_signpost(item) or replace(item, goto=0) in alike):
-            in_the_way.append(item)
+    in_the_way = _in_the_way(stale, missing)
     mtu = mtu_of(node, settings, kernel.links)
     found = [Fix(item, remove=True) for item in in_the_way]
     found += [Fix(item) for item in host_settings.wanted(node, kernel, links, mtu)]
@@ -275,6 +268,22 @@ def _is_our_gateway(address: Address[str], node: NodeState | None, kernel: Kerne
     if route_to(address.link, address.peer) in kernel.routes:
         return True
     return node is not None and node.block_of(address.peer) is not None
+
+
+def _in_the_way(stale: Sequence[_Item], missing: Sequence[_Item]) -> list[_Item]:
+    """No route is ever replaced, since the one in its place may be somebody else's.
+
+    The kernel takes two rules for the same if they differ only in where they go to. A stale signpost hides new rules.
+    """
+    places = {item.place for item in missing if isinstance(item, Route)}
+    alike = {replace(item, goto=0) for item in missing if isinstance(item, Rule) and item.goto}
+    found: list[_Item] = []
+    for item in stale:
+        is_in_a_routes_place = isinstance(item, Route) and item.place in places
+        is_in_a_rules_place = isinstance(item, Rule) and bool(item.goto) and replace(item, goto=0) in alike
+        if is_in_a_routes_place or is_in_a_rules_place or _is_signpost(item):
+            found.append(item)
+    return found
 
 
 def _unplaced(node: NodeState) -> list[str]:

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from ..ip_addresses import IPV4, IPV6, first, overlaps, single
+from ..ip_addresses import IPV4, IPV6, first, overlaps, single, size
 from ..kernel.routes import DEFAULTS, LOCAL_TABLE, Rule
 from ..pool.model import Eni, NodeState
-from . import marks, rule_index
-from .model import BY_MARK, FROM_POOL, LOOPBACK, MAIN, TO_POOL, Claims, Others
+from . import ipv6_lookup, marks, rule_index
+from .model import BY_MARK, FROM_POOL, LOOPBACK, MAIN, OF_MAIN, TO_POOL, Claims, Others
 
 _SKIPS, _TO_NEIGHBOURS, _NOT_BY_VPNS, _BY_VPNS, _ENIS_START = range(FROM_POOL - 5, FROM_POOL)
 _ENIS_END = FROM_POOL + 1
 _INTO_VPC, _AS_THE_NODE = 1998, 1999
-_AFTER_VPNS, _OF_MAIN = 32765, 32766
+_AFTER_VPNS = OF_MAIN - 1
 # A rule that is added without a priority gets one less than the first, and several at 0 would be in the wrong order.
 _EARLIEST = 3
 # 0 would do, but wg-quick deletes every rule with that.
@@ -32,12 +32,14 @@ class Rules:
 
     def wanted(self) -> Iterator[Rule]:
         """In the order to add them. A block's are set before any of it is leased, so that a start adds none."""
-        to_pool = [self._rule(TO_POOL, MAIN, destination=cidr) for cidr in self.routed]
+        to_priority = self._before_other_tables()
+        to_pool = [self._rule(to_priority, MAIN, destination=cidr) for cidr in self.routed]
         from_pool = [self._rule(FROM_POOL, table, source=cidr) for cidr, table in self._sources(self.routed).items()]
         is_indexed = rule_index.is_due(self.family, self.routed, self.others)
         if is_indexed:
             subnets = self._subnets()
-            to_pool = rule_index.of_destinations(to_pool, subnets)
+            if to_priority == TO_POOL:
+                to_pool = rule_index.of_destinations(to_pool, subnets)
             from_pool = rule_index.of_sources(from_pool, subnets, self.claims.mask)
         from_enis = [self._rule(FROM_POOL, table, source=cidr) for cidr, table in self._of_enis().items()]
         sources = [*self._of_enis(), *self._sources(self.routed)]
@@ -47,7 +49,9 @@ class Rules:
             yield Rule(MAIN, _TO_NEIGHBOURS, cidr, family=self.family, suppress=_NO_DEFAULT_ROUTE)
         yield from from_enis
         yield from from_pool
-        yield from self._questions()
+        if self.family == IPV6:
+            yield self._marked(_SKIPS, marks.ASKING, goto=_ENIS_END)
+            yield from ipv6_lookup.detours(self._of_others(), self.others, self._by_enis(), self.claims.mask)
         yield from self._by_mark()
         yield from self._past_later_vpns(_INTO_VPC if is_indexed else _ENIS_END)
 
@@ -67,28 +71,9 @@ class Rules:
         for cidr in dict.fromkeys((*self._subnets(), *self._by_enis())):
             yield Rule(0, _SKIPS, destination=cidr, family=self.family, goto=_ENIS_START)
 
-    def _questions(self) -> Iterator[Rule]:
-        """On some kernels, nftables' IPv6 lookup takes a default route that a rule suppresses, as wg-quick's does.
-
-        It would then find an ENI where the packet goes into the VPN. So it passes over such a rule, except for what the
-        main table routes to an ENI by a longer prefix.
-        """
-        if self.family != IPV6:
-            return
-        yield self._marked(_SKIPS, marks.ASKING, goto=_ENIS_END)
-        priorities = [rule.priority or 0 for rule in self._of_others()]
-        for rule in self._of_others():
-            priority = rule.priority or 0
-            if rule.suppress is None or priority <= _EARLIEST:
-                continue
-            for cidr in self._by_enis():
-                yield self._marked(priority - 2, marks.ASKING, goto=priority, destination=cidr)
-            following = min((each for each in priorities if each > priority), default=_OF_MAIN)
-            yield self._marked(priority - 1, marks.ASKING, goto=following)
-
     def _past_later_vpns(self, after_ours: int) -> Iterator[Rule]:
         """While our table is away, a packet has no mark. It must not bypass a VPN whose rule comes after ours."""
-        later = [rule for rule in self._of_others() if FROM_POOL < (rule.priority or 0) < _OF_MAIN]
+        later = [rule for rule in self._of_others() if FROM_POOL < (rule.priority or 0) < OF_MAIN]
         sources = [rule.source or DEFAULTS[self.family] for rule in later if rule.table != MAIN]
         tables = {cidr: table for cidr, table in self._sources(self.routed).items() if overlaps(cidr, tuple(sources))}
         if not tables:
@@ -127,10 +112,27 @@ class Rules:
         """
         priority = BY_MARK
         for rule in self._of_others():
-            is_aws_nodes = bool(rule.destination) and self.node.block_of(first(rule.destination)) is not None
-            if rule.priority is not None and _EARLIEST < rule.priority <= priority and not is_aws_nodes:
+            if rule.priority is not None and _EARLIEST < rule.priority <= priority and not self._is_for_a_block(rule):
                 priority = rule.priority - 1
         return priority
+
+    def _before_other_tables(self) -> int:
+        """A VPN's route may cover the VPC, but the containers' addresses are on this node."""
+        for rule in sorted(self._of_others(), key=lambda rule: rule.priority or 0):
+            priority = rule.priority or 0
+            if priority > TO_POOL or (rule.table == MAIN and not rule.source and not rule.destination):
+                break
+            is_near = not rule.destination or overlaps(rule.destination, tuple(self._subnets()))
+            if rule.table not in (0, MAIN) and is_near and not self._is_for_a_block(rule) and priority > _EARLIEST:
+                return priority - 1
+        return TO_POOL
+
+    def _is_for_a_block(self, rule: Rule) -> bool:
+        """It is aws-node's, or the operator means just these containers."""
+        if not rule.destination:
+            return False
+        block = self.node.block_of(first(rule.destination))
+        return block is not None and size(rule.destination) <= block.size
 
     def _of_others(self) -> list[Rule]:
         """Those that a container's packet can meet."""

@@ -92,8 +92,8 @@ class Steering:
             yield "leaving", f"fib daddr . mark oifname {name}{fallback} goto by_eni"
         if self.family == IPV6:
             # The node itself may have no route. Some kernels also give no link where the search meets a throw route.
-            yield "leaving", "fib daddr . mark type unreachable goto by_eni"
-            yield "leaving", "fib daddr . mark oif missing fib daddr . mark type unicast goto by_eni"
+            not_forbidden = "fib daddr . mark type != blackhole fib daddr . mark type != prohibit"
+            yield "leaving", f"fib daddr . mark oif missing {not_forbidden} goto by_eni"
         if not self._translates:
             yield "by_eni", _mark_connection(OWN_ENI)
             return

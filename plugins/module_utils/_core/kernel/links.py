@@ -13,7 +13,7 @@ from . import netlink
 from .netlink import MessageClass, Netlink
 from .pyroute2 import ifinfmsg, rtnl
 
-_LOOPBACK_INDEX = 1
+LOOPBACK_INDEX = 1
 _RTEXT_FILTER_SKIP_STATS = 0x8  # pyroute2 has no name for it
 # All that we read or change. Whatever else other people's links have is passed over.
 _ATTRIBUTES = {
@@ -91,7 +91,7 @@ def create_veth(channel: Netlink, name: str, peer_name: str, peer_namespace: int
 
 
 def bring_loopback_up(channel: Netlink) -> None:
-    request = netlink.build(_link_message(), {}, index=_LOOPBACK_INDEX, flags=ifinfmsg.IFF_UP, change=ifinfmsg.IFF_UP)
+    request = netlink.build(_link_message(), {}, index=LOOPBACK_INDEX, flags=ifinfmsg.IFF_UP, change=ifinfmsg.IFF_UP)
     channel.request("bring lo up", rtnl.RTM_NEWLINK, request)
 
 

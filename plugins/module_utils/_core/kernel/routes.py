@@ -208,6 +208,13 @@ def routes_by(channel: Netlink, indexes: Collection[int], family: str = IPV4) ->
     return listed
 
 
+def throws(channel: Netlink, family: str) -> list[Route[int]]:
+    """The routes that end the search of their table, so that the next rule is tried."""
+    listed = _dump(channel, "list the routes", rtnl.RTM_GETROUTE, _route_message(), family)
+    kind = rtnl.rtypes["RTN_THROW"]
+    return [parse_route(data) for data in listed if netlink.fields(_route_message(), data)["type"] == kind]
+
+
 def rules(channel: Netlink, family: str = IPV4) -> list[Rule]:
     return [parse_rule(data) for data in _dump(channel, "list the rules", rtnl.RTM_GETRULE, fibmsg.fibmsg, family)]
 

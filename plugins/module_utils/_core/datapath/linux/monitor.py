@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from ...errors import KernelError
 from ...ip_addresses import short
-from ...kernel import events
+from ...kernel import events, links
 from ...kernel.links import Link
 from ...kernel.netlink import Netlink
 from ...kernel.routes import LOCAL_TABLE, Route, Rule
@@ -103,7 +103,7 @@ class RoutingMonitor:
         if route.protocol != PROTOCOL:
             self._shared.add(route.table)
             if route.table != MAIN:
-                return False
+                return route.table != LOCAL_TABLE and route.link == links.LOOPBACK_INDEX  # as an IPv6 throw route has
             # Somebody else's route may have taken the place of ours, or left it.
             is_in_our_place = short(route.destination) in node.holders or route.destination in node.blocks
             return is_in_our_place or _is_an_enis(route.link, macs)

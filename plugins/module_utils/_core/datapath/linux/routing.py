@@ -74,6 +74,7 @@ def observe(found: Mapping[str, Link], sysctl_paths: Iterable[str], enis: Iterab
     eni_indexes = {link.index for link in enis}
     with Netlink() as channel:
         our_routes = _our_routes(channel, found)
+        throws = frozenset((route.table, route.destination) for route in routes.throws(channel, IPV6))
         for family in FAMILIES:
             rules += routes.rules(channel, family)
             for table, has_default in routes.tables_of_others(channel, PROTOCOL, family).items():
@@ -82,7 +83,7 @@ def observe(found: Mapping[str, Link], sysctl_paths: Iterable[str], enis: Iterab
             by_enis[family] = tuple(sorted(cidr for cidr in destinations if not within(cidr, _OF_EVERY_LINK)))
     our_rules = frozenset(replace(rule, protocol=0, takes_all=False) for rule in rules if rule.protocol == PROTOCOL)
     other_rules = tuple(rule for rule in rules if rule.protocol != PROTOCOL)
-    others = Others(tables, claims_file.named_tables(), other_rules, by_enis)
+    others = Others(tables, claims_file.named_tables(), other_rules, by_enis, throws)
     values = {}
     for path in sysctl_paths:
         with suppress(VpcnetError):  # its link has just gone
