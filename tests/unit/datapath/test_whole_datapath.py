@@ -54,6 +54,7 @@ CONFIGURATIONS = {
         tables={("ipv4", 52): True, ("ipv6", 52): True},
         rules=(Rule(52, 5270), Rule(254, 5260, family="ipv6", suppress=0), Rule(52, 5270, family="ipv6")),
         by_enis={"ipv6": ("::/0", "2001:db8:0:a::/64")},
+        ipv6_in_main=("2001:db8:0:a::/64",),
     ),
     "lost_block": node(
         [PRIMARY, SECOND],

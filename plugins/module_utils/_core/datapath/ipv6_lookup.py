@@ -14,9 +14,13 @@ from ..kernel.routes import Rule
 from . import marks
 from .model import OF_MAIN, Others
 
+_MOST_ROUTES = 64
+
 
 def detours(theirs: Sequence[Rule], others: Others, by_enis: Sequence[str], mask: int) -> Iterator[Rule]:
     """`by_enis` is what the main table routes to an ENI by more than its default route."""
+    # Each gets a rule. With very many, those that lead to no ENI are left to the rules that follow.
+    in_main = others.ipv6_in_main if len(others.ipv6_in_main) <= _MOST_ROUTES else by_enis
     by_priority = {rule.priority or 0: rule for rule in theirs}
 
     def following(priority: int) -> int:
@@ -32,14 +36,12 @@ def detours(theirs: Sequence[Rule], others: Others, by_enis: Sequence[str], mask
                 yield detour(priority, following(of_rule), cidr)
 
     for priority, rule in by_priority.items():
-        if not 2 < priority < OF_MAIN:
+        if not 3 < priority < OF_MAIN:
             continue
         if rule.suppress is None:
             yield from past_throws(priority - 1, priority)
             continue
-        for cidr in by_enis:
-            yield detour(priority - 2, priority, cidr)
-        for each in past_throws(priority - 2, following(priority)):  # the last detour passes over that rule's own
-            if each.destination not in by_enis:
-                yield each
+        for cidr in in_main:
+            yield detour(priority - 3, priority, cidr)
+        yield from past_throws(priority - 2, following(priority))  # the last detour passes over that rule's own
         yield detour(priority - 1, following(priority))

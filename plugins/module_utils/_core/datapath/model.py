@@ -107,6 +107,7 @@ class Others:
     rules: tuple[Rule, ...] = ()
     by_enis: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by family, what main routes into the VPC
     ipv6_throws: frozenset[tuple[int, str]] = frozenset()  # the table and destination of each throw route
+    ipv6_in_main: tuple[str, ...] = ()  # the destinations of other people's routes, if a rule suppresses some
 
 
 @dataclass(frozen=True)

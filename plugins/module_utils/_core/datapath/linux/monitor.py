@@ -8,8 +8,8 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from ...errors import KernelError
-from ...ip_addresses import short
-from ...kernel import events, links
+from ...ip_addresses import IPV6, family_of, short
+from ...kernel import events, links, routes
 from ...kernel.links import Link
 from ...kernel.netlink import Netlink
 from ...kernel.routes import LOCAL_TABLE, Route, Rule
@@ -17,7 +17,7 @@ from ...pool import link_names
 from ...pool.model import NodeState
 from .. import firewall
 from ..model import MAIN, PROTOCOL
-from . import claims_file, veth
+from . import claims_file, routing, veth
 
 _REMEMBERED_LINKS = 64
 # kube-proxy and portmap change the table nat all the time.
@@ -46,6 +46,7 @@ class RoutingMonitor:
         self._events = events.RoutingEvents()
         self._suspects: set[str] = set()
         self._shared: set[int] = set()  # the tables that others have added a route to
+        self._ipv6_changed = False  # among other people's routes in the main table
         # The caller's pool may be older than an ENI whose link has just appeared, so these are asked about again.
         self._unknown_macs: deque[str] = deque(maxlen=_REMEMBERED_LINKS)
 
@@ -61,7 +62,14 @@ class RoutingMonitor:
         for event in self._events.drain():
             if self._matters(event, node, macs):
                 found = True
-        return found or self._shares_our_table()
+        return found or self._shares_our_table() or self._moves_a_detour()
+
+    def _moves_a_detour(self) -> bool:
+        has_changed, self._ipv6_changed = self._ipv6_changed, False
+        if not has_changed:
+            return False
+        with Netlink() as channel:
+            return routing.suppresses_ipv6_routes(routes.rules(channel, IPV6))
 
     def _shares_our_table(self) -> bool:
         shared = self._shared - {MAIN, LOCAL_TABLE}
@@ -106,6 +114,7 @@ class RoutingMonitor:
                 return route.table != LOCAL_TABLE and route.link == links.LOOPBACK_INDEX  # as an IPv6 throw route has
             # Somebody else's route may have taken the place of ours, or left it.
             is_in_our_place = short(route.destination) in node.holders or route.destination in node.blocks
+            self._ipv6_changed |= family_of(route.destination) == IPV6 and not route.destination.startswith("fe80:")
             return is_in_our_place or _is_an_enis(route.link, macs)
         if deleted and route.link:
             self._suspect(route.link)

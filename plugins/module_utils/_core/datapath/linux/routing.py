@@ -81,9 +81,10 @@ def observe(found: Mapping[str, Link], sysctl_paths: Iterable[str], enis: Iterab
                 tables[family, table] = has_default
             destinations = {route.destination for route in routes.routes_by(channel, eni_indexes, family)}
             by_enis[family] = tuple(sorted(cidr for cidr in destinations if not within(cidr, _OF_EVERY_LINK)))
+        in_main = _ipv6_in_main(channel) if suppresses_ipv6_routes(rules) else ()
     our_rules = frozenset(replace(rule, protocol=0, takes_all=False) for rule in rules if rule.protocol == PROTOCOL)
     other_rules = tuple(rule for rule in rules if rule.protocol != PROTOCOL)
-    others = Others(tables, claims_file.named_tables(), other_rules, by_enis, throws)
+    others = Others(tables, claims_file.named_tables(), other_rules, by_enis, throws, in_main)
     values = {}
     for path in sysctl_paths:
         with suppress(VpcnetError):  # its link has just gone
@@ -93,6 +94,10 @@ def observe(found: Mapping[str, Link], sysctl_paths: Iterable[str], enis: Iterab
     return KernelState(
         found, frozenset(addresses), labelled, our_routes, our_rules, values, claims=claims, others=others
     )
+
+
+def suppresses_ipv6_routes(rules: Iterable[Rule]) -> bool:
+    return any(rule.family == IPV6 and rule.suppress is not None and rule.protocol != PROTOCOL for rule in rules)
 
 
 def apply(fixes: Sequence[Fix], kernel: KernelState) -> tuple[list[Fix], list[Fix], dict[Fix, str]]:
@@ -120,6 +125,12 @@ def apply(fixes: Sequence[Fix], kernel: KernelState) -> tuple[list[Fix], list[Fi
         if route.place not in ours:
             failed[Fix(route)] = f"cannot set {route}, since somebody else's route is in its place: delete that one"
     return done, overtaken, failed
+
+
+def _ipv6_in_main(channel: Netlink) -> tuple[str, ...]:
+    listed = routes.routes(channel, family=IPV6)
+    found = {route.destination for route in listed if route.table == MAIN and route.protocol != PROTOCOL}
+    return tuple(sorted(cidr for cidr in found if cidr != routes.DEFAULTS[IPV6] and not within(cidr, _OF_EVERY_LINK)))
 
 
 def _our_routes(
