@@ -24,6 +24,7 @@ from .pyroute2 import core, nfnetlink
 # An instance of one of pyroute2's message classes, and such a class. They have no annotations.
 Message = Any
 MessageClass = Any
+Request = tuple[int, int, Message]  # its kind and flags too
 
 LARGEST_DATAGRAM = 65536
 _DUMP_TRIES = 100
@@ -101,6 +102,18 @@ def _layout(declared: tuple[tuple[str, str], ...]) -> tuple[list[str], struct.St
     return names, struct.Struct("".join(code for _name, code in declared))
 
 
+def _encoded(kind: int, flags: int, message: Message) -> bytes:
+    message["header"]["type"] = kind
+    message["header"]["flags"] = flags | core.NLM_F_REQUEST
+    message.encode()
+    return bytes(message.data)
+
+
+@cache
+def _bracket(kind: int) -> bytes:
+    return _encoded(kind, 0, build(nfnetlink.nfgen_msg, {}, res_id=nfnetlink.NFNL_SUBSYS_NFTABLES))
+
+
 class Netlink:
     """A socket for one thread at a time. It stays bound to the network namespace that it was opened in.
 
@@ -122,11 +135,9 @@ class Netlink:
 
         A listing that a change interrupted may lack entries, so it is asked for again.
         """
-        message["header"]["type"] = kind
-        message["header"]["flags"] = flags | core.NLM_F_REQUEST | core.NLM_F_ACK
-        message.encode()
+        data = _encoded(kind, flags | core.NLM_F_ACK, message)
         for _attempt in retry.attempts(0.001, 0.05, tries=_DUMP_TRIES):
-            self._socket.send(message.data)
+            self._socket.send(data)
             answers, is_whole = self._receive(purpose)
             if is_whole:
                 return answers
@@ -140,31 +151,30 @@ class Netlink:
         if_it_exists = core.NLM_F_REPLACE if replace else core.NLM_F_EXCL
         self.request(purpose, kind, message, core.NLM_F_CREATE | if_it_exists)
 
-    def transact(self, purpose: str, requests: Iterable[tuple[int, int, Message]]) -> None:
-        """Changes to nftables, each a kind, flags and a message. The kernel makes all of them or none."""
-        begin, end = (build(nfnetlink.nfgen_msg, {}, res_id=nfnetlink.NFNL_SUBSYS_NFTABLES) for _each in range(2))
-        parts = []
-        for kind, flags, message in ((_BATCH_BEGIN, 0, begin), *requests, (_BATCH_END, 0, end)):
-            message["header"]["type"] = kind
-            message["header"]["flags"] = flags | core.NLM_F_REQUEST
-            message.encode()
-            parts.append(message.data)
-        batch = b"".join(parts)
-        self._socket.setsockopt(socket.SOL_SOCKET, _SO_SNDBUFFORCE, len(batch) + LARGEST_DATAGRAM)
-        self._socket.send(batch)
-        # The kernel has done its work by now, and answers only what failed.
-        codes = []
+    def transact(self, purpose: str, requests: Iterable[Request]) -> None:
+        """Changes to nftables. The kernel makes all of them or none while they are sent, and answers only a failure."""
+        batch = b"".join([_bracket(_BATCH_BEGIN), *(_encoded(*each) for each in requests), _bracket(_BATCH_END)])
+        try:
+            if len(batch) > LARGEST_DATAGRAM:
+                self._socket.setsockopt(socket.SOL_SOCKET, _SO_SNDBUFFORCE, len(batch))
+            self._socket.send(batch)
+        except OSError as error:
+            raise KernelError(f"cannot {purpose}: {error.strerror}", error.errno or 0) from error
+        if codes := list(self._failures()):
+            raise KernelError(f"cannot {purpose}: {os.strerror(codes[0])}", codes[0])
+
+    def _failures(self) -> Iterator[int]:
         while True:
             try:
                 answers = split(self._socket.recv(LARGEST_DATAGRAM, socket.MSG_DONTWAIT))
-                codes += [-fields(core.nlmsgerr, data)["error"] for _header, data in answers]
             except BlockingIOError:
-                break
+                return
             except OSError as error:
                 if error.errno != errno.ENOBUFS:  # more have failed than there is room for
                     raise
-        if codes:
-            raise KernelError(f"cannot {purpose}: {os.strerror(codes[0])}", codes[0])
+                yield errno.ENOBUFS
+            else:
+                yield from (-fields(core.nlmsgerr, data)["error"] for _header, data in answers)
 
     def _receive(self, purpose: str) -> tuple[list[bytes], bool]:
         answers: list[bytes] = []

@@ -13,7 +13,7 @@ from functools import cache
 from ..errors import KernelError
 from ..ip_addresses import SOCKET_FAMILIES
 from . import netlink
-from .netlink import Message, MessageClass, Netlink
+from .netlink import Message, MessageClass, Netlink, Request
 from .pyroute2 import core, nfnetlink, nftsocket
 
 # For each kind of object, pyroute2's class and the attributes that define one. Handles and counts are the kernel's.
@@ -22,6 +22,7 @@ _KINDS = {
     "CHAIN": ("nft_chain_msg", "NFTA_CHAIN_", ("TABLE", "NAME", "HOOK", "POLICY", "TYPE")),
     "RULE": ("nft_rule_msg", "NFTA_RULE_", ("TABLE", "CHAIN", "EXPRESSIONS", "USERDATA")),
 }
+_IS_MISSING = errno.ENOENT, errno.EINVAL, errno.EOPNOTSUPP  # the table has just gone, or the kernel lacks nftables
 _DORMANT = 0x1
 _DROP = bytes(4)
 _COMMENT = 0  # the type of one among a rule's user data
@@ -64,7 +65,7 @@ def read(channel: Netlink, family: str, name: str) -> Contents | None:
         chains = [each for each in _list(channel, family, "CHAIN", table, {}) if each["TABLE"] == table]
         rules = _list(channel, family, "RULE", table, {"TABLE": table})
     except KernelError as error:
-        if error.errno in (errno.ENOENT, errno.EINVAL, errno.EOPNOTSUPP):  # it has just gone, or nftables is missing
+        if error.errno in _IS_MISSING:
             return None
         raise
     return Contents(family, tables[0], chains, rules)
@@ -81,6 +82,21 @@ def replace(channel: Netlink, family: str, name: str, contents: Contents | None,
     channel.transact(purpose, requests)
 
 
+def comments(channel: Netlink, family: str, table: str, chain: str) -> list[str]:
+    """That of each rule in anybody's chain."""
+    naming = {"TABLE": table.encode() + b"\0", "CHAIN": chain.encode() + b"\0"}
+    try:
+        return [_comment(rule.get("USERDATA", b"")) for rule in _list(channel, family, "RULE", naming["TABLE"], naming)]
+    except KernelError as error:
+        if error.errno not in _IS_MISSING:
+            raise
+        return []
+
+
+def kind_of(command: int) -> int:
+    return int(nfnetlink.NFNL_SUBSYS_NFTABLES << 8 | command)
+
+
 def _list(channel: Netlink, family: str, kind: str, table: bytes, wanted: _Object) -> list[_Object]:
     """The kernel lists the chains of every table, and kube-proxy may have very many."""
     _class_name, prefix, names = _KINDS[kind]
@@ -92,7 +108,7 @@ def _list(channel: Netlink, family: str, kind: str, table: bytes, wanted: _Objec
     return found
 
 
-def _change(verb: str, kind: str, family: str, attributes: _Object) -> tuple[int, int, Message]:
+def _change(verb: str, kind: str, family: str, attributes: _Object) -> Request:
     flags = core.NLM_F_CREATE if verb == "NEW" else 0
     if kind == "RULE":
         flags |= core.NLM_F_APPEND
@@ -106,7 +122,7 @@ def _build(kind: str, family: str, attributes: _Object) -> Message:
 
 
 def _command(verb: str, kind: str) -> int:
-    return int(nfnetlink.NFNL_SUBSYS_NFTABLES << 8 | getattr(nftsocket, f"NFT_MSG_{verb}{kind}"))
+    return kind_of(getattr(nftsocket, f"NFT_MSG_{verb}{kind}"))
 
 
 @cache

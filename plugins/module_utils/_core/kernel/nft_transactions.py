@@ -8,24 +8,19 @@ from __future__ import annotations
 
 import errno
 import hashlib
-import os
-import socket
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 
 from ..errors import KernelError
 from ..ip_addresses import SOCKET_FAMILIES
-from . import netlink, nft_expressions
-from .netlink import Message, MessageClass, Netlink
+from . import netlink, nf_tables, nft_expressions
+from .netlink import Message, MessageClass, Netlink, Request
 from .nft_expressions import Expression, Field
-from .pyroute2 import core, nfnetlink, nftsocket
+from .pyroute2 import core, nftsocket
 
 PREROUTING, OUTPUT, POSTROUTING = 0, 3, 4
 _ACCEPT = 1
-_DORMANT = 1
-_BATCH_BEGIN, _BATCH_END = 16, 17
-_SO_SNDBUFFORCE = 32
 _ELEMENTS_IN_A_MESSAGE = 100  # pyroute2 takes 10 KiB for each while it builds the message
 
 Elements = dict[tuple[str, bytes], bytes]  # by set and key, the value; empty unless the set is a map
@@ -96,42 +91,29 @@ class NfTables(Netlink):
 
     def add_table(self, table: Table, elements: Elements, *, replace: bool = False) -> None:
         """Without `replace`, one that exists is a KernelError."""
-        messages = list(_removal(table)) if replace else []
-        messages += _creation(table)
-        messages += _elements(table, nftsocket.NFT_MSG_NEWSETELEM, elements)
-        self._commit(f"install the nftables table {table.name}", messages)
+        removal = _removal(table) if replace else ()
+        filling = _elements(table, nftsocket.NFT_MSG_NEWSETELEM, elements)
+        self.transact(f"install the nftables table {table.name}", itertools.chain(removal, _creation(table), filling))
 
     def delete_table(self, table: Table) -> None:
-        self._commit(f"delete the nftables table {table.name}", _removal(table))
+        self.transact(f"delete the nftables table {table.name}", _removal(table))
 
     def change(self, table: Table, before: Elements, after: Elements) -> None:
         """Touches only the elements that differ."""
         gone = {key: b"" for key, value in before.items() if after.get(key) != value}
         new = {key: value for key, value in after.items() if before.get(key) != value}
-        messages = [*_elements(table, nftsocket.NFT_MSG_DELSETELEM, gone)]
-        messages += _elements(table, nftsocket.NFT_MSG_NEWSETELEM, new)
-        self._commit(f"change the nftables table {table.name}", messages)
+        deleting = _elements(table, nftsocket.NFT_MSG_DELSETELEM, gone)
+        adding = _elements(table, nftsocket.NFT_MSG_NEWSETELEM, new)
+        self.transact(f"change the nftables table {table.name}", itertools.chain(deleting, adding))
 
     def read(self, table: Table) -> Found | None:
-        naming = {"NFTA_TABLE_NAME": table.name}
-        answers = self._ask(nftsocket.NFT_MSG_GETTABLE, nftsocket.nft_table_msg, table.family, naming, flags=0)
-        if not answers:
+        contents = nf_tables.read(self, table.family, table.name)
+        if contents is None:
             return None
-        flags = netlink.parse(nftsocket.nft_table_msg, answers[0]).get_attr("NFTA_TABLE_FLAGS", 0)
         elements: Elements = {}
         for each in table.sets:
             elements.update(self._read_elements(table, each.name))
-        comments = self.comments(table.family, table.name)
-        return Found(bool(flags & _DORMANT), list(self._read_chains(table)), comments, elements)
-
-    def comments(self, family: str, table: str, chain: str | None = None) -> list[str]:
-        """That of each rule in anybody's table or chain."""
-        naming = {"NFTA_RULE_TABLE": table, "NFTA_RULE_CHAIN": chain}
-        found = []
-        for answer in self._ask(nftsocket.NFT_MSG_GETRULE, nftsocket.nft_rule_msg, family, naming):
-            notes = netlink.parse(_rule_notes_message(), answer).get_attr("NFTA_RULE_USERDATA", b"")
-            found.append(notes[2:].rstrip(b"\0").decode(errors="replace"))  # after the note's type and length
-        return found
+        return Found(contents.is_dormant, list(self._read_chains(table)), contents.comments, elements)
 
     def _read_chains(self, table: Table) -> Iterator[Chain]:
         for answer in self._ask(nftsocket.NFT_MSG_GETCHAIN, nftsocket.nft_chain_msg, table.family, {}):
@@ -156,53 +138,26 @@ class NfTables(Netlink):
             for element in listed or ():
                 yield (name, _value(element, "NFTA_SET_ELEM_KEY")), _value(element, "NFTA_SET_ELEM_DATA")
 
-    def _ask(
-        self, command: int, of: MessageClass, family: str, naming: Mapping[str, object], flags: int | None = None
-    ) -> list[bytes]:
+    def _ask(self, command: int, of: MessageClass, family: str, naming: Mapping[str, object]) -> list[bytes]:
         """What does not exist has no answer."""
         request = netlink.build(of, naming, nfgen_family=SOCKET_FAMILIES[family])
         try:
-            return self.request("read nftables", _kind(command), request, core.NLM_F_DUMP if flags is None else flags)
+            return self.dump("read nftables", nf_tables.kind_of(command), request)
         except KernelError as error:
             if error.errno != errno.ENOENT:
                 raise
             return []
 
-    def _commit(self, purpose: str, messages: Iterable[bytes]) -> None:
-        """The kernel does it all while it is sent, and answers only what failed."""
-        batch = b"".join([_bracket(_BATCH_BEGIN), *messages, _bracket(_BATCH_END)])
-        try:
-            if len(batch) > netlink.LARGEST_DATAGRAM:
-                self._socket.setsockopt(socket.SOL_SOCKET, _SO_SNDBUFFORCE, len(batch))
-            self._socket.send(batch)
-        except OSError as error:
-            raise KernelError(f"cannot {purpose}: {error.strerror}", error.errno or 0) from error
-        if codes := list(self._failures()):
-            raise KernelError(f"cannot {purpose}: {os.strerror(codes[0])}", codes[0])
 
-    def _failures(self) -> Iterator[int]:
-        while True:
-            try:
-                answer = self._socket.recv(netlink.LARGEST_DATAGRAM, socket.MSG_DONTWAIT)
-            except BlockingIOError:
-                return
-            except OSError as error:
-                if error.errno != errno.ENOBUFS:
-                    raise
-                yield errno.ENOBUFS
-            else:
-                yield -netlink.fields(core.nlmsgerr, answer)["error"]
-
-
-def _removal(table: Table) -> Iterator[bytes]:
+def _removal(table: Table) -> Iterator[Request]:
     """It is added first, since deleting one that is missing would fail."""
     for command in (nftsocket.NFT_MSG_NEWTABLE, nftsocket.NFT_MSG_DELTABLE):
-        yield _encoded(command, nftsocket.nft_table_msg, table, {"NFTA_TABLE_NAME": table.name})
+        yield _request(command, nftsocket.nft_table_msg, table, {"NFTA_TABLE_NAME": table.name})
 
 
-def _creation(table: Table) -> Iterator[bytes]:
+def _creation(table: Table) -> Iterator[Request]:
     exclusive = core.NLM_F_CREATE | core.NLM_F_EXCL
-    yield _encoded(
+    yield _request(
         nftsocket.NFT_MSG_NEWTABLE, nftsocket.nft_table_msg, table, {"NFTA_TABLE_NAME": table.name}, exclusive
     )
     for number, each in enumerate(table.sets, 1):
@@ -217,7 +172,7 @@ def _creation(table: Table) -> Iterator[bytes]:
             described["NFTA_SET_FLAGS"] = ("NFT_SET_MAP",)
             described["NFTA_SET_DATA_TYPE"] = nft_expressions.datatype_of(each.value)
             described["NFTA_SET_DATA_LEN"] = nft_expressions.size_of(each.value)
-        yield _encoded(nftsocket.NFT_MSG_NEWSET, nftsocket.nft_set_msg, table, described, exclusive)
+        yield _request(nftsocket.NFT_MSG_NEWSET, nftsocket.nft_set_msg, table, described, exclusive)
     for chain in table.chains:
         described = {
             "NFTA_CHAIN_TABLE": table.name,
@@ -226,7 +181,7 @@ def _creation(table: Table) -> Iterator[bytes]:
             "NFTA_CHAIN_HOOK": netlink.nested({"NFTA_HOOK_HOOKNUM": chain.hook, "NFTA_HOOK_PRIORITY": chain.priority}),
             "NFTA_CHAIN_POLICY": chain.policy,
         }
-        yield _encoded(nftsocket.NFT_MSG_NEWCHAIN, nftsocket.nft_chain_msg, table, described, exclusive)
+        yield _request(nftsocket.NFT_MSG_NEWCHAIN, nftsocket.nft_chain_msg, table, described, exclusive)
     for rule in table.rules:
         expressions = [
             netlink.nested({"NFTA_EXPR_NAME": each.name, "NFTA_EXPR_DATA": netlink.nested(each.attributes)})
@@ -239,10 +194,10 @@ def _creation(table: Table) -> Iterator[bytes]:
             "NFTA_RULE_USERDATA": rule.digest,
         }
         last = core.NLM_F_CREATE | core.NLM_F_APPEND
-        yield _encoded(nftsocket.NFT_MSG_NEWRULE, nftsocket.nft_rule_msg, table, described, last)
+        yield _request(nftsocket.NFT_MSG_NEWRULE, nftsocket.nft_rule_msg, table, described, last)
 
 
-def _elements(table: Table, command: int, elements: Elements) -> Iterator[bytes]:
+def _elements(table: Table, command: int, elements: Elements) -> Iterator[Request]:
     flags = core.NLM_F_CREATE if command == nftsocket.NFT_MSG_NEWSETELEM else 0
     for each in table.sets:
         own = [(key, value) for (name, key), value in elements.items() if name == each.name]
@@ -254,7 +209,7 @@ def _elements(table: Table, command: int, elements: Elements) -> Iterator[bytes]
                     _element(*pair) for pair in own[start : start + _ELEMENTS_IN_A_MESSAGE]
                 ],
             }
-            yield _encoded(command, nftsocket.nft_set_elem_list_msg, table, listed, flags)
+            yield _request(command, nftsocket.nft_set_elem_list_msg, table, listed, flags)
 
 
 def _element(key: bytes, value: bytes) -> dict[str, object]:
@@ -267,28 +222,5 @@ def _value(element: Message, name: str) -> bytes:
     return bytes(held.get_attr("NFTA_DATA_VALUE", b"")) if held else b""
 
 
-def _encoded(command: int, of: MessageClass, table: Table, attributes: Mapping[str, object], flags: int = 0) -> bytes:
-    return _with_header(
-        netlink.build(of, attributes, nfgen_family=SOCKET_FAMILIES[table.family]), _kind(command), flags
-    )
-
-
-@cache
-def _bracket(kind: int) -> bytes:
-    return _with_header(netlink.build(nfnetlink.nfgen_msg, {}, res_id=nfnetlink.NFNL_SUBSYS_NFTABLES), kind, 0)
-
-
-def _with_header(message: Message, kind: int, flags: int) -> bytes:
-    message["header"]["type"] = kind
-    message["header"]["flags"] = flags | core.NLM_F_REQUEST
-    message.encode()
-    return bytes(message.data)
-
-
-@cache
-def _rule_notes_message() -> MessageClass:
-    return netlink.narrowed(nftsocket.nft_rule_msg, {"NFTA_RULE_USERDATA": "cdata"})
-
-
-def _kind(command: int) -> int:
-    return nfnetlink.NFNL_SUBSYS_NFTABLES << 8 | command
+def _request(command: int, of: MessageClass, table: Table, attributes: Mapping[str, object], flags: int = 0) -> Request:
+    return nf_tables.kind_of(command), flags, netlink.build(of, attributes, nfgen_family=SOCKET_FAMILIES[table.family])

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from .. import programs
 from ..ip_addresses import IPV4, IPV6
-from ..kernel.nft_transactions import NfTables
+from ..kernel import nf_tables
+from ..kernel.netlink import Netlink
 from .index import Index, Published
 from .mappings import PortMapping
 
@@ -25,7 +26,7 @@ _TRANSLATION = re.compile(
 )
 
 
-def read(kernel: NfTables, families: Iterable[str]) -> Index:
+def read(kernel: Netlink, families: Iterable[str]) -> Index:
     """Each container's chain stands in for its link. No program runs unless iptables may have such rules."""
     found = {}
     for family in families:
@@ -49,8 +50,8 @@ def parse(family: str, saved: str) -> dict[str, Published]:
     }
 
 
-def _listers(kernel: NfTables, family: str) -> Iterator[str]:
-    if kernel.comments(family, "nat", _CHAIN):
+def _listers(kernel: Netlink, family: str) -> Iterator[str]:
+    if nf_tables.comments(kernel, family, "nat", _CHAIN):
         yield f"{_PROGRAMS[family]}-nft-save"
     with suppress(OSError):
         if "nat" in _LEGACY_TABLES[family].read_text().split():
