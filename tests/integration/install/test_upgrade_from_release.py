@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 
 import pytest
+from integration.install.conversations import echoing, no_connection_broken, over_both_protocols
 from integration.install.upgrades import host_state
 from integration.nodes import agent_pid, assigned, containers_keep_starting, no_packet_lost
 from integration.optional import require
@@ -32,6 +33,11 @@ def test_an_upgrade_changes_no_lease_and_loses_no_packet_and_remove_restores_the
         for address in (*by_device.values(), named):
             watching.enter_context(no_packet_lost(peer, address))
         watching.enter_context(no_packet_lost(containers[-1], lab.outside_address))
+        for place in (peer, lab.outside):
+            watching.enter_context(echoing(place, 7007, [place.address]))
+        outward = over_both_protocols((peer.address, lab.outside_address), 7007)
+        for container in {node.devices()[each.address]: each for each in containers}.values():
+            watching.enter_context(no_connection_broken(container, outward))
         watching.enter_context(containers_keep_starting(node))
         node.play("vpcnet.cni.site", vars=FIRST.variables)
 

@@ -4,7 +4,8 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
-from integration.install.upgrades import engines_keep_starting, host_state, ports_keep_answering
+from integration.install.conversations import echoing, no_connection_broken, over_both_protocols
+from integration.install.upgrades import engines_keep_starting, host_state
 from integration.nodes import agent_pid, assigned, containers_keep_starting, no_packet_lost
 from integration.optional import require
 from integration.runtimes.port_users import is_held
@@ -12,6 +13,8 @@ from tools import release_node
 from tools.release_node import PORTS, SECOND
 from vpclab import layout
 from vpclab.testing import wait_until
+
+ECHO = 7007
 
 
 def ipv6_and_runtime_state(node):
@@ -26,7 +29,33 @@ def installed_code(node):
     return node.sh("realpath /opt/vpcnet/current")
 
 
-def test_an_upgrade_disturbs_no_lease_packet_port_or_start_and_remove_leaves_nothing(lab, launch):
+def both(place):
+    return place.address, place.ipv6_address
+
+
+def conversations(lab, node, peer, servers, named):
+    """Into, out of and within the node: by each container's own address, by its port, and translated."""
+    inward, outward = over_both_protocols(named["addresses"], ECHO), []
+    yield echoing(node, ECHO, [*both(node), *named["addresses"]])
+    outward += over_both_protocols(both(node), ECHO)
+    for place in (peer, lab.outside):
+        yield echoing(place, ECHO, both(place))
+        outward += over_both_protocols(both(place), ECHO)
+    of_enis = [eni["PrivateIpAddress"] for eni in node.enis()]
+    for server in servers:
+        yield echoing(server, PORTS[server.name], both(server))
+        inward += over_both_protocols(both(server), PORTS[server.name])
+        inward += [("tcp", address, PORTS[server.name]) for address in (*of_enis, node.ipv6_address)]
+    for neighbour in (servers[0], servers[-1]):
+        outward += over_both_protocols(both(neighbour), PORTS[neighbour.name])
+        outward.append(("tcp", node.address, PORTS[neighbour.name]))
+    yield no_connection_broken(peer, inward)
+    yield no_connection_broken(node, [("tcp", "127.0.0.1", port) for port in PORTS.values()])
+    for server in (servers[0], servers[-1]):
+        yield no_connection_broken(server, outward)
+
+
+def test_an_upgrade_disturbs_no_lease_packet_connection_or_start_and_remove_leaves_nothing(lab, launch):
     require(SECOND.is_unpacked(), SECOND.remedy)
     node, peer = launch(os=SECOND.system), launch()
     release_node.furnish(node)
@@ -47,9 +76,8 @@ def test_an_upgrade_disturbs_no_lease_packet_port_or_start_and_remove_leaves_not
         for source, address in paths:
             assert source.ping(address, wait=30), address
             watching.enter_context(no_packet_lost(source, address))
-        for server in servers:
-            watching.enter_context(server.serving_peer(PORTS[server.name]))
-        watching.enter_context(ports_keep_answering(peer, (node.address, node.ipv6_address), PORTS.values()))
+        for each in conversations(lab, node, peer, servers, named):
+            watching.enter_context(each)
         with containers_keep_starting(node), engines_keep_starting(node):
             node.play("vpcnet.cni.site", vars=SECOND.variables)
         assert installed_code(node) != old_code, "the checkout has the release's code, so nothing was upgraded"
