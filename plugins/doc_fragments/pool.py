@@ -82,8 +82,9 @@ mark_mask:
   - Unless it is set, the node keeps the bits that it has, at first V(0xf80), until another routing rule uses them.
 snat:
   - Whether IPv4 traffic that leaves the VPC is translated to the node's primary address and sent by the primary ENI.
-    The default is V(true). IPv6 is never translated.
-snat_exclude_cidrs: IPv4 destinations outside the VPC that see the container's own address, such as peered VPCs.
+    What the node routes into a tunnel gets the node's address there. The default is V(true). IPv6 is never translated.
+snat_exclude_cidrs: IPv4 destinations outside the VPC that see the container's own address, such as peered VPCs
+  and the far ends of tunnels.
 source_guard: Whether packets that a container sends from another's address are dropped. The default is V(true).
 metadata_guard: Whether containers are kept from the node's metadata service. The default is V(true).
 open_firewall: Whether to let containers' traffic through a firewall of yours that drops forwarded packets, in iptables,
