@@ -194,11 +194,13 @@ argument_specs:
       vpcnet_snat:
         description:
           - Whether IPv4 traffic that leaves the VPC is translated to the node's primary address and sent by the
-            primary ENI. The default is V(true). IPv6 is never translated.
+            primary ENI. What the node routes into a tunnel gets the node's address there. The default is V(true).
+            IPv6 is never translated.
         type: bool
       vpcnet_snat_exclude_cidrs:
         description:
-          - IPv4 destinations outside the VPC that see the container's own address, such as peered VPCs.
+          - IPv4 destinations outside the VPC that see the container's own address, such as peered VPCs and the
+            far ends of tunnels.
         type: list
         elements: str
       vpcnet_source_guard:

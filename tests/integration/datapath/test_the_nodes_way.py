@@ -174,6 +174,16 @@ def test_a_packet_goes_the_nodes_way_and_a_reply_by_the_link_of_its_request(rig,
                 assert rig.reply(link, address, "tun0") == ("tun0", own[":" in address]), (link, address)
 
 
+@pytest.mark.parametrize("priority", [90, 1300, 5270])
+def test_a_vpn_for_the_nodes_own_packets_alone_leaves_containers_their_enis(rig, priority):
+    route = both("ip {} route add default dev tun0 table 60 proto 99")
+    rig.stage(route + "\n" + both(f"ip {{}} rule add iif lo lookup 60 protocol 99 priority {priority}"))
+    for address in PLACES[-1]:
+        assert rig.call(None, address)[0] == "tun0"
+        for link, own in CONTAINERS.items():
+            assert rig.call(link, address) == ((link, own[1]) if ":" in address else ("eth0", "10.0.0.4"))
+
+
 @settings(DRAWN, max_examples=8)
 @given(neighbours())
 def test_with_our_table_away_nothing_for_the_internet_bypasses_a_vpn(rig, script):

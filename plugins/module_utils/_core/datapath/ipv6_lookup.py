@@ -38,6 +38,9 @@ def detours(theirs: Sequence[Rule], others: Others, by_enis: Sequence[str], mask
     for priority, rule in by_priority.items():
         if not 3 < priority < OF_MAIN:
             continue
+        if rule.only_local:  # the lookup counts as the node's own, but the packet will not meet this rule
+            yield detour(priority - 1, following(priority))
+            continue
         if rule.suppress is None:
             yield from past_throws(priority - 1, priority)
             continue

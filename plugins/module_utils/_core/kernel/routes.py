@@ -6,7 +6,7 @@ import os
 import socket
 import struct
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Generic, TypeVar, Union
 
@@ -36,7 +36,7 @@ _ROUTE_ATTRIBUTES = {
 _OF_ANY_RULE = frozenset(
     {"FRA_SRC", "FRA_PRIORITY", "FRA_FWMARK", "FRA_FWMASK", "FRA_SUPPRESS_PREFIXLEN", "FRA_TABLE", "FRA_PROTOCOL"}
 )
-_RULE_ATTRIBUTES = _OF_ANY_RULE | {"FRA_DST", "FRA_GOTO"}
+_RULE_ATTRIBUTES = _OF_ANY_RULE | {"FRA_DST", "FRA_GOTO", "FRA_IIFNAME"}
 
 # The kernel takes and lists a link by its index. A plan has its name, so that it can be made and read without a kernel.
 IndexOrName = TypeVar("IndexOrName", int, str)
@@ -101,6 +101,7 @@ class Rule:
     goto: int = 0  # the priority at which the search goes on
     inverted: bool = False
     suppress: int | None = None  # a route whose prefix is this short or shorter counts as none
+    only_local: bool = field(default=False, compare=False)  # as listed: it is for the node's own packets alone
 
     def __str__(self) -> str:
         words = ["rule" if self.family == IPV4 else "IPv6 rule", str(self.priority)]
@@ -255,6 +256,7 @@ def parse_rule(data: bytes) -> Rule:
         goto=found.get("FRA_GOTO", 0),
         inverted=is_inverted,
         suppress=found.get("FRA_SUPPRESS_PREFIXLEN") if suppresses else None,
+        only_local=found.get("FRA_IIFNAME") == "lo" and not is_inverted,
     )
 
 
