@@ -11,7 +11,7 @@ breaking_changes:
     that accepts this at the top of ``DOCKER-USER``.
   - >-
     Under Docker's ``DROP`` policy, the far end of a tunnel no longer reaches our containers by address unless a rule of
-    yours admits it. If you rely on that, add such a rule or set ``vpcnet_open_firewall`` before you upgrade.
+    yours admits it. If you rely on that, add such a rule before you upgrade.
 security_fixes:
   - >-
     When the agent turned forwarding on before Docker did, Docker left the policy of ``FORWARD`` at ``ACCEPT``, and its

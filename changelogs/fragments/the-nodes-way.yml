@@ -14,6 +14,9 @@ breaking_changes:
     further addresses to a container, other than named leases. The node's kernel needs ``sch_ingress`` and ``cls_bpf``.
 minor_changes:
   - >-
+    A bridge's container now sees our containers' calls to its published ports come from the bridge's address, as it sees
+    those from another bridge.
+  - >-
     Our plugin's CNI config has the key ``guardAtOnce``. The collection writes it. Add it to a conflist that you write
     yourself, unless that chains the plugin ``bandwidth``.
 security_fixes:

@@ -50,7 +50,7 @@ def test_thirty_adds_at_once_get_thirty_addresses_and_every_path_carries_traffic
     for node in fleet:
         settle(node)
         assert [len(eni["PrivateIpAddresses"]) for eni in node.enis()] == [4]
-        assert node.sh("ip rule | grep -c 'proto 86'") == "4"
+        assert node.sh("ip rule | grep -cE '(from|to) 10[.0-9]* .*proto 86'") == "3"
 
 
 @pytest.mark.parametrize("version", ["0.3.1", "0.4.0", "1.0.0", "1.1.0"])

@@ -1,8 +1,11 @@
 """A link's filter in a real kernel, with no nftables table: which of any frames get past it."""
 
 import itertools
+import socket
 import struct
-from contextlib import ExitStack
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -56,7 +59,8 @@ def should_pass(policy, source, destination, protocol, port, flags, options, fra
 class Link:
     def __init__(self, host, stack):
         self.host = host
-        with netns.entered(wire.start(host, stack, "web", OWN, Policy())):
+        self.namespace = wire.start(host, stack, "web", OWN, Policy())
+        with netns.entered(self.namespace):
             self.sender = stack.enter_context(wire.sniffer(0))
         self.listeners = {each: stack.enter_context(wire.sniffer(each)) for each in (wire.IPV4, wire.IPV6)}
 
@@ -78,6 +82,33 @@ class Link:
         while last not in seen:
             seen += listener.recv(2048)
         return token in seen
+
+
+@contextmanager
+def flooded(namespace, address):
+    """The node sends numbered datagrams, each as soon as the last has arrived."""
+    with netns.entered(namespace):
+        receiver = socket.socket(wire.family(address), socket.SOCK_DGRAM)
+    has_begun, is_over = threading.Event(), threading.Event()
+
+    def flood():
+        for number in itertools.count():
+            sender.sendto(b"%d" % number, receiver.getsockname()[:2])
+            assert receiver.recv(99) == b"%d" % number
+            has_begun.set()
+            if is_over.is_set():
+                return
+
+    with receiver, socket.socket(receiver.family, socket.SOCK_DGRAM) as sender, ThreadPoolExecutor() as threads:
+        receiver.bind((address, 0))
+        receiver.settimeout(10)
+        flooding = threads.submit(flood)
+        try:
+            assert has_begun.wait(10)
+            yield
+        finally:
+            is_over.set()
+        flooding.result()
 
 
 @pytest.fixture
@@ -108,6 +139,16 @@ def test_vlan_tags_hide_no_forged_source(link, tags):
     assert not link.passes(0x8100, frame, wire.IPV4)
     link.host.sh("tc qdisc del dev vpcn-web clsact")
     assert link.passes(0x8100, frame, wire.IPV4)
+
+
+def test_a_link_in_use_loses_no_packet_when_it_gets_its_filter(link):
+    """The kernel drops what a link is to send while it adds a qdisc."""
+    for _round in range(10):
+        link.host.sh("tc qdisc del dev vpcn-web clsact")
+        with ExitStack() as stack:
+            for address in OWN:
+                stack.enter_context(flooded(link.namespace, address))
+            link.follow(Policy())
 
 
 def test_other_peoples_filters_keep_their_place_and_their_say(link):

@@ -24,7 +24,7 @@ ip link add tun0 address 02:00:00:00:00:04 type veth peer far0
 ip link add br0 address 02:00:00:00:00:05 type bridge; ip link add port0 master br0 up type veth peer guest0
 for link in eth0 eth1 eth2 tun0 br0 router2 far0 guest0; do ip link set $link arp off up; done
 ip address add 10.0.16.4/20 dev eth2; ip address add 100.64.0.1/24 dev tun0; ip address add 172.17.0.1/16 dev br0
-ip address add 2001:db8:0:a::4/64 dev eth0 nodad; ip address add fd64::1/64 dev tun0 nodad
+ip address add 2001:db8:0:a::4/128 dev eth0 nodad; ip address add fd64::1/64 dev tun0 nodad
 ip address add fd17::1/64 dev br0 nodad; ip -6 route add default via fe80:ec2::1 dev eth0
 """
 RESET = """
@@ -54,7 +54,7 @@ def both(command, *pairs):
 @st.composite
 def neighbours(draw, *, in_main_alone=False):
     """A script. Routes go in any table, and rules at any priority or at the one that the kernel picks."""
-    lines = []
+    lines = ["ip -6 route add 2001:db8:0:a::/64 dev eth0 proto 99"] if draw(st.booleans()) else []
     for number, prefix in enumerate(draw(st.lists(st.sampled_from(PREFIXES), unique=True))):
         table = "main" if in_main_alone else draw(st.sampled_from(["main", 50 + number]))
         lines.append(both(f"ip {{}} route add {{}} {{}} table {table} proto 99", prefix, draw(st.sampled_from(WAYS))))

@@ -41,7 +41,7 @@ def test_only_published_ports_of_a_bridge_can_be_reached(lab, node):
     for port, network in ((8081, "bridge"), (8082, "odd")):
         theirs = serving(node.docker_run(network=network, options=["-p", f"{port}:81"], command=SERVER))
         with theirs.serving_peer(81):
-            assert ours.fetch(node, port) == ours.address
+            assert ours.fetch(node, port) == theirs.sh("ip route show default").split()[2]
             assert not (ours.fetch(theirs, wait=1) or ours.fetch(theirs, 81, wait=1) or pod.ping(theirs, wait=1))
         assert peer_seen(theirs, ours.address) and peer_seen(theirs, f"{node.address}:8080")
     assert node.json("vpcnet doctor --json")["passed"]

@@ -4,7 +4,7 @@ import json
 from contextlib import contextmanager
 
 import pytest
-from integration.nodes import START, STOP, fetch, running
+from integration.nodes import START, STOP, fetch, no_packet_lost, running
 from integration.runtimes.workloads import SERVER, fetched_by
 from integration.tiers import first_of
 from vpclab.testing import wait_until
@@ -171,6 +171,29 @@ def test_it_survives_the_loss_of_either_network_and_keeps_nothing_of_it(lab, nod
         assert doctor(node)["passed"]
 
 
+def test_a_namespace_that_is_not_our_containers_is_left_alone(lab, nodes):
+    """Its links' other ends have the index of one of ours, and so do those of the node's own."""
+    node = nodes("debian13")
+    with server(node, "docker", ["shop", "vpcnet"]):
+        index = node.sh("cat /sys/class/net/vpcn-*/ifindex")
+        web = node.inspect("docker", "web")
+        node.sh(STOP)
+        try:
+            node.sh("ip netns add theirs")
+            for far, near in (("far", "theirs"), ("farther", "1")):
+                node.sh(f"ip netns add {far}")
+                node.sh(f"ip -n {far} link add far0 index {index} type veth peer near0 netns {near}")
+            node.sh("ip link add far1 type veth peer near1 netns theirs")
+            node.sh("ip -n theirs rule add priority 7 lookup 7 protocol 86")
+            web.sh("ip rule del priority 32000")
+            with no_packet_lost(lab, web.address):
+                node.sh(START)
+                wait_until(lambda: doctor(node)["passed"])
+            assert "lookup 7" in node.sh("ip -n theirs rule")
+        finally:
+            node.sh(f"{START}; ip -all netns delete")
+
+
 def test_a_compose_service_on_two_of_our_networks_finds_the_services_of_both(nodes):
     node = nodes("debian13")
     command = [word.replace("$", "$$") for word in SERVER]
@@ -240,3 +263,33 @@ def test_under_bare_cni_and_a_strict_source_check(lab, boot, ours_first):
             ask = ["python3", "-IS", "-c", UDP_CLIENT, address, port]
             wait_until(lambda ask=ask: lab.run(ask).stdout.strip() == "10.0.0.1", 10)
     assert lab.ping(ours) and doctor(node)["passed"]
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("engine", ["docker", "podman"])
+@pytest.mark.parametrize("order", [("backend", "vpcnet"), ("vpcnet", "backend")])
+def test_an_internal_network_takes_neither_its_ports_nor_its_way_out(lab, nodes, engine, order):
+    node = nodes("debian13")
+    node.sh(f"{engine} network create --internal backend")
+    try:
+        with server(node, engine, order):
+            for _start in range(2):
+                wait_until(lambda: fetch(lab, f"{node.address}:8200/cgi-bin/peer", 2) == "10.0.0.1", 10)
+                assert fetch(node.inspect(engine, "web"), lab.outside_address) == node.address
+                assert doctor(node, "web")["passed"]
+                node.sh(f"{engine} restart -t0 web")
+    finally:
+        node.sh(f"{engine} network rm backend")
+
+
+@pytest.mark.extended
+def test_a_vpn_within_the_container_keeps_its_traffic(lab, nodes):
+    node = nodes("debian13")
+    with server(node, "docker", ["shop", "vpcnet"]):
+        wait_until(lambda: answers_everywhere(lab, node), 10)
+        web = node.inspect("docker", "web")
+        web.sh("ip tuntap add vpn0 mode tun; ip link set vpn0 up; ip address add 100.64.0.2/32 dev vpn0")
+        web.sh("ip route add 100.64.0.0/10 dev vpn0 table 52; ip rule add priority 5270 lookup 52")
+        wait_until(lambda: doctor(node, "web")["passed"] and answers_everywhere(lab, node), 10)
+        for source in (web.address, "100.64.0.2"):
+            assert "dev vpn0" in web.sh(f"ip route get 100.64.0.9 from {source}")

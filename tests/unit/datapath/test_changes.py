@@ -120,8 +120,8 @@ def test_ipv6_leaves_with_its_last_block():
         ip -6 rule del 512: from all to 2001:db8:0:a:1::/80 lookup main
         ip -6 rule del 1024: from all fwmark 0xe00/0xf80 goto 1535
         ip -6 rule del 1024: from all fwmark 0xf00/0xf80 lookup 8600
-        ip -6 rule del 1531: from all fwmark 0x80/0xf80 goto 1537
-        ip -6 rule del 1531: from all fwmark 0xe80/0xf80 goto 1537
+        ip -6 rule del 1530: from all fwmark 0x80/0xf80 goto 1537
+        ip -6 rule del 1530: from all fwmark 0xe80/0xf80 goto 1537
         ip -6 rule del 1531: from all to 2001:db8:0:a::/64 goto 1535
         ip -6 rule del 1532: from 2001:db8:0:a:1::/80 lookup main suppress_prefixlength 1
         ip -6 rule del 1535: from all nop

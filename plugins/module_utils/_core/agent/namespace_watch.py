@@ -7,7 +7,6 @@ call. So this listens to what the kernel says of the namespaces.
 from __future__ import annotations
 
 import logging
-import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,7 +14,7 @@ from contextlib import suppress
 from ..datapath.linux import multihoming
 from ..datapath.multihoming import GROUP
 from ..errors import KernelError, VpcnetError
-from ..kernel import link_groups, peers
+from ..kernel import link_groups, netns, peers
 from ..kernel.link_groups import Member
 from ..kernel.netlink import Netlink
 from ..pool import link_names
@@ -81,13 +80,13 @@ class NamespaceWatch:
         links = []
         with suppress(KernelError):  # the namespace has gone
             links = link_groups.beside_loopback(host, number, at_least=1 if number in self._multihomed else 2)
-        if not (multihoming.may_matter(links) and any(map(_is_our_business, links))):
+        if not (multihoming.may_matter(links) and any(_is_our_business(host, number, link) for link in links)):
             self._multihomed.discard(number)
             return
         self._multihomed.add(number)
         try:
             with self._finder.opened(host, number) as namespace:
-                if namespace is not None:
+                if namespace is not None and not netns.is_current(namespace):
                     multihoming.mend(namespace, self._current() or node)
         except KernelError as error:
             # The first failure is usually that of a link which the runtime has just taken away.
@@ -96,9 +95,11 @@ class NamespaceWatch:
             self._failed[number] = "" if last_error is None else str(error)
 
 
-def _is_our_business(link: Member) -> bool:
+def _is_our_business(host: Netlink, number: int, link: Member) -> bool:
+    """An index means something only in its namespace, so the node's link with it must lead back to this one."""
     if link.group == GROUP:
         return True
-    with suppress(OSError):
-        return bool(link.peer and link_names.prefix_of(socket.if_indextoname(link.peer)))
+    with suppress(KernelError):
+        outer = link_groups.by_index(host, link.peer)
+        return bool(link_names.prefix_of(outer.name)) and (outer.peer_namespace, outer.peer) == (number, link.index)
     return False

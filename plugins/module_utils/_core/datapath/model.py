@@ -24,6 +24,7 @@ DEFAULT = DEFAULTS[IPV4]
 USUAL_METRICS = {IPV4: 0, IPV6: 1024}  # what the kernel gives a route that asks for none
 # The priorities of our rules are aws-node's, which operators know. Other rules can share them.
 TO_POOL, BY_MARK, FROM_POOL = 512, 1024, 1536
+INTO_VPC = 1998  # of the rule for the primary ENI's containers
 OF_MAIN = 32766  # the priority of the kernel's rule for the main table
 LOOPBACK = "lo"
 FORWARDING = "net/ipv4/ip_forward"

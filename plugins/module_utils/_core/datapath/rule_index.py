@@ -13,7 +13,7 @@ from dataclasses import replace
 from ..ip_addresses import IPV4, address_at, order, span
 from ..kernel.routes import Rule
 from . import marks
-from .model import FROM_POOL, TO_POOL, Others
+from .model import FROM_POOL, INTO_VPC, TO_POOL, Others
 
 _FEW_BLOCKS = 64
 _MOST_PARTS = 192  # of all subnets together; each takes two priorities
@@ -21,17 +21,19 @@ _PARTS_OF_A_SUBNET = 64
 _SMALLEST_PART = 16  # so that a /28 lies in one
 _TO_PARTS = range(TO_POOL + 1, TO_POOL + 1 + 2 * _MOST_PARTS)
 _FROM_PARTS = range(FROM_POOL + 2, FROM_POOL + 2 + 2 * _MOST_PARTS)
+UP_TO_THE_LAST = range(_FROM_PARTS.start, INTO_VPC)  # what lies between our rules for pool ENIs and for the primary
 
 
 def is_due(family: str, cidrs: Collection[str], others: Others) -> bool:
     """A signpost would send packets past somebody else's rule that lies among ours."""
     priorities = [rule.priority for rule in others.rules if rule.family == family]
-    is_shared = any(priority in _TO_PARTS or priority in _FROM_PARTS for priority in priorities)
+    is_shared = any(priority in _TO_PARTS or priority in UP_TO_THE_LAST for priority in priorities)
     return family == IPV4 and len(cidrs) > _FEW_BLOCKS and not is_shared
 
 
 def is_signpost(rule: Rule) -> bool:
-    return rule.inverted
+    """Whether it sends packets past some parts, or past all."""
+    return rule.inverted or (bool(rule.goto) and rule.priority == FROM_POOL + 1)
 
 
 def of_destinations(rules: Sequence[Rule], subnets: Sequence[str]) -> list[Rule]:

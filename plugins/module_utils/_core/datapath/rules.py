@@ -9,11 +9,11 @@ from ..ip_addresses import IPV4, IPV6, first, overlaps, single, size
 from ..kernel.routes import DEFAULTS, LOCAL_TABLE, Rule
 from ..pool.model import Eni, NodeState
 from . import ipv6_lookup, marks, rule_index
-from .model import BY_MARK, FROM_POOL, LOOPBACK, MAIN, OF_MAIN, TO_POOL, Claims, Others
+from .model import BY_MARK, FROM_POOL, INTO_VPC, LOOPBACK, MAIN, OF_MAIN, TO_POOL, Claims, Others
 
-_SKIPS, _TO_NEIGHBOURS, _NOT_BY_VPNS, _BY_VPNS, _ENIS_START = range(FROM_POOL - 5, FROM_POOL)
+_PAST_ENIS, _SKIPS, _TO_NEIGHBOURS, _NOT_BY_VPNS, _BY_VPNS, _ENIS_START = range(FROM_POOL - 6, FROM_POOL)
 _ENIS_END = FROM_POOL + 1
-_INTO_VPC, _AS_THE_NODE = 1998, 1999
+_AS_THE_NODE = INTO_VPC + 1
 _AFTER_VPNS = OF_MAIN - 1
 # A rule that is added without a priority gets one less than the first, and several at 0 would be in the wrong order.
 _EARLIEST = 3
@@ -50,10 +50,10 @@ class Rules:
         yield from from_enis
         yield from from_pool
         if self.family == IPV6:
-            yield self._marked(_SKIPS, marks.ASKING, goto=_ENIS_END)
+            yield self._marked(_PAST_ENIS, marks.ASKING, goto=_ENIS_END)
             yield from ipv6_lookup.detours(self._of_others(), self.others, self._by_enis(), self.claims.mask)
         yield from self._by_mark()
-        yield from self._past_later_vpns(_INTO_VPC if is_indexed else _ENIS_END)
+        yield from self._past_later_vpns(INTO_VPC if is_indexed else _ENIS_END)
 
     def _sources(self, enis: Mapping[str, Eni]) -> dict[str, int]:
         """The table of each CIDR that the main table would send out of the wrong ENI."""
@@ -67,7 +67,7 @@ class Rules:
         """The node's way passes over the ENIs' rules. The main table's way into the VPC is no way to a neighbour."""
         yield self._rule(_ENIS_START, 0)
         yield self._rule(_ENIS_END, 0)
-        yield self._marked(_SKIPS, marks.NODES_WAY, goto=_ENIS_END)
+        yield self._marked(_PAST_ENIS, marks.NODES_WAY, goto=_ENIS_END)
         for cidr in dict.fromkeys((*self._subnets(), *self._by_enis())):
             yield Rule(0, _SKIPS, destination=cidr, family=self.family, goto=_ENIS_START)
 
@@ -100,8 +100,10 @@ class Rules:
             if eni.role == "primary" and self.family == IPV4:
                 # Its containers have no rule of their own. The main table may lead into the VPC by another's ENI.
                 for cidr in self.node.identity.vpc_cidrs:
-                    yield self._marked(_INTO_VPC, marks.OWN_ENI, table, destination=cidr)
+                    yield self._marked(INTO_VPC, marks.OWN_ENI, table, destination=cidr)
                 yield self._marked(_AS_THE_NODE, marks.OWN_ENI, MAIN)
+                if any(rule.priority in rule_index.UP_TO_THE_LAST for rule in self._of_others()):
+                    yield self._marked(_ENIS_END, marks.OWN_ENI, goto=INTO_VPC)
         yield self._marked(priority, marks.OWN_ENI, goto=_ENIS_START)
 
     def _before_others(self) -> int:

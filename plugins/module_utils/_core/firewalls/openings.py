@@ -70,8 +70,8 @@ def opened(table: Table, packets: Sequence[Packet], named_links: Sequence[str] =
     for position, rule in reversed(places):  # so rules at one place keep their order
         chains[rule.chain].insert(position, rule)
     if places and table.program != NFT:
-        admitted = _ANYTHING if open_firewall else _from_vpc_and_node(packets, named_links)
-        chains[OUR_CHAIN] = _our_chain(bare, admitted if owners.has_docker(bare) else _ANYTHING)
+        admitted = _from_vpc_and_node(packets, named_links) if owners.has_docker(bare) else _ANYTHING
+        chains[OUR_CHAIN] = _our_chain(bare, admitted)
     return replace(table, chains=chains)
 
 

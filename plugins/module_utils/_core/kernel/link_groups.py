@@ -19,6 +19,7 @@ _ATTRIBUTES = {
     "IFLA_LINKINFO": "cdata",  # it starts with the kind, and pyroute2 would load a class for each
     "IFLA_GROUP": "uint32",
     "IFLA_EXT_MASK": "uint32",
+    "IFLA_LINK_NETNSID": "int32",
     "IFLA_IF_NETNSID": "uint32",
 }
 
@@ -30,6 +31,7 @@ class Member:
     kind: str  # such as veth; empty for hardware
     group: int
     peer: int = 0  # the index of a veth's other end, in the namespace where that is
+    peer_namespace: int | None = None  # its number, unless it is the link's own
 
 
 def beside_loopback(channel: Netlink, namespace: int | None = None, *, at_least: int = 0) -> list[Member]:
@@ -38,6 +40,11 @@ def beside_loopback(channel: Netlink, namespace: int | None = None, *, at_least:
     listed = channel.dump("list the links", rtnl.RTM_GETLINK, request)
     others = [data for data in listed if not netlink.fields(_message(), data)["flags"] & ifinfmsg.IFF_LOOPBACK]
     return [_parse(data) for data in others] if len(others) >= at_least else []
+
+
+def by_index(channel: Netlink, index: int) -> Member:
+    request = netlink.build(_message(), {"IFLA_EXT_MASK": _RTEXT_FILTER_SKIP_STATS}, index=index)
+    return _parse(channel.request("read a link", rtnl.RTM_GETLINK, request)[0])
 
 
 def set_group(channel: Netlink, link: Member, group: int) -> None:
@@ -63,7 +70,7 @@ def _parse(data: bytes) -> Member:
     found = netlink.attributes(message, _ATTRIBUTES)
     kind = bytes(found.get("IFLA_LINKINFO", b""))[_ATTRIBUTE_HEADER:].partition(b"\0")[0]
     name, group, peer = netlink.text(found["IFLA_IFNAME"]), found.get("IFLA_GROUP", 0), found.get("IFLA_LINK", 0)
-    return Member(message["index"], name, netlink.text(kind), group, peer)
+    return Member(message["index"], name, netlink.text(kind), group, peer, found.get("IFLA_LINK_NETNSID"))
 
 
 @cache

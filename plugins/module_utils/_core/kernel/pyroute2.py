@@ -62,16 +62,17 @@ if TYPE_CHECKING:
     from pyroute2 import netlink as core
     from pyroute2.netlink import nfnetlink, rtnl
     from pyroute2.netlink.nfnetlink import nfctsocket, nftsocket
-    from pyroute2.netlink.rtnl import fibmsg, ifaddrmsg, ifinfmsg, rtmsg
+    from pyroute2.netlink.rtnl import fibmsg, ifaddrmsg, ifinfmsg, ndmsg, rtmsg
 else:
     core = LazyModule("pyroute2.netlink")
     rtnl = LazyModule("pyroute2.netlink.rtnl")
     fibmsg = LazyModule("pyroute2.netlink.rtnl.fibmsg")
     ifaddrmsg = LazyModule("pyroute2.netlink.rtnl.ifaddrmsg")
     ifinfmsg = LazyModule("pyroute2.netlink.rtnl.ifinfmsg")
+    ndmsg = LazyModule("pyroute2.netlink.rtnl.ndmsg")
     rtmsg = LazyModule("pyroute2.netlink.rtnl.rtmsg")
     nfnetlink = LazyModule("pyroute2.netlink.nfnetlink")
     nfctsocket = LazyModule("pyroute2.netlink.nfnetlink.nfctsocket")
     nftsocket = LazyModule("pyroute2.netlink.nfnetlink.nftsocket")
 
-__all__ = ["core", "fibmsg", "ifaddrmsg", "ifinfmsg", "nfctsocket", "nfnetlink", "nftsocket", "rtmsg", "rtnl"]
+__all__ = ["core", "fibmsg", "ifaddrmsg", "ifinfmsg", "ndmsg", "nfctsocket", "nfnetlink", "nftsocket", "rtmsg", "rtnl"]

@@ -30,15 +30,26 @@ class Filter:
     priority: int = 0  # as listed
 
 
-def add(channel: Netlink, link: Link, wanted: Filter) -> None:
-    """As early as it can go. One of the same handle and priority is replaced in one step."""
-    purpose = f"put a filter on {link.name}"
+def add_qdisc(channel: Netlink, link: Link) -> None:
+    """That which filters need, unless the link has one. For a moment, the kernel drops all that the link is to send."""
     qdisc = _request(link, _CLSACT_PARENT, _CLSACT_HANDLE, {"TCA_KIND": "clsact"})
     try:
-        channel.create(purpose, rtnl.RTM_NEWQDISC, qdisc)
+        channel.create(f"put a filter on {link.name}", rtnl.RTM_NEWQDISC, qdisc)
     except KernelError as error:
         if error.errno != errno.EEXIST:
             raise
+
+
+def delete_qdisc(channel: Netlink, link: Link) -> None:
+    """With its filters, and at the same cost as adding it."""
+    channel.request(
+        f"take the filters off {link.name}", rtnl.RTM_DELQDISC, _request(link, _CLSACT_PARENT, _CLSACT_HANDLE, {})
+    )
+
+
+def add(channel: Netlink, link: Link, wanted: Filter) -> None:
+    """As early as it can go. One of the same handle and priority is replaced in one step."""
+    purpose = f"put a filter on {link.name}"
     options = {
         "TCA_BPF_OPS_LEN": len(wanted.program) // _INSTRUCTION_BYTES,
         "TCA_BPF_OPS": wanted.program,
@@ -69,12 +80,8 @@ def find(channel: Netlink, link: Link, hook: int, handle: int) -> Filter | None:
 
 
 def delete(channel: Netlink, link: Link, found: Filter) -> None:
-    """The qdisc goes with its last filter, since a program that wants one of its own would find it in the way."""
-    purpose = f"take a filter off {link.name}"
     request = _request(link, found.hook, found.handle, {"TCA_KIND": "bpf"}, found.priority)
-    channel.request(purpose, rtnl.RTM_DELTFILTER, request)
-    if not any(channel.dump(purpose, rtnl.RTM_GETTFILTER, _request(link, hook, 0, {})) for hook in (INGRESS, EGRESS)):
-        channel.request(purpose, rtnl.RTM_DELQDISC, _request(link, _CLSACT_PARENT, _CLSACT_HANDLE, {}))
+    channel.request(f"take a filter off {link.name}", rtnl.RTM_DELTFILTER, request)
 
 
 @cache

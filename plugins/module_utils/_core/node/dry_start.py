@@ -9,11 +9,11 @@ from __future__ import annotations
 import random
 from collections.abc import Sequence
 
-from ..datapath.guards import filters
 from ..datapath.guards.program import Policy
 from ..datapath.linux import veth
 from ..datapath.model import new_link_name
 from ..ip_addresses import IPV4, IPV6
+from ..kernel import tc
 from ..kernel.netlink import Netlink
 from ..pool.leases import leasing
 from ..pool.model import Lease
@@ -34,7 +34,8 @@ def connect(request: AttachRequest, namespace: int, pool_mtu: int, families: Seq
     leasing.check_mtu(families, request.tuning.mtu or 0)
     with Netlink() as host:
         made = container_link.make(host, lease, namespace, request.tuning, pool_mtu, Policy())
-        filters.take_off(host, lease)  # it has shown that the kernel can do it, and would be in a chained plugin's way
+        # The guards have shown that the kernel can do them, and would be in a chained plugin's way.
+        tc.delete_qdisc(host, made.host_end)
     return made
 
 

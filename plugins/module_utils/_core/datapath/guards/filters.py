@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ...errors import KernelError
-from ...kernel import links, tc
+from ...kernel import links, neighbours, tc
 from ...kernel.links import Link
 from ...kernel.netlink import Netlink
 from ...pool.model import Lease, NodeState
@@ -31,6 +31,7 @@ class Gap:
     link: Link
     wanted: tc.Filter
     is_missing: bool
+    receivers: Sequence[str] = ()  # the addresses behind the link, if it is in use
 
 
 def put(channel: Netlink, link: Link, policy: Policy, addresses: Sequence[str]) -> None:
@@ -39,7 +40,11 @@ def put(channel: Netlink, link: Link, policy: Policy, addresses: Sequence[str]) 
 
 
 def close(channel: Netlink, gap: Gap) -> None:
+    """The filter comes last, so that the next call ends a hold that a crash has left."""
     try:
+        if gap.is_missing:
+            with neighbours.held_back(channel, gap.link, gap.receivers):
+                tc.add_qdisc(channel, gap.link)
         tc.add(channel, gap.link, gap.wanted)
     except KernelError as error:
         if error.errno not in (errno.ENOENT, errno.EOPNOTSUPP):
@@ -48,7 +53,7 @@ def close(channel: Netlink, gap: Gap) -> None:
 
 
 def take_off(channel: Netlink, lease: Lease) -> None:
-    """From a link that stays, and is no longer ours."""
+    """From a link that stays, and is no longer ours. Its empty qdisc stays too, since deleting that drops packets."""
     link = links.find(channel, lease.link)
     if link is None:
         return
@@ -70,11 +75,13 @@ def gaps(channel: Netlink, node: NodeState, leases: Iterable[Lease], policy: Pol
         if link is None:
             continue
         further = [address for each in named if each.link == lease.link for address in each.addresses]
-        wanted = program.for_link(policy, (*lease.addresses, *sorted(further)))
+        addresses = (*lease.addresses, *sorted(further))
+        wanted = program.for_link(policy, addresses)
         for each, hook in _places(channel, lease, link):
             found = tc.find(channel, each, hook, PROTOCOL)
             if found is None and links.find(channel, each.name):
-                yield lease, Gap(each, tc.Filter(hook, PROTOCOL, wanted), is_missing=True)
+                receivers = addresses if each == link else ()
+                yield lease, Gap(each, tc.Filter(hook, PROTOCOL, wanted), is_missing=True, receivers=receivers)
             elif found and found.program != wanted:
                 yield lease, Gap(each, replace(found, program=wanted), is_missing=False)
 
