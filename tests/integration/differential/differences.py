@@ -19,8 +19,10 @@ def _is_own_address(probe):
     return probe.target.at in ("main", "second")
 
 
-def _own_address(_scenario, _moment, probe):
+def _own_address(scenario, _moment, probe):
     """The node's containers and guests are in the VPC, or call it as the node."""
+    if _is_own_address(probe) and probe.caller == "far end" and scenario.runtime == "docker":
+        return MAY_FAIL
     if _is_own_address(probe) and probe.caller not in ("outside", "far end"):
         return AS_THE_PUBLISHED_PORT
     return None

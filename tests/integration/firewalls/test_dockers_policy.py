@@ -46,6 +46,8 @@ def test_only_published_ports_of_a_bridge_can_be_reached(lab, node):
         assert peer_seen(theirs, ours.address) and peer_seen(theirs, f"{node.address}:8080")
     assert node.json("vpcnet doctor --json")["passed"]
 
+    node.sh("ip link add br-lan up type bridge")
+    wait_until(lambda: "-o br-+ -m conntrack" not in node.sh("iptables -S"))
     node.sh(TUNNEL)
     assert node.sh(f"ip netns exec far curl -sm3 {node.address}:8080") == node.fetch(ours)
     ping = f"ip netns exec far ping -c1 -w1 {ours.address}"

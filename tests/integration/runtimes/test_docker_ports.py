@@ -42,6 +42,15 @@ def test_of_our_container_and_one_on_a_bridge_the_second_is_refused(lab, node, e
     assert not is_held(node, 8080) and not is_held(node, 8080, address="::")
 
 
+@pytest.mark.extended
+@pytest.mark.parametrize("engine", BRIDGES)
+@pytest.mark.parametrize("first", ["", "0.0.0.0:"])
+def test_a_port_may_be_published_once_for_each_family(lab, node, engine, first):
+    getattr(node, f"{engine}_run")(options=["-p", f"{first}8090:80", "-p", "[::]:8090:80"], command=SERVER)
+    for address in (node.address, f"[{node.ipv6_address}]"):
+        assert wait_until(lambda address=address: peer_seen(lab, f"{address}:8090"))
+
+
 def test_each_copy_of_a_scaled_service_gets_a_free_port_of_its_range(lab, node):
     escaped = [word.replace("$", "$$") for word in SERVER]
     web = {"image": IMAGE, "command": escaped, "ports": ["8100-8103:80"], "networks": ["vpcnet"]}

@@ -1,5 +1,7 @@
 """Docker's FORWARD policy: the verdict on it, and all the edits that open it without being asked."""
 
+from dataclasses import replace
+
 import pytest
 from unit.datapath.nodes import two_enis
 from unit.datapath.words import lines
@@ -9,7 +11,7 @@ from unit.firewalls.typical import DOCKER, DOCKER_28, UFW
 
 
 def our_jumps(edits):
-    return [line for line in edits if line.endswith("+ -j VPCNET-FORWARD")]
+    return [line for line in edits if line.endswith(("vpcn-+ -j VPCNET-FORWARD", "eni+ -j VPCNET-FORWARD"))]
 
 
 def test_the_policy_is_opened_in_docker_user_and_closed_again_at_removal(host):
@@ -32,7 +34,8 @@ def test_the_policy_is_opened_in_docker_user_and_closed_again_at_removal(host):
         -I DOCKER-USER 1 -i vpcn-+ -j VPCNET-FORWARD
         -I DOCKER-USER 2 -o vpcn-+ -j VPCNET-FORWARD
         # Docker's bridges stay as isolated as Docker made them.
-        -A VPCNET-FORWARD -o docker0 -m conntrack ! --ctstate RELATED,ESTABLISHED,DNAT -j DROP
+        -A VPCNET-FORWARD -o docker+ -m conntrack ! --ctstate RELATED,ESTABLISHED,DNAT -j DROP
+        -A VPCNET-FORWARD -o br-+ -m conntrack ! --ctstate RELATED,ESTABLISHED,DNAT -j DROP
         -A VPCNET-FORWARD -i docker+ -j RETURN
         -A VPCNET-FORWARD -o docker+ -j RETURN
         -A VPCNET-FORWARD -i br-+ -j RETURN
@@ -108,11 +111,19 @@ def test_a_bridge_with_a_name_of_its_own_stays_isolated_too(host):
     """)
 
 
+def test_somebody_elses_link_with_a_name_like_dockers_is_not_closed(host):
+    host.firewall = Iptables(DOCKER + "-A FORWARD -o br-0123456789ab -j DOCKER")
+    links = host.node.kernel.links
+    links["br-lan"] = replace(links["eth0"], name="br-lan", index=99, mac="02:00:00:00:00:99")
+    dropped = [line.split()[3] for line in host.mend(open_firewall=False) if line.endswith("DROP")]
+    assert dropped == ["docker+", "br-0123456789ab"]
+
+
 def test_the_bridges_stay_isolated_under_a_policy_that_accepts(host):
     host.firewall = Iptables(DOCKER.replace(":FORWARD DROP", ":FORWARD ACCEPT"))
     edits = host.mend(open_firewall=False)
     assert our_jumps(edits) == []
-    assert "-I DOCKER-USER 1 -i vpcn-+ -o docker0 -j VPCNET-FORWARD" in edits
+    assert "-I DOCKER-USER 1 -i vpcn-+ -o docker+ -j VPCNET-FORWARD" in edits
     assert host.verdicts() == [] and host.mend(open_firewall=False) == []
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import logging
+import socket
 import time
 from collections.abc import Callable
 
-from ..firewalls import observe
+from ..firewalls import observe, openings
 from ..firewalls.chains import Table
 from ..node import host_firewall
 from ..pool import link_names
@@ -30,6 +31,7 @@ class FirewallWatch:
         self._changes = changes
         self._seen: object = None
         self._legacy: list[Table | None] | None = []
+        self._lookalikes: list[str] = []
         self._rest_until = self._poll_at = self._routine_at = 0.0
 
     def is_due(self, node: NodeState) -> bool:
@@ -41,10 +43,11 @@ class FirewallWatch:
         if started < self._poll_at:
             return False
         self._poll_at = started + _LEGACY_POLL
-        before = self._legacy
+        before = self._legacy, self._lookalikes
         self._legacy = observe.legacy_tables()
+        self._lookalikes = openings.lookalikes(name for _index, name in socket.if_nameindex())
         self._poll_at = max(self._poll_at, _rested(started))
-        return self._legacy != before
+        return (self._legacy, self._lookalikes) != before
 
     def mend(self, node: NodeState) -> None:
         started = time.monotonic()

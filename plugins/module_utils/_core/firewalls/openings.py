@@ -9,7 +9,8 @@ what has the key of the entry that drops. So the other entries go on working too
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from ..pool import link_names
@@ -19,7 +20,8 @@ from .listings import iptables_rule
 from .owners import DOCKER_USER
 
 _OPTION = {"iif": "-i", "oif": "-o"}
-_USUAL_BRIDGES = ("docker+", "br-+")  # so that a new network of Docker's is isolated from its first moment
+_USUAL_PREFIXES = ("docker", "br-")  # so that a new network of Docker's is isolated from its first moment
+_DOCKERS_NAME = re.compile("docker0|docker_gwbridge|br-[0-9a-f]{12}")
 _USUAL_NEIGHBOURS = ("eth", "en", "podman", "cni")  # so that a new ENI or bridge is admitted from its first moment
 _INVITED = "--ctstate RELATED,ESTABLISHED,DNAT"
 _ANYTHING = ("",)
@@ -37,10 +39,22 @@ def without_ours(table: Table) -> Table:
     return replace(table, chains=theirs)
 
 
-def opened(table: Table, packets: Sequence[Packet], named_links: Sequence[str] = (), *, open_firewall: bool) -> Table:
+def lookalikes(names: Iterable[str]) -> list[str]:
+    """Of the node's links, those whose names only begin as Docker's usual ones do."""
+    return sorted(name for name in names if name.startswith(_USUAL_PREFIXES) and not _DOCKERS_NAME.fullmatch(name))
+
+
+def opened(
+    table: Table,
+    packets: Sequence[Packet],
+    named_links: Sequence[str] = (),
+    alike: Sequence[str] = (),
+    *,
+    open_firewall: bool,
+) -> Table:
     """The table as it should be. Without `open_firewall`, only Docker's policy is overruled.
 
-    `named_links` are those of the named leases.
+    `named_links` are those of the named leases, and `alike` the node's lookalikes().
     """
     if table.is_locked:
         return table
@@ -64,14 +78,14 @@ def opened(table: Table, packets: Sequence[Packet], named_links: Sequence[str] =
     if not stays_blocked and not any(
         rule.chain == DOCKER_USER and rule.matches[0].field == "iif" for _position, rule in places
     ):
-        places += _isolation(bare, samples.prefixes_of(packets))
+        places += _isolation(bare, samples.prefixes_of(packets), _isolated(bare, alike))
     chains = {name: list(rules) for name, rules in bare.chains.items()}
     places.sort(key=lambda place: place[0])
     for position, rule in reversed(places):  # so rules at one place keep their order
         chains[rule.chain].insert(position, rule)
     if places and table.program != NFT:
         admitted = _from_vpc_and_node(packets, named_links) if owners.has_docker(bare) else _ANYTHING
-        chains[OUR_CHAIN] = _our_chain(bare, admitted)
+        chains[OUR_CHAIN] = _our_chain(bare, admitted, _isolated(bare, alike))
     return replace(table, chains=chains)
 
 
@@ -201,7 +215,7 @@ def _rule(table: Table, chain: str, side: str, prefix: str, key: Sequence[Match]
     return iptables_rule(f"-A {chain} {_OPTION[side]} {prefix}+ -j {OUR_CHAIN}")
 
 
-def _isolation(table: Table, prefixes: Sequence[str]) -> list[tuple[int, Rule]]:
+def _isolation(table: Table, prefixes: Sequence[str], bridges: Sequence[str]) -> list[tuple[int, Rule]]:
     """Where nothing has to be opened in DOCKER-USER, only what goes to a bridge meets our chain there."""
     if table.program == NFT or not any(rule.target == DOCKER_USER for rule in table.chains.get(FORWARD, ())):
         return []
@@ -209,7 +223,7 @@ def _isolation(table: Table, prefixes: Sequence[str]) -> list[tuple[int, Rule]]:
     return [
         (position, iptables_rule(f"-A {DOCKER_USER} -i {prefix}+ -o {bridge} -j {OUR_CHAIN}"))
         for prefix in prefixes
-        for bridge in _docker_bridges(table)
+        for bridge in bridges
     ]
 
 
@@ -221,20 +235,27 @@ def _from_vpc_and_node(packets: Sequence[Packet], named_links: Sequence[str]) ->
     return [f"-m conntrack {_INVITED} ", *(f"-i {link} " for link in (*patterns, *names))]
 
 
-def _our_chain(table: Table, admitted: Sequence[str]) -> list[Rule]:
+def _our_chain(table: Table, admitted: Sequence[str], bridges: Sequence[str]) -> list[Rule]:
     """Ours reach a bridge's containers by published ports alone, as another bridge's do. The rest is left to Docker."""
-    bridges = _docker_bridges(table)
     rules = [iptables_rule(f"-A {OUR_CHAIN} -o {bridge} -m conntrack ! {_INVITED} -j DROP") for bridge in bridges]
-    if owners.has_docker(table):
-        usual = tuple(bridge.rstrip("+") for bridge in _USUAL_BRIDGES)
-        for bridge in (*_USUAL_BRIDGES, *(name for name in bridges if not name.startswith(usual))):
-            rules += [iptables_rule(f"-A {OUR_CHAIN} {option} {bridge} -j RETURN") for option in _OPTION.values()]
+    for bridge in _isolated(table, ()):
+        rules += [iptables_rule(f"-A {OUR_CHAIN} {option} {bridge} -j RETURN") for option in _OPTION.values()]
     return rules + [iptables_rule(f"-A {OUR_CHAIN} {test}-j ACCEPT") for test in admitted]
+
+
+def _isolated(table: Table, alike: Sequence[str]) -> list[str]:
+    """Docker's bridges, by a prefix unless somebody else's link has that too."""
+    if not owners.has_docker(table):
+        return []
+    named = _docker_bridges(table)
+    others = [name for name in alike if name not in named]
+    prefixes = tuple(prefix for prefix in _USUAL_PREFIXES if not any(name.startswith(prefix) for name in others))
+    return [*(f"{prefix}+" for prefix in prefixes), *(name for name in named if not name.startswith(prefixes))]
 
 
 def _docker_bridges(table: Table) -> list[str]:
     named: set[str] = set()
-    for rule in table.rules if owners.has_docker(table) else ():
+    for rule in table.rules:
         is_dockers = rule.chain.startswith("DOCKER") or rule.target == "DOCKER"
         if is_dockers and rule.chain != DOCKER_USER:
             named.update(match.values[0] for match in rule.matches if match.field == "oif")

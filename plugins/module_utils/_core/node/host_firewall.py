@@ -70,12 +70,15 @@ def rule_changes(tables: Sequence[Table], node: NodeState | None, *, open_firewa
     """What our rules in iptables and nftables need. They are only in the kernel, so the agent maintains them."""
     if not tables:
         return []
-    packets = samples.of_any_container(node, routing.node_links())
+    links = routing.node_links()
+    packets = samples.of_any_container(node, links)
     if not packets:  # with the node's link down nothing seems blocked, which is no reason to close a firewall
         return []
     found = []
     for table in tables:
-        wanted = openings.opened(table, packets, named_links(node), open_firewall=open_firewall)
+        wanted = openings.opened(
+            table, packets, named_links(node), openings.lookalikes(links), open_firewall=open_firewall
+        )
         found += edits.changes(table, wanted)
     return found
 
@@ -100,8 +103,9 @@ def changes(node: NodeState | None, *, open_firewall: bool) -> list[Change]:
 def close(table: Table, node: NodeState | None, *, open_firewall: bool) -> None:
     """Make the policy of iptables' FORWARD chain DROP, with no moment in which it drops our containers' packets."""
     closed = replace(table, policies={chains.FORWARD: "drop"})
-    packets = samples.of_any_container(node, routing.node_links())
-    edits.close(table, openings.opened(closed, packets, named_links(node), open_firewall=open_firewall))
+    links = routing.node_links()
+    packets, alike = samples.of_any_container(node, links), openings.lookalikes(links)
+    edits.close(table, openings.opened(closed, packets, named_links(node), alike, open_firewall=open_firewall))
 
 
 def removals() -> list[Change]:

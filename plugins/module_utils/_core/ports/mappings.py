@@ -92,7 +92,7 @@ def of_one_container(mappings: Iterable[PortMapping]) -> tuple[PortMapping, ...]
             first = found.setdefault((each.protocol, each.host_port, each.one_address, family), each)
             if first.container_port != each.container_port:
                 raise InvalidInput(f"{first} and {each} publish one port of the node twice: keep one")
-    return tuple(sorted(set(found.values())))
+    return tuple(sorted(set(listed)))
 
 
 def _address(given: object) -> str:
