@@ -89,3 +89,14 @@ def test_each_reason_why_a_node_takes_no_more_containers_is_reported(lab, boot):
     node.sh(f"mount --bind {STATE} {STATE}; mount -o remount,bind,ro {STATE}")
     lab.fault("error", node="controller", code="UnauthorizedOperation")
     return nodes.audit(node, max_addresses=1, runtimes=["nomad"])
+
+
+@provokes("port_not_held", "cooldown_short")
+def test_a_port_that_a_program_took_while_nobody_held_it_is_reported(boot):
+    node = boot()
+    node.add(extra={"runtimeConfig": {"portMappings": [{"hostPort": 8080, "containerPort": 80, "protocol": "tcp"}]}})
+    node.sh(f"{nodes.STOP}; systemctl stop vpcnet-ports.service")
+    with node.serving_peer(8080):
+        node.sh(nodes.START)
+        settle(node)
+        return nodes.audit(node, ec2=False)

@@ -3,6 +3,7 @@
 import re
 
 from integration.differential.prober import METADATA
+from integration.differential.scenarios import RULESET_EVENTS
 from vpclab import layout
 
 PAGE = layout.CHECKOUT / "docs/reference/bridge-differences.md"
@@ -47,6 +48,12 @@ def _firewall(scenario, moment, _probe):
     return MAY_FAIL_IF_THE_DOCTOR_DOES if moment == "during lockdown" and scenario.firewall == "no-firewall" else None
 
 
+def _gap(scenario, moment, probe):
+    is_gap = moment in (f"during {event}" for event in RULESET_EVENTS)
+    is_under_a_vpn = scenario.tunnel in ("wg-quick", "tailscale") and probe.caller in ("web", "peer", "guest")
+    return MAY_ANSWER if is_gap and is_under_a_vpn and probe.target.owner == "other node" else None
+
+
 def _dockers_proxy(scenario, _moment, probe):
     is_ours_on_localhost = (probe.target.owner, probe.target.at) == ("web", "localhost")
     return MAY_FAIL if scenario.runtime == "docker" and probe.family == 6 and is_ours_on_localhost else None
@@ -62,6 +69,7 @@ OF_PROBES = {
     "IPv6 is not translated": _no_ipv6_nat,
     "Metadata service": _metadata,
     "Your own firewall": _firewall,
+    "A flushed ruleset": _gap,
     "Docker's proxy": _dockers_proxy,
 }
 # Each says whether our network may refuse a port that is taken, where the bridge does not.

@@ -67,6 +67,8 @@ class Oracle:
     def _answerer(self, probe):
         at_first = self.at_first[probe.anew].answerer
         is_bridged = probe.ends & {"neighbour", *["web"] * self.scenario.is_beside_a_bridge}
+        if is_bridged and probe.ends == {"web"} and self.scenario.runtime == "podman5":
+            return None  # netavark's bridge has no hairpin, and of two bridges it takes either by chance
         if not is_bridged and (probe.begun == "now" or probe.protocol == "udp"):
             # A bridge stays broken after a flush, but our network mends itself.
             return at_first

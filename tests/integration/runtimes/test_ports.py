@@ -152,7 +152,7 @@ def test_a_container_on_two_networks_keeps_its_port_while_it_has_either(lab, sha
 
 def test_a_start_and_a_stop_change_only_their_own_elements(shared, publish):
     publish(tcp(8080))
-    listing = "nft --handle list table ip vpcnet_ports; stat -c %i,%y /run/vpcnet/ports/*"
+    listing = "nft --handle list table ip vpcnet_ports; find /run/vpcnet -path '*/ports*' -type f -printf '%i %T@\\n'"
     before = shared.sh(listing)
     publish(tcp(8081)).stop()
     assert shared.sh(listing) == before

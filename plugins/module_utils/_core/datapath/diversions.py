@@ -11,6 +11,7 @@ from ..ip_addresses import within
 from ..kernel.routes import Rule
 from ..pool.model import Block, NodeState
 from .model import FROM_POOL, MAIN, KernelState
+from .rules import EARLIEST
 
 REMEDY = "If that is not meant, narrow the rule to its traffic, or put one before it that leads the VPC to table main."
 
@@ -19,7 +20,7 @@ def find(node: NodeState, kernel: KernelState) -> Iterator[str]:
     """Each in words. A rule for some destinations, ports or marks is about some traffic only, and is passed over."""
     blocks = [block for block in node.blocks.values() if block.exists]
     for rule in kernel.others.rules:
-        has_default = kernel.others.tables.get((rule.family, rule.table), False)
+        has_default = rule.table == MAIN or kernel.others.tables.get((rule.family, rule.table), False)
         if not rule.takes_all or not has_default or _follows_an_exception(rule, kernel):
             continue
         caught = [block for block in blocks if _catches(rule, node, block)]
@@ -42,6 +43,8 @@ def _follows_an_exception(rule: Rule, kernel: KernelState) -> bool:
 def _catches(rule: Rule, node: NodeState, block: Block) -> bool:
     if rule.family != block.family:
         return False
+    if rule.table == MAIN and (rule.priority or 0) > EARLIEST:
+        return False  # it leads into the VPC, where our rules for marks choose the ENI ahead of it
     if node.adopted_prefix and (rule.priority, rule.table) == (FROM_POOL, node.enis[block.eni].device + 1):
         return False  # aws-node's, which leads to the same ENI until the takeover removes it
     if rule.source and not within(block.cidr, (rule.source,)):

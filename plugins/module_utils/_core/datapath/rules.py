@@ -16,7 +16,7 @@ _ENIS_END = FROM_POOL + 1
 _AS_THE_NODE = INTO_VPC + 1
 _AFTER_VPNS = OF_MAIN - 1
 # A rule that is added without a priority gets one less than the first, and several at 0 would be in the wrong order.
-_EARLIEST = 3
+EARLIEST = 3
 # 0 would do, but wg-quick deletes every rule with that.
 _NO_DEFAULT_ROUTE = 1
 
@@ -114,7 +114,7 @@ class Rules:
         """
         priority = BY_MARK
         for rule in self._of_others():
-            if rule.priority is not None and _EARLIEST < rule.priority <= priority and not self._is_for_a_block(rule):
+            if rule.priority is not None and EARLIEST < rule.priority <= priority and not self._is_for_a_block(rule):
                 priority = rule.priority - 1
         return priority
 
@@ -125,7 +125,7 @@ class Rules:
             if priority > TO_POOL or (rule.table == MAIN and not rule.source and not rule.destination):
                 break
             is_near = not rule.destination or overlaps(rule.destination, tuple(self._subnets()))
-            if rule.table not in (0, MAIN) and is_near and not self._is_for_a_block(rule) and priority > _EARLIEST:
+            if rule.table not in (0, MAIN) and is_near and not self._is_for_a_block(rule) and priority > EARLIEST:
                 return priority - 1
         return TO_POOL
 

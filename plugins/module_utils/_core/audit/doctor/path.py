@@ -12,6 +12,7 @@ from typing import Any
 
 from ...datapath import firewall, plan
 from ...datapath.model import (
+    BY_MARK,
     FORWARDING,
     IPV6_FORWARDING,
     MAIN,
@@ -209,7 +210,7 @@ def _on_the_node(
             of_routes or _taken(replace(lease, addresses=(address,)), kernel),
         )
     )
-    of_rules = unmade(lambda item: isinstance(item, Rule) and _steers(item, address, table))
+    of_rules = unmade(lambda item: isinstance(item, Rule) and _steers(item, address, table, kernel))
     diverting = host.diverting_rules(replace(node, blocks={block.cidr: block} if block else {}), kernel)
     steps.append(step("rules", f"The routing rules for {address} are in place.", of_rules, diverting))
     is_served = plan.firewall_serves(node, snapshot.settings, kernel, eni.id if eni else "")
@@ -273,7 +274,12 @@ def _routes(route: Route[str], address: str, table: int) -> bool:
     return route.table == table != MAIN or (bool(route.link) and route.destination == single(address))
 
 
-def _steers(rule: Rule, address: str, table: int) -> bool:
+def _steers(rule: Rule, address: str, table: int, kernel: KernelState) -> bool:
+    """A rule that only has to move ahead of other people's matters to the addresses that those are about."""
+    if any(replace(each, priority=rule.priority) == rule for each in kernel.rules):
+        theirs = [each for each in kernel.others.rules if 0 < (each.priority or 0) <= BY_MARK]
+        if not any(not each.source or within(address, (each.source,)) for each in theirs):
+            return False
     cidr = rule.source or rule.destination
     if cidr and not rule.mark and not rule.goto:
         return within(address, (cidr,))

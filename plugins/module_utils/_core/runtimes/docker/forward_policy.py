@@ -100,5 +100,5 @@ def _options(pid: int) -> dict[str, str]:
         elif name.startswith("--"):
             options[name[2:]] = value.lower() or "true"
     with suppress(OSError, ValueError, AttributeError):
-        options.update((name, str(value).lower()) for name, value in json.loads(Path(file).read_text()).items())
+        options.update((name, str(value).lower()) for name, value in json.loads(Path(file).read_bytes()).items())
     return options
