@@ -205,5 +205,5 @@ def test_routing_alone_reaches_the_vpc_and_the_main_tables_neighbours(rig, scrip
         own = CONTAINERS["eth1"][":" in address]
         covering = rig.host.sh(f"ip -{6 if ':' in address else 4} route show to match {address}").splitlines()
         is_in_an_enis_route = any("dev eth" in route and not route.startswith("default") for route in covering)
-        by_eni = way.startswith("eth") or is_in_an_enis_route
+        by_eni = way.startswith("eth") or is_in_an_enis_route or address in PLACES[0]
         assert rig.call("eth1", address) == ("eth1" if by_eni else way, own), address

@@ -67,7 +67,7 @@ def test_dockers_policy_is_opened_unasked_and_an_operators_firewall_beside_it_is
 
     # What DOCKER-USER accepts would never meet this rule.
     node.sh(f"iptables -A FORWARD -d {node.lab.outside_address} -p tcp --dport 80 -j REJECT")
-    isolation = [f"-A DOCKER-USER -i vpcn-+ -o {bridge} -j VPCNET-FORWARD" for bridge in ("docker0", "own")]
+    isolation = [f"-A DOCKER-USER -i vpcn-+ -o {bridge} -j VPCNET-FORWARD" for bridge in ("docker+", "br-+", "own")]
     wait_until(lambda: docker_user(node) == [theirs, *isolation, RETURN])
     assert passes(container, peer)
     assert container.run(f"curl -sm3 http://{node.lab.outside_address}").returncode == 7
