@@ -50,5 +50,5 @@ if __name__ == "__main__":
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     if sys.argv[1] == "serve":
         serve()
-    with socket.create_connection((sys.argv[2], PORT)) as opened:
+    with socket.create_connection((sys.argv[2], int(sys.argv[3]))) as opened:
         print({"send": send, "ask": ask}[sys.argv[1]](opened))

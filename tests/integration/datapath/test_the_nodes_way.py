@@ -23,6 +23,7 @@ ip link add eth2 address 02:00:00:00:00:03 type veth peer router2
 ip link add tun0 address 02:00:00:00:00:04 type veth peer far0
 ip link add br0 address 02:00:00:00:00:05 type bridge; ip link add port0 master br0 up type veth peer guest0
 for link in eth0 eth1 eth2 tun0 br0 router2 far0 guest0; do ip link set $link arp off up; done
+ip route add 10.0.0.2 dev eth0
 ip address add 10.0.16.4/20 dev eth2; ip address add 100.64.0.1/24 dev tun0; ip address add 172.17.0.1/16 dev br0
 ip address add 2001:db8:0:a::4/128 dev eth0 nodad; ip address add fd64::1/64 dev tun0 nodad
 ip address add fd17::1/64 dev br0 nodad; ip -6 route add default via fe80:ec2::1 dev eth0
@@ -32,9 +33,11 @@ for family in -4 -6; do ip $family route flush table all proto 99; ip $family ru
 """
 CONTAINERS = {"eth0": ("10.0.0.10", "2001:db8:0:a:1::7"), "eth1": ("10.0.0.20", "2001:db8:0:a:2::7")}
 FAR_ENDS = {"eth0": ("router0", 1), "eth1": ("router1", 2), "tun0": ("far0", 4)}
-# Each in both families: in the subnet, in the other, elsewhere in the VPC, on the bridge, in the tunnel, and beyond.
+# Each in both families: the subnet, its name server, the other subnet, the rest of the VPC, the bridge, the tunnel,
+# and beyond.
 PLACES = [
     ("10.0.9.9", "2001:db8:0:a::99"),
+    ("10.0.0.2", "2001:db8:0:a::2"),
     ("10.0.17.9", "2001:db8:0:b::99"),
     ("10.0.200.9", "2001:db8:0:c::99"),
     ("172.17.0.9", "fd17::9"),
@@ -205,5 +208,5 @@ def test_routing_alone_reaches_the_vpc_and_the_main_tables_neighbours(rig, scrip
         own = CONTAINERS["eth1"][":" in address]
         covering = rig.host.sh(f"ip -{6 if ':' in address else 4} route show to match {address}").splitlines()
         is_in_an_enis_route = any("dev eth" in route and not route.startswith("default") for route in covering)
-        by_eni = way.startswith("eth") or is_in_an_enis_route or address in PLACES[0]
+        by_eni = way.startswith("eth") or is_in_an_enis_route or address in (*PLACES[0], *PLACES[1])
         assert rig.call("eth1", address) == ("eth1" if by_eni else way, own), address

@@ -23,8 +23,8 @@ def with_addresses(numbers):
     return node(ENIS, blocks)
 
 
-def search(rules, source, destination, mark):
-    """The priority and table of the rule that decides, and how many were tried. No neighbour is in the main table."""
+def search(rules, source, destination, mark, ours=()):
+    """The priority and table of the rule that decides, and how many were tried. The main table has just `ours`."""
     tried, start = 0, 0
     for rule in sorted(rules, key=lambda rule: rule.priority):
         if rule.priority < start:
@@ -37,7 +37,7 @@ def search(rules, source, destination, mark):
             continue
         if rule.goto and any(each.priority == rule.goto for each in rules):
             start = rule.goto
-        elif rule.table and rule.suppress is None:
+        elif rule.table and (rule.suppress is None or (rule.suppress == 31 and destination in ours)):
             return rule.priority, rule.table, tried
     return 32766, MAIN, tried
 
@@ -47,7 +47,7 @@ def check(kernel, blocks):
         address = each.cidr.removesuffix("/32")
         assert search(kernel.rules, address, "10.0.0.2", 0)[1] == TABLES[each.eni]
         assert search(kernel.rules, address, "198.51.100.9", NODES_WAY)[0] == 32766
-        assert search(kernel.rules, "10.0.1.5", address, 0)[0] < 1024
+        assert search(kernel.rules, "10.0.1.5", address, 0, ours=[address])[0] < 1024
 
 
 def numbers(least, most):
@@ -55,12 +55,12 @@ def numbers(least, most):
     return sample.map(lambda drawn: drawn[0].sample(range(8, 4000), drawn[1]))
 
 
-def test_700_scattered_addresses_take_a_search_of_under_a_fifth_of_their_rules():
+def test_700_scattered_addresses_take_a_search_of_under_40_rules():
     host = repaired(with_addresses(number * 17 % 3989 + 8 for number in range(700)))
     blocks = list(host.state.blocks.values())[::20]
     check(host.kernel, blocks)
     searches = [search(host.kernel.rules, each.cidr[:-3], "10.0.0.2", OWN_ENI)[2] for each in blocks]
-    assert max(searches) < len(host.kernel.rules) / 5
+    assert max(searches) < 40
 
 
 @DRAWN

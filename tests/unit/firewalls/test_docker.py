@@ -33,6 +33,7 @@ def test_the_policy_is_opened_in_docker_user_and_closed_again_at_removal(host):
         -A FORWARD -o vpcn-+ -j VPCNET-FORWARD
         -I DOCKER-USER 1 -i vpcn-+ -j VPCNET-FORWARD
         -I DOCKER-USER 2 -o vpcn-+ -j VPCNET-FORWARD
+        -A VPCNET-FORWARD -m conntrack --ctstate ESTABLISHED -j ACCEPT
         # Docker's bridges stay as isolated as Docker made them.
         -A VPCNET-FORWARD -o docker+ -m conntrack ! --ctstate RELATED,ESTABLISHED,DNAT -j DROP
         -A VPCNET-FORWARD -o br-+ -m conntrack ! --ctstate RELATED,ESTABLISHED,DNAT -j DROP

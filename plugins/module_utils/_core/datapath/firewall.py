@@ -15,12 +15,12 @@ from ..pool.settings import Settings
 NAME = "vpcnet"
 PORTS_NAME = "vpcnet_ports"  # ports/table.py fills it
 KEYWORDS = {IPV4: "ip", IPV6: "ip6"}  # nft's word for each family
+GUARDED = 860087  # the group of a link that has its filter
 IPV6_METADATA = "fd00:ec2::254", 80
 _DIGEST = re.compile("[0-9a-f]{12}")
 
 CHAINS = {
     "guard_source": "type filter hook prerouting priority -300",
-    "guard_forward": "type filter hook forward priority -10",
     "guard_input": "type filter hook input priority -10",
     # After destination NAT, so that a service's address has become its backend's.
     "steer": "type filter hook prerouting priority -90",
@@ -91,14 +91,15 @@ def from_links(prefix: str) -> str:
 def _guards(
     family: str, source: str, settings: Settings, metadata: tuple[str, int] | None
 ) -> Iterator[tuple[str, str]]:
-    """Each link's filter holds the same without this table. These rules refuse at once, where that can only drop."""
+    """They stand in until a link has its filter, and refuse at once where that can only drop."""
     ip = KEYWORDS[family]
     icmp = "icmp" if family == IPV4 else "icmpv6"
     if settings.source_guard:
         # A container finds its gateway from a link-local address, which the kernel never forwards.
         routable = "" if family == IPV4 else " ip6 saddr != fe80::/10"
-        yield "guard_source", f"{source}{routable} fib saddr . iif oif missing drop"
+        yield "guard_source", f"{source} iifgroup != {GUARDED}{routable} fib saddr . iif oif missing drop"
     if settings.metadata_guard and metadata:
         address, port = metadata
-        yield "guard_forward", f"{source} {ip} daddr {address} reject with {icmp} type admin-prohibited"
+        is_forwarded = f"{ip} daddr {address} {source} fib daddr type != local"
+        yield "steer", f"{is_forwarded} reject with {icmp} type admin-prohibited"
         yield "guard_input", f"{source} {ip} daddr {address} tcp dport {port} reject with tcp reset"

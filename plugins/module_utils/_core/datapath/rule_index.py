@@ -1,33 +1,45 @@
 """Keep the search of the routing rules short on a node with many single addresses.
 
-The kernel tries the rules one by one, twice for each packet that it forwards. So each subnet is cut into parts. The
-rules of a part get a priority of their own, and one before them, a signpost, sends all other packets on to the next.
-A rule's priority depends on its address alone, so none moves as blocks come and go.
+The kernel tries the rules one by one, twice for each packet that it forwards. So each subnet is cut into parts, and
+those again. Before the rules of a part stands a signpost, which sends all other packets on to the next part. A rule's
+priority depends on its address alone, so none moves as blocks come and go.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from ..ip_addresses import IPV4, address_at, order, span
+from ..ip_addresses import IPV4, address_at, is_single, order, span, within
 from ..kernel.routes import Rule
 from . import marks
-from .model import FROM_POOL, INTO_VPC, TO_POOL, Others
+from .model import BY_MARK, FROM_POOL, INTO_VPC, MAIN, TO_POOL, Others
 
+PARTS = range(FROM_POOL + 2, INTO_VPC)  # their priorities
 _FEW_BLOCKS = 64
-_MOST_PARTS = 192  # of all subnets together; each takes two priorities
-_PARTS_OF_A_SUBNET = 64
-_SMALLEST_PART = 16  # so that a /28 lies in one
-_TO_PARTS = range(TO_POOL + 1, TO_POOL + 1 + 2 * _MOST_PARTS)
-_FROM_PARTS = range(FROM_POOL + 2, FROM_POOL + 2 + 2 * _MOST_PARTS)
-UP_TO_THE_LAST = range(_FROM_PARTS.start, INTO_VPC)  # what lies between our rules for pool ENIs and for the primary
+_CUTS = ((4, 4, 8), (4, 4, 4), (4, 8), (4, 4), (4,), ())  # into how many each level is cut; the first that fits
+_ONLY_SINGLE_ADDRESSES = 31
+
+
+@dataclass(frozen=True)
+class _Part:
+    addresses: range
+    priority: int  # of its signpost; that of its rules or its first part is the next
+    cuts: Sequence[int]
+
+    @property
+    def cidr(self) -> str:
+        return f"{address_at(self.addresses.start)}/{33 - len(self.addresses).bit_length()}"
+
+    def parts(self) -> Iterator[_Part]:
+        size = max(len(self.addresses) // self.cuts[0], 1)
+        for number, start in enumerate(self.addresses[::size]):
+            yield _Part(range(start, start + size), self.priority + 1 + number * _width(self.cuts[1:]), self.cuts[1:])
 
 
 def is_due(family: str, cidrs: Collection[str], others: Others) -> bool:
     """A signpost would send packets past somebody else's rule that lies among ours."""
-    priorities = [rule.priority for rule in others.rules if rule.family == family]
-    is_shared = any(priority in _TO_PARTS or priority in UP_TO_THE_LAST for priority in priorities)
+    is_shared = any(rule.priority in PARTS for rule in others.rules if rule.family == family)
     return family == IPV4 and len(cidrs) > _FEW_BLOCKS and not is_shared
 
 
@@ -36,50 +48,45 @@ def is_signpost(rule: Rule) -> bool:
     return rule.inverted or (bool(rule.goto) and rule.priority == FROM_POOL + 1)
 
 
-def of_destinations(rules: Sequence[Rule], subnets: Sequence[str]) -> list[Rule]:
-    placed, signposts = _spread({rule.destination: rule for rule in rules}, subnets, _TO_PARTS)
-    return [*placed, *(replace(rule, destination=part) for part, rule in signposts.items())]
+def of_destinations(rules: Sequence[Rule], subnets: Sequence[str], by_enis: Sequence[str]) -> Iterator[Rule]:
+    """The main table knows each of our addresses, so one rule serves a subnet. DHCP may have routed others too."""
+    for cidr in by_enis:
+        if is_single(cidr) and within(cidr, tuple(subnets)):
+            yield Rule(0, TO_POOL - 1, destination=cidr, goto=BY_MARK)
+    for subnet in subnets:
+        yield Rule(MAIN, TO_POOL, destination=subnet, suppress=_ONLY_SINGLE_ADDRESSES)
+    yield from (rule for rule in rules if not within(rule.destination, tuple(subnets)))
 
 
 def of_sources(rules: Sequence[Rule], subnets: Sequence[str], mask: int) -> list[Rule]:
-    """The node's way skips only the usual priority, so these look at the mark themselves."""
-    placed, signposts = _spread({rule.source: rule for rule in rules}, subnets, _FROM_PARTS)
+    """The signposts come last. The node's way skips only the usual priority, so these rules look at the mark."""
+    cuts = next((each for each in _CUTS if len(subnets) * _width(each) <= len(PARTS)), ())
+    places = PARTS[: 1 - _width(cuts) : _width(cuts)]
+    wholes = [_Part(span(subnet), priority, cuts) for subnet, priority in zip(subnets, places)]
     bit = marks.in_bits(marks.NODES_WAY, mask)
-    placed = [replace(rule, mask=bit) if rule.priority in _FROM_PARTS else rule for rule in placed]
-    return [*placed, *(replace(rule, source=part) for part, rule in signposts.items())]
+    inside, outside = [], []
+    for rule in rules:
+        address = order(rule.source)
+        if is_single(rule.source) and any(address in whole.addresses for whole in wholes):
+            inside.append((address, replace(rule, mask=bit)))
+        else:
+            outside.append(rule)
+    return sorted([*outside, *_placed(wholes, inside, INTO_VPC)], key=is_signpost)
 
 
-def _spread(by_cidr: dict[str, Rule], subnets: Sequence[str], priorities: range) -> tuple[list[Rule], dict[str, Rule]]:
-    """The rules at their priorities, and by part the signposts, which have yet to be told what to match."""
-    parts = _parts(subnets)
-    starts = {span(part).start: number for number, part in enumerate(parts)}
-    sizes = {len(span(part)) for part in parts}
-    placed, used = [], set()
-    for cidr, rule in by_cidr.items():
-        address = order(cidr)
-        candidates = [starts.get(address - address % size) for size in sizes]
-        numbers = [number for number in candidates if number is not None and address in span(parts[number])]
-        if numbers:
-            used.add(numbers[0])
-            rule = replace(rule, priority=priorities[2 * numbers[0] + 1])
-        placed.append(rule)
-    in_order = sorted(used)
-    signposts = {}
-    for number, following in zip(in_order, in_order[1:]):
-        # The last part needs no signpost, so that of the part before it leads straight to its rules.
-        target = priorities[2 * following + (following == in_order[-1])]
-        signposts[parts[number]] = Rule(0, priorities[2 * number], goto=target, inverted=True)
-    return placed, signposts
+def _placed(parts: Sequence[_Part], rules: Sequence[tuple[int, Rule]], after: int) -> Iterator[Rule]:
+    """Each rule comes with its address. A signpost is right whichever others are missing, as during a change."""
+    filled = [(part, [each for each in rules if each[0] in part.addresses]) for part in parts]
+    filled = [(part, own) for part, own in filled if own]
+    targets = [*(part.priority for part, _own in filled[1:]), after]
+    for (part, own), target in zip(filled, targets):
+        yield Rule(0, part.priority, part.cidr, goto=target, inverted=True)
+        if part.cuts:
+            yield from _placed(list(part.parts()), own, target)
+        else:
+            yield from (replace(rule, priority=part.priority + 1) for _address, rule in own)
 
 
-def _parts(subnets: Sequence[str]) -> list[str]:
-    count = _PARTS_OF_A_SUBNET
-    while count > 1 and count * len(subnets) > _MOST_PARTS:
-        count //= 2
-    parts = []
-    for subnet in subnets[:_MOST_PARTS]:
-        numbers = span(subnet)
-        size = max(len(numbers) // count, _SMALLEST_PART)
-        length = 33 - size.bit_length()
-        parts += [f"{address_at(start)}/{length}" for start in numbers[::size]]
-    return parts
+def _width(cuts: Sequence[int]) -> int:
+    """How many priorities a part takes."""
+    return 1 + cuts[0] * _width(cuts[1:]) if cuts else 2

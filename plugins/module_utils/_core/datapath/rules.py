@@ -37,14 +37,15 @@ class Rules:
         from_pool = [self._rule(FROM_POOL, table, source=cidr) for cidr, table in self._sources(self.routed).items()]
         is_indexed = rule_index.is_due(self.family, self.routed, self.others)
         if is_indexed:
-            subnets = self._subnets()
-            if to_priority == TO_POOL:
-                to_pool = rule_index.of_destinations(to_pool, subnets)
-            from_pool = rule_index.of_sources(from_pool, subnets, self.claims.mask)
+            if self._is_ours_alone(1, BY_MARK):
+                to_pool = [*rule_index.of_destinations(to_pool, self._subnets(), self._by_enis())]
+            from_pool = rule_index.of_sources(from_pool, self._subnets(), self.claims.mask)
         from_enis = [self._rule(FROM_POOL, table, source=cidr) for cidr, table in self._of_enis().items()]
         sources = [*self._of_enis(), *self._sources(self.routed)]
         yield from to_pool
         yield from self._skips()
+        if is_indexed:
+            yield from self._shortcuts()
         for cidr in sources:
             yield Rule(MAIN, _TO_NEIGHBOURS, cidr, family=self.family, suppress=_NO_DEFAULT_ROUTE)
         yield from from_enis
@@ -70,6 +71,18 @@ class Rules:
         yield self._marked(_PAST_ENIS, marks.NODES_WAY, goto=_ENIS_END)
         for cidr in dict.fromkeys((*self._subnets(), *self._by_enis())):
             yield Rule(0, _SKIPS, destination=cidr, family=self.family, goto=_ENIS_START)
+
+    def _shortcuts(self) -> Iterator[Rule]:
+        """For a packet with no mark, as when the kernel checks a source. They pass over nothing of other people's."""
+        for cidr in self.node.identity.vpc_cidrs:
+            yield Rule(0, _SKIPS, destination=cidr, goto=_ENIS_START)
+        if self._is_ours_alone(BY_MARK - 1, _SKIPS):
+            yield self._marked(BY_MARK - 1, 0, goto=_SKIPS)
+            yield self._marked(BY_MARK - 1, marks.OWN_ENI, goto=_ENIS_START)
+
+    def _is_ours_alone(self, lowest: int, highest: int) -> bool:
+        theirs = [rule.priority or 0 for rule in self.others.rules if rule.family == self.family]
+        return not any(lowest <= priority <= highest for priority in theirs)
 
     def _past_later_vpns(self, after_ours: int) -> Iterator[Rule]:
         """While our table is away, a packet has no mark. It must not bypass a VPN whose rule comes after ours."""
@@ -102,7 +115,7 @@ class Rules:
                 for cidr in self.node.identity.vpc_cidrs:
                     yield self._marked(INTO_VPC, marks.OWN_ENI, table, destination=cidr)
                 yield self._marked(_AS_THE_NODE, marks.OWN_ENI, MAIN)
-                if any(rule.priority in rule_index.UP_TO_THE_LAST for rule in self._of_others()):
+                if any(rule.priority in rule_index.PARTS for rule in self._of_others()):
                     yield self._marked(_ENIS_END, marks.OWN_ENI, goto=INTO_VPC)
         yield self._marked(priority, marks.OWN_ENI, goto=_ENIS_START)
 

@@ -75,9 +75,8 @@ def opened(
                 stays_blocked |= side == "iif" and not needed
             elif open_firewall:
                 places += _kept(table, hooked, side, one_way)
-    if not stays_blocked and not any(
-        rule.chain == DOCKER_USER and rule.matches[0].field == "iif" for _position, rule in places
-    ):
+    is_in_docker_user = any(rule.chain == DOCKER_USER and rule.matches[0].field == "iif" for _position, rule in places)
+    if not stays_blocked and not is_in_docker_user:
         places += _isolation(bare, samples.prefixes_of(packets), _isolated(bare, alike))
     chains = {name: list(rules) for name, rules in bare.chains.items()}
     places.sort(key=lambda place: place[0])
@@ -86,6 +85,8 @@ def opened(
     if places and table.program != NFT:
         admitted = _from_vpc_and_node(packets, named_links) if owners.has_docker(bare) else _ANYTHING
         chains[OUR_CHAIN] = _our_chain(bare, admitted, _isolated(bare, alike))
+        if is_in_docker_user:  # only Docker's rules follow then, and they accept these packets too
+            chains[OUR_CHAIN].insert(0, iptables_rule(f"-A {OUR_CHAIN} -m conntrack --ctstate ESTABLISHED -j ACCEPT"))
     return replace(table, chains=chains)
 
 

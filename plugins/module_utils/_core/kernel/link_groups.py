@@ -7,6 +7,7 @@ from functools import cache
 
 from ..ip_addresses import SOCKET_FAMILIES
 from . import netlink
+from .links import Link
 from .netlink import MessageClass, Netlink
 from .pyroute2 import fibmsg, ifinfmsg, rtnl
 from .routes import Rule
@@ -47,7 +48,7 @@ def by_index(channel: Netlink, index: int) -> Member:
     return _parse(channel.request("read a link", rtnl.RTM_GETLINK, request)[0])
 
 
-def set_group(channel: Netlink, link: Member, group: int) -> None:
+def set_group(channel: Netlink, link: Member | Link, group: int) -> None:
     request = netlink.build(_message(), {"IFLA_GROUP": group}, index=link.index)
     channel.request(f"set the group of {link.name}", rtnl.RTM_NEWLINK, request)
 

@@ -11,10 +11,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ...errors import KernelError
-from ...kernel import links, neighbours, tc
+from ...kernel import link_groups, links, neighbours, tc
 from ...kernel.links import Link
 from ...kernel.netlink import Netlink
 from ...pool.model import Lease, NodeState
+from ..firewall import GUARDED
 from ..model import PROTOCOL
 from . import program
 from .program import Policy
@@ -50,6 +51,8 @@ def close(channel: Netlink, gap: Gap) -> None:
         if error.errno not in (errno.ENOENT, errno.EOPNOTSUPP):
             raise
         raise KernelError(f"{error}: the guards need the kernel's modules sch_ingress and cls_bpf") from error
+    if not gap.link.name.startswith(SHAPER_PREFIX):
+        link_groups.set_group(channel, gap.link, GUARDED)  # which spares each packet our table's check of its source
 
 
 def take_off(channel: Netlink, lease: Lease) -> None:
@@ -57,6 +60,7 @@ def take_off(channel: Netlink, lease: Lease) -> None:
     link = links.find(channel, lease.link)
     if link is None:
         return
+    link_groups.set_group(channel, link, 0)
     for each, hook in _places(channel, lease, link):
         if found := tc.find(channel, each, hook, PROTOCOL):
             tc.delete(channel, each, found)
