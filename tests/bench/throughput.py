@@ -13,7 +13,7 @@ from .figures import Figure
 
 STREAMS = "/usr/local/bin/streams.py"
 CONTAINERS = 700
-ROUNDS = 31
+ROUNDS = 41
 MEASURES = {"send": "TCP between two nodes, Gbit/s", "ask": "Requests on one connection, 1,000/s"}
 
 

@@ -151,6 +151,20 @@ def test_a_link_in_use_loses_no_packet_when_it_gets_its_filter(link):
             link.follow(Policy())
 
 
+def test_the_kernel_checks_sources_whenever_the_filter_does_not(link):
+    def kernels_checks():
+        values = link.host.sh("cd /proc/sys/net/ipv4/conf/vpcn-web; cat accept_local rp_filter").split()
+        return values, "group default" in link.host.sh("ip link show vpcn-web")
+
+    link.host.sh("sysctl -qw net.ipv4.conf.default.rp_filter=2")
+    for source_guard in (False, True, False, True):
+        link.follow(Policy(source_guard=source_guard))
+        assert kernels_checks() == ((["1", "0"], False) if source_guard else (["0", "2"], True))
+    with Netlink() as channel:
+        filters.take_off(channel, link.host.store.read().leases[OWN[0]])
+    assert kernels_checks() == (["0", "2"], True)
+
+
 def test_other_peoples_filters_keep_their_place_and_their_say(link):
     def sent(source):
         return link.passes(wire.IPV4, lambda token: wire.udp_packet(source, "10.0.0.4", (9, 9), token), wire.IPV4)

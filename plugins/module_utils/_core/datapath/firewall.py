@@ -15,7 +15,7 @@ from ..pool.settings import Settings
 NAME = "vpcnet"
 PORTS_NAME = "vpcnet_ports"  # ports/table.py fills it
 KEYWORDS = {IPV4: "ip", IPV6: "ip6"}  # nft's word for each family
-GUARDED = 860087  # the group of a link that has its filter
+GUARDED = 860087  # the group of a link whose filter checks sources
 IPV6_METADATA = "fd00:ec2::254", 80
 _DIGEST = re.compile("[0-9a-f]{12}")
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ...errors import KernelError
-from ...kernel import link_groups, links, neighbours, tc
+from ...kernel import link_groups, links, neighbours, sysctl, tc
 from ...kernel.links import Link
 from ...kernel.netlink import Netlink
 from ...pool.model import Lease, NodeState
@@ -32,16 +32,20 @@ class Gap:
     link: Link
     wanted: tc.Filter
     is_missing: bool
+    checks_source: bool = False  # the wanted filter does, and this is the container's own link
     receivers: Sequence[str] = ()  # the addresses behind the link, if it is in use
 
 
 def put(channel: Netlink, link: Link, policy: Policy, addresses: Sequence[str]) -> None:
     """On a new link."""
-    close(channel, Gap(link, tc.Filter(tc.INGRESS, PROTOCOL, program.for_link(policy, addresses)), is_missing=True))
+    wanted = tc.Filter(tc.INGRESS, PROTOCOL, program.for_link(policy, addresses))
+    close(channel, Gap(link, wanted, is_missing=True, checks_source=policy.source_guard))
 
 
 def close(channel: Netlink, gap: Gap) -> None:
     """The filter comes last, so that the next call ends a hold that a crash has left."""
+    if not (gap.checks_source or gap.link.name.startswith(SHAPER_PREFIX)):
+        _leave_source_to_filter(channel, gap.link, False)
     try:
         if gap.is_missing:
             with neighbours.held_back(channel, gap.link, gap.receivers):
@@ -51,8 +55,8 @@ def close(channel: Netlink, gap: Gap) -> None:
         if error.errno not in (errno.ENOENT, errno.EOPNOTSUPP):
             raise
         raise KernelError(f"{error}: the guards need the kernel's modules sch_ingress and cls_bpf") from error
-    if not gap.link.name.startswith(SHAPER_PREFIX):
-        link_groups.set_group(channel, gap.link, GUARDED)  # which spares each packet our table's check of its source
+    if gap.checks_source:
+        _leave_source_to_filter(channel, gap.link, True)
 
 
 def take_off(channel: Netlink, lease: Lease) -> None:
@@ -60,7 +64,7 @@ def take_off(channel: Netlink, lease: Lease) -> None:
     link = links.find(channel, lease.link)
     if link is None:
         return
-    link_groups.set_group(channel, link, 0)
+    _leave_source_to_filter(channel, link, False)
     for each, hook in _places(channel, lease, link):
         if found := tc.find(channel, each, hook, PROTOCOL):
             tc.delete(channel, each, found)
@@ -83,15 +87,24 @@ def gaps(channel: Netlink, node: NodeState, leases: Iterable[Lease], policy: Pol
         wanted = program.for_link(policy, addresses)
         for each, hook in _places(channel, lease, link):
             found = tc.find(channel, each, hook, PROTOCOL)
+            checks_source = policy.source_guard and each == link
             if found is None and links.find(channel, each.name):
                 receivers = addresses if each == link else ()
-                yield lease, Gap(each, tc.Filter(hook, PROTOCOL, wanted), is_missing=True, receivers=receivers)
+                yield lease, Gap(each, tc.Filter(hook, PROTOCOL, wanted), True, checks_source, receivers)
             elif found and found.program != wanted:
-                yield lease, Gap(each, replace(found, program=wanted), is_missing=False)
+                yield lease, Gap(each, replace(found, program=wanted), False, checks_source)
 
 
 def waits_for_chain(lease: Lease, gap: Gap, now: float, seconds: float = CHAIN_SECONDS) -> bool:
     return gap.is_missing and gap.link.name == lease.link and abs(now - lease.since) < seconds
+
+
+def _leave_source_to_filter(channel: Netlink, link: Link, is_left: bool) -> None:
+    """Our table and the kernel would each look up a route to check the source of every packet, and less strictly."""
+    link_groups.set_group(channel, link, GUARDED if is_left else 0)
+    sysctl.write(f"net/ipv4/conf/{link.name}/accept_local", "1" if is_left else "0")
+    rp_filter = "0" if is_left else sysctl.read("net/ipv4/conf/default/rp_filter")
+    sysctl.write(f"net/ipv4/conf/{link.name}/rp_filter", rp_filter)
 
 
 def _places(channel: Netlink, lease: Lease, link: Link) -> list[tuple[Link, int]]:
