@@ -283,6 +283,18 @@ def test_an_internal_network_takes_neither_its_ports_nor_its_way_out(lab, nodes,
 
 
 @pytest.mark.extended
+def test_a_bridge_that_gets_its_address_late_becomes_the_way_back(nodes):
+    node = nodes("debian13")
+    with server(node, "docker", ["vpcnet"]):
+        web = node.inspect("docker", "web")
+        node.sh(f"ip link add late0 up type veth peer eth7 netns {web.netns}")
+        web.sh("ip link set eth7 up; ip address add 172.31.7.2/24 dev eth7")
+        wait_until(lambda: "from 172.31.7.2" in web.sh("ip rule") and "vpcnet" in web.sh("nft list tables"))
+        node.sh("sleep 1; ip address add 172.31.7.1/24 dev late0")
+        wait_until(lambda: "via 172.31.7.1" in web.sh("ip route get 198.51.100.10 from 172.31.7.2"), 30)
+
+
+@pytest.mark.extended
 def test_a_vpn_within_the_container_keeps_its_traffic(lab, nodes):
     node = nodes("debian13")
     with server(node, "docker", ["shop", "vpcnet"]):

@@ -56,20 +56,13 @@ class FirewallWatch:
         tables = observe.tables()
         try:
             if host_firewall.rule_changes(tables, node, open_firewall=self._settings().open_firewall):
-                self._change_rules(node)
+                host_firewall.mend_rules(node, lambda: self._settings().open_firewall)
                 tables = observe.tables()
                 # The next poll must look again even if somebody has undone the change by then.
                 self._legacy = None
         finally:
             self._note(host_firewall.in_tables(tables, node, open_firewall=self._settings().open_firewall))
             self._rest_until = _rested(started)
-
-    def _change_rules(self, node: NodeState) -> None:
-        with host_firewall.locked():
-            open_firewall = self._settings().open_firewall
-            for change in host_firewall.rule_changes(observe.tables(), node, open_firewall=open_firewall):
-                host_firewall.apply(change)
-                log.info("firewall: %s", change.summary)
 
     def _note(self, blockages: list[host_firewall.Blockage]) -> None:
         for each in blockages:

@@ -24,6 +24,7 @@ log = logging.getLogger("vpcnet")
 
 _SETTLE = 0.005  # so that a link's addresses and routes are looked at together
 _RETRY = 1.0
+_GATEWAY_SECONDS = 15.0  # a new bridge gets its address after its first container, and may not use it at once
 _ROUTINE = 120.0  # nftables' changes are not listened to
 _WITHOUT_EVENTS = 3.0
 _REST = 1.0  # times as long as the work, so a container that keeps changing its routes takes half a core at most
@@ -39,6 +40,7 @@ class NamespaceWatch:
         self._due: set[int] = set()
         self._multihomed: set[int] = set()
         self._failed: dict[int, str] = {}
+        self._awaited: dict[int, float] = {}  # those that lack a gateway, each with when we stop waiting for it
         self._sweep_at = self._retry_at = 0.0
 
     def run(self) -> None:
@@ -58,9 +60,12 @@ class NamespaceWatch:
         changed = self._changes.drain() if self._changes else set()
         now = time.monotonic()
         self._due |= changed or set()
+        for number in changed or ():
+            self._awaited.pop(number, None)
         if now >= self._retry_at:
             self._retry_at = now + _RETRY
             self._due.update(self._failed)
+            self._due.update(number for number, until in self._awaited.items() if now < until)
         is_sweep = changed is None or now >= self._sweep_at
         if not (self._due or is_sweep):
             return
@@ -77,6 +82,7 @@ class NamespaceWatch:
 
     def _visit(self, host: Netlink, number: int, node: NodeState) -> None:
         last_error = self._failed.pop(number, None)
+        until = self._awaited.pop(number, time.monotonic() + _GATEWAY_SECONDS)
         links = []
         with suppress(KernelError):  # the namespace has gone
             links = link_groups.beside_loopback(host, number, at_least=1 if number in self._multihomed else 2)
@@ -86,8 +92,10 @@ class NamespaceWatch:
         self._multihomed.add(number)
         try:
             with self._finder.opened(host, number) as namespace:
-                if namespace is not None and not netns.is_current(namespace):
-                    multihoming.mend(namespace, self._current() or node)
+                if namespace is None or netns.is_current(namespace):
+                    return
+                if not multihoming.mend(namespace, self._current() or node):
+                    self._awaited[number] = until
         except KernelError as error:
             # The first failure is usually that of a link which the runtime has just taken away.
             if last_error == "":

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
@@ -14,6 +15,8 @@ from ..firewalls import chains, edits, observe, openings, owners, remedies, samp
 from ..firewalls.chains import Packet, Table
 from ..pool.model import NodeState
 from . import pass_lock
+
+log = logging.getLogger("vpcnet")
 
 _LOCK_SECONDS = 60
 
@@ -81,6 +84,14 @@ def rule_changes(tables: Sequence[Table], node: NodeState | None, *, open_firewa
         )
         found += edits.changes(table, wanted)
     return found
+
+
+def mend_rules(node: NodeState | None, open_firewall: Callable[[], bool]) -> None:
+    """The setting is read under the lock."""
+    with locked():
+        for change in rule_changes(observe.tables(), node, open_firewall=open_firewall()):
+            apply(change)
+            log.info("firewall: %s", change.summary)
 
 
 def named_links(node: NodeState | None) -> list[str]:

@@ -40,11 +40,12 @@ def may_matter(links: Sequence[Member]) -> bool:
     return sum(link.kind in _KINDS for link in links) > 1 or any(link.group == GROUP for link in links)
 
 
-def mend(namespace: int, node: NodeState) -> None:
-    """A step that fails holds up no other."""
+def mend(namespace: int, node: NodeState) -> bool:
+    """A step that fails holds up no other. Returns whether each link's gateway is known."""
     with _mending, _channel_in(namespace) as inside:
         failures = []
-        for step in _steps(inside, namespace, node):
+        wanted, steps = _planned(inside, namespace, node)
+        for step in steps:
             try:
                 step.take()
             except KernelError as error:
@@ -52,12 +53,14 @@ def mend(namespace: int, node: NodeState) -> None:
                     failures.append(error)
     if failures:
         raise failures[0]
+    return all(each.gateway for each in wanted.exits)
 
 
 def lacks(namespace: int, node: NodeState) -> list[str]:
     """In words, what keeps replies from leaving by the right link."""
     with _channel_in(namespace) as inside:
-        return [step.lack for step in _steps(inside, namespace, node) if step.lack]
+        _wanted, steps = _planned(inside, namespace, node)
+    return [step.lack for step in steps if step.lack]
 
 
 def make_room(namespace: int, node: NodeState) -> bool:
@@ -76,10 +79,10 @@ def _channel_in(namespace: int) -> Netlink:
         return Netlink()
 
 
-def _steps(inside: Netlink, namespace: int, node: NodeState) -> list[_Step]:
+def _planned(inside: Netlink, namespace: int, node: NodeState) -> tuple[Plan, list[_Step]]:
     links = link_groups.beside_loopback(inside)
     if not may_matter(links):
-        return []
+        return Plan(), []
     found = [route for family in FAMILIES for route in routes.routes(inside, family=family)]
     main = [route for route in found if route.table == MAIN]
     exits = list(_exits(inside, links, main, node))
@@ -111,7 +114,7 @@ def _steps(inside: Netlink, namespace: int, node: NodeState) -> list[_Step]:
     for link in links:  # last, as the group is what makes us look at this namespace again
         if link.index not in indexes and link.group == GROUP:
             steps.append(_Step("", partial(link_groups.set_group, inside, link, 0)))
-    return steps
+    return wanted, steps
 
 
 def _exits(inside: Netlink, links: Sequence[Member], main: Sequence[Route[int]], node: NodeState) -> Iterator[Exit]:

@@ -12,12 +12,12 @@ from contextlib import suppress
 
 from ...datapath.model import GATEWAY
 from ...errors import InvalidInput, NotAttached, NotReady, VpcnetError
-from ...node import networks
+from ...node import host_firewall, networks
 from ...node.attachments import AttachRequest
 from ...pool.model import ANY_ETH, Lease, Owner
 from .. import record
 from ..starts import STORE_NOT_READY, Start, Starts
-from . import forward_policy, joining, names, ports, protocol, pruning, tuning
+from . import engine, forward_policy, joining, names, ports, protocol, pruning, tuning
 from . import networks as in_docker
 from .askers import Askers
 from .calls import Call
@@ -31,6 +31,7 @@ class DockerVerbs:
         self._starts = starts
         self._attachments = starts.attachments
         self._askers = Askers()
+        self._isolated_for = 0  # the id of Docker's process
 
     def __call__(self, call: Call) -> None:
         request = protocol.parse_request(call.method, call.body, GATEWAY)
@@ -62,6 +63,14 @@ class DockerVerbs:
         with suppress(VpcnetError):  # the agent's watch tries again, and reports it
             forward_policy.settle(self._starts.current(), open_firewall=self._starts.settings().open_firewall)
 
+    def _isolate_bridges(self) -> None:
+        """A daemon that has just started has new chains, and its first containers would outrun the agent's watch."""
+        pid = engine.running_pid()
+        if pid != self._isolated_for:
+            with suppress(VpcnetError):  # the watch tries again, and reports it
+                host_firewall.mend_rules(self._starts.current(), lambda: self._starts.settings().open_firewall)
+            self._isolated_for = pid
+
     def _reserve(self, call: Call, request: protocol.RequestAddress) -> None:
         with self._starts.counted(call.caller) as start:
             start.wait_for_store()
@@ -81,6 +90,7 @@ class DockerVerbs:
                 call.reply(protocol.address_result(start.reserve(attempt).addresses))
 
     def _create(self, call: Call, request: protocol.CreateEndpoint) -> None:
+        self._isolate_bridges()
         if request.address:  # the start was counted when that was reserved
             self._connect(call, Start(self._starts, call.caller), request)
         else:
