@@ -10,6 +10,7 @@ TESTS = Path(__file__).resolve().parent
 sys.path.insert(0, str(TESTS / "lab"))
 
 from integration.differential.scenarios import DEFAULT_SEED  # noqa: E402
+from tools.release_node import RELEASES  # noqa: E402
 from vpclab import layout  # noqa: E402
 
 
@@ -21,15 +22,20 @@ def pytest_addoption(parser):
         metavar="DIR",
         help="directory of the case files for the conformance tests (default: tests/data)",
     )
+    parser.addoption("--release", metavar="VERSION", help="give the lab this release in the checkout's place")
     differential = parser.getgroup("the differential test")
     differential.addoption("--scenario-seed", type=int, default=DEFAULT_SEED, metavar="N", help="draw other scenarios")
     differential.addoption("--scenario", action="append", metavar="CHOICE,...", help="run this one, and none drawn")
-    differential.addoption("--scenario-release", metavar="VERSION", help="test this release in the checkout's place")
 
 
 def pytest_configure(config):
     if not config.getoption("--cases").is_dir():
         raise pytest.UsageError(f"--cases: {config.getoption('--cases')} is not a directory")
+    if version := config.getoption("--release"):
+        releases = {one.version: one for one in RELEASES if one.is_unpacked()}
+        if version not in releases:
+            raise pytest.UsageError(f"--release: {version} is none of those that `make setup` has unpacked")
+        os.environ[layout.OTHER_COLLECTIONS] = str(releases[version].folder)
     # Set before collection, so that imports and fixtures of any scope are covered too.
     for name in [name for name in os.environ if layout.leads_outside(name)]:
         del os.environ[name]

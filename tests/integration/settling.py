@@ -5,8 +5,10 @@ mends its kernel. So neither EC2 nor the node's status alone says that it is don
 """
 
 import json
+import os
 import subprocess
 
+from vpclab import layout
 from vpclab.testing import CommandError, wait_until
 
 # It stays for the whole wait, since starting Python and importing the core cost far more than a look.
@@ -63,6 +65,9 @@ def settle(node, *, ready=None, enis=None):
     It must then also have `ready` addresses ready and `enis` ENIs, where those are given. The reconcile process has
     gone too, so whatever happens next is the agent's own doing.
     """
+    if layout.OTHER_COLLECTIONS in os.environ:  # the observer needs the checkout's core
+        node.sh("vpcnet wait-ready --timeout 120")
+        return
     command = ["python3", "-I", "-S", "-B", "-c", _OBSERVER]
     with node.popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as observer:
 

@@ -29,7 +29,7 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture(scope="module")
 def shared(request, lab, disks_folder):
-    version = getattr(request.module, "RELEASE", request.config.getoption("--scenario-release"))
+    version = getattr(request.module, "RELEASE", request.config.getoption("--release"))
     release = version and {one.version: one for one in RELEASES}[version]
     if release:
         require(release.is_unpacked(), release.remedy)

@@ -11,7 +11,7 @@ SSH_KEY = layout.RUN / "ssh-key"
 
 ANSIBLE = {
     "ANSIBLE_CALLBACK_PLUGINS": layout.LAB / "ansible-plugins" / "callback",
-    "ANSIBLE_COLLECTIONS_PATH": layout.BUILD,
+    "ANSIBLE_COLLECTIONS_PATH": os.environ.get(layout.OTHER_COLLECTIONS, layout.BUILD),
     "ANSIBLE_CONNECTION_PLUGINS": layout.LAB / "ansible-plugins" / "connection",
     "ANSIBLE_HOME": layout.RUN / "ansible",
     "ANSIBLE_INVENTORY": INVENTORY,

@@ -16,6 +16,9 @@ REPOSITORY = BUILD / "lab" / "repository"
 NODE_POLICY = CHECKOUT / "docs" / "iam" / "node.json"
 ENTER = LAB / "libexec" / "enter"
 
+# This variable may name a folder of collections that a lab uses in the checkout's place.
+OTHER_COLLECTIONS = "LAB_COLLECTIONS"
+
 # Exists only inside a lab.
 RUN = Path("/run/lab")
 

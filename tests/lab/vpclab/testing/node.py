@@ -100,6 +100,9 @@ class Node(Shell):
         """As `module`, for one of the collection's, but with no playbook."""
         from . import direct  # Ansible takes a while to import
 
+        if layout.OTHER_COLLECTIONS in os.environ:
+            result = self.module(name, args, check=check, diff=diff, may_fail=may_fail)
+            return {"changed": False, "failed": False, "warnings": [], **result}
         result = direct.call(self, name, args or {}, check=check, diff=diff)
         if result["failed"] and not may_fail:
             raise Failure(f"{name} failed on {self.name}: {result['msg']}")
