@@ -1,6 +1,6 @@
 ---
 - name: Merge the reports of slices
-  hosts: localhost
+  hosts: "{{ lookup('vpcnet.cni._hosts', 'localhost') }}"
   gather_facts: false
   tasks:
     - name: Write the reports

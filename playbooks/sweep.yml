@@ -1,6 +1,6 @@
 ---
 - name: Sweep the ENIs that a fleet leaked
-  hosts: localhost
+  hosts: "{{ lookup('vpcnet.cni._hosts', 'localhost') }}"
   gather_facts: false
   tasks:
     - name: Refuse to guess the fleet

@@ -19,13 +19,15 @@ from ..module_utils._core.audit.collect import fleet
 from ..module_utils._core.audit.records import Node, NodeObservation
 from ..module_utils._core.audit.report import audit_json, findings, node_options
 from ..module_utils._core.errors import InvalidInput, VpcnetError
-from ..plugin_utils import _audit_files, _audit_node, _variables
+from ..plugin_utils import _audit_files, _audit_node, _misspellings, _variables
 
 _Result = dict[str, Any]
 _OF_THE_REPORT = ("vpcnet_audit_dir", "vpcnet_audit_fail_on", "vpcnet_audit_publish")
 
 
 class ActionModule(_audit_node.NodeAction):
+    refuses_misspellings = False  # a host's own go into the report
+
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> _Result:
         super().run(tmp, task_vars)
         self._vars = task_vars or {}
@@ -43,6 +45,8 @@ class ActionModule(_audit_node.NodeAction):
         terms: dict[str, Any] = {}
         try:
             given = _variables.read(self._vars, self._templar)
+            _misspellings.refuse_names(self._vars)
+            _misspellings.refuse_keys(self._vars, self._templar)
             terms = _audit_node.terms(given)
             observation = node_options.applied(self.observe(given, self._vars), given, time.time())
             return {"changed": False, "observation": records.pack(replace(observation, **terms))}
@@ -53,7 +57,7 @@ class ActionModule(_audit_node.NodeAction):
             return {outcome: True, "msg": str(error), "observation": records.pack(replace(observation, **terms))}
 
     def _compare(self) -> _Result:
-        for warning in _variables.misspelt(self._vars):
+        for warning in _misspellings.warnings(self._vars):
             Display().warning(warning)
         observations = [self._registered(name, "__vpcnet_audit_first") for name in self._vars["ansible_play_batch"]]
         first_pass = fleet.Fleet(self._keys_of).compare(observations, maps=True)

@@ -20,7 +20,7 @@ from ..module_utils._core.simulate import instance_types
 from ..module_utils._core.tuning import host
 from ..module_utils._core.verify import traffic
 from ..module_utils._glue import aws
-from ..plugin_utils import _variables
+from ..plugin_utils import _misspellings, _variables
 from ..plugin_utils._step_action import StepAction
 
 
@@ -29,11 +29,12 @@ class ActionModule(StepAction):
         super().run(tmp, task_vars)
         if not self._task.args.get("needed", True):
             return {"changed": False}
-        for warning in _variables.misspelt(task_vars or {}):
+        for warning in _misspellings.warnings(task_vars or {}):
             Display().warning(warning)
         try:
             given = _variables.read(task_vars or {}, self._templar)
             pool = _validate(given)
+            _misspellings.refuse_keys(task_vars or {}, self._templar)
         except VpcnetError as error:
             return {"failed": True, "msg": f"a vpcnet_ variable is wrong: {error}"}
         arguments = {

@@ -20,7 +20,7 @@ from ..module_utils._core.install import agent_units
 from ..module_utils._core.pool import settings
 from ..module_utils._core.selftest import report, undo
 from ..module_utils._glue import aws
-from ..plugin_utils import _console, _variables, _wheels
+from ..plugin_utils import _console, _misspellings, _variables, _wheels
 from ..plugin_utils._module_action import ModuleAction
 
 _BOTO3 = ("boto3", "botocore", "jmespath", "python_dateutil", "s3transfer", "six", "urllib3")
@@ -30,7 +30,7 @@ class ActionModule(ModuleAction):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         variables = task_vars or {}
-        for warning in _variables.misspelt(variables):
+        for warning in _misspellings.warnings(variables):
             Display().warning(warning)
         try:
             given = _variables.read(variables, self._templar)

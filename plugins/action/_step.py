@@ -8,9 +8,11 @@ from typing import Any
 from ansible.utils.display import Display
 
 from ..module_utils._core.errors import VpcnetError
-from ..plugin_utils import _bundles, _variables, _wheels
+from ..plugin_utils import _bundles, _misspellings, _variables, _wheels
 from ..plugin_utils._module_action import Result
 from ..plugin_utils._step_action import StepAction
+
+_FIRST_OF_A_ROLE = ("code", "managers")
 
 
 class ActionModule(StepAction):
@@ -18,13 +20,15 @@ class ActionModule(StepAction):
         super().run(tmp, task_vars)
         variables, step = task_vars or {}, self._task.args["step"]
         try:
+            if step in _FIRST_OF_A_ROLE and "__vpcnet_preflight" not in variables:
+                _misspellings.refuse_keys(variables, self._templar)
             return self._install_code(variables) if step == "code" else self.take(step, self._task.args, variables)
         except VpcnetError as error:
             return {"failed": True, "msg": str(error)}
 
     def _install_code(self, variables: dict[str, Any]) -> Result:
         # Every role that changes a node brings this step in, so the warning is given whichever of them is used.
-        for warning in _variables.misspelt(variables):
+        for warning in _misspellings.warnings(variables):
             Display().warning(warning)
         result = self.take("code", {}, variables)
         if not result.get("needs"):

@@ -14,7 +14,7 @@ from ..module_utils._core.audit import records
 from ..module_utils._core.audit.report import audit_json, slices
 from ..module_utils._core.errors import InvalidInput, VpcnetError
 from ..module_utils._glue import audit
-from ..plugin_utils import _audit_files, _variables
+from ..plugin_utils import _audit_files, _misspellings, _variables
 
 _PUBLISHED = re.compile("audit_slice_[a-z2-7]{16}")
 _LEASES = "vpcnet_audit_leases"
@@ -25,6 +25,7 @@ class ActionModule(ActionBase):
 
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
+        _misspellings.refuse_in(self._task, task_vars or {})
         params = self.validate_argument_spec(audit.MERGE_ARGUMENTS)[1]
         try:
             reports = _audit_files.read(params["src"], params["dest"]) if params["src"] else _published(task_vars or {})

@@ -15,7 +15,7 @@ from ..module_utils._core.audit.report import audit_json, findings, node_options
 from ..module_utils._core.errors import VpcnetError
 from ..module_utils._core.pool.tags import timestamp
 from ..module_utils._glue import audit, aws, pool
-from ..plugin_utils import _audit_node, _variables
+from ..plugin_utils import _audit_node, _misspellings, _variables
 
 
 class ActionModule(_audit_node.NodeAction):
@@ -32,6 +32,7 @@ class ActionModule(_audit_node.NodeAction):
         return {**result, "failed": True, "msg": f"the audit found {', '.join(failing)}"} if failing else result
 
     def _audit(self, params: Mapping[str, Any], task_vars: dict[str, Any]) -> NodeObservation:
+        _misspellings.refuse_names(task_vars)
         given = _variables.read({**task_vars, **_overrides(params)}, self._templar)
         terms = _audit_node.terms(given)
         observation = node_options.applied(replace(self.observe(given, task_vars), **terms), given, time.time())

@@ -17,7 +17,7 @@ from ansible.utils.display import Display
 from ..module_utils._core.errors import VpcnetError
 from ..module_utils._glue import upgrade
 from ..module_utils._glue.launcher import LACKS, ORDER
-from . import _bundles, _node_code, _wheels
+from . import _bundles, _misspellings, _node_code, _wheels
 
 Result = dict[str, Any]
 
@@ -27,6 +27,12 @@ class ModuleAction(ActionBase):
     lacks_code = False
     # Whether the module may ask for an upgrade.
     writes_on_node = False
+    refuses_misspellings = True
+
+    def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> Result:
+        if self.refuses_misspellings:
+            _misspellings.refuse_in(self._task, task_vars or {})
+        return dict(super().run(tmp, task_vars))
 
     def run_module(
         self,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import functools
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -26,19 +25,6 @@ def specs() -> dict[str, dict[str, Any]]:
         for entry in yaml_load(path.read_bytes())["argument_specs"].values():
             found.update(entry.get("options", {}))
     return found
-
-
-def misspelt(task_vars: Mapping[str, Any]) -> list[str]:
-    """A warning for each variable that looks like ours and is not."""
-    known = {name.removeprefix(PREFIX) for name in specs()}
-    warnings = []
-    for name in sorted(name for name in task_vars if name.startswith(PREFIX)):
-        if name.removeprefix(PREFIX) not in known:
-            nearest = difflib.get_close_matches(name.removeprefix(PREFIX).lower(), known, 1, cutoff=0)[0]
-            warnings.append(
-                f"{name} is not a variable of vpcnet.cni and has no effect. Did you mean {PREFIX}{nearest}?"
-            )
-    return warnings
 
 
 def read(task_vars: Mapping[str, Any], templar: Templar) -> dict[str, Any]:

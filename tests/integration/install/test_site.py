@@ -80,17 +80,11 @@ def test_another_cluster_network_is_refused(node):
     assert "vpcnet_take_over" in message
 
 
-def test_no_host_is_an_error(lab):
-    play = lab.play(SITE, vars={"vpcnet_hosts": "nobody"}, may_fail=True)
-    assert not play.ok
-    assert "No host matches 'nobody'" in play.output
-
-
 @pytest.mark.extended
-def test_check_mode_on_a_bare_node_shows_what_would_change_and_warns_of_a_misspelling(bare):
+def test_check_mode_on_a_bare_node_shows_what_would_change_and_warns_of_an_unknown_variable(bare):
     before = files(bare)
-    play = bare.play(SITE, check=True, diff=True, vars={"vpcnet_warm_ip_target": 7, "vpcnet_coldown": 5})
-    for shown in ("+WatchdogSec=60", "10-vpcnet.conflist", "warm_ip_target", "Did you mean vpcnet_cooldown?"):
+    play = bare.play(SITE, check=True, diff=True, vars={"vpcnet_warm_ip_target": 7, "vpcnet_team": "web"})
+    for shown in ("+WatchdogSec=60", "10-vpcnet.conflist", "warm_ip_target", "vpcnet_team is not a variable"):
         assert shown in play.output
     assert (files(bare), bare.lab.writes(bare)) == (before, {})
 

@@ -9,21 +9,6 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.verify import tra
 from ansible_collections.vpcnet.cni.plugins.plugin_utils import _variables
 
 
-@pytest.mark.parametrize(
-    ("typed", "meant"),
-    [
-        ("vpcnet_warm_ip_targt", "vpcnet_warm_ip_target"),
-        ("vpcnet_MTU", "vpcnet_mtu"),
-        ("vpcnet_takeover", "vpcnet_take_over"),
-        ("vpcnet_verfy", "vpcnet_verify"),
-    ],
-)
-def test_a_misspelt_variable_is_told_the_nearest_name(typed, meant):
-    (warning,) = _variables.misspelt({typed: 1, "vpcnet_serial": 1, "other": 1, "__vpcnet_private": 1})
-    assert warning.startswith(typed)
-    assert warning.endswith(f"Did you mean {meant}?")
-
-
 def test_variables_from_a_command_line_get_their_types():
     given = _variables.read({"vpcnet_mtu": "1500", "vpcnet_take_over": "no", "vpcnet_mode": None}, Templar())
     assert (given["mtu"], given["take_over"], given["mode"]) == (1500, False, None)

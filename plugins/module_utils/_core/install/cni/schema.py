@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterable
 from typing import Any
 
-from ... import schemas
+from ... import schemas, spelling
+from ...errors import InvalidInput
 
 _STRING = {"type": "string"}
 _SWITCH = {"type": "boolean"}
@@ -40,6 +42,7 @@ _TUNING = {
 _MASQUERADE = {"ipMasq": _SWITCH, "ipMasqBackend": _BACKEND, "mtu": _MTU}
 _BRIDGE_SWITCHES = ("isGateway", "isDefaultGateway", "forceAddress", "hairpinMode", "promiscMode", "macspoofchk")
 _RATES = ("ingressRate", "ingressBurst", "egressRate", "egressBurst")
+_CAPABILITIES = ("portMappings", "bandwidth", "ipRanges", "ips", "mac", "dns", "aliases", "deviceID", "cgroupPath")
 
 
 def _open(**properties: object) -> dict[str, Any]:
@@ -93,7 +96,7 @@ _PLUGINS: dict[str, dict[str, Any]] = {
     "vrf": {**_open(vrfname=_STRING, table=_COUNT), "required": ["vrfname"]},
 }
 
-SCHEMA = {
+SCHEMA: dict[str, Any] = {
     "type": "object",
     "required": ["cniVersion", "name", "plugins"],
     "properties": {
@@ -115,4 +118,20 @@ SCHEMA = {
 
 
 def validate(document: dict[str, Any]) -> None:
-    schemas.check(document, SCHEMA, f"the conflist of the network {document['name']}")
+    what = f"the conflist of the network {document['name']}"
+    _refuse_misspelt(document, SCHEMA["properties"], what)
+    for place, plugin in enumerate(document["plugins"]):
+        if plugin["type"] in _PLUGINS:
+            known = {**_COMMON, **_PLUGINS[plugin["type"]]["properties"]}
+            _refuse_misspelt(plugin, known, f"plugins[{place}] in {what}")
+        if isinstance(plugin.get("capabilities"), dict):
+            _refuse_misspelt(plugin["capabilities"], _CAPABILITIES, f"capabilities of plugins[{place}] in {what}")
+    schemas.check(document, SCHEMA, what)
+
+
+def _refuse_misspelt(given: Iterable[str], known: Collection[str], where: str) -> None:
+    """A plugin passes over a key that it does not know. Go, which most are written in, ignores the case of keys."""
+    spellings = {name.lower() for name in known}
+    for key in given:
+        if key.lower() not in spellings and (meant := spelling.meant(key, known)):
+            raise InvalidInput(f"{where} has the unknown key {key!r}. Did you mean {meant}?")
