@@ -64,6 +64,13 @@ def primary_mac() -> str:
     return _get(_token(), "meta-data/mac") or ""
 
 
+def groups_of(macs: Iterable[str]) -> dict[str, tuple[str, ...]]:
+    """The security groups of each ENI. It has none if the service does not know it yet."""
+    token = _token()
+    listed = {mac: _get(token, f"meta-data/network/interfaces/macs/{mac}/security-group-ids") for mac in macs}
+    return {mac: tuple(sorted((text or "").split())) for mac, text in listed.items()}
+
+
 def subnet_of(mac: str) -> tuple[str, bool]:
     """The id of an ENI's subnet, and whether that has IPv6."""
     token = _token()
