@@ -57,6 +57,7 @@ Resources:
             Action:
             - ec2:DescribeInstanceTypes
             - ec2:DescribeNetworkInterfaces
+            - ec2:DescribeSecurityGroups
             - ec2:DescribeSubnets
             Resource: '*'
           - Sid: CreatePoolEnis
@@ -109,6 +110,27 @@ Resources:
               ArnLike:
                 ec2:SourceInstanceARN:
                   Fn::Sub: arn:${AWS::Partition}:ec2:*:*:instance/${!aws:ResourceTag/vpcnet:instance}
+          - Sid: RetagPoolEnis
+            Effect: Allow
+            Action:
+            - ec2:CreateTags
+            - ec2:DeleteTags
+            Resource:
+              Fn::Sub: arn:${AWS::Partition}:ec2:*:*:network-interface/*
+            Condition:
+              StringEquals:
+                aws:ResourceTag/vpcnet:owner: pool
+              ArnLike:
+                ec2:SourceInstanceARN:
+                  Fn::Sub: arn:${AWS::Partition}:ec2:*:*:instance/${!aws:ResourceTag/vpcnet:instance}
+              ForAllValues:StringNotEqualsIgnoreCase:
+                aws:TagKeys:
+                - vpcnet:instance
+                - vpcnet:owner
+                - vpcnet:pool
+                - vpcnet:primary
+              'Null':
+                aws:TagKeys: 'false'
           - Sid: UseThisInstance
             Effect: Allow
             Action:

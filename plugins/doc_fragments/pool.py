@@ -52,22 +52,29 @@ adopt_addresses:
   - Addresses or CIDRs on the primary ENI that the pool takes over although it did not ask for them, such as those
     that aws-node left. Any other may be someone's failover address, and is left alone.
 subnets:
-  - Where the pool's ENIs go, in order. Each entry is a subnet id, or a mapping of tags in which V(*) matches any text.
+  - Where containers' addresses come from, in order. Each entry is a subnet id, or a mapping of tags in which V(*)
+    matches any text.
   - Subnets of another zone or Outpost are passed over. Tags are looked up again while the node runs.
-  - The default is the primary ENI's subnet. A pool ENI in any other subnet is replaced once no lease uses it.
-security_groups: Security group ids for the pool's ENIs. By default a new ENI takes those of the primary.
-tags: Further tags for new ENIs.
+  - The default is the primary ENI's subnet. An ENI in any other subnet serves new containers only when the node can get
+    no other, and one of the pool's is replaced once no lease uses it.
+security_groups:
+  - The ids of every new container's security groups. By default they are the primary ENI's, and follow a change there.
+  - The pool's ENIs are given these groups. A primary ENI that has others serves no new container.
+tags: Further tags for the pool's ENIs.
 tcp_established_timeout:
-  - For how many seconds, from 60 to 432000, EC2 tracks an idle TCP connection on the pool's ENIs. By default they
-    follow the primary ENI.
+  - For how many seconds, from 60 to 432000, EC2 tracks a container's idle TCP connection. By default it is as on the
+    primary ENI.
 udp_stream_timeout:
   - The same for UDP flows that have had more than one request and reply, from 60 to 180 seconds.
 udp_timeout: The same for all other UDP flows, from 30 to 60 seconds.
-ena_express: Whether the pool's ENIs use ENA Express. By default they do if the primary ENI does.
+ena_express: Whether containers use ENA Express. By default they do if the primary ENI does.
 ena_express_udp: Whether they use ENA Express for UDP too. By default they follow the primary ENI.
-use_primary_eni: Whether containers get addresses of the primary ENI. The default is V(true).
+use_primary_eni:
+  - Whether containers get addresses of the primary ENI, which the pool never changes otherwise.
+  - Unless it is set, they do if that ENI has the declared subnet, timeouts and ENA Express, and else only when the node
+    can get no other. With V(true) those may differ. Its security groups never may.
 prefix_fallback: Whether prefix mode takes single addresses while no subnet has a free /28. The default is V(true).
-fleet: The tag C(vpcnet:fleet) of new ENIs, by which a sweep finds them. The default is V(default).
+fleet: The tag C(vpcnet:fleet) of the pool's ENIs, by which a sweep finds them. The default is V(default).
 refill:
   - Who calls EC2. With V(node), the default, the agent refills the pool as containers come and go.
   - With V(controller) the node needs no credentials, and the pool changes only during a play. That needs fixed

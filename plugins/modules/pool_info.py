@@ -110,7 +110,7 @@ leases:
     device: {description: That ENI's device index., type: int}
     kind: {description: V(container) or V(named)., type: str}
     network: {description: A container's network., type: str}
-    container_id: {description: "A container's id. Under Docker, the id of its endpoint.", type: str}
+    container_id: {description: "A container's id. Until Docker has told it, the id of its endpoint.", type: str}
     ifname: {description: "The interface inside a container. Under Docker it is V(eth*).", type: str}
     pod: {description: "The name of the pod, container or job, as far as the runtime gave it.", type: str}
     interface: {description: The node's link that the address is routed to., type: str}
@@ -135,6 +135,14 @@ cooling:
   contains:
     address: {description: The address., type: str}
     until: {description: "When it is ready again, in RFC 3339 form.", type: str}
+kept:
+  description: Addresses that a container has chosen and none uses now. Only one that chooses them again gets them.
+  returned: success
+  type: list
+  elements: dict
+  contains:
+    address: {description: The address., type: str}
+    until: {description: "When the node forgets the choice, in RFC 3339 form.", type: str}
 in_flight:
   description: The addresses in flight, but for those that EC2 has yet to choose.
   returned: success

@@ -91,6 +91,7 @@ pool:
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._core.install import agent_units
 from ..module_utils._core.node import configure
 from ..module_utils._core.node.session import Session
 from ..module_utils._core.pool import settings
@@ -111,6 +112,8 @@ def work(module: AnsibleModule) -> Result:
         done = configure.store_only(session, wanted, check=check)
     if not given["_exchange"]:
         done.changes[:0] = upgrading
+    if "_exchange" not in done.values:
+        done.changes += agent_units.drop_former_metrics(wanted.settings.metrics_textfile)
     result = results.finish(module, done, listed_as="steps")
     if given["_prove"] and not result["changed"] and "_exchange" not in result:
         from ..module_utils._glue import proof  # most runs do without all that it imports

@@ -50,6 +50,8 @@ def sample():
         steps.SetGroups("eni-1", ("sg-1",)),
         steps.SetTimeouts("eni-1", steps.Timeouts(900)),
         steps.SetEnaExpress("eni-1", steps.EnaExpress(True)),
+        steps.SetTags("eni-1", {"team": "a"}),
+        steps.RemoveTags("eni-1", ("team",)),
         steps.Detach("eni-1", "eni-attach-1"),
         steps.Delete("eni-1"),
     ]
@@ -61,6 +63,7 @@ def sample():
         enis={eni.id: eni for eni in enis},
         blocks={block.cidr: block for block in blocks},
         leases={lease.address: lease for lease in leases},
+        chosen={"10.0.0.10": NOW},
         pools={"default": pool},
         subnets={"subnet-1": steps.Subnet("subnet-1", "10.0.0.0/20", 4000, {"tier": "pods"})},
         jobs=tuple(model.Job(f"job-{number}", step, NOW, NOW + 45) for number, step in enumerate(calls, 1)),

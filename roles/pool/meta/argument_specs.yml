@@ -23,7 +23,7 @@ argument_specs:
         type: int
       vpcnet_ena_express:
         description:
-          - Whether the pool's ENIs use ENA Express. By default they do if the primary ENI does.
+          - Whether containers use ENA Express. By default they do if the primary ENI does.
         type: bool
       vpcnet_ena_express_udp:
         description:
@@ -42,7 +42,7 @@ argument_specs:
         elements: str
       vpcnet_fleet:
         description:
-          - The tag C(vpcnet:fleet) of new ENIs, by which a sweep finds them. The default is V(default).
+          - The tag C(vpcnet:fleet) of the pool's ENIs, by which a sweep finds them. The default is V(default).
         type: str
       vpcnet_instance_id:
         description:
@@ -168,7 +168,9 @@ argument_specs:
         type: str
       vpcnet_security_groups:
         description:
-          - Security group ids for the pool's ENIs. By default a new ENI takes those of the primary.
+          - The ids of every new container's security groups. By default they are the primary ENI's, and follow
+            a change there.
+          - The pool's ENIs are given these groups. A primary ENI that has others serves no new container.
         type: list
         elements: str
       vpcnet_selection:
@@ -219,21 +221,21 @@ argument_specs:
           - drained
       vpcnet_subnets:
         description:
-          - Where the pool's ENIs go, in order. Each entry is a subnet id, or a mapping of tags in which V(*) matches
-            any text.
+          - Where containers' addresses come from, in order. Each entry is a subnet id, or a mapping of tags in
+            which V(*) matches any text.
           - Subnets of another zone or Outpost are passed over. Tags are looked up again while the node runs.
-          - The default is the primary ENI's subnet. A pool ENI in any other subnet is replaced once no lease uses
-            it.
+          - The default is the primary ENI's subnet. An ENI in any other subnet serves new containers only when
+            the node can get no other, and one of the pool's is replaced once no lease uses it.
         type: list
         elements: raw
       vpcnet_tags:
         description:
-          - Further tags for new ENIs.
+          - Further tags for the pool's ENIs.
         type: dict
       vpcnet_tcp_established_timeout:
         description:
-          - For how many seconds, from 60 to 432000, EC2 tracks an idle TCP connection on the pool's ENIs. By default
-            they follow the primary ENI.
+          - For how many seconds, from 60 to 432000, EC2 tracks a container's idle TCP connection. By default it
+            is as on the primary ENI.
         type: int
       vpcnet_udp_stream_timeout:
         description:
@@ -245,7 +247,9 @@ argument_specs:
         type: int
       vpcnet_use_primary_eni:
         description:
-          - Whether containers get addresses of the primary ENI. The default is V(true).
+          - Whether containers get addresses of the primary ENI, which the pool never changes otherwise.
+          - Unless it is set, they do if that ENI has the declared subnet, timeouts and ENA Express, and else only
+            when the node can get no other. With V(true) those may differ. Its security groups never may.
         type: bool
       vpcnet_wait_timeout:
         description:

@@ -12,6 +12,7 @@ from typing import Any
 
 from ..errors import VpcnetError
 from ..files import write_atomically
+from ..install import ownership
 from ..pool.settings import Settings
 
 log = logging.getLogger("vpcnet")
@@ -41,7 +42,8 @@ class Exporter:
         try:
             if former and former != settings.metrics_textfile:
                 with suppress(OSError):
-                    Path(former).unlink()  # node_exporter would go on serving it
+                    if ownership.is_signed(Path(former)):  # a play may have put somebody's own file back
+                        Path(former).unlink()  # node_exporter would go on serving it
             if settings.metrics_textfile:
                 write_atomically(Path(settings.metrics_textfile), self._text().encode())
             if settings.metrics_listen and not self._server:

@@ -63,12 +63,15 @@ class MetadataWatch:
         gone, overdue = gone & still, overdue & still
         by_play = self._settings().refill == "controller"
         elastic = set() if by_play else _new_elastic(node, blocks)
-        if not by_play and self._hints.wants_read(gone | elastic, overdue, time.monotonic()):
+        regrouped = set() if by_play else _regrouped(node)
+        if not by_play and self._hints.wants_read(gone | elastic | regrouped, overdue, time.monotonic()):
             self._store.update(lambda node: replace(node, read_wanted=True))
             if gone or overdue:
                 log.info("the metadata service does not list %s, so read EC2", " ".join(sorted(gone | overdue)))
             if elastic:
                 log.info("the metadata service shows an Elastic IP for %s, so read EC2", " ".join(sorted(elastic)))
+            if regrouped:
+                log.info("the metadata service shows other security groups, so read EC2")
         # A read that was wanted before this poll is one that EC2 is slow to answer, or refuses.
         no_read_will_tell = by_play or node.read_wanted
         self._withhold(node, gone if no_read_will_tell else set(), listed)
@@ -86,6 +89,13 @@ class MetadataWatch:
                     log.warning("the metadata service lists %s again", cidr)
                 else:
                     log.warning("the metadata service does not list %s, so withhold it", cidr)
+
+
+def _regrouped(node: NodeState) -> set[str]:
+    """Each ENI of ours whose groups are not those of the last read of EC2, with the groups that it seems to have."""
+    enis = [eni for eni in node.enis.values() if eni.is_ours and eni.configured]
+    found = metadata.groups_of(eni.mac for eni in enis)
+    return {f"{eni.id} {found[eni.mac]}" for eni in enis if found[eni.mac] not in ((), eni.groups)}
 
 
 def _new_elastic(node: NodeState, blocks: list[Block]) -> set[str]:

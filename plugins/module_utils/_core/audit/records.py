@@ -62,10 +62,13 @@ class StoredAddresses:
     held: Mapping[str, float]  # blocks that are handed out from, and since when
     others: tuple[str, ...]  # blocks on their way in or out, or remembered
     lost: tuple[str, ...]  # leased addresses that the pool itself knows to be lost
-    groups: tuple[str, ...]
+    groups: tuple[str, ...]  # as declared; none if the primary ENI's are meant
     busy: bool  # a write is under way
     may_add_eni: bool = False
     has_ipv6: bool = False  # otherwise the /80s on its ENIs are nothing to it
+    adopted: tuple[str, ...] = ()  # the ENIs that keep the groups which aws-node gave them
+    with_named_leases: tuple[str, ...] = ()  # ENIs
+    has_keys: bool = True  # the node calls EC2 itself
 
 
 @dataclass(frozen=True)

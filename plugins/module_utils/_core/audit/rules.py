@@ -100,8 +100,8 @@ STARTS_REFUSED = Rule(
 ENI_MISPLACED = Rule(
     "eni_misplaced",
     "warning",
-    title="A pool ENI is in a subnet that is no longer declared",
-    sentence="The ENI {subject} should be in {wanted}, but is in {found}.",
+    title="An ENI lacks the declared subnet or options",
+    sentence="The ENI {subject} should have {wanted}, but has {found}.",
     remedy="Restart these containers when convenient. The pool then replaces the ENI.",
 )
 CONFLIST_DRIFT = Rule(
@@ -289,7 +289,7 @@ DELETE_ON_TERMINATION_MISSING = Rule(
 SECURITY_GROUP_DRIFT = Rule(
     "security_group_drift",
     "warning",
-    title="A pool ENI has other security groups than declared",
+    title="An ENI has other security groups than declared",
     sentence="The ENI {subject} has the security groups {found}, and should have {wanted}.",
     remedy=_SITE,
 )

@@ -24,7 +24,7 @@ from . import status_text
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
-    if arguments.run in (_agent, _reconcile, _tune):  # These write to the journal, and the others to a person.
+    if arguments.run in (_agent, _reconcile, _power_off, _tune):  # These write to the journal, not to a person.
         logging.getLogger("vpcnet").setLevel(logging.INFO)
     try:
         return int(arguments.run(arguments) or 0)
@@ -76,6 +76,7 @@ def _parser() -> argparse.ArgumentParser:
     # These are for systemd and the agent.
     command("agent", _agent)
     command("reconcile", _reconcile)
+    command("power-off", _power_off)
     command("restore-networks", _restore_networks)
     command("tune", _tune).add_argument("--watch", action="store_true", help=argparse.SUPPRESS)
     return parser
@@ -174,6 +175,12 @@ def _reconcile(arguments: argparse.Namespace) -> int:
     from ..agent import worker
 
     return worker.main()
+
+
+def _power_off(arguments: argparse.Namespace) -> None:
+    from ..eni import power_off
+
+    power_off.give_enis_back()
 
 
 def _restore_networks(arguments: argparse.Namespace) -> None:

@@ -44,9 +44,23 @@ def patience() -> float:
 def without_agent(command: bytes, cause: str) -> bytes:
     if command == b"VERSION":
         return b'0{"cniVersion":"1.1.0","supportedVersions":["0.3.0","0.3.1","0.4.0","1.0.0","1.1.0"]}'
+    if command == b"STATUS" and has_containers():  # or Kubernetes would evict them
+        return b"0"
     remedy = "run the plugin as root, and see systemctl status vpcnet-agent.socket vpcnet-agent.service"
     key = '"error"' if is_netavark() else f'"cniVersion":"1.1.0","code":{50 if command == b"STATUS" else 11},"msg"'
     return f'1{{{key}:"the vpcnet agent did not answer ({cause}): {remedy}"}}'.encode()
+
+
+def has_containers() -> bool:
+    """A finished link of ours has its network, its container and that one's interface as its alias."""
+    for name in posix.listdir("/sys/class/net") if posix.geteuid() == 0 else ():
+        try:
+            with open(f"/sys/class/net/{name}/ifalias", "rb") as alias:
+                if name.startswith(("vpcn-", "eni", "cali")) and alias.read().count(b"/") >= 2:
+                    return True
+        except OSError:
+            continue
+    return False
 
 
 def is_netavark() -> bool:

@@ -36,6 +36,7 @@ def status(found: Mapping[str, Any]) -> list[str]:
         table(["DEVICE", "ENI", "ROLE", "SUBNET", "BLOCKS", "LEASED", "COOLING", "READY"], enis),
         table(["DEVICE", "IPV6 PREFIX", "LEASED", "COOLING"], prefixes),
         table(["ADDRESS", "DEVICE", "SINCE", "CONTAINER", "NAME"], leases),
+        table(["KEPT FOR ITS CHOOSER", "UNTIL"], [[each["address"], each["until"]] for each in found["kept"]]),
         table(["PUBLISHED PORT", "LEADS TO"], ports),
     ):
         if rows:

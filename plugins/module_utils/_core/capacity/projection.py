@@ -34,6 +34,7 @@ class EniBlocks:
     subnet: str
     addresses: int = 0
     prefixes: int = 0
+    groups: tuple[str, ...] = ()  # none if they are not known
 
 
 @dataclass(frozen=True)
@@ -187,7 +188,7 @@ def eni_blocks(enis: Iterable[DescribedEni], instance_id: str) -> tuple[EniBlock
         role = from_description(seen, instance_id).role
         cidrs = () if role == "foreign" else seen.cidrs
         singles = sum(cidr.endswith("/32") for cidr in cidrs)
-        found.append(EniBlocks(role, seen.subnet, addresses=singles, prefixes=len(cidrs) - singles))
+        found.append(EniBlocks(role, seen.subnet, addresses=singles, prefixes=len(cidrs) - singles, groups=seen.groups))
     return tuple(found) if found and found[0].role == "primary" else ()
 
 
@@ -279,7 +280,7 @@ def _state_of(node: Node, subnets: Sequence[Subnet]) -> NodeState:
     blocks = []
     for device, held in enumerate(node.enis):
         eni = Eni(f"eni-{device}", held.role, "", "", held.subnet, device=device, delete_on_termination=True)
-        enis[eni.id] = replace(eni, groups=node.pool.security_groups)
+        enis[eni.id] = replace(eni, groups=held.groups, follows_groups=True)
         blocks += [Block(f"241.{device}.0.{index}/32", eni.id) for index in range(held.addresses)]
         blocks += [Block(f"242.{device}.{index}.0/28", eni.id) for index in range(held.prefixes)]
     known = {held.subnet: replace(_endless(held.subnet), free=0) for held in node.enis}

@@ -120,6 +120,10 @@ def parameters(step: Step) -> dict[str, Any]:
             "NetworkInterfaceId": step.eni,
             "EnaSrdSpecification": {"EnaSrdEnabled": step.ena_express.enabled, **udp},
         }
+    if isinstance(step, steps.SetTags):
+        return {"Resources": [step.eni], "Tags": tag_list(step.tags)}
+    if isinstance(step, steps.RemoveTags):
+        return {"Resources": [step.eni], "Tags": [{"Key": key} for key in step.keys]}
     if isinstance(step, steps.Detach):
         return {"AttachmentId": step.attachment}
     if isinstance(step, steps.Delete):
@@ -242,7 +246,20 @@ def _describe_subnets(client: Client, step: steps.DescribeSubnets) -> Outcome:
             found.append(replace(subnet, vacant=vacancies.sample(subnet, enis, step.exclude)))
         else:
             found.append(subnet)
-    return Outcome(subnets=tuple(found))
+    return Outcome(subnets=tuple(found), missing_groups=_missing_groups(client, step.groups))
+
+
+def _missing_groups(client: Client, groups: Sequence[str]) -> tuple[str, ...]:
+    """The pool works without this permission. A wrong group then shows only when EC2 is asked to use it."""
+    try:
+        listed = {
+            item["GroupId"] for item in client.pages("DescribeSecurityGroups", "SecurityGroups", {"group-id": groups})
+        }
+    except Ec2Error as error:
+        if error.code != UNAUTHORIZED:
+            raise
+        return ()
+    return tuple(group for group in groups if group not in listed)
 
 
 def _assigned(step: steps.Assign, answer: _Item) -> tuple[str, ...]:

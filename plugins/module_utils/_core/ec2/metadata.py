@@ -71,6 +71,11 @@ def groups_of(macs: Iterable[str]) -> dict[str, tuple[str, ...]]:
     return {mac: tuple(sorted((text or "").split())) for mac, text in listed.items()}
 
 
+def addresses_of(mac: str) -> list[str]:
+    """An ENI's single IPv4 addresses, its own first."""
+    return (_get(_token(), f"meta-data/network/interfaces/macs/{mac}/local-ipv4s") or "").split()
+
+
 def subnet_of(mac: str) -> tuple[str, bool]:
     """The id of an ENI's subnet, and whether that has IPv6."""
     token = _token()

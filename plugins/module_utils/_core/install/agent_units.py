@@ -22,6 +22,7 @@ ENVIRONMENT = paths.CONFIG_DIR / "agent.env"
 _WANTED_BY = {SOCKET: "sockets.target", SERVICE: "multi-user.target"}
 _STAMP = "VPCNET_UNIT_DIGEST"
 _SEE_JOURNAL = f"Read `journalctl -u {SERVICE}` on the node."
+_IS_POWERING_OFF = "systemctl list-jobs | grep -Eq ' (poweroff|halt).target '"
 
 _SOCKET_UNIT = f"""\
 # Ansible managed: vpcnet.cni.agent
@@ -56,6 +57,8 @@ StartLimitIntervalSec=0
 Type=notify
 ExecStartPre=+/bin/sh -c "! test -e {paths.TAKEOVER} || mkdir -p {paths.AWS_NODE_DIR}"
 ExecStart={entry_points.COMMAND} agent
+# EC2 gives a new public address only to an instance that starts with one ENI.
+ExecStopPost=-/bin/sh -c "! {_IS_POWERING_OFF} || {entry_points.COMMAND} power-off"
 SyslogIdentifier=vpcnet-agent
 EnvironmentFile=-{ENVIRONMENT}
 Environment=HOME=/root
@@ -172,15 +175,26 @@ def restart(run: RunCommand, texts: Texts, *, start: bool, outdated: bool, new_s
 
 def remove(run: RunCommand, metrics_textfile: str | None) -> list[Change]:
     """Stop the agent, and take away its units and every metrics file, which node_exporter would go on serving."""
-    recorded = {Path(name) for name, digest in ownership.taken().files.items() if not digest}
     named = [Path(metrics_textfile)] if metrics_textfile else []
     steps = systemctl.remove(run, _WANTED_BY) + holder_units.remove(run)
     earlier = filter(ownership.is_signed, ownership.unrecorded("*.prom"))
-    for path in {each.resolve(): each for each in (*earlier, *named, *recorded)}.values():
+    for path in {each.resolve(): each for each in (*earlier, *named, *_recorded_metrics())}.values():
         steps += ownership.give_back(path)
     if steps and not engine.running_pid():  # the socket's unit has made these
         steps += map(operations.delete_if_empty, list(paths.DOCKER_PLUGIN_SOCKET.parents)[:2])
     return steps + operations.delete(ENVIRONMENT)
+
+
+def drop_former_metrics(metrics_textfile: str | None) -> list[Change]:
+    """Once the settings name another file or none. By then the agent's unit may no longer write in its folder."""
+    kept = Path(metrics_textfile).resolve() if metrics_textfile else None
+    steps, made = [], ownership.taken().folders
+    for path in _recorded_metrics():
+        if path.resolve() != kept:
+            steps += ownership.give_back(path)
+            unused = (folder for folder in path.parents if not (kept and kept.is_relative_to(folder.resolve())))
+            steps += [operations.delete_if_empty(folder) for folder in unused if str(folder) in made]
+    return steps
 
 
 def record(texts: Texts) -> None:
@@ -197,6 +211,10 @@ def missing_sockets() -> list[Path]:
 def installed_digest() -> str:
     found = re.search(rf"{_STAMP}=(\w+)", operations.text_of(systemctl.UNIT_DIR / SERVICE) or "")
     return found[1] if found else ""
+
+
+def _recorded_metrics() -> list[Path]:
+    return [Path(name) for name, digest in ownership.taken().files.items() if not digest]
 
 
 def _open_socket(run: RunCommand, *, stop_first: bool) -> Change:

@@ -17,7 +17,8 @@ from typing import Any
 
 from .. import paths, programs, stored_files
 from ..changes import Change, RunResult
-from . import operations, ownership, systemctl
+from ..errors import VpcnetError
+from . import operations, own_addresses, ownership, systemctl
 from .metadata_filter import units as metadata_filter
 from .network_managers import NETWORKD_CONF, NETWORKD_UNIT, Manager, managers
 from .operations import RunCommand
@@ -35,7 +36,7 @@ RESTART_ADVICE = (
 
 @dataclass(frozen=True)
 class Conflict:
-    """`pending` means that the remedy is installed and waits for a restart."""
+    """`pending` means that no play can mend it, and the remedy is for the operator."""
 
     manager: str
     harm: str
@@ -54,7 +55,9 @@ def conflicts(run: RunCommand) -> list[Conflict]:
     """Each network manager that is in use and will break us. This only reads."""
     found = []
     for manager in managers():
-        if manager.is_installed() and _is_unprepared(run, manager) and _in_use(run, manager):
+        if manager.is_installed() and (conflict := _over_own_addresses(run, manager)):
+            found.append(conflict)
+        elif manager.is_installed() and _is_unprepared(run, manager) and _in_use(run, manager):
             found.append(Conflict(manager.name, manager.harm, "run the playbook vpcnet.cni.site or its role host"))
         elif manager.unit == NETWORKD_UNIT and _networkd_is_stale(run):
             found.append(Conflict(manager.name, manager.harm, RESTART_ADVICE, pending=True))
@@ -64,6 +67,9 @@ def conflicts(run: RunCommand) -> list[Conflict]:
 def prepare(run: RunCommand) -> tuple[RunResult, bool]:
     """The plan for the network managers, and whether networkd needs a restart after it."""
     present = [manager for manager in managers() if manager.is_installed()]
+    for manager in present:
+        if conflict := _over_own_addresses(run, manager):
+            raise VpcnetError(f"{manager.name} {conflict.harm}. {conflict.remedy}")
     masks = [name for manager in present for name in _unmasked(manager)]
     timers = _active_timers(run, masks)
     steps = _note(masks, timers) if masks else []
@@ -83,12 +89,7 @@ def prepare(run: RunCommand) -> tuple[RunResult, bool]:
     steps += [operations.command(run, "systemctl", "stop", timer) for timer in timers]
     steps += [Change(f"mask {name}", partial(_mask, name)) for name in masks]
     steps += systemctl.reload(run, due=units_changed)
-    losses = [
-        f"{manager.name} is masked, since it {manager.harm}. So it no longer {manager.loss}"
-        for manager in present
-        if _unmasked(manager) and _in_use(run, manager)
-    ]
-    return RunResult(steps, losses), stale
+    return RunResult(steps), stale
 
 
 def has_nft() -> bool:
@@ -128,6 +129,26 @@ def unmasking(run: RunCommand, masked: Sequence[str], stopped: Sequence[str]) ->
         # One whose package has gone since cannot start, which is no reason to stop.
         steps += [operations.attempt(run, "systemctl", "start", timer) for timer in stopped]
     return steps
+
+
+def _over_own_addresses(run: RunCommand, manager: Manager) -> Conflict | None:
+    """A manager that we mask is one that the operator's own addresses may depend on, until they have disabled it."""
+    if not manager.masks:
+        return None
+    is_enabled = any(any(systemctl.UNIT_DIR.glob(f"*.wants/{name}")) for name in manager.masks)
+    if not (is_enabled or any(unit.active for unit in systemctl.show(run, *manager.masks))):
+        return None
+    addresses = own_addresses.listed()
+    if not _unmasked(manager):  # then something else has set up those that work
+        addresses = own_addresses.without_link(addresses)
+    if not addresses:
+        return None
+    harm = f"cannot run beside the pool, and would no longer set up your own {', '.join(addresses)}"
+    remedy = (
+        "Put those addresses and their routing rules in NetworkManager's profiles, "
+        f"and run `systemctl disable --now {' '.join(manager.masks)}`."
+    )
+    return Conflict(manager.name, harm, remedy, pending=True)
 
 
 def _is_unprepared(run: RunCommand, manager: Manager) -> bool:

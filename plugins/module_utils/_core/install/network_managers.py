@@ -39,7 +39,6 @@ class Manager:
     unit: str | None = None  # it does harm only while this is active or enabled
     files: Mapping[Path, str] = field(default_factory=dict)
     masks: tuple[str, ...] = ()
-    loss: str = ""  # what else the masks put an end to
     filtered: tuple[str, ...] = ()  # the units that `files` send through the metadata filter
     listing: unmanaged.UnmanagedList | None = None
 
@@ -90,7 +89,6 @@ _FIXED = (
         sign="lib/systemd/system/nm-cloud-setup.service",
         unit="nm-cloud-setup.service",
         masks=("nm-cloud-setup.timer", "nm-cloud-setup.service"),
-        loss="sets up your own secondary addresses and ENIs' routing rules: put those in NetworkManager's profiles",
     ),
 )
 

@@ -17,7 +17,8 @@ from . import netlink
 from .netlink import MessageClass, Netlink
 from .pyroute2 import core, rtnl
 
-_PLACES = ("/run/netns/*", "/run/docker/netns/*", "/proc/[0-9]*/ns/net")
+_OF_PROCESSES = "/proc/[0-9]*/ns/net"
+_PLACES = ("/run/netns/*", "/run/docker/netns/*", _OF_PROCESSES)
 # Neither pyroute2 nor the socket module has a name for it.
 _NETLINK_LISTEN_ALL_NSID = 8
 _NUMBER = struct.Struct("=i")
@@ -40,6 +41,15 @@ def paths() -> Iterator[str]:
 def numbers(host: Netlink) -> set[int]:
     listed = host.dump("list the namespaces", rtnl.RTM_GETNSID, netlink.build(_number_message(), {}))
     return {_number_in(data) for data in listed}
+
+
+def any_has_processes(host: Netlink) -> bool:
+    own = os.stat("/proc/self/ns/net").st_ino
+    for path in glob.glob(_OF_PROCESSES):
+        with suppress(OSError), open(path, "rb") as namespace:
+            if os.fstat(namespace.fileno()).st_ino != own and _number_of(host, namespace.fileno()) >= 0:
+                return True
+    return False
 
 
 class Finder:

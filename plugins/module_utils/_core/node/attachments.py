@@ -99,6 +99,7 @@ class Attachments:
     def __init__(self, store: Store, guards: Callable[[], Policy] = Policy) -> None:
         self.ports = PublishedPorts()
         self.departed = Departed(store)
+        self.on_release: list[Callable[[Lease], None]] = []  # each hears of a lease before its address is free
         self._guards = guards
         self._store = store
         self._changed = threading.Condition()
@@ -239,6 +240,9 @@ class Attachments:
         with suppress(StoreError):
             node = self._store.read()
             self.departed.recall()
+            for ended in self.departed.cooling():
+                if ended.lease:
+                    self._announce(ended.lease)
         with Netlink() as host:
             for link in _half_made(node):
                 links.delete(host, link)
@@ -296,13 +300,14 @@ class Attachments:
         if not wanted.chosen:
             former = self.departed.addresses_for(wanted, request.predecessors)
             return replace(wanted, former=former) if former else wanted
-        had_last = []
+        had_last, is_reload = [], False
         for address in wanted.chosen:
             if node and address in node.cooling:
                 last = self._store.last_holder(address)
                 if last and wanted.is_successor_of(last):
                     had_last.append(address)
-        return replace(wanted, had_last=tuple(had_last)) if had_last else wanted
+                    is_reload = last.owner == wanted.owner
+        return replace(wanted, had_last=tuple(had_last), is_reload=is_reload) if had_last else wanted
 
     def _remove(self, link: str) -> None:
         veth.remove(link)
@@ -334,6 +339,10 @@ class Attachments:
             else:
                 self._store.update(lambda node: leasing.revoke(node, lease))
 
+    def _announce(self, lease: Lease) -> None:
+        for listener in self.on_release:
+            listener(lease)
+
     def _release(self, link: str, why: str, owner: Owner | None = None) -> None:
         """End the container's lease that has this link. With `owner`, only if it is that owner's."""
         if not self._store.path.exists():
@@ -344,6 +353,7 @@ class Attachments:
             if lease is None:
                 return
             self._unflushed.update(dict.fromkeys(lease.addresses, (lease.owner, time.monotonic())))
+            self._announce(lease)
             draft.node = leasing.release(draft.node, lease.owner, time.time())
         self.departed.note(lease)
         log.info("%s %s of %s", why, lease.in_words, lease.holder)

@@ -19,10 +19,10 @@ from ..pool.calls import jobs
 from ..pool.events import lifecycle
 from ..pool.health import status_report
 from ..pool.model import Identity, Job, NodeState
-from ..pool.planning import dry_run, placement, planner, subnets, targets
-from ..pool.settings import PoolSettings, Settings, overridden, parse
+from ..pool.planning import dry_run, placement, planner, targets
+from ..pool.settings import Settings, overridden, parse
 from ..pool.steps import Describe, DescribeSubnets, Outcome, describe_step
-from . import exchange, host_firewall, ipv6_support, repair
+from . import exchange, fit, host_firewall, repair
 from .datapath import Datapath
 from .reconciler import Perform, Reconciler, performer
 from .session import Session
@@ -187,8 +187,10 @@ def _first_reads(session: Session, wanted: PoolRequest, identity: Identity) -> l
         or placement.exhausted_subnets(snapshot)
     )
     reads: list[Read] = [planner.describe(node)]
-    if node.subnets_wanted or subnets_matter:
-        reads.append(planner.describe_subnets(node, wanted.settings))
+    groups = snapshot.pool.security_groups
+    untried = () if node.drained or any(eni.groups == groups for eni in snapshot.enis) else groups
+    if node.subnets_wanted or subnets_matter or untried:
+        reads.append(replace(planner.describe_subnets(node, wanted.settings), groups=untried))
     return reads
 
 
@@ -213,7 +215,7 @@ def _begin(
     """The first changes of a run, which are made only if the settings suit the instance."""
     found = session.preview(identity)
     node = _with_reads(found, wanted, answers)
-    _check_fit(node, wanted.settings)
+    fit.check(node, wanted.settings, [group for _read, outcome in answers for group in outcome.missing_groups])
     result = store_only(session, wanted, check=check)
     result.before = _view(wanted.stored, replace(node, drained=found.drained))
     if node.drained != found.drained:
@@ -255,38 +257,6 @@ def _with_reads(node: NodeState, wanted: PoolRequest, answers: Answers) -> NodeS
         if not (node.jobs and isinstance(read, Describe)):
             node = jobs.record_read(node, wanted.settings, read, outcome, now)
     return node if wanted.drained is None else replace(node, drained=wanted.drained)
-
-
-def _check_fit(node: NodeState, settings: Settings) -> None:
-    if not node.drained:  # nothing holds up a drain
-        ipv6_support.check_instance(node, settings)
-        ipv6_support.check_host(settings, node.primary.mac if node.primary else "", int(node.originals.get("mtu", 0)))
-    if node.limits and settings.ena_express and node.limits.ena_express is False:
-        raise InvalidInput(f"ena_express is true, and {node.identity.instance_type} has no ENA Express: leave it out")
-    for pool in settings.pools.values():
-        _check_pool(node, pool)
-
-
-def _check_pool(node: NodeState, pool: PoolSettings) -> None:
-    identity = node.identity
-    if node.limits and pool.prefixes and not node.limits.prefixes:
-        raise InvalidInput(
-            f"mode: prefix needs a Nitro or bare-metal instance, and {identity.instance_type} is neither: "
-            "use mode: secondary"
-        )
-    by_id = [selector for selector in pool.subnets if isinstance(selector, str)]
-    if not by_id or len(by_id) < len(pool.subnets):  # tags may come to match a subnet later
-        return
-    if node.subnets.keys().isdisjoint(by_id):
-        raise InvalidInput(
-            f"none of subnets ({', '.join(by_id)}) is in {identity.vpc_id} and {identity.zone}: "
-            "list a subnet in this instance's VPC and zone"
-        )
-    if not subnets.matching(node, pool):
-        raise InvalidInput(
-            f"none of subnets ({', '.join(by_id)}) is where this instance is, on the same Outpost or in the region "
-            "itself: list a subnet beside the primary ENI's"
-        )
 
 
 def _view(settings: Settings | None, node: NodeState | None = None) -> dict[str, Any]:

@@ -30,7 +30,7 @@ def check_host(settings: Settings, primary_mac: str, found_mtu: int = 0) -> None
     # Below that MTU a link has no IPv6 at all, until the pool has raised it.
     if primary and primary.mtu >= IPV6_MINIMUM_MTU:
         _check_enabled(primary.name)
-        if settings.default_pool.use_primary_eni:
+        if settings.default_pool.may_use_primary_eni:
             _check_link_local(primary)
 
 
@@ -84,7 +84,7 @@ def check_type(instance_type: str, limits: Limits | None) -> None:
 
 def check_without_own_subnet(subnet_id: str, settings: Settings) -> None:
     """For a node whose primary ENI is in a subnet without IPv6."""
-    if settings.default_pool.use_primary_eni or not settings.default_pool.subnets:
+    if settings.default_pool.may_use_primary_eni or not settings.default_pool.subnets:
         raise InvalidInput(
             f"{subnet_id}, the subnet of the primary ENI, has no IPv6 CIDR: associate one with it, or name a subnet "
             f"that has one in subnets and set use_primary_eni to false, {_OR_WITHOUT}"

@@ -6,8 +6,8 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
-from ..errors import NoAddress, StoreError
-from ..pool.leases import leasing
+from ..errors import InvalidInput, NoAddress, StoreError
+from ..pool.leases import chosen, leasing
 from ..pool.model import Lease, LeaseRequest, Owner
 from ..pool.settings import Settings
 from ..store.database import Store
@@ -25,16 +25,26 @@ def reserve(
 ) -> Reservation | None:
     """Never waits. None means that an address can come before `until`: ask again, or call stop_waiting().
 
-    A refusal is stored as a problem of the node, if this was the caller's `last_try`.
+    A refusal is stored as a problem of the node, if this was the caller's `last_try`. A container's choice is
+    remembered even then, so that whoever has the address now is the last to get it unasked.
     """
+    answer: Lease | NoAddress | InvalidInput | None
+    is_choice = bool(wanted.chosen) and wanted.kind == "container"
     with store.edit(synced=synced) as draft:
         now = time.time()
         is_new = draft.node.lease_of(wanted.owner) is None
         cooling = draft.node.cooling
-        draft.node, answer = leasing.serve(draft.node, settings, wanted, now, until)
-        if isinstance(answer, NoAddress) and last_try:
+        if is_choice and not wanted.is_reload:
+            draft.node = chosen.remember(draft.node, wanted.chosen, now)
+        try:
+            draft.node, answer = leasing.serve(draft.node, settings, wanted, now, until)
+        except InvalidInput as refusal:
+            if not is_choice:
+                raise
+            answer = refusal
+        if isinstance(answer, (NoAddress, InvalidInput)) and last_try:
             draft.node = leasing.note_refusal(draft.node, wanted, answer, now)
-    if isinstance(answer, NoAddress):
+    if isinstance(answer, (NoAddress, InvalidInput)):
         raise answer
     return Reservation(answer, is_new, any(address in cooling for address in answer.addresses)) if answer else None
 

@@ -23,8 +23,10 @@ from ..pool.steps import (
     DescribeSubnets,
     Detach,
     Outcome,
+    RemoveTags,
     SetEnaExpress,
     SetGroups,
+    SetTags,
     SetTimeouts,
     Step,
     Subnet,
@@ -102,9 +104,14 @@ class StepAuthorizer:
             return step.timeouts == eni_options.timeouts(self.settings, primary.timeouts)
         if isinstance(step, SetEnaExpress):
             return step.ena_express == eni_options.ena_express(self.settings, primary.ena_express)
+        pool = self.settings.pools.get(tags.pool_name(eni.tags))
         if isinstance(step, SetGroups):
-            pool = self.settings.pools.get(tags.pool_name(eni.tags))
-            return pool is not None and step.groups == pool.security_groups
+            return pool is not None and step.groups == eni_options.groups(pool, primary.groups)
+        declared = eni_options.declared_tags(self.settings, pool) if pool else {}
+        if isinstance(step, SetTags):
+            return step.tags.items() <= declared.items()
+        if isinstance(step, RemoveTags):
+            return bool(step.keys) and not any(key in declared or key.startswith(tags.OURS) for key in step.keys)
         return isinstance(step, Delete)
 
     def _allows_return(self, cidr: str, eni: DescribedEni) -> bool:
@@ -123,7 +130,7 @@ class StepAuthorizer:
         return (
             step.subnet in {subnet.id for subnet in permitted}
             and (settings.ipv6 or not step.ipv6)
-            and step.groups == (pool.security_groups or primary.groups)
+            and step.groups == eni_options.groups(pool, primary.groups)
             and step.timeouts == eni_options.timeouts(settings, primary.timeouts)
             and {**step.tags, tags.CREATED_AT: ours[tags.CREATED_AT]} == {**pool.tags, **ours}
         )

@@ -18,6 +18,7 @@ class Ipv6Snapshot:
     blocks: list[Block]
     usable: Collection[str]  # the ids of the pool's usable ENIs, lowest device first
     is_wanted: bool  # whether new leases get IPv6
+    in_other_groups: Collection[str]
 
     @cached_property
     def block_of(self) -> dict[str, Block]:
@@ -31,7 +32,7 @@ class Ipv6Snapshot:
         found = {}
         for eni_id in self.usable:
             block = self.block_of.get(eni_id)
-            if block and self.node.is_settled(block):
+            if block and self.node.is_settled(block) and eni_id not in self.in_other_groups:
                 found[eni_id] = block
         return found
 

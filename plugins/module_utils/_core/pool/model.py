@@ -71,6 +71,8 @@ class Eni:
     ena_express: EnaExpress = field(default_factory=EnaExpress)
     reserved: tuple[int, int] | None = None  # the place that is kept for it until it is attached
     pool: str = DEFAULT_POOL  # as its tags say; it means nothing for a foreign ENI
+    tags: Mapping[str, str] = field(default_factory=dict)  # of a pool ENI
+    follows_groups: bool = False  # false while it has never had other groups than those that aws-node gave it
 
     @property
     def exists(self) -> bool:
@@ -156,6 +158,7 @@ class Lease:
     mtu: int = 0  # set by the container's own tuning
     only_reserved: bool = False  # the owner is made up: the runtime asked for the address before it named a container
     runtime_moves_link: bool = False  # the runtime takes the container's end from the node, and names and addresses it
+    container: str = ""  # its id, where the owner is only an endpoint of it
 
     @property
     def address(self) -> str:
@@ -177,6 +180,11 @@ class Lease:
     @property
     def is_container(self) -> bool:
         return self.kind == "container"
+
+    @property
+    def container_id(self) -> str:
+        """Empty for a named lease."""
+        return self.container or (self.owner.name if self.is_container else "")
 
     @property
     def name(self) -> str:
@@ -208,6 +216,7 @@ class LeaseRequest:
     label: str = ""
     mtu: int = 0
     had_last: tuple[str, ...] = ()  # those of `chosen` that need not cool first
+    is_reload: bool = False  # the runtime names them only to connect a running container again
     former: tuple[str, ...] = ()  # cooling since this container's last run; it gets them unless they no longer serve
     only_reserved: bool = False
     runtime_moves_link: bool = False
@@ -319,6 +328,7 @@ class PoolState:
     backoffs: Mapping[str, Backoff] = field(default_factory=dict)  # of its creations
     surplus_since: float | None = None
     surplus_is_due: bool = False  # it has lasted long enough, and stays due until all of it has gone back
+    tag_keys: tuple[str, ...] = ()  # those that the settings give its ENIs, or gave to one that still has them
 
 
 _UNUSED_POOL = PoolState()
@@ -335,6 +345,7 @@ class NodeState:
     blocks: Mapping[str, Block] = field(default_factory=dict)
     leases: Mapping[str, Lease] = field(default_factory=dict)  # by main address
     cooling: Mapping[str, float] = field(default_factory=dict)  # address to the time of its release
+    chosen: Mapping[str, float] = field(default_factory=dict)  # the addresses that containers chose, and when last used
     pools: Mapping[str, PoolState] = field(default_factory=dict)  # by name; one that has had no use may be missing
     subnets: Mapping[str, Subnet] = field(default_factory=dict)
     jobs: tuple[Job, ...] = ()  # the calls that are under way, the oldest first

@@ -56,12 +56,16 @@ class PoolSettings:
     subnets: tuple[str | Mapping[str, str], ...] = _option(SUBNETS, ())  # each an id, or the tags to match
     security_groups: tuple[str, ...] = _option(GROUPS, ())
     tags: Mapping[str, str] = field(default_factory=dict, metadata={"type": TAGS})
-    use_primary_eni: bool = _option(SWITCH, True)
+    use_primary_eni: bool | None = _option(SWITCH)
     prefix_fallback: bool = _option(SWITCH, True)
 
     @property
     def prefixes(self) -> bool:
         return self.mode == "prefix"
+
+    @property
+    def may_use_primary_eni(self) -> bool:
+        return self.use_primary_eni is not False
 
     @property
     def auto(self) -> bool:
@@ -202,7 +206,7 @@ def _check_pool(settings: Settings, pool: PoolSettings) -> None:
         raise InvalidInput("refill: controller needs fixed targets: set one, such as minimum_ip_target")
     if pool.prefixes and pool.max_addresses is not None and pool.max_addresses < PREFIX_SIZE:
         raise InvalidInput(f"max_addresses is {pool.max_addresses}: one prefix needs at least {PREFIX_SIZE}")
-    if not pool.use_primary_eni and pool.max_eni == 1:
+    if not pool.may_use_primary_eni and pool.max_eni == 1:
         raise InvalidInput("max_eni: 1 with use_primary_eni: false leaves no ENI for containers: raise max_eni")
 
 

@@ -14,9 +14,9 @@ from .calls import backoff
 from .events import links
 from .ipv6_snapshot import Ipv6Snapshot
 from .model import CONFIRM, Backoff, Block, Eni, Lease, NodeState, PendingAssignment, PoolState, without
-from .planning import subnets
+from .planning import eni_options, subnets
 from .settings import PoolSettings, Settings
-from .steps import AssignIpv4, Attach, Create, Delete, Describe, Limits, Subnet
+from .steps import AssignIpv4, Attach, Create, Delete, Describe, Limits, SetGroups, Subnet
 from .tags import DEFAULT_POOL
 
 _NO_LIMITS = Limits(0, 0, (), False)
@@ -87,11 +87,29 @@ class PoolSnapshot:
         return sorted(found, key=lambda eni: (eni.place, eni.reserved or (), eni.id))
 
     @cached_property
+    def groups(self) -> tuple[str, ...]:
+        """The security groups of every new container."""
+        primary = self.node.primary
+        return eni_options.groups(self.pool, primary.groups if primary else ())
+
+    @cached_property
+    def in_other_groups(self) -> frozenset[str]:
+        """These ENIs serve no new container. Only an ENI of a forecast has no group at all."""
+        return frozenset(eni.id for eni in self.enis if eni.is_ours and eni.groups and eni.groups != self.groups)
+
+    def may_regroup(self, eni: Eni) -> bool:
+        """aws-node may have given its pods groups of their own, and they keep those until the settings name others."""
+        if eni.role != "pool" or not self.groups:
+            return False
+        return bool(self.pool.security_groups) or eni.follows_groups or not self.node.is_pinned(eni)
+
+    @cached_property
     def allowed(self) -> dict[str, Eni]:
         """Those that the settings let the pool use, lowest device first."""
         places = max(0, self._eni_limit - sum(eni.role != "pool" for eni in self.enis))
         able = [eni for eni in self.enis if subnets.has_families(self.node.subnets.get(eni.subnet), self.settings)]
-        primary = [eni for eni in able if eni.role == "primary" and self.pool.use_primary_eni]
+        able = [eni for eni in able if eni.id not in self.in_other_groups or self._is_regrouping(eni)]
+        primary = [eni for eni in able if eni.role == "primary" and self.pool.may_use_primary_eni]
         further = [eni for eni in able if eni.role == "pool" and not eni.leaving]
         return {eni.id: eni for eni in primary + further[:places]}
 
@@ -143,12 +161,21 @@ class PoolSnapshot:
 
     @cached_property
     def misplaced(self) -> frozenset[str]:
-        """The pool's ENIs in subnets that the settings no longer permit. Empty if they permit none at all."""
-        ours = [eni for eni in self.enis if eni.role == "pool" and eni.subnet in self.node.subnets]
-        if not ours or not self.permitted:
+        """The ENIs that lack the declared subnet, timeouts or ENA Express, and cannot be given them.
+
+        It is empty if the settings permit no subnet at all.
+        """
+        primary = self.node.primary
+        is_unsaid = self.pool.use_primary_eni is None
+        enis = [eni for eni in self.enis if eni.role == "pool" or (eni.role == "primary" and is_unsaid)]
+        if not (primary and enis and self.permitted):
             return frozenset()
-        permitted = {subnet.id for subnet in self.permitted}
-        return frozenset(eni.id for eni in ours if eni.subnet not in permitted)
+        elsewhere = self.node.subnets.keys() - {subnet.id for subnet in self.permitted}
+        return frozenset(
+            eni.id
+            for eni in enis
+            if eni.subnet in elsewhere or eni_options.is_beyond_mending(self.settings, eni, primary)
+        )
 
     @cached_property
     def retiring(self) -> frozenset[str]:
@@ -159,15 +186,24 @@ class PoolSnapshot:
             return self.misplaced
         if not any(self._can_take_an_eni(subnet) for subnet in self.permitted):
             return frozenset()
-        if self.enis_left:
+        if self.enis_left or self.creating:
             return self.misplaced
-        return frozenset(eni_id for eni_id in self.misplaced if self.is_idle(eni_id))
+        replaceable = (eni_id for eni_id in self.misplaced if self.node.enis[eni_id].role == "pool")
+        return frozenset(filter(self.is_idle, replaceable))
+
+    @cached_property
+    def open_slots(self) -> dict[str, int]:
+        """The empty slots that the pool would fill before it adds an ENI."""
+        return {eni_id: slots for eni_id, slots in self.empty_slots.items() if eni_id not in self.misplaced}
 
     def is_idle(self, eni_id: str) -> bool:
         """Whether all that is on the ENI could go back."""
         free = sum(block.eni == eni_id for block in self.free)
         held = sum(block.eni == eni_id for block in self.blocks)
         return free == held and not self.node.is_pinned(self.node.enis[eni_id])
+
+    def keeps_in(self, block: Block) -> bool:
+        return any(address in block for address in self.kept)
 
     def is_given_up(self, eni: Eni) -> bool:
         """The pool has stopped waiting for its link."""
@@ -214,6 +250,16 @@ class PoolSnapshot:
         return frozenset(found)
 
     @cached_property
+    def kept(self) -> list[str]:
+        """The addresses that wait on the node for a container that chooses them, the longest unused first."""
+        node, found = self.node, []
+        for address in () if node.drained else node.chosen:
+            block = None if address in node.holders else node.block_of(address)
+            if block and block.exists and block.eni in self.usable and block.family in self.settings.ip_families:
+                found.append(address)
+        return sorted(found, key=node.chosen.__getitem__)
+
+    @cached_property
     def all_blocks(self) -> list[Block]:
         others = self._enis_of_other_pools
         return [block for block in self.node.blocks.values() if block.exists and block.eni not in others]
@@ -226,12 +272,12 @@ class PoolSnapshot:
     @cached_property
     def ipv6(self) -> Ipv6Snapshot:
         blocks = [block for block in self.all_blocks if block.family == IPV6]
-        return Ipv6Snapshot(self.node, blocks, self.usable, self.settings.ipv6)
+        return Ipv6Snapshot(self.node, blocks, self.usable, self.settings.ipv6, self.in_other_groups)
 
     @cached_property
     def taken(self) -> frozenset[str]:
         """The addresses that cannot be handed out."""
-        return frozenset((*self.node.holders, *self.cooling, *self.withheld))
+        return frozenset((*self.node.holders, *self.cooling, *self.withheld, *self.kept))
 
     @cached_property
     def unused(self) -> list[tuple[Block, int]]:
@@ -260,7 +306,7 @@ class PoolSnapshot:
         """The IPv4 addresses that a new lease can have. With both families, their ENI must have its /80."""
         if not self.settings.ipv4:
             return []
-        enis = self.ipv6.ready if self.settings.ipv6 else self.usable
+        enis = self.ipv6.ready if self.settings.ipv6 else self.usable.keys() - self.in_other_groups
         return [(block, unused) for block, unused in self.unused if block.eni in enis and self.node.is_settled(block)]
 
     @cached_property
@@ -386,13 +432,17 @@ class PoolSnapshot:
         slots += sum(max(0, self.slots - step.count) for step in self.creating)
         capacity = leased + cooling + ready + in_flight + slots * self.size
         if self.pool.max_addresses is not None:
-            capacity = min(capacity, self.pool.max_addresses // self.size * self.size)
+            kept = sum(family_of(each) == IPV4 and each not in self.cooling for each in self.kept)
+            capacity = min(capacity, max(0, self.pool.max_addresses // self.size * self.size - kept))
         return Counts(leased, cooling, ready, in_flight, capacity)
 
     def _of_other_pools(self, addresses: Iterable[str]) -> list[str]:
         if not self._enis_of_other_pools:  # spares a start the lookup of every lease
             return []
         return [address for address in addresses if self.node.pool_of(address) != self.name]
+
+    def _is_regrouping(self, eni: Eni) -> bool:
+        return self.may_regroup(eni) and not backoff.is_stalled(self.node, SetGroups(eni.id, ()))
 
     def _can_grow(self, eni: Eni) -> bool:
         has_room = self.empty_slots[eni.id] > 0 and self.allowance(eni.subnet) > 0
@@ -412,7 +462,8 @@ class PoolSnapshot:
         return ours + sum(family_of(cidr) == IPV6 for cidr in self.node.foreign_blocks(eni))
 
     def _is_in_flight(self, block: Block) -> bool:
-        is_held_up = self.ipv6.holds_up(block.eni) or not self.node.is_settled(block)
+        awaits_groups = block.eni in self.in_other_groups and block.eni in self.usable
+        is_held_up = awaits_groups or self.ipv6.holds_up(block.eni) or not self.node.is_settled(block)
         return is_held_up and block.eni not in self._written_off
 
     def _is_cut_off(self, block: Block) -> bool:

@@ -30,6 +30,7 @@ class DescribeSubnets:
     vpc_id: str
     zone: str
     exclude: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()  # and it asks whether these security groups exist
 
 
 @dataclass(frozen=True)
@@ -151,6 +152,20 @@ class SetEnaExpress:
 
 
 @dataclass(frozen=True)
+class SetTags:
+    action: ClassVar[str] = "CreateTags"
+    eni: str
+    tags: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class RemoveTags:
+    action: ClassVar[str] = "DeleteTags"
+    eni: str
+    keys: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Detach:
     action: ClassVar[str] = "DetachNetworkInterface"
     eni: str
@@ -176,6 +191,8 @@ Step = Union[
     SetGroups,
     SetTimeouts,
     SetEnaExpress,
+    SetTags,
+    RemoveTags,
     Detach,
     Delete,
 ]
@@ -252,6 +269,7 @@ class Outcome:
     subnets: tuple[Subnet, ...] = ()
     cidrs: tuple[str, ...] = ()
     attachment: str = ""
+    missing_groups: tuple[str, ...] = ()
 
 
 def describe_step(step: Step) -> str:
@@ -281,6 +299,10 @@ def describe_step(step: Step) -> str:
             return f"turn ENA Express off on {step.eni}"
         kinds = "TCP and UDP" if step.ena_express.udp else "TCP"
         return f"turn ENA Express on for {kinds} on {step.eni}"
+    if isinstance(step, SetTags):
+        return f"set the tags {', '.join(sorted(step.tags))} on {step.eni}"
+    if isinstance(step, RemoveTags):
+        return f"take the tags {', '.join(step.keys)} off {step.eni}"
     if isinstance(step, Detach):
         return f"detach {step.eni}"
     return f"delete {step.eni}"

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 # The pool that has the primary ENI, and every ENI of ours that lacks the tag POOL.
 DEFAULT_POOL = "default"
 
+OURS = "vpcnet:"  # how the keys begin that no user may set
 FLEET = "vpcnet:fleet"
 INSTANCE = "vpcnet:instance"
 CREATED_AT = "vpcnet:created-at"
@@ -16,6 +17,7 @@ POOL = "vpcnet:pool"
 NO_MANAGE = "node.k8s.amazonaws.com/no_manage"  # aws-node adopts every ENI that lacks it
 PRIMARY = "vpcnet:primary"  # the policies in docs/iam know a primary ENI only by this
 AWS_NODE_INSTANCE = "node.k8s.amazonaws.com/instance_id"  # on each ENI that aws-node manages
+AWS_NODE_DESCRIPTION = "aws-K8S-"  # how the description of an ENI that it made begins
 
 
 def ownership(owner: str, fleet: str, instance_id: str, now: float) -> dict[str, str]:

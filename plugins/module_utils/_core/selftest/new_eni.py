@@ -22,6 +22,7 @@ from .context import Context
 from .report import Report, Skip
 
 _SOME_TIMEOUTS = Timeouts(udp=60)
+_SOME_TAG = "vpcnet:selftest-retagged"
 # So many tries in a row without an answer are no accident.
 _SILENT_TRIES = 2
 _SOURCE_CHECK_TRIES = 15
@@ -83,7 +84,7 @@ def _creation(context: Context, created_at: float) -> steps.Create:
     ours = tags.ownership("pool", settings.fleet, node.identity.instance_id, created_at)
     return steps.Create(
         subnet=with_room[0].id,
-        groups=pool.security_groups or context.primary.groups,
+        groups=eni_options.groups(pool, context.primary.groups),
         tags={**pool.tags, **ours, journal.TAG: run},
         count=1,
         token=run,
@@ -156,6 +157,14 @@ class Attached:
         )
         express, has_express = EnaExpress(enabled=True), bool(context.limits.ena_express)
         check("ena_express", "ENA Express", steps.SetEnaExpress(eni.id, express), express, possible=has_express)
+        self._step("tags", "EC2 sets a tag on the ENI and takes it off, and reads show that.", self._retag)
+
+    def _retag(self) -> None:
+        context, eni = self._context, self._eni
+        context.call(steps.SetTags(eni.id, {_SOME_TAG: "true"}), _is_too_early)
+        context.wait_for_read(eni.id, lambda read: _SOME_TAG in read.tags)
+        context.call(steps.RemoveTags(eni.id, (_SOME_TAG,)), _is_too_early)
+        context.wait_for_read(eni.id, lambda read: _SOME_TAG not in read.tags)
 
     def _carry(self, name: str, noun: str, assign: Callable[[], str | None]) -> None:
         context, eni = self._context, self._eni

@@ -30,6 +30,8 @@ def lacking(error: Ec2Error, *, on_primary: bool) -> Permission:
         action, resource = said[1], said[2] or ""
     else:
         action, resource = error.action, ""
+    if error.action in ("CreateTags", "DeleteTags"):
+        return Permission(f"ec2:{action}", resource, "RetagPoolEnis")
     return Permission(f"ec2:{action}", resource, _statement(action, resource, on_primary=on_primary))
 
 

@@ -25,7 +25,7 @@ def permissions(report: Report, context: Context) -> bool:
     router = gateway(context.node.subnets[eni.subnet].cidr)
 
     def refused(step: Step) -> str:
-        if not context.settings.default_pool.use_primary_eni:
+        if not context.settings.default_pool.may_use_primary_eni:
             raise Skip("vpcnet_use_primary_eni is off.")
         return context.expect_refusal(step, lambda failure: _is_understood(step, failure))
 

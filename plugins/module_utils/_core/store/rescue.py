@@ -1,7 +1,7 @@
 """A copy of what neither EC2 nor the kernel could tell again if the store were lost.
 
 That is: which blocks of the primary ENI are ours, named leases, ENIs that are half made or half removed, the drain,
-and the host's original settings. No container's start or stop changes it.
+the chosen addresses and the host's original settings. Of containers' starts and stops, only a choice changes it.
 """
 
 from __future__ import annotations
@@ -78,5 +78,6 @@ def _rescued_fields(node: NodeState) -> tuple[object, ...]:
         node.originals,
         node.adopted_prefix,
         node.ip_families,
+        node.chosen,
         named,
     )

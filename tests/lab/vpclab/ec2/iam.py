@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 
 ROLE = "node"
 OPERATORS = {"StringEquals": str.__eq__, "StringLike": fnmatchcase, "ArnEquals": fnmatchcase, "ArnLike": fnmatchcase}
-ALL_LIKE, NULL = "ForAllValues:StringLike", "Null"
+ALL_LIKE, NONE_IS, NULL = "ForAllValues:StringLike", "ForAllValues:StringNotEqualsIgnoreCase", "Null"
 VARIABLE = re.compile(r"\$\{([^}]+)\}")
 
 
@@ -32,7 +32,7 @@ def statements_of(policy):
     found = listed(policy["Statement"])
     for statement in found:
         unknown = (set(statement) - {"Sid", "Effect", "Action", "Resource", "Condition"}) | (
-            set(statement.get("Condition", ())) - {*OPERATORS, ALL_LIKE, NULL}
+            set(statement.get("Condition", ())) - {*OPERATORS, ALL_LIKE, NONE_IS, NULL}
         )
         if unknown or statement["Effect"] not in ("Allow", "Deny"):
             raise ValueError(f"the lab's IAM does not know {', '.join(sorted(unknown)) or statement['Effect']}")
@@ -107,6 +107,8 @@ def _matches(statement, request, context):
 def _is_met(operator, key, values, context):
     if operator == NULL:
         return values == [str(key not in context).lower()]
+    if operator == NONE_IS:
+        return set(map(str.lower, values)).isdisjoint(map(str.lower, context.get(key, ())))
     if operator == ALL_LIKE:
         return all(any(fnmatchcase(given, value) for value in values) for given in context.get(key, ()))
     return any(_holds(OPERATORS[operator], key, value, context) for value in values)

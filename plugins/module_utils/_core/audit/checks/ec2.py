@@ -29,6 +29,7 @@ def compare(instance_id: str, stored_addresses: StoredAddresses, enis: Sequence[
             yield Symptom(rules.POOL_ADDRESS_LOST, "", _ASSIGNED, found, instance_key=key, message=message)
     if stored_addresses.busy:
         return
+    groups = tuple(stored_addresses.groups) or next((eni.groups for eni in enis if eni.is_primary), ())
     known = {*stored_addresses.held, *stored_addresses.others}
     for eni in enis:
         if eni.state != "attached" or not tags.of_pool(eni.tags, instance_id):
@@ -41,19 +42,27 @@ def compare(instance_id: str, stored_addresses: StoredAddresses, enis: Sequence[
                 )
         if not eni.delete_on_termination:
             yield outliving(eni)
-        if stored_addresses.groups and tuple(stored_addresses.groups) != eni.groups:
-            yield Symptom(rules.SECURITY_GROUP_DRIFT, eni.id, ", ".join(stored_addresses.groups), ", ".join(eni.groups))
+        if groups and groups != eni.groups and eni.id not in stored_addresses.adopted:
+            yield Symptom(rules.SECURITY_GROUP_DRIFT, eni.id, ", ".join(groups), ", ".join(eni.groups))
 
 
 def public_address_at_risk(
     instance_id: str, stored_addresses: StoredAddresses | None, enis: Sequence[DescribedEni]
 ) -> Iterator[Symptom]:
     """A node without stored addresses runs aws-node."""
-    if found := public_address.risk(enis, growing=bool(stored_addresses and stored_addresses.may_add_eni)):
-        remedy = public_address.remedy(enis, instance_id) if stored_addresses else ""
-        yield Symptom(
-            rules.PUBLIC_ADDRESS_AT_RISK, "", "a public address that outlasts a stop and start", found, remedy
+    if stored_addresses is None:
+        found, remedy = public_address.risk(enis, growing=False), ""
+    else:
+        found, remedy = public_address.lasting_risk(
+            enis,
+            instance_id,
+            stored_addresses.with_named_leases,
+            growing=stored_addresses.may_add_eni,
+            has_keys=stored_addresses.has_keys,
         )
+    if found:
+        wanted = "a public address that outlasts a stop and start"
+        yield Symptom(rules.PUBLIC_ADDRESS_AT_RISK, "", wanted, found, remedy)
 
 
 def unassigned(addresses: Iterable[str], enis: Sequence[DescribedEni]) -> list[str]:

@@ -11,7 +11,7 @@ from ...ip_addresses import FAMILY_NAMES, IPV6
 from ...pool import steps
 from ...pool.calls import backoff
 from ...pool.health import problems, status_report
-from ...pool.model import Lease, NodeState
+from ...pool.model import Eni, Lease, NodeState
 from ...pool.planning import dry_run, planner, targets
 from ...pool.settings import Settings
 from ...pool.snapshot import PoolSnapshot
@@ -25,6 +25,7 @@ REACTION_SECONDS = 12.0
 # An EC2 call or a hot-plug that takes longer is stuck.
 SLOW_SECONDS = 90.0
 _PASSING_FAILURES = 3
+_OR_ALLOW = "Or let containers use the primary ENI as it is, with vpcnet_use_primary_eni: true."
 _RESIZING = (steps.Assign, steps.Unassign, steps.Create, steps.Attach, steps.Detach, steps.Delete)
 
 
@@ -64,21 +65,45 @@ def progress(snapshot: PoolSnapshot, *, agent_works: bool) -> Iterator[Symptom]:
 
 
 def misplaced(snapshot: PoolSnapshot) -> Iterator[Symptom]:
-    """The ENIs in subnets that the settings no longer permit, unless the pool is about to replace them."""
-    node = snapshot.node
+    """The ENIs that are not as declared and cannot be made so, unless the pool is about to do without them."""
     for eni in snapshot.enis:
-        if eni.id not in snapshot.misplaced or eni.leaving:
+        if eni.leaving:
             continue
-        wanted = " or ".join(subnet.id for subnet in snapshot.permitted)
-        addresses = (address for block in node.blocks_on(eni.id) for address in node.leased_from(block))
-        if holders := list(dict.fromkeys(described(node.holders[each]) for each in addresses)):
-            yield Symptom(rules.ENI_MISPLACED, eni.id, wanted, f"{eni.subnet}, pinned by {', '.join(holders)}")
-        elif eni.elastic:
-            remedy = "Move the Elastic IP to another ENI."
-            yield Symptom(rules.ENI_MISPLACED, eni.id, wanted, f"{eni.subnet}, pinned by an Elastic IP", remedy)
-        elif eni.id not in snapshot.retiring:
-            remedy = "Make room for a new ENI in one of those subnets."
-            yield Symptom(rules.ENI_MISPLACED, eni.id, wanted, f"{eni.subnet}, and it cannot be replaced", remedy)
+        if eni.id in snapshot.in_other_groups and not snapshot.may_regroup(eni):
+            yield from _in_other_groups(snapshot, eni)
+        elif eni.id in snapshot.misplaced:
+            yield from _misplaced(snapshot, eni)
+
+
+def _in_other_groups(snapshot: PoolSnapshot, eni: Eni) -> Iterator[Symptom]:
+    wanted, found = ", ".join(snapshot.groups), ", ".join(eni.groups)
+    remedy = "Restart these containers when convenient. New ones get the right groups."
+    if holders := _holders(snapshot.node, eni):
+        message = f"{eni.id} has the security groups {found} and not {wanted}, and still serves {holders}."
+        yield Symptom(rules.SECURITY_GROUP_DRIFT, eni.id, wanted, f"{found}, for {holders}", remedy, message=message)
+
+
+def _misplaced(snapshot: PoolSnapshot, eni: Eni) -> Iterator[Symptom]:
+    permitted = [subnet.id for subnet in snapshot.permitted]
+    if eni.subnet in permitted:
+        wanted, found = "the declared timeouts and ENA Express", "others"
+    else:
+        wanted, found = f"the subnet {' or '.join(permitted)}", eni.subnet
+    is_primary = eni.role == "primary"
+    if holders := _holders(snapshot.node, eni):
+        remedy = f"Restart these containers when the other ENIs have room. {_OR_ALLOW}" if is_primary else ""
+        yield Symptom(rules.ENI_MISPLACED, eni.id, wanted, f"{found}, pinned by {holders}", remedy)
+    elif eni.elastic and not is_primary:
+        remedy = "Move the Elastic IP to another ENI."
+        yield Symptom(rules.ENI_MISPLACED, eni.id, wanted, f"{found}, pinned by an Elastic IP", remedy)
+    elif eni.id not in snapshot.retiring and (not is_primary or any(each.eni == eni.id for each in snapshot.blocks)):
+        remedy = f"Make room for a new ENI. {_OR_ALLOW}" if is_primary else "Make room for a new ENI."
+        yield Symptom(rules.ENI_MISPLACED, eni.id, wanted, f"{found}, and it cannot be replaced", remedy)
+
+
+def _holders(node: NodeState, eni: Eni) -> str:
+    addresses = (address for block in node.blocks_on(eni.id) for address in node.leased_from(block))
+    return ", ".join(dict.fromkeys(described(node.holders[each]) for each in addresses))
 
 
 def family_drift(snapshot: PoolSnapshot) -> Iterator[Symptom]:
@@ -164,6 +189,9 @@ def stored_addresses(snapshot: PoolSnapshot) -> StoredAddresses:
         lost=tuple(address for address, block in blocks.items() if not (block and block.exists) and node.primary),
         groups=snapshot.pool.security_groups,
         busy=bool((writing and _is_young(snapshot)) or snapshot.open_assignments or node.creations),
+        adopted=tuple(eni.id for eni in snapshot.enis if eni.role == "pool" and not snapshot.may_regroup(eni)),
+        with_named_leases=public_address.with_named_leases(node),
+        has_keys=snapshot.settings.refill == "node",
         has_ipv6=IPV6 in node.families,
         may_add_eni=not node.drained and public_address.may_add_eni(snapshot.settings, snapshot.limits),
     )

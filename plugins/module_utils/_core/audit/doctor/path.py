@@ -105,7 +105,7 @@ class Follower:
         kernel = repair.observe(snapshot_of(self._session).node)
         stored = snapshot_of(self._session)
         snapshot = replace(stored, node=repair.with_running(stored.node, kernel))
-        text = address_or_name.strip()
+        text = address_or_name.strip().rpartition("://")[2].lstrip("/")  # as kubectl and `docker inspect` write them
         with suppress(InvalidInput):  # an IPv6 address can be spelt in many ways
             text = parse_address("ADDRESS", text)
         paths = []
@@ -145,13 +145,17 @@ class Follower:
         return Step("ec2", f"EC2 assigns {address} to {eni.id}, whose security groups are {', '.join(eni.groups)}.")
 
 
+def _begins(identifier: str, text: str) -> bool:
+    return len(text) >= _SHORTEST_ID and len(identifier) > 12 and identifier.startswith(text)
+
+
 def find(leases: Sequence[Lease], text: str) -> list[Lease]:
     """By address, by full name, by a part of the name such as a pod's without its namespace, or by the id's start."""
     ways: tuple[Callable[[Lease], bool], ...] = (
         lambda lease: text in lease.addresses,
-        lambda lease: text in (lease.name, lease.owner.name, str(lease.owner)),
+        lambda lease: bool(text) and text in (lease.name, lease.container_id, lease.owner.name, str(lease.owner)),
         lambda lease: text in lease.name.split("/")[1:],
-        lambda lease: len(text) >= _SHORTEST_ID and len(lease.owner.name) > 12 and lease.owner.name.startswith(text),
+        lambda lease: any(_begins(each, text) for each in (lease.container_id, lease.owner.name)),
     )
     found: list[Lease] = []
     for matches in ways:

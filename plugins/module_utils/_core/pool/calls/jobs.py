@@ -26,8 +26,10 @@ from ..steps import (
     Detach,
     EnaExpress,
     Outcome,
+    RemoveTags,
     SetEnaExpress,
     SetGroups,
+    SetTags,
     SetTimeouts,
     Step,
     Unassign,
@@ -140,11 +142,15 @@ def _succeeded(node: NodeState, settings: Settings, job: Job, outcome: Outcome, 
     if isinstance(step, DeleteOnTermination):
         return node.with_eni(step.eni, delete_on_termination=True)
     if isinstance(step, SetGroups):
-        return node.with_eni(step.eni, groups=step.groups)
+        return node.with_eni(step.eni, groups=step.groups, follows_groups=True)
     if isinstance(step, SetTimeouts):
         return node.with_eni(step.eni, timeouts=eni_options.with_timeouts(node.enis[step.eni].timeouts, step.timeouts))
     if isinstance(step, SetEnaExpress):
         return node.with_eni(step.eni, ena_express=step.ena_express)
+    if isinstance(step, SetTags):
+        return node.with_eni(step.eni, tags={**node.enis[step.eni].tags, **step.tags})
+    if isinstance(step, RemoveTags):
+        return node.with_eni(step.eni, tags=without(node.enis[step.eni].tags, *step.keys))
     if isinstance(step, Detach):
         return node.with_eni(step.eni, state="detaching", since=now)
     cidrs = [block.cidr for block in node.blocks_on(step.eni) if block.exists]
@@ -166,7 +172,7 @@ def _assigned(
 
 def _created(node: NodeState, settings: Settings, job: Job, step: Create, seen: DescribedEni, now: float) -> NodeState:
     eni = resync.from_description(seen, node.identity.instance_id)
-    eni = replace(eni, role="pool", pool=step.pool, since=now, reserved=step.place)
+    eni = replace(eni, role="pool", pool=step.pool, since=now, reserved=step.place, tags=step.tags, follows_groups=True)
     node = replace(node, creations=_other_creations(node, step), enis={**node.enis, eni.id: eni})
     node = node.with_blocks(Block(cidr, eni.id, since=now) for cidr in seen.blocks)
     node = resync.reject_excluded(resync.supersede(node, seen.cidrs, now), settings, seen.cidrs)

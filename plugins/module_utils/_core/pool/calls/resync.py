@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from ...ip_addresses import IPV6, overlaps, size, within
+from ...ip_addresses import IPV6, first, is_single, overlaps, size, within
 from .. import tags
 from ..addresses import IPV6_PREFIX_SIZE, PREFIX_SIZE, other_sizes
 from ..model import CONFIRM, READ_LAG, Block, Eni, NodeState, without
+from ..planning import eni_options
 from ..settings import Settings
 from ..steps import DescribedEni
 
@@ -41,7 +42,19 @@ def resync(node: NodeState, settings: Settings, read: Iterable[DescribedEni], no
             node = _listed(node, settings, eni, listed[eni.id], now, new=eni.id not in known)
         else:
             node = _omitted(node, eni, now)
+    node = _note_pool_enis(node, settings, listed.values())
     return drop_expired(replace(node, read_at=now), now, ("lost", "returned", "gone", "deleted"))
+
+
+def _note_pool_enis(node: NodeState, settings: Settings, listed: Iterable[DescribedEni]) -> NodeState:
+    for seen in listed:
+        eni = node.enis.get(seen.id)
+        if eni and eni.role == "pool":
+            pool = settings.pools.get(eni.pool)
+            has_them = bool(pool and node.primary and seen.groups == eni_options.groups(pool, node.primary.groups))
+            follows = eni.follows_groups or has_them or not seen.description.startswith(tags.AWS_NODE_DESCRIPTION)
+            node = node.with_eni(eni.id, tags=seen.tags, follows_groups=follows)
+    return node
 
 
 def from_description(seen: DescribedEni, instance_id: str) -> Eni:
@@ -60,6 +73,8 @@ def reject_excluded(node: NodeState, settings: Settings, cidrs: Iterable[str]) -
             block = node.blocks[cidr]
             node = node.with_blocks([replace(block, leaving=True)])
             node = node.with_subnet(node.enis[block.eni].subnet, gave_excluded=True)
+        elif first(cidr) in node.chosen and is_single(cidr):  # it is kept, and is not to come again once it has gone
+            node = node.with_subnet(node.enis[node.blocks[cidr].eni].subnet, gave_excluded=True)
     return node
 
 

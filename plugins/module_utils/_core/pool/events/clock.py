@@ -93,6 +93,7 @@ def _with_past_times(node: NodeState, moved: Callable[[float], float]) -> NodeSt
         enis=enis,
         blocks={cidr: replace(block, since=moved(block.since)) for cidr, block in node.blocks.items()},
         cooling={address: moved(released) for address, released in node.cooling.items()},
+        chosen={address: moved(used) for address, used in node.chosen.items()},
         pending_assignments=tuple(replace(pending, at=moved(pending.at)) for pending in node.pending_assignments),
         pools=pools,
         unanswered_at=moved(node.unanswered_at),

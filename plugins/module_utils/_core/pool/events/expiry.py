@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..calls import backoff, resync
+from ..leases import chosen
 from ..model import NodeState, without
 from ..settings import Settings
 from . import clock, lifecycle, links
@@ -17,6 +18,7 @@ def tick(node: NodeState, settings: Settings, now: float) -> NodeState:
     node = backoff.forget_old(node, now)
     node = links.tick(node, now)
     node = resync.drop_expired(node, now, ("returned", "deleted"))  # the next read may be an hour away
+    node = chosen.tick(node, now)
     cooled = [address for address, released in node.cooling.items() if released + settings.cooldown <= now]
     if cooled:
         node = replace(node, cooling=without(node.cooling, *cooled))

@@ -70,12 +70,27 @@ def _main_first(lease: Lease, families: tuple[str, ...]) -> Lease:
 
 def follow_settings(node: NodeState, settings: Settings) -> NodeState:
     """The store has the links' prefix and the families in force, for all that knows the pool and not its settings."""
+    node = _follow_tags(node, settings)
     prefix = settings.link_prefix or node.adopted_prefix
     if (prefix, settings.ip_families) == (node.link_prefix, node.ip_families):
         return node
     # Reads so far have passed over other people's /80s, which must be known before the pool asks for its own.
     read_wanted = node.read_wanted or (settings.ipv6 and IPV6 not in node.families)
     return replace(node, link_prefix=prefix, ip_families=settings.ip_families, read_wanted=read_wanted)
+
+
+def _follow_tags(node: NodeState, settings: Settings) -> NodeState:
+    for name, pool in settings.pools.items():
+        known = node.pool(name).tag_keys
+        # An ENI's tags may be unread, or on their way.
+        enis = [eni for eni in node.enis.values() if eni.role == "pool" and eni.pool == name and eni.exists]
+        left = {
+            key for key in known if node.creations or node.jobs or any(key in eni.tags or not eni.tags for eni in enis)
+        }
+        keys = tuple(sorted({*pool.tags, *left}))
+        if keys != known:
+            node = node.with_pool(name, tag_keys=keys)
+    return node
 
 
 def mark_configured(node: NodeState, eni_ids: Collection[str], cidrs: Collection[str]) -> NodeState:

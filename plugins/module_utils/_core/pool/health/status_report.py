@@ -9,6 +9,7 @@ from typing import Any
 
 from ...ip_addresses import IPV4, order
 from ..addresses import IPV6_PREFIX_SIZE, PREFIX_SIZE
+from ..leases import chosen
 from ..model import Block, Eni, Lease, NodeState
 from ..planning import placement, targets
 from ..settings import Settings
@@ -40,6 +41,10 @@ def report(node: NodeState, settings: Settings, now: float) -> dict[str, Any]:
         ],
         "leases": [_lease(node, node.leases[address]) for address in sorted(node.leases, key=order)],
         "cooling": _cooling(snapshot),
+        "kept": [
+            {"address": address, "until": timestamp(node.chosen[address] + chosen.MEMORY)}
+            for address in sorted(snapshot.kept, key=order)
+        ],
         "in_flight": sorted({address for block in waiting for address in snapshot.unused_in(block)}, key=order),
         "problems": problems(snapshot),
     }
@@ -68,7 +73,7 @@ def owner_of(lease: Lease) -> dict[str, str | None]:
         "owner": str(owner),
         "kind": lease.kind,
         "network": owner.network or None,
-        "container_id": owner.name if lease.is_container else None,
+        "container_id": lease.container_id or None,
         "ifname": owner.ifname or None,
         "pod": lease.label or None,
     }

@@ -35,7 +35,7 @@ def addresses_for(snapshot: PoolSnapshot, wanted: LeaseRequest) -> tuple[str, ..
     elif not snapshot.counts.ready:
         return ()
     if settings.ipv6 and not ipv6:
-        eni_id = eni_id or next(iter(snapshot.ipv6.ready))
+        eni_id = eni_id or min(snapshot.ipv6.ready, key=snapshot.misplaced.__contains__)
         ipv6 = select_ipv6(snapshot, snapshot.ipv6.ready[eni_id], seed)
     by_family = {IPV4: ipv4, IPV6: ipv6}
     return tuple(by_family[family] for family in settings.ip_families)
@@ -84,6 +84,8 @@ def _check_ready(snapshot: PoolSnapshot, address: str) -> None:
     if any(address == eni.address or within(address, tuple(eni.foreign_blocks)) for eni in snapshot.enis):
         raise InvalidInput(f"{address} is on this instance but not the pool's: choose another, or see adopt_addresses")
     subnets = [node.subnets[eni.subnet] for eni in snapshot.usable.values() if eni.subnet in node.subnets]
+    if snapshot.enis_left:
+        subnets += snapshot.permitted
     if not within(address, tuple(subnet.cidr for subnet in subnets)):
         raise InvalidInput(f"{address} is in no subnet of the pool's ENIs: choose an address in one of them")
     raise NoAddress("empty", f"{address} is not on this node yet; {outlook.why_empty(snapshot)}")

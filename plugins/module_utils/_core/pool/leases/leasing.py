@@ -11,7 +11,7 @@ from ..model import Lease, LeaseRequest, NodeState, Owner, Refusal, Waiter, with
 from ..planning import auto_policy, placement
 from ..settings import Settings
 from ..snapshot import PoolSnapshot
-from . import choice, outlook
+from . import choice, chosen, outlook
 
 
 def serve(
@@ -33,12 +33,14 @@ def serve(
     return wait(node, wanted, now, until), None
 
 
-def note_refusal(node: NodeState, wanted: LeaseRequest, refusal: NoAddress, now: float) -> NodeState:
+def note_refusal(node: NodeState, wanted: LeaseRequest, refusal: NoAddress | InvalidInput, now: float) -> NodeState:
+    """An InvalidInput is the refusal of an address that was chosen."""
+    reason, detail = (refusal.reason, refusal.detail) if isinstance(refusal, NoAddress) else ("chosen", str(refusal))
     refusals = node.pool(wanted.pool).refusals
-    last = refusals.get(refusal.reason)
+    last = refusals.get(reason)
     count = last.count + 1 if last and last.is_recent(now) else 1
     node = give_up(node, wanted.owner)
-    return node.with_pool(wanted.pool, refusals={**refusals, refusal.reason: Refusal(refusal.detail, now, count)})
+    return node.with_pool(wanted.pool, refusals={**refusals, reason: Refusal(detail, now, count)})
 
 
 def lease(node: NodeState, settings: Settings, wanted: LeaseRequest, now: float) -> tuple[NodeState, Lease]:
@@ -56,7 +58,7 @@ def lease(node: NodeState, settings: Settings, wanted: LeaseRequest, now: float)
         return kept
     if wanted.had_last:
         node = replace(node, cooling=without(node.cooling, *wanted.had_last))
-    snapshot = PoolSnapshot(node, settings, now, wanted.pool)
+    snapshot = PoolSnapshot(chosen.lifted(node, wanted.chosen), settings, now, wanted.pool)
     addresses = choice.addresses_for(snapshot, wanted)
     if not addresses or not snapshot.pool.allows_another_lease(len(snapshot.leases)):
         raise outlook.refusal(placement.take_snapshot(node, settings, now, wanted.pool))
@@ -114,6 +116,8 @@ def _with_former(
 ) -> tuple[NodeState, Lease] | None:
     """A restart takes nothing from the ready addresses, so it is no demand either."""
     former = tuple(address for address in wanted.former if family_of(address) in settings.ip_families)
+    if not node.chosen.keys().isdisjoint(former):
+        return None
     snapshot = PoolSnapshot(replace(node, cooling=without(node.cooling, *former)), settings, now, wanted.pool)
     addresses = choice.as_before(snapshot, replace(wanted, chosen=former))
     if not addresses or not snapshot.pool.allows_another_lease(len(snapshot.leases)):

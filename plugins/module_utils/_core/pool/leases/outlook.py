@@ -10,9 +10,9 @@ from ..addresses import PREFIX_SIZE
 from ..calls import backoff
 from ..events import links
 from ..model import Backoff
-from ..planning import ipv6_prefixes, placement, planner, targets, vacancies
+from ..planning import ipv6_prefixes, placement, planner, sizing, targets, vacancies
 from ..snapshot import PoolSnapshot
-from ..steps import AssignIpv4, Attach, Delete, Detach, Step, UnassignIpv4, describe_step
+from ..steps import AssignIpv4, Attach, Delete, Detach, SetGroups, Step, UnassignIpv4, describe_step
 
 # A healthy call takes a second or so.
 _SLOW_CALL = 10.0
@@ -50,7 +50,8 @@ def refusal(snapshot: PoolSnapshot) -> NoAddress:
         return NoAddress("empty", why_empty(snapshot))
     if counts.leased >= counts.capacity:
         advice = "stop a container, use prefix mode or raise max_eni or max_addresses"
-        return NoAddress("at_capacity", f"all {counts.capacity} are leased; {_lost_eni(snapshot) or advice}")
+        cause = _lost_eni(snapshot) or _wrong_groups(snapshot) or advice
+        return NoAddress("at_capacity", f"all {counts.capacity} are leased; {cause}")
     if counts.leased + counts.cooling >= counts.capacity:
         detail = f"the {counts.cooling} left were released under {snapshot.settings.cooldown} s ago; try again shortly"
         return NoAddress("cooling", detail)
@@ -160,6 +161,10 @@ def _ways_to_grow(snapshot: PoolSnapshot) -> Iterator[Step]:
     yield from ipv6_prefixes.growth(snapshot, urgent=True)
     yield from placement.options(snapshot, 1, urgent=True)
     yield from snapshot.creations
+    yield from sizing.making_room(snapshot, snapshot.usable)
+    for eni_id in snapshot.in_other_groups:
+        if snapshot.may_regroup(node.enis[eni_id]):
+            yield SetGroups(eni_id, snapshot.groups)
     subnets_are_due = node.subnets_wanted or snapshot.now >= node.subnets_read_at + planner.SUBNETS_FRESH
     if snapshot.room > 0 and (subnets_are_due or placement.lacks_search(snapshot)):
         yield planner.describe_subnets(node, snapshot.settings)
@@ -181,6 +186,16 @@ def _worst(snapshot: PoolSnapshot, steps: list[Step]) -> Backoff | None:
 
 def _lost_eni(snapshot: PoolSnapshot) -> str | None:
     return next((links.overdue(eni) for eni in snapshot.enis if eni.link_overdue), None)
+
+
+def _wrong_groups(snapshot: PoolSnapshot) -> str | None:
+    barred = sorted(snapshot.in_other_groups - snapshot.allowed.keys())
+    if not (barred and snapshot.pool.may_use_primary_eni):
+        return None
+    return (
+        f"{' and '.join(barred)} cannot serve without the security groups {', '.join(snapshot.groups)}: "
+        "stop a container, or use prefix mode"
+    )
 
 
 def _dead_end(snapshot: PoolSnapshot) -> str:

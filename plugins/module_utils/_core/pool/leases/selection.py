@@ -30,7 +30,9 @@ def select(snapshot: PoolSnapshot, seed: str, eni_id: str = "") -> str | None:
     """
     ready = _on_eni(snapshot.ready, eni_id) if eni_id else snapshot.ready
     fitting = [(block, unused) for block, unused in ready if snapshot.fits(block)]
-    ready = fitting or ready
+    ready = _placed(snapshot, fitting) or _placed(snapshot, ready) or fitting or ready
+    if ready and ready[0][0].eni in snapshot.misplaced and not eni_id and _better_will_come(snapshot):
+        return None
     if not ready:
         return None
     selection = snapshot.pool.selection
@@ -47,7 +49,6 @@ def select(snapshot: PoolSnapshot, seed: str, eni_id: str = "") -> str | None:
         fullness = unused if selection == "fullest" else 0
         # While making do with single addresses, what is left of the prefixes goes first.
         return (
-            block.eni in snapshot.misplaced,
             snapshot.fallback and not block.is_prefix,
             fullness,
             places[block.eni],
@@ -57,6 +58,22 @@ def select(snapshot: PoolSnapshot, seed: str, eni_id: str = "") -> str | None:
 
     best, _unused = min(ready, key=rank)
     return next(snapshot.unused_in(best))
+
+
+def _placed(snapshot: PoolSnapshot, ready: list[_Ready]) -> list[_Ready]:
+    if not snapshot.misplaced:
+        return ready
+    return [(block, unused) for block, unused in ready if block.eni not in snapshot.misplaced]
+
+
+def _better_will_come(snapshot: PoolSnapshot) -> bool:
+    """A caller waits for an ENI that is as declared, but not through a failure of EC2."""
+    if snapshot.settings.refill != "node" or snapshot.backoffs:
+        return False
+    coming = (block for block, unused in snapshot.unused if snapshot.is_supply(block))
+    if snapshot.ordered or any(block.eni not in snapshot.misplaced for block in coming):
+        return True
+    return bool(snapshot.retiring) and snapshot.room > 0
 
 
 def _on_eni(ready: list[_Ready], eni_id: str) -> list[_Ready]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...ip_addresses import IPV4, IPV6, family_of, first, overlaps, within
+from .. import tags
 from ..addresses import PREFIX_SIZE
 from ..calls import jobs
 from ..events import lifecycle
@@ -104,7 +105,8 @@ def _as_seen(node: NodeState, eni: Eni) -> DescribedEni:
     ipv4 = tuple(cidr for cidr in cidrs if family_of(cidr) == IPV4)
     ipv6 = tuple(cidr for cidr in cidrs if family_of(cidr) == IPV6)
     seen = DescribedEni(eni.id, eni.mac, eni.address, eni.subnet, ipv4, eni.elastic, eni.groups)
-    seen = replace(seen, timeouts=eni.timeouts, ipv6_prefixes=ipv6)
+    seen = replace(seen, timeouts=eni.timeouts, ipv6_prefixes=ipv6, tags=eni.tags)
+    seen = replace(seen, description="" if eni.follows_groups else tags.AWS_NODE_DESCRIPTION)
     if eni.state != "attached":
         return seen
     return replace(

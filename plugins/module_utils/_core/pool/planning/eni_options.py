@@ -1,9 +1,17 @@
-"""The connection-tracking timeouts and ENA Express of the pool's ENIs: the primary ENI's, unless an option says."""
+"""The groups, timeouts, ENA Express and tags of the pool's ENIs: the primary ENI's, unless an option says."""
 
 from __future__ import annotations
 
-from ..settings import Settings
+from collections.abc import Mapping
+
+from .. import tags
+from ..model import Eni
+from ..settings import PoolSettings, Settings
 from ..steps import EnaExpress, Timeouts
+
+
+def groups(pool: PoolSettings, primary: tuple[str, ...]) -> tuple[str, ...]:
+    return pool.security_groups or primary
 
 
 def timeouts(settings: Settings, primary: Timeouts) -> Timeouts:
@@ -23,11 +31,20 @@ def with_timeouts(found: Timeouts, given: Timeouts) -> Timeouts:
     )
 
 
-def ena_express(settings: Settings, primary: EnaExpress) -> EnaExpress | None:
-    """None if nobody has asked for anything, so that an ENI stays as it is."""
-    if settings.ena_express is None and not primary.enabled:
-        return None
-    if settings.ena_express is False:
-        return EnaExpress()
+def ena_express(settings: Settings, primary: EnaExpress) -> EnaExpress:
+    enabled = primary.enabled if settings.ena_express is None else settings.ena_express
     udp = primary.udp if settings.ena_express_udp is None else settings.ena_express_udp
-    return EnaExpress(enabled=True, udp=udp)
+    return EnaExpress(enabled, enabled and udp)
+
+
+def declared_tags(settings: Settings, pool: PoolSettings) -> Mapping[str, str]:
+    """The others say whose the ENI is, and never change."""
+    return {**pool.tags, tags.FLEET: settings.fleet, tags.NO_MANAGE: "true"}
+
+
+def is_beyond_mending(settings: Settings, eni: Eni, primary: Eni) -> bool:
+    """The pool never changes the primary ENI, and EC2 has no call that takes a timeout back to its default."""
+    wanted = timeouts(settings, primary.timeouts)
+    if eni.role == "primary":
+        return (eni.timeouts, eni.ena_express) != (wanted, ena_express(settings, eni.ena_express))
+    return with_timeouts(eni.timeouts, wanted) != wanted

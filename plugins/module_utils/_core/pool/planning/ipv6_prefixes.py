@@ -85,4 +85,4 @@ def _none_is_ready(snapshot: PoolSnapshot, enis: list[str]) -> bool:
 
 
 def is_in_use(snapshot: PoolSnapshot, block: Block) -> bool:
-    return snapshot.node.is_leased(block) or bool(snapshot.cooling_in(block))
+    return snapshot.node.is_leased(block) or bool(snapshot.cooling_in(block)) or snapshot.keeps_in(block)

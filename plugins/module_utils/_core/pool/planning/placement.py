@@ -107,7 +107,7 @@ def subnets_in_reach(snapshot: PoolSnapshot) -> list[Subnet]:
 
 def lacks_search(snapshot: PoolSnapshot) -> bool:
     """Whether one of them must be asked for blocks by name, and no read has looked for free ones."""
-    if not snapshot.settings.exclude_addresses:
+    if not vacancies.avoided(snapshot.node, snapshot.settings):
         return False
     unsearched = [subnet for subnet in subnets_in_reach(snapshot) if subnet.vacant is None]
     return any(vacancies.needs_names(snapshot.node, snapshot.settings, subnet.id) for subnet in unsearched)
@@ -229,7 +229,7 @@ def _creations(order: _Order) -> Iterator[Create]:
         by_name = vacancies.needs_names(node, settings, subnet.id)
         yield Create(
             subnet.id,
-            groups=pool.security_groups or primary.groups,
+            groups=eni_options.groups(pool, primary.groups),
             tags={**pool.tags, **ownership},
             count=0 if by_name else min(order.blocks, allowance, snapshot.slots),
             prefixes=snapshot.prefixes,

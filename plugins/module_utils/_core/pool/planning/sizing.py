@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
-from ...ip_addresses import order, within
+from ...ip_addresses import order, overlaps, within
 from ..calls import backoff
 from ..model import Block, Eni, NodeState
 from ..snapshot import PoolSnapshot
@@ -21,6 +21,8 @@ def steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step]:
     """
     yield from ipv6_prefixes.growth(snapshot)
     yield from _named_addresses(snapshot)
+    if snapshot.waiting > snapshot.supply and not any(placement.options(snapshot, 1, urgent=True)):
+        yield from making_room(snapshot, snapshot.usable)
     obsolete = [block for block in snapshot.free if not snapshot.fits(block)]
     # Returning obsolete blocks may make room. With those, and while it is throttled, the pool plans one call ahead.
     least = need.least or need.blocks
@@ -45,6 +47,19 @@ def steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step]:
         yield from placement.new_enis(snapshot)
 
 
+def making_room(snapshot: PoolSnapshot, enis: Collection[str]) -> Iterator[UnassignIpv4]:
+    """On a node that is full, the kept address that has been unused longest gives its slot to a caller who waits."""
+    node = snapshot.node
+    if any(block.leaving for block in snapshot.blocks):
+        return
+    for address in snapshot.kept:
+        block = node.block_of(address)
+        is_free = address not in snapshot.cooling and address not in snapshot.withheld
+        if block and is_free and not block.is_prefix and block.eni in enis and node.is_settled(block):
+            yield UnassignIpv4(block.eni, (block.cidr,))
+            return
+
+
 def time_surplus(node: NodeState, name: str, need: Need, now: float) -> NodeState:
     """Note since when the pool has had a surplus, and when that has lasted long enough."""
     pool = node.pool(name)
@@ -61,7 +76,7 @@ def _wants_early_eni(snapshot: PoolSnapshot, need: Need) -> bool:
     """It never takes the instance's last place, nor a call that a throttled account could use better."""
     if need.blocks > 0:
         return False
-    empty = sum(snapshot.empty_slots.values())
+    empty = sum(snapshot.open_slots.values())
     is_short = empty < need.spare_slots and empty < snapshot.room
     return is_short and snapshot.enis_left > 1 and not backoff.was_throttled(snapshot.node, snapshot.now)
 
@@ -89,7 +104,11 @@ def _named_addresses(snapshot: PoolSnapshot) -> Iterator[Step]:
     """Bring an address that was asked for by name onto an ENI in its subnet, making room if need be."""
     node = snapshot.node
     for waiter in snapshot.pool_state.waiting.values():
-        if not waiter.address or waiter.refusal or any(waiter.address in block for block in snapshot.blocks):
+        if not waiter.address or waiter.refusal:
+            continue
+        if here := next((block for block in snapshot.blocks if waiter.address in block), None):
+            if here.eni not in snapshot.allowed and _can_move(snapshot, here):
+                yield UnassignIpv4(here.eni, (here.cidr,))
             continue
         subnets = {subnet.id for subnet in node.subnets.values() if within(waiter.address, (subnet.cidr,))}
         enis = [eni.id for eni in snapshot.usable.values() if eni.subnet in subnets and eni.state == "attached"]
@@ -100,8 +119,17 @@ def _named_addresses(snapshot: PoolSnapshot) -> Iterator[Step]:
             yield from placement.until_one_works(node, (AssignIpv4(each, 1, address=waiter.address) for each in roomy))
         elif spare:
             yield UnassignIpv4(spare[-1].eni, (spare[-1].cidr,))
-        elif allowed:
+        elif allowed and snapshot.enis_left:
             yield from (step for step in placement.new_enis(snapshot) if step.subnet in subnets)
+        else:
+            yield from making_room(snapshot, enis)
+
+
+def _can_move(snapshot: PoolSnapshot, block: Block) -> bool:
+    """Off an ENI that serves no new container, so that another ENI can get the address that is asked for."""
+    node = snapshot.node
+    is_used = node.is_leased(block) or snapshot.cooling_in(block) or overlaps(block.cidr, node.enis[block.eni].elastic)
+    return node.is_settled(block) and not is_used and not overlaps(block.cidr, snapshot.settings.exclude_addresses)
 
 
 def _surplus_is_due(snapshot: PoolSnapshot, need: Need) -> bool:
@@ -150,7 +178,7 @@ def _is_removable(snapshot: PoolSnapshot, need: Need, eni: Eni, going: Sequence[
         return ipv6_prefixes.can_do_without(snapshot, eni.id)
     if eni.id not in snapshot.usable or eni.id in snapshot.retiring:
         return True
-    elsewhere = sum(slots for eni_id, slots in snapshot.empty_slots.items() if eni_id != eni.id)
+    elsewhere = sum(slots for eni_id, slots in snapshot.open_slots.items() if eni_id != eni.id)
     return elsewhere >= need.keep_slots
 
 
@@ -164,6 +192,6 @@ def _is_empty(snapshot: PoolSnapshot, eni: Eni, going: Sequence[Block]) -> bool:
     for block in node.blocks_on(eni.id):
         # EC2 may still assign a lost block here.
         may_be_here = block.state == "lost" or block in snapshot.ipv6.blocks
-        if may_be_here and snapshot.cooling_in(block):
+        if may_be_here and (snapshot.cooling_in(block) or snapshot.keeps_in(block)):
             return False
     return not any(pending.eni == eni.id for pending in snapshot.open_assignments)

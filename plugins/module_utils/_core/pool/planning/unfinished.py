@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...ip_addresses import IPV4, IPV6
+from .. import tags
 from ..model import Eni, NodeState
 from ..snapshot import PoolSnapshot
 from ..steps import (
@@ -12,8 +13,10 @@ from ..steps import (
     Delete,
     DeleteOnTermination,
     Detach,
+    RemoveTags,
     SetEnaExpress,
     SetGroups,
+    SetTags,
     SetTimeouts,
     Step,
     UnassignIpv4,
@@ -68,12 +71,22 @@ def _attributes(snapshot: PoolSnapshot, eni: Eni) -> Iterator[Step]:
         yield DeleteOnTermination(eni.id, eni.attachment)
     if node.drained and not node.is_pinned(eni):
         return
-    groups = snapshot.pool.security_groups
-    if groups and groups != eni.groups:
-        yield SetGroups(eni.id, groups)
+    if eni.groups != snapshot.groups and snapshot.may_regroup(eni):
+        yield SetGroups(eni.id, snapshot.groups)
     timeouts = eni_options.timeouts(snapshot.settings, primary.timeouts)
     if eni_options.with_timeouts(eni.timeouts, timeouts) != eni.timeouts:
         yield SetTimeouts(eni.id, timeouts)
     ena_express = eni_options.ena_express(snapshot.settings, primary.ena_express)
-    if ena_express and ena_express != eni.ena_express:
+    if ena_express != eni.ena_express:
         yield SetEnaExpress(eni.id, ena_express)
+    if tags.of_pool(eni.tags, node.identity.instance_id):  # a handback takes those tags away
+        yield from _retagging(snapshot, eni)
+
+
+def _retagging(snapshot: PoolSnapshot, eni: Eni) -> Iterator[Step]:
+    """A tag that the settings never had is somebody else's."""
+    declared = eni_options.declared_tags(snapshot.settings, snapshot.pool)
+    if keys := tuple(key for key in snapshot.pool_state.tag_keys if key in eni.tags and key not in declared):
+        yield RemoveTags(eni.id, keys)
+    if differing := {key: value for key, value in declared.items() if eni.tags.get(key) != value}:
+        yield SetTags(eni.id, differing)

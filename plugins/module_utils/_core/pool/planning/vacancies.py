@@ -6,7 +6,7 @@ import ipaddress
 import random
 from collections.abc import Iterable
 
-from ...ip_addresses import is_single, overlaps, span
+from ...ip_addresses import IPV4, family_of, is_single, overlaps, single, span
 from ..addresses import PREFIX_SIZE
 from ..model import NodeState
 from ..settings import Settings
@@ -20,7 +20,14 @@ _RESERVED_FIRST, _RESERVED_LAST = 4, 1
 def avoided(node: NodeState, settings: Settings) -> tuple[str, ...]:
     """The exclusions that are worth a search. A single address is not, until EC2 has chosen one: most are taken."""
     unlucky = tuple(subnet.cidr for subnet in node.subnets.values() if subnet.gave_excluded)
-    return tuple(cidr for cidr in settings.exclude_addresses if not is_single(cidr) or overlaps(cidr, unlucky))
+    unwanted = _unwanted(node, settings) if unlucky else settings.exclude_addresses
+    return tuple(cidr for cidr in unwanted if not is_single(cidr) or overlaps(cidr, unlucky))
+
+
+def _unwanted(node: NodeState, settings: Settings) -> tuple[str, ...]:
+    """A chosen address that has made room for others would come straight back, and serve none of them."""
+    away = (each for each in node.chosen if not ((block := node.block_of(each)) and block.exists))
+    return *settings.exclude_addresses, *(single(each) for each in away if family_of(each) == IPV4)
 
 
 def needs_names(node: NodeState, settings: Settings, subnet_id: str) -> bool:
@@ -31,10 +38,11 @@ def needs_names(node: NodeState, settings: Settings, subnet_id: str) -> bool:
 def candidates(node: NodeState, settings: Settings, subnet_id: str, *, prefixes: bool) -> list[str]:
     """What the last search found, less what the node has learned of since."""
     known = {*node.blocks, *(cidr for eni in node.enis.values() for cidr in eni.foreign_blocks)}
+    unwanted = _unwanted(node, settings)
     return [
         cidr
         for cidr in node.subnets[subnet_id].vacant or ()
-        if is_single(cidr) != prefixes and cidr not in known and not overlaps(cidr, settings.exclude_addresses)
+        if is_single(cidr) != prefixes and cidr not in known and not overlaps(cidr, unwanted)
     ]
 
 

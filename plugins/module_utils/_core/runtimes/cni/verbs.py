@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from ... import messages
+from ...datapath.linux import routing
 from ...datapath.model import GATEWAY
 from ...errors import AlreadyAttached, NotAttached, VpcnetError
 from ...interface_names import FIRST_INTERFACE
@@ -14,6 +15,7 @@ from ...ip_addresses import single
 from ...node import dry_start, networks
 from ...node.attachments import AttachRequest
 from ...node.container_link import Attachment
+from ...pool import link_names
 from ...pool.leases import outlook
 from ...pool.model import Owner
 from ...pool.planning import placement
@@ -107,7 +109,9 @@ class CniVerbs:
         self._attachments.collect(dead)
 
     def _status(self) -> None:
-        """A node with containers is never reported unavailable for being full: Kubernetes would evict them."""
+        """A node with containers is never reported unavailable, since Kubernetes would evict them."""
+        if any(link.alias and link_names.is_ours(name, link.alias) for name, link in routing.node_links().items()):
+            return
         try:
             settings = self._starts.settings()
         except VpcnetError as error:
@@ -121,7 +125,7 @@ class CniVerbs:
         servable = snapshot.counts.ready or (
             node.primary and outlook.worth_waiting(snapshot, snapshot.now + outlook.WAIT_SECONDS)
         )
-        if not (node.leases or servable):
+        if not servable:
             raise CniError(Code.NOT_AVAILABLE, str(outlook.refusal(snapshot)))
 
 

@@ -7,12 +7,13 @@ others. So the one that asks is always among those that it is silent about.
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from ...errors import VpcnetError
 from ...pool.model import EndedLease
-from . import engine
+from . import engine, networks
 from .engine import Container
+from .protocol import USERS_POOL
 
 log = logging.getLogger("vpcnet")
 
@@ -48,9 +49,10 @@ class Askers:
         suspects = [each for each in stopped if each.name in lifetimes or each.name in restarting]
         if not engine.silent_about(suspects, _GLANCE, _GLANCE):
             return ()
-        served = set(engine.names_on(network, prompt=True).values())
-        possible = [each for each in engine.containers(prompt=True) if each.name not in served]
-        possible = [each for each in possible if not _is_elsewhere(each, network)]
+        keys = _of_suspects(suspects) if network == USERS_POOL else [network]
+        on_network = {key: set(engine.names_on(key, prompt=True).values()) for key in keys}
+        served = set().union(*on_network.values())
+        possible = [each for each in engine.containers(prompt=True) if _may_ask(each, on_network, network)]
         names = [each.name for each in engine.silent_about(possible, _PATIENCE + _FOR_EACH * len(possible), _GLANCE)]
         # Containers that crash in step cannot be told apart. None serves anybody, so they share their addresses.
         if names and (restarting & looping).issuperset(names):
@@ -58,7 +60,18 @@ class Askers:
         return tuple(names) if len(names) == 1 else ()
 
 
-def _is_elsewhere(container: Container, network: str) -> bool:
+def _of_suspects(suspects: Sequence[Container]) -> list[str]:
+    """The request may be for any network of a user's. Only those matter on which a suspect could be asking."""
+    keys = {key for each in suspects for key in each.networks}
+    return [each.name for each in networks.of_users() if any(map(each.is_known_as, keys))]
+
+
+def _may_ask(container: Container, on_network: Mapping[str, Collection[str]], pool: str) -> bool:
     """A stopped container asks only on its own networks. Docker knows their names and ids once it has run."""
+    waiting_on = [key for key, names in on_network.items() if container.name not in names]
     ids = [endpoint.get("NetworkID") for endpoint in container.networks.values()]
-    return container.is_stopped and all(ids) and network not in (*ids, *container.networks)
+    if container.is_stopped and all(ids):
+        is_suspect = not on_network.keys().isdisjoint({*ids, *container.networks})
+        if is_suspect or pool != USERS_POOL:
+            return any(key in ids or key in container.networks for key in waiting_on)
+    return len(waiting_on) == len(on_network)

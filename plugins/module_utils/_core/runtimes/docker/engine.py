@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import http.client
 import json
+import re
 import selectors
 import socket
 import time
@@ -79,9 +80,20 @@ def call(verb: str, path: str, body: Mapping[str, Any] | None = None, *, prompt:
 
 def containers(*, stopped: bool = False, prompt: bool = False) -> list[Container]:
     """All of them, or only the stopped ones. Docker answers this even while it starts one."""
-    filters = quote(json.dumps({"status": _STOPPED} if stopped else {}))
+    return _listed({"status": _STOPPED} if stopped else {}, prompt=prompt)
+
+
+def never_started() -> list[Container]:
+    return _listed({"status": ["created"]}, prompt=True)
+
+
+def named(name: str) -> list[Container]:
+    return _listed({"name": [f"^/?{re.escape(name)}$"]}, prompt=True)
+
+
+def _listed(filters: Mapping[str, Sequence[str]], *, prompt: bool) -> list[Container]:
     found = []
-    for each in call("GET", f"/containers/json?all=1&filters={filters}", prompt=prompt):
+    for each in call("GET", f"/containers/json?all=1&filters={quote(json.dumps(filters))}", prompt=prompt):
         if each["Names"]:
             name = min(each["Names"], key=len).lstrip("/")  # the longer ones are from --link
             endpoints = (each["NetworkSettings"] or {}).get("Networks") or {}

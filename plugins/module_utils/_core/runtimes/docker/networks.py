@@ -24,6 +24,10 @@ class Network:
     name: str
     driver: str
     is_ours: bool  # and not a user's own network with our driver
+    has_our_addresses: bool = False  # its IPAM driver is ours
+
+    def is_known_as(self, name_or_id: str) -> bool:
+        return self.name == name_or_id or self.id.startswith(name_or_id)
 
 
 def networks(*, prompt: bool = False) -> list[Network]:
@@ -31,9 +35,15 @@ def networks(*, prompt: bool = False) -> list[Network]:
         return []
     found = []
     for each in engine.call("GET", "/networks", prompt=prompt):
-        is_ours = each["Driver"] == DRIVER and each["IPAM"]["Driver"] == DRIVER
-        found.append(Network(each["Id"], each["Name"], each["Driver"], is_ours))
+        has_our_addresses = each["IPAM"]["Driver"] == DRIVER
+        is_ours = each["Driver"] == DRIVER and has_our_addresses and NETWORK_OPTION in (each["IPAM"]["Options"] or {})
+        found.append(Network(each["Id"], each["Name"], each["Driver"], is_ours, has_our_addresses))
     return found
+
+
+def of_users() -> list[Network]:
+    """Those that share the IPAM driver's USERS_POOL."""
+    return [each for each in networks(prompt=True) if each.has_our_addresses and not each.is_ours]
 
 
 def was_created() -> bool:
@@ -48,7 +58,7 @@ def containers_on(network: Network) -> list[str]:
 
 def count_of_our_driver(names_or_ids: Collection[str]) -> int:
     ours = [each for each in networks(prompt=True) if each.driver == DRIVER]
-    return sum(any(each.name == key or each.id.startswith(key) for key in names_or_ids) for each in ours)
+    return sum(any(map(each.is_known_as, names_or_ids)) for each in ours)
 
 
 def is_the_only_one(network_id: str) -> bool:

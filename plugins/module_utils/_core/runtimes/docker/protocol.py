@@ -15,10 +15,13 @@ from . import ports
 
 DRIVER = "vpcnet"
 ACTIVATE = "Plugin.Activate"
+REQUEST_POOL = "IpamDriver.RequestPool"
 # Docker takes --ip only on a network with a subnet. This one admits whatever CIDRs the VPC has or gains.
 ANY_ADDRESS = "0.0.0.0/0"
 # An option of our IPAM driver. Its value becomes the pool's id, since no call of Docker's names the network.
 NETWORK_OPTION = "vpcnet.network"
+# The pool's id for every network that a user has made with that driver.
+USERS_POOL = "of-a-users-own-network"
 
 # An endpoint's option. Docker 26 forgets a stopped container's MAC when that is connected again, but keeps this.
 MAC_OPTION = "vpcnet.mac"
@@ -27,7 +30,8 @@ _GATEWAY_KEY = "com.docker.network.gateway"
 _DOCKERS_OWN = "com.docker."
 _VIA_GATEWAY, _ON_LINK = 0, 1
 _STAND_INS = range(order("169.254.2.0"), order("169.254.128.0"))  # link-local, and clear of AWS's own services
-_OWN_NETWORK = f"use the network {DRIVER}, or create yours with --driver {DRIVER} --ipam-driver null"
+_OWN_NETWORK = f"create the network with --driver {DRIVER} --ipam-driver {DRIVER} --subnet {ANY_ADDRESS}"
+_NO_IPV6 = f"a network of the driver {DRIVER} cannot have --ipv6: vpcnet_ip_families decides that"
 _FIXED_ANSWERS: dict[str, dict[str, Any]] = {
     ACTIVATE: {"Implements": ["NetworkDriver", "IpamDriver"]},
     "NetworkDriver.GetCapabilities": {"Scope": "local", "ConnectivityScope": "global"},
@@ -203,12 +207,15 @@ def _of_network(verb: str, body: Mapping[str, Any]) -> Request | None:
 
 
 def _pool(body: Mapping[str, Any], gateway: str) -> dict[str, Any]:
-    """Only for the networks that we make. Under another network driver, an address would have no link to keep it."""
     options = field(body, "Options", dict)
-    is_ours = set(options) == {NETWORK_OPTION} and field(body, "Pool", str) == ANY_ADDRESS
-    if not is_ours or field(body, "SubPool", str) or field(body, "V6", bool):
-        raise InvalidInput(f"the IPAM driver {DRIVER} serves only the networks that the role cni makes: {_OWN_NETWORK}")
-    return {"PoolID": identifier(options, NETWORK_OPTION), "Pool": ANY_ADDRESS, "Data": {_GATEWAY_KEY: f"{gateway}/32"}}
+    if field(body, "V6", bool):
+        raise InvalidInput(_NO_IPV6)
+    if set(options) - {NETWORK_OPTION} or field(body, "Pool", str) != ANY_ADDRESS or field(body, "SubPool", str):
+        raise InvalidInput(
+            f"the IPAM driver {DRIVER} has the VPC's addresses, and takes no range or option: {_OWN_NETWORK}"
+        )
+    pool = identifier(options, NETWORK_OPTION) if options else USERS_POOL
+    return {"PoolID": pool, "Pool": ANY_ADDRESS, "Data": {_GATEWAY_KEY: f"{gateway}/32"}}
 
 
 def _check_network(body: Mapping[str, Any]) -> None:
@@ -216,7 +223,7 @@ def _check_network(body: Mapping[str, Any]) -> None:
     if any(field(each, "Pool", str) != ANY_ADDRESS for each in items(body, "IPv4Data", dict)):
         raise InvalidInput(f"addresses come from the VPC, and not from a subnet of Docker's: {_OWN_NETWORK}")
     if field(body, "IPv6Data", list) or field(options, "com.docker.network.enable_ipv6", bool):
-        raise InvalidInput(f"a network of the driver {DRIVER} cannot have --ipv6: vpcnet_ip_families decides that")
+        raise InvalidInput(_NO_IPV6)
     is_internal = field(options, "com.docker.network.internal", bool)
     own_options = field(options, "com.docker.network.generic", dict)
     if is_internal or own_options:

@@ -17,10 +17,11 @@ from ...node.attachments import AttachRequest
 from ...pool.model import ANY_ETH, Lease, Owner
 from .. import record
 from ..starts import STORE_NOT_READY, Start, Starts
-from . import engine, forward_policy, joining, names, ports, protocol, pruning, tuning
+from . import choices, engine, forward_policy, joining, names, ports, protocol, pruning, tuning
 from . import networks as in_docker
 from .askers import Askers
 from .calls import Call
+from .releases import Releases
 
 _RESERVATION = "docker-reservation-"
 
@@ -32,12 +33,17 @@ class DockerVerbs:
         self._attachments = starts.attachments
         self._askers = Askers()
         self._isolated_for = 0  # the id of Docker's process
+        self._has_checked_drivers = False
+        self._releases = Releases()
+        self._attachments.on_release.append(self._releases.expect)
 
     def __call__(self, call: Call) -> None:
         request = protocol.parse_request(call.method, call.body, GATEWAY)
         if isinstance(request, protocol.Answered):
             if call.method == protocol.ACTIVATE:
                 self._greet()
+            elif call.method == protocol.REQUEST_POOL:
+                self._has_checked_drivers = False
             call.reply(request.answer)
         elif isinstance(request, protocol.RequestAddress):
             self._reserve(call, request)
@@ -54,8 +60,11 @@ class DockerVerbs:
                 in_docker.forget(request.network)
                 pruning.hold_up(request.network)
                 self.deleted_networks += 1
-            else:
-                self._end(request)
+            elif isinstance(request, protocol.DeleteEndpoint):
+                self._end(self._lease_of(request.endpoint))
+            elif not self._releases.take(request.address):
+                self._end(self._reservation_of(request.address))
+                self._releases.take(request.address)  # that of the lease which it has just ended
             call.reply({})
 
     def _greet(self) -> None:
@@ -71,12 +80,34 @@ class DockerVerbs:
                 host_firewall.mend_rules(self._starts.current(), lambda: self._starts.settings().open_firewall)
             self._isolated_for = pid
 
+    def _check_drivers(self) -> None:
+        """Under another network driver an address would have no link to keep it, and would be given out again."""
+        if self._has_checked_drivers:
+            return
+        try:
+            listed = in_docker.of_users()
+        except VpcnetError:  # the next call asks again
+            return
+        for each in listed:
+            if each.driver != protocol.DRIVER:
+                raise InvalidInput(
+                    f"Docker's network {each.name} has the IPAM driver {protocol.DRIVER}, which works only with the "
+                    f"network driver {protocol.DRIVER}: remove that network"
+                )
+        self._has_checked_drivers = True
+
     def _reserve(self, call: Call, request: protocol.RequestAddress) -> None:
         with self._starts.counted(call.caller) as start:
             start.wait_for_store()
-            owner = Owner(_RESERVATION + os.urandom(6).hex(), request.network, ANY_ETH)
-            network = networks.from_registry(owner.network)
+            name = request.network
+            if name == protocol.USERS_POOL:
+                self._check_drivers()
+                name = _default_network()
+            owner = Owner(_RESERVATION + os.urandom(6).hex(), name, ANY_ETH)
+            network = networks.from_registry(name)
             chosen = (request.address,) if request.address else ()
+            if not chosen:
+                choices.learn_of_new(self._starts.store)
             wanted = AttachRequest(
                 owner,
                 tuning=network.tuning,
@@ -108,6 +139,8 @@ class DockerVerbs:
             raise InvalidInput(f"the endpoint {request.endpoint} exists already: delete it first")
         network = networks.from_registry(name, mac=request.mac or request.kept_mac)
         owner = Owner(request.endpoint, network.name, ANY_ETH)
+        if not held:
+            choices.learn_of_new(self._starts.store)
         earlier = () if held else self._predecessors(request.network)
         wanted = AttachRequest(
             owner, tuning=network.tuning, predecessors=earlier, runtime_moves_link=True, pool=network.pool
@@ -122,7 +155,7 @@ class DockerVerbs:
         if node is None:
             raise NotReady(STORE_NOT_READY)
         tuning.follow(lease, request.namespace)
-        names.learn_meanwhile(self._starts.store, request.network)
+        names.learn_meanwhile(self._starts.store, request.network, request.endpoint)
         call.reply(joining.answer(request, lease, node))
 
     def _publish(self, request: protocol.PublishPorts) -> None:
@@ -131,12 +164,7 @@ class DockerVerbs:
         elif held := self._lease_of(request.endpoint):
             self._attachments.ports.withdraw(held.link)
 
-    def _end(self, request: protocol.DeleteEndpoint | protocol.ReleaseAddress) -> None:
-        """Docker releases an address after it has deleted its endpoint, when another container may have it already."""
-        if isinstance(request, protocol.DeleteEndpoint):
-            lease = self._lease_of(request.endpoint)
-        else:
-            lease = self._reservation_of(request.address)
+    def _end(self, lease: Lease | None) -> None:
         if lease:
             self._attachments.detach(lease.owner)
             self._starts.wake()

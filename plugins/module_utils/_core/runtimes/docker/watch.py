@@ -1,4 +1,4 @@
-"""Bring back Docker's networks after a prune, and learn the names of its containers."""
+"""Bring back Docker's networks after a prune, and learn the names and choices of its containers."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from ... import retry
 from ...pool.model import NodeState
 from ...store.database import Store
 from .. import record
-from . import engine, names, networks, pruning
+from . import choices, engine, names, networks, pruning
 
 
 class DockerWatch:
@@ -38,16 +38,18 @@ class DockerWatch:
             try:
                 pruning.restore()
                 networks.note_all()
+                if self._current():
+                    choices.learn_from(self._store, engine.containers())
             except BaseException:
                 self._seen = None
                 raise
         if self._nameless:
             self._questions += 1
             self._ask_at = time.monotonic() + retry.delay(self._questions, record.POLL, 300)
-            names.learn_all(self._store)
+            names.learn_from(self._store, engine.containers())
 
     def _state(self) -> object:
-        return engine.running_pid(), record.stamp(), self._deletions()
+        return engine.running_pid(), record.stamp(), self._deletions(), self._current() is not None
 
     def _lacks_names(self) -> bool:
         node, before = self._current(), self._nameless
