@@ -177,14 +177,21 @@ def test_no_credential_reaches_a_log_diff_result_report_or_store(lab, launch):
 
 
 @pytest.mark.extended
-def test_a_drained_node_passes_neither_status_nor_verify(boot):
+def test_status_passes_while_the_node_has_containers_and_verify_tells_of_a_drain(boot):
+    """containerd 2 makes a node NotReady whose STATUS fails, and its pods are then evicted."""
     node = boot(mode="prefix")
     container = node.add()
     status = {"cniVersion": "1.1.0", "name": "vpcnet", "type": "vpcnet"}
     node.sh("vpcnet drain")
+    assert node.cni("STATUS", config=status).ok
+    assert "drained" in node.play("vpcnet.cni.verify", may_fail=True).failed[0].result["msg"]
+    node.sh(STOP)
+    assert node.cni("STATUS", config=status).ok and node.lab.ping(container)
+    node.sh(START)
+    container.stop()
     refused = node.cni("STATUS", config=status).json
     assert (refused["code"], "drained" in refused["msg"]) == (50, True)
-    assert "drained" in node.play("vpcnet.cni.verify", may_fail=True).failed[0].result["msg"]
-    assert node.lab.ping(container)
     node.sh("vpcnet undrain")
     assert node.cni("STATUS", config=status).ok
+    node.sh(STOP)
+    assert node.cni("STATUS", config=status).json["code"] == 50

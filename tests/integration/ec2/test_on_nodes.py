@@ -29,7 +29,7 @@ def leak(lab, fleet):
 
 @pytest.fixture(scope="module")
 def history(lab):
-    """A node, the calls of its first site, and all its calls over a grow, a regroup, a time with IPv6 and a drain."""
+    """A node, the calls of its first site, and all its calls over a grow, a regroup, IPv6, a tag and a drain."""
     node = lab.launch()
     group = lab.ec2.create_security_group(GroupName="pods", Description="pods", VpcId=lab.vpc_id)["GroupId"]
     lab.reset_calls()
@@ -37,7 +37,7 @@ def history(lab):
     assert site.result("cannot fit")["shortfalls"] == site.result("cannot fit")["notes"] == []
     first = lab.call_log()
     changes = [{"minimum_ip_target": target, "security_groups": [group]} for target in (27, 12, 15)]
-    changes += [changes[-1] | {"ip_families": ["ipv4", "ipv6"]}, changes[-1]]
+    changes += [changes[-1] | {"ip_families": ["ipv4", "ipv6"], "tags": {"team": "web"}}, changes[-1]]
     for options in (*changes, {"state": "drained"}):
         node.call("warm_pool", options)
     return node, first, [call for call in lab.call_log(node) if call["service"] == "ec2"]
@@ -69,7 +69,6 @@ def test_the_node_may_do_nothing_to_a_foreign_eni(history, owner):
         "another node's pool": tags.ownership("pool", "default", "i-0other", 0),
     }[owner]
     foreign = [{**call, "eni": {**call["eni"], "tags": theirs}} for call in log if call["eni"]]
-    foreign += [{**foreign[0], "action": action} for action in ("CreateTags", "DeleteTags")]
     assert len({call["action"] for call in foreign}) == 10
     assert [call["action"] for call in foreign if iam.allows(iam.statements("node"), call, node.instance_id)] == []
 

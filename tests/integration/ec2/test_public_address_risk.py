@@ -31,11 +31,18 @@ def test_a_pool_may_add_an_eni_exactly_if_the_planner_does_so_to_fill_it(options
 
 
 @pytest.mark.parametrize(
-    ("public", "enis", "drained", "said"),
-    [(True, 1, False, "can get"), (True, 2, True, "has"), (True, 1, True, None), (False, 2, False, None)],
+    ("public", "enis", "refill", "drained", "cause"),
+    [
+        (True, 1, "node", False, None),
+        (True, 1, "controller", False, "with refill: controller"),
+        (True, 1, "controller", True, None),
+        (True, 2, "node", True, "is not the pool's"),
+        (False, 2, "controller", False, None),
+    ],
 )
-def test_an_instance_is_warned_only_while_it_can_be_affected(cloud, client, public, enis, drained, said):  # noqa: F811
+def test_only_an_instance_that_would_keep_a_second_eni_is_warned(cloud, client, public, enis, refill, drained, cause):  # noqa: F811
     instance = cloud.launch(subnet_id=cloud.create_subnet("10.0.32.0/24", public=public), enis=enis)
-    found = public_address.warnings(client, instance.instance_id, "m5.large", settings.parse({}), drained=drained)
-    assert [f"{said} a second ENI" in warning for warning in found] == [True] * bool(said)
-    assert any("vpcnet_max_eni" in warning for warning in found) == (said == "can get")
+    options = settings.parse({"refill": refill, "minimum_ip_target": 1})
+    found = public_address.warnings(client, instance.instance_id, "m5.large", options, drained=drained)
+    assert [cause in warning for warning in found] == [True] * bool(cause)
+    assert any("vpcnet_max_eni" in warning for warning in found) == (cause == "with refill: controller")

@@ -113,6 +113,23 @@ def test_network_manager_is_told_of_the_pools_enis_and_leaves_containers_alone(l
     assert all(container.ping("10.0.0.1") for container in containers)
 
 
+def test_site_does_not_take_nm_cloud_setup_from_the_operators_own_addresses(lab, node):
+    for name in ("nm-cloud-setup.service", "nm-cloud-setup.timer"):
+        node.put(f"/usr/lib/systemd/system/{name}", UNITS[name])
+    node.sh("systemctl daemon-reload; systemctl enable nm-cloud-setup; systemctl start nm-cloud-setup.timer")
+    lab.ec2.assign_private_ip_addresses(NetworkInterfaceId=node.eni_id, PrivateIpAddresses=["10.0.2.50"])
+    state = "find /etc /opt ! -type d -printf '%p %l %s\\n' | sort; systemctl is-active nm-cloud-setup.timer"
+    before = node.sh(state)
+    refused = node.play(SITE, may_fail=True)
+    assert refused.failed and "your own 10.0.2.50" in refused.failed[0].result["msg"]
+    assert node.sh(state) == before
+
+    node.sh("ip address add 10.0.2.50/20 dev eth0; systemctl disable --now nm-cloud-setup.timer nm-cloud-setup")
+    node.play(SITE)
+    assert lab.ping("10.0.2.50") and lab.ping(node.add()) and not node.play(SITE).changed
+
+
+@pytest.mark.extended
 def test_other_systems_managers_are_held_off_and_remove_puts_them_back(node):
     for name, text in UNITS.items():
         node.put(f"/usr/lib/systemd/system/{name}", text)
@@ -125,7 +142,7 @@ def test_other_systems_managers_are_held_off_and_remove_puts_them_back(node):
     before = node.sh(state)
     assert set(conflicts(node)) == {"nm-cloud-setup", "amazon-ec2-net-utils", "cloud-init"}
 
-    assert "no longer sets up your own secondary addresses" in " ".join(node.play(ROLE).output.split())
+    node.play(ROLE)
     assert conflicts(node) == {}
     assert node.run(f"systemctl is-active {TIMERS}").stdout.split() == ["inactive", "active"]
     assert "masked" in node.run("systemctl start nm-cloud-setup").stderr

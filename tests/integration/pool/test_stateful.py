@@ -369,7 +369,7 @@ class Node(RuleBasedStateMachine):
             return False
         in_use = [eni for eni in enis[1:] if used.intersection(eni.blocks)]
         subnets = {subnet.id for subnet in self.rig.snapshot.permitted}
-        open_enis = [eni for eni in in_use[: most_enis - 1] if eni.subnet in subnets] + enis[: pool.use_primary_eni]
+        open_enis = [eni for eni in in_use[: most_enis - 1] if eni.subnet in subnets] + enis[: pool.may_use_primary_eni]
         prefixes = {eni.id: max(options.ipv6, len(used.intersection(eni.ipv6_prefixes))) for eni in enis}
         needed = (len(pinned[eni.id]) + options.ipv4 + prefixes[eni.id] * self.shares_slots for eni in open_enis)
         return 1 + len(in_use) < most_enis or any(slots <= SLOTS for slots in needed)

@@ -3,7 +3,7 @@
 import itertools
 
 import pytest
-from integration.nodes import assigned
+from integration.nodes import START, STATE, STOP, assigned
 from vpclab.testing import wait_until
 from vpclab.testing.node import IMAGE
 
@@ -126,3 +126,30 @@ def test_an_address_that_cannot_be_had_is_a_clear_error(node, chosen, cause):
 
 def test_the_nodes_own_address_is_refused(node):
     assert "not the pool's" in node.cni("ADD", "refused", **WAYS["args"](node.address)).json["msg"]
+
+
+@pytest.mark.parametrize("system", ["debian12", "debian13"])
+def test_a_chosen_address_waits_for_its_chooser_through_a_stop_a_lost_store_and_a_reboot(lab, boot, system):
+    node = boot(on={"os": system}, warm_ip_target=4, max_eni=1)
+    address = min(assigned(node))
+    node.podman_run("db", options=["--ip", address])
+    node.sh("podman stop --time 0 db")
+    for event in (lambda: None, lambda: node.sh(f"{STOP}; rm {STATE}/pool.db*; {START}"), node.reboot):
+        event()
+        node.sh("vpcnet wait-ready --timeout 120")
+        others = node.add_many(8)
+        assert address not in [each.address for each in others]
+        node.stop(*others)
+    assert [each["address"] for each in node.status()["kept"]] == [address] and address in node.sh("vpcnet status")
+    node.sh("podman start db")
+    assert lab.ping(address) and node.status()["kept"] == []
+
+
+def test_a_refused_choice_is_a_problem_and_the_address_waits_for_it_from_then_on(boot):
+    node = boot(max_eni=1)
+    first = node.add()
+    assert not node.cni("ADD", "db", **WAYS["args"](first.address)).ok
+    assert any(f"{first.address} is leased to" in problem for problem in node.status()["problems"])
+    first.stop()
+    assert first.address not in [each.address for each in node.add_many(8)]
+    assert node.add("db", **WAYS["args"](first.address)).address == first.address

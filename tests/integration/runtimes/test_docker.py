@@ -113,10 +113,10 @@ def test_a_users_own_network_works_without_dockers_addresses(lab, node):
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
-        ("docker network create --driver vpcnet own", "--ipam-driver null"),
+        ("docker network create --driver vpcnet own", "--ipam-driver vpcnet --subnet 0.0.0.0/0"),
         ("docker network create --driver vpcnet --ipam-driver null --internal own", "cannot have --internal"),
         ("docker network create --driver vpcnet --ipam-driver null --opt mtu=9 own", "cannot have --opt"),
-        ("docker network create --driver macvlan --ipam-driver vpcnet own", "serves only the networks"),
+        ("docker network create --driver vpcnet --ipam-driver vpcnet --subnet 10.0.0.0/24 own", "takes no range"),
         (f"docker run --rm --network name=vpcnet,driver-opt=ip=10.0.0.9 {IMAGE} true", "has no option 'ip'"),
         (f"docker run --rm --network vpcnet -p 80 {IMAGE} true", "name the node's port"),
         (f"docker run --rm --network vpcnet -p 10.9.9.9:80:80 {IMAGE} true", "the node has no such address"),
@@ -214,6 +214,35 @@ def test_a_late_call_for_an_address_does_not_take_it_from_its_next_container(lab
     endpoint = {"EndpointID": "late", "Interface": {"Address": f"{container.address}/32"}}
     assert "no longer reserved" in post(node, "NetworkDriver.CreateEndpoint", endpoint)
     assert list(node.devices()) == [container.address] and lab.ping(container)
+
+
+def test_a_late_release_ends_nothing_of_the_addresses_next_container(lab, node):
+    def called(method, **body):
+        answer = post(node, method, body)
+        assert "200 OK" in answer and '"Err' not in answer, answer
+
+    held = {"PoolID": "vpcnet", "Address": "10.0.2.4"}
+    interface = {"Address": "10.0.2.4/0"}
+    called("IpamDriver.RequestAddress", **held)
+    called("NetworkDriver.CreateEndpoint", EndpointID="a" * 64, Interface=interface)
+    called("NetworkDriver.DeleteEndpoint", EndpointID="a" * 64)
+    called("IpamDriver.RequestAddress", **held)
+    called("IpamDriver.ReleaseAddress", **held)
+    called("NetworkDriver.CreateEndpoint", EndpointID="b" * 64, Interface=interface)
+    assert list(node.devices()) == ["10.0.2.4"]
+    called("NetworkDriver.DeleteEndpoint", EndpointID="b" * 64)
+    called("IpamDriver.ReleaseAddress", **held)
+    called("IpamDriver.RequestAddress", **held)
+    called("IpamDriver.ReleaseAddress", **held)
+    assert node.devices() == {}
+
+
+@pytest.mark.extended
+def test_our_addresses_go_to_no_other_network_driver(node):
+    node.sh("docker network create --driver macvlan --ipam-driver vpcnet --subnet 0.0.0.0/0 own")
+    refused = run(node, network="own")
+    node.sh("docker network rm own")
+    assert "works only with the network driver vpcnet" in refused.stderr
 
 
 def test_the_socket_has_the_limits_of_the_cni_one(node):
