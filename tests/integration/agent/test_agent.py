@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from integration.nodes import STATE, configure, fetch, running, said
+from integration.nodes import START, STATE, STOP, configure, fetch, running, said
 from integration.settling import settle
 from prometheus_client.parser import text_string_to_metric_families
 from vpclab.testing import wait_until

@@ -57,7 +57,8 @@ def test_the_pools_enis_follow_the_instances_groups(lab, boot, refill):
 def test_declared_subnets_and_timeouts_are_every_new_containers(lab, boot):
     node, subnet = boot(), lab.create_subnet("10.0.64.0/24")
     node.call("warm_pool", {**USUAL, "subnets": [subnet]})
-    assert {eni["SubnetId"] for eni in enis_of(node, started := node.add_many(5))} == {subnet}
+    started = node.add_many(5)
+    assert {eni["SubnetId"] for eni in enis_of(node, started)} == {subnet}
     node.stop(*started)
     node.call("warm_pool", {**USUAL, "udp_timeout": 40})
     found = [eni.get("ConnectionTrackingConfiguration") for eni in enis_of(node, node.add_many(5))]
@@ -73,11 +74,11 @@ def test_declared_subnets_and_timeouts_are_every_new_containers(lab, boot):
         (lambda group: {"subnets": [{"Name": "nosuch"}]}, "no subnet beside this instance"),
     ],
 )
-def test_what_no_container_could_get_is_refused_before_any_change(lab, boot, request, options, cause):
+def test_what_no_container_could_get_is_refused_before_any_change(lab, boot, options, cause):
     node = boot()
     settle(node)
     before = node.read("/etc/vpcnet/pool.json"), lab.writes()
-    refused = node.call("warm_pool", USUAL | options(new_group(lab, request.node.callspec.id[:9])), may_fail=True)
+    refused = node.call("warm_pool", USUAL | options(new_group(lab, node.name)), may_fail=True)
     assert refused["failed"] and cause in refused["msg"]
     assert (node.read("/etc/vpcnet/pool.json"), lab.writes()) == before and lab.ping(node.add())
 

@@ -85,5 +85,5 @@ def test_the_doctor_and_who_know_a_container_by_dockers_name_and_id(node):
     for text in ("web", "/web", identifier, node.sh("docker ps --quiet"), f"docker://{identifier}"):
         assert container.address in wait_until(lambda text=text: node.run(["vpcnet", "doctor", text]).stdout)
     address = node.sh(f"docker run --rm --cidfile /run/job --name job --network vpcnet {IMAGE} hostname -i")
-    answer = node.sh(f"vpcnet who {address}")
+    answer = node.run(f"vpcnet who {address}").stdout
     assert "job" in answer and node.read("/run/job")[:12] in answer

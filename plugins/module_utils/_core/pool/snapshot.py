@@ -184,12 +184,16 @@ class PoolSnapshot:
             return frozenset()
         if any(self._can_grow(eni) for eni in self.usable.values() if eni.id not in self.misplaced):
             return self.misplaced
-        if not any(self._can_take_an_eni(subnet) for subnet in self.permitted):
+        if not self.has_subnet_for_an_eni:
             return frozenset()
         if self.enis_left or self.creating:
             return self.misplaced
         replaceable = (eni_id for eni_id in self.misplaced if self.node.enis[eni_id].role == "pool")
         return frozenset(filter(self.is_idle, replaceable))
+
+    @property
+    def has_subnet_for_an_eni(self) -> bool:
+        return any(self._can_take_an_eni(subnet) for subnet in self.permitted)
 
     @cached_property
     def open_slots(self) -> dict[str, int]:

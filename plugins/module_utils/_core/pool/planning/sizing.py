@@ -22,7 +22,8 @@ def steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step]:
     yield from ipv6_prefixes.growth(snapshot)
     yield from _named_addresses(snapshot)
     if snapshot.waiting > snapshot.supply and not any(placement.options(snapshot, 1, urgent=True)):
-        yield from making_room(snapshot, snapshot.usable)
+        yield from _making_room(snapshot, snapshot.usable)
+    yield from _unpinning(snapshot)
     obsolete = [block for block in snapshot.free if not snapshot.fits(block)]
     # Returning obsolete blocks may make room. With those, and while it is throttled, the pool plans one call ahead.
     least = need.least or need.blocks
@@ -47,16 +48,36 @@ def steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step]:
         yield from placement.new_enis(snapshot)
 
 
-def making_room(snapshot: PoolSnapshot, enis: Collection[str]) -> Iterator[UnassignIpv4]:
-    """On a node that is full, the kept address that has been unused longest gives its slot to a caller who waits."""
-    node = snapshot.node
+def evictable(snapshot: PoolSnapshot) -> Iterator[Block]:
+    """The blocks that only keep a chosen address, the longest unused first."""
+    for address in snapshot.kept:
+        block = snapshot.node.block_of(address)
+        if block and not block.is_prefix and address not in snapshot.cooling and address not in snapshot.withheld:
+            yield block
+
+
+def _making_room(snapshot: PoolSnapshot, enis: Collection[str]) -> Iterator[UnassignIpv4]:
+    """On a node that is full, one of those gives its slot to a caller who waits."""
     if any(block.leaving for block in snapshot.blocks):
         return
-    for address in snapshot.kept:
-        block = node.block_of(address)
-        is_free = address not in snapshot.cooling and address not in snapshot.withheld
-        if block and is_free and not block.is_prefix and block.eni in enis and node.is_settled(block):
+    for block in evictable(snapshot):
+        if block.eni in enis and snapshot.node.is_settled(block):
             yield UnassignIpv4(block.eni, (block.cidr,))
+            return
+
+
+def _unpinning(snapshot: PoolSnapshot) -> Iterator[UnassignIpv4]:
+    """They all leave an ENI that has no lease, if new containers can be as declared only with another in its place."""
+    if not (snapshot.misplaced and snapshot.kept) or snapshot.enis_left or snapshot.creating or snapshot.retiring:
+        return
+    has_room = any(snapshot.open_slots.values()) or any(each.eni not in snapshot.misplaced for each in snapshot.free)
+    if has_room or not snapshot.has_subnet_for_an_eni or any(eni.leaving for eni in snapshot.enis):
+        return
+    for eni in reversed(snapshot.enis):
+        going = [block for block in evictable(snapshot) if block.eni == eni.id and snapshot.node.is_settled(block)]
+        staying = {block for block in snapshot.blocks if block.eni == eni.id} - {*going, *snapshot.free}
+        if going and not staying and eni.role == "pool" and eni.id in snapshot.misplaced:
+            yield UnassignIpv4(eni.id, tuple(sorted((block.cidr for block in going), key=order)))
             return
 
 
@@ -122,7 +143,7 @@ def _named_addresses(snapshot: PoolSnapshot) -> Iterator[Step]:
         elif allowed and snapshot.enis_left:
             yield from (step for step in placement.new_enis(snapshot) if step.subnet in subnets)
         else:
-            yield from making_room(snapshot, enis)
+            yield from _making_room(snapshot, enis)
 
 
 def _can_move(snapshot: PoolSnapshot, block: Block) -> bool:
