@@ -38,7 +38,8 @@ def as_declared(run: RunCommand, networks: Networks) -> Iterator[Symptom]:
         yield from _starts(run, Installed(wanted.path, wanted.bin_dir, wanted.is_further), wanted.conflist)
     dropped = declared.dropped(networks)
     for each in dropped:
-        message = f"The network in {each.path} is no longer in vpcnet_networks."
+        variable = "vpcnet_networks" if each.is_further else "vpcnet_cni_conf_dir"
+        message = f"The network in {each.path} is no longer in {variable}."
         yield Symptom(rules.CONFLIST_DRIFT, str(each.path), "no such file", "installed", message=message)
     declared_paths = {wanted.path for wanted in networks.every}
     for each in installed.every():

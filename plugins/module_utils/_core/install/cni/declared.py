@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from ...changes import RunResult
@@ -36,7 +37,8 @@ class Networks:
 
 def from_variables(given: Mapping[str, Any]) -> Networks:
     """The variables are those of the role cni, without their prefix."""
-    networks = Networks(desired_config.from_variables(given), (), runtimes.parse_choice(given.get("runtimes")))
+    first = replace(desired_config.from_variables(given), is_first=True)
+    networks = Networks(first, (), runtimes.parse_choice(given.get("runtimes")))
     entries = given.get("networks") or []
     if not isinstance(entries, list):
         raise InvalidInput(f"vpcnet_networks is {entries!r}: write a list, with an entry for each further network")
@@ -55,9 +57,10 @@ def validate(networks: Networks) -> None:
 
 
 def dropped(networks: Networks) -> list[installed.Installed]:
-    """The further networks that the role installed and no longer declares."""
-    declared = {path for wanted in networks.every for path in (wanted.active_path, wanted.staged_path)}
-    return [each for each in installed.every() if each.is_further and each.path not in declared]
+    """What the role installed and no longer declares: further networks, and its first one in a former folder."""
+    declared = {_place(path) for wanted in networks.every for path in (wanted.active_path, wanted.staged_path)}
+    of_role = [each for each in installed.every() if each.is_further or each.is_first]
+    return [each for each in of_role if _place(each.path) not in declared]
 
 
 def plan_all(
@@ -75,8 +78,8 @@ def plan_all(
     """
     _refuse_other_cluster_networks(networks)
     result, written = RunResult(), []
-    for each in dropped(networks):
-        result.changes += ownership.give_back(each.path)
+    going = dropped(networks)
+    result.changes += [change for each in going if each.is_further for change in ownership.give_back(each.path)]
     for wanted in networks.every:
         planned = plan.plan(run, wanted, check=check or early)
         written.append(planned.conflist)
@@ -88,6 +91,10 @@ def plan_all(
                 if in_force := networks.default.allowlist or allowlist_file.installed():
                     in_force.enforce(wanted.conflist.sysctl_keys)
         result.warnings += refusal.refuse_if_unusable(run, wanted, planned, check=check, strict=strict, mtu=mtu)
+    # The new folder has the network before the former one loses it, and gets back what a take-over moved.
+    for former in (each.path for each in going if each.is_first):
+        result.changes += map(directory.move_back, directory.moved_by(former.with_name(FILENAME)))
+        result.changes += ownership.give_back(former)
     offered = runtimes.plan(run, networks.runtimes, networks.default, written)
     for runtime, obstacle in offered.obstacles:
         # Nobody asked for a runtime that was merely found, so the node goes on serving the others.
@@ -104,6 +111,11 @@ def record(networks: Networks) -> None:
     for wanted in networks.every:
         plan.record(wanted)
     runtimes.adopt()
+
+
+def _place(path: Path) -> Path:
+    """Two names may lead to one folder."""
+    return path.parent.resolve() / path.name
 
 
 def _refuse_other_cluster_networks(networks: Networks) -> None:

@@ -31,6 +31,7 @@ class DesiredConfig:
     state: str
     take_over: bool
     is_further: bool = False  # one of the role's vpcnet_networks, whose allowlist is that of the role's first network
+    is_first: bool = False  # the role's first network, and not one that a task has given the same filename
 
     @property
     def is_default(self) -> bool:

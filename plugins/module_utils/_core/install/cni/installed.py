@@ -21,6 +21,7 @@ class Installed:
     bin_dir: Path
     is_further: bool  # the role cni installed it for vpcnet_networks
     text: str = field(default="", compare=False)  # to put it back
+    is_first: bool = field(default=False, compare=False)  # it is the role's first network
 
 
 def every() -> list[Installed]:
@@ -33,16 +34,20 @@ def every() -> list[Installed]:
 def note(wanted: DesiredConfig) -> None:
     notes = {each.path: each for each in every() if each.path not in (wanted.active_path, wanted.staged_path)}
     if wanted.state != "absent":
-        notes[wanted.path] = Installed(
-            wanted.path, wanted.bin_dir, wanted.is_further, operations.text_of(wanted.path) or ""
-        )
+        text = operations.text_of(wanted.path) or ""
+        notes[wanted.path] = Installed(wanted.path, wanted.bin_dir, wanted.is_further, text, wanted.is_first)
     record = paths.CONFIG_DIR / RECORD
     if not notes:
         operations.apply(operations.delete(record))
         return
     content = {}
     for path, each in sorted(notes.items()):
-        content[str(path)] = {"bin_dir": str(each.bin_dir), "further": each.is_further, "text": each.text}
+        content[str(path)] = {
+            "bin_dir": str(each.bin_dir),
+            "further": each.is_further,
+            "first": each.is_first,
+            "text": each.text,
+        }
     operations.apply(operations.put(record, stored_files.render({"networks": content}, indent=2)))
 
 
@@ -57,7 +62,8 @@ def _read() -> dict[Path, Installed]:
         notes = {}
         for name, each in document["networks"].items():
             path = Path(name)
-            notes[path] = Installed(path, Path(each["bin_dir"]), bool(each["further"]), str(each.get("text", "")))
+            text, is_first = str(each.get("text", "")), bool(each.get("first"))
+            notes[path] = Installed(path, Path(each["bin_dir"]), bool(each["further"]), text, is_first)
         return notes
 
     with suppress(DamagedFile):

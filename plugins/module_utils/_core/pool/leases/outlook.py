@@ -173,7 +173,9 @@ def _ways_to_grow(snapshot: PoolSnapshot) -> Iterator[Step]:
     for eni in snapshot.enis:
         if eni.role == "pool" and eni.state == "unattached":
             yield Delete(eni.id) if eni.leaving else Attach(eni.id, "", 0, 0)
-        elif (eni.role == "pool" and (eni.leaving or (eni.link_overdue and not node.is_pinned(eni)))) or (eni.role == "pool" and eni.id in snapshot.retiring and snapshot.is_idle(eni.id)):
+        elif (eni.role == "pool" and (eni.leaving or (eni.link_overdue and not node.is_pinned(eni)))) or (
+            eni.role == "pool" and eni.id in snapshot.retiring and snapshot.is_idle(eni.id)
+        ):
             yield Detach(eni.id, eni.attachment)
         elif eni.id in snapshot.usable and any(block.leaving and block.exists for block in node.blocks_on(eni.id)):
             yield UnassignIpv4(eni.id, ())
