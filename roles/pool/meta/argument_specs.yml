@@ -91,7 +91,8 @@ argument_specs:
         type: int
       vpcnet_metadata_guard:
         description:
-          - Whether containers are kept from the node's metadata service. The default is V(true).
+          - Whether containers and named leases' guests are kept from the node's metadata service. The default is
+            V(true).
         type: bool
       vpcnet_metrics_listen:
         description:

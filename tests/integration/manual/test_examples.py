@@ -40,7 +40,7 @@ def test_a_docker_fleet_and_its_nightly_audit(lab, launch, run, tmp_path):
     web.sh(f"docker run --rm {IMAGE} true")  # loads the image
     done = run("docker-fleet", web_image=IMAGE)
     assert done.returncode == 0, done.stdout
-    container = web.inspect("docker", "shop-web-1")
+    container = web.inspect("docker", "shop-web-1", "shop_default")
     assert builder.ping(container)
     wait_until(lambda: web.sh("docker exec shop-web-1 cat /proc/sys/net/ipv4/tcp_keepalive_time") == "300")
     assert builder.status()["counts"]["ready"] == 48

@@ -41,15 +41,19 @@ def test_every_new_container_has_the_declared_groups_and_the_audit_lists_the_oth
 
 
 @pytest.mark.parametrize("refill", ["node", pytest.param("controller", marks=pytest.mark.extended)])
-def test_the_pools_enis_follow_the_instances_groups(lab, boot, refill):
+def test_the_pools_enis_and_no_others_follow_the_instances_groups(lab, boot, refill):
     options = {"warm_ip_target": 12, "cooldown": 0}
     node, group = boot(**options), new_group(lab, f"replacement-{refill}")
+    own = lab.ec2.create_network_interface(SubnetId=lab.subnet_id, Groups=[lab.security_group_id])["NetworkInterface"]
+    lab.ec2.attach_network_interface(
+        NetworkInterfaceId=own["NetworkInterfaceId"], InstanceId=node.instance_id, DeviceIndex=2
+    )
     node.call("warm_pool", options | {"refill": refill})
     lab.ec2.modify_network_interface_attribute(NetworkInterfaceId=node.eni_id, Groups=[group])
     if refill == "controller":
         assert node.call("warm_pool", options | {"refill": refill}, check=True)["changed"]
         node.call("warm_pool", options | {"refill": refill})
-    wait_until(lambda: [groups_of(eni) for eni in node.enis()] == [[group]] * 2, 90)
+    wait_until(lambda: [groups_of(eni) for eni in node.enis()] == [[group], [group], [lab.security_group_id]], 90)
     assert [groups_of(eni) for eni in enis_of(node, node.add_many(12))] == [[group]] * 12
 
 

@@ -1,8 +1,9 @@
 """ip_lease when EC2 no longer agrees with the store, or refuses some action, and no agent runs that could help."""
 
 import pytest
-from integration.nodes import STOP, assigned, configure, move_away
+from integration.nodes import START, STATE, STOP, assigned, configure, move_away
 from integration.settling import settle
+from integration.tiers import first_of
 from vpclab.testing import wait_until
 
 
@@ -70,3 +71,33 @@ def test_a_refusal_of_another_action_does_not_fail_the_task(boot):
     node.sh(STOP)
     assert node.call("ip_lease", {"name": "dns", "address": "10.0.9.53"})["address"] == "10.0.9.53"
     assert "10.0.9.53" in assigned(node)
+
+
+@pytest.mark.parametrize("families", first_of([["ipv4"], ["ipv6", "ipv4"]]))
+def test_named_leases_and_idle_addresses_outlast_the_loss_of_the_store_and_its_copy(lab, boot, families):
+    node = boot(use_primary_eni=families == ["ipv4"], ip_families=families)
+    node.sh("ip link add tap0 up type veth peer name guest; ip link set guest up")
+    tasks = [{"name": "vm", "interface": "tap0"}, {"name": "dns", "interface": "lo"}]
+    before = [node.call("ip_lease", task)["addresses"] for task in tasks]
+    settle(node, ready=3)
+    held = assigned(node)
+    node.sh(f"{STOP}; rm -r {STATE}/*; {START}")
+    settle(node, ready=3)
+    assert assigned(node) == held and not any(eni["foreign_blocks"] for eni in node.status()["enis"])
+    assert {each.address for each in node.add_many(6)}.isdisjoint(before[0] + before[1])
+    assert all(map(lab.ping, before[1])) and "tap0" in node.sh(f"ip route get {before[0][0]}")
+    assert [node.call("ip_lease", task)["addresses"] for task in tasks] == before
+    assert {each["owner"] for each in node.status()["leases"] if each["kind"] == "named"} == {"vm", "dns"}
+
+
+@pytest.mark.extended
+def test_the_metadata_guard_covers_a_guest_and_not_a_service_of_the_node(boot):
+    node = boot()
+    node.sh("ip netns add vm; ip link add tap0 up type veth peer name eth0 netns vm; ip -n vm link set eth0 up")
+    guest, service = (node.call("ip_lease", {"name": link, "interface": link})["address"] for link in ("tap0", "lo"))
+    node.sh(f"ip -n vm address add {guest}/32 dev eth0; ip -n vm route add default via 169.254.1.1 dev eth0 onlink")
+    ask = "curl -sf -m 3 -X PUT -H 'X-aws-ec2-metadata-token-ttl-seconds: 9' http://192.0.2.20/latest/api/token"
+    assert node.succeeds("ip netns exec vm ping -c1 -W3 10.0.0.1")
+    assert not node.succeeds(f"ip netns exec vm {ask}") and node.succeeds(f"{ask} --interface {service}")
+    configure(node, metadata_guard=False)
+    wait_until(lambda: node.succeeds(f"ip netns exec vm {ask}"))

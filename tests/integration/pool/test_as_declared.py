@@ -146,3 +146,13 @@ def test_new_leases_and_the_enis_are_as_declared_and_the_node_still_fills(timed_
     for _ in range((2 + has_primary) * SLOTS - 1):
         (answer,) = node.ask()
         assert history.checked(answer), f"{answer}: {options} {node.snapshot.kept} {node.held} {node.log[-10:]}"
+
+
+def test_a_policy_that_forbids_retagging_holds_up_no_start(timed_cloud, rig):
+    node = rig(use_primary_eni=False, warm_ip_target=1)
+    node.settle()
+    timed_cloud.fault("error", action="CreateTags", code="UnauthorizedOperation")
+    node.configure(use_primary_eni=False, warm_ip_target=1, tags={"team": "web"})
+    node.run(600, every=60)
+    assert any("CreateTags" in problem for problem in node.problems)
+    assert not any(isinstance(answer, NoAddress) for _ in range(18) for answer in node.ask())

@@ -15,10 +15,10 @@ LAB = {"system": "debian13"}
 
 
 @pytest.fixture
-def node(launch):
-    launched = launch()
-    launched.play("vpcnet.cni.site", vars={"vpcnet_warm_ip_target": 8, "vpcnet_cooldown": 0})
-    return launched
+def node(boot):
+    booted = boot(warm_ip_target=8, cooldown=30)
+    wait_until(lambda: booted.succeeds("docker network inspect vpcnet"), what="Docker's network")
+    return booted
 
 
 def service(**more):
@@ -51,7 +51,14 @@ def test_each_project_has_its_own_names_and_chosen_addresses(lab, node):
         answer = node.sh(f"docker exec {name}-web-1 busybox nslookup -type=a db")
         assert re.findall(r"Address: (10\.\S+)", answer) == [address] and lab.ping(address)
     wait_until(lambda: None not in by_name(node) and len(by_name(node)) == 4)
+    changed = recipe(chosen["shop"])
+    changed["services"]["db"]["environment"] = ["EDITION=2"]
+    up(node, "shop", changed)
+    assert f"{chosen['shop']} is leased to" in node.run("cd /srv/shop && docker compose run -T --rm db true").stderr
+    node.reboot()
+    wait_until(lambda: None not in by_name(node) and len(by_name(node)) == 4, 120)
     before = by_name(node)
+    assert {name: before[f"{name}-db-1"] for name in chosen} == chosen and all(map(lab.ping, before.values()))
     node.sh("docker network prune --force; cd /srv/shop && docker compose down")
     assert by_name(node) == {name: address for name, address in before.items() if name.startswith("yard")}
     assert lab.ping(before["yard-web-1"]) and node.json("vpcnet doctor --json")["passed"]

@@ -76,8 +76,16 @@ def table(
     steering: Iterable[tuple[str, str]],
 ) -> Table:
     rules: list[tuple[str, str]] = []
+    listener = IPV6_METADATA if family == IPV6 else metadata
     for prefix in link_names.prefixes(node):
-        rules += _guards(family, from_links(prefix), settings, IPV6_METADATA if family == IPV6 else metadata)
+        if settings.source_guard:
+            rules.append(_source_guard(family, from_links(prefix)))
+        if settings.metadata_guard and listener:
+            rules += _metadata_guard(family, from_links(prefix), listener)
+    guests = (lease.address_in(family) for lease in node.leases.values() if lease.is_guest)
+    if settings.metadata_guard and listener:
+        for address in sorted(filter(None, guests)):
+            rules += _metadata_guard(family, f"{KEYWORDS[family]} saddr {address}", listener)
     rules += steering
     # nft lists rules chain by chain, and they are compared in that order.
     rules.sort(key=lambda rule: list(CHAINS).index(rule[0]))
@@ -88,18 +96,17 @@ def from_links(prefix: str) -> str:
     return f'iifname "{prefix}*"'
 
 
-def _guards(
-    family: str, source: str, settings: Settings, metadata: tuple[str, int] | None
-) -> Iterator[tuple[str, str]]:
-    """They stand in until a link has its filter, and refuse at once where that can only drop."""
-    ip = KEYWORDS[family]
+def _source_guard(family: str, source: str) -> tuple[str, str]:
+    """It stands in until a link has its filter."""
+    # A container finds its gateway from a link-local address, which the kernel never forwards.
+    routable = "" if family == IPV4 else " ip6 saddr != fe80::/10"
+    return "guard_source", f"{source} iifgroup != {GUARDED}{routable} fib saddr . iif oif missing drop"
+
+
+def _metadata_guard(family: str, source: str, listener: tuple[str, int]) -> Iterator[tuple[str, str]]:
+    """It refuses at once, where a link's filter can only drop."""
+    ip, (address, port) = KEYWORDS[family], listener
     icmp = "icmp" if family == IPV4 else "icmpv6"
-    if settings.source_guard:
-        # A container finds its gateway from a link-local address, which the kernel never forwards.
-        routable = "" if family == IPV4 else " ip6 saddr != fe80::/10"
-        yield "guard_source", f"{source} iifgroup != {GUARDED}{routable} fib saddr . iif oif missing drop"
-    if settings.metadata_guard and metadata:
-        address, port = metadata
-        is_forwarded = f"{ip} daddr {address} {source} fib daddr type != local"
-        yield "steer", f"{is_forwarded} reject with {icmp} type admin-prohibited"
-        yield "guard_input", f"{source} {ip} daddr {address} tcp dport {port} reject with tcp reset"
+    is_forwarded = f"{ip} daddr {address} {source} fib daddr type != local"
+    yield "steer", f"{is_forwarded} reject with {icmp} type admin-prohibited"
+    yield "guard_input", f"{source} {ip} daddr {address} tcp dport {port} reject with tcp reset"

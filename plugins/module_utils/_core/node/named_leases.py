@@ -25,7 +25,7 @@ from ..pool.model import LINK_PREFIX, Lease, LeaseRequest, NodeState, Owner
 from ..pool.option_types import parse_address
 from ..pool.planning import dry_run
 from ..pool.settings import Settings
-from . import assignment_check, leases, repair
+from . import assignment_check, leases, remnants, repair
 from .datapath import Datapath
 from .reconciler import Perform, Reconciler, performer
 from .session import Session
@@ -52,12 +52,14 @@ def grant(session: Session, wanted: LeaseRequest, connection: Connection, timeou
     settings, store = session.settings(), session.store
     session.refuse_beside_aws_node()  # in check mode too, which takes no lock
     if check:
-        return _predict(_by_metadata(session.preview(), wanted), settings, wanted, timeout)
+        node = remnants.given_a_name(session.preview(), wanted)
+        return _predict(_by_metadata(node, wanted), settings, wanted, timeout)
     deadline = time.monotonic() + timeout
     datapath = Datapath(store)
     reconciler = Reconciler(store, settings, datapath)
     with session.writing(timeout) as node:
         _check_interface(node, wanted)
+        node = store.update(lambda stored: remnants.given_a_name(stored, wanted))
         warnings = []
         counted_on = [each for each in _addresses(node, wanted) if assignment_check.is_counted_on(node, each)]
         if counted_on:

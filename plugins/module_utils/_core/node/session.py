@@ -20,7 +20,7 @@ from ..pool.settings import Settings
 from ..pool.steps import describe_step
 from ..store import rescue, settings_file
 from ..store.database import Store
-from . import aws_node, pass_lock
+from . import aws_node, pass_lock, remnants
 
 log = logging.getLogger("vpcnet")
 
@@ -167,7 +167,9 @@ class Session:
         identity = identity or metadata.identify()
         if stored and stored.identity.instance_id == identity.instance_id:
             return self.store.update(lambda node: self._for_this_boot(node, identity))
-        node = self._for_this_boot(stored or self._from_rescue_copy(), identity)
+        known = stored or self._from_rescue_copy()
+        node = self._for_this_boot(known, identity)
+        node = node if known else remnants.adopted_by(node)
         self.store.create(node)
         log.info("new store for %s, with %d blocks from the rescue copy", identity.instance_id, len(node.blocks))
         return node

@@ -182,6 +182,11 @@ class Lease:
         return self.kind == "container"
 
     @property
+    def is_guest(self) -> bool:
+        """A named lease whose owner is behind a link, and not the node itself."""
+        return not self.is_container and self.link not in ("", "lo")
+
+    @property
     def container_id(self) -> str:
         """Empty for a named lease."""
         return self.container or (self.owner.name if self.is_container else "")
@@ -346,6 +351,7 @@ class NodeState:
     leases: Mapping[str, Lease] = field(default_factory=dict)  # by main address
     cooling: Mapping[str, float] = field(default_factory=dict)  # address to the time of its release
     chosen: Mapping[str, float] = field(default_factory=dict)  # the addresses that containers chose, and when last used
+    remnants: tuple[str, ...] = ()  # until the first read, the blocks that the kernel has from a store that was lost
     pools: Mapping[str, PoolState] = field(default_factory=dict)  # by name; one that has had no use may be missing
     subnets: Mapping[str, Subnet] = field(default_factory=dict)
     jobs: tuple[Job, ...] = ()  # the calls that are under way, the oldest first

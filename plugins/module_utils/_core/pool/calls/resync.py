@@ -43,7 +43,7 @@ def resync(node: NodeState, settings: Settings, read: Iterable[DescribedEni], no
         else:
             node = _omitted(node, eni, now)
     node = _note_pool_enis(node, settings, listed.values())
-    return drop_expired(replace(node, read_at=now), now, ("lost", "returned", "gone", "deleted"))
+    return drop_expired(replace(node, read_at=now, remnants=()), now, ("lost", "returned", "gone", "deleted"))
 
 
 def _note_pool_enis(node: NodeState, settings: Settings, listed: Iterable[DescribedEni]) -> NodeState:
@@ -133,7 +133,7 @@ def _listed(node: NodeState, settings: Settings, eni: Eni, seen: DescribedEni, n
     unknown = [cidr for cidr in seen.cidrs if _is_new(node, node.blocks.get(cidr), eni)]
     ours = unknown if eni.role == "pool" else _ours_on_primary(node, settings, seen, unknown)
     # Without the store's memory of what was returned lately, one read is not enough.
-    doubtful = {cidr for cidr in ours if cidr in node.blocks or (new and eni.role == "pool")}
+    doubtful = {cidr for cidr in ours if cidr in node.blocks or cidr in node.remnants or (new and eni.role == "pool")}
     node = node.with_blocks(Block(cidr, eni.id, "sighted" if cidr in doubtful else "held", now) for cidr in ours)
     if eni.role == "pool" and node.pending_on(eni.id):
         node = reject_excluded(node, settings, ours)
@@ -172,6 +172,7 @@ def _ours_on_primary(node: NodeState, settings: Settings, seen: DescribedEni, un
         if block.cidr in seen.cidrs and (block.leaving or block.state != "held")
     ]
     ours = [cidr for cidr in unknown if within(cidr, settings.adopt_addresses) or cidr in node.leased_within]
+    ours += [cidr for cidr in unknown if cidr in node.remnants and cidr not in ours]
     for block_size in _BLOCK_SIZES:
         fresh = [
             cidr

@@ -9,7 +9,7 @@ from ...ip_addresses import IPV4, family_of
 from ..addresses import PREFIX_SIZE
 from ..calls import backoff
 from ..events import links
-from ..model import Backoff
+from ..model import Backoff, Eni
 from ..planning import ipv6_prefixes, placement, planner, sizing, targets, vacancies
 from ..snapshot import PoolSnapshot
 from ..steps import AssignIpv4, Attach, Delete, Detach, SetGroups, Step, UnassignIpv4, describe_step
@@ -173,12 +173,16 @@ def _ways_to_grow(snapshot: PoolSnapshot) -> Iterator[Step]:
     for eni in snapshot.enis:
         if eni.role == "pool" and eni.state == "unattached":
             yield Delete(eni.id) if eni.leaving else Attach(eni.id, "", 0, 0)
-        elif (eni.role == "pool" and (eni.leaving or (eni.link_overdue and not node.is_pinned(eni)))) or (
-            eni.role == "pool" and eni.id in snapshot.retiring and snapshot.is_idle(eni.id)
-        ):
+        elif eni.role == "pool" and _is_going(snapshot, eni):
             yield Detach(eni.id, eni.attachment)
         elif eni.id in snapshot.usable and any(block.leaving and block.exists for block in node.blocks_on(eni.id)):
             yield UnassignIpv4(eni.id, ())
+
+
+def _is_going(snapshot: PoolSnapshot, eni: Eni) -> bool:
+    if eni.leaving or (eni.link_overdue and not snapshot.node.is_pinned(eni)):
+        return True
+    return eni.id in snapshot.retiring and snapshot.is_idle(eni.id)
 
 
 def _worst(snapshot: PoolSnapshot, steps: list[Step]) -> Backoff | None:
