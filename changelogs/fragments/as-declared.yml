@@ -39,6 +39,7 @@ minor_changes:
     ``container_id`` has that id, where it had the id of Docker's endpoint.
 bugfixes:
   - A timeout or ENA Express that is taken out of the inventory leaves the pool's ENIs too.
+  - Once ``vpcnet_mtu`` is taken out, the pool follows the primary ENI's MTU again.
   - The metrics file is deleted when ``vpcnet_metrics_textfile`` names another or none.
   - CNI STATUS passes while the node has containers, so a drain or a stopped agent no longer gets its pods evicted.
   - Under Docker, the late release of an address no longer fails the start of the next container that has it.

@@ -96,3 +96,20 @@ def test_a_metrics_file_goes_when_the_inventory_names_another_or_none(launch):
         wait_until(lambda path=path: path is None or node.exists(path))
         assert [each for each in others if node.exists(each)] == []
     assert not node.exists("/srv/metrics")
+
+
+@pytest.mark.extended
+def test_containers_follow_the_primary_enis_mtu_again_once_none_is_declared(boot):
+    node = boot(use_primary_eni=False)
+
+    def mtus():
+        container = node.add()
+        found = [node.sh(f"cat /sys/class/net/{name}/mtu") for name in ("eth0", "eth1", container.veth)]
+        container.stop()
+        return set(found)
+
+    node.call("warm_pool", {**USUAL, "use_primary_eni": False, "mtu": 1400})
+    assert mtus() == {"1400"}
+    node.call("warm_pool", {**USUAL, "use_primary_eni": False})
+    assert mtus() == {"9001"}
+    wait_until(lambda: node.succeeds("ip link set eth0 mtu 1500") and mtus() == {"1500"}, 30)

@@ -156,3 +156,20 @@ def test_a_policy_that_forbids_retagging_holds_up_no_start(timed_cloud, rig):
     node.run(600, every=60)
     assert any("CreateTags" in problem for problem in node.problems)
     assert not any(isinstance(answer, NoAddress) for _ in range(18) for answer in node.ask())
+
+
+@pytest.mark.parametrize("families", [["ipv4"], ["ipv4", "ipv6"]])
+@pytest.mark.parametrize("mode", ["secondary", "prefix"])
+def test_a_chosen_address_outlasts_every_shrinking_of_the_pool(timed_cloud, rig, mode, families):
+    history = History(timed_cloud, rig, 0)
+    node = history.node
+    history.options = {"mode": mode, "ip_families": families, "warm_ip_target": 1, "use_primary_eni": False}
+    node.configure(**history.options)
+    *others, last = node.start(4 if mode == "secondary" else 20)
+    node.release(*others, last)
+    node.run(35, every=35)
+    node.release(history.ask_for(last.address))
+    node.run(24 * 3600, every=3 * 3600)
+    assert last.address in node.assigned
+    assert all(history.checked(node.ask()[0]) for _ in range(3 if mode == "secondary" else 40))
+    assert history.ask_for(last.address).address == last.address

@@ -26,6 +26,7 @@ from ..runtimes.docker.watch import DockerWatch
 from ..runtimes.starts import Starts
 from .firewall_watch import FirewallWatch
 from .guard_watch import GuardWatch
+from .mtu_watch import MtuWatch
 from .namespace_watch import NamespaceWatch
 from .network_watch import FileWatch
 
@@ -54,7 +55,7 @@ class Repairs:
         self._wake = threading.Event()
 
     def start(self) -> None:
-        never = threading.Event()
+        never, mtu = threading.Event(), MtuWatch(self._session, self._current, self._settings)
         for lane in (
             (self._routing_is_disturbed, self._mend_routing, never),
             (self._firewall_is_disturbed, self._mend_firewall, never),
@@ -63,6 +64,7 @@ class Repairs:
             (self._ports_are_disturbed, self._ports.mend, never),
             (self._ports.needs_tending, self._ports.tend, never),
             (self.guards.is_due, self.guards.mend, never),
+            (mtu.is_due, mtu.forget_original, never),
             (self._files.is_due, self._files.mend, never),
             (self._docker.is_due, self._docker.mend, never),
             (forward_policy.PolicyWatch().is_due, self._settle_dockers_policy, never),

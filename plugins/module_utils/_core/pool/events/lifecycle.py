@@ -28,6 +28,7 @@ def begin_boot(node: NodeState, identity: Identity, boot_id: str, now: float) ->
             key: replace(eni, configured=False, unlinked_at=0.0, link_overdue=False) for key, eni in node.enis.items()
         },
         blocks={cidr: replace(block, configured=False) for cidr, block in node.blocks.items()},
+        originals=without(node.originals, "mtu"),  # the system may give the primary ENI another now
         ipv6_takes_slot=False,
         read_wanted=True,
     )
