@@ -300,7 +300,7 @@ def test_a_wrong_further_network_is_refused_with_its_cause(networks, cause):
         ({"chained_plugins": [{"type": "bandwidth", "egressRate": 1}]}, "egressBurst"),
         ({"chained_plugins": [{"type": "vpcnet-tuning", "promiscuous": True}]}, "'promiscuous' was unexpected"),
         ({"chained_plugins": [{"type": "../sh"}]}, "name of the plugin's binary"),
-        ({"chained_plugins": [{"type": "vpcnet"}]}, "must be first"),
+        ({"chained_plugins": [{"type": "vpcnet"}]}, "each makes the interface"),
         ({"tuning": {"mtu": 70000}}, "65535"),
         ({"name": "my net"}, "network's name"),
         ({"filename": "../x.conflist"}, "plain name"),

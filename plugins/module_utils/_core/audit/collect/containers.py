@@ -79,8 +79,8 @@ def _interfaces(families: Iterable[str]) -> dict[str, str]:
 
 
 def _inside(lease: Lease, ifname: str, mtu: int, network: Conflist) -> Iterator[Symptom]:
-    tuning = options.parse(network.plugins[0].get("tuning"), ifname, "vpcnet_container_tuning")
-    chained = [plugin for plugin in network.plugins[1:] if "tuning" in plugin["type"]]
+    tuning = options.parse(network.from_main[0].get("tuning"), ifname, "vpcnet_container_tuning")
+    chained = [plugin for plugin in network.from_main[1:] if "tuning" in plugin["type"]]
     with Netlink() as inside:
         link = veth.existing(inside, ifname)
     yield from _cut_off(lease, ifname)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -22,6 +23,10 @@ NEWEST_VERSION = "1.1.0"
 TUNERS = ("tuning", "vpcnet-tuning")
 PORTMAP = "portmap"
 _BANDWIDTH = "bandwidth"
+_LOOPBACK = "loopback"
+# Of upstream's plugins, those that make the container's interface, and those that work on one that is there.
+_MAKERS = (MAIN, "bridge", "ptp", "macvlan", "ipvlan", "vlan", "host-device", "dummy", "tap")
+_FOLLOWERS = (*TUNERS, PORTMAP, _BANDWIDTH, "firewall", "sbr", "vrf")
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,19 @@ class Conflist:
     @property
     def types(self) -> list[str]:
         return [str(plugin.get("type", "")) for plugin in self.plugins]
+
+    @property
+    def from_main(self) -> list[dict[str, Any]]:
+        """The plugin that makes the interface, and those after it. Others, such as loopback, may come before it."""
+        types = self.types
+        if MAIN in types:
+            return self.plugins[types.index(MAIN) :]
+        return list(itertools.dropwhile(lambda plugin: plugin.get("type") == _LOOPBACK, self.plugins))
+
+    @property
+    def main_type(self) -> str:
+        """Empty if it has no such plugin."""
+        return next((str(plugin.get("type", "")) for plugin in self.from_main), "")
 
     @property
     def sysctl_keys(self) -> list[str]:
@@ -119,10 +137,23 @@ def _checked(document: dict[str, Any]) -> Conflist:
     if not isinstance(plugins, list) or not plugins:
         raise InvalidInput("the conflist has no plugins: list at least one under the key plugins")
     whole = {**document, "plugins": [_plugin(plugin, place) for place, plugin in enumerate(plugins)]}
+    _check_order(Conflist(whole))
     try:
         return Conflist(json.loads(json.dumps(whole, allow_nan=False), parse_float=_number))
     except (TypeError, ValueError) as error:
         raise InvalidInput(f"the conflist holds what JSON cannot ({error}): put that value in quotes") from error
+
+
+def _check_order(network: Conflist) -> None:
+    types = network.types
+    main = len(types) - len(network.from_main)
+    for place, kind in enumerate(types):
+        if kind in _FOLLOWERS and (place < main or (place == main and kind in TUNERS)):
+            raise InvalidInput(f"plugins[{place}] is {kind}, which makes no interface: put a main plugin before it")
+        if (kind in _MAKERS and place < main) or (kind == MAIN and place > main):
+            raise InvalidInput(
+                f"plugins[{place}] is {kind} and plugins[{main}] is {MAIN}, and each makes the interface: keep one"
+            )
 
 
 def _number(text: str) -> float:
@@ -135,10 +166,6 @@ def _plugin(given: object, place: int) -> dict[str, Any]:
     kind = plugin.get("type")
     if not isinstance(kind, str) or not IDENTIFIER.fullmatch(kind):
         raise InvalidInput(f"the type of plugins[{place}] is {kind!r}: give the name of the plugin's binary")
-    if kind == MAIN and place:
-        raise InvalidInput(f"plugins[{place}] is {MAIN}, which makes the interface: it must be first, and only once")
-    if kind in TUNERS and not place:
-        raise InvalidInput(f"plugins[0] is {kind}, which makes no interface: put a main plugin before it")
     if kind == MAIN:
         tuning = options.as_config(plugin.pop("tuning", None), f"the tuning of {MAIN}")
         if tuning:

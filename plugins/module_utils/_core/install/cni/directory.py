@@ -122,7 +122,7 @@ def _namesake(wanted: DesiredConfig) -> str:
 
 
 def _is_ours(entry: Entry) -> bool:
-    return entry.conflist.types[:1] == [conflist.MAIN] or ownership.is_ours(entry.path)
+    return entry.conflist.main_type == conflist.MAIN or ownership.is_ours(entry.path)
 
 
 def _former(aside: Path) -> Path:
@@ -151,8 +151,8 @@ def read(path: Path) -> Conflist:
 
 
 def _is_cluster_network(network: Conflist) -> bool:
-    first = network.plugins[0] if network.plugins else {}
-    if first.get("type") in ("loopback", conflist.MAIN) or network.name == "podman":
+    first = network.from_main[0] if network.from_main else {}
+    if set(network.types) == {"loopback"} or network.main_type == conflist.MAIN or network.name == "podman":
         return False
     return not str(first.get("bridge", "")).startswith(_ENGINE_BRIDGES)
 

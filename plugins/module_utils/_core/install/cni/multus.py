@@ -16,7 +16,7 @@ def delegates_to(front: Conflist, network: Conflist, filename: str) -> bool:
         delegates = plugin.get("delegates")
         if isinstance(delegates, list) and delegates and isinstance(delegates[0], dict):
             copy = Conflist(delegates[0])
-            return copy.types[:1] == network.types[:1] and (copy.name == network.name or copy.types[:1] == [MAIN])
+            return copy.main_type == network.main_type and (copy.name == network.name or copy.main_type == MAIN)
     return cluster_network(front) in (network.name, filename, staged(Path(filename)).name)
 
 

@@ -95,7 +95,7 @@ def _is_ours(path: Path, wanted: DesiredConfig) -> bool:
         return ownership.is_ours(path)
     if str(path) in ownership.taken().returned:
         return False
-    same_plugin = found.types[:1] == wanted.conflist.types[:1]
+    same_plugin = found.main_type == wanted.conflist.main_type
     return same_plugin if wanted.generated else found.name == wanted.conflist.name
 
 

@@ -74,8 +74,8 @@ def _plan(adopted: Collection[Path]) -> list[Change]:
 def _derived(adopted: Collection[Path]) -> dict[str, Registered]:
     registry = {}
     for path, found in _conflists(adopted).items():
-        if found.types[:1] == [conflist.MAIN]:
-            config = json.loads(json.dumps(found.plugins[0]))  # as plain dictionaries
+        if found.main_type == conflist.MAIN:
+            config = json.loads(json.dumps(found.from_main[0]))  # as plain dictionaries
             registry[str(path)] = Registered(found.name, config, path.name in ROLES_NAMES)
     return registry
 

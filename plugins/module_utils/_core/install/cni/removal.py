@@ -86,7 +86,7 @@ def _is_generated(entry: Entry) -> bool:
 
 
 def _is_main(entry: Entry) -> bool:
-    return entry.conflist.types[:1] == [conflist.MAIN]
+    return entry.conflist.main_type == conflist.MAIN
 
 
 def _conflist(path: Path, going: list[Entry]) -> list[Change]:

@@ -40,8 +40,8 @@ def run(network: Conflist, bin_dir: Path, mtu: int, *, is_default: bool, read_on
     tunings = network.tunings(ifname)
     # The tuning plugins are not run, since they would be held to an allowlist that is about to be replaced.
     chained = []
-    if network.types[:1] == [conflist.MAIN]:
-        for plugin in network.plugins[1:]:
+    if network.main_type == conflist.MAIN:
+        for plugin in network.from_main[1:]:
             kind = plugin.get("type")
             may_run = kind not in conflist.TUNERS and (kind in _CONFINED or not read_only)
             if may_run and binaries.find(str(kind), bin_dir):

@@ -44,7 +44,7 @@ def plan(run: RunCommand, chosen: Collection[str] | None, default: DesiredConfig
     """Read-only. `networks` are the conflists as they will be written, the role's own first."""
     runtimes = _found() if chosen is None else chosen
     made, before = Plan(), record.read()
-    ours = [each for each in networks if each.types[:1] == [conflist.MAIN]]
+    ours = [each for each in networks if each.main_type == conflist.MAIN]
     for_podman = _for_podman(run, made, default, ours) if "podman" in runtimes else {}
     for_nomad = _for_nomad(made, default, networks) if "nomad" in runtimes else {}
     names, in_docker = _for_docker(made, ours if "docker" in runtimes else [], had_any=bool(before.docker))
