@@ -98,7 +98,7 @@ def test_our_rules_go_where_they_work_and_skip_nobody_elses(host, saved, places)
         "-A FORWARD -i vpcn-+ -j VPCNET-FORWARD",
         "-A FORWARD -o vpcn-+ -j VPCNET-FORWARD",
     }
-    assert host.verdicts() == []
+    assert ["may block" in verdict for verdict in host.verdicts()] == [True] * saved.count("NFQUEUE")
     assert host.mend(open_firewall=False) == []
 
 

@@ -65,6 +65,7 @@ class FirewallWatch:
             self._rest_until = _rested(started)
 
     def _note(self, blockages: list[host_firewall.Blockage]) -> None:
+        blockages = [each for each in blockages if each.is_certain]
         for each in blockages:
             if each.subject not in self.blocking:
                 log.warning("%s %s", each.message, each.remedy)

@@ -1,7 +1,7 @@
 """Other people's forward chains, and whether they let a packet through.
 
-A rule is followed only as far as it tests links, addresses and the connection's state. One that tests anything else,
-such as a port or a mark, is about some traffic and not all, and is passed over.
+A rule is followed here only as far as it tests links, addresses and the connection's state. One that tests anything
+else is passed over, which errs towards opening a chain. doubts.py says whether such a rule may change the verdict.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ FORWARD = "FORWARD"  # iptables' chain
 # What marks a rule as ours: in iptables our chain, and in nftables a comment.
 OUR_CHAIN = "VPCNET-FORWARD"
 OUR_COMMENT = "vpcnet open_firewall"
-_DEPTH = 16  # the kernel's own limit on jumps
+DEPTH = 16  # the kernel's own limit on jumps
 
 
 @dataclass(frozen=True)
@@ -44,11 +44,13 @@ class Match:
 class Rule:
     chain: str
     matches: tuple[Match, ...]
-    verdict: str  # accept, drop, return, jump or goto; empty if it has none
+    verdict: str  # accept, drop, return, jump or goto; unknown if a program or a map decides; empty if it has none
     target: str = ""
     source: str = ""  # how its program knows it: iptables-save's line, or nft's handle
     is_partial: bool = False  # it also tests something that `matches` cannot say
+    is_narrow: bool = False  # that is a port or the like, so the rule is about some traffic and not all
     is_ours: bool = False
+    needs_mark: bool = False  # it holds only for a packet that somebody has marked
     key: tuple[Match, ...] = ()  # for an entry of a verdict map, the matches that tell it from the other entries
 
 
@@ -101,21 +103,21 @@ def drops(table: Table, hooked: str, packets: Sequence[Packet]) -> list[Drop]:
 
 
 def in_words(table: Table, drop: Drop) -> str:
-    cause = "its policy"
-    if drop.rule and table.program == NFT:
-        cause = f"the rule with handle {drop.rule.source} in chain {drop.rule.chain}"
-    elif drop.rule:
-        cause = f"`{drop.rule.source}`"
+    cause = rule_in_words(table, drop.rule) if drop.rule else "its policy"
     return f"{cause} drops traffic from {drop.packet.saddr} to {drop.packet.daddr}"
+
+
+def rule_in_words(table: Table, rule: Rule) -> str:
+    return f"the rule with handle {rule.source} in chain {rule.chain}" if table.program == NFT else f"`{rule.source}`"
 
 
 def _decisive(table: Table, chain: str, packet: Packet, depth: int) -> tuple[int, Rule | None]:
     """Where the packet leaves the chain, and the rule that accepts or drops it, if one does."""
-    if depth >= _DEPTH:
+    if depth >= DEPTH:
         return 0, None
     rules = table.chains.get(chain, ())
     for position, rule in enumerate(rules):
-        if rule.is_partial or not rule.verdict or not all(_holds(match, packet) for match in rule.matches):
+        if rule.is_partial or not rule.verdict or not all(holds(match, packet) for match in rule.matches):
             continue
         if rule.verdict in ("accept", "drop"):
             return position, rule
@@ -127,7 +129,7 @@ def _decisive(table: Table, chain: str, packet: Packet, depth: int) -> tuple[int
     return len(rules), None
 
 
-def _holds(match: Match, packet: Packet) -> bool:
+def holds(match: Match, packet: Packet) -> bool:
     actual: str = getattr(packet, match.field)
     if match.field in ("saddr", "daddr"):
         try:

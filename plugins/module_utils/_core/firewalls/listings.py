@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import ipaddress
+import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from ..datapath.linux.nftables import Listing
+from . import narrow_tests
 from .chains import FORWARD, NFT, OUR_CHAIN, OUR_COMMENT, Match, Rule, Table
 
 _OPTIONS = {"-i": "iif", "-o": "oif", "-s": "saddr", "-d": "daddr", "--ctstate": "state", "--state": "state"}
 _HARMLESS = ("-m", "--comment", "--reject-with")
-_TARGETS = {"ACCEPT": "accept", "DROP": "drop", "REJECT": "drop", "RETURN": "return"}
+_TARGETS = {"ACCEPT": "accept", "DROP": "drop", "REJECT": "drop", "RETURN": "return", "NFQUEUE": "unknown"}
+_NFT_VERDICTS = ("accept", "drop", "reject", "return", "jump", "goto")
+_NFT_ACTIONS = ("counter", "log", "mangle", "flow", "set", "notrack", "dup")  # they test nothing, and end nothing
+_NEEDS_MARK = re.compile("(?<!!) --mark 0x0*[1-9a-f]")
 _FAMILIES = {"ip": "ipv4", "ip6": "ipv6"}
 _KEYS = {"iifname": "iif", "iif": "iif", "oifname": "oif", "oif": "oif", "state": "state", "nfproto": "family"}
 _CATCH_ALL = ("*",)  # the key of a verdict map's entry for whatever has no other
@@ -43,9 +48,10 @@ def from_nft(name: str, listing: Listing) -> Table:
         chains[chain["name"]] = []
         if chain.get("hook") == "forward" and "dormant" not in listing.flags:
             policies[chain["name"]] = chain.get("policy", "accept")
-    sets = {each["name"]: each.get("elem", []) for each in listing.of_kind("set")}
+    sets = {each["name"]: each.get("elem", []) for kind in ("set", "map") for each in listing.of_kind(kind)}
     for rule in listing.of_kind("rule"):
-        chains[rule["chain"]].extend(_nft_rules(rule, sets))
+        needs_mark = any(map(_nft_needs_mark, rule.get("expr", ())))
+        chains[rule["chain"]] += [replace(each, needs_mark=needs_mark) for each in _nft_rules(rule, sets)]
     return Table(name, NFT, policies, chains, is_locked="owner" in listing.flags)
 
 
@@ -55,30 +61,33 @@ def iptables_rule(line: str) -> Rule:
         all_words = shlex.split(line) if '"' in line else line.split()  # shlex is slow
     except ValueError:
         return Rule(chain, (), "", source=line, is_partial=True)
-    words = iter(all_words[2:])
+    words = iter(zip(all_words[2:], [*all_words[3:], ""]))
     matches = []
     verdict = target = ""
-    negated = is_partial = False
-    for word in words:
+    negated = is_partial = is_narrow = False
+    for word, value in words:
         if word in _OPTIONS:
-            value = next(words, "")
-            if _OPTIONS[word] == "state":
-                value = value.lower()
-            matches.append(Match(_OPTIONS[word], tuple(value.split(",")), negated))
+            values = value.lower() if _OPTIONS[word] == "state" else value
+            matches.append(Match(_OPTIONS[word], tuple(values.split(",")), negated))
         elif word in ("-j", "-g"):
-            target = next(words, "")
+            target = value
             verdict = _TARGETS.get(target, "jump" if word == "-j" else "goto")
-        elif word in _HARMLESS:
-            next(words, "")
-        elif word != "!":
+        elif word not in ("!", *_HARMLESS):
             is_partial = True
+            is_narrow = is_narrow or narrow_tests.in_iptables(chain, word, value, negated=negated)
+        if word in (*_OPTIONS, "-j", "-g", *_HARMLESS):
+            next(words, None)
         negated = word == "!"
-    return Rule(chain, tuple(matches), verdict, target, line, is_partial, is_ours=OUR_CHAIN in (chain, target))
+    is_partial = is_partial or verdict == "unknown"
+    rule = Rule(chain, tuple(matches), verdict, target, line, is_partial, is_narrow, OUR_CHAIN in (chain, target))
+    return replace(rule, needs_mark=True) if is_partial and _NEEDS_MARK.search(line) else rule
 
 
 def _nft_rules(listed: Mapping[str, Any], sets: Mapping[str, Any]) -> Iterator[Rule]:
     """A verdict map is one rule for each of its entries."""
     matches: list[Match] = []
+    is_partial = is_narrow = False
+    verdict = ""
     for statement in listed.get("expr", ()):
         ((kind, body),) = statement.items()
         if kind == "match" and body["op"] in ("==", "!=", "in") and _nft_field(body["left"]):
@@ -86,16 +95,29 @@ def _nft_rules(listed: Mapping[str, Any], sets: Mapping[str, Any]) -> Iterator[R
             matches += _implied(body["left"])
             matches.append(Match(_nft_field(body["left"]), values, negated=body["op"] == "!="))
         elif kind == "vmap" and _nft_field(body["key"]) and isinstance(body["data"], dict):
-            for key, verdict in _nft_entries(body, sets):
-                rule = _nft_rule(listed, [*matches, *_implied(body["key"]), *key], verdict)
-                yield replace(rule, key=key)
+            for key, end in _nft_entries(body, sets):
+                rule = _nft_rule(listed, [*matches, *_implied(body["key"]), *key], end)
+                yield replace(rule, key=key, is_partial=is_partial, is_narrow=is_narrow)
             return
-        elif kind in ("accept", "drop", "reject", "return", "jump", "goto"):
-            yield _nft_rule(listed, matches, statement)
+        elif kind in _NFT_VERDICTS:
+            yield replace(_nft_rule(listed, matches, statement), is_partial=is_partial, is_narrow=is_narrow)
             return
-        elif kind not in ("counter", "log"):
-            break
-    yield Rule(listed["chain"], (), "", source=str(listed["handle"]), is_partial=True)
+        elif kind not in _NFT_ACTIONS:
+            is_partial, is_narrow = True, is_narrow or narrow_tests.in_nft(kind, body)
+            if kind == "queue" or (kind == "vmap" and _has_entries(body, sets)):
+                verdict = "unknown"
+    source = str(listed["handle"])
+    yield Rule(listed["chain"], tuple(matches), verdict, source=source, is_partial=True, is_narrow=is_narrow)
+
+
+def _nft_needs_mark(statement: Mapping[str, Any]) -> bool:
+    test = statement.get("match", {})
+    is_of_mark = test.get("left") in ({"meta": {"key": "mark"}}, {"ct": {"key": "mark"}})
+    return is_of_mark and test["op"] == "==" and isinstance(test["right"], int) and test["right"] > 0
+
+
+def _has_entries(vmap: Mapping[str, Any], sets: Mapping[str, Any]) -> bool:
+    return not isinstance(vmap["data"], str) or bool(sets.get(vmap["data"][1:]))
 
 
 def _nft_entries(vmap: Mapping[str, Any], sets: Mapping[str, Any]) -> Iterator[tuple[tuple[Match, ...], Any]]:

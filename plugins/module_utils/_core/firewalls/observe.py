@@ -26,6 +26,22 @@ def tables() -> list[Table]:
         raise KernelError(f"cannot understand what nft or iptables-save listed: {error!r}") from error
 
 
+def sets_marks() -> bool:
+    """Whether a rule of somebody else's may mark packets. This lists every table, so ask only where it matters."""
+    try:
+        listed = [programs.run(f"{program}-save") for program, names in _LEGACY.items() if _has_tables(names)]
+        for name in {f"{chain['family']} {chain['table']}" for chain in nftables.chains()}:
+            if name.split()[1] != firewall.NAME:
+                listed.append(programs.run(NFT, "--terse", "list", "table", *name.split()))
+    except KernelError:
+        return True
+    return any("mark set" in text or "MARK" in text for text in listed)
+
+
+def _has_tables(names: Path) -> bool:
+    return names.exists() and bool(names.read_text())
+
+
 def legacy_tables() -> list[Table | None]:
     """Asking the legacy back end for a table that does not exist would create it."""
     found = []

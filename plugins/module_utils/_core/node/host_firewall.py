@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
@@ -11,8 +11,8 @@ from .. import paths
 from ..changes import Change
 from ..datapath.linux import routing
 from ..errors import KernelError
-from ..firewalls import chains, edits, observe, openings, owners, remedies, samples
-from ..firewalls.chains import Packet, Table
+from ..firewalls import chains, doubts, edits, observe, openings, owners, remedies, samples
+from ..firewalls.chains import Packet, Rule, Table
 from ..pool.model import NodeState
 from . import pass_lock
 
@@ -28,6 +28,7 @@ class Blockage:
     message: str
     remedy: str
     we_open: bool  # warm_pool opens this one
+    is_certain: bool = True
 
 
 def blockages(node: NodeState | None, *, open_firewall: bool, address: str = "") -> list[Blockage]:
@@ -59,7 +60,8 @@ def in_tables(
 def problems(node: NodeState, *, open_firewall: bool) -> list[str]:
     """The blockages as `vpcnet status` lists them."""
     try:
-        return [f"{each.message} {each.remedy}" for each in blockages(node, open_firewall=open_firewall)]
+        found = blockages(node, open_firewall=open_firewall)
+        return [f"{each.message} {each.remedy}" for each in found if each.is_certain]
     except KernelError as error:
         return [f"Whether a firewall blocks containers' traffic is unknown, since {error}."]
 
@@ -143,8 +145,11 @@ def _in_table(
 ) -> Iterator[Blockage]:
     """`packets` are those to judge, and `general` those that the pool opens a firewall for."""
     for hooked in table.policies:
-        drops = chains.drops(table, hooked, packets)
+        doubted = doubts.of_packets(table, hooked, packets, observe.sets_marks)
+        drops = [drop for drop in chains.drops(table, hooked, packets) if drop.packet not in doubted]
         if not drops:
+            if doubted:
+                yield _in_doubt(table, hooked, doubted, general, open_firewall=open_firewall)
             continue
         dropped = [drop.packet for drop in drops]
         we_open = _would_pass(table, hooked, dropped, general, open_firewall=open_firewall)
@@ -157,6 +162,19 @@ def _in_table(
         message = f"{who} blocks containers' traffic: in the chain {subject}, {found}."
         remedy = remedies.remedy(table, hooked, earliest, we_open=we_open, could_open=could_open)
         yield Blockage(subject, found, message, remedy, we_open)
+
+
+def _in_doubt(
+    table: Table, hooked: str, doubted: Mapping[Packet, Rule], general: Sequence[Packet], *, open_firewall: bool
+) -> Blockage:
+    opened = openings.opened(table, general, open_firewall=open_firewall)
+    we_open = not doubts.of_packets(opened, hooked, doubted, observe.sets_marks)
+    packet, rule = next(iter(doubted.items()))
+    subject = f"{table.name} {hooked}"
+    found = f"{chains.rule_in_words(table, rule)} decides on traffic from {packet.saddr} to {packet.daddr}"
+    message = f"The host's firewall may block containers' traffic: in the chain {subject}, {found}."
+    remedy = "Only a real packet can tell, so run vpcnet.cni.verify."
+    return Blockage(subject, found, message, remedy, we_open, is_certain=False)
 
 
 def _would_pass(

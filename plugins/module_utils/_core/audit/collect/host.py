@@ -98,6 +98,7 @@ def _blocked(blockage: Blockage) -> Symptom:
         "containers' traffic is accepted",
         blockage.found,
         blockage.remedy,
+        severity=None if blockage.is_certain else "warning",
         grace_seconds=2 if blockage.we_open else 0,  # the agent follows a firewall's reload
         message=blockage.message,
     )
