@@ -10,18 +10,19 @@ from typing import Any
 from ansible.utils.display import Display
 
 from ..module_utils._core.errors import InvalidInput, VpcnetError
-from ..module_utils._core.install import agent_units, credentials
-from ..module_utils._core.install.cni import declared
-from ..module_utils._core.interface_names import FIRST_INTERFACE
+from ..module_utils._core.install import credentials
 from ..module_utils._core.node import ipv6_support
 from ..module_utils._core.pool import settings
-from ..module_utils._core.pool.leases import leasing
 from ..module_utils._core.simulate import instance_types
-from ..module_utils._core.tuning import host
-from ..module_utils._core.verify import traffic
 from ..module_utils._glue import aws
-from ..plugin_utils import _misspellings, _variables
+from ..module_utils._glue.pool import WARM_POOL
+from ..plugin_utils import _misspellings, _settings, _variables
+from ..plugin_utils._module_action import Result
 from ..plugin_utils._step_action import StepAction
+from . import warm_pool
+
+_ROLES = ("runtime", "host", "agent", "pool", "tuning", "cni")
+_JUDGED_BY_EC2 = ("subnets", "security_groups", "ena_express", "agent_environment", "instance_id", *aws.ARGUMENTS)
 
 
 class ActionModule(StepAction):
@@ -33,25 +34,62 @@ class ActionModule(StepAction):
             Display().warning(warning)
         try:
             given = _variables.read(task_vars or {}, self._templar)
-            pool = _validate(given)
+            pool = _settings.validate(given)
             _misspellings.refuse_keys(task_vars or {}, self._templar)
         except VpcnetError as error:
             return {"failed": True, "msg": f"a vpcnet_ variable is wrong: {error}"}
-        arguments = {
-            "image": self._task.args.get("image", False),
-            "credentials": _credentials(given),
-            "mtu": given["mtu"],
-        }
-        step = "identity" if self._task.args.get("identity_only") else "preflight"
-        if pool.ipv6 and given["state"] != "drained":
-            arguments["ipv6"] = json.dumps(pool.as_options())
         try:
-            result = self.take(step, arguments, task_vars or {})
-            if "ipv6" in arguments and "instance_type" in result:
-                _check_type_has_ipv6(result["instance_type"])
-            return result
+            return self._check_node(given, pool, task_vars or {})
         except VpcnetError as error:
             return {"failed": True, "msg": str(error)}
+
+    def _check_node(self, given: dict[str, Any], pool: settings.Settings, task_vars: dict[str, Any]) -> Result:
+        is_image = self._task.args.get("image", False)
+        step = "identity" if self._task.args.get("identity_only") else "preflight"
+        # A later batch is only asked who it is.
+        roles = [] if "needed" in self._task.args else _roles_that_run(task_vars)
+        arguments = {
+            "image": is_image,
+            "needs_credentials": pool.refill == "node" and not credentials.are_named(given["agent_environment"] or ()),
+            "mtu": given["mtu"],
+            "pool": json.dumps(pool.as_options()),
+            "ipv6": pool.ipv6 and given["state"] != "drained",
+            "roles": roles,
+        }
+        result = self.take(step, arguments, task_vars)
+        if arguments["ipv6"] and "instance_type" in result:
+            _check_type_has_ipv6(result["instance_type"])
+        calls_ec2 = step == "preflight" and "pool" in roles and given["reconcile"] is not False and not is_image
+        if calls_ec2 and result.get("pool_changes") and _ec2_may_refuse(given, pool):
+            rehearsed = self._rehearse_pool(given, task_vars)
+            if rehearsed.get("failed"):
+                return rehearsed
+        return result
+
+    def _rehearse_pool(self, given: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+        """The first reads of the role pool, and its verdict on them."""
+        task = self._task.copy()
+        task.args = {name: given[name] for name in WARM_POOL if given.get(name) is not None} | {"_rehearse": True}
+        action = warm_pool.ActionModule(
+            task, self._connection, self._play_context, self._loader, self._templar, self._shared_loader_obj
+        )
+        action.lacks_code = self.lacks_code
+        return action.run(task_vars=task_vars)
+
+
+def _roles_that_run(task_vars: dict[str, Any]) -> list[str]:
+    chosen, skipped = set(task_vars["ansible_run_tags"]), set(task_vars["ansible_skip_tags"])
+    roles = {role for role in _ROLES if {role, "all", "tagged"} & chosen} - skipped
+    if roles - {"host"} and "runtime" not in skipped:
+        roles.add("runtime")
+    return [role for role in _ROLES if role in roles]
+
+
+def _ec2_may_refuse(given: dict[str, Any], pool: settings.Settings) -> bool:
+    """A new node must be lent boto3 to ask, which is not worth its time for settings that suit every instance."""
+    if pool.refill == "controller" or any(each.prefixes for each in pool.pools.values()):
+        return True
+    return any(given[name] for name in _JUDGED_BY_EC2)
 
 
 def _check_type_has_ipv6(name: str) -> None:
@@ -60,27 +98,3 @@ def _check_type_has_ipv6(name: str) -> None:
     with suppress(InvalidInput):
         limits = instance_types.limits_of(name)
     ipv6_support.check_type(name, limits)
-
-
-def _validate(given: dict[str, Any]) -> settings.Settings:
-    pool = settings.picked_from(given)
-    aws.connection(given)
-    agent_units.render(given["agent_environment"] or {}, pool.metrics_textfile)
-    if (given["wait_timeout"] or 0) < 0:
-        raise InvalidInput("wait_timeout is negative: use 0 or more")
-    networks = declared.from_variables(given)
-    declared.validate(networks)
-    if pool.ipv6:
-        for network in networks.every:
-            for _kind, tuning in network.conflist.tunings(FIRST_INTERFACE):
-                leasing.check_mtu(pool.ip_families, tuning.mtu or 0)
-    host.parse(given["host_tuning"])
-    for target in given["verify_targets"] or ():
-        traffic.parse_target(target)
-    return pool
-
-
-def _credentials(given: dict[str, Any]) -> str:
-    if given["refill"] == "controller" or credentials.are_named(given["agent_environment"] or ()):
-        return "unneeded"
-    return "wanted" if given["access_key"] else "needed"

@@ -23,8 +23,6 @@ from ..module_utils._glue import aws
 from ..plugin_utils import _console, _misspellings, _variables, _wheels
 from ..plugin_utils._module_action import ModuleAction
 
-_BOTO3 = ("boto3", "botocore", "jmespath", "python_dateutil", "s3transfer", "six", "urllib3")
-
 
 class ActionModule(ModuleAction):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -36,7 +34,7 @@ class ActionModule(ModuleAction):
             given = _variables.read(variables, self._templar)
             arguments, path = self._checked(given)
             result = self.run_module(
-                "_selftest", arguments, variables, libraries=_BOTO3, wheels=_wheels.Source.of(given)
+                "_selftest", arguments, variables, libraries=_wheels.BOTO3, wheels=_wheels.Source.of(given)
             )
             if "report" not in result:
                 return result

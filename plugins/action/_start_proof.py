@@ -7,6 +7,7 @@ from typing import Any
 
 from ansible.utils.display import Display
 
+from ..module_utils._core.errors import VpcnetError
 from ..plugin_utils import _step_action
 from ..plugin_utils._module_action import ModuleAction
 
@@ -15,12 +16,15 @@ class ActionModule(ModuleAction):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         variables = task_vars or {}
-        arguments = _step_action.proof_arguments(variables, self._templar)
-        if arguments is None:
-            return {"changed": False, "outcome": "unproved", "msg": "No start was tried, as vpcnet_prove_start is off."}
-        result = _step_action.proof_from_the_pool(self._task, variables)
-        if result is None:
-            result = self.run_module("_start_proof", arguments, variables)
+        if _step_action.is_proved(self._task, variables):
+            return {"changed": False}
+        try:
+            result = _step_action.proof_from_the_pool(self._task, variables)
+            if result is None:
+                arguments = _step_action.proof_arguments(variables, self._templar)
+                result = self.run_module("_start_proof", arguments, variables)
+        except VpcnetError as error:
+            return {"failed": True, "msg": str(error)}
         if result.get("outcome") == "drained":
             Display().display(f"{variables['inventory_hostname']}: {result['msg']}", stderr=True)
-        return result
+        return {**result, "play": _step_action.play_of(self._task)}

@@ -3,12 +3,14 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
+from ansible.errors import AnsibleError
 from ansible.utils.display import Display
 
 from ..module_utils._core.errors import VpcnetError
-from ..plugin_utils import _bundles, _misspellings, _variables, _wheels
+from ..plugin_utils import _bundles, _misspellings, _settings, _variables, _wheels
 from ..plugin_utils._module_action import Result
 from ..plugin_utils._step_action import StepAction
 
@@ -22,6 +24,8 @@ class ActionModule(StepAction):
         try:
             if step in _FIRST_OF_A_ROLE and "__vpcnet_preflight" not in variables:
                 _misspellings.refuse_keys(variables, self._templar)
+                with suppress(AnsibleError):  # a later task may have to complete a variable
+                    _settings.validate(_variables.read(variables, self._templar))
             return self._install_code(variables) if step == "code" else self.take(step, self._task.args, variables)
         except VpcnetError as error:
             return {"failed": True, "msg": str(error)}

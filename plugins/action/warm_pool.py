@@ -21,7 +21,7 @@ from ..module_utils._core.pool import settings
 from ..module_utils._core.pool.model import Job
 from ..module_utils._core.pool.steps import READS, Outcome, Step
 from ..module_utils._glue import aws, pool
-from ..plugin_utils import _step_action
+from ..plugin_utils import _step_action, _variables, _wheels
 from ..plugin_utils._inventory import Inventory
 from ..plugin_utils._module_action import ModuleAction
 
@@ -39,7 +39,7 @@ class ActionModule(ModuleAction):
         self._vars = task_vars or {}
         self._inventory = Inventory(self._vars, self._templar)
         self._arguments = dict(self._task.args)
-        if _step_action.only_the_proof_is_left(self._task, self._vars):
+        if "_rehearse" not in self._arguments and _step_action.only_the_proof_is_left(self._task, self._vars):
             self._arguments["_prove"] = _step_action.proof_arguments(self._vars, self._templar)
         if self._arguments.get("refill") == "controller":
             self._keep_credentials_here()
@@ -55,7 +55,12 @@ class ActionModule(ModuleAction):
         self._arguments = {name: value for name, value in self._arguments.items() if name not in _AWS_NAMES}
 
     def _turn(self, **more: object) -> _Result:
-        return self.run_module("warm_pool", {**self._arguments, **more}, self._vars)
+        arguments = {**self._arguments, **more}
+        if not arguments.get("_rehearse") or arguments.get("refill") == "controller":
+            return self.run_module("warm_pool", arguments, self._vars)
+        # The role runtime has yet to run.
+        source = _wheels.Source.of(_variables.as_given(("wheel_dir", "wheel_index_url"), self._vars, self._templar))
+        return self.run_module("warm_pool", arguments, self._vars, libraries=_wheels.BOTO3, wheels=source)
 
     def _next_turn(self, brought: object, deadline: float) -> _Result:
         left = max(0, math.ceil(deadline - time.monotonic()))

@@ -19,13 +19,13 @@ RETURN = "msg: {description: What went wrong., returned: failure, type: str}"
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._glue import launcher
+from ..module_utils._glue import launcher, play_context
 
 
 def main() -> None:
     lacks = launcher.launch()
     module = AnsibleModule({}, supports_check_mode=True)
-    module.exit_json(changed=False, **{launcher.LACKS: lacks})
+    module.exit_json(changed=False, **{play_context.LACKS: lacks})
 
 
 if __name__ == "__main__":

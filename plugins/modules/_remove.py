@@ -37,6 +37,7 @@ from ..module_utils._core.changes import RunResult
 from ..module_utils._core.install import host, uninstall
 from ..module_utils._core.install.cni import removal
 from ..module_utils._core.install.runtimes import removal as from_runtimes
+from ..module_utils._core.install.upgrade import newer
 from ..module_utils._core.node.session import Session
 from ..module_utils._glue import install, results, upgrade
 from ..module_utils._glue.boundary import Result, run
@@ -47,7 +48,9 @@ _STEPS = ["check", "conflist", "release", "agent", "store", "host", "code"]
 def work(module: AnsibleModule) -> Result:
     install.require_root()
     step = module.params["step"]
-    if step != "check":
+    if step == "check":
+        newer.refuse()
+    else:
         upgrade.first(module)
     take = _pool_step if step in ("check", "release", "agent", "store") else _host_step
     return results.finish(module, take(module, step))

@@ -14,6 +14,7 @@ options:
   cni_state: {description: Whether the network is active or staged., type: str}
   open_firewall: {description: Whether the pool may open the host's firewall., type: bool, default: false}
   agent_start: {description: Whether the agent is meant to run., type: bool, default: true}
+  prove_start: {description: "Whether to try a start, and not only the agent's way to EC2.", type: bool, default: true}
 """
 
 EXAMPLES = r"""

@@ -14,13 +14,11 @@ options:
   step: {description: Which step., type: str, required: true}
   ahead: {description: The steps that follow it., type: list, elements: str, default: []}
   image: {description: Whether the host is only being made into an image., type: bool, default: false}
-  credentials:
-    description: Whether it is an error, worth a warning, or neither that the node has no AWS credentials.
-    type: str
-    choices: [needed, wanted, unneeded]
-    default: needed
+  needs_credentials: {description: Whether the node must have its own AWS credentials., type: bool, default: true}
   mtu: {description: The MTU that the pool will have., type: int}
-  ipv6: {description: "The pool's options as JSON, if they ask for IPv6.", type: str}
+  pool: {description: The pool's options as JSON., type: str}
+  ipv6: {description: Whether the node must be able to carry IPv6., type: bool, default: false}
+  roles: {description: Those whose refusals the preflight foresees., type: list, elements: str, default: []}
   core: {description: The digest of the core., type: str}
   libraries: {description: The digest of the libraries., type: str}
   client: {description: The source of the CNI plugin., type: str}
@@ -57,6 +55,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.errors import VpcnetError
+from ..module_utils._core.install.upgrade import newer
 from ..module_utils._glue import install, results, role_options, steps, upgrade
 from ..module_utils._glue.boundary import Result, run
 
@@ -64,9 +63,11 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "step": {"type": "str", "required": True},
     "ahead": {"type": "list", "elements": "str", "default": []},
     "image": {"type": "bool", "default": False},
-    "credentials": {"type": "str", "choices": ["needed", "wanted", "unneeded"], "default": "needed"},
+    "needs_credentials": {"type": "bool", "default": True},
     "mtu": {"type": "int"},
-    "ipv6": {"type": "str"},
+    "pool": {"type": "str"},
+    "ipv6": {"type": "bool", "default": False},
+    "roles": {"type": "list", "elements": "str", "default": []},
     "core": {"type": "str"},
     "libraries": {"type": "str"},
     "client": {"type": "str", "no_log": True},  # it is no secret, but would fill a page of the journal
@@ -80,7 +81,6 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     **role_options.CNI,
     **role_options.PROOF,
     "take_over": {"type": "bool", "default": False},
-    "prove_start": {"type": "bool", "default": True},
 }
 _BEFORE_AN_UPGRADE = ("identity", "preflight", "code")
 
@@ -88,7 +88,9 @@ _BEFORE_AN_UPGRADE = ("identity", "preflight", "code")
 def work(module: AnsibleModule) -> Result:
     install.require_root()
     step = module.params["step"]
-    if step not in _BEFORE_AN_UPGRADE:
+    if step in _BEFORE_AN_UPGRADE:
+        newer.refuse()
+    else:
         upgrade.first(module)  # in check mode, the step `code` predicts it
     result = results.finish(module, steps.PLANS[step](module))
     result["answers"] = {} if result["changed"] else _answers(module)

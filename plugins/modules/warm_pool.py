@@ -47,6 +47,9 @@ options:
       - With O(refill=controller), the only instance that the controller acts on for this host.
       - The default is the inventory's variable C(instance_id) or C(ec2_instance_id).
     type: str
+  _rehearse:
+    description: Private to the playbook site.
+    type: bool
   _prove:
     description: Private to the playbook site.
     type: dict
@@ -105,6 +108,9 @@ def work(module: AnsibleModule) -> Result:
     given, check = module.params, module.check_mode
     session, connection = Session(), aws.connection(given)
     wanted = configure.parse_request(session, {name: given[name] for name in settings.OPTIONS}, given["state"])
+    if given["_rehearse"]:
+        rehearsed = configure.rehearse(session, wanted, connection, given["wait_timeout"], given["_exchange"])
+        return results.finish(module, rehearsed, listed_as="steps")
     upgrading = upgrade.first(module)
     if given["reconcile"]:
         done = configure.reconcile(session, wanted, connection, given["wait_timeout"], given["_exchange"], check=check)

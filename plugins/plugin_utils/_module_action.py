@@ -15,11 +15,15 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils._core.errors import VpcnetError
-from ..module_utils._glue import upgrade
-from ..module_utils._glue.launcher import LACKS, ORDER
-from . import _bundles, _misspellings, _node_code, _wheels
+from ..module_utils._core.install import agent_units
+from ..module_utils._glue import pool, upgrade
+from ..module_utils._glue.launcher import ORDER
+from ..module_utils._glue.play_context import LACKS
+from . import _bundles, _misspellings, _node_code, _own_tasks, _turns, _variables, _wheels
 
 Result = dict[str, Any]
+# These call EC2 in the agent's place, and so with its credentials.
+_OF_THE_POOL = ("warm_pool", "_unattached_enis", "_public_address", "_selftest")
 
 
 class ModuleAction(ActionBase):
@@ -92,7 +96,42 @@ class ModuleAction(ActionBase):
         *,
         in_background: bool = False,
     ) -> Result:
-        order: dict[str, str] = {"core": _node_code.DIGEST}
+        variables, step = task_vars or {}, (name, arguments.get("step"))
+        context: dict[str, Any] = {"is_the_pools": name in _OF_THE_POOL}
+        if name in _OF_THE_POOL and (environment := self.agent_environment(variables)) is not None:
+            context["environment"] = environment
+        send = partial(self._launch, name, arguments, task_vars, libraries, wheels, in_background=in_background)
+        if not _turns.needs_one(self._task, step):
+            return send(context)
+        turn = _turns.Turn(self._task, variables)
+        patience = _variables.checked(["wait_timeout"], variables, self._templar)["wait_timeout"]
+        if patience is None:
+            patience = pool.WARM_POOL["wait_timeout"]["default"]
+        result = send({**context, **turn.context(step, patience)})
+        turn.note(step, result)
+        return result
+
+    def agent_environment(self, task_vars: Mapping[str, Any]) -> dict[str, str] | None:
+        """As the inventory has it. None where the one that is stored on the node is to count."""
+        if not _own_tasks.is_ours(self._task):
+            return None
+        given = _variables.checked(["agent_environment"], task_vars, self._templar)["agent_environment"]
+        if given or _own_tasks.playbook_of(self._task) in ("site", "selftest"):
+            return agent_units.checked_environment(given or {})
+        return None
+
+    def _launch(
+        self,
+        name: str,
+        arguments: Mapping[str, Any],
+        task_vars: dict[str, Any] | None,
+        libraries: Sequence[str],
+        wheels: _wheels.Source | None,
+        context: Mapping[str, Any],
+        *,
+        in_background: bool,
+    ) -> Result:
+        order: dict[str, Any] = {"core": _node_code.DIGEST, "context": context}
         if libraries:
             order["libraries"] = _bundles.libraries_digest()
 
@@ -100,7 +139,7 @@ class ModuleAction(ActionBase):
             launcher = f"vpcnet.cni.{_node_code.LAUNCHER}"
             return dict(self._execute_module(launcher, dict(given), task_vars=task_vars, wrap_async=wrap_async))
 
-        def with_code() -> dict[str, str]:
+        def with_code() -> dict[str, Any]:
             return {**order, "module": name, "code_archive": _as_text(_node_code.archive_for(name))}
 
         lacks: Mapping[str, Any] = {}

@@ -13,14 +13,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.playbook.task import Task
 from ansible.template import Templar
 from ansible.utils.display import Display
 
 from ..module_utils._core.install.cni import declared
 from ..module_utils._glue import role_options
-from . import _bundles, _node_code, _variables
+from . import _bundles, _node_code, _own_tasks, _variables
 from ._module_action import ModuleAction, Result
 
 
@@ -34,7 +33,7 @@ _OF_NETWORKS = (*declared.VARIABLES, "open_firewall", "prove_start")
 _OF_AGENT = ("agent_environment", "metrics_textfile")
 # In the order of the playbook site.
 _IN_ORDER = {
-    "preflight": _Step("", _OF_NETWORKS),
+    "preflight": _Step("", (*_OF_NETWORKS, *_OF_AGENT, "host_tuning", "allow_restart")),
     "code": _Step("runtime"),
     "entry_points": _Step("runtime", ("cni_bin_dir",)),
     "managers": _Step("host", ("allow_restart",)),
@@ -76,16 +75,17 @@ class StepAction(ModuleAction):
         if memo := _last_memo(self._task, task_vars):
             return memo
         # Tags may leave a role out, and nothing must then be done in its name.
-        across_roles = bool(self._task.args.get("roles_follow")) and not _has_tags(task_vars)
-        return {"play": _play_of(self._task), "across_roles": across_roles, "answers": {}, "lacks_code": False}
+        across_roles = bool(self._task.args.get("roles_follow")) and not _own_tasks.has_tags(task_vars)
+        return {"play": play_of(self._task), "across_roles": across_roles, "answers": {}, "lacks_code": False}
 
     def _arguments(self, steps: list[str], task_vars: Mapping[str, Any]) -> dict[str, Any]:
+        steps = ["preflight" if step == "identity" else step for step in steps]
         names = {name for step in steps if step in _IN_ORDER for name in _IN_ORDER[step].variables}
         given = _variables.as_given(sorted(names - self._task.args.keys()), task_vars, self._templar)
         arguments = {name: value for name, value in given.items() if value or name not in _EMPTY_IS_UNSET}
         if "agent_environment" in arguments:
             arguments["agent_environment"] = json.dumps(arguments["agent_environment"], default=str)
-        if "entry_points" in steps:
+        if {"preflight", "entry_points"} & set(steps):
             arguments["client"] = _node_code.CNI_PLUGIN
         return {**arguments, "core": _node_code.DIGEST, "libraries": _bundles.libraries_digest()}
 
@@ -111,27 +111,27 @@ def proof_from_the_pool(task: Task, task_vars: Mapping[str, Any]) -> Result | No
     return None
 
 
-def proof_arguments(task_vars: Mapping[str, Any], templar: Templar) -> dict[str, Any] | None:
-    """None if no proof is wanted."""
-    given = _variables.as_given((*role_options.PROOF, "prove_start"), task_vars, templar)
-    return given if boolean(given.pop("prove_start")) else None
+def is_proved(task: Task, task_vars: Mapping[str, Any]) -> bool:
+    """Whether the playbook site has come to its end, where a handler would only give the same proof again."""
+    memo = _last_memo(task, task_vars)
+    return bool(memo and memo["across_roles"] and task_vars.get("__vpcnet_proof", {}).get("play") == play_of(task))
+
+
+def proof_arguments(task_vars: Mapping[str, Any], templar: Templar) -> dict[str, Any]:
+    return _variables.as_given(role_options.PROOF, task_vars, templar)
 
 
 def _last_memo(task: Task, task_vars: Mapping[str, Any]) -> Mapping[str, Any] | None:
     """What the last step of this play has left for the next."""
     for name in ("__vpcnet_step", "__vpcnet_preflight"):
         memo: Mapping[str, Any] | None = task_vars.get(name, {}).get("memo")
-        if memo and memo["play"] == _play_of(task):
+        if memo and memo["play"] == play_of(task):
             return memo
     return None
 
 
-def _play_of(task: Task) -> str:
+def play_of(task: Task) -> str:
     return str(task.get_play()._uuid)
-
-
-def _has_tags(task_vars: Mapping[str, Any]) -> bool:
-    return list(task_vars["ansible_run_tags"]) != ["all"] or bool(task_vars["ansible_skip_tags"])
 
 
 def _following(step: str, *, across_roles: bool) -> list[str]:

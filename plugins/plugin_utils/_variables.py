@@ -29,7 +29,12 @@ def specs() -> dict[str, dict[str, Any]]:
 
 def read(task_vars: Mapping[str, Any], templar: Templar) -> dict[str, Any]:
     """Every variable, without its prefix, converted to its type. One that is not set has its default, or None."""
-    spec = {name: {**option, "required": False} for name, option in specs().items()}
+    return checked([name.removeprefix(PREFIX) for name in specs()], task_vars, templar)
+
+
+def checked(names: Iterable[str], task_vars: Mapping[str, Any], templar: Templar) -> dict[str, Any]:
+    """The same for these alone."""
+    spec = {PREFIX + name: {**specs()[PREFIX + name], "required": False} for name in names}
     result = ArgumentSpecValidator(spec).validate(_templated(spec, task_vars, templar))
     if result.error_messages:
         raise InvalidInput(f"{'; '.join(result.error_messages)}. Correct the variable in the inventory.")

@@ -20,6 +20,7 @@ from ..module_utils._core.errors import InvalidInput, VpcnetError
 from ..module_utils._core.files import write_atomically
 
 PINS = Path(__file__).parents[2] / "roles/runtime/files/wheels.json"
+BOTO3 = ("boto3", "botocore", "jmespath", "python_dateutil", "s3transfer", "six", "urllib3")
 
 
 @dataclass(frozen=True)

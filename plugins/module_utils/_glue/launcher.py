@@ -25,10 +25,9 @@ from ansible.module_utils import basic
 
 from .._core import paths
 from .._core.install import integrity
-from . import libraries
+from . import libraries, play_context
 
 ORDER = "_vpcnet_order"  # the argument that says what to run
-LACKS = "_vpcnet_lacks"  # the result that asks for more
 
 
 def launch() -> dict[str, Any]:
@@ -48,6 +47,7 @@ def launch() -> dict[str, Any]:
         lacks_libraries = not integrity.has_libraries(release, order["libraries"])
     if "module" in order and not (lacks_code or lacks_libraries):
         _set_arguments({**arguments, "_ansible_module_name": f"vpcnet.cni.{order['module']}"})
+        play_context.hand_on(order.get("context", {}))
         _run(order, release if has_code else None)
     # The module's own arguments may be secret, and only the module knows which are.
     ansibles_own = {name: value for name, value in arguments.items() if name.startswith("_ansible_")}

@@ -19,5 +19,6 @@ WARM_POOL: dict[str, dict[str, Any]] = {
     "wait_timeout": {"type": "int", "default": 180},
     "instance_id": {"type": "str"},
     "_exchange": {"type": "str"},
+    "_rehearse": {"type": "bool"},
     "_prove": {"type": "dict"},
 }

@@ -23,6 +23,7 @@ def give(module: AnsibleModule, given: Mapping[str, Any]) -> Result:
         desired_config.from_variables(given),
         open_firewall=given["open_firewall"],
         agent_wanted=given["agent_start"],
+        start=given["prove_start"],
         check=module.check_mode,
     )
     return results.finish(module, proof, listed_as=None)

@@ -21,4 +21,5 @@ PROOF: dict[str, dict[str, Any]] = {
     **{name: CNI[name] for name in ("cni_conf_dir", "cni_bin_dir", "cni_state")},
     "open_firewall": {"type": "bool", "default": False},
     "agent_start": {"type": "bool", "default": True},
+    "prove_start": {"type": "bool", "default": True},
 }

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
+from .._core import paths
 from .._core.audit import preflight
 from .._core.aws_node import record
 from .._core.changes import Change, RunResult
@@ -17,19 +18,43 @@ from .._core.install.cni import declared
 from .._core.install.upgrade import due
 from .._core.node.session import Session
 from .._core.pool import settings
-from .._core.tuning.apply import host_tuning
+from .._core.tuning.apply import foresight, host_tuning
 from .._core.tuning.host import parse as parse_host_tuning
 from . import install
 
 
 def _identity(module: AnsibleModule) -> RunResult:
     given = module.params
-    if given["image"]:
-        return RunResult()
-    result = preflight.instance(given["credentials"])
-    if given["ipv6"]:
-        preflight.ipv6(settings.parse(json.loads(given["ipv6"])))
+    pool = settings.parse(json.loads(given["pool"]))
+    result = RunResult() if given["image"] else preflight.instance(needs_credentials=given["needs_credentials"])
+    if given["ipv6"] and not given["image"]:
+        preflight.ipv6(pool)
+    result.values["pool_changes"] = preflight.pool_changes(pool, _agent_texts(module))
+    for role in given["roles"]:
+        _foresee(module, role, pool, pool_changes=result.values["pool_changes"])
     return result
+
+
+def _foresee(module: AnsibleModule, role: str, pool: settings.Settings, *, pool_changes: bool) -> None:
+    """Raises for what that role would refuse."""
+    given = module.params
+    if role == "runtime":
+        preflight.folder(paths.HOME, "the code")
+        preflight.folder(Path(given["cni_bin_dir"]), "vpcnet_cni_bin_dir")
+        _entry_points(module)
+    elif role == "host":
+        _managers(module)
+    elif role == "agent":
+        preflight.folder(paths.CONFIG_DIR, "the settings")
+        if given["metrics_textfile"]:
+            preflight.file(Path(given["metrics_textfile"]), "vpcnet_metrics_textfile")
+        _agent_units(module)
+    elif role == "tuning":
+        wanted = parse_host_tuning(given["host_tuning"])
+        foresight.refuse(wanted, foresight.ComingPool(Session(), pool.ipv6), enis_may_come=pool_changes)
+        tuning_units.plan(install.runner(module), wanted)
+    elif role == "cni":
+        preflight.folder(Path(given["cni_conf_dir"]), "vpcnet_cni_conf_dir")
 
 
 def _preflight(module: AnsibleModule) -> RunResult:

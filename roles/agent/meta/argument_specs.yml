@@ -13,6 +13,7 @@ argument_specs:
         description:
           - Environment variables for the agent, such as C(HTTPS_PROXY). They are stored in a file that only root reads,
             and never shown in a diff.
+          - The calls to EC2 that a play or the command C(vpcnet) makes on the node use the same proxy.
         type: dict
       vpcnet_agent_start:
         description: With V(false), an agent that is not running first starts at the next boot, as an image needs.

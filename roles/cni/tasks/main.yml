@@ -15,3 +15,4 @@
 # This is no handler, or a second run would pass on the node on which the first has failed.
 - name: Prove that a container can start
   vpcnet.cni._start_proof:
+  register: __vpcnet_proof

@@ -273,3 +273,28 @@ def test_site_points_a_node_of_aws_node_to_the_takeover_and_installs_once_it_is_
     container.stop()
     node.play("vpcnet.cni.remove")
     assert (node.sh("ls /etc/cni/net.d"), node.exists("/etc/vpcnet")) == ("10-aws.conflist", False)
+
+
+@pytest.mark.extended
+def test_nomads_usual_chain_with_loopback_first_is_installed_audited_and_removed(boot):
+    node = boot(warm_ip_target=None, cooldown=None)
+    plugins = [{"type": kind} for kind in ("loopback", "vpcnet", "firewall", "portmap")]
+    plugins[1]["tuning"], plugins[3]["capabilities"] = {"mtu": 1400}, {"portMappings": True}
+    config = {"cniVersion": "1.0.0", "name": "jobs", "plugins": plugins}
+    task = {"config": config, "filename": "50-jobs.conflist"}
+    assert [node.call("cni_config", task)["changed"] for _run in range(2)] == [True, False]
+    container = node.add(network="jobs")
+    assert container.ping("10.0.0.1")
+    assert "mtu 1400" in container.sh("ip link show eth0")
+    assert audit(node, {})[1] == []
+    node.stop(container)
+    node.play("vpcnet.cni.remove", vars={"vpcnet_force": True})
+    assert not node.exists("/etc/cni/net.d/50-jobs.conflist")
+
+
+@pytest.mark.extended
+def test_any_file_that_would_take_the_kubelets_pods_is_refused(node):
+    node.sh("for name in kubelet containerd; do command -v $name || cp /bin/true /usr/local/bin/$name; done")
+    node.put("/etc/cni/net.d/00-lo.conf", {"cniVersion": "0.4.0", "name": "lo", "type": "loopback"})
+    play = node.play(SITE, may_fail=True)
+    assert (play.changed, "no pod would get a VPC address" in failure(play)) == ([], True)

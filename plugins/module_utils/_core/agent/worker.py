@@ -21,7 +21,8 @@ from ..node.session import Session
 from ..pool.model import Job, NodeState
 from ..pool.planning.planner import Wait
 from ..pool.settings import Settings
-from . import current_settings, systemd
+from ..pool.steps import Outcome, Step
+from . import current_settings, ec2_contact, systemd
 
 log = logging.getLogger("vpcnet")
 
@@ -71,8 +72,14 @@ def _one_turn(session: Session, node: NodeState) -> Job | Wait | None:
     found = reconciler.advance(routine=True)
     if isinstance(found, Job):
         client, end = _client(Connection().on_node(settings, node.identity)), time.monotonic() + _LONGEST_TURN
-        reconciler.run(found, partial(calls.perform, client), lambda: time.monotonic() < end and not _must_stop())
+        reconciler.run(found, partial(_perform, client), lambda: time.monotonic() < end and not _must_stop())
     return found
+
+
+def _perform(client: Client, step: Step) -> Outcome:
+    outcome = calls.perform(client, step)
+    ec2_contact.note(client.connection, step, outcome)
+    return outcome
 
 
 def _before_step(session: Session, settings: Settings) -> list[Change]:

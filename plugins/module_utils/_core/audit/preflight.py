@@ -6,11 +6,12 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from ..changes import RunResult
 from ..ec2 import metadata
-from ..errors import KernelError, VpcnetError
-from ..install import credentials, systemctl
+from ..errors import InvalidInput, KernelError, VpcnetError
+from ..install import agent_units, credentials, operations, systemctl
 from ..install.cni import declared
 from ..install.cni.declared import Networks
 from ..install.operations import RunCommand
@@ -31,20 +32,17 @@ _FROM_AWS_NODE = (
 )
 
 
-def instance(needs_credentials: str) -> RunResult:
-    """`needs_credentials` is needed, wanted or unneeded. The values say who the instance is."""
+def instance(*, needs_credentials: bool) -> RunResult:
+    """The values say who the instance is."""
     identity = metadata.identify()
     if not systemctl.is_running():
         raise VpcnetError("systemd is not running on this host, and the agent needs it: use a system that has it")
     _refuse_aws_node()
-    warnings = []
-    if needs_credentials != "unneeded" and not _has_credentials():
-        if needs_credentials == "needed":
-            raise VpcnetError(_NO_CREDENTIALS)
-        warnings.append(_NO_CREDENTIALS)
+    if needs_credentials and not _has_credentials():
+        raise VpcnetError(_NO_CREDENTIALS)
     refuse(list(host.disk()))
     facts = {name: getattr(identity, name) for name in ("instance_id", "instance_type", "account", "region", "zone")}
-    return RunResult([], warnings, {**facts, "public_address": metadata.public_address()})
+    return RunResult(values={**facts, "public_address": metadata.public_address()})
 
 
 def ipv6(settings: Settings) -> None:
@@ -54,6 +52,29 @@ def ipv6(settings: Settings) -> None:
     subnet_id, has_ipv6 = metadata.subnet_of(mac)
     if not has_ipv6:
         ipv6_support.check_without_own_subnet(subnet_id, settings)
+
+
+def pool_changes(wanted: Settings, agent: agent_units.Texts) -> bool:
+    """Whether the play brings other settings than the node has, or another environment for its calls to EC2."""
+    with suppress(VpcnetError):
+        environment = operations.text_of(agent_units.ENVIRONMENT) or ""
+        return (Session().stored_settings(), environment) != (wanted, agent.environment)
+    return True
+
+
+def folder(path: Path, purpose: str) -> None:
+    """Raises unless it is a folder that can be written to, or one can be made there."""
+    nearest = next(each for each in (path, *path.parents) if os.path.lexists(each))
+    if not nearest.is_dir():
+        raise InvalidInput(f"{nearest} is not a folder, and {path} is needed for {purpose}: move it away")
+    if os.statvfs(nearest).f_flag & os.ST_RDONLY:
+        raise InvalidInput(f"{nearest} is read-only, and {path} is needed for {purpose}: mount it for writing")
+
+
+def file(path: Path, purpose: str) -> None:
+    if path.is_dir():
+        raise InvalidInput(f"{path} is a folder, and {purpose} must name a file")
+    folder(path.parent, purpose)
 
 
 def networks(
@@ -102,7 +123,7 @@ def refuse(symptoms: Sequence[Symptom]) -> list[str]:
     errors = [each for each in symptoms if each.effective_severity == "error"]
     if errors:
         raise VpcnetError(" ".join(f"{each.sentence} {each.effective_remedy}" for each in errors))
-    return [each.sentence for each in symptoms]
+    return [f"{each.sentence} {each.remedy}".strip() for each in symptoms]
 
 
 def _has_credentials() -> bool:

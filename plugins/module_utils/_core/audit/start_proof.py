@@ -1,4 +1,4 @@
-"""End a play by proving that a container can start. No address is leased, and EC2 is not called."""
+"""End a play by proving that a container can start. No address is leased, and nothing is written in EC2."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from ..changes import RunResult
 from ..errors import VpcnetError
 from ..install import agent_units, releases, systemctl
 from ..install.cni import binaries, directory, obstacles
+from ..install.cni.conflist import MAIN
 from ..install.cni.desired_config import DesiredConfig
 from ..install.operations import RunCommand
 from ..kernel import netns
@@ -19,24 +20,36 @@ from ..pool.leases.outlook import WAIT_SECONDS
 from ..pool.planning import placement
 from ..pool.snapshot import PoolSnapshot
 from ..verify import chain
-from . import preflight
+from . import preflight, refill_proof
 from .collect import host, installation, networks
 
 
-def prove(run: RunCommand, wanted: DesiredConfig, *, open_firewall: bool, agent_wanted: bool, check: bool) -> RunResult:
+def prove(
+    run: RunCommand, wanted: DesiredConfig, *, open_firewall: bool, agent_wanted: bool, start: bool, check: bool
+) -> RunResult:
     """Raises if the node is broken. The value `outcome` is ready, full, drained or unproved.
 
-    `open_firewall` counts only in check mode, where the pool's settings may not have been stored.
+    `open_firewall` counts only in check mode, where the pool's settings may not have been stored. Without `start`,
+    only the agent's way to EC2 is proved.
     """
     session = Session()
     service, socket = systemctl.show(run, agent_units.SERVICE, agent_units.SOCKET)
+    frozen = [] if check else [each for each in installation.agent(run, None) if each.found == "frozen"]
+    if not start:
+        if not (check or frozen):
+            refill_proof.prove(run, session, service)
+        return _result("unproved", "No start was tried, as vpcnet_prove_start is off.")
     if not (socket.active or agent_wanted):
         return _result("unproved", "No start was tried, since the agent is not to be started.")
     if check:
+        predicted = _result("unproved", "No start was tried in check mode.")
         if wanted.active_path.exists() or wanted.staged_path.exists() or wanted.state == "staged":
-            preflight.refuse(preflight.closed_firewalls(open_firewall=open_firewall, once_opened=True))
-        return _result("unproved", "No start was tried in check mode.")
+            closed = preflight.closed_firewalls(open_firewall=open_firewall, once_opened=True)
+            predicted.warnings += preflight.refuse(closed)
+        return predicted
     if not (wanted.active_path.exists() or wanted.staged_path.exists()):
+        if not frozen:
+            refill_proof.prove(run, session, service)
         return _result("unproved", "No start was tried, since the role cni has not run yet.")
     if not (session.has_pool and (socket.active or session.has_store)):
         message = "No container can start on this node until the roles agent and pool have run."
@@ -47,7 +60,7 @@ def prove(run: RunCommand, wanted: DesiredConfig, *, open_firewall: bool, agent_
     snapshot = placement.take_snapshot(session.preview(), session.settings(), time.time())
     warnings = preflight.refuse(
         [
-            *(each for each in installation.agent(run, None) if each.found == "frozen"),
+            *frozen,
             *(networks.of_obstacle(path, wanted.bin_dir, each) for each in missing),
             *host.disk(),
             *host.captured_addresses(snapshot, repair.observe_routing(snapshot.node)),
@@ -58,14 +71,17 @@ def prove(run: RunCommand, wanted: DesiredConfig, *, open_firewall: bool, agent_
         message = "No start was tried, since the agent still runs older code: run the role agent."
         return _result("unproved", message, is_warning=True)
     _dry_start(wanted, network.document)
+    if not service.active:  # its socket has just started it
+        (service,) = systemctl.show(run, agent_units.SERVICE)
+    refill_proof.prove(run, session, service)
     proof = _supply(placement.take_snapshot(session.preview(), session.settings(), time.time()))
     proof.warnings += warnings
     return proof
 
 
 def _dry_start(wanted: DesiredConfig, conflist: dict[str, Any]) -> None:
-    main, *chained = conflist["plugins"]
-    dry = {**conflist, "plugins": [{**main, dry_start.KEY: True}, *chained]}
+    plugins = [{**each, dry_start.KEY: True} if each["type"] == MAIN else each for each in conflist["plugins"]]
+    dry = {**conflist, "plugins": plugins}
     try:
         with netns.throwaway() as namespace:
             chain.add_and_delete(chain.Runtime([wanted.bin_dir, *binaries.USUAL_FOLDERS], namespace), dry)

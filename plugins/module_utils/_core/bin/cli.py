@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
+from ..ec2 import environment
 from ..errors import VpcnetError
 from ..node import status
 from ..node.session import Session
@@ -26,6 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
     if arguments.run in (_agent, _reconcile, _power_off, _tune):  # These write to the journal, not to a person.
         logging.getLogger("vpcnet").setLevel(logging.INFO)
+    environment.adopt(environment.of_agent(), credentials=True)
     try:
         return int(arguments.run(arguments) or 0)
     except PermissionError as error:

@@ -16,6 +16,7 @@ from ..pool import tags
 from ..pool.calls.failures import NO_CREDENTIALS, THROTTLED, UNREACHABLE, Failure
 from ..pool.model import Identity
 from ..pool.settings import Settings
+from . import environment
 
 _Answer = TypeVar("_Answer")
 
@@ -86,8 +87,14 @@ def explain(action: str, code: str, detail: str, remedy: str = "") -> str:
     if code == _EXPIRED:
         return f"ec2:{action} failed with {code} ({detail}): set this host's clock right, or renew its credentials"
     if code == UNREACHABLE:
-        return f"ec2:{action} did not reach EC2 ({detail}): check the route to the API, region and endpoint_url"
+        return (
+            f"ec2:{action} did not reach EC2 ({detail}): check the route to the API, any proxy, region and endpoint_url"
+        )
     return f"ec2:{action} failed with {code}: {detail}"
+
+
+def _is_read(action: str) -> bool:
+    return action.startswith(("Describe", "Get"))
 
 
 def repeat(call: Callable[[], _Answer], attempts: Iterable[int], again_if: Callable[[Failure], bool]) -> _Answer:
@@ -119,11 +126,10 @@ class Client:
 
     def call(self, action: str, **parameters: Any) -> dict[str, Any]:
         """Call `action`, named as in the API reference."""
-        is_read = action.startswith(("Describe", "Get"))
         return repeat(
             lambda: self._call_once(action, parameters),
             retry.attempts(0.5, 20, tries=_MAX_TRIES if self._retrying else 1),
-            again_if=lambda failure: failure.throttled or (failure.unknown and is_read),
+            again_if=lambda failure: failure.throttled or (failure.unknown and _is_read(action)),
         )
 
     def pages(self, action: str, key: str, filters: Mapping[str, Sequence[str]]) -> Iterator[dict[str, Any]]:
@@ -180,6 +186,9 @@ class Client:
             raise Ec2Error(action, _EXPIRED, str(error)) from None
         except (exceptions.EndpointConnectionError, exceptions.ConnectTimeoutError) as error:
             raise Ec2Error(action, UNREACHABLE, str(error)) from None
+        except exceptions.ProxyConnectionError as error:
+            # urllib3 may report so a connection that broke after the request, too.
+            raise Ec2Error(action, UNREACHABLE, str(error), unknown=not _is_read(action)) from None
         except exceptions.ParamValidationError as error:
             raise Ec2Error(action, "InvalidParameter", str(error)) from None
         except (exceptions.BotoCoreError, parsers.ResponseParserError) as error:
@@ -213,18 +222,22 @@ class Client:
     def _new_client(self, action: str) -> Any:
         try:
             import boto3
+            import botocore.session
             from botocore import config, exceptions
         except ImportError as error:
             raise MissingLibrary("boto3") from error
         given = self.connection
         try:
+            core = botocore.session.get_session()
             session = boto3.Session(
+                botocore_session=core,
                 aws_access_key_id=given.access_key,
                 aws_secret_access_key=given.secret_key,
                 aws_session_token=given.session_token,
                 region_name=given.region or os.environ.get("AWS_REGION"),
                 profile_name=given.profile,
             )
+            environment.keep_metadata_from_proxies(core.get_config_variable("ec2_metadata_service_endpoint"))
             # Assigning by count has no client token: a silent retry after a lost reply would assign twice.
             options = config.Config(retries={"total_max_attempts": 1}, connect_timeout=5, read_timeout=30)
             return session.client(self._service, endpoint_url=given.endpoint_url, config=options)

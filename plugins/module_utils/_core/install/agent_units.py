@@ -18,7 +18,7 @@ from .operations import RunCommand
 
 SERVICE = "vpcnet-agent.service"
 SOCKET = "vpcnet-agent.socket"
-ENVIRONMENT = paths.CONFIG_DIR / "agent.env"
+ENVIRONMENT = paths.AGENT_ENVIRONMENT
 _WANTED_BY = {SOCKET: "sockets.target", SERVICE: "multi-user.target"}
 _STAMP = "VPCNET_UNIT_DIGEST"
 _SEE_JOURNAL = f"Read `journalctl -u {SERVICE}` on the node."

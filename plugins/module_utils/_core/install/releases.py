@@ -31,7 +31,7 @@ from .. import paths, stored_files
 from ..errors import DamagedFile, StoreError, VpcnetError
 from ..files import write_atomically
 from ..paths import CURRENT
-from ..version import NODE_FORMAT
+from ..version import NODE_FORMAT, VERSION
 from . import integrity, operations
 from .integrity import MANIFEST
 
@@ -207,6 +207,7 @@ def _fill(release: Path, wanted: Release, core: Path, libraries: Path | None) ->
     write_atomically(release / "vpcnet", _command_launcher(wanted.python).encode(), 0o755)
     origin = {"core": wanted.core, "libraries": wanted.libraries, "python": wanted.python}
     on_disk = {
+        "version": VERSION,
         "node_format": NODE_FORMAT,
         "byte_code": sys.implementation.cache_tag,
         "checksums": {part: _checksum(release / part) for part in _PARTS},

@@ -100,6 +100,22 @@ def reconcile(
     return result
 
 
+def rehearse(
+    session: Session, wanted: PoolRequest, connection: Connection, timeout: float, message: str | None
+) -> RunResult:
+    """Raise where reconcile() would after its first reads. This changes nothing, and needs nothing installed."""
+    deadline, identity = time.monotonic() + timeout, metadata.identify()
+    reads = _first_reads(session, wanted, identity)
+    if wanted.settings.refill != "controller":
+        answers = answer(reads, performer(connection, wanted.settings, identity, deadline), deadline)
+    elif message:
+        answers = exchange.CODEC.loads(message)
+    else:
+        return RunResult(values={"_exchange": exchange.CODEC.dumps(reads)})
+    _begin(session, wanted, identity, answers, check=True)
+    return RunResult(before={}, after={})
+
+
 def answer(reads: Sequence[Read], perform: Perform, deadline: float) -> Answers:
     """Make the first reads."""
     return [(read, _read(read, perform, deadline)) for read in reads]

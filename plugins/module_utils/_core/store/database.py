@@ -252,7 +252,7 @@ class Store:
     def _check_version(self, connection: sqlite3.Connection) -> int:
         version = schema.format_of(connection)
         if version > schema.FORMAT:
-            raise StoreError(
+            raise NewerFormat(
                 f"{self.path} has format version {version}, and this release knows up to {schema.FORMAT}: "
                 "install the newer release of vpcnet.cni again"
             )

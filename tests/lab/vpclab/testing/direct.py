@@ -48,7 +48,7 @@ def call(node, name, arguments, *, check, diff):
     def as_the_controller(client, _action):
         return node.lab.client("controller", client._service, config=Config(retries={"total_max_attempts": 1}))
 
-    task = SimpleNamespace(args=dict(arguments), action=name, async_val=0, check_mode=check)
+    task = SimpleNamespace(args=dict(arguments), action=name, async_val=0, check_mode=check, get_path=str)
     connection = SimpleNamespace(transport="lab", _shell=SimpleNamespace(tmpdir=None))
     templar = SimpleNamespace(template=lambda value: value)
     variables = {

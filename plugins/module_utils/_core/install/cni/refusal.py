@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...errors import VpcnetError
+from .. import kubelet
 from ..operations import RunCommand
 from . import directory, multus, obstacles
 from .desired_config import DesiredConfig
@@ -26,6 +27,12 @@ def refuse_if_unusable(
                 f"{front.path} hands pods to {named}, but the network would be in {wanted.path.name}: "
                 "give Multus another network first"
             )
+    ahead = [path for path in plan.shadowing if directory.read(path).main_type != wanted.conflist.main_type]
+    if ahead and strict and wanted.is_default and kubelet.is_on_containerd():
+        raise VpcnetError(
+            f"no pod would get a VPC address, since {ahead[0]} {plan.shadowing[ahead[0]]}: "
+            "remove it, or set vpcnet_take_over to true"
+        )
     changing = bool(plan.conflist_changes) or plan.moved != directory.moved(wanted)
     strict = strict or (changing and _displaces(wanted))
     warnings = []
