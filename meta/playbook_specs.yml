@@ -60,6 +60,7 @@ argument_specs:
     short_description: Take nodes over from aws-node, with no pod restarted
     description:
       - Adopts the pods, ENIs and addresses that aws-node has left, installs as C(site) does, and takes its variables.
+      - Prints the variables that match aws-node's settings, and refuses a difference that the inventory does not state.
       - Each batch ends with the probe of C(verify). Unless C(vpcnet_serial) is given, the first batch is one node and
         the others are a quarter of the fleet.
   handback:

@@ -8,15 +8,15 @@
   become: true
   gather_facts: false
   pre_tasks:
+    # It comes first, so that it prints aws-node's settings while aws-node still runs.
+    - name: Plan the takeover, and refuse what the pool cannot carry
+      vpcnet.cni._takeover:
+        step: plan
+
     - name: Check the settings and the node
       vpcnet.cni._preflight:
         identity_only: true
       register: __vpcnet_preflight
-
-    - name: Plan the takeover, and refuse what the pool cannot carry
-      vpcnet.cni._takeover:
-        step: plan
-        instance_type: "{{ __vpcnet_preflight.instance_type }}"
 
     - name: End here in check mode, since the plan has listed every step
       ansible.builtin.meta: end_host

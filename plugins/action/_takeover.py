@@ -12,15 +12,18 @@ from ansible.utils.display import Display
 from ..module_utils._core.audit.checks.aws_node import projected_addresses
 from ..module_utils._core.changes import Change
 from ..module_utils._core.ec2 import calls
-from ..module_utils._core.ec2.client import Client
+from ..module_utils._core.ec2.client import Client, Ec2Error
 from ..module_utils._core.errors import MissingLibrary, VpcnetError
 from ..module_utils._core.install import lost_store, operations
 from ..module_utils._core.install.cni import declared
-from ..module_utils._core.node import exchange
+from ..module_utils._core.node import aws_node, exchange
 from ..module_utils._core.pool import settings
 from ..module_utils._core.pool.addresses import members
 from ..module_utils._core.pool.steps import DescribedEni
-from ..module_utils._core.takeover import tagging
+from ..module_utils._core.takeover import survey, tagging
+from ..module_utils._core.takeover.settings import comparison, evidence
+from ..module_utils._core.takeover.settings.evidence import Evidence
+from ..module_utils._core.takeover.settings.matching import TheirNode
 from ..plugin_utils import _variables
 from ..plugin_utils._inventory import Inventory
 from ..plugin_utils._module_action import ModuleAction
@@ -57,6 +60,8 @@ class ActionModule(ModuleAction):
         result = self._on_the_node({**arguments, **brought, "instance_id": instance_id})
         if result.get("failed") or result.get("is_taken_over") is False:
             return result
+        if step == "plan":
+            self._check_settings(client, seen, given, result)
         if step in ("plan", "adopt"):
             changes = tagging.as_ours(client, seen, result["enis"], pool.fleet)
         else:
@@ -74,13 +79,41 @@ class ActionModule(ModuleAction):
         diff = {"prepared": "".join(f"{summary}\n" for summary in summaries)}
         return {**result, "changed": bool(is_shown and summaries), "changes": summaries, "diff": diff}
 
+    def _check_settings(
+        self, client: Client, seen: Sequence[DescribedEni], given: Mapping[str, Any], result: _Result
+    ) -> None:
+        """Print the variables that match aws-node, also while it still runs, and refuse what the inventory omits."""
+        causes: list[str] = []
+        if shown := result.pop("evidence", None):
+            found = comparison.compare(_their_node(client, seen, result["enis"], evidence.CODEC.loads(shown)), given)
+            host = self._vars["inventory_hostname"]
+            Display().display(f"# These variables keep what aws-node gave the pods of {host}.\n{found.text}\n\n")
+            for warning in found.warnings:
+                Display().warning(f"{host}: {warning}")
+            causes += found.refusals
+        if result["is_running"]:
+            causes.append(f"aws-node is running, and would lease the same addresses. {aws_node.HOW_TO_STOP}")
+        survey.refuse(causes)
+
     def _savings(
         self, client: Client, pool: settings.Settings, enis: Sequence[DescribedEni], result: _Result
     ) -> Change:
-        instance_type = self._task.args["instance_type"]
+        instance_type = result["instance_type"]
         limits = calls.find_limits(client, [instance_type])[instance_type]
         held = sum(len(members(cidr)) for eni in enis for cidr in eni.cidrs)
         pods = result["pods"]
         wanted = max(pods, projected_addresses(limits, json.dumps(pool.as_options(), sort_keys=True), pods))
         saved = f"which saves {held - wanted}" if wanted < held else "which saves none"
         return Change(f"go from aws-node's {held} addresses towards the {wanted} that {pods} pods need, {saved}")
+
+
+def _their_node(client: Client, seen: Sequence[DescribedEni], chosen: Sequence[str], shown: Evidence) -> TheirNode:
+    primary = next(eni for eni in seen if eni.is_primary)
+    further = [eni for eni in seen if eni.id in chosen and survey.was_theirs(eni)]
+    try:
+        subnets = calls.find_subnets(client, {"vpc-id": [primary.vpc_id], "availability-zone": [primary.zone]})
+    except Ec2Error as error:
+        raise VpcnetError(
+            f"the controller cannot read the subnets, for which it needs takeover.json: {error}"
+        ) from None
+    return TheirNode(shown, primary, further, subnets)

@@ -39,8 +39,10 @@ from ..module_utils._core.ec2 import metadata
 from ..module_utils._core.errors import InvalidInput
 from ..module_utils._core.install.cni import declared
 from ..module_utils._core.node import aws_node, exchange
+from ..module_utils._core.node.session import Session
 from ..module_utils._core.pool import settings
 from ..module_utils._core.takeover import adoption, handback, survey
+from ..module_utils._core.takeover.settings import evidence
 from ..module_utils._glue import install, results, upgrade
 from ..module_utils._glue.boundary import Result, run
 
@@ -73,23 +75,29 @@ def _with_enis(module: AnsibleModule, step: str) -> RunResult:
         return handback.look(seen, conf_dir)
     if step == "release":
         return handback.release(seen)
-    aws_node.refuse_if_running()
+    if step == "adopt":
+        aws_node.refuse_if_running()
     pool = settings.picked_from(variables)
-    found = survey.look(seen, conf_dir, pool, identity.vpc_cidrs)
+    found = survey.look(seen, conf_dir, pool)
     planned = adoption.adopt(found, pool, given["wait_timeout"])
     planned.values = {"enis": [eni.id for eni in found.enis], "pods": len(found.pods)}
     if step == "adopt":
         return planned
-    preflight.networks(
-        install.runner(module),
-        declared.from_variables(record.network_variables(variables, found.takeover)),
-        check=module.check_mode,
-        open_firewall=pool.open_firewall,
-        prove_start=variables["prove_start"],
-        early=True,
-        strict=True,
-        mtu=pool.mtu,
-    )
+    planned.values.update(instance_type=identity.instance_type, is_running=aws_node.is_running())
+    # Once a takeover has stored the settings, the node shows those, and no longer aws-node's.
+    if not (record.load() and Session().has_pool):
+        planned.values["evidence"] = evidence.CODEC.dumps(evidence.gather(found, identity.vpc_cidrs))
+    if not planned.values["is_running"]:
+        preflight.networks(
+            install.runner(module),
+            declared.from_variables(record.network_variables(variables, found.takeover)),
+            check=module.check_mode,
+            open_firewall=pool.open_firewall,
+            prove_start=variables["prove_start"],
+            early=True,
+            strict=True,
+            mtu=pool.mtu,
+        )
     steps = [change.summary for change in planned.changes] + adoption.later_steps(found)
     return RunResult(list(map(Change, steps)), list(found.warnings), planned.values)
 

@@ -16,6 +16,7 @@ AGENT_ENVIRONMENT = CONFIG_DIR / "agent.env"
 STORE = STATE_DIR / "pool.db"
 TAKEOVER = STATE_DIR / "takeover.json"
 AWS_NODE_DIR = Path("/var/run/aws-node")
+AWS_NODE_CHECKPOINT = AWS_NODE_DIR / "ipam.json"
 SELFTEST_JOURNAL = Path("/var/lib/vpcnet-selftest.json")  # a node that is tested may have no folder of ours
 TURN = Path("/run/vpcnet-play.json")  # whose turn it is to change the node, which may have no folder of ours
 SOCKET = RUN_DIR / "agent.sock"

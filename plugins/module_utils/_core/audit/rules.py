@@ -54,7 +54,7 @@ AWS_NODE_RUNNING = Rule(
     "error",
     title="aws-node runs beside the pool",
     sentence="aws-node is running on this node, and would lease the same addresses as the pool.",
-    remedy="Take the node out of aws-node's DaemonSet.",
+    remedy="Take the node out of aws-node's DaemonSet, and then run vpcnet.cni.takeover.",
 )
 TAKEOVER_UNFINISHED = Rule(
     "takeover_unfinished",

@@ -9,7 +9,7 @@ from ..files import write_atomically
 from ..pool import link_names
 from ..pool.model import Lease, Owner
 
-PATH = paths.AWS_NODE_DIR / "ipam.json"
+PATH = paths.AWS_NODE_CHECKPOINT
 _NAMED = "vpcnet-lease"  # aws-node takes an entry without a network for a free address
 
 

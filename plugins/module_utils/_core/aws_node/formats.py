@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from ..node.aws_node_traces import SIGNATURE
 from ..pool.addresses import members
 from ..pool.model import Owner
 
@@ -77,7 +78,7 @@ def allocations(checkpoint: bytes) -> list[Allocation]:
 
 def checkpoint(listed: Iterable[Allocation]) -> bytes:
     entries = [_entry(each) for each in listed]
-    return json.dumps({"version": _CHECKPOINT_VERSION, "allocations": entries}).encode() + b"\n"
+    return json.dumps({**SIGNATURE, "version": _CHECKPOINT_VERSION, "allocations": entries}).encode() + b"\n"
 
 
 def _allocation(entry: Mapping[str, Any]) -> Allocation:

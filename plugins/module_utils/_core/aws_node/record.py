@@ -24,6 +24,7 @@ class Takeover:
     chained_plugins: Sequence[Mapping[str, Any]] = ()
     firewall: Mapping[str, str] = field(default_factory=dict)  # aws-node's rules, by program and table
     addresses: Sequence[str] = ()  # those that aws-node has rules for, also of pods that have ended
+    service_cidrs: Sequence[str] = ()  # those that its rules sent by the main table
 
 
 def load() -> Takeover | None:
@@ -75,4 +76,5 @@ def _parse(document: Any) -> Takeover:
         [dict(each) for each in document["chained_plugins"]],
         dict(document["firewall"]),
         list(document["addresses"]),
+        list(document.get("service_cidrs", ())),
     )

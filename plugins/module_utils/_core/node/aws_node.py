@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from ..datapath.linux import routing
-from ..errors import StoreDamaged, VpcnetError
-from ..pool import link_names
+from ..errors import NotReady, StoreDamaged, VpcnetError
+from ..pool.events import lifecycle
 from ..pool.model import Lease, NodeState
 from ..store.database import Store
+from . import aws_node_traces as traces
+
+log = logging.getLogger("vpcnet")
 
 HOW_TO_STOP = (
     "Take the node out of its DaemonSet: run `kubectl -n kube-system edit daemonset aws-node` once, to add "
@@ -22,7 +25,7 @@ HOW_TO_STOP = (
 _PROCESS = "aws-k8s-agent"
 _RUNNING = (
     f"aws-node ({_PROCESS}) is running on this node and would lease the same addresses: "
-    "take the node out of its DaemonSet first"
+    "take the node out of its DaemonSet, and then run vpcnet.cni.takeover"
 )
 _INTROSPECTION_PORT = f":{61679:04X}"
 _LISTENING = "0A"
@@ -33,7 +36,7 @@ WriteCheckpoint = Callable[[Iterable[Lease]], None]
 
 
 class Guard:
-    """Keeps the pool out of aws-node's way. On a node that was taken over, it may come back by accident at any moment.
+    """Keeps the pool out of aws-node's way. It may come to a node, or come back, by accident at any moment.
 
     `reader` reads the same file as `store`, and waits for no writer. `adopts_pods` is as for a Session.
     """
@@ -44,6 +47,7 @@ class Guard:
         self._reader = reader
         self._adopts_pods = adopts_pods
         self._absent_until = 0.0
+        self._watching = threading.Lock()
         self._writing = threading.Lock()
         self._written_at = 0.0
         self._written: Mapping[str, Lease] | None = None
@@ -55,7 +59,28 @@ class Guard:
         return _stray_pod_message(node)
 
     def watch(self, node: NodeState | None) -> None:
-        self.seen_conflict = self.conflict(node)
+        """The pool doubts what it knows as soon as aws-node is seen, in case of a reboot, and anew once it goes."""
+        with self._watching:
+            stamp, conflict = traces.new_checkpoint(), self.conflict(node)
+            was_in_the_way = bool(self.seen_conflict)
+            if conflict:
+                self.seen_conflict = conflict
+                if node and not was_in_the_way:
+                    self._doubt()
+                return
+            if node and (stamp or was_in_the_way):
+                self._doubt()
+                log.warning("aws-node has run on this node, so read EC2, and let every idle address cool")
+            if node and stamp:
+                traces.note_accounted_for(stamp)
+            self.seen_conflict = None
+
+    def before_lease(self) -> None:
+        """aws-node may have come and gone since the last look."""
+        if not self._adopts_pods and traces.new_checkpoint():
+            self.watch(self._store.read())
+            if conflict := self.seen_conflict:
+                raise NotReady(conflict)
 
     def before_write(self) -> None:
         """For a session. Looking for aws-node's process reads all of /proc, so that answer serves for a few seconds."""
@@ -79,6 +104,9 @@ class Guard:
         if node.adopted_prefix and node.leases != self._written:
             self.before_use(write)
 
+    def _doubt(self) -> None:
+        self._store.update(lambda node: lifecycle.after_another_allocator(node, time.time()))
+
     def _list_leases(self, write: WriteCheckpoint) -> None:
         began = time.monotonic()
         node = self._store.read()
@@ -86,17 +114,25 @@ class Guard:
             return
         if conflict := self.conflict(node):  # its entries for its own pods would be overwritten
             raise VpcnetError(conflict)
+        if traces.new_checkpoint():  # the only sign of it would be overwritten
+            self.watch(node)
+            raise NotReady("aws-node has just run on this node, and the pool has yet to read EC2: try again")
         write(node.leases.values())
         refuse_if_running()
         self._written_at, self._written = began, node.leases
 
 
-def is_running() -> bool:
-    """Only root on the host's network counts, or any container could stop the pool by taking the name."""
+def processes() -> Iterator[Path]:
+    """Their folders in /proc. Only root on the host's network counts, or any container could stop the pool."""
     for name in Path("/proc").glob("[0-9]*/comm"):
         with suppress(OSError):
             if name.read_bytes().strip() == _PROCESS.encode() and _is_roots_on_our_network(name.parent):
-                return True
+                yield name.parent
+
+
+def is_running() -> bool:
+    if any(processes()):
+        return True
     with open("/proc/net/tcp") as table:
         table.readline()  # the headings
         for line in table:
@@ -121,20 +157,19 @@ def refuse_if_running() -> None:
         raise VpcnetError(_RUNNING)
 
 
+def leftovers() -> str | None:
+    """What only a takeover puts right, although the pool can work beside it."""
+    if conflist := traces.conflist_in_front():
+        return f"no pod can start, since aws-node has put {conflist} in front of ours: run vpcnet.cni.takeover"
+    if traces.has_left_rules():
+        return "aws-node has left its rules on this node, and perhaps ENIs and addresses: run vpcnet.cni.takeover"
+    return None
+
+
 def _stray_pod_message(node: NodeState | None) -> str | None:
     """The pool takes the address of a pod that it does not know for free, and would lease it or return it to EC2."""
-    if node and node.adopted_prefix and (link := stray_link(node.adopted_prefix)):
+    if node is None or not (link := traces.stray_link(node)):
+        return None
+    if node.adopted_prefix:
         return f"aws-node has started a pod on the link {link} since the takeover: run vpcnet.cni.takeover again"
-    return None
-
-
-def stray_link(prefix: str) -> str | None:
-    """A pod's link that the pool neither made nor adopted. Ours have the gateway before they are up, then an alias."""
-    links = routing.node_links()
-    ours = routing.with_gateway(links)
-    for name, link in links.items():
-        if link_names.prefix_of(name) == prefix and link.up and not (link.alias or name in ours):
-            again = routing.node_links().get(name)  # one of ours may have just gone, or been made anew
-            if again and again.index == link.index:
-                return name
-    return None
+    return f"aws-node has given one of the pool's addresses to the pod on the link {link}: run vpcnet.cni.takeover"

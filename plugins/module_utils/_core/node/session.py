@@ -147,7 +147,10 @@ class Session:
     def writing(self, timeout: float = LOCK_SECONDS, *, allow_aws_node: bool = False) -> Iterator[NodeState]:
         """Take the lock, and give the pool once its store belongs to this instance and this boot."""
         with self.locked(timeout, allow_aws_node=allow_aws_node):
-            yield self.initialise()
+            self.initialise()
+            if not allow_aws_node:
+                self.aws_node.before_lease()
+            yield self.store.current()
 
     def is_locked(self) -> bool:
         return pass_lock.is_held(_LOCK)

@@ -15,7 +15,7 @@ from ..pool.leases import outlook
 from ..pool.planning import placement, targets
 from ..pool.snapshot import PoolSnapshot
 from ..ports import inspection
-from . import host_firewall
+from . import aws_node, host_firewall
 from .session import Session
 
 HOST_NETWORK_PODS = 2  # such as kube-proxy, which need no address
@@ -28,7 +28,7 @@ def read() -> dict[str, Any]:
     report = status_report.report(node, settings, time.time())
     report["ports"] = _ports()
     report["problems"] = host_firewall.problems(node, open_firewall=settings.open_firewall) + report["problems"]
-    if conflict := session.aws_node.conflict(node):
+    if conflict := session.aws_node.conflict(node) or aws_node.leftovers():
         report["problems"].insert(0, conflict)
     return report
 

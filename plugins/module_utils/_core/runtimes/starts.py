@@ -86,9 +86,11 @@ class Start:
             self._pause()
 
     def reserve(self, attempt: Attempt) -> Lease:
-        while not (lease := self._starts.attachments.reserve(attempt, self._starts.settings(), self._deadline)):
+        while True:
+            self._starts.aws_node.before_lease()
+            if lease := self._starts.attachments.reserve(attempt, self._starts.settings(), self._deadline):
+                return lease
             self._pause()
-        return lease
 
     @contextmanager
     def attached(self, wanted: AttachRequest, namespace: int) -> Iterator[Attachment]:

@@ -7,16 +7,19 @@ from __future__ import annotations
 
 import errno
 import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from .. import paths, retry
+from .. import paths, programs, retry
 from ..aws_node import record
 from ..changes import Change, RunResult
 from ..datapath import plan
 from ..datapath.linux import routing
 from ..datapath.model import alias_of
-from ..errors import KernelError, VpcnetError
+from ..errors import KernelError, StoreDamaged, VpcnetError
+from ..install import agent_units
 from ..ip_addresses import single, within
 from ..node import repair
 from ..node.session import Session
@@ -29,7 +32,7 @@ from ..pool.planning import planner
 from ..pool.settings import Settings
 from ..pool.steps import DescribedEni, Outcome
 from . import their_firewall, their_routing
-from .survey import Survey
+from .survey import Survey, refuse
 
 # The agent repairs the kernel within two.
 _REPAIR_SECONDS = 15
@@ -38,10 +41,14 @@ _REPAIR_SECONDS = 15
 def adopt(found: Survey, settings: Settings, timeout: float) -> RunResult:
     """The record comes last. With it a play may start the pool, which must know every pod by then."""
     theirs = [pod.lease for pod in found.pods if not pod.is_ours]
+    refuse(_duplicates(theirs))
     changes = [Change(f"adopt the pod {lease.name} at {lease.address}, on {lease.link}") for lease in theirs]
     changes += [Change(f"adopt {_in_words(eni)}") for eni in found.enis]
     if changes:
         changes[0] = replace(changes[0], apply=partial(_adopt, found, settings, timeout))
+    if record.load() is None and Session().has_pool:  # its agent started before aws-node's folder was there
+        restart = partial(programs.run, "systemctl", "try-restart", agent_units.SERVICE)
+        changes.append(Change("restart the agent, so that it may write aws-node's checkpoint", restart))
     if found.takeover != record.load():
         saved = f"save aws-node's network name, chained plugins and firewall rules in {paths.TAKEOVER}"
         changes.append(Change(saved, partial(record.save, found.takeover)))
@@ -54,7 +61,7 @@ def later_steps(found: Survey) -> list[str]:
         return []
     steps = [f"install the pool, with a conflist that keeps the network's name {found.takeover.network}"]
     if found.conflist:
-        steps.append(f"keep {found.conflist} under another name")
+        steps.append(f"keep {found.conflist.path} under another name")
     return [*steps, "remove aws-node's routing and firewall rules, once ours carry every pod"]
 
 
@@ -72,6 +79,17 @@ def finish() -> RunResult:
     changes += their_routing.removals(node, routing.node_links(), addresses)
     done = replace(takeover, phase=record.TAKEN_OVER, addresses=())
     return RunResult([*changes, Change("note that the node is taken over", partial(record.save, done))])
+
+
+def _duplicates(theirs: Sequence[Lease]) -> Iterator[str]:
+    """On a node that was never its own, aws-node has no checkpoint to tell it of the pool's leases."""
+    node, links = None, routing.node_links()
+    with suppress(StoreDamaged):
+        node = Session().peek()
+    for pod in theirs:
+        other = node.holders.get(pod.address) if node else None
+        if other and other.link != pod.link and (other.link in links or not other.is_container):
+            yield f"aws-node has given the pod {pod.name} the address {pod.address} of {other.holder}: delete that pod"
 
 
 def _adopt(found: Survey, settings: Settings, timeout: float) -> None:

@@ -27,7 +27,7 @@ from ..node import aws_node, repair, teardown
 from ..node.session import Session
 from ..pool import link_names
 from ..pool.calls import jobs
-from ..pool.model import Lease, NodeState
+from ..pool.model import NodeState
 from ..pool.planning import planner
 from ..pool.settings import Settings
 from ..pool.steps import DescribedEni, Outcome
@@ -57,12 +57,12 @@ def look(seen: Sequence[DescribedEni], conf_dir: Path) -> RunResult:
     aws_node.refuse_if_running()
     removal.refuse_if_needed(removal.survey(conf_dir))
     from_runtimes.refuse_if_needed()
-    node, found = _state(takeover, seen)
+    _node, found = _state(takeover, seen)
     listed = [Change(f"hand back the pod {pod.lease.name} at {pod.lease.address}") for pod in found]
-    forever = [*(pod.lease for pod in found if not pod.is_known), *_named(node)]
     warnings = [
-        f"aws-node will keep {lease.address} for {lease.name} until the next boot, since no DEL names that owner"
-        for lease in forever
+        f"aws-node will keep {pod.lease.address} until the next boot, since no record names the pod on {pod.link.name}"
+        for pod in found
+        if not pod.is_known
     ]
     return RunResult([*listed, *changes], warnings, {"is_taken_over": True})
 
@@ -95,9 +95,9 @@ def release(seen: Sequence[DescribedEni]) -> RunResult:
     else:
         aws_node.refuse_if_running()
         node, found = _state(takeover, seen)
-        leases = [*(pod.lease for pod in found), *_named(node)]
+        leases = [pod.lease for pod in found]
         changes.append(Change(f"list {len(leases)} addresses in {checkpoint.PATH}", partial(checkpoint.write, leases)))
-        changes += their_routing.restorations(node, routing.node_links(), found)
+        changes += their_routing.restorations(node, routing.node_links(), found, takeover.service_cidrs)
         changes += their_firewall.restorations(takeover.firewall)
         handed_back = replace(takeover, phase=record.HANDED_BACK)
         changes.append(Change("note that aws-node has all it needs", partial(record.save, handed_back)))
@@ -161,11 +161,12 @@ def _refuse(node: NodeState, takeover: Takeover) -> None:
         )
     links = routing.node_links()
     for lease in node.leases.values():
+        if not lease.is_container:  # aws-node would hand its address out after the next boot
+            raise VpcnetError(f"aws-node could not keep {lease.address} for {lease.holder}: release that lease first")
         if lease.link not in links:
             continue
         if (link_names.prefix_of(lease.link), lease.owner.network) != (takeover.link_prefix, takeover.network):
-            remedy = "stop that container" if lease.is_container else "release that lease"
-            raise VpcnetError(f"aws-node could not carry {lease.holder} on {lease.link}: {remedy} first")
+            raise VpcnetError(f"aws-node could not carry {lease.holder} on {lease.link}: stop that container first")
         if lease.link in inspection.of_live_links():
             raise VpcnetError(
                 f"the ports of {lease.holder} would close, since not portmap publishes them: stop it first"
@@ -174,10 +175,6 @@ def _refuse(node: NodeState, takeover: Takeover) -> None:
         raise VpcnetError(f"aws-node would not use {far[0]}, which is on another network card: stop its pods first")
     if taken := their_routing.in_its_tables(node, links):
         raise VpcnetError(f"aws-node needs route table {taken[0]}, which somebody else uses: move those routes first")
-
-
-def _named(node: NodeState) -> list[Lease]:
-    return [lease for lease in node.leases.values() if not lease.is_container]
 
 
 def _is_at_rest(node: NodeState | None) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,11 +13,9 @@ from ..aws_node import checkpoint, formats, state
 from ..aws_node.formats import Allocation
 from ..datapath import plan
 from ..datapath.linux import routing
-from ..datapath.model import MAIN
 from ..errors import VpcnetError
-from ..kernel import routes
 from ..kernel.links import Link
-from ..kernel.netlink import Netlink
+from ..node import aws_node_traces
 from ..pool import link_names
 from ..pool.model import Lease, Owner
 
@@ -41,7 +39,7 @@ def find(network: str, prefix: str, listed: Sequence[Allocation]) -> list[Pod]:
     """`listed` are the checkpoint's entries."""
     links = routing.node_links()
     ours = {pod.link.name: pod for pod in of_ours(prefix)}
-    cached, routed = list(_cached_results(network)), routed_addresses(links)
+    cached, routed = list(_cached_results(network)), aws_node_traces.routed_addresses()
     pods = []
     for name, link in sorted(links.items()):
         if link_names.prefix_of(name) != prefix:
@@ -77,14 +75,6 @@ def checkpoints() -> tuple[list[Allocation], list[str]]:
         except (OSError, ValueError) as error:
             warnings.append(f"{path} cannot be read ({error}), so the kernel and the runtime's records stand in for it")
     return listed, warnings
-
-
-def routed_addresses(links: Mapping[str, Link]) -> dict[str, str]:
-    """Each single address that the main table sends to a link, with that link's name."""
-    names = {link.index: link.name for link in links.values()}
-    with Netlink() as channel:
-        single = [each for each in routes.routes(channel) if each.table == MAIN and each.destination.endswith("/32")]
-    return {each.destination.removesuffix("/32"): names[each.link] for each in single if each.link in names}
 
 
 def _is_about(entry: Allocation, link: str) -> bool:

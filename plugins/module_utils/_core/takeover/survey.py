@@ -18,7 +18,8 @@ from ..install.cni.conflist import PORTMAP, Conflist
 from ..install.cni.desired_config import FILENAME
 from ..ip_addresses import within
 from ..messages import IDENTIFIER
-from ..node import repair
+from ..node import aws_node_traces, repair
+from ..node.aws_node_traces import MARK
 from ..pool import link_names, tags
 from ..pool.addresses import members
 from ..pool.settings import Settings
@@ -26,9 +27,9 @@ from ..pool.steps import DescribedEni
 from . import pods, their_firewall, their_routing
 from .pods import Pod
 
-_PLUGIN, _EGRESS_PLUGIN = "aws-cni", "egress-cni"
-_USUAL = Takeover(record.ADOPTED, _PLUGIN, "eni", [{"type": PORTMAP, "capabilities": {"portMappings": True}}])
-_MADE_BY_IT = ("aws-K8S-", "vpcnet")  # how an ENI's description starts; ours, after a handback
+_EGRESS_PLUGIN = "egress-cni"
+_USUAL = Takeover(record.ADOPTED, "aws-cni", "eni", [{"type": PORTMAP, "capabilities": {"portMappings": True}}])
+_MADE_BY_IT = (tags.AWS_NODE_DESCRIPTION, "vpcnet")  # how an ENI's description starts; ours, after a handback
 _POLICY_PROGRAMS = Path("/sys/fs/bpf/globals/aws/programs")
 _POLICY_OPTION = b"--enable-network-policy=true"
 
@@ -39,23 +40,24 @@ class Survey:
     pods: Sequence[Pod]
     enis: Sequence[DescribedEni]  # those to adopt, the primary first; none if all has been adopted
     unexplained: Mapping[str, str]  # their addresses that the host uses for something else, each with its link
-    conflist: Path | None  # aws-node's, while it is in force
+    conflist: directory.Entry | None  # aws-node's, while it is in force
     warnings: Sequence[str]
 
 
-def look(seen: Sequence[DescribedEni], conf_dir: Path, settings: Settings, vpc_cidrs: Sequence[str]) -> Survey:
+def look(seen: Sequence[DescribedEni], conf_dir: Path, settings: Settings) -> Survey:
     """`seen` are the instance's ENIs."""
     earlier, conflist = record.load(), _their_conflist(conf_dir)
     listed, warnings = pods.checkpoints()
-    _refuse(_features(seen, listed, conflist.conflist if conflist else Conflist({})))
+    refuse(_features(seen, listed, conflist.conflist if conflist else Conflist({})))
     if settings.ipv6 and not (earlier and earlier.phase == record.TAKEN_OVER):
-        _refuse(["vpcnet_ip_families has ipv6, which vpcnet.cni.site can add once the node is taken over without it"])
+        refuse(["vpcnet_ip_families has ipv6, which vpcnet.cni.site can add once the node is taken over without it"])
     takeover = _described(conflist.conflist) if conflist else earlier or _USUAL
     found, firewall = pods.find(takeover.network, takeover.link_prefix, listed), their_firewall.find()
     theirs = [pod for pod in found if not pod.is_ours]
     if not (earlier or conflist or theirs or firewall or state.checkpoints()):
         raise VpcnetError(f"nothing in {conf_dir} or on this node comes from aws-node: run vpcnet.cni.site on it")
-    is_new = earlier is None or earlier.phase != record.TAKEN_OVER or bool(conflist or theirs or firewall)
+    is_back = bool(conflist or theirs or firewall) or aws_node_traces.has_left_rules() or any(map(_is_left, seen))
+    is_new = earlier is None or earlier.phase != record.TAKEN_OVER or is_back
     enis = _chosen(seen, found) if is_new else []
     unexplained = _unexplained(enis, found)
     ruled = (rule.source or rule.destination for rule in their_routing.rules())
@@ -68,11 +70,11 @@ def look(seen: Sequence[DescribedEni], conf_dir: Path, settings: Settings, vpc_c
         phase=record.ADOPTED if is_new else record.TAKEN_OVER,
         firewall={**(earlier.firewall if earlier else {}), **firewall},
         addresses=sorted(addresses),
+        service_cidrs=(their_routing.service_cidrs() if is_new else []) or (earlier.service_cidrs if earlier else []),
     )
     if is_new:
-        warnings += _differences(enis, takeover, settings, vpc_cidrs)
         warnings += _doubts(seen, enis, theirs, unexplained)
-    return Survey(takeover, found, enis, unexplained, conflist.path if conflist else None, warnings)
+    return Survey(takeover, found, enis, unexplained, conflist, warnings)
 
 
 def may_adopt(eni: DescribedEni) -> bool:
@@ -82,9 +84,19 @@ def may_adopt(eni: DescribedEni) -> bool:
     return is_plain and (not is_exempt or tags.of_pool(eni.tags, eni.instance_id))
 
 
+def was_theirs(eni: DescribedEni) -> bool:
+    """Whether aws-node has managed this ENI as one of its further ones."""
+    return not eni.is_primary and (tags.AWS_NODE_INSTANCE in eni.tags or tags.OWNER not in eni.tags)
+
+
+def _is_left(eni: DescribedEni) -> bool:
+    """Whether aws-node made it, and the pool has not adopted it."""
+    return may_adopt(eni) and eni.description.startswith(tags.AWS_NODE_DESCRIPTION) and tags.OWNER not in eni.tags
+
+
 def _their_conflist(conf_dir: Path) -> directory.Entry | None:
     entries = directory.entries(conf_dir)
-    found = next((entry for entry in entries if entry.conflist.types[:1] == [_PLUGIN]), None)
+    found = next((entry for entry in entries if entry.conflist.is_aws_nodes), None)
     ahead = [entry for entry in entries if entry.path.name < min(found.path.name if found else FILENAME, FILENAME)]
     if ahead and not ahead[0].conflist.document:
         raise VpcnetError(
@@ -101,15 +113,15 @@ def _their_conflist(conf_dir: Path) -> directory.Entry | None:
 def _described(conflist: Conflist) -> Takeover:
     name = conflist.document.get("name")
     if not (isinstance(name, str) and IDENTIFIER.fullmatch(name)):
-        _refuse([f"aws-node's conflist has the name {name!r}, which no runtime accepts"])
+        refuse([f"aws-node's conflist has the name {name!r}, which no runtime accepts"])
     prefix = conflist.plugins[0].get("vethPrefix") or _USUAL.link_prefix
     if prefix not in link_names.POD_PREFIXES:
-        _refuse([f"its links start with {prefix}, and only {' and '.join(link_names.POD_PREFIXES)} are known"])
+        refuse([f"its links start with {prefix}, and only {' and '.join(link_names.POD_PREFIXES)} are known"])
     chained = [plugin for plugin in conflist.plugins[1:] if plugin.get("type") != _EGRESS_PLUGIN]
     return Takeover(record.ADOPTED, conflist.name, prefix, chained)
 
 
-def _refuse(causes: Iterable[str]) -> None:
+def refuse(causes: Iterable[str]) -> None:
     if found := list(dict.fromkeys(causes)):
         raise VpcnetError(f"this node cannot be taken over, and nothing was changed: {'; '.join(found)}")
 
@@ -131,8 +143,8 @@ def _features(seen: Sequence[DescribedEni], listed: Sequence[Allocation], confli
         yield "aws-node's network-policy agent enforces NetworkPolicy here, which would end without a word"
     for rule in their_routing.rules():
         is_of_one_bit = rule.mark == rule.mask and rule.mark.bit_length() and not rule.mark & (rule.mark - 1)
-        if (rule.priority, rule.table) == (BY_MARK, MAIN) and is_of_one_bit and rule.mark != their_routing.MARK:
-            yield f"aws-node marks connections with {rule.mark:#x}, and only {their_routing.MARK:#x} can be kept open"
+        if (rule.priority, rule.table) == (BY_MARK, MAIN) and is_of_one_bit and rule.mark != MARK:
+            yield f"aws-node marks connections with {rule.mark:#x}, and only {MARK:#x} can be kept open"
 
 
 def _enforces_policies() -> bool:
@@ -145,15 +157,23 @@ def _enforces_policies() -> bool:
 
 
 def _chosen(seen: Sequence[DescribedEni], found: Sequence[Pod]) -> list[DescribedEni]:
-    """An ENI that somebody else made is adopted only if pods use it, since the pool deletes it once it is empty."""
+    """The pool deletes an ENI once it is empty, so it adopts none that somebody else made."""
     chosen = []
     for eni in sorted(seen, key=lambda eni: (eni.card, eni.device)):
         users = [pod.lease.name for pod in found if within(pod.lease.address, eni.cidrs)]
-        if eni.is_primary or (may_adopt(eni) and (users or eni.description.startswith(_MADE_BY_IT))):
+        is_for_pods = eni.description.startswith(_MADE_BY_IT) or tags.of_pool(eni.tags, eni.instance_id)
+        if eni.is_primary or (may_adopt(eni) and is_for_pods):
             chosen.append(eni)
+        elif users and may_adopt(eni):
+            cause = (
+                f"the pod {users[0]} has an address of {eni.id}, which aws-node did not make and the pool would delete "
+                f"once it is empty. To keep that ENI, tag it {tags.NO_MANAGE}=true and delete its pods. To give it up, "
+                f"let its description begin with {tags.AWS_NODE_DESCRIPTION}"
+            )
+            refuse([cause])
         elif users:
             kind = f"is on network card {eni.card}" if eni.card else f"is of the type {eni.kind}, or is not aws-node's"
-            _refuse([f"the pod {users[0]} has an address of {eni.id}, which {kind}"])
+            refuse([f"the pod {users[0]} has an address of {eni.id}, which {kind}"])
     if not (chosen and chosen[0].is_primary):
         raise VpcnetError("EC2 does not list this instance's primary ENI: check instance_id and vpcnet_region")
     return chosen
@@ -161,32 +181,12 @@ def _chosen(seen: Sequence[DescribedEni], found: Sequence[Pod]) -> list[Describe
 
 def _unexplained(enis: Sequence[DescribedEni], found: Sequence[Pod]) -> dict[str, str]:
     kernel = repair.observe_routing(None)
-    in_use = {**pods.routed_addresses(kernel.links), **{each.local: each.link for each in kernel.addresses}}
+    in_use = {**aws_node_traces.routed_addresses(), **{each.local: each.link for each in kernel.addresses}}
     # Of the links that are ours already, the pool has the leases.
     explained = {pod.lease.address for pod in found} | {each.peer for each in kernel.addresses}
     explained |= {each.local for each in kernel.labelled}
     addresses = {address for eni in enis for cidr in eni.cidrs for address in members(cidr)}
     return {address: link for address, link in sorted(in_use.items()) if address in addresses - explained}
-
-
-def _differences(
-    enis: Sequence[DescribedEni], takeover: Takeover, settings: Settings, vpc_cidrs: Sequence[str]
-) -> Iterator[str]:
-    """Where the inventory asks for something else than aws-node did."""
-    if settings.metadata_guard:
-        yield "pods lose the metadata service, and so the node's role: set vpcnet_metadata_guard to false to keep it"
-    if settings.snat != their_firewall.translates(takeover.firewall):
-        did, value = ("did not translate", "false") if settings.snat else ("translated", "true")
-        yield f"aws-node {did} traffic that leaves the VPC: set vpcnet_snat to {value} to keep it so"
-    elif settings.snat:
-        kept = (*vpc_cidrs, *settings.snat_exclude_cidrs)
-        for cidr in their_firewall.untranslated(takeover.firewall):
-            if not within(cidr, kept):
-                yield f"aws-node did not translate traffic to {cidr}: add it to vpcnet_snat_exclude_cidrs to keep it so"
-    if not settings.default_pool.prefixes and any(len(members(cidr)) > 1 for eni in enis for cidr in eni.cidrs):
-        yield "aws-node used prefixes, and single addresses serve fewer pods: set vpcnet_mode to prefix to keep them"
-    if not settings.default_pool.subnets and any(eni.subnet != enis[0].subnet for eni in enis):
-        yield "aws-node had ENIs in other subnets than the node's: set vpcnet_subnets to keep new pods there"
 
 
 def _doubts(

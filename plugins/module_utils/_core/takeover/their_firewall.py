@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +17,15 @@ _NFT_TABLE = "nft ip aws-cni"
 _LEGACY_TABLES = Path("/proc/net/ip_tables_names")
 _CHAIN = r"AWS-(?:SNAT|CONNMARK)-CHAIN-[0-9]+"
 _THEIRS = re.compile(rf'^:{_CHAIN} |^-A {_CHAIN} |^-A .* (-j {_CHAIN}$|--comment "AWS(, | SNAT CHAIN| CONNMARK CHAIN))')
+
+
+@dataclass(frozen=True)
+class Translation:
+    """What aws-node does to the source of traffic that leaves the VPC."""
+
+    is_on: bool
+    spared: tuple[str, ...] = ()  # the CIDRs to which pods send from their own addresses, the VPC's among them
+    has_random_ports: bool = True
 
 
 def find() -> dict[str, str]:
@@ -46,13 +56,17 @@ def restorations(saved: Mapping[str, str]) -> list[Change]:
     ]
 
 
-def translates(found: Mapping[str, str]) -> bool:
-    return any("-j SNAT" in rules for rules in found.values())
-
-
-def untranslated(found: Mapping[str, str]) -> list[str]:
-    """The CIDRs to which pods send from their own addresses."""
-    return re.findall(r"^-A AWS-SNAT-CHAIN-[0-9]+ (?:! )?-d (\S+)", "".join(found.values()), re.MULTILINE)
+def translation(found: Mapping[str, str]) -> Translation | None:
+    """None if no rule is left to tell, as after a reboot. Even with external SNAT, aws-node has an empty chain."""
+    if not found:
+        return None
+    text = "".join(found.values())
+    rule = re.search(r"^-A AWS-SNAT-CHAIN-[0-9]+ .*-j SNAT .*", text, re.MULTILINE)
+    # An exclusion of 0.0.0.0/0 is listed without a destination.
+    if not rule or re.search(r"^-A AWS-SNAT-CHAIN-[0-9]+ -m comment .* -j RETURN$", text, re.MULTILINE):
+        return Translation(is_on=False)
+    spared = re.findall(r"^-A AWS-SNAT-CHAIN-[0-9]+ (?:! )?-d (\S+)", text, re.MULTILINE)
+    return Translation(True, tuple(sorted(set(spared))), has_random_ports="--random" in rule[0])
 
 
 def _iptables_tables() -> Iterator[tuple[str, str]]:

@@ -9,7 +9,7 @@ from functools import partial
 
 from ..changes import Change
 from ..datapath.guards import filters
-from ..datapath.model import BY_MARK, DEFAULT, FROM_POOL, GATEWAY, MAIN, PROTOCOL, TO_POOL
+from ..datapath.model import DEFAULT, FROM_POOL, GATEWAY, MAIN, PROTOCOL, TO_POOL
 from ..errors import KernelError
 from ..ip_addresses import single
 from ..kernel import links as kernel_links
@@ -17,18 +17,26 @@ from ..kernel import routes
 from ..kernel.links import Link
 from ..kernel.netlink import Netlink
 from ..kernel.routes import Address, Route, Rule
+from ..node.aws_node_traces import MARK_RULE
 from ..pool.model import Eni, NodeState
 from .pods import Pod
 
-MARK = 0x80
-_FROM_ENI = 32765
-_BY_MARK = Rule(MAIN, BY_MARK, mark=MARK, mask=MARK)
+_TO_SERVICE, _FROM_ENI = 1535, 32765
 
 
 def rules() -> list[Rule]:
     """Those that may be aws-node's."""
     with Netlink() as channel:
         return [replace(rule, takes_all=False) for rule in routes.rules(channel) if not rule.protocol]
+
+
+def service_cidrs() -> list[str]:
+    """Those of AWS_EXTERNAL_SERVICE_CIDRS. aws-node deletes any other rule of that kind when it starts."""
+    return sorted({rule.destination or DEFAULT for rule in rules() if _is_to_service(rule)})
+
+
+def _is_to_service(rule: Rule) -> bool:
+    return rule == Rule(MAIN, _TO_SERVICE, destination=rule.destination)
 
 
 def removals(node: NodeState, links: Mapping[str, Link], addresses: Collection[str]) -> list[Change]:
@@ -58,10 +66,12 @@ def _is_theirs(rule: Rule, pods: Collection[str], enis: Collection[str]) -> bool
         return rule.source in pods
     if rule.priority == _FROM_ENI:
         return rule.source in enis
-    return rule == _BY_MARK
+    return rule == MARK_RULE or _is_to_service(rule)
 
 
-def restorations(node: NodeState, links: Mapping[str, Link], pods: Sequence[Pod]) -> list[Change]:
+def restorations(
+    node: NodeState, links: Mapping[str, Link], pods: Sequence[Pod], services: Sequence[str]
+) -> list[Change]:
     """The tables come before the rules that lead to them."""
     with Netlink() as channel:
         present = routes.routes(channel)
@@ -72,7 +82,8 @@ def restorations(node: NodeState, links: Mapping[str, Link], pods: Sequence[Pod]
             wanted.append(Route(table, single(router), link.index, protocol=_protocol(), link_scope=True))
             wanted.append(Route(table, DEFAULT, link.index, router, protocol=_protocol()))
             wanted.append(Rule(table, _FROM_ENI, source=single(eni.address)))
-    wanted.append(_BY_MARK)
+    wanted.append(MARK_RULE)
+    wanted += [Rule(MAIN, _TO_SERVICE, destination="" if cidr == DEFAULT else cidr) for cidr in services]
     for pod in pods:
         address = pod.lease.address
         wanted.append(Rule(MAIN, TO_POOL, destination=single(address)))

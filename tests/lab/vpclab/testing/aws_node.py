@@ -1,5 +1,6 @@
 """A stand-in for aws-node on a lab node. This part makes its EC2 calls; the node has its daemon and its plugin."""
 
+import json
 import secrets
 
 from .shell import wait_until
@@ -10,8 +11,7 @@ CONFLIST = "/etc/cni/net.d/10-aws.conflist"
 INSTANCE_TAG, NO_MANAGE = "node.k8s.amazonaws.com/instance_id", "node.k8s.amazonaws.com/no_manage"
 _PROGRAMS = "/usr/local/libexec/lab/aws-node"
 _SETTINGS = "/run/lab-aws-node.json"
-_PLUGINS = [
-    {"name": NETWORK, "type": "aws-cni", "vethPrefix": "eni", "mtu": "9001"},
+_CHAINED = [
     {"name": "egress-cni", "type": "egress-cni", "enabled": "false"},
     {"type": "portmap", "capabilities": {"portMappings": True}, "snat": True},
 ]
@@ -22,27 +22,37 @@ def tags_of(eni):
 
 
 class AwsNode:
-    """It fills `enis` ENIs, with all the addresses of an m5.large or with one prefix each, and starts."""
+    """It fills `enis` ENIs, with all the addresses of an m5.large or with one prefix each, and starts.
 
-    def __init__(self, node, *, prefixes=False, legacy=False, enis=2):
-        self.node, self._legacy = node, legacy
+    With no ENI to fill, it makes do with the addresses that the node has.
+    `env` has aws-node's variables. `eni_config` turns custom networking on, with a `subnet` and perhaps `groups`.
+    """
+
+    def __init__(self, node, *, prefixes=False, legacy=False, enis=2, env=None, eni_config=None):
+        self.node, self._legacy, self.env = node, legacy, dict(env or {})
+        self._eni_config = eni_config or {}
+        self.env["ENABLE_PREFIX_DELEGATION"] = json.dumps(prefixes)
+        self.env["AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG"] = json.dumps(bool(eni_config))
         node.sh(
             f"""
-            mkdir -p /opt/cni/bin && cd /opt/cni/bin && cp -s /usr/lib/cni/portmap /usr/lib/cni/loopback .
+            mkdir -p /opt/cni/bin && cd /opt/cni/bin && cp -sn /usr/lib/cni/portmap /usr/lib/cni/loopback .
             cp {_PROGRAMS}/aws-cni . && cp aws-cni egress-cni && sysctl -qw net.ipv4.ip_forward=1
             """
         )
         if legacy:
             node.sh("update-alternatives --set iptables /usr/sbin/iptables-legacy")
         blocks = {"Ipv4PrefixCount": 1} if prefixes else {"SecondaryPrivateIpAddressCount": 9}
-        node.lab.ec2.assign_private_ip_addresses(NetworkInterfaceId=node.eni_id, **blocks)
+        if enis and not eni_config:
+            node.lab.ec2.assign_private_ip_addresses(NetworkInterfaceId=node.eni_id, **blocks)
         for device in range(1, enis):
             self.attach(device, Description=f"aws-K8S-{node.instance_id}", **blocks)
         self.start()
 
     def attach(self, device, **options):
         node, ec2 = self.node, self.node.lab.ec2
-        eni = ec2.create_network_interface(SubnetId=node.subnet_id, **options)["NetworkInterface"]
+        groups = self._eni_config.get("groups") or [group["GroupId"] for group in node.enis()[0]["Groups"]]
+        options = {"SubnetId": self._eni_config.get("subnet", node.subnet_id), "Groups": groups, **options}
+        eni = ec2.create_network_interface(**options)["NetworkInterface"]
         named = {"NetworkInterfaceId": eni["NetworkInterfaceId"]}
         attachment = ec2.attach_network_interface(**named, InstanceId=node.instance_id, DeviceIndex=device)
         lasting = {"AttachmentId": attachment["AttachmentId"], "DeleteOnTermination": True}
@@ -54,12 +64,19 @@ class AwsNode:
         node, ec2 = self.node, self.node.lab.ec2
         managed = [eni for eni in node.enis() if tags_of(eni).get(NO_MANAGE) != "true"]
         ids = [eni["NetworkInterfaceId"] for eni in managed]
-        ec2.create_tags(Resources=ids, Tags=[{"Key": INSTANCE_TAG, "Value": node.instance_id}])
+        tags = {INSTANCE_TAG: node.instance_id, **json.loads(self.env.get("ADDITIONAL_ENI_TAGS", "{}"))}
+        if cluster := self.env.get("CLUSTER_NAME"):
+            tags |= {"cluster.k8s.amazonaws.com/name": cluster, "eks:eni:owner": "amazon-vpc-cni"}
+        ec2.create_tags(Resources=ids, Tags=[{"Key": key, "Value": value} for key, value in tags.items()])
         (vpc,) = ec2.describe_vpcs(VpcIds=[managed[0]["VpcId"]])["Vpcs"]
-        conflist = {"cniVersion": "0.4.0", "name": NETWORK, "disableCheck": True, "plugins": _PLUGINS}
+        mtu = self.env.get("POD_MTU", self.env.get("AWS_VPC_ENI_MTU", "9001"))
+        plugins = [{"name": NETWORK, "type": "aws-cni", "vethPrefix": "eni", "mtu": mtu}, *_CHAINED]
+        conflist = {"cniVersion": "0.4.0", "name": NETWORK, "disableCheck": True, "plugins": plugins}
         settings = {"vpc": vpc["CidrBlock"], "legacy": self._legacy, "conflist": conflist}
         node.put(_SETTINGS, settings | {"enis": list(map(self._described, managed))})
-        node.sh(f"systemd-run --collect --unit aws-node --service-type notify {_PROGRAMS}/aws-k8s-agent {_SETTINGS}")
+        unit = ["--collect", "--unit=aws-node", "--service-type=notify"]
+        unit += [f"--setenv={name}={value}" for name, value in self.env.items()]
+        node.sh(["systemd-run", *unit, f"{_PROGRAMS}/aws-k8s-agent", _SETTINGS])
 
     def stop(self):
         self.node.sh("systemctl stop aws-node")

@@ -9,6 +9,7 @@ from ...datapath.linux import container_end, multihoming, veth
 from ...datapath.model import KernelState
 from ...errors import VpcnetError
 from ...install.cni.conflist import Conflist
+from ...interface_names import FIRST_INTERFACE
 from ...ip_addresses import IPV6
 from ...kernel import links, peers, routes
 from ...kernel.netlink import Netlink
@@ -32,8 +33,10 @@ def drift(node: NodeState, kernel: KernelState, mtu: int, network: Conflist | No
         if lease.is_container and lease.link in kernel.links and kernel.links[lease.link].alias
     }
     for lease in leases.values():
-        if not lease.mtu and kernel.links[lease.link].mtu != mtu:
-            yield _mtu(lease, mtu, kernel.links[lease.link].mtu)
+        # An adopted pod's lease, and one that was rebuilt from the kernel, do not say what its tuning set.
+        wanted = _tuned_mtu(lease, network) or mtu
+        if not lease.mtu and kernel.links[lease.link].mtu != wanted:
+            yield _mtu(lease, wanted, kernel.links[lease.link].mtu)
     families = {lease.families[0] for lease in leases.values()}
     for path in peers.paths() if leases else ():
         found: list[Symptom] = []
@@ -67,6 +70,12 @@ def cut_off_inside(lease: Lease, node: NodeState) -> list[Symptom]:
 def interface_of(lease: Lease) -> str:
     """In words. Docker does not tell us what it calls the interface."""
     return "its interface" if lease.runtime_moves_link else lease.owner.ifname
+
+
+def _tuned_mtu(lease: Lease, network: Conflist | None) -> int | None:
+    if network is None or lease.owner.network != network.name:
+        return None
+    return options.parse(network.plugins[0].get("tuning"), FIRST_INTERFACE, "vpcnet_container_tuning").mtu
 
 
 def _interfaces(families: Iterable[str]) -> dict[str, str]:

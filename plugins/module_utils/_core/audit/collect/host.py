@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 
 from ... import paths
 from ...aws_node import record
 from ...datapath import diversions
 from ...datapath.model import KernelState
-from ...node import aws_node, host_firewall
+from ...errors import StoreDamaged
+from ...node import aws_node, aws_node_traces, host_firewall
 from ...node.host_firewall import Blockage
+from ...node.session import Session
 from ...pool.model import NodeState
 from ...pool.snapshot import PoolSnapshot
 from .. import rules
 from ..symptoms import Symptom
 
+BY_TAKEOVER = "Run vpcnet.cni.takeover, which adopts all that aws-node has left."
 _ROOM_FOR_A_LEASE = 64 * 1024  # a few pages of the store's log
 
 
@@ -25,17 +29,20 @@ def beside_aws_node() -> Iterator[Symptom]:
 
 
 def unfinished_takeover() -> Iterator[Symptom]:
-    takeover = record.load()
-    if not takeover:
-        return
-    if takeover.phase != record.TAKEN_OVER:
+    """aws-node may also have come back after a takeover, or have come to a node that was never its own."""
+    takeover, node = record.load(), None
+    with suppress(StoreDamaged):  # that is a finding of its own
+        node = Session().peek()
+    if takeover and takeover.phase != record.TAKEN_OVER:
         playbook = "takeover" if takeover.phase == record.ADOPTED else "handback"
         message, remedy = f"The playbook {playbook} has not finished on this node.", f"Run vpcnet.cni.{playbook} again."
         yield Symptom(rules.TAKEOVER_UNFINISHED, "", "finished", takeover.phase, remedy, message=message)
-    elif link := aws_node.stray_link(takeover.link_prefix):
-        message = f"No container can start, since aws-node has started a pod on the link {link} after the takeover."
-        remedy = "Run vpcnet.cni.takeover again."
-        yield Symptom(rules.TAKEOVER_UNFINISHED, "", "adopted", link, remedy, severity="error", message=message)
+    elif node and (link := aws_node_traces.stray_link(node)):
+        message = f"No container can start, since aws-node has started a pod on the link {link} beside the pool."
+        yield Symptom(rules.TAKEOVER_UNFINISHED, "", "adopted", link, BY_TAKEOVER, severity="error", message=message)
+    elif node and aws_node_traces.has_left_rules():
+        message = "aws-node has left its rules on this node, and perhaps ENIs and addresses."
+        yield Symptom(rules.TAKEOVER_UNFINISHED, "", "removed", "aws-node's rules", BY_TAKEOVER, message=message)
 
 
 def disk() -> Iterator[Symptom]:

@@ -19,7 +19,7 @@ from ...install.operations import RunCommand
 from ...tuning.apply import allowlist_file
 from .. import rules
 from ..symptoms import Symptom
-from . import runtimes
+from . import host, runtimes
 from .installation import file_drift
 
 _BY_TASK = "Run the cni_config task that installed it again, or one with state: absent if it is no longer wanted."
@@ -118,7 +118,9 @@ def _missing(path: Path) -> Symptom:
 def _shadowed(wanted: DesiredConfig) -> Iterator[Symptom]:
     ahead = directory.shadowing(wanted) if wanted.state == "present" else {}
     for path, reason in directory.unintended(wanted, ahead).items():
-        yield Symptom(rules.CONFLIST_SHADOWED, str(path), f"runtimes use {wanted.path.name}", f"{path.name} {reason}")
+        remedy = host.BY_TAKEOVER if directory.read(path).is_aws_nodes else ""
+        found = f"{path.name} {reason}"
+        yield Symptom(rules.CONFLIST_SHADOWED, str(path), f"runtimes use {wanted.path.name}", found, remedy)
 
 
 def _starts(run: RunCommand, place: Installed, wanted: Conflist) -> Iterator[Symptom]:

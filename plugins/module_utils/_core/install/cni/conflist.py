@@ -63,6 +63,10 @@ class Conflist:
         return next((str(plugin.get("type", "")) for plugin in self.from_main), "")
 
     @property
+    def is_aws_nodes(self) -> bool:
+        return self.types[:1] == ["aws-cni"]
+
+    @property
     def sysctl_keys(self) -> list[str]:
         """What the allowlist will be asked. A plugin whose settings are wrong fails before it asks."""
         found: list[str] = []

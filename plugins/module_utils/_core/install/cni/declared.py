@@ -125,6 +125,11 @@ def _refuse_other_cluster_networks(networks: Networks) -> None:
     own = {path for each in networks.further for path in (each.active_path, each.staged_path)}
     own.update(each.path for each in dropped(networks))
     if others := [path for path in directory.cluster_networks(wanted) if path not in own]:
+        if wanted.active_path.exists() and directory.read(others[0]).is_aws_nodes:
+            raise VpcnetError(
+                f"aws-node has put {others[0]} in front of our conflist: run vpcnet.cni.takeover, which adopts all "
+                "that it has left"
+            )
         raise VpcnetError(
             f"another cluster network is configured in {', '.join(map(str, others))}: set vpcnet_cni_state to staged "
             "to install beside it, or vpcnet_take_over to true to replace it for new containers"

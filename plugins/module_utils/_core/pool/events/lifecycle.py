@@ -45,6 +45,15 @@ def from_rescue_copy(node: NodeState, now: float) -> NodeState:
     return replace(jobs.abandon(node, now).with_blocks(blocks), cooling=cooling, read_wanted=True)
 
 
+def after_another_allocator(node: NodeState, now: float) -> NodeState:
+    """It may have returned any block to EC2, and have used any address that is not leased."""
+    held = [block for block in node.blocks.values() if block.state == "held"]
+    doubted = [replace(_unconfirmed(block, now), configured=block.configured) for block in held]
+    blocks = (block for block in node.blocks.values() if block.exists and block.family == IPV4)
+    idle = {address: now for block in blocks for address in members(block.cidr) if address not in node.holders}
+    return replace(node.with_blocks(doubted), cooling={**node.cooling, **idle}, read_wanted=True)
+
+
 def _unconfirmed(block: Block, now: float) -> Block:
     """A read must confirm it. The time of a recent assignment stays, since that read may be older."""
     recent = block.answered and now - block.since <= READ_LAG

@@ -27,7 +27,7 @@ def matching(node: NodeState, pool: PoolSettings) -> list[Subnet]:
     found = {}
     for selector in pool.subnets:
         for subnet in nearby:
-            if _matches(selector, subnet):
+            if matches(selector, subnet):
                 found[subnet.id] = subnet
     return list(found.values())
 
@@ -52,7 +52,7 @@ def allowance(
     return blocks
 
 
-def _matches(selector: str | Mapping[str, str], subnet: Subnet) -> bool:
+def matches(selector: str | Mapping[str, str], subnet: Subnet) -> bool:
     if isinstance(selector, str):
         return subnet.id == selector
     return all(key in subnet.tags and fnmatchcase(subnet.tags[key], selector[key]) for key in selector)
