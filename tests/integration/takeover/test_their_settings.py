@@ -99,6 +99,26 @@ def test_custom_networking_is_refused_until_it_is_stated_and_the_printed_variabl
 
 
 @pytest.mark.extended
+def test_custom_networking_that_was_turned_on_late_keeps_new_pods_off_the_primary_eni(lab, node):
+    aws = AwsNode(node, enis=1)
+    early = aws.add("early")
+    aws.stop()
+    config = custom_networking(lab, "10.0.65.0/24")
+    place = {"SubnetId": config["subnet"], "Groups": config["groups"]}
+    aws.attach(1, Description=f"aws-K8S-{node.instance_id}", SecondaryPrivateIpAddressCount=3, **place)
+    aws.start()
+    late = aws.add("late")
+    aws.stop()
+    # An older aws-node has a chain for each of the VPC's CIDRs, and an upgrade may leave those.
+    node.sh(
+        "iptables -t nat -N AWS-SNAT-CHAIN-1; iptables -t nat -A AWS-SNAT-CHAIN-0 ! -d 10.0.0.0/16 -j AWS-SNAT-CHAIN-1"
+    )
+    node.play(TAKEOVER, vars=printed(node.play(TAKEOVER, check=True, may_fail=True)))
+    assert [what_it_has(aws.add(f"new-{number}")) for number in range(3)] == [what_it_has(late)] * 3
+    assert (lab.ping(early), traces_of_aws_node(node)) == (True, [])
+
+
+@pytest.mark.extended
 def test_mtus_that_the_inventory_does_not_state_are_refused(node):
     aws = AwsNode(node, env=MTUS)
     aws.add("old")
