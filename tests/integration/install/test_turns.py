@@ -24,13 +24,15 @@ def role(name):
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize("begun", ["/opt/vpcnet/current", "/etc/vpcnet/pool.json"])
-def test_remove_waits_for_a_site_that_is_under_way(node, begun):
+def test_remove_waits_for_a_site_that_is_under_way(node):
+    node.fault("hang", action="AssignPrivateIpAddresses")
     with ThreadPoolExecutor() as threads:
-        site = threads.submit(node.play, SITE, may_fail=True)
-        wait_until(lambda: node.exists(begun) or site.done(), timeout=300)
-        removal = node.play(REMOVE, may_fail=True)
-    assert (site.result().ok, removal.ok, installed(node)) == (True, True, False)
+        site = threads.submit(node.play, SITE)
+        wait_until(lambda: calls_hang(node) or site.done(), timeout=300)
+        removal = threads.submit(node.play, REMOVE)
+        wait_until(lambda: "vpcnet.cni._remove" in node.journal() or removal.done(), timeout=300)
+        node.lab.clear_faults()
+    assert (site.result().ok, removal.result().ok, installed(node)) == (True, True, False)
     assert (node.sh("find /run -name '*vpcnet*'"), len(node.enis())) == ("", 1)
 
 
