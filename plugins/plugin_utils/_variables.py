@@ -53,16 +53,17 @@ def _templated(names: Iterable[str], task_vars: Mapping[str, Any], templar: Temp
     """Those that are set. As in a task's arguments, `omit` leaves a value out."""
     given = templar.template({name: task_vars[name] for name in names if name in task_vars})
     if "omit" in task_vars:  # before ansible-core 2.19, it is a text like any other
-        given = _without(task_vars["omit"], given)
+        given = _plain(task_vars["omit"], given)
     return {name: value for name, value in given.items() if value is not None}
 
 
-def _without(omitted: str, value: Any) -> Any:
+def _plain(omitted: str, value: Any) -> Any:
+    """Without what is omitted, and with a secret from the vault as text."""
     if isinstance(value, dict):
-        return {key: _without(omitted, item) for key, item in value.items() if item != omitted}
+        return {key: _plain(omitted, item) for key, item in value.items() if item != omitted}
     if isinstance(value, list):
-        return [_without(omitted, item) for item in value]
-    return value
+        return [_plain(omitted, item) for item in value]
+    return str(value) if hasattr(value, "__ENCRYPTED__") else value
 
 
 specs()  # once, before Ansible forks for each task and host

@@ -55,6 +55,16 @@ def test_the_agent_refills_although_no_proxy_lacks_the_metadata_service(boot, en
 
 
 @pytest.mark.extended
+def test_the_operators_own_exemptions_are_kept(boot):
+    node = boot(warm_ip_target=1)
+    start_proxy(node)
+    environment = {"http_proxy": PROXY, "NO_PROXY": f".internal, {layout.EC2_ADDRESS}"}
+    node.play(SITE, vars={"vpcnet_agent_environment": environment, "vpcnet_warm_ip_target": 1})
+    node.add_many(3)
+    assert node.read(LOG) == ""
+
+
+@pytest.mark.extended
 def test_site_fails_while_only_the_play_can_call_ec2(boot):
     node = boot(warm_ip_target=None, cooldown=None)
     drop_in = "/etc/systemd/system/vpcnet-agent.service.d/proxy.conf"
