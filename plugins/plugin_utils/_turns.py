@@ -17,6 +17,7 @@ from ..module_utils._glue import play_context
 from . import _own_tasks
 
 _CHANGING = ("_step", "_release", "_upgrade", "warm_pool", "_start_proof", "_remove", "_unattached_enis", "_takeover")
+_ONLY_READING = ("identity", "plan")
 _END_OF_REMOVAL = ("_remove", "code")
 # The module and step with which each playbook ends. Of a user's play, nobody can tell whether a step is the last.
 _LAST = {
@@ -62,7 +63,7 @@ class Turn:
 
 def needs_one(task: Task, step: tuple[str, str | None]) -> bool:
     """A user's own task is whole in itself, and has the locks that it needs."""
-    return step[0] in _CHANGING and step[1] != "identity" and not task.check_mode and _own_tasks.is_ours(task)
+    return step[0] in _CHANGING and step[1] not in _ONLY_READING and not task.check_mode and _own_tasks.is_ours(task)
 
 
 def _user() -> str:
