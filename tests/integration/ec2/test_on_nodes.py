@@ -37,7 +37,8 @@ def history(lab):
     assert site.result("cannot fit")["shortfalls"] == site.result("cannot fit")["notes"] == []
     first = lab.call_log()
     changes = [{"minimum_ip_target": target, "security_groups": [group]} for target in (27, 12, 15)]
-    changes += [changes[-1] | {"ip_families": ["ipv4", "ipv6"], "tags": {"team": "web"}}, changes[-1]]
+    changes += [{"minimum_ip_target": 15, "ip_families": ["ipv4", "ipv6"], "tags": {"team": "web"}}]
+    changes += [{"minimum_ip_target": 15}]
     for options in (*changes, {"state": "drained"}):
         node.call("warm_pool", options)
     return node, first, [call for call in lab.call_log(node) if call["service"] == "ec2"]

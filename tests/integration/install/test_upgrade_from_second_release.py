@@ -85,6 +85,9 @@ def test_an_upgrade_disturbs_no_lease_packet_connection_or_start_and_remove_leav
         wait_until(lambda: len(node.status()["leases"]) <= len(before["leases"]), what="the passing leases to end")
         node.play("vpcnet.cni.audit", vars={**SECOND.variables, "vpcnet_audit_dir": f"{lab.directory}/report"})
 
+    of_docker = {each.name for each in containers if each.engine == "docker"}
+    for lease in (each for each in before["leases"] if each["pod"] in of_docker):  # it had its endpoint's id
+        lease["container_id"] = node.sh(["docker", "inspect", "--format={{.Id}}", lease["pod"]])
     after = node.status()
     assert (after["leases"], after["ports"]) == (before["leases"], before["ports"])
     assert all(is_held(node, port, address=address) for port in PORTS.values() for address in ("0.0.0.0", "::"))

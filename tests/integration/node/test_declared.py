@@ -113,3 +113,11 @@ def test_containers_follow_the_primary_enis_mtu_again_once_none_is_declared(boot
     node.call("warm_pool", {**USUAL, "use_primary_eni": False})
     assert mtus() == {"9001"}
     wait_until(lambda: node.succeeds("ip link set eth0 mtu 1500") and mtus() == {"1500"}, 30)
+
+
+@pytest.mark.extended
+def test_a_lower_mtu_loses_no_answer_of_ec2(boot):
+    node = boot()
+    settle(node)
+    node.call("warm_pool", {**USUAL, "use_primary_eni": False, "mtu": 1300})
+    assert node.calls()["CreateNetworkInterface"] == 1

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from integration.nodes import START, STATE, STOP, fetch, kill_agent, peer_echo
+from integration.nodes import START, STATE, STOP, fetch, kill_agent, peer_echo, running
 from integration.runtimes.workloads import SERVER, peer_seen, serving
 from integration.tiers import first_of
 from vpclab.testing import wait_until
@@ -20,6 +20,16 @@ with socket.socket(socket.AF_UNIX) as client:
     if request := sys.stdin.buffer.read():
         client.sendall(request)
     print(client.recv(9999).decode())
+"""
+OTHER_DRIVER = """
+import http.server, socketserver
+class Driver(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.wfile.write(b'HTTP/1.0 200 OK\\r\\n\\r\\n{"Implements": ["NetworkDriver"], "Scope": "local"}')
+server = socketserver.UnixStreamServer("/run/docker/plugins/other.sock", Driver)
+print("listening", flush=True)
+server.serve_forever()
 """
 
 
@@ -239,9 +249,11 @@ def test_a_late_release_ends_nothing_of_the_addresses_next_container(lab, node):
 
 @pytest.mark.extended
 def test_our_addresses_go_to_no_other_network_driver(node):
-    node.sh("docker network create --driver macvlan --ipam-driver vpcnet --subnet 0.0.0.0/0 own")
-    refused = run(node, network="own")
-    node.sh("docker network rm own")
+    """Docker's own drivers refuse the subnet."""
+    with running(node, ["python3", "-c", OTHER_DRIVER]):
+        node.sh("docker network create --driver other --ipam-driver vpcnet --subnet 0.0.0.0/0 own")
+        refused = run(node, network="own")
+        node.sh("docker network rm own; rm /run/docker/plugins/other.sock")
     assert "works only with the network driver vpcnet" in refused.stderr
 
 

@@ -91,6 +91,9 @@ def reconcile(
         if check:
             return _predict(session, wanted, identity, answers)
         result, firewall_warnings = _begin_run(session, wanted, identity, answers)
+        # Over the connection that is open, EC2 would go on sending packets as large as the former MTU.
+        if wanted.settings.mtu != (wanted.stored.mtu if wanted.stored else None):
+            perform = performer(connection, wanted.settings, identity, deadline)
         datapath = Datapath(session.store)
         with datapath.explaining():
             Reconciler(session.store, wanted.settings, datapath, result.changes).settle(perform, deadline)
