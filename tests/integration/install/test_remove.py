@@ -57,10 +57,14 @@ def test_other_networks_that_need_our_plugins_stop_the_removal_unless_it_is_forc
 
 
 @pytest.mark.parametrize(
-    ("refill", "loss"), [("node", f"rm -r {STATE}"), ("controller", f"rm -r {STATE}/*; echo junk >{STATE}/pool.db")]
+    ("refill", "loss", "kernel_knows"),
+    [
+        ("node", f"rm -r {STATE}", True),
+        ("controller", f"rm -r {STATE}/*; echo junk >{STATE}/pool.db; ip route flush type unreachable", False),
+    ],
 )
 @pytest.mark.extended
-def test_without_its_store_remove_returns_the_tagged_enis_and_names_the_rest(lab, launch, refill, loss):
+def test_without_its_store_remove_returns_the_tagged_enis_and_names_the_rest(lab, launch, refill, loss, kernel_knows):
     node, variables = launch(credentials=refill == "node"), {**TWO_ENIS, "vpcnet_refill": refill}
     before = files(node)
     node.play(SITE, vars=variables)
@@ -78,9 +82,9 @@ def test_without_its_store_remove_returns_the_tagged_enis_and_names_the_rest(lab
     play = node.play(REMOVE, vars=variables)
     assert [eni["NetworkInterfaceId"] for eni in node.enis()] == [node.eni_id, theirs]
     assert [eni for eni in tagged_enis(node) if eni["NetworkInterfaceId"] != node.eni_id] == []
-    assert len(assigned(node)) == len(primary["PrivateIpAddresses"]) - 1
+    assert len(assigned(node)) == (0 if kernel_knows else len(primary["PrivateIpAddresses"]) - 1)
     named = warnings(play).partition(f"the primary ENI {node.eni_id} keeps ")[2].partition(", which")[0]
-    assert set(named.split(", ")) == assigned(node)
+    assert set(named.replace(",", "").split()) == assigned(node)
     assert files(node) == before
     assert node.sh("ip rule | wc -l; ip route show table all proto 86; nft list tables") == "3"
 
