@@ -121,6 +121,7 @@ def killed_at_each_change(node, playbook):
     results = 0
     while not (play := node.play(playbook, vars=FAST, env={"LAB_KILL_AFTER": results}, may_fail=True)).ok:
         assert play.returncode in (-signal.SIGKILL, 128 + signal.SIGKILL), play.output
+        node.sh("rm -f /run/vpcnet-play.json")  # or each run would wait half a minute for the killed one
         results = len(play.tasks)
         yield play.tasks[-1].name
 
