@@ -7,8 +7,10 @@ breaking_changes:
   - >-
     takeover - it refuses a node, before any change, if new pods would differ from aws-node's in a way that the inventory
     does not state. That was a warning, or went unnoticed. Run it with ``--check``, and put the variables that it prints
-    into the inventory. Every inventory needs ``vpcnet_metadata_guard``, and ``true`` gives what the default gave before.
-    Nodes that are already taken over need nothing.
+    into the inventory. Nodes that are already taken over need nothing.
+  - >-
+    takeover - it no longer cuts pods off from the metadata service and the node's IAM role, unless the inventory says
+    so. Set ``vpcnet_metadata_guard: true`` to get the guard as before. Nodes that are already taken over keep it.
   - >-
     takeover - the controller needs ``ec2:DescribeSubnets``, to see aws-node's subnet discovery. Update its policy from
     ``docs/iam/takeover.json``.

@@ -93,8 +93,8 @@ snat:
 snat_exclude_cidrs: IPv4 destinations outside the VPC that see the container's own address, such as peered VPCs
   and the far ends of tunnels.
 source_guard: Whether packets that a container sends from another's address are dropped. The default is V(true).
-metadata_guard: Whether containers and named leases' guests are kept from the node's metadata service. The default is
-  V(true).
+metadata_guard: Whether containers and named leases' guests are kept from the node's metadata service. Unless it is set,
+  they are, except on a node that was taken over from aws-node.
 open_firewall: Whether to let containers' traffic through a firewall of yours that drops forwarded packets, in iptables,
   ufw, nftables or firewalld. Docker's own policy is opened either way. The default is V(false).
 metrics_textfile: A C(.prom) file for node_exporter's textfile collector, which the agent keeps current.

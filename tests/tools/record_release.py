@@ -62,7 +62,7 @@ def record_takeover(release, node):
     for name in ("web", "db"):
         aws.add(name)
     aws.stop()
-    node.play("vpcnet.cni.takeover", vars={"vpcnet_metadata_guard": True}, env=release.environment)
+    node.play("vpcnet.cni.takeover", env=release.environment)
     record_pool(node, release.fixtures / "takeover")
 
 

@@ -224,7 +224,8 @@ def test_the_store_gives_the_history_and_the_holders_that_the_release_printed(re
 @each_release
 def test_the_settings_open_whole(release, root):
     declared = {name: release.variables.get(f"vpcnet_{name}") for name in settings.OPTIONS}
-    assert Session().settings() == settings.parse({**declared, "use_primary_eni": True})  # as the releases stored it
+    stored_defaults = {"use_primary_eni": True, "metadata_guard": True}
+    assert Session().settings() == settings.parse({**declared, **stored_defaults})
     assert settings_file.load(root / "run/vpcnet/last-good-pool.json") == Session().settings()
     assert host_tuning.stored() == host_settings.parse(release.variables["vpcnet_host_tuning"])
 

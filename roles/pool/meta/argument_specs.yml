@@ -91,8 +91,8 @@ argument_specs:
         type: int
       vpcnet_metadata_guard:
         description:
-          - Whether containers and named leases' guests are kept from the node's metadata service. The default is
-            V(true).
+          - Whether containers and named leases' guests are kept from the node's metadata service. Unless it is
+            set, they are, except on a node that was taken over from aws-node.
         type: bool
       vpcnet_metrics_listen:
         description:

@@ -10,7 +10,6 @@ from vpclab.testing.aws_node import NO_MANAGE, tags_of
 
 TAKEOVER, HANDBACK = "vpcnet.cni.takeover", "vpcnet.cni.handback"
 # All that an inventory has to state for an aws-node with its default settings.
-STATED = {"vpcnet_metadata_guard": True}
 _PORT = "7100"
 _ECHO = f"""
 import socketserver
@@ -35,7 +34,7 @@ while not select.select([0], [], [], 0.05)[0]:
 
 
 def refusal(node, playbook=TAKEOVER, **variables):
-    play = node.play(playbook, vars=STATED | variables, may_fail=True)
+    play = node.play(playbook, vars=variables, may_fail=True)
     assert play.changed == [] and play.failed, play.output
     return play.failed[0].result["msg"]
 

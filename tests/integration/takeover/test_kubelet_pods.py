@@ -3,7 +3,7 @@
 import pytest
 from integration.nodes import no_packet_lost
 from integration.runtimes.workloads import fetched_by, peer_seen, pod
-from integration.takeover.pods import HANDBACK, STATED, TAKEOVER, assert_handed_back, undisturbed
+from integration.takeover.pods import HANDBACK, TAKEOVER, assert_handed_back, undisturbed
 from vpclab.testing import Container, wait_until
 from vpclab.testing.aws_node import AwsNode
 
@@ -37,7 +37,7 @@ def test_pods_keep_running_with_their_ports_and_end_cleanly_on_either_side(kubel
     first, second, passing = (start(aws, name, 8080 + n) for n, name in enumerate(("first", "second", "passing")))
     aws.stop()
     with undisturbed([first, second], targets), no_packet_lost(lab, second.address):
-        node.play(TAKEOVER, vars=STATED)
+        node.play(TAKEOVER)
         assert {lease["pod"] for lease in node.status()["leases"]} == {
             f"default/{name}-{node.name}" for name in ("first", "second", "passing")
         }

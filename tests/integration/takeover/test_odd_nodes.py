@@ -7,13 +7,13 @@ from dataclasses import replace
 import pytest
 from integration.nodes import assigned, audit, fetch, leases, running
 from integration.settling import settle
-from integration.takeover.pods import HANDBACK, STATED, TAKEOVER, device_of, refusal, traces_of_aws_node
+from integration.takeover.pods import HANDBACK, TAKEOVER, device_of, refusal, traces_of_aws_node
 from integration.tiers import first_of
 from vpclab import layout
 from vpclab.testing import wait_until
 from vpclab.testing.aws_node import CHECKPOINT, CONFLIST, NO_MANAGE, AwsNode, tags_of
 
-FULL = STATED | {"vpcnet_cooldown": 0, "vpcnet_max_eni": 2, "vpcnet_minimum_ip_target": 18}
+FULL = {"vpcnet_cooldown": 0, "vpcnet_max_eni": 2, "vpcnet_minimum_ip_target": 18}
 
 
 def write_checkpoint(node, entries):
@@ -120,7 +120,7 @@ def test_an_eni_of_the_operators_is_left_alone_and_an_aws_node_that_comes_back_f
     aws.stop()
     aws.attach(2, Description="storage", SecondaryPrivateIpAddressCount=1)
     own = node.enis()[2]
-    variables = STATED | {"vpcnet_cooldown": 0, "vpcnet_warm_ip_target": 9}
+    variables = {"vpcnet_cooldown": 0, "vpcnet_warm_ip_target": 9}
     node.play(TAKEOVER, vars=variables)
     assert (node.enis()[2], tags_of(node.enis()[1])[NO_MANAGE]) == (own, "true")
 
@@ -161,7 +161,7 @@ def test_a_pod_of_an_aws_node_that_came_and_went_keeps_its_address_until_it_is_a
     aws = AwsNode(node, enis=1)
     ended = aws.add("ended")
     aws.stop()
-    node.play(TAKEOVER, vars=STATED | {"vpcnet_cooldown": 0, "vpcnet_warm_ip_target": 8})
+    node.play(TAKEOVER, vars={"vpcnet_cooldown": 0, "vpcnet_warm_ip_target": 8})
     ours = json.loads(node.read("/etc/cni/net.d/10-vpcnet.conflist"))
     settle(node)
 
@@ -185,7 +185,7 @@ def test_a_pod_of_an_aws_node_that_came_and_went_keeps_its_address_until_it_is_a
     assert findings["takeover_unfinished"]["severity"] == "error"
     assert stray.address in assigned(node) and lab.ping(stray)
 
-    node.play(TAKEOVER, vars=STATED | {"vpcnet_cooldown": 0})
+    node.play(TAKEOVER, vars={"vpcnet_cooldown": 0})
     assert leases(node) == {stray.name: stray.address}
     assert lab.ping(aws.add("new")) and lab.ping(stray)
 

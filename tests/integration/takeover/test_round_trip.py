@@ -8,7 +8,6 @@ from integration.nodes import assigned, audit, fetch, leases
 from integration.settling import settle
 from integration.takeover.pods import (
     HANDBACK,
-    STATED,
     TAKEOVER,
     assert_handed_back,
     device_of,
@@ -20,7 +19,7 @@ from integration.takeover.pods import (
 from tools import iam
 from vpclab.testing.aws_node import CONFLIST, INSTANCE_TAG, AwsNode, tags_of
 
-FAST = STATED | {"vpcnet_cooldown": 2}
+FAST = {"vpcnet_cooldown": 2}
 # The primary ENI has room for all new pods, and may get a second prefix while the adopted ones cool.
 PREFIXES = {"vpcnet_mode": "prefix", "vpcnet_selection": "spread"}
 
@@ -75,7 +74,7 @@ def test_the_plan_changes_nothing_and_later_plays_accept_the_result(lab, node):
     lab.ec2.delete_tags(Resources=[node.eni_id], Tags=[{"Key": "vpcnet:primary"}])
     lab.reset_calls()
     untouched = node.enis(), node.sh("ip rule; ip -brief address; ls /opt /etc/cni/net.d /var/lib")
-    output = node.play(TAKEOVER, vars=STATED, check=True, diff=True).output
+    output = node.play(TAKEOVER, check=True, diff=True).output
     for words in (f"shop/db at {db.address}", node.enis()[2]["NetworkInterfaceId"], "27 addresses", "which saves 18"):
         assert words in output, output
     assert (node.enis(), node.sh("ip rule; ip -brief address; ls /opt /etc/cni/net.d /var/lib")) == untouched

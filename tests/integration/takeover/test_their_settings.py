@@ -9,7 +9,6 @@ from integration.nodes import fetch
 from integration.settling import settle
 from integration.takeover.pods import (
     HANDBACK,
-    STATED,
     TAKEOVER,
     device_of,
     refusal,
@@ -72,14 +71,14 @@ def test_custom_networking_is_refused_until_it_is_stated_and_the_printed_variabl
     while_running = node.play(TAKEOVER, check=True, may_fail=True)
     aws.stop()
 
-    only_subnets = STATED | {"vpcnet_subnets": [config["subnet"]]}
+    only_subnets = {"vpcnet_subnets": [config["subnet"]]}
     for check in (True, False):
         play = node.play(TAKEOVER, vars=only_subnets, check=check, may_fail=True)
         assert play.failed and not play.changed, play.output
         assert config["groups"][0] in play.failed[0].result["msg"]
     assert untouched(node) == before
     assert printed(while_running) == printed(play) | {"vpcnet_warm_ip_target": 4}
-    for words in ("kubectl label", "`vpcnet_metadata_guard: false`"):
+    for words in ("kubectl label", "`vpcnet_use_primary_eni: false`"):
         assert words in while_running.failed[0].result["msg"]
     assert "a-made-up-secret" not in repr(while_running.tasks)
 
@@ -133,7 +132,7 @@ def test_adopted_pods_with_the_declared_mtu_pass_the_audit_and_others_do_not(nod
     aws = AwsNode(node, env=MTUS)
     pods = [aws.add("web"), aws.add("db")]
     aws.stop()
-    variables = STATED | {"vpcnet_mtu": 1500, "vpcnet_container_tuning": {"mtu": 1400}, "vpcnet_cooldown": 0}
+    variables = {"vpcnet_mtu": 1500, "vpcnet_container_tuning": {"mtu": 1400}, "vpcnet_cooldown": 0}
     node.play(TAKEOVER, vars=variables)
     settle(node)
     assert problems_of_audit(node, variables) == []
@@ -152,7 +151,7 @@ def test_service_cidrs_are_reached_without_aws_nodes_rule_which_comes_back_with_
     assert (device_of(node.enis(), old.address), fetch(old, SERVICE)) == (1, node.address)
     before = [rule for rule in rules(node, ours=False) if rule["priority"] == 1535]
     aws.stop()
-    node.play(TAKEOVER, vars=STATED)
+    node.play(TAKEOVER)
     assert traces_of_aws_node(node) == []
     assert fetch(old, SERVICE) == node.address
     node.play(HANDBACK)
@@ -186,3 +185,17 @@ def test_an_eni_that_aws_node_did_not_make_is_not_given_to_the_pool_to_delete(no
     assert device_of(node.enis(), [aws.add("web"), aws.add("db")][1].address) == 1
     aws.stop()
     assert f"{own}, which aws-node did not make" in refusal(node)
+
+
+@pytest.mark.extended
+def test_pods_keep_the_metadata_service_until_the_inventory_closes_it(node):
+    aws = AwsNode(node)
+    old = aws.add("old")
+    aws.stop()
+    ask = "curl -sf -m 3 -X PUT -H 'X-aws-ec2-metadata-token-ttl-seconds: 9' http://192.0.2.20/latest/api/token"
+    assert old.succeeds(ask)
+    node.play(TAKEOVER, vars={"vpcnet_cooldown": 0})
+    pods = [old, aws.add("new")]
+    assert all(pod.succeeds(ask) for pod in pods) and "metadata_open" in node.sh("vpcnet doctor --json")
+    node.play("vpcnet.cni.site", vars={"vpcnet_cooldown": 0, "vpcnet_metadata_guard": True})
+    assert not any(pod.succeeds(ask) for pod in pods) and "metadata_open" not in node.sh("vpcnet doctor --json")

@@ -5,12 +5,12 @@ import json
 import pytest
 from integration.nodes import START, STOP, assigned, configure, leases
 from integration.settling import settle
-from integration.takeover.pods import STATED, TAKEOVER, refusal, traces_of_aws_node
+from integration.takeover.pods import TAKEOVER, refusal, traces_of_aws_node
 from integration.tiers import first_of
 from vpclab.testing.aws_node import CONFLIST, AwsNode
 
 OURS = "/etc/cni/net.d/10-vpcnet.conflist"
-VARIABLES = STATED | {"vpcnet_cooldown": 0, "vpcnet_warm_ip_target": 3}
+VARIABLES = {"vpcnet_cooldown": 0, "vpcnet_warm_ip_target": 3}
 HISTORIES = ["installed", "taken-over"]
 
 

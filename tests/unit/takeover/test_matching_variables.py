@@ -23,7 +23,6 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.takeover.their_fi
 VPC = "10.0.0.0/16"
 OWN, PODS = "subnet-own", "subnet-pods"
 DISCOVERY, CREATED = "kubernetes.io/role/cni", "node.k8s.amazonaws.com/createdAt"
-STATED = {"metadata_guard": True}
 PRIMARY = DescribedEni("eni-0", "", "", OWN, ("10.0.0.5/32",), groups=("sg-node",), device=0, zone="us-east-1a")
 SECOND = replace(PRIMARY, id="eni-1", cidrs=("10.0.0.6/32",), device=1)
 CUSTOM = replace(SECOND, subnet=PODS, groups=("sg-pods",))
@@ -105,27 +104,25 @@ def test_without_any_one_variable_that_differs_the_inventory_is_refused(drawn):
     variables = pasted(theirs)
     assert compare(theirs, variables).refusals == []
     # A primary ENI without the declared groups serves no pod anyway.
-    for name in truth.keys() - ({"use_primary_eni"} if "security_groups" in truth else set()):
+    for name in truth.keys() - {"metadata_guard"} - ({"use_primary_eni"} if "security_groups" in truth else set()):
         (refusal,) = compare(theirs, {**variables, name: None}).refusals
         assert f"`vpcnet_{name}: " in refusal
 
 
-def test_a_usual_node_needs_only_a_word_on_the_metadata_service():
-    theirs = their_node(SECOND)
-    assert "`vpcnet_metadata_guard: false`" in compare(theirs, {}).refusals[0]
-    assert compare(theirs, STATED).refusals == []
+def test_a_usual_node_needs_no_variable():
+    assert compare(their_node(SECOND), {}).refusals == []
 
 
 def test_a_primary_eni_that_has_merely_emptied_is_not_taken_for_custom_networking():
-    assert compare(their_node(SECOND, primary=replace(PRIMARY, cidrs=())), STATED).refusals == []
+    assert compare(their_node(SECOND, primary=replace(PRIMARY, cidrs=())), {}).refusals == []
 
 
 def test_a_stated_difference_passes_with_a_warning():
     theirs = their_node(CUSTOM, mtus={"eni-1": 1500}, pod_mtu=1400, enis_with_pods=("eni-1",))
     ours = {"subnets": [], "security_groups": ["sg-new"], "mtu": 9001, "container_tuning": {"mtu": 0}}
-    found = compare(theirs, STATED | ours)
+    found = compare(theirs, ours)
     assert found.refusals == []
-    assert {each.split()[0] for each in found.warnings[:-1]} == {f"vpcnet_{name}" for name in STATED | ours}
+    assert {each.split()[0] for each in found.warnings[:-1]} == {f"vpcnet_{name}" for name in ours}
     assert "running pods of eni-1" in found.warnings[-1]
 
 
@@ -184,12 +181,12 @@ def test_a_tag_that_looks_like_a_template_is_printed_as_plain_text():
 
 
 def test_a_node_whose_firewall_rules_are_gone_must_state_whether_to_translate():
-    assert "`vpcnet_snat: true`" in compare(their_node(translation=their_firewall.translation({})), STATED).refusals[0]
+    assert "`vpcnet_snat: true`" in compare(their_node(translation=their_firewall.translation({})), {}).refusals[0]
 
 
 @pytest.mark.parametrize(("cidr", "passes"), [("192.0.2.0/24", True), ("10.0.3.0/24", False), ("0.0.0.0/0", False)])
 def test_a_service_cidr_passes_only_if_all_of_it_is_translated(cidr, passes):
-    assert (compare(their_node(service_cidrs=(cidr,)), STATED).refusals == []) == passes
+    assert (compare(their_node(service_cidrs=(cidr,)), {}).refusals == []) == passes
 
 
 def test_the_chains_of_an_older_aws_node_are_read():

@@ -348,6 +348,14 @@ PREFIX_PINNED = Rule(
     sentence="The prefix {subject} cannot go back to EC2, with only {found}.",
     remedy="Restart them when convenient, to free the prefix.",
 )
+METADATA_OPEN = Rule(
+    "metadata_open",
+    "info",
+    category="advice",
+    title="Pods reach the metadata service, as under aws-node",
+    sentence="Since its takeover this node has {found}, whereas a new node has {wanted}.",
+    remedy="Set vpcnet_metadata_guard to true, or to false if pods rely on the node's IAM role.",
+)
 COOLDOWN_SHORT = Rule(
     "cooldown_short",
     "info",

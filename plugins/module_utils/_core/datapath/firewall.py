@@ -77,19 +77,27 @@ def table(
 ) -> Table:
     rules: list[tuple[str, str]] = []
     listener = IPV6_METADATA if family == IPV6 else metadata
+    listener = listener if guards_metadata(settings, node) else None
     for prefix in link_names.prefixes(node):
         if settings.source_guard:
             rules.append(_source_guard(family, from_links(prefix)))
-        if settings.metadata_guard and listener:
+        if listener:
             rules += _metadata_guard(family, from_links(prefix), listener)
     guests = (lease.address_in(family) for lease in node.leases.values() if lease.is_guest)
-    if settings.metadata_guard and listener:
+    if listener:
         for address in sorted(filter(None, guests)):
             rules += _metadata_guard(family, f"{KEYWORDS[family]} saddr {address}", listener)
     rules += steering
     # nft lists rules chain by chain, and they are compared in that order.
     rules.sort(key=lambda rule: list(CHAINS).index(rule[0]))
     return Table(tuple(rules), family=family)
+
+
+def guards_metadata(settings: Settings, node: NodeState | None) -> bool:
+    """A takeover changes nothing for pods unless the settings say so."""
+    if settings.metadata_guard is None:
+        return not (node and node.has_open_metadata)
+    return settings.metadata_guard
 
 
 def from_links(prefix: str) -> str:

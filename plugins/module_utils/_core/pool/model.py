@@ -369,6 +369,7 @@ class NodeState:
     unanswered_at: float = 0.0  # a creation that may have made an ENI was given up, so reads search by tag
     link_prefix: str = ""  # of new pods' links, if they are named as aws-node names them
     adopted_prefix: str = ""  # the one that aws-node used, on a node that was taken over
+    has_open_metadata: bool = False  # as aws-node left it, on a node that had no pool before
     throttled_at: float = 0.0  # when EC2 last throttled a call
     throttles: int = 0  # of any action, since the last write that succeeded
     clock: tuple[str, float] = ("", 0.0)  # a boot's id, and when it began by the clock that all times here follow

@@ -112,7 +112,7 @@ class Settings:
     snat: bool = _option(SWITCH, True)
     snat_exclude_cidrs: tuple[str, ...] = _option(CIDRS, ())
     source_guard: bool = _option(SWITCH, True)
-    metadata_guard: bool = _option(SWITCH, True)
+    metadata_guard: bool | None = _option(SWITCH)
     open_firewall: bool = _option(SWITCH, False)
     metrics_textfile: str | None = _option(text(r"/.*\.prom", "use an absolute path that ends in .prom"))
     metrics_listen: str | None = _option(LISTEN)

@@ -45,7 +45,7 @@ class Starts:
         self._metadata = metadata.listener()
 
     def guards(self) -> Policy:
-        return Policy.of(self.settings(), self._metadata)
+        return Policy.of(self.settings(), self.current(), self._metadata)
 
     def current(self) -> NodeState | None:
         """The pool, once the reconcile process has made the store fit this instance and this boot."""

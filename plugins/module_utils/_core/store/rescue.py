@@ -77,6 +77,7 @@ def _rescued_fields(node: NodeState) -> tuple[object, ...]:
         node.creations,
         node.originals,
         node.adopted_prefix,
+        node.has_open_metadata,
         node.ip_families,
         node.chosen,
         named,

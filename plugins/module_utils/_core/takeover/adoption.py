@@ -122,6 +122,8 @@ def _with_pods_and_enis(node: NodeState, found: Survey, settings: Settings, now:
     ]
     leases = {**without(node.leases, *stale), **{lease.address: lease for lease in (*theirs, *held)}}
     node = replace(jobs.abandon(node, now), leases=leases, adopted_prefix=found.takeover.link_prefix)
+    if node.primary is None:
+        node = replace(node, has_open_metadata=True)
     ours = tags.ownership("pool", settings.fleet, node.identity.instance_id, now)
     seen = tuple(eni if eni.is_primary else replace(eni, tags=ours) for eni in found.enis)
     adopted = tuple(

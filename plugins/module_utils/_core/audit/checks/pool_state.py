@@ -160,6 +160,8 @@ def advice(snapshot: PoolSnapshot) -> Iterator[Symptom]:
     node, cooldown = snapshot.node, snapshot.settings.cooldown
     if cooldown < Settings.cooldown:
         yield Symptom(rules.COOLDOWN_SHORT, "", f"{Settings.cooldown} s or more", f"{cooldown} s")
+    if node.has_open_metadata and snapshot.settings.metadata_guard is None:
+        yield Symptom(rules.METADATA_OPEN, "", "the guard", "no metadata guard")
     holders = []
     for eni in snapshot.usable.values():
         cidrs = [block.cidr for block in snapshot.blocks if block.eni == eni.id]

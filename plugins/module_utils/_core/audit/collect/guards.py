@@ -16,7 +16,7 @@ from ..symptoms import Symptom
 
 
 def drift(snapshot: PoolSnapshot, kernel: KernelState, leases: Iterable[Lease]) -> Iterator[Symptom]:
-    policy = Policy.of(snapshot.settings, kernel.metadata)
+    policy = Policy.of(snapshot.settings, snapshot.node, kernel.metadata)
     containers = [lease for lease in leases if lease.is_container]
     with Netlink() as channel:
         gaps = list(filters.gaps(channel, snapshot.node, containers, policy))

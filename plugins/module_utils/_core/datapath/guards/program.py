@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...ip_addresses import IPV4, IPV6, family_of, packed
+from ...pool.model import NodeState
 from ...pool.settings import Settings
-from ..firewall import IPV6_METADATA
+from ..firewall import IPV6_METADATA, guards_metadata
 from .bpf import Program
 
 _GO_ON, _DROP = 0xFFFFFFFF, 2  # the first leaves the frame to other people's filters
@@ -30,8 +31,8 @@ class Policy:
     metadata: tuple[str, int] | None = None  # where this node's metadata service listens for IPv4
 
     @classmethod
-    def of(cls, settings: Settings, metadata: tuple[str, int] | None) -> Policy:
-        return cls(settings.source_guard, settings.metadata_guard, metadata)
+    def of(cls, settings: Settings, node: NodeState | None, metadata: tuple[str, int] | None) -> Policy:
+        return cls(settings.source_guard, guards_metadata(settings, node), metadata)
 
 
 def for_link(policy: Policy, addresses: Sequence[str]) -> bytes:

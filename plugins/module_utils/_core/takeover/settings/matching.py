@@ -43,7 +43,7 @@ class TheirNode:
     def matches(self) -> list[Match]:
         parts = (self._placement(), self._eni_options(), self._mtus(), self._translation(), self._tags(), self._sizes())
         reason = "aws-node let pods reach the metadata service, and so the node's IAM role. Use true to end that."
-        return [*(match for part in parts for match in part), Match("metadata_guard", False, reason)]
+        return [*(match for part in parts for match in part), Match("metadata_guard", False, reason, is_needed=False)]
 
     def obstacles(self) -> Iterator[str]:
         """What no variable gives."""
