@@ -177,3 +177,13 @@ def test_a_firewall_that_drops_only_ipv6_is_reported_and_opened_on_request(lab, 
     assert container.ipv6_address in problem
     node.call("warm_pool", {"ip_families": BOTH, "open_firewall": True})
     assert container.fetch(layout.OUTSIDE_IPV6_ADDRESS) and node.status()["problems"] == []
+
+
+@pytest.mark.extended
+def test_the_node_keeps_its_default_route_through_a_restart_of_networkd(lab, launch):
+    """Debian 13's networkd gives that route a next hop, which it would take for a stranger's a second later."""
+    node = launch(os="debian13")
+    node.use_networkd()
+    with no_packet_lost(lab.outside, node.ipv6_address):
+        site(node, IPV4, allow_restart=True)
+        node.sh("sleep 3")

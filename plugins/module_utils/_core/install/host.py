@@ -80,7 +80,8 @@ def prepare(run: RunCommand) -> tuple[RunResult, bool]:
     stale = _networkd_is_stale(run)
     for manager in present:
         if files := _files(manager):
-            if NETWORKD_CONF in manager.files and (pid := systemctl.show(run, NETWORKD_UNIT)[0].pid):
+            is_due = manager.files.get(NETWORKD_CONF) not in (None, operations.text_of(NETWORKD_CONF))
+            if is_due and (pid := systemctl.show(run, NETWORKD_UNIT)[0].pid):
                 steps += operations.put(_STALE_NETWORKD, str(pid), shown=False)
                 stale = True
             steps += [*files, *_reload(run, manager)]

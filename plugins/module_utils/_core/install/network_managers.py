@@ -56,6 +56,9 @@ _FIXED = (
         unit=NETWORKD_UNIT,
         files={
             NETWORKD_CONF: f"{HEADER}[Network]\nManageForeignRoutes=no\nManageForeignRoutingPolicyRules=no\n",
+            # Blind to the routes that use its former next hops, a restarted networkd would delete those, and the node's
+            # IPv6 default route with them. This matters only at a start, so unlike the file above it makes none due.
+            NETWORKD_CONF.with_name("90-vpcnet-next-hops.conf"): f"{HEADER}[Network]\nManageForeignNextHops=no\n",
             unmanaged.NETWORKD.enabled_by: f"{HEADER}[Match]\nName={' '.join(_LINKS)}\n\n[Link]\nUnmanaged=yes\n",
         },
         listing=unmanaged.NETWORKD,
