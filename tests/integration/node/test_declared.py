@@ -121,3 +121,11 @@ def test_a_lower_mtu_loses_no_answer_of_ec2(boot):
     settle(node)
     node.call("warm_pool", {**USUAL, "use_primary_eni": False, "mtu": 1300})
     assert node.calls()["CreateNetworkInterface"] == 1
+
+
+@pytest.mark.extended
+def test_single_addresses_of_the_declared_subnet_come_before_the_primary_enis_prefixes(lab, boot):
+    without_a_prefix = lab.create_subnet("10.0.200.0/27")
+    node = boot(mode="prefix", subnets=[without_a_prefix])
+    assert [eni["SubnetId"] for eni in node.enis()[1:]] == [without_a_prefix]
+    assert [each.address.rpartition(".")[0] for each in node.add_many(4)] == ["10.0.200"] * 4

@@ -40,9 +40,19 @@ class _Order:
 def take_snapshot(node: NodeState, settings: Settings, now: float, name: str = DEFAULT_POOL) -> PoolSnapshot:
     """The snapshot to plan with. It counts in single addresses if prefixes are wanted but no subnet has one."""
     snapshot = PoolSnapshot(node, settings, now, name)
-    if settings.ipv4 and snapshot.pool.prefixes and snapshot.pool.prefix_fallback and exhausted_subnets(snapshot):
+    if settings.ipv4 and snapshot.pool.prefixes and snapshot.pool.prefix_fallback and _lacks_prefixes(snapshot):
         return replace(snapshot, fallback=True)
     return snapshot
+
+
+def _lacks_prefixes(snapshot: PoolSnapshot) -> bool:
+    """Single addresses of a declared subnet come before the prefixes of an ENI that is only a last resort."""
+    if exhausted_subnets(snapshot):
+        return True
+    misplaced = snapshot.misplaced
+    if not (misplaced and exhausted_subnets(snapshot, without=misplaced)):
+        return False
+    return not exhausted_subnets(replace(snapshot, fallback=True), without=misplaced)
 
 
 def options(
@@ -86,11 +96,12 @@ def until_one_works(node: NodeState, steps: Iterable[_Step]) -> Iterator[_Step]:
             return
 
 
-def exhausted_subnets(snapshot: PoolSnapshot) -> list[Subnet]:
-    """The subnets that the node could grow in, if not one of them has a block to give."""
+def exhausted_subnets(snapshot: PoolSnapshot, without: Collection[str] = ()) -> list[Subnet]:
+    """The subnets that the node could grow in, if not one of them has a block to give. `without` names ENIs."""
     if snapshot.usable and not snapshot.settings.ipv4:
         return []
-    existing = [eni.subnet for eni in snapshot.usable.values() if snapshot.empty_slots[eni.id]]
+    enis = [eni for eni in snapshot.usable.values() if eni.id not in without]
+    existing = [eni.subnet for eni in enis if snapshot.empty_slots[eni.id]]
     new = [subnet.id for subnet in snapshot.permitted] if snapshot.enis_left else []
     if any(snapshot.allowance(each) > 0 for each in existing):
         return []
