@@ -26,6 +26,8 @@ def pytest_addoption(parser):
     differential = parser.getgroup("the differential test")
     differential.addoption("--scenario-seed", type=int, default=DEFAULT_SEED, metavar="N", help="draw other scenarios")
     differential.addoption("--scenario", action="append", metavar="CHOICE,...", help="run this one, and none drawn")
+    histories = parser.getgroup("the test of histories")
+    histories.addoption("--history-seed", type=int, metavar="N", help="draw other histories")
 
 
 def pytest_configure(config):
