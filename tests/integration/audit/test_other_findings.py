@@ -91,6 +91,15 @@ def test_each_reason_why_a_node_takes_no_more_containers_is_reported(lab, boot):
     return nodes.audit(node, max_addresses=1, runtimes=["nomad"])
 
 
+@provokes("metadata_open")
+def test_a_node_whose_pods_keep_the_metadata_service_after_a_takeover_is_reported(launch, audit):
+    node = launch()
+    AwsNode(node, enis=1).stop()
+    node.play("vpcnet.cni.takeover")
+    settle(node)
+    return audit(limit=node).report["findings"]
+
+
 @provokes("port_not_held", "cooldown_short")
 def test_a_port_that_a_program_took_while_nobody_held_it_is_reported(boot):
     node = boot()

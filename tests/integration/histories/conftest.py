@@ -26,3 +26,10 @@ def world(request, lab, disks_folder):
         require(release.is_unpacked(), release.remedy)
     with contextlib.closing(World(lab, disks_folder, release)) as made:
         yield made
+
+
+@pytest.fixture(autouse=True)
+def _no_node_outlives_its_history(lab):
+    yield
+    for node in lab.nodes:
+        node.terminate()

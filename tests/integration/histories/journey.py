@@ -45,8 +45,6 @@ def _each(subjects, action):
 class _Journey:
     def __init__(self, world, history, only_compare):
         self._world, self._history, self._only_compare = world, history, only_compare
-        for node in world.lab.nodes:
-            node.terminate()
         self.findings = Findings(history)
         self._veteran = Subject(world, history.steps[0])
 
