@@ -50,7 +50,7 @@ def test_the_capacity_check_adds_two_calls_to_a_first_site(history):
         "DescribeNetworkInterfaces",
         "DescribeSubnets",
     ]
-    assert len(first) <= 12
+    assert len(first) <= 13  # the last is the agent's proof that it can call EC2
 
 
 @pytest.mark.parametrize("name", ["node", "refill"])

@@ -33,7 +33,9 @@ def node(nodes, system):
     node = nodes(system)
     yield node
     node.containers.clear()
-    node.sh(f"{START}; docker ps -aq | xargs -r docker rm --force; podman rm --all --force --time 0")
+    node.sh(f"{START}; docker ps -aq | xargs -r docker rm --force")
+    # podman 4 fails to remove a container that ends by itself just as it is about to be killed.
+    wait_until(lambda: node.succeeds("podman rm --all --force --time 0"))
 
 
 def used(node):
