@@ -52,7 +52,8 @@ def assert_traffic(node, containers, own=()):
 def attach_own_eni(node, device):
     """An operator's ENI with a secondary address. Returns its link, and its two addresses."""
     ec2 = node.lab.ec2
-    eni = ec2.create_network_interface(SubnetId=node.subnet_id, SecondaryPrivateIpAddressCount=1)["NetworkInterface"]
+    place = {"SubnetId": node.subnet_id, "Groups": [node.lab.security_group_id]}
+    eni = ec2.create_network_interface(**place, SecondaryPrivateIpAddressCount=1)["NetworkInterface"]
     ec2.attach_network_interface(
         NetworkInterfaceId=eni["NetworkInterfaceId"], InstanceId=node.instance_id, DeviceIndex=device
     )

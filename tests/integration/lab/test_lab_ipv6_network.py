@@ -88,8 +88,8 @@ def test_a_prefix_is_delivered_and_accepted_only_while_the_eni_holds_it(lab, nod
 
 
 def test_a_secondary_enis_prefix_must_leave_by_that_eni(lab, node):
-    peer, eni = lab.node(), lab.ec2.create_network_interface(SubnetId=node.subnet_id)["NetworkInterface"]
-    eni_id = eni["NetworkInterfaceId"]
+    peer, eni = lab.node(), lab.ec2.create_network_interface(SubnetId=node.subnet_id, Groups=[lab.security_group_id])
+    eni_id = eni["NetworkInterface"]["NetworkInterfaceId"]
     address = str(delegate(lab, eni_id)[1])
     lab.ec2.attach_network_interface(NetworkInterfaceId=eni_id, InstanceId=node.instance_id, DeviceIndex=1)
     wait_until(lambda: node.succeeds("ip link show eth1"))

@@ -17,7 +17,7 @@ def link_of(node, eni):
 
 
 def attach(lab, node, device=1, **options):
-    eni = lab.ec2.create_network_interface(**{"SubnetId": node.subnet_id, **options})
+    eni = lab.ec2.create_network_interface(**{"SubnetId": node.subnet_id, "Groups": [lab.security_group_id], **options})
     eni = eni["NetworkInterface"]
     attachment = lab.ec2.attach_network_interface(
         NetworkInterfaceId=eni["NetworkInterfaceId"], InstanceId=node.instance_id, DeviceIndex=device

@@ -56,8 +56,8 @@ def problems_of_audit(node, variables):
 
 
 def custom_networking(lab, cidr):
-    vpc = lab.ec2.describe_subnets(SubnetIds=[lab.subnet_id])["Subnets"][0]["VpcId"]
-    group = lab.ec2.create_security_group(GroupName=f"pods {cidr}", Description="pods", VpcId=vpc)["GroupId"]
+    group = lab.create_group(f"pods {cidr}")
+    lab.admit(group, "10.0.0.0/16")
     return {"subnet": lab.create_subnet(cidr), "groups": [group]}
 
 

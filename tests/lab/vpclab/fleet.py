@@ -11,7 +11,7 @@ from pathlib import Path
 from . import controller, layout, machine
 from .advertiser import Schedule
 from .control import LabError
-from .ec2 import descriptions
+from .ec2 import descriptions, groups
 from .ec2.ipv6 import subnet_cidr as ipv6_cidr_of
 from .ipv6_router import Ipv6Port
 from .router import Link
@@ -153,7 +153,8 @@ class Fleet:
             for link, eni in enis.items()
             if ipv6_cidr_of(eni.subnet)
         }
-        self._router.sync({link: eni.held for link, eni in enis.items()}, ipv6_ports)
+        guards = {link: groups.guard_of(eni) for link, eni in enis.items()}
+        self._router.sync({link: eni.held for link, eni in enis.items()}, ipv6_ports, guards)
 
     def _links(self, node, pid):
         for slot, eni in sorted(self._cloud.model(node.name).nics.items()) if pid else ():

@@ -10,6 +10,7 @@ from ipaddress import IPv4Network
 from pathlib import Path
 
 from . import layout, netconfig
+from .group_filter import GroupFilter
 from .ipv6_router import Ipv6Router
 
 SYSCTLS = {
@@ -51,13 +52,13 @@ class Link:
 class Router:
     def __init__(self):
         self._ports, self._routes, self._public = {}, {}, set()
-        self._numbers = itertools.count()
+        self._numbers = itertools.count(1)
         netconfig.sysctl(SYSCTLS)
         own = (layout.CONTROLLER_ADDRESS, layout.EC2_ADDRESS, layout.METADATA_ADDRESS)
         addresses = [f"address add {address}/32 dev lo" for address in own]
         netconfig.ip(["link set lo up", "route add blackhole default", *addresses])
         netconfig.nft(INTERNET_GATEWAY)
-        self.ipv6 = Ipv6Router()
+        self.ipv6, self.groups = Ipv6Router(), GroupFilter()
 
     def node_at(self, address):
         if ":" in address:
@@ -66,10 +67,10 @@ class Router:
         link = routes.get(address) or routes.get(str(IPv4Network(f"{address}/28", strict=False)))
         return link and link.machine.name
 
-    def sync(self, wanted, wanted_ipv6):
+    def sync(self, wanted, wanted_ipv6, guards):
         """`wanted` maps each Link, a node's primary first, to the IPv4 blocks that its ENI holds.
 
-        `wanted_ipv6` maps those in a subnet with IPv6 to an Ipv6Port.
+        `wanted_ipv6` maps those in a subnet with IPv6 to an Ipv6Port, and `guards` each to its ENI's Guard.
         """
         gone = {self._ports.pop(link): link for link in list(self._ports) if link not in wanted}
         for port, link in gone.items():
@@ -79,6 +80,7 @@ class Router:
         for link in wanted:
             if link not in self._ports:
                 self._plug(link)
+        self.groups.sync({int(self._ports[link].removeprefix("port")): guard for link, guard in guards.items()})
         self._route({block: link for link, blocks in wanted.items() for block in blocks})
         self.ipv6.sync({self._ports[link]: port for link, port in wanted_ipv6.items()}, set(self._ports.values()))
         public = {link.address for link in wanted if link.primary}

@@ -8,6 +8,7 @@ from moto.ec2.utils import random_eip_association_id
 
 from . import descriptions, eni_options, ipv6, listing
 from .addresses import Allocator
+from .groups import MOST_ON_AN_ENI
 from .interface import Eni, History, Wanted, WantedIpv6
 from .ipv6_behaviour import Ipv6Behaviour
 from .wire import Ec2Error
@@ -41,6 +42,11 @@ class Request:
 
     def groups(self, vpc_id):
         known = self.backend.groups[vpc_id]
+        if len(set(self.listed("Groups"))) > MOST_ON_AN_ENI:
+            raise Ec2Error(
+                "SecurityGroupsPerInterfaceLimitExceeded",
+                "The maximum number of security groups per interface has been reached.",
+            )
         for group_id in self.listed("Groups"):
             if group_id not in known:
                 raise Ec2Error(

@@ -14,7 +14,7 @@ from moto.ec2.utils import random_reservation_id
 
 from .. import clients, layout
 from ..httpserver import Server
-from . import actions, iam, interface, patches
+from . import actions, groups, iam, interface, patches
 from .faults import TEST, Fault
 from .ipv6 import subnet_cidr as ipv6_cidr_of
 from .ipv6_behaviour import Ipv6Behaviour
@@ -59,6 +59,11 @@ class Cloud:
         self.vpc_id = vpc.id
         self.subnet_id = self.create_subnet(subnet_cidr, ipv6_cidr=layout.SUBNET_IPV6_CIDR)
         self.security_group_id = self.backend.create_security_group("nodes", "nodes", vpc_id=self.vpc_id).id
+        world = [{"CidrIp": groups.WORLD[0]}, {"CidrIpv6": groups.WORLD[1]}]
+        self.backend.authorize_security_group_ingress(self.security_group_id, groups.ANY_PROTOCOL, None, None, world)
+        # EC2 adds this rule when a VPC gains IPv6.
+        default = self.backend.get_default_security_group(self.vpc_id)
+        self.backend.authorize_security_group_egress(default.id, groups.ANY_PROTOCOL, None, None, world[1:])
         self._instances, self._names, self._servers = {}, {}, []
 
     def __enter__(self):
@@ -95,8 +100,8 @@ class Cloud:
             instance.add_tag("Name", name)
             primary = instance.nics[0]
             for device in range(1, enis):
-                groups = [group.id for group in primary._group_set]
-                eni = interface.Eni(self.backend, primary.subnet, group_ids=groups, delete_on_termination=True)
+                ids = [group.id for group in primary._group_set]
+                eni = interface.Eni(self.backend, primary.subnet, group_ids=ids, delete_on_termination=True)
                 eni.attach(instance, device)
             for eni in instance.nics.values() if addresses else ():
                 eni.assign(interface.Wanted(address_count=addresses))
@@ -119,12 +124,12 @@ class Cloud:
     def _new_instance(self, instance_type, subnet_id, ipv6):
         supports_ipv6 = interface.instance_type(instance_type)["NetworkInfo"]["Ipv6Supported"]
         subnet = self.backend.get_subnet(subnet_id)
-        groups = self.backend.groups[subnet.vpc_id]
+        known = self.backend.groups[subnet.vpc_id]
         instance = MotoInstance(
             self.backend,
             "ami-00000000000000001",
             None,
-            [groups[self.security_group_id]] if self.security_group_id in groups else [],
+            [known[self.security_group_id]] if self.security_group_id in known else [],
             instance_type=instance_type,
             subnet_id=subnet_id,
             region_name=self.region,

@@ -16,6 +16,19 @@ from .shell import Failure, Shell, wait_until
 WRITES = ("Assign", "Attach", "Create", "Delete", "Detach", "Modify", "Unassign")
 
 
+def permission(peer: str, protocol: str = "-1", port: int | None = None) -> dict:
+    """An entry of IpPermissions. For ICMP, `port` is the type."""
+    if peer.startswith("sg-"):
+        entry = {"UserIdGroupPairs": [{"GroupId": peer}]}
+    else:
+        entry = {"Ipv6Ranges": [{"CidrIpv6": peer}]} if ":" in peer else {"IpRanges": [{"CidrIp": peer}]}
+    if protocol in ("tcp", "udp"):
+        entry |= {"FromPort": port or 0, "ToPort": port or 65535}
+    elif protocol != "-1":
+        entry |= {"FromPort": -1 if port is None else port, "ToPort": -1}
+    return {"IpProtocol": protocol, **entry}
+
+
 class Lab(Shell):
     """`run` and `sh` run on the controller. Has the facts of `lab info` as attributes."""
 
@@ -109,6 +122,17 @@ class Lab(Shell):
     def create_subnet(self, cidr, zone=layout.ZONE, tags=None, outpost=None, public=False, ipv6_cidr=None):
         options = {"zone": zone, "tags": tags, "outpost": outpost, "public": public, "ipv6_cidr": ipv6_cidr}
         return self.request("create_subnet", cidr=cidr, **options)
+
+    def create_group(self, name: str) -> str:
+        """A security group that, as on EC2, lets everything out and nothing in."""
+        return self.ec2.create_security_group(GroupName=name, Description=name, VpcId=self.vpc_id)["GroupId"]
+
+    def admit(self, group: str, source: str, protocol: str = "-1", port: int | None = None) -> None:
+        """`source` is a group's id, or a CIDR of either family. Without `port`, every port or ICMP type is meant."""
+        self.ec2.authorize_security_group_ingress(GroupId=group, IpPermissions=[permission(source, protocol, port)])
+
+    def revoke(self, group: str, source: str, protocol: str = "-1", port: int | None = None) -> None:
+        self.ec2.revoke_security_group_ingress(GroupId=group, IpPermissions=[permission(source, protocol, port)])
 
     def set_ipv6_behaviour(self, **choices: str) -> None:
         """Choices: prefix_slot, assign_reply. One that is left out returns to its default."""
