@@ -42,7 +42,7 @@ max_idle_addresses: The most ready addresses that the auto policy may hold.
 max_deviation: Addresses by which the pool may miss a fixed target before it calls EC2. The default is 0.
 release_delay: Seconds that a surplus must last before it goes back. The default is 0.
 cooldown: Seconds before a released address is handed out again or returned. The default is 30.
-max_eni: The most ENIs on the instance, the primary and other people's included.
+max_eni: The most ENIs on the instance, the primary and other people's included. Those of named pools do not count.
 max_addresses: The most IPv4 addresses in the pool. With IPv6 alone it is the most leases, and the default is 4096.
 exclude_addresses:
   - IPv4 addresses or CIDRs that the pool never leases. One that is on the node already stays there.
@@ -61,6 +61,15 @@ security_groups:
   - The ids of every new container's security groups. By default they are the primary ENI's, and follow a change there.
   - The pool's ENIs are given these groups. A primary ENI that has others serves no new container.
 tags: Further tags for the pool's ENIs.
+pools:
+  - Named pools, as a mapping from each name to its options. Each has ENIs of its own, and is a network of that name.
+    The other options describe the pool C(default), and a named pool inherits none of them.
+  - A pool takes C(security_groups), C(subnets), C(tags), C(mode), C(prefix_fallback), C(selection), C(policy), the four
+    targets, C(max_idle_addresses), C(max_deviation), C(release_delay) and C(max_addresses), which mean what they do
+    here. Its C(max_eni) counts only its own ENIs.
+  - Its C(namespaces) are the Kubernetes or Nomad namespaces whose workloads get it. Those of others cannot have it.
+  - Its C(tuning) is that of its containers, in the form of a network's.
+  - Unless a target asks for addresses, a pool has an ENI only while it is in use.
 tcp_established_timeout:
   - For how many seconds, from 60 to 432000, EC2 tracks a container's idle TCP connection. By default it is as on the
     primary ENI.
@@ -100,7 +109,7 @@ open_firewall: Whether to let containers' traffic through a firewall of yours th
 metrics_textfile: A C(.prom) file for node_exporter's textfile collector, which the agent keeps current.
 metrics_listen: Where the agent serves Prometheus metrics, as C(address:port), or a port alone for loopback.
 """)
-_ADDED = dict.fromkeys(
+_ADDED = {"pools": "0.3.0"} | dict.fromkeys(
     (
         *("ip_families", "link_prefix", "mark_mask", "open_firewall", "ena_express", "ena_express_udp"),
         *("tcp_established_timeout", "udp_stream_timeout", "udp_timeout"),

@@ -83,7 +83,8 @@ argument_specs:
         type: int
       vpcnet_max_eni:
         description:
-          - The most ENIs on the instance, the primary and other people's included.
+          - The most ENIs on the instance, the primary and other people's included. Those of named pools do not
+            count.
         type: int
       vpcnet_max_idle_addresses:
         description:
@@ -133,6 +134,18 @@ argument_specs:
         choices:
           - fixed
           - auto
+      vpcnet_pools:
+        description:
+          - Named pools, as a mapping from each name to its options. Each has ENIs of its own, and is a network
+            of that name. The other options describe the pool C(default), and a named pool inherits none of them.
+          - A pool takes C(security_groups), C(subnets), C(tags), C(mode), C(prefix_fallback), C(selection), C(policy),
+            the four targets, C(max_idle_addresses), C(max_deviation), C(release_delay) and C(max_addresses), which
+            mean what they do here. Its C(max_eni) counts only its own ENIs.
+          - Its C(namespaces) are the Kubernetes or Nomad namespaces whose workloads get it. Those of others cannot
+            have it.
+          - Its C(tuning) is that of its containers, in the form of a network's.
+          - Unless a target asks for addresses, a pool has an ENI only while it is in use.
+        type: dict
       vpcnet_prefix_fallback:
         description:
           - Whether prefix mode takes single addresses while no subnet has a free /28. The default is V(true).

@@ -26,6 +26,7 @@
     mtu: "{{ vpcnet_mtu | default(omit) }}"
     open_firewall: "{{ vpcnet_open_firewall | default(omit) }}"
     policy: "{{ vpcnet_policy | default(omit) }}"
+    pools: "{{ vpcnet_pools | default(omit) }}"
     prefix_fallback: "{{ vpcnet_prefix_fallback | default(omit) }}"
     profile: "{{ vpcnet_profile | default(omit) }}"
     reconcile: "{{ vpcnet_reconcile | default(omit) }}"

@@ -21,6 +21,7 @@ from ..pool.health import status_report
 from ..pool.model import Identity, Job, NodeState
 from ..pool.planning import dry_run, placement, planner, targets
 from ..pool.settings import Settings, overridden, parse
+from ..pool.snapshot import PoolSnapshot
 from ..pool.steps import Describe, DescribeSubnets, Outcome, describe_step
 from . import exchange, fit, host_firewall, repair
 from .datapath import Datapath
@@ -196,21 +197,22 @@ def _read(read: Read, perform: Perform, deadline: float) -> Outcome:
 def _first_reads(session: Session, wanted: PoolRequest, identity: Identity) -> list[Read]:
     """What must be read before anything is changed. The controller checks a new ENI's subnet against its own read."""
     node = session.preview(identity)
-    snapshot = placement.take_snapshot(node, wanted.settings, time.time())
-    subnets_matter = (
-        wanted.settings.refill == "controller"
-        or snapshot.pool.subnets
-        or (wanted.settings.ipv6 and not snapshot.permitted)
-        or node.shortages
-        or snapshot.fallback
-        or placement.exhausted_subnets(snapshot)
-    )
+    snapshots = placement.snapshots(node, wanted.settings, time.time()).values()
     reads: list[Read] = [planner.describe(node)]
-    groups = snapshot.pool.security_groups
-    untried = () if node.drained or any(eni.groups == groups for eni in snapshot.enis) else groups
-    if node.subnets_wanted or subnets_matter or untried:
-        reads.append(replace(planner.describe_subnets(node, wanted.settings), groups=untried))
+    untried: set[str] = set()
+    for snapshot in () if node.drained else snapshots:
+        if not any(eni.groups == snapshot.pool.security_groups for eni in snapshot.enis):
+            untried.update(snapshot.pool.security_groups)
+    if node.subnets_wanted or node.shortages or untried or any(map(_subnets_matter, snapshots)):
+        reads.append(replace(planner.describe_subnets(node, wanted.settings), groups=tuple(sorted(untried))))
     return reads
+
+
+def _subnets_matter(snapshot: PoolSnapshot) -> bool:
+    settings = snapshot.settings
+    if settings.refill == "controller" or snapshot.pool.subnets or snapshot.fallback:
+        return True
+    return (settings.ipv6 and not snapshot.permitted) or bool(placement.exhausted_subnets(snapshot))
 
 
 def _predict(session: Session, wanted: PoolRequest, identity: Identity, answers: Answers) -> RunResult:
@@ -260,10 +262,13 @@ def _open_firewalls(result: RunResult, node: NodeState, settings: Settings, *, c
 
 
 def _conclude(result: RunResult, node: NodeState, settings: Settings, kernel: KernelState) -> None:
-    snapshot = placement.take_snapshot(node, settings, time.time())
+    now = time.time()
+    snapshots = placement.snapshots(node, settings, now).values()
     result.after = _view(settings, node)
-    result.values["pool"] = status_report.report(node, settings, snapshot.now)
-    result.warnings = [*overridden(settings), *targets.beyond_capacity(snapshot), *status_report.problems(snapshot)]
+    result.values["pool"] = status_report.report(node, settings, now)
+    result.warnings = overridden(settings)
+    result.warnings += [warning for snapshot in snapshots for warning in targets.beyond_capacity(snapshot)]
+    result.warnings += dict.fromkeys(problem for snapshot in snapshots for problem in status_report.problems(snapshot))
     result.warnings += [f"{found}. {diversions.REMEDY}" for found in diversions.find(node, kernel)]
 
 

@@ -10,7 +10,7 @@ from ..kernel.links import Link
 from ..kernel.netlink import Netlink
 from ..pool.model import NodeState
 from ..pool.planning import subnets
-from ..pool.settings import Settings
+from ..pool.settings import PoolSettings, Settings, in_pool
 from ..pool.steps import Limits
 
 _OR_WITHOUT = "or leave ipv6 out of ip_families"
@@ -70,8 +70,11 @@ def check_instance(node: NodeState, settings: Settings) -> None:
     own = node.subnets.get(node.primary.subnet) if node.primary else None
     if own and not own.ipv6_cidr:
         check_without_own_subnet(own.id, settings)
-    if settings.default_pool.subnets and (lacking := _without_ipv6(node, settings)):
-        raise InvalidInput(f"subnets has {', '.join(lacking)}, without an IPv6 CIDR: associate one, {_OR_WITHOUT}")
+    for name, pool in settings.pools.items():
+        if lacking := _without_ipv6(node, pool):
+            where = "subnets has" if pool.subnets else "subnets is not set, which means"
+            message = f"{where} {', '.join(lacking)}, without an IPv6 CIDR: associate one, {_OR_WITHOUT}"
+            raise InvalidInput(in_pool(name, message))
 
 
 def check_type(instance_type: str, limits: Limits | None) -> None:
@@ -95,10 +98,10 @@ def _has_ipv6_lease(node: NodeState) -> bool:
     return any(IPV6 in lease.families for lease in node.leases.values())
 
 
-def _without_ipv6(node: NodeState, settings: Settings) -> list[str]:
+def _without_ipv6(node: NodeState, pool: PoolSettings) -> list[str]:
     """Those that are named. Tags may match such subnets too, as long as they match another."""
-    matching = subnets.matching(node, settings.default_pool)
+    matching = subnets.matching(node, pool)
     lacking = [subnet.id for subnet in matching if not subnet.ipv6_cidr]
     if len(lacking) == len(matching):
         return lacking
-    return [each for each in lacking if each in settings.default_pool.subnets]
+    return [each for each in lacking if each in pool.subnets]

@@ -48,7 +48,7 @@ class StepAuthorizer:
             raise VpcnetError(
                 f"the node asked to {describe_step(step)}, which is not for {self.instance_id} or against its "
                 "settings: check this host's instance_id, ip_families, subnets, security_groups, tags, fleet, "
-                "timeouts and ena_express in the inventory"
+                "pools, timeouts and ena_express in the inventory"
             )
 
     def learn(self, step: Step, outcome: Outcome) -> Outcome:
@@ -104,10 +104,11 @@ class StepAuthorizer:
             return step.timeouts == eni_options.timeouts(self.settings, primary.timeouts)
         if isinstance(step, SetEnaExpress):
             return step.ena_express == eni_options.ena_express(self.settings, primary.ena_express)
-        pool = self.settings.pools.get(tags.pool_name(eni.tags))
+        name = tags.pool_name(eni.tags)
+        pool = self.settings.pools.get(name)
         if isinstance(step, SetGroups):
             return pool is not None and step.groups == eni_options.groups(pool, primary.groups)
-        declared = eni_options.declared_tags(self.settings, pool) if pool else {}
+        declared = eni_options.declared_tags(self.settings, name)
         if isinstance(step, SetTags):
             return step.tags.items() <= declared.items()
         if isinstance(step, RemoveTags):

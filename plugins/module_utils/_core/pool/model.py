@@ -210,6 +210,7 @@ class EndedLease:
     ended: float
     lease: Lease | None = None
     by_boot: bool = False  # the node went down at an unknown time, and `ended` is when it came up again
+    pool: str = DEFAULT_POOL
 
 
 @dataclass(frozen=True)
@@ -334,6 +335,8 @@ class PoolState:
     surplus_since: float | None = None
     surplus_is_due: bool = False  # it has lasted long enough, and stays due until all of it has gone back
     tag_keys: tuple[str, ...] = ()  # those that the settings give its ENIs, or gave to one that still has them
+    idle_since: float | None = None  # a named pool has ENIs, and nobody has used them since
+    wants_place: bool = False  # a caller waits, and only a further ENI would serve it
 
 
 _UNUSED_POOL = PoolState()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ipaddress
+import json
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -12,6 +13,7 @@ from typing import Any
 
 from ..errors import InvalidInput
 from ..ip_addresses import FAMILIES, IPV4, IPV6, family_of, order, size, unpacked
+from . import pool_names
 
 _RESERVED_TAGS = ("vpcnet:", "aws:", "node.k8s.amazonaws.com/no_manage")
 MARK_MASKS = frozenset(0x1F << shift for shift in range(28))
@@ -193,6 +195,18 @@ def _subnets(name: str, value: object) -> tuple[str | dict[str, str], ...]:
     return tuple(found)
 
 
+def _namespaces(name: str, value: object) -> tuple[str, ...]:
+    return tuple(sorted({pool_names.parse_namespace(name, item) for item in _items(name, value)}))
+
+
+def _mapping(name: str, value: object) -> dict[str, Any]:
+    """As it will be once it has been stored."""
+    if isinstance(value, Mapping):
+        with suppress(TypeError, ValueError):
+            return dict(json.loads(json.dumps(value, allow_nan=False)))
+    raise InvalidInput(f"{name} is {value!r:.80}: use a mapping of text, numbers and switches")
+
+
 def _listen(name: str, value: object) -> str:
     host, _colon, port = str(value).strip().rpartition(":")
     address = parse_address(name, host or "127.0.0.1", IPV4)
@@ -207,5 +221,7 @@ IP_FAMILIES = OptionType({"type": "list", "elements": "str"}, _ip_families)
 SUBNETS = OptionType({"type": "list", "elements": "raw"}, _subnets)
 GROUPS = OptionType({"type": "list", "elements": "str"}, parse_groups)
 TAGS = OptionType({"type": "dict"}, parse_tags)
+NAMESPACES = OptionType({"type": "list", "elements": "str"}, _namespaces)
+MAPPING = OptionType({"type": "dict"}, _mapping)
 LISTEN = OptionType({"type": "str"}, _listen)
 MARK_MASK = OptionType({"type": "raw"}, _mark_mask)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import difflib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..errors import InvalidInput
 from ..ip_addresses import IPV4, IPV6, IPV6_MINIMUM_MTU
+from . import pool_names
 from .addresses import PREFIX_SIZE
 from .link_names import POD_PREFIXES
 from .option_types import (
@@ -18,7 +20,9 @@ from .option_types import (
     GROUPS,
     IP_FAMILIES,
     LISTEN,
+    MAPPING,
     MARK_MASK,
+    NAMESPACES,
     SUBNETS,
     SWITCH,
     TAGS,
@@ -31,6 +35,8 @@ from .tags import DEFAULT_POOL
 
 TARGETS = ("warm_ip_target", "minimum_ip_target", "warm_prefix_target", "warm_eni_target")
 _OF_THE_WARM_POOL = ("mode", "selection", "policy", *TARGETS, "max_idle_addresses", "max_deviation", "release_delay")
+# Each pool needs an ENI, and no instance has nearly so many. But a fleet may declare more than one node uses.
+MOST_POOLS = 64
 
 
 def _option(kind: OptionType, default: object = None) -> Any:
@@ -58,6 +64,9 @@ class PoolSettings:
     tags: Mapping[str, str] = field(default_factory=dict, metadata={"type": TAGS})
     use_primary_eni: bool | None = _option(SWITCH)
     prefix_fallback: bool = _option(SWITCH, True)
+    # Only a named pool has these.
+    namespaces: tuple[str, ...] = _option(NAMESPACES, ())
+    tuning: Mapping[str, Any] = field(default_factory=dict, metadata={"type": MAPPING})  # as the user wrote it
 
     @property
     def prefixes(self) -> bool:
@@ -80,13 +89,20 @@ class PoolSettings:
     def has_ip_target(self) -> bool:
         return bool(self.warm_ip_target or self.minimum_ip_target)
 
+    @property
+    def keeps_addresses(self) -> bool:
+        """Whether a target asks for addresses while no container uses the pool."""
+        if self.auto or self.has_ip_target:
+            return self.has_ip_target
+        return self.prefixes or self.warm_eni_target is not None or not self.targets
+
     def allows_another_lease(self, leased: int) -> bool:
         return self.max_addresses is None or leased < self.max_addresses
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The node's own options, and its pools'. Users give both in one flat mapping, which describes the default pool.
+    """The node's own options, and its pools'. Users give the default pool's beside the node's own.
 
     An option is declared here or in PoolSettings, and described in plugins/doc_fragments/pool.py. The modules' argument
     specs follow from the two classes, and `make docs` writes the role pool's variables from them.
@@ -127,6 +143,10 @@ class Settings:
         return self.pools[DEFAULT_POOL]
 
     @property
+    def named_pools(self) -> dict[str, PoolSettings]:
+        return {name: pool for name, pool in self.pools.items() if name != DEFAULT_POOL}
+
+    @property
     def ipv4(self) -> bool:
         return IPV4 in self.ip_families
 
@@ -139,17 +159,73 @@ class Settings:
 
     def as_options(self) -> dict[str, Any]:
         """The options that parse() turns into these settings."""
-        own = dataclasses.asdict(self)
-        options = {**own.pop("pools")[DEFAULT_POOL], **own}
-        return {name: list(value) if isinstance(value, tuple) else value for name, value in options.items()}
+        named = {}
+        for name, pool in self.named_pools.items():
+            given, unset = _values(pool, _NAMED_OPTIONS), _values(PoolSettings(), _NAMED_OPTIONS)
+            named[name] = {option: value for option, value in given.items() if value != unset[option]}
+        return {**_values(self.default_pool, _DEFAULT_OPTIONS), **_values(self, _NODE_OPTIONS), "pools": named}
 
 
-def _options_of(kind: type) -> dict[str, OptionType]:
-    return {each.name: each.metadata["type"] for each in dataclasses.fields(kind) if each.metadata}
+def _values(settings: Settings | PoolSettings, options: Mapping[str, OptionType]) -> dict[str, Any]:
+    found = {name: getattr(settings, name) for name in options}
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in found.items()}
 
 
-_POOL_OPTIONS = _options_of(PoolSettings)
-OPTIONS: Mapping[str, OptionType] = {**_POOL_OPTIONS, **_options_of(Settings)}
+def _options_of(kind: type, *but: str) -> dict[str, OptionType]:
+    fields = dataclasses.fields(kind)
+    return {each.name: each.metadata["type"] for each in fields if each.metadata and each.name not in but}
+
+
+def _named_pools(option: str, value: object) -> dict[str, PoolSettings]:
+    if not isinstance(value, Mapping):
+        raise InvalidInput(f"{option} is {value!r:.80}: use a mapping from each pool's name to its options")
+    if len(value) > MOST_POOLS:
+        raise InvalidInput(f"{option} has {len(value)} entries: declare at most {MOST_POOLS}")
+    pools = {}
+    for typed, options in value.items():
+        name = pool_names.parse_new(option, typed)
+        if name in pools:
+            raise InvalidInput(f"{option} has {name} twice: remove one")
+        with about(name):
+            pools[name] = _named_pool({} if options is None else options)
+    return dict(sorted(pools.items()))
+
+
+def _named_pool(options: object) -> PoolSettings:
+    if not isinstance(options, Mapping):
+        raise InvalidInput(f"its options are {options!r:.80}: use a mapping, such as security_groups: [sg-0123]")
+    for name in options:
+        if name in OPTIONS and name not in _NAMED_OPTIONS:
+            raise InvalidInput(f"{name} is an option of the whole node: set it outside pools")
+    for name in ("security_groups", "subnets", "namespaces"):
+        # A lookup that found nothing must not leave the pool with the node's groups, or open to every namespace.
+        if name in options and not (options[name] and _NAMED_OPTIONS[name].read(name, options[name])):
+            raise InvalidInput(f"{name} is empty: give at least one, or leave the option out")
+    return PoolSettings(**_read(options, _NAMED_OPTIONS))
+
+
+_DEFAULT_OPTIONS = _options_of(PoolSettings, "namespaces", "tuning")
+_NAMED_OPTIONS = _options_of(PoolSettings, "use_primary_eni")
+_NODE_OPTIONS = _options_of(Settings)
+OPTIONS: Mapping[str, OptionType] = {
+    **_DEFAULT_OPTIONS,
+    **_NODE_OPTIONS,
+    "pools": OptionType({"type": "dict"}, _named_pools),
+}
+
+
+def in_pool(name: str, message: str) -> str:
+    """A message about the default pool needs no name."""
+    return message if name == DEFAULT_POOL else f"pool {name}: {message}"
+
+
+@contextmanager
+def about(name: str) -> Iterator[None]:
+    """Name the pool in a refusal."""
+    try:
+        yield
+    except InvalidInput as error:
+        raise InvalidInput(in_pool(name, str(error))) from None
 
 
 def picked_from(params: Mapping[str, Any]) -> Settings:
@@ -159,26 +235,36 @@ def picked_from(params: Mapping[str, Any]) -> Settings:
 
 def parse(options: Mapping[str, Any]) -> Settings:
     """None, and empty text, mean the default."""
-    of_pool: dict[str, Any] = {}
-    of_node: dict[str, Any] = {}
-    for name, value in options.items():
-        if name not in OPTIONS:
-            nearest = difflib.get_close_matches(str(name), OPTIONS, 1)
-            remedy = f"write {nearest[0]}" if nearest else "remove it"
-            raise InvalidInput(f"{name} is not a pool option: {remedy}")
-        if value is not None and value != "":
-            values = of_pool if name in _POOL_OPTIONS else of_node
-            values[name] = OPTIONS[name].read(name, value)
-    settings = Settings({DEFAULT_POOL: PoolSettings(**of_pool)}, **of_node)
-    for pool in settings.pools.values():
-        _check_pool(settings, pool)
+    values = _read(options, OPTIONS)
+    default = PoolSettings(**{name: value for name, value in values.items() if name in _DEFAULT_OPTIONS})
+    of_node = {name: value for name, value in values.items() if name in _NODE_OPTIONS}
+    settings = Settings({DEFAULT_POOL: default, **values.get("pools", {})}, **of_node)
+    for name, pool in settings.pools.items():
+        with about(name):
+            _check_pool(settings, pool)
+    _check_namespaces(settings)
     _check_node(settings)
     return settings
 
 
+def _read(options: Mapping[str, Any], known: Mapping[str, OptionType]) -> dict[str, Any]:
+    values = {}
+    for name, value in options.items():
+        if name not in known:
+            nearest = difflib.get_close_matches(str(name).removeprefix("vpcnet_"), known, 1)
+            remedy = f"write {nearest[0]}" if nearest else "remove it"
+            raise InvalidInput(f"{name} is not a pool option: {remedy}")
+        if value is not None and value != "":
+            values[name] = known[name].read(name, value)
+    return values
+
+
 def overridden(settings: Settings) -> list[str]:
     """A warning for each option that another leaves without effect."""
-    pool = settings.default_pool
+    return [in_pool(name, found) for name, pool in settings.pools.items() for found in _overridden(settings, pool)]
+
+
+def _overridden(settings: Settings, pool: PoolSettings) -> list[str]:
     if not settings.ipv4:
         given = [name for name in _OF_THE_WARM_POOL if getattr(pool, name) != getattr(PoolSettings, name)]
         return [f"{name} has no effect without ipv4 in ip_families, since IPv6 needs no warm pool" for name in given]
@@ -208,6 +294,15 @@ def _check_pool(settings: Settings, pool: PoolSettings) -> None:
         raise InvalidInput(f"max_addresses is {pool.max_addresses}: one prefix needs at least {PREFIX_SIZE}")
     if not pool.may_use_primary_eni and pool.max_eni == 1:
         raise InvalidInput("max_eni: 1 with use_primary_eni: false leaves no ENI for containers: raise max_eni")
+
+
+def _check_namespaces(settings: Settings) -> None:
+    pool_of: dict[str, str] = {}
+    for name, pool in settings.pools.items():
+        for namespace in pool.namespaces:
+            if pool_of.setdefault(namespace, name) != name:
+                both = f"{pool_of[namespace]} and {name}"
+                raise InvalidInput(f"the pools {both} both list the namespace {namespace}: take it out of one")
 
 
 def _check_node(settings: Settings) -> None:

@@ -14,7 +14,7 @@ from .calls import backoff
 from .events import links
 from .ipv6_snapshot import Ipv6Snapshot
 from .model import CONFIRM, Backoff, Block, Eni, Lease, NodeState, PendingAssignment, PoolState, without
-from .planning import eni_options, subnets
+from .planning import eni_options, places, subnets
 from .settings import PoolSettings, Settings
 from .steps import AssignIpv4, Attach, Create, Delete, Describe, Limits, SetGroups, Subnet
 from .tags import DEFAULT_POOL
@@ -24,6 +24,9 @@ _NO_LIMITS = Limits(0, 0, (), False)
 _MOST_STRANDED = 2
 # A /80 never runs out, so a node without IPv4 needs a limit of its own, unless max_addresses sets one.
 IPV6_ONLY_CAPACITY = 4096
+# For so long a named pool keeps its ENI after its last container, or for release_delay if that is longer.
+LINGER = 600.0
+_OF_A_REMOVED_POOL = PoolSettings(warm_ip_target=0)
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,26 @@ class PoolSnapshot:
 
     @property
     def pool(self) -> PoolSettings:
-        return self.settings.pools[self.name]
+        return self.settings.pools.get(self.name, _OF_A_REMOVED_POOL)
+
+    @property
+    def is_removed(self) -> bool:
+        """The settings no longer have it. Its ENIs stay as they are, serve no new container, and go as they empty."""
+        return self.name not in self.settings.pools
+
+    @property
+    def is_dormant(self) -> bool:
+        """A named pool that neither a container nor a target needs. It is to have no ENI."""
+        state = self.pool_state
+        if self.name == DEFAULT_POOL or self.pool.keeps_addresses or state.waiting:
+            return False
+        if state.idle_since is None:
+            return not self.has_enis
+        return self.now >= state.idle_since + max(LINGER, self.pool.release_delay)
+
+    @property
+    def has_enis(self) -> bool:
+        return any(eni.is_ours and not eni.leaving for eni in self.enis)
 
     @property
     def pool_state(self) -> PoolState:
@@ -90,11 +112,13 @@ class PoolSnapshot:
     def groups(self) -> tuple[str, ...]:
         """The security groups of every new container."""
         primary = self.node.primary
-        return eni_options.groups(self.pool, primary.groups if primary else ())
+        return () if self.is_removed else eni_options.groups(self.pool, primary.groups if primary else ())
 
     @cached_property
     def in_other_groups(self) -> frozenset[str]:
         """These ENIs serve no new container. Only an ENI of a forecast has no group at all."""
+        if self.is_removed:
+            return frozenset()
         return frozenset(eni.id for eni in self.enis if eni.is_ours and eni.groups and eni.groups != self.groups)
 
     def may_regroup(self, eni: Eni) -> bool:
@@ -106,12 +130,16 @@ class PoolSnapshot:
     @cached_property
     def allowed(self) -> dict[str, Eni]:
         """Those that the settings let the pool use, lowest device first."""
-        places = max(0, self._eni_limit - sum(eni.role != "pool" for eni in self.enis))
+        if self.is_removed:
+            return {}
+        most = self._eni_limit - sum(eni.role != "pool" for eni in self._counted_enis)
         able = [eni for eni in self.enis if subnets.has_families(self.node.subnets.get(eni.subnet), self.settings)]
         able = [eni for eni in able if eni.id not in self.in_other_groups or self._is_regrouping(eni)]
         primary = [eni for eni in able if eni.role == "primary" and self.pool.may_use_primary_eni]
         further = [eni for eni in able if eni.role == "pool" and not eni.leaving]
-        return {eni.id: eni for eni in primary + further[:places]}
+        if further and len(self.settings.pools) > 1:
+            further = [eni for eni in further if eni.id not in self.shares.yielding]
+        return {eni.id: eni for eni in primary + further[: max(0, most)]}
 
     @cached_property
     def usable(self) -> dict[str, Eni]:
@@ -144,10 +172,22 @@ class PoolSnapshot:
         """Those of them that are this pool's."""
         return [step for step in self.creating_on_node if step.pool == self.name]
 
+    @cached_property
+    def shares(self) -> places.Shares:
+        """Of the instance's places, among all pools."""
+        free = self.limits.enis - len(self.enis) + self._beyond_the_limit - len(self.creating_on_node)
+        return places.share(self.node, self.settings, free, [step.pool for step in self.creating_on_node])
+
     @property
     def enis_left(self) -> int:
-        written_off = min(len(self._written_off), _MOST_STRANDED)
-        return max(0, self._eni_limit - len(self.enis) + written_off - len(self.creating_on_node))
+        return min(self.shares.left.get(self.name, 0), self.enis_below_max)
+
+    @property
+    def enis_below_max(self) -> int:
+        """How many more max_eni allows."""
+        written_off = sum(eni.id in self._written_off for eni in self._counted_enis)
+        taken = len(self._counted_enis) - min(written_off, _MOST_STRANDED) + len(self.creating)
+        return max(0, self._eni_limit - taken)
 
     @cached_property
     def is_blind(self) -> bool:
@@ -157,7 +197,7 @@ class PoolSnapshot:
     @cached_property
     def permitted(self) -> list[Subnet]:
         """The subnets for new ENIs, in order."""
-        return subnets.permitted(self.node, self.settings, self.pool)
+        return [] if self.is_removed else subnets.permitted(self.node, self.settings, self.pool)
 
     @cached_property
     def misplaced(self) -> frozenset[str]:
@@ -182,7 +222,7 @@ class PoolSnapshot:
         """The misplaced ENIs that can be done without. The others serve on, rather than leave the node short."""
         if not self.misplaced:
             return frozenset()
-        if any(self._can_grow(eni) for eni in self.usable.values() if eni.id not in self.misplaced):
+        if any(self.can_grow(eni) for eni in self.usable.values() if eni.id not in self.misplaced):
             return self.misplaced
         if not self.has_subnet_for_an_eni:
             return frozenset()
@@ -199,6 +239,10 @@ class PoolSnapshot:
     def open_slots(self) -> dict[str, int]:
         """The empty slots that the pool would fill before it adds an ENI."""
         return {eni_id: slots for eni_id, slots in self.empty_slots.items() if eni_id not in self.misplaced}
+
+    def can_grow(self, eni: Eni) -> bool:
+        has_room = self.empty_slots[eni.id] > 0 and self.allowance(eni.subnet) > 0
+        return has_room and not backoff.is_stalled(self.node, AssignIpv4(eni.id, 1))
 
     def is_idle(self, eni_id: str) -> bool:
         """Whether all that is on the ENI could go back."""
@@ -397,6 +441,17 @@ class PoolSnapshot:
         return min(self.limits.enis, self.pool.max_eni or self.limits.enis)
 
     @cached_property
+    def _counted_enis(self) -> list[Eni]:
+        """Against max_eni. The primary ENI and other people's count for the default pool."""
+        if self.name == DEFAULT_POOL:
+            return [eni for eni in self.enis if eni.id not in self._enis_of_other_pools]
+        return [eni for eni in self.enis if eni.is_ours]
+
+    @property
+    def _beyond_the_limit(self) -> int:
+        return min(len(self._written_off), _MOST_STRANDED)
+
+    @cached_property
     def _enis_of_other_pools(self) -> frozenset[str]:
         return frozenset(eni.id for eni in self.node.enis.values() if eni.is_ours and eni.pool != self.name)
 
@@ -441,16 +496,12 @@ class PoolSnapshot:
         return Counts(leased, cooling, ready, in_flight, capacity)
 
     def _of_other_pools(self, addresses: Iterable[str]) -> list[str]:
-        if not self._enis_of_other_pools:  # spares a start the lookup of every lease
+        if self.name == DEFAULT_POOL and not self._enis_of_other_pools:  # spares a start the lookup of every lease
             return []
         return [address for address in addresses if self.node.pool_of(address) != self.name]
 
     def _is_regrouping(self, eni: Eni) -> bool:
         return self.may_regroup(eni) and not backoff.is_stalled(self.node, SetGroups(eni.id, ()))
-
-    def _can_grow(self, eni: Eni) -> bool:
-        has_room = self.empty_slots[eni.id] > 0 and self.allowance(eni.subnet) > 0
-        return has_room and not backoff.is_stalled(self.node, AssignIpv4(eni.id, 1))
 
     def _can_take_an_eni(self, subnet: Subnet) -> bool:
         has_room = self.allowance(subnet.id, own_address=True) > 0

@@ -125,7 +125,7 @@ def _lease(old: _Json) -> _Json:
 
 def _merge_history(connection: sqlite3.Connection) -> None:
     """`history` had only the times. From 0.2.0 on, `holders` had the lease of each new row."""
-    for column in ("by_boot INTEGER NOT NULL DEFAULT 0", "ipv4 TEXT", "ipv6 TEXT", "lease TEXT"):
+    for column in ("by_boot INTEGER NOT NULL DEFAULT 0", "ipv4 TEXT", "ipv6 TEXT", "lease TEXT", "pool TEXT"):
         connection.execute(f"ALTER TABLE history ADD COLUMN {column}")
     if not _has_table(connection, "holders"):
         return

@@ -12,6 +12,7 @@ from typing import Any
 
 from ..ip_addresses import IPV4, IPV6, family_of
 from ..pool.model import Block, EndedLease, Eni, Lease, NodeState, PoolState
+from ..pool.tags import DEFAULT_POOL
 from .records import CODEC
 
 APPLICATION_ID = 0x7670636E  # "vpcn"
@@ -28,7 +29,7 @@ def create(connection: sqlite3.Connection) -> None:
         connection.execute(f"CREATE TABLE {table} (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID")
     connection.execute(
         "CREATE TABLE history (id INTEGER PRIMARY KEY, started REAL NOT NULL, ended REAL NOT NULL, "
-        "by_boot INTEGER NOT NULL DEFAULT 0, ipv4 TEXT, ipv6 TEXT, lease TEXT)"
+        "by_boot INTEGER NOT NULL DEFAULT 0, ipv4 TEXT, ipv6 TEXT, lease TEXT, pool TEXT)"
     )
     connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     connection.execute(f"PRAGMA user_version = {FORMAT}")
@@ -57,14 +58,17 @@ def save(connection: sqlite3.Connection, old: NodeState | None, new: NodeState) 
     for address in old.leases.keys() - new.leases.keys():
         lease = old.leases[address]
         if old.boot_id != new.boot_id:
-            _remember(connection, lease, max(lease.since, time.time()), by_boot=True)
+            _remember(connection, lease, max(lease.since, time.time()), old.pool_of(address), by_boot=True)
         elif address in new.cooling:
-            _remember(connection, lease, new.cooling[address], by_boot=False)
+            _remember(connection, lease, new.cooling[address], old.pool_of(address), by_boot=False)
 
 
 def history(connection: sqlite3.Connection) -> list[EndedLease]:
-    rows = connection.execute("SELECT started, ended, lease, by_boot FROM history ORDER BY started")
-    return [EndedLease(started, ended, _ended_lease(text), bool(by_boot)) for started, ended, text, by_boot in rows]
+    rows = connection.execute("SELECT started, ended, lease, by_boot, pool FROM history ORDER BY started")
+    return [
+        EndedLease(started, ended, _ended_lease(text), bool(by_boot), pool or DEFAULT_POOL)
+        for started, ended, text, by_boot, pool in rows
+    ]
 
 
 def last_holder(connection: sqlite3.Connection, address: str) -> Lease | None:
@@ -124,9 +128,9 @@ def _save_rows(connection: sqlite3.Connection, table: str, old: Mapping[str, Any
             connection.execute(f"REPLACE INTO {table} VALUES (?, ?)", (key, CODEC.dumps(value)))
 
 
-def _remember(connection: sqlite3.Connection, lease: Lease, ended: float, *, by_boot: bool) -> None:
+def _remember(connection: sqlite3.Connection, lease: Lease, ended: float, pool: str, *, by_boot: bool) -> None:
     row = connection.execute(
-        "INSERT INTO history (started, ended, by_boot, ipv4, ipv6, lease) VALUES (?, ?, ?, ?, ?, ?)",
+        "INSERT INTO history (started, ended, by_boot, ipv4, ipv6, lease, pool) VALUES (?, ?, ?, ?, ?, ?, ?)",
         (
             lease.since,
             ended,
@@ -134,6 +138,7 @@ def _remember(connection: sqlite3.Connection, lease: Lease, ended: float, *, by_
             lease.address_in(IPV4) or None,
             lease.address_in(IPV6) or None,
             CODEC.dumps(lease),
+            pool,
         ),
     ).lastrowid
     connection.execute("DELETE FROM history WHERE id <= ?", ((row or 0) - HISTORY_ROWS,))

@@ -101,7 +101,8 @@ def after_failure(node: NodeState, job: Job, failure: Failure, now: float) -> No
         node = replace(node, throttled_at=now, throttles=throttles)
     message = f"cannot {describe_step(step)}: {failure.with_remedy}"
     backoff = Backoff(failure.code, message, count, now + _pause(node, job, failure, count), failure.fatal, now)
-    key = step.action if failure.general else _key(node, step)
+    is_of_one_pool = isinstance(step, SetGroups) and failure.is_about_groups
+    key = step.action if failure.general and not is_of_one_pool else _key(node, step)
     node = _without(node, step, [key, *_earlier(node, job)])
     if isinstance(step, Create) and not failure.throttled:
         return node.with_pool(step.pool, backoffs={**node.pool(step.pool).backoffs, key: backoff})

@@ -29,6 +29,9 @@ _FATAL = _DENIED | {
 _AFTER_STALE_READ = frozenset(
     {ENI_NOT_FOUND, _ENI_IN_USE, ATTACHMENT_NOT_FOUND, _ENI_FULL, "InvalidIPAddress.InUse", "InvalidParameterValue"}
 )
+_OF_GROUPS = frozenset(
+    {"InvalidGroup.NotFound", "InvalidSecurityGroupID.NotFound", "SecurityGroupsPerInterfaceLimitExceeded"}
+)
 _GROUPS = "correct security_groups"
 _REMEDIES = {
     "AttachmentLimitExceeded": "detach an ENI that the pool does not own, or lower max_eni",
@@ -72,6 +75,10 @@ class Failure:
     def general(self) -> bool:
         """It is about the caller or the account, not about the ENI or subnet that the call named."""
         return self.code in _GENERAL
+
+    @property
+    def is_about_groups(self) -> bool:
+        return self.code in _OF_GROUPS
 
     @property
     def with_remedy(self) -> str:

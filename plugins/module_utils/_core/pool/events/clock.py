@@ -44,7 +44,7 @@ def clamp(node: NodeState, now: float) -> NodeState:
     past += [eni.since for eni in node.enis.values()]
     past += [pending.at for pending in node.pending_assignments]
     for pool in node.pools.values():
-        past.append(pool.surplus_since or 0)
+        past += [pool.surplus_since or 0, pool.idle_since or 0]
         past += [refusal.at for refusal in pool.refusals.values()]
     due = [each.retry_at for each in backoffs] + [shortage.until for shortage in node.shortages]
     if max(past) <= now + CONFIRM and max(due, default=0) < horizon:
@@ -85,6 +85,7 @@ def _with_past_times(node: NodeState, moved: Callable[[float], float]) -> NodeSt
             pool,
             refusals={reason: replace(each, at=moved(each.at)) for reason, each in pool.refusals.items()},
             surplus_since=None if pool.surplus_since is None else moved(pool.surplus_since),
+            idle_since=None if pool.idle_since is None else moved(pool.idle_since),
         )
         for name, pool in node.pools.items()
     }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from ...errors import InvalidInput, NoAddress
 from ...ip_addresses import IPV4, IPV6, of_family, within
 from ..model import LeaseRequest
@@ -57,9 +59,17 @@ def _check_free(snapshot: PoolSnapshot, address: str) -> None:
     node = snapshot.node
     if address in node.holders:
         raise InvalidInput(f"{address} is leased to {node.holders[address].holder}: choose another address")
-    if address in snapshot.cooling:
+    block = node.block_of(address)
+    if block and block.exists and (pool := node.pool_of(address)) != snapshot.name:
+        raise InvalidInput(f"{address} belongs to the pool {pool}, and not to {snapshot.name}: choose another address")
+    if _is_cooling(snapshot, address):
         left = node.cooling[address] + snapshot.settings.cooldown - snapshot.now
         raise NoAddress("cooling", f"{address} was just released; try again in {left:.0f} s")
+
+
+def _is_cooling(snapshot: PoolSnapshot, address: str) -> bool:
+    """In any pool."""
+    return snapshot.node.cooling.get(address, -math.inf) + snapshot.settings.cooldown > snapshot.now
 
 
 def _eni_of_ipv6(snapshot: PoolSnapshot, address: str) -> str:
@@ -84,7 +94,7 @@ def _check_ready(snapshot: PoolSnapshot, address: str) -> None:
     if any(address == eni.address or within(address, tuple(eni.foreign_blocks)) for eni in snapshot.enis):
         raise InvalidInput(f"{address} is on this instance but not the pool's: choose another, or see adopt_addresses")
     subnets = [node.subnets[eni.subnet] for eni in snapshot.usable.values() if eni.subnet in node.subnets]
-    if snapshot.enis_left:
+    if snapshot.enis_left or not snapshot.usable:
         subnets += snapshot.permitted
     if not within(address, tuple(subnet.cidr for subnet in subnets)):
         raise InvalidInput(f"{address} is in no subnet of the pool's ENIs: choose an address in one of them")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ...errors import InvalidInput, NoAddress
 from ...ip_addresses import FAMILY_NAMES, IPV6, IPV6_MINIMUM_MTU, family_of
 from ..model import Lease, LeaseRequest, NodeState, Owner, Refusal, Waiter, without
-from ..planning import auto_policy, placement
+from ..planning import auto_policy, placement, usage
 from ..settings import Settings
 from ..snapshot import PoolSnapshot
 from . import choice, chosen, outlook
@@ -26,9 +26,7 @@ def serve(
     except NoAddress as refusal:
         if held:
             wanted = replace(wanted, chosen=held.addresses)
-        if now >= until or not _may_wait(
-            placement.take_snapshot(node, settings, now, wanted.pool), wanted, refusal, until
-        ):
+        if now >= until or not _may_wait(node, settings, wanted, refusal, now, until):
             return node, refusal
     return wait(node, wanted, now, until), None
 
@@ -53,6 +51,7 @@ def lease(node: NodeState, settings: Settings, wanted: LeaseRequest, now: float)
     _check_link_name(node, wanted, held)
     if held is not None:
         return _renew(node, settings, wanted, held, now)
+    check_pool(settings, wanted.pool)
     _check_families(settings, wanted)
     if wanted.former and (kept := _with_former(node, settings, wanted, now)):
         return kept
@@ -67,6 +66,13 @@ def lease(node: NodeState, settings: Settings, wanted: LeaseRequest, now: float)
     granted = wanted.granted(addresses, now)
     leases = {**node.leases, granted.address: granted}
     return replace(node, leases=leases, cooling=without(node.cooling, *addresses)), granted
+
+
+def check_pool(settings: Settings, name: str) -> None:
+    if name not in settings.pools:
+        raise InvalidInput(
+            f"this node has no pool {name!r:.40}: choose one of {', '.join(settings.pools)}, or add it to vpcnet_pools"
+        )
 
 
 def check_mtu(families: Collection[str], mtu: int) -> None:
@@ -126,7 +132,12 @@ def _with_former(
     return replace(snapshot.node, leases={**node.leases, granted.address: granted}), granted
 
 
-def _may_wait(snapshot: PoolSnapshot, wanted: LeaseRequest, refusal: NoAddress, until: float) -> bool:
+def _may_wait(
+    node: NodeState, settings: Settings, wanted: LeaseRequest, refusal: NoAddress, now: float, until: float
+) -> bool:
+    if len(settings.pools) > 1:  # another pool may give way, but only to a caller who waits
+        node = usage.note(wait(node, wanted, now, until), settings, now)
+    snapshot = placement.take_snapshot(node, settings, now, wanted.pool)
     if wanted.chosen and refusal.reason == "cooling":
         return False
     # The pool does not grow on one ENI for one caller, and a chosen IPv6 address names an ENI.
@@ -154,6 +165,10 @@ def _renew(
     others = [address for address in wanted.chosen if address not in held.addresses]
     if others:
         raise InvalidInput(f"{held.owner} holds {held.in_words}: release that before asking for {others[0]}")
+    if node.block_of(held.address) and (pool := node.pool_of(held.address)) != wanted.pool:
+        raise InvalidInput(
+            f"{held.owner} holds {held.in_words} of the pool {pool}: release that before asking for {wanted.pool}"
+        )
     if not held.is_container:
         _check_still_assigned(node, settings, held, now)
     if wanted.granted(held.addresses, held.since) == held:

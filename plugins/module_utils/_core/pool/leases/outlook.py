@@ -11,6 +11,7 @@ from ..calls import backoff
 from ..events import links
 from ..model import Backoff, Eni
 from ..planning import ipv6_prefixes, placement, planner, sizing, targets, vacancies
+from ..settings import in_pool
 from ..snapshot import PoolSnapshot
 from ..steps import AssignIpv4, Attach, Delete, Detach, SetGroups, Step, UnassignIpv4, describe_step
 
@@ -36,6 +37,8 @@ def worth_waiting(snapshot: PoolSnapshot, until: float, address: str = "") -> bo
         return True
     if not refills:
         return False
+    if snapshot.pool_state.wants_place and not snapshot.enis_left and snapshot.name in snapshot.shares.promised:
+        return True
     if _is_on_its_way(snapshot) or any(not backoff.is_hopeless(node, step, now) for step in _ways_to_grow(snapshot)):
         return True
     if address and snapshot.free:  # a ready block can make room for it
@@ -45,12 +48,19 @@ def worth_waiting(snapshot: PoolSnapshot, until: float, address: str = "") -> bo
 
 def refusal(snapshot: PoolSnapshot) -> NoAddress:
     """Why nothing is ready."""
+    found = _refusal(snapshot)
+    return NoAddress(found.reason, in_pool(snapshot.name, found.detail))
+
+
+def _refusal(snapshot: PoolSnapshot) -> NoAddress:
     counts = snapshot.counts
     if snapshot.node.limits is None or snapshot.node.primary is None:
         return NoAddress("empty", why_empty(snapshot))
+    if not counts.capacity and (crowded := crowded_out(snapshot)):
+        return NoAddress("at_capacity", crowded)
     if counts.leased >= counts.capacity:
         advice = "stop a container, use prefix mode or raise max_eni or max_addresses"
-        cause = _lost_eni(snapshot) or _wrong_groups(snapshot) or advice
+        cause = _lost_eni(snapshot) or _wrong_groups(snapshot) or crowded_out(snapshot) or advice
         return NoAddress("at_capacity", f"all {counts.capacity} are leased; {cause}")
     if counts.leased + counts.cooling >= counts.capacity:
         detail = f"the {counts.cooling} left were released under {snapshot.settings.cooldown} s ago; try again shortly"
@@ -60,6 +70,21 @@ def refusal(snapshot: PoolSnapshot) -> NoAddress:
     if not snapshot.node.drained and (found := shortage(snapshot)):
         return found
     return NoAddress("empty", why_empty(snapshot))
+
+
+def crowded_out(snapshot: PoolSnapshot) -> str | None:
+    """Whether the other pools are why this one can add no ENI."""
+    node, settings = snapshot.node, snapshot.settings
+    others = {eni.pool for eni in node.enis.values() if eni.role == "pool" and eni.exists} | set(settings.pools)
+    others.discard(snapshot.name)
+    if not others or snapshot.enis_left or not snapshot.enis_below_max or snapshot.is_removed:
+        return None
+    if not snapshot.pool.allows_another_lease(snapshot.counts.leased):
+        return None
+    return (
+        f"the {snapshot.limits.enis} places for ENIs of {node.identity.instance_type or 'this instance'} are taken, or "
+        f"kept for other pools ({', '.join(sorted(others))}): stop containers, use prefix mode or use a larger instance"
+    )
 
 
 def shortage(snapshot: PoolSnapshot) -> NoAddress | None:
@@ -109,7 +134,7 @@ def slow_call(snapshot: PoolSnapshot) -> str | None:
 
 
 def no_subnet(snapshot: PoolSnapshot) -> str | None:
-    if not snapshot.node.subnets or snapshot.permitted:
+    if not snapshot.node.subnets or snapshot.permitted or snapshot.is_removed:
         return None
     if snapshot.settings.ipv6:
         zone = snapshot.node.identity.zone
@@ -206,4 +231,4 @@ def _wrong_groups(snapshot: PoolSnapshot) -> str | None:
 
 def _dead_end(snapshot: PoolSnapshot) -> str:
     unexplained = "no ENI has room for another address, and none can be added; `vpcnet status` lists them"
-    return _lost_eni(snapshot) or no_subnet(snapshot) or unexplained
+    return _lost_eni(snapshot) or no_subnet(snapshot) or crowded_out(snapshot) or unexplained

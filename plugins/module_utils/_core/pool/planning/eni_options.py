@@ -37,9 +37,11 @@ def ena_express(settings: Settings, primary: EnaExpress) -> EnaExpress:
     return EnaExpress(enabled, enabled and udp)
 
 
-def declared_tags(settings: Settings, pool: PoolSettings) -> Mapping[str, str]:
-    """The others say whose the ENI is, and never change."""
-    return {**pool.tags, tags.FLEET: settings.fleet, tags.NO_MANAGE: "true"}
+def declared_tags(settings: Settings, name: str) -> Mapping[str, str]:
+    """Of the pool `name`. The others say whose the ENI is, and never change."""
+    own = settings.pools[name].tags if name in settings.pools else {}
+    of_pool = {} if name == tags.DEFAULT_POOL else {tags.POOL: name}
+    return {**own, **of_pool, tags.FLEET: settings.fleet, tags.NO_MANAGE: "true"}
 
 
 def is_beyond_mending(settings: Settings, eni: Eni, primary: Eni) -> bool:

@@ -13,7 +13,7 @@ from . import placement
 
 def serving(snapshot: PoolSnapshot) -> list[str]:
     """The ENIs that should have a /80. Without IPv4, one is enough for any number of containers."""
-    if snapshot.node.drained or not snapshot.settings.ipv6:
+    if snapshot.node.drained or snapshot.is_dormant or not snapshot.settings.ipv6:
         return []
     enis = [eni_id for eni_id in snapshot.usable if eni_id not in snapshot.retiring]
     if snapshot.settings.ipv4:
@@ -60,7 +60,7 @@ def growth(snapshot: PoolSnapshot, *, urgent: bool = False) -> Iterator[Step]:
             yield AssignIpv6(eni_id)
         elif spare := [block.cidr for block in snapshot.free if block.eni == eni_id]:
             yield UnassignIpv4(eni_id, (max(spare, key=order),))
-    if snapshot.settings.ipv4 or snapshot.node.drained:
+    if snapshot.settings.ipv4 or snapshot.node.drained or snapshot.is_dormant:
         return
     enis = serving(snapshot)
     # As with IPv4, a new ENI is a way round a refusal only if that is `urgent` or a caller waits.

@@ -45,6 +45,14 @@ def take_snapshot(node: NodeState, settings: Settings, now: float, name: str = D
     return snapshot
 
 
+def snapshots(node: NodeState, settings: Settings, now: float) -> dict[str, PoolSnapshot]:
+    """Of each declared pool, and of each removed one of which something is left."""
+    left = {eni.pool for eni in node.enis.values() if eni.role == "pool" and eni.exists}
+    left.update(step.pool for step in node.creations)
+    names = [*settings.pools, *sorted(left.difference(settings.pools))]
+    return {name: take_snapshot(node, settings, now, name) for name in names}
+
+
 def _lacks_prefixes(snapshot: PoolSnapshot) -> bool:
     """Single addresses of a declared subnet come before the prefixes of an ENI that is only a last resort."""
     if exhausted_subnets(snapshot):
@@ -87,6 +95,21 @@ def new_enis(snapshot: PoolSnapshot) -> Iterator[Create]:
     """An empty ENI in the first permitted subnet that has a block for it, and in the next for each that is stalled."""
     if not _is_making_an_eni(snapshot):
         yield from until_one_works(snapshot.node, _creations(_Order(snapshot, 0, 0, _on_order(snapshot.node))))
+
+
+def wants_place(snapshot: PoolSnapshot) -> bool:
+    """Whether callers wait who need a further ENI, and nothing but the other pools could stand in its way."""
+    if not snapshot.pool_state.waiting or len(snapshot.settings.pools) == 1 or snapshot.node.drained:
+        return False
+    if _is_making_an_eni(snapshot) or not snapshot.enis_below_max or not snapshot.has_subnet_for_an_eni:
+        return False
+    counts = snapshot.counts
+    if not snapshot.pool.allows_another_lease(counts.leased + counts.cooling + snapshot.size - 1):
+        return False
+    if not snapshot.usable:
+        return True
+    is_short = snapshot.settings.ipv4 and snapshot.waiting > snapshot.supply
+    return is_short and not any(map(snapshot.can_grow, snapshot.usable.values()))
 
 
 def until_one_works(node: NodeState, steps: Iterable[_Step]) -> Iterator[_Step]:

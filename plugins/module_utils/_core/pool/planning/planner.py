@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from dataclasses import dataclass, replace
 from ..calls import backoff
 from ..events import expiry, links
 from ..model import CONFIRM, READ_LAG, Backoff, Eni, NodeState
-from ..settings import Settings
+from ..settings import Settings, in_pool
 from ..snapshot import PoolSnapshot
 from ..steps import (
     Assign,
@@ -23,7 +24,7 @@ from ..steps import (
     Step,
     Unassign,
 )
-from . import concurrency, placement, sizing, targets, unfinished, vacancies
+from . import concurrency, placement, sizing, targets, unfinished, usage, vacancies
 from .targets import Need
 
 # A write that could harm what others put on the ENI needs a read this young.
@@ -97,12 +98,12 @@ def _routine_due(node: NodeState, kind: str, last: float) -> float:
 
 
 def _measure(node: NodeState, settings: Settings, now: float) -> Plan:
-    snapshots = {name: placement.take_snapshot(node, settings, now, name) for name in settings.pools}
+    snapshots = placement.snapshots(node, settings, now)
     return Plan(node, snapshots, {name: targets.need(snapshot) for name, snapshot in snapshots.items()})
 
 
 def _tick_and_measure(node: NodeState, settings: Settings, now: float) -> Plan:
-    node = expiry.tick(node, settings, now)
+    node = usage.note(expiry.tick(node, settings, now), settings, now)
     measured = _measure(node, settings, now)
     for name, need in measured.needs.items():
         node = sizing.time_surplus(node, name, need, now)
@@ -113,17 +114,29 @@ def _tick_and_measure(node: NodeState, settings: Settings, now: float) -> Plan:
 
 
 def _first_step(measured: Plan) -> Step | Wait | None:
-    """That of the first pool which has one."""
+    """That of the most urgent pool which has one."""
     jobs = measured.node.jobs
     waits = [Wait(job.expires, "another call to EC2 is under way") for job in jobs]
     if any(job.remote for job in jobs):  # the controller makes one call at a time
         return waits[0]
-    for name, snapshot in measured.snapshots.items():
-        step, reasons = _step_of_pool(snapshot, measured.needs[name])
+    for name in sorted(measured.snapshots, key=lambda name: _turn(measured.snapshots[name], measured.needs[name])):
+        step, reasons = _step_of_pool(measured.snapshots[name], measured.needs[name])
         if step:
             return step
-        waits += reasons
+        waits += [replace(wait, reason=_of_pool(measured.snapshots[name], wait)) for wait in reasons]
     return _combined(waits) if waits else None
+
+
+def _turn(snapshot: PoolSnapshot, need: Need) -> tuple[float, bool]:
+    """The pool whose caller has the least time left goes first, and one that grows before one that shrinks."""
+    is_short = snapshot.waiting > snapshot.supply
+    waiters = [waiter.until for waiter in snapshot.pool_state.waiting.values() if is_short or waiter.address]
+    return min(waiters, default=math.inf), need.blocks <= 0
+
+
+def _of_pool(snapshot: PoolSnapshot, wait: Wait) -> str:
+    is_own = wait.backoff in snapshot.pool_state.backoffs.values()
+    return in_pool(snapshot.name, wait.reason) if is_own else wait.reason
 
 
 def _step_of_pool(snapshot: PoolSnapshot, need: Need) -> tuple[Step | None, list[Wait]]:
@@ -194,7 +207,7 @@ def _candidate_steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step | Wait
 
 def _lacks_subnets(snapshot: PoolSnapshot) -> bool:
     node = snapshot.node
-    if node.subnets_wanted or (not node.drained and placement.lacks_search(snapshot)):
+    if node.subnets_wanted or (not (node.drained or snapshot.is_dormant) and placement.lacks_search(snapshot)):
         return True
     unknown = any(eni.subnet not in node.subnets for eni in snapshot.enis if eni.is_ours)
     return unknown and snapshot.now >= node.subnets_read_at + CONFIRM
@@ -202,8 +215,10 @@ def _lacks_subnets(snapshot: PoolSnapshot) -> bool:
 
 def _is_stuck(snapshot: PoolSnapshot, need: Need) -> bool:
     """Whether the pool makes do with less than it wants, for lack of room in a subnet as last read."""
-    if snapshot.node.drained:
+    if snapshot.node.drained or snapshot.is_dormant or snapshot.is_removed:
         return False
+    if not snapshot.usable and not snapshot.enis_left and len(snapshot.settings.pools) > 1:
+        return False  # it lacks a place, and no read of the subnets will bring one
     if snapshot.settings.ipv6 and not snapshot.usable:  # a subnet may have got IPv6 since
         return True
     if snapshot.fallback:

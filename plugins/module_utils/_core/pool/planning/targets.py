@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 
+from ..settings import in_pool
 from ..snapshot import PoolSnapshot
 from . import auto_policy, placement
 
@@ -27,6 +28,10 @@ def need(snapshot: PoolSnapshot) -> Need:
     pool = snapshot.pool
     if snapshot.node.drained:
         return Need(-len(snapshot.blocks), "nothing: the node is drained")
+    if snapshot.is_removed:
+        return Need(-len(snapshot.blocks), "nothing: the pool is removed")
+    if snapshot.is_dormant:
+        return Need(-len(snapshot.blocks), "nothing until a container asks")
     if not snapshot.settings.ipv4:
         return Need(0, "one IPv6 prefix, and no IPv4 address")
     if pool.auto:
@@ -51,7 +56,7 @@ def beyond_capacity(snapshot: PoolSnapshot) -> list[str]:
         target = getattr(snapshot.pool, name)
         if target * unit.get(name, 1) > capacity:
             warnings.append(f"{name} {target} passes this node's capacity of {capacity} addresses")
-    return warnings
+    return [in_pool(snapshot.name, warning) for warning in warnings]
 
 
 def extra_enis(snapshot: PoolSnapshot) -> int:

@@ -85,8 +85,9 @@ def _attributes(snapshot: PoolSnapshot, eni: Eni) -> Iterator[Step]:
 
 def _retagging(snapshot: PoolSnapshot, eni: Eni) -> Iterator[Step]:
     """A tag that the settings never had is somebody else's."""
-    declared = eni_options.declared_tags(snapshot.settings, snapshot.pool)
-    if keys := tuple(key for key in snapshot.pool_state.tag_keys if key in eni.tags and key not in declared):
+    declared = eni_options.declared_tags(snapshot.settings, snapshot.name)
+    ours = (tags.POOL,) if snapshot.is_removed else (*snapshot.pool_state.tag_keys, tags.POOL)
+    if keys := tuple(key for key in ours if key in eni.tags and key not in declared):
         yield RemoveTags(eni.id, keys)
     if differing := {key: value for key, value in declared.items() if eni.tags.get(key) != value}:
         yield SetTags(eni.id, differing)
