@@ -8,7 +8,7 @@
   vpcnet.cni._probe:
     cni_conf_dir: "{{ vpcnet_cni_conf_dir | default(omit) }}"
     cni_bin_dir: "{{ vpcnet_cni_bin_dir | default(omit) }}"
-    unless_drained: "{{ __vpcnet_gate | default(false) }}"
+    is_gate: "{{ __vpcnet_gate | default(false) }}"
     peers: "{{ hostvars[__vpcnet_peer].__vpcnet_survey.addresses | default(omit) }}"
     targets: "{{ vpcnet_verify_targets | default(omit) }}"
     timeout: "{{ vpcnet_verify_timeout | default(omit) }}"

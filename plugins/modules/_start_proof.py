@@ -12,6 +12,7 @@ options:
   cni_conf_dir: {description: The folder of CNI configurations., type: path}
   cni_bin_dir: {description: The folder of CNI plugins., type: path}
   cni_state: {description: Whether the network is active or staged., type: str}
+  pools: {description: The named pools., type: dict}
   open_firewall: {description: Whether the pool may open the host's firewall., type: bool, default: false}
   agent_start: {description: Whether the agent is meant to run., type: bool, default: true}
   prove_start: {description: "Whether to try a start, and not only the agent's way to EC2.", type: bool, default: true}

@@ -34,6 +34,7 @@ options:
   chained_plugins: {description: Its further plugins., type: list, elements: dict}
   tuning_allowlist: {description: The node's allowlist., type: raw}
   networks: {description: The further networks., type: list, elements: dict}
+  pools: {description: The named pools., type: dict}
   cni_conf_dir: {description: The folder of CNI configurations., type: path}
   cni_bin_dir: {description: The folder of CNI plugins., type: path}
   cni_state: {description: Whether the networks are active or staged., type: str}

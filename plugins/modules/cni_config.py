@@ -8,8 +8,8 @@ module: cni_config
 short_description: Validate and install a CNI conflist
 version_added: 0.1.0
 description:
-  - Installs the conflist of the vpcnet network, built from O(name), O(tuning) and O(chained_plugins), or any other
-    conflist, given as O(config) or O(src).
+  - Installs the conflist of the vpcnet network, built from O(name), O(pool), O(tuning) and O(chained_plugins), or
+    any other conflist, given as O(config) or O(src).
   - The vpcnet network takes chosen addresses, and publishes ports unless a chained plugin has that capability.
   - Checks it against a JSON Schema of our plugins and the common upstream ones. Other plugins pass.
   - Another network's file of the same name is kept beside it as C(FILENAME.vpcnet-saved), and comes back with
@@ -35,6 +35,12 @@ attributes:
 options:
   name:
     description: The network's name. It is V(vpcnet) unless given.
+    type: str
+  pool:
+    description:
+      - The pool that the network's containers get their addresses from. The node must have it.
+      - Unless it is given, that is the pool of the workload's namespace, or else V(default).
+      - A network on a named pool needs O(filename), unless it is the network V(vpcnet) itself.
     type: str
   tuning:
     description:
@@ -155,20 +161,25 @@ changes:
   sample: [write /etc/cni/net.d/10-vpcnet.conflist]
 """
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._core.changes import RunResult
+from ..module_utils._core.errors import VpcnetError
 from ..module_utils._core.files import read_text
 from ..module_utils._core.install.cni import desired_config, refusal, registry
 from ..module_utils._core.install.cni import plan as cni_plan
+from ..module_utils._core.node import pool_choice
+from ..module_utils._core.node.session import Session
 from ..module_utils._glue import install, results, upgrade
 from ..module_utils._glue.boundary import Result, run
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "name": {"type": "str"},
+    "pool": {"type": "str"},
     "tuning": {"type": "dict"},
     "chained_plugins": {"type": "list", "elements": "dict"},
     "config": {"type": "raw"},
@@ -183,14 +194,23 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 }
 
 
+def _has_namespaces() -> bool:
+    with suppress(VpcnetError):  # a node need not have a pool for this module
+        return pool_choice.has_namespaces(Session().settings())
+    return False
+
+
 def work(module: AnsibleModule) -> Result:
     given = module.params
     if given["src"]:
         given = {**given, "config": read_text(given["src"])}
-    network = desired_config.from_options(given)
+    network = desired_config.from_options(given, by_namespace=_has_namespaces())
+    if not given["filename"]:
+        refusal.refuse_pool_as_default(network)
     upgrading = upgrade.first(module)
     plan = cni_plan.plan(install.runner(module), network, check=module.check_mode)
     warnings = refusal.refuse_if_unusable(install.runner(module), network, plan, check=module.check_mode)
+    warnings += refusal.refuse_unknown_pool(network, check=module.check_mode)
     values: dict[str, Any] = {
         "path": str(network.path),
         "rivals": [str(path) for path in plan.shadowing],
@@ -206,7 +226,7 @@ def work(module: AnsibleModule) -> Result:
 
 
 def main() -> None:
-    exclusive = [("config", "src", part) for part in ("name", "tuning", "chained_plugins")]
+    exclusive = [("config", "src", part) for part in ("name", "pool", "tuning", "chained_plugins")]
     run(AnsibleModule(ARGUMENTS, mutually_exclusive=exclusive, supports_check_mode=True), work)
 
 

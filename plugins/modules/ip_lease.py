@@ -37,6 +37,11 @@ options:
       - An IPv6 address must be in one of the pool's /80s. With both families, the pool chooses the other address.
       - An address that somebody else holds is never taken.
     type: str
+  pool:
+    description:
+      - The pool that the address is from, which is V(default) unless given. It is one of C(vpcnet_pools).
+      - An owner that has an address of another pool must be released first.
+    type: str
   interface:
     description:
       - The node's link that leads to the owner, such as a tap or a veth. The address is routed there, and the link
@@ -79,6 +84,11 @@ addresses:
   returned: as RV(address)
   type: list
   elements: str
+pool:
+  description: The pool that the address is from.
+  returned: as RV(address)
+  type: str
+  sample: default
 lease:
   description: The lease, as an entry of RV(vpcnet.cni.pool_info#module:leases).
   returned: as RV(address)
@@ -95,6 +105,7 @@ from ..module_utils._glue.boundary import Result, run
 ARGUMENTS = {
     "name": {"type": "str", "required": True, "aliases": ["owner"]},
     "address": {"type": "str"},
+    "pool": {"type": "str"},
     "interface": {"type": "str"},
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
     "wait_timeout": {"type": "int", "default": 60},
@@ -104,7 +115,7 @@ ARGUMENTS = {
 
 def work(module: AnsibleModule) -> Result:
     given = module.params
-    wanted = named_leases.request(given["name"], given["address"], given["interface"])
+    wanted = named_leases.request(given["name"], given["address"], given["interface"], given["pool"])
     upgrading = upgrade.first(module)
     if given["state"] == "absent":
         done = named_leases.release(Session(), wanted.owner, given["wait_timeout"], check=module.check_mode)

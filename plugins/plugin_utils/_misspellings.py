@@ -26,7 +26,7 @@ _OF_BOTO3 = (
     *("AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_EC2", "AWS_USE_FIPS_ENDPOINT"),
     *("AWS_USE_DUALSTACK_ENDPOINT", "AWS_EC2_METADATA_SERVICE_ENDPOINT"),
 )
-_OF_NETWORKS = ("container_tuning", "chained_plugins", "networks")
+_OF_NETWORKS = ("container_tuning", "chained_plugins", "networks", "pools")
 
 
 def refuse_in(task: Task, variables: Mapping[str, Any]) -> None:
@@ -55,6 +55,8 @@ def refuse_keys(variables: Mapping[str, Any], templar: Templar) -> None:
             given.update(_variables.as_given([name], variables, templar))
     # Ansible makes a dictionary of text only later.
     given = {name: value for name, value in given.items() if isinstance(value, (dict, list))}
+    if "pools" not in given and variables.get(f"{PREFIX}pools"):  # a network may name one of them
+        given.pop("networks", None)
     declared.validate(declared.from_variables(given))
     host.parse(given.get("host_tuning"))
     for name in map(str, given.get("agent_environment", ())):

@@ -48,6 +48,7 @@ _EMPTY_IS_UNSET = (
     "container_tuning",
     "chained_plugins",
     "networks",
+    "pools",
     "host_tuning",
     "open_firewall",
     "agent_environment",

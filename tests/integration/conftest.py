@@ -9,6 +9,7 @@ import pytest
 from integration import installed_disks
 from integration.nodes import SETTINGS, settings_file
 from integration.optional import require
+from integration.pool_networks import offer_pools
 from integration.shared_nodes import SharedNode
 from vpclab import layout
 from vpclab.testing import Lab, LabError, plays
@@ -97,6 +98,8 @@ def _boot_with(request, installed_disk):
         files = {SETTINGS: settings_file(**settings)}
         node = launch(instance_type, disk=str(installed_disk(options["os"])), files=files, **options)
         node.sh("vpcnet wait-ready --timeout 120")
+        if settings.get("pools"):
+            offer_pools(node, settings["pools"])
         return node
 
     return boot_with

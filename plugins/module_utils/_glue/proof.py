@@ -21,6 +21,7 @@ def give(module: AnsibleModule, given: Mapping[str, Any]) -> Result:
     proof = start_proof.prove(
         install.runner(module),
         desired_config.from_variables(given),
+        pools=list(given["pools"] or ()),
         open_firewall=given["open_firewall"],
         agent_wanted=given["agent_start"],
         start=given["prove_start"],

@@ -19,6 +19,7 @@ CNI: dict[str, dict[str, Any]] = {
 # What the proof that a container can start needs to know.
 PROOF: dict[str, dict[str, Any]] = {
     **{name: CNI[name] for name in ("cni_conf_dir", "cni_bin_dir", "cni_state")},
+    "pools": {"type": "dict"},
     "open_firewall": {"type": "bool", "default": False},
     "agent_start": {"type": "bool", "default": True},
     "prove_start": {"type": "bool", "default": True},

@@ -139,7 +139,7 @@ def _plan_networks(
     module: AnsibleModule, *, early: bool = False, strict: bool = False, mtu: int | None = None
 ) -> RunResult:
     given = module.params
-    networks = declared.from_variables(record.for_this_node(given))
+    networks = declared.with_lingering(declared.from_variables(record.for_this_node(given)))
     planned = preflight.networks(
         install.runner(module),
         networks,

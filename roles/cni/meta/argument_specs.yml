@@ -5,6 +5,7 @@ argument_specs:
     description:
       - Writes C(10-vpcnet.conflist) and C(/etc/cni/tuning/allowlist.conf), in an order that never leaves them at odds.
       - Gives podman, Docker and Nomad the same network. None of them is restarted.
+      - Each pool in C(vpcnet_pools) gets a network of its own name in the same way.
       - First it tries the conflist on the node's kernel, and refuses what would stop containers from starting.
       - It ends by proving that a container can start. Containers that are running keep their settings.
     author: The vpcnet.cni project (@vpcnet)
@@ -52,8 +53,9 @@ argument_specs:
       vpcnet_networks:
         description:
           - Further networks, for runtimes that choose one by name. The audit checks them too.
-          - Each has C(name) and perhaps C(tuning) and C(chained_plugins), or else C(config), a whole conflist. These keys
-            and C(filename) are as in M(vpcnet.cni.cni_config), but the file is C(50-NAME.conflist) unless given.
+          - Each has C(name) and perhaps C(pool), C(tuning) and C(chained_plugins), or else C(config), a whole conflist. These
+            keys and C(filename) are as in M(vpcnet.cni.cni_config), but the file is C(50-NAME.conflist) unless given.
+          - One on a named pool takes no C(filename), and sorts last so that it is never a runtime's default.
           - A network that is taken off the list is removed from the node.
         type: list
         elements: dict

@@ -19,10 +19,12 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.install.runtimes 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import networks
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node.attachments import AttachRequest
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Owner
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import Settings
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes import record
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning.settings import Tuning
 
 RELEASE = Path(__file__).parents[2] / "data/release-0.2.0/node"
+PLAIN = Settings()
 OWN = {"tuning": {"mtu": 1400}}
 SECOND = {"name": "second", "filename": "50-second.conflist", "tuning": {"mtu": 1300}}
 
@@ -52,18 +54,18 @@ def install(node, **given):
 
 
 def mtus():
-    return [networks.from_registry(name).tuning.mtu for name in ("vpcnet", "second", "users-own")]
+    return [networks.of_a_user(name, PLAIN, "eth0", "", "").tuning.mtu for name in ("vpcnet", "second", "users-own")]
 
 
 def test_a_network_has_its_own_tuning_and_an_unknown_one_that_of_the_role(node):
-    assert networks.from_registry("second") == networks.Network("second", Tuning(mtu=1300), "default")
+    assert networks.from_registry("second", PLAIN) == networks.Network("second", Tuning(mtu=1300), "default")
     assert mtus() == [1400, 1300, 1400]
     install(node, **SECOND, state="absent")
     assert mtus() == [1400, 1400, 1400]
     install(node, state="absent")
     assert not networks.registry_path().exists()
     with pytest.raises(NotReady, match="no conflist for the network second"):
-        networks.from_registry("second")
+        networks.of_a_user("second", PLAIN, "eth0", "", "")
 
 
 def test_a_requests_pool_is_that_of_its_lease():
@@ -73,12 +75,12 @@ def test_a_requests_pool_is_that_of_its_lease():
 def test_the_interface_the_mac_and_the_allowlist_count_at_each_start_and_a_chained_plugin_does_not(node):
     chained = [{"type": "vpcnet-tuning", **sysctls(B)}]
     install(node, tuning=sysctls("net.ipv4.conf.IFNAME.arp_notify"), chained_plugins=chained)
-    tuning = networks.from_registry("vpcnet", "net1", "02:00:00:00:00:01").tuning
+    tuning = networks.from_registry("vpcnet", PLAIN, "net1", "02:00:00:00:00:01").tuning
     assert [each.path for each in tuning.sysctls] == ["net/ipv4/conf/net1/arp_notify"]
     assert tuning.mac == "02:00:00:00:00:01"
     paths.ALLOWLIST.write_text(f"^{A}$\n")
     with pytest.raises(InvalidInput, match="is not allowed"):
-        networks.from_registry("vpcnet")
+        networks.from_registry("vpcnet", PLAIN)
 
 
 @pytest.mark.parametrize("writes", range(4))
@@ -146,6 +148,7 @@ def test_a_renamed_conflist_is_switched_off_and_a_pruned_one_comes_back(node):
     second = node.conf / "50-second.conflist"
     off = second.rename(f"{second}.off")
     assert (mtus()[1], install(node, **OWN)) == (1400, [])
+    assert networks.from_registry("second", PLAIN).tuning.mtu == 1400
     off.rename(second)
     assert mtus()[1] == 1300
     second.unlink()
@@ -179,6 +182,6 @@ def test_a_node_of_the_second_release_gets_a_registry_of_its_conflists(disk):  #
     assert registry.from_installed_conflists() == []
     for filename in ("10-vpcnet.conflist", "50-batch.conflist"):
         document = json.loads((RELEASE / "etc/cni/net.d" / filename).read_text())
-        wanted = networks.from_config(document["name"], document["plugins"][0], "eth0", "")
-        assert networks.from_registry(document["name"]) == wanted
-    assert networks.from_registry("vpcnet").tuning != networks.from_registry("batch").tuning
+        wanted = networks.from_config(document["name"], document["plugins"][0], PLAIN, "eth0")
+        assert networks.from_registry(document["name"], PLAIN) == wanted
+    assert networks.from_registry("vpcnet", PLAIN).tuning != networks.from_registry("batch", PLAIN).tuning

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Collection
 from typing import Any
 
 from ..changes import RunResult
 from ..errors import VpcnetError
 from ..install import agent_units, releases, systemctl
-from ..install.cni import binaries, directory, obstacles
+from ..install.cni import binaries, directory, installed, obstacles
 from ..install.cni.conflist import MAIN
 from ..install.cni.desired_config import DesiredConfig
 from ..install.operations import RunCommand
@@ -25,12 +26,19 @@ from .collect import host, installation, networks
 
 
 def prove(
-    run: RunCommand, wanted: DesiredConfig, *, open_firewall: bool, agent_wanted: bool, start: bool, check: bool
+    run: RunCommand,
+    wanted: DesiredConfig,
+    *,
+    pools: Collection[str],
+    open_firewall: bool,
+    agent_wanted: bool,
+    start: bool,
+    check: bool,
 ) -> RunResult:
     """Raises if the node is broken. The value `outcome` is ready, full, drained or unproved.
 
     `open_firewall` counts only in check mode, where the pool's settings may not have been stored. Without `start`,
-    only the agent's way to EC2 is proved.
+    only the agent's way to EC2 is proved. `pools` are the inventory's. The outcome is the default pool's.
     """
     session = Session()
     service, socket = systemctl.show(run, agent_units.SERVICE, agent_units.SOCKET)
@@ -70,26 +78,33 @@ def prove(
     if service.active and not releases.runs_current(service.pid):  # It might take a dry start for a real one.
         message = "No start was tried, since the agent still runs older code: run the role agent."
         return _result("unproved", message, is_warning=True)
-    _dry_start(wanted, network.document)
+    _dry_start(wanted, network.document, "on this node")
+    of_pools = [each for each in installed.on_pools() if each.pool in pools]
+    for each in of_pools:
+        _dry_start(wanted, each.document, f"on the network {each.name}")
     if not service.active:  # its socket has just started it
         (service,) = systemctl.show(run, agent_units.SERVICE)
     refill_proof.prove(run, session, service)
-    proof = _supply(placement.take_snapshot(session.preview(), session.settings(), time.time()))
+    node, settings, now = session.preview(), session.settings(), time.time()
+    proof = _supply(placement.take_snapshot(node, settings, now), "The node", "on this node")
+    for name in settings.named_pools:
+        snapshot = placement.take_snapshot(node, settings, now, name)
+        warnings += _supply(snapshot, f"The pool {name}", f"in the pool {name}").warnings
     proof.warnings += warnings
     return proof
 
 
-def _dry_start(wanted: DesiredConfig, conflist: dict[str, Any]) -> None:
+def _dry_start(wanted: DesiredConfig, conflist: dict[str, Any], where: str) -> None:
     plugins = [{**each, dry_start.KEY: True} if each["type"] == MAIN else each for each in conflist["plugins"]]
     dry = {**conflist, "plugins": plugins}
     try:
         with netns.throwaway() as namespace:
             chain.add_and_delete(chain.Runtime([wanted.bin_dir, *binaries.USUAL_FOLDERS], namespace), dry)
     except VpcnetError as error:
-        raise VpcnetError(f"no container can start on this node: {error}. `vpcnet doctor` may say more") from None
+        raise VpcnetError(f"no container can start {where}: {error}. `vpcnet doctor` may say more") from None
 
 
-def _supply(snapshot: PoolSnapshot) -> RunResult:
+def _supply(snapshot: PoolSnapshot, subject: str, where: str) -> RunResult:
     """The plugins work. Whether a container would also get an address is read from the pool."""
     counts = snapshot.counts
     if snapshot.node.drained:
@@ -100,8 +115,8 @@ def _supply(snapshot: PoolSnapshot) -> RunResult:
     refusal = outlook.refusal(snapshot)
     is_used_up = snapshot.settings.refill == "controller" and refusal.reason == "empty"
     if (counts.leased or counts.cooling) and (refusal.reason in ("at_capacity", "cooling") or is_used_up):
-        return _result("full", f"The node works, but it is full: {refusal.detail}.", is_warning=True)
-    raise VpcnetError(f"no container can start on this node, since {refusal}")
+        return _result("full", f"{subject} works, but it is full: {refusal.detail}.", is_warning=True)
+    raise VpcnetError(f"no container can start {where}, since {refusal}")
 
 
 def _result(outcome: str, message: str, *, is_warning: bool = False) -> RunResult:

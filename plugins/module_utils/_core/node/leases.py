@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ..errors import InvalidInput, NoAddress, StoreError
 from ..pool.leases import chosen, leasing
-from ..pool.model import Lease, LeaseRequest, Owner
+from ..pool.model import Lease, LeaseRequest, NodeState, Owner
 from ..pool.settings import Settings
 from ..store.database import Store
 
@@ -34,7 +34,7 @@ def reserve(
         now = time.time()
         is_new = draft.node.lease_of(wanted.owner) is None
         cooling = draft.node.cooling
-        if is_choice and not wanted.is_reload:
+        if is_choice and not (wanted.is_reload or _is_of_another_pool(draft.node, wanted)):
             draft.node = chosen.remember(draft.node, wanted.chosen, now)
         try:
             draft.node, answer = leasing.serve(draft.node, settings, wanted, now, until)
@@ -52,3 +52,8 @@ def reserve(
 def stop_waiting(store: Store, owner: Owner) -> None:
     with suppress(StoreError):  # the entry also expires by itself
         store.update(lambda node: leasing.give_up(node, owner))
+
+
+def _is_of_another_pool(node: NodeState, wanted: LeaseRequest) -> bool:
+    """Such a choice is refused, and must not keep the address from that pool's containers either."""
+    return any(node.block_of(address) and node.pool_of(address) != wanted.pool for address in wanted.chosen)

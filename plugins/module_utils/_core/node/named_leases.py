@@ -17,7 +17,7 @@ from ..errors import InvalidInput, KernelError, NoAddress, VpcnetError
 from ..interface_names import is_interface_name
 from ..ip_addresses import short
 from ..kernel import conntrack
-from ..pool import link_names
+from ..pool import link_names, pool_names
 from ..pool.calls import jobs
 from ..pool.health import status_report
 from ..pool.leases import leasing
@@ -25,7 +25,8 @@ from ..pool.model import LINK_PREFIX, Lease, LeaseRequest, NodeState, Owner
 from ..pool.option_types import parse_address
 from ..pool.planning import dry_run
 from ..pool.settings import Settings
-from . import assignment_check, leases, remnants, repair
+from ..pool.tags import DEFAULT_POOL
+from . import assignment_check, leases, pool_choice, remnants, repair
 from .datapath import Datapath
 from .reconciler import Perform, Reconciler, performer
 from .session import Session
@@ -33,14 +34,15 @@ from .session import Session
 _NO_POOL_YET = "this node has no pool yet, so the lease is predicted only if an earlier task of the play makes one"
 
 
-def request(name: str, address: str | None, interface: str | None) -> LeaseRequest:
+def request(name: str, address: str | None, interface: str | None, pool: str | None = None) -> LeaseRequest:
     name = name.strip()
     if not 0 < len(name) <= 128 or not name.isprintable() or "/" in name:
         raise InvalidInput(f"name is {name!r}: use 1 to 128 printable characters without '/'")
     if interface and (not is_interface_name(interface) or link_names.prefix_of(interface)):
         raise InvalidInput(f"interface is {interface!r}: name a link of this node, not a container's {LINK_PREFIX}*")
     chosen = (parse_address("address", address),) if address else ()
-    return LeaseRequest("named", Owner(name), chosen, link=interface or "")
+    pool = DEFAULT_POOL if pool is None else pool_names.parse("pool", pool)
+    return LeaseRequest("named", Owner(name), chosen, link=interface or "", pool=pool)
 
 
 def grant(session: Session, wanted: LeaseRequest, connection: Connection, timeout: float, *, check: bool) -> RunResult:
@@ -51,6 +53,10 @@ def grant(session: Session, wanted: LeaseRequest, connection: Connection, timeou
         )
     settings, store = session.settings(), session.store
     session.refuse_beside_aws_node()  # in check mode too, which takes no lock
+    if check and wanted.pool not in settings.pools:
+        warning = _NO_POOL_YET.replace("no pool", f"no pool {wanted.pool}")
+        return RunResult([Change(f"lease an address to {wanted.owner}")], [warning], before={}, after=_view(wanted))
+    pool_choice.choose(settings, wanted.pool)
     if check:
         node = remnants.given_a_name(session.preview(), wanted)
         return _predict(_by_metadata(node, wanted), settings, wanted, timeout)
@@ -195,4 +201,5 @@ def _view(lease: Lease | LeaseRequest | None) -> dict[str, Any]:
 def _values(node: NodeState, settings: Settings, lease: Lease) -> dict[str, Any]:
     entries: list[dict[str, Any]] = status_report.report(node, settings, time.time())["leases"]
     entry = next(each for each in entries if each["address"] == lease.address)
-    return {"address": lease.address, "addresses": entry["addresses"], "lease": entry}
+    pool = node.pool_of(lease.address)
+    return {"address": lease.address, "addresses": entry["addresses"], "pool": pool, "lease": entry}

@@ -13,12 +13,15 @@ from pathlib import Path
 from typing import Any
 
 from .. import paths, stored_files
-from ..errors import NotReady
+from ..datapath.linux import routing
+from ..errors import InvalidInput, NotReady
 from ..interface_names import FIRST_INTERFACE
-from ..pool.tags import DEFAULT_POOL
-from ..tuning import precedence
+from ..pool import link_names
+from ..pool.settings import Settings
+from ..tuning import options, precedence
 from ..tuning.apply import allowlist_file
 from ..tuning.settings import Tuning
+from . import pool_choice
 
 REGISTRY = "registry.json"
 
@@ -39,16 +42,48 @@ class Registered:
     is_default: bool  # the role's own network
 
 
-def from_config(name: str, config: Mapping[str, Any], ifname: str, mac: str) -> Network:
+def from_config(
+    name: str, config: Mapping[str, Any], settings: Settings, ifname: str, mac: str = "", namespace: str | None = None
+) -> Network:
+    """As a container of this Kubernetes or Nomad namespace gets it."""
+    pool = pool_choice.choose(settings, pool_choice.named_in(config), namespace)
+    return Network(name, tuning_of(config, settings, pool, ifname, mac), pool)
+
+
+def from_registry(
+    name: str, settings: Settings, ifname: str = FIRST_INTERFACE, mac: str = "", pool: str = ""
+) -> Network:
+    """One that we have made in a runtime. With `pool`, a user's own on that pool, which is tuned as this one is."""
+    return _admitted(name, _of_ours(name), settings, ifname, mac, pool)
+
+
+def of_a_user(name: str, settings: Settings, ifname: str, mac: str, pool: str) -> Network:
+    """One that a user has made in a runtime. It is tuned as a conflist of its name, or else as the role's own."""
+    namesake = _switched_on(name)
+    if namesake and (other := pool_choice.named_in(namesake.config)) not in ("", pool):
+        raise InvalidInput(f"this node has another network {name}, on the pool {other}: give yours another name")
+    return _admitted(name, namesake or _default(name), settings, ifname, mac, pool)
+
+
+def tuning_of(config: Mapping[str, Any], settings: Settings | None, pool: str, ifname: str, mac: str = "") -> Tuning:
+    """That of a container in this pool, on the network with this config."""
     own = precedence.field(config, "tuning", dict) or {}
-    return Network(name, precedence.resolve(own, config, mac, ifname), DEFAULT_POOL)
+    given = settings.pools[pool].tuning if settings and pool in settings.pools else None
+    of_pool = options.as_config(given, f"the tuning of the pool {pool}") if given else None
+    return precedence.resolve(own, config, mac, ifname, of_pool)
 
 
-def from_registry(name: str, ifname: str = FIRST_INTERFACE, mac: str = "") -> Network:
-    """The allowlist binds it as it does an ADD."""
-    network = from_config(name, _look_up(name).config, ifname, mac)
-    allowlist_file.enforce(network.tuning.keys)
-    return network
+def tuning_by_name(name: str, settings: Settings, pool: str, ifname: str = FIRST_INTERFACE) -> Tuning:
+    """For a container that has its address already."""
+    tuning = tuning_of(_of_ours(name).config, settings, pool, ifname)
+    allowlist_file.enforce(tuning.keys)
+    return tuning
+
+
+def in_use() -> set[str]:
+    """The names of those that have a container. Each link's alias says so, even while the store cannot."""
+    links = routing.node_links().items()
+    return {link.alias.partition("/")[0] for name, link in links if link.alias and link_names.is_ours(name, link.alias)}
 
 
 def registry_path() -> Path:
@@ -65,17 +100,41 @@ def render_registry(registry: Mapping[str, Registered]) -> str:
     return stored_files.render({"networks": content}, indent=2)
 
 
-def _look_up(name: str) -> Registered:
-    """A network that a user has made in the runtime is tuned as the role's own."""
+def _admitted(name: str, found: Registered, settings: Settings, ifname: str, mac: str, pool: str) -> Network:
+    """The allowlist binds it as it does an ADD."""
+    chosen = pool_choice.choose(settings, pool or pool_choice.named_in(found.config))
+    tuning = tuning_of(found.config, settings, chosen, ifname, mac)
+    allowlist_file.enforce(tuning.keys)
+    return Network(name, tuning, chosen)
+
+
+def _of_ours(name: str) -> Registered:
+    """The role's own stands in for one that is switched off, but only if that is known to have the same pool."""
+    if found := _switched_on(name):
+        return found
+    pools = {pool_choice.named_in(each.config) for each in read_registry().values() if each.name == name}
+    if not pools:
+        raise NotReady(f"this node has no network {name} any more, and so no pool for it: use another, or {_REMEDY}")
+    stand_in = _default(name)
+    if pools != {pool_choice.named_in(stand_in.config)}:
+        raise _no_conflist(name)
+    return stand_in
+
+
+def _switched_on(name: str) -> Registered | None:
     # An operator, Cilium and Multus all switch a network off by renaming its conflist.
-    switched_on = [each for conflist, each in read_registry().items() if os.path.isfile(conflist)]
-    for each in switched_on:
-        if each.name == name:
+    return next((each for path, each in read_registry().items() if each.name == name and os.path.isfile(path)), None)
+
+
+def _default(wanted_for: str) -> Registered:
+    for path, each in read_registry().items():
+        if each.is_default and os.path.isfile(path):
             return each
-    for each in switched_on:
-        if each.is_default:
-            return each
-    raise NotReady(f"this node has no conflist for the network {name}: {_REMEDY}")
+    raise _no_conflist(wanted_for)
+
+
+def _no_conflist(name: str) -> NotReady:
+    return NotReady(f"this node has no conflist for the network {name}: {_REMEDY}")
 
 
 def _parse(document: Any) -> dict[str, Registered]:

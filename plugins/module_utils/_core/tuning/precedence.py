@@ -13,14 +13,23 @@ from .settings import Tuning
 _TYPES: dict[str, type] = {"mac": str, "mtu": int, "promisc": bool, "allmulti": bool, "txqlen": int}
 
 
-def resolve(own: Mapping[str, Any], config: Mapping[str, Any], environment_mac: str, ifname: str) -> Tuning:
-    """`own` holds the settings. `config` is the plugin's whole entry, to which the runtime has added its wishes."""
+def resolve(
+    own: Mapping[str, Any],
+    config: Mapping[str, Any],
+    environment_mac: str,
+    ifname: str,
+    of_pool: Mapping[str, Any] | None = None,
+) -> Tuning:
+    """`own` holds the settings, and `of_pool` goes over them.
+
+    `config` is the plugin's whole entry, to which the runtime has added its wishes.
+    """
     runtime = field(config, "runtimeConfig", dict) or {}
     overrides = field(field(config, "args", dict) or {}, "cni", dict) or {}
-    attributes = _attributes(own)
+    attributes = {**_attributes(own), **_attributes(of_pool or {})}
     attributes["mac"] = field(runtime, "mac", str) or environment_mac or attributes.get("mac")
     attributes.update(_attributes(overrides))
-    return settings.build(ifname, attributes, _sysctls(own), _sysctls(overrides))
+    return settings.build(ifname, attributes, _sysctls(own), _sysctls(of_pool or {}), _sysctls(overrides))
 
 
 def field(holder: Mapping[str, Any], name: str, kind: type) -> Any:

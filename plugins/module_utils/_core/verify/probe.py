@@ -44,7 +44,7 @@ def verify(network: Network, peers: Sequence[str], targets: Sequence[Target], ti
         _check_families(targets, addresses)
         for address in addresses:
             offered = _offered(address, peers)
-            due = _answering_the_node(offered)
+            due = answering_the_node(offered)
             for target in targets:
                 if family_of(target.address) == family_of(address):
                     due[str(target)] = target
@@ -78,7 +78,7 @@ def _offered(address: str, peers: Sequence[str]) -> dict[str, list[Target]]:
     return offered
 
 
-def _answering_the_node(offered: Mapping[str, list[Target]]) -> dict[str, Target]:
+def answering_the_node(offered: Mapping[str, list[Target]]) -> dict[str, Target]:
     """Of each, the first way that works."""
     found = {}
     for name, ways in offered.items():
@@ -93,10 +93,9 @@ def _prove(
     inside: int, address: str, due: Mapping[str, Target], offered: Mapping[str, list[Target]], timeout: float
 ) -> list[str]:
     """Returns the names of what has answered the probe."""
-    if not _within(timeout, lambda: _node_connects(inside, address)):
-        raise VpcnetError(f"the node cannot reach its probe at {address}: look at the node's firewall and routes")
+    require_way_in(inside, address, timeout)
     with netns.entered(inside):
-        silent = [name for name, target in due.items() if not _reaches(target, timeout)]
+        silent = [name for name, target in due.items() if not reaches(target, timeout)]
         if silent:
             raise VpcnetError(f"the probe at {address} got no answer from {', '.join(silent)}. {_WHERE_TO_LOOK}")
         if due:
@@ -105,7 +104,7 @@ def _prove(
         if family_of(address) != IPV4:
             for name, ways in offered.items():
                 for target in ways:
-                    if _reaches(target, timeout):
+                    if reaches(target, timeout):
                         return [f"{name} ({target})"]
     raise VpcnetError(
         f"nothing answers even the node over {FAMILY_NAMES[family_of(address)]}, so no traffic was proved: "
@@ -113,7 +112,12 @@ def _prove(
     )
 
 
-def _reaches(target: Target, timeout: float) -> bool:
+def require_way_in(inside: int, address: str, timeout: float) -> None:
+    if not _within(timeout, lambda: _node_connects(inside, address)):
+        raise VpcnetError(f"the node cannot reach its probe at {address}: look at the node's firewall and routes")
+
+
+def reaches(target: Target, timeout: float) -> bool:
     return _within(timeout, lambda: traffic.answers(target))
 
 

@@ -8,21 +8,40 @@ from contextlib import suppress
 from ...datapath.linux import container_end, multihoming, veth
 from ...datapath.model import KernelState
 from ...errors import VpcnetError
+from ...install.cni import installed
 from ...install.cni.conflist import Conflist
 from ...interface_names import FIRST_INTERFACE
 from ...ip_addresses import IPV6
 from ...kernel import links, peers, routes
 from ...kernel.netlink import Netlink
 from ...kernel.netns import entered_by_path
+from ...node import networks
+from ...node.session import Session
 from ...pool.model import Lease, NodeState
-from ...tuning import options
 from ...tuning.apply import tune
+from ...tuning.settings import Tuning
 from .. import rules
 from ..checks.pool_state import described, titled
 from ..symptoms import Symptom
 
 # Chained plugins may still be at work on a container whose link is complete.
 _GRACE_SECONDS = 2.0
+
+
+class _NewContainers:
+    """What a new container would get on the role's own network, and on those of the named pools."""
+
+    def __init__(self, node: NodeState, network: Conflist | None) -> None:
+        self._node = node
+        self._settings = Session().stored_settings()
+        known = [*installed.on_pools(only_intact=True), *filter(None, [network])]
+        self.networks = {each.name: each for each in known}
+
+    def tuning(self, lease: Lease, ifname: str) -> Tuning:
+        network = self.networks.get(lease.owner.network)
+        if network is None:
+            return Tuning()
+        return networks.tuning_of(network.from_main[0], self._settings, self._node.pool_of(lease.address), ifname)
 
 
 def drift(node: NodeState, kernel: KernelState, mtu: int, network: Conflist | None) -> Iterator[Symptom]:
@@ -32,9 +51,10 @@ def drift(node: NodeState, kernel: KernelState, mtu: int, network: Conflist | No
         for address, lease in node.leases.items()
         if lease.is_container and lease.link in kernel.links and kernel.links[lease.link].alias
     }
+    new = _NewContainers(node, network)
     for lease in leases.values():
         # An adopted pod's lease, and one that was rebuilt from the kernel, do not say what its tuning set.
-        wanted = _tuned_mtu(lease, network) or mtu
+        wanted = new.tuning(lease, FIRST_INTERFACE).mtu or mtu
         if not lease.mtu and kernel.links[lease.link].mtu != wanted:
             yield _mtu(lease, wanted, kernel.links[lease.link].mtu)
     families = {lease.families[0] for lease in leases.values()}
@@ -46,8 +66,8 @@ def drift(node: NodeState, kernel: KernelState, mtu: int, network: Conflist | No
                 names = {} if is_host else _interfaces(families)
                 here = [leases[address] for address in names if address in leases]
                 for lease in here:
-                    if network and lease.owner.network == network.name:
-                        found += _inside(lease, names[lease.address], mtu, network)
+                    if lease.owner.network in new.networks:
+                        found += _inside(lease, names[lease.address], mtu, new)
             if here:
                 found += _astray(here[0], path, node)
         yield from found
@@ -72,12 +92,6 @@ def interface_of(lease: Lease) -> str:
     return "its interface" if lease.runtime_moves_link else lease.owner.ifname
 
 
-def _tuned_mtu(lease: Lease, network: Conflist | None) -> int | None:
-    if network is None or lease.owner.network != network.name:
-        return None
-    return options.parse(network.plugins[0].get("tuning"), FIRST_INTERFACE, "vpcnet_container_tuning").mtu
-
-
 def _interfaces(families: Iterable[str]) -> dict[str, str]:
     """By address, the name of its link in this thread's namespace."""
     with Netlink() as inside:
@@ -87,8 +101,8 @@ def _interfaces(families: Iterable[str]) -> dict[str, str]:
         }
 
 
-def _inside(lease: Lease, ifname: str, mtu: int, network: Conflist) -> Iterator[Symptom]:
-    tuning = options.parse(network.from_main[0].get("tuning"), ifname, "vpcnet_container_tuning")
+def _inside(lease: Lease, ifname: str, mtu: int, new: _NewContainers) -> Iterator[Symptom]:
+    network, tuning = new.networks[lease.owner.network], new.tuning(lease, ifname)
     chained = [plugin for plugin in network.from_main[1:] if "tuning" in plugin["type"]]
     with Netlink() as inside:
         link = veth.existing(inside, ifname)

@@ -16,6 +16,9 @@ from ...install.cni.desired_config import FILENAME, ROLES_NAMES, DesiredConfig
 from ...install.cni.installed import Installed
 from ...install.cni.obstacles import Obstacle
 from ...install.operations import RunCommand
+from ...node import pool_choice
+from ...node.networks import in_use
+from ...node.session import Session
 from ...tuning.apply import allowlist_file
 from .. import rules
 from ..symptoms import Symptom
@@ -28,7 +31,11 @@ _BY_TASK = "Run the cni_config task that installed it again, or one with state: 
 def as_declared(run: RunCommand, networks: Networks) -> Iterator[Symptom]:
     """Networks that a cni_config task installed are in no inventory, so they are held to what was written."""
     conflists = []
+    networks = declared.with_lingering(networks)
     for wanted in networks.every:
+        if wanted.is_lingering:
+            conflists.append(wanted.conflist)
+            continue
         planned = plan.plan(run, replace(wanted, take_over=False), check=True)
         conflists.append(planned.conflist)
         for symptom in file_drift(rules.CONFLIST_DRIFT, planned.conflist_changes):
@@ -39,6 +46,8 @@ def as_declared(run: RunCommand, networks: Networks) -> Iterator[Symptom]:
     dropped = declared.dropped(networks)
     for each in dropped:
         variable = "vpcnet_networks" if each.is_further else "vpcnet_cni_conf_dir"
+        if desired_config.is_of_a_pool(each.path):
+            variable = "vpcnet_pools or vpcnet_networks"
         message = f"The network in {each.path} is no longer in {variable}."
         yield Symptom(rules.CONFLIST_DRIFT, str(each.path), "no such file", "installed", message=message)
     declared_paths = {wanted.path for wanted in networks.every}
@@ -133,6 +142,7 @@ def _starts(run: RunCommand, place: Installed, wanted: Conflist) -> Iterator[Sym
     if network.document:
         found += obstacles.find(run, network, bin_dir, is_default=is_default, read_only=True)
         try:
+            _require_pool(network)
             allowlist_file.enforce(network.sysctl_keys)
         except MissingLibrary:  # the check of the installed code reports that
             pass
@@ -141,3 +151,9 @@ def _starts(run: RunCommand, place: Installed, wanted: Conflist) -> Iterator[Sym
     elif path.exists():
         found.append(Obstacle("tuning", "that file is not a JSON object: install it again"))
     return (of_obstacle(path, bin_dir, obstacle) for obstacle in dict.fromkeys(found))
+
+
+def _require_pool(network: Conflist) -> None:
+    """A removed pool's network is meant to stay for as long as it has containers."""
+    if network.pool and network.name not in in_use() and (settings := Session().stored_settings()):
+        pool_choice.choose(settings, network.pool)

@@ -11,6 +11,8 @@ from typing import Any
 from ...errors import InvalidInput
 from ...interface_names import FIRST_INTERFACE
 from ...messages import IDENTIFIER
+from ...node import pool_choice
+from ...pool.tags import DEFAULT_POOL
 from ...runtimes.cni import capabilities, protocol
 from ...tuning import options, precedence
 from ...tuning.settings import Tuning
@@ -63,6 +65,11 @@ class Conflist:
         return next((str(plugin.get("type", "")) for plugin in self.from_main), "")
 
     @property
+    def pool(self) -> str:
+        """The one that our plugin names, if it names one."""
+        return pool_choice.named_in(self.from_main[0]) if self.main_type == MAIN else ""
+
+    @property
     def is_aws_nodes(self) -> bool:
         return self.types[:1] == ["aws-cni"]
 
@@ -105,14 +112,24 @@ class Conflist:
         return json.dumps(self.document, indent=2) + "\n"
 
 
-def ours(name: str, tuning: object, chained: Sequence[object]) -> Conflist:
-    """A user who chains portmap keeps it, so then the runtime is not to tell our plugin of ports."""
+def ours(
+    name: str, tuning: object, chained: Sequence[object], pool: object = None, *, by_namespace: bool = False
+) -> Conflist:
+    """A user who chains portmap keeps it, so then the runtime is not to tell our plugin of ports.
+
+    The exception is a network that may serve a named pool, by `pool` or `by_namespace`, whose ports we must refuse.
+    """
     theirs = (plugin.get("capabilities") for plugin in chained if isinstance(plugin, Mapping))
     is_served = any(isinstance(each, Mapping) and each.get(capabilities.PUBLISHED_PORTS) for each in theirs)
+    serves_named_pool = by_namespace if pool is None else pool != DEFAULT_POOL
     offered = [capabilities.CHOSEN_ADDRESS]
-    if not is_served:
+    if serves_named_pool or not is_served:
         offered.append(capabilities.PUBLISHED_PORTS)
     main = {"type": MAIN, "capabilities": dict.fromkeys(offered, True), "tuning": tuning}
+    if pool is not None:
+        main[pool_choice.KEY] = pool
+    if serves_named_pool and is_served:
+        main[capabilities.PORTS_ARE_CHAINED] = True
     if not any(isinstance(plugin, Mapping) and plugin.get("type") == _BANDWIDTH for plugin in chained):
         main[capabilities.GUARD_AT_ONCE] = True
     return _checked(
@@ -140,6 +157,8 @@ def _checked(document: dict[str, Any]) -> Conflist:
         raise InvalidInput(f"the network's name is {name!r}: use a letter or digit, then those or '_', '.' and '-'")
     if not isinstance(plugins, list) or not plugins:
         raise InvalidInput("the conflist has no plugins: list at least one under the key plugins")
+    if misplaced := pool_choice.keys_among(document):
+        raise InvalidInput(f"the conflist has {misplaced[0]}, which no plugin gets: give pool to the plugin {MAIN}")
     whole = {**document, "plugins": [_plugin(plugin, place) for place, plugin in enumerate(plugins)]}
     _check_order(Conflist(whole))
     try:
@@ -171,6 +190,7 @@ def _plugin(given: object, place: int) -> dict[str, Any]:
     if not isinstance(kind, str) or not IDENTIFIER.fullmatch(kind):
         raise InvalidInput(f"the type of plugins[{place}] is {kind!r}: give the name of the plugin's binary")
     if kind == MAIN:
+        pool_choice.named_in(plugin)
         tuning = options.as_config(plugin.pop("tuning", None), f"the tuning of {MAIN}")
         if tuning:
             plugin["tuning"] = tuning

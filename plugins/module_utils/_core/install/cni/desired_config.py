@@ -19,6 +19,8 @@ CONF_DIR = "/etc/cni/net.d"
 BIN_DIR = "/opt/cni/bin"
 FILENAME = "10-vpcnet.conflist"
 ROLES_NAMES = (FILENAME, "zz-vpcnet.conflist")  # active and staged
+# These sort after all others, staged ones too, and after the stand-in of install/runtimes/containerd.py.
+_OF_A_POOL = "zzz-vpcnet-pool-"
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class DesiredConfig:
     state: str
     take_over: bool
     is_further: bool = False  # one of the role's vpcnet_networks, whose allowlist is that of the role's first network
+    is_lingering: bool = False  # it is no longer declared, but containers of its pool are still on it
     is_first: bool = False  # the role's first network, and not one that a task has given the same filename
 
     @property
@@ -53,17 +56,27 @@ class DesiredConfig:
 
 def staged(active: Path) -> Path:
     """Sorts last, so that no runtime picks it by itself; one that looks networks up by name still finds it."""
-    return active.with_name("zz-" + re.sub(r"^[0-9]+-", "", active.name))
+    return active if is_of_a_pool(active) else active.with_name("zz-" + re.sub(r"^[0-9]+-", "", active.name))
 
 
-def from_options(given: Mapping[str, Any]) -> DesiredConfig:
-    """The options are those of the module cni_config."""
+def filename_on_a_pool(network: str) -> str:
+    """That of one of the role's networks which names a pool."""
+    return f"{_OF_A_POOL}{network}.conflist"
+
+
+def is_of_a_pool(path: Path) -> bool:
+    return path.name.startswith(_OF_A_POOL)
+
+
+def from_options(given: Mapping[str, Any], *, by_namespace: bool = False) -> DesiredConfig:
+    """The options are those of the module cni_config. `by_namespace` says that a pool of the node has namespaces."""
     generated = given.get("config") is None
     if generated:
         chained = given.get("chained_plugins") or []
         if not isinstance(chained, list):
             raise InvalidInput(f"chained_plugins is {chained!r}: it must be a list of plugins")
-        network = conflist.ours(given.get("name") or conflist.MAIN, given.get("tuning"), chained)
+        name = given.get("name") or conflist.MAIN
+        network = conflist.ours(name, given.get("tuning"), chained, given.get("pool"), by_namespace=by_namespace)
     else:
         network = conflist.written(given["config"])
     filename = given.get("filename") or f"10-{network.name}.conflist"
@@ -81,7 +94,7 @@ def from_options(given: Mapping[str, Any]) -> DesiredConfig:
     )
 
 
-def from_variables(given: Mapping[str, Any]) -> DesiredConfig:
+def from_variables(given: Mapping[str, Any], *, by_namespace: bool = False) -> DesiredConfig:
     """The variables are those of the role cni, without their prefix."""
     names = {
         "name": "network_name",
@@ -93,7 +106,8 @@ def from_variables(given: Mapping[str, Any]) -> DesiredConfig:
         "take_over": "take_over",
     }
     state = "staged" if given.get("cni_state") == "staged" else "present"
-    return from_options({"filename": FILENAME, "state": state, **{key: given.get(name) for key, name in names.items()}})
+    options = {"filename": FILENAME, "state": state, **{key: given.get(name) for key, name in names.items()}}
+    return from_options(options, by_namespace=by_namespace)
 
 
 def validate(wanted: DesiredConfig) -> list[str]:

@@ -10,6 +10,8 @@ from typing import Any
 from ... import paths, stored_files
 from ...errors import DamagedFile
 from .. import operations, ownership
+from . import directory
+from .conflist import Conflist
 from .desired_config import BIN_DIR, DesiredConfig
 
 RECORD = "networks.json"
@@ -29,6 +31,12 @@ def every() -> list[Installed]:
     notes = _read()
     written = (Path(name) for name in sorted(ownership.taken().files) if _is_network(name))
     return [notes.get(path, Installed(path, Path(BIN_DIR), False)) for path in written]
+
+
+def on_pools(*, only_intact: bool = False) -> list[Conflist]:
+    """The networks that name a pool, as they are on the disk."""
+    found = [directory.read(each.path) for each in every() if not only_intact or ownership.is_intact(each.path)]
+    return [network for network in found if network.pool]
 
 
 def note(wanted: DesiredConfig) -> None:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from ...errors import VpcnetError
+from ...errors import InvalidInput, VpcnetError
+from ...node import pool_choice
+from ...node.session import Session
+from ...pool.tags import DEFAULT_POOL
 from .. import kubelet
 from ..operations import RunCommand
 from . import directory, multus, obstacles
-from .desired_config import DesiredConfig
+from .desired_config import DesiredConfig, filename_on_a_pool
 from .plan import Plan
 
 
@@ -47,6 +50,28 @@ def refuse_if_unusable(
         elif obstacle.kind != "missing_plugin":  # the plan warns of that
             warnings.append(cause)
     return warnings
+
+
+def refuse_pool_as_default(wanted: DesiredConfig) -> None:
+    """For a task that gives no filename."""
+    pool = wanted.conflist.pool
+    if wanted.state != "absent" and pool not in ("", DEFAULT_POOL) and not wanted.is_default:
+        raise InvalidInput(
+            f"as {wanted.active_path.name}, the network of the pool {pool} could become containerd's default: "
+            f"give the filename {filename_on_a_pool(wanted.conflist.name)}, or another if that is meant"
+        )
+
+
+def refuse_unknown_pool(wanted: DesiredConfig, *, check: bool) -> list[str]:
+    """For a task, which knows only the pools that the node has. Returns warnings."""
+    pool = wanted.conflist.pool
+    if wanted.state == "absent" or pool in ("", DEFAULT_POOL):
+        return []
+    settings = Session().stored_settings()
+    if settings is None or (check and pool not in settings.pools):
+        return [f"this node has no pool {pool} yet, so no container starts on the network until it has"]
+    pool_choice.choose(settings, pool)
+    return []
 
 
 def _displaces(wanted: DesiredConfig) -> bool:

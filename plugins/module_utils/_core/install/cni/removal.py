@@ -12,6 +12,7 @@ from ...changes import Change, RunResult
 from ...errors import VpcnetError
 from ...tuning.apply import allowlist_file
 from .. import operations, ownership
+from ..runtimes import containerd
 from . import allowlist, conflist, desired_config, directory, installed, networks, registry
 from .desired_config import ROLES_NAMES
 from .directory import Entry
@@ -33,6 +34,7 @@ def survey(conf_dir: Path) -> Survey:
     further = {each.path.resolve() for each in installed.every() if each.is_further and ownership.is_intact(each.path)}
     roles = [entry for entry in entries if _is_the_roles(entry, conf_dir) or entry.path.resolve() in further]
     others = [entry for entry in entries if entry not in roles and not ownership.is_for_nomad(entry.path)]
+    others = [entry for entry in others if entry.path.name != containerd.STAND_IN]
     dependent = networks.needing_us(others, roles)
     return Survey(conf_dir, roles, dependent, [entry for entry in others if entry not in dependent])
 

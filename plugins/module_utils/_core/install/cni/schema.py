@@ -59,6 +59,8 @@ _PLUGINS: dict[str, dict[str, Any]] = {
         **{name: rule for name, rule in _COMMON.items() if name != "ipam"},
         tuning=_closed(**_TUNING),
         guardAtOnce=_SWITCH,
+        pool=_STRING,
+        portsAreChained=_SWITCH,
     ),
     "vpcnet-tuning": _closed(**_COMMON, **_TUNING, dataDir=_STRING),
     "tuning": _open(**_TUNING, dataDir=_STRING),

@@ -19,7 +19,7 @@ from ..cni import conflist
 from ..cni.conflist import Conflist
 from ..cni.desired_config import DesiredConfig
 from ..operations import RunCommand
-from . import nomad, podman
+from . import containerd, nomad, podman
 
 RUNTIMES = ("podman", "docker", "nomad")
 
@@ -29,6 +29,12 @@ class Plan:
     changes: list[Change] = field(default_factory=list)
     obstacles: list[tuple[str, str]] = field(default_factory=list)  # a runtime, and why it cannot have a network
     warnings: list[str] = field(default_factory=list)
+    clashes: list[str] = field(default_factory=list)  # those obstacles that would give a pool's name to another network
+
+    def note_namesake(self, runtime: str, network: Conflist, obstacle: str) -> None:
+        self.obstacles.append((runtime, obstacle))
+        if network.pool:
+            self.clashes.append(obstacle)
 
 
 def parse_choice(given: object) -> tuple[str, ...] | None:
@@ -48,7 +54,7 @@ def plan(run: RunCommand, chosen: Collection[str] | None, default: DesiredConfig
     for_podman = _for_podman(run, made, default, ours) if "podman" in runtimes else {}
     for_nomad = _for_nomad(made, default, networks) if "nomad" in runtimes else {}
     names, in_docker = _for_docker(made, ours if "docker" in runtimes else [], had_any=bool(before.docker))
-    files = {**for_podman, **for_nomad}
+    files = {**containerd.files(default.active_path.parent, ours), **for_podman, **for_nomad}
     for path in before.files:
         if path not in files:
             made.changes += ownership.give_back(path)
@@ -59,7 +65,7 @@ def plan(run: RunCommand, chosen: Collection[str] | None, default: DesiredConfig
     # The agent must know what is wanted before Docker tells it of a deletion.
     made.changes += _put_record(record.Record(names, files))
     for path, text in files.items():
-        is_surely_ours = path in for_nomad or podman.driver_of(path) == DRIVER
+        is_surely_ours = path not in for_podman or podman.driver_of(path) == DRIVER
         made.changes += ownership.put(path, text, ours=True if is_surely_ours else None)
     made.changes += in_docker
     in_nomad = {path for path in before.files if ownership.is_for_nomad(path)}
@@ -100,7 +106,9 @@ def _for_podman(run: RunCommand, made: Plan, default: DesiredConfig, ours: Seque
         path = podman.path_of(network.name)
         is_taken = os.path.lexists(path) and podman.driver_of(path) != DRIVER and not ownership.is_ours(path)
         had_taken_over = os.path.lexists(ownership.saved(path))
-        if default.state == "staged" and (is_taken or had_taken_over):
+        if is_taken and network.pool:
+            made.note_namesake("podman", network, f"podman has another network called {network.name}: remove that")
+        elif default.state == "staged" and (is_taken or had_taken_over):
             made.warnings.append(f"podman's own network {network.name} stays in use while ours is staged")
         elif is_taken and not default.take_over:
             remedy = "remove that, or set vpcnet_take_over to true"
@@ -120,7 +128,7 @@ def _for_nomad(made: Plan, default: DesiredConfig, networks: Sequence[Conflist])
     files = {}
     for network in networks:
         if others := nomad.namesakes(network.name):
-            made.obstacles.append(("nomad", f"Nomad has a network {network.name} in {others[0]}: delete that file"))
+            made.note_namesake("nomad", network, f"Nomad has a network {network.name} in {others[0]}: delete that file")
         else:
             files[nomad.path_of(network.name)] = network.render()
     return files
@@ -139,8 +147,10 @@ def _for_docker(made: Plan, ours: Sequence[Conflist], *, had_any: bool) -> tuple
     except VpcnetError as error:
         made.obstacles.append(("docker", str(error)))
         return tuple(names), []
-    for name in sorted({each.name for each in present if not each.is_ours} & set(names)):
-        made.obstacles.append(("docker", f"Docker has another network called {name}: remove it with docker network rm"))
+    for network in ours:
+        if any(each.name == network.name and not each.is_ours for each in present):
+            obstacle = f"Docker has another network called {network.name}: remove it with docker network rm"
+            made.note_namesake("docker", network, obstacle)
     for name, containers in unwanted.items():
         if containers:
             raise VpcnetError(

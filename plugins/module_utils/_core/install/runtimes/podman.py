@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import re
 from pathlib import Path
@@ -55,8 +54,7 @@ def path_of(name: str) -> Path:
 
 
 def text_of(name: str) -> str:
-    """The id stays the same, so that a container that was stopped finds a network that has been put back."""
-    identity = {"name": name, "id": hashlib.sha256(f"{protocol.DRIVER} {name}".encode()).hexdigest()}
+    identity = {"name": name, "id": protocol.id_of_ours(name)}
     network = {**identity, "driver": protocol.DRIVER, "created": "1970-01-01T00:00:00Z", "ipam_options": protocol.IPAM}
     return json.dumps(network, indent=2) + "\n"
 

@@ -13,6 +13,8 @@ from .protocol import Request
 
 CHOSEN_ADDRESS, PUBLISHED_PORTS = "ips", "portMappings"
 GUARD_AT_ONCE = "guardAtOnce"  # in our plugin's config, it says that the plugin bandwidth does not follow
+PORTS_ARE_CHAINED = "portsAreChained"  # there, it says that a later plugin publishes the default pool's ports
+SWITCHED_OFF = "switchedOff"  # there, it marks the stand-in that install/runtimes/containerd.py describes
 
 
 def arguments(request: Request) -> dict[str, str]:

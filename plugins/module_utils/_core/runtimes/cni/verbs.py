@@ -3,35 +3,35 @@
 from __future__ import annotations
 
 import time
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from ... import messages
-from ...datapath.linux import routing
 from ...datapath.model import GATEWAY
-from ...errors import AlreadyAttached, NotAttached, VpcnetError
+from ...errors import AlreadyAttached, NotAttached, NotReady, VpcnetError
 from ...interface_names import FIRST_INTERFACE
 from ...ip_addresses import single
-from ...node import dry_start, networks
+from ...node import dry_start, networks, pool_choice
 from ...node.attachments import AttachRequest
 from ...node.container_link import Attachment
-from ...pool import link_names
 from ...pool.leases import outlook
 from ...pool.model import Owner
 from ...pool.planning import placement
+from ...pool.settings import Settings
+from ...pool.tags import DEFAULT_POOL
 from ...ports import reservations
 from ...tuning import precedence
 from ...tuning.apply import allowlist_file
 from ..plugin_calls import Call
 from ..starts import STORE_NOT_READY, Start, Starts
-from . import capabilities, protocol, results
+from . import capabilities, protocol, results, workloads
 from .protocol import CniError, Code, Request
 
 # How Kubernetes and podman name a container in CNI_ARGS, and how Nomad does.
-_NAMING_ARGUMENTS = (
-    ("K8S_POD_NAMESPACE", "K8S_POD_NAME"),
-    ("NOMAD_NAMESPACE", "NOMAD_JOB_ID", "NOMAD_GROUP_NAME"),
-)
+_OF_A_POD = (workloads.OF_KUBERNETES, "K8S_POD_NAME")
+_OF_AN_ALLOCATION = (workloads.OF_NOMAD, "NOMAD_JOB_ID", "NOMAD_GROUP_NAME")
+_IS_SWITCHED_OFF = "this node's default network is missing or switched off: run the playbook vpcnet.cni.site"
 
 
 class CniVerbs:
@@ -55,7 +55,7 @@ class CniVerbs:
             elif request.command == "GC":
                 self._collect(request)
             else:
-                self._status()
+                self._status(request)
             call.reply()
         if request.command in ("ADD", "DEL", "GC"):
             self._starts.wake()
@@ -64,7 +64,7 @@ class CniVerbs:
         try:
             with self._starts.counted(call.caller) as start:
                 namespace = _namespace(call, request)
-                wanted = _admit(start, request)
+                wanted = self._admit(start, request)
                 if wanted.ports:
                     wanted = replace(wanted, port_binder=reservations.runtime_above(call.caller.pid))
                 with start.attached(wanted, namespace) as made:
@@ -77,7 +77,7 @@ class CniVerbs:
             dry_start.disconnect(AttachRequest(_owner(request)))
             call.reply()
             return
-        wanted = _admit(Start(self._starts, call.caller), request)
+        wanted = self._admit(Start(self._starts, call.caller), request)
         node = self._starts.store.update(lambda node: node)  # as a lease would, this needs the store open for writing
         families = self._starts.settings().ip_families
         call.reply(_result(request, dry_start.connect(wanted, _namespace(call, request), node.mtu, families)))
@@ -87,7 +87,7 @@ class CniVerbs:
         has_gateway_route = any(route.get("dst") == single(GATEWAY) for route in previous["routes"])
         try:
             lease, drift = self._attachments.check(
-                _attach_request(request), namespace, has_gateway_route=has_gateway_route
+                self._as_it_runs(request), namespace, has_gateway_route=has_gateway_route
             )
         except NotAttached as error:
             raise CniError(Code.UNKNOWN_CONTAINER, f"{error}: ADD it first") from None
@@ -97,6 +97,16 @@ class CniVerbs:
             drift = [f"prevResult lacks its address {address}" for address in lacking] + drift
         if drift:
             raise CniError(Code.DRIFTED, f"{lease.holder} is not as ADD left it: {'; '.join(drift)}")
+
+    def _as_it_runs(self, request: Request) -> AttachRequest:
+        """A container keeps its pool, whichever a new one would get."""
+        node, settings = self._starts.store.read(), None
+        lease = node.lease_of(_owner(request)) if node else None
+        with suppress(VpcnetError):
+            settings = self._starts.settings()
+        pool = node.pool_of(lease.address) if node and lease else ""
+        tuning = networks.tuning_of(request.config, settings, pool, request.ifname, _mac(request))
+        return AttachRequest(_owner(request), _label(request), tuning)
 
     def _collect(self, request: Request) -> None:
         valid = request.valid_attachments()
@@ -108,12 +118,20 @@ class CniVerbs:
                 dead.append(lease)
         self._attachments.collect(dead)
 
-    def _status(self) -> None:
-        """A node with containers is never reported unavailable, since Kubernetes would evict them."""
-        if any(link.alias and link_names.is_ours(name, link.alias) for name, link in routing.node_links().items()):
+    def _status(self, request: Request) -> None:
+        """Of the network's own pool, so that no other's trouble counts.
+
+        A network with containers is never reported unavailable, since Kubernetes would evict them.
+        """
+        named = pool_choice.named_in(request.config)
+        in_use = networks.in_use()
+        if request.network in in_use or (in_use and not named):
             return
+        if precedence.field(request.config, capabilities.SWITCHED_OFF, bool):
+            raise CniError(Code.NOT_AVAILABLE, _IS_SWITCHED_OFF)
         try:
             settings = self._starts.settings()
+            pool = pool_choice.choose(settings, named)
         except VpcnetError as error:
             raise CniError(Code.NOT_AVAILABLE, str(error)) from None
         node = self._starts.current()
@@ -121,26 +139,38 @@ class CniVerbs:
             raise CniError(Code.NOT_AVAILABLE, STORE_NOT_READY)
         if node.drained:
             raise CniError(Code.NOT_AVAILABLE, outlook.DRAINED)
-        snapshot = placement.take_snapshot(node, settings, time.time())
+        snapshot = placement.take_snapshot(node, settings, time.time(), pool)
         servable = snapshot.counts.ready or (
             node.primary and outlook.worth_waiting(snapshot, snapshot.now + outlook.WAIT_SECONDS)
         )
         if not servable:
             raise CniError(Code.NOT_AVAILABLE, str(outlook.refusal(snapshot)))
 
+    def _admit(self, start: Start, request: Request) -> AttachRequest:
+        """Refuse an ADD that cannot work before anything is leased."""
+        if precedence.field(request.config, capabilities.SWITCHED_OFF, bool):
+            raise NotReady(_IS_SWITCHED_OFF)
+        start.wait_for_store()
+        network = network_for(request, self._starts.settings())
+        allowlist_file.enforce(network.tuning.keys)  # the allowlist binds ADD alone
+        results.previous(request)
+        are_chained = precedence.field(request.config, capabilities.PORTS_ARE_CHAINED, bool)
+        return AttachRequest(
+            _owner(request),
+            _label(request),
+            network.tuning,
+            chosen=capabilities.chosen_addresses(request),
+            ports=() if are_chained and network.pool == DEFAULT_POOL else capabilities.published_ports(request),
+            pod_key=_pod_key(request),
+            pool=network.pool,
+            guard_at_once=bool(precedence.field(request.config, capabilities.GUARD_AT_ONCE, bool)),
+        )
 
-def _admit(start: Start, request: Request) -> AttachRequest:
-    """Refuse an ADD that cannot work before anything is leased."""
-    start.wait_for_store()
-    wanted = _attach_request(request)
-    allowlist_file.enforce(wanted.tuning.keys)  # the allowlist binds ADD alone
-    results.previous(request)
-    return replace(
-        wanted,
-        chosen=capabilities.chosen_addresses(request),
-        ports=capabilities.published_ports(request),
-        guard_at_once=bool(precedence.field(request.config, capabilities.GUARD_AT_ONCE, bool)),
-    )
+
+def network_for(request: Request, settings: Settings) -> networks.Network:
+    workloads.refuse_own_choice(request)
+    namespace = workloads.namespace_of(request) if pool_choice.has_namespaces(settings) else None
+    return networks.from_config(request.network, request.config, settings, request.ifname, _mac(request), namespace)
 
 
 def _result(request: Request, made: Attachment) -> dict[str, Any]:
@@ -151,16 +181,15 @@ def _owner(request: Request) -> Owner:
     return Owner(request.container_id, request.network, request.ifname)
 
 
-def _attach_request(request: Request) -> AttachRequest:
+def _mac(request: Request) -> str:
     own = precedence.field(request.config, "tuning", dict)
-    mac = precedence.mac_of(request.args, strict=own is not None, known=("IP",))
-    network = networks.from_config(request.network, request.config, request.ifname, mac)
-    return AttachRequest(_owner(request), _label(request), network.tuning, pod_key=_pod_key(request), pool=network.pool)
+    return precedence.mac_of(request.args, strict=own is not None, known=("IP",))
 
 
 def _label(request: Request) -> str:
+    """A Nomad job can give itself a pod's name, so its own comes first."""
     arguments = capabilities.arguments(request)
-    for keys in _NAMING_ARGUMENTS:
+    for keys in (_OF_AN_ALLOCATION, _OF_A_POD):
         parts = [arguments[key] for key in keys if arguments.get(key)]
         if parts:
             return messages.label("/".join(parts))
@@ -172,7 +201,7 @@ def _pod_key(request: Request) -> str:
     if request.ifname != FIRST_INTERFACE:
         return ""
     arguments = capabilities.arguments(request)
-    namespace, name = (arguments.get(key, "") for key in _NAMING_ARGUMENTS[0])
+    namespace, name = (arguments.get(key, "") for key in _OF_A_POD)
     return f"{namespace}.{name}" if name else str(_owner(request))
 
 

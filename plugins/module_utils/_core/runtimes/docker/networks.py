@@ -9,12 +9,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from ... import paths
+from ...files import write_atomically
+from ...node import pool_choice
 from . import engine
 from .protocol import ANY_ADDRESS, DRIVER, NETWORK_OPTION
 
 _LOCK = paths.RUN_DIR / "docker-networks.lock"
 _CREATED = paths.STATE_DIR / "docker-has-networks"
-_IDS = paths.STATE_DIR / "docker-network-ids"  # an empty file for each network of our driver
+_IDS = paths.STATE_DIR / "docker-network-ids"  # a file for each network of our driver, empty until pool_of() asks
 _CREATION_SECONDS = 60.0
 
 
@@ -64,6 +66,18 @@ def count_of_our_driver(names_or_ids: Collection[str]) -> int:
 def is_the_only_one(network_id: str) -> bool:
     """Of our driver. This is known even while Docker starts, and answers nothing."""
     return [path.name for path in _IDS.glob("*")] == [network_id]
+
+
+def pool_of(network_id: str) -> str:
+    """The one that its IPAM options name, if any. They never change, and Docker answers nothing while it starts."""
+    path = _IDS / network_id
+    with suppress(OSError):
+        if (noted := path.read_text()).endswith("\n"):
+            return noted.strip()
+    pool = pool_choice.named_in(engine.call("GET", f"/networks/{network_id}", prompt=True)["IPAM"]["Options"] or {})
+    note(network_id)
+    write_atomically(path, f"{pool}\n".encode())
+    return pool
 
 
 def note(network_id: str) -> None:

@@ -10,17 +10,18 @@ from ... import messages
 from ...errors import InvalidInput
 from ...ip_addresses import IPV4, IPV6, address_at, of_family, order, single
 from ...messages import field, identifier, items
+from ...node import pool_choice
+from ...pool import pool_names
 from ...pool.option_types import parse_chosen_addresses
 from . import ports
 
 DRIVER = "vpcnet"
 ACTIVATE = "Plugin.Activate"
-REQUEST_POOL = "IpamDriver.RequestPool"
 # Docker takes --ip only on a network with a subnet. This one admits whatever CIDRs the VPC has or gains.
 ANY_ADDRESS = "0.0.0.0/0"
 # An option of our IPAM driver. Its value becomes the pool's id, since no call of Docker's names the network.
 NETWORK_OPTION = "vpcnet.network"
-# The pool's id for every network that a user has made with that driver.
+# The pool's id for every network that a user has made with that driver. The pool of ours that it names follows a dot.
 USERS_POOL = "of-a-users-own-network"
 
 # An endpoint's option. Docker 26 forgets a stopped container's MAC when that is connected again, but keeps this.
@@ -57,6 +58,12 @@ class Answered:
 
 
 @dataclass(frozen=True)
+class RequestPool:
+    answer: Mapping[str, Any]
+    pool: str = ""  # the one of ours that a user's network names
+
+
+@dataclass(frozen=True)
 class CreateNetwork:
     network: str  # its id
 
@@ -70,6 +77,7 @@ class DeleteNetwork:
 class RequestAddress:
     network: str
     address: str
+    pool: str = ""  # that a user's network names
 
 
 @dataclass(frozen=True)
@@ -106,6 +114,7 @@ class DeleteEndpoint:
 
 Request = Union[
     Answered,
+    RequestPool,
     CreateNetwork,
     DeleteNetwork,
     RequestAddress,
@@ -174,11 +183,15 @@ def error_result(error: Exception) -> dict[str, Any]:
 
 def _of_ipam(verb: str, body: Mapping[str, Any], gateway: str) -> Request | None:
     if verb == "RequestPool":
-        return Answered(_pool(body, gateway))
+        return _pool(body, gateway)
     if verb == "RequestAddress":
         if field(field(body, "Options", dict), "RequestAddressType", str) == _GATEWAY_KEY:
             raise InvalidInput(f"the gateway is always {gateway}: leave --gateway out")
-        return RequestAddress(identifier(body, "PoolID"), _address(body))
+        network = identifier(body, "PoolID")
+        head, dot, pool = network.partition(".")
+        if head == USERS_POOL and dot:
+            return RequestAddress(USERS_POOL, _address(body), pool_names.parse(pool_choice.KEY, pool))
+        return RequestAddress(network, _address(body))
     if verb == "ReleaseAddress":
         return ReleaseAddress(_address(body))
     return None
@@ -206,16 +219,20 @@ def _of_network(verb: str, body: Mapping[str, Any]) -> Request | None:
     return None
 
 
-def _pool(body: Mapping[str, Any], gateway: str) -> dict[str, Any]:
+def _pool(body: Mapping[str, Any], gateway: str) -> RequestPool:
     options = field(body, "Options", dict)
     if field(body, "V6", bool):
         raise InvalidInput(_NO_IPV6)
-    if set(options) - {NETWORK_OPTION} or field(body, "Pool", str) != ANY_ADDRESS or field(body, "SubPool", str):
+    named = pool_choice.named_in(options)
+    is_plain = set(options) in (set(), {NETWORK_OPTION}, {pool_choice.KEY})
+    if not is_plain or field(body, "Pool", str) != ANY_ADDRESS or field(body, "SubPool", str):
         raise InvalidInput(
-            f"the IPAM driver {DRIVER} has the VPC's addresses, and takes no range or option: {_OWN_NETWORK}"
+            f"the IPAM driver {DRIVER} has the VPC's addresses, and takes no range or option but pool: {_OWN_NETWORK}"
         )
-    pool = identifier(options, NETWORK_OPTION) if options else USERS_POOL
-    return {"PoolID": pool, "Pool": ANY_ADDRESS, "Data": {_GATEWAY_KEY: f"{gateway}/32"}}
+    pool_id = f"{USERS_POOL}.{named}" if named else USERS_POOL
+    if NETWORK_OPTION in options:
+        pool_id = identifier(options, NETWORK_OPTION)
+    return RequestPool({"PoolID": pool_id, "Pool": ANY_ADDRESS, "Data": {_GATEWAY_KEY: f"{gateway}/32"}}, named)
 
 
 def _check_network(body: Mapping[str, Any]) -> None:
@@ -226,6 +243,11 @@ def _check_network(body: Mapping[str, Any]) -> None:
         raise InvalidInput(_NO_IPV6)
     is_internal = field(options, "com.docker.network.internal", bool)
     own_options = field(options, "com.docker.network.generic", dict)
+    if pool_choice.keys_among(own_options):
+        raise InvalidInput(
+            "Docker does not pass --opt on when it asks for an address, so that cannot choose a pool: "
+            "use --ipam-opt pool=NAME, which in Compose is ipam.options"
+        )
     if is_internal or own_options:
         option = "--internal" if is_internal else "--opt"
         raise InvalidInput(f"a network of the driver {DRIVER} cannot have {option}: leave that out")

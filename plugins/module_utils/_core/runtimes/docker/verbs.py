@@ -9,10 +9,11 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 
 from ...datapath.model import GATEWAY
 from ...errors import InvalidInput, NotAttached, NotReady, VpcnetError
-from ...node import host_firewall, networks
+from ...node import host_firewall, networks, pool_choice
 from ...node.attachments import AttachRequest
 from ...pool.model import ANY_ETH, Lease, Owner
 from .. import record
@@ -42,8 +43,11 @@ class DockerVerbs:
         if isinstance(request, protocol.Answered):
             if call.method == protocol.ACTIVATE:
                 self._greet()
-            elif call.method == protocol.REQUEST_POOL:
-                self._has_checked_drivers = False
+            call.reply(request.answer)
+        elif isinstance(request, protocol.RequestPool):
+            self._has_checked_drivers = False
+            if request.pool:
+                pool_choice.choose(self._starts.settings(), request.pool)
             call.reply(request.answer)
         elif isinstance(request, protocol.RequestAddress):
             self._reserve(call, request)
@@ -104,7 +108,7 @@ class DockerVerbs:
                 self._check_drivers()
                 name = _default_network()
             owner = Owner(_RESERVATION + os.urandom(6).hex(), name, ANY_ETH)
-            network = networks.from_registry(name)
+            network = networks.from_registry(name, self._starts.settings(), pool=request.pool)
             chosen = (request.address,) if request.address else ()
             if not chosen:
                 choices.learn_of_new(self._starts.store)
@@ -137,7 +141,8 @@ class DockerVerbs:
         name = held.owner.network if held else _default_network()
         if self._lease_of(request.endpoint):
             raise InvalidInput(f"the endpoint {request.endpoint} exists already: delete it first")
-        network = networks.from_registry(name, mac=request.mac or request.kept_mac)
+        pool = self._starts.store.current().pool_of(held.address) if held else self._pool_without_ipam(request.network)
+        network = networks.from_registry(name, self._starts.settings(), mac=request.mac or request.kept_mac, pool=pool)
         owner = Owner(request.endpoint, network.name, ANY_ETH)
         if not held:
             choices.learn_of_new(self._starts.store)
@@ -150,11 +155,23 @@ class DockerVerbs:
             made = self._attachments.connect(attempt, lease, None)
             call.reply(protocol.endpoint_result(request, lease.addresses, made.container_end.mac))
 
+    def _pool_without_ipam(self, network: str) -> str:
+        """Docker's IPAM driver `null` takes any option, and tells us of none."""
+        try:
+            return in_docker.pool_of(network)
+        except InvalidInput:
+            raise
+        except VpcnetError as error:
+            if self._starts.settings().named_pools:
+                raise NotReady(f"the pool of this network is not known, since {error}") from None
+            return ""
+
     def _join(self, call: Call, request: protocol.Join) -> None:
         lease, node = self._required_lease(request.endpoint), self._starts.current()
         if node is None:
             raise NotReady(STORE_NOT_READY)
-        tuning.follow(lease, request.namespace)
+        settings, pool = self._starts.settings(), node.pool_of(lease.address)
+        tuning.follow(lease, request.namespace, partial(networks.tuning_by_name, lease.owner.network, settings, pool))
         names.learn_meanwhile(self._starts.store, request.network, request.endpoint)
         call.reply(joining.answer(request, lease, node))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ from ...errors import InvalidInput
 from ...interface_names import NAME_RULE, is_interface_name
 from ...ip_addresses import single
 from ...messages import field, identifier, items
+from ...node import pool_choice
 from ...pool.model import Owner
 from ...pool.option_types import parse_chosen_addresses
 from ...ports import mappings
@@ -25,7 +27,6 @@ IPAM = {"driver": "none"}
 _UNSUPPORTED = (
     ("subnets", list, "--subnet, since addresses come from the VPC"),
     ("routes", list, "--route"),
-    ("options", dict, "--opt"),
     ("ipv6_enabled", bool, "--ipv6, since vpcnet_ip_families decides that"),
     ("internal", bool, "--internal"),
     ("network_interface", str, "--interface-name"),
@@ -39,6 +40,17 @@ class Setup:
     chosen: tuple[str, ...]
     mac: str
     ports: tuple[PortMapping, ...]
+    pool: str = ""  # the network's option
+    is_on_ours: bool = False  # the role has made the network, and no user
+
+
+def id_of_ours(name: str) -> str:
+    """It stays the same, so that a container that was stopped finds a network that has been put back."""
+    return hashlib.sha256(f"{DRIVER} {name}".encode()).hexdigest()
+
+
+def pool_of(network: Mapping[str, Any]) -> str:
+    return pool_choice.named_in(field(network, "options", dict))
 
 
 def created(data: bytes) -> dict[str, Any]:
@@ -51,7 +63,8 @@ def created(data: bytes) -> dict[str, Any]:
 def parse_setup(data: bytes) -> Setup:
     request = _decode(data)
     options = field(request, "network_options", dict)
-    _check_network(field(request, "network", dict))
+    network = field(request, "network", dict)
+    _check_network(network)
     if unknown := list(field(options, "options", dict)):
         raise InvalidInput(f"the network's option {unknown[0]!r:.60} is unknown: use only ip, mac and interface_name")
     return Setup(
@@ -60,6 +73,8 @@ def parse_setup(data: bytes) -> Setup:
         parse_chosen_addresses(items(options, "static_ips", str)),
         field(options, "static_mac", str),
         mappings.of_one_container(_ports(request)),
+        pool_of(network),
+        field(network, "id", str) == id_of_ours(identifier(network, "name")),
     )
 
 
@@ -87,6 +102,11 @@ def _check_network(network: Mapping[str, Any]) -> None:
     for key, kind, option in _UNSUPPORTED:
         if field(network, key, kind):
             raise InvalidInput(f"a network of the driver {DRIVER} cannot have {option}: leave that out")
+    pool_of(network)
+    if set(field(network, "options", dict)) - {pool_choice.KEY}:
+        raise InvalidInput(f"a network of the driver {DRIVER} cannot have --opt, except for pool: leave that out")
+    if pool_choice.keys_among(field(network, "ipam_options", dict)):
+        raise InvalidInput("a pool is an option of the network, and not of its IPAM driver: use --opt pool=NAME")
     if field(network, "network_dns_servers", list):
         raise InvalidInput(f"a network of the driver {DRIVER} cannot have --dns: give that to each container")
     if field(field(network, "ipam_options", dict), "driver", str) not in ("", IPAM["driver"]):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...errors import InvalidInput
-from ...node import networks
+from ...node import networks, pool_choice
 from ...node.attachments import AttachRequest
 from ...ports import reservations
 from ..plugin_calls import NETAVARK_COMMAND, Call
@@ -20,7 +20,10 @@ class NetavarkVerbs:
         if command == "info":
             call.reply(protocol.INFO)
         elif command == "create":
-            call.reply(protocol.created(call.config))
+            network = protocol.created(call.config)
+            if pool := protocol.pool_of(network):
+                pool_choice.choose(self._starts.settings(), pool)
+            call.reply(network)
         elif command == "setup":
             self._set_up(call)
         elif command == "teardown":
@@ -35,7 +38,8 @@ class NetavarkVerbs:
             setup = protocol.parse_setup(call.config)
             namespace, owner = call.namespace("the container's namespace"), setup.owner
             start.wait_for_store()
-            network = networks.from_registry(owner.network, owner.ifname, setup.mac)
+            find = networks.from_registry if setup.is_on_ours else networks.of_a_user
+            network = find(owner.network, self._starts.settings(), owner.ifname, setup.mac, setup.pool)
             wanted = AttachRequest(
                 owner,
                 setup.name,

@@ -1,0 +1,23 @@
+"""Give a node the networks of its pools, as the role cni does, without the cost of a play."""
+
+from integration.nodes import with_core
+
+_ROLE = """
+import subprocess
+from _core.install import operations
+from _core.install.cni import declared
+
+def run(words):
+    done = subprocess.run(words, capture_output=True, text=True)
+    return done.returncode, done.stdout, done.stderr
+
+networks = declared.with_lingering(declared.from_variables({variables!r}))
+operations.apply(declared.plan_all(run, networks, check=True).changes)
+declared.record(networks)
+print("null")
+"""
+
+
+def offer_pools(node, pools, **variables):
+    """After `configure(node, pools=pools)`. `variables` are further ones of the role, without their prefix."""
+    with_core(node, _ROLE.format(variables={"pools": pools, **variables}))
