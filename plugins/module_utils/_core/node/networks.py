@@ -17,7 +17,8 @@ from ..datapath.linux import routing
 from ..errors import InvalidInput, NotReady
 from ..interface_names import FIRST_INTERFACE
 from ..pool import link_names
-from ..pool.settings import Settings
+from ..pool.leases import leasing
+from ..pool.settings import Settings, about
 from ..tuning import options, precedence
 from ..tuning.apply import allowlist_file
 from ..tuning.settings import Tuning
@@ -69,8 +70,15 @@ def tuning_of(config: Mapping[str, Any], settings: Settings | None, pool: str, i
     """That of a container in this pool, on the network with this config."""
     own = precedence.field(config, "tuning", dict) or {}
     given = settings.pools[pool].tuning if settings and pool in settings.pools else None
-    of_pool = options.as_config(given, f"the tuning of the pool {pool}") if given else None
+    of_pool = options.as_config(given, "the pool's tuning") if given else None
     return precedence.resolve(own, config, mac, ifname, of_pool)
+
+
+def check_tunings(settings: Settings) -> None:
+    """Refuse a pool's tuning that no container could get."""
+    for name in settings.named_pools:
+        with about(name):
+            leasing.check_mtu(settings.ip_families, tuning_of({}, settings, name, FIRST_INTERFACE).mtu or 0)
 
 
 def tuning_by_name(name: str, settings: Settings, pool: str, ifname: str = FIRST_INTERFACE) -> Tuning:
