@@ -36,13 +36,13 @@ EXAMPLES = r"""
 RETURN = r"""
 instance_id: {description: The node's instance., returned: success, type: str}
 instance_type: {description: Its type., returned: success, type: str}
-mode: {description: V(secondary) or V(prefix)., returned: success, type: str}
+mode: {description: "The default pool's mode, V(secondary) or V(prefix).", returned: success, type: str}
 ip_families: {description: The families that a new lease gets., returned: success, type: list, elements: str}
-policy: {description: V(auto) or V(fixed)., returned: success, type: str}
-aim: {description: "What the policy is aiming at and why, in words.", returned: success, type: str}
+policy: {description: "The default pool's policy, V(auto) or V(fixed).", returned: success, type: str}
+aim: {description: "What the default pool is aiming at and why, in words.", returned: success, type: str}
 drained: {description: Whether the node is drained., returned: success, type: bool}
 counts:
-  description: Addresses by state. The two addresses of a dual-stack container count as one.
+  description: The addresses of all pools together, by state. The two addresses of a dual-stack container count as one.
   returned: success
   type: dict
   contains:
@@ -50,7 +50,34 @@ counts:
     cooling: {description: Released less than a cooldown ago., type: int}
     ready: {description: Can be handed out at once., type: int}
     in_flight: {description: "Asked for, being returned, or waiting for a read of EC2 to confirm them.", type: int}
-    capacity: {description: "The most that the instance type, the settings and other people's ENIs leave.", type: int}
+    capacity:
+      description:
+        - The most that the instance type, the settings and other people's ENIs leave.
+        - An ENI place that several pools could take counts once, for the first that can use it.
+      type: int
+pools:
+  description: Each pool by its name, with V(default) first. The fields below are those of one pool.
+  returned: success
+  type: dict
+  contains:
+    removed: {description: "Whether it is no longer declared, and only its ENIs remain.", type: bool}
+    crowded_out:
+      description: Whether a start in it would be refused, since it has no ENI and other pools hold every place.
+      type: bool
+    mode: {description: V(secondary) or V(prefix)., type: str}
+    policy: {description: V(auto) or V(fixed)., type: str}
+    targets: {description: "The targets that are set, by name.", type: dict}
+    aim: {description: "What it is aiming at and why, in words.", type: str}
+    counts:
+      description:
+        - As RV(counts), for this pool alone.
+        - Its capacity is what it can reach if no other pool grows, so the pools' capacities do not add up.
+      type: dict
+    security_groups: {description: The groups of its new containers., type: list, elements: str}
+    subnets: {description: The ids of the subnets that its new ENIs may be in., type: list, elements: str}
+    namespaces: {description: The namespaces whose workloads get it., type: list, elements: str}
+    enis: {description: The ids of its ENIs., type: list, elements: str}
+    problems: {description: Those of RV(problems) that concern this pool alone., type: list, elements: str}
 enis:
   description: The instance's ENIs, lowest device first.
   returned: success
@@ -59,6 +86,7 @@ enis:
   contains:
     id: {description: Its id., type: str}
     role: {description: "V(primary), V(pool), or V(foreign) for one that the pool leaves alone.", type: str}
+    pool: {description: Its pool. It is null for a foreign ENI., type: str}
     state: {description: "V(attached), V(unattached) or V(detaching).", type: str}
     network_card: {description: "Its network card, if it is attached.", type: int}
     device: {description: "Its device index, if it is attached.", type: int}
@@ -77,6 +105,7 @@ blocks:
   elements: dict
   contains:
     cidr: {description: A /32 or a /28., type: str}
+    pool: {description: Its pool., type: str}
     eni: {description: Its ENI., type: str}
     network_card: {description: That ENI's network card., type: int}
     device: {description: That ENI's device index., type: int}
@@ -90,6 +119,7 @@ ipv6_prefixes:
   elements: dict
   contains:
     cidr: {description: The prefix., type: str}
+    pool: {description: Its pool., type: str}
     eni: {description: Its ENI., type: str}
     network_card: {description: That ENI's network card., type: int}
     device: {description: That ENI's device index., type: int}
@@ -109,6 +139,7 @@ leases:
     network_card: {description: That ENI's network card., type: int}
     device: {description: That ENI's device index., type: int}
     kind: {description: V(container) or V(named)., type: str}
+    pool: {description: Its pool., type: str}
     network: {description: A container's network., type: str}
     container_id: {description: "A container's id. Until Docker has told it, the id of its endpoint.", type: str}
     ifname: {description: "The interface inside a container. Under Docker it is V(eth*).", type: str}
@@ -134,6 +165,7 @@ cooling:
   elements: dict
   contains:
     address: {description: The address., type: str}
+    pool: {description: Its pool., type: str}
     until: {description: "When it is ready again, in RFC 3339 form.", type: str}
 kept:
   description: Addresses that a container has chosen and none uses now. Only one that chooses them again gets them.
@@ -142,6 +174,7 @@ kept:
   elements: dict
   contains:
     address: {description: The address., type: str}
+    pool: {description: Its pool., type: str}
     until: {description: "When the node forgets the choice, in RFC 3339 form.", type: str}
 in_flight:
   description: The addresses in flight, but for those that EC2 has yet to choose.
@@ -149,7 +182,9 @@ in_flight:
   type: list
   elements: str
 problems:
-  description: Failing EC2 calls, shortages and lost addresses, each with its remedy.
+  description:
+    - Failing EC2 calls, shortages and lost addresses of all pools, each with its remedy.
+    - On a node with named pools, one that concerns a single pool begins with that pool's name.
   returned: success
   type: list
   elements: str

@@ -93,6 +93,7 @@ def _leases(number, enis):
             "eni": eni.id,
             "since": timestamp(NOW - chance.randint(60, 900_000)),
             "lost": False,
+            "pool": "default",
         }
 
 

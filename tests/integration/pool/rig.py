@@ -93,7 +93,7 @@ class Rig:
 
     @property
     def problems(self):
-        return status_report.problems(self.snapshot)
+        return status_report.report(self.snapshot.node, self.snapshot.settings, self.snapshot.now)["problems"]
 
     @property
     def held(self):

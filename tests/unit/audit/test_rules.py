@@ -131,7 +131,7 @@ def test_a_symptom_must_be_in_every_look_at_the_node(monkeypatch, samples, expec
 def observation(leases, held=(), others=(), busy=False):
     blocks = dict.fromkeys([f"{address}/32" for address in (*leases, *held)], 1.0)
     return NodeObservation(
-        Node("web", instance_id="i-1"), stored_addresses=StoredAddresses(leases, blocks, others, (), (), busy)
+        Node("web", instance_id="i-1"), stored_addresses=StoredAddresses(leases, blocks, others, (), {}, busy)
     )
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..ip_addresses import FAMILIES
@@ -16,6 +16,8 @@ from ..pool.health import problems, status_report
 from ..pool.model import NodeState
 from ..pool.planning import placement
 from ..pool.settings import Settings
+from ..pool.snapshot import PoolSnapshot
+from ..pool.tags import DEFAULT_POOL
 
 _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, float("inf"))
 _RESULTS = ("ok", "error", "at_capacity", "cooling", "in_flight", "subnet_exhausted", "no_free_prefix", "empty")
@@ -57,28 +59,28 @@ class AddMetrics:
 
 def render(node: NodeState, settings: Settings, add_metrics: AddMetrics, now: float, blockages: int = 0) -> str:
     """`blockages` counts the chains of other people's firewalls that drop containers' traffic."""
-    found = status_report.report(node, settings, now)
-    counts = dict(found["counts"])
-    capacity = counts.pop("capacity")
+    snapshots = list(placement.snapshots(node, settings, now).values())
+    found = status_report.of_pools(snapshots)
     calls, errors = _ec2_calls(node)
     used = {eni.subnet for eni in node.enis.values() if eni.is_ours and eni.exists}
     headroom = [({"subnet": subnet.id}, subnet.free) for subnet in node.subnets.values() if subnet.id in used]
-    present = Counter(each.cause for each in problems.problems(placement.take_snapshot(node, settings, now)))
-    present["firewall_blocks"] = blockages
-    causes = [({"cause": cause, "remedy": remedy}, present[cause]) for cause, remedy in problems.REMEDIES.items()]
-    in_use = Counter(family for lease in node.leases.values() for family in lease.families)
-    by_family = [({"family": family}, in_use[family]) for family in FAMILIES]
+    prefixes = [({"pool": each.name}, len(each.ipv6.blocks)) for each in snapshots]
+    # A removed pool has no room by design, and must not look nearly full.
+    capacities = [({"pool": each.name}, each.counts.capacity) for each in snapshots if not each.is_removed]
+
+    def by_pool(name: str, meaning: str, samples: Iterable[_Sample]) -> Iterator[str]:
+        """A label would end every series of a node that has only the default pool, and spoil queries that join them."""
+        return _family(name, "gauge", meaning, samples if len(snapshots) > 1 else _without_pool(samples))
+
     lines = [
-        *_family(
-            "addresses", "gauge", "Addresses by state.", [({"state": key}, value) for key, value in counts.items()]
-        ),
-        *_family("eni_addresses", "gauge", "Addresses by ENI and state.", _by_eni(found["enis"])),
-        *_family("leased_addresses", "gauge", "Leased addresses by IP family.", by_family),
-        *_family("ipv6_prefixes", "gauge", "The /80s that the pool holds.", [({}, len(found["ipv6_prefixes"]))]),
-        *_family("capacity_addresses", "gauge", "The most addresses that the node can hold.", [({}, capacity)]),
+        *by_pool("addresses", "Addresses by state.", _by_state(found["pools"])),
+        *by_pool("eni_addresses", "Addresses by ENI and state.", _by_eni(found["enis"])),
+        *by_pool("leased_addresses", "Leased addresses by IP family.", _by_family(snapshots)),
+        *by_pool("ipv6_prefixes", "The /80s that the pool holds.", prefixes),
+        *by_pool("capacity_addresses", "The most addresses that the pool can hold.", capacities),
         *_family("drained", "gauge", "1 if the node is drained.", [({}, int(node.drained))]),
         *_family("problems", "gauge", "Problems that vpcnet status lists.", [({}, len(found["problems"]) + blockages)]),
-        *_family("problems_by_cause", "gauge", "The same problems, by cause.", causes),
+        *by_pool("problems_by_cause", "The same problems, by cause.", _by_cause(snapshots, blockages)),
         *_family("ec2_calls_total", "counter", "EC2 calls.", calls),
         *_family("ec2_errors_total", "counter", "EC2 calls that failed.", errors),
         *_family("subnet_free_addresses", "gauge", "Free addresses in the node's subnets, as last read.", headroom),
@@ -88,11 +90,39 @@ def render(node: NodeState, settings: Settings, add_metrics: AddMetrics, now: fl
     return "\n".join(lines) + "\n"
 
 
+def _without_pool(samples: Iterable[_Sample]) -> Iterator[_Sample]:
+    for labels, value in samples:
+        yield {key: label for key, label in labels.items() if key != "pool"}, value
+
+
+def _by_state(pools: Mapping[str, Mapping[str, Any]]) -> Iterator[_Sample]:
+    for name, pool in pools.items():
+        for state, count in pool["counts"].items():
+            if state != "capacity":
+                yield {"pool": name, "state": state}, count
+
+
+def _by_family(snapshots: Sequence[PoolSnapshot]) -> Iterator[_Sample]:
+    for snapshot in snapshots:
+        in_use = Counter(family for lease in snapshot.leases.values() for family in lease.families)
+        for family in FAMILIES:
+            yield {"pool": snapshot.name, "family": family}, in_use[family]
+
+
+def _by_cause(snapshots: Sequence[PoolSnapshot], blockages: int) -> Iterator[_Sample]:
+    """A problem of the whole node counts once, for the default pool."""
+    present = Counter((each.pool or DEFAULT_POOL, each.cause) for each in problems.of_node(snapshots))
+    present[DEFAULT_POOL, "firewall_blocks"] = blockages
+    for snapshot in snapshots:
+        for cause, remedy in problems.REMEDIES.items():
+            yield {"pool": snapshot.name, "cause": cause, "remedy": remedy}, present[snapshot.name, cause]
+
+
 def _by_eni(enis: Iterable[Mapping[str, Any]]) -> Iterator[_Sample]:
     for eni in enis:
         if eni["role"] == "foreign":
             continue
-        labels = {"eni": eni["id"], "network_card": eni["network_card"], "device": eni["device"]}
+        labels = {"pool": eni["pool"], "eni": eni["id"], "network_card": eni["network_card"], "device": eni["device"]}
         for state in ("leased", "cooling", "ready"):
             yield {**labels, "state": state}, eni[state]
 

@@ -12,7 +12,7 @@ from ..ip_addresses import order
 from ..pool.addresses import members
 from .records import Node
 
-_FROM_STATUS = ("addresses", "kind", "container_id", "eni", "since", "lost")
+_FROM_STATUS = ("addresses", "kind", "container_id", "eni", "since", "lost", "pool")
 
 
 def with_pool(node: Node, status: Mapping[str, Any], names: Mapping[str, str]) -> Node:
@@ -37,6 +37,7 @@ def with_aws_node(node: Node, state: AwsNode, enis: Sequence[ForeignEni]) -> Nod
             "eni": eni_of.get(address),
             "since": None,
             "lost": bool(enis) and address not in eni_of,
+            "pool": None,
         }
         for address in sorted(state.pods, key=order)
     )

@@ -11,6 +11,7 @@ from typing import Any
 
 from ..aws_node.formats import AwsNode, ForeignEni
 from ..codec import Codec
+from ..pool.tags import DEFAULT_POOL
 from .rules import RULES, Rule
 from .symptoms import Symptom
 
@@ -25,6 +26,21 @@ class EniUse:
     leased: int
     cooling: int
     ready: int
+    pool: str | None = None  # None for a foreign ENI, and under aws-node
+
+
+@dataclass(frozen=True)
+class PoolUse:
+    removed: bool
+    mode: str
+    leased: int
+    cooling: int
+    ready: int
+    in_flight: int
+    capacity: int
+    security_groups: tuple[str, ...]
+    subnets: tuple[str, ...]
+    namespaces: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -46,12 +62,21 @@ class Node:
     capacity: int | None = None
     projected: int | None = None  # under aws-node: what our pool would hold for the same pods
     enis: tuple[EniUse, ...] = ()
-    mode: str | None = None  # secondary or prefix
+    pools: Mapping[str, PoolUse] = field(default_factory=dict)  # by name
+    mode: str | None = None  # secondary or prefix, of the default pool
     audited_at: str | None = None
     subnet_threshold: int | None = None
     leases_left_out: bool = False
     # A JSON array. As one string it costs the codec nothing, which would otherwise visit every field of every lease.
     leases: str | None = None
+
+
+@dataclass(frozen=True)
+class EniTerms:
+    """What a declared pool asks of each of its ENIs."""
+
+    groups: tuple[str, ...] = ()  # none if the primary ENI's are meant
+    tags: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -62,13 +87,19 @@ class StoredAddresses:
     held: Mapping[str, float]  # blocks that are handed out from, and since when
     others: tuple[str, ...]  # blocks on their way in or out, or remembered
     lost: tuple[str, ...]  # leased addresses that the pool itself knows to be lost
-    groups: tuple[str, ...]  # as declared; none if the primary ENI's are meant
+    terms: Mapping[str, EniTerms]  # by pool
     busy: bool  # a write is under way
     may_add_eni: bool = False
     has_ipv6: bool = False  # otherwise the /80s on its ENIs are nothing to it
     adopted: tuple[str, ...] = ()  # the ENIs that keep the groups which aws-node gave them
     with_named_leases: tuple[str, ...] = ()  # ENIs
     has_keys: bool = True  # the node calls EC2 itself
+    named_pools: Mapping[str, str] = field(default_factory=dict)  # by ENI, held block and leased address
+    enis: tuple[str, ...] = ()  # those of all pools
+
+    def pool_of(self, key: str) -> str:
+        """Of an ENI, a held block or a leased address."""
+        return self.named_pools.get(key, DEFAULT_POOL)
 
 
 @dataclass(frozen=True)
@@ -89,6 +120,7 @@ class Waiver:
     fingerprint: str = ""
     node: str = "*"
     subject: str = "*"
+    pool: str = "*"
 
 
 @dataclass(frozen=True)
@@ -138,7 +170,20 @@ class _RecordCodec(Codec):
 
 
 _CODEC = _RecordCodec(
-    (EniUse, Node, StoredAddresses, ForeignEni, AwsNode, Access, Waiver, Symptom, NodeObservation, FirstPass)
+    (
+        EniUse,
+        PoolUse,
+        Node,
+        EniTerms,
+        StoredAddresses,
+        ForeignEni,
+        AwsNode,
+        Access,
+        Waiver,
+        Symptom,
+        NodeObservation,
+        FirstPass,
+    )
 )
 
 

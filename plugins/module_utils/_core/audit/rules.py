@@ -104,6 +104,24 @@ ENI_MISPLACED = Rule(
     sentence="The ENI {subject} should have {wanted}, but has {found}.",
     remedy="Restart these containers when convenient. The pool then replaces the ENI.",
 )
+POOL_REMOVED = Rule(
+    "pool_removed",
+    "warning",
+    title="A pool that is no longer declared still has containers",
+    remedy="Move them to another pool, and the pool's ENIs go. Or declare the pool in vpcnet_pools again.",
+)
+WRONG_POOL = Rule(
+    "wrong_pool",
+    "error",
+    title="Containers are in another pool than new ones get",
+    remedy="Restart these containers. Until then they have this pool's security groups.",
+)
+ISOLATION_BROKEN = Rule(
+    "isolation_broken",
+    "error",
+    title="Traffic can get round a pool's security groups",
+    remedy=_AGENT_OR_SITE,
+)
 CONFLIST_DRIFT = Rule(
     "conflist_drift",
     "warning",
@@ -293,6 +311,13 @@ SECURITY_GROUP_DRIFT = Rule(
     sentence="The ENI {subject} has the security groups {found}, and should have {wanted}.",
     remedy=_SITE,
 )
+TAG_DRIFT = Rule(
+    "tag_drift",
+    "warning",
+    title="An ENI has other tags than its pool gives it",
+    sentence="The ENI {subject} has {found}, and should have {wanted}.",
+    remedy=_SITE,
+)
 NODE_NOT_AUDITED = Rule(
     "node_not_audited",
     "warning",
@@ -331,6 +356,14 @@ SUBNET_LOW = Rule(
     category="advice",
     title="A subnet is running out of addresses",
     remedy="Add a subnet, or release addresses in this one.",
+)
+POOL_CROWDED_OUT = Rule(
+    "pool_crowded_out",
+    "info",
+    category="advice",
+    title="A pool has no place for its first ENI",
+    sentence="A start in this pool would be refused, since {found}.",
+    remedy="Nothing, if this node is not meant to run the pool's containers beside the others.",
 )
 ENI_PINNED = Rule(
     "eni_pinned",

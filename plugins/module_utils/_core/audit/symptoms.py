@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from ..pool.tags import DEFAULT_POOL
 from .rules import Rule, Severity
 
 _MOST_SENTENCES = 5
@@ -12,7 +13,7 @@ _MOST_SENTENCES = 5
 
 @dataclass(frozen=True)
 class Symptom:
-    """Those with the same rule and subject make one finding."""
+    """Those with the same rule, subject and pool make one finding."""
 
     rule: Rule
     subject: str
@@ -23,10 +24,15 @@ class Symptom:
     instance_key: str = ""  # two samples show the same symptom only if this is equal in both
     grace_seconds: float = 0  # seconds within which a healthy node would be rid of it
     message: str = ""  # a sentence that says it all, in place of the rule's
+    pool: str = ""  # empty if it concerns no single pool
 
     @property
-    def key(self) -> tuple[str, str, str]:
-        return self.rule.name, self.subject, self.instance_key
+    def key(self) -> tuple[str, ...]:
+        return self.rule.name, self.subject, self.pool, self.instance_key
+
+    @property
+    def named_pool(self) -> str:
+        return "" if self.pool == DEFAULT_POOL else self.pool
 
     @property
     def effective_severity(self) -> Severity:
@@ -45,6 +51,10 @@ class Symptom:
         if self.message:
             return self.message
         return self.rule.sentence.format(subject=self.subject, wanted=self.wanted, found=self.found.strip().rstrip("."))
+
+
+def of_pool(pool: str, symptoms: Iterable[Symptom]) -> list[Symptom]:
+    return [replace(symptom, pool=pool) for symptom in symptoms]
 
 
 def in_words(symptoms: Iterable[Symptom]) -> str:

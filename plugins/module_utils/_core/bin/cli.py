@@ -17,6 +17,7 @@ from ..errors import VpcnetError
 from ..node import status
 from ..node.session import Session
 from ..pool.option_types import parse_address
+from ..pool.tags import DEFAULT_POOL
 from ..terminal import wrapped
 from ..version import VERSION
 from . import status_text
@@ -70,10 +71,13 @@ def _parser() -> argparse.ArgumentParser:
         "--host-network-pods", type=_count, default=usual, metavar="N", help=f"need no address (default: {usual})"
     )
     pods.add_argument("--limit", type=_count, metavar="N", help="print at most this")
+    for each in (ready, pods):
+        each.add_argument("--pool", default=DEFAULT_POOL, metavar="NAME", help="of this pool, and not the default one")
     for each in (draining, undraining, ready, pods):
         each.add_argument("--timeout", type=_count, default=300, metavar="SECONDS", help="default: 300")
     past = command("history", _history, help="print recent leases as a trace for pool_simulate")
     past.add_argument("--names", action="store_true", help="add each lease's address and name as further columns")
+    past.add_argument("--pool", metavar="NAME", help="print only the leases of this pool")
     command("version", lambda arguments: _say([VERSION]), help="print the version")
     # These are for systemd and the agent.
     command("agent", _agent)
@@ -138,20 +142,21 @@ def _wait_ready(arguments: argparse.Namespace) -> None:
     from ..runtimes import record
     from ..runtimes.docker import networks as docker
 
-    status.wait_for(status.why_no_start, arguments.timeout)
+    status.wait_for(status.why_no_start, arguments.timeout, arguments.pool)
     with suppress(VpcnetError):  # the agent does this too, a moment after Docker's start, and logs a failure
         docker.create_missing(lambda: record.read().docker)
 
 
 def _max_pods(arguments: argparse.Namespace) -> None:
-    pods = status.max_pods(status.wait_for(status.why_no_capacity, arguments.timeout), arguments.host_network_pods)
+    snapshot = status.wait_for(status.why_no_capacity, arguments.timeout, arguments.pool)
+    pods = status.max_pods(snapshot, arguments.host_network_pods)
     _say([str(pods if arguments.limit is None else min(pods, arguments.limit))])
 
 
 def _history(arguments: argparse.Namespace) -> None:
     from ..node import history
 
-    node, tenures = history.tenures(Session())
+    node, tenures = history.tenures(Session(), arguments.pool)
     columns = ["node", "start", "end"]
     if arguments.names:
         columns += ["address", "name"]

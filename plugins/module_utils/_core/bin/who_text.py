@@ -9,6 +9,7 @@ from datetime import timezone
 from typing import Any
 
 from ..errors import InvalidInput
+from ..pool.tags import DEFAULT_POOL
 from ..terminal import wrapped
 
 _LAST_SECOND = 1e11  # the year 5138, so a larger number counts milliseconds, as CloudWatch does
@@ -62,7 +63,8 @@ def who(found: Mapping[str, Any]) -> list[str]:
         reach = f"reach back only to {found['records_since']}" if found["records_since"] else "have no lease yet"
         verdict = f"Who had {address} at {at} is not known: this node's records {reach}."
     translated = "" if ":" in address else " Containers' traffic that leaves the VPC is translated to it."
-    lines += wrapped(f"{verdict} {_STATES[found['state']].format(eni=found['eni'], translated=translated)}")
+    eni = found["eni"] if found["pool"] in (None, DEFAULT_POOL) else f"{found['eni']} (pool {found['pool']})"
+    lines += wrapped(f"{verdict} {_STATES[found['state']].format(eni=eni, translated=translated)}")
     for key, words in (("previous", "Before that"), ("next", "After that")):
         if found[key]:
             lines += [*wrapped(f"{words}, it was leased to {found[key]['name']}."), *_details(found[key])]
@@ -80,5 +82,7 @@ def _details(holder: Mapping[str, Any]) -> list[str]:
         lines += wrapped(f"{holder['ifname']} on the network {holder['network']}", "  Interface: ")
     else:
         lines = ["  Kind:      a named lease"]
+    if holder["pool"] != DEFAULT_POOL:
+        lines.append(f"  Pool:      {holder['pool']}")
     until = f"when the node went down, before {holder['until']}" if holder["ended_by_boot"] else holder["until"]
     return [*lines, f"  From:      {holder['since']}", f"  Until:     {until or 'now'}"]

@@ -14,11 +14,15 @@ from . import calls
 from .client import Client
 
 ELASTIC_IP = "Give its primary ENI an Elastic IP, or reach it by its private address and route it through a NAT gateway"
-_ONE_ENI = "Or keep it to one ENI with vpcnet_max_eni: 1, where vpcnet_mode: prefix makes up for the room"
+_ONE_ENI = (
+    "Or keep it to one ENI with vpcnet_max_eni: 1 and no vpcnet_pools, where vpcnet_mode: prefix makes up for the room"
+)
 
 
 def may_add_eni(settings: Settings, limits: Limits) -> bool:
-    """Whether any number of containers, or a full subnet, can make the pool attach an ENI."""
+    """Whether any number of containers, or a full subnet, can make a pool attach an ENI."""
+    if settings.named_pools:  # each has ENIs of its own
+        return limits.enis > 1
     pool = settings.default_pool
     if min(limits.enis, pool.max_eni or limits.enis) < 2:
         return False

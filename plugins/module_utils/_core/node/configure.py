@@ -268,7 +268,7 @@ def _conclude(result: RunResult, node: NodeState, settings: Settings, kernel: Ke
     result.values["pool"] = status_report.report(node, settings, now)
     result.warnings = overridden(settings)
     result.warnings += [warning for snapshot in snapshots for warning in targets.beyond_capacity(snapshot)]
-    result.warnings += dict.fromkeys(problem for snapshot in snapshots for problem in status_report.problems(snapshot))
+    result.warnings += result.values["pool"]["problems"]
     result.warnings += [f"{found}. {diversions.REMEDY}" for found in diversions.find(node, kernel)]
 
 

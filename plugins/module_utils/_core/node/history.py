@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from ..errors import InvalidInput
 from ..ip_addresses import IPV6, family_of, within
 from ..kernel import links, routes
 from ..kernel.netlink import Netlink
@@ -19,17 +20,24 @@ class Tenure:
     started: float
     ended: float | None  # None while the lease lasts
     lease: Lease | None  # None where the history has only the times
+    pool: str
     by_boot: bool = False
 
 
-def tenures(session: Session) -> tuple[NodeState, list[Tenure]]:
-    """The pool, and its current and latest leases in the order of their starts."""
-    session.settings()  # refuses a node that has no pool
+def tenures(session: Session, pool: str | None = None) -> tuple[NodeState, list[Tenure]]:
+    """The node, and the current and latest leases of one pool or of all, in the order of their starts."""
+    declared = session.settings().pools  # refuses a node that has no pool
     node = session.preview()
-    found = [Tenure(each.started, each.ended, each.lease, each.by_boot) for each in session.history()]
+    found = [Tenure(each.started, each.ended, each.lease, each.pool, each.by_boot) for each in session.history()]
     # A lease that ends between the two reads is in both.
     ended = {each.lease for each in found}
-    found += [Tenure(lease.since, None, lease) for lease in node.leases.values() if lease not in ended]
+    running = (lease for lease in node.leases.values() if lease not in ended)
+    found += [Tenure(lease.since, None, lease, node.pool_of(lease.address)) for lease in running]
+    if pool is not None:
+        known = dict.fromkeys([*declared, *(each.pool for each in found)])
+        if pool not in known:
+            raise InvalidInput(f"this node has no pool {pool[:80]!r}, and remembers none: it knows {', '.join(known)}")
+        found = [each for each in found if each.pool == pool]
     return node, sorted(found, key=lambda each: each.started)
 
 
@@ -46,11 +54,14 @@ def who(address: str, at: float | None) -> dict[str, Any]:
         earlier = [each for each in own if each.ended is not None and each.ended < second]
         later = [each for each in own if each.started >= second + 1]
         held = [each for each in own if each not in earlier and each not in later]
+    place = _place(node, address)
+    eni = node.enis.get(place["eni"] or "")
     return {
         "address": address,
         "at": None if at is None else timestamp(at),
         "instance_id": node.identity.instance_id,
-        **_place(node, address),
+        **place,
+        "pool": eni.pool if eni and eni.is_ours and place["state"] != "foreign" else None,
         "holders": [_entry(each) for each in held],
         "previous": _entry(earlier[-1]) if earlier else None,
         "next": _entry(later[0]) if later else None,
@@ -100,6 +111,7 @@ def _entry(tenure: Tenure) -> dict[str, Any]:
     if tenure.lease:
         entry["name"] = tenure.lease.name
         entry.update(status_report.owner_of(tenure.lease))
+    entry["pool"] = tenure.pool
     entry["since"] = timestamp(tenure.started)
     entry["until"] = None if tenure.ended is None else timestamp(tenure.ended)
     entry["ended_by_boot"] = tenure.by_boot

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from .. import paths
+from ..ec2 import public_address
 from ..errors import VpcnetError
 from ..ip_addresses import family_of
 from ..pool.health import status_report
-from ..pool.leases import outlook
+from ..pool.leases import leasing, outlook
+from ..pool.model import NodeState
 from ..pool.planning import placement, targets
 from ..pool.snapshot import PoolSnapshot
+from ..pool.tags import DEFAULT_POOL
 from ..ports import inspection
 from . import aws_node, host_firewall
 from .session import Session
@@ -43,14 +46,15 @@ def _ports() -> list[dict[str, Any]]:
     return found
 
 
-def wait_for(why_not: Callable[[PoolSnapshot], str | None], timeout: float) -> PoolSnapshot:
+def wait_for(why_not: Callable[[PoolSnapshot], str | None], timeout: float, pool: str = DEFAULT_POOL) -> PoolSnapshot:
     """Wait until `why_not` gives no reason. Errors are waited out, as the store may be late at boot."""
     session = Session()
     settings = session.settings()
+    leasing.check_pool(settings, pool)
     deadline = time.monotonic() + timeout
     while True:
         try:
-            snapshot = placement.take_snapshot(session.preview(), settings, time.time())
+            snapshot = placement.take_snapshot(session.preview(), settings, time.time(), pool)
             if (found := why_not(snapshot)) is None:
                 return snapshot
         except VpcnetError as error:
@@ -76,8 +80,28 @@ def why_no_start(snapshot: PoolSnapshot) -> str | None:
 
 
 def max_pods(snapshot: PoolSnapshot, host_network_pods: int = HOST_NETWORK_PODS) -> int:
-    named = sum(not lease.is_container for lease in snapshot.node.leases.values())
-    return snapshot.counts.capacity - named + host_network_pods
+    """For the pods of this pool, beside the one ENI place that each other pool is sure of.
+
+    What the others hold beyond that does not count. It comes and goes with their pods, which take up maxPods too.
+    """
+    named = sum(not lease.is_container for lease in snapshot.leases.values())
+    return replace(snapshot, node=_without_other_pools(snapshot)).counts.capacity - named + host_network_pods
+
+
+def _without_other_pools(snapshot: PoolSnapshot) -> NodeState:
+    """Their ENIs that have a named lease stay."""
+    node = snapshot.node
+    others = {eni.id for eni in node.enis.values() if eni.role == "pool" and eni.pool != snapshot.name}
+    others.difference_update(public_address.with_named_leases(node))
+    return replace(
+        node,
+        enis={key: eni for key, eni in node.enis.items() if key not in others},
+        blocks={cidr: block for cidr, block in node.blocks.items() if block.eni not in others},
+        leases=snapshot.leases,
+        pools={},
+        creations=tuple(snapshot.creations),
+        pending_assignments=tuple(each for each in node.pending_assignments if each.eni not in others),
+    )
 
 
 def why_no_capacity(snapshot: PoolSnapshot) -> str | None:

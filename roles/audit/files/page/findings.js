@@ -21,6 +21,7 @@ function findingPlace(finding) {
   const folded = isFoldable(finding) && !findingsListing.filters;
   return [
     searchLink(finding.node, "nodes", onNode(finding.node)), div("small", finding.instance_id), where,
+    poolLink(finding.pool, "findings"),
     ageNote(nodeByName.get(finding.node).audited_at),
     folded && div("more", link(`and ${number(sameAdvice(finding).length - 1)} more`, "findings", { rule: finding.rule, page: "" })),
   ];
@@ -38,7 +39,8 @@ const findingsListing = new Listing("findings", {
   noun: "finding", size: 20, printed: 1000,
   items: () => report.findings,
   words: (f) => [isOfSubnet(f) ? "" : f.node, f.rule, f.title, f.message, f.subject, f.wanted, f.found, f.remedy, f.severity,
-    level(f), waiverText(f), f.account, f.region, f.instance_id, f.fingerprint, f.category],
+    level(f), waiverText(f), f.account, f.region, f.instance_id, f.fingerprint, f.category, hasPools ? f.pool : ""],
+  pools: (f) => [f.pool],
   nodes: (f) => (isOfSubnet(f) ? [] : [f.node]),
   holds: (f, range) => rangesIn(findingsListing.text(f)).some((named) => within(named, range)),
   choices: { severity: { label: "Every severity", valueOf: level }, rule: { label: "Every rule", valueOf: (f) => f.rule } },

@@ -6,10 +6,10 @@ let leasesByAddress = null;
 
 function leasesOf(node) {
   if (!leasesByNode.has(node)) {
-    leasesByNode.set(node, (node.leases ?? []).map(([address, name, kind, containerId, eni, since, lost, ...others]) => {
+    leasesByNode.set(node, (node.leases ?? []).map(([address, name, kind, containerId, eni, since, lost, pool, ...others]) => {
       const addresses = [address, ...others];
       const ranges = addresses.map(rangeOf);
-      return { addresses, name, kind, containerId, eni, since, lost, node, ranges, place: Number(ranges[0][0]) };
+      return { addresses, name, kind, containerId, eni, since, lost, pool, node, ranges, place: Number(ranges[0][0]) };
     }));
   }
   return leasesByNode.get(node);
@@ -49,8 +49,10 @@ function leaseSentences(search, shown, typed) {
 
 new Listing("leases", {
   noun: "lease", size: 20, printed: 1000, order: "address",
-  items: ({ words, nodes, ranges }) => (words.length + nodes.length + ranges.length ? allLeases() : []),
-  words: (l) => [...l.addresses, l.name, l.containerId, l.kind, l.eni, l.lost ? "lost" : "", l.node.name, l.node.instance_id],
+  items: ({ words, nodes, pools, ranges }) => (words.length + nodes.length + pools.length + ranges.length ? allLeases() : []),
+  words: (l) => [...l.addresses, l.name, l.containerId, l.kind, l.eni, l.lost ? "lost" : "", l.node.name, l.node.instance_id,
+    hasPools ? l.pool : ""],
+  pools: (l) => [l.pool],
   nodes: (l) => [l.node.name],
   holds: (l, range) => l.ranges.some((each) => within(each, range)),
   answer: leaseSentences,
@@ -62,7 +64,7 @@ new Listing("leases", {
     { name: "node", title: "Node", key: (l) => l.node.name,
       cell: ({ node }) => [searchLink(node.name, "nodes", onNode(node.name)),
         div("small", joined(node.instance_id, node.account, node.zone)), ageNote(node.audited_at)] },
-    { name: "eni", title: "ENI", key: (l) => l.eni ?? "", cell: (l) => [l.eni && span("code", l.eni)] },
+    { name: "eni", title: "ENI", key: (l) => l.eni ?? "", cell: (l) => [l.eni && span("code", l.eni), poolLink(l.pool, "leases")] },
     { name: "since", title: "Since", falling: true, key: (l) => Date.parse(l.since) || 0,
       cell: (l) => [l.since ? moment(l.since) : "not known"] },
   ],

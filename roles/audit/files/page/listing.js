@@ -8,6 +8,7 @@ let printing = false;
 //   items(search)        all of them, in their usual order
 //   words(item)          the fields that are searched
 //   nodes(item)          the names that `node:` matches
+//   pools(item)          the names that `pool:` matches
 //   holds(item, range)   whether a search for those addresses finds it
 //   columns              each with name, title and cell(item); key(item) makes it sortable, `falling` at first if set
 //   order                the sort that the items already have, if a column shows it
@@ -84,11 +85,12 @@ class Listing {
     return (item.searchText ??= searchText(this.words(item)));
   }
 
-  // Every word must occur. Of several addresses, or several nodes, one is enough.
-  matches(item, { words, nodes, ranges, invalid }) {
+  // Every word must occur. Of several addresses, nodes or pools, one is enough.
+  matches(item, { words, nodes, pools, ranges, invalid }) {
     return !invalid.length
       && (!ranges.length || ranges.some((range) => this.holds(item, range)))
       && (!nodes.length || this.nodes(item).some((name) => nodes.includes(name.toLowerCase())))
+      && (!pools.length || this.pools(item).some((name) => pools.includes(name?.toLowerCase())))
       && words.every((word) => this.text(item).includes(word));
   }
 

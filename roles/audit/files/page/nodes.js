@@ -29,7 +29,15 @@ function nodeState(node) {
 function nodeWords(node) {
   const { tone, text, note } = standing(node);
   return [node.name, node.status, text, note, tone === "error" || tone === "warning" ? tone : "", node.cni, node.mode, node.instance_id,
-    node.instance_type, node.account, node.region, node.zone, ...node.enis.flatMap((eni) => [eni.id, eni.subnet_id])];
+    node.instance_type, node.account, node.region, node.zone, ...node.enis.flatMap((eni) => [eni.id, eni.subnet_id]),
+    ...namedPools(node).flatMap(([name, pool]) => [name, ...pool.security_groups, ...pool.subnets, ...pool.namespaces])];
+}
+
+// A line for each named pool, since one without an ENI has no bar.
+function poolLines(node) {
+  return namedPools(node).map(([name, pool]) => div("small",
+    searchLink(name, "leases", `${onNode(node.name)} ${inPool(name)}`), pool.removed ? " (removed): " : ": ",
+    joined(`${number(pool.leased)} leased`, pool.security_groups.join(", "))));
 }
 
 function eniBars(node) {
@@ -37,8 +45,9 @@ function eniBars(node) {
   return div("enis", ...node.enis.map((eni) => {
     const place = eni.device === null ? "–" : eni.network_card ? `${eni.network_card}.${eni.device}` : eni.device;
     const counts = eni.role === "foreign" ? "not ours" : USES.map((use) => eni[use]).join(" / ");
-    const title = joined(eni.id, eni.role, eni.subnet_id, USES.map((use) => `${eni[use]} ${use}`).join(", "));
-    return Object.assign(div("eni", useBar(eni, scale), div("small", `#${place}: ${counts}`)), { title });
+    const pool = namedPools(node).length > 0 && eni.pool;
+    const title = joined(eni.id, eni.role, pool, eni.subnet_id, USES.map((use) => `${eni[use]} ${use}`).join(", "));
+    return Object.assign(div("eni", useBar(eni, scale), div("small", `#${place}: ${counts}`), pool && div("small", pool)), { title });
   }));
 }
 
@@ -52,6 +61,7 @@ new Listing("nodes", {
   items: () => report.nodes,
   words: nodeWords,
   nodes: (n) => [n.name],
+  pools: (n) => Object.keys(n.pools),
   // An inventory may name its hosts by address.
   holds: (n, range) => [...rangesIn(n.name), ...leasesOf(n).flatMap((each) => each.ranges)].some((held) => within(held, range)),
   columns: [
@@ -63,6 +73,6 @@ new Listing("nodes", {
     ...USES.map((use) => (
       { name: use, title: use[0].toUpperCase() + use.slice(1), falling: true, key: (n) => n[use], cell: (n) => [useCount(n, use)] })),
     { name: "enis", title: "ENIs by device", falling: true, key: (n) => n.enis.length,
-      cell: (n) => [eniBars(n), n.projected !== null && div("small", `vpcnet would hold ${number(n.projected)}`)] },
+      cell: (n) => [eniBars(n), ...poolLines(n), n.projected !== null && div("small", `vpcnet would hold ${number(n.projected)}`)] },
   ],
 });

@@ -5,7 +5,12 @@ const USES = ["leased", "cooling", "ready"];
 const DAY = 24 * 3600 * 1000;
 
 const nodeByName = new Map(report.nodes.map((node) => [node.name, node]));
-const nodesBySubnet = grouped(report.nodes, (node) => new Set(node.enis.map((eni) => eni.subnet_id)));
+// A report without a named pool says nothing of pools.
+const namedPools = (node) => Object.entries(node.pools).filter(([name]) => name !== "default");
+const hasPools = report.nodes.some((node) => namedPools(node).length);
+const poolLink = (name, id) => hasPools && name && div("small", "pool ", searchLink(name, id, inPool(name)));
+const subnetsOf = (node) => new Set([...node.enis.map((eni) => eni.subnet_id), ...namedPools(node).flatMap(([, pool]) => pool.subnets)]);
+const nodesBySubnet = grouped(report.nodes, subnetsOf);
 // Such a finding names one of the subnet's nodes only for the sake of programs that expect a node.
 const isOfSubnet = (finding) => finding.rule === "subnet_low";
 const level = (finding) => (finding.waived ? "waived" : finding.severity);
@@ -33,6 +38,12 @@ function drawHeader() {
     ...[...sections.keys()].map((id) => link(document.querySelector(`#${id} h2`).textContent, id, {})));
 }
 
+function poolsTotal(total) {
+  const pools = grouped(report.nodes.flatMap((node) => Object.entries(node.pools)), ([name]) => [name]);
+  return total("Pools", number(pools.size), ...[...pools].map(([name, members]) =>
+    div("small", searchLink(name, "leases", inPool(name)), `: ${number(sum(members, ([, pool]) => pool.leased))} leased`)));
+}
+
 function drawTotals() {
   const { nodes, findings, addresses, aws_node: theirs } = report.totals;
   const total = (title, figure, ...rest) => div("total", div("quiet", title), element("strong", "", figure), ...rest);
@@ -46,6 +57,7 @@ function drawTotals() {
       div("small", `Apart from ${number(findings.info)} info, ${number(findings.waived)} waived`)),
     total("Addresses held", number(held), useBar(addresses, held),
       div("small", USES.map((use) => `${number(addresses[use])} ${use}`).join(", "))),
+    hasPools && poolsTotal(total),
     fullest && total("Fullest subnet", `${percent(fullest)} used`,
       div("small", searchLink(fullest.name || fullest.id, "subnets", fullest.id)),
       div("small", `${number(sum(report.subnets, (each) => each.free_addresses))} free in ${counted(report.subnets.length, "subnet")}`)),

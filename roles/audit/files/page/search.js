@@ -7,7 +7,7 @@ const TYPED_ADDRESS = /^(\d+\.\d+\.\d+\.\d+(?:\/\d+)?)(?::\d+)?[,;.]?$/;
 const TYPED_IPV6 = /^\[?((?=.*::|(?:.*:){7})[0-9a-f:]+(?:\/\d+)?)(?:\](?::\d+)?)?[,;.]?$/;
 // The page has the first 12 digits of a container's id, as the runtimes print it.
 const LONG_ID = /^([0-9a-f]{12})[0-9a-f]{52}$/;
-const TERMS = /(node:)?(?:"((?:[^"\\]|\\.)+)"|(\S+))/g;
+const TERMS = /(node:|pool:)?(?:"((?:[^"\\]|\\.)+)"|(\S+))/g;
 
 // Null for what only looks like an address or a CIDR.
 function rangeOf(text) {
@@ -34,16 +34,18 @@ const rangesIn = (text) => (text.match(ADDRESSES) || []).map(rangeOf).filter(Boo
 
 const quoted = (text) => `"${text.replace(/["\\]/g, "\\$&")}"`;
 const onNode = (name) => `node:${/[\s"\\]/.test(name) ? quoted(name) : name}`;
+const inPool = (name) => `pool:${name}`;
 
 // Fields are searched as one text with a line for each, so a word in quotes is looked for as a whole line.
 const searchText = (fields) => `\n${fields.join("\n")}\n`.toLowerCase();
 
 function parseSearch(typed) {
-  const search = { words: [], nodes: [], ranges: [], invalid: [] };
-  for (const [, isNode, inQuotes, bare] of typed.toLowerCase().matchAll(TERMS)) {
+  const search = { words: [], nodes: [], pools: [], ranges: [], invalid: [] };
+  for (const [, field, inQuotes, bare] of typed.toLowerCase().matchAll(TERMS)) {
     const text = bare ?? inQuotes.replace(/\\(.)/g, "$1");
     const address = (bare?.match(TYPED_ADDRESS) ?? bare?.match(TYPED_IPV6))?.[1];
-    if (isNode) search.nodes.push(text);
+    if (field === "node:") search.nodes.push(text);
+    else if (field) search.pools.push(text);
     else if (!address) search.words.push(bare?.replace(LONG_ID, "$1") ?? `\n${text}\n`);
     else if (rangeOf(address)) search.ranges.push(rangeOf(address));
     else search.invalid.push(address);

@@ -54,6 +54,7 @@ new Listing("subnets", {
   items: () => report.subnets,
   words: (s) => [s.name, s.id, s.cidr, s.zone, s.vpc_id, isLow(s) ? "low" : "", ...s.consumers.map(consumerName)],
   nodes: (s) => nodesIn(s).map((node) => node.name),
+  pools: (s) => nodesIn(s).flatMap((node) => Object.keys(node.pools).filter((name) => node.pools[name].subnets.includes(s.id))),
   holds: (s, range) => overlap(rangeOf(s.cidr), range),
   columns: [
     { name: "subnet", title: "Subnet", key: (s) => s.name || s.id,

@@ -9,6 +9,7 @@ from ...datapath import firewall, plan
 from ...datapath.model import Fix, KernelState, LinkUp, Mtu, Sysctl, loose_end_of
 from ...kernel.routes import Address, Route
 from ...pool.model import Eni, NodeState
+from ...pool.planning import placement
 from ...pool.snapshot import PoolSnapshot
 from .. import rules
 from ..symptoms import Symptom, counted
@@ -18,11 +19,13 @@ _COLLECTION = 40.0  # seconds in which a working agent collects a lease that has
 
 
 def kernel_drift(snapshot: PoolSnapshot, kernel: KernelState) -> Iterator[Symptom]:
+    """Of all pools of the snapshot's node."""
     node = snapshot.node
     for fix in plan.fixes(node, snapshot.settings, kernel):
         yield replace(of_fix(fix, kernel), instance_key=str(fix), grace_seconds=REACTION_SECONDS)
     linked = plan.eni_links(node, kernel.links)
-    for eni in snapshot.usable.values():
+    pools = placement.snapshots(node, snapshot.settings, snapshot.now).values()
+    for eni in (eni for pool in pools for eni in pool.usable.values()):
         overdue = eni.state == "attached" and snapshot.now - eni.since > SLOW_SECONDS
         if overdue and eni.id not in linked and eni.subnet in node.subnets:
             yield replace(without_link(eni), grace_seconds=REACTION_SECONDS)
@@ -30,7 +33,7 @@ def kernel_drift(snapshot: PoolSnapshot, kernel: KernelState) -> Iterator[Sympto
 
 def without_link(eni: Eni) -> Symptom:
     message = f"The ENI {eni.id} has no link on the node: none has the MAC {eni.mac}."
-    return Symptom(rules.LINK_DRIFT, eni.id, f"a link with the MAC {eni.mac}", "none", message=message)
+    return Symptom(rules.LINK_DRIFT, eni.id, f"a link with the MAC {eni.mac}", "none", message=message, pool=eni.pool)
 
 
 def lease_drift(node: NodeState, kernel: KernelState, now: float) -> Iterator[Symptom]:
@@ -46,6 +49,7 @@ def lease_drift(node: NodeState, kernel: KernelState, now: float) -> Iterator[Sy
                 instance_key=instance_key,
                 grace_seconds=_COLLECTION,
                 message=f"{titled(lease)} has a lease, but its link {fate}.",
+                pool=node.pool_of(lease.address),
             )
     for lease in plan.running(kernel, now):
         known = node.holders.get(lease.address)
@@ -59,6 +63,7 @@ def lease_drift(node: NodeState, kernel: KernelState, now: float) -> Iterator[Sy
                 instance_key=found,
                 grace_seconds=REACTION_SECONDS,
                 message=f"{titled(lease)} is running, but the store has no lease for it.",
+                pool=node.pool_of(lease.address),
             )
 
 

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from ...ec2 import public_address
 from ...ip_addresses import FAMILY_NAMES, IPV6
 from ...pool import steps
 from ...pool.calls import backoff
-from ...pool.health import problems, status_report
+from ...pool.health import problems, status_report, strays
 from ...pool.model import Eni, Lease, NodeState
 from ...pool.planning import dry_run, planner, targets
-from ...pool.settings import Settings
+from ...pool.settings import PoolSettings, Settings
 from ...pool.snapshot import PoolSnapshot
+from ...pool.tags import DEFAULT_POOL
 from .. import lease_lists, rules
-from ..records import EniUse, Node, StoredAddresses
-from ..symptoms import Symptom
+from ..records import EniTerms, EniUse, Node, PoolUse, StoredAddresses
+from ..symptoms import Symptom, of_pool
 from . import pinned_blocks
 
 # A working agent acts within this time, with room for a loaded node.
@@ -26,14 +27,32 @@ REACTION_SECONDS = 12.0
 SLOW_SECONDS = 90.0
 _PASSING_FAILURES = 3
 _OR_ALLOW = "Or let containers use the primary ENI as it is, with vpcnet_use_primary_eni: true."
+_WITH_OWN_RULES = ("address_lost", "pool_removed", "wrong_pool")
 _RESIZING = (steps.Assign, steps.Unassign, steps.Create, steps.Attach, steps.Detach, steps.Delete)
 
 
 def settings_drift(declared: Settings, stored: Settings) -> Iterator[Symptom]:
     found = stored.as_options()
+    of_a_pool = vars(declared.default_pool)
     for name, value in declared.as_options().items():
-        if value != found[name]:
-            yield Symptom(rules.SETTINGS_DRIFT, name, _shown(value), _shown(found[name]))
+        if name != "pools" and value != found[name]:
+            pool = DEFAULT_POOL if name in of_a_pool else ""
+            yield Symptom(rules.SETTINGS_DRIFT, name, _shown(value), _shown(found[name]), pool=pool)
+    for name in {**declared.named_pools, **stored.named_pools}:
+        yield from of_pool(name, _named_pool_drift(declared.pools.get(name), stored.pools.get(name)))
+
+
+def _named_pool_drift(declared: PoolSettings | None, stored: PoolSettings | None) -> Iterator[Symptom]:
+    if stored is None:
+        message = "The inventory declares this pool, and the node does not have it."
+        yield Symptom(rules.SETTINGS_DRIFT, "pools", "declared", "missing", message=message)
+    elif declared is None:
+        message = "The node has this pool, and the inventory does not declare it."
+        yield Symptom(rules.SETTINGS_DRIFT, "pools", "absent", "declared", message=message)
+    else:
+        for name, value in vars(declared).items():
+            if value != (found := getattr(stored, name)):
+                yield Symptom(rules.SETTINGS_DRIFT, name, _shown(value), _shown(found))
 
 
 def drain(node: NodeState, declared: str | None) -> Iterator[Symptom]:
@@ -44,16 +63,44 @@ def drain(node: NodeState, declared: str | None) -> Iterator[Symptom]:
         yield Symptom(rules.NODE_DRAINED, "", "a pool that serves new containers", "drained")
 
 
+def of_each_pool(snapshots: Iterable[PoolSnapshot], *, agent_works: bool) -> Iterator[Symptom]:
+    for snapshot in snapshots:
+        yield from progress(snapshot, agent_works=agent_works)
+        yield from of_pool(snapshot.name, family_drift(snapshot))
+        if snapshot.is_removed:
+            yield from of_pool(snapshot.name, _left_behind(snapshot))
+        else:
+            yield from of_pool(snapshot.name, [*misplaced(snapshot), *_strays(snapshot), *_pins(snapshot)])
+            yield from of_pool(snapshot.name, _crowded_out(snapshot))
+
+
+def _crowded_out(snapshot: PoolSnapshot) -> Iterator[Symptom]:
+    """Once somebody asks for the pool, this is a problem, and progress() reports it as that."""
+    if cause := problems.without_place(snapshot):
+        yield Symptom(rules.POOL_CROWDED_OUT, "", "a place for an ENI", cause)
+
+
+def _left_behind(snapshot: PoolSnapshot) -> Iterator[Symptom]:
+    for lease in snapshot.leases.values():
+        message = f"{titled(lease)} is still in this pool, which is no longer declared."
+        yield Symptom(rules.POOL_REMOVED, "", "no lease", described(lease), message=message)
+
+
+def _strays(snapshot: PoolSnapshot) -> Iterator[Symptom]:
+    for stray in strays.find(snapshot):
+        message = f"{titled(stray.lease)} is in the pool {snapshot.name}, but {stray.reason}."
+        yield Symptom(rules.WRONG_POOL, "", "each container in its own pool", described(stray.lease), message=message)
+
+
 def progress(snapshot: PoolSnapshot, *, agent_works: bool) -> Iterator[Symptom]:
     """What `vpcnet status` lists. A problem that keeps the pool off its target is part of that finding."""
-    # The check against EC2 reports lost addresses.
-    listed = [each for each in problems.problems(snapshot) if each.cause != "address_lost"]
+    listed = [each for each in problems.problems(snapshot) if each.cause not in _WITH_OWN_RULES]
     causes = [each for each in listed if each.cause != "starts_refused"]
     off_target = list(_off_target(snapshot, [each.message for each in causes], agent_works=agent_works))
-    yield from off_target
+    yield from of_pool(snapshot.name, off_target)
     for each in listed:
         if each not in causes:
-            yield Symptom(rules.STARTS_REFUSED, "", "an address for every start", each.message)
+            yield Symptom(rules.STARTS_REFUSED, "", "an address for every start", each.message, pool=snapshot.name)
         elif not off_target and not _passes(each, snapshot):
             yield Symptom(
                 rules.POOL_HINDERED,
@@ -61,6 +108,7 @@ def progress(snapshot: PoolSnapshot, *, agent_works: bool) -> Iterator[Symptom]:
                 "no problem in vpcnet status",
                 each.message,
                 severity="info" if each.cause == "prefix_fallback" else None,
+                pool=each.pool or "",
             )
 
 
@@ -109,7 +157,7 @@ def _holders(node: NodeState, eni: Eni) -> str:
 def family_drift(snapshot: PoolSnapshot) -> Iterator[Symptom]:
     """A lease keeps its addresses for life, so only a restart gives a container another family or takes one away."""
     wanted = snapshot.settings.ip_families
-    for lease in snapshot.node.leases.values():
+    for lease in snapshot.leases.values():
         if set(lease.families) != set(wanted):
             has, gets = _family_names(lease.families), _family_names(wanted)
             message = f"{titled(lease)} has {has}, and a new one gets {gets}."
@@ -127,7 +175,7 @@ def _off_target(snapshot: PoolSnapshot, causes: list[str], *, agent_works: bool)
         return
     need = targets.need(snapshot)
     lacking = min(need.blocks, snapshot.room)
-    writes = [step for step in dry_run.predict_run(node, settings, snapshot.now)[1] if isinstance(step, _RESIZING)]
+    writes = _resizing(snapshot)
     if node.primary and lacking <= 0 and not writes:
         return
     counts = snapshot.counts
@@ -156,46 +204,83 @@ def _off_target(snapshot: PoolSnapshot, causes: list[str], *, agent_works: bool)
     )
 
 
-def advice(snapshot: PoolSnapshot) -> Iterator[Symptom]:
-    node, cooldown = snapshot.node, snapshot.settings.cooldown
-    if cooldown < Settings.cooldown:
-        yield Symptom(rules.COOLDOWN_SHORT, "", f"{Settings.cooldown} s or more", f"{cooldown} s")
-    if node.has_open_metadata and snapshot.settings.metadata_guard is None:
+def _resizing(snapshot: PoolSnapshot) -> list[steps.Step]:
+    """The writes with which a pass would grow or shrink this pool."""
+    end, writes = dry_run.predict_run(snapshot.node, snapshot.settings, snapshot.now)
+    pools = {eni.id: eni.pool for eni in (*end.enis.values(), *snapshot.node.enis.values())}
+    resizing = (step for step in writes if isinstance(step, _RESIZING))
+    return [
+        step
+        for step in resizing
+        if (step.pool if isinstance(step, steps.Create) else pools.get(step.eni)) == snapshot.name
+    ]
+
+
+def advice(node: NodeState, settings: Settings) -> Iterator[Symptom]:
+    if settings.cooldown < Settings.cooldown:
+        yield Symptom(rules.COOLDOWN_SHORT, "", f"{Settings.cooldown} s or more", f"{settings.cooldown} s")
+    if node.has_open_metadata and settings.metadata_guard is None:
         yield Symptom(rules.METADATA_OPEN, "", "the guard", "no metadata guard")
+
+
+def _pins(snapshot: PoolSnapshot) -> Iterator[Symptom]:
     holders = []
     for eni in snapshot.usable.values():
         cidrs = [block.cidr for block in snapshot.blocks if block.eni == eni.id]
         holders.append(pinned_blocks.Holder(eni.id, eni.role == "pool", cidrs))
     if snapshot.pool.selection in ("lowest_device", "fullest"):  # The others scatter on purpose.
-        owners = {address: lease.name for address, lease in node.holders.items()}
+        owners = {address: lease.name for address, lease in snapshot.node.holders.items()}
         yield from pinned_blocks.pins(holders, owners, snapshot.limits.slots * snapshot.size)
 
 
-def usage(record: Node, snapshot: PoolSnapshot) -> Node:
-    status = status_report.report(snapshot.node, snapshot.settings, snapshot.now)
+def usage(record: Node, snapshots: Sequence[PoolSnapshot]) -> Node:
+    status = status_report.of_pools(snapshots)
     enis = tuple(EniUse(**{name: eni[name] for name in EniUse.__dataclass_fields__}) for eni in status["enis"])
-    names = {address: lease.name for address, lease in snapshot.node.leases.items()}
-    return lease_lists.with_pool(replace(record, enis=enis, **status["counts"]), status, names)
+    pools = {
+        name: PoolUse(
+            pool["removed"],
+            pool["mode"],
+            **pool["counts"],
+            security_groups=tuple(pool["security_groups"]),
+            subnets=tuple(pool["subnets"]),
+            namespaces=tuple(pool["namespaces"]),
+        )
+        for name, pool in status["pools"].items()
+    }
+    names = {address: lease.name for address, lease in snapshots[0].node.leases.items()}
+    return lease_lists.with_pool(replace(record, enis=enis, pools=pools, **status["counts"]), status, names)
 
 
-def stored_addresses(snapshot: PoolSnapshot) -> StoredAddresses:
-    node = snapshot.node
-    staying = (block for block in snapshot.all_blocks if not snapshot.node.is_leaving(block))
-    held = {block.cidr: block.since for block in staying if block.state == "held"}
+def stored_addresses(snapshots: Sequence[PoolSnapshot]) -> StoredAddresses:
+    default = snapshots[0]
+    node, settings = default.node, default.settings
+    staying = [block for block in node.blocks.values() if block.state == "held" and not node.is_leaving(block)]
+    held = {block.cidr: block.since for block in staying}
     blocks = {address: node.block_of(address) for address in node.holders}
     writing = any(not isinstance(step, steps.READS) for step in node.running)
+    assigning = any(each.open_assignments for each in snapshots)
+    enis = {eni.id: eni.pool for eni in node.enis.values() if eni.is_ours and eni.exists}
+    pools = {
+        **enis,
+        **{block.cidr: node.enis[block.eni].pool for block in staying},
+        **{address: node.pool_of(address) for address in node.holders},
+    }
     return StoredAddresses(
         leases={address: (lease.name, lease.since) for address, lease in node.holders.items()},
         held=held,
         others=tuple(cidr for cidr in node.blocks if cidr not in held),
         lost=tuple(address for address, block in blocks.items() if not (block and block.exists) and node.primary),
-        groups=snapshot.pool.security_groups,
-        busy=bool((writing and _is_young(snapshot)) or snapshot.open_assignments or node.creations),
-        adopted=tuple(eni.id for eni in snapshot.enis if eni.role == "pool" and not snapshot.may_regroup(eni)),
+        terms={name: EniTerms(pool.security_groups, pool.tags) for name, pool in settings.pools.items()},
+        busy=bool((writing and _is_young(default)) or assigning or node.creations),
+        adopted=tuple(
+            eni.id for each in snapshots for eni in each.enis if eni.role == "pool" and not each.may_regroup(eni)
+        ),
         with_named_leases=public_address.with_named_leases(node),
-        has_keys=snapshot.settings.refill == "node",
+        has_keys=settings.refill == "node",
         has_ipv6=IPV6 in node.families,
-        may_add_eni=not node.drained and public_address.may_add_eni(snapshot.settings, snapshot.limits),
+        may_add_eni=not node.drained and public_address.may_add_eni(settings, default.limits),
+        named_pools={key: pool for key, pool in pools.items() if pool != DEFAULT_POOL},
+        enis=tuple(enis),
     )
 
 
@@ -234,6 +319,6 @@ def _is_under_way(snapshot: PoolSnapshot) -> bool:
 
 
 def _shown(value: object) -> str:
-    if value in (None, [], {}):
+    if value in (None, [], (), {}):
         return "not set"
     return value if isinstance(value, str) else json.dumps(value)

@@ -12,6 +12,7 @@ from ...ec2 import calls
 from ...ec2.client import Client, Connection
 from ...errors import MissingLibrary, VpcnetError
 from ...pool.model import CONFIRM
+from ...pool.tags import DEFAULT_POOL
 from .. import records
 from ..checks import confirm
 from ..checks.confirm import Ec2Observation
@@ -43,6 +44,9 @@ class Fleet:
             if not maps:
                 return reading
             subnet_ids = {eni.subnet for enis in reading.enis.values() for eni in enis}
+            for member in members:  # a named pool that has no ENI yet needs room in its subnets all the same
+                named = (pool for name, pool in member.node.pools.items() if name != DEFAULT_POOL)
+                subnet_ids.update(subnet for pool in named for subnet in pool.subnets)
             try:
                 for details, complete in ec2_reads.subnets(client, subnet_ids):
                     found.subnets.append(audit_json.subnet_entry(details, time.time(), reservations_read=complete))

@@ -32,4 +32,5 @@ def drift(snapshot: PoolSnapshot, kernel: KernelState, leases: Iterable[Lease]) 
             instance_key=gap.link.name,
             grace_seconds=REACTION_SECONDS,
             message=f"{titled(lease)} has {state} on {gap.link.name}, so its guards may not hold.",
+            pool=snapshot.node.pool_of(lease.address),
         )

@@ -128,7 +128,7 @@ def settle(sample: Callable[[], NodeObservation], patience: float = math.inf) ->
     return observation
 
 
-def _unread(observation: NodeObservation) -> set[tuple[str, str, str]]:
+def _unread(observation: NodeObservation) -> set[tuple[str, ...]]:
     unreadable = (rules.CHECK_FAILED, rules.STORE_DAMAGED)
     return {symptom.key for symptom in observation.symptoms if symptom.rule in unreadable}
 
@@ -161,20 +161,19 @@ def _sample(run: RunCommand, declared: Declared, digests: Digests | None, networ
     except VpcnetError as error:
         return NodeObservation(record, (*found, _failed("pool", error)))
     # The node is held to the settings that it has, so that one wrong setting is one finding.
-    snapshot = placement.take_snapshot(node, stored, time.time())
+    snapshots = list(placement.snapshots(node, stored, time.time()).values())
+    snapshot = snapshots[0]
     found += [
         *pool_state.settings_drift(declared.pool, stored),
         *pool_state.drain(node, declared.state),
-        *pool_state.progress(snapshot, agent_works=agent_works),
-        *pool_state.misplaced(snapshot),
-        *pool_state.family_drift(snapshot),
-        *pool_state.advice(snapshot),
+        *pool_state.of_each_pool(snapshots, agent_works=agent_works),
+        *pool_state.advice(node, stored),
         *_attempt("kernel", lambda: _kernel(snapshot, network)),
         *_attempt("published ports", runtimes.ports),
         *_attempt("kubelet", lambda: _kubelet(run, snapshot)),
     ]
-    record = pool_state.usage(_identified(record, node.identity), snapshot)
-    return NodeObservation(record, tuple(found), pool_state.stored_addresses(snapshot))
+    record = pool_state.usage(_identified(record, node.identity), snapshots)
+    return NodeObservation(record, tuple(found), pool_state.stored_addresses(snapshots))
 
 
 def _kernel(snapshot: PoolSnapshot, network: Conflist | None) -> Iterable[Symptom]:

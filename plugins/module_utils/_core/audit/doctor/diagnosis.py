@@ -78,7 +78,7 @@ def _against_ec2(session: Session, observation: NodeObservation) -> list[Symptom
         found = list(ec2.compare(instance_id, stored, enis))
         if found:
             time.sleep(CONFIRM)
-            again = pool_state.stored_addresses(path.snapshot_of(session))
+            again = pool_state.stored_addresses(path.snapshots_of(session))
             found = lasting(found, ec2.compare(instance_id, again, reader.enis()))
     except VpcnetError as error:
         remedy = "Run vpcnet.cni.audit, which reads EC2 from the controller."

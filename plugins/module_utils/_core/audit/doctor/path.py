@@ -88,9 +88,10 @@ class Path:
         }
 
 
-def snapshot_of(session: Session) -> PoolSnapshot:
+def snapshots_of(session: Session) -> list[PoolSnapshot]:
+    """The default pool's comes first."""
     settings = session.settings()
-    return placement.take_snapshot(session.preview(), settings, time.time())
+    return list(placement.snapshots(session.preview(), settings, time.time()).values())
 
 
 class Follower:
@@ -102,8 +103,8 @@ class Follower:
 
     def follow(self, address_or_name: str) -> list[Path]:
         """A container has a path for each of its addresses, unless one of them is asked for."""
-        kernel = repair.observe(snapshot_of(self._session).node)
-        stored = snapshot_of(self._session)
+        kernel = repair.observe(snapshots_of(self._session)[0].node)
+        stored = snapshots_of(self._session)[0]
         snapshot = replace(stored, node=repair.with_running(stored.node, kernel))
         text = address_or_name.strip().rpartition("://")[2].lstrip("/")  # as kubectl and `docker inspect` write them
         with suppress(InvalidInput):  # an IPv6 address can be spelt in many ways

@@ -11,7 +11,7 @@ from ...capacity import subnet_map
 from ...ec2.subnet_reads import SubnetDetails
 from ...pool.tags import timestamp
 from ...version import VERSION
-from ..records import Node, NodeObservation
+from ..records import Node, NodeObservation, PoolUse
 from ..rules import SEVERITIES, SUBNET_LOW
 from . import findings, low_subnets, old_slices, waivers
 
@@ -84,7 +84,12 @@ def without_leases(document: Document) -> Document:
 
 def node_entry(node: Node) -> Entry:
     leases = None if node.leases is None or node.leases_left_out else json.loads(node.leases)
-    return {**vars(node), "enis": [dict(vars(eni)) for eni in node.enis], "leases": leases}
+    pools = {name: _pool_entry(pool) for name, pool in node.pools.items()}
+    return {**vars(node), "enis": [dict(vars(eni)) for eni in node.enis], "pools": pools, "leases": leases}
+
+
+def _pool_entry(pool: PoolUse) -> Entry:
+    return {key: list(value) if isinstance(value, tuple) else value for key, value in vars(pool).items()}
 
 
 def subnet_entry(details: SubnetDetails, now: float, *, reservations_read: bool) -> Entry:

@@ -19,15 +19,16 @@ _MAX_ITEMS = 250
 
 
 def of(observation: NodeObservation, today: str) -> list[Finding]:
-    groups: dict[tuple[str, str], list[Symptom]] = {}
+    groups: dict[tuple[str, str, str], list[Symptom]] = {}
     for symptom in observation.symptoms:
-        groups.setdefault((symptom.rule.name, symptom.subject), []).append(symptom)
+        groups.setdefault((symptom.rule.name, symptom.subject, symptom.named_pool), []).append(symptom)
     return sorted((_finding(observation, group, today) for group in groups.values()), key=order)
 
 
-def fingerprint(node: str, rule: str, subject: str) -> str:
+def fingerprint(node: str, rule: str, subject: str, named_pool: str = "") -> str:
     """Base 32, since YAML would read some hexadecimal ones as numbers."""
-    return base64.b32encode(hashlib.sha256(json.dumps([node, rule, subject]).encode()).digest()[:10]).decode().lower()
+    parts = [node, rule, subject, named_pool] if named_pool else [node, rule, subject]
+    return base64.b32encode(hashlib.sha256(json.dumps(parts).encode()).digest()[:10]).decode().lower()
 
 
 def order(finding: Finding) -> tuple[object, ...]:
@@ -37,6 +38,7 @@ def order(finding: Finding) -> tuple[object, ...]:
         finding["rule"],
         finding["node"],
         finding["subject"],
+        finding["pool"] or "",
     )
 
 
@@ -47,19 +49,22 @@ def fails(finding: Finding, threshold: str) -> bool:
 def _finding(observation: NodeObservation, group: list[Symptom], today: str) -> Finding:
     node, first = observation.node, group[0]
     rule = first.rule
-    mark = fingerprint(node.name, rule.name, first.subject)
-    waiver = waivers.latest(observation.waivers, node.name, rule.name, first.subject, mark)
+    mark = fingerprint(node.name, rule.name, first.subject, first.named_pool)
+    pool = max(each.pool for each in group)
+    waiver = waivers.latest(observation.waivers, node.name, rule.name, first.subject, mark, pool)
+    worst = min(group, key=lambda each: SEVERITIES.index(each.effective_severity))
     return {
         "rule": rule.name,
-        "severity": min((each.effective_severity for each in group), key=SEVERITIES.index),
+        "severity": worst.effective_severity,
         "category": rule.category,
         "node": node.name,
         "subject": first.subject,
+        "pool": pool or None,
         "title": rule.title,
-        "message": in_words(group),
+        "message": f"Pool {pool}: {in_words(group)}" if first.named_pool else in_words(group),
         "wanted": _joined(each.wanted for each in group),
         "found": _joined(each.found for each in group),
-        "remedy": first.effective_remedy,
+        "remedy": worst.effective_remedy,
         "fingerprint": mark,
         "account": node.account,
         "region": node.region,

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import itertools
 import textwrap
+from collections import Counter
 from xml.etree import ElementTree
 
+from ...pool.tags import DEFAULT_POOL
 from ...terminal import printable, wrapped
 from .. import rules
 from ..symptoms import counted
@@ -15,6 +17,7 @@ from .findings import Finding
 
 _NAMED_NODES = 3
 _LONGEST = 600
+_DETAILS = ("title", "message", "wanted", "found", "remedy", "pool", "account", "region", "instance_id", "fingerprint")
 
 
 def summary(document: Document) -> list[str]:
@@ -28,6 +31,7 @@ def summary(document: Document) -> list[str]:
         f"{nodes['in_transition']:,} starting or ending",
         f"Addresses: {addresses['leased']:,} leased, {addresses['cooling']:,} cooling, {addresses['ready']:,} ready",
     ]
+    lines += _pools(document)
     if theirs["nodes"]:
         lines.append(
             f"aws-node: {theirs['held']:,} held for {counted(theirs['pods'], 'pod')} on "
@@ -36,7 +40,7 @@ def summary(document: Document) -> list[str]:
     live = (finding for finding in document["findings"] if not finding["waived"])
     for (severity, rule), group in itertools.groupby(live, lambda each: (each["severity"], each["rule"])):
         members = list(group)
-        names = list(dict.fromkeys(map(_place, members)))
+        names = list(dict.fromkeys(_place(each) + _pool_note(each) for each in members))
         more = f" and {len(names) - _NAMED_NODES:,} more" if len(names) > _NAMED_NODES else ""
         first = members[0]
         whose = f"{names[0]}: " if len(names) > 1 else ""
@@ -56,13 +60,12 @@ def junit(document: Document) -> bytes:
             ElementTree.SubElement(suite, "testcase", classname=printable(node["name"]), name="audited")
     tally = dict.fromkeys(("failure", "error", "skipped", "system-out"), 0)
     for finding in document["findings"]:
-        name = printable(f"{finding['rule']} {finding['subject']}".strip())
+        name = printable(f"{finding['rule']} {finding['subject']}".strip() + _pool_note(finding))
         case = ElementTree.SubElement(suite, "testcase", classname=printable(_place(finding)), name=name)
         kind = _outcome(finding, threshold)
         tally[kind] += 1
         detail = ElementTree.SubElement(case, kind)
-        keys = ("title", "message", "wanted", "found", "remedy", "account", "region", "instance_id", "fingerprint")
-        detail.text = "\n".join(printable(f"{key}: {finding[key]}") for key in keys if finding[key])
+        detail.text = "\n".join(printable(f"{key}: {finding[key]}") for key in _DETAILS if finding[key])
         if finding["waived"]:
             detail.set("message", printable("waived until {until}: {reason}".format(**finding["waiver"])))
         elif kind != "system-out":
@@ -72,6 +75,20 @@ def junit(document: Document) -> bytes:
     suite.attrib.update(totals, skipped=str(tally["skipped"]))
     ElementTree.indent(root, " ")
     return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
+
+
+def _pools(document: Document) -> list[str]:
+    """The fleet's leases by pool, if it has a named one."""
+    leased: Counter[str] = Counter()
+    for node in document["nodes"]:
+        leased.update({name: pool.get("leased", 0) for name, pool in node["pools"].items()})
+    if not leased.keys() - {DEFAULT_POOL}:
+        return []
+    return wrapped(", ".join(f"{name} {count:,}" for name, count in sorted(leased.items())), "Leased by pool: ")
+
+
+def _pool_note(finding: Finding) -> str:
+    return "" if finding["pool"] in (None, DEFAULT_POOL) else f" (pool {finding['pool']})"
 
 
 def _place(finding: Finding) -> str:

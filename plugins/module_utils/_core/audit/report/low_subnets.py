@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ...pool.addresses import PREFIX_SIZE
+from ...pool.tags import DEFAULT_POOL
 from .. import rules
 from ..records import Node, NodeObservation
 from ..symptoms import Symptom
@@ -29,7 +30,7 @@ def assess(
     """The subnets, with the one that is nearest to running out first, and their findings."""
     members: dict[str, list[Entry]] = {}
     for node in sorted(nodes, key=lambda each: each["name"]):
-        for subnet_id in {eni["subnet_id"] for eni in node["enis"]}:
+        for subnet_id in {eni["subnet_id"] for eni in node["enis"]}.union(*_named_pools(node).values()):
             members.setdefault(subnet_id, []).append(node)
     rated = [_rated(subnet, members.get(subnet["id"], [])) for subnet in subnets]
     rated.sort(key=lambda subnet: (-subnet["used_percent"], subnet["free_addresses"], subnet["id"]))
@@ -41,7 +42,7 @@ def _rated(subnet: Entry, nodes: Sequence[Entry]) -> Entry:
     """Nodes in prefix mode run out with the last whole /28, however many single addresses are left."""
     size = ipaddress.IPv4Network(subnet["cidr"]).num_addresses
     totals = {"addresses": size - _KEPT_BY_AWS, "prefixes": max(0, size // PREFIX_SIZE - 2)}
-    needs = sorted({_need(node, subnet["id"]) for node in nodes}) or ["addresses"]
+    needs = sorted({need for node in nodes for need in _needs(node, subnet["id"])}) or ["addresses"]
     used = {need: _percent_used(subnet[f"free_{need}"], totals[need]) for need in needs}
     scarcest = max(used, key=used.__getitem__)
     return {
@@ -54,12 +55,20 @@ def _rated(subnet: Entry, nodes: Sequence[Entry]) -> Entry:
     }
 
 
-def _need(node: Entry, subnet_id: str) -> str:
-    """A node whose pool lives in other subnets needs only its own address from the primary ENI's."""
-    ours = [eni for eni in node["enis"] if eni["role"] != "foreign"]
+def _named_pools(node: Entry) -> dict[str, list[str]]:
+    """The subnets of each. It draws on them even while it has no ENI there."""
+    return {name: pool["subnets"] for name, pool in node["pools"].items() if name != DEFAULT_POOL}
+
+
+def _needs(node: Entry, subnet_id: str) -> set[str]:
+    """A node whose pools live in other subnets needs only its own address from the primary ENI's."""
+    named = _named_pools(node)
+    ours = [eni for eni in node["enis"] if eni["role"] != "foreign" and eni.get("pool") not in named]
     serving = [eni for eni in ours if eni["role"] == "pool" or eni["leased"] + eni["cooling"] + eni["ready"]] or ours
-    takes_prefixes = node["mode"] == "prefix" and any(eni["subnet_id"] == subnet_id for eni in serving)
-    return "prefixes" if takes_prefixes else "addresses"
+    modes = [node["pools"][name]["mode"] for name, subnets in named.items() if subnet_id in subnets]
+    if any(eni["subnet_id"] == subnet_id for eni in serving):
+        modes.append(node["mode"])
+    return {"prefixes" if mode == "prefix" else "addresses" for mode in modes} or {"addresses"}
 
 
 def _percent_used(free: int, total: int) -> float:

@@ -1,4 +1,4 @@
-"""A report of release 0.1.0, with the fields that have been added since."""
+"""A report of an earlier release, with the fields that have been added since."""
 
 from __future__ import annotations
 
@@ -12,12 +12,15 @@ def completed(document: dict[str, Any]) -> dict[str, Any]:
     moment = document["generated_at"]
     return {
         **document,
-        "findings": [
-            each if "message" in each else {**each, "message": _message(each)} for each in document["findings"]
-        ],
-        "nodes": [_with(each, audited_at=moment, **_NODE) for each in document["nodes"]],
+        "findings": list(map(_finding, document["findings"])),
+        "nodes": [_with(each, audited_at=moment, pools={}, **_NODE) for each in document["nodes"]],
         "subnets": [_with(each, read_at=moment, unseen_addresses=None) for each in document["subnets"]],
     }
+
+
+def _finding(finding: dict[str, Any]) -> dict[str, Any]:
+    found = finding if "message" in finding else {**finding, "message": _message(finding)}
+    return _with(found, pool=None)
 
 
 def _with(entry: dict[str, Any], **defaults: object) -> dict[str, Any]:

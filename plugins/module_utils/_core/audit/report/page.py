@@ -8,6 +8,7 @@ import json
 import re
 from dataclasses import dataclass
 
+from ...pool.tags import DEFAULT_POOL
 from .audit_json import Document, Entry
 
 _LONG_ID = re.compile("[0-9a-f]{64}")
@@ -38,16 +39,17 @@ def html(document: Document, page: Page) -> bytes:
 
 def _compact(node: Entry) -> Entry:
     """Leases are most of a large page. As rows with short container ids, they take half the space and time to load."""
-    return {**node, "leases": node["leases"] and list(map(_row, node["leases"]))}
+    unsaid = DEFAULT_POOL if node.get("cni") == "vpcnet" else None  # in a slice of a release without pools
+    return {**node, "leases": node["leases"] and [_row(each, each.get("pool", unsaid)) for each in node["leases"]]}
 
 
-def _row(lease: Entry) -> list[object]:
+def _row(lease: Entry, pool: str | None) -> list[object]:
     """leases.js reads these in the same order."""
     container_id = lease["container_id"]
     if container_id and _LONG_ID.fullmatch(container_id):
         container_id = container_id[:12]
     row = [lease["address"], lease["name"], lease["kind"], container_id, lease["eni"], lease["since"], lease["lost"]]
-    return [*row, *lease.get("addresses", ())[1:]]
+    return [*row, pool, *lease.get("addresses", ())[1:]]
 
 
 def _source(text: str) -> str:

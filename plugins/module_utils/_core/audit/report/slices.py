@@ -44,8 +44,13 @@ _NODE = _entry(
     projected={"type": ["number", "null"]},
     enis=_list_of({"type": "object", "required": ["subnet_id"]}),
 )
-# Release 0.1.0 wrote neither.
-_NODE["properties"].update(audited_at=_TEXT, leases={"type": ["array", "null"], "items": _LEASE})
+_POOL = _entry("mode", subnets=_list_of(_TEXT))
+# Release 0.1.0 wrote none of these.
+_NODE["properties"].update(
+    audited_at=_TEXT,
+    leases={"type": ["array", "null"], "items": _LEASE},
+    pools={"type": "object", "additionalProperties": _POOL},
+)
 
 SCHEMA = _entry(
     generated_at=_TEXT,

@@ -29,7 +29,7 @@ SCHEMA = {
     "refusal": "it is {value}, so write a mapping with rule or fingerprint, and until",
     "propertyNames": {"enum": list(_KEYS), "refusal": "it has the key {value}, but the keys are " + ", ".join(_KEYS)},
     "properties": {
-        **dict.fromkeys(("until", "rule", "node", "subject"), _ONE_VALUE),
+        **dict.fromkeys(("until", "rule", "node", "subject", "pool"), _ONE_VALUE),
         "fingerprint": {
             "type": "string",
             "pattern": _FINGERPRINT,
@@ -50,7 +50,9 @@ def parse(given: Sequence[object] | None) -> tuple[Waiver, ...]:
     return tuple(_waiver(item, f"waiver {number}") for number, item in enumerate(given or (), 1))
 
 
-def latest(waivers: Sequence[Waiver], node: str, rule: str, subject: str, fingerprint: str) -> Waiver | None:
+def latest(
+    waivers: Sequence[Waiver], node: str, rule: str, subject: str, fingerprint: str, pool: str = ""
+) -> Waiver | None:
     """Of those that name the finding, the one that ends last, even if it has ended."""
     naming = (
         waiver
@@ -59,6 +61,7 @@ def latest(waivers: Sequence[Waiver], node: str, rule: str, subject: str, finger
         and waiver.fingerprint in ("", fingerprint)
         and _matches(node, waiver.node)
         and _matches(subject, waiver.subject)
+        and _matches(pool, waiver.pool)
     )
     return max(naming, key=lambda waiver: waiver.until, default=None)
 
@@ -75,7 +78,8 @@ def _waiver(item: object, where: str) -> Waiver:
         if not _is_well_formed(fields):
             raise InvalidInput(
                 f"{where} is {item!r}: give it until, a rule or a fingerprint of 16 characters, and perhaps node, "
-                "subject and reason, each with one value. After `pip install jsonschema`, this message names the fault"
+                "subject, pool and reason, each with one value. "
+                "After `pip install jsonschema`, this message names the fault"
             ) from None
     if "rule" in fields and fields["rule"] not in RULES:
         nearest = difflib.get_close_matches(fields["rule"].lower(), RULES, 1, cutoff=0)[0]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ...ip_addresses import IPV4, family_of
@@ -11,8 +11,10 @@ from ..calls import backoff
 from ..events import links
 from ..leases import outlook
 from ..planning import targets
+from ..settings import in_pool
 from ..snapshot import PoolSnapshot
 from ..tags import timestamp
+from . import strays
 
 # Each cause is a public label of a metric, with a remedy that is short enough for an alert.
 REMEDIES = {
@@ -27,33 +29,75 @@ REMEDIES = {
     "no_subnet": "correct subnets",
     "starts_refused": "vpcnet status gives the reason; a full node needs fewer containers or prefix mode",
     "firewall_blocks": "open the firewall with the commands that vpcnet status gives",
+    "no_eni_place": "stop another pool's containers, or use prefix mode or a larger instance type",
+    "pool_removed": "move the containers that vpcnet status names to another pool",
+    "wrong_pool": "restart the containers that vpcnet status names",
 }
 _SLOW_DETACH = 120.0
+_NAMED = 5
 
 
 @dataclass(frozen=True)
 class Problem:
     cause: str  # a key of REMEDIES
     message: str
+    pool: str | None = None  # None for one of the whole node
+
+
+def of_node(snapshots: Sequence[PoolSnapshot]) -> list[Problem]:
+    """Each once. Where the node has several pools, the message of a pool's problem begins with its name."""
+    found = dict.fromkeys(problem for snapshot in snapshots for problem in problems(snapshot))
+    if len(snapshots) == 1:
+        return list(found)
+    return [replace(each, message=f"pool {each.pool}: {each.message}") if each.pool else each for each in found]
 
 
 def problems(snapshot: PoolSnapshot) -> list[Problem]:
-    found = [*_of_ec2(snapshot), *_of_leases(snapshot), *_of_subnets(snapshot), *_refusals(snapshot)]
-    return list(dict.fromkeys(found))
+    """Those of this pool, and those of the whole node."""
+    own = [*_of_enis(snapshot), *_of_leases(snapshot), *_of_strays(snapshot)]
+    if not snapshot.is_removed:
+        own += [*_of_subnets(snapshot), *_of_places(snapshot)]
+    own += _refusals(snapshot)
+    return list(dict.fromkeys([*_of_calls(snapshot), *(replace(each, pool=snapshot.name) for each in own)]))
 
 
-def _of_ec2(snapshot: PoolSnapshot) -> Iterator[Problem]:
+def without_place(snapshot: PoolSnapshot) -> str | None:
+    """Why a pool that has no ENI would not get one even for a waiting start, if the other pools are the cause."""
+    node = snapshot.node
+    if len(snapshot.settings.pools) == 1 or node.drained or not (node.limits and node.primary):
+        return None
+    asking = replace(snapshot, node=node.with_pool(snapshot.name, wants_place=True))
+    if asking.usable or asking.creating or snapshot.name in asking.shares.promised:
+        return None
+    return outlook.crowded_out(asking)
+
+
+def _of_calls(snapshot: PoolSnapshot) -> Iterator[Problem]:
     for key, each in snapshot.backoffs.items():
+        pool = _pool_of_failure(snapshot, key)
+        if pool not in (None, snapshot.name):
+            continue
         if key == backoff.LINK:
-            yield Problem("link_missing", each.message)
+            yield Problem("link_missing", each.message, pool)
         elif each.fatal:
-            yield Problem("ec2_refused", each.message)
+            yield Problem("ec2_refused", each.message, pool)
         else:
-            yield Problem("ec2_failing", each.message)
+            yield Problem("ec2_failing", each.message, pool)
     if slow := outlook.slow_call(snapshot):
         yield Problem("ec2_failing", slow)
+
+
+def _pool_of_failure(snapshot: PoolSnapshot, key: str) -> str | None:
+    """The pool whose creation failed, or that of the ENI which the key names."""
+    if key in snapshot.pool_state.backoffs:
+        return snapshot.name
+    enis = snapshot.node.enis
+    return next((enis[word].pool for word in key.split() if word in enis and enis[word].exists), None)
+
+
+def _of_enis(snapshot: PoolSnapshot) -> Iterator[Problem]:
     for eni in snapshot.enis:
-        if eni.link_overdue:
+        if eni.link_overdue and eni.is_ours:
             yield Problem("link_missing", links.overdue(eni))
         elif eni.role == "pool" and eni.state == "detaching" and eni.since and snapshot.now > eni.since + _SLOW_DETACH:
             yield Problem(
@@ -82,6 +126,28 @@ def _of_leases(snapshot: PoolSnapshot) -> Iterator[Problem]:
         yield Problem("address_lost", f"EC2 does not list {address}, which {lease.holder} holds: {remedy}")
 
 
+def _of_strays(snapshot: PoolSnapshot) -> Iterator[Problem]:
+    if snapshot.is_removed and snapshot.leases:
+        names = sorted(lease.name for lease in snapshot.leases.values())
+        more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+        yield Problem(
+            "pool_removed",
+            f"it is no longer declared, and still serves {', '.join(names[:_NAMED])}{more}: "
+            "move them to another pool, or declare it again",
+        )
+    for stray in strays.find(snapshot):
+        lease = stray.lease
+        yield Problem("wrong_pool", f"{lease.name} has {lease.address} of this pool, but {stray.reason}: restart it")
+
+
+def _of_places(snapshot: PoolSnapshot) -> Iterator[Problem]:
+    """More pools may be declared than fit at once, so it is a problem only for one that somebody asks for."""
+    state = snapshot.pool_state
+    is_asked_for = not snapshot.is_dormant or any(each.is_recent(snapshot.now) for each in state.refusals.values())
+    if is_asked_for and (cause := without_place(snapshot)):
+        yield Problem("no_eni_place", f"it cannot get an ENI, since {cause}")
+
+
 def _of_subnets(snapshot: PoolSnapshot) -> Iterator[Problem]:
     node = snapshot.node
     if node.drained or node.primary is None:
@@ -100,4 +166,5 @@ def _refusals(snapshot: PoolSnapshot) -> Iterator[Problem]:
     for reason, each in snapshot.pool_state.refusals.items():
         if each.is_recent(snapshot.now):
             starts = "1 start was refused" if each.count == 1 else f"{each.count} starts were refused, the last"
-            yield Problem("starts_refused", f"{starts} at {timestamp(each.at)} ({reason}): {each.detail}")
+            detail = each.detail.removeprefix(in_pool(snapshot.name, ""))
+            yield Problem("starts_refused", f"{starts} at {timestamp(each.at)} ({reason}): {detail}")

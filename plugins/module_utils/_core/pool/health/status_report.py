@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -14,44 +14,43 @@ from ..model import Block, Eni, Lease, NodeState
 from ..planning import placement, targets
 from ..settings import Settings
 from ..snapshot import PoolSnapshot
-from ..tags import timestamp
-from .problems import problems as find_problems
+from ..tags import DEFAULT_POOL, timestamp
+from . import totals
+from .problems import Problem, of_node, without_place
 
 
 def report(node: NodeState, settings: Settings, now: float) -> dict[str, Any]:
-    snapshot = placement.take_snapshot(node, settings, now)
-    ready = {block.cidr: unused for block, unused in snapshot.ready}
-    waiting = (block for block, unused in snapshot.unused if block.cidr not in ready)
-    identity = node.identity
+    return of_pools(list(placement.snapshots(node, settings, now).values()))
+
+
+def of_pools(snapshots: Sequence[PoolSnapshot]) -> dict[str, Any]:
+    """The counts and the lists cover all pools. The mode, the policy and the aim are those of the first, `default`."""
+    default = snapshots[0]
+    node, identity = default.node, default.node.identity
+    found = of_node(snapshots)
+    pools = {each.name: _pool(each, found) for each in snapshots}
+    ready = {block.cidr: unused for each in snapshots for block, unused in each.ready}
+    by_name = {each.name: each for each in snapshots}
+    enis = (node.enis[eni.id] for eni in default.enis)
     return {
         "instance_id": identity.instance_id,
         "instance_type": identity.instance_type,
-        "mode": snapshot.pool.mode,
-        "ip_families": list(settings.ip_families),
-        "policy": "auto" if snapshot.pool.auto else "fixed",
-        "aim": targets.need(snapshot).aim,
+        "mode": default.pool.mode,
+        "ip_families": list(default.settings.ip_families),
+        "policy": pools[default.name]["policy"],
+        "aim": pools[default.name]["aim"],
         "drained": node.drained,
-        "counts": asdict(snapshot.counts),
-        "enis": [_eni(snapshot, eni, ready) for eni in snapshot.enis],
-        "blocks": [
-            _block(snapshot, block, ready) for block in sorted(snapshot.blocks, key=lambda each: order(each.cidr))
-        ],
-        "ipv6_prefixes": [
-            _ipv6_prefix(snapshot, block) for block in sorted(snapshot.ipv6.blocks, key=lambda each: order(each.cidr))
-        ],
+        "counts": asdict(totals.counts(snapshots)),
+        "pools": pools,
+        "enis": [_eni(by_name[eni.pool] if eni.is_ours else default, eni, ready) for eni in enis],
+        "blocks": _by("cidr", (_block(each, block, ready) for each in snapshots for block in each.blocks)),
+        "ipv6_prefixes": _by("cidr", (_ipv6_prefix(each, block) for each in snapshots for block in each.ipv6.blocks)),
         "leases": [_lease(node, node.leases[address]) for address in sorted(node.leases, key=order)],
-        "cooling": _cooling(snapshot),
-        "kept": [
-            {"address": address, "until": timestamp(node.chosen[address] + chosen.MEMORY)}
-            for address in sorted(snapshot.kept, key=order)
-        ],
-        "in_flight": sorted({address for block in waiting for address in snapshot.unused_in(block)}, key=order),
-        "problems": problems(snapshot),
+        "cooling": _by("address", (entry for each in snapshots for entry in _cooling(each))),
+        "kept": _by("address", (_kept(each, address) for each in snapshots for address in each.kept)),
+        "in_flight": sorted({address for each in snapshots for address in _in_flight(each, ready)}, key=order),
+        "problems": [problem.message for problem in found],
     }
-
-
-def problems(snapshot: PoolSnapshot) -> list[str]:
-    return [problem.message for problem in find_problems(snapshot)]
 
 
 def blocks_by_device(node: NodeState) -> dict[str, str]:
@@ -64,6 +63,8 @@ def blocks_by_device(node: NodeState) -> dict[str, str]:
             found[place] = f"{sizes[1]} addresses, {sizes[PREFIX_SIZE]} prefixes"
             if sizes[IPV6_PREFIX_SIZE]:
                 found[place] += f", {sizes[IPV6_PREFIX_SIZE]} IPv6 prefixes"
+            if eni.pool != DEFAULT_POOL:
+                found[place] += f", of the pool {eni.pool}"
     return found
 
 
@@ -79,6 +80,43 @@ def owner_of(lease: Lease) -> dict[str, str | None]:
     }
 
 
+def _pool(snapshot: PoolSnapshot, found: Iterable[Problem]) -> dict[str, Any]:
+    """A removed pool has no settings any more, so its groups and subnets are those of its ENIs."""
+    pool, enis = snapshot.pool, [eni for eni in snapshot.enis if eni.is_ours]
+    groups, subnets = list(snapshot.groups), [subnet.id for subnet in snapshot.permitted]
+    if snapshot.is_removed:
+        groups = sorted({group for eni in enis for group in eni.groups})
+        subnets = sorted({eni.subnet for eni in enis})
+    return {
+        "removed": snapshot.is_removed,
+        "crowded_out": without_place(snapshot) is not None,
+        "mode": pool.mode,
+        "policy": "auto" if pool.auto else "fixed",
+        "targets": {name: getattr(pool, name) for name in pool.targets},
+        "aim": targets.need(snapshot).aim,
+        "counts": asdict(snapshot.counts),
+        "security_groups": groups,
+        "subnets": subnets,
+        "namespaces": list(pool.namespaces),
+        "enis": [eni.id for eni in enis],
+        "problems": [problem.message for problem in found if problem.pool == snapshot.name],
+    }
+
+
+def _by(key: str, entries: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    return sorted(entries, key=lambda entry: order(entry[key]))
+
+
+def _kept(snapshot: PoolSnapshot, address: str) -> dict[str, str]:
+    until = snapshot.node.chosen[address] + chosen.MEMORY
+    return {"address": address, "pool": snapshot.name, "until": timestamp(until)}
+
+
+def _in_flight(snapshot: PoolSnapshot, ready: Mapping[str, int]) -> list[str]:
+    waiting = (block for block, _unused in snapshot.unused if block.cidr not in ready)
+    return [address for block in waiting for address in snapshot.unused_in(block)]
+
+
 def _place(eni: Eni | None) -> dict[str, Any]:
     if eni is None or eni.device < 0:
         return {"network_card": None, "device": None}
@@ -87,11 +125,11 @@ def _place(eni: Eni | None) -> dict[str, Any]:
 
 def _cooling(snapshot: PoolSnapshot) -> list[dict[str, str]]:
     found = []
-    for address in sorted(snapshot.cooling, key=order):
+    for address in snapshot.cooling:
         block = snapshot.node.block_of(address)
         if block and block.exists:
             until = snapshot.node.cooling[address] + snapshot.settings.cooldown
-            found.append({"address": address, "until": timestamp(until)})
+            found.append({"address": address, "pool": snapshot.name, "until": timestamp(until)})
     return found
 
 
@@ -111,6 +149,7 @@ def _eni(snapshot: PoolSnapshot, eni: Eni, ready: Mapping[str, int]) -> dict[str
     return {
         "id": eni.id,
         "role": eni.role,
+        "pool": eni.pool if eni.is_ours else None,
         "state": eni.state,
         **_place(eni),
         "mac": eni.mac,
@@ -125,6 +164,7 @@ def _eni(snapshot: PoolSnapshot, eni: Eni, ready: Mapping[str, int]) -> dict[str
 def _block(snapshot: PoolSnapshot, block: Block, ready: Mapping[str, int]) -> dict[str, Any]:
     return {
         "cidr": block.cidr,
+        "pool": snapshot.name,
         "eni": block.eni,
         **_place(snapshot.node.enis[block.eni]),
         **_tally(snapshot, [block], ready),
@@ -144,6 +184,7 @@ def _lease(node: NodeState, lease: Lease) -> dict[str, Any]:
         "address": lease.address,
         "addresses": list(lease.addresses),
         **owner_of(lease),
+        "pool": node.pool_of(lease.address),
         "eni": block.eni if block else None,
         **_place(node.enis[block.eni] if block else None),
         "interface": lease.link or None,
