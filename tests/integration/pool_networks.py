@@ -21,3 +21,9 @@ print("null")
 def offer_pools(node, pools, **variables):
     """After `configure(node, pools=pools)`. `variables` are further ones of the role, without their prefix."""
     with_core(node, _ROLE.format(variables={"pools": pools, **variables}))
+
+
+def pool_by_ec2(node, address):
+    """By the tag of the ENI that has this single IPv4 address."""
+    (eni,) = (eni for eni in node.enis() for each in eni["PrivateIpAddresses"] if each["PrivateIpAddress"] == address)
+    return {tag["Key"]: tag["Value"] for tag in eni["TagSet"]}.get("vpcnet:pool", "default")

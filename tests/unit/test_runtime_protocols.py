@@ -184,9 +184,8 @@ def test_each_valid_call_of_dockers_is_accepted_with_its_values(network, endpoin
         }
         for each in mappings
     ]
-    pool = {"PoolID": network, "Pool": "0.0.0.0/0", "Data": {"com.docker.network.gateway": f"{GATEWAY}/32"}}
     calls = {
-        "RequestPool": ({"Options": {"vpcnet.network": network}}, docker.RequestPool(pool)),
+        "RequestPool": ({"Options": {"vpcnet.network": network}}, docker.RequestPool(network)),
         "RequestAddress": ({"PoolID": network, "Address": address}, docker.RequestAddress(network, address)),
         "ReleaseAddress": ({"PoolID": network, "Address": address}, docker.ReleaseAddress(address)),
         "CreateNetwork": ({"NetworkID": network}, docker.CreateNetwork(network)),

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from integration.nodes import audit, configure
-from integration.pool_networks import offer_pools
+from integration.pool_networks import offer_pools, pool_by_ec2
 from integration.settling import settle
 from vpclab.testing import wait_until
 
@@ -15,11 +15,6 @@ STAND_IN = "/etc/cni/net.d/zzz-vpcnet-no-default.conf"
 def of_pod(namespace, name="web", **more):
     pairs = {"IgnoreUnknown": 1, "K8S_POD_NAMESPACE": namespace, "K8S_POD_NAME": name, **more}
     return {"CNI_ARGS": ";".join(f"{key}={value}" for key, value in pairs.items())}
-
-
-def pool_by_ec2(node, address):
-    (eni,) = (eni for eni in node.enis() if address in [each["PrivateIpAddress"] for each in eni["PrivateIpAddresses"]])
-    return {tag["Key"]: tag["Value"] for tag in eni["TagSet"]}.get("vpcnet:pool", "default")
 
 
 def refusal(node, **options):

@@ -83,17 +83,18 @@ def under_containerd(node, port):
     node.sh("systemctl stop kubelet")
 
 
+def nomad_job(name, network="vpcnet", *, namespace="default", port=None, driver="docker", arguments=None):
+    config = {"command": SERVER[0], "args": SERVER[1:], **({"image": IMAGE} if driver == "docker" else {})}
+    ports = [{"Label": "http", "Value": port, "To": 80}] if port else []
+    settings = {"Mode": f"cni/{network}", "ReservedPorts": ports} | ({"CNI": {"Args": arguments}} if arguments else {})
+    task = {"Name": "main", "Driver": driver, "Config": config, "Resources": {"CPU": 50, "MemoryMB": 32}}
+    group = {"Name": "web", "Networks": [settings], "Tasks": [task]}
+    return {"Job": {"ID": name, "Namespace": namespace, "Type": "service", "TaskGroups": [group]}}
+
+
 @contextmanager
 def under_nomad(node, port, driver="docker", arguments=None):
-    config = {"command": SERVER[0], "args": SERVER[1:], **({"image": IMAGE} if driver == "docker" else {})}
-    network = {"Mode": "cni/vpcnet", "ReservedPorts": [{"Label": "http", "Value": port, "To": 80}] if port else []}
-    task = {"Name": "main", "Driver": driver, "Config": config, "Resources": {"CPU": 50, "MemoryMB": 32}}
-    group = {
-        "Name": "web",
-        "Networks": [network | ({"CNI": {"Args": arguments}} if arguments else {})],
-        "Tasks": [task],
-    }
-    node.put("/srv/job.json", {"Job": {"ID": "shop", "Type": "service", "TaskGroups": [group]}})
+    node.put("/srv/job.json", nomad_job("shop", port=port, driver=driver, arguments=arguments))
     node.sh("nomad job run -detach -json /srv/job.json")
     yield _only_lease(node)
     node.sh("nomad job stop -detach -purge shop")

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import fcntl
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ... import paths
+from ...errors import InvalidInput
 from ...files import write_atomically
 from ...node import pool_choice
 from . import engine
@@ -27,6 +28,8 @@ class Network:
     driver: str
     is_ours: bool  # and not a user's own network with our driver
     has_our_addresses: bool = False  # its IPAM driver is ours
+    options: Mapping[str, str] = field(default_factory=dict)
+    ipam_options: Mapping[str, str] = field(default_factory=dict)
 
     def is_known_as(self, name_or_id: str) -> bool:
         return self.name == name_or_id or self.id.startswith(name_or_id)
@@ -38,8 +41,9 @@ def networks(*, prompt: bool = False) -> list[Network]:
     found = []
     for each in engine.call("GET", "/networks", prompt=prompt):
         has_our_addresses = each["IPAM"]["Driver"] == DRIVER
-        is_ours = each["Driver"] == DRIVER and has_our_addresses and NETWORK_OPTION in (each["IPAM"]["Options"] or {})
-        found.append(Network(each["Id"], each["Name"], each["Driver"], is_ours, has_our_addresses))
+        options, of_ipam = each.get("Options") or {}, each["IPAM"]["Options"] or {}
+        is_ours = each["Driver"] == DRIVER and has_our_addresses and NETWORK_OPTION in of_ipam
+        found.append(Network(each["Id"], each["Name"], each["Driver"], is_ours, has_our_addresses, options, of_ipam))
     return found
 
 
@@ -69,12 +73,16 @@ def is_the_only_one(network_id: str) -> bool:
 
 
 def pool_of(network_id: str) -> str:
-    """The one that its IPAM options name, if any. They never change, and Docker answers nothing while it starts."""
+    """The one that its options name, if any. It is noted, since Docker answers nothing while it starts."""
     path = _IDS / network_id
     with suppress(OSError):
         if (noted := path.read_text()).endswith("\n"):
             return noted.strip()
-    pool = pool_choice.named_in(engine.call("GET", f"/networks/{network_id}", prompt=True)["IPAM"]["Options"] or {})
+    found = engine.call("GET", f"/networks/{network_id}", prompt=True)
+    pools = {pool_choice.named_in(each or {}) for each in (found["Options"], found["IPAM"]["Options"])} - {""}
+    if len(pools) > 1:
+        raise InvalidInput(f"the network {found['Name']} has the pools {' and '.join(sorted(pools))}: keep one")
+    pool = "".join(pools)
     note(network_id)
     write_atomically(path, f"{pool}\n".encode())
     return pool

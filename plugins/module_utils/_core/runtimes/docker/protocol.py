@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Union
@@ -11,7 +12,6 @@ from ...errors import InvalidInput
 from ...ip_addresses import IPV4, IPV6, address_at, of_family, order, single
 from ...messages import field, identifier, items
 from ...node import pool_choice
-from ...pool import pool_names
 from ...pool.option_types import parse_chosen_addresses
 from . import ports
 
@@ -21,13 +21,14 @@ ACTIVATE = "Plugin.Activate"
 ANY_ADDRESS = "0.0.0.0/0"
 # An option of our IPAM driver. Its value becomes the pool's id, since no call of Docker's names the network.
 NETWORK_OPTION = "vpcnet.network"
-# The pool's id for every network that a user has made with that driver. The pool of ours that it names follows a dot.
+# How the pool's id begins for every network that a user has made with that driver.
 USERS_POOL = "of-a-users-own-network"
 
 # An endpoint's option. Docker 26 forgets a stopped container's MAC when that is connected again, but keeps this.
 MAC_OPTION = "vpcnet.mac"
 
 _GATEWAY_KEY = "com.docker.network.gateway"
+_USERS_ID = re.compile(rf"{USERS_POOL}\.([\w-]*)\.([0-9a-f]*)")
 _DOCKERS_OWN = "com.docker."
 _VIA_GATEWAY, _ON_LINK = 0, 1
 _STAND_INS = range(order("169.254.2.0"), order("169.254.128.0"))  # link-local, and clear of AWS's own services
@@ -42,7 +43,6 @@ _FIXED_ANSWERS: dict[str, dict[str, Any]] = {
     "NetworkDriver.Leave": {},
     "IpamDriver.GetCapabilities": {"RequiresMACAddress": False, "RequiresRequestReplay": False},
     "IpamDriver.GetDefaultAddressSpaces": {"LocalDefaultAddressSpace": DRIVER, "GlobalDefaultAddressSpace": DRIVER},
-    "IpamDriver.ReleasePool": {},
 }
 
 
@@ -58,14 +58,32 @@ class Answered:
 
 
 @dataclass(frozen=True)
+class UsersId:
+    """The rest of such an id, which users_pools.py explains."""
+
+    pool: str = ""
+    key: str = ""
+
+    def __str__(self) -> str:
+        return ".".join((USERS_POOL, self.pool, self.key)) if self.pool or self.key else USERS_POOL
+
+
+@dataclass(frozen=True)
 class RequestPool:
-    answer: Mapping[str, Any]
-    pool: str = ""  # the one of ours that a user's network names
+    network: str  # the name of one of ours, or USERS_POOL
+    pool: str = ""  # the one that its IPAM options name
+
+
+@dataclass(frozen=True)
+class ReleasePool:
+    of_user: UsersId
 
 
 @dataclass(frozen=True)
 class CreateNetwork:
     network: str  # its id
+    pool: str = ""  # the one that its own options name
+    gateway: str = ""  # empty on a network without an IPAM driver
 
 
 @dataclass(frozen=True)
@@ -77,7 +95,7 @@ class DeleteNetwork:
 class RequestAddress:
     network: str
     address: str
-    pool: str = ""  # that a user's network names
+    of_user: UsersId = UsersId()
 
 
 @dataclass(frozen=True)
@@ -115,6 +133,7 @@ class DeleteEndpoint:
 Request = Union[
     Answered,
     RequestPool,
+    ReleasePool,
     CreateNetwork,
     DeleteNetwork,
     RequestAddress,
@@ -146,6 +165,10 @@ def parse_request(method: str, data: bytes, gateway: str) -> Request:
 def ipv4_of(addresses: Sequence[str]) -> str:
     """Docker gives no gateway and no ports to a container without IPv4, so that one gets an address with no use."""
     return of_family(addresses, IPV4) or address_at(_STAND_INS[order(addresses[0]) % len(_STAND_INS)])
+
+
+def pool_result(pool_id: str, gateway: str) -> dict[str, Any]:
+    return {"PoolID": pool_id, "Pool": ANY_ADDRESS, "Data": {_GATEWAY_KEY: single(gateway)}}
 
 
 def address_result(addresses: Sequence[str]) -> dict[str, Any]:
@@ -183,15 +206,14 @@ def error_result(error: Exception) -> dict[str, Any]:
 
 def _of_ipam(verb: str, body: Mapping[str, Any], gateway: str) -> Request | None:
     if verb == "RequestPool":
-        return _pool(body, gateway)
+        return _pool(body)
     if verb == "RequestAddress":
         if field(field(body, "Options", dict), "RequestAddressType", str) == _GATEWAY_KEY:
             raise InvalidInput(f"the gateway is always {gateway}: leave --gateway out")
-        network = identifier(body, "PoolID")
-        head, dot, pool = network.partition(".")
-        if head == USERS_POOL and dot:
-            return RequestAddress(USERS_POOL, _address(body), pool_names.parse(pool_choice.KEY, pool))
-        return RequestAddress(network, _address(body))
+        network, of_user = _pool_id(body)
+        return RequestAddress(network, _address(body), of_user)
+    if verb == "ReleasePool":
+        return ReleasePool(_pool_id(body)[1])
     if verb == "ReleaseAddress":
         return ReleaseAddress(_address(body))
     return None
@@ -199,8 +221,7 @@ def _of_ipam(verb: str, body: Mapping[str, Any], gateway: str) -> Request | None
 
 def _of_network(verb: str, body: Mapping[str, Any]) -> Request | None:
     if verb == "CreateNetwork":
-        _check_network(body)
-        return CreateNetwork(identifier(body, "NetworkID"))
+        return _network(body)
     if verb == "DeleteNetwork":
         return DeleteNetwork(identifier(body, "NetworkID"))
     if verb == "CreateEndpoint":
@@ -219,7 +240,16 @@ def _of_network(verb: str, body: Mapping[str, Any]) -> Request | None:
     return None
 
 
-def _pool(body: Mapping[str, Any], gateway: str) -> RequestPool:
+def _pool_id(body: Mapping[str, Any]) -> tuple[str, UsersId]:
+    given = identifier(body, "PoolID")
+    if not given.startswith(f"{USERS_POOL}."):
+        return given, UsersId()
+    if not (found := _USERS_ID.fullmatch(given)):
+        raise InvalidInput(f"PoolID is {given!r}, which this driver has never given: create the network again")
+    return USERS_POOL, UsersId(found[1], found[2])
+
+
+def _pool(body: Mapping[str, Any]) -> RequestPool:
     options = field(body, "Options", dict)
     if field(body, "V6", bool):
         raise InvalidInput(_NO_IPV6)
@@ -229,13 +259,10 @@ def _pool(body: Mapping[str, Any], gateway: str) -> RequestPool:
         raise InvalidInput(
             f"the IPAM driver {DRIVER} has the VPC's addresses, and takes no range or option but pool: {_OWN_NETWORK}"
         )
-    pool_id = f"{USERS_POOL}.{named}" if named else USERS_POOL
-    if NETWORK_OPTION in options:
-        pool_id = identifier(options, NETWORK_OPTION)
-    return RequestPool({"PoolID": pool_id, "Pool": ANY_ADDRESS, "Data": {_GATEWAY_KEY: f"{gateway}/32"}}, named)
+    return RequestPool(identifier(options, NETWORK_OPTION) if NETWORK_OPTION in options else USERS_POOL, named)
 
 
-def _check_network(body: Mapping[str, Any]) -> None:
+def _network(body: Mapping[str, Any]) -> CreateNetwork:
     options = field(body, "Options", dict)
     if any(field(each, "Pool", str) != ANY_ADDRESS for each in items(body, "IPv4Data", dict)):
         raise InvalidInput(f"addresses come from the VPC, and not from a subnet of Docker's: {_OWN_NETWORK}")
@@ -243,14 +270,13 @@ def _check_network(body: Mapping[str, Any]) -> None:
         raise InvalidInput(_NO_IPV6)
     is_internal = field(options, "com.docker.network.internal", bool)
     own_options = field(options, "com.docker.network.generic", dict)
-    if pool_choice.keys_among(own_options):
-        raise InvalidInput(
-            "Docker does not pass --opt on when it asks for an address, so that cannot choose a pool: "
-            "use --ipam-opt pool=NAME, which in Compose is ipam.options"
-        )
-    if is_internal or own_options:
-        option = "--internal" if is_internal else "--opt"
+    pool = pool_choice.named_in(own_options)
+    if is_internal or set(own_options) - {pool_choice.KEY}:
+        option = "--internal" if is_internal else "--opt, except for pool"
         raise InvalidInput(f"a network of the driver {DRIVER} cannot have {option}: leave that out")
+    ours = [each for each in items(body, "IPv4Data", dict) if field(each, "AddressSpace", str) == DRIVER]
+    gateway = field(ours[0], "Gateway", str).partition("/")[0] if ours else ""
+    return CreateNetwork(identifier(body, "NetworkID"), pool, gateway)
 
 
 def _endpoint(body: Mapping[str, Any]) -> CreateEndpoint:

@@ -10,6 +10,7 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from ...datapath.model import GATEWAY
 from ...errors import InvalidInput, NotAttached, NotReady, VpcnetError
@@ -18,7 +19,7 @@ from ...node.attachments import AttachRequest
 from ...pool.model import ANY_ETH, Lease, Owner
 from .. import record
 from ..starts import STORE_NOT_READY, Start, Starts
-from . import choices, engine, forward_policy, joining, names, ports, protocol, pruning, tuning
+from . import choices, engine, forward_policy, joining, names, ports, protocol, pruning, tuning, users_pools
 from . import networks as in_docker
 from .askers import Askers
 from .calls import Call
@@ -33,6 +34,7 @@ class DockerVerbs:
         self._starts = starts
         self._attachments = starts.attachments
         self._askers = Askers()
+        self._users_pools = users_pools.UsersPools()
         self._isolated_for = 0  # the id of Docker's process
         self._has_checked_drivers = False
         self._releases = Releases()
@@ -46,9 +48,7 @@ class DockerVerbs:
             call.reply(request.answer)
         elif isinstance(request, protocol.RequestPool):
             self._has_checked_drivers = False
-            if request.pool:
-                pool_choice.choose(self._starts.settings(), request.pool)
-            call.reply(request.answer)
+            call.reply(self._new_pool(request))
         elif isinstance(request, protocol.RequestAddress):
             self._reserve(call, request)
         elif isinstance(request, protocol.CreateEndpoint):
@@ -59,7 +59,11 @@ class DockerVerbs:
             if isinstance(request, protocol.PublishPorts):
                 self._publish(request)
             elif isinstance(request, protocol.CreateNetwork):
+                self._require(request.pool)
+                self._users_pools.note(request)
                 in_docker.note(request.network)
+            elif isinstance(request, protocol.ReleasePool):
+                users_pools.forget(request.of_user)
             elif isinstance(request, protocol.DeleteNetwork):
                 in_docker.forget(request.network)
                 pruning.hold_up(request.network)
@@ -70,6 +74,22 @@ class DockerVerbs:
                 self._end(self._reservation_of(request.address))
                 self._releases.take(request.address)  # that of the lease which it has just ended
             call.reply({})
+
+    def _new_pool(self, request: protocol.RequestPool) -> dict[str, Any]:
+        self._require(request.pool)
+        if request.network == protocol.USERS_POOL and self._has_named_pools():
+            pool_id, gateway = self._users_pools.offer(request.pool)
+            return protocol.pool_result(str(pool_id), gateway)
+        return protocol.pool_result(request.network, GATEWAY)
+
+    def _require(self, pool: str) -> None:
+        if pool:
+            pool_choice.choose(self._starts.settings(), pool)
+
+    def _has_named_pools(self) -> bool:
+        with suppress(VpcnetError):  # a network can be made before the node has settings
+            return bool(self._starts.settings().named_pools)
+        return False
 
     def _greet(self) -> None:
         """A daemon that has a network of ours calls this before it starts any container."""
@@ -108,7 +128,7 @@ class DockerVerbs:
                 self._check_drivers()
                 name = _default_network()
             owner = Owner(_RESERVATION + os.urandom(6).hex(), name, ANY_ETH)
-            network = networks.from_registry(name, self._starts.settings(), pool=request.pool)
+            network = networks.from_registry(name, self._starts.settings(), pool=users_pools.pool_for(request.of_user))
             chosen = (request.address,) if request.address else ()
             if not chosen:
                 choices.learn_of_new(self._starts.store)
@@ -156,13 +176,13 @@ class DockerVerbs:
             call.reply(protocol.endpoint_result(request, lease.addresses, made.container_end.mac))
 
     def _pool_without_ipam(self, network: str) -> str:
-        """Docker's IPAM driver `null` takes any option, and tells us of none."""
+        """Docker's IPAM driver `null` takes any option and tells us of none, so Docker is asked."""
         try:
             return in_docker.pool_of(network)
         except InvalidInput:
             raise
         except VpcnetError as error:
-            if self._starts.settings().named_pools:
+            if self._has_named_pools():
                 raise NotReady(f"the pool of this network is not known, since {error}") from None
             return ""
 
