@@ -83,6 +83,19 @@ class Rig:
         self.store = self._open()
         self.store.update(lambda pool: replace(pool, read_wanted=True))
 
+    def drain(self):
+        self.store.update(lambda pool: replace(pool, drained=True))
+
+    def lose_store(self):
+        """The kernel still shows the containers and the blocks."""
+        old = self.state
+        self.store.close()
+        for path in self._path.parent.iterdir():
+            path.unlink()
+        self.store = self._open()
+        routed = tuple(block.cidr for block in old.blocks.values() if block.exists)
+        self.store.create(lifecycle.adopt_leases(NodeState(old.identity, remnants=routed), old.leases.values()))
+
     @property
     def state(self):
         return self.store.read()
@@ -92,8 +105,18 @@ class Rig:
         return placement.take_snapshot(self.state, self.settings, self.now())
 
     @property
+    def snapshots(self):
+        return placement.snapshots(self.state, self.settings, self.now())
+
+    @property
     def problems(self):
-        return status_report.report(self.snapshot.node, self.snapshot.settings, self.snapshot.now)["problems"]
+        return status_report.report(self.state, self.settings, self.now())["problems"]
+
+    @property
+    def pools(self):
+        """The pool of each attached ENI, as EC2's tags have it."""
+        self.refresh()
+        return [eni.tags.get("vpcnet:pool", "default") for eni in self.truth]
 
     @property
     def held(self):
@@ -113,8 +136,8 @@ class Rig:
 
     @property
     def ready(self):
-        snapshot = self.snapshot
-        return {address for block, _ in snapshot.ready for address in snapshot.unused_in(block)}
+        pools = self.snapshots.values()
+        return {address for pool in pools for block, _ in pool.ready for address in pool.unused_in(block)}
 
     @property
     def log(self):
@@ -131,36 +154,37 @@ class Rig:
         ]
         return self.cloud.ec2.describe_network_interfaces(Filters=filters)["NetworkInterfaces"]
 
-    def lease(self, *chosen):
+    def lease(self, *chosen, pool="default"):
         self._owners += 1
         with self.store.edit() as draft:
-            wanted = LeaseRequest("container", Owner(f"c{self._owners}", "net", "eth0"), chosen)
+            wanted = LeaseRequest("container", Owner(f"c{self._owners}", "net", "eth0"), chosen, pool=pool)
             draft.node, lease = leasing.lease(draft.node, self.settings, wanted, self.now())
         return lease
 
-    def ask(self, count=1, patience=30):
+    def ask(self, count=1, patience=30, pool="default", chosen=()):
         """Starts that come at once and wait as ADD does. Each gets a lease or a NoAddress."""
         self._owners += count
         owners = [Owner(f"c{self._owners - number}", "net", "eth0") for number in range(count)]
         answers, until = {}, self.now() + patience
         while True:
             for owner in owners:
-                answers[owner] = answers.get(owner) or self._serve(owner, until)
+                answers[owner] = answers.get(owner) or self._serve(
+                    LeaseRequest("container", owner, chosen, pool=pool), until
+                )
             if all(answers.values()):
                 return list(answers.values())
             self.clock.now += 0.1 if isinstance(self.step(), Job) else 0.5
 
-    def queue(self, count, patience=30):
+    def queue(self, count, patience=30, pool="default"):
         """Starts that wait, and never come back for their address."""
         with self.store.edit() as draft:
             for _ in range(count):
                 self._owners += 1
-                wanted = LeaseRequest("container", Owner(f"c{self._owners}", "net", "eth0"))
+                wanted = LeaseRequest("container", Owner(f"c{self._owners}", "net", "eth0"), pool=pool)
                 draft.node = leasing.wait(draft.node, wanted, self.now(), self.now() + patience)
 
-    def _serve(self, owner, until):
+    def _serve(self, wanted, until):
         with self.store.edit() as draft:
-            wanted = LeaseRequest("container", owner)
             draft.node, answer = leasing.serve(draft.node, self.settings, wanted, self.now(), until)
             if isinstance(answer, NoAddress):
                 draft.node = leasing.note_refusal(draft.node, wanted, answer, self.now())

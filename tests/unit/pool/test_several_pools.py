@@ -1,4 +1,4 @@
-"""A node's state and its planner keep pools apart. No option makes a second pool yet, so these settings are built."""
+"""A node's state and its planner keep pools apart."""
 
 from dataclasses import replace
 

@@ -15,6 +15,8 @@ from ..node import teardown
 from ..node.networks import REGISTRY
 from ..node.session import Session
 from ..pool import settings
+from ..pool.calls import backoff
+from ..pool.planning import placement
 from ..pool.snapshot import PoolSnapshot
 from ..runtimes import record
 from ..tuning.apply import host_tuning
@@ -83,7 +85,7 @@ def release(
             "the host's original settings were lost with the store, so net.ipv4.ip_forward and the primary ENI's "
             "sysctls and MTU stay as they are until the next boot"
         )
-    cooling = bool(found and found.cooling)
+    cooling = bool(found and _cooled_in(found))
     if force:
         steps = ["end every lease"] if lost else teardown.end_all_leases(check=True)
         if steps or cooling:
@@ -103,12 +105,14 @@ def refuse_if_holding(found: PoolSnapshot | None) -> list[str]:
                 "or the removal tasks of the role pool first"
             )
         return []
-    kept = [block for block in found.blocks if any(address in block for address in found.withheld)]
+    pools = placement.snapshots(found.node, found.settings, found.now).values()
+    kept = [block for pool in pools for block in pool.blocks if any(address in block for address in pool.withheld)]
     enis = [eni for eni in found.node.enis.values() if eni.role == "pool" and eni.exists]
     kept_enis = [eni for eni in enis if eni.elastic or eni.foreign_blocks or eni.id in {block.eni for block in kept}]
-    due = [block.cidr for block in found.all_blocks if block not in kept] + [e.id for e in enis if e not in kept_enis]
+    due = [block.cidr for block in found.node.blocks.values() if block.exists and block not in kept]
+    due += [eni.id for eni in enis if eni not in kept_enis]
     if due or found.node.pending_assignments or found.node.creations:
-        causes = "".join(f" ({backoff.message})" for backoff in found.backoffs.values())
+        causes = "".join(f" ({each.message})" for each in backoff.every(found.node))
         raise VpcnetError(
             f"EC2 has not yet taken back {', '.join(due) or 'what an unanswered call may have assigned'}{causes}. "
             "The node is drained and still installed: run vpcnet.cni.remove again"
@@ -197,5 +201,5 @@ def _wait_until_cooled() -> None:
 
 
 def _cooled_in(found: PoolSnapshot) -> float:
-    ends = [found.node.cooling[address] + found.settings.cooldown for address in found.cooling]
+    ends = [released + found.settings.cooldown for released in found.node.cooling.values()]
     return max([0.0, *(end - time.time() for end in ends)])

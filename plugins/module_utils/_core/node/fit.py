@@ -11,7 +11,7 @@ from ..pool.planning import places, subnets
 from ..pool.settings import PoolSettings, Settings, about, in_pool
 from ..pool.snapshot import PoolSnapshot
 from ..pool.tags import DEFAULT_POOL
-from . import ipv6_support
+from . import ipv6_support, networks
 
 
 def check(node: NodeState, settings: Settings, missing_groups: Sequence[str] = ()) -> None:
@@ -24,6 +24,7 @@ def check(node: NodeState, settings: Settings, missing_groups: Sequence[str] = (
                 _check_subnets(node, pool)
         _check_groups(PoolSnapshot(node, settings, time.time()))
         _check_places(node, settings)
+        networks.check_tunings(settings)
     if node.limits and settings.ena_express and node.limits.ena_express is False:
         raise InvalidInput(f"ena_express is true, and {node.identity.instance_type} has no ENA Express: leave it out")
     for name, pool in settings.pools.items():

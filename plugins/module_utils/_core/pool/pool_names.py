@@ -11,7 +11,7 @@ from .tags import DEFAULT_POOL
 _NAME = re.compile(r"[a-z]([a-z0-9_-]{0,30}[a-z0-9])?")
 # A runtime takes each of these for a network or a mode of its own.
 _OF_RUNTIMES = frozenset(
-    {"bridge", "container", "host", "ingress", "lo", "none", "ns", "pasta", "podman", "private", "slirp4netns"}
+    {"bridge", "container", "host", "ingress", "lo", "none", "ns", "pasta", "pod", "podman", "private", "slirp4netns"}
 )
 # Nomad's rule. Kubernetes allows fewer.
 _NAMESPACE = re.compile(r"[A-Za-z0-9-]{1,128}")

@@ -176,7 +176,8 @@ class PoolSnapshot:
     def shares(self) -> places.Shares:
         """Of the instance's places, among all pools."""
         free = self.limits.enis - len(self.enis) + self._beyond_the_limit - len(self.creating_on_node)
-        return places.share(self.node, self.settings, free, [step.pool for step in self.creating_on_node])
+        creating = [step.pool for step in self.creating_on_node]
+        return places.share(self.node, self.settings, free, creating, self.stranded)
 
     @property
     def enis_left(self) -> int:

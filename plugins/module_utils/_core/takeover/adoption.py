@@ -125,7 +125,10 @@ def _with_pods_and_enis(node: NodeState, found: Survey, settings: Settings, now:
     if node.primary is None:
         node = replace(node, has_open_metadata=True)
     ours = tags.ownership("pool", settings.fleet, node.identity.instance_id, now)
-    seen = tuple(eni if eni.is_primary else replace(eni, tags=ours) for eni in found.enis)
+    seen = tuple(
+        eni if eni.is_primary or tags.of_pool(eni.tags, node.identity.instance_id) else replace(eni, tags=ours)
+        for eni in found.enis
+    )
     adopted = tuple(
         cidr for cidr in primary.cidrs if cidr not in foreign and not within(cidr, settings.exclude_addresses)
     )

@@ -31,6 +31,7 @@ from ..pool.model import NodeState
 from ..pool.planning import planner
 from ..pool.settings import Settings
 from ..pool.steps import DescribedEni, Outcome
+from ..pool.tags import DEFAULT_POOL
 from ..ports import inspection
 from . import pods, their_firewall, their_routing
 from .pods import Pod
@@ -159,6 +160,12 @@ def _refuse(node: NodeState, takeover: Takeover) -> None:
             "aws-node could not carry this node's IPv6: take ipv6 out of vpcnet_ip_families, run vpcnet.cni.site, and "
             "restart the pods that have such an address first"
         )
+    for eni in node.enis.values():
+        if eni.role == "pool" and eni.exists and eni.pool != DEFAULT_POOL:
+            raise VpcnetError(
+                f"aws-node would give any pod the security groups of {eni.id}, of the pool {eni.pool}: stop that "
+                "pool's containers, take it out of vpcnet_pools and run vpcnet.cni.site first"
+            )
     links = routing.node_links()
     for lease in node.leases.values():
         if not lease.is_container:  # aws-node would hand its address out after the next boot

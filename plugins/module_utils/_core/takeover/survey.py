@@ -129,10 +129,10 @@ def refuse(causes: Iterable[str]) -> None:
 def _features(seen: Sequence[DescribedEni], listed: Sequence[Allocation], conflist: Conflist) -> Iterator[str]:
     for eni in seen:
         if eni.kind in ("trunk", "branch") or eni.description == "aws-k8s-trunk-eni":
-            yield f"{eni.id} is a trunk ENI, and the pool has no security groups for single pods"
+            yield f"{eni.id} is a trunk ENI, which the pool cannot carry: use named pools instead"
     for name in routing.node_links():
         if name.startswith("vlan.eth."):
-            yield f"the link {name} belongs to a branch ENI, and the pool has no security groups for single pods"
+            yield f"the link {name} is a branch ENI's, which the pool cannot carry: use named pools instead"
     egress = (plugin for plugin in conflist.plugins if plugin.get("type") == _EGRESS_PLUGIN)
     if any(each.is_ipv6 for each in listed) or any(str(each.get("enabled")).lower() == "true" for each in egress):
         yield "aws-node gives its pods IPv6 addresses or IPv6 egress"

@@ -8,7 +8,7 @@ container, and goes once it is empty. So no running container is ever disturbed.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -32,8 +32,11 @@ class Shares:
     promised: frozenset[str]  # the pools whose claim has a place that is free, or that no lease keeps from being freed
 
 
-def share(node: NodeState, settings: Settings, free: int, creating: list[str]) -> Shares:
-    """`free` places have neither an ENI nor a creation. `creating` has the pool of each creation."""
+def share(node: NodeState, settings: Settings, free: int, creating: list[str], stranded: Container[str]) -> Shares:
+    """`free` places have neither an ENI nor a creation. `creating` has the pool of each creation.
+
+    EC2 keeps refusing to attach or delete the `stranded` ENIs.
+    """
     enis = [eni for eni in node.enis.values() if eni.role == "pool" and eni.exists]
     going = [eni for eni in enis if eni.leaving or (eni.pool not in settings.pools and not node.is_pinned(eni))]
     staying = [eni for eni in enis if eni not in going and eni.pool in settings.pools]
@@ -42,7 +45,7 @@ def share(node: NodeState, settings: Settings, free: int, creating: list[str]) -
         held[DEFAULT_POOL] += 1
     claims = {} if node.drained else _claims(node, settings, held)
     left = {name: _left(name, claims, free) for name in settings.pools}
-    met = max(0, free + sum(eni.state != "unattached" for eni in going))
+    met = max(0, free + sum(eni.id not in stranded for eni in going))
     promised, yielding = set(list(claims)[:met]), set()
     for name, urgency in list(claims.items())[met:]:
         eni = _to_yield(node, [eni for eni in staying if eni.pool != name and eni.id not in yielding], held, urgency)
