@@ -119,3 +119,30 @@ def test_a_pool_that_waits_for_ec2_holds_up_no_other_and_a_restart_stays_in_its_
     configure(node, pools=moved, cooldown=300)
     offer_pools(node, moved)
     assert pool_by_ec2(node, node.add(env=of_pod("shop")).address) == "back"
+
+
+@pytest.mark.extended
+def test_the_proof_fails_for_a_pool_that_cannot_start_and_only_warns_of_one_that_is_crowded_out(lab, boot):
+    full = lab.create_subnet("10.0.200.0/28")
+    lab.ec2.create_network_interface(SubnetId=full, SecondaryPrivateIpAddressCount=10)
+    pools = {name: {} for name in ("back", "front", "third")}
+    node = boot(pools=pools)
+    running = [node.add(network=name) for name in ("back", "front")]
+
+    def proof(declared):
+        return node.module("_start_proof", vars={"vpcnet_pools": declared}, may_fail=True)
+
+    crowded = proof(pools)
+    assert crowded["outcome"] == "ready" and "The pool third works, but it is full" in str(crowded["warnings"])
+    node.stop(*running)
+    assert status_of(node, "third").ok, "an idle ENI gives way"
+
+    offer_pools(node, pools | {"unstored": {}})
+    assert "no pool 'unstored'" in proof(pools | {"unstored": {}})["msg"]
+    pools = {"cramped": {"subnets": [full]}}
+    configure(node, pools=pools)
+    offer_pools(node, pools)
+    settle(node)
+    assert "in the pool cramped, since no address is ready (subnet_exhausted)" in proof(pools)["msg"]
+    assert [status_of(node, pool).ok for pool in (None, "cramped")] == [True, False]
+    assert "subnet_exhausted" in refusal(node, network="cramped")

@@ -14,12 +14,12 @@ from ..install.cni.conflist import MAIN
 from ..install.cni.desired_config import DesiredConfig
 from ..install.operations import RunCommand
 from ..kernel import netns
-from ..node import dry_start, repair
+from ..node import dry_start, leases, repair
 from ..node.session import Session
 from ..pool.leases import outlook
-from ..pool.leases.outlook import WAIT_SECONDS
 from ..pool.planning import placement
 from ..pool.snapshot import PoolSnapshot
+from ..pool.tags import DEFAULT_POOL
 from ..verify import chain
 from . import preflight, refill_proof
 from .collect import host, installation, networks
@@ -109,12 +109,14 @@ def _supply(snapshot: PoolSnapshot, subject: str, where: str) -> RunResult:
     counts = snapshot.counts
     if snapshot.node.drained:
         return _result("drained", "The node works, but it is drained, and takes no container until it is undrained.")
-    has_room = snapshot.pool.allows_another_lease(counts.leased)
-    if (counts.ready and has_room) or outlook.worth_waiting(snapshot, snapshot.now + WAIT_SECONDS):
+    if leases.is_servable(snapshot):
         return _result("ready", "A container can start.")
     refusal = outlook.refusal(snapshot)
     is_used_up = snapshot.settings.refill == "controller" and refusal.reason == "empty"
-    if (counts.leased or counts.cooling) and (refusal.reason in ("at_capacity", "cooling") or is_used_up):
+    is_crowded_out = snapshot.name != DEFAULT_POOL and not counts.capacity and outlook.crowded_out(snapshot)
+    if (counts.leased or counts.cooling or is_crowded_out) and (
+        refusal.reason in ("at_capacity", "cooling") or is_used_up
+    ):
         return _result("full", f"{subject} works, but it is full: {refusal.detail}.", is_warning=True)
     raise VpcnetError(f"no container can start {where}, since {refusal}")
 

@@ -7,9 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ..errors import InvalidInput, NoAddress, StoreError
+from ..interface_names import FIRST_INTERFACE
 from ..pool.leases import chosen, leasing
+from ..pool.leases.outlook import WAIT_SECONDS
 from ..pool.model import Lease, LeaseRequest, NodeState, Owner
 from ..pool.settings import Settings
+from ..pool.snapshot import PoolSnapshot
 from ..store.database import Store
 
 
@@ -47,6 +50,14 @@ def reserve(
     if isinstance(answer, (NoAddress, InvalidInput)):
         raise answer
     return Reservation(answer, is_new, any(address in cooling for address in answer.addresses)) if answer else None
+
+
+def is_servable(snapshot: PoolSnapshot) -> bool:
+    """Whether a start would get an address of this pool in time. Nothing is stored, so no ENI is asked for."""
+    node, settings, now = snapshot.node, snapshot.settings, snapshot.now
+    wanted = LeaseRequest("container", Owner("anybody", "any", FIRST_INTERFACE), pool=snapshot.name)
+    _after, answer = leasing.serve(node, settings, wanted, now, now + WAIT_SECONDS)
+    return not isinstance(answer, NoAddress)
 
 
 def stop_waiting(store: Store, owner: Owner) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from ...datapath.linux import container_end, multihoming, veth
 from ...datapath.model import KernelState
@@ -22,7 +23,7 @@ from ...tuning.apply import tune
 from ...tuning.settings import Tuning
 from .. import rules
 from ..checks.pool_state import described, titled
-from ..symptoms import Symptom
+from ..symptoms import Symptom, of_pool
 
 # Chained plugins may still be at work on a container whose link is complete.
 _GRACE_SECONDS = 2.0
@@ -56,7 +57,7 @@ def drift(node: NodeState, kernel: KernelState, mtu: int, network: Conflist | No
         # An adopted pod's lease, and one that was rebuilt from the kernel, do not say what its tuning set.
         wanted = new.tuning(lease, FIRST_INTERFACE).mtu or mtu
         if not lease.mtu and kernel.links[lease.link].mtu != wanted:
-            yield _mtu(lease, wanted, kernel.links[lease.link].mtu)
+            yield replace(_mtu(lease, wanted, kernel.links[lease.link].mtu), pool=node.pool_of(lease.address))
     families = {lease.families[0] for lease in leases.values()}
     for path in peers.paths() if leases else ():
         found: list[Symptom] = []
@@ -67,9 +68,9 @@ def drift(node: NodeState, kernel: KernelState, mtu: int, network: Conflist | No
                 here = [leases[address] for address in names if address in leases]
                 for lease in here:
                     if lease.owner.network in new.networks:
-                        found += _inside(lease, names[lease.address], mtu, new)
+                        found += of_pool(node.pool_of(lease.address), _inside(lease, names[lease.address], mtu, new))
             if here:
-                found += _astray(here[0], path, node)
+                found += of_pool(node.pool_of(here[0].address), _astray(here[0], path, node))
         yield from found
 
 

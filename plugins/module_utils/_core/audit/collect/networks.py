@@ -21,7 +21,7 @@ from ...node.networks import in_use
 from ...node.session import Session
 from ...tuning.apply import allowlist_file
 from .. import rules
-from ..symptoms import Symptom
+from ..symptoms import Symptom, of_pool
 from . import host, runtimes
 from .installation import file_drift
 
@@ -39,10 +39,12 @@ def as_declared(run: RunCommand, networks: Networks) -> Iterator[Symptom]:
         planned = plan.plan(run, replace(wanted, take_over=False), check=True)
         conflists.append(planned.conflist)
         for symptom in file_drift(rules.CONFLIST_DRIFT, planned.conflist_changes):
-            yield symptom if wanted.path.exists() else replace(symptom, severity="error")
+            severity = symptom.severity if wanted.path.exists() else "error"
+            yield replace(symptom, severity=severity, pool=wanted.conflist.pool)
         yield from file_drift(rules.ALLOWLIST_DRIFT, planned.allowlist_changes)
         yield from _shadowed(wanted)
-        yield from _starts(run, Installed(wanted.path, wanted.bin_dir, wanted.is_further), wanted.conflist)
+        place = Installed(wanted.path, wanted.bin_dir, wanted.is_further)
+        yield from of_pool(wanted.conflist.pool, _starts(run, place, wanted.conflist))
     dropped = declared.dropped(networks)
     for each in dropped:
         variable = "vpcnet_networks" if each.is_further else "vpcnet_cni_conf_dir"

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ... import paths, stored_files
-from ...errors import DamagedFile
+from ...errors import DamagedFile, InvalidInput
 from .. import operations, ownership
 from . import directory
 from .conflist import Conflist
@@ -35,8 +35,13 @@ def every() -> list[Installed]:
 
 def on_pools(*, only_intact: bool = False) -> list[Conflist]:
     """The networks that name a pool, as they are on the disk."""
-    found = [directory.read(each.path) for each in every() if not only_intact or ownership.is_intact(each.path)]
-    return [network for network in found if network.pool]
+    found = []
+    for each in every():
+        network = directory.read(each.path)
+        with suppress(InvalidInput):  # the audit reports a file that was spoilt by hand
+            if network.pool and (not only_intact or ownership.is_intact(each.path)):
+                found.append(network)
+    return found
 
 
 def note(wanted: DesiredConfig) -> None:

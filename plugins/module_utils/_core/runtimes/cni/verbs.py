@@ -12,7 +12,7 @@ from ...datapath.model import GATEWAY
 from ...errors import AlreadyAttached, NotAttached, NotReady, VpcnetError
 from ...interface_names import FIRST_INTERFACE
 from ...ip_addresses import single
-from ...node import dry_start, networks, pool_choice
+from ...node import dry_start, leases, networks, pool_choice
 from ...node.attachments import AttachRequest
 from ...node.container_link import Attachment
 from ...pool.leases import outlook
@@ -140,10 +140,7 @@ class CniVerbs:
         if node.drained:
             raise CniError(Code.NOT_AVAILABLE, outlook.DRAINED)
         snapshot = placement.take_snapshot(node, settings, time.time(), pool)
-        servable = snapshot.counts.ready or (
-            node.primary and outlook.worth_waiting(snapshot, snapshot.now + outlook.WAIT_SECONDS)
-        )
-        if not servable:
+        if not (snapshot.counts.ready or (node.primary and leases.is_servable(snapshot))):
             raise CniError(Code.NOT_AVAILABLE, str(outlook.refusal(snapshot)))
 
     def _admit(self, start: Start, request: Request) -> AttachRequest:
