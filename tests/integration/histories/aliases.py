@@ -19,19 +19,19 @@ class Aliases:
         links = {link.get("address"): link["ifname"] for link in node.json("ip -json link")}
         self._words = {node.instance_id: "<this instance>", node.name: "<this node>"}
         self._words |= {value: name for name, value in subject.names.items() if name.startswith(("<subnet", "<group"))}
-        self._words |= {each.veth: f"<{each.veth[:3]} link of a container>" for each in subject.probes}
+        self._words |= {each.veth: f"<{each.veth[:3]} link of a container>" for each in subject.newcomers}
         self._blocks, pool_links = [], []
         for eni in enis:
             # How many pool ENIs a node has, and at which device, follows from its containers and its recent demand.
-            kind = PRIMARY if eni is enis[0] else POOL
+            kind = subject.kind_of(eni)
             self._words |= {eni["NetworkInterfaceId"]: f"<{kind}>", eni["MacAddress"]: f"<MAC of {kind}>"}
             own = [eni["PrivateIpAddress"], *(each["Ipv6Address"] for each in eni["Ipv6Addresses"])]
             self._words |= dict.fromkeys(own, f"<own address of {kind}>")
             self._blocks += [(block, f"<IPv{block.version} of {kind}>") for block in subject.blocks_of(eni)]
-            if kind == POOL and eni["MacAddress"] in links:
+            if kind != PRIMARY and eni["MacAddress"] in links:
                 pool_links.append(links[eni["MacAddress"]])
+                self._words[pool_links[-1]] = f"<link of {kind}>"
         self._blocks += [(ipaddress.ip_network(each), f"<IPv4 of {PRIMARY}>") for each in subject.own_addresses]
-        self._words |= dict.fromkeys(pool_links, f"<link of {POOL}>")
         (small,) = subject.world.lab.ec2.describe_subnets(SubnetIds=[subject.names["<subnet small>"]])["Subnets"]
         cidrs = (small["CidrBlock"], small["Ipv6CidrBlockAssociationSet"][0]["Ipv6CidrBlock"])
         self._blocks += [(ipaddress.ip_network(cidr), "<of subnet small>") for cidr in cidrs]

@@ -11,8 +11,9 @@ from integration.histories.events import EVENTS, LASTING, REBOOT
 from integration.histories.steps import POOL, PRIMARY, Outside, Step
 from integration.histories.table import VARIABLES
 
-DEFAULT_SEED = 1
+DEFAULT_SEED = 7
 OLD_ENI = "meets an old pool ENI"
+_POOL_REMOVED_IN_USE = ("pools", "loses one that has a container")
 _SAMPLES, _TRIES = 400, 3000
 _CHOICES = {name: (None, *one.values) for name, one in VARIABLES.items()} | dict.fromkeys(EVENTS, (None, True))
 
@@ -47,6 +48,7 @@ class History:
 def goals():
     """All that the histories of one seed should have between them."""
     wanted = {(name, "happens") for name in EVENTS} | {(name, OLD_ENI) for name in _OF_ENIS}
+    wanted.add(_POOL_REMOVED_IN_USE)
     for name, one in VARIABLES.items():
         wanted |= {(name, "is taken out"), *((name, f"has value {index}") for index in range(len(one.values)))}
         if len(one.values) > 1:
@@ -79,6 +81,8 @@ def met_by(steps):
         met.update((name, "happens") for name in step.events)
         if _keeps_a_pool_eni(step):
             met.update((name, OLD_ENI) for name in step.events if _is_undisturbed(name, step))
+        if step.has_residents and not step.previous.has_residents and step.before("pools") not in (None, step["pools"]):
+            met.add(_POOL_REMOVED_IN_USE)
         serving, before = step.serving, step.previous.inventory if step.previous else {}
         for name, value in step.inventory.items():
             one = VARIABLES[name]

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from integration.histories.steps import FIRST_GROUPS
+from integration.histories.subject import named_pool_of
 
 REBOOT = "the node reboots"
 EVENTS = {}
@@ -48,13 +49,13 @@ _lasting(
 
 @_event("somebody changes the pool ENIs' groups")
 def _(subject, _step):
-    for eni in subject.pool_enis():
+    for eni in subject.further_enis():
         subject.modify(eni, Groups=subject.resolve(["<group stray>"]))
 
 
 @_event("somebody changes the pool ENIs' attributes")
 def _(subject, _step):
-    for eni in subject.pool_enis():
+    for eni in subject.further_enis():
         attachment = {"AttachmentId": eni["Attachment"]["AttachmentId"], "DeleteOnTermination": False}
         subject.modify(eni, Attachment=attachment)
         subject.modify(eni, ConnectionTrackingSpecification={"TcpEstablishedTimeout": 61, "UdpTimeout": 31})
@@ -62,11 +63,13 @@ def _(subject, _step):
 
 @_event("somebody changes the pool ENIs' tags")
 def _(subject, step):
-    """Not the tags that say whose an ENI is: without those it is no longer the pool's to touch."""
+    """Not the tags that say that an ENI is ours: without those it is no longer the node's to touch."""
     ec2 = subject.node.lab.ec2
-    for eni in subject.pool_enis():
+    for eni in subject.further_enis():
         resources = [eni["NetworkInterfaceId"]]
         ec2.create_tags(Resources=resources, Tags=[{"Key": "vpcnet:fleet", "Value": "stray"}])
+        if named_pool_of(eni):
+            ec2.delete_tags(Resources=resources, Tags=[{"Key": "vpcnet:pool"}])
         if declared := step.before("tags"):
             ec2.delete_tags(Resources=resources, Tags=[{"Key": key} for key in declared])
 

@@ -131,7 +131,7 @@ class _Journey:
             for part in ours
             for one, other, side in sides
             for text in sorted(one[part] - other[part])
-            if not remains.is_right(step, text)
+            if not remains.is_right(step, text, has_residents=bool(self._veteran.residents))
         ]
 
     def _observe(self, scene, moment):
@@ -147,19 +147,19 @@ class _Journey:
         if veteran.residents and not stay:
             veteran.stop(veteran.residents)
             veteran.residents = []
-            if step["refill"] == "controller":
+            if step["refill"] == "controller" or remains.removed_pools(step):
                 self._play(step, scene.folder, _SITE)
             _each(subjects, Subject.settle)
             self._compare(step, subjects)
         for fresh in subjects[1:]:
             fresh.node.terminate()
         if stay and not veteran.residents:
-            veteran.residents = [container for container, _eni in veteran.one_of_each_kind(veteran.probes).values()]
+            veteran.residents = [each for each, _eni in veteran.one_of_each_kind(veteran.newcomers).values()]
         self._observe(scene, "limit")
         if step.serving and not step.is_last:
-            veteran.stop([each for each in veteran.probes if each not in veteran.residents])
+            veteran.stop([each for each in veteran.newcomers if each not in veteran.residents])
             veteran.settle()
-        veteran.probes = []
+        veteran.probes, veteran.members = [], {}
 
     def _note(self, step, part, texts):
         for text in texts:

@@ -25,7 +25,20 @@ def _former_ipv6(step):
         yield "nft table ip6 vpcnet "
 
 
-def is_right(step, line):
+def removed_pools(step):
+    return {name for each in _earlier(step) for name in each["pools"] or ()} - set(step["pools"] or ())
+
+
+def _networks_of_removed_pools(step):
+    """A runtime needs a container's network to end it."""
+    for name in removed_pools(step):
+        yield rf".*\b{name}\b"
+        yield ".*vpcnet-no-default"
+
+
+def is_right(step, line, has_residents=False):
     # The folders that we have made are left to `remove`, since others may put files there.
     patterns = [r"/etc/vpcnet/taken.json: \.folders", *_former_plugin_dirs(step), *_former_ipv6(step)]
+    if has_residents:
+        patterns += _networks_of_removed_pools(step)
     return any(re.match(pattern, line) for pattern in patterns)

@@ -62,8 +62,8 @@ class Scene:
 
     @property
     def held(self):
-        """How many IPv4 addresses EC2 has for the pool."""
-        blocks = [block for eni in self.node.enis() for block in self.subject.blocks_of(eni)]
+        """How many IPv4 addresses EC2 has for the default pool."""
+        blocks = [block for eni in self.subject.default_enis() for block in self.subject.blocks_of(eni)]
         return sum(block.num_addresses for block in blocks if block.version == 4)
 
     def start(self, count=1, **options):

@@ -69,7 +69,7 @@ def _eni(eni):
 
 
 def _containers(subject, wait):
-    chosen = subject.one_of_each_kind(subject.probes)
+    chosen = subject.one_of_each_kind(subject.newcomers)
     seen = views.of(subject.node, [container for container, _eni in chosen.values()], wait)
     for (kind, (container, eni)), view in zip(chosen.items(), seen, strict=True):
         lines = [*_eni(eni), _link(view.pop("link")), *view.pop("routes"), *_sysctls(view.pop("sysctls").items())]

@@ -15,8 +15,11 @@ from vpclab.testing.containers import CniCall, Container
 INSTANCE_TYPE, SLOTS, FREE_SLOTS = "c6i.8xlarge", 29, 2
 CONF_DIRS = ("/etc/cni/net.d", "/etc/cni/other.d", "/var/lib/rancher/net.d")
 OTHER_NETWORK = json.dumps({"cniVersion": "1.0.0", "name": "other", "plugins": [{"type": "loopback"}]})
-_OF_KUBELET = "IgnoreUnknown=1;K8S_POD_NAMESPACE=default"
 _FILES = {**relay.NODE_FILES, **{f"{folder}/20-other.conflist": OTHER_NETWORK for folder in CONF_DIRS}}
+
+
+def named_pool_of(eni):
+    return next((tag["Value"] for tag in eni["TagSet"] if tag["Key"] == "vpcnet:pool"), None)
 
 
 class Subject:
@@ -24,6 +27,7 @@ class Subject:
         self.world, lab = world, world.lab
         self.node = lab.launch(INSTANCE_TYPE, os=step.system, disk=str(world.disk(step.system)), files=_FILES)
         self.residents, self.probes, self.refusals = [], [], []
+        self.members = {}  # a new container of each named pool
         self.has_refused = False
         number = next(world.numbers)
         first = ipaddress.ip_network(layout.SUBNET_CIDR)[-32 * (number + 1)]
@@ -81,8 +85,15 @@ class Subject:
         else:
             settle(self.node)
 
-    def pool_enis(self):
+    def further_enis(self):
         return self.node.enis()[1:]
+
+    def default_enis(self):
+        """The primary ENI first."""
+        return [eni for eni in self.node.enis() if not named_pool_of(eni)]
+
+    def pool_enis(self):
+        return self.default_enis()[1:]
 
     def blocks_of(self, eni):
         """What EC2 has on an ENI beside the ENI's own addresses and the operator's."""
@@ -105,8 +116,17 @@ class Subject:
         """The first container of the primary ENI and the first of a pool ENI, each with its ENI."""
         chosen = {}
         for container, eni in zip(containers, self.enis_of(containers), strict=True):
-            chosen.setdefault(PRIMARY if eni["NetworkInterfaceId"] == self.node.eni_id else POOL, (container, eni))
+            chosen.setdefault(self.kind_of(eni), (container, eni))
         return chosen
+
+    def kind_of(self, eni):
+        if pool := named_pool_of(eni):
+            return f"an ENI of {pool}"
+        return PRIMARY if eni["NetworkInterfaceId"] == self.node.eni_id else POOL
+
+    @property
+    def newcomers(self):
+        return [*self.probes, *self.members.values()]
 
     def conflists(self, step):
         """By file name, in the order in which a runtime reads them."""
@@ -119,11 +139,12 @@ class Subject:
         assert found, f"{self.node.name} has no conflist for {network}"
         return found[0]
 
-    def start(self, step, count=1, config=None):
+    def start(self, step, count=1, config=None, namespace="default"):
         """Pods, all at once. Returns those that have started; `refusals` has why the others have not."""
         config = config or self.conflist(step)
+        of_kubelet = f"IgnoreUnknown=1;K8S_POD_NAMESPACE={namespace}"
         calls = [
-            CniCall("ADD", name, config=config, env={"CNI_ARGS": f"{_OF_KUBELET};K8S_POD_NAME={name}"})
+            CniCall("ADD", name, config=config, env={"CNI_ARGS": f"{of_kubelet};K8S_POD_NAME={name}"})
             for name in (f"c{secrets.token_hex(4)}" for _number in range(count))
         ]
         results = list(zip(calls, self.node.cni_many(calls), strict=True))
@@ -140,12 +161,24 @@ class Subject:
     def stop(self, containers):
         self.node.stop(*containers)
 
+    def ready(self):
+        """In the default pool. An earlier release knows no other."""
+        status = self.node.status()
+        return (status if self.world.release else status["pools"]["default"])["counts"]["ready"]
+
     def start_probes(self, step):
         """Two in turn, and then as many as it takes to reach each kind of ENI. What is ready goes first."""
-        self.probes = []
+        self.probes, self.members = [], {}
+        pools = None if self.world.release else step["pools"]
+        for name, pool in (pools or {}).items():
+            (namespace,) = pool.get("namespaces") or ["default"]
+            network = None if "namespaces" in pool else name
+            started = self.start(step, config=self.conflist(step, network), namespace=namespace)
+            assert started, f"the pool {name} has refused a container: {self.refusals}"
+            self.members[name] = started[0]
         for _turn in range(2):
             self.probes += self.start(step)
         for _wave in range(6):
             if self.refusals or set(step.serving) <= set(self.one_of_each_kind(self.probes)):
                 break
-            self.probes += self.start(step, min(max(self.node.status()["counts"]["ready"], 1), 16))
+            self.probes += self.start(step, min(max(self.ready(), 1), 16))

@@ -78,3 +78,15 @@ def test_a_node_gets_the_timeouts_of_the_inventory_and_no_others(authorizer):
     with pytest.raises(VpcnetError, match="timeouts"):
         authorizer.check(step)
     replace(authorizer, settings=parse({"tcp_established_timeout": 600})).check(step)
+
+
+def test_a_named_pools_eni_is_made_only_as_the_inventory_declares_that_pool(authorizer):
+    payments = {"warm_ip_target": 1, "security_groups": ["sg-pay"], "subnets": ["subnet-2"]}
+    authorizer.settings = parse({"warm_ip_target": 1, "pools": {"payments": payments}})
+    creation = steps.Create("subnet-2", ("sg-pay",), OURS | {tags.POOL: "payments"}, 1, pool="payments")
+    authorizer.check(creation)
+    authorizer.check(steps.SetTags("pool", {tags.POOL: "payments"}))
+    twists = ({"pool": "default"}, {"pool": "other"}, {"subnet": "subnet-1"}, {"groups": ("sg-1",)}, {"tags": OURS})
+    for step in (*(replace(creation, **twist) for twist in twists), steps.SetTags("pool", {tags.POOL: "other"})):
+        with pytest.raises(VpcnetError):
+            authorizer.check(step)

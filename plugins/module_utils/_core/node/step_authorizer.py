@@ -104,15 +104,16 @@ class StepAuthorizer:
             return step.timeouts == eni_options.timeouts(self.settings, primary.timeouts)
         if isinstance(step, SetEnaExpress):
             return step.ena_express == eni_options.ena_express(self.settings, primary.ena_express)
-        name = tags.pool_name(eni.tags)
-        pool = self.settings.pools.get(name)
+        # The node may have an ENI in any declared pool, and knows better than a tag that somebody has changed.
         if isinstance(step, SetGroups):
-            return pool is not None and step.groups == eni_options.groups(pool, primary.groups)
-        declared = eni_options.declared_tags(self.settings, name)
+            return any(step.groups == eni_options.groups(pool, primary.groups) for pool in self.settings.pools.values())
         if isinstance(step, SetTags):
-            return step.tags.items() <= declared.items()
+            names = (*self.settings.pools, tags.pool_name(eni.tags))
+            return any(step.tags.items() <= eni_options.declared_tags(self.settings, name).items() for name in names)
         if isinstance(step, RemoveTags):
-            return bool(step.keys) and not any(key in declared or key.startswith(tags.OURS) for key in step.keys)
+            declared = eni_options.declared_tags(self.settings, tags.pool_name(eni.tags))
+            keys = set(step.keys) - {tags.POOL}
+            return bool(step.keys) and not any(key in declared or key.startswith(tags.OURS) for key in keys)
         return isinstance(step, Delete)
 
     def _allows_return(self, cidr: str, eni: DescribedEni) -> bool:

@@ -1,3 +1,3 @@
 """Each variable's values and its observation. Importing this fills the table."""
 
-from integration.histories.variables import access, audit, datapath, enis, host, networks, sizing  # noqa: F401
+from integration.histories.variables import access, audit, datapath, enis, host, networks, pools, sizing  # noqa: F401

@@ -185,7 +185,7 @@ def _max_eni_fits(step):
 )
 def _(scene, value):
     scene.stop(scene.start_until_refused(16 * (FREE_SLOTS + 2)))
-    assert len(scene.node.enis()) == value
+    assert len(scene.subject.default_enis()) == value
 
 
 @variable(
@@ -254,7 +254,7 @@ def _(scene, value):
 )
 def _(scene, value):
     if value == "drained":
-        assert (scene.held, scene.subject.pool_enis()) == (0, [])
+        assert (scene.held, scene.subject.further_enis()) == (0, [])
         assert not scene.start_until_refused(1)
     else:
         assert any(scene.subject.blocks_of(eni) for eni in scene.node.enis())
