@@ -54,6 +54,14 @@ options:
         description: Whether it can have prefixes, as Nitro and bare metal types can.
         type: bool
         default: true
+  pool:
+    description:
+      - The pool in which the trace's containers start, which is V(default) or one of O(pools). It is required with
+        O(pools). C(vpcnet history --pool NAME) prints the trace of one pool.
+      - The figures are that pool's. The others keep their places for ENIs and what their targets ask, and run nothing.
+      - In O(compare), an option that each pool has for itself is laid over this pool's.
+    type: str
+    version_added: 0.3.0
   compare:
     description:
       - More settings to replay. Each maps the pool's options, is laid over the task's own, and may have a C(name).

@@ -47,13 +47,19 @@ options:
         type: int
         default: 1
       containers:
-        description: The containers that each will run, on top of which its pool keeps its warm addresses.
+        description: The containers that each will run in its default pool, which keeps its warm addresses on top.
         type: int
         default: 0
+      pool_containers:
+        description:
+          - The same for each named pool in the C(pools) of O(nodes.settings), by its name.
+          - A named pool with neither containers nor a target takes no address.
+        type: dict
+        version_added: 0.3.0
       settings:
         description:
           - Their pool settings, named as the options of M(vpcnet.cni.warm_pool).
-          - The subnets that its C(subnets) names count too. Falling back from prefixes to single addresses does not.
+          - The subnets that each pool's C(subnets) names count too. Falling back to single addresses does not.
         type: dict
 """
 
@@ -125,14 +131,16 @@ fit:
   returned: when O(nodes) is given
   type: dict
   contains:
-    fits: {description: Whether O(nodes.count) nodes fit and each can run O(nodes.containers)., type: bool}
+    fits: {description: Whether O(nodes.count) nodes fit and each can run the containers of all its pools., type: bool}
     max_nodes: {description: How many nodes can reach their targets., type: int}
     max_nodes_worst_case:
       description: The same if each new ENI's own address breaks a free /28. It differs only in prefix mode.
       type: int
     max_nodes_by_subnet: {description: RV(fit.max_nodes) by the subnet of the primary ENI., type: dict}
     per_node:
-      description: One node's C(enis), C(addresses) (all counted) and C(prefixes), and its C(capacity) in containers.
+      description:
+        - One node's C(enis), C(addresses) (all counted) and C(prefixes), and its default pool's C(capacity).
+        - C(pools) has the same four for each pool, by its name.
       type: dict
 """
 
@@ -154,6 +162,7 @@ def main() -> None:
         "instance_type": {"type": "str", "required": True},
         "count": {"type": "int", "default": 1},
         "containers": {"type": "int", "default": 0},
+        "pool_containers": {"type": "dict"},
         "settings": {"type": "dict"},
     }
     arguments = {

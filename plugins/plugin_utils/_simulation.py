@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from ..module_utils._core.errors import InvalidInput
 from ..module_utils._core.pool import settings
 from ..module_utils._core.pool.planning import dry_run, placement, targets
 from ..module_utils._core.pool.steps import Limits
+from ..module_utils._core.pool.tags import DEFAULT_POOL
 from ..module_utils._core.simulate import chart, instance_types
 from ..module_utils._core.simulate import replay as simulator
 from ..module_utils._core.simulate.trace import Container
@@ -29,6 +31,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
             "prefixes": {"type": "bool", "default": True},
         },
     },
+    "pool": {"type": "str"},
     "compare": {"type": "list", "elements": "dict"},
     "svg": {"type": "path"},
 }
@@ -38,9 +41,10 @@ def run(
     arguments: Mapping[str, Any], trace: Mapping[str, Sequence[Container]], svg: Path | None, *, check: bool
 ) -> dict[str, Any]:
     limits = _limits(arguments)
-    candidates = _candidates(arguments)
+    pool = arguments.get("pool") or None
+    candidates = _candidates(arguments, pool)
     drawn = _drawn_before(svg) if svg else b""
-    replays = [(name, simulator.simulate(trace, limits, each)) for name, each in candidates]
+    replays = [(name, simulator.simulate(trace, limits, each, pool or DEFAULT_POOL)) for name, each in candidates]
     own = replays[0][1]
     result = {
         "changed": False,
@@ -70,31 +74,55 @@ def _limits(arguments: Mapping[str, Any]) -> Limits:
     return Limits(enis, addresses - 1, (enis,), given["prefixes"])
 
 
-def _candidates(arguments: Mapping[str, Any]) -> list[tuple[str, settings.Settings]]:
+def _candidates(arguments: Mapping[str, Any], pool: str | None) -> list[tuple[str, settings.Settings]]:
     """The task's own settings, then each of `compare` laid over them. All are checked before any is replayed."""
     own = {name: arguments[name] for name in SETTINGS}
-    found = [_candidate(own)]
+    found = [_candidate(dict(own), pool)]
     for number, entry in enumerate(arguments["compare"] or (), 1):
         try:
-            found.append(_candidate({**own, **entry}))
+            found.append(_candidate(_laid_over(own, entry, pool or DEFAULT_POOL), pool))
         except InvalidInput as error:
             raise InvalidInput(f"entry {number} of compare: {error}") from None
     return found
 
 
-def _candidate(options: dict[str, Any]) -> tuple[str, settings.Settings]:
+def _laid_over(own: Mapping[str, Any], entry: Mapping[str, Any], pool: str) -> dict[str, Any]:
+    """An option that each pool has for itself is meant for the one that is replayed."""
+    if pool == DEFAULT_POOL:
+        return {**own, **entry}
+    of_pool = {name: value for name, value in entry.items() if name in settings.PoolSettings.__dataclass_fields__}
+    options = {**own, **{name: value for name, value in entry.items() if name not in of_pool}}
+    pools = settings.parse({name: options[name] for name in options if name != "name"}).as_options()["pools"]
+    if pool in pools:
+        pools[pool] = {name: value for name, value in {**pools[pool], **of_pool}.items() if value is not None}
+    return {**options, "pools": pools}
+
+
+def _candidate(options: dict[str, Any], pool: str | None) -> tuple[str, settings.Settings]:
     name = options.pop("name", None)
     parsed = settings.parse(options)
+    known = ", ".join(parsed.pools)
+    if pool is None and parsed.named_pools:
+        raise InvalidInput(f"pools is set, and a trace does not say whose it is: set pool to one of {known}")
+    if pool is not None and pool not in parsed.pools:
+        raise InvalidInput(f"pool is {pool!r:.40}: choose one of {known}, or add it to pools")
+    return str(name) if name not in (None, "") else _in_words(parsed, pool or DEFAULT_POOL), parsed
+
+
+def _in_words(parsed: settings.Settings, pool: str) -> str:
+    """The options of the node and of this pool that are not at their defaults."""
+    replayed = parsed.pools[pool]
+    options = replace(parsed, pools={DEFAULT_POOL: replayed}).as_options()
     defaults = settings.Settings().as_options()
-    words = [f"{key}: {value}" for key, value in parsed.as_options().items() if value != defaults[key]]
-    if parsed.default_pool.auto and parsed.default_pool.policy is None:
+    words = [f"{key}: {value}" for key, value in options.items() if value != defaults[key]]
+    if replayed.auto and replayed.policy is None:
         words.insert(0, "policy: auto")
-    return str(name) if name not in (None, "") else ", ".join(words), parsed
+    return ", ".join(words)
 
 
 def _warnings(given: settings.Settings, limits: Limits) -> list[str]:
-    snapshot = placement.take_snapshot(dry_run.new_node_pool(limits), given, 0)
-    return settings.overridden(given) + targets.beyond_capacity(snapshot)
+    snapshots = placement.snapshots(dry_run.new_node_pool(limits), given, 0).values()
+    return settings.overridden(given) + [warning for each in snapshots for warning in targets.beyond_capacity(each)]
 
 
 def _measures(replay: simulator.Replay) -> dict[str, float]:

@@ -5,7 +5,7 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.capacity import a
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.capacity import rollout_check
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.ec2 import calls
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import VpcnetError
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import settings
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import settings, tags
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import AssignIpv4
 
 OUTPOST = "arn:aws:outposts:us-east-1:123456789012:outpost/op-1"
@@ -44,7 +44,8 @@ def test_as_many_nodes_fit_as_ec2_then_launches(cloud, client):
     subnet = cloud.create_subnet("10.0.32.0/25")
     answer = assess(client, [subnet], count=5, settings={"minimum_ip_target": 27})["fit"]
     assert (answer["fits"], answer["max_nodes"]) == (False, 4)
-    assert answer["per_node"] == {"enis": 3, "addresses": 30, "prefixes": 0, "capacity": 27}
+    per_node = {"enis": 3, "addresses": 30, "prefixes": 0, "capacity": 27}
+    assert answer["per_node"] == {**per_node, "pools": {"default": per_node}}
     for _node in range(4):
         cloud.launch(subnet_id=subnet, enis=3, addresses=9)
     after = assess(client, [subnet], count=1, settings={"minimum_ip_target": 27})
@@ -77,6 +78,9 @@ def test_bad_questions_get_clear_errors(cloud, client):
         "m5.hug": {"instance_type": "m5.hug"},
         "does not support prefixes": {"instance_type": "t2.small", "settings": {"mode": "prefix"}},
         "count of 0 or more": {"count": -1},
+        "named pools in settings are: none": {"pool_containers": {"payments": 1}},
+        "has -1 for payments": {"pool_containers": {"payments": -1}, "settings": {"pools": {"payments": {}}}},
+        "pool big: t2.small": {"instance_type": "t2.small", "settings": {"pools": {"big": {"mode": "prefix"}}}},
     }
     for message, options in cases.items():
         with pytest.raises(VpcnetError, match=message):
@@ -141,3 +145,40 @@ def test_only_subnets_of_the_nodes_own_placement_count_as_room(cloud, client, ho
     cloud.create_subnet("10.0.34.0/24", tags={"role": "pods"}, outpost=home)
     assert assess(client, [subnet], settings=options)["fit"]["max_nodes"] > 0
     assert rollout_check.shortfalls(client, members(fleet, **options)) == []
+
+
+def test_each_pool_draws_on_its_own_subnets_and_an_unused_one_takes_only_a_place(cloud, client):
+    home, small = cloud.create_subnet("10.0.32.0/24"), cloud.create_subnet("10.0.33.0/28")
+    options = {"warm_ip_target": 1, "pools": {"payments": {"subnets": [small]}}}
+    unused = assess(client, [home], settings=options)["fit"]
+    assert unused["max_nodes"] == 251 // 2
+    assert unused["per_node"]["pools"]["payments"] == {"enis": 0, "addresses": 0, "prefixes": 0, "capacity": 18}
+    assert [assess(client, [home], containers=count, settings=options)["fit"]["fits"] for count in (18, 19)] == [1, 0]
+    options["pools"]["payments"]["warm_ip_target"] = 1
+    used = assess(client, [home], settings=options, pool_containers={"payments": 3})["fit"]
+    assert (used["max_nodes"], used["per_node"]["enis"], used["per_node"]["addresses"]) == (11 // 5, 2, 2 + 5)
+    both = assess(client, [home], containers=10, settings=options, pool_containers={"payments": 10})
+    assert not both["fit"]["fits"] and "pool payments: containers 10 passes" in both["warnings"][0]
+
+
+def test_a_rollout_is_warned_of_the_pool_whose_subnet_is_short_and_counts_what_that_pool_holds(cloud, client):
+    small, fleet = cloud.create_subnet("10.0.33.0/28"), [cloud.launch(addresses=9), cloud.launch(addresses=9)]
+
+    def shortfalls(**own):
+        pools = {"payments": {"subnets": [small], **own}}
+        return rollout_check.shortfalls(client, members(fleet, minimum_ip_target=9, pools=pools))
+
+    assert shortfalls() == [] and cloud.calls() == {"DescribeNetworkInterfaces": 1}
+    assert shortfalls(minimum_ip_target=4) == []
+    for is_held in (False, True):
+        if is_held:
+            own = tags.for_pool("payments", "default", fleet[0].instance_id, 0)
+            listed = [{"ResourceType": "network-interface", "Tags": [{"Key": k, "Value": v} for k, v in own.items()]}]
+            made = cloud.ec2.create_network_interface(
+                SubnetId=small, SecondaryPrivateIpAddressCount=5, TagSpecifications=listed
+            )["NetworkInterface"]
+            cloud.ec2.attach_network_interface(
+                NetworkInterfaceId=made["NetworkInterfaceId"], InstanceId=fleet[0].instance_id, DeviceIndex=1
+            )
+        (warning,) = shortfalls(minimum_ip_target=5)
+        assert warning.startswith(f"pool payments: the fleet's targets cannot fit: 1 address short, on node2; {small}")

@@ -17,6 +17,7 @@ M5 = Limits(3, 9, (3,), True)
         {},
         {"max_eni": 1},
         {"max_eni": 2},
+        {"max_eni": 1, "pools": {"payments": {"warm_ip_target": 1}}},
         {"max_addresses": 9},
         {"max_addresses": 10},
         {"max_addresses": 5, "use_primary_eni": False},

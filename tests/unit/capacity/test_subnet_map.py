@@ -105,14 +105,14 @@ def test_nodes_spill_into_a_tagged_subnet_of_their_own_zone_only():
         SubnetDetails("subnet-c", "10.0.2.0/24", 251, zone="b", tags={"pods": "yes"}),
     ]
     planned = node(minimum_ip_target=8, use_primary_eni=False, subnets=[{"pods": "yes"}])
-    assert projection.count_launches(Projection(map(FreeSpace.of, surveys)), [planned]) == {"subnet-a": 3}
+    assert projection.count_launches(Projection(map(FreeSpace.of, surveys)), [[planned]]) == {"subnet-a": 3}
 
 
 def test_scattered_addresses_cost_prefixes_unless_a_reservation_shelters_them():
     planned = node(mode="prefix", warm_prefix_target=1)
 
     def launches(details, scatter):
-        return projection.count_launches(Projection([FreeSpace.of(details)], scatter=scatter), [planned])["subnet-a"]
+        return projection.count_launches(Projection([FreeSpace.of(details)], scatter=scatter), [[planned]])["subnet-a"]
 
     bare = SubnetDetails("subnet-a", "10.0.0.0/24", 251)
     reserved_whole = SubnetDetails(

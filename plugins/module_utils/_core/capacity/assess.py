@@ -13,6 +13,7 @@ from ..errors import InvalidInput
 from ..pool import settings
 from ..pool.option_types import parse_id
 from ..pool.settings import Settings
+from ..pool.tags import DEFAULT_POOL
 from . import projection, subnet_map
 from .projection import EniBlocks, FreeSpace, Node, Projection
 
@@ -32,7 +33,14 @@ def assess(client: Client, options: Mapping[str, Any]) -> dict[str, Any]:
 def _validated(asked: Mapping[str, Any]) -> Settings:
     if asked["count"] < 0 or not 0 <= asked["containers"] <= _MAX_CONTAINERS:
         raise InvalidInput(f"nodes is not valid: use a count of 0 or more, and 0 to {_MAX_CONTAINERS} containers")
-    return settings.parse(asked["settings"] or {})
+    parsed = settings.parse(asked["settings"] or {})
+    for name, count in (asked.get("pool_containers") or {}).items():
+        if name not in parsed.named_pools:
+            known = ", ".join(parsed.named_pools) or "none"
+            raise InvalidInput(f"pool_containers has {name!r:.40}, and the named pools in settings are: {known}")
+        if not (str(count).isascii() and str(count).isdigit() and int(count) <= _MAX_CONTAINERS):
+            raise InvalidInput(f"pool_containers has {count!r:.40} for {name}: use 0 to {_MAX_CONTAINERS} containers")
+    return parsed
 
 
 def _choose(client: Client, options: Mapping[str, Any]) -> tuple[SubnetDetails, ...]:
@@ -82,28 +90,33 @@ def _fit(
     limits = calls.find_limits(client, [instance_type]).get(instance_type)
     if limits is None:
         raise InvalidInput(f"{client.region} has no instance type {instance_type!r}: write one such as m5.large")
-    prefixes = node_settings.default_pool.prefixes
+    prefixes = [name for name, pool in node_settings.pools.items() if pool.prefixes]
     if prefixes and not limits.prefixes:
-        raise InvalidInput(f"{instance_type} does not support prefixes: use a Nitro type, or mode: secondary")
-    nodes = [Node(node_settings, limits, (EniBlocks("primary", home.id),), asked["containers"]) for home in homes]
-    known = [*homes, *_further_subnets(client, homes, nodes)]
+        message = f"{instance_type} does not support prefixes: use a Nitro type, or mode: secondary"
+        raise InvalidInput(settings.in_pool(prefixes[0], message))
+    named = {name: int(count) for name, count in (asked.get("pool_containers") or {}).items()}
+    whole = (Node(node_settings, limits, (EniBlocks("primary", home.id),), asked["containers"]) for home in homes)
+    nodes = [Projection().by_pool(node, named) for node in whole]
+    known = [*homes, *_further_subnets(client, homes, [pool for pools in nodes for pool in pools])]
     best = projection.count_launches(Projection(map(FreeSpace.of, known)), nodes)
     worst = best
     if prefixes:
         worst = projection.count_launches(Projection(map(FreeSpace.of, known), scatter=True), nodes)
     most = sum(best.values())
     surely = min(most, sum(worst.values()))
-    warnings = [*settings.overridden(node_settings), *projection.limitations(nodes[0])]
+    warnings = [
+        *settings.overridden(node_settings),
+        *(each for pool in nodes[0] for each in projection.limitations(pool)),
+    ]
     if surely < asked["count"] <= most:
         warnings.append(
             f"only {surely} nodes fit if EC2 scatters their own addresses over the free /28s: "
             "a prefix CIDR reservation prevents that"
         )
-    need = Projection().addresses_needed(nodes[0])
-    capacity = projection.capacity(nodes[0])
-    per_node = {"enis": 1 + need.own, "addresses": 1 + need.size, "prefixes": need.prefixes, "capacity": capacity}
+    per_node = _per_node(nodes[0])
+    has_room = all(pool.containers <= per_node["pools"][pool.name]["capacity"] for pool in nodes[0])
     fit = {
-        "fits": asked["count"] <= most and asked["containers"] <= capacity,
+        "fits": asked["count"] <= most and has_room,
         "max_nodes": most,
         "max_nodes_worst_case": surely,
         "max_nodes_by_subnet": {home.id: best[home.id] for home in homes},
@@ -112,11 +125,26 @@ def _fit(
     return fit, warnings
 
 
+def _per_node(pools: Sequence[Node]) -> dict[str, Any]:
+    """The primary ENI and its address count for the default pool."""
+    by_pool = {}
+    for pool in pools:
+        need, primary = Projection().addresses_needed(pool), int(pool.name == DEFAULT_POOL)
+        by_pool[pool.name] = {
+            "enis": primary + need.own,
+            "addresses": primary + need.size,
+            "prefixes": need.prefixes,
+            "capacity": projection.capacity(pool),
+        }
+    totals = {key: sum(each[key] for each in by_pool.values()) for key in ("enis", "addresses", "prefixes")}
+    return {**totals, "capacity": by_pool[DEFAULT_POOL]["capacity"], "pools": by_pool}
+
+
 def _further_subnets(
     client: Client, homes: Sequence[SubnetDetails], nodes: Sequence[Node]
 ) -> tuple[SubnetDetails, ...]:
     """Those that the settings name for new ENIs."""
-    if not nodes[0].pool.subnets:
+    if not any(node.pool.subnets for node in nodes):
         return ()
     around = subnet_reads.summarise(client, {"vpc-id": sorted({home.vpc_id for home in homes})})
     projected = Projection(FreeSpace(each, each.available) for each in (*around, *homes))

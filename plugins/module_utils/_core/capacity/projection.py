@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -14,7 +14,7 @@ from ..pool.addresses import PREFIX_SIZE
 from ..pool.calls.resync import from_description
 from ..pool.model import Block, Eni, NodeState, PoolState, Waiter
 from ..pool.planning import dry_run, targets
-from ..pool.settings import PoolSettings, Settings
+from ..pool.settings import PoolSettings, Settings, in_pool
 from ..pool.snapshot import PoolSnapshot
 from ..pool.steps import AssignIpv4, Create, DescribedEni, Limits, Subnet
 from ..pool.tags import DEFAULT_POOL
@@ -22,6 +22,7 @@ from . import subnet_map
 
 _NOW = 1e9
 _PLENTY = 1 << 16  # the largest subnet
+_TAKES_NOTHING = PoolSettings(warm_ip_target=0, use_primary_eni=True)
 # No instance type has more ENIs, or more addresses on one.
 WIDEST = Limits(80, 63, (80,), True)
 
@@ -35,21 +36,26 @@ class EniBlocks:
     addresses: int = 0
     prefixes: int = 0
     groups: tuple[str, ...] = ()  # none if they are not known
+    pool: str = DEFAULT_POOL
 
 
 @dataclass(frozen=True)
 class Node:
+    """A node as its pool `name` sees it. Projection.by_pool() makes one for each pool of a whole node."""
+
     settings: Settings
     limits: Limits
     enis: tuple[EniBlocks, ...]  # the primary first
-    containers: int = 0
+    containers: int = 0  # in that pool
+    name: str = DEFAULT_POOL
 
     @property
     def pool(self) -> PoolSettings:
-        return self.settings.default_pool
+        return self.settings.pools[self.name]
 
     def with_pool(self, **changes: Any) -> Node:
-        return replace(self, settings=self.settings.with_default_pool(**changes))
+        pools = {**self.settings.pools, self.name: replace(self.pool, **changes)}
+        return replace(self, settings=replace(self.settings, pools=pools))
 
 
 @dataclass(frozen=True)
@@ -121,6 +127,18 @@ class Projection:
         self._plans: dict[object, dict[str, Allocation]] = {}
         self._usable: dict[object, list[str]] = {}
 
+    def by_pool(self, node: Node, containers: Mapping[str, int] | None = None) -> list[Node]:
+        """Each pool by itself, with the places for ENIs that the others leave it. `containers` are the named pools'."""
+        found = []
+        for name in node.settings.pools:
+            count = node.containers if name == DEFAULT_POOL else (containers or {}).get(name, 0)
+            alone = _alone(replace(node, name=name, containers=count))
+            found.append(alone)
+            if node.settings.named_pools and node.limits != WIDEST:
+                added = (EniBlocks("pool", node.enis[0].subnet, pool=name),) * self.addresses_needed(alone).own
+                node = replace(node, enis=node.enis + added)
+        return found
+
     def addresses_needed(self, node: Node) -> Allocation:
         """What the node would take from subnets that never run out."""
         unbound = node.with_pool(subnets=())
@@ -137,13 +155,13 @@ class Projection:
             self._usable[key] = [each for each in dict.fromkeys(found) if each in self.free_space]
         return self._usable[key]
 
-    def launch(self, node: Node) -> bool:
-        """A new instance, which first needs an address of its own."""
-        home = self.free_space[node.enis[0].subnet]
+    def launch(self, pools: Sequence[Node]) -> bool:
+        """A new instance with these pools, which first needs an address of its own."""
+        home = self.free_space[pools[0].enis[0].subnet]
         if not home.addresses:
             return False
         home.subtract(Allocation(own=1), scatter=self._scatter)
-        return not self.fill(node)
+        return not any(self.fill(each) for each in pools)
 
     def fill(self, node: Node) -> int:
         """The addresses by which the node stays short of its targets."""
@@ -185,19 +203,19 @@ def eni_blocks(enis: Iterable[DescribedEni], instance_id: str) -> tuple[EniBlock
     """Empty unless the primary ENI is among them."""
     found = []
     for seen in sorted(enis, key=lambda eni: (eni.card, eni.device)):
-        role = from_description(seen, instance_id).role
-        cidrs = () if role == "foreign" else seen.cidrs
+        eni = from_description(seen, instance_id)
+        cidrs = () if eni.role == "foreign" else seen.cidrs
         singles = sum(cidr.endswith("/32") for cidr in cidrs)
-        found.append(EniBlocks(role, seen.subnet, addresses=singles, prefixes=len(cidrs) - singles, groups=seen.groups))
+        found.append(EniBlocks(eni.role, seen.subnet, singles, len(cidrs) - singles, seen.groups, eni.pool))
     return tuple(found) if found and found[0].role == "primary" else ()
 
 
-def count_launches(projected: Projection, nodes: Sequence[Node]) -> Counter[str]:
+def count_launches(projected: Projection, nodes: Sequence[Sequence[Node]]) -> Counter[str]:
     """Launch in turn into each node's subnet, as an Auto Scaling group does, until none has room. By subnet."""
     launched: Counter[str] = Counter()
     while nodes:
-        nodes = [node for node in nodes if projected.launch(node)]
-        launched.update(node.enis[0].subnet for node in nodes)
+        nodes = [pools for pools in nodes if projected.launch(pools)]
+        launched.update(pools[0].enis[0].subnet for pools in nodes)
     return launched
 
 
@@ -230,14 +248,28 @@ def limitations(node: Node) -> list[str]:
     snapshot = _snapshot(node, ())
     found = targets.beyond_capacity(snapshot)
     if node.containers > snapshot.counts.capacity:
-        found.append(
-            f"containers {node.containers} passes this node's capacity of {snapshot.counts.capacity} addresses"
-        )
+        message = f"containers {node.containers} passes this node's capacity of {snapshot.counts.capacity} addresses"
+        found.append(in_pool(node.name, message))
     return found
 
 
 def capacity(node: Node) -> int:
     return _snapshot(node, ()).counts.capacity
+
+
+def _alone(node: Node) -> Node:
+    """Without the other pools, and without the places that they hold or that are kept for them."""
+    if not node.settings.named_pools and all(eni.pool == DEFAULT_POOL for eni in node.enis):
+        return node
+    primary, *further = node.enis
+    pools = {node.name: node.pool}
+    if node.name != DEFAULT_POOL:
+        primary = replace(primary, addresses=0, prefixes=0)
+        pools = {DEFAULT_POOL: _TAKES_NOTHING, **pools}
+    enis = (primary, *(eni for eni in further if eni.role == "foreign" or eni.pool == node.name))
+    places = len(enis) + _snapshot(node, ()).shares.left[node.name]
+    settings = replace(node.settings, pools=pools)
+    return replace(node, settings=settings, enis=enis, limits=replace(node.limits, enis=places))
 
 
 def _endless(subnet_id: str) -> Subnet:
@@ -255,7 +287,7 @@ def _surely_gives(details: SubnetDetails, allocation: Allocation) -> bool:
 def _predict(node: Node, subnets: Sequence[Subnet]) -> dict[str, Allocation]:
     """Falling back to single addresses does not count as meeting a target in prefixes."""
     start = _state_of(node, subnets)
-    end, writes = dry_run.predict_run(start, node.settings.with_default_pool(prefix_fallback=False), _NOW)
+    end, writes = dry_run.predict_run(start, node.with_pool(prefix_fallback=False).settings, _NOW)
     enis = {**start.enis, **end.enis}
     allocations: dict[str, Allocation] = {}
     for write in writes:
@@ -271,7 +303,7 @@ def _predict(node: Node, subnets: Sequence[Subnet]) -> dict[str, Allocation]:
 
 
 def _snapshot(node: Node, subnets: Sequence[Subnet]) -> PoolSnapshot:
-    return PoolSnapshot(_state_of(node, subnets), node.settings, _NOW)
+    return PoolSnapshot(_state_of(node, subnets), node.settings, _NOW, node.name)
 
 
 def _state_of(node: Node, subnets: Sequence[Subnet]) -> NodeState:
@@ -280,7 +312,7 @@ def _state_of(node: Node, subnets: Sequence[Subnet]) -> NodeState:
     blocks = []
     for device, held in enumerate(node.enis):
         eni = Eni(f"eni-{device}", held.role, "", "", held.subnet, device=device, delete_on_termination=True)
-        enis[eni.id] = replace(eni, groups=held.groups, follows_groups=True)
+        enis[eni.id] = replace(eni, groups=held.groups, follows_groups=True, pool=held.pool)
         blocks += [Block(f"241.{device}.0.{index}/32", eni.id) for index in range(held.addresses)]
         blocks += [Block(f"242.{device}.{index}.0/28", eni.id) for index in range(held.prefixes)]
     known = {held.subnet: replace(_endless(held.subnet), free=0) for held in node.enis}
@@ -290,7 +322,7 @@ def _state_of(node: Node, subnets: Sequence[Subnet]) -> NodeState:
         dry_run.new_node_pool(node.limits),
         enis=enis,
         subnets=known,
-        pools={DEFAULT_POOL: PoolState(waiting=waiting)},
+        pools={node.name: PoolState(waiting=waiting)},
         read_at=_NOW,
         subnets_read_at=_NOW,
     )

@@ -14,13 +14,14 @@ from ..ec2 import calls, subnet_reads
 from ..ec2.client import Client
 from ..errors import VpcnetError
 from ..pool.addresses import PREFIX_SIZE
-from ..pool.settings import Settings
+from ..pool.settings import Settings, in_pool
 from ..pool.steps import DescribedEni
+from ..pool.tags import DEFAULT_POOL
 from . import projection
 from .projection import Allocation, FreeSpace, Node, Projection
 
 _NAMED = 5
-_NO_SUBNET = "no subnet in their zone matches vpcnet_subnets (those of an Outpost serve only its own instances)"
+_NO_SUBNET = "no subnet in their zone matches {} (those of an Outpost serve only its own instances)"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Member:
 
 @dataclass(frozen=True)
 class _NodeDemand:
+    """Of one pool of the node."""
+
     member: Member
     node: Node
     allocation: Allocation
@@ -41,7 +44,12 @@ class _NodeDemand:
 def shortfalls(client: Client, members: Sequence[Member]) -> list[str]:
     """A warning for each group of subnets that cannot serve its nodes."""
     enis = calls.attached_to(client, [member.instance_id for member in members])
-    demands = [_NodeDemand(member, node, projection.upper_bound(node)) for member, node in _nodes(members, enis)]
+    nodes = _nodes(members, enis)
+    demands = [
+        _NodeDemand(member, pool, projection.upper_bound(pool))
+        for member, node in nodes
+        for pool in Projection().by_pool(node)
+    ]
     if not any(demand.allocation.size for demand in demands):
         return []
     summaries = subnet_reads.summarise(client, {"vpc-id": sorted({eni.vpc_id for eni in enis})})
@@ -51,7 +59,8 @@ def shortfalls(client: Client, members: Sequence[Member]) -> list[str]:
     ]
     if projection.surely_fit(rough, ((demand.node, demand.allocation) for demand in demands)):
         return []
-    demands = _exactly(client, demands)
+    asking = {demand.member.host for demand in demands}
+    demands = _exactly(client, [(member, node) for member, node in nodes if member.host in asking])
     if projection.surely_fit(rough, ((demand.node, demand.allocation) for demand in demands)):
         return []
     reached = set()
@@ -62,15 +71,15 @@ def shortfalls(client: Client, members: Sequence[Member]) -> list[str]:
     return _warnings(Projection(map(FreeSpace.of, mapped)), demands)
 
 
-def _exactly(client: Client, demands: Sequence[_NodeDemand]) -> list[_NodeDemand]:
-    limits = calls.find_limits(client, [demand.member.instance_type for demand in demands])
+def _exactly(client: Client, nodes: Sequence[tuple[Member, Node]]) -> list[_NodeDemand]:
+    limits = calls.find_limits(client, [member.instance_type for member, _node in nodes])
     projected = Projection()
     exact = []
-    for demand in demands:
-        node = replace(demand.node, limits=limits[demand.member.instance_type])
-        allocation = projected.addresses_needed(node)
-        if allocation.size:
-            exact.append(_NodeDemand(demand.member, node, allocation))
+    for member, node in nodes:
+        for pool in projected.by_pool(replace(node, limits=limits[member.instance_type])):
+            allocation = projected.addresses_needed(pool)
+            if allocation.size:
+                exact.append(_NodeDemand(member, pool, allocation))
     return exact
 
 
@@ -93,18 +102,20 @@ def _warnings(projected: Projection, demands: Sequence[_NodeDemand]) -> list[str
         key: f"{key} ({space.details.cidr}) has {space.addresses} free addresses and {space.prefixes} free /28s"
         for key, space in projected.free_space.items()
     }
-    short: dict[tuple[tuple[str, ...], bool], dict[str, int]] = {}
+    short: dict[tuple[str, tuple[str, ...], bool], dict[str, int]] = {}
     for demand in demands:
         if lacking := projected.fill(demand.node):
-            group = tuple(projected.usable_subnets(demand.node)), demand.node.pool.prefixes
+            group = demand.node.name, tuple(projected.usable_subnets(demand.node)), demand.node.pool.prefixes
             short.setdefault(group, {})[demand.member.host] = lacking
     warnings = []
-    for (subnets, prefixes), hosts in short.items():
-        room = ", ".join(before[each] for each in subnets) or _NO_SUBNET
-        warnings.append(
+    for (name, subnets, prefixes), hosts in short.items():
+        option = "vpcnet_subnets" if name == DEFAULT_POOL else "the pool's subnets"
+        room = ", ".join(before[each] for each in subnets) or _NO_SUBNET.format(option)
+        warning = (
             f"the fleet's targets cannot fit: {_amount(sum(hosts.values()), prefixes)} short, on {_some(list(hosts))}; "
-            f"{room}. Lower the targets, or add a subnet to vpcnet_subnets."
+            f"{room}. Lower the targets, or add a subnet to {option}."
         )
+        warnings.append(in_pool(name, warning))
     return warnings
 
 

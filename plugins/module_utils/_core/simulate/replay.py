@@ -12,7 +12,8 @@ from ..pool.calls import jobs
 from ..pool.leases import leasing
 from ..pool.model import Job, LeaseRequest, Owner
 from ..pool.planning import auto_policy, dry_run, planner, targets
-from ..pool.settings import Settings
+from ..pool.settings import Settings, in_pool
+from ..pool.snapshot import LINGER
 from ..pool.steps import READS, AssignIpv4, Attach, Create, Detach, Limits, UnassignIpv4
 from ..pool.tags import DEFAULT_POOL
 from .trace import Container
@@ -62,12 +63,20 @@ class Replay:
         return max(self.waits, default=0.0)
 
 
-def simulate(trace: Mapping[str, Sequence[Container]], limits: Limits, settings: Settings) -> Replay:
-    """`trace` is what trace.parse() returns. Nodes do not affect each other: their subnet never runs out."""
-    if settings.default_pool.prefixes and not limits.prefixes:
-        raise InvalidInput("this instance type cannot have prefixes: use mode: secondary, or a Nitro type")
-    settings = replace(settings.with_default_pool(subnets=()), exclude_addresses=(), adopt_addresses=())
-    nodes = [_Node(limits, settings, containers).replay() for containers in trace.values()]
+def simulate(
+    trace: Mapping[str, Sequence[Container]], limits: Limits, settings: Settings, pool: str = DEFAULT_POOL
+) -> Replay:
+    """`trace` is what trace.parse() returns, and all its containers start in `pool`.
+
+    The other pools only hold what their targets ask. Nodes do not affect each other: their subnet never runs out.
+    """
+    for name, each in settings.pools.items():
+        if each.prefixes and not limits.prefixes:
+            message = "this instance type cannot have prefixes: use mode: secondary, or a Nitro type"
+            raise InvalidInput(in_pool(name, message))
+    pools = {name: replace(each, subnets=()) for name, each in settings.pools.items()}
+    settings = replace(settings, pools=pools, exclude_addresses=(), adopt_addresses=())
+    nodes = [_Node(limits, settings, containers, pool).replay() for containers in trace.values()]
     seconds = sum(node.seconds for node in nodes)
     if seconds:
         idle = sum(node.idle_seconds for node in nodes) / seconds
@@ -87,8 +96,9 @@ def simulate(trace: Mapping[str, Sequence[Container]], limits: Limits, settings:
 class _Node:
     """Plays the agent, the container runtime and an EC2 that grants every request."""
 
-    def __init__(self, limits: Limits, settings: Settings, containers: Sequence[Container]) -> None:
+    def __init__(self, limits: Limits, settings: Settings, containers: Sequence[Container], pool: str) -> None:
         self.settings = settings
+        self.pool = pool
         self.events = _events(containers)
         self.now = _EPOCH + containers[0].start
         self.last_start = _EPOCH + containers[-1].start
@@ -143,7 +153,7 @@ class _Node:
         if not self._lease(owner):
             self.waited += 1
             self.queue[owner] = self.now
-            self.state = leasing.wait(self.state, LeaseRequest("container", owner), self.now, math.inf)
+            self.state = leasing.wait(self.state, self._request(owner), self.now, math.inf)
 
     def _end(self, owner: Owner) -> None:
         if owner in self.queue:
@@ -163,9 +173,12 @@ class _Node:
                 return
             self.waits.append(self.now - self.queue.pop(first))
 
+    def _request(self, owner: Owner) -> LeaseRequest:
+        return LeaseRequest("container", owner, pool=self.pool)
+
     def _lease(self, owner: Owner) -> bool:
         try:
-            self.state = leasing.lease(self.state, self.settings, LeaseRequest("container", owner), self.now)[0]
+            self.state = leasing.lease(self.state, self.settings, self._request(owner), self.now)[0]
         except NoAddress:
             return False
         return True
@@ -197,7 +210,7 @@ class _Node:
             self.samples.append(Sample(self.now - _EPOCH, self.held, used))
 
     def _observe(self, plan: planner.Plan, until: float) -> None:
-        snapshot = plan.snapshots[DEFAULT_POOL]
+        snapshot = plan.snapshots[self.pool]
         pool_state = snapshot.pool_state
         extra_enis = targets.extra_enis(snapshot)
         self.idle = snapshot.counts.ready + extra_enis
@@ -205,7 +218,9 @@ class _Node:
         first_cooled = min(self.state.cooling.values(), default=math.inf) + self.settings.cooldown
         moments = [until, first_cooled, *map(_end_of, self.state.jobs)]
         if pool_state.surplus_since is not None:
-            moments.append(pool_state.surplus_since + plan.needs[DEFAULT_POOL].delay)
+            moments.append(pool_state.surplus_since + plan.needs[self.pool].delay)
+        if pool_state.idle_since is not None:
+            moments.append(pool_state.idle_since + max(LINGER, snapshot.pool.release_delay))
         if snapshot.pool.auto:
             moments.append(auto_policy.next_change(pool_state.demand, self.now) or math.inf)
         self.wake = min((moment for moment in moments if moment > self.now), default=math.inf)

@@ -61,10 +61,11 @@ def projected_addresses(limits: Limits, options: str, pods: int) -> int:
     """The planner's own answer, for a new node in a subnet with room."""
     declared = settings.parse(json.loads(options))
     if not limits.prefixes:
-        declared = declared.with_default_pool(mode="secondary")
-    allocation = projection.Projection().addresses_needed(
-        projection.Node(declared, limits, (projection.EniBlocks("primary", "subnet-own"),), pods)
-    )
+        pools = {name: replace(pool, mode="secondary") for name, pool in declared.pools.items()}
+        declared = replace(declared, pools=pools)
+    projected = projection.Projection()
+    node = projection.Node(declared, limits, (projection.EniBlocks("primary", "subnet-own"),), pods)
+    allocation = sum(map(projected.addresses_needed, projected.by_pool(node)), projection.Allocation())
     return allocation.size - allocation.own
 
 

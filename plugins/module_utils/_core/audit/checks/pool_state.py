@@ -70,7 +70,7 @@ def of_each_pool(snapshots: Iterable[PoolSnapshot], *, agent_works: bool) -> Ite
         if snapshot.is_removed:
             yield from of_pool(snapshot.name, _left_behind(snapshot))
         else:
-            yield from of_pool(snapshot.name, [*misplaced(snapshot), *_strays(snapshot), *_pins(snapshot)])
+            yield from of_pool(snapshot.name, [*misplaced(snapshot), *in_wrong_pool(snapshot), *_pins(snapshot)])
             yield from of_pool(snapshot.name, _crowded_out(snapshot))
 
 
@@ -86,8 +86,11 @@ def _left_behind(snapshot: PoolSnapshot) -> Iterator[Symptom]:
         yield Symptom(rules.POOL_REMOVED, "", "no lease", described(lease), message=message)
 
 
-def _strays(snapshot: PoolSnapshot) -> Iterator[Symptom]:
+def in_wrong_pool(snapshot: PoolSnapshot, address: str = "") -> Iterator[Symptom]:
+    """Of the container with this main address, or of all."""
     for stray in strays.find(snapshot):
+        if address not in ("", stray.lease.address):
+            continue
         message = f"{titled(stray.lease)} is in the pool {snapshot.name}, but {stray.reason}."
         yield Symptom(rules.WRONG_POOL, "", "each container in its own pool", described(stray.lease), message=message)
 

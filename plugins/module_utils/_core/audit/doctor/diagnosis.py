@@ -28,7 +28,7 @@ from . import ec2_reader, path
 # The audit waits 12 s for a fault to pass. The agent usually mends one in under 2 s, and a person is waiting here.
 _PATIENCE = 5.0
 _PATH_PATIENCE = 2.0
-_KEYS = ("rule", "severity", "category", "subject", "title", "message", "wanted", "found", "remedy")
+_KEYS = ("rule", "severity", "category", "subject", "pool", "title", "message", "wanted", "found", "remedy")
 _COLLECTED_SOON = "Nothing, unless it is still so in a minute: the agent collects such leases by itself."
 
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from ... import deadlines
 from ...ec2 import calls
@@ -25,17 +27,30 @@ class Reader:
         self._run = run
 
     def enis(self) -> tuple[DescribedEni, ...]:
-        if self._session.settings().refill == "controller":
-            raise VpcnetError("this node does not call EC2, since refill is controller")
         instance_id, client = self._session.preview().identity.instance_id, self._client
         found = deadlines.call_within(_SECONDS, lambda: calls.attached_to(client, [instance_id]))
         if not found:
             raise VpcnetError(f"EC2 gave no answer within {_SECONDS:.0f} s" if found is None else "EC2 shows no ENI")
         return found
 
+    def groups(self, ids: Collection[str]) -> dict[str, dict[str, Any]]:
+        """With their rules, by id."""
+        client, wanted = self._client, {"group-id": sorted(ids)}
+        listed = deadlines.call_within(
+            _SECONDS, lambda: list(client.pages("DescribeSecurityGroups", "SecurityGroups", wanted))
+        )
+        if listed is None:
+            raise VpcnetError(f"EC2 gave no answer within {_SECONDS:.0f} s")
+        found = {each["GroupId"]: each for each in listed}
+        if missing := sorted(set(ids) - found.keys()):
+            raise VpcnetError(f"EC2 does not know {', '.join(missing)}")
+        return found
+
     @cached_property
     def _client(self) -> Client:
         """With the agent's proxy and credentials, which a login shell does not have."""
+        if self._session.settings().refill == "controller":
+            raise VpcnetError("this node does not call EC2, since refill is controller")
         (service,) = systemctl.show(self._run, agent_units.SERVICE)
         with suppress(OSError):
             for entry in Path(f"/proc/{service.pid}/environ").read_bytes().split(b"\0"):

@@ -36,11 +36,13 @@ from ...pool.option_types import parse_address
 from ...pool.planning import placement
 from ...pool.snapshot import PoolSnapshot
 from ...pool.steps import DescribedEni
+from ...pool.tags import DEFAULT_POOL
 from ...ports import inspection
 from .. import rules
 from ..checks import ec2, kernel_state, pool_state
 from ..collect import containers, guards, host, runtimes
-from ..symptoms import Symptom, in_words
+from ..symptoms import Symptom, in_words, of_pool
+from . import groups
 from .ec2_reader import Reader
 
 _SHORTEST_ID = 4
@@ -72,17 +74,24 @@ class Step:
 class Path:
     lease: Lease
     address: str
+    eni: Eni | None
     steps: Sequence[Step]
 
     @property
     def symptoms(self) -> list[Symptom]:
-        return [symptom for step in self.steps for symptom in step.symptoms]
+        return of_pool(self.pool, (symptom for step in self.steps for symptom in step.symptoms))
+
+    @property
+    def pool(self) -> str:
+        return self.eni.pool if self.eni else DEFAULT_POOL
 
     def as_entry(self) -> dict[str, Any]:
         return {
             "address": self.address,
             "name": self.lease.name,
             **status_report.owner_of(self.lease),
+            "pool": self.pool,
+            "security_groups": list(self.eni.groups) if self.eni else [],
             "breaks_at": next((step.name for step in self.steps if step.symptoms), None),
             "steps": [step.as_entry() for step in self.steps],
         }
@@ -100,21 +109,32 @@ class Follower:
     def __init__(self, session: Session, reader: Reader) -> None:
         self._session = session
         self._reader = reader
+        self._groups: dict[frozenset[str], groups.Described] = {}
 
     def follow(self, address_or_name: str) -> list[Path]:
         """A container has a path for each of its addresses, unless one of them is asked for."""
         kernel = repair.observe(snapshots_of(self._session)[0].node)
         stored = snapshots_of(self._session)[0]
-        snapshot = replace(stored, node=repair.with_running(stored.node, kernel))
+        node = repair.with_running(stored.node, kernel)
+        pools = placement.snapshots(node, stored.settings, stored.now)
         text = address_or_name.strip().rpartition("://")[2].lstrip("/")  # as kubectl and `docker inspect` write them
         with suppress(InvalidInput):  # an IPv6 address can be spelt in many ways
             text = parse_address("ADDRESS", text)
         paths = []
-        for lease in find(list(snapshot.node.leases.values()), text):
+        for lease in find(list(node.leases.values()), text):
+            snapshot = pools.get(node.pool_of(lease.address), pools[DEFAULT_POOL])
             addresses = (text,) if text in lease.addresses else lease.addresses
             for address in addresses:
-                steps = _on_the_node(lease, address, stored.node, snapshot, kernel)
-                paths.append(Path(lease, address, [*steps, self._in_ec2(lease, address, snapshot.node)]))
+                block = node.block_of(address)
+                eni = node.enis[block.eni] if block else None
+                steps = [
+                    *_on_the_node(lease, address, stored.node, snapshot, kernel),
+                    self._in_ec2(lease, address, node),
+                ]
+                if len(pools) > 1 and eni:
+                    steps.insert(1, _in_pool(lease, snapshot))
+                    steps.append(self._of_groups(address, eni, pools.values()))
+                paths.append(Path(lease, address, eni, steps))
         return paths
 
     @cached_property
@@ -123,6 +143,24 @@ class Follower:
             return self._reader.enis()
         except VpcnetError as error:
             return error
+
+    def _of_groups(self, address: str, eni: Eni, pools: Iterable[PoolSnapshot]) -> Step:
+        """It is never broken, since pools are meant to be kept apart."""
+        if isinstance(self._enis, VpcnetError):
+            return Step(
+                "groups", f"The rules of {', '.join(eni.groups)} were not read, as EC2 was not.", is_known=False
+            )
+        family = family_of(address)
+        own = next((each.groups for each in self._enis if each.id == eni.id), eni.groups)
+        peers = [_as_party(pool, family, eni.pool) for pool in pools if not pool.is_removed]
+        ids = frozenset(own).union(*(peer.groups for peer in peers))
+        try:
+            if ids not in self._groups:
+                self._groups[ids] = self._reader.groups(ids)
+        except VpcnetError as error:
+            return Step("groups", f"The rules of {', '.join(own)} were not read: {error}.", is_known=False)
+        container = groups.Party(address, own, (single(address),))
+        return Step("groups", groups.in_words(container, peers, self._groups[ids], family))
 
     def _in_ec2(self, lease: Lease, address: str, node: NodeState) -> Step:
         block = node.block_of(address)
@@ -144,6 +182,19 @@ class Follower:
         if eni is None:
             return lost
         return Step("ec2", f"EC2 assigns {address} to {eni.id}, whose security groups are {', '.join(eni.groups)}.")
+
+
+def _in_pool(lease: Lease, snapshot: PoolSnapshot) -> Step:
+    removed = ", which is no longer declared" if snapshot.is_removed else ""
+    astray = tuple(pool_state.in_wrong_pool(snapshot, lease.address))
+    return Step("pool", f"It is in the pool {snapshot.name}{removed}.", astray)
+
+
+def _as_party(pool: PoolSnapshot, family: str, own_pool: str) -> groups.Party:
+    """On one node, a pool's containers reach each other whatever its groups say."""
+    name = f"the pool {pool.name} on other nodes" if pool.name == own_pool else f"the pool {pool.name}"
+    cidrs = (subnet.cidr if family == IPV4 else subnet.ipv6_cidr for subnet in pool.permitted)
+    return groups.Party(name, pool.groups, tuple(filter(None, cidrs)))
 
 
 def _begins(identifier: str, text: str) -> bool:
