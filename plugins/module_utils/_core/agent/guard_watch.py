@@ -10,7 +10,9 @@ from contextlib import suppress
 
 from ..datapath.guards import filters
 from ..datapath.guards.program import Policy
+from ..datapath.isolation import tables
 from ..datapath.linux import veth
+from ..datapath.model import MAIN
 from ..errors import KernelError
 from ..kernel import events
 from ..kernel.netlink import Netlink
@@ -57,7 +59,8 @@ class GuardWatch:
 
     def _note_changes(self, node: NodeState) -> None:
         changed = set(self._events.drain())
-        state = self._policy(), [lease for lease in node.leases.values() if not lease.is_container]
+        named = [lease for lease in node.leases.values() if not lease.is_container]
+        state = self._policy(), named, self._of_named_pools(node)
         names = set()
         for index in changed:
             if isinstance(index, int):
@@ -68,6 +71,14 @@ class GuardWatch:
             self._sound, self._sound_for = set(), state
         elif names:
             self._sound = {lease for lease in self._sound if lease.link not in names}
+
+    def _of_named_pools(self, node: NodeState) -> object:
+        """Their containers' filters have the node's addresses in them."""
+        enis = {eni.id: eni.pool for eni in node.enis.values() if tables.of_eni(eni) != MAIN}
+        if not enis:
+            return None
+        with Netlink() as channel:
+            return enis, filters.node_addresses(channel)
 
     def _close_gaps(self, node: NodeState, leases: set[Lease], chain_seconds: float) -> set[Lease]:
         """Returns those that have their guards now."""

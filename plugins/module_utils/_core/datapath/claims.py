@@ -46,7 +46,7 @@ def _table(eni: Eni, link: Link, kernel: KernelState, of_other_enis: set[int], f
     """An ENI's table has the same number in both families."""
     defaults = [route for route in kernel.routes if route.destination in DEFAULTS.values()]
     present = {route.table for route in defaults if route.link == link.name}
-    present |= {rule.table for rule in kernel.rules if rule.source == single(eni.address)}
+    present |= {rule.table for rule in kernel.rules if rule.table and rule.source == single(eni.address)}
     taken = of_other_enis | _RESERVED
     taken |= {route.table for route in defaults if route.link != link.name}
     taken |= {table for family, table in kernel.others.tables if family in families}

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..ip_addresses import within
-from ..kernel.routes import Rule
+from ..ip_addresses import overlaps, within
+from ..kernel.routes import DEFAULTS, Rule
 from ..pool.model import Block, NodeState
+from .isolation import rules as isolating
+from .isolation import tables
 from .model import FROM_POOL, MAIN, KernelState
 from .rules import EARLIEST
 
@@ -18,7 +20,9 @@ REMEDY = "If that is not meant, narrow the rule to its traffic, or put one befor
 
 def find(node: NodeState, kernel: KernelState) -> Iterator[str]:
     """Each in words. A rule for some destinations, ports or marks is about some traffic only, and is passed over."""
-    blocks = [block for block in node.blocks.values() if block.exists]
+    existing = [block for block in node.blocks.values() if block.exists]
+    blocks = [block for block in existing if tables.of_eni(node.enis[block.eni]) == MAIN]
+    yield from _before_isolation([block for block in existing if block not in blocks], node, kernel)
     for rule in kernel.others.rules:
         has_default = rule.table == MAIN or kernel.others.tables.get((rule.family, rule.table), False)
         if not rule.takes_all or not has_default or _follows_an_exception(rule, kernel):
@@ -29,6 +33,18 @@ def find(node: NodeState, kernel: KernelState) -> Iterator[str]:
                 f"the routing rule with priority {rule.priority} is not ours, and sends traffic from "
                 f"{caught[0].cidr} to table {rule.table} in place of its ENI"
             )
+
+
+def _before_isolation(blocks: list[Block], node: NodeState, kernel: KernelState) -> Iterator[str]:
+    """A named pool's rules go ahead of all others, where there is room."""
+    for family in node.families:
+        for rule in isolating.preceding(family, kernel.others):
+            sources = (rule.source if rule.source and not rule.inverted else DEFAULTS[family],)
+            if caught := [block for block in blocks if overlaps(block.cidr, sources)]:
+                yield (
+                    f"the routing rule with priority {rule.priority} is not ours, and leaves no room before it for "
+                    f"those that keep the pool {node.enis[caught[0].eni].pool} apart"
+                )
 
 
 def _follows_an_exception(rule: Rule, kernel: KernelState) -> bool:

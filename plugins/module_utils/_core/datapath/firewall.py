@@ -1,4 +1,4 @@
-"""Our nftables table for each family: the rules of steering.py, and a second line of guards."""
+"""Our nftables table for each family: the rules of steering.py and isolation/fence.py, and a second line of guards."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from ..errors import KernelError
 from ..ip_addresses import IPV4, IPV6
 from ..pool import link_names
 from ..pool.model import NodeState
@@ -18,6 +19,9 @@ KEYWORDS = {IPV4: "ip", IPV6: "ip6"}  # nft's word for each family
 GUARDED = 860087  # the group of a link whose filter checks sources
 IPV6_METADATA = "fd00:ec2::254", 80
 _DIGEST = re.compile("[0-9a-f]{12}")
+_UNQUOTABLE = re.compile(r'["*\\]')
+
+ChainAndRule = tuple[str, str]
 
 CHAINS = {
     "guard_source": "type filter hook prerouting priority -300",
@@ -30,6 +34,12 @@ CHAINS = {
     "by_eni": "",
     "egress": "type nat hook postrouting priority 110",
     "translate": "",
+    # Only a node with a named pool has these.
+    "only_replies": "",
+    "fence": "type filter hook forward priority -10",
+    "guard_output": "type filter hook output priority -10",
+    "keep_source": "type nat hook postrouting priority 0",
+    "back_to_node": "type filter hook postrouting priority 300",
 }
 
 
@@ -102,6 +112,12 @@ def guards_metadata(settings: Settings, node: NodeState | None) -> bool:
 
 def from_links(prefix: str) -> str:
     return f'iifname "{prefix}*"'
+
+
+def quoted(link: str) -> str:
+    if _UNQUOTABLE.search(link) or not link.isprintable():
+        raise KernelError(f"nftables cannot name the link {link!r}: rename it without quotes, * or backslashes")
+    return f'"{link}"'
 
 
 def _source_guard(family: str, source: str) -> tuple[str, str]:

@@ -8,10 +8,11 @@ from ..ip_addresses import IPV6
 from ..kernel.links import Link
 from ..pool import link_names
 from ..pool.model import NodeState
-from .model import FORWARDING, IPV6_FORWARDING, LOOPBACK, Fix, KernelState, LinkUp, Mtu, Sysctl
+from .isolation import tables
+from .model import FORWARDING, IPV6_FORWARDING, LOOPBACK, MAIN, Fix, KernelState, LinkUp, Mtu, Sysctl
 
 # The values of rp_filter.
-_STRICT, _LOOSE = "1", "2"
+_OFF, _STRICT, _LOOSE = "0", "1", "2"
 # The values of accept_ra.
 _NEVER, _UNLESS_FORWARDING, _ALWAYS = "0", "1", "2"
 
@@ -43,7 +44,7 @@ def wanted(node: NodeState, kernel: KernelState, enis: Mapping[str, Link], mtu: 
         # Or a new ENI could not ask for the router during its first seconds.
         yield from _differing(sysctls, own, "accept_dad", "0")
         yield from _ipv6_forwarding(node, kernel, enis, own)
-    for link in enis.values():
+    for eni_id, link in enis.items():
         if link.mtu != mtu:
             yield Mtu(link.name, mtu, link.mtu)
         if not link.up:
@@ -54,7 +55,8 @@ def wanted(node: NodeState, kernel: KernelState, enis: Mapping[str, Link], mtu: 
         # Translated traffic arrives on another ENI than its container's, which the strict check would drop.
         rp_filter = _ipv4(link.name, "rp_filter")
         in_force = max(sysctls.get(rp_filter, _LOOSE), sysctls.get(_ipv4("all", "rp_filter"), "0"))
-        if in_force == _STRICT:
+        # A named pool's ENI needs some check, which is what keeps its address from leading to the node's services.
+        if in_force == _STRICT or (in_force == _OFF and tables.of_eni(node.enis[eni_id]) != MAIN):
             yield Sysctl(rp_filter, _LOOSE, sysctls[rp_filter])
     for lease in node.leases.values():
         veth = kernel.links.get(lease.link)

@@ -16,6 +16,8 @@ from . import firewall, marks
 
 GATEWAYS = {IPV4: "169.254.1.1", IPV6: "fe80::1"}  # what a container routes through
 GATEWAY = GATEWAYS[IPV4]
+# Docker refuses a second route to one gateway, so a container's further links get one of these each.
+FURTHER_GATEWAYS = {IPV4: "169.254.128.0/19", IPV6: "fe80::1:0/112"}
 IPV6_ROUTER = "fe80:ec2::1"  # the VPC's, on every ENI
 PROTOCOL = 86  # marks the routes and rules that are ours
 IPV6_MARK = 860086  # an IPv6 address can have no label, so ours have this metric
@@ -135,8 +137,13 @@ def gateway_on(link: str, address: str) -> Address[str]:
     return Address(link, GATEWAYS[IPV6])
 
 
-def route_to(link: str, address: str) -> Route[str]:
-    return Route(MAIN, single(address), link, metric=USUAL_METRICS[family_of(address)])
+def route_to(link: str, address: str, table: int = MAIN) -> Route[str]:
+    return Route(table, single(address), link, metric=USUAL_METRICS[family_of(address)])
+
+
+def has_route_to(kernel: KernelState, link: str, address: str) -> bool:
+    """In whichever pool's table."""
+    return any(route.link == link and route.destination == single(address) for route in kernel.routes)
 
 
 def new_link_name(owner: Owner) -> str:

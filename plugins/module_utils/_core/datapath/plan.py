@@ -14,6 +14,10 @@ from ..pool.addresses import gateway
 from ..pool.model import Lease, NodeState
 from ..pool.settings import Settings
 from . import claims, firewall, host_settings, rule_index
+from .isolation import layout, tables
+from .isolation import rules as isolating
+from .isolation.fence import Fence
+from .isolation.layout import Layout
 from .model import (
     FORWARDING,
     GATEWAY,
@@ -29,6 +33,7 @@ from .model import (
     Others,
     Sysctl,
     gateway_on,
+    has_route_to,
     route_to,
 )
 from .rules import Rules
@@ -89,6 +94,10 @@ def routed(node: NodeState) -> Iterator[tuple[str, str]]:
                 yield single(address), block.eni
 
 
+def layout_of(node: NodeState, kernel: KernelState, claimed: Claims) -> Layout:
+    return layout.of(node, kernel, routed(node), every_enis_link(node, kernel.links), claimed)
+
+
 def leads(kernel: KernelState) -> dict[str, list[str]]:
     """By link, the addresses that we have routed there.
 
@@ -126,13 +135,17 @@ def routing_fixes(node: NodeState, settings: Settings, kernel: KernelState) -> l
     if node.primary is None or node.primary.id not in links:
         return []
     claimed = claims_of(node, settings, kernel)
-    wanted = [*_pool_items(node, links, claimed, kernel.others), *_lease_items(node, kernel)]
+    wanted = [
+        *_pool_items(node, links, claimed, kernel.others),
+        *_isolating_items(node, layout_of(node, kernel, claimed), claimed, kernel.others),
+        *_lease_items(node, kernel),
+    ]
     if _unplaced(node):  # a signpost would lead past the rules that they keep
         wanted = [item for item in wanted if not _is_signpost(item)]
     present = {*kernel.addresses, *kernel.routes, *kernel.rules}
     missing = [item for item in dict.fromkeys(wanted) if item not in present]
     stale = _stale(node, kernel, set(wanted))
-    in_the_way = _in_the_way(stale, missing)
+    in_the_way = [*_in_the_way(stale, missing), *_of_former_entrances(stale, wanted)]
     mtu = mtu_of(node, settings, kernel.links)
     found = [Fix(item, remove=True) for item in in_the_way]
     found += [Fix(item) for item in host_settings.wanted(node, kernel, links, mtu)]
@@ -151,8 +164,8 @@ def firewall_fixes(node: NodeState, settings: Settings, kernel: KernelState) -> 
 
 def firewall_serves(node: NodeState, settings: Settings, kernel: KernelState, eni_id: str) -> bool:
     """Whether our tables suit the containers of one ENI, even if they are behind another that has just come or gone."""
-    tables = _tables(node, settings, kernel, (eni_id,))
-    return all(table.is_part_of(kernel.firewall.get(table.family, ())) for table in tables)
+    needed = _tables(node, settings, kernel, (eni_id,))
+    return all(table.is_part_of(kernel.firewall.get(table.family, ())) for table in needed)
 
 
 def needing(node: NodeState, kernel: KernelState, unmade: Iterable[Fix]) -> set[str]:
@@ -163,7 +176,9 @@ def needing(node: NodeState, kernel: KernelState, unmade: Iterable[Fix]) -> set[
         if fix.remove:
             continue
         item = fix.item
-        if isinstance(item, Rule):
+        if isinstance(item, Rule) and isolating.is_isolating(item) and (item.iif or not item.source):
+            found.update(eni_id for eni_id in enis.values() if tables.of_eni(node.enis[eni_id]) != MAIN)
+        elif isinstance(item, Rule):
             found.add(item.source or item.destination)
         elif fix.family == IPV6:  # the IPv4 blocks work without it
             found.update(_ipv6_blocks_needing(node, fix, enis))
@@ -204,19 +219,30 @@ def _tables(node: NodeState, settings: Settings, kernel: KernelState, enis: Cont
         return []
     links = every_enis_link(node, kernel.links)
     names = {eni_id: link.name for eni_id, link in links.items() if eni_id in enis or eni_id == node.primary.id}
-    mask = claims_of(node, settings, kernel).mask
-    tables = []
+    steered = {eni_id: name for eni_id, name in names.items() if tables.of_eni(node.enis[eni_id]) == MAIN}
+    claimed = claims_of(node, settings, kernel)
+    pools = layout_of(node, kernel, claimed)
+    left_out = {link.name for eni_id, link in links.items() if eni_id not in names}
+    pools = replace(pools, entrances=tuple(each for each in pools.entrances if each.link not in left_out))
+    own = {IPV4: [node.primary.address], IPV6: _global_ipv6_on(names[node.primary.id], kernel)}
+    found = []
     for family in FAMILIES:
         if family in node.families:
-            steering = Steering(family, node, settings, names, mask).rules()
-            tables.append(firewall.table(family, node, settings, kernel.metadata, steering))
+            fence = Fence(family, pools, own[family]).rules()
+            steering = Steering(family, node, settings, steered, claimed.mask, pools).rules()
+            found.append(firewall.table(family, node, settings, kernel.metadata, [*fence, *steering]))
         else:
-            tables.append(firewall.Table((), family=family))
-    return tables
+            found.append(firewall.Table((), family=family))
+    return found
+
+
+def _global_ipv6_on(link: str, kernel: KernelState) -> list[str]:
+    found = (each.local for each in kernel.addresses if each.link == link and family_of(each.local) == IPV6)
+    return sorted(address for address in found if not within(address, ("fe80::/10",)))
 
 
 def _pool_items(node: NodeState, links: Mapping[str, Link], claimed: Claims, others: Others) -> Iterator[_Item]:
-    """The tables come before the rules that lead to them."""
+    """Every ENI's address and table, and then the default pool's rules, which lead to the tables."""
     for eni_id, link in links.items():
         if node.enis[eni_id].role == "pool":
             yield Address(link.name, node.enis[eni_id].address)
@@ -231,9 +257,18 @@ def _pool_items(node: NodeState, links: Mapping[str, Link], claimed: Claims, oth
         for eni in enis:
             router = gateway(node.subnets[eni.subnet].cidr) if family == IPV4 else IPV6_ROUTER
             yield Route(claimed.tables[eni.place], DEFAULTS[family], links[eni.id].name, router, USUAL_METRICS[family])
+        cidrs = {cidr: eni for cidr, eni in cidrs.items() if tables.of_eni(eni) == MAIN}
+        enis = [eni for eni in enis if tables.of_eni(eni) == MAIN]
         for cidr in cidrs:
             yield Route(MAIN, cidr, link="", metric=_LAST_RESORT)  # or an unused address would bounce back to the VPC
         yield from Rules(family, node, tuple(enis), cidrs, claimed, others).wanted()
+
+
+def _isolating_items(node: NodeState, pools: Layout, claimed: Claims, others: Others) -> Iterator[_Item]:
+    for each in pools.ranges:
+        yield Route(each.pool, each.cidr, link="", metric=_LAST_RESORT)
+    for family in node.families:
+        yield from isolating.wanted(family, pools, others, claimed.mask)
 
 
 def _lease_items(node: NodeState, kernel: KernelState) -> Iterator[_Item]:
@@ -247,7 +282,7 @@ def _lease_items(node: NodeState, kernel: KernelState) -> Iterator[_Item]:
                 continue
             yield gateway_on(link.name, address)
             if link.up or lease.is_container:
-                yield route_to(link.name, address)
+                yield route_to(link.name, address, layout.table_of(node, kernel, address))
 
 
 def _ours(node: NodeState | None, kernel: KernelState) -> list[_Item]:
@@ -255,8 +290,10 @@ def _ours(node: NodeState | None, kernel: KernelState) -> list[_Item]:
     gateways = [address for address in kernel.addresses if _is_our_gateway(address, node, kernel)]
     on_links: list[Route[str] | Address[str]] = [*kernel.routes, *gateways, *kernel.labelled]
     on_other_links = [each for each in on_links if not link_names.prefix_of(each.link)]
+    rules = sorted(kernel.rules, key=lambda rule: (rule.family, rule.priority, str(rule)))
     return [
-        *sorted(kernel.rules, key=lambda rule: (rule.family, rule.priority, str(rule))),
+        *sorted(filter(isolating.is_isolating, rules), key=isolating.removal_order),
+        *(rule for rule in rules if not isolating.is_isolating(rule)),
         *sorted(on_other_links, key=str, reverse=True),
     ]
 
@@ -265,7 +302,7 @@ def _is_our_gateway(address: Address[str], node: NodeState | None, kernel: Kerne
     """Other software uses the same gateway, with peers of its own."""
     if address.local != GATEWAY or not address.peer:
         return False
-    if route_to(address.link, address.peer) in kernel.routes:
+    if has_route_to(kernel, address.link, address.peer):
         return True
     return node is not None and node.block_of(address.peer) is not None
 
@@ -286,6 +323,21 @@ def _in_the_way(stale: Sequence[_Item], missing: Sequence[_Item]) -> list[_Item]
     return found
 
 
+def _of_former_entrances(stale: Sequence[_Item], wanted: Sequence[_Item]) -> list[_Item]:
+    """A link's name may have gone to an ENI of another pool, which must not come up under the rules for the last."""
+    meant = {isolating.meaning(item) for item in wanted if isinstance(item, Rule) and item.iif}
+    of_links = [item for item in stale if isinstance(item, Rule) and item.iif not in ("", LOOPBACK)]
+    return [rule for rule in of_links if isolating.meaning(rule) not in meant]
+
+
+def _misplaced(kernel: KernelState, wanted: set[_Item]) -> Iterator[_Item]:
+    """The routes that containers have in another pool's table, once somebody has changed their ENI's tag."""
+    right = {(item.link, item.destination) for item in wanted if isinstance(item, Route)}
+    for route in sorted(kernel.routes - wanted, key=str):
+        if link_names.prefix_of(route.link) and (route.link, route.destination) in right:
+            yield route
+
+
 def _unplaced(node: NodeState) -> list[str]:
     return [address for address in node.holders if node.block_of(address) is None]
 
@@ -300,11 +352,11 @@ def _stale(node: NodeState, kernel: KernelState, wanted: set[_Item]) -> list[_It
 
     def serves_unplaced(rule: Rule) -> bool:
         cidr = rule.source or rule.destination
-        is_of_a_block = bool(cidr) and not (rule.goto or rule.mark)
+        is_of_a_block = bool(cidr) and not (rule.goto or rule.mark or isolating.is_isolating(rule))
         return is_of_a_block and any(within(address, (cidr,)) for address in unplaced)
 
     kept_rules = {rule for rule in kernel.rules if serves_unplaced(rule)}
     kept_tables = {rule.table for rule in kept_rules} - {MAIN}
     kept_routes = {route for route in kernel.routes if route.table in kept_tables}
     kept = {*wanted, *kept_rules, *kept_routes}
-    return [item for item in _ours(node, kernel) if item not in kept]
+    return [*(item for item in _ours(node, kernel) if item not in kept), *_misplaced(kernel, wanted)]

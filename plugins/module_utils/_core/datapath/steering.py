@@ -11,22 +11,17 @@ print an index as a name too, and then refuse a saved rule set once that link ha
 from __future__ import annotations
 
 import ipaddress
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from ..errors import KernelError
 from ..ip_addresses import IPV4, IPV6
 from ..pool import link_names
 from ..pool.model import Eni, NodeState
 from ..pool.settings import Settings
 from . import marks
-from .firewall import KEYWORDS, from_links
+from .firewall import KEYWORDS, ChainAndRule, from_links, quoted
+from .isolation.layout import Layout
 from .marks import ASKING, NODES_WAY, OWN_ENI, PRIMARY_ENI
-
-_UNQUOTABLE = re.compile(r'["*\\]')
-
-ChainAndRule = tuple[str, str]
 
 
 @dataclass(frozen=True)
@@ -36,8 +31,9 @@ class Steering:
     family: str
     node: NodeState
     settings: Settings
-    names: Mapping[str, str]  # the link of each ENI, also of other people's
+    names: Mapping[str, str]  # the link of each ENI, also of other people's, but not of a named pool's
     mask: int  # our bits of the packet mark
+    pools: Layout
 
     def rules(self) -> Iterator[ChainAndRule]:
         yield from self._entries()
@@ -62,7 +58,12 @@ class Steering:
         for address in named:
             yield "steer", f"{ip} saddr {address} goto from_container"
         for prefix in prefixes:
-            yield "steer", f'ct state new fib daddr oifname "{prefix}*" goto arriving'
+            is_for_a_container = f'ct state new fib daddr oifname "{prefix}*"'
+            if self.pools.pools:  # the node has a route to a named pool's container, but this packet takes the VPC
+                is_passing = f'{self._mark_to_ask()} fib daddr . mark oifname != "{prefix}*"'
+                yield "steer", f"{is_for_a_container} {is_passing} {self._mark_packet(0)} accept"
+                is_for_a_container += f" {self._mark_packet(0)}"
+            yield "steer", f"{is_for_a_container} goto arriving"
         for address in named:
             yield "steer", f"ct state new {ip} daddr {address} goto arriving"
 
@@ -119,13 +120,15 @@ class Steering:
     def _enis(self) -> list[tuple[Eni, str]]:
         """Each with its link's name in quotes, the primary first."""
         enis = sorted((self.node.enis[eni_id] for eni_id in self.names), key=lambda eni: eni.place)
-        return [(eni, _quoted(self.names[eni.id])) for eni in enis]
+        return [(eni, quoted(self.names[eni.id])) for eni in enis]
 
     def _named(self) -> list[str]:
+        """Those of the default pool."""
+        apart = {member.address for member in self.pools.members}
         found = []
         for lease in self.node.leases.values():
             address = lease.address_in(self.family)
-            if address and lease.link and not lease.is_container:
+            if address and lease.link and not lease.is_container and address not in apart:
                 found.append(address)
         return sorted(found)
 
@@ -154,9 +157,3 @@ def _mark_connection(number: int) -> str:
 def _set_mark(kind: str, mask: int, number: int) -> str:
     """Of the connection ("ct") or the packet ("meta"). The bits outside `mask` stay."""
     return f"{kind} mark set {kind} mark & {0xFFFFFFFF & ~mask:#x} | {marks.in_bits(number, mask):#x}"
-
-
-def _quoted(name: str) -> str:
-    if _UNQUOTABLE.search(name) or not name.isprintable():
-        raise KernelError(f"nftables cannot name the ENI's link {name!r}: rename it without quotes, * or backslashes")
-    return f'"{name}"'

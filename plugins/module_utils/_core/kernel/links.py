@@ -22,6 +22,7 @@ _ATTRIBUTES = {
     "IFLA_MTU": "uint32",
     "IFLA_TXQLEN": "uint32",
     "IFLA_IFALIAS": "cdata",  # the kernel takes 255 bytes, and would count the zero that asciiz adds
+    "IFLA_GROUP": "uint32",
     "IFLA_NET_NS_FD": "uint32",
     "IFLA_EXT_MASK": "uint32",
     "IFLA_CARRIER_UP_COUNT": "uint32",
@@ -40,6 +41,7 @@ class Link:
     allmulti: bool
     alias: str
     had_carrier: bool = False  # at any time; a veth has one while both of its ends are up
+    group: int = 0
 
 
 def parse(data: bytes) -> Link:
@@ -57,6 +59,7 @@ def parse(data: bytes) -> Link:
         allmulti=bool(flags & ifinfmsg.IFF_ALLMULTI),
         alias=netlink.text(found.get("IFLA_IFALIAS", b"").rstrip(b"\0")),
         had_carrier=bool(found.get("IFLA_CARRIER_UP_COUNT")),
+        group=found.get("IFLA_GROUP", 0),
     )
 
 

@@ -6,7 +6,7 @@ import os
 import socket
 import struct
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from typing import Generic, TypeVar, Union
 
@@ -87,7 +87,7 @@ class Route(Generic[IndexOrName]):
 
 @dataclass(frozen=True)
 class Rule:
-    """One with neither a table nor `goto` does nothing, and is there for another to go to."""
+    """One that has no table, no `goto` and prohibits nothing is there for another to go to."""
 
     table: int
     priority: int | None = None  # None lets the kernel choose
@@ -101,7 +101,13 @@ class Rule:
     goto: int = 0  # the priority at which the search goes on
     inverted: bool = False
     suppress: int | None = None  # a route whose prefix is this short or shorter counts as none
-    only_local: bool = field(default=False, compare=False)  # as listed: it is for the node's own packets alone
+    iif: str = ""  # the link that a packet came in on; lo stands for the node's own
+    prohibits: bool = False
+
+    @property
+    def only_local(self) -> bool:
+        """Whether it is for the node's own packets alone."""
+        return self.iif == "lo" and not self.inverted
 
     def __str__(self) -> str:
         words = ["rule" if self.family == IPV4 else "IPv6 rule", str(self.priority)]
@@ -113,8 +119,12 @@ class Rule:
             words.append(f"to {self.destination}")
         if self.mark:
             words.append(f"fwmark {self.mark:#x}")
+        if self.iif:
+            words.append(f"iif {self.iif}")
         if self.table:
             words.append(f"lookup {self.table}")
+        elif self.prohibits:
+            words.append("prohibit")
         else:
             words.append(f"goto {self.goto}" if self.goto else "nop")
         if self.suppress is not None:
@@ -149,9 +159,11 @@ def delete(channel: Netlink, entry: Entry, purpose: str) -> None:
         channel.request(purpose, rtnl.RTM_DELRULE, _build_rule(entry))
 
 
-def addresses(channel: Netlink, family: str = IPV4) -> list[Address[int]]:
+def addresses(channel: Netlink, family: str = IPV4, *, only_global: bool = False) -> list[Address[int]]:
     listed = []
     for data in _dump(channel, "list the addresses", rtnl.RTM_GETADDR, ifaddrmsg.ifaddrmsg, family):
+        if only_global and netlink.fields(ifaddrmsg.ifaddrmsg, data)["scope"] != rtmsg.RT_SCOPE_UNIVERSE:
+            continue
         message = netlink.parse(ifaddrmsg.ifaddrmsg, data)
         found = netlink.attributes(message, _ADDRESS_ATTRIBUTES)
         peer = found.get("IFA_ADDRESS", "")
@@ -256,7 +268,8 @@ def parse_rule(data: bytes) -> Rule:
         goto=found.get("FRA_GOTO", 0),
         inverted=is_inverted,
         suppress=found.get("FRA_SUPPRESS_PREFIXLEN") if suppresses else None,
-        only_local=found.get("FRA_IIFNAME") == "lo" and not is_inverted,
+        iif=netlink.text(found.get("FRA_IIFNAME", "")),
+        prohibits=message["action"] == fibmsg.FR_ACT_PROHIBIT,
     )
 
 
@@ -326,6 +339,7 @@ def _build_rule(rule: Rule) -> Message:
         "FRA_FWMARK": rule.mark,
         "FRA_FWMASK": rule.mask,
         "FRA_GOTO": rule.goto,
+        "FRA_IIFNAME": os.fsencode(rule.iif),
     }
     may_be_zero = {
         "FRA_PRIORITY": rule.priority,
@@ -337,6 +351,8 @@ def _build_rule(rule: Rule) -> Message:
         action = fibmsg.FR_ACT_TO_TBL
     elif rule.goto:
         action = fibmsg.FR_ACT_GOTO
+    elif rule.prohibits:
+        action = fibmsg.FR_ACT_PROHIBIT
     return netlink.build(
         fibmsg.fibmsg,
         {**_without_empty(attributes), **may_be_zero},

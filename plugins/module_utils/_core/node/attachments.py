@@ -16,6 +16,7 @@ from dataclasses import dataclass, field, replace
 
 from .. import deadlines
 from ..datapath.guards.program import Policy
+from ..datapath.isolation import tables
 from ..datapath.linux import multihoming, routing, veth
 from ..datapath.model import alias_of, new_link_name
 from ..errors import AlreadyAttached, InvalidInput, KernelError, NoAddress, NotAttached, StoreError, VpcnetError
@@ -171,7 +172,8 @@ class Attachments:
             self._flush_for(lease)
             node = self._store.read()
             guards = self._guards() if attempt.request.guard_at_once else None
-            made = container_link.make(host, lease, namespace, attempt.request.tuning, node.mtu if node else 0, guards)
+            mtu, table = node.mtu if node else 0, tables.for_start(node, lease, attempt.request.pool)
+            made = container_link.make(host, lease, namespace, attempt.request.tuning, mtu, guards, table)
             if made.has_other_links and node and namespace is not None:
                 _route_replies(namespace, node, lease)
             self.ports.publish(lease, attempt.request.ports, attempt.request.port_binder)

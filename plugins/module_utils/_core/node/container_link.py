@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from ..datapath.guards import filters
 from ..datapath.guards.program import Policy
 from ..datapath.linux import container_end, veth
-from ..datapath.model import GATEWAY, GATEWAYS, loose_end_of
+from ..datapath.model import GATEWAY, GATEWAYS, MAIN, loose_end_of
 from ..ip_addresses import IPV6
 from ..kernel import link_groups, links, netns
 from ..kernel.links import Link
@@ -32,17 +32,24 @@ class Attachment:
 
 
 def make(
-    host: Netlink, lease: Lease, namespace: int | None, tuning: Tuning, pool_mtu: int, guards: Policy | None
+    host: Netlink,
+    lease: Lease,
+    namespace: int | None,
+    tuning: Tuning,
+    pool_mtu: int,
+    guards: Policy | None,
+    table: int = MAIN,
 ) -> Attachment:
     """The container's link with its address, routes and tuning, but without the alias that makes it count.
 
-    Without `guards`, it is left to the agent to add them once the runtime's other plugins have run.
+    Without `guards`, it is left to the agent to add them once the runtime's other plugins have run. `table` is
+    that of the lease's pool.
     """
     ifname = lease.owner.ifname
     mtu = tuning.mtu or pool_mtu or 1500
     if namespace is None:
         outer = veth.create(host, lease.link, None, loose_end_of(lease.link), mtu)
-        _configure_host_end(host, outer, lease, guards)
+        _configure_host_end(host, outer, lease, guards, table)
         # Sysctls would reach the node's own, and the kernel resets a link's when it moves.
         tune.apply(replace(tuning, mtu=None, sysctls=()), loose_end_of(lease.link))
         return Attachment(lease, outer, veth.existing(host, loose_end_of(lease.link)))
@@ -50,7 +57,7 @@ def make(
         inside = Netlink()
     with inside:
         outer = veth.create(host, lease.link, namespace, ifname, mtu)
-        _configure_host_end(host, outer, lease, guards)
+        _configure_host_end(host, outer, lease, guards, table)
         inner = veth.existing(inside, ifname)
         if IPV6 in lease.families:
             with netns.entered(namespace):
@@ -65,10 +72,12 @@ def make(
     return Attachment(lease, outer, inner, has_other_links=bool(others))
 
 
-def _configure_host_end(host: Netlink, link: Link, lease: Lease, guards: Policy | None) -> None:
+def _configure_host_end(host: Netlink, link: Link, lease: Lease, guards: Policy | None, table: int) -> None:
     if guards:
-        filters.put(host, link, guards, lease.addresses)
-    veth.configure_host_end(host, link, lease.addresses)
+        filters.put(host, link, guards, lease.addresses, table)
+    elif table != MAIN:
+        link_groups.set_group(host, link, table)
+    veth.configure_host_end(host, link, lease.addresses, table)
 
 
 def drift(lease: Lease, namespace: int, tuning: Tuning, *, gateway_route: bool) -> Iterator[str]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ..datapath import plan
 from ..datapath.linux import routing
-from ..datapath.model import LOOPBACK, MAIN, KernelState, route_to
+from ..datapath.model import LOOPBACK, KernelState, has_route_to
 from ..pool import link_names
 from ..pool.model import Lease, LeaseRequest, NodeState, Owner
 
@@ -17,7 +17,7 @@ _NAMELESS = "unnamed-"
 def adopted_by(node: NodeState) -> NodeState:
     """Each block has a route with no link, and each address of a named lease leads to its owner."""
     kernel = routing.observe(routing.node_links(), ())
-    blocks = sorted(route.destination for route in kernel.routes if route.table == MAIN and not route.link)
+    blocks = sorted(route.destination for route in kernel.routes if not route.link)
     now = time.time()
     leases = {
         address: Lease("named", Owner(_NAMELESS + address), (address,), now, link) for address, link in _named(kernel)
@@ -44,5 +44,5 @@ def _named(kernel: KernelState) -> list[tuple[str, str]]:
     found = [(address.local, LOOPBACK) for address in kernel.labelled if address.link == LOOPBACK]
     for link, addresses in plan.leads(kernel).items():
         if not link_names.prefix_of(link):
-            found += [(address, link) for address in addresses if route_to(link, address) in kernel.routes]
+            found += [(address, link) for address in addresses if has_route_to(kernel, link, address)]
     return found

@@ -9,10 +9,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 
+from ..datapath.isolation import tables
 from ..datapath.linux import veth
 from ..errors import InvalidInput, KernelError, NotReady, VpcnetError
 from ..ip_addresses import FAMILIES, FAMILY_NAMES, IPV4, of_family
-from ..kernel import port_sockets, sysctl
+from ..kernel import links, port_sockets, sysctl
+from ..kernel.netlink import Netlink
 from ..kernel.nft_transactions import NfTables
 from ..kernel.port_sockets import Place
 from ..pool.model import Lease
@@ -57,6 +59,7 @@ class PublishedPorts:
         self.withdraw(lease.link)
         if not wanted:
             return
+        _refuse_in_named_pool(lease, wanted[0])
         for each in wanted:
             _refuse_other_family(each.first if isinstance(each, PortRange) else each, lease)
         with self._lock:
@@ -194,13 +197,13 @@ class PublishedPorts:
     def _change_table(self, changed: Published, before: Mapping[str, Share], after: Mapping[str, Share]) -> None:
         """`before` and `after` are the shares of one container. A family has a table only while it has a link."""
         for family in changed.families:
-            ours, links = table.table(family), self._index.links_in[family]
+            ours, count = table.table(family), self._index.links_in[family]
             try:
-                if links == 1 and len(after) > len(before):
+                if count == 1 and len(after) > len(before):
                     self.kernel.add_table(ours, table.elements(family, after))
                 else:
                     self.kernel.change(ours, table.elements(family, before), table.elements(family, after))
-                if not links:  # that change has shown it to be ours
+                if not count:  # that change has shown it to be ours
                     self.kernel.delete_table(ours)
             except KernelError:  # somebody has changed it
                 self._in_doubt = True
@@ -251,6 +254,16 @@ class PublishedPorts:
         self._in_use.pop(link, None)
         with suppress(NotReady):  # the holder lets go by itself once the link has gone
             self._holds.drop(link)
+
+
+def _refuse_in_named_pool(lease: Lease, mapping: PortMapping | PortRange) -> None:
+    with Netlink() as channel:
+        link = links.find(channel, lease.link)
+    if link and tables.is_a_named_pools(link.group):
+        raise InvalidInput(
+            f"cannot publish {mapping}, since the container is in a named pool, and a port of the node would bypass "
+            "that pool's security groups: publish none, and call the container at its own address"
+        )
 
 
 def _refuse_other_family(mapping: PortMapping, lease: Lease) -> None:

@@ -7,17 +7,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ...errors import KernelError
-from ...ip_addresses import IPV4, IPV6, address_at, family_of, order, single, size, within
+from ...ip_addresses import IPV4, address_at, family_of, order, single, size, within
 from ...kernel import links, routes
 from ...kernel.links import Link
 from ...kernel.netlink import Netlink
 from ...kernel.routes import DEFAULTS, Address, Route
 from .. import multihoming
-from ..model import GATEWAY, GATEWAYS, MAIN, PROTOCOL
+from ..model import FURTHER_GATEWAYS, GATEWAY, GATEWAYS, MAIN, PROTOCOL
 from . import veth
 
-# Docker refuses a second route to one gateway, so a container's further links get one of these each.
-FURTHER_GATEWAYS = {IPV4: "169.254.128.0/19", IPV6: "fe80::1:0/112"}
 _TO_GATEWAY = f"{GATEWAY}/32"
 _IPV6 = {"accept_dad": "0", "accept_ra": "0", "disable_ipv6": "0"}
 

@@ -38,7 +38,7 @@ def ipv6_gateway(index: int) -> Address[int]:
     return Address(index, GATEWAYS[IPV6], length=64, metric=IPV6_MARK)
 
 
-def configure_host_end(host: Netlink, link: Link, addresses: Sequence[str]) -> None:
+def configure_host_end(host: Netlink, link: Link, addresses: Sequence[str], table: int = MAIN) -> None:
     """The host answers for the gateway, since a pinned neighbour entry would not survive a change of either MAC."""
     if of_family(addresses, IPV6):
         set_ipv6(link.name, _IPV6_AT_HOST_END)
@@ -53,7 +53,7 @@ def configure_host_end(host: Netlink, link: Link, addresses: Sequence[str]) -> N
     links.change(host, link, up=True)
     for address in addresses:
         # This fails if another link has the address, which is the last defence against two containers with one.
-        routes.add(host, Route(MAIN, address, link.index, protocol=PROTOCOL), f"route {address} to {link.name}")
+        routes.add(host, Route(table, address, link.index, protocol=PROTOCOL), f"route {address} to {link.name}")
 
 
 def is_routed(host: Netlink, link: Link, address: str) -> bool:
