@@ -29,7 +29,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} has leased over 90% of its capacity"
+          summary: "The pool{{ with $labels.pool }} {{ . }}{{ end }} on {{ $labels.instance }} is over 90% full"
           remedy: Use prefix mode or a larger instance type, or run fewer containers there.
       - alert: VpcnetSubnetLow
         expr: min by (subnet) (vpcnet_subnet_free_addresses) < 64
@@ -50,5 +50,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "The pool on {{ $labels.instance }} has a lasting problem ({{ $labels.cause }})"
+          summary: >-
+            The pool{{ with $labels.pool }} {{ . }}{{ end }} on {{ $labels.instance }} has a lasting problem
+            ({{ $labels.cause }})
           remedy: "{{ $labels.remedy }}"

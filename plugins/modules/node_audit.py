@@ -103,6 +103,7 @@ findings:
     category: {description: "V(drift); V(coverage), for what could not be seen; or V(advice).", type: str}
     node: {description: The host's name in the inventory., type: str}
     subject: {description: "The setting, file, link, ENI or address. Empty for the node as a whole.", type: str}
+    pool: {description: The pool that it concerns. It is null for the node as a whole., type: str}
     title: {description: The rule in words., type: str}
     wanted: {description: What should be there., type: str}
     found: {description: What is there., type: str}

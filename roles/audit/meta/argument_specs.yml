@@ -29,7 +29,7 @@ argument_specs:
       vpcnet_audit_waivers:
         description:
           - Findings to accept for a while. Each has C(until), its last day in UTC as YYYY-MM-DD, and a C(rule) or a
-            C(fingerprint). C(node) and C(subject), which take shell wildcards, narrow it, and C(reason) is shown.
+            C(fingerprint). C(node), C(subject) and C(pool), which take shell wildcards, narrow it. C(reason) is shown.
         type: list
         elements: dict
       vpcnet_audit_profile:

@@ -8,8 +8,10 @@ import pytest
 from tools import browser, sample_report
 from tools.release_node import FIRST
 from tools.sample_report import NOW, subnet
+from unit.nodes_with_pools import Simulated
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit import lease_lists, rules
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.checks import pool_state
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.records import Node, NodeObservation, Waiver
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.report import audit_json
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.symptoms import Symptom
@@ -384,3 +386,23 @@ def test_hostile_names_stay_text_and_the_page_loads_nothing(show, tmp_path):
     assert re.fullmatch(r"default-src 'none'; style-src 'sha256-\S+'; script-src 'sha256-\S+'; img-src data:", policy)
     requested = {each["request"]["url"] for each in page.params_of("Network.requestWillBeSent")}
     assert requested - {"data:,"} == {(tmp_path / "audit.html").as_uri()}
+
+
+def test_a_pool_is_found_in_every_section_and_a_fleet_without_named_pools_shows_none(show):
+    simulated = Simulated({"front": {}, "payments": {}}, enis=4)
+    for pool, name in (("default", "payments/decoy"), ("payments", "api"), ("front", "web")):
+        simulated.start(pool, name)
+    record = pool_state.usage(Node("mixed", cni="vpcnet"), simulated.snapshots)
+    own = replace(record.pools["payments"], subnets=(sample_report.subnet_id(1),))
+    record = replace(record, pools={**record.pools, "payments": own})
+    symptoms = (replace(lost("10.0.0.9"), pool="payments"), replace(lost("10.0.0.8"), pool="front"))
+    document = built([*FLEET, NodeObservation(record, symptoms)])
+    page = show(document)
+    assert search(page, "leases", "pool:payments", "holder") == ["api"]
+    assert search(page, "leases", "payments", "holder") == ["payments/decoy", "api"]
+    assert search(page, "leases", "node:mixed pool:default pool:front", "holder") == ["payments/decoy", "web"]
+    assert search(page, "findings", "pool:payments", "finding") == ["Pool payments: EC2 took 10.0.0.9."]
+    assert search(page, "nodes", "pool:payments") == ["mixed"]
+    assert search(page, "subnets", "pool:payments", "subnet") == ["private-b · 10.0.16.0/21"]
+    assert "payments: 1 leased" in page.texts("#totals .small")
+    assert not any("default" in text for text in show(built(), "leases.q=cart").texts("td, #totals"))

@@ -114,7 +114,7 @@ def test_a_pool_without_a_place_is_shown_as_that_and_is_a_problem_once_it_is_ask
     ("pool", "network", "label", "reason"),
     [
         ("default", "vpcnet", "pay/api", "the namespace pay is listed for the pool payments"),
-        ("front", "vpcnet", "pay/job/group", "the namespace pay is listed for the pool payments"),
+        ("front", "front", "pay/job/group", "the namespace pay is listed for the pool payments"),
         ("payments", "vpcnet", "shop/cart", "the namespace shop is not listed for it"),
         ("default", "payments", "api", "its network is that of the pool payments"),
         ("payments", "vpcnet", "pay/api", None),

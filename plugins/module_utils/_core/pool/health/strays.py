@@ -8,9 +8,6 @@ from dataclasses import dataclass
 from ..model import Lease
 from ..snapshot import PoolSnapshot
 
-# The network on which a namespace chooses the pool.
-_DEFAULT_NETWORK = "vpcnet"
-
 
 @dataclass(frozen=True)
 class Stray:
@@ -37,7 +34,7 @@ def _reason(snapshot: PoolSnapshot, lease: Lease) -> str | None:
     listing = next((name for name, pool in pools.items() if namespace in pool.namespaces), None)
     if listing == snapshot.name:
         return None
-    if listing and network == _DEFAULT_NETWORK:
+    if listing:
         return f"the namespace {namespace} is listed for the pool {listing}"
     if snapshot.pool.namespaces:
         return f"the namespace {namespace} is not listed for it"
