@@ -1,8 +1,11 @@
 """Each folder of examples, run over SSH by the command that its README gives."""
 
+import itertools
 import json
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from xml.etree import ElementTree
 
 import pytest
@@ -53,6 +56,32 @@ def test_a_docker_fleet_and_its_nightly_audit(lab, launch, run, tmp_path):
     builder.sh("rm /opt/cni/bin/vpcnet")
     assert run("nightly-audit", script).returncode
     assert "plugin_missing" in junit.read_text() and ElementTree.parse(junit).findall(".//failure")
+
+
+def test_three_pools_on_one_fleet(lab, launch, run, tmp_path):
+    nodes = [launch("m5.xlarge", name=name, os="debian13", ssh=True) for name in ("shop1", "shop2")]
+    groups = {name: lab.create_group(name) for name in ("front", "back", "payments")}
+    for name, source in (("front", "0.0.0.0/0"), ("back", groups["front"]), ("payments", groups["back"])):
+        lab.admit(groups[name], source, "tcp", 80)
+    lab.create_subnet("10.0.48.0/24", tags={"role": "payments"})
+    for node in nodes:
+        node.sh(f"docker run --rm {IMAGE} true")  # loads the image
+    done = run("three-pools", shop_image=IMAGE, **{f"{name}_group": group for name, group in groups.items()})
+    assert done.returncode == 0, done.stdout
+
+    services = [(pool, node.inspect("docker", f"shop-{pool}-1", pool)) for node in nodes for pool in groups]
+    assert [each.address.startswith("10.0.48.") for _pool, each in services] == [False, False, True] * 2
+    with ExitStack() as servers, ThreadPoolExecutor(32) as threads:
+        for _pool, each in services:
+            servers.enter_context(each.serving_peer())
+        pairs = list(itertools.permutations(services, 2))
+        answers = threads.map(lambda pair: pair[0][1].fetch(pair[1][1]), pairs)
+        for ((source, caller), (target, _server)), answer in zip(pairs, answers, strict=True):
+            is_admitted = target == "front" or (source, target) in (("front", "back"), ("back", "payments"))
+            assert answer == (caller.address if is_admitted else ""), f"{source} to {target}"
+    for playbook in ("verify", "audit"):
+        done = lab.run(f"cd {tmp_path} && ansible-playbook -i inventory vpcnet.cni.{playbook}")
+        assert done.returncode == 0, done.stdout
 
 
 def test_a_kubernetes_fleet(kubelet, launch, run):
