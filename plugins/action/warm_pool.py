@@ -27,7 +27,7 @@ from ..plugin_utils._module_action import ModuleAction
 
 _AWS_NAMES = frozenset(name for option, spec in aws.ARGUMENTS.items() for name in (option, *spec["aliases"]))
 _BOUNDS = (
-    *("subnets", "security_groups", "tags", "fleet", "exclude_addresses", "ip_families"),
+    *("subnets", "security_groups", "tags", "fleet", "exclude_addresses", "ip_families", "pools"),
     *("tcp_established_timeout", "udp_stream_timeout", "udp_timeout", "ena_express", "ena_express_udp"),
 )
 _Result = dict[str, Any]

@@ -193,3 +193,6 @@ def test_a_pod_of_an_aws_node_that_came_and_went_keeps_its_address_until_it_is_a
     node.sh(f"systemctl stop vpcnet-agent && ip address flush dev {stray.veth} && systemctl start vpcnet-agent")
     wait_until(lambda: lab.ping(stray))
     assert node.status()["problems"] == []
+
+    node.call("warm_pool", {"cooldown": 0, "pools": {"payments": {"warm_ip_target": 1}}})
+    assert "of the pool payments" in refusal(node, HANDBACK)
