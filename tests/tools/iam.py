@@ -12,6 +12,17 @@ def statements(name):
     return statements_of(json.loads((POLICIES / f"{name}.json").read_text()))
 
 
+def limit(groups, subnets):
+    """limit.json, filled in as the guide says."""
+    (statement,) = statements("limit")
+    given, filled = {"_GROUP": groups, "_SUBNET": subnets}, []
+    for arn in statement["NotResource"]:
+        kind, _slash, name = arn.rpartition("/")
+        names = next((ids for suffix, ids in given.items() if name.endswith(suffix)), [name])
+        filled += [f"{kind}/{each}" for each in names]
+    return [statement | {"NotResource": sorted(set(filled))}]
+
+
 def allows(policy, call, instance_id=None):
     """`instance_id` is the instance whose role signed the call."""
     return refusal(policy, call, instance_id) is None
@@ -22,7 +33,8 @@ def refused(policy, calls, instance_id=None):
 
 
 def needless(policy, calls, instance_id=None):
-    """The actions of each statement that the calls could do without."""
+    """The actions of each statement that the calls could do without. Calls that are refused anyway show nothing."""
+    calls = [call for call in calls if allows(policy, call, instance_id)]
     return [
         (statement["Sid"], action)
         for statement in policy

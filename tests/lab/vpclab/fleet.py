@@ -13,6 +13,7 @@ from .advertiser import Schedule
 from .control import LabError
 from .ec2 import descriptions, groups
 from .ec2.ipv6 import subnet_cidr as ipv6_cidr_of
+from .group_filter import Behaviour
 from .ipv6_router import Ipv6Port
 from .router import Link
 from .vm import machine as vm
@@ -121,6 +122,11 @@ class Fleet:
     def advertise(self, name: str, **schedule: float | None) -> None:
         self._find(name)
         self._router.ipv6.advertiser.reschedule(name, Schedule(**schedule))
+
+    def set_group_behaviour(self, **choices: str) -> None:
+        with self._lock:
+            self._router.groups.behaviour = Behaviour(**choices)
+            self._sync()
 
     def _find(self, name):
         if name not in self._running:

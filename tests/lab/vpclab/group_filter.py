@@ -37,21 +37,35 @@ EGRESS = Direction("egress", "iifname", "oifname", "daddr", CALLER, CALLED)
 INGRESS = Direction("ingress", "oifname", "iifname", "saddr", CALLED, CALLER)
 
 
+@dataclass(frozen=True)
+class Behaviour:
+    """Other readings of what AWS's documentation leaves open. docs/testing.md explains the fields."""
+
+    references: str = "members"
+    unfiltered_on_one_instance: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.references not in ("members", "primary-addresses"):
+            raise ValueError("references must be members or primary-addresses")
+        if self.unfiltered_on_one_instance not in (None, INGRESS.name, EGRESS.name):
+            raise ValueError("unfiltered_on_one_instance must be ingress or egress")
+
+
 class GroupFilter:
     def __init__(self) -> None:
-        self._loaded = ""
+        self.behaviour, self._loaded = Behaviour(), ""
         self.sync({})
         netconfig.sysctl(SYSCTLS)
 
     def sync(self, guards: Mapping[int, Guard]) -> None:
         """The keys are the numbers of ports."""
-        script = "\n".join(_table(guards))
+        script = "\n".join(_table(guards, self.behaviour))
         if script != self._loaded:
             netconfig.nft(script)
             self._loaded = script
 
 
-def _table(guards: Mapping[int, Guard]) -> Iterator[str]:
+def _table(guards: Mapping[int, Guard], behaviour: Behaviour) -> Iterator[str]:
     guarded = {port: guard for port, guard in guards.items() if not _is_open(guard)}
     yield "table inet groups\ndelete table inet groups\ntable inet groups {"
     for direction in (EGRESS, INGRESS):
@@ -60,7 +74,7 @@ def _table(guards: Mapping[int, Guard]) -> Iterator[str]:
         yield f"meta l4proto != {{ tcp, udp }} {_track(direction, OPEN_PORT)}\n}}"
         for port in guarded:
             yield f"chain {direction.name}{port} {{"
-            yield from _chain(direction, port, guards)
+            yield from _chain(direction, port, guards, behaviour)
             yield "}"
     yield "chain forward {\ntype filter hook forward priority 10;"
     yield "ct state related accept\njump egress\njump ingress\n}"
@@ -73,13 +87,17 @@ def _is_open(guard: Guard) -> bool:
     return everything <= set(guard.ingress) and everything <= set(guard.egress)
 
 
-def _chain(direction: Direction, port: int, guards: Mapping[int, Guard]) -> Iterator[str]:
+def _chain(direction: Direction, port: int, guards: Mapping[int, Guard], behaviour: Behaviour) -> Iterator[str]:
     guard = guards[port]
     rules, opposite = (guard.egress, guard.ingress) if direction is EGRESS else (guard.ingress, guard.egress)
     for way, half in (("original", direction.half), ("reply", direction.half_in_reply)):
         for number in (port, OPEN_PORT):
             yield f"ct direction {way} ct mark & {0xFFFF << half:#x} == {number << half:#x} return"
-    allowed = [(rule, f"{peer} {_service(rule)}") for rule in rules if (peer := _peer(direction, rule, guards))]
+    if behaviour.unfiltered_on_one_instance == direction.name:
+        siblings = (other for other in guards if guards[other].instance_id == guard.instance_id)
+        yield from (f'{direction.peer_link} "port{other}" return' for other in siblings)
+    peers = ((rule, _peer(direction, rule, guards, behaviour)) for rule in rules)
+    allowed = [(rule, f"{peer} {_service(rule)}") for rule, peer in peers if peer]
     for rule, match in allowed:
         for protocol in _untracked(rule, opposite):
             yield f"meta l4proto {protocol} {match} return"
@@ -105,11 +123,14 @@ def _untracked(rule: Rule, opposite: tuple[Rule, ...]) -> list[str]:
     ]
 
 
-def _peer(direction: Direction, rule: Rule, guards: Mapping[int, Guard]) -> str | None:
+def _peer(direction: Direction, rule: Rule, guards: Mapping[int, Guard], behaviour: Behaviour) -> str | None:
     """None if the rule can match nothing."""
     if rule.peer.startswith("sg-"):
-        members = ", ".join(f'"port{port}"' for port, guard in guards.items() if rule.peer in guard.groups)
-        return f"{direction.peer_link} {{ {members} }}" if members else None
+        ports = [port for port in guards if rule.peer in guards[port].groups]
+        key, members = direction.peer_link, [f'"port{port}"' for port in ports]
+        if behaviour.references == "primary-addresses":
+            key, members = f"ip {direction.peer_address}", [guards[port].primary_address for port in ports]
+        return f"{key} {{ {', '.join(members)} }}" if members else None
     family, foreign_icmp = ("ip6", "icmp") if ":" in rule.peer else ("ip", "icmpv6")
     return None if ICMP.get(rule.protocol) == foreign_icmp else f"{family} {direction.peer_address} {rule.peer}"
 

@@ -52,6 +52,7 @@ def verbs(cloud, fleet, environment):
         "credentials": fleet.credentials,
         "environment": lambda: environment,
         "fault": cloud.fault,
+        "group_behaviour": fleet.set_group_behaviour,
         "info": info,
         "ipv6_behaviour": cloud.set_ipv6_behaviour,
         "launch": fleet.launch,

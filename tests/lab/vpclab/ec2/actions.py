@@ -6,9 +6,8 @@ from operator import attrgetter, itemgetter
 
 from moto.ec2.utils import random_eip_association_id
 
-from . import descriptions, eni_options, ipv6, listing
+from . import descriptions, eni_options, groups, ipv6, listing
 from .addresses import Allocator
-from .groups import MOST_ON_AN_ENI
 from .interface import Eni, History, Wanted, WantedIpv6
 from .ipv6_behaviour import Ipv6Behaviour
 from .wire import Ec2Error
@@ -41,8 +40,8 @@ class Request:
         return self.backend.enis[eni_id]
 
     def groups(self, vpc_id):
-        known = self.backend.groups[vpc_id]
-        if len(set(self.listed("Groups"))) > MOST_ON_AN_ENI:
+        known = groups.usable_in(self.backend, vpc_id)
+        if len(set(self.listed("Groups"))) > groups.MOST_ON_AN_ENI:
             raise Ec2Error(
                 "SecurityGroupsPerInterfaceLimitExceeded",
                 "The maximum number of security groups per interface has been reached.",
@@ -372,6 +371,24 @@ def describe_subnets(request):
     return {"Subnets": [descriptions.of_subnet(subnet) for subnet in found], "NextToken": token}
 
 
+def associate_security_group_vpc(request: Request) -> dict:
+    groups.associate(request.backend, request.required("GroupId"), request.required("VpcId"))
+    return {"State": "associated"}
+
+
+def describe_security_group_vpc_associations(request: Request) -> dict:
+    fields = {"group-id": "GroupId", "vpc-id": "VpcId", "state": "State"}
+    found = [
+        {"GroupId": group.id, "VpcId": vpc_id, "State": "associated"}
+        for of_vpc in request.backend.groups.values()
+        for group in of_vpc.values()
+        for vpc_id in group.associated_vpcs
+    ]
+    for name, values in _moto_filters(request).items():
+        found = [each for each in found if each[fields[name]] in values]
+    return {"SecurityGroupVpcAssociations": found}
+
+
 def _moto_filters(request):
     return {entry["Name"]: entry.get("Values") or [] for entry in request.listed("Filters")}
 
@@ -382,12 +399,14 @@ ACTIONS = {
         assign_ipv6_addresses,
         assign_private_ip_addresses,
         associate_address,
+        associate_security_group_vpc,
         attach_network_interface,
         create_network_interface,
         delete_network_interface,
         describe_instance_types,
         describe_instances,
         describe_network_interfaces,
+        describe_security_group_vpc_associations,
         describe_subnets,
         detach_network_interface,
         modify_network_interface_attribute,

@@ -31,6 +31,8 @@ class Rule:
 class Guard:
     """An ENI's groups, and the rules of all of them."""
 
+    instance_id: str
+    primary_address: str
     groups: frozenset[str]
     ingress: tuple[Rule, ...]
     egress: tuple[Rule, ...]
@@ -39,6 +41,8 @@ class Guard:
 def guard_of(eni: Eni) -> Guard:
     groups = eni._group_set
     return Guard(
+        eni.instance.id,
+        eni.private_ip_address,
         frozenset(group.id for group in groups),
         tuple(rule for group in groups for stored in group.ingress_rules for rule in _rules(stored)),
         tuple(rule for group in groups for stored in group.egress_rules for rule in _rules(stored)),
@@ -55,6 +59,16 @@ def _rules(stored: SecurityGroupRule) -> list[Rule]:
     else:
         peers = [str(ip_network(stored.cidr_ipv4 or stored.cidr_ipv6, strict=False))]
     return [Rule(stored.ip_protocol, stored.from_port, stored.to_port, peer) for peer in peers]
+
+
+def usable_in(backend: EC2Backend, vpc_id: str) -> dict[str, SecurityGroup]:
+    every = (group for of_vpc in backend.groups.values() for group in of_vpc.values())
+    return {group.id: group for group in every if vpc_id in (group.vpc_id, *group.associated_vpcs)}
+
+
+def associate(backend: EC2Backend, group_id: str, vpc_id: str) -> None:
+    (group,) = backend.describe_security_groups([group_id])
+    group.associated_vpcs += (backend.get_vpc(vpc_id).id,)
 
 
 def create(backend: EC2Backend, *arguments: object, **options: object) -> SecurityGroup:

@@ -31,7 +31,7 @@ def listed(value):
 def statements_of(policy):
     found = listed(policy["Statement"])
     for statement in found:
-        unknown = (set(statement) - {"Sid", "Effect", "Action", "Resource", "Condition"}) | (
+        unknown = (set(statement) - {"Sid", "Effect", "Action", "Resource", "NotResource", "Condition"}) | (
             set(statement.get("Condition", ())) - {*OPERATORS, ALL_LIKE, NONE_IS, NULL}
         )
         if unknown or statement["Effect"] not in ("Allow", "Deny"):
@@ -46,15 +46,26 @@ def requests(call):
     def on(kind, name, context=None, action=action):
         return Request(action, f"arn:aws:ec2:{call['region']}:{call['account']}:{kind}/{name}", context or {})
 
-    if action.startswith(("Describe", "Get")):
-        return [Request(action, "*", {})]
-    groups = [on("security-group", group) for group in params.get("Groups") or ()]
-    if action == "CreateNetworkInterface":
+    def on_group(group):
+        tags = call.get("group_tags", {}).get(group, {})
+        return on("security-group", group, {f"aws:ResourceTag/{key}": value for key, value in tags.items()})
+
+    def creating(kind):
         tags = [tag for each in params.get("TagSpecifications") or () for tag in each.get("Tags") or ()]
         asked = {f"aws:RequestTag/{tag['Key']}": tag.get("Value", "") for tag in tags}
-        tagging = [on("network-interface", "*", {**asked, "ec2:CreateAction": action}, "CreateTags")] * bool(tags)
-        eni, subnet = on("network-interface", "*", asked), on("subnet", params.get("SubnetId"))
-        return [eni, subnet, *(groups or [on("security-group", "default")]), *tagging]
+        return on(kind, "*", asked), [on(kind, "*", {**asked, "ec2:CreateAction": action}, "CreateTags")] * bool(tags)
+
+    if action.startswith(("Describe", "Get")):
+        return [Request(action, "*", {})]
+    if action == "CreateSecurityGroup":
+        group, tagging = creating("security-group")
+        return [group, on("vpc", params.get("VpcId")), *tagging]
+    if "SecurityGroup" in action:
+        return [on_group(params.get("GroupId"))]
+    groups = [on_group(group) for group in params.get("Groups") or ()]
+    if action == "CreateNetworkInterface":
+        eni, tagging = creating("network-interface")
+        return [eni, on("subnet", params.get("SubnetId")), *(groups or [on_group("default")]), *tagging]
     eni = call["eni"] or {"id": params.get("NetworkInterfaceId", "*"), "instance_id": None, "tags": {}}
     context = {f"aws:ResourceTag/{key}": value for key, value in eni["tags"].items()}
     if params.get("Tags"):
@@ -95,13 +106,18 @@ def message(call, instance_id, cause=None, request=None):
 def _matches(statement, request, context):
     return (
         any(fnmatchcase(f"ec2:{request.action}".lower(), pattern.lower()) for pattern in listed(statement["Action"]))
-        and any(fnmatchcase(request.resource, pattern) for pattern in listed(statement["Resource"]))
+        and _covers(statement, request.resource)
         and all(
             _is_met(operator, key, listed(wanted), context)
             for operator, tests in statement.get("Condition", {}).items()
             for key, wanted in tests.items()
         )
     )
+
+
+def _covers(statement, resource):
+    key = "Resource" if "Resource" in statement else "NotResource"
+    return any(fnmatchcase(resource, pattern) for pattern in listed(statement[key])) == (key == "Resource")
 
 
 def _is_met(operator, key, values, context):

@@ -8,7 +8,7 @@ from moto.ec2.models.core import TaggedEC2Resource
 from moto.ec2.models.elastic_ip_addresses import ElasticAddress
 from moto.ec2.models.elastic_network_interfaces import NetworkInterfaceBackend
 from moto.ec2.models.instances import Instance
-from moto.ec2.models.security_groups import SecurityGroupBackend
+from moto.ec2.models.security_groups import SecurityGroup, SecurityGroupBackend
 from moto.ec2.models.subnets import Subnet
 
 from . import groups, ipv6
@@ -25,6 +25,7 @@ def apply():
     os.environ["MOTO_EC2_LOAD_DEFAULT_AMIS"] = "false"
     NetworkInterfaceBackend.create_network_interface = _create_interface
     NetworkInterfaceBackend.delete_network_interface = _delete_interface
+    SecurityGroup.associated_vpcs = ()
     SecurityGroupBackend.create_security_group = groups.create
     SecurityGroupBackend._delete_security_group = groups.delete
     Instance.attach_eni = lambda instance, eni, device: eni.attach(instance, int(device))

@@ -127,6 +127,7 @@ class Service:
             "outcome": "pending",
         }
         call["eni"] = _subject(responder.ec2_backend, call["params"]) if service == "ec2" else None
+        call["group_tags"] = _group_tags(responder.ec2_backend, call["params"]) if service == "ec2" else {}
         self.log.append(call)
         return call, responder
 
@@ -236,6 +237,11 @@ def _subject(backend, params):
         "instance_id": eni.instance and eni.instance.id,
         "tags": dict(backend.tags.get(eni.id, {})),
     }
+
+
+def _group_tags(backend, params):
+    named = filter(None, [*(params.get("Groups") or ()), params.get("GroupId")])
+    return {group: dict(backend.tags[group]) for group in named if backend.tags.get(group)}
 
 
 def _plain(value):

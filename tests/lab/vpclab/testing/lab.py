@@ -134,6 +134,10 @@ class Lab(Shell):
     def revoke(self, group: str, source: str, protocol: str = "-1", port: int | None = None) -> None:
         self.ec2.revoke_security_group_ingress(GroupId=group, IpPermissions=[permission(source, protocol, port)])
 
+    def set_group_behaviour(self, **choices: str) -> None:
+        """Choices: references, unfiltered_on_one_instance. One that is left out returns to its default."""
+        self.request("group_behaviour", **choices)
+
     def set_ipv6_behaviour(self, **choices: str) -> None:
         """Choices: prefix_slot, assign_reply. One that is left out returns to its default."""
         self.request("ipv6_behaviour", **choices)
