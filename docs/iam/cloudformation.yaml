@@ -57,6 +57,7 @@ Resources:
             Action:
             - ec2:DescribeInstanceTypes
             - ec2:DescribeNetworkInterfaces
+            - ec2:DescribeSecurityGroupVpcAssociations
             - ec2:DescribeSecurityGroups
             - ec2:DescribeSubnets
             Resource: '*'
@@ -127,7 +128,6 @@ Resources:
                 aws:TagKeys:
                 - vpcnet:instance
                 - vpcnet:owner
-                - vpcnet:pool
                 - vpcnet:primary
               'Null':
                 aws:TagKeys: 'false'

@@ -31,7 +31,9 @@ def leak(lab, fleet):
 def history(lab):
     """A node, the calls of its first site, and all its calls over a grow, a regroup, IPv6, a tag and a drain."""
     node = lab.launch()
-    group = lab.ec2.create_security_group(GroupName="pods", Description="pods", VpcId=lab.vpc_id)["GroupId"]
+    elsewhere = lab.ec2.create_vpc(CidrBlock="10.9.0.0/16")["Vpc"]["VpcId"]
+    group = lab.ec2.create_security_group(GroupName="pods", Description="pods", VpcId=elsewhere)["GroupId"]
+    lab.ec2.associate_security_group_vpc(GroupId=group, VpcId=lab.vpc_id)
     lab.reset_calls()
     site = node.play("vpcnet.cni.site", vars={"vpcnet_minimum_ip_target": 27})
     assert site.result("cannot fit")["shortfalls"] == site.result("cannot fit")["notes"] == []

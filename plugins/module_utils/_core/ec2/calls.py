@@ -22,6 +22,7 @@ _Item = Mapping[str, Any]
 _NAMING = {IPV4: ("PrivateIpAddresses", "Ipv4Prefixes"), IPV6: ("Ipv6Addresses", "Ipv6Prefixes")}
 _TIMEOUTS = ("TcpEstablishedTimeout", "UdpStreamTimeout", "UdpTimeout")  # in the order of Timeouts
 _PATIENT_READS = 4
+_ASSOCIATIONS = "DescribeSecurityGroupVpcAssociations"
 
 
 class _EniWrite(Protocol):
@@ -246,20 +247,34 @@ def _describe_subnets(client: Client, step: steps.DescribeSubnets) -> Outcome:
             found.append(replace(subnet, vacant=vacancies.sample(subnet, enis, step.exclude)))
         else:
             found.append(subnet)
-    return Outcome(subnets=tuple(found), missing_groups=_missing_groups(client, step.groups))
+    return Outcome(subnets=tuple(found), missing_groups=_missing_groups(client, step.groups, step.vpc_id))
 
 
-def _missing_groups(client: Client, groups: Sequence[str]) -> tuple[str, ...]:
-    """The pool works without this permission. A wrong group then shows only when EC2 is asked to use it."""
+def _missing_groups(client: Client, groups: Sequence[str], vpc_id: str) -> tuple[str, ...]:
+    """Those that no ENI of this VPC can have. A group of another VPC serves only if it is associated with this one."""
+    listed = _if_permitted(client, "DescribeSecurityGroups", "SecurityGroups", {"group-id": groups})
+    if listed is None:
+        return ()
+    usable = {item["GroupId"] for item in listed}
+    foreign = [item["GroupId"] for item in listed if item["VpcId"] != vpc_id]
+    if foreign and client.knows(_ASSOCIATIONS):
+        wanted = {"group-id": foreign, "vpc-id": [vpc_id], "state": ["associated"]}
+        associated = _if_permitted(client, _ASSOCIATIONS, "SecurityGroupVpcAssociations", wanted)
+        if associated is not None:
+            usable -= set(foreign) - {item["GroupId"] for item in associated}
+    return tuple(group for group in groups if group not in usable)
+
+
+def _if_permitted(
+    client: Client, action: str, key: str, filters: Mapping[str, Sequence[str]]
+) -> Sequence[_Item] | None:
+    """The pool works without these reads. A wrong group then shows only when EC2 is asked to use it."""
     try:
-        listed = {
-            item["GroupId"] for item in client.pages("DescribeSecurityGroups", "SecurityGroups", {"group-id": groups})
-        }
+        return list(client.pages(action, key, filters))
     except Ec2Error as error:
         if error.code != UNAUTHORIZED:
             raise
-        return ()
-    return tuple(group for group in groups if group not in listed)
+        return None
 
 
 def _assigned(step: steps.Assign, answer: _Item) -> tuple[str, ...]:

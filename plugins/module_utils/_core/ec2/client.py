@@ -124,6 +124,10 @@ class Client:
     def region(self) -> str:
         return str(self._connect("DescribeInstances").meta.region_name)
 
+    def knows(self, action: str) -> bool:
+        """Whether this boto3 is recent enough for it."""
+        return action in self._connect(action).meta.service_model.operation_names
+
     def call(self, action: str, **parameters: Any) -> dict[str, Any]:
         """Call `action`, named as in the API reference."""
         return repeat(
