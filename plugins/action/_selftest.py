@@ -64,15 +64,15 @@ class ActionModule(ModuleAction):
 
 
 def _clean_up_from_here(document: dict[str, Any], given: Mapping[str, Any]) -> None:
-    """A node that may create an ENI and not delete it leaves one, which the controller may be able to delete."""
+    """The controller may be able to delete an ENI or a group that the node could only create."""
     left, node = document.pop("left"), document["node"]
-    if not (left and left["eni"]):
+    if not (left and left["is_deletable"]):
         return
     connection = aws.connection(given)
     client = Client(connection.by_default_in(node["region"]), retrying=True)
-    remark = "Detach and delete that ENI yourself, or mend the policy and run the self-test again."
+    remark = "Delete what is left yourself, or mend the policy and run the self-test again."
     with suppress(VpcnetError):
-        if undo.eni_from_elsewhere(client, left["run"], node["instance_id"], given["selftest_timeout"]):
-            remark = "The controller has deleted that ENI."
+        if undo.from_elsewhere(client, left["run"], node["instance_id"], left["kept"], given["selftest_timeout"]):
+            remark = "The controller has deleted what was left."
     last = document["steps"][-1]
     last["detail"] = f"{last['detail'].rstrip('.')}. {remark}"

@@ -1,47 +1,22 @@
 """The playbook selftest, under the lab's IAM."""
 
 import json
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from integration.nodes import assigned, no_packet_lost, on_both_enis
+from integration.selftest.runs import SELFTEST, ec2_state, host_state, kill_during, start_until, with_status
 from integration.settling import settle
 from integration.tiers import first_of
 from tools import iam
 from vpclab.testing import wait_until
 
-SELFTEST = "vpcnet.cni.selftest"
 JOURNAL = "/var/lib/vpcnet-selftest.json"
 POLICY = iam.statements("node")
 ASSIGN_IPV6, UNASSIGN_IPV6 = "ec2:AssignIpv6Addresses", "ec2:UnassignIpv6Addresses"
 
 
-@pytest.fixture
-def selftest(tmp_path):
-    def run(node, may_fail=False, **variables):
-        path = tmp_path / "report.json"
-        play = node.play(SELFTEST, vars={"vpcnet_selftest_report": path, **variables}, may_fail=may_fail)
-        return play, json.loads(path.read_text())
-
-    return run
-
-
-def ec2_state(lab):
-    free = [subnet["AvailableIpAddressCount"] for subnet in lab.ec2.describe_subnets()["Subnets"]]
-    return lab.ec2.describe_network_interfaces()["NetworkInterfaces"], free
-
-
-def host_state(node):
-    files = "find /etc /opt /run /tmp /usr/local /var/lib -iname '*vpcnet*' ! -name 'ansible_*' | sort"
-    return node.sh(f"{files}; ip -4 -brief address; ip rule; ip -4 route show table all; nft list tables").splitlines()
-
-
-def with_status(report, status):
-    return [step["name"] for step in report["steps"] if step["status"] == status]
-
-
-def test_a_bare_node_passes_with_every_call_of_the_policy_and_is_left_as_it_was(lab, launch, selftest):
+def test_a_bare_node_passes_with_every_call_that_the_pool_needs_and_is_left_as_it_was(lab, launch, selftest):
     node, other = launch("c6i.32xlarge"), launch()
     before = ec2_state(lab), host_state(node)
     play, report = selftest(node, vpcnet_ip_families=["ipv4", "ipv6"])
@@ -50,7 +25,8 @@ def test_a_bare_node_passes_with_every_call_of_the_policy_and_is_left_as_it_was(
     assert {"secondary_traffic", "address_traffic", "prefix_traffic", "source_check"} < set(with_status(report, "held"))
     assert host_state(node) == before[1]
     assert (ec2_state(lab), play.changed) == (before[0], [])
-    assert iam.needless(POLICY, lab.call_log(node), node.instance_id) == []
+    untried = [action for _sid, action in iam.needless(POLICY, lab.call_log(node), node.instance_id)]
+    assert untried == ["ec2:DescribeSecurityGroupVpcAssociations", "ec2:DescribeSecurityGroups"]  # both are optional
     assert report["calls"] == node.calls()
     assert "The self-test passed" in play.output
 
@@ -131,15 +107,6 @@ def test_containers_lose_no_packet_and_the_pool_is_as_it_was(lab, boot, launch, 
     assert "as many ENIs as it can take" in play.failed[0].result["msg"]
 
 
-def start_until(node, action, skip, when="after"):
-    """Start a self-test, and return it once it is held in that call."""
-    node.fault("hang", action=action, skip=skip, count=1, when=when)
-    report = f"vpcnet_selftest_report={node.lab.directory}/cut.json"
-    play = node.lab.popen(["ansible-playbook", SELFTEST, "--limit", node.name, "-e", report], stderr=subprocess.STDOUT)
-    wait_until(lambda: any("hang" in call["faults"] for call in node.lab.call_log(node)), 120)
-    return play
-
-
 @pytest.mark.parametrize(
     ("action", "skip", "when"),
     first_of(
@@ -153,14 +120,7 @@ def start_until(node, action, skip, when="after"):
 )
 def test_a_run_that_is_killed_puts_everything_back_even_a_call_that_arrives_later(lab, node, action, skip, when):
     before = ec2_state(lab), host_state(node)
-    with start_until(node, action, skip, when) as play:
-        module = node.sh("pgrep --oldest python3")
-        count = len(lab.call_log(node))
-        node.sh(["kill", "-KILL", module])
-        wait_until(lambda: len(lab.call_log(node)) > count, what="the clean-up to begin")
-        lab.clear_faults()
-        play.communicate()
-    wait_until(lambda: not node.run("pgrep python3").stdout)
+    kill_during(node, action, skip, when)
     assert (ec2_state(lab), host_state(node)) == before
 
 

@@ -14,8 +14,10 @@ from ..errors import VpcnetError
 from ..pool.calls.failures import Failure
 from ..pool.model import NodeState
 from ..pool.settings import Settings
-from ..pool.steps import DescribedEni, Limits, Outcome, Step
+from ..pool.steps import Create, DescribedEni, Limits, Outcome, Step
 from .journal import Journal
+
+NO_SUCH_GROUP = "InvalidGroup.NotFound"
 
 _Value = TypeVar("_Value")
 
@@ -35,7 +37,20 @@ class Context:
 
     def call(self, step: Step, again_if: Callable[[Failure], bool] = lambda failure: False) -> Outcome:
         """EC2 may not know yet what it has just done, and `again_if` tells such a failure."""
-        return repeat(lambda: calls.call(self.client, step), self._attempts(), again_if)
+        return repeat(lambda: calls.call(self.client, step), self.attempts(), again_if)
+
+    def create(self, step: Create) -> DescribedEni:
+        """A run makes at most two ENIs, and the second only once reads show the first."""
+        earlier = self.journal.eni
+        self.note(has_eni=True, eni="", earlier_eni=earlier)
+        try:
+            made = self.call(step, lambda failure: bool(self.journal.groups) and failure.code == NO_SUCH_GROUP).enis[0]
+        except Ec2Error as error:
+            if not error.failure.unknown:
+                self.note(has_eni=bool(earlier), eni=earlier, earlier_eni="")
+            raise
+        self.note(eni=made.id)
+        return made
 
     def expect_refusal(self, step: Step, is_understood: Callable[[Failure], bool]) -> str:
         """EC2 must refuse, in words that the pool understands. IAM comes first, so this also proves the permission."""
@@ -48,7 +63,7 @@ class Context:
         raise VpcnetError(f"EC2 granted ec2:{step.action}")
 
     def wait(self, look: Callable[[], _Value | None], otherwise: str) -> _Value:
-        for _attempt in self._attempts():
+        for _attempt in self.attempts():
             if found := look():
                 return found
         raise VpcnetError(f"after {self.patience:.0f} s, {otherwise}")
@@ -68,5 +83,5 @@ class Context:
         verb = "does not list" if listed else "still lists"
         self.wait(lambda: (cidr in metadata.blocks_of(eni.mac)) == listed, f"the metadata service {verb} {cidr}")
 
-    def _attempts(self) -> Iterator[int]:
+    def attempts(self) -> Iterator[int]:
         return retry.attempts(0.1, 1, deadline=time.monotonic() + self.patience)

@@ -16,12 +16,13 @@ _UDEV = Path("/run/udev/control")
 _RULE = Path("/run/udev/rules.d/89-vpcnet-selftest.rules")
 
 
-def hide(node: NodeState, mac: str) -> None:
+def hide(node: NodeState, *macs: str) -> None:
     """amazon-ec2-net-utils and cloud-init know an ENI by its driver. Both hang on one whose link goes away at once."""
-    unmanaged.declare([mac, *(eni.mac for eni in node.enis.values() if eni.role == "pool")])
+    unmanaged.declare([*macs, *(eni.mac for eni in node.enis.values() if eni.role == "pool")])
     if _UDEV.exists():
-        rule = f'SUBSYSTEM=="net", ATTR{{address}}=="{mac}", ENV{{ID_NET_DRIVER}}="vpcnet", ENV{{NM_UNMANAGED}}="1"\n'
-        write_atomically(_RULE, rule.encode())
+        marks = 'ENV{ID_NET_DRIVER}="vpcnet", ENV{NM_UNMANAGED}="1"'
+        rules = "".join(f'SUBSYSTEM=="net", ATTR{{address}}=="{mac}", {marks}\n' for mac in macs)
+        write_atomically(_RULE, rules.encode())
         with suppress(KernelError):  # udev also notices by itself, a few seconds later
             programs.attempt("udevadm", "control", "--reload")
 

@@ -9,7 +9,7 @@ from typing import Any
 from .. import paths, stored_files
 from ..files import write_atomically
 
-TAG = "vpcnet:selftest"  # on the test's ENI, with the id of the run
+TAG = "vpcnet:selftest"  # on the test's ENIs and security groups, with the id of the run
 
 
 @dataclass(frozen=True)
@@ -22,10 +22,12 @@ class Journal:
     primary: str = ""  # the primary ENI, which may have `address`
     address: str = ""
     is_unanswered: bool = False  # the last call may still be on its way
+    earlier_eni: str = ""  # one that the run made before `eni`
+    groups: int = 0  # so many security groups with the run's tag may exist
 
     @property
     def is_clear(self) -> bool:
-        return not (self.has_eni or self.address)
+        return not (self.has_eni or self.address or self.groups)
 
     def with_note(self, **changes: Any) -> Journal:
         noted = replace(self, written_at=time.time(), **changes)
@@ -40,4 +42,6 @@ def load() -> Journal | None:
     def parse(found: Any) -> Journal:
         return Journal(**{name: value for name, value in found.items() if name != "format"})
 
-    return stored_files.read(paths.SELFTEST_JOURNAL, parse, f"delete it, and any ENI with the tag {TAG}")
+    return stored_files.read(
+        paths.SELFTEST_JOURNAL, parse, f"delete it, and any ENI or security group with the tag {TAG}"
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -32,29 +32,22 @@ def create(report: Report, context: Context) -> tuple[DescribedEni, tuple[int, i
     """The ENI, which has one secondary address, and a free card and device for it."""
     settings = context.settings
     started = time.time()
-    place = _free_place(context)
+    place = next(free_places(context), None)
     made: list[DescribedEni] = []
 
     def first() -> None:
         if place is None:
             raise VpcnetError("the instance has as many ENIs as it can take: drain it, or test another node")
-        step = _creation(context, started)
-        context.note(has_eni=True)
-        try:
-            made.extend(context.call(step).enis)
-        except Ec2Error as error:
-            context.note(has_eni=error.failure.unknown)
-            raise
-        context.note(eni=made[0].id)
+        made.append(context.create(_first_creation(context, started)))
         if len(made[0].cidrs) != 1:
             raise VpcnetError(f"the answer lists {len(made[0].cidrs)} secondary addresses")
         if settings.ipv6 and len(made[0].ipv6_prefixes) != 1:
             raise VpcnetError(f"the answer lists {len(made[0].ipv6_prefixes)} IPv6 prefixes")
 
     def again() -> None:
-        second = context.call(_creation(context, started)).enis[0]
+        second = context.call(_first_creation(context, started)).enis[0]
         if second.id != made[0].id:
-            context.call(steps.Delete(second.id), _is_too_early)
+            context.call(steps.Delete(second.id), is_too_early)
             raise VpcnetError("EC2 made a second one")
 
     def is_listed() -> None:
@@ -68,22 +61,33 @@ def create(report: Report, context: Context) -> tuple[DescribedEni, tuple[int, i
     return made[0], place
 
 
-def _free_place(context: Context) -> tuple[int, int] | None:
+def free_places(context: Context) -> Iterator[tuple[int, int]]:
     taken = {eni.place for eni in context.node.enis.values()}
-    if len(taken) >= context.limits.enis:
-        return None
-    return placement.free_place(context.limits.cards, taken)
+    while len(taken) < context.limits.enis and (place := placement.free_place(context.limits.cards, taken)):
+        taken.add(place)
+        yield place
 
 
-def _creation(context: Context, created_at: float) -> steps.Create:
-    node, settings, run = context.node, context.settings, context.journal.run
-    pool = settings.default_pool
-    with_room = [subnet for subnet in subnets.permitted(node, settings, pool) if subnet.free > 1]
-    if not with_room:
-        raise VpcnetError("no subnet that the pool may use has two free addresses: check vpcnet_subnets")
-    ours = tags.ownership("pool", settings.fleet, node.identity.instance_id, created_at)
+def subnets_with_room(context: Context, name: str) -> list[str]:
+    """Those of the pool `name` that can take an ENI with one secondary address."""
+    permitted = subnets.permitted(context.node, context.settings, context.settings.pools[name])
+    if with_room := [subnet.id for subnet in permitted if subnet.free > 1]:
+        return with_room
+    option = "vpcnet_subnets" if name == tags.DEFAULT_POOL else f"the subnets of {name} in vpcnet_pools"
+    raise VpcnetError(f"no subnet that the pool may use has two free addresses: check {option}")
+
+
+def _first_creation(context: Context, created_at: float) -> steps.Create:
+    return creation(context, tags.DEFAULT_POOL, subnets_with_room(context, tags.DEFAULT_POOL)[0], created_at)
+
+
+def creation(context: Context, name: str, subnet: str, created_at: float) -> steps.Create:
+    """As the pool `name` would ask for an ENI, but for the run's tag."""
+    settings, run = context.settings, context.journal.run
+    pool = settings.pools[name]
+    ours = tags.for_pool(name, settings.fleet, context.node.identity.instance_id, created_at)
     return steps.Create(
-        subnet=with_room[0].id,
+        subnet=subnet,
         groups=eni_options.groups(pool, context.primary.groups),
         tags={**pool.tags, **ours, journal.TAG: run},
         count=1,
@@ -95,7 +99,7 @@ def _creation(context: Context, created_at: float) -> steps.Create:
 
 def unassign(context: Context, eni: DescribedEni, cidrs: tuple[str, ...]) -> None:
     step = steps.UnassignIpv4 if family_of(cidrs[0]) == IPV4 else steps.UnassignIpv6
-    context.call(step(eni.id, cidrs), _is_too_early)
+    context.call(step(eni.id, cidrs), is_too_early)
     context.wait_for_read(eni.id, lambda read: not set(cidrs) & set(read.blocks))
 
 
@@ -129,7 +133,7 @@ class Attached:
 
     def _attach(self, step: steps.Attach) -> None:
         hiding.hide(self._context.node, self._eni.mac)
-        self._attachment = self._context.call(step, _is_too_early).attachment
+        self._attachment = self._context.call(step, is_too_early).attachment
 
     def _take_link(self) -> None:
         self._context.wait(lambda: wire.take_link(self._eni.mac, self._namespace), "no such link has appeared")
@@ -141,7 +145,7 @@ class Attached:
         def modify(step: steps.Step, field: str, wanted: object, *, possible: bool) -> None:
             if not possible:
                 raise Skip("The instance type does not have this.")
-            context.call(step, _is_too_early)
+            context.call(step, is_too_early)
             context.wait_for_read(eni.id, lambda read: getattr(read, field) == wanted)
 
         def check(field: str, words: str, step: steps.Step, wanted: object, *, possible: bool = True) -> None:
@@ -161,9 +165,9 @@ class Attached:
 
     def _retag(self) -> None:
         context, eni = self._context, self._eni
-        context.call(steps.SetTags(eni.id, {_SOME_TAG: "true"}), _is_too_early)
+        context.call(steps.SetTags(eni.id, {_SOME_TAG: "true"}), is_too_early)
         context.wait_for_read(eni.id, lambda read: _SOME_TAG in read.tags)
-        context.call(steps.RemoveTags(eni.id, (_SOME_TAG,)), _is_too_early)
+        context.call(steps.RemoveTags(eni.id, (_SOME_TAG,)), is_too_early)
         context.wait_for_read(eni.id, lambda read: _SOME_TAG not in read.tags)
 
     def _carry(self, name: str, noun: str, assign: Callable[[], str | None]) -> None:
@@ -202,7 +206,7 @@ class Attached:
         if is_optional and not self._context.limits.prefixes:
             raise Skip("The instance type does not have prefixes.")
         try:
-            self._cidrs = self._context.call(steps.AssignIpv4(self._eni.id, 1, prefixes), _is_too_early).cidrs
+            self._cidrs = self._context.call(steps.AssignIpv4(self._eni.id, 1, prefixes), is_too_early).cidrs
         except Ec2Error as error:
             if is_optional and error.failure.subnet_full:
                 raise Skip("The subnet has no free /28.") from None
@@ -212,7 +216,7 @@ class Attached:
 
     def _assign_ipv6(self) -> str:
         """The ENI has the /80 that it was made with, so this shows whether the answer lists that one too."""
-        answered = self._context.call(steps.AssignIpv6(self._eni.id), _is_too_early).cidrs
+        answered = self._context.call(steps.AssignIpv6(self._eni.id), is_too_early).cidrs
         self._cidrs = tuple(cidr for cidr in answered if cidr not in self._eni.ipv6_prefixes)
         if len(self._cidrs) != 1:
             raise VpcnetError(f"the answer names {', '.join(self._cidrs) or 'no new one'}")
@@ -241,5 +245,5 @@ class Attached:
             raise VpcnetError(f"a second deletion was not refused as expected: {answer}")
 
 
-def _is_too_early(failure: Failure) -> bool:
+def is_too_early(failure: Failure) -> bool:
     return failure.eni_not_found or failure.attachment_not_found

@@ -24,7 +24,7 @@ from ..node.session import Session
 from ..pool.model import Identity, NodeState
 from ..pool.settings import Settings
 from ..version import VERSION
-from . import hiding, janitor, journal, new_eni, primary_eni, survey, undo
+from . import hiding, janitor, journal, named_pools, new_eni, primary_eni, survey, undo
 from .context import Context
 from .journal import Journal
 from .report import Report
@@ -61,12 +61,15 @@ def run(settings: Settings, patience: float, lent: Path | None, secrets: list[st
 
         stack.enter_context(janitor.standing_by(after_an_interruption))
         if journal.load() is None or report.step("put_back_earlier", "What an earlier run left is put back.", put_back):
-            with netns.throwaway() as namespace:
-                _steps(report, client, settings, patience, identity, namespace)
+            with netns.throwaway() as namespace, ExitStack() as further_namespaces:
+                if context := _first_steps(report, client, settings, patience, identity):
+                    _eni_steps(report, context, namespace)
+                    if settings.named_pools:
+                        named_pools.run(report, context, put_back, further_namespaces)
                 report.step("put_back", "EC2 and the node are as they were.", put_back)
     left = None
     if entry := journal.load():
-        left = {"run": entry.run, "eni": entry.has_eni, "address": entry.address}
+        left = {"run": entry.run, "is_deletable": bool(entry.has_eni or entry.groups), "kept": undo.of_the_pools(node)}
     return {
         "version": VERSION,
         "node": _node_facts(identity, has_pool=session.has_pool),
@@ -90,20 +93,24 @@ def _node_facts(identity: Identity, *, has_pool: bool) -> dict[str, Any]:
     }
 
 
-def _steps(
-    report: Report, client: Client, settings: Settings, patience: float, identity: Identity, namespace: int
-) -> None:
+def _first_steps(
+    report: Report, client: Client, settings: Settings, patience: float, identity: Identity
+) -> Context | None:
+    """None if the others cannot be tried."""
     surveyed = survey.read(report, client, identity)
     if surveyed is None:
-        return
+        return None
     node, primary = surveyed
     if node.limits is None:
-        return
+        return None
     check_ipv6 = partial(_check_ipv6, node, settings, primary.mac)
     if settings.ipv6 and not report.step("ipv6", "The node can have IPv6.", check_ipv6):
-        return
+        return None
     empty_journal = Journal(str(uuid.uuid4()), identity.instance_id)
-    context = Context(client, settings, patience, empty_journal, node, primary, node.limits)
+    return Context(client, settings, patience, empty_journal, node, primary, node.limits)
+
+
+def _eni_steps(report: Report, context: Context, namespace: int) -> None:
     primary_eni.own_traffic(report, context)
     may_use_primary = primary_eni.permissions(report, context)
     created = new_eni.create(report, context)

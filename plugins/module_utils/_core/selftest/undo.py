@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -19,6 +19,7 @@ from ..pool import steps, tags
 from ..pool.calls.jobs import JOB_SECONDS
 from ..pool.model import NodeState
 from . import journal
+from .context import NO_SUCH_GROUP
 from .journal import Journal
 
 _LOOPBACK_INDEX = 1
@@ -36,28 +37,40 @@ def everything(client: Client, node: NodeState, seconds: float) -> list[str]:
     if noted is None:
         return []
     if noted.instance_id != node.identity.instance_id:  # it came with an image
-        noted.with_note(has_eni=False, address="")
+        noted.with_note(has_eni=False, address="", groups=0)
         return []
     left = []
-    address_cause = eni_cause = ""
+    address_cause = eni_cause = group_cause = ""
     if noted.address:
         address_cause = _until_done(lambda: _return_address(client, noted, node), time.monotonic() + seconds)
     if address_cause:
         left.append(f"{noted.address} may still be on {noted.primary}: {address_cause}")
-    # After a power cut the pool may have found the ENI by its tags, and given its addresses to containers.
-    is_the_pools = noted.eni in node.enis and node.enis[noted.eni].exists
-    if noted.has_eni and not is_the_pools:
-        eni_cause = _remove_eni(client, noted, seconds)
+    if noted.has_eni:
+        eni_cause = _remove_enis(client, noted, of_the_pools(node), seconds)
     if eni_cause:
-        name = noted.eni or f"An ENI tagged {journal.TAG}={noted.run}"
+        name = noted.eni if noted.eni and not noted.earlier_eni else f"An ENI tagged {journal.TAG}={noted.run}"
         left.append(f"{name} is left: {eni_cause}")
-    noted.with_note(address=noted.address if address_cause else "", has_eni=bool(eni_cause))
+    if noted.groups:
+        group_cause = "an ENI may still have them" if eni_cause else _remove_groups(client, noted, seconds)
+    if group_cause:
+        left.append(f"The security groups tagged {journal.TAG}={noted.run} are left: {group_cause}")
+    noted.with_note(
+        address=noted.address if address_cause else "",
+        has_eni=bool(eni_cause),
+        groups=noted.groups if group_cause else 0,
+    )
     return left
 
 
-def eni_from_elsewhere(client: Client, run: str, instance_id: str, seconds: float) -> bool:
-    """With other credentials than the node's. Only that run's ENI can be meant. Returns whether it is gone."""
-    return not _remove_eni(client, Journal(run, instance_id), seconds)
+def of_the_pools(node: NodeState) -> list[str]:
+    """After a power cut a pool may have found an ENI of the test by its tags, and given its addresses to containers."""
+    return [eni.id for eni in node.enis.values() if eni.exists]
+
+
+def from_elsewhere(client: Client, run: str, instance_id: str, kept: Collection[str], seconds: float) -> bool:
+    """With other credentials than the node's. Only what has that run's tag can be meant. Returns whether it is gone."""
+    noted = Journal(run, instance_id)
+    return not (_remove_enis(client, noted, kept, seconds) or _remove_groups(client, noted, seconds))
 
 
 def _attempts(deadline: float) -> Iterator[int]:
@@ -98,8 +111,8 @@ def _return_address(client: Client, noted: Journal, node: NodeState) -> None:
             raise
 
 
-def _remove_eni(client: Client, noted: Journal, seconds: float) -> str:
-    """Why it is left, if it is. There are two if EC2 did not honour the client token."""
+def _remove_enis(client: Client, noted: Journal, kept: Collection[str], seconds: float) -> str:
+    """Why one is left, if it is. There are more than the journal names if EC2 did not honour the client token."""
     deadline = time.monotonic() + seconds
     ours = {f"tag:{journal.TAG}": [noted.run], f"tag:{tags.INSTANCE}": [noted.instance_id]}
 
@@ -109,11 +122,36 @@ def _remove_eni(client: Client, noted: Journal, seconds: float) -> str:
         return listed[0] if listed else eni
 
     def remove_listed() -> None:
-        listed = calls.find_enis(client, ours)
-        if not listed and _is_recent(noted):
+        listed = sorted(calls.find_enis(client, ours), key=lambda eni: eni.id != noted.earlier_eni)
+        has_latest = noted.eni in kept or any(eni.id != noted.earlier_eni for eni in listed)
+        if not has_latest and _is_recent(noted):
             raise VpcnetError("EC2 does not list it yet")
-        for eni in listed:
+        for eni in (each for each in listed if each.id not in kept):
             removal = Removal(partial(calls.call_minding_gone, client), _attempts(deadline))
             removal.detach_and_delete(eni, noted.instance_id, partial(read_again, eni))
 
     return _until_done(remove_listed, deadline)
+
+
+def _remove_groups(client: Client, noted: Journal, seconds: float) -> str:
+    """Why one is left, if it is. EC2 keeps a group while another names it, and for a while after its last ENI."""
+    ours = {f"tag:{journal.TAG}": [noted.run], f"tag:{tags.INSTANCE}": [noted.instance_id]}
+    deleted: set[str] = set()
+
+    def remove_listed() -> None:
+        listed = {item["GroupId"] for item in client.pages("DescribeSecurityGroups", "SecurityGroups", ours)}
+        refusals = []
+        for group in sorted(listed - deleted):
+            try:
+                client.call("DeleteSecurityGroup", GroupId=group)
+            except Ec2Error as error:
+                if error.code != NO_SUCH_GROUP:
+                    refusals.append(error)
+                    continue
+            deleted.add(group)
+        if refusals:
+            raise refusals[0]
+        if len(deleted) < noted.groups and _is_recent(noted):
+            raise VpcnetError("EC2 does not list them yet")
+
+    return _until_done(remove_listed, time.monotonic() + seconds)
