@@ -3,8 +3,10 @@
 import functools
 import json
 
+import pytest
 from integration import nodes
 from integration.nodes import STATE, assigned, configure
+from integration.pool_networks import offer_pools
 from integration.settling import settle
 from vpclab.testing.aws_node import AwsNode
 
@@ -109,3 +111,29 @@ def test_a_port_that_a_program_took_while_nobody_held_it_is_reported(boot):
         node.sh(nodes.START)
         settle(node)
         return nodes.audit(node, ec2=False)
+
+
+@pytest.mark.extended
+@provokes("wrong_pool", "pool_removed", "pool_crowded_out", "tag_drift", "isolation_broken", "cooldown_short")
+def test_what_changed_pools_leave_behind_and_what_breaks_their_isolation_is_reported(lab, boot):
+    """An m5.large has two places beside its primary ENI."""
+    node = boot(pools={"old": {}, "payments": {}})
+    node.add(network="old")
+    api = node.add(network="payments", env={"CNI_ARGS": "K8S_POD_NAMESPACE=shop;K8S_POD_NAME=api"})
+    pools = {"payments": {"namespaces": ["pay"]}, "third": {}}
+    configure(node, pools=pools)
+    offer_pools(node, pools)
+    settle(node)
+    (eni,) = node.status()["pools"]["payments"]["enis"]
+    node.fault("error", action="CreateTags", code="RequestLimitExceeded")
+    lab.ec2.delete_tags(Resources=[eni], Tags=[{"Key": "vpcnet:pool"}])
+    node.sh(f"ip rule add priority 2 from {api.address} lookup main")
+    found = nodes.audit(node, pools=pools)
+    assert {(each["rule"], each["pool"], each["severity"]) for each in found} >= {
+        ("wrong_pool", "payments", "error"),
+        ("pool_removed", "old", "warning"),
+        ("pool_crowded_out", "third", "info"),
+        ("tag_drift", "payments", "error"),
+        ("isolation_broken", "payments", "error"),
+    }
+    return found

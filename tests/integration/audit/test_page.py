@@ -13,7 +13,7 @@ from unit.nodes_with_pools import Simulated
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit import lease_lists, rules
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.checks import pool_state
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.records import Node, NodeObservation, Waiver
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.report import audit_json
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.report import audit_json, formats
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.audit.symptoms import Symptom
 from ansible_collections.vpcnet.cni.plugins.plugin_utils import _audit_files
 
@@ -404,5 +404,7 @@ def test_a_pool_is_found_in_every_section_and_a_fleet_without_named_pools_shows_
     assert search(page, "findings", "pool:payments", "finding") == ["Pool payments: EC2 took 10.0.0.9."]
     assert search(page, "nodes", "pool:payments") == ["mixed"]
     assert search(page, "subnets", "pool:payments", "subnet") == ["private-b · 10.0.16.0/21"]
-    assert "payments: 1 leased" in page.texts("#totals .small")
+    in_default = document["totals"]["addresses"]["leased"] - 2
+    assert {"payments: 1 leased", f"default: {in_default:,} leased"} <= set(page.texts("#totals .small"))
+    assert f"Leased by pool: default {in_default:,}, front 1, payments 1" in formats.summary(document)
     assert not any("default" in text for text in show(built(), "leases.q=cart").texts("td, #totals"))

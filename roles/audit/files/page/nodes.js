@@ -61,7 +61,7 @@ new Listing("nodes", {
   items: () => report.nodes,
   words: nodeWords,
   nodes: (n) => [n.name],
-  pools: (n) => Object.keys(n.pools),
+  pools: (n) => Object.keys(poolsOf(n)),
   // An inventory may name its hosts by address.
   holds: (n, range) => [...rangesIn(n.name), ...leasesOf(n).flatMap((each) => each.ranges)].some((held) => within(held, range)),
   columns: [

@@ -5,8 +5,10 @@ const USES = ["leased", "cooling", "ready"];
 const DAY = 24 * 3600 * 1000;
 
 const nodeByName = new Map(report.nodes.map((node) => [node.name, node]));
-// A report without a named pool says nothing of pools.
+// A node in a slice of a release without pools had only the default one.
+const poolsOf = (node) => (node.cni === "vpcnet" ? { default: { leased: node.leased, subnets: [] }, ...node.pools } : {});
 const namedPools = (node) => Object.entries(node.pools).filter(([name]) => name !== "default");
+// A report without a named pool says nothing of pools.
 const hasPools = report.nodes.some((node) => namedPools(node).length);
 const poolLink = (name, id) => hasPools && name && div("small", "pool ", searchLink(name, id, inPool(name)));
 const subnetsOf = (node) => new Set([...node.enis.map((eni) => eni.subnet_id), ...namedPools(node).flatMap(([, pool]) => pool.subnets)]);
@@ -39,7 +41,7 @@ function drawHeader() {
 }
 
 function poolsTotal(total) {
-  const pools = grouped(report.nodes.flatMap((node) => Object.entries(node.pools)), ([name]) => [name]);
+  const pools = grouped(report.nodes.flatMap((node) => Object.entries(poolsOf(node))), ([name]) => [name]);
   return total("Pools", number(pools.size), ...[...pools].map(([name, members]) =>
     div("small", searchLink(name, "leases", inPool(name)), `: ${number(sum(members, ([, pool]) => pool.leased))} leased`)));
 }

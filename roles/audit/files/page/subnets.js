@@ -54,7 +54,9 @@ new Listing("subnets", {
   items: () => report.subnets,
   words: (s) => [s.name, s.id, s.cidr, s.zone, s.vpc_id, isLow(s) ? "low" : "", ...s.consumers.map(consumerName)],
   nodes: (s) => nodesIn(s).map((node) => node.name),
-  pools: (s) => nodesIn(s).flatMap((node) => Object.keys(node.pools).filter((name) => node.pools[name].subnets.includes(s.id))),
+  pools: (s) => nodesIn(s).flatMap((node) => [
+    ...node.enis.filter((eni) => eni.subnet_id === s.id).map((eni) => eni.pool),
+    ...namedPools(node).filter(([, pool]) => pool.subnets.includes(s.id)).map(([name]) => name)]),
   holds: (s, range) => overlap(rangeOf(s.cidr), range),
   columns: [
     { name: "subnet", title: "Subnet", key: (s) => s.name || s.id,

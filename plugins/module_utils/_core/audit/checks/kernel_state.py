@@ -6,11 +6,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...datapath import firewall, plan
-from ...datapath.model import Fix, KernelState, LinkUp, Mtu, Sysctl, loose_end_of
-from ...kernel.routes import Address, Route
+from ...datapath.isolation import rules as isolating
+from ...datapath.isolation import tables
+from ...datapath.model import MAIN, Fix, KernelState, LinkUp, Mtu, Sysctl, loose_end_of
+from ...ip_addresses import first
+from ...kernel.routes import Address, Route, Rule
 from ...pool.model import Eni, NodeState
 from ...pool.planning import placement
 from ...pool.snapshot import PoolSnapshot
+from ...pool.tags import DEFAULT_POOL
 from .. import rules
 from ..symptoms import Symptom, counted
 from .pool_state import REACTION_SECONDS, SLOW_SECONDS, described, titled
@@ -22,7 +26,7 @@ def kernel_drift(snapshot: PoolSnapshot, kernel: KernelState) -> Iterator[Sympto
     """Of all pools of the snapshot's node."""
     node = snapshot.node
     for fix in plan.fixes(node, snapshot.settings, kernel):
-        yield replace(of_fix(fix, kernel), instance_key=str(fix), grace_seconds=REACTION_SECONDS)
+        yield replace(of_fix(fix, node, kernel), instance_key=str(fix), grace_seconds=REACTION_SECONDS)
     linked = plan.eni_links(node, kernel.links)
     pools = placement.snapshots(node, snapshot.settings, snapshot.now).values()
     for eni in (eni for pool in pools for eni in pool.usable.values()):
@@ -67,8 +71,10 @@ def lease_drift(node: NodeState, kernel: KernelState, now: float) -> Iterator[Sy
             )
 
 
-def of_fix(fix: Fix, kernel: KernelState) -> Symptom:
+def of_fix(fix: Fix, node: NodeState, kernel: KernelState) -> Symptom:
     item = fix.item
+    if breach := _of_isolation(fix, node):
+        return breach
     if isinstance(item, Mtu):
         return Symptom(rules.MTU_DRIFT, item.link, str(item.mtu), str(item.found))
     if isinstance(item, Sysctl):
@@ -86,6 +92,28 @@ def of_fix(fix: Fix, kernel: KernelState) -> Symptom:
     else:
         rule = rules.RULE_STALE if fix.remove else rules.RULE_MISSING
     return Symptom(rule, "", wanted, found)
+
+
+def _of_isolation(fix: Fix, node: NodeState) -> Symptom | None:
+    """A missing rule of the isolation, or a route to a named pool's address that the rest of the node can take."""
+    item = fix.item
+    if not fix.remove and isinstance(item, Rule) and isolating.is_isolating(item):
+        pool = _named_pool_of(item.source, node) or next(
+            (eni.pool for eni in node.enis.values() if tables.of_eni(eni) == item.table != MAIN), ""
+        )
+        message = f"The {item} is missing."
+        return Symptom(rules.ISOLATION_BROKEN, "", str(item), "missing", message=message, pool=pool)
+    if not (fix.remove and isinstance(item, Route) and item.table == MAIN and item.link):
+        return None
+    pool = _named_pool_of(item.destination, node)
+    message = f"The {item} leads the node's other containers straight to it."
+    return Symptom(rules.ISOLATION_BROKEN, "", "absent", str(item), message=message, pool=pool) if pool else None
+
+
+def _named_pool_of(cidr: str, node: NodeState) -> str:
+    """Empty if it is in none."""
+    pool = node.pool_of(first(cidr)) if cidr else DEFAULT_POOL
+    return "" if pool == DEFAULT_POOL else pool
 
 
 def _of_table(table: firewall.Table, kernel: KernelState) -> Symptom:

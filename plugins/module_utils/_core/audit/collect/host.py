@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from ... import paths
 from ...aws_node import record
@@ -15,7 +16,9 @@ from ...node import aws_node, aws_node_traces, host_firewall
 from ...node.host_firewall import Blockage
 from ...node.session import Session
 from ...pool.model import NodeState
+from ...pool.planning import placement
 from ...pool.snapshot import PoolSnapshot
+from ...pool.tags import DEFAULT_POOL
 from .. import rules
 from ..symptoms import Symptom
 
@@ -77,15 +80,24 @@ def firewalls(
 
 
 def diverting_rules(node: NodeState, kernel: KernelState) -> Iterator[Symptom]:
-    for found in diversions.find(node, kernel):
-        wanted = "containers' traffic reaches our rules"
-        yield Symptom(rules.FORWARD_BLOCKED, "routing rules", wanted, found, diversions.REMEDY, "warning", found)
+    wanted = "containers' traffic reaches our rules"
+    for pool in sorted({node.enis[block.eni].pool for block in node.blocks.values()}):
+        blocks = {cidr: block for cidr, block in node.blocks.items() if node.enis[block.eni].pool == pool}
+        for found in diversions.find(replace(node, blocks=blocks), kernel):
+            symptom = Symptom(rules.FORWARD_BLOCKED, "routing rules", wanted, found, message=found, pool=pool)
+            if pool == DEFAULT_POOL:
+                yield replace(symptom, remedy=diversions.REMEDY, severity="warning")
+            else:
+                remedy = "Give that rule a higher number, so that ours fit before it."
+                yield replace(symptom, rule=rules.ISOLATION_BROKEN, remedy=remedy)
 
 
 def captured_addresses(snapshot: PoolSnapshot, kernel: KernelState) -> Iterator[Symptom]:
     """Those that a container has or may get, and that somebody has put on a link of the host."""
     node = snapshot.node
-    spared = snapshot.withheld.union(address for address, lease in node.holders.items() if not lease.is_container)
+    pools = placement.snapshots(node, snapshot.settings, snapshot.now).values()
+    withheld = frozenset(address for pool in pools for address in pool.withheld)
+    spared = withheld.union(address for address, lease in node.holders.items() if not lease.is_container)
     for each in sorted(kernel.addresses - kernel.labelled, key=str):
         if (block := node.block_of(each.local)) and block.exists and each.local not in spared:
             message = f"The host has the pool's address {each.local} on {each.link}, so no container can use it."

@@ -11,6 +11,8 @@ from functools import cached_property
 from typing import Any
 
 from ...datapath import firewall, plan
+from ...datapath.isolation import layout
+from ...datapath.isolation import rules as isolating
 from ...datapath.model import (
     BY_MARK,
     FORWARDING,
@@ -239,7 +241,7 @@ def _on_the_node(
     fixes = plan.fixes(node, snapshot.settings, kernel)
 
     def unmade(matters: Callable[[Any], object]) -> list[Symptom]:
-        found = (kernel_state.of_fix(fix, kernel) for fix in fixes if matters(fix.item) and _harms(fix, family))
+        found = (kernel_state.of_fix(fix, node, kernel) for fix in fixes if matters(fix.item) and _harms(fix, family))
         return [replace(each, grace_seconds=pool_state.REACTION_SECONDS) for each in found]
 
     def step(name: str, sound: str, *symptoms: Iterable[Symptom]) -> Step:
@@ -266,7 +268,11 @@ def _on_the_node(
             of_routes or _taken(replace(lease, addresses=(address,)), kernel),
         )
     )
-    of_rules = unmade(lambda item: isinstance(item, Rule) and _steers(item, address, table, kernel))
+    pool_table = layout.table_of(node, kernel, address)
+    if pool_table == MAIN:
+        of_rules = unmade(lambda item: isinstance(item, Rule) and _steers(item, address, table, kernel))
+    else:
+        of_rules = unmade(lambda item: isinstance(item, Rule) and _isolates(item, address, pool_table))
     diverting = host.diverting_rules(replace(node, blocks={block.cidr: block} if block else {}), kernel)
     steps.append(step("rules", f"The routing rules for {address} are in place.", of_rules, diverting))
     is_served = plan.firewall_serves(node, snapshot.settings, kernel, eni.id if eni else "")
@@ -332,6 +338,8 @@ def _routes(route: Route[str], address: str, table: int) -> bool:
 
 def _steers(rule: Rule, address: str, table: int, kernel: KernelState) -> bool:
     """A rule that only has to move ahead of other people's matters to the addresses that those are about."""
+    if isolating.is_isolating(rule):
+        return False
     if any(replace(each, priority=rule.priority) == rule for each in kernel.rules):
         theirs = [each for each in kernel.others.rules if 0 < (each.priority or 0) <= BY_MARK]
         if not any(not each.source or within(address, (each.source,)) for each in theirs):
@@ -340,6 +348,13 @@ def _steers(rule: Rule, address: str, table: int, kernel: KernelState) -> bool:
     if cidr and not rule.mark and not rule.goto:
         return within(address, (cidr,))
     return rule.table in (table, MAIN, 0)
+
+
+def _isolates(rule: Rule, address: str, pool_table: int) -> bool:
+    """For an address of a named pool, which needs none of the default pool's rules."""
+    if rule.source:
+        return within(address, (rule.source,))
+    return isolating.is_isolating(rule) and rule.table in (pool_table, 0)
 
 
 def _configures(item: object, link: str) -> bool:

@@ -82,6 +82,8 @@ def _pools(document: Document) -> list[str]:
     leased: Counter[str] = Counter()
     for node in document["nodes"]:
         leased.update({name: pool.get("leased", 0) for name, pool in node["pools"].items()})
+        if node.get("cni") == "vpcnet" and not node["pools"]:  # from a release without pools
+            leased[DEFAULT_POOL] += node["leased"]
     if not leased.keys() - {DEFAULT_POOL}:
         return []
     return wrapped(", ".join(f"{name} {count:,}" for name, count in sorted(leased.items())), "Leased by pool: ")
