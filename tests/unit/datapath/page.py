@@ -34,7 +34,8 @@ def _enis(node):
     by_mac = {link.mac: link for link in node.kernel.links.values()}
     for eni in node.state.enis.values():
         link, subnet = by_mac[eni.mac], node.state.subnets[eni.subnet]
-        yield f"{eni.role} ENI {eni.address} in {subnet.cidr}: card {eni.card}, {link.name}, link {link.index}"
+        pool = "" if eni.pool == "default" else f" of {eni.pool}"
+        yield f"{eni.role} ENI {eni.address}{pool} in {subnet.cidr}: card {eni.card}, {link.name}, link {link.index}"
         for block in node.state.blocks_on(eni.id):
             yield f"  {block.state} {block.cidr}"
 
@@ -59,5 +60,5 @@ def _routes(kernel, family):
 
 def _rules(kernel, family):
     rules = [rule for rule in kernel.rules if rule.family == family]
-    rules.sort(key=lambda rule: (rule.priority, rule.mark, rule.source, rule.destination))
+    rules.sort(key=lambda rule: (rule.priority, rule.mark, rule.source, rule.destination, rule.iif, rule.table))
     return [words.rule(rule) for rule in rules]

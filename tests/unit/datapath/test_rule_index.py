@@ -52,7 +52,8 @@ def check(kernel, blocks):
 
 def numbers(least, most):
     sample = st.tuples(st.randoms(use_true_random=False, note_method_calls=False), st.integers(least, most))
-    return sample.map(lambda drawn: drawn[0].sample(range(8, 4000), drawn[1]))
+    free = [number for number in range(8, 4000) if str(STARTS[0] + number) != SECOND.address]
+    return sample.map(lambda drawn: drawn[0].sample(free, drawn[1]))
 
 
 def test_700_scattered_addresses_take_a_search_of_under_40_rules():

@@ -5,17 +5,18 @@ from pathlib import Path
 
 import pytest
 from unit.datapath.fake_kernel import repaired
-from unit.datapath.nodes import PRIMARY, SECOND, THIRD, block, container, dual_stack, named, node, two_enis
+from unit.datapath.nodes import DUAL_STACK, PRIMARY, SECOND, THIRD, block, container, dual_stack, named, node, two_enis
 from unit.datapath.page import page_of
 from unit.datapath.words import lines
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel.routes import Rule
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel.routes import Address, Rule
 
 PAGES = Path(__file__).parent / "pages"
 ON_PRIMARY = [block("10.0.0.7/32", PRIMARY), block("10.0.0.8/32", PRIMARY)]
 WEB = container("vpcn-a", "10.0.0.7")
 IN_OTHER_SUBNET = replace(SECOND, address="100.64.0.5", subnet="subnet-b")
 ON_SECOND_CARD = replace(SECOND, card=1)
+OF_PAYMENTS = replace(SECOND, pool="payments")
 
 CONFIGURATIONS = {
     "primary_eni": node([PRIMARY], ON_PRIMARY, [WEB]),
@@ -69,6 +70,17 @@ CONFIGURATIONS = {
         mode="prefix",
     ),
     "link_prefix": node([PRIMARY], ON_PRIMARY, [WEB, container("eni0123456789a", "10.0.0.8")], link_prefix="eni"),
+    "named_pool": node(
+        [PRIMARY, OF_PAYMENTS],
+        [*ON_PRIMARY[:1], block("10.0.1.7/32", OF_PAYMENTS), block("2001:db8:0:a:2::/80", OF_PAYMENTS)],
+        [WEB, container("vpcn-b", "10.0.1.7", "2001:db8:0:a:2::7")],
+        **DUAL_STACK,
+    ).with_kernel(addresses=frozenset({Address("eth0", "2001:db8:0:a::5")})),
+    "named_pool_with_leases": node(
+        [PRIMARY, OF_PAYMENTS, replace(THIRD, pool="payments")],
+        [block("10.0.1.16/28", OF_PAYMENTS), block("10.0.2.16/28", THIRD)],
+        [named("vm", "10.0.1.17", "tap0"), named("service", "10.0.2.18", "lo")],
+    ).with_others(tables={("ipv4", 200): True}, rules=(Rule(200, 99),)),
 }
 
 

@@ -48,8 +48,12 @@ def rule(item):
         words.append(f"to {_short(item.destination)}")
     if item.mask:
         words.append(f"fwmark {item.mark:#x}/{item.mask:#x}")
+    if item.iif:
+        words.append(f"iif {item.iif}")
     if item.table:
         words.append(f"lookup {'main' if item.table == _MAIN else item.table}")
+    elif item.prohibits:
+        words.append("prohibit")
     else:
         words.append(f"goto {item.goto}" if item.goto else "nop")
     if item.suppress is not None:

@@ -136,8 +136,8 @@ def routing_fixes(node: NodeState, settings: Settings, kernel: KernelState) -> l
         return []
     claimed = claims_of(node, settings, kernel)
     wanted = [
-        *_pool_items(node, links, claimed, kernel.others),
         *_isolating_items(node, layout_of(node, kernel, claimed), claimed, kernel.others),
+        *_pool_items(node, links, claimed, kernel.others),
         *_lease_items(node, kernel),
     ]
     if _unplaced(node):  # a signpost would lead past the rules that they keep
@@ -265,6 +265,7 @@ def _pool_items(node: NodeState, links: Mapping[str, Link], claimed: Claims, oth
 
 
 def _isolating_items(node: NodeState, pools: Layout, claimed: Claims, others: Others) -> Iterator[_Item]:
+    """They come first, so that no ENI has its address before that is closed."""
     for each in pools.ranges:
         yield Route(each.pool, each.cidr, link="", metric=_LAST_RESORT)
     for family in node.families:
@@ -292,8 +293,8 @@ def _ours(node: NodeState | None, kernel: KernelState) -> list[_Item]:
     on_other_links = [each for each in on_links if not link_names.prefix_of(each.link)]
     rules = sorted(kernel.rules, key=lambda rule: (rule.family, rule.priority, str(rule)))
     return [
+        *(rule for rule in rules if not isolating.is_isolating(rule)),  # they may be ahead of where the others go
         *sorted(filter(isolating.is_isolating, rules), key=isolating.removal_order),
-        *(rule for rule in rules if not isolating.is_isolating(rule)),
         *sorted(on_other_links, key=str, reverse=True),
     ]
 

@@ -159,27 +159,19 @@ def delete(channel: Netlink, entry: Entry, purpose: str) -> None:
         channel.request(purpose, rtnl.RTM_DELRULE, _build_rule(entry))
 
 
-def addresses(channel: Netlink, family: str = IPV4, *, only_global: bool = False) -> list[Address[int]]:
-    listed = []
+def addresses(channel: Netlink, family: str = IPV4) -> list[Address[int]]:
+    return _parse_addresses(_dump(channel, "list the addresses", rtnl.RTM_GETADDR, ifaddrmsg.ifaddrmsg, family))
+
+
+def global_addresses(channel: Netlink, family: str, most: int) -> list[Address[int]]:
+    """Those of the oldest links. A host may have very many, so no others are parsed."""
+    by_link = []
     for data in _dump(channel, "list the addresses", rtnl.RTM_GETADDR, ifaddrmsg.ifaddrmsg, family):
-        if only_global and netlink.fields(ifaddrmsg.ifaddrmsg, data)["scope"] != rtmsg.RT_SCOPE_UNIVERSE:
-            continue
-        message = netlink.parse(ifaddrmsg.ifaddrmsg, data)
-        found = netlink.attributes(message, _ADDRESS_ATTRIBUTES)
-        peer = found.get("IFA_ADDRESS", "")
-        local = found.get("IFA_LOCAL", peer)  # IPv6 has this only where there is a peer
-        if not local:
-            continue
-        address = Address(
-            link=int(message["index"]),
-            local=local,
-            peer="" if peer == local else peer,
-            label=netlink.text(found.get("IFA_LABEL", "")),
-            length=message["prefixlen"],
-            metric=found.get("IFA_RT_PRIORITY", 0),
-        )
-        listed.append(address)
-    return listed
+        fields = netlink.fields(ifaddrmsg.ifaddrmsg, data)
+        if fields["scope"] == rtmsg.RT_SCOPE_UNIVERSE:
+            by_link.append((fields["index"], data))
+    by_link.sort(key=lambda each: each[0])
+    return _parse_addresses([data for _index, data in by_link[:most]])
 
 
 def routes(channel: Netlink, protocol: int | None = None, family: str = IPV4) -> list[Route[int]]:
@@ -282,6 +274,27 @@ def link_towards(channel: Netlink, address: str) -> int:
     except KernelError:
         return 0
     return parse_route(answers[0]).link
+
+
+def _parse_addresses(messages: list[bytes]) -> list[Address[int]]:
+    listed = []
+    for data in messages:
+        message = netlink.parse(ifaddrmsg.ifaddrmsg, data)
+        found = netlink.attributes(message, _ADDRESS_ATTRIBUTES)
+        peer = found.get("IFA_ADDRESS", "")
+        local = found.get("IFA_LOCAL", peer)  # IPv6 has this only where there is a peer
+        if not local:
+            continue
+        address = Address(
+            link=int(message["index"]),
+            local=local,
+            peer="" if peer == local else peer,
+            label=netlink.text(found.get("IFA_LABEL", "")),
+            length=message["prefixlen"],
+            metric=found.get("IFA_RT_PRIORITY", 0),
+        )
+        listed.append(address)
+    return listed
 
 
 def _build_address(address: Address[int]) -> Message:

@@ -48,9 +48,9 @@ def put(channel: Netlink, link: Link, policy: Policy, addresses: Sequence[str], 
 
 
 def node_addresses(channel: Netlink) -> list[str]:
-    """Those of its oldest links first, which are the ENIs."""
-    listed = [each for family in FAMILIES for each in routes.addresses(channel, family, only_global=True)]
-    return list(dict.fromkeys(each.local for each in sorted(listed, key=lambda each: (each.link, each.local))))
+    """As many as a filter can have, of the oldest links."""
+    most = program.MOST_NODE_ADDRESSES
+    return sorted({each.local for family in FAMILIES for each in routes.global_addresses(channel, family, most)})
 
 
 def close(channel: Netlink, gap: Gap) -> None:

@@ -28,7 +28,7 @@ _MULTICAST = 0xFF  # how such an IPv6 address begins
 _IS_LATER_FRAGMENT = 0x1FFF
 _IS_UNPRIVILEGED = 0xFC00  # a port of 1024 or more has one of these bits
 _ALWAYS_THE_NODES = (f"{GATEWAY}/32", FURTHER_GATEWAYS[IPV4], "224.0.0.0/3", "0.0.0.0/8")
-_MOST_NODE_ADDRESSES = 32  # each costs every packet a comparison
+MOST_NODE_ADDRESSES = 16  # of a family; each costs every packet a comparison, and jumps must reach past them
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Policy:
     def in_pool(self, table: int, node_addresses: Sequence[str]) -> Policy:
         """For a named pool. Routing takes the source address for the pool, so that is always checked."""
         others = tuple(each for each in node_addresses if (table, each) not in self.own_services)
-        return replace(self, source_guard=True, node_addresses=others[:_MOST_NODE_ADDRESSES])
+        return replace(self, source_guard=True, node_addresses=others)
 
 
 def for_link(policy: Policy, addresses: Sequence[str]) -> bytes:
@@ -112,11 +112,7 @@ def _ipv6_source(program: Program, policy: Policy) -> None:
     """A container finds its gateway from a link-local address, which the kernel never forwards."""
     if policy.source_guard or policy.closed_sources:
         program.load(_IPV6_SOURCE, 2, mask=_LINK_LOCAL_MASK)
-        if policy.node_addresses is None:
-            program.if_equal(_LINK_LOCAL, otherwise="ipv6 drops")
-        else:  # the node's addresses may put that verdict out of reach
-            program.if_equal(_LINK_LOCAL, then="ipv6 destination")
-            program.end(_DROP)
+        program.if_equal(_LINK_LOCAL, otherwise="ipv6 drops")
 
 
 def _to_node(program: Program, family: str, addresses: Sequence[str]) -> None:
@@ -127,12 +123,9 @@ def _to_node(program: Program, family: str, addresses: Sequence[str]) -> None:
             _if_within(program, _IPV4_DESTINATION, cidr, found)
     else:
         program.load(_IPV6_DESTINATION, 1)
-        program.if_equal(_MULTICAST, then="ipv6 on the link")
+        program.if_equal(_MULTICAST, then=found)
         program.load(_IPV6_DESTINATION, 2, mask=_LINK_LOCAL_MASK)
-        program.if_equal(_LINK_LOCAL, otherwise="ipv6 beyond the link")
-        program.place("ipv6 on the link")
-        program.jump(found)
-        program.place("ipv6 beyond the link")
+        program.if_equal(_LINK_LOCAL, then=found)
     for address in addresses:
         _unless_address(program, _IPV4_DESTINATION if family == IPV4 else _IPV6_DESTINATION, address, f"to {address}")
         program.jump(found)

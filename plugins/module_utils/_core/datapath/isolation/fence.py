@@ -74,6 +74,8 @@ class Fence:
             for address in own:
                 yield "guard_input", f"{origin} {self._ip} daddr {address} accept"
             yield "guard_input", f"{origin} goto only_replies"
+        for address in own:  # the kernel delivers to the node before any routing rule can send a packet to the VPC
+            yield "guard_input", f'iifname != "{LOOPBACK}" {self._ip} daddr {address} goto only_replies'
 
     def _only_replies(self) -> Iterator[ChainAndRule]:
         yield "only_replies", "ct direction reply accept"

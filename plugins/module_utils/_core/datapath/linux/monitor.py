@@ -16,6 +16,7 @@ from ...kernel.routes import LOCAL_TABLE, Route, Rule
 from ...pool import link_names
 from ...pool.model import NodeState
 from .. import firewall
+from ..isolation import tables
 from ..model import MAIN, PROTOCOL
 from . import claims_file, routing, veth
 
@@ -32,13 +33,13 @@ class FirewallMonitor:
 
     def disturbed(self) -> bool:
         """Whether our table changed since the last call."""
-        tables = set(self._events.drain())
-        overflowed = events.Overflow() in tables
-        if overflowed or tables - _NOT_FILTERING:
+        changed = set(self._events.drain())
+        overflowed = events.Overflow() in changed
+        if overflowed or changed - _NOT_FILTERING:
             self.foreign_changes += 1
-        if overflowed or firewall.PORTS_NAME in tables:
+        if overflowed or firewall.PORTS_NAME in changed:
             self.port_changes += 1
-        return overflowed or firewall.NAME in tables
+        return overflowed or firewall.NAME in changed
 
 
 class RoutingMonitor:
@@ -110,8 +111,11 @@ class RoutingMonitor:
     def _route_matters(self, route: Route[int], node: NodeState, macs: Collection[str], *, deleted: bool) -> bool:
         if route.protocol != PROTOCOL:
             self._shared.add(route.table)
+            if route.table == LOCAL_TABLE:  # a named pool's nftables rules have the node's IPv6 addresses
+                has_named_pool = any(tables.of_eni(eni) != MAIN for eni in node.enis.values())
+                return has_named_pool and family_of(route.destination) == IPV6 and _is_an_enis(route.link, macs)
             if route.table != MAIN:
-                return route.table != LOCAL_TABLE and route.link == links.LOOPBACK_INDEX  # as an IPv6 throw route has
+                return route.link == links.LOOPBACK_INDEX  # as an IPv6 throw route has
             # Somebody else's route may have taken the place of ours, or left it.
             is_in_our_place = short(route.destination) in node.holders or route.destination in node.blocks
             self._ipv6_changed |= family_of(route.destination) == IPV6 and not route.destination.startswith("fe80:")
