@@ -13,7 +13,10 @@ from hypothesis import strategies as st
 from integration.datapath import wire
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.guards import filters
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.guards.program import Policy
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.datapath.guards.program import (
+    MOST_NODE_ADDRESSES,
+    Policy,
+)
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel import netns
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel.netlink import Netlink
 
@@ -177,3 +180,32 @@ def test_other_peoples_filters_keep_their_place_and_their_say(link):
         filters.take_off(channel, link.host.store.read().leases[OWN[0]])
     left = link.host.sh("tc filter show dev vpcn-web ingress")
     assert ("u32" in left, "bpf" in left, sent("10.0.0.11")) == (True, False, True)
+
+
+# As many as a filter takes, so that its jumps are at their longest.
+OF_THE_NODE = [form.format(n) for form in ("192.0.2.{}", "2001:db8:5::{}") for n in range(1, MOST_NODE_ADDRESSES + 1)]
+POOLS_DESTINATIONS = [
+    ("192.0.2.1", "192.0.2.16", "169.254.1.1", "169.254.159.7", "224.0.0.251", "169.254.169.253", "10.0.0.2"),
+    ("2001:db8:5::1", "2001:db8:5::16", "fe80::1", "ff02::1", "fd00:ec2::253", "2001:db8:5::17"),
+]
+NOT_THE_NODES = ("169.254.169.253", "10.0.0.2", "fd00:ec2::253", "2001:db8:5::17")
+
+
+@settings(max_examples=300, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
+@given(st.booleans(), packets(), st.data())
+def test_beside_named_pools_no_source_is_borrowed_and_theirs_open_nothing_on_the_node(link, is_named, packet, data):
+    is_ipv6 = ":" in packet["source"]
+    source, protocol, options, fragment = (packet[name] for name in ("source", "protocol", "options", "fragment"))
+    destination, port = data.draw(st.sampled_from(POOLS_DESTINATIONS[is_ipv6])), data.draw(st.sampled_from([53, 1024]))
+    policy = Policy(source_guard=False, closed_sources=("10.0.0.0/16",))
+    link.follow(policy.in_pool(1, OF_THE_NODE) if is_named else policy)
+
+    def frame(token):
+        segment = struct.pack("!HHIIBBHHH", 9, port, 0, 0, 0x50, packet["flags"], 0, 0, 0) + token
+        return wire.ip_packet(source, destination, protocol, segment, options, fragment)
+
+    may_send = source in (*OWN, "fe80::7") or (source == "11.0.0.10" and not is_named)
+    may_be_a_reply = fragment == 1 or {TCP: packet["flags"] != SYN, UDP: port == 1024}.get(protocol, False)
+    may_arrive = not is_named or destination in NOT_THE_NODES or may_be_a_reply
+    kind = wire.ether_type(source)
+    assert link.passes(kind, frame, kind) == (may_send and may_arrive)

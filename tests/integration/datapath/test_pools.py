@@ -6,8 +6,12 @@ from types import SimpleNamespace
 
 import pytest
 from integration.datapath.stations import PORT, leaks, station, tries
-from integration.nodes import START, STATE, STOP, link_of, no_packet_lost
+from integration.nodes import START, STATE, STOP, configure, link_of, no_packet_lost
+from integration.pool_networks import offer_pools
+from integration.settling import settle
+from vpclab import layout
 from vpclab.testing import wait_until
+from vpclab.testing.containers import CniCall, Container
 
 DUAL_STACK = {"ip_families": ["ipv4", "ipv6"]}
 HIGH_PORT = 7000
@@ -197,3 +201,135 @@ def test_services_work_both_ways_and_only_as_the_groups_allow(lab, groups, node,
             assert here.front.seen_as(*cluster[here.payments]) == here.front.addresses
             assert all(far.seen_as(*here.node.addresses, port=30001))
             assert leaks(tries(far, here.payments, here.node.addresses, port=30002)) == []
+
+
+@contextmanager
+def behind_a_link(node, name, addresses=()):
+    """A host behind the node's link of this name, as a guest, a bridge's container or a tunnel's far end is."""
+    node.sh(f"ip netns add {name} && ip link add {name} up type veth peer name eth0 netns {name}")
+    try:
+        node.sh(f"ip netns exec {name} sysctl -qw net.ipv6.conf.eth0.accept_dad=0 && ip -n {name} link set eth0 up")
+        if callable(addresses):
+            addresses = addresses()
+        else:
+            node.sh(f"ip address add 169.254.1.1/32 scope link dev {name}; ip address add fe80::1/64 nodad dev {name}")
+            node.sh(" && ".join(f"ip route add {each} dev {name}" for each in addresses))
+        for address, gateway in zip(addresses, ("169.254.1.1", "fe80::1")):
+            node.sh(f"ip -n {name} address add {address} dev eth0")
+            node.sh(f"ip -n {name} route add default via {gateway} dev eth0 onlink")
+        place = Container(node, name, addresses[0], f"/run/netns/{name}", ipv6_address=addresses[1])
+        with station(name, place) as found:
+            yield found
+    finally:
+        node.sh(f"ip link delete {name}; ip netns delete {name}")
+
+
+@pytest.mark.extended
+def test_a_bridge_or_tunnel_reaches_a_pool_only_as_the_node_and_through_its_group(lab, groups, node, here):
+    with behind_a_link(node, "side", ("172.30.0.9", "fd00:30::9")) as side:
+        assert side.seen_as(*here.front.addresses) == side.addresses
+        forged = tries(side, here.payments, sources=here.ledger.addresses)
+        assert leaks([*tries(side, here.payments), *forged, *tries(here.payments, side)]) == []
+        rules = "iifname side masquerade"
+        node.sh(["nft", f"table inet side {{ chain out {{ type nat hook postrouting priority 100; {rules}; }}; }}"])
+        assert leaks(tries(side, here.payments)) == []
+        with admitting(lab, groups["payments"], lab.security_group_id):
+            assert side.seen_as(*here.payments.addresses) == ["169.254.2.1", "100::1:1"]
+        node.sh("nft delete table inet side")
+    # IPVS, like this, sends another's packet as the node's own.
+    assert leaks(tries(here.node, here.payments, sources=here.front.addresses)) == []
+
+
+@pytest.mark.extended
+def test_a_vpn_that_goes_before_all_rules_takes_nothing_of_a_pool(node, here, far):
+    def first_rule():
+        return int(node.sh("ip rule | grep 'proto 86'").partition(":")[0])
+
+    with behind_a_link(node, "vpn", ("172.30.0.9", "fd00:30::9")):
+        node.sh("ip route add default dev vpn table 51820; ip rule add priority 99 to 10.0.0.0/16 lookup 51820")
+        wait_until(lambda: first_rule() < 98)
+        with no_packet_lost(here.payments.place, far.place.address):
+            node.sh("ip rule delete priority 99")
+            wait_until(lambda: first_rule() == 400)
+
+
+@pytest.mark.extended
+def test_named_leases_are_their_pools_too(lab, groups, node, here, far):
+    def lease(name, interface):
+        return node.call("ip_lease", {"name": name, "interface": interface, "pool": "payments"})["addresses"]
+
+    on_lo = lease("service", "lo")
+    with behind_a_link(node, "guest", lambda: lease("vm", "guest")) as guest:
+        attempts = [*tries(guest, here.back), *tries(guest, here.node)]
+        for caller in (here.front, here.back, far):
+            attempts += [*tries(caller, guest), *tries(caller, here.node, on_lo)]
+        assert leaks(attempts) == []
+        assert here.ledger.seen_as(*guest.addresses, *on_lo) == here.ledger.addresses * 2
+        assert guest.seen_as(*here.ledger.addresses, *here.front.addresses) == guest.addresses * 2
+        with admitting(lab, groups["payments"], lab.security_group_id):
+            assert far.seen_as(*guest.addresses, *on_lo) == far.addresses * 2
+            assert here.front.seen_as(*guest.addresses) == here.front.addresses
+        for name in ("vm", "service"):
+            node.call("ip_lease", {"name": name, "state": "absent"})
+
+
+@pytest.mark.extended
+def test_a_container_on_two_pools_networks_is_in_each_by_that_link(node, here):
+    both = node.add()
+    config = {"cniVersion": "1.0.0", "name": "payments", "type": "vpcnet", "pool": "payments", "guardAtOnce": True}
+    (second,) = node.cni_many([CniCall("ADD", both.name, config, ifname="eth1")])
+    with station("both", both) as found:
+        assert here.ledger.seen_as(*second.addresses) == here.ledger.addresses
+        assert here.front.seen_as(*found.addresses) == here.front.addresses
+        assert leaks([*tries(here.front, found, second.addresses), *tries(found, here.payments)]) == []
+        for source, target in zip(second.addresses, here.payments.addresses):
+            assert found.seen_as(target, source=source) == [source]
+    assert node.cni_many([CniCall("DEL", both.name, config, ifname="eth1")])[0].ok
+
+
+@pytest.mark.extended
+def test_a_resolver_on_the_node_is_closed_and_the_vpcs_own_services_are_not(lab, node, here):
+    """NodeLocal DNSCache listens on a link of its own, and has its packets go untracked."""
+    cache = "169.254.20.10"
+    node.sh(f"ip link add nodelocaldns type veth && ip address add {cache}/32 dev nodelocaldns")
+    untracked = f"chain in {{ type filter hook prerouting priority -300; ip daddr {cache} notrack; }}"
+    node.sh(["nft", f"table ip cache {{ {untracked}; }}"])
+    assert here.front.seen_as(cache) == [here.front.place.address]
+    assert leaks(tries(here.payments, here.node, [cache])) == []
+    node.sh("nft delete table ip cache; ip link delete nodelocaldns")
+    assert here.payments.place.ping(layout.CONTROLLER_ADDRESS)
+
+
+@pytest.mark.extended
+def test_pools_come_grow_and_go_on_a_live_node_and_come_back_after_a_reboot(lab, groups, settings, boot, far):
+    node = boot("m5.xlarge", **DUAL_STACK)
+    first = node.add()
+    pools = {"payments": {"security_groups": [groups["payments"]], "warm_ip_target": 1}}
+    with no_packet_lost(first, far.place.address):
+        configure(node, pools=pools, **DUAL_STACK)
+        offer_pools(node, pools)
+        oldest = node.add(network="payments")
+    with no_packet_lost(oldest, first.address), no_packet_lost(oldest, far.place.ipv6_address):
+        crowd = node.add_many(14, network="payments")
+        devices = node.devices()
+        on_the_next = next(each for each in crowd if devices[each.address] != devices[oldest.address])
+        with station("oldest", oldest) as one, station("on the next ENI", on_the_next) as other:
+            assert other.seen_as(*one.addresses, *far.addresses) == other.addresses * 2
+            configure(node, **DUAL_STACK)
+            node.stop(*(each for each in crowd if each is not on_the_next))
+            settle(node)
+            with station("first", first) as front:
+                assert leaks([*tries(front, one), *tries(front, other)]) == []
+    lab.set_link(eni_of(node, one)["NetworkInterfaceId"], False)
+    wait_until(lambda: f"from {oldest.address} iif lo" not in node.sh("ip rule"))
+    assert (oldest.ping(first.address, wait=1), oldest.ping(on_the_next.address)) == (False, True)
+    lab.set_link(eni_of(node, one)["NetworkInterfaceId"], True)
+    configure(node, **settings)
+    node.reboot()
+    node.sh("vpcnet wait-ready --timeout 120")
+    offer_pools(node, settings["pools"])
+    with stations_on(node) as after:
+        assert_groups_decide(lab, groups, after, far)
+    node.stop(*node.containers)
+    configure(node, **DUAL_STACK)
+    wait_until(lambda: "prohibit" not in node.sh("ip rule; ip -6 rule") and "fence" not in node.sh("nft list ruleset"))
