@@ -42,6 +42,7 @@ options:
       - Unless it is given, that is the pool of the workload's namespace, or else V(default).
       - A network on a named pool needs O(filename), unless it is the network V(vpcnet) itself.
     type: str
+    version_added: 0.3.0
   tuning:
     description:
       - Settings for each container, applied by the C(vpcnet) plugin within its ADD.

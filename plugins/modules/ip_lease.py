@@ -42,6 +42,7 @@ options:
       - The pool that the address is from, which is V(default) unless given. It is one of C(vpcnet_pools).
       - An owner that has an address of another pool must be released first.
     type: str
+    version_added: 0.3.0
   interface:
     description:
       - The node's link that leads to the owner, such as a tap or a veth. The address is routed there, and the link

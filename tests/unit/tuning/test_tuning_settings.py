@@ -11,6 +11,7 @@ from unit.strategies import INTERFACES, MACS, seeded
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel import sysctl
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import Settings
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes.cni import protocol
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes.cni import verbs as cni_verbs
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning import host, options, precedence, values
@@ -124,7 +125,7 @@ def test_a_named_interface_wins_over_the_settings_of_every_eni():
 def prepare(config, cni_args):
     names = {"CNI_COMMAND": "CHECK", "CNI_CONTAINERID": "c", "CNI_NETNS": "/n", "CNI_IFNAME": "eth0"}
     data = json.dumps({"cniVersion": "1.0.0", "name": "n", **config}).encode()
-    return cni_verbs._attach_request(protocol.parse_request({**names, "CNI_ARGS": cni_args}, data)).tuning
+    return cni_verbs.network_for(protocol.parse_request({**names, "CNI_ARGS": cni_args}, data), Settings()).tuning
 
 
 def test_the_main_plugin_minds_unknown_cni_args_only_with_a_tuning_object():
