@@ -10,3 +10,6 @@ minor_changes:
   - >-
     ``vpcnet max-pods``, ``wait-ready`` and ``history`` take ``--pool``, ``pool_simulate`` takes ``pool``, and
     ``subnet_capacity_info`` takes ``nodes.pool_containers``.
+  - >-
+    ``audit.json``, the audit's IAM policy, now allows ``ec2:DescribeSecurityGroups``. With it the audit finds a named
+    pool whose group was deleted while it had no ENI.

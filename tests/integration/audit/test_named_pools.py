@@ -8,6 +8,7 @@ from integration import nodes
 from integration.audit.test_doctor import doctor
 from integration.nodes import START, STOP, fetch
 from integration.settling import settle
+from tools import iam
 from vpclab.testing import wait_until
 
 
@@ -91,3 +92,22 @@ def test_who_and_the_history_know_the_pool_of_a_lease_whose_eni_has_gone(boot):
     rows = node.sh("vpcnet history --names --pool payments").splitlines()[1:]
     assert [row.split(",")[3] for row in rows] == [api.address]
     assert "it knows default, payments" in node.run("vpcnet history --pool paymnts").stderr
+
+
+@pytest.mark.extended
+def test_a_group_that_was_deleted_under_a_pool_without_an_eni_is_found(lab, boot):
+    doomed = lab.create_group("doomed")
+    pools = {"payments": {"security_groups": [doomed]}, "front": {}}
+    node = boot(pools=pools)
+    lab.ec2.delete_security_group(GroupId=doomed)
+
+    def summary(findings):
+        return {(each["rule"], each["pool"], each["severity"]) for each in findings if each["pool"]}
+
+    lab.reset_calls()
+    assert summary(nodes.audit(node, pools=pools)) == {("start_fails", "payments", "error")}
+    reads = [each for each in lab.call_log() if each["action"] == "DescribeSecurityGroups"]
+    assert len(reads) == 1 and not iam.refused(iam.statements("audit"), reads)
+    assert summary(doctor(node)["findings"]) == {("start_fails", "payments", "error")}
+    lab.fault("error", action="DescribeSecurityGroups", code="UnauthorizedOperation")
+    assert summary(nodes.audit(node, pools=pools)) == {("check_failed", name, "info") for name in pools}

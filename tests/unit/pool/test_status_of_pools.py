@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -86,6 +87,33 @@ def test_as_many_pods_as_max_pods_admits_start_in_any_mix_of_pools_and_one_more_
 def test_max_pods_leaves_out_the_place_that_is_kept_for_a_pool_and_counts_a_pool_in_its_own_mode():
     default, payments = Simulated({"payments": {"mode": "prefix"}}).snapshots
     assert (node_status.max_pods(default), node_status.max_pods(payments)) == (2 * 9 + 2, 2 * 9 * 16 + 2)
+
+
+def test_max_pods_leaves_out_a_primary_eni_that_serves_no_pod_as_well():
+    simulated = Simulated({"payments": {}}, security_groups=["sg-e"])
+    assert [node_status.max_pods(each) for each in simulated.snapshots] == [9 + 2, 9 + 2]
+
+
+@pytest.mark.parametrize("families", [["ipv4"], ["ipv6"]])
+def test_a_pool_that_waits_for_its_first_start_is_ready_while_it_can_get_an_eni(monkeypatch, tmp_path, families):
+    monkeypatch.setattr(node_status.paths, "SOCKET", tmp_path)
+    monkeypatch.setattr(
+        node_status, "Session", lambda: SimpleNamespace(aws_node=SimpleNamespace(conflict=lambda _: ""))
+    )
+    simulated = Simulated({"front": {}, "payments": {}}, enis=2, ip_families=families)
+    assert node_status.why_no_start(simulated.snapshots[2]) is None
+    assert simulated.start("front")
+    assert "kept for other pools" in node_status.why_no_start(simulated.snapshots[2])
+
+
+def test_a_lease_whose_eni_was_taken_away_from_a_removed_pool_still_counts_and_is_a_problem():
+    simulated = Simulated({"payments": {}})
+    lease = simulated.start("payments")
+    block = simulated.node.block_of(lease.address)
+    simulated.declare({})
+    simulated.node = simulated.node.with_eni(block.eni, state="gone").with_blocks([replace(block, state="lost")])
+    assert status(simulated)["counts"]["leased"] == 1
+    assert ("payments", "address_lost") in causes(simulated)
 
 
 def test_a_failure_is_listed_once_under_the_pool_that_it_concerns():

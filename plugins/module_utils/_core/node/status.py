@@ -8,10 +8,9 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from .. import paths
-from ..ec2 import public_address
 from ..errors import VpcnetError
 from ..ip_addresses import family_of
-from ..pool.health import status_report
+from ..pool.health import problems, status_report
 from ..pool.leases import leasing, outlook
 from ..pool.model import NodeState
 from ..pool.planning import placement, targets
@@ -73,6 +72,8 @@ def why_no_start(snapshot: PoolSnapshot) -> str | None:
         return conflict
     if node.drained:
         return outlook.DRAINED
+    if snapshot.is_dormant and node.primary and snapshot.has_subnet_for_an_eni:
+        return problems.without_place(snapshot)
     on_demand = node.primary and node.primary.configured and not snapshot.supply and snapshot.room > 0
     if snapshot.counts.ready or (on_demand and targets.need(snapshot).blocks <= 0):
         return None
@@ -92,7 +93,8 @@ def _without_other_pools(snapshot: PoolSnapshot) -> NodeState:
     """Their ENIs that have a named lease stay."""
     node = snapshot.node
     others = {eni.id for eni in node.enis.values() if eni.role == "pool" and eni.pool != snapshot.name}
-    others.difference_update(public_address.with_named_leases(node))
+    named = (node.block_of(lease.address) for lease in node.leases.values() if not lease.is_container)
+    others.difference_update(block.eni for block in named if block)
     return replace(
         node,
         enis={key: eni for key, eni in node.enis.items() if key not in others},

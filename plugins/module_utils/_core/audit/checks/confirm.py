@@ -25,6 +25,7 @@ class Ec2Observation:
     enis: Mapping[str, Sequence[DescribedEni]] = field(default_factory=dict)  # by instance
     limits: Mapping[str, Limits] = field(default_factory=dict)  # by instance type
     failure: str = ""
+    groups: frozenset[str] | None = None  # of those that were asked for, the ones that exist
 
 
 def not_audited(node: Node, cause: str, remedy: str = "") -> NodeObservation:
@@ -47,6 +48,8 @@ def compare(observation: NodeObservation, reading: Ec2Observation) -> tuple[Node
     instance_id = observation.node.instance_id or ""
     enis = reading.enis.get(instance_id, ())
     observation = _with(observation, list(ec2.public_address_at_risk(instance_id, observation.stored_addresses, enis)))
+    if enis:  # otherwise this is not the node's account
+        observation = _with(observation, list(ec2.unknown_groups(observation.node, reading.groups)))
     if observation.aws_node:
         limits = reading.limits.get(observation.node.instance_type or "")
         observation = aws_node.assess(observation, observation.aws_node, enis, limits)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ...ec2 import public_address
@@ -11,7 +11,7 @@ from ...pool import tags
 from ...pool.addresses import enclosing
 from ...pool.steps import DescribedEni
 from .. import rules
-from ..records import StoredAddresses
+from ..records import Node, StoredAddresses
 from ..symptoms import Symptom, of_pool
 
 _ASSIGNED = "assigned to this instance"
@@ -94,6 +94,24 @@ def _of_groups(eni: DescribedEni, groups: tuple[str, ...], pool: str) -> Iterato
     if groups and groups != eni.groups:
         severity: rules.Severity | None = None if pool == tags.DEFAULT_POOL else "error"
         yield Symptom(rules.SECURITY_GROUP_DRIFT, eni.id, ", ".join(groups), ", ".join(eni.groups), severity=severity)
+
+
+def untried_groups(node: Node) -> dict[str, tuple[str, ...]]:
+    """Of each named pool that has no ENI. Nothing keeps those from being deleted, and nothing on the node notices."""
+    with_enis = {tags.DEFAULT_POOL, *(eni.pool for eni in node.enis)}
+    return {name: pool.security_groups for name, pool in node.pools.items() if name not in with_enis}
+
+
+def unknown_groups(node: Node, existing: Collection[str] | None) -> Iterator[Symptom]:
+    """`existing` is None if EC2 would not list groups."""
+    for pool, groups in untried_groups(node).items():
+        if existing is None:
+            found, remedy = "EC2 did not list them", "Allow ec2:DescribeSecurityGroups."
+            yield Symptom(rules.CHECK_FAILED, "security groups", "readable", found, remedy, "info", pool=pool)
+        elif missing := ", ".join(group for group in groups if group not in existing):
+            message = f"No container can start in this pool, since EC2 does not know {missing}."
+            remedy = "Correct the pool's security_groups, and run vpcnet.cni.site."
+            yield Symptom(rules.START_FAILS, "security groups", "known", missing, remedy, message=message, pool=pool)
 
 
 def public_address_at_risk(

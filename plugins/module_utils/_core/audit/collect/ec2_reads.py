@@ -37,6 +37,15 @@ def enis_of(client: Client, instance_ids: Collection[str]) -> dict[str, list[Des
     return found
 
 
+def existing_groups(client: Client, ids: Collection[str]) -> frozenset[str] | None:
+    """None if they cannot be read. The rest of the audit is worth having without that permission."""
+    try:
+        listed = client.pages("DescribeSecurityGroups", "SecurityGroups", {"group-id": sorted(ids)})
+        return frozenset(each["GroupId"] for each in listed)
+    except Ec2Error:
+        return None
+
+
 def subnets(client: Client, subnet_ids: Collection[str]) -> Iterator[tuple[SubnetDetails, bool]]:
     """Each with whether its reservations were read."""
     summaries = sorted(

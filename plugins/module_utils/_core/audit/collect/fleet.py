@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from ...ec2 import calls
@@ -14,7 +15,7 @@ from ...errors import MissingLibrary, VpcnetError
 from ...pool.model import CONFIRM
 from ...pool.tags import DEFAULT_POOL
 from .. import records
-from ..checks import confirm
+from ..checks import confirm, ec2
 from ..checks.confirm import Ec2Observation
 from ..records import FirstPass, NodeObservation
 from ..report import audit_json
@@ -40,7 +41,8 @@ class Fleet:
         found = FirstPass()
 
         def read(client: Client, members: Sequence[NodeObservation]) -> Ec2Observation:
-            reading = _read(client, members)
+            untried = {group for each in members for ids in ec2.untried_groups(each.node).values() for group in ids}
+            reading = replace(_read(client, members), groups=ec2_reads.existing_groups(client, untried))
             if not maps:
                 return reading
             subnet_ids = {eni.subnet for enis in reading.enis.values() for eni in enis}

@@ -84,7 +84,14 @@ def _against_ec2(session: Session, observation: NodeObservation) -> list[Symptom
         remedy = "Run vpcnet.cni.audit, which reads EC2 from the controller."
         unread = Symptom(rules.CHECK_FAILED, "EC2", "the instance's ENIs", str(error), remedy, severity="info")
         return [*ec2.known_to_be_lost(stored), unread]
-    return [*found, *ec2.public_address_at_risk(instance_id, stored, enis)]
+    return [*found, *ec2.public_address_at_risk(instance_id, stored, enis), *_of_groups(reader, observation.node)]
+
+
+def _of_groups(reader: ec2_reader.Reader, node: Node) -> list[Symptom]:
+    existing = None
+    with suppress(VpcnetError):
+        existing = reader.groups({group for ids in ec2.untried_groups(node).values() for group in ids})
+    return list(ec2.unknown_groups(node, existing))
 
 
 def _as_passing(symptom: Symptom) -> Symptom:

@@ -34,17 +34,14 @@ class Reader:
         return found
 
     def groups(self, ids: Collection[str]) -> dict[str, dict[str, Any]]:
-        """With their rules, by id."""
+        """Those that exist, with their rules, by id."""
         client, wanted = self._client, {"group-id": sorted(ids)}
         listed = deadlines.call_within(
             _SECONDS, lambda: list(client.pages("DescribeSecurityGroups", "SecurityGroups", wanted))
         )
         if listed is None:
             raise VpcnetError(f"EC2 gave no answer within {_SECONDS:.0f} s")
-        found = {each["GroupId"]: each for each in listed}
-        if missing := sorted(set(ids) - found.keys()):
-            raise VpcnetError(f"EC2 does not know {', '.join(missing)}")
-        return found
+        return {each["GroupId"]: each for each in listed}
 
     @cached_property
     def _client(self) -> Client:

@@ -65,7 +65,7 @@ def passing(sender: Party, receiver: Party, described: Described, family: str) -
 def _openings(party: Party, direction: str, peer: Party, described: Described, family: str) -> Iterator[_Opening]:
     ranges, key = ("IpRanges", "CidrIp") if family == IPV4 else ("Ipv6Ranges", "CidrIpv6")
     places = [ipaddress.ip_network(cidr) for cidr in peer.cidrs]
-    for rule in (rule for group in party.groups for rule in described[group].get(direction, ())):
+    for rule in (rule for group in party.groups for rule in described.get(group, {}).get(direction, ())):
         named = [ipaddress.ip_network(each[key], strict=False) for each in rule.get(ranges, ())]
         is_member = any(each.get("GroupId") in peer.groups for each in rule.get("UserIdGroupPairs", ()))
         is_covered = bool(places) and all(

@@ -47,7 +47,8 @@ def take_snapshot(node: NodeState, settings: Settings, now: float, name: str = D
 
 def snapshots(node: NodeState, settings: Settings, now: float) -> dict[str, PoolSnapshot]:
     """Of each declared pool, and of each removed one of which something is left."""
-    left = {eni.pool for eni in node.enis.values() if eni.role == "pool" and eni.exists}
+    enis = (eni for eni in node.enis.values() if eni.role == "pool")
+    left = {eni.pool for eni in enis if eni.exists or node.has_leases_on(eni.id)}
     left.update(step.pool for step in node.creations)
     names = [*settings.pools, *sorted(left.difference(settings.pools))]
     return {name: take_snapshot(node, settings, now, name) for name in names}
