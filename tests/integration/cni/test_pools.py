@@ -101,6 +101,7 @@ def test_verify_probes_each_pool_and_takes_a_groups_silence_for_no_fault(lab, no
     _default, back, payments = message.split("In the pool ")
     assert back.startswith("back") and payments.startswith("payments")
     assert "with the node, the VPC's router" in payments
+    assert f"no answer from {lab.outside_address}" in payments
 
 
 def test_a_pool_that_waits_for_ec2_holds_up_no_other_and_a_restart_stays_in_its_new_pool(boot, pools):

@@ -1,7 +1,11 @@
 """A real Kubernetes cluster of two nodes, whose pods are all on secondary ENIs and have both families."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
-from integration.nodes import fetch
+from integration.nodes import fetch, no_packet_lost
+from integration.pool_networks import pool_by_ec2
+from integration.runtimes.isolation import flushed_with_no_agent
 from integration.runtimes.workloads import fetched_by, peer_seen, pod
 from integration.tiers import first_of
 from vpclab import layout
@@ -10,6 +14,7 @@ from vpclab.testing.cluster import Cluster
 
 SETTINGS = {"vpcnet_use_primary_eni": False, "vpcnet_warm_ip_target": 4, "vpcnet_cooldown": 2}
 SETTINGS["vpcnet_ip_families"] = ["ipv4", "ipv6"]
+CONFLIST = "/etc/cni/net.d/10-vpcnet.conflist"
 NODE_PORT, HOST_PORT = 30080, 8088
 SPREAD = {"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule"}
 # One line for each request, until the file appears.
@@ -174,3 +179,72 @@ def test_after_a_reboot_a_nodes_pods_and_ports_are_back(cluster):
     cluster.kubectl("wait", "--for=condition=Ready", "pods", "--all", "--timeout=120s")
     wait_until(lambda: all(fetch(cluster.lab, address, 1) for _node, address in pods(cluster).values()), 120)
     reaches_every_replica(cluster, lambda: fetch(cluster.lab, f"{node.address}:{NODE_PORT}", 2))
+
+
+def in_namespace(namespace, *objects):
+    return [each | {"metadata": each["metadata"] | {"namespace": namespace}} for each in objects]
+
+
+def on_node1(wanted):
+    return wanted | {"spec": wanted["spec"] | {"nodeName": "node1"}}
+
+
+def why_it_waits(cluster, namespace, name):
+    events = cluster.get("events", f"--namespace={namespace}", f"--field-selector=involvedObject.name={name}")
+    return " ".join(each["message"] for each in events["items"])
+
+
+@pytest.mark.extended
+def test_a_namespace_sends_its_pods_to_a_pool_that_only_a_group_opens(cluster):
+    """It comes last, since it leaves the cluster with a pool."""
+    lab, node = cluster.lab, cluster.nodes[0]
+    group, of_nodes = lab.create_group("payments"), node.enis()[0]["Groups"][0]["GroupId"]
+    pools = {"payments": {"security_groups": [group], "namespaces": ["pay"]}}
+    with no_packet_lost(cluster.nodes[1], pods(cluster)["single"][1]):
+        lab.play("vpcnet.cni.site", vars=SETTINGS | {"vpcnet_pools": pools, "vpcnet_verify": True})
+    assert [len(each.enis()) for each in cluster.nodes] == [2, 2], "an unused pool has taken an ENI"
+    till = on_node1(pod("till", readinessProbe={"httpGet": {"port": 80}, "periodSeconds": 1, "timeoutSeconds": 5}))
+    cluster.kubectl("create", "namespace", "pay")
+    cluster.apply(*in_namespace("pay", till, service("till"), on_node1(pod("exposed", host_port=HOST_PORT + 1))))
+    through_service = cluster.get("service", "--namespace=pay", "till")["spec"]["clusterIP"]
+
+    def address_of_till():
+        cluster.kubectl("wait", "--namespace=pay", "--for=condition=Ready", "pod/till", "--timeout=300s")
+        address = cluster.get("pod", "--namespace=pay", "till")["status"]["podIP"]
+        return fetch(node, address, 1) == "till" and address
+
+    def check(*targets):
+        clients = [address for _node, address in pods(cluster, "web").values()]
+        assert all(fetch(lab, client) for client in clients)
+
+        def answers():
+            pairs = [(client, target) for client in clients for target in targets]
+            with ThreadPoolExecutor() as threads:
+                return set(threads.map(lambda pair: fetched_by(lab, *pair), pairs))
+
+        assert answers() == {""}
+        lab.admit(group, of_nodes, "tcp", 80)
+        wait_until(lambda: answers() == {"till"})
+        lab.revoke(group, of_nodes, "tcp", 80)
+
+    address = wait_until(address_of_till)
+    assert pool_by_ec2(node, address) == "payments"
+    wait_until(lambda: fetch(node, through_service, 1), what="kube-proxy's rules")
+    check(address, through_service)
+    reaches_every_replica(cluster, lambda: fetched_by(lab, address, cluster_ip(cluster, "web")))
+    wait_until(lambda: "would bypass" in why_it_waits(cluster, "pay", "exposed"))
+    cluster.kubectl("delete", "pod", "--namespace=pay", "exposed", "--wait=false")
+
+    node.sh(f"mv {CONFLIST} {CONFLIST}.off")
+    cluster.apply(on_node1(pod("late")))
+    wait_until(lambda: "switched off" in why_it_waits(cluster, "default", "late"), 60)
+    cluster.kubectl("delete", "pod", "late", "--wait=false")
+    node.sh(f"mv {CONFLIST}.off {CONFLIST}")
+
+    with flushed_with_no_agent([node]):
+        check(address)
+    node.reboot()
+    address = wait_until(address_of_till, 300, interval=1)
+    assert pool_by_ec2(node, address) == "payments"
+    wait_until(lambda: all(fetch(lab, each, 1) for _node, each in pods(cluster, "web").values()), 120)
+    check(address)

@@ -18,7 +18,7 @@ from ..cni.conflist import Conflist
 
 STAND_IN = "zzz-vpcnet-no-default.conf"
 
-_CONFIG = {"cniVersion": conflist.BASE_VERSION, "name": "vpcnet-no-default", "type": conflist.MAIN, SWITCHED_OFF: True}
+_CONFIG = {"cniVersion": conflist.BASE_VERSION, "name": "vpcnet.no-default", "type": conflist.MAIN, SWITCHED_OFF: True}
 
 
 def files(conf_dir: Path, networks: Sequence[Conflist]) -> dict[Path, str]:
