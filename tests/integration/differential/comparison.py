@@ -130,7 +130,7 @@ class _Comparison:
             there, here = self._on_both(moment, functools.partial(rivals.refusal_of_container, rival), self._twins)
             (network,), (port,) = rival.networks, rival.ports
             subject = f"a further container on {network} asks for the port {port.host}/{port.protocol}"
-            if there and not here:
+            if (there or self._scenario.pool) and not here:
                 self._note(moment, LEAKS, subject, "there it is refused; here it starts")
             elif here and not there and not self._table.may_refuse_port(4):
                 self._note(moment, FAILS, subject, f"there it starts; here: {here}")
@@ -138,6 +138,8 @@ class _Comparison:
                 self._note(moment, "is refused without its cause", subject, here)
 
     def _bind(self, moment):
+        if self._scenario.pool:  # web has no port here
+            return
         there, here = (rivals.refusals_of_host_program(twin) for twin in self._twins)
         held = {(protocol, family) for protocol, family in here if self._table.may_refuse_port(family)}
         allowed = there | held if "web" in self._ours.places else there

@@ -13,6 +13,7 @@ AS_THE_PUBLISHED_PORT = "it answers whoever reaches the bridge's published port"
 MAY_ANSWER = "it may answer"
 MAY_FAIL = "it may fail"
 MAY_FAIL_IF_THE_DOCTOR_DOES = "it may fail, and the doctor must not pass then"
+BY_THE_VPC = "the host in the VPC or beyond it answers, and no far end of a tunnel"
 CLOSED = "it is closed"
 
 
@@ -59,8 +60,36 @@ def _dockers_proxy(scenario, _moment, probe):
     return MAY_FAIL if scenario.runtime == "docker" and probe.family == 6 and is_ours_on_localhost else None
 
 
+def _is_of_the_pool_alone(scenario, name):
+    return name == "peer" or (name == "web" and not scenario.is_beside_a_bridge)
+
+
+def _pool_and_node(scenario, _moment, probe):
+    """A container that is on a bridge too may take either way."""
+    target = probe.target
+    is_by_the_node = target.owner in ("node", "neighbour", "far end") or target.is_published or target.at == "side"
+    if not scenario.pool or probe.caller not in ("web", "peer") or not is_by_the_node:
+        return None
+    return CLOSED if _is_of_the_pool_alone(scenario, probe.caller) else MAY_FAIL
+
+
+def _pool_and_vpn(scenario, _moment, probe):
+    if not scenario.pool:
+        return None
+    if probe.caller == "far end" and _is_own_address(probe):
+        return CLOSED
+    is_under_a_vpn = scenario.tunnel in ("wg-quick", "tailscale")
+    if is_under_a_vpn and probe.caller in ("web", "peer") and probe.target.owner in ("outside", "other node"):
+        return BY_THE_VPC
+    return None
+
+
+def _pools_ports(scenario, _moment, probe):
+    return CLOSED if scenario.pool and probe.target.owner == "web" and probe.target.is_published else None
+
+
 def _taken_ports(scenario, family):
-    return scenario.runtime == "cni" or (scenario.runtime != "docker" and family == 6)
+    return bool(scenario.pool) or scenario.runtime == "cni" or (scenario.runtime != "docker" and family == 6)
 
 
 # Each says what its row asks of a probe, or None.
@@ -71,6 +100,9 @@ OF_PROBES = {
     "Your own firewall": _firewall,
     "A flushed ruleset": _gap,
     "Docker's proxy": _dockers_proxy,
+    "A named pool and the node": _pool_and_node,
+    "A named pool and tunnels": _pool_and_vpn,
+    "A named pool's ports": _pools_ports,
 }
 # Each says whether our network may refuse a port that is taken, where the bridge does not.
 OF_PORTS = {"Ports that are taken": _taken_ports}

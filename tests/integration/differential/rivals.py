@@ -9,6 +9,8 @@ _PORTS = {"port-of-ours": PUBLISHED["web"], "port-of-bridge": PUBLISHED["neighbo
 
 
 def containers(scenario):
+    if scenario.pool:
+        return [Spec("rival", ("main",), (Port(PUBLISHED["web"] + 100, SERVED, "tcp"),))]
     wanted = {"main": _PORTS[scenario.rival], "side": PUBLISHED["web"]}
     return [Spec("rival", (role,), (Port(port, SERVED, scenario.rival_protocol),)) for role, port in wanted.items()]
 

@@ -14,6 +14,7 @@ _NUMBERS = {"main": 1, "second": 2, "side": 3}
 BRIDGE_RANGES = {4: "172.28.0.0/16", 6: "fd00:b::/32"}
 BRIDGE_LINKS = ("docker", "br-", "podman", "cni")
 CONFLIST = "/etc/cni/net.d/10-vpcnet.conflist"
+_POOLS_CONFLIST = "/etc/cni/net.d/zzz-vpcnet-pool-{}.conflist"
 
 
 class Refused(Exception):
@@ -48,6 +49,14 @@ def subnet(role, family):
     return f"172.28.{_NUMBERS[role]}.0/24" if family == 4 else f"fd00:b:{_NUMBERS[role]}::/64"
 
 
+def _our_network(scenario):
+    return scenario.pool or "vpcnet"
+
+
+def _our_conflist(node, scenario):
+    return json.loads(node.read(_POOLS_CONFLIST.format(scenario.pool) if scenario.pool else CONFLIST))
+
+
 class _Engine:
     """What Docker and podman have in common. A user's own networks have a label that keeps them through a prune."""
 
@@ -57,7 +66,7 @@ class _Engine:
     def __init__(self, node, scenario, is_ours):
         self.node, self.scenario, self.is_ours = node, scenario, is_ours
         side = scenario.networks.removeprefix("beside-") if scenario.is_beside_a_bridge else "side"
-        self.names = {"main": "vpcnet" if is_ours else "bridge", "second": "back", "side": side}
+        self.names = {"main": _our_network(scenario) if is_ours else "bridge", "second": "back", "side": side}
 
     @staticmethod
     def files(_scenario):
@@ -121,7 +130,8 @@ class Docker(_Engine):
             return
         options = f"--subnet {subnet(role, 4)}" + f" --ipv6 --subnet {subnet(role, 6)}" * (6 in self.scenario.families)
         if self.is_ours and role == "second":
-            options = "--driver vpcnet --ipam-driver null"
+            pool = self.scenario.pool
+            options = "--driver vpcnet --ipam-driver null" + f" --opt pool={pool}" * bool(pool)
         self._must(f"network create --label keep {options} {self.names[role]}")
 
     def remove(self, spec):
@@ -143,7 +153,7 @@ class Podman5(_Engine):
 
     def __init__(self, node, scenario, is_ours):
         super().__init__(node, scenario, is_ours)
-        self.names["main"] = "vpcnet" if is_ours else "usual"  # to podman, `bridge` is a mode
+        self.names["main"] = _our_network(scenario) if is_ours else "usual"  # to podman, `bridge` is a mode
 
     @staticmethod
     def files(_scenario):
@@ -158,7 +168,8 @@ class Podman5(_Engine):
             self._create_ours(self.names[role])
 
     def _create_ours(self, name):
-        self._must(f"network create --label keep=1 --driver vpcnet {name}")
+        pool = f"--opt pool={self.scenario.pool}" if self.scenario.pool else ""
+        self._must(f"network create --label keep=1 --driver vpcnet {pool} {name}")
 
     def remove(self, spec):
         self.node.sh(f"podman rm --force --ignore --time 0 {spec.name}")
@@ -179,7 +190,7 @@ class Podman4(Podman5):
         return {}
 
     def _create_ours(self, name):
-        conflist = json.loads(self.node.read(CONFLIST)) | {"name": name, "args": {"podman_labels": {"keep": "1"}}}
+        conflist = _our_conflist(self.node, self.scenario) | {"name": name, "args": {"podman_labels": {"keep": "1"}}}
         self.node.put(f"/etc/cni/net.d/50-{name}.conflist", conflist)
 
 
@@ -199,7 +210,7 @@ class Cni:
 
     def create_network(self, role):
         if self.is_ours and role != "side":
-            self._ours[role] = json.loads(self.node.read(CONFLIST)) | ({"name": "back"} if role == "second" else {})
+            self._ours[role] = _our_conflist(self.node, self.scenario) | ({"name": "back"} if role == "second" else {})
 
     def _bridge(self, role, is_first):
         ranges = [[{"subnet": subnet(role, family)}] for family in self.scenario.families]

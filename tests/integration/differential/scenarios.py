@@ -11,7 +11,7 @@ EVENTS_EACH = 3
 DIMENSIONS = {
     "runtime": ("docker", "podman5", "podman4", "cni"),
     "family": ("ipv4", "dual", "ipv6"),
-    "eni": ("primary-eni", "pool-eni"),
+    "eni": ("primary-eni", "pool-eni", "named-pool"),
     # Docker chooses a container's gateway by its networks' names, so the bridge's sorts before or after ours.
     "networks": ("alone", "beside-alpha", "beside-yard", "two-of-ours"),
     "order": ("ours-first", "ours-last"),
@@ -32,6 +32,7 @@ EVENTS = ("container-restart", "runtime-restart", "agent-restart", "reboot", "pr
 # A choice, and those that mean nothing beside it.
 _EXCLUDES = {
     "cni": {"runtime-restart", "prune"},
+    "named-pool": {*DIMENSIONS["rival"], *DIMENSIONS["rival_protocol"]},
     "alone": {*DIMENSIONS["order"]},
     "no-tunnel": {*DIMENSIONS["link"], *DIMENSIONS["rule"], *DIMENSIONS["way_back"]},
     "main-table": {*DIMENSIONS["rule"]},
@@ -55,8 +56,8 @@ class Scenario:
     way_back: str | None
     firewall: str
     lease: str
-    rival: str
-    rival_protocol: str
+    rival: str | None
+    rival_protocol: str | None
     events: tuple[str, ...]
 
     @classmethod
@@ -81,6 +82,11 @@ class Scenario:
     @property
     def families(self):
         return {"ipv4": (4,), "dual": (4, 6), "ipv6": (6,)}[self.family]
+
+    @property
+    def pool(self):
+        """The name of the pool that our networks have, unless that is the default one."""
+        return "shop" if self.eni == "named-pool" else None
 
     @property
     def is_beside_a_bridge(self):

@@ -1,11 +1,13 @@
 """One of a scenario's two nodes. Ours has the pool, and the other has nothing but the runtime and its bridges."""
 
 import json
+from dataclasses import replace
 
 from integration.differential import firewalls, neighbours, probes
 from integration.differential.prober import METADATA, Flow, Place
 from integration.differential.runtimes import RUNTIMES
 from integration.nodes import SETTINGS, settings_file
+from integration.pool_networks import offer_pools
 from vpclab import layout
 
 # A runtime turns forwarding on, and the node would then drop the route that it has from the router.
@@ -18,6 +20,8 @@ class Twin:
     def __init__(self, shared, scenario, is_ours):
         self.shared, self.scenario, self.is_ours = shared, scenario, is_ours
         self.specs = probes.containers(scenario)
+        if is_ours and scenario.pool:
+            self.specs["web"] = replace(self.specs["web"], ports=())
         self.node = self.runtime = None
         self.places = {}
         self._addresses = {
@@ -34,6 +38,8 @@ class Twin:
     def build(self):
         self._launch()
         self.furnish()
+        if self.is_ours and self.scenario.pool:
+            offer_pools(self.node, {self.scenario.pool: {}})
         for role in sorted({role for spec in self.specs.values() for role in spec.networks}):
             self.runtime.create_network(role)
         for spec in self.specs.values():
@@ -42,6 +48,8 @@ class Twin:
         if self.is_ours:
             devices = {lease["device"] for lease in self.node.status()["leases"]}
             assert (devices == {0}) == (self.scenario.eni == "primary-eni"), f"the leases are on the devices {devices}"
+            pools = {lease["pool"] for lease in self.node.status()["leases"] if lease["container_id"]}
+            assert pools == {self.scenario.pool or "default"}
         if "restore" in self.scenario.events:
             self.node.sh(firewalls.SAVE)
 
@@ -49,9 +57,12 @@ class Twin:
         scenario, runtime = self.scenario, RUNTIMES[self.scenario.runtime]
         files = runtime.files(scenario) | firewalls.files(scenario, runtime.admin_chain) | _KEEP_THE_ROUTE
         if self.is_ours:
+            targets = {"warm_ip_target": 1, "minimum_ip_target": 8}
+            # A pool that names no groups has the node's, which admit everything.
+            pools = {"pools": {scenario.pool: targets}} if scenario.pool else {}
             files[SETTINGS] = settings_file(
-                warm_ip_target=1,
-                minimum_ip_target=8,
+                **targets,
+                **pools,
                 cooldown=30,
                 ip_families=[f"ipv{family}" for family in scenario.families],
                 use_primary_eni=scenario.eni == "primary-eni",

@@ -41,6 +41,10 @@ class Oracle:
         allowed = self.table.allowances(self.moment, probe)
         if differences.CLOSED in allowed:
             return LEAKS if ours.receiver else None
+        if differences.BY_THE_VPC in allowed and self.at_first[probe.anew].receiver == "far end":
+            if ours.receiver not in (None, probe.target.owner):
+                return LEAKS
+            return None if ours.answerer or self.has_outage or probe.begun != "now" else FAILS
         is_itself = ours.receiver == probe.caller
         may_answer = is_itself or allowed & {differences.MAY_ANSWER, differences.AS_THE_PUBLISHED_PORT}
         if ours.receiver and not may_answer and ours.receiver not in self._receivers(probe):
