@@ -3,6 +3,7 @@
 import re
 
 from integration.differential.prober import METADATA
+from integration.differential.probes import SERVED
 from integration.differential.scenarios import RULESET_EVENTS
 from vpclab import layout
 
@@ -15,6 +16,12 @@ MAY_FAIL = "it may fail"
 MAY_FAIL_IF_THE_DOCTOR_DOES = "it may fail, and the doctor must not pass then"
 BY_THE_VPC = "the host in the VPC or beyond it answers, and no far end of a tunnel"
 CLOSED = "it is closed"
+
+_REMOTE = ("outside", "other node")
+
+
+def _has_full_tunnel(scenario):
+    return scenario.tunnel in ("wg-quick", "tailscale")
 
 
 def _is_own_address(probe):
@@ -35,7 +42,7 @@ def _no_ipv6_nat(scenario, _moment, probe):
         return None
     if _is_own_address(probe) and probe.caller == "outside":
         return MAY_ANSWER
-    through_the_tunnel = ("far end", *["outside"] * (scenario.tunnel in ("wg-quick", "tailscale")))
+    through_the_tunnel = ("far end", *["outside"] * _has_full_tunnel(scenario))
     if probe.caller in ("web", "peer") and probe.target.owner in through_the_tunnel:
         return MAY_FAIL if scenario.way_back == "no-route-back" else None
     return None
@@ -51,7 +58,7 @@ def _firewall(scenario, moment, _probe):
 
 def _gap(scenario, moment, probe):
     is_gap = moment in (f"during {event}" for event in RULESET_EVENTS)
-    is_under_a_vpn = scenario.tunnel in ("wg-quick", "tailscale") and probe.caller in ("web", "peer", "guest")
+    is_under_a_vpn = _has_full_tunnel(scenario) and probe.caller in ("web", "peer", "guest")
     return MAY_ANSWER if is_gap and is_under_a_vpn and probe.target.owner == "other node" else None
 
 
@@ -78,10 +85,26 @@ def _pool_and_vpn(scenario, _moment, probe):
         return None
     if probe.caller == "far end" and _is_own_address(probe):
         return CLOSED
-    is_under_a_vpn = scenario.tunnel in ("wg-quick", "tailscale")
-    if is_under_a_vpn and probe.caller in ("web", "peer") and probe.target.owner in ("outside", "other node"):
-        return BY_THE_VPC
+    if _has_full_tunnel(scenario) and probe.caller in ("web", "peer") and probe.target.owner in _REMOTE:
+        return BY_THE_VPC if probe.target.port == SERVED else None
     return None
+
+
+def _to_a_pool(scenario, moment, probe):
+    """The way from a bridge or a guest is theirs to any host of the VPC, which a firewall or a VPN may bar."""
+    if not scenario.pool or not probe.ends & {"web", "peer"}:
+        return None
+    has_firewall = scenario.firewall != "no-firewall" or scenario.runtime == "docker" or moment == "during lockdown"
+    is_tunnelled = scenario.tunnel == "wg-quick" and probe.family == 6
+    if "guest" in probe.ends and (has_firewall or is_tunnelled):
+        return MAY_FAIL
+    return MAY_FAIL if probe.caller == "neighbour" and _is_own_address(probe) and is_tunnelled else None
+
+
+def _pool_and_internet(scenario, _moment, probe):
+    """The lab's first subnet has no NAT gateway."""
+    is_outbound = probe.caller in ("web", "peer") and probe.target.owner == "outside"
+    return MAY_FAIL if scenario.pool and is_outbound and probe.family == 4 else None
 
 
 def _pools_ports(scenario, _moment, probe):
@@ -102,6 +125,8 @@ OF_PROBES = {
     "Docker's proxy": _dockers_proxy,
     "A named pool and the node": _pool_and_node,
     "A named pool and tunnels": _pool_and_vpn,
+    "The way to a named pool": _to_a_pool,
+    "A named pool and the internet": _pool_and_internet,
     "A named pool's ports": _pools_ports,
 }
 # Each says whether our network may refuse a port that is taken, where the bridge does not.

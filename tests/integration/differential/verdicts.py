@@ -41,10 +41,8 @@ class Oracle:
         allowed = self.table.allowances(self.moment, probe)
         if differences.CLOSED in allowed:
             return LEAKS if ours.receiver else None
-        if differences.BY_THE_VPC in allowed and self.at_first[probe.anew].receiver == "far end":
-            if ours.receiver not in (None, probe.target.owner):
-                return LEAKS
-            return None if ours.answerer or self.has_outage or probe.begun != "now" else FAILS
+        if differences.BY_THE_VPC in allowed and self.at_first[probe.anew].receiver != probe.target.owner:
+            return self._by_the_vpc(probe, ours, allowed)
         is_itself = ours.receiver == probe.caller
         may_answer = is_itself or allowed & {differences.MAY_ANSWER, differences.AS_THE_PUBLISHED_PORT}
         if ours.receiver and not may_answer and ours.receiver not in self._receivers(probe):
@@ -55,6 +53,15 @@ class Oracle:
             by_port = probe._replace(target=published_port(probe.caller), protocol="tcp")
             wanted = self._answerer(by_port) and probe.target.owner
         if not wanted or ours.answerer == wanted or self.has_outage or differences.MAY_FAIL in allowed:
+            return None
+        return EXCUSED if differences.MAY_FAIL_IF_THE_DOCTOR_DOES in allowed else FAILS
+
+    def _by_the_vpc(self, probe, ours, allowed):
+        """The bridge's packet went into a tunnel, so it is no measure."""
+        if ours.receiver not in (None, probe.target.owner) and not self.scenario.is_beside_a_bridge:
+            return LEAKS
+        may_fail = self.has_outage or probe.begun != "now" or differences.MAY_FAIL in allowed
+        if ours.answerer or may_fail:
             return None
         return EXCUSED if differences.MAY_FAIL_IF_THE_DOCTOR_DOES in allowed else FAILS
 
