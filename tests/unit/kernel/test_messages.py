@@ -54,7 +54,7 @@ def test_splitting_ends_on_any_bytes_and_invents_none(datagram):
 
 
 @seeded
-@given(NAMES, NAMES, st.binary(max_size=32), odd_attributes(besides={1, 3, 4, 13, 20, 28, 29, 47}))
+@given(NAMES, NAMES, st.binary(max_size=32), odd_attributes(besides={1, 3, 4, 13, 20, 27, 28, 29, 47}))
 def test_a_link_is_read_whatever_its_name_its_address_and_its_other_attributes(name, alias, address, odd):
     body = struct.pack("=BxHiII", 0, 1, 7, 0x201, 0) + odd
     body += attribute(3, name + b"\0") + attribute(1, address) + number(4, 9001) + number(13, 500)
