@@ -107,6 +107,15 @@ def test_a_pool_that_ec2_refuses_is_off_its_target_and_no_other_is():
     assert problems(observed(simulated)) == {("pool_off_target", "payments", "warning")}
 
 
+def test_what_a_pass_would_write_counts_only_against_the_pool_that_it_is_for():
+    simulated = Simulated({"front": {}, "payments": {}})
+    simulated.settings = settings.parse(
+        {"warm_ip_target": 2, "pools": {"front": {}, "payments": {"warm_ip_target": 2}}}
+    )
+    (symptom,) = pool_state.of_each_pool(simulated.snapshots, agent_works=False)
+    assert (symptom.rule, symptom.pool) == (rules.POOL_OFF_TARGET, "payments")
+
+
 def test_each_pool_is_held_against_the_inventory_option_by_option():
     stored = settings.parse({"pools": {"old": {}, "payments": {"security_groups": ["sg-1"], "mode": "prefix"}}})
     declared = settings.parse({"mode": "prefix", "pools": {"new": {}, "payments": {"security_groups": ["sg-2"]}}})
