@@ -11,6 +11,7 @@ from vpclab.testing import Lab, wait_until
 from vpclab.testing.node import IMAGE
 
 from .figures import Figure
+from .fleet import reads_of_an_idle_node
 
 TUNING = {"sysctl": {"net.core.somaxconn": "1024", "net.ipv4.tcp_keepalive_time": "300"}, "mtu": 1400}
 OURS = {"cniVersion": "1.0.0", "name": "vpcnet", "plugins": [{"type": "vpcnet", "guardAtOnce": True, "tuning": TUNING}]}
@@ -185,3 +186,33 @@ def dual_stack(options):
         yield Figure(
             "Idle dual-stack agent, MiB more than with IPv4", resident_mib(both) - resident_mib(ipv4), at_most=2
         )
+
+
+def named_pools(options):
+    """The two nodes hold as many addresses, one in the default pool alone and one in four pools."""
+    each = {"minimum_ip_target": 58}
+    further = dict.fromkeys(("front", "back", "payments"), each)
+    with nodes(2, minimum_ip_target=4 * 58, cooldown=0) as (plain, pooled):
+        pooled.module("warm_pool", each | {"cooldown": 0, "pools": further})
+        wait_for_rest(pooled)
+        named = {**OURS, "name": "payments", "plugins": [OURS["plugins"][0] | {"pool": "payments"}]}
+        times = {"default": [], "named": []}
+        for _round in range(3):
+            found = timer(pooled, "one_by_one", chains={"default": OURS, "named": named}, rounds=50, pause=PAUSE)
+            for name, own in times.items():
+                own += found[name]["ADD"]
+        ours, theirs = milliseconds(times["named"]), milliseconds(times["default"])
+        yield Figure("ADD on a named pool, median ms", ours, "the default pool", theirs, 1.1)
+
+        for node in (plain, pooled):  # so that neither carries more of a past than the other
+            node.sh("systemctl restart vpcnet-agent")
+            node.sh("vpcnet wait-ready --timeout 120")
+        timer(plain, "fill", conflist=OURS, count=40)
+        for name in ("default", *further):
+            timer(pooled, "fill", conflist={**named, "plugins": [OURS["plugins"][0] | {"pool": name}]}, count=10)
+        for node in (plain, pooled):
+            wait_for_rest(node)
+        more = (resident_mib(pooled) - resident_mib(plain)) / len(further)
+        yield Figure("Idle agent, MiB for each further pool", more, at_most=1)
+    reads = [reads_of_an_idle_node(480, each | {"pools": pools}) for pools in (further, {})]
+    yield Figure("EC2 reads of an idle node with four pools, an hour", reads[0], "with one", reads[1], 1)

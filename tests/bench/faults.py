@@ -1,9 +1,10 @@
 """Start and stop containers on lab nodes while faults strike, and check what must never happen.
 
-Throughout: no address is in two live containers, and no live container is silent for longer than --outage, unless
-a fault itself took its address or its ENI's link. At the end: each pool holds what EC2 says, the audit is clean, and a
-drain leaves nothing in EC2. The seed fixes the order of the faults and of each node's batches; where a fault meets the
-agent depends on timing. Prints JSON, and exits with 1 on a breach.
+Throughout: no address is in two live containers, no container has another pool's address, no pool is starved, and no
+live container is silent for longer than --outage, unless a fault itself took its address or its ENI's link. At the end:
+each pool holds what EC2 says, the audit is clean, and a drain leaves nothing in EC2. The seed fixes the order of the
+faults and of each node's batches; where a fault meets the agent depends on timing. Prints JSON, and exits with 1 on a
+breach.
 """
 
 import argparse
@@ -13,14 +14,16 @@ import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 TESTS = Path(__file__).resolve().parents[1]
-sys.path[:0] = [str(TESTS / "lab"), str(TESTS / "bench")]
+sys.path[:0] = [str(TESTS), str(TESTS / "lab"), str(TESTS / "bench")]
 
 from faultrun import ending  # noqa: E402
 from faultrun.ledger import Ledger  # noqa: E402
 from faultrun.mishaps import KINDS, Mishaps  # noqa: E402
+from faultrun.pools import Pools  # noqa: E402
 from faultrun.traffic import Traffic  # noqa: E402
 from faultrun.workload import PROFILES, Workload  # noqa: E402
 from vpclab.testing import Lab  # noqa: E402
@@ -35,6 +38,7 @@ def arguments():
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS, metavar="KIND", help="any of %(choices)s")
     parser.add_argument("--outage", type=float, default=3, help="the seconds that a container may be without traffic")
     parser.add_argument("--collections", type=Path, help="test the collection that is installed there")
+    parser.add_argument("--no-pools", action="store_true", help="declare no named pools, as an older release needs")
     parser.add_argument("--journals", type=Path, help="keep the nodes' journals and the EC2 calls in this folder")
     return parser.parse_args()
 
@@ -45,10 +49,16 @@ def run(lab, options):
     traffic = Traffic(ledger, options.outage)
     subnets = [lab.subnet_id, lab.create_subnet("10.0.16.0/20", ipv6_cidr="2001:db8:1:a01::/64")]
     environment = {"ANSIBLE_COLLECTIONS_PATH": options.collections.resolve()} if options.collections else {}
-    workloads = [
-        Workload(node, PROFILES[number % len(PROFILES)], ledger, traffic, subnets, options.seed, environment)
-        for number, node in enumerate(lab.nodes)
-    ]
+    pools = Pools(lab, subnets)
+
+    def launch(number):
+        profile = PROFILES[number % len(PROFILES)]
+        profile = replace(profile, pools={}) if options.no_pools else profile
+        node = lab.launch(profile.instance_type, name=f"node{number + 1}")
+        return Workload(node, profile, ledger, traffic, subnets, pools, options.seed, environment)
+
+    with ThreadPoolExecutor(options.nodes) as threads:
+        workloads = list(threads.map(launch, range(options.nodes)))
     mishaps = Mishaps(workloads, ledger, options.seed, options.kinds)
     with ThreadPoolExecutor(len(workloads) + 1) as threads:
         list(threads.map(Workload.install, workloads))
@@ -60,6 +70,7 @@ def run(lab, options):
             for workload, running in zip(workloads, churn):
                 workload.enough.set()
                 running.result()
+            list(threads.map(ending.check_no_pool_is_starved, workloads))
             list(threads.map(ending.check_settled, workloads))
             list(threads.map(ending.check_audit, workloads))
         finally:
@@ -73,6 +84,8 @@ def run(lab, options):
         "seed": options.seed,
         "seconds": round(time.monotonic() - began),
         "starts": ledger.starts,
+        "starts_by_pool": dict(ledger.starts_by_pool),
+        "longest_wait_of_an_empty_pool": round(ledger.longest_wait_of_an_empty_pool, 1),
         "refused_starts": dict(ledger.refusals),
         "probes": traffic.probes,
         "longest_outage": round(traffic.longest, 2),
@@ -95,7 +108,7 @@ def main():
     options = arguments()
     if "LAB_DIR" not in os.environ:
         lab = str(TESTS / "lab" / "lab")
-        os.execv(lab, [lab, "run", f"--nodes={options.nodes}", "--", "python", __file__, *sys.argv[1:]])
+        os.execv(lab, [lab, "run", "--nodes=0", "--", "python", __file__, *sys.argv[1:]])
     lab = Lab.current()
     try:
         summary = run(lab, options)

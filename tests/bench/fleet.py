@@ -7,13 +7,12 @@ from collections import Counter
 from dataclasses import replace
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NoAddress
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import steps
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import settings, steps
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.calls import jobs
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.calls.failures import Failure
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.leases import leasing
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Identity, LeaseRequest, Owner
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import dry_run, planner
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import Settings
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.simulate import instance_types
 
 from .figures import Figure
@@ -54,8 +53,8 @@ class Account:
 class Node:
     """Plays the agent. Its containers ask again as soon as they are refused, so they always wait."""
 
-    def __init__(self, number, account, containers):
-        self.account, self.settings = account, Settings()
+    def __init__(self, number, account, containers, options=None):
+        self.account, self.settings = account, settings.parse(options or {})
         pool = dry_run.new_node_pool(replace(LIMITS, ena_express=None))
         self.state = replace(
             pool, identity=Identity(f"i-{number}", "m5.4xlarge"), read_wanted=True, subnets_wanted=True
@@ -117,9 +116,9 @@ def boot_storm(nodes, containers):
     return now - BOOT, account
 
 
-def reads_of_an_idle_node(hours):
+def reads_of_an_idle_node(hours, options=None):
     account = Account()
-    node, now = Node(0, account, 0), BOOT
+    node, now = Node(0, account, 0, options), BOOT
     while now < BOOT + 60:
         now = node.act(now)
     before = account.granted.total()

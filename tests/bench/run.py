@@ -27,6 +27,7 @@ BENCHMARKS = {
     "ports": containers.many_ports,
     "memory": containers.memory,
     "dual-stack": containers.dual_stack,
+    "pools": containers.named_pools,
     "plays": plays.playbooks,
     "reports": reports.scaling,
     "page": reports.page,

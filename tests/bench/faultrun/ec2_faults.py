@@ -99,6 +99,16 @@ def refused_subnet(workload, chance):
     workload.node.fault("error", subnet=subnet, duration=chance.uniform(3, 10), **refusal)
 
 
+def refused_pool(workload, chance):
+    """Only payments has this subnet, so the other pools have no cause to wait."""
+    if not workload.pool_options:
+        return True
+    workload.staged_problems.add("ec2_refused")
+    refusal = {"action": "Create*", "code": chance.choice(["UnauthorizedOperation", "InvalidGroup.NotFound"])}
+    workload.node.fault("error", subnet=workload.pools.payments_subnet, duration=chance.uniform(10, 20), **refusal)
+    return False
+
+
 def hanging_call(workload, chance):
     """The longest outlasts the client's timeout, so that EC2 acts on a call that the node has given up."""
     seconds = chance.choice([5, 5, 10, 33])
@@ -156,6 +166,7 @@ KINDS = (
     refused_action,
     refused_eni,
     refused_subnet,
+    refused_pool,
     hanging_call,
     stale_reads,
     partial_read,

@@ -5,10 +5,23 @@ import tempfile
 from vpclab.testing import wait_until
 
 from .ec2_faults import THIEF, blocks_of
-from .ledger import say
+from .ledger import DEFAULT, say
+from .pools import BARRED, pool_of
 
 # The pool lets reads trail a write by five minutes before it gives up on an answer that it lost.
 PATIENCE = 420
+# More containers than one ENI has single addresses for.
+GREED = 16
+
+
+def check_no_pool_is_starved(workload):
+    """Each pool in turn is emptied, and must start a container again after the others have taken what they can."""
+    node, ledger = workload.node, workload.ledger
+    for pool in workload.served if workload.pool_options else ():
+        workload.stop(list(ledger.live(node.name, pool)))
+        others = [each for each in workload.served if each != pool]
+        workload.start([each for each in others for _more in range(GREED - len(ledger.live(node.name, each)))])
+        _expect(ledger, lambda pool=pool: workload.start([pool]), f"a start in the pool {pool} of {node.name}")
 
 
 def check_settled(workload):
@@ -54,12 +67,14 @@ def _staged_findings(workload):
     node = workload.node
     if workload.was_refused:
         yield {"rule": "starts_refused"}
+    if BARRED in workload.pool_options:
+        yield {"rule": "pool_hindered", "pool": BARRED}
     yield from ({"rule": "pool_hindered", "subject": cause} for cause in workload.staged_problems)
     had = [{"ipv6" if ":" in each else "ipv4" for each in own} for own in workload.ledger.live(node.name).values()]
     if any(families != set(workload.settings.get("ip_families", ["ipv4"])) for families in had):
         yield {"rule": "ip_family_drift"}
     subnets = workload.settings.get("subnets") or [node.subnet_id]
-    for eni in node.enis()[1:]:
+    for eni in (each for each in node.enis()[1:] if pool_of(each) == DEFAULT):
         if eni["SubnetId"] not in subnets and workload.ledger.has_holder_in(node.name, blocks_of(eni)):
             yield {"rule": "eni_misplaced", "subject": eni["NetworkInterfaceId"]}
 

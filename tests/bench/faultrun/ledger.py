@@ -9,6 +9,9 @@ from ipaddress import ip_address, ip_network
 
 # The pool may go on handing out an address for this long after EC2 took it.
 NOTICE_SECONDS = 60
+# A pool without containers that is refused for this long is starved. No back-off after a fault lasts so long.
+STARVED_SECONDS = 180
+DEFAULT = "default"
 
 
 def say(text):
@@ -32,28 +35,46 @@ class Holder:
 class Ledger:
     def __init__(self):
         self.starts = 0
+        self.starts_by_pool = Counter()
+        self.longest_wait_of_an_empty_pool = 0.0
         self.refusals = Counter()
         self.breaches = []
         self._lock = threading.RLock()
         self._live = {}  # by node and name, a holder for each address
         self._taken_at = {}  # by block
+        self._pools = {}  # by node and name
+        self._wanting_since = {}  # by node and pool
 
     def breach(self, text):
         say(f"BREACH: {text}")
         self.breaches.append(text)
 
-    def started(self, node, name, addresses, asked_at):
+    def started(self, node, name, pool, addresses, asked_at):
         holders = [Holder(node, name, address, asked_at) for address in addresses]
         with self._lock:
             for old, new in ((old, new) for old in self.holders() for new in holders if old.address == new.address):
                 if old.node == new.node or not (self.is_robbed(old) or self.is_robbed(new)):
                     self.breach(f"{new.address} went to {new.name} on {new.node} while {old.name} had it")
             self._live[node, name] = holders
+            self._pools[node, name] = pool
+            self._wanting_since.pop((node, pool), None)
             self.starts += 1
+            self.starts_by_pool[pool] += 1
 
     def refused(self, cause):
         with self._lock:
             self.refusals[cause] += 1
+
+    def went_without(self, node, pool):
+        """A start of this pool was refused. That is starvation if it goes on while the pool has no container."""
+        with self._lock:
+            if self.live(node, pool):
+                return
+            waited = time.monotonic() - self._wanting_since.setdefault((node, pool), time.monotonic())
+            self.longest_wait_of_an_empty_pool = max(self.longest_wait_of_an_empty_pool, waited)
+            if waited > STARVED_SECONDS:
+                self.breach(f"the pool {pool} of {node} has had no container for {waited:.0f} s of refusals")
+                del self._wanting_since[node, pool]
 
     def ended(self, node, names):
         with self._lock:
@@ -74,9 +95,13 @@ class Ledger:
         with self._lock:
             return {each for holders in self._live.values() for each in holders}
 
-    def live(self, node):
+    def live(self, node, pool=None):
         with self._lock:
-            return {name: {each.address for each in own} for (place, name), own in self._live.items() if place == node}
+            return {
+                name: {each.address for each in own}
+                for (place, name), own in self._live.items()
+                if place == node and pool in (None, self._pools[place, name])
+            }
 
     def has_holder_in(self, node, blocks):
         return any(is_in(address, blocks) for own in self.live(node).values() for address in own)

@@ -21,7 +21,7 @@ ip link set "$link" down && ip link set "$link" up
 """
 
 
-def _busy_pool_eni(workload):
+def _busy_pool_eni(workload, chance):
     """One that carries a live container, or None if the node has none within a few seconds."""
     found = []
 
@@ -30,7 +30,7 @@ def _busy_pool_eni(workload):
         found.extend(eni for eni in node.enis()[1:] if workload.ledger.has_holder_in(node.name, blocks_of(eni)))
         return found
 
-    return None if never(look, 5) else found[0]
+    return None if never(look, 5) else chance.choice(found)
 
 
 def wiped_kernel(workload, chance):
@@ -40,7 +40,7 @@ def wiped_kernel(workload, chance):
 
 def link_flaps(workload, chance):
     """The kernel drops a link's routes when it goes down."""
-    if not (eni := _busy_pool_eni(workload)):
+    if not (eni := _busy_pool_eni(workload, chance)):
         return True
     with workload.traffic.broken(workload.node.name):
         return workload.node.run(["sh", "-c", _FLAP, "flap", eni["MacAddress"]]).returncode != 0
@@ -52,7 +52,7 @@ def _ec2_hangs(workload):
 
 
 def link_flaps_while_ec2_hangs(workload, chance):
-    return not (_busy_pool_eni(workload) and _ec2_hangs(workload)) or link_flaps(workload, chance)
+    return not (_busy_pool_eni(workload, chance) and _ec2_hangs(workload)) or link_flaps(workload, chance)
 
 
 def wiped_kernel_while_ec2_hangs(workload, chance):
@@ -61,7 +61,7 @@ def wiped_kernel_while_ec2_hangs(workload, chance):
 
 def link_lost(workload, chance):
     """It comes back as a new link, down and with no address. The containers' time runs from then."""
-    if not (eni := _busy_pool_eni(workload)):
+    if not (eni := _busy_pool_eni(workload, chance)):
         return True
     node, eni_id = workload.node, eni["NetworkInterfaceId"]
     with workload.traffic.broken(node.name):

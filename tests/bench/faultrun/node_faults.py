@@ -107,7 +107,9 @@ def new_settings(workload, chance):
     subnets = chance.sample(workload.subnets, chance.randint(0, len(workload.subnets)))
     others = {name: chance.choice(values) for name, values in _OTHER_SETTINGS.items()}
     workload.settings = {**chance.choice(_TARGETS), **others, "subnets": subnets}
-    say(f"{workload.node.name} gets {workload.settings}")
+    drawn = {name: chance.choice(_TARGETS) for name in workload.served if name in workload.pool_options}
+    workload.pool_options = workload.pool_options | drawn
+    say(f"{workload.node.name} gets {workload.settings} {drawn}")
     workload.has_its_settings = _try_site(workload, args=["--tags=pool"])
 
 

@@ -5,9 +5,12 @@ import random
 import re
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from vpclab.testing import CniCall, CommandError
+
+from .ledger import DEFAULT
+from .pools import BARRED
 
 STATE = "/var/lib/vpcnet"
 SAVED = "/var/lib/small-disk"
@@ -31,19 +34,32 @@ WantedBy=multi-user.target vpcnet-agent.service
 class Profile:
     most: int  # containers at once
     settings: dict
+    pools: dict = field(default_factory=dict)  # the named ones, without their groups and subnets
+
+    @property
+    def instance_type(self):
+        """With named pools it has three places beside the primary ENI's, which is fewer than they would take."""
+        return "m5.xlarge" if self.pools else "m5.large"
 
 
 # The first two give addresses back at once, so that what one node returns soon turns up on another.
 PROFILES = (
-    Profile(24, {"warm_ip_target": 3, "cooldown": 0, "ip_families": ["ipv4", "ipv6"]}),
+    Profile(
+        44,
+        {"warm_ip_target": 3, "cooldown": 0, "ip_families": ["ipv4", "ipv6"]},
+        {"front": {"warm_ip_target": 2}, "payments": {"mode": "prefix"}},
+    ),
     Profile(70, {"mode": "prefix", "warm_prefix_target": 1, "cooldown": 1, "use_primary_eni": False}),
     Profile(22, {"cooldown": 1, "max_idle_addresses": 12, "ip_families": ["ipv6", "ipv4"]}),
+    Profile(30, {"warm_ip_target": 3, "cooldown": 0}, {"front": {}, "payments": {"warm_ip_target": 1}, BARRED: {}}),
 )
 
 
 class Workload:
-    def __init__(self, node, profile, ledger, traffic, subnets, seed, environment):
-        self.node, self.ledger, self.traffic, self.subnets = node, ledger, traffic, subnets
+    def __init__(self, node, profile, ledger, traffic, subnets, pools, seed, environment):
+        self.node, self.ledger, self.traffic, self.subnets, self.pools = node, ledger, traffic, subnets, pools
+        self.pool_options = profile.pools
+        self.served = [DEFAULT, *(name for name in profile.pools if name != BARRED)]
         self.settings = profile.settings
         self.has_its_settings = True  # false while the last play that changed them has failed
         self.was_refused = False
@@ -51,7 +67,7 @@ class Workload:
         self.enough = threading.Event()
         self._profile, self._environment = profile, environment
         self._chance = random.Random(f"{seed} {node.name}")
-        self._names = (f"{node.name}-{number}" for number in itertools.count())
+        self._numbers = itertools.count()
         self._power = threading.Lock()
         self._boots = 0
 
@@ -59,10 +75,14 @@ class Workload:
         self.node.put("/etc/systemd/system/small-disk.service", _SMALL_DISK)
         self.node.sh("systemctl enable --now small-disk")
         self.node.unlock_clock()
+        if BARRED in self.pool_options:
+            self.pools.limit(self.node)
         self.play("site")
 
     def play(self, name, **options):
         settings = {f"vpcnet_{key}": value for key, value in self.settings.items()}
+        if self.pool_options:
+            settings["vpcnet_pools"] = self.pools.declare(self.pool_options)
         settings |= options.pop("vars", {})
         return self.node.play(f"vpcnet.cni.{name}", vars=settings, env=self._environment, **options)
 
@@ -79,27 +99,42 @@ class Workload:
             self.node.shift_clock(seconds)
 
     def churn(self):
-        """Grow or shrink to one size after another, replacing containers all the way."""
+        """Grow or shrink to one size and mix of pools after another, replacing containers all the way."""
         while not self.enough.is_set():
             size = self._chance.choice([2, self._profile.most, self._chance.randint(2, self._profile.most)])
+            weights = [self._chance.choice([1, 1, 12]) for _pool in self.served]
             for _batch in range(self._chance.randint(3, 8)):
                 if not self.enough.is_set():
-                    self._batch(size, random.Random(self._chance.random()))
+                    self._batch(size, weights, random.Random(self._chance.random()))
+
+    def start(self, pools):
+        """One container for each entry. Returns how many have started."""
+        before = len(self.ledger.live(self.node.name))
+        self._carry_out([_call("ADD", self._name(pool)) for pool in pools], [], self._boots)
+        return len(self.ledger.live(self.node.name)) - before
 
     def stop(self, names):
         self.ledger.ended(self.node.name, names)
-        self.node.cni_many([CniCall("DEL", name) for name in names])
+        self.node.cni_many([_call("DEL", name) for name in names])
         self._delete_namespaces(names)
 
-    def _batch(self, size, chance):
+    def _name(self, pool):
+        return f"{self.node.name}-{pool}-{next(self._numbers)}"
+
+    def _batch(self, size, weights, chance):
         with self._power:
             boots, live = self._boots, list(self.ledger.live(self.node.name))
         leaving = chance.sample(live, min(len(live), max(len(live) - size, 0) + chance.randint(2, 10)))
-        coming = list(itertools.islice(self._names, max(0, min(16, size - len(live) + len(leaving)))))
+        coming = chance.choices(self.served, weights, k=max(0, min(16, size - len(live) + len(leaving))))
+        if BARRED in self.pool_options and chance.random() < 0.2:
+            coming.append(BARRED)
         self.ledger.ended(self.node.name, leaving)
         # One in a hundred dies with no DEL.
-        calls = [CniCall("ADD", name) for name in coming]
-        calls += [CniCall("DEL", name) for name in leaving if chance.random() > 0.01]
+        calls = [_call("ADD", self._name(pool)) for pool in coming]
+        calls += [_call("DEL", name) for name in leaving if chance.random() > 0.01]
+        self._carry_out(calls, leaving, boots)
+
+    def _carry_out(self, calls, leaving, boots):
         asked_at = time.monotonic()
         try:
             results = self.node.cni_many(calls)
@@ -107,8 +142,10 @@ class Workload:
                 if boots != self._boots:
                     return
                 failed = [call.id for call, result in zip(calls, results) if not self._note(call, result, asked_at)]
+            if self.pool_options:
+                self._check_pools({call.id for call in calls})
             if failed:
-                self.node.cni_many([CniCall("DEL", name) for name in failed])
+                self.node.cni_many([_call("DEL", name) for name in failed])
                 self.enough.wait(0.5)
             self._delete_namespaces({*leaving, *failed})
         except (CommandError, ValueError):
@@ -118,7 +155,7 @@ class Workload:
 
     def _note(self, call, result, asked_at):
         if result.ok and call.verb == "ADD":
-            self.ledger.started(self.node.name, call.id, result.addresses, asked_at)
+            self.ledger.started(self.node.name, call.id, _pool_in(call.id), result.addresses, asked_at)
         elif not result.ok:
             cause = _cause(result)
             if cause is None or (call.verb == "DEL" and cause != "agent killed"):
@@ -126,10 +163,28 @@ class Workload:
             elif call.verb == "ADD":
                 self.ledger.refused(cause)
                 self.was_refused = True
+                if self.pool_options and _pool_in(call.id) != BARRED:
+                    self.ledger.went_without(self.node.name, _pool_in(call.id))
         return result.ok
+
+    def _check_pools(self, names):
+        holders, enis = [each for each in self.ledger.holders() if each.name in names], self.node.enis()
+        for holder in holders:
+            misfit = self.pools.misfit(_pool_in(holder.name), holder.address, enis)
+            if misfit and not self.ledger.is_robbed(holder):
+                self.ledger.breach(f"{holder.name} has {holder.address}, but {misfit}")
 
     def _delete_namespaces(self, names):
         self.node.run(["ip", "-force", "-batch", "-"], input="".join(f"netns delete {name}\n" for name in names))
+
+
+def _pool_in(name):
+    return name.split("-")[1]
+
+
+def _call(verb, name):
+    pool = _pool_in(name)
+    return CniCall(verb, name, network="vpcnet" if pool == DEFAULT else pool)
 
 
 def _cause(result):
