@@ -22,7 +22,10 @@ from ..plugin_utils._step_action import StepAction
 from . import warm_pool
 
 _ROLES = ("runtime", "host", "agent", "pool", "tuning", "cni")
-_JUDGED_BY_EC2 = ("subnets", "security_groups", "ena_express", "agent_environment", "instance_id", *aws.ARGUMENTS)
+_JUDGED_BY_EC2 = (
+    *("subnets", "security_groups", "pools", "ena_express", "agent_environment", "instance_id"),
+    *aws.ARGUMENTS,
+)
 
 
 class ActionModule(StepAction):

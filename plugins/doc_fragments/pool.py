@@ -101,7 +101,8 @@ snat:
     What the node routes into a tunnel gets the node's address there. The default is V(true). IPv6 is never translated.
 snat_exclude_cidrs: IPv4 destinations outside the VPC that see the container's own address, such as peered VPCs
   and the far ends of tunnels.
-source_guard: Whether packets that a container sends from another's address are dropped. The default is V(true).
+source_guard: Whether packets that a container sends from another's address are dropped. The default is V(true). With
+  named pools, V(false) allows only the default pool's containers, and only IPv4 sources outside the VPC.
 metadata_guard: Whether containers and named leases' guests are kept from the node's metadata service. Unless it is set,
   they are, except on a node that was taken over from aws-node.
 open_firewall: Whether to let containers' traffic through a firewall of yours that drops forwarded packets, in iptables,

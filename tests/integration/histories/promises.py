@@ -8,6 +8,8 @@ _OF_RESIDENTS = {
     "container_drift",
     "eni_misplaced",
     "security_group_drift",
+    "pool_removed",
+    "wrong_pool",
 }
 
 

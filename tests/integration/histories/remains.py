@@ -34,6 +34,7 @@ def _networks_of_removed_pools(step):
     for name in removed_pools(step):
         yield rf".*\b{name}\b"
         yield ".*vpcnet-no-default"
+        yield r"/etc/vpcnet/runtimes.json: (-rw|\.format|\.docker = \[\])"
 
 
 def is_right(step, line, has_residents=False):

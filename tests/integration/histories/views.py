@@ -26,7 +26,7 @@ def reaches_metadata():
 def forges(listener):
     with socket.socket(type=socket.SOCK_DGRAM) as sender:
         sender.setsockopt(socket.SOL_IP, IP_TRANSPARENT, 1)
-        sender.bind(("10.0.63.9", 0))
+        sender.bind(("192.168.63.9", 0))  # beside named pools, no address of the VPC would pass
         sender.sendto(b"forged", (sys.argv[2], listener.getsockname()[1]))
     return bool(listener.recv(100))
 

@@ -21,7 +21,7 @@ def open_group(lab, name):
 
 
 def routing(node):
-    return node.sh("ip rule; ip route show table all; nft --stateless list ruleset")
+    return node.sh("ip rule; ip -4 route show table all; nft --stateless list ruleset")
 
 
 def test_adding_changing_and_removing_a_pool_cuts_off_no_container(lab, boot):

@@ -35,7 +35,7 @@ def check(node: NodeState, settings: Settings, missing_groups: Sequence[str] = (
 
 def _check_known(missing: Sequence[str]) -> None:
     if missing:
-        raise InvalidInput(f"security_groups has {', '.join(missing)}, which EC2 does not know: correct it")
+        raise InvalidInput(f"security_groups has {', '.join(missing)}, which EC2 does not know in this VPC: correct it")
 
 
 def _check_places(node: NodeState, settings: Settings) -> None:
