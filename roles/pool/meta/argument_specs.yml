@@ -221,7 +221,8 @@ argument_specs:
         elements: str
       vpcnet_source_guard:
         description:
-          - Whether packets that a container sends from another's address are dropped. The default is V(true).
+          - Whether packets that a container sends from another's address are dropped. The default is V(true). With
+            named pools, V(false) allows only the default pool's containers, and only IPv4 sources outside the VPC.
         type: bool
       vpcnet_state:
         description:
