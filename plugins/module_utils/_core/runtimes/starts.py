@@ -22,6 +22,9 @@ from .server import Caller, ClientGone, Restarting
 
 STORE_NOT_READY = "the pool's store is not ready: see journalctl -u vpcnet-agent"
 
+_GLANCE = 0.04  # seconds between a waiting start's looks at its caller and at the node's blocks
+_RETRY = 0.5  # and between its requests while those stay the same
+
 
 class Count(Protocol):
     def __call__(self, result: str, seconds: float, *, waited: bool) -> None:
@@ -40,6 +43,8 @@ class Starts:
         self.stopping = threading.Event()
         self.settings = settings
         self.wake = wake
+        self.missed_at: dict[str, float] = {}  # by pool, when a start that takes any address last found none
+        self._seen: tuple[float, object] = (0.0, None)
         self._count = count
         self._boot_id = session.boot_id
         self._metadata = metadata.listener()
@@ -54,6 +59,17 @@ class Starts:
         except StoreDamaged:
             return None
         return node if node and node.boot_id == self._boot_id else None
+
+    def blocks(self, age: float = 0.0) -> object:
+        """The node's, as they were at most `age` seconds ago. So many waiting starts cost one read of the store."""
+        read_at, found = self._seen
+        now = time.monotonic()
+        if now >= read_at + age:
+            self._seen = now, found
+            node = self.current()
+            found = node.blocks if node else None
+            self._seen = now, found
+        return found
 
     @contextmanager
     def counted(self, caller: Caller) -> Iterator[Start]:
@@ -90,7 +106,7 @@ class Start:
             self._starts.aws_node.before_lease()
             if lease := self._starts.attachments.reserve(attempt, self._starts.settings(), self._deadline):
                 return lease
-            self._pause()
+            self._pause("" if attempt.request.chosen else attempt.request.pool)
 
     @contextmanager
     def attached(self, wanted: AttachRequest, namespace: int) -> Iterator[Attachment]:
@@ -102,19 +118,21 @@ class Start:
             self._starts.aws_node.before_use(checkpoint.write)
             yield made
 
-    def _pause(self) -> None:
-        """Wait until the pool has changed, or time alone may have changed what is ready."""
+    def _pause(self, pool: str = "") -> None:
+        """Wait until the node's blocks have changed, or time alone may have changed what is ready.
+
+        Of the starts that wait for any address of one `pool`, the first to ask again in vain has asked for all. Their
+        requests would otherwise slow the starts of the other pools.
+        """
         self.waited = True
         self._starts.wake()
-        before, deadline = self._blocks(), time.monotonic() + 0.5
-        while time.monotonic() < deadline:
-            if self._starts.stopping.wait(0.04):
+        missed_at = self._starts.missed_at if pool else {}
+        missed_at[pool], before = time.monotonic(), self._starts.blocks()
+        while True:
+            if self._starts.stopping.wait(_GLANCE):
                 raise Restarting
             if self._caller.is_abandoned():
                 raise ClientGone
-            if self._blocks() is not before:
+            is_due = time.monotonic() >= min(missed_at[pool] + _RETRY, self._deadline)
+            if is_due or self._starts.blocks(_GLANCE / 2) is not before:
                 return
-
-    def _blocks(self) -> object:
-        node = self._starts.current()
-        return node.blocks if node else None
