@@ -84,6 +84,19 @@ def test_a_changed_tuning_is_found_on_a_container_that_its_namespace_sent_to_the
     assert sent.address in found and own.address in found
 
 
+@pytest.mark.extended
+def test_a_chained_portmap_publishes_the_default_pools_ports_and_no_named_pools(node):
+    chained = [{"type": "portmap", "capabilities": {"portMappings": True}}]
+    given = {"name": "mapped", "filename": "60-mapped.conflist", "chained_plugins": chained}
+    assert node.call("cni_config", given)["config"]["plugins"][0]["capabilities"]["portMappings"]
+    port = {"runtimeConfig": {"portMappings": [{"hostPort": 8080, "containerPort": 80, "protocol": "tcp"}]}}
+    assert "would bypass" in refusal(node, network="mapped", env=of_pod("pay"), extra=port)
+    plain = node.add(network="mapped", env=of_pod("shop"), extra=port)
+    assert "vpcnet_ports" not in node.sh("nft list tables") and "8080" in node.sh("iptables-save")
+    plain.stop()
+    node.call("cni_config", given | {"state": "absent"})
+
+
 def test_a_named_lease_has_the_pool_that_it_names(node):
     wanted = {"name": "vm", "pool": "payments"}
     granted = node.call("ip_lease", wanted)

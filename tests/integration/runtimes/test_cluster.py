@@ -195,6 +195,7 @@ def why_it_waits(cluster, namespace, name):
 
 
 @pytest.mark.extended
+@pytest.mark.parametrize("cluster", ["iptables"], indirect=True)
 def test_a_namespace_sends_its_pods_to_a_pool_that_only_a_group_opens(cluster):
     """It comes last, since it leaves the cluster with a pool."""
     lab, node = cluster.lab, cluster.nodes[0]

@@ -27,6 +27,11 @@ def refused_start(node, engine, network, *options):
     return refusal(node, [engine, "run", "--rm", "--network", network, *options, IMAGE, "true"])
 
 
+def as_docker(node, method, **body):
+    socket = "/run/docker/plugins/vpcnet.sock"
+    return node.json(["curl", "--silent", "--unix-socket", socket, "--data", json.dumps(body), f"http://x/{method}"])
+
+
 def with_dockers_networks(node):
     wait_until(lambda: node.succeeds("docker network inspect payments"), what="Docker's networks")
     return node
@@ -73,6 +78,13 @@ def test_a_users_own_network_has_the_pool_that_it_names_or_starts_nothing(boot):
         if name == "plain":
             taken = started.address
         started.stop()
+    reserved = as_docker(node, "IpamDriver.RequestAddress", PoolID="payments")["Address"]
+    kill_agent(node)
+    assert "Err" not in as_docker(
+        node, "NetworkDriver.CreateEndpoint", EndpointID="e1", Interface={"Address": reserved}
+    )
+    assert [(each["pool"], f"{each['address']}/32") for each in node.status()["leases"]] == [("payments", reserved)]
+    as_docker(node, "NetworkDriver.DeleteEndpoint", EndpointID="e1")
     assert "belongs to the pool default" in refused_start(node, "docker", "opt", "--ip", taken)
 
     service = {"image": IMAGE, "stop_grace_period": "0s", "container_name": "composed"}
@@ -94,7 +106,7 @@ def test_a_users_own_network_has_the_pool_that_it_names_or_starts_nothing(boot):
     }.items():
         assert cause in refusal(node, f"{command} wrong"), command
 
-    node.sh(f"{STOP}; rm -r {STATE}/docker-pools {STATE}/docker-network-ids; {START}")
+    node.sh(f"{STOP}; rm -r {STATE}/docker-pools {STATE}/docker-network-ids {STATE}/pool.db*; {START}")
     assert "no longer noted" in refused_start(node, "docker", "opt")
     node.sh("docker network rm plain")
     running = [node.docker_run(network="opt"), node.docker_run(network="payments"), node.podman_run(network="payments")]
