@@ -166,7 +166,8 @@ def no_packet_lost(source, address):
         finally:
             source.sh(["kill", f"-{signal.SIGINT.value}", pid])
     sent = int(re.search(r"(\d+) packets transmitted", "".join(lines))[1])
-    assert set(range(1, sent)) - answers() == set(), f"pings to {address} were lost"
+    lost = sorted(set(range(1, sent)) - answers())
+    assert not lost, f"of {sent} pings to {address}, {len(lost)} were lost, from number {lost[0]} to {lost[-1]}"
 
 
 def peer_echo(place, port):

@@ -23,6 +23,7 @@ def _former_ipv6(step):
         yield "ip -6: anycast "
         # The guards stay for as long as a stale read of EC2 could still show a prefix that has gone back.
         yield "nft table ip6 vpcnet "
+        yield r"ip -6: 40[015]: from all "  # and so do the rules between pools
 
 
 def removed_pools(step):
@@ -34,7 +35,7 @@ def _networks_of_removed_pools(step):
     for name in removed_pools(step):
         yield rf".*\b{name}\b"
         yield ".*vpcnet-no-default"
-        yield r"/etc/vpcnet/runtimes.json: (-rw|\.format|\.docker = \[\])"
+        yield r"/etc/vpcnet/runtimes.json: (-rw|\.format|\.docker = \[\]|\.files = \{\})"
 
 
 def is_right(step, line, has_residents=False):
