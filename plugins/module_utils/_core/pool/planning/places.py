@@ -8,10 +8,11 @@ container, and goes once it is empty. So no running container is ever disturbed.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 
+from ..addresses import enclosing
 from ..model import Eni, NodeState
 from ..settings import Settings
 from ..tags import DEFAULT_POOL
@@ -44,18 +45,21 @@ def share(node: NodeState, settings: Settings, free: int, creating: list[str], s
     if primary_serves(node, settings):
         held[DEFAULT_POOL] += 1
     claims = {} if node.drained else _claims(node, settings, held)
-    left = {name: _left(name, claims, free) for name in settings.pools}
     met = max(0, free + sum(eni.id not in stranded for eni in going))
     promised, yielding = set(list(claims)[:met]), set()
-    for name, urgency in list(claims.items())[met:]:
-        eni = _to_yield(node, [eni for eni in staying if eni.pool != name and eni.id not in yielding], held, urgency)
+    unmet = list(claims.items())[met:]
+    enis = sorted(staying, key=lambda eni: _cost_of_yielding(node, eni)) if unmet else []
+    pinned = {eni.id for eni in enis if node.is_pinned(eni)}
+    idle = {eni.id for eni in enis if eni.id not in pinned and not node.pool(eni.pool).waiting}
+    for name, urgency in unmet:
+        eni = _to_yield([eni for eni in enis if eni.pool != name and eni.id not in yielding], idle, held, urgency)
         if eni is None:
             continue
         yielding.add(eni.id)
         held[eni.pool] -= 1
-        if not node.is_pinned(eni):
+        if eni.id not in pinned:
             promised.add(name)
-    return Shares(left, frozenset(yielding), frozenset(promised))
+    return Shares(_left(settings.pools, claims, free), frozenset(yielding), frozenset(promised))
 
 
 def primary_serves(node: NodeState, settings: Settings) -> bool:
@@ -83,34 +87,35 @@ def _claims(node: NodeState, settings: Settings, held: Counter[str]) -> dict[str
     return {name: found[name] for name in sorted(found, key=lambda name: (found[name], held[name]))}
 
 
-def _left(name: str, claims: Mapping[str, _Urgency], free: int) -> int:
+def _left(names: Iterable[str], claims: Mapping[str, _Urgency], free: int) -> dict[str, int]:
     """The place that a pool claims comes after the more urgent claims, and any further one after all."""
-    unclaimed = max(0, free - len(claims.keys() - {name}))
-    if name not in claims:
-        return unclaimed
-    before = list(claims).index(name)
-    if claims[name] == _Urgency.FIRST_FOR_LATER:  # it would ask only for a caller
-        before = sum(urgency == _Urgency.FIRST_FOR_A_CALLER for urgency in claims.values())
-    return max(unclaimed, min(1, free - before))
+    left = dict.fromkeys(names, max(0, free - len(claims)))
+    for_callers = sum(urgency == _Urgency.FIRST_FOR_A_CALLER for urgency in claims.values())
+    for rank, (name, urgency) in enumerate(claims.items()):
+        before = for_callers if urgency == _Urgency.FIRST_FOR_LATER else rank  # an unused pool asks only for a caller
+        left[name] = max(0, free - len(claims) + 1, min(1, free - before))
+    return left
 
 
-def _to_yield(node: NodeState, enis: list[Eni], held: Counter[str], urgency: _Urgency) -> Eni | None:
+def _to_yield(enis: list[Eni], idle: Container[str], held: Counter[str], urgency: _Urgency) -> Eni | None:
     """A pool's first ENI comes before another's second, even one in use. Anything else yields only while it is idle."""
-    enis = sorted(enis, key=lambda eni: _cost_of_yielding(node, eni))
     spare = [eni for eni in enis if held[eni.pool] > 1]
-    idle = [eni for eni in enis if not (node.is_pinned(eni) or node.pool(eni.pool).waiting)]
-    candidates = [eni for eni in spare if eni in idle]
+    candidates = [eni for eni in spare if eni.id in idle]
     if urgency == _Urgency.FIRST_FOR_A_CALLER:
-        candidates += idle
+        candidates += [eni for eni in enis if eni.id in idle]
     if urgency != _Urgency.FURTHER_FOR_A_CALLER:
         candidates += spare
     return candidates[0] if candidates else None
 
 
-def _cost_of_yielding(node: NodeState, eni: Eni) -> tuple[bool, int, bool, int, int]:
-    """The one that will be empty soonest, and of those the highest device."""
+def _cost_of_yielding(node: NodeState, eni: Eni) -> tuple[bool, int, bool, bool, int, int]:
+    """The one that will be empty soonest and keeps no chosen address, and of those the highest device."""
     blocks = node.blocks_on(eni.id)
-    leased = sum(len(node.leased_from(block)) for block in blocks)
-    is_cooling = any(address in block for address in node.cooling for block in blocks)
+    cidrs = {block.cidr for block in blocks}
+    leased = sum(len(node.leased_within.get(cidr, ())) for cidr in cidrs)
     card, device = eni.place
-    return bool(eni.elastic), leased, is_cooling, -card, -device
+    return bool(eni.elastic), leased, _any_in(node.chosen, cidrs), _any_in(node.cooling, cidrs), -card, -device
+
+
+def _any_in(addresses: Iterable[str], cidrs: set[str]) -> bool:
+    return any(not cidrs.isdisjoint(enclosing(address)) for address in addresses)
