@@ -152,6 +152,13 @@ def test_the_nodes_services_are_closed_to_a_pool_and_to_whom_it_admits(lab, grou
     node.sh("ip address del 192.0.2.9/32 dev lo")
 
 
+def test_the_table_stands_in_for_a_filter_that_waits_for_a_chained_plugin(lab, groups, node, here):
+    config = {"cniVersion": "1.0.0", "name": "payments", "type": "vpcnet", "pool": "payments"}
+    with admitting(lab, groups["back"], lab.security_group_id), station("new", node.add(config=config)) as new:
+        assert leaks([*tries(new, here.node), *tries(new, here.back, sources=here.front.addresses)]) == []
+        assert new.seen_as(*here.front.addresses) == new.addresses
+
+
 def test_a_published_port_is_refused_with_the_cause(node, here):
     ports = {"runtimeConfig": {"portMappings": [{"hostPort": 8080, "containerPort": 80, "protocol": "tcp"}]}}
     before = node.status()["leases"]
