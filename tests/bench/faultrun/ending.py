@@ -1,4 +1,4 @@
-"""The checks once the faults have stopped."""
+"""The checks once the faults have stopped. That for starvation also comes before them."""
 
 import tempfile
 
@@ -14,14 +14,15 @@ PATIENCE = 420
 GREED = 16
 
 
-def check_no_pool_is_starved(workload):
-    """Each pool in turn is emptied, and must start a container again after the others have taken what they can."""
+def check_not_starved(workload, pool):
+    """The pool is emptied, and must start a container after the others have taken what they can."""
     node, ledger = workload.node, workload.ledger
-    for pool in workload.served if workload.pool_options else ():
-        workload.stop(list(ledger.live(node.name, pool)))
-        others = [each for each in workload.served if each != pool]
-        workload.start([each for each in others for _more in range(GREED - len(ledger.live(node.name, each)))])
-        _expect(ledger, lambda pool=pool: workload.start([pool]), f"a start in the pool {pool} of {node.name}")
+    if not workload.pool_options:
+        return
+    workload.stop(list(ledger.live(node.name, pool)))
+    others = [each for each in workload.served if each != pool]
+    workload.start([each for each in others for _more in range(GREED - len(ledger.live(node.name, each)))])
+    _expect(ledger, lambda: workload.start([pool]), f"a start in the pool {pool} of {node.name}")
 
 
 def check_settled(workload):
