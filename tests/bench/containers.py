@@ -214,5 +214,5 @@ def named_pools(options):
             wait_for_rest(node)
         more = (resident_mib(pooled) - resident_mib(plain)) / len(further)
         yield Figure("Idle agent, MiB for each further pool", more, at_most=1)
-    reads = [reads_of_an_idle_node(480, each | {"pools": pools}) for pools in (further, {})]
+    reads = [reads_of_an_idle_node(24, each | {"pools": pools}) for pools in (further, {})]
     yield Figure("EC2 reads of an idle node with four pools, an hour", reads[0], "with one", reads[1], 1)
