@@ -52,8 +52,11 @@ def check_settled(workload):
 
 
 def check_audit(workload):
-    if not workload.has_its_settings and not (done := workload.play("site", args=["--tags=pool"], may_fail=True)).ok:
-        workload.ledger.breach(f"{workload.node.name} does not take its settings: {done.output[-3000:]}")
+    if not workload.has_its_settings:
+        done = workload.play("site", args=["--tags=pool"], may_fail=True)
+        # The settings are stored first, and the play then rightly fails for a pool that is asked for and refused.
+        if not done.ok and f"pool {BARRED}: cannot create an ENI" not in done.output:
+            workload.ledger.breach(f"{workload.node.name} does not take its settings: {done.output[-3000:]}")
     with tempfile.TemporaryDirectory() as reports:
         waivers = [each | {"until": "2999-01-01"} for each in _staged_findings(workload)]
         done = workload.play(
