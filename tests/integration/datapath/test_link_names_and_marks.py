@@ -2,7 +2,8 @@
 
 import hashlib
 
-from integration.nodes import START, STOP, STORE, audit, configure, fetch, kill_agent, leases, peer_echo
+import pytest
+from integration.nodes import START, STOP, STORE, audit, configure, fetch, kill_agent, leases, no_packet_lost, peer_echo
 from integration.settling import settle
 from vpclab.testing import wait_until
 
@@ -43,3 +44,16 @@ def test_a_pod_with_calicos_link_name_has_all_that_any_container_has(lab, boot):
     assert fetch(web, lab.outside_address) == node.address
     web.stop()
     wait_until(lambda: "cali" not in node.sh("nft list table ip vpcnet; iptables-save"))
+
+
+@pytest.mark.extended
+def test_a_move_to_overlapping_bits_sends_no_reply_by_the_wrong_eni(lab, boot):
+    """In the bits 0x1f0, the mark 0x10 is the node's way. In 0x7c it is device 3."""
+    settings = {"minimum_ip_target": 50}
+    node = boot("m5.xlarge", mark_mask="0x1f0", **settings)
+    container = node.add()
+    settle(node, enis=4)
+    with no_packet_lost(lab, container.address):
+        for mask in ("0x7c", "0x1f0") * 3:
+            node.call("warm_pool", {"mark_mask": mask, **settings})
+    assert "/0x1f0" in node.sh("ip rule")

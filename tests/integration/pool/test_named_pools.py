@@ -102,3 +102,16 @@ def test_a_drain_gives_back_every_pools_enis(rig):
     node.drain()
     node.run(120)
     assert (node.held, node.unattached()) == ([0], [])
+
+
+@pytest.mark.parametrize("was_made", [True, False])
+def test_an_unanswered_creation_that_iam_then_refuses_holds_up_no_drain_and_leaks_nothing(rig, timed_cloud, was_made):
+    node = rig(pools={"payments": {"warm_ip_target": 1}})
+    job = node.step_until("Create")
+    if was_made:
+        node.call(job)
+    node.restart()
+    timed_cloud.fault("error", action="CreateNetworkInterface", code="UnauthorizedOperation")
+    node.drain()
+    node.run(60)
+    assert node.settle(0) and (node.state.creations, node.unattached()) == ((), [])

@@ -65,6 +65,12 @@ def claims_of(node: NodeState, settings: Settings, kernel: KernelState) -> Claim
     return claims.choose(node, eni_links(node, kernel.links), kernel, settings.mark_mask)
 
 
+def would_misread_marks(node: NodeState, settings: Settings, kernel: KernelState) -> bool:
+    """Whether the marks move to bits that overlap the recorded ones, so that an old mark could mean another way."""
+    old, new = kernel.claims.mask, claims_of(node, settings, kernel).mask
+    return old != new and bool(old & new) and primary_link(node, kernel.links) is not None and bool(kernel.rules)
+
+
 def primary_link(node: NodeState, links: Mapping[str, Link]) -> Link | None:
     if node.primary is None:
         return None

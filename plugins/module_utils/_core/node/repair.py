@@ -9,6 +9,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from .. import paths
@@ -16,7 +17,7 @@ from ..datapath import host_settings, plan
 from ..datapath.linux import claims_file, nftables, routing, veth
 from ..datapath.model import FORWARDING, Fix, KernelState, Sysctl
 from ..ec2 import metadata
-from ..errors import VpcnetError
+from ..errors import KernelError, VpcnetError
 from ..files import write_atomically
 from ..pool import link_names
 from ..pool.events import lifecycle
@@ -111,13 +112,16 @@ def wanted_state(node: NodeState) -> object:
 
 
 def mend_routing(read: Callable[[], NodeState], settings: Settings, store: Store) -> Repair:
-    """Links, addresses, routes, rules and sysctls. This starts no program, and only a first change writes the store."""
+    """Links, addresses, routes, rules and sysctls. Only a first change writes the store."""
     done: list[Fix] = []
     stored = read()
     for _round in range(_ROUNDS):
         kernel = observe_routing(stored)
         stored = read()
         node = with_running(stored, kernel)
+        if plan.would_misread_marks(node, settings, kernel):
+            done += _move_marks(read, settings, kernel)
+            kernel = observe_routing(stored)
         fixes = plan.routing_fixes(node, settings, kernel)
         _record(store, node, settings, kernel, fixes)
         made = Repair(node, kernel, *routing.apply(fixes, kernel))
@@ -142,6 +146,15 @@ def mend_firewall(read: Callable[[], NodeState], settings: Settings) -> Repair:
 def failures_in_words(failed: Mapping[Fix, str]) -> str:
     causes = list(dict.fromkeys(failed.values()))
     return _first_few(causes, _NAMED_CAUSES)
+
+
+def _move_marks(read: Callable[[], NodeState], settings: Settings, kernel: KernelState) -> list[Fix]:
+    """No rule reads a mark until our table sets the new ones. Routing alone serves the packets meanwhile."""
+    old = [Fix(rule, remove=True) for rule in kernel.rules if rule.mark and rule.mask == kernel.claims.mask]
+    done = routing.apply(old, kernel)[0]
+    with suppress(KernelError):  # the table's own repair follows, and reports that
+        done += mend_firewall(read, settings).done
+    return done
 
 
 def _first_few(things: Sequence[object], most: int) -> str:

@@ -222,7 +222,7 @@ def _failed(node: NodeState, job: Job, failure: Failure, now: float) -> NodeStat
         return _named_address_refused(node, job, step, failure, now)
     if isinstance(step, Assign) and step.cidrs and not failure.not_processed:
         node = node.with_subnet(node.enis[step.eni].subnet, vacant=None)  # somebody may have taken one since
-    elif isinstance(step, Create) and not (job.repeat and failure.not_processed):
+    elif isinstance(step, Create) and not (job.repeat and failure.not_processed and not failure.fatal):
         unanswered_at = now if job.repeat else node.unanswered_at
         node = replace(node, creations=_other_creations(node, step), unanswered_at=unanswered_at)
     elif isinstance(step, Unassign):
