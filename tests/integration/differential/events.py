@@ -23,6 +23,7 @@ def runtime_restart(twin):
     yield
     twin.runtime.come_back()
     twin.enter(*twin.specs)
+    _save_dockers_new_order(twin)
 
 
 def agent_restart(twin):
@@ -38,6 +39,7 @@ def reboot(twin):
     yield
     twin.runtime.come_back(*twin.specs.values())
     twin.enter(*twin.specs)
+    _save_dockers_new_order(twin)
 
 
 def prune(twin):
@@ -76,6 +78,13 @@ def _before_the_agent_can_act(twin, command):
     twin.node.sh(command)
     yield
     _on_ours(twin, "systemctl kill --signal CONT vpcnet-agent")
+
+
+def _save_dockers_new_order(twin):
+    """Docker starts its containers at once, so two on a bridge may swap addresses, on one node and not the other."""
+    scenario = twin.scenario
+    if scenario.runtime == "docker" and scenario.is_beside_a_bridge and "restore" in scenario.events:
+        twin.node.sh(firewalls.SAVE)
 
 
 def _on_ours(twin, command):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from integration.differential import differences
@@ -45,6 +46,7 @@ class Oracle:
             return self._by_the_vpc(probe, ours, allowed)
         is_itself = ours.receiver == probe.caller
         may_answer = is_itself or allowed & {differences.MAY_ANSWER, differences.AS_THE_PUBLISHED_PORT}
+        may_answer = may_answer or self._began_without_rules(probe)
         if ours.receiver and not may_answer and ours.receiver not in self._receivers(probe):
             return LEAKS
         wanted = self._answerer(probe)
@@ -55,6 +57,11 @@ class Oracle:
         if not wanted or ours.answerer == wanted or self.has_outage or differences.MAY_FAIL in allowed:
             return None
         return EXCUSED if differences.MAY_FAIL_IF_THE_DOCTOR_DOES in allowed else FAILS
+
+    def _began_without_rules(self, probe):
+        """Such a flow was compared when it began. It outlives the rules' return only where somebody tracked it."""
+        afterwards = [f"after {later}" for one, later in pairwise(self.scenario.events) if one == "flush"]
+        return probe.begun == "before" and self.moment in afterwards
 
     def _by_the_vpc(self, probe, ours, allowed):
         """The bridge's packet went into a tunnel, so it is no measure."""
