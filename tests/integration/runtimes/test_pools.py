@@ -160,3 +160,22 @@ def test_a_nomad_job_gets_its_namespaces_pool_and_cannot_talk_its_way_into_anoth
     node.reboot()
     node.sh("systemctl start nomad")
     scene.check(wait_until(in_payments, 120, interval=1), *clients_on(nodes))
+
+
+@pytest.mark.extended
+def test_a_nomad_task_cannot_take_a_pool_through_dockers_own_network(boot, nomad):
+    node = boot(pools={"payments": {"namespaces": ["pay"]}})
+    node.docker_run(network="payments")
+    node.start_nomad()
+    job = nomad_job("intruder")
+    (group,) = job["Job"]["TaskGroups"]
+    del group["Networks"]
+    group["Tasks"][0]["Config"]["network_mode"] = "payments"
+    node.sh("nomad job run -detach -json -", input=json.dumps(job))
+    wait_until(lambda: "take network_mode out of that task" in node.journal("vpcnet-agent"), 120, interval=1)
+    assert len(node.sh("docker ps --quiet").split()) == 1
+    node.sh("nomad job stop -detach -purge intruder")
+
+    node.sh(f"docker create --label com.hashicorp.nomad.alloc_id=left-behind --network payments {IMAGE}")
+    wait_until(lambda: len(node.sh("docker ps --all --quiet").split()) == 2, 120)
+    assert pool_by_ec2(node, node.docker_run(network="payments").address) == "payments"

@@ -55,6 +55,11 @@ def running_pid() -> int:
     return 0
 
 
+def has_answered() -> bool:
+    """Whether the daemon that runs now is known to be past its start."""
+    return running_pid() in _has_answered
+
+
 def call(verb: str, path: str, body: Mapping[str, Any] | None = None, *, prompt: bool = False) -> Any:
     """With no version in the path, Docker answers in its own.
 
@@ -85,6 +90,10 @@ def containers(*, stopped: bool = False, prompt: bool = False) -> list[Container
 
 def never_started() -> list[Container]:
     return _listed({"status": ["created"]}, prompt=True)
+
+
+def stopped_with_label(label: str) -> list[Container]:
+    return _listed({"status": _STOPPED, "label": [label]}, prompt=True)
 
 
 def named(name: str) -> list[Container]:

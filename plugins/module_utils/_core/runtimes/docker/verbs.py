@@ -19,7 +19,19 @@ from ...node.attachments import AttachRequest
 from ...pool.model import ANY_ETH, Lease, Owner
 from .. import record
 from ..starts import STORE_NOT_READY, Start, Starts
-from . import choices, engine, forward_policy, joining, names, ports, protocol, pruning, tuning, users_pools
+from . import (
+    choices,
+    engine,
+    forward_policy,
+    joining,
+    names,
+    nomad_tasks,
+    ports,
+    protocol,
+    pruning,
+    tuning,
+    users_pools,
+)
 from . import networks as in_docker
 from .askers import Askers
 from .calls import Call
@@ -155,6 +167,7 @@ class DockerVerbs:
 
     def _connect(self, call: Call, start: Start, request: protocol.CreateEndpoint) -> None:
         start.wait_for_store()
+        nomad_tasks.refuse_if_one_starts(self._starts.settings())
         held = self._reservation_of(request.address)
         if request.address and held is None:
             raise NotReady(f"{request.address} is no longer reserved for this container: start it again")
