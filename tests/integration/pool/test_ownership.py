@@ -7,10 +7,11 @@ import pytest
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NoAddress
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.addresses import members
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.calls import jobs, resync
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.calls.failures import Failure
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.events import lifecycle
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Job
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import planner
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import AssignIpv4
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import AssignIpv4, Outcome
 
 
 def add_failover(node, address="10.0.1.99"):
@@ -250,3 +251,15 @@ def test_reads_that_still_list_a_deleted_eni_cause_no_storm_of_calls(rig):
     node.run(600)
     assert len(node.log) - before < 30
     assert (node.held, node.problems) == ([0], [])
+
+
+def test_an_assignment_that_ec2_makes_only_after_a_later_one_is_still_the_pools(rig, clock):
+    node = rig(warm_ip_target=2)
+    late = node.step_until("Assign")
+    clock.now += 30
+    node.record(late, Outcome(Failure("NoReply", "timeout", unknown=True)))
+    node.run(20, every=1)
+    assert node.held == [2]
+    node.call(late)
+    node.run(700)
+    assert node.held == [2] and node.ready == node.assigned

@@ -272,6 +272,7 @@ class PendingAssignment:
     prefixes: bool
     at: float
     ipv6: bool = False
+    timed_out: bool = False  # EC2 may still act on it, even after calls that were made since
 
     @property
     def size(self) -> int:

@@ -39,6 +39,8 @@ from .failures import Failure
 
 # Longer than a call can take before the client gives up on it.
 JOB_SECONDS = 45.0
+# A call that has had no answer for so long may not have reached EC2 yet.
+_SILENCE = 5.0
 # After so many failures to attach a new ENI, another is tried in its place.
 _ATTACH_TRIES = 5
 
@@ -265,7 +267,7 @@ def _outcome_unknown(node: NodeState, job: Job, now: float) -> NodeState:
     if isinstance(step, Assign) and step.named:
         return _awaited(node, step, now)
     if isinstance(step, Assign):
-        return _add_assignment(_drop_assignment(node, job), step, now)
+        return _add_assignment(_drop_assignment(node, job), step, now, timed_out=now - job.started >= _SILENCE)
     return node
 
 
@@ -306,8 +308,8 @@ def _back_off(node: NodeState, job: Job, failure: Failure, now: float) -> NodeSt
     return node
 
 
-def _add_assignment(node: NodeState, step: Assign, now: float) -> NodeState:
-    pending = PendingAssignment(step.eni, step.count, step.prefixes, now, isinstance(step, AssignIpv6))
+def _add_assignment(node: NodeState, step: Assign, now: float, *, timed_out: bool = False) -> NodeState:
+    pending = PendingAssignment(step.eni, step.count, step.prefixes, now, isinstance(step, AssignIpv6), timed_out)
     return replace(node, pending_assignments=(*node.pending_assignments, pending))
 
 

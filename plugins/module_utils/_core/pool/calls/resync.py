@@ -9,13 +9,15 @@ from dataclasses import replace
 from ...ip_addresses import IPV6, first, is_single, overlaps, size, within
 from .. import tags
 from ..addresses import IPV6_PREFIX_SIZE, PREFIX_SIZE, other_sizes
-from ..model import CONFIRM, READ_LAG, Block, Eni, NodeState, without
+from ..model import CONFIRM, READ_LAG, Block, Eni, NodeState, PendingAssignment, without
 from ..planning import eni_options
 from ..settings import Settings
 from ..steps import DescribedEni
 
 # For this long, our own confirmed write to an ENI outweighs a read that contradicts it.
 _GRACE = 60.0
+# For this long after a call has timed out, its blocks may still appear. Later ones may be somebody else's.
+_LATE = 30.0
 _BLOCK_SIZES = (1, PREFIX_SIZE, IPV6_PREFIX_SIZE)
 
 
@@ -197,7 +199,7 @@ def _close_assignments(node: NodeState, seen: DescribedEni, found: Collection[st
     """An assignment stops pending when its blocks are found, or when a read shows a later one without them."""
     answered = [block.since for block in node.blocks_on(seen.id) if block.answered and block.cidr in seen.cidrs]
     proven = max([now - READ_LAG, *answered])
-    recent = [pending for pending in node.pending_on(seen.id) if pending.at >= proven]
+    recent = [pending for pending in node.pending_on(seen.id) if pending.at >= proven or _may_be_late(pending, now)]
     arrived = Counter(map(size, found))
     asked: Counter[int] = Counter()
     for pending in recent:
@@ -206,6 +208,10 @@ def _close_assignments(node: NodeState, seen: DescribedEni, found: Collection[st
     still_open = [pending for pending in recent if asked[pending.size] > arrived[pending.size]]
     kept = tuple(pending for pending in node.pending_assignments if pending.eni != seen.id or pending in still_open)
     return replace(node, pending_assignments=kept)
+
+
+def _may_be_late(pending: PendingAssignment, now: float) -> bool:
+    return pending.timed_out and now < pending.at + _LATE
 
 
 def _omitted(node: NodeState, eni: Eni, now: float) -> NodeState:
