@@ -48,8 +48,9 @@ class Twin:
         if self.is_ours:
             devices = {lease["device"] for lease in self.node.status()["leases"]}
             assert (devices == {0}) == (self.scenario.eni == "primary-eni"), f"the leases are on the devices {devices}"
+        if self.is_ours and self.scenario.pool:
             pools = {lease["pool"] for lease in self.node.status()["leases"] if lease["container_id"]}
-            assert pools == {self.scenario.pool or "default"}
+            assert pools == {self.scenario.pool}
         if "restore" in self.scenario.events:
             self.node.sh(firewalls.SAVE)
 

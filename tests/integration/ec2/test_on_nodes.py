@@ -119,7 +119,8 @@ def test_the_examples_for_the_controller_run(lab):
     listed, deleted, survey, answer = (task.result for task in play.tasks)
     assert (listed["changed"], listed["leaked"][0]["id"], deleted["deleted"]) == (False, leaked, [leaked])
     assert lab.subnet_id in [subnet["id"] for subnet in survey["subnets"]]
-    assert answer["fit"]["per_node"] == {"enis": 1, "addresses": 49, "prefixes": 3, "capacity": 432}
+    per_node = {"enis": 1, "addresses": 49, "prefixes": 3, "capacity": 432}
+    assert answer["fit"]["per_node"] == per_node | {"pools": {"default": per_node}}
 
 
 @pytest.mark.extended

@@ -30,8 +30,7 @@ class Subject:
         self.members = {}  # a new container of each named pool
         self.has_refused = False
         number = next(world.numbers)
-        first = ipaddress.ip_network(layout.SUBNET_CIDR)[-32 * (number + 1)]
-        self.own_addresses = [str(first + index) for index in range(SLOTS - FREE_SLOTS)]
+        self.own_addresses = world.highest_free_addresses(SLOTS - FREE_SLOTS)
         lab.ec2.assign_private_ip_addresses(NetworkInterfaceId=self.node.eni_id, PrivateIpAddresses=self.own_addresses)
         self._names = {
             "<this instance>": self.node.instance_id,

@@ -48,10 +48,7 @@ class World:
 
     def note_free_addresses(self, but_not):
         """Those that EC2 would hand out next in the nodes' subnet. The names in `but_not` keep their meaning."""
-        held = set()
-        for eni in self.lab.ec2.describe_network_interfaces()["NetworkInterfaces"]:
-            held.update(ipaddress.ip_address(each["PrivateIpAddress"]) for each in eni["PrivateIpAddresses"])
-            held.update(*(ipaddress.ip_network(each["Ipv4Prefix"]) for each in eni.get("Ipv4Prefixes", ())))
+        held = self._held_addresses()
         free = (
             each for each in itertools.islice(ipaddress.ip_network(layout.SUBNET_CIDR), 4, None) if each not in held
         )
@@ -59,6 +56,19 @@ class World:
         for name, count in zip(_FREE_ADDRESSES, (5, 9), strict=True):
             if name not in but_not:
                 self.names[name] = lowest[:count]
+
+    def highest_free_addresses(self, count):
+        """A node that has excluded addresses asks for others by name, from anywhere in the subnet."""
+        held = self._held_addresses()
+        free = [str(each) for each in ipaddress.ip_network(layout.SUBNET_CIDR).hosts() if each not in held]
+        return free[-count:]
+
+    def _held_addresses(self):
+        held = set()
+        for eni in self.lab.ec2.describe_network_interfaces()["NetworkInterfaces"]:
+            held.update(ipaddress.ip_address(each["PrivateIpAddress"]) for each in eni["PrivateIpAddresses"])
+            held.update(*(ipaddress.ip_network(each["Ipv4Prefix"]) for each in eni.get("Ipv4Prefixes", ())))
+        return held
 
     @functools.cached_property
     def environment(self):

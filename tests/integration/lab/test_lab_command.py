@@ -50,7 +50,7 @@ def test_the_command_runs_in_the_callers_directory_with_its_streams_and_status(t
         "visible",
         "node1 node2",
         f"none http://{layout.EC2_ADDRESS}",
-        "lo: outside port0 port1",
+        "lo: outside port1 port2",
         "typed",
     ]
     assert (done.returncode, done.stderr.splitlines()[-1]) == (7, "problem")

@@ -211,8 +211,9 @@ def test_a_namespace_sends_its_pods_to_a_pool_that_only_a_group_opens(cluster):
 
     def address_of_till():
         cluster.kubectl("wait", "--namespace=pay", "--for=condition=Ready", "pod/till", "--timeout=300s")
-        address = cluster.get("pod", "--namespace=pay", "till")["status"]["podIP"]
-        return fetch(node, address, 1) == "till" and address
+        address = cluster.get("pod", "--namespace=pay", "till")["status"].get("podIP")
+        # After a reboot, the API first shows the pod as it was, and then with no address.
+        return address and fetch(node, address, 1) == "till" and address
 
     def check(*targets):
         clients = [address for _node, address in pods(cluster, "web").values()]
