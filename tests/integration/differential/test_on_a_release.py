@@ -34,6 +34,6 @@ def test_the_drawn_scenarios_find_the_faults_of_the_release(shared):
     """None of these faults needs an event or a lease, or passes with time, so the test saves all three."""
     missing = {UNANSWERED, CUT_OFF, TAKEN}
     for scenario in scenarios.draw(scenarios.DEFAULT_SEED):
-        if missing and scenario.runtime == "docker":
+        if missing and scenario.runtime == "docker" and not scenario.pool:  # the release has no named pools
             missing -= set(known_faults(compare(shared, replace(scenario, events=(), lease="no-lease"), patience=3)))
     assert not missing
