@@ -9,6 +9,7 @@ minor_changes:
     A Docker or podman network of ours whose conflist the node no longer knows starts no container, where it had the
     tuning of ``vpcnet``. Run ``site`` to bring it back.
 bugfixes:
+  - A play could fail by taking our nftables table for somebody else's, while the agent was replacing it.
   - An assignment that EC2 made only after the call had timed out could leak its addresses on the primary ENI.
   - A drain failed for good if EC2 never answered the creation of an ENI, and IAM then refused it.
   - While ``vpcnet_mark_mask`` moved to bits that overlap the former ones, replies could leave by the wrong ENI.

@@ -49,7 +49,7 @@ def remove(request, client, home):
     """Returns whether the caller says that the ENI is gone."""
 
     def by_selftest():
-        return undo.eni_from_elsewhere(client, "this", home, SECONDS)
+        return undo.from_elsewhere(client, "this", home, (), SECONDS)
 
     def by_module():
         try:

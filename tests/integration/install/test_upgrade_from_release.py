@@ -42,7 +42,9 @@ def test_an_upgrade_changes_no_lease_and_loses_no_packet_and_remove_restores_the
         node.play("vpcnet.cni.site", vars=FIRST.variables)
 
     assert agent_pid(node) != old_agent
-    assert node.status()["leases"] == [{**lease, "addresses": [lease["address"]]} for lease in leases]
+    assert node.status()["leases"] == [
+        {**lease, "addresses": [lease["address"]], "pool": "default"} for lease in leases
+    ]
     assert node.sh("ls /var/lib/vpcnet | grep -c damaged || true") == "0"
     assert all(node.cni("CHECK", each.name).ok for each in containers[1:])
     node.play("vpcnet.cni.audit", vars={**FIRST.variables, "vpcnet_audit_dir": f"{lab.directory}/report"})

@@ -88,6 +88,8 @@ def test_an_upgrade_disturbs_no_lease_packet_connection_or_start_and_remove_leav
     of_docker = {each.name for each in containers if each.engine == "docker"}
     for lease in (each for each in before["leases"] if each["pod"] in of_docker):  # it had its endpoint's id
         lease["container_id"] = node.sh(["docker", "inspect", "--format={{.Id}}", lease["pod"]])
+    for lease in before["leases"]:
+        lease["pool"] = "default"
     after = node.status()
     assert (after["leases"], after["ports"]) == (before["leases"], before["ports"])
     assert all(is_held(node, port, address=address) for port in PORTS.values() for address in ("0.0.0.0", "::"))

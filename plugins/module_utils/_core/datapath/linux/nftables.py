@@ -122,7 +122,8 @@ def _compiled(table: firewall.Table) -> nf_tables.Contents:
 
 
 def _is_anothers(contents: nf_tables.Contents) -> bool:
-    return bool(contents.rules) and firewall.CHAINS.keys().isdisjoint(contents.chain_names)
+    """Rules without chains are a read that has crossed another repair's replacement of the table."""
+    return bool(contents.rules and contents.chains) and firewall.CHAINS.keys().isdisjoint(contents.chain_names)
 
 
 def _in_parts(name: str) -> list[Mapping[str, Any]]:
