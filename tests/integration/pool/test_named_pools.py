@@ -1,10 +1,13 @@
 """What one pool's trouble, a lost store and a chosen address mean for the others, against the emulated EC2."""
 
+import math
+
 import pytest
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput, NoAddress
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import leases
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.leases import leasing
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Lease, LeaseRequest
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Lease, LeaseRequest, Owner
 
 
 @pytest.fixture
@@ -52,15 +55,15 @@ def test_a_change_to_a_bad_group_holds_up_no_other_pools_change(rig, group):
 def test_a_lost_store_is_rebuilt_with_each_lease_in_its_pool(rig, group, is_declared):
     own = group("payments")
     node = rig(pools={"payments": {"security_groups": [own]}})
-    leases = [*node.ask(2), *node.ask(2, pool="payments")]
+    held = [*node.ask(2), *node.ask(2, pool="payments")]
     node.settle()
     if not is_declared:
         node.configure()
     node.lose_store()
     node.run(100)
-    assert [node.state.pool_of(lease.address) for lease in leases] == ["default"] * 2 + ["payments"] * 2
+    assert [node.state.pool_of(lease.address) for lease in held] == ["default"] * 2 + ["payments"] * 2
     assert node.pools == ["default", "payments"] and node.truth[1].groups == (own,)
-    assert {lease.address for lease in leases} <= node.assigned
+    assert {lease.address for lease in held} <= node.assigned
 
 
 def test_no_request_gets_another_pools_address(rig):
@@ -75,6 +78,25 @@ def test_no_request_gets_another_pools_address(rig):
     again = LeaseRequest("container", node.lease().owner, pool="payments")
     with pytest.raises(InvalidInput, match="of the pool default"):
         leasing.lease(node.state, node.settings, again, node.now())
+
+
+def test_a_choice_is_remembered_unless_another_pool_has_the_address_now(rig):
+    node = rig(pools={"payments": {"warm_ip_target": 4}}, cooldown=0, release_delay=0)
+    node.settle()
+    theirs = {address for address in node.ready if node.state.pool_of(address) == "payments"}
+    node.configure(pools={"payments": {"warm_ip_target": 1}}, cooldown=0, release_delay=0)
+    node.settle()
+    still_theirs, given_back = min(theirs & node.assigned), min(theirs - node.assigned)
+    assert node.state.block_of(given_back), "the node has forgotten whose it was"
+
+    def choose(address):
+        wanted = LeaseRequest("container", Owner(address, "net", "eth0"), (address,))
+        leases.reserve(node.store, node.settings, wanted, math.inf)
+
+    with pytest.raises(InvalidInput, match="belongs to the pool payments"):
+        choose(still_theirs)
+    choose(given_back)
+    assert list(node.state.chosen) == [given_back]
 
 
 def test_a_chosen_address_brings_an_unused_pool_its_first_eni(rig, timed_cloud):

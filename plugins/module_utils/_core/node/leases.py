@@ -67,4 +67,4 @@ def stop_waiting(store: Store, owner: Owner) -> None:
 
 def _is_of_another_pool(node: NodeState, wanted: LeaseRequest) -> bool:
     """Such a choice is refused, and must not keep the address from that pool's containers either."""
-    return any(node.block_of(address) and node.pool_of(address) != wanted.pool for address in wanted.chosen)
+    return any(node.is_in_other_pool(address, wanted.pool) for address in wanted.chosen)

@@ -428,6 +428,11 @@ class NodeState:
         block = self.block_of(address)
         return self.enis[block.eni].pool if block else DEFAULT_POOL
 
+    def is_in_other_pool(self, address: str, pool: str) -> bool:
+        """Now. What another pool has given back to EC2, or has lost, is anybody's."""
+        block = self.block_of(address)
+        return block is not None and block.exists and self.enis[block.eni].pool != pool
+
     @property
     def waiters(self) -> list[Waiter]:
         """Those of all pools."""

@@ -59,8 +59,8 @@ def _check_free(snapshot: PoolSnapshot, address: str) -> None:
     node = snapshot.node
     if address in node.holders:
         raise InvalidInput(f"{address} is leased to {node.holders[address].holder}: choose another address")
-    block = node.block_of(address)
-    if block and block.exists and (pool := node.pool_of(address)) != snapshot.name:
+    if node.is_in_other_pool(address, snapshot.name):
+        pool = node.pool_of(address)
         raise InvalidInput(f"{address} belongs to the pool {pool}, and not to {snapshot.name}: choose another address")
     if _is_cooling(snapshot, address):
         left = node.cooling[address] + snapshot.settings.cooldown - snapshot.now
