@@ -136,7 +136,8 @@ def _may_wait(
     node: NodeState, settings: Settings, wanted: LeaseRequest, refusal: NoAddress, now: float, until: float
 ) -> bool:
     if len(settings.pools) > 1:  # another pool may give way, but only to a caller who waits
-        node = usage.note(wait(node, wanted, now, until), settings, now)
+        node = wait(node, wanted, now, until)
+        node = usage.note(node, placement.snapshots(node, settings, now))
     snapshot = placement.take_snapshot(node, settings, now, wanted.pool)
     if wanted.chosen and refusal.reason == "cooling":
         return False

@@ -52,7 +52,7 @@ class Plan:
 
 def next_step(node: NodeState, settings: Settings, now: float) -> Step | Wait | None:
     """None when every pool is settled. Routine reads are due apart from this: see routine_read()."""
-    return _first_step(_measure(node, settings, now))
+    return _first_step(_measure(node, placement.snapshots(node, settings, now)))
 
 
 def plan(node: NodeState, settings: Settings, now: float) -> Plan:
@@ -97,14 +97,16 @@ def _routine_due(node: NodeState, kind: str, last: float) -> float:
     return last + random.Random(f"{node.identity.instance_id} {kind} {last}").uniform(*_ROUTINE)
 
 
-def _measure(node: NodeState, settings: Settings, now: float) -> Plan:
-    snapshots = placement.snapshots(node, settings, now)
+def _measure(node: NodeState, snapshots: Mapping[str, PoolSnapshot]) -> Plan:
     return Plan(node, snapshots, {name: targets.need(snapshot) for name, snapshot in snapshots.items()})
 
 
 def _tick_and_measure(node: NodeState, settings: Settings, now: float) -> Plan:
-    node = usage.note(expiry.tick(node, settings, now), settings, now)
-    measured = _measure(node, settings, now)
+    node = expiry.tick(node, settings, now)
+    snapshots = placement.snapshots(node, settings, now)
+    if (noted := usage.note(node, snapshots)) is not node:
+        node, snapshots = noted, placement.snapshots(noted, settings, now)
+    measured = _measure(node, snapshots)
     for name, need in measured.needs.items():
         node = sizing.time_surplus(node, name, need, now)
     if node is measured.node:

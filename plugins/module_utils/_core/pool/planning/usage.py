@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from ..model import NodeState, without
-from ..settings import Settings
 from ..snapshot import PoolSnapshot
 from ..tags import DEFAULT_POOL
 from . import placement
 
 
-def note(node: NodeState, settings: Settings, now: float) -> NodeState:
-    """The same object if nothing changes."""
-    if {*settings.pools, *node.pools} == {DEFAULT_POOL} and not node.pool(DEFAULT_POOL).wants_place:
-        return node
-    snapshots = placement.snapshots(node, settings, now)
+def note(node: NodeState, snapshots: Mapping[str, PoolSnapshot]) -> NodeState:
+    """The same object if nothing changes. `snapshots` are of this node."""
     if gone := node.pools.keys() - snapshots.keys():
         node = replace(node, pools=without(node.pools, *gone))
     for name, snapshot in snapshots.items():
