@@ -41,14 +41,13 @@ def choose(settings: Settings, named: str, namespace: str | None = None) -> str:
     leasing.check_pool(settings, asked)
     if namespace is None:
         return asked
-    for name, pool in settings.pools.items():
-        if namespace in pool.namespaces:
-            if named not in ("", name):
-                raise InvalidInput(
-                    f"the namespace {namespace} has the pool {name}, and cannot have the pool {named}: "
-                    "use a network that names no pool"
-                )
-            return name
+    if listing := settings.pool_listing(namespace):
+        if named not in ("", listing):
+            raise InvalidInput(
+                f"the namespace {namespace} has the pool {listing}, and cannot have the pool {named}: "
+                "use a network that names no pool"
+            )
+        return listing
     if settings.pools[asked].namespaces:
         raise InvalidInput(
             f"the pool {asked} is not for the namespace {namespace!r:.70}: "

@@ -146,6 +146,9 @@ class Settings:
     def named_pools(self) -> dict[str, PoolSettings]:
         return {name: pool for name, pool in self.pools.items() if name != DEFAULT_POOL}
 
+    def pool_listing(self, namespace: str) -> str | None:
+        return next((name for name, pool in self.pools.items() if namespace in pool.namespaces), None)
+
     @property
     def ipv4(self) -> bool:
         return IPV4 in self.ip_families

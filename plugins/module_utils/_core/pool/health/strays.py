@@ -25,13 +25,13 @@ def find(snapshot: PoolSnapshot) -> Iterator[Stray]:
 
 
 def _reason(snapshot: PoolSnapshot, lease: Lease) -> str | None:
-    pools, network = snapshot.settings.named_pools, lease.owner.network
-    if network in pools and network != snapshot.name:
+    network = lease.owner.network
+    if network in snapshot.settings.named_pools and network != snapshot.name:
         return f"its network is that of the pool {network}"
     namespace, has_namespace, _name = lease.label.partition("/")
     if not has_namespace:
         return None
-    listing = next((name for name, pool in pools.items() if namespace in pool.namespaces), None)
+    listing = snapshot.settings.pool_listing(namespace)
     if listing == snapshot.name:
         return None
     if listing:
