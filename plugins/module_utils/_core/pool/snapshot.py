@@ -14,14 +14,12 @@ from .calls import backoff
 from .events import links
 from .ipv6_snapshot import Ipv6Snapshot
 from .model import CONFIRM, Backoff, Block, Eni, Lease, NodeState, PendingAssignment, PoolState, without
-from .planning import eni_options, places, subnets
+from .planning import eni_limits, eni_options, places, subnets
 from .settings import PoolSettings, Settings
 from .steps import AssignIpv4, Attach, Create, Delete, Describe, Limits, SetGroups, Subnet
 from .tags import DEFAULT_POOL
 
 _NO_LIMITS = Limits(0, 0, (), False)
-# So many ENIs that can be neither used nor deleted may lie about before they count against the instance's limit.
-_MOST_STRANDED = 2
 # A /80 never runs out, so a node without IPv4 needs a limit of its own, unless max_addresses sets one.
 IPV6_ONLY_CAPACITY = 4096
 # For so long a named pool keeps its ENI after its last container, or for release_delay if that is longer.
@@ -132,14 +130,13 @@ class PoolSnapshot:
         """Those that the settings let the pool use, lowest device first."""
         if self.is_removed:
             return {}
-        most = self._eni_limit - sum(eni.role != "pool" for eni in self._counted_enis)
         able = [eni for eni in self.enis if subnets.has_families(self.node.subnets.get(eni.subnet), self.settings)]
         able = [eni for eni in able if eni.id not in self.in_other_groups or self._is_regrouping(eni)]
         primary = [eni for eni in able if eni.role == "primary" and self.pool.may_use_primary_eni]
         further = [eni for eni in able if eni.role == "pool" and not eni.leaving]
         if further and len(self.settings.pools) > 1:
             further = [eni for eni in further if eni.id not in self.shares.yielding]
-        return {eni.id: eni for eni in primary + further[: max(0, most)]}
+        return {eni.id: eni for eni in primary + further[: self._max_eni.for_pool_enis]}
 
     @cached_property
     def usable(self) -> dict[str, Eni]:
@@ -172,12 +169,16 @@ class PoolSnapshot:
         """Those of them that are this pool's."""
         return [step for step in self.creating_on_node if step.pool == self.name]
 
+    @property
+    def free_places(self) -> int:
+        """The instance's places that have neither an ENI nor a creation."""
+        return eni_limits.of_instance(self.node).left(len(self.creating_on_node), self._written_off)
+
     @cached_property
     def shares(self) -> places.Shares:
         """Of the instance's places, among all pools."""
-        free = self.limits.enis - len(self.enis) + self._beyond_the_limit - len(self.creating_on_node)
         creating = [step.pool for step in self.creating_on_node]
-        return places.share(self.node, self.settings, free, creating, self.stranded)
+        return places.share(self.node, self.settings, self.free_places, creating, self.stranded)
 
     @property
     def enis_left(self) -> int:
@@ -186,9 +187,7 @@ class PoolSnapshot:
     @property
     def enis_below_max(self) -> int:
         """How many more max_eni allows."""
-        written_off = sum(eni.id in self._written_off for eni in self._counted_enis)
-        taken = len(self._counted_enis) - min(written_off, _MOST_STRANDED) + len(self.creating)
-        return max(0, self._eni_limit - taken)
+        return max(0, self._max_eni.left(len(self.creating), self._written_off))
 
     @cached_property
     def is_blind(self) -> bool:
@@ -437,20 +436,14 @@ class PoolSnapshot:
         left = counts.capacity - counts.leased - counts.cooling - counts.ready - counts.in_flight
         return left // self.size
 
-    @property
-    def _eni_limit(self) -> int:
-        return min(self.limits.enis, self.pool.max_eni or self.limits.enis)
+    def capacity_with(self, new_enis: int) -> int:
+        """The pool's capacity for IPv4 if it gets only so many more ENIs."""
+        held = self.counts
+        return min(held.capacity, held.leased + held.cooling + held.ready + held.in_flight + self._fitting(new_enis))
 
     @cached_property
-    def _counted_enis(self) -> list[Eni]:
-        """Against max_eni. The primary ENI and other people's count for the default pool."""
-        if self.name == DEFAULT_POOL:
-            return [eni for eni in self.enis if eni.id not in self._enis_of_other_pools]
-        return [eni for eni in self.enis if eni.is_ours]
-
-    @property
-    def _beyond_the_limit(self) -> int:
-        return min(len(self._written_off), _MOST_STRANDED)
+    def _max_eni(self) -> eni_limits.EniLimit:
+        return eni_limits.of_pool(self.node, self.name, self.pool)
 
     @cached_property
     def _enis_of_other_pools(self) -> frozenset[str]:
@@ -488,13 +481,17 @@ class PoolSnapshot:
         cooling = sum(map(self.cooling_in, self.blocks)) if self.cooling else 0
         ready = sum(unused for block, unused in self.ready)
         in_flight = ordered + sum(unused for block, unused in self.unused if self._is_in_flight(block))
-        slots = sum(self.empty_slots.values()) + self.enis_left * self.slots
-        slots += sum(max(0, self.slots - step.count) for step in self.creating)
-        capacity = leased + cooling + ready + in_flight + slots * self.size
+        capacity = leased + cooling + ready + in_flight + self._fitting(self.enis_left)
         if self.pool.max_addresses is not None:
             kept = sum(family_of(each) == IPV4 and each not in self.cooling for each in self.kept)
             capacity = min(capacity, max(0, self.pool.max_addresses // self.size * self.size - kept))
         return Counts(leased, cooling, ready, in_flight, capacity)
+
+    def _fitting(self, new_enis: int) -> int:
+        """The addresses that the empty slots have room for, with those of so many more ENIs."""
+        slots = sum(self.empty_slots.values()) + new_enis * self.slots
+        slots += sum(max(0, self.slots - step.count) for step in self.creating)
+        return slots * self.size
 
     def _of_other_pools(self, addresses: Iterable[str]) -> list[str]:
         if self.name == DEFAULT_POOL and not self._enis_of_other_pools:  # spares a start the lookup of every lease

@@ -26,21 +26,13 @@ def _capacity(snapshots: Sequence[PoolSnapshot]) -> int:
     if len(snapshots) == 1 or not first.settings.ipv4:
         return sum(each.counts.leased if each.is_removed else each.counts.capacity for each in snapshots)
     declared = [each for each in snapshots if not each.is_removed]
-    free = first.limits.enis - len(first.enis) - len(first.creating_on_node)
+    free = first.free_places
     without_eni = [each.name for each in declared if each.enis_left and not (each.open_slots or each.creating)]
     places = Counter(without_eni[: max(0, free)])
     free -= len(places)
     for each in declared:
-        while free > 0 and places[each.name] < each.enis_left and _with(each, places[each.name]) < each.counts.capacity:
+        while free > 0 and each.capacity_with(places[each.name]) < each.counts.capacity:
             places[each.name] += 1
             free -= 1
     leaving = sum(each.counts.leased for each in snapshots if each.is_removed)
-    return leaving + sum(_with(each, places[each.name]) for each in declared)
-
-
-def _with(snapshot: PoolSnapshot, places: int) -> int:
-    """The pool's capacity if it gets so many more ENIs."""
-    held = snapshot.counts
-    slots = sum(snapshot.empty_slots.values()) + places * snapshot.slots
-    slots += sum(max(0, snapshot.slots - step.count) for step in snapshot.creating)
-    return min(held.capacity, held.leased + held.cooling + held.ready + held.in_flight + slots * snapshot.size)
+    return leaving + sum(each.capacity_with(places[each.name]) for each in declared)
