@@ -23,7 +23,11 @@ def offer_pools(node, pools, **variables):
     with_core(node, _ROLE.format(variables={"pools": pools, **variables}))
 
 
-def pool_by_ec2(node, address):
-    """By the tag of the ENI that has this single IPv4 address."""
+def eni_with(node, address):
+    """As EC2 describes the node's ENI that has this single IPv4 address."""
     (eni,) = (eni for eni in node.enis() for each in eni["PrivateIpAddresses"] if each["PrivateIpAddress"] == address)
-    return {tag["Key"]: tag["Value"] for tag in eni["TagSet"]}.get("vpcnet:pool", "default")
+    return eni
+
+
+def pool_by_ec2(node, address):
+    return {tag["Key"]: tag["Value"] for tag in eni_with(node, address)["TagSet"]}.get("vpcnet:pool", "default")

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from integration.datapath.stations import PORT, leaks, station, tries
 from integration.nodes import START, STATE, STOP, configure, link_of, no_packet_lost
-from integration.pool_networks import offer_pools
+from integration.pool_networks import eni_with, offer_pools
 from integration.settling import settle
 from vpclab import layout
 from vpclab.testing import wait_until
@@ -77,8 +77,7 @@ def admitting(lab, group, *sources):
 
 
 def eni_of(node, member):
-    listed = ((eni, each) for eni in node.enis() for each in eni["PrivateIpAddresses"])
-    return next(eni for eni, each in listed if each["PrivateIpAddress"] == member.place.address)
+    return eni_with(node, member.place.address)
 
 
 def assert_groups_decide(lab, groups, here, far):

@@ -1,13 +1,19 @@
 """Whether the servers of the pool payments answer exactly those whom its security group admits."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
-from integration.nodes import START, STOP
+from integration.datapath.stations import leaks, station, tries
+from integration.nodes import START, STATE, STOP, link_of, no_packet_lost
+from integration.pool_networks import eni_with
 from vpclab.testing import wait_until
+from vpclab.testing.containers import Container
 
 # All are asked at once, since silence takes time.
 _ANSWERING = "for each in {}; do curl -fso /dev/null -m 1.5 http://$each && echo $each & done; wait"
+_PID_WITH = """for pid in $(lsns --type net --noheadings --output PID); do
+    nsenter --target $pid --net ip -oneline address show to {} 2>/dev/null | grep -q . && echo $pid && break
+done"""
 
 
 class Isolation:
@@ -33,6 +39,11 @@ def clients_on(nodes):
     return [[node.add(network=network) for node in nodes] for network in ("front", "vpcnet")]
 
 
+def container_at(node, address):
+    """The running container with this address, whichever runtime has started it."""
+    return Container(node, address, address, f"/proc/{node.sh(_PID_WITH.format(address))}/ns/net")
+
+
 @contextmanager
 def flushed_with_no_agent(nodes):
     for node in nodes:
@@ -40,6 +51,50 @@ def flushed_with_no_agent(nodes):
     yield
     for node in nodes:
         node.sh(START)
+
+
+def assert_closed_through_faults(lab, group, members, strangers):
+    """Against a forged source, a downed ENI and a lost store.
+
+    `members` are two containers of one node, in the pool that has `group`. `strangers` are of other pools, and the
+    first is the default pool's on that node. Meanwhile the group admits itself, so a member's address is worth forging.
+    """
+    node = members[0].node
+    lab.admit(group, group)
+    with ExitStack() as stack:
+        till, ledger, *others = (stack.enter_context(station(each.name, each)) for each in (*members, *strangers))
+        neighbour = others[0].place.address
+
+        def intrusions():
+            own_and_forged = [("", ""), (ledger.place.address, "")]
+            target = [till.place.address]
+            return leaks(
+                [call for each in others for by in own_and_forged for call in tries(each, till, target, sources=by)]
+            )
+
+        def check():
+            assert intrusions() == []
+            assert ledger.seen_as(till.place.address) == [ledger.place.address]
+            assert till.seen_as(neighbour) == [till.place.address]
+
+        check()
+        with flushed_with_no_agent([node]):
+            check()
+            node.sh(f"ip link set {link_of(node, eni_with(node, till.place.address))} down")
+            assert [*intrusions(), *leaks(tries(till, others[0], [neighbour]))] == []
+        wait_until(lambda: till.place.ping(neighbour, wait=1), what="the ENI's link")
+        check()
+
+        before = _pools_of_leases(node)
+        with no_packet_lost(till.place, neighbour):
+            node.sh(f"{STOP}; rm -r {STATE}/*; {START}; vpcnet wait-ready --timeout 60")
+        assert _pools_of_leases(node) == before
+        check()
+    lab.revoke(group, group)
+
+
+def _pools_of_leases(node):
+    return {each["address"]: each["pool"] for each in node.status()["leases"]}
 
 
 def _answering(servers, clients):

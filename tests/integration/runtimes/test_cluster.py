@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from integration.nodes import fetch, no_packet_lost
 from integration.pool_networks import pool_by_ec2
-from integration.runtimes.isolation import flushed_with_no_agent
+from integration.runtimes.isolation import assert_closed_through_faults, container_at, flushed_with_no_agent
 from integration.runtimes.workloads import fetched_by, peer_seen, pod
 from integration.tiers import first_of
 from vpclab import layout
@@ -206,7 +206,8 @@ def test_a_namespace_sends_its_pods_to_a_pool_that_only_a_group_opens(cluster):
     assert [len(each.enis()) for each in cluster.nodes] == [2, 2], "an unused pool has taken an ENI"
     till = on_node1(pod("till", readinessProbe={"httpGet": {"port": 80}, "periodSeconds": 1, "timeoutSeconds": 5}))
     cluster.kubectl("create", "namespace", "pay")
-    cluster.apply(*in_namespace("pay", till, service("till"), on_node1(pod("exposed", host_port=HOST_PORT + 1))))
+    ledger, exposed = on_node1(pod("ledger")), on_node1(pod("exposed", host_port=HOST_PORT + 1))
+    cluster.apply(*in_namespace("pay", till, service("till"), ledger, exposed))
     through_service = cluster.get("service", "--namespace=pay", "till")["spec"]["clusterIP"]
 
     def address_of_till():
@@ -245,6 +246,12 @@ def test_a_namespace_sends_its_pods_to_a_pool_that_only_a_group_opens(cluster):
 
     with flushed_with_no_agent([node]):
         check(address)
+    cluster.kubectl("wait", "--namespace=pay", "--for=condition=Ready", "pod/ledger", "--timeout=300s")
+    members = [address, cluster.get("pod", "--namespace=pay", "ledger")["status"]["podIP"]]
+    by_name = {each.name: each for each in cluster.nodes}
+    strangers = [container_at(by_name[name], each) for name, each in sorted(pods(cluster, "web").values())]
+    assert_closed_through_faults(lab, group, [container_at(node, each) for each in members], strangers)
+    check(address)
     node.reboot()
     address = wait_until(address_of_till, 300, interval=1)
     assert pool_by_ec2(node, address) == "payments"

@@ -5,7 +5,13 @@ import json
 import pytest
 from integration.nodes import START, STATE, STOP, configure, kill_agent
 from integration.pool_networks import offer_pools, pool_by_ec2
-from integration.runtimes.isolation import Isolation, clients_on, flushed_with_no_agent
+from integration.runtimes.isolation import (
+    Isolation,
+    assert_closed_through_faults,
+    clients_on,
+    container_at,
+    flushed_with_no_agent,
+)
 from integration.runtimes.workloads import SERVER, nomad_job, serving
 from integration.settling import settle
 from vpclab.testing import wait_until
@@ -55,6 +61,32 @@ def test_only_a_group_opens_payments_under_docker_and_podman(lab, boot):
     back = [serving(new.inspect(engine, "till", "payments")).address for engine in ("docker", "podman")]
     assert [pool_by_ec2(new, address) for address in back] == ["payments"] * 2
     scene.check([*back, addresses[2]], *clients_on(nodes))
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize(("engine", "system"), [("docker", "debian13"), ("podman", "debian13"), ("podman", "debian12")])
+def test_payments_stays_closed_through_faults_and_a_reboot(lab, boot, engine, system):
+    scene = Isolation(lab, f"{engine}-{system}")
+    node, far = with_dockers_networks(boot(on={"os": system}, pools=scene.pools)), boot(pools=scene.pools)
+    start = getattr(node, f"{engine}_run")
+    networks = {"till": "payments", "ledger": "payments", "shop": "vpcnet", "web": "front"}
+    for name, network in networks.items():
+        start(name, network, command=SERVER)
+    strangers = [far.podman_run(), far.podman_run(network="front")]
+
+    def check():
+        till, ledger, shop, web = (serving(node.inspect(engine, *each)) for each in networks.items())
+        assert [pool_by_ec2(node, each.address) for each in (till, ledger)] == ["payments"] * 2
+        assert_closed_through_faults(lab, scene.groups["payments"], [till, ledger], [shop, web, *strangers])
+        scene.check([till.address], [web, strangers[1]], [shop, strangers[0]])
+        newcomer = start(network="payments")
+        assert pool_by_ec2(node, newcomer.address) == "payments"
+        assert newcomer.address not in (till.address, ledger.address)
+
+    check()
+    node.reboot()
+    node.sh(f"systemctl start docker && {engine} start {' '.join(networks)}")
+    check()
 
 
 @pytest.mark.extended
@@ -157,6 +189,10 @@ def test_a_nomad_job_gets_its_namespaces_pool_and_cannot_talk_its_way_into_anoth
     scene.check(servers, *clients)
     with flushed_with_no_agent(nodes):
         scene.check(servers, *clients)
+    (forger,) = (each["address"] for each in node.status()["leases"] if each["pod"] == "default/forged/web")
+    members, strangers = [container_at(node, each) for each in servers], [container_at(node, forger)]
+    assert_closed_through_faults(lab, scene.groups["payments"], members, [*strangers, *clients[0], *clients[1]])
+    scene.check(servers, *clients)
     node.reboot()
     node.sh("systemctl start nomad")
     scene.check(wait_until(in_payments, 120, interval=1), *clients_on(nodes))
