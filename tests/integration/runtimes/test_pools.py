@@ -67,7 +67,9 @@ def test_only_a_group_opens_payments_under_docker_and_podman(lab, boot):
 @pytest.mark.parametrize(("engine", "system"), [("docker", "debian13"), ("podman", "debian13"), ("podman", "debian12")])
 def test_payments_stays_closed_through_faults_and_a_reboot(lab, boot, engine, system):
     scene = Isolation(lab, f"{engine}-{system}")
-    node, far = with_dockers_networks(boot(on={"os": system}, pools=scene.pools)), boot(pools=scene.pools)
+    node, far = boot(on={"os": system}, pools=scene.pools), boot(pools=scene.pools)
+    if engine == "docker":
+        with_dockers_networks(node)
     start = getattr(node, f"{engine}_run")
     networks = {"till": "payments", "ledger": "payments", "shop": "vpcnet", "web": "front"}
     for name, network in networks.items():
@@ -85,7 +87,7 @@ def test_payments_stays_closed_through_faults_and_a_reboot(lab, boot, engine, sy
 
     check()
     node.reboot()
-    node.sh(f"systemctl start docker && {engine} start {' '.join(networks)}")
+    node.sh([engine, "start", *networks])
     check()
 
 
@@ -171,6 +173,7 @@ def test_a_nomad_job_gets_its_namespaces_pool_and_cannot_talk_its_way_into_anoth
         nomad_job("forged", arguments=forged, driver="raw_exec"),
         nomad_job("intruder", "payments", arguments=forged, driver="raw_exec"),
         nomad_job("deserter", "front", namespace="pay", driver="raw_exec"),
+        nomad_job("exposed", namespace="pay", port=8080, driver="raw_exec"),
     ):
         node.sh("nomad job run -detach -json -", input=json.dumps(job))
 
@@ -182,9 +185,9 @@ def test_a_nomad_job_gets_its_namespaces_pool_and_cannot_talk_its_way_into_anoth
         return all(map(node.fetch, servers)) and servers
 
     servers = wait_until(in_payments, 120, interval=1)
-    for cause in ("is not for the namespace 'default'", "cannot have the pool front"):
+    for cause in ("is not for the namespace 'default'", "cannot have the pool front", "would bypass"):
         wait_until(lambda cause=cause: cause in node.journal("vpcnet-agent"))
-    node.sh("nomad job stop -detach -purge intruder && nomad job stop -detach -purge -namespace pay deserter")
+    node.sh("nomad job stop -detach -purge intruder && nomad job stop -detach -purge -namespace pay deserter exposed")
     clients = clients_on(nodes)
     scene.check(servers, *clients)
     with flushed_with_no_agent(nodes):
