@@ -1,6 +1,7 @@
 """Each pool is a network under Docker, podman and Nomad, and its security groups keep the other pools out."""
 
 import json
+import uuid
 
 import pytest
 from integration.nodes import START, STATE, STOP, configure, kill_agent
@@ -218,3 +219,18 @@ def test_a_nomad_task_cannot_take_a_pool_through_dockers_own_network(boot, nomad
     node.sh(f"docker create --label com.hashicorp.nomad.alloc_id=left-behind --network payments {IMAGE}")
     wait_until(lambda: len(node.sh("docker ps --all --quiet").split()) == 2, 120)
     assert pool_by_ec2(node, node.docker_run(network="payments").address) == "payments"
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("system", ["debian12", "debian13"])
+def test_nor_through_podmans(boot, system):
+    """The lab lacks Nomad's driver `podman`, so the container is only named as that names it."""
+    node = boot(on={"os": system}, pools={"payments": {"namespaces": ["pay"]}})
+    of_a_task = f"main-{uuid.uuid4()}"
+    for network in ("payments", "vpcnet"):
+        assert "take network_mode out of that task" in refused_start(node, "podman", network, "--name", of_a_task)
+    assert node.status()["leases"] == []
+    assert pool_by_ec2(node, node.podman_run(f"{of_a_task}-mine", "payments").address) == "payments"
+
+    configure(node, pools={"payments": {}})
+    assert pool_by_ec2(node, node.podman_run(of_a_task, "payments").address) == "payments"

@@ -23,13 +23,15 @@ from ...pool.tags import DEFAULT_POOL
 from ...ports import reservations
 from ...tuning import precedence
 from ...tuning.apply import allowlist_file
+from .. import nomad_tasks
 from ..plugin_calls import Call
 from ..starts import STORE_NOT_READY, Start, Starts
 from . import capabilities, protocol, results, workloads
 from .protocol import CniError, Code, Request
 
 # How Kubernetes and podman name a container in CNI_ARGS, and how Nomad does.
-_OF_A_POD = (workloads.OF_KUBERNETES, "K8S_POD_NAME")
+_NAME = "K8S_POD_NAME"
+_OF_A_POD = (workloads.OF_KUBERNETES, _NAME)
 _OF_AN_ALLOCATION = (workloads.OF_NOMAD, "NOMAD_JOB_ID", "NOMAD_GROUP_NAME")
 _IS_SWITCHED_OFF = "this node's default network is missing or switched off: run the playbook vpcnet.cni.site"
 
@@ -167,6 +169,8 @@ class CniVerbs:
 def network_for(request: Request, settings: Settings) -> networks.Network:
     workloads.refuse_own_choice(request)
     namespace = workloads.namespace_of(request) if pool_choice.has_namespaces(settings) else None
+    if namespace is None:
+        nomad_tasks.refuse_podmans(settings, capabilities.arguments(request).get(_NAME, ""))
     return networks.from_config(request.network, request.config, settings, request.ifname, _mac(request), namespace)
 
 

@@ -6,22 +6,20 @@ job knows in advance. The container's id is that same id, and no job has a say i
 
 from __future__ import annotations
 
-import re
-
 from ...errors import InvalidInput
 from ...messages import field
 from ...node import pool_choice
+from ..nomad_tasks import ALLOCATION_ID
 from .protocol import Request
 
 OF_KUBERNETES, OF_NOMAD = "K8S_POD_NAMESPACE", "NOMAD_NAMESPACE"
 
 _ALLOCATION = "NOMAD_ALLOC_ID"
-_ALLOCATION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")  # Kubernetes' ids have no '-'
 _WHY = "and a namespace decides the pool on this node"
 
 
 def is_nomads(request: Request) -> bool:
-    return bool(_ALLOCATION_ID.fullmatch(request.container_id))
+    return bool(ALLOCATION_ID.fullmatch(request.container_id))  # Kubernetes' ids have no '-'
 
 
 def namespace_of(request: Request) -> str | None:

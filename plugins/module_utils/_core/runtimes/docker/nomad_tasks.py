@@ -1,14 +1,11 @@
-"""Keep Nomad's tasks from our Docker networks while namespaces choose pools.
-
-A task of the driver `docker` may name any network as its `network_mode`. Docker then asks us as it does for the node's
-root, and no label that a job cannot forge tells the namespace. But Nomad always sets the one with the allocation's id.
-"""
+"""Find the Nomad task that Docker is starting on a network of ours. Nomad labels each with its allocation's id."""
 
 from __future__ import annotations
 
 from ...errors import InvalidInput, VpcnetError
 from ...node import pool_choice
 from ...pool.settings import Settings
+from ..nomad_tasks import REMEDY
 from . import engine, networks
 
 _OF_NOMAD = "com.hashicorp.nomad.alloc_id"
@@ -29,5 +26,5 @@ def refuse_if_one_starts(settings: Settings) -> None:
     for task in engine.silent_about(on_ours, _PATIENCE, _PATIENCE):
         raise InvalidInput(
             f"Nomad is starting {task.name} on a Docker network of ours, where its namespace cannot choose its pool: "
-            'take network_mode out of that task, and give its group network { mode = "cni/vpcnet" }'
+            f"{REMEDY}"
         )

@@ -6,6 +6,7 @@ from ...errors import InvalidInput
 from ...node import networks, pool_choice
 from ...node.attachments import AttachRequest
 from ...ports import reservations
+from .. import nomad_tasks
 from ..plugin_calls import NETAVARK_COMMAND, Call
 from ..starts import Starts
 from . import protocol
@@ -38,8 +39,10 @@ class NetavarkVerbs:
             setup = protocol.parse_setup(call.config)
             namespace, owner = call.namespace("the container's namespace"), setup.owner
             start.wait_for_store()
+            settings = self._starts.settings()
+            nomad_tasks.refuse_podmans(settings, setup.name)
             find = networks.from_registry if setup.is_on_ours else networks.of_a_user
-            network = find(owner.network, self._starts.settings(), owner.ifname, setup.mac, setup.pool)
+            network = find(owner.network, settings, owner.ifname, setup.mac, setup.pool)
             wanted = AttachRequest(
                 owner,
                 setup.name,
