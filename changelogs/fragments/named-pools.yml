@@ -13,4 +13,6 @@ bugfixes:
   - An assignment that EC2 made only after the call had timed out could leak its addresses on the primary ENI.
   - A drain failed for good if EC2 never answered the creation of an ENI, and IAM then refused it.
   - While ``vpcnet_mark_mask`` moved to bits that overlap the former ones, replies could leave by the wrong ENI.
+  - A play that took out ``vpcnet_tuning_allowlist`` still held a new sysctl of ``vpcnet_networks`` to that list. One
+    that took a sysctl out of both failed that network's starts for a moment.
   - A Nomad job could give its lease the name of a Kubernetes pod.

@@ -12,7 +12,7 @@ from ansible.utils.display import Display
 from ..module_utils._core.errors import VpcnetError
 from ..plugin_utils import _bundles, _misspellings, _settings, _variables, _wheels
 from ..plugin_utils._module_action import Result
-from ..plugin_utils._step_action import StepAction
+from ..plugin_utils._step_action import StepAction, only_the_proof_is_left
 
 _FIRST_OF_A_ROLE = ("code", "managers")
 
@@ -21,6 +21,8 @@ class ActionModule(StepAction):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> Result:
         super().run(tmp, task_vars)
         variables, step = task_vars or {}, self._task.args["step"]
+        if step == "allow" and only_the_proof_is_left(self._task, variables):
+            return {"changed": False}
         try:
             if step in _FIRST_OF_A_ROLE and "__vpcnet_preflight" not in variables:
                 _misspellings.refuse_keys(variables, self._templar)

@@ -43,6 +43,8 @@ _IN_ORDER = {
     "store_tuning": _Step("tuning", ("host_tuning",)),
     "networks": _Step("cni", _OF_NETWORKS),
 }
+# Only some nodes take these, so none is answered ahead.
+_OUT_OF_TURN = {"allow": _Step("", declared.VARIABLES)}
 _AFTER_THE_POOL = "tune"
 _EMPTY_IS_UNSET = (
     "container_tuning",
@@ -81,7 +83,8 @@ class StepAction(ModuleAction):
 
     def _arguments(self, steps: list[str], task_vars: Mapping[str, Any]) -> dict[str, Any]:
         steps = ["preflight" if step == "identity" else step for step in steps]
-        names = {name for step in steps if step in _IN_ORDER for name in _IN_ORDER[step].variables}
+        known = {**_IN_ORDER, **_OUT_OF_TURN}
+        names = {name for step in steps if step in known for name in known[step].variables}
         given = _variables.as_given(sorted(names - self._task.args.keys()), task_vars, self._templar)
         arguments = {name: value for name, value in given.items() if value or name not in _EMPTY_IS_UNSET}
         if "agent_environment" in arguments:

@@ -154,6 +154,11 @@ def _plan_networks(
     return planned
 
 
+def _allow(module: AnsibleModule) -> RunResult:
+    networks = declared.from_variables(record.for_this_node(module.params))
+    return declared.plan_allowing(networks, check=module.check_mode)
+
+
 def _release(module: AnsibleModule) -> releases.Release:
     return releases.Release(module.params["core"], module.params["libraries"], releases.interpreter())
 
@@ -172,6 +177,7 @@ PLANS: dict[str, Callable[[AnsibleModule], RunResult]] = {
     "note_nftables": _note_nftables,
     "agent_units": _agent_units,
     "agent_start": _agent_start,
+    "allow": _allow,
     "tune": _tune,
     "store_tuning": _store_tuning,
     "networks": _plan_networks,

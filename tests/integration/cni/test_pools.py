@@ -9,6 +9,7 @@ from integration.settling import settle
 from vpclab.testing import wait_until
 
 SOMAXCONN = "net.core.somaxconn"
+ALLOWLIST = "/etc/cni/tuning/allowlist.conf"
 STAND_IN = "/etc/cni/net.d/zzz-vpcnet-no-default.conf"
 
 
@@ -160,3 +161,25 @@ def test_the_proof_fails_for_a_pool_that_cannot_start_and_only_warns_of_one_that
     assert "in the pool cramped, since no address is ready (subnet_exhausted)" in proof(pools)["msg"]
     assert [status_of(node, pool).ok for pool in (None, "cramped")] == [True, False]
     assert "subnet_exhausted" in refusal(node, network="cramped")
+
+
+@pytest.mark.extended
+def test_a_play_that_gives_a_pool_another_sysctl_and_allows_it_fails_no_start(lab, boot):
+    node = boot()
+
+    def site(key, **options):
+        pools = {"payments": {"warm_ip_target": 3, "tuning": {"sysctl": {key: 7}}}}
+        variables = {"vpcnet_pools": pools, "vpcnet_tuning_allowlist": [key], "vpcnet_cooldown": 0}
+        return lab.play("vpcnet.cni.site", vars=variables, limit=node.name, **options)
+
+    site("net.ipv4.tcp_syn_retries")
+    before = node.read(ALLOWLIST)
+    site(SOMAXCONN, check=True)
+    assert node.read(ALLOWLIST) == before
+    with ThreadPoolExecutor() as threads:
+        play = threads.submit(site, SOMAXCONN)
+        while not play.done():
+            node.add(network="payments").stop()
+        play.result()
+    assert node.add(network="payments").sh(["sysctl", "-n", SOMAXCONN]) == "7"
+    assert "tcp_syn_retries" not in node.read(ALLOWLIST)

@@ -3,20 +3,22 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from unit.install.test_cni_files import A, B, disk, run  # noqa: F401
 from unit.install.test_former_folder import names_in, node  # noqa: F401
 from unit.strategies import IDENTIFIERS, seeded
 
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.changes import Change
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput, NotReady, VpcnetError
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.install import operations
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.install.cni import declared, refusal, removal
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.install.cni import declared, directory, refusal, removal
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.install.runtimes import containerd, nomad, podman
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.install.runtimes import removal as from_runtimes
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.node import networks
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import parse
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.runtimes.docker import networks as docker
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.tuning.apply import allowlist_file
 
 POOLS = {"payments": {"tuning": {"mtu": 1400}}}
 SETTINGS = parse({"pools": POOLS})
@@ -149,3 +151,37 @@ def test_somebody_elses_network_of_the_pools_name_is_refused_and_left_alone(node
 def test_a_task_must_say_where_a_pools_network_sorts(node):  # noqa: F811
     with pytest.raises(InvalidInput, match="could become containerd's default"):
         refusal.refuse_pool_as_default(node.wanted(name="pay", pool="payments"))
+
+
+SYSCTLS = st.sets(st.sampled_from(["net.core.somaxconn", "net.ipv4.tcp_fin_timeout", "net.ipv4.tcp_syn_retries"]))
+
+
+@st.composite
+def inventories(draw):
+    """The allowlist, if there is one, allows just what the networks set."""
+    first, further, of_pool = (dict.fromkeys(sorted(draw(SYSCTLS)), 5) for _network in range(3))
+    return {
+        "container_tuning": {"sysctl": first},
+        "networks": [{"name": "side", "tuning": {"sysctl": further}}],
+        "pools": {"payments": {"tuning": {"sysctl": of_pool}}},
+        "tuning_allowlist": draw(st.sampled_from([None, ["net.core.rmem_max", *first, *further, *of_pool]])),
+    }
+
+
+@settings(seeded, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(inventories(), inventories())
+def test_no_step_of_site_leaves_a_sysctl_in_use_that_the_allowlist_denies(node, role, before, after):  # noqa: F811
+    def take(changes, stored):
+        for change in (*changes, Change("nothing")):
+            in_conflists = [key for entry in directory.entries(node.conf) for key in entry.conflist.sysctl_keys]
+            allowlist_file.enforce([*in_conflists, *stored["pools"]["payments"]["tuning"]["sysctl"]])
+            operations.apply([change])
+
+    role()
+    role(**before)
+    folders = {"cni_conf_dir": str(node.conf), "cni_bin_dir": str(node.bin), "runtimes": []}
+    wanted = declared.from_variables(folders | after)
+    take(declared.plan_allowing(wanted, check=False).changes, before)
+    take(declared.plan_all(run, wanted, check=False).changes, after)
+    declared.record(wanted)
+    assert allowlist_file.read() == (wanted.default.allowlist.render() if after["tuning_allowlist"] else None)

@@ -19,7 +19,7 @@ from ...tuning.apply import allowlist_file
 from .. import ownership
 from ..operations import RunCommand
 from ..runtimes import plan as runtimes
-from . import conflist, desired_config, directory, installed, plan, refusal, registry
+from . import allowlist, conflist, desired_config, directory, installed, plan, refusal, registry
 from .desired_config import FILENAME, DesiredConfig, unless_library_is_missing
 
 VARIABLES = (
@@ -124,7 +124,7 @@ def plan_all(
     `early` means before the role runtime, so a library may be missing. `strict` and `mtu` are as in refusal.py.
     """
     _refuse_other_cluster_networks(networks)
-    result, written = RunResult(), []
+    result, written, closing = RunResult(), [], []
     going = dropped(networks)
     result.changes += [change for each in going if each.is_further for change in ownership.give_back(each.path)]
     for wanted in networks.every:
@@ -136,16 +136,13 @@ def plan_all(
             )
             continue
         _refuse_namesakes(wanted, going)
-        planned = plan.plan(run, wanted, check=check or early)
+        planned = plan.plan(run, wanted, check=check or early, further_keys=_further_keys(networks))
         written.append(planned.conflist)
-        result.changes += planned.changes
+        result.changes += [*planned.opening, *planned.middle]
+        closing += planned.closing
         result.warnings += planned.warnings
-        if wanted.is_further:
-            skipped = result.warnings if check or early else None
-            with unless_library_is_missing("the allowlist's patterns were not checked", skipped):
-                if in_force := networks.default.allowlist or allowlist_file.installed():
-                    in_force.enforce(wanted.conflist.sysctl_keys)
         result.warnings += refusal.refuse_if_unusable(run, wanted, planned, check=check, strict=strict, mtu=mtu)
+    result.changes += closing
     # The new folder has the network before the former one loses it, and gets back what a take-over moved.
     for former in (each.path for each in going if each.is_first):
         result.changes += map(directory.move_back, directory.moved_by(former.with_name(FILENAME)))
@@ -164,10 +161,25 @@ def plan_all(
     return result
 
 
+def plan_allowing(networks: Networks, *, check: bool) -> RunResult:
+    """Let the allowlist allow the pools' sysctls before they are stored, since a start gets them from then on."""
+    result = RunResult()
+    skipped = result.warnings if check else None
+    keys = [key for wanted in networks.further if wanted.conflist.pool for key in wanted.conflist.sysctl_keys]
+    with unless_library_is_missing("the allowlist's patterns were not checked", skipped):
+        if keys and not allowlist.allows(allowlist_file.read(), keys):
+            result.changes, _closing = plan.around_conflists(networks.default, _further_keys(networks), [], skipped)
+    return result
+
+
 def record(networks: Networks) -> None:
     for wanted in networks.every:
         plan.record(wanted)
     runtimes.adopt()
+
+
+def _further_keys(networks: Networks) -> list[str]:
+    return [key for wanted in networks.further if not wanted.is_lingering for key in wanted.conflist.sysctl_keys]
 
 
 def _place(path: Path) -> Path:

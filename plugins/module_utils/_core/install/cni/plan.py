@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,17 +18,29 @@ from .desired_config import FILENAME, DesiredConfig, unless_library_is_missing
 
 @dataclass(frozen=True)
 class Plan:
-    changes: list[Change]  # all of them, in order
+    opening: list[Change]  # of the allowlist, before any conflist changes
+    middle: list[Change]
+    closing: list[Change]  # of the allowlist, once all have
     conflist_changes: list[Change]
-    allowlist_changes: list[Change]
     conflist: Conflist
     shadowing: dict[Path, str]  # those that stay
     moved: list[Path]  # once the changes are made
     warnings: list[str]
 
+    @property
+    def changes(self) -> list[Change]:
+        return [*self.opening, *self.middle, *self.closing]
 
-def plan(run: RunCommand, wanted: DesiredConfig, *, check: bool) -> Plan:
-    """Read-only. With `check`, what needs a library that is missing is skipped, with a warning."""
+    @property
+    def allowlist_changes(self) -> list[Change]:
+        return [*self.opening, *self.closing]
+
+
+def plan(run: RunCommand, wanted: DesiredConfig, *, check: bool, further_keys: Sequence[str] = ()) -> Plan:
+    """Read-only. With `check`, what needs a library that is missing is skipped, with a warning.
+
+    `further_keys` are the sysctls of the networks that are to be written after this one, before the plan's closing.
+    """
     if wanted.generated:
         offered = binaries.versions(run, wanted.conflist, wanted.bin_dir)
         wanted = replace(wanted, conflist=wanted.conflist.offering(offered))
@@ -39,7 +52,7 @@ def plan(run: RunCommand, wanted: DesiredConfig, *, check: bool) -> Plan:
         unchecked = skipped if wanted.needs_schema or not check else []
         with unless_library_is_missing("the conflist was not checked against its schema", unchecked):
             schema.validate(wanted.conflist.document)
-    first, last = _allowlist(wanted, warnings, skipped)
+    opening, closing = around_conflists(wanted, further_keys, warnings, skipped)
     shadowing = directory.shadowing(wanted) if wanted.state == "present" else {}
     moved = directory.moved(wanted)
     # The old network is back before ours goes, and ours is there before the old one goes.
@@ -56,7 +69,7 @@ def plan(run: RunCommand, wanted: DesiredConfig, *, check: bool) -> Plan:
         warnings.append(f"{path} {reason}: {remedy}")
     if wanted.state != "absent":
         warnings += _advice(run, wanted, check=check)
-    return Plan([*first, *middle, *last], own, [*first, *last], wanted.conflist, shadowing, moved, warnings)
+    return Plan(opening, middle, closing, own, wanted.conflist, shadowing, moved, warnings)
 
 
 def record(wanted: DesiredConfig) -> None:
@@ -99,15 +112,15 @@ def _is_ours(path: Path, wanted: DesiredConfig) -> bool:
     return same_plugin if wanted.generated else found.name == wanted.conflist.name
 
 
-def _allowlist(
-    wanted: DesiredConfig, warnings: list[str], skipped: list[str] | None
+def around_conflists(
+    wanted: DesiredConfig, further_keys: Sequence[str], warnings: list[str], skipped: list[str] | None
 ) -> tuple[list[Change], list[Change]]:
-    """The changes to make before the conflist's, and those to make after."""
+    """The allowlist's changes to make before the conflists', and those to make after."""
     if wanted.is_further:
         return [], []
     record = allowlist.record_of(wanted.active_path)
     managed = wanted.allowlist if wanted.state != "absent" else None
-    keys = wanted.conflist.sysctl_keys if wanted.state != "absent" else []
+    keys = [*wanted.conflist.sysctl_keys, *further_keys] if wanted.state != "absent" else []
     recorded = record.exists()
     if not (managed or keys or recorded):
         return [], []
@@ -135,8 +148,9 @@ def _allowlist(
 
 
 def _between(wanted: DesiredConfig, now: bytes | None, then: bytes | None, keys: list[str]) -> bytes | None:
-    """An allowlist under which the old conflist and the new one both work."""
-    own = (wanted.active_path, wanted.staged_path)
+    """An allowlist under which the old conflists and the new ones all work."""
+    own = [wanted.active_path, wanted.staged_path]
+    own += [each.path for each in installed.every() if wanted.is_first and each.is_further]
     entries = [entry for entry in directory.entries(wanted.path.parent) if entry.path in own]
     old_keys = [key for entry in entries for key in entry.conflist.sysctl_keys]
     if now == then or allowlist.allows(then, old_keys) or not allowlist.allows(now, old_keys):
