@@ -114,6 +114,21 @@ def test_a_port_that_a_program_took_while_nobody_held_it_is_reported(boot):
 
 
 @pytest.mark.extended
+@provokes("services_closed", "cooldown_short")
+def test_kube_proxy_in_ipvs_mode_is_named_only_where_a_pool_would_meet_it(boot):
+    """The lab's kernel may lack IPVS, so the link is only named as kube-proxy's."""
+    node = boot()
+    node.sh("ip link add kube-ipvs0 type veth && ip address add 172.20.0.10/32 dev kube-ipvs0")
+    assert "services_closed" not in {each["rule"] for each in nodes.audit(node)}
+    pools = {"payments": {}}
+    configure(node, pools=pools)
+    offer_pools(node, pools)
+    assert "in IPVS mode" in str(node.module("_start_proof", vars={"vpcnet_pools": pools})["warnings"])
+    assert [node.add(network=each).ping("172.20.0.10", wait=1) for each in ("vpcnet", "payments")] == [True, False]
+    return nodes.audit(node, pools=pools)
+
+
+@pytest.mark.extended
 @provokes("wrong_pool", "pool_removed", "pool_crowded_out", "tag_drift", "isolation_broken", "cooldown_short")
 def test_what_changed_pools_leave_behind_and_what_breaks_their_isolation_is_reported(lab, boot):
     """An m5.large has two places beside its primary ENI."""

@@ -73,7 +73,7 @@ def assert_closed_through_faults(lab, group, members, strangers):
             )
 
         def check():
-            assert intrusions() == []
+            assert not (found := intrusions()), found
             assert ledger.seen_as(till.place.address) == [ledger.place.address]
             assert till.seen_as(neighbour) == [till.place.address]
 

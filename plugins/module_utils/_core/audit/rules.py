@@ -122,6 +122,13 @@ ISOLATION_BROKEN = Rule(
     title="Traffic can get round a pool's security groups",
     remedy=_AGENT_OR_SITE,
 )
+SERVICES_CLOSED = Rule(
+    "services_closed",
+    "warning",
+    title="Pods of named pools cannot reach Kubernetes Services",
+    sentence="No pod of a named pool reaches a Service, not even the cluster's DNS, since {found}.",
+    remedy="Run kube-proxy in the mode iptables or nftables, and reboot the node.",
+)
 CONFLIST_DRIFT = Rule(
     "conflist_drift",
     "warning",

@@ -66,12 +66,14 @@ def prove(
     path = wanted.active_path if wanted.active_path.exists() else wanted.staged_path
     missing = obstacles.missing_plugins(network, wanted.bin_dir, is_default=True, ours_too=True)
     snapshot = placement.take_snapshot(session.preview(), session.settings(), time.time())
+    kernel = repair.observe_routing(snapshot.node)
     warnings = preflight.refuse(
         [
             *frozen,
             *(networks.of_obstacle(path, wanted.bin_dir, each) for each in missing),
             *host.disk(),
-            *host.captured_addresses(snapshot, repair.observe_routing(snapshot.node)),
+            *host.captured_addresses(snapshot, kernel),
+            *host.closed_services(snapshot.settings, kernel),
             *preflight.closed_firewalls(open_firewall=session.settings().open_firewall, once_opened=False),
         ]
     )

@@ -17,12 +17,14 @@ from ...node.host_firewall import Blockage
 from ...node.session import Session
 from ...pool.model import NodeState
 from ...pool.planning import placement
+from ...pool.settings import Settings
 from ...pool.snapshot import PoolSnapshot
 from ...pool.tags import DEFAULT_POOL
 from .. import rules
 from ..symptoms import Symptom
 
 BY_TAKEOVER = "Run vpcnet.cni.takeover, which adopts all that aws-node has left."
+_OF_IPVS = "kube-ipvs0"
 _ROOM_FOR_A_LEASE = 64 * 1024  # a few pages of the store's log
 
 
@@ -90,6 +92,14 @@ def diverting_rules(node: NodeState, kernel: KernelState) -> Iterator[Symptom]:
             else:
                 remedy = "Give that rule a higher number, so that ours fit before it."
                 yield replace(symptom, rule=rules.ISOLATION_BROKEN, remedy=remedy)
+
+
+def closed_services(settings: Settings, kernel: KernelState) -> Iterator[Symptom]:
+    """Under IPVS each Service's address is one of the node's own, and those are closed to a named pool."""
+    if settings.named_pools and _OF_IPVS in kernel.links:
+        found = f"kube-proxy runs in IPVS mode, by its link {_OF_IPVS}"
+        wanted = "kube-proxy in the mode iptables or nftables"
+        yield Symptom(rules.SERVICES_CLOSED, "", wanted, found, rules.SERVICES_CLOSED.remedy)
 
 
 def captured_addresses(snapshot: PoolSnapshot, kernel: KernelState) -> Iterator[Symptom]:

@@ -185,6 +185,7 @@ def _kernel(snapshot: PoolSnapshot, network: Conflist | None) -> Iterable[Sympto
         yield from containers.drift(node, kernel, mtu, network)
     yield from guards.drift(snapshot, kernel, node.leases.values())
     yield from host.diverting_rules(node, kernel)
+    yield from host.closed_services(snapshot.settings, kernel)
     yield from host.captured_addresses(snapshot, kernel)
     yield from host.unfinished_selftest()
     yield from host.firewalls(node, open_firewall=snapshot.settings.open_firewall)
