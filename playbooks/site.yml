@@ -47,10 +47,9 @@
         rolespec_validate: false
       tags: [agent]
 
-    - name: Allow the sysctls of the named pools before they are stored
+    - name: Allow the sysctls of any named pools before they are stored
       vpcnet.cni._step:
         step: allow
-      when: vpcnet_pools | default(none, true) is not none
       tags: [cni]
 
     - name: Fill the pool

@@ -21,9 +21,9 @@ class ActionModule(StepAction):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> Result:
         super().run(tmp, task_vars)
         variables, step = task_vars or {}, self._task.args["step"]
-        if step == "allow" and only_the_proof_is_left(self._task, variables):
-            return {"changed": False}
         try:
+            if step == "allow" and self._has_nothing_to_allow(variables):
+                return {"changed": False}
             if step in _FIRST_OF_A_ROLE and "__vpcnet_preflight" not in variables:
                 _misspellings.refuse_keys(variables, self._templar)
                 with suppress(AnsibleError):  # a later task may have to complete a variable
@@ -31,6 +31,11 @@ class ActionModule(StepAction):
             return self._install_code(variables) if step == "code" else self.take(step, self._task.args, variables)
         except VpcnetError as error:
             return {"failed": True, "msg": str(error)}
+
+    def _has_nothing_to_allow(self, variables: dict[str, Any]) -> bool:
+        """As far as that is known without a round trip."""
+        pools = _variables.as_given(("pools",), variables, self._templar).get("pools")
+        return not pools or only_the_proof_is_left(self._task, variables)
 
     def _install_code(self, variables: dict[str, Any]) -> Result:
         # Every role that changes a node brings this step in, so the warning is given whichever of them is used.
