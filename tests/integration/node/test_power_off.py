@@ -13,8 +13,13 @@ def public_subnet(lab):
 
 
 def shut_down(node, how):
-    node.run(f"systemctl --no-block {how}")
-    wait_until(lambda: not node.succeeds("true"), 120)
+    """It is watched from outside. In the end systemd stops every process, and nsenter then stops itself for good."""
+    of_this_boot = node.file("/etc")
+    with node.popen(["systemctl", "--no-block", how]) as asking:
+        try:
+            wait_until(lambda: not of_this_boot.exists(), 120, what="the node's end")
+        finally:
+            asking.kill()
 
 
 def eni_ids(node):
