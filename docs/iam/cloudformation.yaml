@@ -1,8 +1,15 @@
-# `make docs` writes this file from node.json. docs/how-to/iam.md explains it.
+# `make docs` writes this file from node.json and elastic-ip.json. docs/how-to/iam.md explains it.
 ---
 AWSTemplateFormatVersion: '2010-09-09'
 Description: The role, instance profile and launch template of vpcnet.cni nodes.
 Parameters:
+  ElasticIps:
+    Type: String
+    Default: 'false'
+    AllowedValues:
+    - 'false'
+    - 'true'
+    Description: Whether nodes may give containers the Elastic IPs that have the tag vpcnet:elastic-ip=true.
   Fleet:
     Type: String
     Default: default
@@ -27,6 +34,10 @@ Conditions:
     Fn::Equals:
     - Ref: AWS::Partition
     - aws-cn
+  HasElasticIps:
+    Fn::Equals:
+    - Ref: ElasticIps
+    - 'true'
   HasKey:
     Fn::Not:
     - Fn::Equals:
@@ -155,6 +166,44 @@ Resources:
             Condition:
               StringEquals:
                 aws:ResourceTag/vpcnet:primary: 'true'
+      - Fn::If:
+        - HasElasticIps
+        - PolicyName: vpcnet-elastic-ip
+          PolicyDocument:
+            Version: '2012-10-17'
+            Statement:
+            - Sid: ReadElasticIps
+              Effect: Allow
+              Action: ec2:DescribeAddresses
+              Resource: '*'
+            - Sid: UseTaggedElasticIps
+              Effect: Allow
+              Action: ec2:AssociateAddress
+              Resource:
+                Fn::Sub: arn:${AWS::Partition}:ec2:*:*:elastic-ip/*
+              Condition:
+                StringEquals:
+                  aws:ResourceTag/vpcnet:elastic-ip: 'true'
+            - Sid: AssociateWithPoolEnis
+              Effect: Allow
+              Action: ec2:AssociateAddress
+              Resource:
+                Fn::Sub: arn:${AWS::Partition}:ec2:*:*:network-interface/*
+              Condition:
+                StringEquals:
+                  aws:ResourceTag/vpcnet:owner: pool
+                ArnLike:
+                  ec2:SourceInstanceARN:
+                    Fn::Sub: arn:${AWS::Partition}:ec2:*:*:instance/${!aws:ResourceTag/vpcnet:instance}
+            - Sid: AssociateWithPrimaryEnis
+              Effect: Allow
+              Action: ec2:AssociateAddress
+              Resource:
+                Fn::Sub: arn:${AWS::Partition}:ec2:*:*:network-interface/*
+              Condition:
+                StringEquals:
+                  aws:ResourceTag/vpcnet:primary: 'true'
+        - Ref: AWS::NoValue
   InstanceProfile:
     Type: AWS::IAM::InstanceProfile
     Properties:

@@ -1,4 +1,4 @@
-"""Write the CloudFormation template, whose policy is docs/iam/node.json in the stack's own partition."""
+"""Write the CloudFormation template, whose policies are those of docs/iam in the stack's own partition."""
 
 import json
 from pathlib import Path
@@ -7,10 +7,16 @@ import yaml
 
 FOLDER = Path(__file__).resolve().parents[2] / "docs/iam"
 TEMPLATE = FOLDER / "cloudformation.yaml"
-HEADER = "# `make docs` writes this file from node.json. docs/how-to/iam.md explains it.\n---\n"
+HEADER = "# `make docs` writes this file from node.json and elastic-ip.json. docs/how-to/iam.md explains it.\n---\n"
 AMAZON_LINUX = "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64"
 
 PARAMETERS = {
+    "ElasticIps": {
+        "Type": "String",
+        "Default": "false",
+        "AllowedValues": ["false", "true"],
+        "Description": "Whether nodes may give containers the Elastic IPs that have the tag vpcnet:elastic-ip=true.",
+    },
     "Fleet": {
         "Type": "String",
         "Default": "default",
@@ -41,10 +47,14 @@ def in_any_partition(value):
     return value
 
 
+def inline_policy(name, file):
+    return {"PolicyName": name, "PolicyDocument": in_any_partition(json.loads((FOLDER / file).read_text()))}
+
+
 def resources():
     service = {"Fn::If": ["InChina", "ec2.amazonaws.com.cn", "ec2.amazonaws.com"]}
     trust = {"Effect": "Allow", "Principal": {"Service": service}, "Action": "sts:AssumeRole"}
-    policy = in_any_partition(json.loads((FOLDER / "node.json").read_text()))
+    elastic = inline_policy("vpcnet-elastic-ip", "elastic-ip.json")
     launch = {
         "ImageId": {"Ref": "ImageId"},
         "InstanceType": {"Ref": "InstanceType"},
@@ -60,7 +70,10 @@ def resources():
     }
     role = {
         "AssumeRolePolicyDocument": {"Version": "2012-10-17", "Statement": [trust]},
-        "Policies": [{"PolicyName": "vpcnet", "PolicyDocument": policy}],
+        "Policies": [
+            inline_policy("vpcnet", "node.json"),
+            {"Fn::If": ["HasElasticIps", elastic, {"Ref": "AWS::NoValue"}]},
+        ],
     }
     return {
         "Role": {"Type": "AWS::IAM::Role", "Properties": role},
@@ -76,6 +89,7 @@ def text():
         "Parameters": PARAMETERS,
         "Conditions": {
             "InChina": {"Fn::Equals": [{"Ref": "AWS::Partition"}, "aws-cn"]},
+            "HasElasticIps": {"Fn::Equals": [{"Ref": "ElasticIps"}, "true"]},
             "HasKey": {"Fn::Not": [{"Fn::Equals": [{"Ref": "KeyName"}, ""]}]},
         },
         "Resources": resources(),

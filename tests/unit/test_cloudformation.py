@@ -29,10 +29,14 @@ def test_the_template_is_current():
 
 
 @pytest.mark.parametrize("partition", ["aws", "aws-cn", "aws-us-gov"])
-def test_the_role_has_the_node_policy_in_the_stacks_partition(partition):
-    (policy,) = TEMPLATE["Resources"]["Role"]["Properties"]["Policies"]
-    wanted = (cloudformation.FOLDER / "node.json").read_text().replace("arn:aws:", f"arn:{partition}:")
-    assert resolved(policy["PolicyDocument"], partition) == json.loads(wanted)
+def test_the_role_has_the_node_policy_and_on_request_that_for_elastic_ips_in_the_stacks_partition(partition):
+    always, optional = TEMPLATE["Resources"]["Role"]["Properties"]["Policies"]
+    condition, elastic, otherwise = optional["Fn::If"]
+    assert TEMPLATE["Conditions"][condition] == {"Fn::Equals": [{"Ref": "ElasticIps"}, "true"]}
+    assert (TEMPLATE["Parameters"]["ElasticIps"]["Default"], otherwise) == ("false", {"Ref": "AWS::NoValue"})
+    for policy, file in ((always, "node.json"), (elastic, "elastic-ip.json")):
+        wanted = (cloudformation.FOLDER / file).read_text().replace("arn:aws:", f"arn:{partition}:")
+        assert resolved(policy["PolicyDocument"], partition) == json.loads(wanted)
 
 
 def test_the_launch_template_demands_imdsv2_and_sets_the_tag_that_the_policy_asks_for():
