@@ -71,6 +71,7 @@ Resources:
             - ec2:DescribeSecurityGroupVpcAssociations
             - ec2:DescribeSecurityGroups
             - ec2:DescribeSubnets
+            - ec2:GetSubnetCidrReservations
             Resource: '*'
           - Sid: CreatePoolEnis
             Effect: Allow

@@ -1,6 +1,7 @@
 """The modules and playbooks through real Ansible, and the node's IAM policy against a real agent's calls."""
 
 import importlib
+import ipaddress
 import time
 
 import pytest
@@ -29,7 +30,7 @@ def leak(lab, fleet):
 
 @pytest.fixture(scope="module")
 def history(lab):
-    """A node, the calls of its first site, and all its calls over a grow, a regroup, IPv6, a tag and a drain."""
+    """A node, its first site's calls, and all its calls over a grow, a regroup, IPv6, a tag, a search and a drain."""
     node = lab.launch()
     elsewhere = lab.ec2.create_vpc(CidrBlock="10.9.0.0/16")["Vpc"]["VpcId"]
     group = lab.ec2.create_security_group(GroupName="pods", Description="pods", VpcId=elsewhere)["GroupId"]
@@ -40,7 +41,9 @@ def history(lab):
     first = lab.call_log()
     changes = [{"minimum_ip_target": target, "security_groups": [group]} for target in (27, 12, 15)]
     changes += [{"minimum_ip_target": 15, "ip_families": ["ipv4", "ipv6"], "tags": {"team": "web"}}]
-    changes += [{"minimum_ip_target": 15}]
+    changes += [
+        {"minimum_ip_target": 16, "exclude_addresses": [str(ipaddress.ip_interface(f"{node.address}/30").network)]}
+    ]
     for options in (*changes, {"state": "drained"}):
         node.call("warm_pool", options)
     return node, first, [call for call in lab.call_log(node) if call["service"] == "ec2"]
@@ -78,7 +81,7 @@ def test_the_node_may_do_nothing_to_a_foreign_eni(history, owner):
 
 def test_another_node_with_the_same_role_can_reach_only_the_primary_enis_addresses(history):
     node, _first, log = history
-    writes = [call for call in log if not call["action"].startswith("Describe")]
+    writes = [call for call in log if not call["action"].startswith(("Describe", "Get"))]
     allowed = [call for call in writes if iam.allows(iam.statements("node"), call, "i-0other")]
     assert {(call["action"], call["eni"]["id"]) for call in allowed} == {
         ("AssignPrivateIpAddresses", node.eni_id),

@@ -29,6 +29,26 @@ def test_the_pool_fills_from_outside_an_excluded_range(rig, timed_cloud, mode, u
     assert node.problems == []
 
 
+@pytest.mark.parametrize("mode", ["secondary", "prefix"])
+def test_asking_by_name_takes_nothing_that_is_explicitly_reserved(rig, timed_cloud, mode):
+    subnet = timed_cloud.create_subnet("10.0.64.0/23")
+    node = rig("m5.large", subnet, mode=mode, warm_ip_target=3, exclude_addresses=["10.0.64.0/24"])
+    reserved = ["10.0.65.0/25", "10.0.65.128/26", "10.0.65.200/32", "10.0.65.230/32"]
+    for cidr in reserved:
+        timed_cloud.ec2.create_subnet_cidr_reservation(SubnetId=subnet, Cidr=cidr, ReservationType="explicit")
+    node.start(12)
+    assert len(node.ready) >= 3
+    assert [inside(node.assigned, cidr) for cidr in reserved] == [set()] * 4
+
+
+def test_a_node_whose_policy_lacks_the_read_of_reservations_still_asks_by_name(rig, timed_cloud):
+    subnet = timed_cloud.create_subnet("10.0.64.0/23")
+    timed_cloud.fault("error", action="GetSubnetCidrReservations", code="UnauthorizedOperation")
+    node = rig("m5.large", subnet, warm_ip_target=3, exclude_addresses=["10.0.64.0/24"])
+    node.run(60)
+    assert (len(inside(node.ready, "10.0.65.0/24")), node.problems) == (3, [])
+
+
 def test_an_excluded_address_that_ec2_chose_goes_back_once(rig, timed_cloud):
     subnet = timed_cloud.create_subnet("10.0.64.0/27")
     excluded = [f"10.0.64.{last}" for last in range(4, 28)]

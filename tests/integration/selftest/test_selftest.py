@@ -26,7 +26,8 @@ def test_a_bare_node_passes_with_every_call_that_the_pool_needs_and_is_left_as_i
     assert host_state(node) == before[1]
     assert (ec2_state(lab), play.changed) == (before[0], [])
     untried = [action for _sid, action in iam.needless(POLICY, lab.call_log(node), node.instance_id)]
-    assert untried == ["ec2:DescribeSecurityGroupVpcAssociations", "ec2:DescribeSecurityGroups"]  # both are optional
+    optional = ["DescribeSecurityGroupVpcAssociations", "DescribeSecurityGroups", "GetSubnetCidrReservations"]
+    assert untried == [f"ec2:{action}" for action in optional]
     assert report["calls"] == node.calls()
     assert "The self-test passed" in play.output
 

@@ -15,6 +15,7 @@ from ..pool.calls import failures
 from ..pool.model import CONFIRM
 from ..pool.planning import vacancies
 from ..pool.steps import DescribedEni, EnaExpress, Limits, Outcome, Step, Subnet, Timeouts
+from . import cidr_reservations
 from .client import UNAUTHORIZED, Client, Ec2Error
 
 _Item = Mapping[str, Any]
@@ -244,7 +245,9 @@ def _describe_subnets(client: Client, step: steps.DescribeSubnets) -> Outcome:
     found = []
     for subnet in subnets:
         if subnet.id in searched:
-            found.append(replace(subnet, vacant=vacancies.sample(subnet, enis, step.exclude)))
+            # EC2 gives a reserved address to anybody who names it.
+            reserved = cidr_reservations.explicit_if_permitted(client, subnet.id)
+            found.append(replace(subnet, vacant=vacancies.sample(subnet, enis, (*step.exclude, *reserved))))
         else:
             found.append(subnet)
     return Outcome(subnets=tuple(found), missing_groups=_missing_groups(client, step.groups, step.vpc_id))

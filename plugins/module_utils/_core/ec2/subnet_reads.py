@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..pool.steps import DescribedEni
+from . import cidr_reservations
 from .calls import read_eni, read_ipv6_cidr, read_tags
 from .client import Client
 
@@ -17,6 +18,8 @@ class Reservation:
 
     cidr: str
     kind: str
+    id: str = ""
+    tags: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -81,14 +84,14 @@ def with_enis(client: Client, summaries: Sequence[SubnetDetails]) -> list[Subnet
 
 
 def reservations(client: Client, subnet_id: str) -> Iterator[Reservation]:
-    token: dict[str, str] = {}
-    while True:
-        page = client.call("GetSubnetCidrReservations", SubnetId=subnet_id, **token)
-        for item in page.get("SubnetIpv4CidrReservations", ()):
-            yield Reservation(item["Cidr"], item["ReservationType"])
-        if not page.get("NextToken"):
-            return
-        token = {"NextToken": page["NextToken"]}
+    for item in cidr_reservations.listed(client, subnet_id):
+        tags = read_tags(item.get("Tags", ()))
+        yield Reservation(item["Cidr"], item["ReservationType"], item["SubnetCidrReservationId"], tags)
+
+
+def explicit(found: Iterable[Reservation]) -> tuple[str, ...]:
+    """The CIDRs whose addresses EC2 gives only to those who ask for them by name."""
+    return tuple(each.cidr for each in found if each.kind == cidr_reservations.EXPLICIT)
 
 
 def _read_subnet_eni(item: Mapping[str, Any]) -> SubnetEni:
