@@ -54,6 +54,7 @@ def move_away(lab, *addresses):
     """Somebody gives these addresses to an ENI of their own. Returns that ENI's id."""
     eni_id = lab.ec2.create_network_interface(SubnetId=lab.subnet_id)["NetworkInterface"]["NetworkInterfaceId"]
     lab.ec2.assign_private_ip_addresses(NetworkInterfaceId=eni_id, PrivateIpAddresses=addresses, AllowReassignment=True)
+    lab.wait_until(lambda: all(lab.place_of(each).eni_id == eni_id for each in addresses), what="the move")
     return eni_id
 
 

@@ -168,6 +168,7 @@ def test_a_leased_address_follows_a_real_move_between_our_enis(rig, clock, age, 
     node.cloud.ec2.assign_private_ip_addresses(
         NetworkInterfaceId=target, PrivateIpAddresses=[first.address], AllowReassignment=True
     )
+    clock.now += 1  # the move takes time, and a rig does not watch the metadata
     node.restart()
     node.run(within)
     block = node.state.block_of(first.address)

@@ -160,7 +160,7 @@ class Fleet:
             if ipv6_cidr_of(eni.subnet)
         }
         guards = {link: groups.guard_of(eni) for link, eni in enis.items()}
-        self._router.sync({link: eni.held for link, eni in enis.items()}, ipv6_ports, guards)
+        self._router.sync({link: eni.shown for link, eni in enis.items()}, ipv6_ports, guards)
 
     def _links(self, node, pid):
         for slot, eni in sorted(self._cloud.model(node.name).nics.items()) if pid else ():

@@ -37,6 +37,8 @@ CONTROLLER_ADDRESS = "10.0.0.1"
 EC2_ADDRESS = "192.0.2.10"
 METADATA_ADDRESS = "192.0.2.20"
 OUTSIDE_ADDRESS = "198.51.100.10"
+# The first and the last.
+ELASTIC_IPS = ("198.51.100.32", "198.51.100.254")
 
 # RFC 3849 keeps 2001:db8::/32 for documentation.
 VPC_IPV6_CIDR = "2001:db8:1:a00::/56"

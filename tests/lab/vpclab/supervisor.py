@@ -45,6 +45,7 @@ def verbs(cloud, fleet, environment):
         }
 
     return {
+        "address_behaviour": cloud.set_address_behaviour,
         "advertise": fleet.advertise,
         "calls": cloud.calls,
         "clear_faults": cloud.clear_faults,

@@ -1,71 +1,13 @@
 """The EC2 actions that replace moto's. Each takes a Request and returns the reply's members."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from operator import attrgetter, itemgetter
 
-from moto.ec2.utils import random_eip_association_id
-
-from . import descriptions, eni_options, groups, ipv6, listing
-from .addresses import Allocator
+from . import descriptions, elastic_ips, eni_options, groups, ipv6, listing, reassignment, reservations
 from .interface import Eni, History, Wanted, WantedIpv6
 from .ipv6_behaviour import Ipv6Behaviour
+from .request import Request, find_instance, instances
 from .wire import Ec2Error
-
-
-@dataclass(frozen=True)
-class Request:
-    backend: object
-    params: dict
-    # The ENI descriptions that this caller sees, which faults may have made stale or partial.
-    interfaces: Callable[[], list]
-    # Runs the end of a detachment, now or later.
-    finish_detach: Callable[[Callable[[], None]], None]
-
-    def required(self, name):
-        if self.params.get(name) is None:
-            raise Ec2Error("MissingParameter", f"The request must contain the parameter {name}")
-        return self.params[name]
-
-    def listed(self, name):
-        return list(self.params.get(name) or ())
-
-    def eni(self):
-        eni_id = self.required("NetworkInterfaceId")
-        if eni_id not in self.backend.enis:
-            raise Ec2Error(
-                "InvalidNetworkInterfaceID.NotFound",
-                f"The networkInterface ID '{eni_id}' does not exist",
-            )
-        return self.backend.enis[eni_id]
-
-    def groups(self, vpc_id):
-        known = groups.usable_in(self.backend, vpc_id)
-        if len(set(self.listed("Groups"))) > groups.MOST_ON_AN_ENI:
-            raise Ec2Error(
-                "SecurityGroupsPerInterfaceLimitExceeded",
-                "The maximum number of security groups per interface has been reached.",
-            )
-        for group_id in self.listed("Groups"):
-            if group_id not in known:
-                raise Ec2Error(
-                    "InvalidGroup.NotFound",
-                    f"The security group '{group_id}' does not exist in VPC '{vpc_id}'",
-                )
-        return [known[group_id] for group_id in self.listed("Groups")]
-
-
-def instances(backend):
-    return {
-        instance.id: instance for reservation in backend.reservations.values() for instance in reservation.instances
-    }
-
-
-def find_instance(backend, instance_id):
-    instance = instances(backend).get(instance_id)
-    if instance is None:
-        raise Ec2Error("InvalidInstanceID.NotFound", f"The instance ID '{instance_id}' does not exist")
-    return instance
 
 
 def terminate(instance):
@@ -125,28 +67,13 @@ def _new_interface(request):
             params.get("Ipv6AddressCount"),
             group_ids=[group.id for group in request.groups(subnet.vpc_id)],
             description=params.get("Description"),
-            tags=_creation_tags(request),
+            tags=request.creation_tags("network-interface"),
         )
     except Ec2Error as error:
         # EC2 has no code of its own for this shortage: see cilium/cilium pull request 31016.
         if wanted.prefix_count and error.code.startswith("Insufficient"):
             raise Ec2Error("InvalidParameterValue", "There aren't sufficient free Ipv4 addresses or prefixes") from None
         raise
-
-
-def _creation_tags(request):
-    tags = {}
-    for specification in request.listed("TagSpecifications"):
-        if specification.get("ResourceType") != "network-interface":
-            raise Ec2Error("InvalidParameterValue", "Only network-interface can be tagged here.")
-        for tag in specification.get("Tags") or ():
-            key, value = tag.get("Key") or "", tag.get("Value") or ""
-            if not 0 < len(key) <= 128 or len(value) > 256 or key in tags or key[:4] == "aws:":
-                raise Ec2Error("InvalidParameterValue", f"The tag '{key}' is invalid or repeated.")
-            tags[key] = value
-    if len(tags) > 50:
-        raise Ec2Error("TagLimitExceeded", "A resource has at most 50 tags.")
-    return tags
 
 
 def delete_network_interface(request):
@@ -227,24 +154,15 @@ def assign_private_ip_addresses(request):
     )
     if not wanted.slots:
         raise Ec2Error("MissingParameter", "Specify addresses, prefixes or a count of either.")
-    if params.get("AllowReassignment"):
-        _free_for_reassignment(request.backend, eni, wanted)
-    blocks = eni.assign(wanted)
+    if wanted.addresses:
+        blocks = reassignment.assign(eni, list(wanted.addresses), bool(params.get("AllowReassignment")), request.now)
+    else:
+        blocks = eni.assign(wanted)
     return {
         "NetworkInterfaceId": eni.id,
         "AssignedPrivateIpAddresses": [{"PrivateIpAddress": b} for b in blocks if "/" not in b],
         "AssignedIpv4Prefixes": [{"Ipv4Prefix": b} for b in blocks if "/" in b],
     }
-
-
-def _free_for_reassignment(backend, eni, wanted):
-    """Take the addresses from the ENIs that hold them, unless the assignment would then fail."""
-    neighbours = [other for other in backend.enis.values() if other.subnet is eni.subnet]
-    holders = {address: other for other in neighbours for address in wanted.addresses if address in other.blocks}
-    eni.require_room(replace(wanted, addresses=[one for one in wanted.addresses if holders.get(one) is not eni]))
-    Allocator.of(eni.subnet).require_free([address for address in wanted.addresses if address not in holders])
-    for address, holder in holders.items():
-        holder.unassign([address])
 
 
 def unassign_private_ip_addresses(request):
@@ -290,24 +208,6 @@ def unassign_ipv6_addresses(request: Request) -> dict:
         raise Ec2Error("InvalidParameterValue", "Addresses and prefixes are separate parameters.")
     eni.unassign_ipv6(addresses + prefixes)
     return {"NetworkInterfaceId": eni.id, "UnassignedIpv6Addresses": addresses, "UnassignedIpv6Prefixes": prefixes}
-
-
-def associate_address(request):
-    backend, params = request.backend, request.params
-    (address,) = backend.address_by_allocation([request.required("AllocationId")])
-    instance_id = params.get("InstanceId")
-    eni = find_instance(backend, instance_id).nics[0] if instance_id else request.eni()
-    target = params.get("PrivateIpAddress") or eni.private_ip_address
-    if target not in eni.held:
-        raise Ec2Error("InvalidParameterValue", f"{target} is not assigned to {eni.id}")
-    previous = address.eni
-    if previous and not params.get("AllowReassociation"):
-        raise Ec2Error("Resource.AlreadyAssociated", f"{address.public_ip} is already associated.")
-    address.eni, address.instance, address.target = eni, eni.instance, target
-    address.association_id = random_eip_association_id()
-    for changed in filter(None, (previous, eni)):
-        changed.publish()
-    return {"AssociationId": address.association_id}
 
 
 def terminate_instances(request):
@@ -398,7 +298,6 @@ ACTIONS = {
     for action in (
         assign_ipv6_addresses,
         assign_private_ip_addresses,
-        associate_address,
         associate_security_group_vpc,
         attach_network_interface,
         create_network_interface,
@@ -409,7 +308,15 @@ ACTIONS = {
         describe_security_group_vpc_associations,
         describe_subnets,
         detach_network_interface,
+        elastic_ips.allocate_address,
+        elastic_ips.associate_address,
+        elastic_ips.describe_addresses,
+        elastic_ips.disassociate_address,
+        elastic_ips.release_address,
         modify_network_interface_attribute,
+        reservations.create_subnet_cidr_reservation,
+        reservations.delete_subnet_cidr_reservation,
+        reservations.get_subnet_cidr_reservations,
         terminate_instances,
         unassign_ipv6_addresses,
         unassign_private_ip_addresses,

@@ -70,6 +70,9 @@ class Allocator:
                 raise Ec2Error("InvalidIPAddress.InUse", f"The address {block} is already in use.")
             _fill(view, span, 1)
 
+    def is_taken(self, address: str) -> bool:
+        return any(self._taken[self._span(address)])
+
     def take(self, blocks):
         for block in blocks:
             _fill(self._taken, self._span(block), 1)
@@ -98,3 +101,11 @@ class Allocator:
 
 def _fill(view, span, value):
     view[span] = bytes([value]) * (span.stop - span.start)
+
+
+def covers(blocks: list[str], address: str) -> bool:
+    """Whether the address is one of the blocks, or lies in one."""
+    try:
+        return "/" not in address and (address in blocks or str(IPv4Network(f"{address}/28", strict=False)) in blocks)
+    except ValueError:
+        return False

@@ -13,8 +13,10 @@ from moto.ec2.models.instances import Reservation
 from moto.ec2.utils import random_reservation_id
 
 from .. import clients, layout
+from ..address_helpers import AddressHelpers
 from ..httpserver import Server
 from . import actions, groups, iam, interface, patches
+from .address_behaviour import AddressBehaviour
 from .faults import TEST, Fault
 from .ipv6 import subnet_cidr as ipv6_cidr_of
 from .ipv6_behaviour import Ipv6Behaviour
@@ -41,7 +43,7 @@ class Instance:
     ipv6_address: str | None
 
 
-class Cloud:
+class Cloud(AddressHelpers):
     """A context manager. `clock` times fault durations, rates and the age of stale reads."""
 
     def __init__(self, vpc_cidr=layout.VPC_CIDR, subnet_cidr=layout.SUBNET_CIDR, clock=time.time):
@@ -57,6 +59,10 @@ class Cloud:
         association = vpc.associate_vpc_cidr_block(vpc_cidr, True, self.region)
         association["cidr_block"] = layout.VPC_IPV6_CIDR
         self.vpc_id = vpc.id
+        gateway = self.backend.create_internet_gateway()
+        self.backend.attach_internet_gateway(gateway.id, vpc.id)
+        (routes,) = self.backend.describe_route_tables(filters={"vpc-id": [vpc.id]})
+        self.backend.create_route(routes.id, groups.WORLD[0], gateway_id=gateway.id)
         self.subnet_id = self.create_subnet(subnet_cidr, ipv6_cidr=layout.SUBNET_IPV6_CIDR)
         self.security_group_id = self.backend.create_security_group("nodes", "nodes", vpc_id=self.vpc_id).id
         world = [{"CidrIp": groups.WORLD[0]}, {"CidrIpv6": groups.WORLD[1]}]
@@ -164,6 +170,11 @@ class Cloud:
         """The choices are the fields of Ipv6Behaviour. One that is left out returns to its default."""
         with self.service.lock:
             self.backend.ipv6_behaviour = Ipv6Behaviour(**choices)
+
+    def set_address_behaviour(self, **choices: str | float) -> None:
+        """The choices are the fields of AddressBehaviour. One that is left out returns to its default."""
+        with self.service.lock:
+            self.backend.address_behaviour = AddressBehaviour(**choices)
 
     def tag_primary_eni(self, name, tags):
         with self.service.lock:

@@ -2,6 +2,9 @@
 
 from ipaddress import IPv4Network
 
+from moto.ec2.models.elastic_ip_addresses import ElasticAddress
+from moto.ec2.models.elastic_network_interfaces import NetworkInterface
+
 
 def of_interface(eni):
     public = _associations(eni)
@@ -29,7 +32,7 @@ def of_interface(eni):
                 "Primary": address == eni.private_ip_address,
                 "Association": public.get(address),
             }
-            for address in eni.held
+            for address in eni.shown
             if "/" not in address
         ],
         "RequesterManaged": eni.requester_managed,
@@ -39,6 +42,28 @@ def of_interface(eni):
         "TagSet": _tags(eni),
         "VpcId": eni.vpc_id,
     }
+
+
+def of_elastic_ip(elastic: ElasticAddress) -> dict:
+    eni = shown_holder(elastic)
+    return {
+        "AllocationId": elastic.allocation_id,
+        "AssociationId": elastic.association_id,
+        "Domain": "vpc",
+        "InstanceId": eni and eni.instance and eni.instance.id,
+        "NetworkBorderGroup": elastic.ec2_backend.region_name,
+        "NetworkInterfaceId": eni and eni.id,
+        "NetworkInterfaceOwnerId": eni and eni.owner_id,
+        "PrivateIpAddress": elastic.private_ip_address,
+        "PublicIp": elastic.public_ip,
+        "PublicIpv4Pool": "amazon",
+        "SubnetId": eni and eni.subnet_id,
+        "Tags": _tags(elastic) or None,
+    }
+
+
+def shown_holder(elastic: ElasticAddress) -> NetworkInterface | None:
+    return elastic.eni and elastic.eni.shown_holder(elastic.private_ip_address)
 
 
 def of_instance(instance, interfaces):
@@ -174,5 +199,5 @@ def _associations(eni):
             "PublicIp": address.public_ip,
         }
         for address in eni.ec2_backend.addresses
-        if address.eni is eni
+        if shown_holder(address) is eni
     }

@@ -14,7 +14,14 @@ TEST = "test"
 METADATA = "Metadata"
 
 READS = "DescribeNetworkInterfaces,DescribeInstances"
-WRITES = "Assign*,Unassign*,Create*,Delete*,Attach*,Detach*,Modify*"
+WRITES = "Assign*,Unassign*,Create*,Delete*,Attach*,Detach*,Modify*,*ssociateAddress,AllocateAddress,Release*"
+
+# The burst and the rate of the token buckets that are in force without any fault.
+RATE_LIMITS = {
+    "CreateSubnetCidrReservation": (5, 1),
+    "DeleteSubnetCidrReservation": (5, 1),
+    "AssociateAddress": (50, 5),
+}
 
 # Kind -> the actions it applies to unless told otherwise, in the order that a call meets them.
 KINDS = {
@@ -23,7 +30,7 @@ KINDS = {
     "throttle": "*",
     "error": "*",
     "lost-reply": WRITES,
-    "stale": READS,
+    "stale": f"{READS},DescribeAddresses",
     "partial": READS,
     "stale-metadata": METADATA,
     "slow-detach": "DetachNetworkInterface",
@@ -131,6 +138,10 @@ class Faults:
     def __init__(self, clock):
         self._clock = clock
         self._armed = []
+        self._limits = [
+            Armed(Fault("throttle", action, burst=burst, rate=rate), clock())
+            for action, (burst, rate) in RATE_LIMITS.items()
+        ]
 
     def add(self, fault):
         self._armed.append(Armed(fault, self._clock()))
@@ -144,7 +155,7 @@ class Faults:
         """Return kind -> fault for one call. A refused call uses up no fault of a later kind."""
         now, drawn = self._clock(), {}
         for kind in KINDS:
-            of_kind = (armed for armed in self._armed if armed.fault.kind == kind)
+            of_kind = (armed for armed in self._armed + self._limits if armed.fault.kind == kind)
             if fired := next((armed for armed in of_kind if armed.fires(action, caller, target, now)), None):
                 drawn[kind] = fired
                 if kind in ("throttle", "error"):

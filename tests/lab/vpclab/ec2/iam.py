@@ -12,6 +12,7 @@ from fnmatch import fnmatchcase
 ROLE = "node"
 OPERATORS = {"StringEquals": str.__eq__, "StringLike": fnmatchcase, "ArnEquals": fnmatchcase, "ArnLike": fnmatchcase}
 ALL_LIKE, NONE_IS, NULL = "ForAllValues:StringLike", "ForAllValues:StringNotEqualsIgnoreCase", "Null"
+KINDS = {"eipalloc": "elastic-ip", "eni": "network-interface", "i": "instance", "scr": "subnet-cidr-reservation"}
 VARIABLE = re.compile(r"\$\{([^}]+)\}")
 
 
@@ -53,10 +54,27 @@ def requests(call):
     def creating(kind):
         tags = [tag for each in params.get("TagSpecifications") or () for tag in each.get("Tags") or ()]
         asked = {f"aws:RequestTag/{tag['Key']}": tag.get("Value", "") for tag in tags}
+        if tags:
+            asked["aws:TagKeys"] = [tag["Key"] for tag in tags]
         return on(kind, "*", asked), [on(kind, "*", {**asked, "ec2:CreateAction": action}, "CreateTags")] * bool(tags)
 
     if action.startswith(("Describe", "Get")):
         return [Request(action, "*", {})]
+    keys = call.get("keys", {})
+    if action == "CreateSubnetCidrReservation":
+        return [Request(action, "*", {}), *creating("subnet-cidr-reservation")[1]]
+    if action == "DeleteSubnetCidrReservation":
+        return [Request(action, "*", {})]
+    if action == "AllocateAddress":
+        elastic, tagging = creating("elastic-ip")
+        return [elastic, *tagging]
+    if action in ("AssociateAddress", "DisassociateAddress", "ReleaseAddress"):
+        names = [*keys, params.get("AllocationId"), params.get("NetworkInterfaceId"), params.get("InstanceId")]
+        names = list(dict.fromkeys(filter(None, names))) or ["eipalloc-*"]
+        return [on(KINDS[name.split("-")[0]], name, keys.get(name)) for name in names if name.split("-")[0] in KINDS]
+    if tagged := [name for name in params.get("Resources") or () if name.startswith(("eipalloc-", "scr-"))]:
+        asked = {"aws:TagKeys": [tag["Key"] for tag in params.get("Tags") or ()]}
+        return [on(KINDS[name.split("-")[0]], name, keys.get(name, {}) | asked) for name in tagged]
     if action == "CreateSecurityGroup":
         group, tagging = creating("security-group")
         return [group, on("vpc", params.get("VpcId")), *tagging]
@@ -70,7 +88,9 @@ def requests(call):
     context = {f"aws:ResourceTag/{key}": value for key, value in eni["tags"].items()}
     if params.get("Tags"):
         context["aws:TagKeys"] = [tag["Key"] for tag in params["Tags"]]
-    found = [on("network-interface", eni["id"], context), *groups]
+    found = [on("network-interface", eni["id"], keys.get(eni["id"], {}) | context), *groups]
+    if action == "AssignPrivateIpAddresses":
+        found += [on("network-interface", loser, keys[loser]) for loser in keys if loser != eni["id"]]
     instance_id = params.get("InstanceId") or eni["instance_id"]
     if instance_id and (action.startswith(("Attach", "Detach")) or params.get("Attachment")):
         found.append(on("instance", instance_id, {"ec2:InstanceID": instance_id}))

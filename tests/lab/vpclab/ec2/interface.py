@@ -7,16 +7,21 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from moto.core.utils import utcnow
+from moto.ec2.models import EC2Backend
+from moto.ec2.models.elastic_ip_addresses import ElasticAddress
 from moto.ec2.models.elastic_network_interfaces import NetworkInterface
 from moto.ec2.models.instance_types import INSTANCE_TYPES
 from moto.ec2.models.instances import Instance
 from moto.ec2.utils import random_eni_attach_id
 
 from . import descriptions, eni_options, ipv6
-from .addresses import Allocator
+from .addresses import Allocator, covers
 from .ipv6 import Ipv6Allocator
 from .ipv6_behaviour import Ipv6Behaviour
+from .moves import Moves
 from .wire import Ec2Error
+
+ENIS, ELASTIC_IPS = "enis", "elastic-ips"
 
 _versions = itertools.count()
 
@@ -26,7 +31,7 @@ def next_version():
 
 
 class History:
-    """Every description that each ENI of one account and region has had."""
+    """Every description that each resource of one kind, account and region has had."""
 
     def __init__(self):
         self.current = {}
@@ -34,17 +39,15 @@ class History:
         self._past = defaultdict(list)
 
     @classmethod
-    def of(cls, backend):
-        if not hasattr(backend, "history"):
-            backend.history = cls()
-        return backend.history
+    def of(cls, backend, kind=ENIS):
+        return vars(backend).setdefault("histories", defaultdict(cls))[kind]
 
-    def record(self, eni_id, description):
-        self._past[eni_id].append((next_version(), description))
+    def record(self, name, description):
+        self._past[name].append((next_version(), description))
         if description is None:
-            self.current.pop(eni_id, None)
+            self.current.pop(name, None)
         else:
-            self.current[eni_id] = description
+            self.current[name] = description
 
     def as_of(self, version):
         then = (
@@ -52,6 +55,14 @@ class History:
             for states in self._past.values()
         )
         return [state for state in then if state is not None]
+
+
+def publish_elastic_ips(backend: EC2Backend) -> None:
+    history = History.of(backend, ELASTIC_IPS)
+    for elastic in backend.addresses:
+        described = descriptions.of_elastic_ip(elastic)
+        if described != history.current.get(elastic.id):
+            history.record(elastic.id, described)
 
 
 @dataclass(frozen=True)
@@ -147,6 +158,21 @@ class Eni(NetworkInterface):
         return [self.private_ip_address, *self.blocks]
 
     @property
+    def shown(self) -> list[str]:
+        """What it holds as far as reads and traffic can tell, which differs while an address moves."""
+        return Moves.of(self.ec2_backend).shown_blocks(self)
+
+    def shown_holder(self, address: str) -> "Eni":
+        return Moves.of(self.ec2_backend).shown_holder(self, address)
+
+    def has(self, address: str) -> bool:
+        return covers(self.held, address)
+
+    @property
+    def elastic_ips(self) -> list[ElasticAddress]:
+        return [elastic for elastic in self.ec2_backend.addresses if elastic.eni is self]
+
+    @property
     def ipv6_address(self) -> str | None:
         return next((block for block in self.ipv6_blocks if "/" not in block), None)
 
@@ -156,6 +182,7 @@ class Eni(NetworkInterface):
 
     def publish(self):
         History.of(self.ec2_backend).record(self.id, descriptions.of_interface(self))
+        publish_elastic_ips(self.ec2_backend)
 
     def require_room(self, wanted):
         if self.instance:
@@ -251,6 +278,7 @@ class Eni(NetworkInterface):
         del self.ec2_backend.enis[self.id]
         self.ec2_backend.tags.pop(self.id, None)
         History.of(self.ec2_backend).record(self.id, None)
+        publish_elastic_ips(self.ec2_backend)
 
     @property
     def _slot(self):
@@ -268,9 +296,10 @@ class Eni(NetworkInterface):
     def _release(self, blocks):
         Allocator.of(self.subnet).release(blocks)
         self.blocks = [block for block in self.blocks if block not in blocks]
-        for address in self.ec2_backend.addresses:
-            if address.eni is self and address.private_ip_address in blocks:
-                address.eni = address.instance = address.association_id = None
+        for elastic in self.elastic_ips:
+            if covers(blocks, elastic.private_ip_address):
+                elastic.eni = elastic.association_id = None
+        Moves.of(self.ec2_backend).abandon(self, blocks)
 
     def _check_place(self, instance):
         if self.instance:

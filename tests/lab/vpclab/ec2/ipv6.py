@@ -55,19 +55,32 @@ class Ipv6Allocator:
         return vars(subnet).setdefault("ipv6_allocator", cls(subnet))
 
     def find_addresses(self, count: int, besides: Sequence[str] = ()) -> list[str]:
-        """They come from the first /80, which holds reserved addresses and so is never delegated."""
+        """They come first from the lowest /80, which holds AWS's own addresses and so is never delegated."""
         if not count:
             return []
-        cidr = self._cidr()
-        candidates = (str(cidr[offset]) for offset in itertools.count(RESERVED_AT_START))
-        return _first(count, candidates, self._taken.union(besides))
+        cidr, used = self._cidr(), self._taken.union(besides)
+        delegated = [IPv6Network(block) for block in used if "/" in block]
+        blocks = _outside(cidr, 128, self._reserved("explicit", "prefix") + delegated)
+        inner = (block[0] for block in blocks if cidr[RESERVED_AT_START] <= block[0] < cidr[-1])
+        found = _first(count, map(str, inner), used)
+        if len(found) < count:
+            raise Ec2Error(
+                "InsufficientFreeAddressesInSubnet",
+                f"The specified subnet {self._subnet.id} does not have enough free addresses to satisfy the request.",
+            )
+        return found
 
     def find_prefixes(self, count: int, besides: Sequence[str] = ()) -> list[str]:
         if not count:
             return []
         cidr = self._cidr()
         used = {_prefix_of(block) for block in (*self._taken, *besides, str(cidr[0]), str(cidr[-1]))}
-        found = _first(count, map(str, cidr.subnets(new_prefix=PREFIX_LENGTH)), used)
+        set_aside = [each for each in self._reserved("prefix") if each.prefixlen <= PREFIX_LENGTH]
+        candidates = itertools.chain(
+            *(each.subnets(new_prefix=PREFIX_LENGTH) for each in set_aside),
+            _outside(cidr, PREFIX_LENGTH, self._reserved("explicit") + set_aside),
+        )
+        found = _first(count, map(str, candidates), used)
         if len(found) < count:
             raise Ec2Error(
                 "InsufficientCidrBlocks",
@@ -91,11 +104,26 @@ class Ipv6Allocator:
     def release(self, blocks: Iterable[str]) -> None:
         self._taken.difference_update(blocks)
 
+    def _reserved(self, *kinds: str) -> list[IPv6Network]:
+        found = self._subnet._cidr_reservations
+        return sorted(each.cidr for each in found if each.cidr.version == 6 and each.reservation_type in kinds)
+
     def _cidr(self) -> IPv6Network:
         cidr = subnet_cidr(self._subnet)
         if cidr is None:
             raise Ec2Error("InvalidParameterValue", f"The subnet {self._subnet.id} has no IPv6 CIDR block.")
         return IPv6Network(cidr)
+
+
+def _outside(cidr: IPv6Network, length: int, excluded: Sequence[IPv6Network]) -> Iterator[IPv6Network]:
+    """The blocks of this length that touch no excluded range. A range may be far too large to walk through."""
+    start = int(cidr[0])
+    while start <= int(cidr[-1]):
+        block = IPv6Network((start, length))
+        met = [each for each in excluded if each.overlaps(block)]
+        if not met:
+            yield block
+        start = max(int(each[-1]) for each in (block, *met)) + 1
 
 
 def _first(count: int, candidates: Iterator[str], used: set[str]) -> list[str]:

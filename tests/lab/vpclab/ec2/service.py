@@ -1,6 +1,7 @@
 """One HTTP request to EC2 or STS: log it, apply faults, and run our action or moto's."""
 
 import bisect
+import contextlib
 import json
 import re
 import threading
@@ -12,14 +13,18 @@ from urllib.parse import parse_qs
 from moto.core import DEFAULT_ACCOUNT_ID
 from moto.core.exceptions import ServiceException
 from moto.core.request import Request as MotoRequest
+from moto.ec2.models import EC2Backend
 from moto.ec2.responses import EC2Response
 from moto.iam.models import get_account_id_from, iam_backends
 from moto.iam.responses import IamResponse
 from moto.sts.responses import TokenResponse
 
-from . import actions, descriptions, iam, listing
-from .faults import Faults, Target
-from .interface import History, next_version
+from . import actions, descriptions, elastic_ips, iam, listing, reassignment, reservations
+from .address_behaviour import AddressBehaviour
+from .faults import Armed, Faults, Target
+from .interface import ENIS, History, next_version, publish_elastic_ips
+from .moves import Moves
+from .request import Request
 from .wire import Ec2Error, Reply, error_reply, result_reply
 
 RESPONDERS = {"ec2": EC2Response, "sts": TokenResponse, "iam": IamResponse}
@@ -49,6 +54,7 @@ class Service:
         # By the access key of an instance profile: its instance's id, and the statements that it is held to.
         self.policies = {}
         self._clock = clock
+        self._moves = set()
         self._timeline = [(float("-inf"), next_version())]
 
     def handle(self, headers, body, caller):
@@ -75,14 +81,37 @@ class Service:
         call["outcome"] = reply.outcome
         return reply
 
-    def changed(self):
-        self._timeline.append((self._clock(), next_version()))
+    def changed(self, moment=None):
+        moment = self._clock() if moment is None else max(moment, self._timeline[-1][0])
+        self._timeline.append((moment, next_version()))
         self.on_change()
 
+    def end_moves(self, until: float | None = None) -> None:
+        """Every call and read does this first, so that moves also end on a clock that a test sets."""
+        with self.lock:
+            until = self._clock() if until is None else until
+            for moves in self._moves:
+                for due in sorted({move.due for move in moves.pending if move.due <= until}):
+                    moves.end([move for move in moves.pending if move.due == due])
+                    self.changed(due)
+
+    def _await_moves(self, backend: EC2Backend) -> None:
+        """Traffic must follow a move although nobody calls."""
+        self._moves.add(Moves.of(backend))
+        self.end_moves()
+        for move in Moves.of(backend).pending if self._clock is time.time else ():
+            timer = threading.Timer(move.due - self._clock(), self.end_moves, [move.due])
+            timer.daemon = True
+            timer.start()
+
     def interfaces(self, backend, stale=None, partial=None):
-        history = History.of(backend)
-        found = history.as_of(self._version(stale)) if stale else list(history.current.values())
+        found = self._described(backend, ENIS, stale)
         return descriptions.omitting(found, partial.fault.omit) if partial else found
+
+    def _described(self, backend: EC2Backend, kind: str, stale: Armed | None) -> list[dict]:
+        self.end_moves()
+        history = History.of(backend, kind)
+        return history.as_of(self._version(stale)) if stale else list(history.current.values())
 
     def _denial(self, call, drawn, key):
         """IAM's refusal, by a fault or by the caller's policy."""
@@ -128,6 +157,7 @@ class Service:
         }
         call["eni"] = _subject(responder.ec2_backend, call["params"]) if service == "ec2" else None
         call["group_tags"] = _group_tags(responder.ec2_backend, call["params"]) if service == "ec2" else {}
+        call["keys"] = _condition_keys(responder.ec2_backend, call) if service == "ec2" else {}
         self.log.append(call)
         return call, responder
 
@@ -140,6 +170,7 @@ class Service:
 
     def _perform(self, call, responder, drawn):
         with self.lock:
+            self.end_moves()
             try:
                 reply = self._dispatch(call, responder, drawn)
             except ServiceException as error:
@@ -162,13 +193,17 @@ class Service:
         if action not in actions.ACTIONS:
             return _moto_ec2_reply(responder, params)
         result = actions.ACTIONS[action](
-            actions.Request(
+            Request(
                 backend,
                 params,
                 lambda: self.interfaces(backend, drawn.get("stale"), drawn.get("partial")),
+                lambda kind: self._described(backend, kind, drawn.get("stale")),
                 lambda finish: self._later(drawn.get("slow-detach"), 0, finish),
+                self._clock(),
             )
         )
+        if action == "AssignPrivateIpAddresses" and Moves.of(backend).pending:
+            self._await_moves(backend)
         if action == "AttachNetworkInterface":
             attachment = result["AttachmentId"]
             self.unplugged.add(attachment)
@@ -232,11 +267,33 @@ def _subject(backend, params):
     eni, attachment_id = backend.enis.get(_eni_named(params)), params.get("AttachmentId")
     if attachment_id:
         eni = next((one for one in backend.enis.values() if one.attachment_id == attachment_id), None)
+    if params.get("AssociationId") and (elastic := elastic_ips.named(backend, params)):
+        eni = elastic.eni
     return eni and {
         "id": eni.id,
         "instance_id": eni.instance and eni.instance.id,
         "tags": dict(backend.tags.get(eni.id, {})),
     }
+
+
+def _condition_keys(backend: EC2Backend, call: dict) -> dict[str, dict[str, str]]:
+    """By id, what IAM knows before the call of the Elastic IP, the reservation and the ENIs that it acts on."""
+    params, found = call["params"], {}
+    enis = [backend.enis[call["eni"]["id"]]] if call["eni"] else []
+    if enis and params.get("AllowReassignment") and AddressBehaviour.of(backend).losing_eni == "checked":
+        with contextlib.suppress(Ec2Error):  # the action refuses a bad address
+            enis += reassignment.holders(enis[0], params.get("PrivateIpAddresses") or []).values()
+    for eni in enis:
+        home = f"arn:aws:ec2:{call['region']}:{call['account']}"
+        found[eni.id] = {"ec2:Subnet": f"{home}:subnet/{eni.subnet_id}", "ec2:Vpc": f"{home}:vpc/{eni.vpc_id}"}
+    if elastic := elastic_ips.named(backend, params):
+        found[elastic.id] = {"ec2:AllocationId": elastic.id, "ec2:PublicIpAddress": elastic.public_ip}
+    for name in params.get("Resources") or ():
+        found.setdefault(name, {})
+    for name, keys in found.items():
+        for key, value in backend.tags.get(name, {}).items():
+            keys[f"aws:ResourceTag/{key}"] = keys[f"ec2:ResourceTag/{key}"] = value
+    return found
 
 
 def _group_tags(backend, params):
@@ -256,16 +313,16 @@ def _moto_reply(responder):
 
 
 def _moto_ec2_reply(responder, params):
-    """moto changes the tags and Elastic IPs of an ENI without telling it, and knows neither Outposts nor DNS64."""
+    """moto changes the tags of a resource without telling it, and knows neither Outposts nor DNS64."""
     backend = responder.ec2_backend
     eni_ids = [name for name in params.get("Resources") or () if name.startswith("eni-")]
     for eni_id in eni_ids:
         backend.get_network_interface(eni_id)
-    if "AssociationId" in params or "AllocationId" in params or "PublicIp" in params:
-        eni_ids += [address.eni.id for address in backend.addresses if address.eni]
+    tagged = [reservations.find(backend, name) for name in params.get("Resources") or () if name.startswith("scr-")]
     reply = _moto_reply(responder)
-    for eni_id in eni_ids:
-        backend.enis[eni_id].publish()
+    for changed in (*tagged, *(backend.enis[eni_id] for eni_id in eni_ids)):
+        changed.publish()
+    publish_elastic_ips(backend)
     if "OutpostArn" in params and (created := re.search(r"<subnetId>(.*?)<", reply.body.decode())):
         backend.get_subnet(created[1]).outpost_arn = params["OutpostArn"]
     if "EnableDns64" in params and reply.outcome == "ok":

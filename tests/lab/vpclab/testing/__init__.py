@@ -1,5 +1,6 @@
 """Drive a lab from Python. docs/testing.md has the tour."""
 
+from ..address_helpers import ElasticIp, Place
 from ..control import LabError
 from .containers import CniCall, CniResult, Container
 from .lab import Lab
@@ -12,10 +13,12 @@ __all__ = [
     "CniResult",
     "CommandError",
     "Container",
+    "ElasticIp",
     "Failure",
     "Lab",
     "LabError",
     "Node",
+    "Place",
     "Play",
     "TaskResult",
     "wait_until",

@@ -8,12 +8,14 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from .. import clients, control, layout
+from ..address_helpers import AddressHelpers
 from . import plays
 from .node import Node
 from .outside import Outside
 from .shell import Failure, Shell, wait_until
 
 WRITES = ("Assign", "Attach", "Create", "Delete", "Detach", "Modify", "Unassign")
+WRITES += ("AllocateAddress", "AssociateAddress", "DisassociateAddress", "ReleaseAddress")
 
 
 def permission(peer: str, protocol: str = "-1", port: int | None = None) -> dict:
@@ -29,7 +31,7 @@ def permission(peer: str, protocol: str = "-1", port: int | None = None) -> dict
     return {"IpProtocol": protocol, **entry}
 
 
-class Lab(Shell):
+class Lab(Shell, AddressHelpers):
     """`run` and `sh` run on the controller. Has the facts of `lab info` as attributes."""
 
     name = "controller"
@@ -141,6 +143,10 @@ class Lab(Shell):
     def set_ipv6_behaviour(self, **choices: str) -> None:
         """Choices: prefix_slot, assign_reply. One that is left out returns to its default."""
         self.request("ipv6_behaviour", **choices)
+
+    def set_address_behaviour(self, **choices: str | float) -> None:
+        """The choices are the fields of AddressBehaviour. One that is left out returns to its default."""
+        self.request("address_behaviour", **choices)
 
     @property
     def outside(self) -> Outside:

@@ -132,6 +132,11 @@ class Node(Shell):
         """In place of those of docs/iam/node.json."""
         self.lab.request("policy", name=self.name, policies=[{"Statement": statements}])
 
+    def add_policies(self, *names: str) -> None:
+        """Hold the node to docs/iam/node.json and these policies beside it, such as "elastic-ip"."""
+        paths = [layout.NODE_POLICY, *(layout.NODE_POLICY.with_stem(name) for name in names)]
+        self.lab.request("policy", name=self.name, policies=[json.loads(path.read_text()) for path in paths])
+
     def advertise(self, **schedule: float | None) -> None:
         """Have the router advertise itself to this node now, and from now on with this `lifetime` and `interval`."""
         self.lab.request("advertise", name=self.name, **schedule)
