@@ -7,7 +7,6 @@ from .containers import nodes, timer
 from .figures import Figure
 
 PLAIN = {"cniVersion": "1.0.0", "name": "vpcnet", "plugins": [{"type": "vpcnet"}]}
-SECONDS = {"AssignPrivateIpAddresses": 1, "CreateNetworkInterface": 3, "AttachNetworkInterface": 3}
 STARTS, STOPS, RUNS = 110, 100, 3
 # A node that is older than this reads its ENIs and its subnets before it grows, as most do.
 AGE = 65
@@ -37,6 +36,5 @@ def cold_fill(options):
 
 
 def _fill(node):
-    for action, seconds in SECONDS.items():
-        node.fault("latency", action=action, seconds=seconds)
+    node.lab.use_cold_fill_delays(node)
     return timer(node, "fill", conflist=PLAIN, count=STARTS)

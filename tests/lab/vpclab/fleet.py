@@ -11,7 +11,7 @@ from pathlib import Path
 from . import controller, layout, machine
 from .advertiser import Schedule
 from .control import LabError
-from .ec2 import descriptions, groups
+from .ec2 import descriptions, elastic_ips, groups
 from .ec2.ipv6 import subnet_cidr as ipv6_cidr_of
 from .group_filter import Behaviour
 from .ipv6_router import Ipv6Port
@@ -25,7 +25,7 @@ class Fleet:
         self._instance_type, self._ssh, self._system = instance_type, ssh, system
         self._lock = cloud.service.lock
         self._instances, self._machines, self._power, self._over_ssh = {}, {}, {}, set()
-        self._running = {}
+        self._running, self._cuts = {}, {}
         machine.prepare_layers(directory)
         controller.write_inventory([], self._over_ssh, self._machines)
         cloud.service.on_change = self._sync
@@ -107,6 +107,23 @@ class Fleet:
                 node.power_off()
                 self._boot(node)
 
+    def power(self, name: str, on: bool) -> None:
+        """EC2 goes on calling the instance running, and its ENIs keep what they have."""
+        node = self._find(name)
+        with self._power[name]:
+            if not on:
+                node.power_off()
+                with self._lock:
+                    self._sync()
+            elif node.pid is None:
+                self._boot(node)
+
+    def cut_off(self, name: str, ec2: bool, metadata: bool) -> None:
+        self._find(name)
+        with self._lock:
+            self._cuts[name] = ["ec2"] * ec2 + ["metadata"] * metadata
+            self._sync()
+
     def terminate(self, name):
         self._find(name)
         self._cloud.terminate(name)
@@ -160,7 +177,8 @@ class Fleet:
             if ipv6_cidr_of(eni.subnet)
         }
         guards = {link: groups.guard_of(eni) for link, eni in enis.items()}
-        self._router.sync({link: eni.shown for link, eni in enis.items()}, ipv6_ports, guards)
+        elastic = elastic_ips.translations(self._cloud.backend)
+        self._router.sync({link: eni.shown for link, eni in enis.items()}, ipv6_ports, guards, elastic, self._cuts)
 
     def _links(self, node, pid):
         for slot, eni in sorted(self._cloud.model(node.name).nics.items()) if pid else ():

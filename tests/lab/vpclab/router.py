@@ -10,6 +10,7 @@ from ipaddress import IPv4Network
 from pathlib import Path
 
 from . import layout, netconfig
+from .edge import Edge
 from .group_filter import GroupFilter
 from .ipv6_router import Ipv6Router
 
@@ -21,17 +22,6 @@ SYSCTLS = {
     "ipv4/conf/all/send_redirects": 0,
     "ipv4/conf/default/send_redirects": 0,
 }
-
-INTERNET_GATEWAY = """
-table ip vpc {
-    set public { type ipv4_addr; }
-    chain forward {
-        type filter hook forward priority 0;
-        oifname "outside" ip saddr != @public drop
-        iifname "outside" ip daddr != @public drop
-    }
-}
-"""
 
 
 @dataclass(frozen=True)
@@ -51,14 +41,13 @@ class Link:
 
 class Router:
     def __init__(self):
-        self._ports, self._routes, self._public = {}, {}, set()
+        self._ports, self._routes = {}, {}
         self._numbers = itertools.count(1)
         netconfig.sysctl(SYSCTLS)
         own = (layout.CONTROLLER_ADDRESS, layout.EC2_ADDRESS, layout.METADATA_ADDRESS)
         addresses = [f"address add {address}/32 dev lo" for address in own]
         netconfig.ip(["link set lo up", "route add blackhole default", *addresses])
-        netconfig.nft(INTERNET_GATEWAY)
-        self.ipv6, self.groups = Ipv6Router(), GroupFilter()
+        self._edge, self.ipv6, self.groups = Edge(), Ipv6Router(), GroupFilter()
 
     def node_at(self, address):
         if ":" in address:
@@ -67,10 +56,11 @@ class Router:
         link = routes.get(address) or routes.get(str(IPv4Network(f"{address}/28", strict=False)))
         return link and link.machine.name
 
-    def sync(self, wanted, wanted_ipv6, guards):
+    def sync(self, wanted, wanted_ipv6, guards, elastic, cuts):
         """`wanted` maps each Link, a node's primary first, to the IPv4 blocks that its ENI holds.
 
         `wanted_ipv6` maps those in a subnet with IPv6 to an Ipv6Port, and `guards` each to its ENI's Guard.
+        `elastic` maps private addresses to Elastic IPs, and `cuts` a node's name to the services that it cannot reach.
         """
         gone = {self._ports.pop(link): link for link in list(self._ports) if link not in wanted}
         for port, link in gone.items():
@@ -84,10 +74,7 @@ class Router:
         self._route({block: link for link, blocks in wanted.items() for block in blocks})
         self.ipv6.sync({self._ports[link]: port for link, port in wanted_ipv6.items()}, set(self._ports.values()))
         public = {link.address for link in wanted if link.primary}
-        if public != self._public:
-            self._public = public
-            elements = "".join(f"add element ip vpc public {{ {item} }}\n" for item in public)
-            netconfig.nft(f"flush set ip vpc public\n{elements}")
+        self._edge.sync(public, elastic, {port: cuts.get(link.machine.name, ()) for link, port in self._ports.items()})
 
     def _plug(self, link):
         port = self._ports[link] = f"port{next(self._numbers)}"

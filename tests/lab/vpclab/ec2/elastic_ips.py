@@ -4,6 +4,7 @@ from ipaddress import IPv4Address
 
 from moto.ec2.models import EC2Backend
 from moto.ec2.models.elastic_ip_addresses import ElasticAddress
+from moto.ec2.models.subnets import Subnet
 from moto.ec2.utils import random_eip_association_id
 
 from .. import layout
@@ -36,6 +37,26 @@ def named(backend: EC2Backend, params: dict) -> ElasticAddress | None:
 
 def internet_gateway(backend: EC2Backend, vpc_id: str) -> str | None:
     return next((each.id for each in backend.internet_gateways.values() if each.vpc and each.vpc.id == vpc_id), None)
+
+
+def translations(backend: EC2Backend) -> dict[str, str]:
+    """The Elastic IP of each private address whose subnet has a default route to an internet gateway."""
+    return {
+        each.private_ip_address: each.public_ip
+        for each in backend.addresses
+        if each.eni and _routes_to_gateway(backend, each.eni.subnet)
+    }
+
+
+def _routes_to_gateway(backend: EC2Backend, subnet: Subnet) -> bool:
+    tables = [table for table in backend.route_tables.values() if table.vpc_id == subnet.vpc_id]
+    own = [table for table in tables if subnet.id in table._associations.values()]
+    gateway = internet_gateway(backend, subnet.vpc_id)
+    return any(
+        route.destination_cidr_block == "0.0.0.0/0" and route.gateway and route.gateway.id == gateway
+        for table in own or [table for table in tables if table.main_association_id]
+        for route in table.routes
+    )
 
 
 def allocate_address(request: Request) -> dict:

@@ -16,6 +16,7 @@ from .shell import Failure, Shell, wait_until
 
 WRITES = ("Assign", "Attach", "Create", "Delete", "Detach", "Modify", "Unassign")
 WRITES += ("AllocateAddress", "AssociateAddress", "DisassociateAddress", "ReleaseAddress")
+COLD_FILL_SECONDS = {"AssignPrivateIpAddresses": 1, "CreateNetworkInterface": 3, "AttachNetworkInterface": 3}
 
 
 def permission(peer: str, protocol: str = "-1", port: int | None = None) -> dict:
@@ -188,6 +189,12 @@ class Lab(Shell, AddressHelpers):
         if isinstance(options.get("node"), Node):
             options["node"] = options["node"].name
         self.request("fault", kind=kind, **options)
+
+    def use_cold_fill_delays(self, node: Node | None = None, **choices: str | float) -> None:
+        """Slow these calls until the faults are cleared, and set the address behaviour with moves of a second."""
+        for action, seconds in COLD_FILL_SECONDS.items():
+            self.fault("latency", action=action, seconds=seconds, node=node)
+        self.set_address_behaviour(move_seconds=1, **choices)
 
     def clear_faults(self):
         self.request("clear_faults")

@@ -121,6 +121,21 @@ class Node(Shell):
         self.containers.clear()
         self.lab.request("reboot", name=self.name, orderly=orderly)
 
+    def power_off(self) -> None:
+        """Kill the node at once. EC2 is not told."""
+        self.containers.clear()
+        self.lab.request("power", name=self.name, on=False)
+
+    def power_on(self) -> None:
+        self.lab.request("power", name=self.name, on=True)
+
+    def cut_off(self, ec2: bool = True, metadata: bool = False) -> None:
+        """Drop the node's packets to these services until `reconnect`. All its other traffic goes on."""
+        self.lab.request("cut_off", name=self.name, ec2=ec2, metadata=metadata)
+
+    def reconnect(self) -> None:
+        self.cut_off(ec2=False)
+
     def terminate(self):
         self.containers.clear()
         self.lab.request("terminate", name=self.name)
