@@ -88,9 +88,27 @@ def test_bad_questions_get_clear_errors(cloud, client):
 
 
 @pytest.mark.parametrize("options", [{"minimum_ip_target": 27}, {"warm_eni_target": 3}, {"mode": "prefix"}, {}])
-def test_a_rollout_with_ample_room_costs_two_calls(cloud, client, options):
+def test_a_rollout_with_ample_room_costs_three_calls(cloud, client, options):
     assert rollout_check.shortfalls(client, members([cloud.launch(), cloud.launch()], **options)) == []
-    assert cloud.calls() == {"DescribeNetworkInterfaces": 1, "DescribeSubnets": 1}
+    assert cloud.calls() == {"DescribeNetworkInterfaces": 1, "DescribeSubnets": 1, "GetSubnetCidrReservations": 1}
+
+
+@pytest.mark.parametrize(
+    ("reserved", "options", "left"),
+    [
+        (["10.0.32.16/28", "10.0.32.32/27", "10.0.32.64/26", "10.0.32.128/25"], {"minimum_ip_target": 20}, 11),
+        ([f"10.0.32.{start + 1}/32" for start in range(16, 240, 16)], {"mode": "prefix"}, 236),
+    ],
+)
+def test_what_is_explicitly_reserved_is_no_room_although_ec2_counts_it(cloud, client, reserved, options, left):
+    subnet = cloud.create_subnet("10.0.32.0/24")
+    fleet = members([cloud.launch(subnet_id=subnet)], **options)
+    assert rollout_check.shortfalls(client, fleet) == []
+    for cidr in reserved:
+        cloud.ec2.create_subnet_cidr_reservation(SubnetId=subnet, Cidr=cidr, ReservationType="explicit")
+    (warning,) = rollout_check.shortfalls(client, fleet)
+    assert f"has {left} free addresses and 0 free /28s" in warning
+    assert assess(client, [subnet], settings=options)["fit"]["max_nodes"] == 0
 
 
 def test_nodes_that_hold_their_targets_need_no_room_and_cost_one_call(cloud, client):
@@ -132,7 +150,7 @@ def test_fragmentation_and_a_selector_without_a_subnet_are_warned_of(cloud, clie
 @pytest.mark.parametrize("options", [{"minimum_ip_target": 10**6}, {"mode": "prefix", "warm_prefix_target": 10**6}])
 def test_a_target_beyond_the_type_asks_only_for_what_the_type_holds(cloud, client, options):
     assert rollout_check.shortfalls(client, members([cloud.launch()], **options)) == []
-    assert cloud.calls().total() == 3
+    assert cloud.calls().total() == 4
 
 
 @pytest.mark.parametrize(("home", "other"), [(None, OUTPOST), (OUTPOST, None), (OUTPOST, f"{OUTPOST}2")])

@@ -49,13 +49,14 @@ def history(lab):
     return node, first, [call for call in lab.call_log(node) if call["service"] == "ec2"]
 
 
-def test_the_capacity_check_adds_two_calls_to_a_first_site(history):
+def test_the_capacity_check_adds_three_calls_to_a_first_site(history):
     _node, first, _log = history
     assert [call["action"] for call in first if call["caller"] == "controller"] == [
         "DescribeNetworkInterfaces",
         "DescribeSubnets",
+        "GetSubnetCidrReservations",
     ]
-    assert len(first) <= 13  # the last is the agent's proof that it can call EC2
+    assert len(first) <= 14  # the last is the agent's proof that it can call EC2
 
 
 @pytest.mark.parametrize("name", ["node", "refill"])

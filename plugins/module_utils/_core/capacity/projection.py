@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from ..ec2.subnet_reads import SubnetDetails
+from ..ec2.subnet_reads import SubnetDetails, explicit
 from ..ip_addresses import span
 from ..pool.addresses import PREFIX_SIZE
 from ..pool.calls.resync import from_description
@@ -232,7 +232,7 @@ def upper_bound(node: Node) -> Allocation:
 
 
 def surely_fit(projected: Projection, demands: Iterable[tuple[Node, Allocation]]) -> bool:
-    """From EC2's counts alone: true if each subnet could serve, by itself, all the nodes that may ask it."""
+    """From counts and reservations alone: true if each subnet could serve, by itself, all that may ask it."""
     asked: dict[str, Allocation] = {}
     for node, allocation in demands:
         without_enis = replace(node.with_pool(use_primary_eni=False), enis=node.enis[:1])
@@ -277,11 +277,13 @@ def _endless(subnet_id: str) -> Subnet:
 
 
 def _surely_gives(details: SubnetDetails, allocation: Allocation) -> bool:
-    """The first and the last /28 are never free, and each address in use breaks at most one more."""
+    """The first and the last /28 are never free, and each address in use or reserved breaks at most one more."""
     size = len(span(details.cidr))
-    broken = 2 + (size - 5 - details.available) + allocation.own + allocation.addresses
+    # EC2 counts an explicitly reserved address as available until it is assigned.
+    available = details.available - sum(len(span(cidr)) for cidr in explicit(details.reservations))
+    broken = 2 + (size - 5 - available) + allocation.own + allocation.addresses
     has_prefixes = not allocation.prefixes or allocation.prefixes <= size // PREFIX_SIZE - broken
-    return allocation.size <= details.available and has_prefixes
+    return allocation.size <= available and has_prefixes
 
 
 def _predict(node: Node, subnets: Sequence[Subnet]) -> dict[str, Allocation]:

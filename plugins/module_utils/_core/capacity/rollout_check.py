@@ -1,7 +1,7 @@
 """Before a rollout: can the subnets give the nodes what their targets ask beyond what they hold?
 
 It reads no more than the answer needs. Nodes that hold enough cost one call for each 190, and subnets with ample room
-one more. Only a close case reads the instance types and maps the subnets.
+one more, and one each for their reservations. Only a close case reads the instance types and maps the subnets.
 """
 
 from __future__ import annotations
@@ -57,18 +57,25 @@ def shortfalls(client: Client, members: Sequence[Member]) -> list[str]:
     demands = [
         demand for demand in demands if demand.allocation.size and demand.node.enis[0].subnet in rough.free_space
     ]
+    for subnet_id in _reached(rough, demands):
+        space = rough.free_space[subnet_id]
+        space.details = replace(space.details, reservations=tuple(subnet_reads.reservations(client, subnet_id)))
     if projection.surely_fit(rough, ((demand.node, demand.allocation) for demand in demands)):
         return []
     asking = {demand.member.host for demand in demands}
     demands = _exactly(client, [(member, node) for member, node in nodes if member.host in asking])
     if projection.surely_fit(rough, ((demand.node, demand.allocation) for demand in demands)):
         return []
+    mapped = subnet_reads.with_enis(client, [rough.free_space[each].details for each in _reached(rough, demands)])
+    return _warnings(Projection(map(FreeSpace.of, mapped)), demands)
+
+
+def _reached(rough: Projection, demands: Sequence[_NodeDemand]) -> list[str]:
     reached = set()
     for demand in demands:
         reached.add(demand.node.enis[0].subnet)
         reached.update(rough.usable_subnets(demand.node))
-    mapped = subnet_reads.with_contents(client, [each for each in summaries if each.id in reached])
-    return _warnings(Projection(map(FreeSpace.of, mapped)), demands)
+    return sorted(reached & rough.free_space.keys())
 
 
 def _exactly(client: Client, nodes: Sequence[tuple[Member, Node]]) -> list[_NodeDemand]:
