@@ -2,6 +2,7 @@
 requires_ansible: ">=2.16.0"
 action_groups:
   aws:
+    - address_reservation
     - eni
     - eni_sweep
     - ip_lease

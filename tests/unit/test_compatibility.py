@@ -170,6 +170,7 @@ def test_an_option_that_the_release_lacked_says_when_it_was_added(release, modul
     options = {
         (module, "option", name): each
         for module, page in module_docs.items()
+        if not is_later(page["doc"].get("version_added", "0"))  # a new module says it for all its options
         for name, each in page["doc"].get("options", {}).items()
     }
     new = {key for key in options if key not in old and "_" not in (key[0][0], key[2][0])}

@@ -19,7 +19,7 @@ ORDER = [
     {"audit"},
     {"agent"},
     {"install", "selftest"},
-    {"eni", "capacity", "simulate", "verify"},
+    {"eni", "capacity", "reservation", "simulate", "verify"},
     {"runtimes"},
     {"aws_node"},
     {"node"},

@@ -128,6 +128,22 @@ def test_the_examples_for_the_controller_run(lab):
 
 
 @pytest.mark.extended
+def test_the_examples_of_address_reservation_run(lab):
+    pick, fixed, release = examples("address_reservation")
+    play = lab.play(on_controller([pick, pick, fixed, release]), vars={"subnet_id": lab.subnet_id}, diff=True)
+    picked, again, _fixed, released = results = [task.result for task in play.tasks]
+    assert [each["changed"] for each in results] == [True, False, True, True]
+    assert picked["address"] == again["address"] == released["address"]
+    assert picked["diff"]["after"] == {
+        "subnet_id": lab.subnet_id,
+        "cidr": f"{picked['address']}/32",
+        "name": "orders-db",
+    }
+    left = lab.ec2.get_subnet_cidr_reservations(SubnetId=lab.subnet_id)["SubnetIpv4CidrReservations"]
+    assert [each["Cidr"] for each in left] == ["10.0.3.200/32"]
+
+
+@pytest.mark.extended
 def test_the_sweep_playbook_needs_a_fleet_and_deletes_only_on_request(lab):
     leaked = leak(lab, "batch")
     assert "Name the fleet" in lab.play("vpcnet.cni.sweep", may_fail=True).output

@@ -27,6 +27,7 @@ NEED_A_POOL = {
     "warm_pool": {"warm_ip_target": 3, "cooldown": 0},
     "ip_lease": {"name": "dns"},
     "eni": {"name": "storage", "state": "absent"},
+    "address_reservation": {"subnet_id": "subnet-0", "name": "db", "state": "absent", "region": layout.REGION},
     "eni_sweep": {"fleet": "default", "region": layout.REGION},
     "subnet_capacity_info": {"region": layout.REGION},
 }
