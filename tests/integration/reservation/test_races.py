@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from ipaddress import IPv4Address
 
 import pytest
 from integration.reservation.tasks import eni_at, reserved, run
@@ -55,6 +56,23 @@ def test_the_later_of_two_plays_with_one_name_returns_the_address_of_the_earlier
     )
     assert (earlier["changed"], later["changed"], later["reservation"]) == (True, False, earlier["reservation"])
     assert reserved(cloud, subnet) == [earlier["address"]]
+
+
+@pytest.mark.parametrize("theirs", ["10.0.32.4", "10.0.32.254"])
+def test_of_two_plays_that_see_each_others_reservation_the_lower_address_stays(cloud, clock, subnet, theirs):
+    both, ids = [], []
+
+    def rival(ours):
+        both.extend((ours, theirs))
+        ids.append(cloud.reserve(theirs, subnet, MARKS))
+
+    def give_up_if_still_disputed():
+        if clock.slept > 6 and len(reserved(cloud, subnet)) == 2:
+            cloud.ec2.delete_subnet_cidr_reservation(SubnetCidrReservationId=ids[0])
+
+    clock.on_sleep = give_up_if_still_disputed
+    done = run(Overtaken(rival), subnet, name="db")
+    assert reserved(cloud, subnet) == [done["address"]] == [min(both, key=IPv4Address)]
 
 
 def test_a_pick_that_another_name_got_first_stays_theirs(cloud, client, subnet):

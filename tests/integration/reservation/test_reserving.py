@@ -144,7 +144,9 @@ def test_a_name_and_an_address_that_disagree_change_nothing(cloud, client, subne
 
 def test_a_name_is_found_beyond_the_first_page_of_reservations(cloud, client):
     subnet = cloud.create_subnet("10.0.32.0/21")
-    for address in list(IPv4Network("10.0.32.0/21"))[16:1026]:
-        cloud.reserve(str(address), subnet)
-    made, again = run(client, subnet, name="db"), run(client, subnet, name="db")
-    assert (again["changed"], again["reservation"]) == (False, made["reservation"])
+    addresses = [str(each) for each in IPv4Network("10.0.32.0/21")][16:1026]
+    for number, address in enumerate(addresses):
+        cloud.reserve(address, subnet, {"vpcnet:owner": "operator", "vpcnet:name": f"db-{number}"})
+    (unlisted, *_others) = set(addresses) - set(reserved(cloud, subnet))  # which reads one page
+    done = run(client, subnet, name=f"db-{addresses.index(unlisted)}")
+    assert (done["changed"], done["address"]) == (False, unlisted)
