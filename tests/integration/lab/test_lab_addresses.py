@@ -202,7 +202,7 @@ def test_elastic_ips_meet_stale_reads_and_lost_replies(cloud):
     assert (stale["PublicIp"], stale["PrivateIpAddress"]) == (elastic.address, ADDRESS)
 
 
-def test_iam_sees_the_elastic_ip_and_the_enis(cloud):
+def test_iam_sees_the_elastic_ip_the_enis_and_the_subnet(cloud):
     (holder, tagged), untagged, other = holding(cloud), cloud.allocate_elastic_ip(), cloud.launch()
     cloud.tag_primary_eni(holder.name, {"use": "proxy"})
     condition = {"StringEquals": {"aws:ResourceTag/use": "proxy"}}
@@ -224,3 +224,7 @@ def test_iam_sees_the_elastic_ip_and_the_enis(cloud):
             NetworkInterfaceId=holder.eni_id, PrivateIpAddresses=[ADDRESS], AllowReassignment=True
         )
         assert was_allowed() == (reading == "unchecked")
+    open_subnet = cloud.create_subnet("10.0.16.0/24", tags={"use": "proxy"})
+    for subnet, cidr in ((cloud.subnet_id, "10.0.9.0/32"), (open_subnet, "10.0.16.9/32")):
+        client.create_subnet_cidr_reservation(SubnetId=subnet, Cidr=cidr, ReservationType="explicit")
+        assert was_allowed() == (subnet == open_subnet)

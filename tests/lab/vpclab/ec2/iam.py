@@ -62,7 +62,8 @@ def requests(call):
         return [Request(action, "*", {})]
     keys = call.get("keys", {})
     if action == "CreateSubnetCidrReservation":
-        return [Request(action, "*", {}), *creating("subnet-cidr-reservation")[1]]
+        subnet = params.get("SubnetId")
+        return [on("subnet", subnet, keys.get(subnet)), *creating("subnet-cidr-reservation")[1]]
     if action == "DeleteSubnetCidrReservation":
         return [Request(action, "*", {})]
     if action == "AllocateAddress":

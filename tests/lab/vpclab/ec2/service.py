@@ -277,7 +277,7 @@ def _subject(backend, params):
 
 
 def _condition_keys(backend: EC2Backend, call: dict) -> dict[str, dict[str, str]]:
-    """By id, what IAM knows before the call of the Elastic IP, the reservation and the ENIs that it acts on."""
+    """By id, what IAM knows before the call of the ENIs and other resources that it acts on."""
     params, found = call["params"], {}
     enis = [backend.enis[call["eni"]["id"]]] if call["eni"] else []
     if enis and params.get("AllowReassignment") and AddressBehaviour.of(backend).losing_eni == "checked":
@@ -288,6 +288,8 @@ def _condition_keys(backend: EC2Backend, call: dict) -> dict[str, dict[str, str]
         found[eni.id] = {"ec2:Subnet": f"{home}:subnet/{eni.subnet_id}", "ec2:Vpc": f"{home}:vpc/{eni.vpc_id}"}
     if elastic := elastic_ips.named(backend, params):
         found[elastic.id] = {"ec2:AllocationId": elastic.id, "ec2:PublicIpAddress": elastic.public_ip}
+    if call["action"] == "CreateSubnetCidrReservation" and params.get("SubnetId"):
+        found[params["SubnetId"]] = {}
     for name in params.get("Resources") or ():
         found.setdefault(name, {})
     for name, keys in found.items():
