@@ -19,7 +19,7 @@ from ..module_utils._core.node import configure, exchange, reconciler
 from ..module_utils._core.node.step_authorizer import StepAuthorizer
 from ..module_utils._core.pool import settings
 from ..module_utils._core.pool.model import Job
-from ..module_utils._core.pool.steps import READS, Outcome, Step
+from ..module_utils._core.pool.steps import Outcome, Step
 from ..module_utils._glue import aws, pool
 from ..plugin_utils import _step_action, _variables, _wheels
 from ..plugin_utils._inventory import Inventory
@@ -78,7 +78,7 @@ class ActionModule(ModuleAction):
             return authorizer.learn(step, call(step))
 
         reads = _decode(first)
-        if not isinstance(reads, tuple) or not all(isinstance(read, READS) for read in reads):
+        if not isinstance(reads, tuple) or not all(isinstance(read, (Describe, DescribeSubnets)) for read in reads):
             raise VpcnetError("the node asked for more than reads before its settings were stored")
         turns = [self._next_turn(configure.answer(reads, perform, deadline), deadline)]
         while "_exchange" in turns[-1] and not turns[-1].get("failed"):

@@ -70,6 +70,14 @@ pools:
   - Its C(namespaces) are the Kubernetes or Nomad namespaces whose workloads get it. Those of others cannot have it.
   - Its C(tuning) is that of its containers, in the form of a network's.
   - Unless a target asks for addresses, a pool has an ENI only while it is in use.
+reserved_addresses:
+  - IPv4 addresses that follow a container from node to node. A node has one only while a container that asks for it
+    runs there. M(vpcnet.cni.address_reservation) keeps EC2 from giving them to others.
+  - Each entry has an C(address). Its C(owner) is a container's name as C(vpcnet status) shows it. That container gets
+    the address without asking, and others are refused it, where the runtime names its containers.
+  - Its C(pool) is C(default) unless it is given. Its C(elastic_ip) is the allocation id of an Elastic IP, under which
+    the container sends and receives.
+  - With C(allow_reassignment), a start takes the address from another node that has it. Otherwise it is refused.
 tcp_established_timeout:
   - For how many seconds, from 60 to 432000, EC2 tracks a container's idle TCP connection. By default it is as on the
     primary ENI.
@@ -110,7 +118,7 @@ open_firewall: Whether to let containers' traffic through a firewall of yours th
 metrics_textfile: A C(.prom) file for node_exporter's textfile collector, which the agent keeps current.
 metrics_listen: Where the agent serves Prometheus metrics, as C(address:port), or a port alone for loopback.
 """)
-_ADDED = {"pools": "0.3.0"} | dict.fromkeys(
+_ADDED = {"pools": "0.3.0", "reserved_addresses": "0.3.0"} | dict.fromkeys(
     (
         *("ip_families", "link_prefix", "mark_mask", "open_firewall", "ena_express", "ena_express_udp"),
         *("tcp_established_timeout", "udp_stream_timeout", "udp_timeout"),

@@ -61,7 +61,7 @@ class Node:
         )
         self.waiting = [LeaseRequest("container", Owner(str(each), "net")) for each in range(containers)]
         for wanted in self.waiting:
-            self.state = leasing.wait(self.state, wanted, BOOT, math.inf)
+            self.state = leasing.wait(self.state, self.settings, wanted, BOOT, math.inf)
         self._ids = (f"{number} {count}" for count in itertools.count())
         self._answers = {}  # by job: when it comes, and whether the call was admitted
 

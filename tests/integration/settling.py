@@ -37,7 +37,7 @@ def look():
     if planned.node != pool:
         return {"busy": "its store has not caught up with the settings or the time"}
     step = planned.step if settings.refill == "node" else None
-    if pool.jobs or (step and not (isinstance(step, planner.Wait) and step.until > now + SOON)):
+    if pool.jobs or (step and not (isinstance(step, Wait) and step.until > now + SOON)):
         return {"busy": f"its next step is {pool.jobs or step}"}
     if has_reconcile_process():
         return {"busy": "its reconcile process is running"}

@@ -47,7 +47,7 @@ class Simulated:
                 if is_last:
                     self.node = leasing.note_refusal(self.node, wanted, refusal, self.now)
                 else:
-                    self.node = leasing.wait(self.node, wanted, self.now, self.now + 600)
+                    self.node = leasing.wait(self.node, self.settings, wanted, self.now, self.now + 600)
             self.settle()
             if lease:
                 break

@@ -181,7 +181,7 @@ class Rig:
             for _ in range(count):
                 self._owners += 1
                 wanted = LeaseRequest("container", Owner(f"c{self._owners}", "net", "eth0"), pool=pool)
-                draft.node = leasing.wait(draft.node, wanted, self.now(), self.now() + patience)
+                draft.node = leasing.wait(draft.node, self.settings, wanted, self.now(), self.now() + patience)
 
     def _serve(self, wanted, until):
         with self.store.edit() as draft:

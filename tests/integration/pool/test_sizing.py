@@ -70,7 +70,9 @@ def test_max_deviation_never_leaves_a_caller_waiting(rig, clock):
     node = rig(warm_ip_target=2, max_deviation=5)
     node.settle()
     assert node.held == [0]
-    node.store.update(lambda pool: leasing.wait(pool, LeaseRequest("named", Owner("first")), clock.now, clock.now + 30))
+    node.store.update(
+        lambda pool: leasing.wait(pool, node.settings, LeaseRequest("named", Owner("first")), clock.now, clock.now + 30)
+    )
     node.settle()
     assert node.held == [3]
 
@@ -139,7 +141,7 @@ def test_a_named_address_displaces_an_idle_one_on_a_full_node(rig, clock):
     node = rig(warm_eni_target=3)
     node.settle()
     wanted = LeaseRequest("named", Owner("vm"), ("10.0.7.7",))
-    node.store.update(lambda pool: leasing.wait(pool, wanted, clock.now, clock.now + 30))
+    node.store.update(lambda pool: leasing.wait(pool, node.settings, wanted, clock.now, clock.now + 30))
     node.settle()
     assert "10.0.7.7" in node.assigned - node.ready
     assert leasing.lease(node.state, node.settings, wanted, clock.now)[1].address == "10.0.7.7"

@@ -42,7 +42,7 @@ class Node:
             wanted = LeaseRequest("container", Owner(str(len(self.owners)), "net"))
             self.owners.append(wanted.owner)
             if not self.snapshot.ready:
-                self.state = leasing.wait(self.state, wanted, self.now, self.now + 30)
+                self.state = leasing.wait(self.state, self.settings, wanted, self.now, self.now + 30)
                 self.wait(0)
             if self.snapshot.ready:
                 self.state = leasing.lease(self.state, self.settings, wanted, self.now)[0]

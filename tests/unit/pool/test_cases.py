@@ -99,7 +99,7 @@ def test_table_row(row, limits_of):
     for number in range(row["leases"]):
         wanted, now = LeaseRequest("named", Owner(f"c{number}")), NOW + 10 * (number + 1)
         if not placement.take_snapshot(pool, settings, now).ready:
-            pool = predict_run(leasing.wait(pool, wanted, now, now + 5), settings, now)[0]
+            pool = predict_run(leasing.wait(pool, settings, wanted, now, now + 5), settings, now)[0]
         pool = predict_run(leasing.lease(pool, settings, wanted, now)[0], settings, now)[0]
     snapshot = placement.take_snapshot(pool, settings, NOW)
     per_eni = sorted((sum(block.eni == eni.id for block in snapshot.blocks) for eni in snapshot.enis), reverse=True)

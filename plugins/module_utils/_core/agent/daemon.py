@@ -20,6 +20,7 @@ from ..node import repair
 from ..node.session import Session
 from ..pool.model import Lease, NodeState
 from ..pool.planning import planner
+from ..pool.planning.waits import Wait
 from ..pool.settings import Settings
 from ..runtimes import plugin_calls
 from ..runtimes.cni.verbs import CniVerbs
@@ -181,7 +182,7 @@ class Daemon:
             return not self._session.is_locked()
         now = time.time()
         step = planner.next_step(node, settings, now)
-        due = step.until <= now if isinstance(step, planner.Wait) else step is not None
+        due = step.until <= now if isinstance(step, Wait) else step is not None
         return due or (not node.jobs and planner.routine_read(node, now) is not None)
 
     def _metrics(self) -> str:

@@ -19,7 +19,7 @@ from ..node import datapath, repair
 from ..node.reconciler import Reconciler
 from ..node.session import Session
 from ..pool.model import Job, NodeState
-from ..pool.planning.planner import Wait
+from ..pool.planning.waits import Wait
 from ..pool.settings import Settings
 from ..pool.steps import Outcome, Step
 from . import current_settings, ec2_contact, systemd

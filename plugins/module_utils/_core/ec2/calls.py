@@ -14,9 +14,9 @@ from ..pool.addresses import IPV6_PREFIX_LENGTH
 from ..pool.calls import failures
 from ..pool.model import CONFIRM
 from ..pool.planning import vacancies
-from ..pool.steps import DescribedEni, EnaExpress, Limits, Outcome, Step, Subnet, Timeouts
+from ..pool.steps import DescribedEni, ElasticIp, EnaExpress, Limits, Outcome, Step, Subnet, Timeouts
 from . import cidr_reservations
-from .client import UNAUTHORIZED, Client, Ec2Error
+from .client import FILTER_VALUES, UNAUTHORIZED, Client, Ec2Error
 
 _Item = Mapping[str, Any]
 # The parameters that name single addresses, and prefixes.
@@ -87,6 +87,9 @@ def call(client: Client, step: Step) -> Outcome:
         return _describe(client, step)
     if isinstance(step, steps.DescribeSubnets):
         return _describe_subnets(client, step)
+    if isinstance(step, steps.Locate):
+        enis = find_enis(client, {"addresses.private-ip-address": [step.address], "vpc-id": [step.vpc_id]})
+        return Outcome(enis=enis, elastic_ips=find_elastic_ips(client, [step.elastic_ip] if step.elastic_ip else []))
     answer = client.call(step.action, **parameters(step))
     if isinstance(step, steps.Assign):
         return Outcome(cidrs=_assigned(step, answer))
@@ -96,7 +99,18 @@ def call(client: Client, step: Step) -> Outcome:
 
 
 def parameters(step: Step) -> dict[str, Any]:
-    """Of a write. Neither Force nor AllowReassignment is ever set: both take from whoever holds the resource."""
+    """Of a write. Force and AllowReassociation are never set, since they take from whoever holds the resource."""
+    if isinstance(step, steps.AssignReserved):
+        return {
+            "NetworkInterfaceId": step.eni,
+            "PrivateIpAddresses": [step.address],
+            "AllowReassignment": step.reassign,
+        }
+    if isinstance(step, steps.UnassignReserved):
+        return {"NetworkInterfaceId": step.eni, "PrivateIpAddresses": [step.address]}
+    if isinstance(step, steps.AssociateElasticIp):
+        target = {"NetworkInterfaceId": step.eni, "PrivateIpAddress": step.address}
+        return {"AllocationId": step.elastic_ip, **target, "AllowReassociation": False}
     if isinstance(step, steps.AssignIpv6):
         by_count = {"Ipv6PrefixCount" if step.prefixes else "Ipv6AddressCount": step.count}
         return {"NetworkInterfaceId": step.eni, **(_by_name(step.named) or by_count)}
@@ -140,6 +154,25 @@ def find_enis(client: Client, filters: Mapping[str, Sequence[str]]) -> tuple[Des
 
 def attached_to(client: Client, instance_ids: Sequence[str]) -> tuple[DescribedEni, ...]:
     return find_enis(client, {"attachment.instance-id": instance_ids})
+
+
+def find_elastic_ips(client: Client, allocation_ids: Sequence[str]) -> tuple[ElasticIp, ...]:
+    """By filter too. This call has no pages."""
+    found = []
+    for start in range(0, len(allocation_ids), FILTER_VALUES):
+        filters = [{"Name": "allocation-id", "Values": list(allocation_ids[start : start + FILTER_VALUES])}]
+        found += client.call("DescribeAddresses", Filters=filters)["Addresses"]
+    return tuple(
+        ElasticIp(
+            item["AllocationId"],
+            item["PublicIp"],
+            bool(item.get("AssociationId")),
+            item.get("NetworkInterfaceId", ""),
+            item.get("PrivateIpAddress", ""),
+            item.get("InstanceId", ""),
+        )
+        for item in found
+    )
 
 
 def find_subnets(client: Client, filters: Mapping[str, Sequence[str]]) -> tuple[Subnet, ...]:

@@ -20,7 +20,7 @@ from . import environment
 
 _Answer = TypeVar("_Answer")
 
-_FILTER_VALUES = 190  # EC2 takes 200 values a request, those of the other filters included
+FILTER_VALUES = 190  # EC2 takes 200 values a request, those of the other filters included
 _MAX_TRIES = 8
 
 UNAUTHORIZED = "UnauthorizedOperation"
@@ -143,7 +143,7 @@ class Client:
             return
         longest = max(filters, key=lambda name: len(filters[name]))
         rest = [{"Name": name, "Values": list(values)} for name, values in filters.items() if name != longest]
-        values, size = list(filters[longest]), _FILTER_VALUES
+        values, size = list(filters[longest]), FILTER_VALUES
         while values:
             try:
                 items = list(self._paged(action, key, [{"Name": longest, "Values": values[:size]}, *rest]))

@@ -60,6 +60,8 @@ class AttachRequest:
     runtime_moves_link: bool = False
     pool: str = DEFAULT_POOL
     port_binder: str = ""  # a runtime that may bind the ports itself
+    workload: str = ""  # as in a LeaseRequest
+    is_restored: bool = False
     guard_at_once: bool = True  # no plugin follows that wants the link without a qdisc
 
     def for_lease(self, node: NodeState | None) -> LeaseRequest:
@@ -77,6 +79,8 @@ class AttachRequest:
             only_reserved=self.only_reserved,
             runtime_moves_link=self.runtime_moves_link,
             pool=self.pool,
+            workload=self.workload,
+            is_restored=self.is_restored,
         )
 
 

@@ -11,6 +11,7 @@ from ..interface_names import FIRST_INTERFACE
 from ..pool.leases import chosen, leasing
 from ..pool.leases.outlook import WAIT_SECONDS
 from ..pool.model import Lease, LeaseRequest, NodeState, Owner
+from ..pool.reserved import requests
 from ..pool.settings import Settings
 from ..pool.snapshot import PoolSnapshot
 from ..store.database import Store
@@ -32,9 +33,10 @@ def reserve(
     remembered even then, so that whoever has the address now is the last to get it unasked.
     """
     answer: Lease | NoAddress | InvalidInput | None
-    is_choice = bool(wanted.chosen) and wanted.kind == "container"
     with store.edit(synced=synced) as draft:
         now = time.time()
+        wanted = requests.with_own_address(draft.node, settings, wanted, now)
+        is_choice = bool(wanted.chosen) and wanted.kind == "container"
         is_new = draft.node.lease_of(wanted.owner) is None
         cooling = draft.node.cooling
         if is_choice and not (wanted.is_reload or _is_of_another_pool(draft.node, wanted)):

@@ -22,7 +22,7 @@ from ..pool.calls import jobs
 from ..pool.calls.failures import NO_CREDENTIALS, Failure
 from ..pool.model import Identity, Job
 from ..pool.planning import planner
-from ..pool.planning.planner import Wait
+from ..pool.planning.waits import Wait
 from ..pool.settings import Settings
 from ..pool.steps import READS, Outcome, Step, describe_step
 from ..store.database import Store

@@ -12,6 +12,7 @@ from ..pool.model import Identity, NodeState
 from ..pool.planning import eni_options, subnets
 from ..pool.settings import Settings
 from ..pool.steps import (
+    RESERVED,
     AssignIpv4,
     AssignIpv6,
     Attach,
@@ -77,7 +78,7 @@ class StepAuthorizer:
         primary = self._primary
         if isinstance(step, Describe):
             return step.instance_id == self.instance_id
-        if primary is None:
+        if primary is None or isinstance(step, RESERVED):
             return False
         if isinstance(step, DescribeSubnets):
             return (step.vpc_id, step.zone) == (primary.vpc_id, primary.zone)

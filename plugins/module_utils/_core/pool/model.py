@@ -227,6 +227,8 @@ class LeaseRequest:
     only_reserved: bool = False
     runtime_moves_link: bool = False
     pool: str = DEFAULT_POOL
+    workload: str = ""  # a scheduler's id for the pod or allocation, which outlasts its containers
+    is_restored: bool = False  # the runtime itself is starting, and brings back the containers that it had
 
     @property
     def ipv4(self) -> str:
@@ -261,6 +263,38 @@ class Waiter:
     until: float
     address: str = ""
     refusal: str = ""  # why EC2 will not assign that address
+    since: float = 0.0  # only for a reserved address
+    may_take: bool = False  # that one, from another node
+
+
+@dataclass(frozen=True)
+class Custody:
+    """Where a reserved address stands on this node.
+
+    It is `unsure` while EC2 may assign it here and no answer says so, and `moving` until a read shows a reassignment. A
+    `lost` one has been taken while it was here.
+    """
+
+    state: Literal["away", "unsure", "moving", "here", "lost"] = "away"
+    eni: str = ""
+    since: float = 0.0  # when it came or went; 0 if it has never been here
+    is_repeat: bool = False  # it was here before this stay
+    is_listed: bool = False  # by the last read of its ENI
+    doubted_at: float = 0.0  # EC2 may yet act on a call of that time, so reads look for it
+    elastic_ip: str = ""  # the allocation that EC2 has said is on it
+    trouble: str = ""  # why a running container lacks its Elastic IP
+    refused_at: float = 0.0  # when EC2 last refused the address, or its Elastic IP
+    refusal: str = ""
+    located_at: float = 0.0  # when a read last looked for it in the whole VPC
+    is_located: bool = False  # that was after the refusal
+    holder: str = ""  # who else had it then, in words
+    may_be_taken: bool = False  # that was a node
+    workload: str = ""  # of its last container here
+    restrained_at: float = 0.0  # the last sign that this node's old container may start again by itself
+
+    @property
+    def is_here(self) -> bool:
+        return self.state in ("moving", "here")
 
 
 @dataclass(frozen=True)
@@ -355,6 +389,7 @@ class NodeState:
     leases: Mapping[str, Lease] = field(default_factory=dict)  # by main address
     cooling: Mapping[str, float] = field(default_factory=dict)  # address to the time of its release
     chosen: Mapping[str, float] = field(default_factory=dict)  # the addresses that containers chose, and when last used
+    custody: Mapping[str, Custody] = field(default_factory=dict)  # of the reserved addresses that were asked for here
     remnants: tuple[str, ...] = ()  # until the first read, the blocks that the kernel has from a store that was lost
     pools: Mapping[str, PoolState] = field(default_factory=dict)  # by name; one that has had no use may be missing
     subnets: Mapping[str, Subnet] = field(default_factory=dict)
@@ -441,6 +476,10 @@ class NodeState:
     def block_of(self, address: str) -> Block | None:
         found = [self.blocks[cidr] for cidr in enclosing(address) if cidr in self.blocks]
         return max(found, key=lambda block: block.precedence, default=None)
+
+    def has_lost(self, address: str) -> bool:
+        """Whether it is a reserved address that another node has taken, so that nothing may lead to it here."""
+        return address in self.custody and self.custody[address].state == "lost"
 
     def is_whole(self, block: Block) -> bool:
         """Whether it exists, and no block of the other size has taken over one of its addresses."""

@@ -7,12 +7,13 @@ import difflib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from ..errors import InvalidInput
-from ..ip_addresses import IPV4, IPV6, IPV6_MINIMUM_MTU
+from ..ip_addresses import IPV4, IPV6, IPV6_MINIMUM_MTU, within
 from . import pool_names
-from .addresses import PREFIX_SIZE
+from .addresses import PREFIX_SIZE, enclosing
 from .link_names import POD_PREFIXES
 from .option_types import (
     ANY_CIDRS,
@@ -31,6 +32,7 @@ from .option_types import (
     text,
     whole,
 )
+from .reserved.entries import RESERVED_ADDRESSES, ReservedAddress
 from .tags import DEFAULT_POOL
 
 TARGETS = ("warm_ip_target", "minimum_ip_target", "warm_prefix_target", "warm_eni_target")
@@ -113,6 +115,7 @@ class Settings:
     cooldown: int = _option(whole(0), 30)
     exclude_addresses: tuple[str, ...] = _option(CIDRS, ())
     adopt_addresses: tuple[str, ...] = _option(ANY_CIDRS, ())
+    reserved_addresses: tuple[ReservedAddress, ...] = _option(RESERVED_ADDRESSES, ())
     tcp_established_timeout: int | None = _option(whole(60, 432_000))
     udp_stream_timeout: int | None = _option(whole(60, 180))
     udp_timeout: int | None = _option(whole(30, 60))
@@ -146,6 +149,23 @@ class Settings:
     def named_pools(self) -> dict[str, PoolSettings]:
         return {name: pool for name, pool in self.pools.items() if name != DEFAULT_POOL}
 
+    @cached_property
+    def reserved(self) -> dict[str, ReservedAddress]:
+        return {entry.address: entry for entry in self.reserved_addresses}
+
+    @cached_property
+    def around_reserved(self) -> frozenset[str]:
+        """The blocks that would have a reserved address. The warm pool serves nobody from one, and returns it."""
+        return frozenset(cidr for address in self.reserved for cidr in enclosing(address))
+
+    @cached_property
+    def reserved_by_owner(self) -> dict[str, list[ReservedAddress]]:
+        found: dict[str, list[ReservedAddress]] = {}
+        for entry in self.reserved_addresses:
+            if entry.owner:
+                found.setdefault(entry.owner, []).append(entry)
+        return found
+
     def pool_listing(self, namespace: str) -> str | None:
         return next((name for name, pool in self.pools.items() if namespace in pool.namespaces), None)
 
@@ -166,7 +186,8 @@ class Settings:
         for name, pool in self.named_pools.items():
             given, unset = _values(pool, _NAMED_OPTIONS), _values(PoolSettings(), _NAMED_OPTIONS)
             named[name] = {option: value for option, value in given.items() if value != unset[option]}
-        return {**_values(self.default_pool, _DEFAULT_OPTIONS), **_values(self, _NODE_OPTIONS), "pools": named}
+        options = {**_values(self.default_pool, _DEFAULT_OPTIONS), **_values(self, _NODE_OPTIONS), "pools": named}
+        return {**options, "reserved_addresses": [entry.as_options() for entry in self.reserved_addresses]}
 
 
 def _values(settings: Settings | PoolSettings, options: Mapping[str, OptionType]) -> dict[str, Any]:
@@ -247,6 +268,7 @@ def parse(options: Mapping[str, Any]) -> Settings:
             _check_pool(settings, pool)
     _check_namespaces(settings)
     _check_node(settings)
+    _check_reserved(settings)
     return settings
 
 
@@ -313,3 +335,21 @@ def _check_node(settings: Settings) -> None:
         raise InvalidInput(f"mtu is {settings.mtu}, and IPv6 needs {IPV6_MINIMUM_MTU}: raise it, or leave ipv6 out")
     if settings.ena_express_udp and not settings.ena_express:
         raise InvalidInput("ena_express_udp needs ena_express: set that to true too")
+
+
+def _check_reserved(settings: Settings) -> None:
+    if settings.reserved_addresses and not settings.ipv4:
+        raise InvalidInput("reserved_addresses needs ipv4 in ip_families: add that, or leave the list out")
+    if settings.reserved_addresses and settings.refill == "controller":
+        raise InvalidInput("reserved_addresses needs refill: node, since a start fetches its address from EC2")
+    for entry in settings.reserved_addresses:
+        name = f"{entry.address} in reserved_addresses"
+        if entry.pool not in settings.pools:
+            raise InvalidInput(f"{name} has the pool {entry.pool}: choose one of {', '.join(settings.pools)}")
+        if within(entry.address, settings.exclude_addresses):
+            raise InvalidInput(f"{name} is also in exclude_addresses, which no container may have: take it out there")
+        namespace, slash, _rest = entry.owner.partition("/")
+        if slash and (listing := settings.pool_listing(namespace)) not in (None, entry.pool):
+            raise InvalidInput(
+                f"{name} is for {entry.owner}, whose namespace has the pool {listing}: give it that pool"
+            )

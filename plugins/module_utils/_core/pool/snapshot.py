@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -287,9 +287,10 @@ class PoolSnapshot:
 
     @cached_property
     def withheld(self) -> frozenset[str]:
-        """Neither handed out nor returned: excluded, behind an Elastic IP, or asked for by name."""
+        """Neither handed out nor returned: excluded, behind an Elastic IP, asked for by name, or reserved."""
         found = {address for eni in self.enis for address in eni.elastic + eni.was_elastic}
         found.update(waiter.address for waiter in self.node.waiters if waiter.address)
+        found.update(address for address, custody in self.node.custody.items() if custody.is_here)
         excluded = self.settings.exclude_addresses
         if excluded:
             for block in self.blocks:
@@ -302,7 +303,8 @@ class PoolSnapshot:
         """The addresses that wait on the node for a container that chooses them, the longest unused first."""
         node, found = self.node, []
         for address in () if node.drained else node.chosen:
-            block = None if address in node.holders else node.block_of(address)
+            is_spoken_for = address in node.holders or address in self.settings.reserved or address in node.custody
+            block = None if is_spoken_for else node.block_of(address)
             if block and block.exists and block.eni in self.usable and block.family in self.settings.ip_families:
                 found.append(address)
         return sorted(found, key=node.chosen.__getitem__)
@@ -354,8 +356,13 @@ class PoolSnapshot:
         """The IPv4 addresses that a new lease can have. With both families, their ENI must have its /80."""
         if not self.settings.ipv4:
             return []
-        enis = self.ipv6.ready if self.settings.ipv6 else self.usable.keys() - self.in_other_groups
-        return [(block, unused) for block, unused in self.unused if block.eni in enis and self.node.is_settled(block)]
+        found = [(block, unused) for block, unused in self.unused if block.cidr not in self.settings.around_reserved]
+        return [(block, unused) for block, unused in found if block.eni in self.serving and self.node.is_settled(block)]
+
+    @cached_property
+    def serving(self) -> Collection[str]:
+        """The ENIs whose IPv4 addresses a new lease can have."""
+        return self.ipv6.ready if self.settings.ipv6 else self.usable.keys() - self.in_other_groups
 
     @cached_property
     def free(self) -> list[Block]:
@@ -365,7 +372,11 @@ class PoolSnapshot:
     def fits(self, block: Block) -> bool:
         """False for what earlier settings left: blocks of the other mode, and those on an ENI no longer in use."""
         in_use = self.settings.ipv4 and block.eni in self.usable and block.eni not in self.retiring
-        return in_use and (self.fallback or block.is_prefix == self.prefixes)
+        return (
+            in_use
+            and block.cidr not in self.settings.around_reserved
+            and (self.fallback or block.is_prefix == self.prefixes)
+        )
 
     def is_supply(self, block: Block) -> bool:
         """Whether the pool counts on its unused addresses."""
@@ -409,17 +420,39 @@ class PoolSnapshot:
             if not pending.ipv6:
                 used[pending.eni] += pending.count
         for eni in self.usable.values():
+            used[eni.id] += sum(each.state == "unsure" and each.eni == eni.id for each in self.node.custody.values())
             used[eni.id] += sum(family_of(cidr) == IPV4 for cidr in self.node.foreign_blocks(eni))
         return used
 
     @cached_property
     def empty_slots(self) -> dict[str, int]:
-        """For each usable ENI."""
-        found = {}
+        """For each usable ENI, those that the warm pool may fill."""
+        return {eni_id: slots - (eni_id in self.keeping_slot) for eni_id, slots in self._unfilled_slots.items()}
+
+    @cached_property
+    def expecting(self) -> frozenset[str]:
+        """The subnets of the pool's ENIs to which one of its reserved addresses may come."""
+        if not self.settings.reserved or self.node.drained:
+            return frozenset()
+        here = {address for address, custody in self.node.custody.items() if custody.state not in ("away", "lost")}
+        away = [
+            each.address
+            for each in self.settings.reserved_addresses
+            if each.pool == self.name and each.address not in here
+        ]
+        subnets = (
+            self.node.subnets[each] for each in {eni.subnet for eni in self.usable.values()} & self.node.subnets.keys()
+        )
+        return frozenset(each.id for each in subnets if any(within(address, (each.cidr,)) for address in away))
+
+    @cached_property
+    def keeping_slot(self) -> frozenset[str]:
+        """In each of those subnets, the first ENI that has an empty slot keeps one for such an address."""
+        by_subnet: dict[str, str] = {}
         for eni in self.usable.values():
-            used = self.used_slots[eni.id] + self._slots_for_ipv6(eni)
-            found[eni.id] = max(0, self.limits.slots - used)
-        return found
+            if eni.subnet in self.expecting and self._unfilled_slots[eni.id]:
+                by_subnet.setdefault(eni.subnet, eni.id)
+        return frozenset(by_subnet.values())
 
     @cached_property
     def counts(self) -> Counts:
@@ -440,6 +473,14 @@ class PoolSnapshot:
         """The pool's capacity for IPv4 if it gets only so many more ENIs."""
         held = self.counts
         return min(held.capacity, held.leased + held.cooling + held.ready + held.in_flight + self._fitting(new_enis))
+
+    @cached_property
+    def _unfilled_slots(self) -> dict[str, int]:
+        found = {}
+        for eni in self.usable.values():
+            used = self.used_slots[eni.id] + self._slots_for_ipv6(eni)
+            found[eni.id] = max(0, self.limits.slots - used)
+        return found
 
     @cached_property
     def _max_eni(self) -> eni_limits.EniLimit:

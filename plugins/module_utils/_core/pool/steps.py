@@ -178,6 +178,40 @@ class Delete:
     eni: str
 
 
+@dataclass(frozen=True)
+class Locate:
+    """Whichever ENI of the VPC has a reserved address, and where its Elastic IP is, if one is named."""
+
+    action: ClassVar[str] = "DescribeNetworkInterfaces"
+    vpc_id: str
+    address: str
+    elastic_ip: str = ""
+
+
+@dataclass(frozen=True)
+class AssignReserved:
+    action: ClassVar[str] = "AssignPrivateIpAddresses"
+    eni: str
+    address: str
+    reassign: bool = False  # it is taken from the ENI that has it
+
+
+@dataclass(frozen=True)
+class UnassignReserved:
+    action: ClassVar[str] = "UnassignPrivateIpAddresses"
+    eni: str
+    address: str
+
+
+@dataclass(frozen=True)
+class AssociateElasticIp:
+    action: ClassVar[str] = "AssociateAddress"
+    eni: str
+    address: str
+    elastic_ip: str
+
+
+ReservedStep = Union[Locate, AssignReserved, UnassignReserved, AssociateElasticIp]
 Step = Union[
     Describe,
     DescribeSubnets,
@@ -195,8 +229,10 @@ Step = Union[
     RemoveTags,
     Detach,
     Delete,
+    ReservedStep,
 ]
-READS = (Describe, DescribeSubnets)
+READS = (Describe, DescribeSubnets, Locate)
+RESERVED = (Locate, AssignReserved, UnassignReserved, AssociateElasticIp)
 
 
 @dataclass(frozen=True)
@@ -260,6 +296,18 @@ class DescribedEni:
 
 
 @dataclass(frozen=True)
+class ElasticIp:
+    """As one answer of EC2 shows it."""
+
+    id: str  # of its allocation
+    public_address: str
+    is_associated: bool = False
+    eni: str = ""
+    address: str = ""
+    instance_id: str = ""
+
+
+@dataclass(frozen=True)
 class Outcome:
     """A failure, or the fields that the step's answer fills."""
 
@@ -270,6 +318,7 @@ class Outcome:
     cidrs: tuple[str, ...] = ()
     attachment: str = ""
     missing_groups: tuple[str, ...] = ()
+    elastic_ips: tuple[ElasticIp, ...] = ()
 
 
 def describe_step(step: Step) -> str:
@@ -277,6 +326,8 @@ def describe_step(step: Step) -> str:
         return "read the ENIs"
     if isinstance(step, DescribeSubnets):
         return "read the subnets"
+    if isinstance(step, RESERVED):
+        return _describe_reserved(step)
     if isinstance(step, AssignIpv4):
         return f"assign {step.address or _ipv4_blocks(step)} to {step.eni}"
     if isinstance(step, AssignIpv6):
@@ -306,6 +357,16 @@ def describe_step(step: Step) -> str:
     if isinstance(step, Detach):
         return f"detach {step.eni}"
     return f"delete {step.eni}"
+
+
+def _describe_reserved(step: ReservedStep) -> str:
+    if isinstance(step, Locate):
+        return f"read who has {step.address}"
+    if isinstance(step, AssignReserved):
+        return f"{'reassign' if step.reassign else 'assign'} {step.address} to {step.eni}"
+    if isinstance(step, UnassignReserved):
+        return f"return {step.address} from {step.eni}"
+    return f"associate {step.elastic_ip} with {step.address}"
 
 
 def _ipv4_blocks(step: AssignIpv4 | Create) -> str:

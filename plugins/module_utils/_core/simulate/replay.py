@@ -12,6 +12,7 @@ from ..pool.calls import jobs
 from ..pool.leases import leasing
 from ..pool.model import Job, LeaseRequest, Owner
 from ..pool.planning import auto_policy, dry_run, planner, targets
+from ..pool.planning.waits import Wait
 from ..pool.settings import Settings, in_pool
 from ..pool.snapshot import LINGER
 from ..pool.steps import READS, AssignIpv4, Attach, Create, Detach, Limits, UnassignIpv4
@@ -75,7 +76,7 @@ def simulate(
             message = "this instance type cannot have prefixes: use mode: secondary, or a Nitro type"
             raise InvalidInput(in_pool(name, message))
     pools = {name: replace(each, subnets=()) for name, each in settings.pools.items()}
-    settings = replace(settings, pools=pools, exclude_addresses=(), adopt_addresses=())
+    settings = replace(settings, pools=pools, exclude_addresses=(), adopt_addresses=(), reserved_addresses=())
     nodes = [_Node(limits, settings, containers, pool).replay() for containers in trace.values()]
     seconds = sum(node.seconds for node in nodes)
     if seconds:
@@ -153,7 +154,7 @@ class _Node:
         if not self._lease(owner):
             self.waited += 1
             self.queue[owner] = self.now
-            self.state = leasing.wait(self.state, self._request(owner), self.now, math.inf)
+            self.state = leasing.wait(self.state, self.settings, self._request(owner), self.now, math.inf)
 
     def _end(self, owner: Owner) -> None:
         if owner in self.queue:
@@ -189,7 +190,7 @@ class _Node:
             plan = planner.plan(self.state, self.settings, self.now)
             self.state = plan.node
             step = plan.step if self.settings.refill == "node" else None
-            if step is None or isinstance(step, planner.Wait):
+            if step is None or isinstance(step, Wait):
                 self._observe(plan, step.until if step else math.inf)
                 return
             self.jobs += 1

@@ -22,6 +22,7 @@ KINDS = (
     model.Owner,
     model.Lease,
     model.Waiter,
+    model.Custody,
     model.PendingAssignment,
     model.Job,
     model.Backoff,

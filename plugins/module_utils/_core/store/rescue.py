@@ -1,7 +1,8 @@
 """A copy of what neither EC2 nor the kernel could tell again if the store were lost.
 
 That is: which blocks of the primary ENI are ours, named leases, ENIs that are half made or half removed, the drain,
-the chosen addresses and the host's original settings. Of containers' starts and stops, only a choice changes it.
+the chosen and reserved addresses and the host's original settings. Of containers' starts and stops, only those
+with such an address change it.
 """
 
 from __future__ import annotations
@@ -80,5 +81,6 @@ def _rescued_fields(node: NodeState) -> tuple[object, ...]:
         node.has_open_metadata,
         node.ip_families,
         node.chosen,
+        node.custody,
         named,
     )

@@ -13,6 +13,7 @@ from ...pool.calls import backoff
 from ...pool.health import problems, status_report, strays
 from ...pool.model import Eni, Lease, NodeState
 from ...pool.planning import dry_run, planner, targets
+from ...pool.planning.waits import Wait
 from ...pool.settings import PoolSettings, Settings
 from ...pool.snapshot import PoolSnapshot
 from ...pool.tags import DEFAULT_POOL
@@ -318,7 +319,7 @@ def _is_under_way(snapshot: PoolSnapshot) -> bool:
     node = snapshot.node
     if _failures_last(snapshot):
         return False
-    return bool(node.jobs) or isinstance(planner.next_step(node, snapshot.settings, snapshot.now), planner.Wait)
+    return bool(node.jobs) or isinstance(planner.next_step(node, snapshot.settings, snapshot.now), Wait)
 
 
 def _shown(value: object) -> str:

@@ -12,7 +12,20 @@ from dataclasses import replace
 
 from ... import retry
 from ..model import READ_LAG, Backoff, Job, NodeState, without
-from ..steps import READS, Assign, Attach, Create, Describe, SetEnaExpress, SetGroups, SetTimeouts, Step, describe_step
+from ..steps import (
+    READS,
+    RESERVED,
+    Assign,
+    Attach,
+    Create,
+    Describe,
+    DescribeSubnets,
+    SetEnaExpress,
+    SetGroups,
+    SetTimeouts,
+    Step,
+    describe_step,
+)
 from .failures import NO_CREDENTIALS, THROTTLED, Failure
 
 # Not an EC2 action: ENIs were attached, and the node got no link for them.
@@ -184,13 +197,13 @@ def _since_start(node: NodeState, job: Job) -> list[str]:
 
 def _keys(node: NodeState, step: Step) -> list[str]:
     """Those that a failure of this step can be kept under."""
-    if isinstance(step, READS):
-        return [step.action]
-    return [step.action, _key(node, step)]
+    return list(dict.fromkeys((step.action, _key(node, step))))
 
 
 def _key(node: NodeState, step: Step) -> str:
-    if isinstance(step, READS):
+    if isinstance(step, RESERVED):
+        return f"{step.action} {step.address}"
+    if isinstance(step, (Describe, DescribeSubnets)):
         return step.action
     if isinstance(step, Create):
         return f"{step.action} {step.subnet}"

@@ -110,6 +110,15 @@ class Failure:
         return self.code in (_ENI_FULL, _TOO_FULL_TO_ATTACH)
 
     @property
+    def not_assigned(self) -> bool:
+        """Of a return: the ENI does not have the address."""
+        return self.code in ("InvalidParameterValue", ENI_NOT_FOUND)
+
+    @property
+    def elastic_ip_unusable(self) -> bool:
+        return self.code in ("InvalidAllocationID.NotFound", "InvalidAllocationID.Malformed", "Gateway.NotAttached")
+
+    @property
     def eni_not_found(self) -> bool:
         return self.code == ENI_NOT_FOUND
 

@@ -10,9 +10,11 @@ from dataclasses import replace
 from ...ip_addresses import IPV4, family_of, size
 from ..model import Block, Job, NodeState, PendingAssignment, Shortage, without
 from ..planning import eni_options, vacancies
+from ..reserved import calls as reserved
 from ..settings import Settings
 from ..steps import (
     READS,
+    RESERVED,
     Assign,
     AssignIpv4,
     AssignIpv6,
@@ -49,7 +51,9 @@ def reserve(node: NodeState, step: Step, job_id: str, now: float, *, remote: boo
     """Note the call before it is made: what it returns is withheld from now on, and what it adds can be found again."""
     repeat = False
     replaced: tuple[Block, ...] = ()
-    if isinstance(step, Assign) and step.named:
+    if isinstance(step, RESERVED):
+        node = reserved.reserve(node, step, now)
+    elif isinstance(step, Assign) and step.named:
         replaced = tuple(node.blocks[cidr] for cidr in step.named if cidr in node.blocks)
         node = _awaited(node, step, now)
         if step.cidrs:
@@ -77,6 +81,8 @@ def record(node: NodeState, settings: Settings, job_id: str, outcome: Outcome, n
     if job is None:
         return replace(node, read_wanted=True)
     node = _count_call(_ended(node, job), job.step, outcome.failure)
+    if isinstance(job.step, RESERVED):
+        return reserved.record(node, settings, job, job.step, outcome, now)
     if outcome.failure:
         return _failed(node, job, outcome.failure, now)
     return _succeeded(backoff.after_success(node, job), settings, job, outcome, now)
@@ -114,7 +120,7 @@ def _other_creations(node: NodeState, step: Create) -> tuple[Create, ...]:
 
 def _succeeded(node: NodeState, settings: Settings, job: Job, outcome: Outcome, now: float) -> NodeState:
     step = job.step
-    if isinstance(step, READS):
+    if isinstance(step, (Describe, DescribeSubnets)):
         return record_read(node, settings, step, outcome, now)
     if isinstance(step, AssignIpv4):
         return _assigned(node, settings, job, step, outcome.cidrs, now)
@@ -155,6 +161,10 @@ def _succeeded(node: NodeState, settings: Settings, job: Job, outcome: Outcome, 
         return node.with_eni(step.eni, tags=without(node.enis[step.eni].tags, *step.keys))
     if isinstance(step, Detach):
         return node.with_eni(step.eni, state="detaching", since=now)
+    return _deleted(node, job, step, now) if isinstance(step, Delete) else node
+
+
+def _deleted(node: NodeState, job: Job, step: Delete, now: float) -> NodeState:
     cidrs = [block.cidr for block in node.blocks_on(step.eni) if block.exists]
     node = _returned(resync.vanish(node, step.eni, now), cidrs, now).with_eni(step.eni, state="deleted")
     return _count_against_subnet(node, job, node.enis[step.eni].subnet, -1 - _size(cidrs))
@@ -260,6 +270,8 @@ def _may_lack_ipv4(step: AssignIpv4 | Create, failure: Failure) -> bool:
 def _outcome_unknown(node: NodeState, job: Job, now: float) -> NodeState:
     """The call may have happened. A creation keeps its token, and an assignment is pending from now on."""
     step = job.step
+    if isinstance(step, RESERVED):
+        return reserved.unanswered(node, step, now)
     if isinstance(step, Unassign):
         return node.with_blocks(
             replace(node.blocks[cidr], state="missing", since=now, answered=False) for cidr in step.cidrs

@@ -11,6 +11,7 @@ from .. import tags
 from ..addresses import IPV6_PREFIX_SIZE, PREFIX_SIZE, other_sizes
 from ..model import CONFIRM, READ_LAG, Block, Eni, NodeState, PendingAssignment, without
 from ..planning import eni_options
+from ..reserved import custody
 from ..settings import Settings
 from ..steps import DescribedEni
 
@@ -44,7 +45,7 @@ def resync(node: NodeState, settings: Settings, read: Iterable[DescribedEni], no
             node = _listed(node, settings, eni, listed[eni.id], now, new=eni.id not in known)
         else:
             node = _omitted(node, eni, now)
-    node = _note_pool_enis(node, settings, listed.values())
+    node = custody.after_read(_note_pool_enis(node, settings, listed.values()), settings, listed, now)
     return drop_expired(replace(node, read_at=now, remnants=()), now, ("lost", "returned", "gone", "deleted"))
 
 
@@ -75,7 +76,8 @@ def reject_excluded(node: NodeState, settings: Settings, cidrs: Iterable[str]) -
             block = node.blocks[cidr]
             node = node.with_blocks([replace(block, leaving=True)])
             node = node.with_subnet(node.enis[block.eni].subnet, gave_excluded=True)
-        elif first(cidr) in node.chosen and is_single(cidr):  # it is kept, and is not to come again once it has gone
+        elif cidr in settings.around_reserved or (first(cidr) in node.chosen and is_single(cidr)):
+            # It is not to come again once it has gone.
             node = node.with_subnet(node.enis[node.blocks[cidr].eni].subnet, gave_excluded=True)
     return node
 
@@ -126,14 +128,17 @@ def _listed(node: NodeState, settings: Settings, eni: Eni, seen: DescribedEni, n
         eni, missed_at=0.0, groups=seen.groups, timeouts=seen.timeouts, elastic=seen.elastic, was_elastic=eni.elastic
     )
     node = replace(node, enis={**node.enis, eni.id: eni})
-    seen = replace(seen, cidrs=tuple(cidr for cidr in seen.cidrs if not _is_superseded(node, cidr)))
+    reserved = custody.shielded(node, now).intersection(seen.cidrs)
+    seen = replace(
+        seen, cidrs=tuple(cidr for cidr in seen.cidrs if not (cidr in reserved or _is_superseded(node, cidr)))
+    )
     node = _update_blocks(node, eni, seen.cidrs, now)
     # A pending assignment may get an address that we have just returned, and a stale read looks the same.
     # Returning it once more is right either way.
     reassigned = [cidr for cidr in seen.cidrs if _may_be_reassigned(node, node.blocks.get(cidr), eni)]
     node = node.with_blocks(Block(cidr, eni.id, "sighted", now, leaving=True) for cidr in reassigned)
     unknown = [cidr for cidr in seen.cidrs if _is_new(node, node.blocks.get(cidr), eni)]
-    ours = unknown if eni.role == "pool" else _ours_on_primary(node, settings, seen, unknown)
+    ours = unknown if eni.role == "pool" else _ours_on_primary(node, settings, seen, unknown, reserved)
     # Without the store's memory of what was returned lately, one read is not enough.
     doubtful = {cidr for cidr in ours if cidr in node.blocks or cidr in node.remnants or (new and eni.role == "pool")}
     node = node.with_blocks(Block(cidr, eni.id, "sighted" if cidr in doubtful else "held", now) for cidr in ours)
@@ -164,7 +169,9 @@ def _may_be_reassigned(node: NodeState, known: Block | None, eni: Eni) -> bool:
     return any(pending.at >= since for pending in node.pending_on(eni.id))
 
 
-def _ours_on_primary(node: NodeState, settings: Settings, seen: DescribedEni, unknown: list[str]) -> list[str]:
+def _ours_on_primary(
+    node: NodeState, settings: Settings, seen: DescribedEni, unknown: list[str], reserved: Collection[str]
+) -> list[str]:
     """Which new blocks of the primary ENI are ours. Any other may be someone's failover address."""
     eni = node.enis[seen.id]
     # These may have come back as part of an assignment.
@@ -190,6 +197,7 @@ def _ours_on_primary(node: NodeState, settings: Settings, seen: DescribedEni, un
             if pending.size == block_size:
                 sums |= {total + pending.count for total in sums}
         slack = sum(block.size == block_size for block in unsure)
+        slack += sum(size(cidr) == block_size and cidr not in node.blocks for cidr in reserved)
         if any(len(fresh) <= total <= len(fresh) + slack for total in sums):
             ours += fresh
     return ours
@@ -232,7 +240,8 @@ def vanish(node: NodeState, eni_id: str, now: float) -> NodeState:
 
 
 def _update_blocks(node: NodeState, eni: Eni, listed: Collection[str], now: float) -> NodeState:
-    blocks = node.blocks_on(eni.id)
+    reserved = custody.shielded(node, now)
+    blocks = [block for block in node.blocks_on(eni.id) if block.cidr not in reserved]
     return node.with_blocks(_update_block(block, block.cidr in listed, node.read_at, now) for block in blocks)
 
 

@@ -43,6 +43,8 @@ def clamp(node: NodeState, now: float) -> NodeState:
     past += [each.at for each in backoffs]
     past += [eni.since for eni in node.enis.values()]
     past += [pending.at for pending in node.pending_assignments]
+    for each in node.custody.values():
+        past += [each.since, each.refused_at, each.located_at, each.restrained_at]
     for pool in node.pools.values():
         past += [pool.surplus_since or 0, pool.idle_since or 0]
         past += [refusal.at for refusal in pool.refusals.values()]
@@ -64,7 +66,10 @@ def _stepped(pool: PoolState, step: float) -> PoolState:
         bursts=tuple((at + step, size) for at, size in pool.demand.bursts),
         batches=tuple((at + step, size) for at, size in pool.demand.batches),
     )
-    waiting = {owner: replace(waiter, until=waiter.until + step) for owner, waiter in pool.waiting.items()}
+    waiting = {
+        owner: replace(waiter, until=waiter.until + step, since=waiter.since + step if waiter.since else 0.0)
+        for owner, waiter in pool.waiting.items()
+    }
     return replace(pool, demand=demand, waiting=waiting)
 
 
@@ -89,9 +94,21 @@ def _with_past_times(node: NodeState, moved: Callable[[float], float]) -> NodeSt
         )
         for name, pool in node.pools.items()
     }
+    custody = {
+        address: replace(
+            each,
+            since=moved(each.since),
+            doubted_at=moved(each.doubted_at),
+            refused_at=moved(each.refused_at),
+            located_at=moved(each.located_at),
+            restrained_at=moved(each.restrained_at),
+        )
+        for address, each in node.custody.items()
+    }
     return replace(
         node,
         enis=enis,
+        custody=custody,
         blocks={cidr: replace(block, since=moved(block.since)) for cidr, block in node.blocks.items()},
         cooling={address: moved(released) for address, released in node.cooling.items()},
         chosen={address: moved(used) for address, used in node.chosen.items()},

@@ -7,6 +7,7 @@ from dataclasses import replace
 from ..calls import backoff, resync
 from ..leases import chosen
 from ..model import NodeState, without
+from ..reserved import custody
 from ..settings import Settings
 from . import clock, lifecycle, links
 
@@ -18,7 +19,7 @@ def tick(node: NodeState, settings: Settings, now: float) -> NodeState:
     node = backoff.forget_old(node, now)
     node = links.tick(node, now)
     node = resync.drop_expired(node, now, ("returned", "deleted"))  # the next read may be an hour away
-    node = chosen.tick(node, now)
+    node = custody.tick(chosen.tick(node, now), settings, now)
     cooled = [address for address, released in node.cooling.items() if released + settings.cooldown <= now]
     if cooled:
         node = replace(node, cooling=without(node.cooling, *cooled))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
+from ...ip_addresses import single
 from ..model import READ_LAG, Block, NodeState
 
 # The service normally shows an assignment within seconds. With the agent's poll, this must stay under a minute.
@@ -14,11 +15,12 @@ _BEHIND = ""  # stands for all the blocks that the service has yet to show
 
 
 def watched(node: NodeState) -> list[Block]:
-    """The blocks that the pool counts on, and those that a hint may have made it doubt."""
+    """The blocks that the pool counts on, and those that a hint may have made it doubt. None is a reserved one."""
+    reserved = set(map(single, node.custody))
     found = []
     for block in node.blocks.values():
         is_staying = node.enis[block.eni].state == "attached" and not node.is_leaving(block)
-        if block.state in ("held", "missing") and is_staying:
+        if block.state in ("held", "missing") and is_staying and block.cidr not in reserved:
             found.append(block)
     return found
 

@@ -9,6 +9,7 @@ from ...ip_addresses import IPV4, IPV6, family_of
 from ..addresses import members
 from ..calls import jobs
 from ..model import READ_LAG, Block, Identity, Lease, NodeState, without
+from ..reserved import custody
 from ..settings import Settings
 from . import links
 
@@ -18,7 +19,7 @@ def begin_boot(node: NodeState, identity: Identity, boot_id: str, now: float) ->
     if identity.instance_id != node.identity.instance_id:
         return NodeState(identity, boot_id)
     node = jobs.clear_backoffs(jobs.abandon(node, now))
-    return replace(
+    node = replace(
         node.with_every_pool(waiting={}, refusals={}),
         identity=identity,
         boot_id=boot_id,
@@ -32,6 +33,7 @@ def begin_boot(node: NodeState, identity: Identity, boot_id: str, now: float) ->
         ipv6_takes_slot=False,
         read_wanted=True,
     )
+    return custody.after_boot(node, now)
 
 
 def from_rescue_copy(node: NodeState, now: float) -> NodeState:

@@ -7,6 +7,8 @@ import math
 from ...errors import InvalidInput, NoAddress
 from ...ip_addresses import IPV4, IPV6, of_family, within
 from ..model import LeaseRequest
+from ..planning import by_name
+from ..reserved import custody, requests
 from ..snapshot import PoolSnapshot
 from . import outlook
 from .selection import select, select_ipv6
@@ -59,6 +61,8 @@ def _check_free(snapshot: PoolSnapshot, address: str) -> None:
     node = snapshot.node
     if address in node.holders:
         raise InvalidInput(f"{address} is leased to {node.holders[address].holder}: choose another address")
+    if custody.is_reserved(node, snapshot.settings, address):
+        return  # its entry names its pool, and only those who ask get it, so it need not cool
     if node.is_in_other_pool(address, snapshot.name):
         pool = node.pool_of(address)
         raise InvalidInput(f"{address} belongs to the pool {pool}, and not to {snapshot.name}: choose another address")
@@ -84,18 +88,16 @@ def _eni_of_ipv6(snapshot: PoolSnapshot, address: str) -> str:
 
 
 def _check_ready(snapshot: PoolSnapshot, address: str) -> None:
-    node = snapshot.node
-    if address not in snapshot.withheld and any(address in block for block, unused in snapshot.ready):
+    if custody.is_reserved(snapshot.node, snapshot.settings, address):
+        if requests.is_ready(snapshot, address):
+            return
+    elif address in snapshot.withheld or within(address, snapshot.settings.exclude_addresses):
+        raise InvalidInput(f"{address} is excluded, or is promised to another: choose another address")
+    elif any(address in block for block, unused in snapshot.ready):
         return
-    if address in snapshot.withheld or within(address, snapshot.settings.exclude_addresses):
-        raise InvalidInput(
-            f"{address} is excluded, has an Elastic IP or is promised to another: choose another address"
-        )
     if any(address == eni.address or within(address, tuple(eni.foreign_blocks)) for eni in snapshot.enis):
         raise InvalidInput(f"{address} is on this instance but not the pool's: choose another, or see adopt_addresses")
-    subnets = [node.subnets[eni.subnet] for eni in snapshot.usable.values() if eni.subnet in node.subnets]
-    if snapshot.enis_left or not snapshot.usable:
-        subnets += snapshot.permitted
-    if not within(address, tuple(subnet.cidr for subnet in subnets)):
+    if snapshot.node.subnets and not within(address, by_name.cidrs_in_reach(snapshot)):
         raise InvalidInput(f"{address} is in no subnet of the pool's ENIs: choose an address in one of them")
-    raise NoAddress("empty", f"{address} is not on this node yet; {outlook.why_empty(snapshot)}")
+    why = requests.why_not_ready(snapshot, address) or outlook.why_empty(snapshot)
+    raise NoAddress("empty", f"{address} is not on this node yet; {why}")

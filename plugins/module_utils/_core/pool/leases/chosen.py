@@ -23,12 +23,19 @@ def remember(node: NodeState, addresses: Collection[str], now: float) -> NodeSta
 
 
 def lifted(node: NodeState, addresses: Collection[str]) -> NodeState:
-    """The node as it looks to a caller who chooses these."""
-    return replace(node, chosen=without(node.chosen, *addresses)) if addresses else node
+    """The node as it looks to a caller who chooses these. An Elastic IP keeps an address only from the others."""
+    if not addresses:
+        return node
+    for eni in node.enis.values():
+        if eni.elastic or eni.was_elastic:
+            elastic, was_elastic = (tuple(set(each).difference(addresses)) for each in (eni.elastic, eni.was_elastic))
+            node = node.with_eni(eni.id, elastic=elastic, was_elastic=was_elastic)
+    return replace(node, chosen=without(node.chosen, *addresses))
 
 
 def tick(node: NodeState, now: float) -> NodeState:
     if not node.chosen:
         return node
     node = remember(node, node.chosen.keys() & node.holders.keys(), now)
-    return lifted(node, [address for address, used in node.chosen.items() if used + MEMORY < now])
+    forgotten = [address for address, used in node.chosen.items() if used + MEMORY < now]
+    return replace(node, chosen=without(node.chosen, *forgotten)) if forgotten else node

@@ -9,6 +9,7 @@ from ...errors import InvalidInput, NoAddress
 from ...ip_addresses import FAMILY_NAMES, IPV6, IPV6_MINIMUM_MTU, family_of
 from ..model import Lease, LeaseRequest, NodeState, Owner, Refusal, Waiter, without
 from ..planning import auto_policy, placement, usage
+from ..reserved import custody, requests
 from ..settings import Settings
 from ..snapshot import PoolSnapshot
 from . import choice, chosen, outlook
@@ -19,6 +20,7 @@ def serve(
 ) -> tuple[NodeState, Lease | NoAddress | None]:
     """The answer to a caller who can wait `until`. None means that an address can come by then: ask again."""
     held = node.lease_of(wanted.owner)
+    wanted = requests.with_own_address(node, settings, wanted, now)
     if node.drained and held is None:
         return node, NoAddress("empty", outlook.DRAINED)
     try:
@@ -28,7 +30,7 @@ def serve(
             wanted = replace(wanted, chosen=held.addresses)
         if now >= until or not _may_wait(node, settings, wanted, refusal, now, until):
             return node, refusal
-    return wait(node, wanted, now, until), None
+    return wait(node, settings, wanted, now, until), None
 
 
 def note_refusal(node: NodeState, wanted: LeaseRequest, refusal: NoAddress | InvalidInput, now: float) -> NodeState:
@@ -53,6 +55,7 @@ def lease(node: NodeState, settings: Settings, wanted: LeaseRequest, now: float)
         return _renew(node, settings, wanted, held, now)
     check_pool(settings, wanted.pool)
     _check_families(settings, wanted)
+    requests.check_asker(settings, wanted)
     if wanted.former and (kept := _with_former(node, settings, wanted, now)):
         return kept
     if wanted.had_last:
@@ -63,6 +66,8 @@ def lease(node: NodeState, settings: Settings, wanted: LeaseRequest, now: float)
         raise outlook.refusal(placement.take_snapshot(node, settings, now, wanted.pool))
     if waiter is None:  # a caller that waited was counted when it came
         node = _note_start(node, wanted.pool, now)
+    if wanted.ipv4 in node.custody:
+        node = requests.after_grant(node, wanted)
     granted = wanted.granted(addresses, now)
     leases = {**node.leases, granted.address: granted}
     return replace(node, leases=leases, cooling=without(node.cooling, *addresses)), granted
@@ -101,13 +106,16 @@ def revoke(node: NodeState, lease: Lease) -> NodeState:
     return replace(node, leases=without(node.leases, lease.address))
 
 
-def wait(node: NodeState, wanted: LeaseRequest, now: float, until: float) -> NodeState:
+def wait(node: NodeState, settings: Settings, wanted: LeaseRequest, now: float, until: float) -> NodeState:
     """Count a caller as demand until it is served or gives up."""
     waiting = node.pool(wanted.pool).waiting
     if str(wanted.owner) in waiting:
         return node
     node = _note_start(node, wanted.pool, now)
-    return node.with_pool(wanted.pool, waiting={**waiting, str(wanted.owner): Waiter(until, wanted.ipv4)})
+    waiter = Waiter(until, wanted.ipv4)
+    if custody.is_reserved(node, settings, wanted.ipv4):
+        node, waiter = requests.as_waiter(node, settings, wanted, now, until)
+    return node.with_pool(wanted.pool, waiting={**waiting, str(wanted.owner): waiter})
 
 
 def give_up(node: NodeState, owner: Owner) -> NodeState:
@@ -122,7 +130,7 @@ def _with_former(
 ) -> tuple[NodeState, Lease] | None:
     """A restart takes nothing from the ready addresses, so it is no demand either."""
     former = tuple(address for address in wanted.former if family_of(address) in settings.ip_families)
-    if not node.chosen.keys().isdisjoint(former):
+    if any(address in node.chosen or custody.is_reserved(node, settings, address) for address in former):
         return None
     snapshot = PoolSnapshot(replace(node, cooling=without(node.cooling, *former)), settings, now, wanted.pool)
     addresses = choice.as_before(snapshot, replace(wanted, chosen=former))
@@ -136,7 +144,7 @@ def _may_wait(
     node: NodeState, settings: Settings, wanted: LeaseRequest, refusal: NoAddress, now: float, until: float
 ) -> bool:
     if len(settings.pools) > 1:  # another pool may give way, but only to a caller who waits
-        node = wait(node, wanted, now, until)
+        node = wait(node, settings, wanted, now, until)
         node = usage.note(node, placement.snapshots(node, settings, now))
     snapshot = placement.take_snapshot(node, settings, now, wanted.pool)
     if wanted.chosen and refusal.reason == "cooling":
@@ -180,6 +188,8 @@ def _renew(
 def _check_still_assigned(node: NodeState, settings: Settings, held: Lease, now: float) -> None:
     for address in held.addresses:
         block = node.block_of(address)
+        if node.has_lost(address):
+            raise InvalidInput(f"{address} has been taken from this node: release {held.owner}, and lease it anew")
         if family_of(address) == IPV6 and not (block and block.exists):
             raise InvalidInput(f"EC2 has taken away the prefix of {address}: release {held.owner}, and lease anew")
         if not (block and block.state in ("held", "sighted")):

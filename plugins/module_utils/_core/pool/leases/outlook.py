@@ -10,7 +10,8 @@ from ..addresses import PREFIX_SIZE
 from ..calls import backoff
 from ..events import links
 from ..model import Backoff, Eni
-from ..planning import ipv6_prefixes, placement, planner, sizing, targets, vacancies
+from ..planning import by_name, ipv6_prefixes, placement, planner, targets, vacancies
+from ..reserved import custody, requests
 from ..settings import in_pool
 from ..snapshot import PoolSnapshot
 from ..steps import AssignIpv4, Attach, Delete, Detach, SetGroups, Step, UnassignIpv4, describe_step
@@ -33,6 +34,8 @@ def worth_waiting(snapshot: PoolSnapshot, until: float, address: str = "") -> bo
         return refills and not all(backoff.is_hopeless(node, step, now) for step in steps)
     if node.drained or not _may_lease_more(snapshot):
         return False
+    if custody.is_reserved(node, snapshot.settings, address) and requests.may_come(snapshot, address):
+        return True
     if _cools_in_time(snapshot, until):
         return True
     if not refills:
@@ -186,7 +189,7 @@ def _ways_to_grow(snapshot: PoolSnapshot) -> Iterator[Step]:
     yield from ipv6_prefixes.growth(snapshot, urgent=True)
     yield from placement.options(snapshot, 1, urgent=True)
     yield from snapshot.creations
-    yield from (UnassignIpv4(block.eni, (block.cidr,)) for block in sizing.evictable(snapshot))
+    yield from (UnassignIpv4(block.eni, (block.cidr,)) for block in by_name.evictable(snapshot))
     for eni_id in snapshot.in_other_groups:
         if snapshot.may_regroup(node.enis[eni_id]):
             yield SetGroups(eni_id, snapshot.groups)

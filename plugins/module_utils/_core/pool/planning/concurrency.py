@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..calls import backoff
 from ..model import NodeState
-from ..steps import Assign, Attach, Create, Describe, DescribeSubnets, Detach, Step, Unassign
+from ..steps import Assign, Attach, Create, Describe, DescribeSubnets, Detach, Locate, Step, Unassign
 
 # Enough to fill every ENI of most instance types in one round.
 MOST_CALLS = 8
@@ -25,10 +25,12 @@ def may_start(node: NodeState, step: Step) -> bool:
 
 
 def busy_enis(node: NodeState) -> set[str]:
-    return {step.eni for step in node.running if not isinstance(step, (Describe, DescribeSubnets, Create))}
+    return {step.eni for step in node.running if not isinstance(step, (Describe, DescribeSubnets, Locate, Create))}
 
 
 def _excludes(step: Step, other: Step) -> bool:
+    if isinstance(step, Locate) or isinstance(other, Locate):
+        return False
     if isinstance(step, DescribeSubnets):
         return isinstance(other, DescribeSubnets)
     if isinstance(step, Describe):

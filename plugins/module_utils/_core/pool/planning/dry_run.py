@@ -28,6 +28,7 @@ from ..steps import (
     Subnet,
 )
 from . import planner
+from .waits import Wait
 
 NEW_ENI = "eni-new"
 # Reserved addresses, which no VPC has, are the placeholders for those that EC2 has yet to choose.
@@ -52,9 +53,9 @@ def predict_run(node: NodeState, settings: Settings, now: float) -> tuple[NodeSt
     for round_number in range(_MAX_ROUNDS):
         node = planner.tick(node, settings, now)
         step = planner.next_step(node, settings, now)
-        if step is None or (isinstance(step, planner.Wait) and step.backoff):
+        if step is None or (isinstance(step, Wait) and step.backoff):
             break
-        if isinstance(step, planner.Wait):
+        if isinstance(step, Wait):
             now = step.until
             continue
         node = jobs.reserve(node, step, str(round_number), now)

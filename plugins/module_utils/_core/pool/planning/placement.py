@@ -92,10 +92,16 @@ def options(
     yield from until_one_works(node, _other_ways(order, may_create=may_create))
 
 
-def new_enis(snapshot: PoolSnapshot) -> Iterator[Create]:
-    """An empty ENI in the first permitted subnet that has a block for it, and in the next for each that is stalled."""
-    if not _is_making_an_eni(snapshot):
-        yield from until_one_works(snapshot.node, _creations(_Order(snapshot, 0, 0, _on_order(snapshot.node))))
+def new_enis(snapshot: PoolSnapshot, among: Collection[str] | None = None) -> Iterator[Create]:
+    """An empty ENI in the first permitted subnet that has a block for it, and in the next for each that is stalled.
+
+    One that is for an address of the subnets `among` needs only a single address there.
+    """
+    if _is_making_an_eni(snapshot):
+        return
+    counting = snapshot if among is None else replace(snapshot, fallback=True)
+    steps = _creations(_Order(counting, 0, 0, _on_order(snapshot.node)))
+    yield from until_one_works(snapshot.node, (step for step in steps if among is None or step.subnet in among))
 
 
 def wants_place(snapshot: PoolSnapshot) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,9 +10,12 @@ from dataclasses import dataclass, replace
 from ..calls import backoff
 from ..events import expiry, links
 from ..model import CONFIRM, READ_LAG, Backoff, Eni, NodeState
+from ..reserved import custody
+from ..reserved import planning as reserved
 from ..settings import Settings, in_pool
 from ..snapshot import PoolSnapshot
 from ..steps import (
+    RESERVED,
     Assign,
     Attach,
     Create,
@@ -23,23 +25,16 @@ from ..steps import (
     Detach,
     Step,
     Unassign,
+    UnassignReserved,
 )
 from . import concurrency, placement, sizing, targets, unfinished, usage, vacancies
 from .targets import Need
+from .waits import Wait
 
 # A write that could harm what others put on the ENI needs a read this young.
 _FRESH = 5.0
 SUBNETS_FRESH = 60.0
 _ROUTINE = (3660.0, 4200.0)
-
-
-@dataclass(frozen=True)
-class Wait:
-    """The pool is not settled, but has nothing to do before `until`."""
-
-    until: float
-    reason: str
-    backoff: Backoff | None = None
 
 
 @dataclass(frozen=True)
@@ -143,13 +138,13 @@ def _of_pool(snapshot: PoolSnapshot, wait: Wait) -> str:
 
 def _step_of_pool(snapshot: PoolSnapshot, need: Need) -> tuple[Step | None, list[Wait]]:
     """The first step that may start now, and what holds up those before it."""
-    node, now = snapshot.node, snapshot.now
+    node = snapshot.node
     waits = []
     growth_is_next = False
     for option in _candidate_steps(snapshot, need):
         if growth_is_next and isinstance(option, concurrency.RETURNS):
             continue
-        found = option if isinstance(option, Wait) else _prepared(node, option, now)
+        found = option if isinstance(option, Wait) else _prepared(snapshot, option)
         if isinstance(found, Wait):
             waits.append(found)
         elif concurrency.may_start(node, found):
@@ -161,11 +156,12 @@ def _step_of_pool(snapshot: PoolSnapshot, need: Need) -> tuple[Step | None, list
     return None, waits
 
 
-def _prepared(node: NodeState, step: Step, now: float) -> Step | Wait:
+def _prepared(snapshot: PoolSnapshot, step: Step) -> Step | Wait:
     """The step itself, or what has to come first: the end of a pause, or a read."""
+    node, now = snapshot.node, snapshot.now
     if pause := _in_backoff(node, step, now):
         return pause
-    if _needs_fresh_read(node, step, now):
+    if _needs_fresh_read(snapshot, step):
         return _in_backoff(node, describe(node), now) or describe(node)
     return step
 
@@ -196,15 +192,22 @@ def _candidate_steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step | Wait
             return
     yield from _confirmations(snapshot)
     stale_subnets = now >= node.subnets_read_at + SUBNETS_FRESH
-    for step in itertools.chain(unfinished.steps(snapshot), sizing.steps(snapshot, need)):
+    for step in _writes(snapshot, need):
         if isinstance(step, Create) and not step.token and stale_subnets:
             yield read_subnets
             if can_read_subnets:
                 continue
-        if not node.read_wanted or isinstance(step, (Assign, Create, Attach, DeleteOnTermination)):
+        if not node.read_wanted or isinstance(step, (Assign, Create, Attach, DeleteOnTermination, Wait, *RESERVED)):
             yield step
     if stale_subnets and _is_stuck(snapshot, need):
         yield read_subnets
+
+
+def _writes(snapshot: PoolSnapshot, need: Need) -> Iterator[Step | Wait]:
+    yield from reserved.steps(snapshot)
+    yield from unfinished.steps(snapshot)
+    yield from sizing.steps(snapshot, need)
+    yield from reserved.slot_keeping(snapshot)
 
 
 def _lacks_subnets(snapshot: PoolSnapshot) -> bool:
@@ -265,10 +268,13 @@ def _in_backoff(node: NodeState, step: Step, now: float) -> Wait | None:
     return Wait(backoff.retry_at(node, found), found.message, found) if found else None
 
 
-def _needs_fresh_read(node: NodeState, step: Step, now: float) -> bool:
+def _needs_fresh_read(snapshot: PoolSnapshot, step: Step) -> bool:
     """A return must see a new Elastic IP. An assignment on the primary ENI must know what others had put there."""
-    if now - node.read_at <= _FRESH:
+    node = snapshot.node
+    if snapshot.now - node.read_at <= _FRESH:
         return False
+    if isinstance(step, UnassignReserved):
+        return not custody.entry_of(snapshot.settings, step.address).elastic_ip
     if isinstance(step, Assign):
         return node.enis[step.eni].role != "pool"
     return isinstance(step, (Unassign, Detach))
@@ -279,6 +285,7 @@ def _unresolved_times(node: NodeState) -> list[float]:
     moments = [pending.at for pending in node.pending_assignments]
     moments += [block.since for block in node.blocks.values() if block.state == "lost"]
     moments += [eni.since for eni in node.enis.values() if eni.state == "gone"]
+    moments += [each.doubted_at for each in node.custody.values() if each.doubted_at]
     if node.unanswered_at:
         moments.append(node.unanswered_at)
     return moments

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from ...ip_addresses import order, overlaps, within
+from ...ip_addresses import order
 from ..calls import backoff
 from ..model import Block, Eni, NodeState
 from ..snapshot import PoolSnapshot
-from ..steps import Assign, AssignIpv4, Detach, Step, Unassign, UnassignIpv4
-from . import ipv6_prefixes, placement
+from ..steps import Assign, Detach, Step, Unassign, UnassignIpv4
+from . import by_name, ipv6_prefixes, placement
 from .targets import Need
 
 
@@ -20,9 +20,9 @@ def steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step]:
     Those that add blocks share the need between them. Any other is planned as if none of the others ran.
     """
     yield from ipv6_prefixes.growth(snapshot)
-    yield from _named_addresses(snapshot)
+    yield from by_name.steps(snapshot)
     if snapshot.waiting > snapshot.supply and not any(placement.options(snapshot, 1, urgent=True)):
-        yield from _making_room(snapshot, snapshot.usable)
+        yield from by_name.evictions(snapshot, snapshot.usable)
     yield from _unpinning(snapshot)
     obsolete = [block for block in snapshot.free if not snapshot.fits(block)]
     # Returning obsolete blocks may make room. With those, and while it is throttled, the pool plans one call ahead.
@@ -48,24 +48,6 @@ def steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step]:
         yield from placement.new_enis(snapshot)
 
 
-def evictable(snapshot: PoolSnapshot) -> Iterator[Block]:
-    """The blocks that only keep a chosen address, the longest unused first."""
-    for address in snapshot.kept:
-        block = snapshot.node.block_of(address)
-        if block and not block.is_prefix and address not in snapshot.cooling and address not in snapshot.withheld:
-            yield block
-
-
-def _making_room(snapshot: PoolSnapshot, enis: Collection[str]) -> Iterator[UnassignIpv4]:
-    """On a node that is full, one of those gives its slot to a caller who waits."""
-    if any(block.leaving for block in snapshot.blocks):
-        return
-    for block in evictable(snapshot):
-        if block.eni in enis and snapshot.node.is_settled(block):
-            yield UnassignIpv4(block.eni, (block.cidr,))
-            return
-
-
 def _unpinning(snapshot: PoolSnapshot) -> Iterator[UnassignIpv4]:
     """They all leave an ENI that has no lease, if new containers can be as declared only with another in its place."""
     if not (snapshot.misplaced and snapshot.kept) or snapshot.enis_left or snapshot.creating or snapshot.retiring:
@@ -74,7 +56,9 @@ def _unpinning(snapshot: PoolSnapshot) -> Iterator[UnassignIpv4]:
     if has_room or not snapshot.has_subnet_for_an_eni or any(eni.leaving for eni in snapshot.enis):
         return
     for eni in reversed(snapshot.enis):
-        going = [block for block in evictable(snapshot) if block.eni == eni.id and snapshot.node.is_settled(block)]
+        going = [
+            block for block in by_name.evictable(snapshot) if block.eni == eni.id and snapshot.node.is_settled(block)
+        ]
         staying = {block for block in snapshot.blocks if block.eni == eni.id} - {*going, *snapshot.free}
         if going and not staying and eni.role == "pool" and eni.id in snapshot.misplaced:
             yield UnassignIpv4(eni.id, tuple(sorted((block.cidr for block in going), key=order)))
@@ -121,38 +105,6 @@ def _serves_nobody(snapshot: PoolSnapshot, block: Block) -> bool:
     return _is_unlinked(snapshot, block) or (lacks_ipv6 and block.eni in snapshot.retiring)
 
 
-def _named_addresses(snapshot: PoolSnapshot) -> Iterator[Step]:
-    """Bring an address that was asked for by name onto an ENI in its subnet, making room if need be."""
-    node = snapshot.node
-    for waiter in snapshot.pool_state.waiting.values():
-        if not waiter.address or waiter.refusal:
-            continue
-        if here := next((block for block in snapshot.blocks if waiter.address in block), None):
-            if here.eni not in snapshot.allowed and _can_move(snapshot, here):
-                yield UnassignIpv4(here.eni, (here.cidr,))
-            continue
-        subnets = {subnet.id for subnet in node.subnets.values() if within(waiter.address, (subnet.cidr,))}
-        enis = [eni.id for eni in snapshot.usable.values() if eni.subnet in subnets and eni.state == "attached"]
-        allowed = snapshot.room > 0 or waiter.address in node.leases  # a lease counts against the limits already
-        roomy = [eni_id for eni_id in enis if snapshot.empty_slots[eni_id] and allowed]
-        spare = [block for block in snapshot.free if block.eni in enis]
-        if roomy:
-            yield from placement.until_one_works(node, (AssignIpv4(each, 1, address=waiter.address) for each in roomy))
-        elif spare:
-            yield UnassignIpv4(spare[-1].eni, (spare[-1].cidr,))
-        elif allowed and snapshot.enis_left:
-            yield from (step for step in placement.new_enis(snapshot) if step.subnet in subnets)
-        else:
-            yield from _making_room(snapshot, enis)
-
-
-def _can_move(snapshot: PoolSnapshot, block: Block) -> bool:
-    """Off an ENI that serves no new container, so that another ENI can get the address that is asked for."""
-    node = snapshot.node
-    is_used = node.is_leased(block) or snapshot.cooling_in(block) or overlaps(block.cidr, node.enis[block.eni].elastic)
-    return node.is_settled(block) and not is_used and not overlaps(block.cidr, snapshot.settings.exclude_addresses)
-
-
 def _surplus_is_due(snapshot: PoolSnapshot, need: Need) -> bool:
     pool = snapshot.pool_state
     is_old = pool.surplus_since is not None and snapshot.now >= pool.surplus_since + need.delay
@@ -193,7 +145,7 @@ def _is_removable(snapshot: PoolSnapshot, need: Need, eni: Eni, going: Sequence[
         return False
     if eni.link_overdue and not snapshot.is_given_up(eni):
         return False
-    if not _is_empty(snapshot, eni, going):
+    if not _is_empty(snapshot, eni, going) or _is_awaited(snapshot, eni):
         return False
     if not snapshot.settings.ipv4:
         return ipv6_prefixes.can_do_without(snapshot, eni.id)
@@ -216,3 +168,9 @@ def _is_empty(snapshot: PoolSnapshot, eni: Eni, going: Sequence[Block]) -> bool:
         if may_be_here and (snapshot.cooling_in(block) or snapshot.keeps_in(block)):
             return False
     return not any(pending.eni == eni.id for pending in snapshot.open_assignments)
+
+
+def _is_awaited(snapshot: PoolSnapshot, eni: Eni) -> bool:
+    """A caller's address may have to come to this ENI, once another node has given it back."""
+    named = (waiter.address for waiter in snapshot.pool_state.waiting.values() if waiter.address)
+    return any(eni.id in by_name.enis_for(snapshot, address) for address in named)

@@ -27,7 +27,8 @@ def avoided(node: NodeState, settings: Settings) -> tuple[str, ...]:
 def _unwanted(node: NodeState, settings: Settings) -> tuple[str, ...]:
     """A chosen address that has made room for others would come straight back, and serve none of them."""
     away = (each for each in node.chosen if not ((block := node.block_of(each)) and block.exists))
-    return *settings.exclude_addresses, *(single(each) for each in away if family_of(each) == IPV4)
+    singles = (single(each) for each in (*away, *settings.reserved) if family_of(each) == IPV4)
+    return *settings.exclude_addresses, *singles
 
 
 def needs_names(node: NodeState, settings: Settings, subnet_id: str) -> bool:
