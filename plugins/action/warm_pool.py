@@ -19,7 +19,7 @@ from ..module_utils._core.node import configure, exchange, reconciler
 from ..module_utils._core.node.step_authorizer import StepAuthorizer
 from ..module_utils._core.pool import settings
 from ..module_utils._core.pool.model import Job
-from ..module_utils._core.pool.steps import Outcome, Step
+from ..module_utils._core.pool.steps import Describe, DescribeSubnets, Outcome, Step
 from ..module_utils._glue import aws, pool
 from ..plugin_utils import _step_action, _variables, _wheels
 from ..plugin_utils._inventory import Inventory

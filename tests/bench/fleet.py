@@ -13,6 +13,7 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.calls.failur
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.leases import leasing
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Identity, LeaseRequest, Owner
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import dry_run, planner
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning.waits import Wait
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.simulate import instance_types
 
 from .figures import Figure
@@ -74,9 +75,9 @@ class Node:
         while True:
             plan = planner.plan(self.state, self.settings, now)
             self.state, step = plan.node, plan.step
-            if not self.state.jobs and (step is None or isinstance(step, planner.Wait)):
+            if not self.state.jobs and (step is None or isinstance(step, Wait)):
                 step = planner.routine_read(self.state, now) or step
-            if step is None or isinstance(step, planner.Wait):
+            if step is None or isinstance(step, Wait):
                 return min([step.until if step else now + 10, *(at for at, _ in self._answers.values())])
             self._call(step, now)
 

@@ -19,6 +19,7 @@ from vpcnet_core.datapath import plan
 from vpcnet_core.node import repair
 from vpcnet_core.node.session import Session
 from vpcnet_core.pool.planning import planner
+from vpcnet_core.pool.planning.waits import Wait
 
 SOON = 10  # a step that is further off, such as the end of a long cooldown, is not waited for
 

@@ -54,6 +54,10 @@ def sample():
         steps.RemoveTags("eni-1", ("team",)),
         steps.Detach("eni-1", "eni-attach-1"),
         steps.Delete("eni-1"),
+        steps.Locate("vpc-1", "10.0.0.200", "eipalloc-1"),
+        steps.AssignReserved("eni-0", "10.0.0.200", reassign=True),
+        steps.UnassignReserved("eni-0", "10.0.0.200"),
+        steps.AssociateElasticIp("eni-0", "10.0.0.200", "eipalloc-1"),
     ]
     return model.NodeState(
         model.Identity("i-1", "m5.large", "123456789012", "us-east-1", "us-east-1a", "vpc-1", ("10.0.0.0/16",)),
@@ -64,6 +68,7 @@ def sample():
         blocks={block.cidr: block for block in blocks},
         leases={lease.address: lease for lease in leases},
         chosen={"10.0.0.10": NOW},
+        custody={"10.0.0.200": model.Custody("unsure", "eni-0", NOW, workload="pod-1")},
         pools={"default": pool},
         subnets={"subnet-1": steps.Subnet("subnet-1", "10.0.0.0/20", 4000, {"tier": "pods"})},
         jobs=tuple(model.Job(f"job-{number}", step, NOW, NOW + 45) for number, step in enumerate(calls, 1)),

@@ -176,6 +176,18 @@ argument_specs:
         description:
           - Seconds that a surplus must last before it goes back. The default is 0.
         type: int
+      vpcnet_reserved_addresses:
+        description:
+          - IPv4 addresses that follow a container from node to node. A node has one only while a container that
+            asks for it runs there. M(vpcnet.cni.address_reservation) keeps EC2 from giving them to others.
+          - Each entry has an C(address). Its C(owner) is a container's name as C(vpcnet status) shows it. That
+            container gets the address without asking, and others are refused it, where the runtime names its containers.
+          - Its C(pool) is C(default) unless it is given. Its C(elastic_ip) is the allocation id of an Elastic IP,
+            under which the container sends and receives.
+          - With C(allow_reassignment), a start takes the address from another node that has it. Otherwise it is
+            refused.
+        type: list
+        elements: raw
       vpcnet_secret_key:
         description:
           - The secret of O(vpcnet_access_key).

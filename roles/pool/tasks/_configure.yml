@@ -33,6 +33,7 @@
     refill: "{{ vpcnet_refill | default(omit) }}"
     region: "{{ vpcnet_region | default(omit) }}"
     release_delay: "{{ vpcnet_release_delay | default(omit) }}"
+    reserved_addresses: "{{ vpcnet_reserved_addresses | default(omit) }}"
     secret_key: "{{ vpcnet_secret_key | default(omit) }}"
     security_groups: "{{ vpcnet_security_groups | default(omit) }}"
     selection: "{{ vpcnet_selection | default(omit) }}"

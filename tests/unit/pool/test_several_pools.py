@@ -12,6 +12,7 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.calls.failur
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.leases import leasing
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import LeaseRequest, Owner
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import dry_run, placement, planner
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning.waits import Wait
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import PoolSettings, Settings
 
 NOW = 1_800_000_000.0
@@ -87,4 +88,4 @@ def next_step_after_refused_creation(code):
 def test_a_refused_creation_holds_up_its_own_pool_alone_and_a_throttled_one_the_node():
     step = next_step_after_refused_creation("InvalidGroup.NotFound")
     assert (type(step), step.pool) == (steps.Create, "default")
-    assert isinstance(next_step_after_refused_creation("RequestLimitExceeded"), planner.Wait)
+    assert isinstance(next_step_after_refused_creation("RequestLimitExceeded"), Wait)

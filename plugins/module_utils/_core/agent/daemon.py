@@ -21,6 +21,7 @@ from ..node.session import Session
 from ..pool.model import Lease, NodeState
 from ..pool.planning import planner
 from ..pool.planning.waits import Wait
+from ..pool.reserved import custody
 from ..pool.settings import Settings
 from ..runtimes import plugin_calls
 from ..runtimes.cni.verbs import CniVerbs
@@ -44,6 +45,7 @@ _COALESCE_SECONDS = 0.03  # between rounds, so that a burst of calls is planned 
 _FLUSH_GAP = 2.0
 _SWEEP = 10.0
 _START_JITTER = 2.0
+_LAST_RETURNS = 8.0
 
 
 class Daemon:
@@ -96,10 +98,21 @@ class Daemon:
             gc.collect()  # only this makes Python let go of the thousands of freed tuples that it keeps for reuse
         self._starts.stopping.set()
         server.stop(10)
+        self._give_reserved_back()
         with suppress(VpcnetError):  # the next agent tries again, and says why it fails
             self._repairs.guards.finish()
         self._supervisor.stop(2)
         return int(not self._terminated)
+
+    def _give_reserved_back(self) -> None:
+        """The runtimes have just stopped their containers, and other nodes should not wait for this one's next boot."""
+        deadline = time.monotonic() + _LAST_RETURNS
+        with suppress(VpcnetError):
+            while time.monotonic() < deadline and (node := self._starts.current()):
+                if not (node.custody and custody.owed(node, self._settings())):
+                    return
+                self._round()
+                time.sleep(_TICK / 5)
 
     def _server(self) -> Server:
         for_plugins = partial(plugin_calls.answer, CniVerbs(self._starts), NetavarkVerbs(self._starts))

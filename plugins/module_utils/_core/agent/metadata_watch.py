@@ -11,7 +11,7 @@ from dataclasses import replace
 from ..ec2 import metadata
 from ..errors import VpcnetError
 from ..pool.events import hints
-from ..pool.model import Block, NodeState
+from ..pool.model import NodeState
 from ..pool.settings import Settings
 from ..store.database import Store
 
@@ -62,14 +62,14 @@ class MetadataWatch:
         still = {block.cidr for block in hints.watched(self._current() or node) if block == node.blocks.get(block.cidr)}
         gone, overdue = gone & still, overdue & still
         by_play = self._settings().refill == "controller"
-        elastic = set() if by_play else _new_elastic(node, blocks)
+        elastic = set() if by_play else _changed_elastic(node)
         regrouped = set() if by_play else _regrouped(node)
         if not by_play and self._hints.wants_read(gone | elastic | regrouped, overdue, time.monotonic()):
             self._store.update(lambda node: replace(node, read_wanted=True))
             if gone or overdue:
                 log.info("the metadata service does not list %s, so read EC2", " ".join(sorted(gone | overdue)))
             if elastic:
-                log.info("the metadata service shows an Elastic IP for %s, so read EC2", " ".join(sorted(elastic)))
+                log.info("an Elastic IP of %s seems to have come or gone, so read EC2", " ".join(sorted(elastic)))
             if regrouped:
                 log.info("the metadata service shows other security groups, so read EC2")
         # A read that was wanted before this poll is one that EC2 is slow to answer, or refuses.
@@ -98,9 +98,10 @@ def _regrouped(node: NodeState) -> set[str]:
     return {f"{eni.id} {found[eni.mac]}" for eni in enis if found[eni.mac] not in ((), eni.groups)}
 
 
-def _new_elastic(node: NodeState, blocks: list[Block]) -> set[str]:
-    """The pool's addresses that have got an Elastic IP since the last read of EC2, which may be an hour old."""
+def _changed_elastic(node: NodeState) -> set[str]:
+    """The pool's addresses that have got or lost an Elastic IP since the last read of EC2, which may be an hour old."""
+    blocks = [block for block in node.blocks.values() if block.exists and node.enis[block.eni].state == "attached"]
     enis = [node.enis[eni_id] for eni_id in {block.eni for block in blocks}]
     found = metadata.behind_public_addresses(eni.mac for eni in enis)
-    ours = {address for address in found if any(address in block for block in blocks)}
-    return ours.difference(*(eni.elastic for eni in enis))
+    changed = found.symmetric_difference(address for eni in enis for address in eni.elastic)
+    return {address for address in changed if any(address in block for block in blocks)}

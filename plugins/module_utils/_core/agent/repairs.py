@@ -29,6 +29,7 @@ from .guard_watch import GuardWatch
 from .mtu_watch import MtuWatch
 from .namespace_watch import NamespaceWatch
 from .network_watch import FileWatch
+from .reserved_watch import ReservedWatch
 
 log = logging.getLogger("vpcnet")
 
@@ -56,6 +57,7 @@ class Repairs:
 
     def start(self) -> None:
         never, mtu = threading.Event(), MtuWatch(self._session, self._current, self._settings)
+        reserved = ReservedWatch(self._session.store, self._current)
         for lane in (
             (self._routing_is_disturbed, self._mend_routing, never),
             (self._firewall_is_disturbed, self._mend_firewall, never),
@@ -65,6 +67,7 @@ class Repairs:
             (self._ports.needs_tending, self._ports.tend, never),
             (self.guards.is_due, self.guards.mend, never),
             (mtu.is_due, mtu.forget_original, never),
+            (reserved.is_due, reserved.poll, never),
             (self._files.is_due, self._files.mend, never),
             (self._docker.is_due, self._docker.mend, never),
             (forward_policy.PolicyWatch().is_due, self._settle_dockers_policy, never),

@@ -64,6 +64,8 @@ def _parser() -> argparse.ArgumentParser:
     draining = command("drain", _drain, help="return all that is not leased, and stay so until undrained")
     draining.add_argument("--wait", action="store_true", help="also wait for cooling addresses to go back")
     undraining = command("undrain", _undrain, help="fill the pool again")
+    reclaiming = command("reclaim", _reclaim, help="let the next start take a reserved address back from another node")
+    reclaiming.add_argument("address", metavar="ADDRESS")
     ready = command("wait-ready", _wait_ready, help="wait until a container could start")
     pods = command("max-pods", _max_pods, help="print a value for kubelet's maxPods")
     usual = status.HOST_NETWORK_PODS
@@ -138,6 +140,14 @@ def _undrain(arguments: argparse.Namespace) -> None:
     drain.undrain(arguments.timeout)
 
 
+def _reclaim(arguments: argparse.Namespace) -> None:
+    from ..node import reserved_addresses
+
+    address = parse_address("ADDRESS", arguments.address)
+    reserved_addresses.allow_reclaim(address)
+    _say([f"The next start on this node may take {address} from another node."])
+
+
 def _wait_ready(arguments: argparse.Namespace) -> None:
     from ..runtimes import record
     from ..runtimes.docker import networks as docker
@@ -187,7 +197,7 @@ def _reconcile(arguments: argparse.Namespace) -> int:
 def _power_off(arguments: argparse.Namespace) -> None:
     from ..eni import power_off
 
-    power_off.give_enis_back()
+    power_off.give_back()
 
 
 def _restore_networks(arguments: argparse.Namespace) -> None:

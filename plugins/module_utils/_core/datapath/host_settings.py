@@ -9,7 +9,7 @@ from ..kernel.links import Link
 from ..pool import link_names
 from ..pool.model import NodeState
 from .isolation import tables
-from .model import FORWARDING, IPV6_FORWARDING, LOOPBACK, MAIN, Fix, KernelState, LinkUp, Mtu, Sysctl
+from .model import FORWARDING, IPV6_FORWARDING, LOOPBACK, MAIN, Fix, KernelState, LinkDown, LinkUp, Mtu, Sysctl
 
 # The values of rp_filter.
 _OFF, _STRICT, _LOOSE = "0", "1", "2"
@@ -32,7 +32,9 @@ def sysctl_paths(node: NodeState, enis: Mapping[str, Link], links: Mapping[str, 
     return paths
 
 
-def wanted(node: NodeState, kernel: KernelState, enis: Mapping[str, Link], mtu: int) -> Iterator[LinkUp | Mtu | Sysctl]:
+def wanted(
+    node: NodeState, kernel: KernelState, enis: Mapping[str, Link], mtu: int
+) -> Iterator[LinkUp | LinkDown | Mtu | Sysctl]:
     """In the order to set them."""
     sysctls = kernel.sysctls
     if sysctls.get(FORWARDING) == "0":
@@ -60,8 +62,8 @@ def wanted(node: NodeState, kernel: KernelState, enis: Mapping[str, Link], mtu: 
             yield Sysctl(rp_filter, _LOOSE, sysctls[rp_filter])
     for lease in node.leases.values():
         veth = kernel.links.get(lease.link)
-        if lease.is_container and veth and veth.alias and not veth.up:
-            yield LinkUp(veth.name)
+        if lease.is_container and veth and veth.alias and veth.up == node.is_cut_off(lease):
+            yield LinkDown(veth.name) if veth.up else LinkUp(veth.name)
 
 
 def restorations(node: NodeState, kernel: KernelState, primary: Link | None) -> Iterator[tuple[Sysctl | Mtu, bool]]:

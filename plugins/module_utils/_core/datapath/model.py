@@ -42,6 +42,16 @@ class LinkUp:
 
 
 @dataclass(frozen=True)
+class LinkDown:
+    """That of a container whose reserved address another node has taken."""
+
+    link: str
+
+    def __str__(self) -> str:
+        return f"link {self.link} down"
+
+
+@dataclass(frozen=True)
 class Mtu:
     link: str
     mtu: int
@@ -65,7 +75,7 @@ class Sysctl:
 class Fix:
     """A step of the plan. The audit needs to see its item; a module reports it as a Change."""
 
-    item: Union[Address[str], Route[str], Rule, LinkUp, Mtu, Sysctl, firewall.Table]  # noqa: UP007
+    item: Union[Address[str], Route[str], Rule, LinkUp, LinkDown, Mtu, Sysctl, firewall.Table]  # noqa: UP007
     remove: bool = False
 
     @property

@@ -97,7 +97,8 @@ def routed(node: NodeState) -> Iterator[tuple[str, str]]:
             yield block.cidr, block.eni
         else:
             for address in node.leased_from(block):
-                yield single(address), block.eni
+                if not node.has_lost(address):
+                    yield single(address), block.eni
 
 
 def layout_of(node: NodeState, kernel: KernelState, claimed: Claims) -> Layout:
@@ -281,9 +282,11 @@ def _isolating_items(node: NodeState, pools: Layout, claimed: Claims, others: Ot
 def _lease_items(node: NodeState, kernel: KernelState) -> Iterator[_Item]:
     for lease in node.leases.values():
         link = kernel.links.get(lease.link)
-        if link is None or (lease.is_container and not link.alias):
+        if link is None or (lease.is_container and not link.alias) or node.is_cut_off(lease):
             continue
         for address in lease.addresses:
+            if node.has_lost(address):
+                continue
             if link.name == LOOPBACK:
                 yield Address(LOOPBACK, address)
                 continue

@@ -14,7 +14,7 @@ import ipaddress
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from ..ip_addresses import IPV4, IPV6
+from ..ip_addresses import IPV4, IPV6, order
 from ..pool import link_names
 from ..pool.model import Eni, NodeState
 from ..pool.settings import Settings
@@ -102,6 +102,8 @@ class Steering:
         yield "by_eni", f"tcp flags & syn == 0 {_mark_connection(OWN_ENI)}"
         for cidr in _untranslated(self.node, self.settings):
             yield "by_eni", f"ip daddr {cidr} {_mark_connection(OWN_ENI)}"
+        for address in behind_elastic_ips(self.node, self.settings):
+            yield "by_eni", f"ip saddr {address} {_mark_connection(OWN_ENI)}"
 
     def _translation(self) -> Iterator[ChainAndRule]:
         """The far end of a tunnel may know only the node. What is on the node or on a bridge routes through it."""
@@ -137,6 +139,13 @@ class Steering:
 
     def _mark_packet(self, number: int) -> str:
         return _set_mark("meta", self.mask, number)
+
+
+def behind_elastic_ips(node: NodeState, settings: Settings) -> list[str]:
+    """The containers' addresses that the internet gateway translates. An entry's has its rule before it comes."""
+    found = {entry.address for entry in settings.reserved_addresses if entry.elastic_ip}
+    found.update(address for eni in node.enis.values() for address in eni.elastic if node.block_of(address))
+    return sorted(found, key=order)
 
 
 def _untranslated(node: NodeState, settings: Settings) -> list[str]:

@@ -1,6 +1,7 @@
-"""At an orderly power-off, give the pool's ENIs back if the instance would otherwise start with no public address.
+"""At an orderly power-off, give back what a stopped instance should not keep.
 
-They are deleted and not only detached. The instance may be on its way to termination, and would leak them.
+That is its containers' reserved addresses, and the pool's ENIs if it would otherwise start with no public address.
+Those are deleted and not only detached. The instance may be on its way to termination, and would leak them.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from ..ec2 import calls, metadata, public_address
 from ..ec2.client import Client, Connection
 from ..kernel import peers
 from ..kernel.netlink import Netlink
+from ..node import reserved_addresses
 from ..node.session import Session
 from ..pool.calls import jobs
 from ..pool.model import NodeState
@@ -28,17 +30,24 @@ log = logging.getLogger("vpcnet")
 _FOR_CONTAINERS, _IN_ALL = 20.0, 80.0
 
 
-def give_enis_back() -> None:
+def give_back() -> None:
     session = Session()
     deadline = time.monotonic() + _IN_ALL
     settings, known = session.stored_settings(), session.peek()
-    if settings is None or known is None or settings.refill != "node" or not _may_have_enis(known):
-        return
-    if not metadata.public_address():
+    if settings is None or known is None or settings.refill != "node":
         return
     client = Client(Connection().on_node(settings, known.identity), retrying=True)
-    instance_id = known.identity.instance_id
+    if reserved_addresses.of_containers(known):
+        with session.writing(_FOR_CONTAINERS):
+            _wait_for_containers()
+            reserved_addresses.give_back(session.store, settings, partial(calls.perform, client))
+    if _may_have_enis(known) and metadata.public_address():
+        _give_enis_back(session, settings, client, deadline)
+
+
+def _give_enis_back(session: Session, settings: Settings, client: Client, deadline: float) -> None:
     with session.writing(_FOR_CONTAINERS) as node:
+        instance_id = node.identity.instance_id
         enis = calls.attached_to(client, [instance_id])
         if not public_address.risk(enis, growing=False):
             return

@@ -15,6 +15,7 @@ from ..datapath import firewall, plan
 from ..datapath.linux import routing, unmanaged
 from ..datapath.model import Fix
 from ..errors import KernelError, StoreError, VpcnetError
+from ..kernel import conntrack
 from ..kernel.links import Link
 from ..pool.events import lifecycle
 from ..pool.model import NodeState
@@ -39,6 +40,7 @@ class Datapath:
         self._firewall: object = None  # what the table was last found right for
         self._failures = 0
         self._retry_at = math.inf
+        self._reserved: set[str] = set()  # those that the last repair routed
 
     def invalidate(self) -> None:
         """Make the next call look at the kernel, even if the pool is as it was."""
@@ -63,6 +65,7 @@ class Datapath:
         made = repair.mend_routing(self._read, settings, self._store)
         self._mend_firewall(made, settings)
         made.log()
+        self._forget_departed(made.node)
         self.failed = made.failed
         self._links = _links_of(made.node, made.kernel.links)
         if made.failed or made.overtaken:
@@ -94,6 +97,16 @@ class Datapath:
         if node is None:
             raise StoreError(f"{self._store.path} has just been deleted: try again")
         return node
+
+    def _forget_departed(self, node: NodeState) -> None:
+        """A caller on this node that never pauses would keep its connection's old way to an address that has moved."""
+        here = {address for address, custody in node.custody.items() if custody.is_here}
+        if departed := self._reserved - here:
+            try:
+                conntrack.flush(departed)
+            except KernelError as error:
+                log.error("%s", error)
+        self._reserved = here
 
     def _mend_firewall(self, made: Repair, settings: Settings) -> None:
         """nft is slow, so it runs only when the table should change, and after a failure not before the next retry."""

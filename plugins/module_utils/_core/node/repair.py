@@ -105,7 +105,7 @@ def wanted_state(node: NodeState) -> object:
         link_names.prefixes(node),
         node.families,
         set(plan.routed(node)),
-        {(eni.id, eni.role, eni.pool, eni.place, eni.state == "deleted") for eni in node.enis.values()},
+        {(eni.id, eni.role, eni.pool, eni.place, eni.state == "deleted", eni.elastic) for eni in node.enis.values()},
         {(subnet.cidr, subnet.ipv6_cidr) for subnet in node.subnets.values()},
         [lease for lease in node.leases.values() if not lease.is_container],
     )

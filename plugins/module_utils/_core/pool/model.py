@@ -481,6 +481,10 @@ class NodeState:
         """Whether it is a reserved address that another node has taken, so that nothing may lead to it here."""
         return address in self.custody and self.custody[address].state == "lost"
 
+    def is_cut_off(self, lease: Lease) -> bool:
+        """A container that has lost its reserved address must not go on under the node's, or under its IPv6 one."""
+        return lease.is_container and any(map(self.has_lost, lease.addresses))
+
     def is_whole(self, block: Block) -> bool:
         """Whether it exists, and no block of the other size has taken over one of its addresses."""
         others = (self.blocks[cidr] for cidr in other_sizes(block.cidr) if cidr in self.blocks)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ...datapath import firewall, plan
 from ...datapath.isolation import rules as isolating
 from ...datapath.isolation import tables
-from ...datapath.model import MAIN, Fix, KernelState, LinkUp, Mtu, Sysctl, loose_end_of
+from ...datapath.model import MAIN, Fix, KernelState, LinkDown, LinkUp, Mtu, Sysctl, loose_end_of
 from ...ip_addresses import first
 from ...kernel.routes import Address, Route, Rule
 from ...pool.model import Eni, NodeState
@@ -81,6 +81,8 @@ def of_fix(fix: Fix, node: NodeState, kernel: KernelState) -> Symptom:
         return Symptom(rules.SYSCTL_DRIFT, item.path, item.value, item.found, severity="error")
     if isinstance(item, LinkUp):
         return Symptom(rules.LINK_DRIFT, item.link, "up", "down")
+    if isinstance(item, LinkDown):
+        return Symptom(rules.LINK_DRIFT, item.link, "down", "up")
     if isinstance(item, firewall.Table):
         return _of_table(item, kernel)
     wanted, found = ("absent", str(item)) if fix.remove else (str(item), "missing")

@@ -23,6 +23,7 @@ from ..model import (
     PROTOCOL,
     Fix,
     KernelState,
+    LinkDown,
     LinkUp,
     Mtu,
     Others,
@@ -154,8 +155,8 @@ def _apply(channel: Netlink, fix: Fix, kernel: KernelState) -> None:
         sysctl.write(item.path, item.value)
         if item.path.endswith("/accept_ra") and item.value == "0":
             _drop_advertised_routes(channel, kernel.links[item.path.split("/")[-2]])
-    elif isinstance(item, LinkUp):
-        links.change(channel, kernel.links[item.link], up=True)
+    elif isinstance(item, (LinkUp, LinkDown)):
+        links.change(channel, kernel.links[item.link], up=isinstance(item, LinkUp))
     elif isinstance(item, Mtu):
         links.change(channel, kernel.links[item.link], mtu=item.mtu)
     elif fix.remove:

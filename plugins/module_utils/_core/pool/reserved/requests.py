@@ -95,7 +95,7 @@ def as_waiter(
     if wanted.workload and has.workload:
         is_restart = wanted.workload == has.workload
     else:
-        is_restart = is_recent or has.is_here or has.state == "lost"
+        is_restart = is_recent or has.is_here or (has.state == "lost" and bool(has.restrained_at))
     may_take = custody.entry_of(settings, address).allow_reassignment and not (is_restart or wanted.is_restored)
     node = custody.changed(node, address, restrained_at=now if is_recent else has.restrained_at)
     return node, Waiter(until, address, since=now, may_take=may_take)

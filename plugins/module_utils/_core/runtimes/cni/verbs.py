@@ -162,6 +162,7 @@ class CniVerbs:
             ports=() if are_chained and network.pool == DEFAULT_POOL else capabilities.published_ports(request),
             pod_key=_pod_key(request),
             pool=network.pool,
+            workload=workloads.id_of(request),
             guard_at_once=bool(precedence.field(request.config, capabilities.GUARD_AT_ONCE, bool)),
         )
 

@@ -7,19 +7,27 @@ job knows in advance. The container's id is that same id, and no job has a say i
 from __future__ import annotations
 
 from ...errors import InvalidInput
-from ...messages import field
+from ...messages import field, label
 from ...node import pool_choice
 from ..nomad_tasks import ALLOCATION_ID
+from . import capabilities
 from .protocol import Request
 
 OF_KUBERNETES, OF_NOMAD = "K8S_POD_NAMESPACE", "NOMAD_NAMESPACE"
 
-_ALLOCATION = "NOMAD_ALLOC_ID"
+_ALLOCATION, _POD = "NOMAD_ALLOC_ID", "K8S_POD_UID"
 _WHY = "and a namespace decides the pool on this node"
 
 
 def is_nomads(request: Request) -> bool:
     return bool(ALLOCATION_ID.fullmatch(request.container_id))  # Kubernetes' ids have no '-'
+
+
+def id_of(request: Request) -> str:
+    """A pod's or an allocation's, which stays the same when its node starts it again. Empty for other containers."""
+    if is_nomads(request):
+        return request.container_id
+    return label(capabilities.arguments(request).get(_POD, ""))
 
 
 def namespace_of(request: Request) -> str | None:
@@ -32,7 +40,7 @@ def namespace_of(request: Request) -> str | None:
     of_kubernetes, of_nomad = _only(request, OF_KUBERNETES), _only(request, OF_NOMAD)
     if of_nomad is not None:
         raise InvalidInput(f"CNI_ARGS has {OF_NOMAD}, but the container is no allocation of Nomad's: remove that")
-    if not of_kubernetes and (of_kubernetes is not None or _only(request, "K8S_POD_UID") is not None):
+    if not of_kubernetes and (of_kubernetes is not None or _only(request, _POD) is not None):
         raise InvalidInput(f"CNI_ARGS does not name this pod's namespace, {_WHY}: give {OF_KUBERNETES}")
     return of_kubernetes
 

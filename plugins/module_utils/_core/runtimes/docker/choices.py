@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from ...errors import VpcnetError
@@ -20,13 +20,16 @@ def learn_of_new(store: Store) -> None:
 
 
 def learn_from(store: Store, containers: Iterable[Container]) -> None:
-    asked = []
-    for container in containers:
-        for network, endpoint in container.networks.items():
-            if address := (endpoint.get("IPAMConfig") or {}).get("IPv4Address"):
-                asked.append((network, address))
+    asked = [choice for container in containers for choice in chosen_by(container)]
     if not asked:
         return
     ours = [each for each in networks.networks(prompt=True) if each.has_our_addresses]
     addresses = [address for network, address in asked if any(each.is_known_as(network) for each in ours)]
     store.update(lambda node: chosen.remember(node, addresses, time.time()), synced=False)
+
+
+def chosen_by(container: Container) -> Iterator[tuple[str, str]]:
+    """Each network on which it has chosen an address, with that address."""
+    for network, endpoint in container.networks.items():
+        if address := (endpoint.get("IPAMConfig") or {}).get("IPv4Address"):
+            yield network, address

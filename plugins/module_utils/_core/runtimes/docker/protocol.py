@@ -28,6 +28,7 @@ USERS_POOL = "of-a-users-own-network"
 MAC_OPTION = "vpcnet.mac"
 
 _GATEWAY_KEY = "com.docker.network.gateway"
+_NAME_KEY = "com.docker.network.endpoint.name"
 _USERS_ID = re.compile(rf"{USERS_POOL}\.([\w-]*)\.([0-9a-f]*)")
 _DOCKERS_OWN = "com.docker."
 _VIA_GATEWAY, _ON_LINK = 0, 1
@@ -96,6 +97,7 @@ class RequestAddress:
     network: str
     address: str
     of_user: UsersId = UsersId()
+    container: str = ""  # its name, from Docker 29
 
 
 @dataclass(frozen=True)
@@ -211,7 +213,8 @@ def _of_ipam(verb: str, body: Mapping[str, Any], gateway: str) -> Request | None
         if field(field(body, "Options", dict), "RequestAddressType", str) == _GATEWAY_KEY:
             raise InvalidInput(f"the gateway is always {gateway}: leave --gateway out")
         network, of_user = _pool_id(body)
-        return RequestAddress(network, _address(body), of_user)
+        name = field(field(body, "Options", dict), _NAME_KEY, str)
+        return RequestAddress(network, _address(body), of_user, messages.label(name))
     if verb == "ReleasePool":
         return ReleasePool(_pool_id(body)[1])
     if verb == "ReleaseAddress":

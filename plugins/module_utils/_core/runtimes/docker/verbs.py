@@ -1,7 +1,7 @@
 """The front door for Docker: it turns each call to its network and IPAM drivers into a request to the node.
 
-No call names the container. An address is first leased to a reservation of our own making, and then to the endpoint
-that Docker brings it to.
+No call identifies the container. An address is first leased to a reservation of our own making, and then to the
+endpoint that Docker brings it to.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from typing import Any
 
 from ...datapath.model import GATEWAY
 from ...errors import InvalidInput, NotAttached, NotReady, VpcnetError
+from ...ip_addresses import IPV4
 from ...node import host_firewall, networks, pool_choice
 from ...node.attachments import AttachRequest
 from ...pool.model import ANY_ETH, Lease, Owner
@@ -29,6 +30,7 @@ from . import (
     ports,
     protocol,
     pruning,
+    reserved,
     tuning,
     users_pools,
 )
@@ -140,18 +142,23 @@ class DockerVerbs:
                 self._check_drivers()
                 name = _default_network()
             owner = Owner(_RESERVATION + os.urandom(6).hex(), name, ANY_ETH)
-            network = networks.from_registry(name, self._starts.settings(), pool=users_pools.pool_for(request.of_user))
+            settings = self._starts.settings()
+            network = networks.from_registry(name, settings, pool=users_pools.pool_for(request.of_user))
             chosen = (request.address,) if request.address else ()
             if not chosen:
                 choices.learn_of_new(self._starts.store)
+            elif not request.container:
+                reserved.refuse_if_only_others_choose(settings, request.address)
             wanted = AttachRequest(
                 owner,
+                request.container,
                 tuning=network.tuning,
                 chosen=chosen,
                 predecessors=() if chosen else self._predecessors(request.network),
                 only_reserved=True,
                 runtime_moves_link=True,
                 pool=network.pool,
+                is_restored=reserved.is_restoring(settings, request.address, request.container),
             )
             with self._attachments.attempt(wanted) as attempt:
                 call.reply(protocol.address_result(start.reserve(attempt).addresses))
@@ -181,7 +188,12 @@ class DockerVerbs:
             choices.learn_of_new(self._starts.store)
         earlier = () if held else self._predecessors(request.network)
         wanted = AttachRequest(
-            owner, tuning=network.tuning, predecessors=earlier, runtime_moves_link=True, pool=network.pool
+            owner,
+            held.label if held else "",
+            network.tuning,
+            predecessors=earlier,
+            runtime_moves_link=True,
+            pool=network.pool,
         )
         with self._attachments.attempt(wanted) as attempt:
             lease = self._attachments.take_over(attempt, held) if held else start.reserve(attempt)
@@ -204,6 +216,7 @@ class DockerVerbs:
         if node is None:
             raise NotReady(STORE_NOT_READY)
         settings, pool = self._starts.settings(), node.pool_of(lease.address)
+        reserved.refuse_if_another_joins(settings, lease.address_in(IPV4), request.network, request.endpoint)
         tuning.follow(lease, request.namespace, partial(networks.tuning_by_name, lease.owner.network, settings, pool))
         names.learn_meanwhile(self._starts.store, request.network, request.endpoint)
         call.reply(joining.answer(request, lease, node))
