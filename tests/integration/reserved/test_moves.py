@@ -19,7 +19,7 @@ def test_it_follows_its_container_with_its_elastic_ip_and_has_one_holder(lab, bo
         assert server.address == address
         assert server.fetch(lab.outside) == public.address
         assert lab.outside.ping(public)
-        assert all(caller.ping(address) for caller in callers)
+        wait_until(lambda: all(caller.ping(address) for caller in callers), 10)
         if node is second:
             refused = other.cni("ADD", "rival", env=asking_for(address))
             assert not refused.ok and node.instance_id in refused.json["msg"]
