@@ -138,12 +138,12 @@ class Subject:
         assert found, f"{self.node.name} has no conflist for {network}"
         return found[0]
 
-    def start(self, step, count=1, config=None, namespace="default"):
+    def start(self, step, count=1, config=None, namespace="default", pod=None):
         """Pods, all at once. Returns those that have started; `refusals` has why the others have not."""
         config = config or self.conflist(step)
         of_kubelet = f"IgnoreUnknown=1;K8S_POD_NAMESPACE={namespace}"
         calls = [
-            CniCall("ADD", name, config=config, env={"CNI_ARGS": f"{of_kubelet};K8S_POD_NAME={name}"})
+            CniCall("ADD", name, config=config, env={"CNI_ARGS": f"{of_kubelet};K8S_POD_NAME={pod or name}"})
             for name in (f"c{secrets.token_hex(4)}" for _number in range(count))
         ]
         results = list(zip(calls, self.node.cni_many(calls), strict=True))

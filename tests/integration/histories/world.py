@@ -12,6 +12,7 @@ from vpclab import layout
 
 _EVERYTHING = {"IpProtocol": "-1", "IpRanges": [{"CidrIp": "0.0.0.0/0"}], "Ipv6Ranges": [{"CidrIpv6": "::/0"}]}
 _FREE_ADDRESSES = ("<free addresses>", "<more free addresses>")
+RESERVED = {"<a reserved address>": "10.0.8.8", "<another reserved address>": "10.0.8.9"}
 
 
 class World:
@@ -28,6 +29,9 @@ class World:
             **{f"<group {name}>": self._group(name) for name in ("web", "db", "stray")},
             "<controller's folder>": str(self.folder),
         }
+        for name, address in RESERVED.items():
+            lab.reserve(address)
+            self.names[name] = address
         self._offer_wheels()
         (self.folder / "credentials").write_text(relay.CREDENTIALS)
         (self.folder / "relay.py").write_text(relay.PROGRAM)
