@@ -176,6 +176,29 @@ kept:
     address: {description: The address., type: str}
     pool: {description: Its pool., type: str}
     until: {description: "When the node forgets the choice, in RFC 3339 form.", type: str}
+reserved:
+  description:
+    - The entries of C(vpcnet_reserved_addresses), and where each address stands on this node.
+    - A reserved address counts as leased while it is leased, and is otherwise in none of RV(counts).
+  returned: success
+  type: list
+  elements: dict
+  contains:
+    address: {description: The address., type: str}
+    state:
+      description:
+        - V(here) if EC2 assigns it to this node, V(away) if it does not, and V(moving) on its way in or out.
+        - V(lost) if it was taken while it was leased here, and V(in_prefix) if a prefix of this node covers it.
+      type: str
+    declared: {description: It is false for one whose entry has been removed and that has yet to go back., type: bool}
+    owner: {description: "The entry's owner, or null.", type: str}
+    pool: {description: The entry's pool., type: str}
+    allow_reassignment: {description: Whether a start may take it from another node., type: bool}
+    elastic_ip: {description: "The allocation id of the entry's Elastic IP, or null.", type: str}
+    elastic_ip_associated: {description: "Whether that is on the address, on this node.", type: bool}
+    eni: {description: "Its ENI, unless it is away or lost.", type: str}
+    leased_to: {description: "The name of the container or named lease that has it here, or null.", type: str}
+    taken_by: {description: "Who has a lost address, in words, once EC2 has told.", type: str}
 in_flight:
   description: The addresses in flight, but for those that EC2 has yet to choose.
   returned: success

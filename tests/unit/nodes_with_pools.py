@@ -9,6 +9,7 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import setti
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.leases import leasing
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import LeaseRequest, Owner
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import dry_run, placement
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.reserved import requests
 
 NOW = 1_800_000_000.0
 GROUPS = {"default": "sg-d", "front": "sg-f", "payments": "sg-a"}
@@ -34,11 +35,12 @@ class Simulated:
     def snapshots(self):
         return list(placement.snapshots(self.node, self.settings, self.now).values())
 
-    def start(self, pool, label="", network=None):
+    def start(self, pool, label="", network=None, **asked):
         """The lease, or None if the start is refused."""
         self._started += 1
         owner = Owner(f"c{self._started}", network or ("vpcnet" if pool == "default" else pool), "eth0")
-        wanted = LeaseRequest("container", owner, link=f"vpcn-{self._started}", label=label, pool=pool)
+        wanted = LeaseRequest("container", owner, link=f"vpcn-{self._started}", label=label, pool=pool, **asked)
+        wanted = requests.with_own_address(self.node, self.settings, wanted, self.now)
         for is_last in (False, False, True):
             try:
                 self.node, lease = leasing.lease(self.node, self.settings, wanted, self.now)

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..ip_addresses import FAMILIES
-from ..pool.health import problems, status_report
+from ..pool.health import problems, reserved, status_report
 from ..pool.model import NodeState
 from ..pool.planning import placement
 from ..pool.settings import Settings
@@ -87,6 +87,10 @@ def render(node: NodeState, settings: Settings, add_metrics: AddMetrics, now: fl
         *_family("updated_timestamp_seconds", "gauge", "When these figures were taken.", [({}, round(now))]),
         *add_metrics.lines(),
     ]
+    if reserved.is_in_use(node, settings):
+        states = Counter(each["state"] for each in found["reserved"])
+        samples = [({"state": state}, states[state]) for state in reserved.STATES]
+        lines += _family("reserved_addresses", "gauge", "Reserved addresses by their state on this node.", samples)
     return "\n".join(lines) + "\n"
 
 
@@ -113,8 +117,10 @@ def _by_cause(snapshots: Sequence[PoolSnapshot], blockages: int) -> Iterator[_Sa
     """A problem of the whole node counts once, for the default pool."""
     present = Counter((each.pool or DEFAULT_POOL, each.cause) for each in problems.of_node(snapshots))
     present[DEFAULT_POOL, "firewall_blocks"] = blockages
+    has_reserved = reserved.is_in_use(snapshots[0].node, snapshots[0].settings)
+    remedies = {**problems.REMEDIES, **(reserved.REMEDIES if has_reserved else {})}
     for snapshot in snapshots:
-        for cause, remedy in problems.REMEDIES.items():
+        for cause, remedy in remedies.items():
             yield {"pool": snapshot.name, "cause": cause, "remedy": remedy}, present[snapshot.name, cause]
 
 

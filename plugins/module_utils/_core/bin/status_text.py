@@ -8,6 +8,7 @@ from typing import Any
 from ..ip_addresses import with_port
 from ..pool.model import ANY_ETH
 from ..terminal import table, wrapped
+from . import reserved_text
 
 _ENI_COLUMNS = ("id", "role", "subnet_id", "blocks", "leased", "cooling", "ready")
 _SHORT_ID = 12
@@ -45,6 +46,7 @@ def status(found: Mapping[str, Any]) -> list[str]:
         table(with_pool(["DEVICE", "IPV6 PREFIX", "LEASED", "COOLING"], "POOL"), prefixes),
         table(with_pool(["ADDRESS", "DEVICE", "SINCE", "CONTAINER", "NAME"], "POOL"), leases),
         table(["KEPT FOR ITS CHOOSER", "UNTIL"], [[each["address"], each["until"]] for each in found["kept"]]),
+        reserved_text.status(found["reserved"], has_pools=has_pools),
         table(["PUBLISHED PORT", "LEADS TO"], ports),
     ):
         if rows:

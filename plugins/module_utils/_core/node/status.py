@@ -9,15 +9,15 @@ from typing import Any
 
 from .. import paths
 from ..errors import VpcnetError
-from ..ip_addresses import family_of
+from ..ip_addresses import family_of, single
 from ..pool.health import problems, status_report
 from ..pool.leases import leasing, outlook
-from ..pool.model import NodeState
+from ..pool.model import NodeState, without
 from ..pool.planning import placement, targets
 from ..pool.snapshot import PoolSnapshot
 from ..pool.tags import DEFAULT_POOL
 from ..ports import inspection
-from . import aws_node, host_firewall
+from . import aws_node, host_firewall, reserved_addresses
 from .session import Session
 
 HOST_NETWORK_PODS = 2  # such as kube-proxy, which need no address
@@ -86,7 +86,20 @@ def max_pods(snapshot: PoolSnapshot, host_network_pods: int = HOST_NETWORK_PODS)
     What the others hold beyond that does not count. It comes and goes with their pods, which take up maxPods too.
     """
     named = sum(not lease.is_container for lease in snapshot.leases.values())
-    return replace(snapshot, node=_without_other_pools(snapshot)).counts.capacity - named + host_network_pods
+    alone = replace(snapshot, node=_without_other_pools(snapshot))
+    capacity = replace(alone, node=_without_reserved(alone.node)).counts.capacity
+    return capacity - named + host_network_pods
+
+
+def _without_reserved(node: NodeState) -> NodeState:
+    """Containers' reserved addresses come and go, and the slot that is kept for one serves no other pod."""
+    passing = reserved_addresses.of_containers(node)
+    return replace(
+        node,
+        custody=without(node.custody, *passing),
+        blocks=without(node.blocks, *map(single, passing)),
+        leases=without(node.leases, *passing),
+    )
 
 
 def _without_other_pools(snapshot: PoolSnapshot) -> NodeState:

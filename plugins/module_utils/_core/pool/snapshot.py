@@ -432,18 +432,8 @@ class PoolSnapshot:
     @cached_property
     def expecting(self) -> frozenset[str]:
         """The subnets of the pool's ENIs to which one of its reserved addresses may come."""
-        if not self.settings.reserved or self.node.drained:
-            return frozenset()
-        here = {address for address, custody in self.node.custody.items() if custody.state not in ("away", "lost")}
-        away = [
-            each.address
-            for each in self.settings.reserved_addresses
-            if each.pool == self.name and each.address not in here
-        ]
-        subnets = (
-            self.node.subnets[each] for each in {eni.subnet for eni in self.usable.values()} & self.node.subnets.keys()
-        )
-        return frozenset(each.id for each in subnets if any(within(address, (each.cidr,)) for address in away))
+        used = {eni.subnet for eni in self.usable.values()}
+        return self._expecting_in(subnet for subnet in self.node.subnets.values() if subnet.id in used)
 
     @cached_property
     def keeping_slot(self) -> frozenset[str]:
@@ -532,7 +522,26 @@ class PoolSnapshot:
         """The addresses that the empty slots have room for, with those of so many more ENIs."""
         slots = sum(self.empty_slots.values()) + new_enis * self.slots
         slots += sum(max(0, self.slots - step.count) for step in self.creating)
+        if (new_enis or self.creating) and self._will_keep_slot:
+            slots = max(0, slots - 1)
         return slots * self.size
+
+    @cached_property
+    def _will_keep_slot(self) -> bool:
+        """Whether the next ENI is to keep a slot that none keeps yet."""
+        keeping = {self.node.enis[eni_id].subnet for eni_id in self.keeping_slot}
+        return bool(self.settings.reserved and self._expecting_in(self.permitted[:1]) - keeping)
+
+    def _expecting_in(self, among: Iterable[Subnet]) -> frozenset[str]:
+        if not self.settings.reserved or self.node.drained:
+            return frozenset()
+        here = {address for address, custody in self.node.custody.items() if custody.state not in ("away", "lost")}
+        away = [
+            each.address
+            for each in self.settings.reserved_addresses
+            if each.pool == self.name and each.address not in here
+        ]
+        return frozenset(each.id for each in among if any(within(address, (each.cidr,)) for address in away))
 
     def _of_other_pools(self, addresses: Iterable[str]) -> list[str]:
         if self.name == DEFAULT_POOL and not self._enis_of_other_pools:  # spares a start the lookup of every lease

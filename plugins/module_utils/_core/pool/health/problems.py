@@ -14,7 +14,7 @@ from ..planning import targets
 from ..settings import in_pool
 from ..snapshot import PoolSnapshot
 from ..tags import timestamp
-from . import strays
+from . import reserved, strays
 
 # Each cause is a public label of a metric, with a remedy that is short enough for an alert.
 REMEDIES = {
@@ -39,7 +39,7 @@ _NAMED = 5
 
 @dataclass(frozen=True)
 class Problem:
-    cause: str  # a key of REMEDIES
+    cause: str  # a key of REMEDIES, or of reserved.REMEDIES
     message: str
     pool: str | None = None  # None for one of the whole node
 
@@ -55,6 +55,7 @@ def of_node(snapshots: Sequence[PoolSnapshot]) -> list[Problem]:
 def problems(snapshot: PoolSnapshot) -> list[Problem]:
     """Those of this pool, and those of the whole node."""
     own = [*_of_enis(snapshot), *_of_leases(snapshot), *_of_strays(snapshot)]
+    own += (Problem(each.cause, f"{each.fact}: {each.remedy}") for each in reserved.faults(snapshot))
     if not snapshot.is_removed:
         own += [*_of_subnets(snapshot), *_of_places(snapshot)]
     own += _refusals(snapshot)
@@ -112,7 +113,7 @@ def _of_leases(snapshot: PoolSnapshot) -> Iterator[Problem]:
     if node.primary is None:
         return
     for address, lease in node.holders.items():
-        if lease.address not in snapshot.leases:
+        if lease.address not in snapshot.leases or node.has_lost(address):
             continue
         blocks = (node.blocks[cidr] for cidr in enclosing(address) if cidr in node.blocks)
         if any(block.state in ("held", "sighted") for block in blocks):

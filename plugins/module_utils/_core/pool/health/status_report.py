@@ -15,7 +15,7 @@ from ..planning import placement, targets
 from ..settings import Settings
 from ..snapshot import PoolSnapshot
 from ..tags import DEFAULT_POOL, timestamp
-from . import totals
+from . import reserved, totals
 from .problems import Problem, of_node, without_place
 
 
@@ -48,6 +48,7 @@ def of_pools(snapshots: Sequence[PoolSnapshot]) -> dict[str, Any]:
         "leases": [_lease(node, node.leases[address]) for address in sorted(node.leases, key=order)],
         "cooling": _by("address", (entry for each in snapshots for entry in _cooling(each))),
         "kept": _by("address", (_kept(each, address) for each in snapshots for address in each.kept)),
+        "reserved": reserved.listing(node, default.settings),
         "in_flight": sorted({address for each in snapshots for address in _in_flight(each, ready)}, key=order),
         "problems": [problem.message for problem in found],
     }
@@ -113,7 +114,9 @@ def _kept(snapshot: PoolSnapshot, address: str) -> dict[str, str]:
 
 
 def _in_flight(snapshot: PoolSnapshot, ready: Mapping[str, int]) -> list[str]:
-    waiting = (block for block, _unused in snapshot.unused if block.cidr not in ready)
+    """What is left of a prefix around a reserved address is neither ready nor on its way."""
+    idle = ready.keys() | snapshot.settings.around_reserved
+    waiting = (block for block, _unused in snapshot.unused if block.cidr not in idle)
     return [address for block in waiting for address in snapshot.unused_in(block)]
 
 
