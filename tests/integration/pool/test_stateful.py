@@ -3,6 +3,7 @@
 from hypothesis.stateful import run_state_machine_as_test
 from integration.pool.machine import FAULTS, Node, limits
 from integration.pool.machine_with_pools import NodeWithPools
+from integration.pool.machine_with_reserved import TwoNodes
 
 
 def test_no_address_is_shared_cut_off_or_leaked_and_every_start_that_fits_is_served(line):
@@ -18,3 +19,9 @@ def test_with_named_pools_too_and_none_starves_or_has_anothers_address(line):
     run_state_machine_as_test(lambda: NodeWithPools(line, overlaps, struck), settings=limits(30))
     assert {kind for kind, _ in struck} >= {"stale", "lost-reply", "error"}
     assert ("Create", "Create") in overlaps
+
+
+def test_a_reserved_address_has_one_holder_and_is_neither_fought_over_nor_leaked(line):
+    seen = set()
+    run_state_machine_as_test(lambda: TwoNodes(line, seen), settings=limits(12))
+    assert seen == {"granted", "taken", "lost"}
