@@ -74,6 +74,16 @@ def kill_agent(node):
     wait_until(lambda: agent_pid(node) not in (0, before) and node.succeeds("systemctl is-active vpcnet-agent"))
 
 
+def shut_down(node, how):
+    """It is watched from outside. In the end systemd stops every process, and nsenter then stops itself for good."""
+    of_this_boot = node.file("/etc")
+    with node.popen(["systemctl", "--no-block", how]) as asking:
+        try:
+            wait_until(lambda: not of_this_boot.exists(), 120, what="the node's end")
+        finally:
+            asking.kill()
+
+
 def add_in_device_order(node, count):
     """Containers that fill one ENI before the next. A burst need not: it takes what EC2 answers first."""
 

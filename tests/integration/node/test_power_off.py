@@ -1,8 +1,8 @@
 """EC2 gives a new public address only to an instance that starts with one ENI."""
 
 import pytest
+from integration.nodes import shut_down
 from integration.settling import settle
-from vpclab.testing import wait_until
 
 pytestmark = pytest.mark.extended
 
@@ -10,16 +10,6 @@ pytestmark = pytest.mark.extended
 @pytest.fixture(scope="module")
 def public_subnet(lab):
     return lab.create_subnet("10.0.32.0/24", public=True)
-
-
-def shut_down(node, how):
-    """It is watched from outside. In the end systemd stops every process, and nsenter then stops itself for good."""
-    of_this_boot = node.file("/etc")
-    with node.popen(["systemctl", "--no-block", how]) as asking:
-        try:
-            wait_until(lambda: not of_this_boot.exists(), 120, what="the node's end")
-        finally:
-            asking.kill()
 
 
 def eni_ids(node):
