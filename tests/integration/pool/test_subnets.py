@@ -41,6 +41,25 @@ def test_asking_by_name_takes_nothing_that_is_explicitly_reserved(rig, timed_clo
     assert [inside(node.assigned, cidr) for cidr in reserved] == [set()] * 4
 
 
+def test_nor_what_was_reserved_after_the_pool_had_looked(rig, timed_cloud):
+    subnet = timed_cloud.create_subnet("10.0.64.0/23")
+    node = rig("m5.large", subnet, warm_ip_target=1, exclude_addresses=["10.0.64.0/24"])
+    node.settle()
+    before = node.assigned
+    timed_cloud.reserve("10.0.65.0/25", subnet)
+    node.run(5000, every=500)
+    node.start(8)
+    assert inside(node.assigned - before, "10.0.65.0/25") == set()
+
+
+def test_a_chosen_address_gets_an_eni_in_the_pools_second_subnet(rig, timed_cloud):
+    other = timed_cloud.create_subnet("10.0.64.0/24")
+    node = rig(warm_ip_target=1, subnets=[timed_cloud.subnet_id, other])
+    node.settle()
+    (lease,) = node.ask(chosen=("10.0.64.99",))
+    assert lease.address == "10.0.64.99"
+
+
 def test_a_node_whose_policy_lacks_the_read_of_reservations_still_asks_by_name(rig, timed_cloud):
     subnet = timed_cloud.create_subnet("10.0.64.0/23")
     timed_cloud.fault("error", action="GetSubnetCidrReservations", code="UnauthorizedOperation")

@@ -125,8 +125,8 @@ def test_callers_follow_although_the_old_node_cannot_give_it_back(lab, boot):
 @pytest.mark.parametrize("command", ["poweroff", "reboot"])
 def test_an_orderly_shutdown_gives_it_back(lab, boot, command):
     address = reserved(lab)
-    node = boot(reserved_addresses=[{"address": address, "owner": "db"}])
-    assert node.podman_run("db").address == address
+    node = boot(reserved_addresses=[{"address": address}])
+    node.add(env=asking_for(address))  # no runtime tells the agent of its end
     shut_down(node, command)
     assert lab.place_of(address) is None
 

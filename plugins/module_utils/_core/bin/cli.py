@@ -84,7 +84,7 @@ def _parser() -> argparse.ArgumentParser:
     # These are for systemd and the agent.
     command("agent", _agent)
     command("reconcile", _reconcile)
-    command("power-off", _power_off)
+    command("power-off", _power_off).add_argument("--reboot", action="store_true", help=argparse.SUPPRESS)
     command("restore-networks", _restore_networks)
     command("tune", _tune).add_argument("--watch", action="store_true", help=argparse.SUPPRESS)
     return parser
@@ -197,7 +197,7 @@ def _reconcile(arguments: argparse.Namespace) -> int:
 def _power_off(arguments: argparse.Namespace) -> None:
     from ..eni import power_off
 
-    power_off.give_back()
+    power_off.give_back(reboots=arguments.reboot)
 
 
 def _restore_networks(arguments: argparse.Namespace) -> None:

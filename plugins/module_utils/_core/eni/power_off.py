@@ -1,7 +1,8 @@
-"""At an orderly power-off, give back what a stopped instance should not keep.
+"""At an orderly shutdown, give back what an instance that is down should not keep.
 
-That is its containers' reserved addresses, and the pool's ENIs if it would otherwise start with no public address.
-Those are deleted and not only detached. The instance may be on its way to termination, and would leak them.
+That is its containers' reserved addresses. At a power-off it is also the pool's ENIs, if the instance would otherwise
+start with no public address. They are deleted and not only detached, since the instance may be on its way to
+termination, and would leak them.
 """
 
 from __future__ import annotations
@@ -30,7 +31,7 @@ log = logging.getLogger("vpcnet")
 _FOR_CONTAINERS, _IN_ALL = 20.0, 80.0
 
 
-def give_back() -> None:
+def give_back(*, reboots: bool) -> None:
     session = Session()
     deadline = time.monotonic() + _IN_ALL
     settings, known = session.stored_settings(), session.peek()
@@ -41,7 +42,7 @@ def give_back() -> None:
         with session.writing(_FOR_CONTAINERS):
             _wait_for_containers()
             reserved_addresses.give_back(session.store, settings, partial(calls.perform, client))
-    if _may_have_enis(known) and metadata.public_address():
+    if not reboots and _may_have_enis(known) and metadata.public_address():
         _give_enis_back(session, settings, client, deadline)
 
 

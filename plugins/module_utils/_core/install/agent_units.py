@@ -23,6 +23,7 @@ _WANTED_BY = {SOCKET: "sockets.target", SERVICE: "multi-user.target"}
 _STAMP = "VPCNET_UNIT_DIGEST"
 _SEE_JOURNAL = f"Read `journalctl -u {SERVICE}` on the node."
 _IS_POWERING_OFF = "systemctl list-jobs | grep -Eq ' (poweroff|halt).target '"
+_IS_REBOOTING = "systemctl list-jobs | grep -Eq ' (reboot|kexec).target '"
 
 _SOCKET_UNIT = f"""\
 # Ansible managed: vpcnet.cni.agent
@@ -59,6 +60,8 @@ ExecStartPre=+/bin/sh -c "! test -e {paths.TAKEOVER} || mkdir -p {paths.AWS_NODE
 ExecStart={entry_points.COMMAND} agent
 # EC2 gives a new public address only to an instance that starts with one ENI.
 ExecStopPost=-/bin/sh -c "! {_IS_POWERING_OFF} || {entry_points.COMMAND} power-off"
+# Another node may need a reserved address before this one is back.
+ExecStopPost=-/bin/sh -c "! {_IS_REBOOTING} || {entry_points.COMMAND} power-off --reboot"
 SyslogIdentifier=vpcnet-agent
 EnvironmentFile=-{ENVIRONMENT}
 Environment=HOME=/root

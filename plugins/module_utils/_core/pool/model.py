@@ -403,6 +403,7 @@ class NodeState:
     read_wanted: bool = True
     subnets_read_at: float = 0.0
     subnets_wanted: bool = True
+    searched_at: float = 0.0  # when a read of the subnets last looked for vacant blocks
     calls: Mapping[str, int] = field(default_factory=dict)  # by "action" and "action code"
     originals: Mapping[str, str] = field(default_factory=dict)  # host settings as we found them
     unanswered_at: float = 0.0  # a creation that may have made an ENI was given up, so reads search by tag

@@ -219,6 +219,7 @@ def record_read(
         vacant = subnet.vacant if step.exclude else known.vacant
         subnets[subnet.id] = replace(subnet, gave_excluded=known.gave_excluded, vacant=vacant)
     shortages = tuple(shortage for shortage in node.shortages if shortage.until > now)
+    node = replace(node, searched_at=now) if step.exclude else node
     return replace(node, subnets=subnets, shortages=shortages, subnets_read_at=now, subnets_wanted=False)
 
 

@@ -118,4 +118,5 @@ def _with_past_times(node: NodeState, moved: Callable[[float], float]) -> NodeSt
         throttled_at=moved(node.throttled_at),
         read_at=moved(node.read_at),
         subnets_read_at=moved(node.subnets_read_at),
+        searched_at=moved(node.searched_at),
     )

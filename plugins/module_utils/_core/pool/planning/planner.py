@@ -34,6 +34,8 @@ from .waits import Wait
 # A write that could harm what others put on the ENI needs a read this young.
 _FRESH = 5.0
 SUBNETS_FRESH = 60.0
+# EC2 gives a reserved address to anybody who names it, and somebody may have reserved one since the last search.
+_SEARCH_FRESH = 300.0
 _ROUTINE = (3660.0, 4200.0)
 
 
@@ -192,8 +194,10 @@ def _candidate_steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step | Wait
             return
     yield from _confirmations(snapshot)
     stale_subnets = now >= node.subnets_read_at + SUBNETS_FRESH
+    stale_search = now >= node.searched_at + _SEARCH_FRESH
     for step in _writes(snapshot, need):
-        if isinstance(step, Create) and not step.token and stale_subnets:
+        is_creation = isinstance(step, Create) and not step.token
+        if (is_creation and stale_subnets) or (isinstance(step, Assign) and step.cidrs and stale_search):
             yield read_subnets
             if can_read_subnets:
                 continue
