@@ -181,6 +181,26 @@ def test_a_container_that_was_cut_off_gets_its_address_again_if_that_comes_back(
     assert [member.runs(ADDRESS) for member in made.members] == [True, False]
 
 
+def test_the_loser_stays_cut_off_when_its_store_is_lost(fleet):
+    made, _old = taken_from_the_first(fleet)
+    first = made.members[0]
+    made.run(10)
+    first.lose_store()
+    made.run(5)
+    assert ADDRESS in first.state.holders and not first.runs(ADDRESS)
+
+
+def test_a_lost_reply_costs_no_reads_for_good(timed_cloud, fleet):
+    made = fleet()
+    node = made.members[0]
+    timed_cloud.fault("lost-reply", action="AssignPrivateIpAddresses", count=1)
+    made.start(node, ADDRESS)
+    made.run(700, every=10)
+    calls = len(node.log)
+    made.run(2000, every=50)
+    assert len(node.log) == calls and node.runs(ADDRESS)
+
+
 def test_a_quick_restart_is_no_loss_although_the_metadata_service_shows_it_late(timed_cloud, fleet):
     made = fleet({"allow_reassignment": True})
     node = made.members[0]

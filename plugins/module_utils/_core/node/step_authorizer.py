@@ -12,7 +12,6 @@ from ..pool.model import Identity, NodeState
 from ..pool.planning import eni_options, subnets
 from ..pool.settings import Settings
 from ..pool.steps import (
-    RESERVED,
     AssignIpv4,
     AssignIpv6,
     Attach,
@@ -23,6 +22,7 @@ from ..pool.steps import (
     DescribedEni,
     DescribeSubnets,
     Detach,
+    Locate,
     Outcome,
     RemoveTags,
     SetEnaExpress,
@@ -32,6 +32,7 @@ from ..pool.steps import (
     Step,
     Subnet,
     Unassign,
+    UnassignReserved,
     describe_step,
 )
 
@@ -78,7 +79,7 @@ class StepAuthorizer:
         primary = self._primary
         if isinstance(step, Describe):
             return step.instance_id == self.instance_id
-        if primary is None or isinstance(step, RESERVED):
+        if primary is None or isinstance(step, Locate):
             return False
         if isinstance(step, DescribeSubnets):
             return (step.vpc_id, step.zone) == (primary.vpc_id, primary.zone)
@@ -89,6 +90,8 @@ class StepAuthorizer:
             return False
         if isinstance(step, Unassign):
             return all(self._allows_return(cidr, eni) for cidr in step.cidrs)
+        if isinstance(step, UnassignReserved):  # from before refill was changed
+            return self._allows_return(step.address, eni)
         if isinstance(step, AssignIpv4):
             return True
         if isinstance(step, AssignIpv6):

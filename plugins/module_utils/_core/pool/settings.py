@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from ..errors import InvalidInput
-from ..ip_addresses import IPV4, IPV6, IPV6_MINIMUM_MTU, within
+from ..ip_addresses import IPV4, IPV6, IPV6_MINIMUM_MTU, order, within
 from . import pool_names
 from .addresses import PREFIX_SIZE, enclosing
 from .link_names import POD_PREFIXES
@@ -157,6 +157,14 @@ class Settings:
     def around_reserved(self) -> frozenset[str]:
         """The blocks that would have a reserved address. The warm pool serves nobody from one, and returns it."""
         return frozenset(cidr for address in self.reserved for cidr in enclosing(address))
+
+    @cached_property
+    def reserved_by_pool(self) -> dict[str, list[int]]:
+        """The addresses as numbers, in order."""
+        found: dict[str, list[int]] = {}
+        for entry in self.reserved_addresses:
+            found.setdefault(entry.pool, []).append(order(entry.address))
+        return found
 
     @cached_property
     def reserved_by_owner(self) -> dict[str, list[ReservedAddress]]:

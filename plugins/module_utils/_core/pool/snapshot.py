@@ -15,6 +15,7 @@ from .events import links
 from .ipv6_snapshot import Ipv6Snapshot
 from .model import CONFIRM, Backoff, Block, Eni, Lease, NodeState, PendingAssignment, PoolState, without
 from .planning import eni_limits, eni_options, places, subnets
+from .reserved import slots as reserved_slots
 from .settings import PoolSettings, Settings
 from .steps import AssignIpv4, Attach, Create, Delete, Describe, Limits, SetGroups, Subnet
 from .tags import DEFAULT_POOL
@@ -433,7 +434,9 @@ class PoolSnapshot:
     def expecting(self) -> frozenset[str]:
         """The subnets of the pool's ENIs to which one of its reserved addresses may come."""
         used = {eni.subnet for eni in self.usable.values()}
-        return self._expecting_in(subnet for subnet in self.node.subnets.values() if subnet.id in used)
+        return reserved_slots.expecting(
+            self.node, self.settings, self.name, (each for each in self.node.subnets.values() if each.id in used)
+        )
 
     @cached_property
     def keeping_slot(self) -> frozenset[str]:
@@ -530,18 +533,10 @@ class PoolSnapshot:
     def _will_keep_slot(self) -> bool:
         """Whether the next ENI is to keep a slot that none keeps yet."""
         keeping = {self.node.enis[eni_id].subnet for eni_id in self.keeping_slot}
-        return bool(self.settings.reserved and self._expecting_in(self.permitted[:1]) - keeping)
-
-    def _expecting_in(self, among: Iterable[Subnet]) -> frozenset[str]:
-        if not self.settings.reserved or self.node.drained:
-            return frozenset()
-        here = {address for address, custody in self.node.custody.items() if custody.state not in ("away", "lost")}
-        away = [
-            each.address
-            for each in self.settings.reserved_addresses
-            if each.pool == self.name and each.address not in here
-        ]
-        return frozenset(each.id for each in among if any(within(address, (each.cidr,)) for address in away))
+        return bool(
+            self.settings.reserved
+            and reserved_slots.expecting(self.node, self.settings, self.name, self.permitted[:1]) - keeping
+        )
 
     def _of_other_pools(self, addresses: Iterable[str]) -> list[str]:
         if self.name == DEFAULT_POOL and not self._enis_of_other_pools:  # spares a start the lookup of every lease

@@ -24,8 +24,6 @@ from . import custody
 
 # For so long a start waits for another node to give the address back, as that does when its container has just ended.
 HANDOVER = 10.0
-# EC2 moves an address after it has answered. If no read shows that within so long, the answer counts by itself.
-MOVE = 5.0
 
 
 def reserve(node: NodeState, step: ReservedStep, now: float) -> NodeState:
@@ -161,7 +159,7 @@ def _located_while_here(
         return _refuse(node, address, _obstacle(step, elastic_ip) or now_has.refusal, now)
     if obstacle := _obstacle(step, elastic_ip):
         return _refuse(node, address, obstacle, now)
-    if now_has.holder and now > now_has.since + MOVE:  # it has been taken before its container could start
+    if now_has.holder and now > now_has.since + custody.MOVE:  # it has been taken before its container could start
         return custody.changed(node, address, state="unsure", since=now, restrained_at=now)
     return node
 

@@ -19,6 +19,8 @@ from .entries import ReservedAddress
 
 # For so long the node knows that it once had an address, and so that a start after a boot may be the old container's.
 _MEMORY = 30 * 24 * 3600.0
+# EC2 moves an address after it has answered. If no read shows that within so long, the answer counts by itself.
+MOVE = 5.0
 
 
 def of(node: NodeState, address: str) -> Custody:
@@ -83,8 +85,11 @@ def tick(node: NodeState, settings: Settings, now: float) -> NodeState:
         )
         if is_unclaimed and (block.exists or node.is_leased(block)):
             node = _adopt(node, block, now)
+    for address in node.holders.keys() & settings.reserved.keys() - node.custody.keys():
+        if node.primary and node.block_of(address) is None:  # it was taken, and the store has been lost since
+            node = lose(changed(node, address, eni=node.primary.id, since=now, doubted_at=now), address, now)
     for address in node.custody:
-        node = _aged(node, settings, address, now)
+        node = _aged(_past_waiting(node, address, now), settings, address, now)
     return node
 
 
@@ -115,6 +120,9 @@ def after_read(node: NodeState, settings: Settings, listed: Mapping[str, Describ
             if seen and node.enis[seen.id].exists and cidr not in node.blocks:
                 node = changed(node, address, state="unsure", eni=seen.id, since=now)
             continue
+        if seen and custody.state == "lost" and seen.id != custody.eni:  # the metadata service is asked about that ENI
+            node = changed(node, address, eni=seen.id)
+            custody = of(node, address)
         is_listed = seen is not None and seen.id == custody.eni
         if custody.eni in listed:
             node = changed(node, address, is_listed=is_listed, trouble="")
@@ -135,6 +143,15 @@ def _adopt(node: NodeState, block: Block, now: float) -> NodeState:
     return node if block.exists else lose(node, address, now)
 
 
+def _past_waiting(node: NodeState, address: str, now: float) -> NodeState:
+    custody = node.custody[address]
+    if custody.state == "moving" and now >= custody.since + MOVE:
+        return changed(node, address, state="here")
+    if custody.doubted_at and now > max(custody.doubted_at, custody.since) + READ_LAG:
+        return changed(node, address, doubted_at=0.0)
+    return node
+
+
 def _aged(node: NodeState, settings: Settings, address: str, now: float) -> NodeState:
     custody = node.custody[address]
     eni = node.enis.get(custody.eni)
@@ -149,7 +166,7 @@ def _aged(node: NodeState, settings: Settings, address: str, now: float) -> Node
         return node
     if address not in settings.reserved or now > max(custody.since, custody.restrained_at) + _MEMORY:
         return replace(node, custody=without(node.custody, address))
-    return changed(node, address, doubted_at=0.0) if custody.doubted_at else node
+    return node
 
 
 def _with_block(node: NodeState, address: str) -> NodeState:

@@ -47,14 +47,14 @@ def _keeping(snapshot: PoolSnapshot, address: str, has: Custody, is_awaited: boo
     node, settings = snapshot.node, snapshot.settings
     is_leased = address in node.holders
     elastic_ip = custody.entry_of(settings, address).elastic_ip
-    if has.state == "moving" and snapshot.now < has.since + calls.MOVE:
+    if has.state == "moving":
         due = max(has.located_at, has.since) + _SHORTEST_PAUSE
         yield _at(snapshot, due, _locate(snapshot, address), f"EC2 is moving {address} to this node")
     elif has.is_here and (is_leased or is_awaited):
         if elastic_ip and has.elastic_ip != elastic_ip and not has.trouble:
             yield _associating(snapshot, has, AssociateElasticIp(has.eni, address, elastic_ip))
     elif is_leased:
-        if not has.holder and has.located_at < node.read_at:
+        if not has.holder and has.located_at < node.read_at and settings.refill == "node":
             yield Locate(node.identity.vpc_id, address)
     elif not (has.is_here and custody.has_foreign_elastic_ip(node, settings, address)):
         yield UnassignReserved(has.eni, address)

@@ -60,11 +60,10 @@ def is_ready(snapshot: PoolSnapshot, address: str) -> bool:
             "stop the containers in that prefix, so that it goes back to EC2, or reserve another address"
         )
     block = node.blocks.get(single(address))
-    if not (has.is_here and block and node.is_settled(block)):
+    if not (has.state == "here" and block and node.is_settled(block)):
         return False
     elastic_ip = custody.entry_of(snapshot.settings, address).elastic_ip
-    has_arrived = has.state == "here" or snapshot.now >= has.since + calls.MOVE
-    return has.eni in snapshot.serving and has_arrived and elastic_ip in ("", has.elastic_ip)
+    return has.eni in snapshot.serving and elastic_ip in ("", has.elastic_ip)
 
 
 def why_not_ready(snapshot: PoolSnapshot, address: str) -> str:
