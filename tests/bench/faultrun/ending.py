@@ -46,9 +46,13 @@ def check_settled(workload):
 
     say(f"waiting for {node.name} to settle")
     _expect(workload.ledger, agrees, f"{node.name} to agree with EC2")
+    check_no_traceback(node, ledger)
+
+
+def check_no_traceback(node, ledger):
     journal = node.journal("vpcnet-agent")
     if "Traceback" in journal:
-        workload.ledger.breach(f"{node.name} logged: {journal[journal.index('Traceback') :][:4000]}")
+        ledger.breach(f"{node.name} logged: {journal[journal.index('Traceback') :][:4000]}")
 
 
 def check_audit(workload):
