@@ -11,9 +11,11 @@ from .ledger import say
 _ACTIONS = (
     "AssignIpv6Addresses",
     "AssignPrivateIpAddresses",
+    "AssociateAddress",
     "AttachNetworkInterface",
     "CreateNetworkInterface",
     "DeleteNetworkInterface",
+    "DescribeAddresses",
     "DescribeNetworkInterfaces",
     "DescribeSubnets",
     "DetachNetworkInterface",
@@ -136,6 +138,7 @@ def address_moved(workload, chance):
     """An address or a prefix, idle or not, goes to an ENI of the run's own, and stays there."""
     ec2 = workload.node.lab.ec2
     held = [(eni, block) for eni in workload.node.enis() for block in blocks_of(eni)]
+    held = [(eni, block) for eni, block in held if block not in workload.ledger.reserved]  # rivals take those
     if not held:
         return True
     eni, block = chance.choice(held)

@@ -34,6 +34,9 @@ class Holder:
 
 class Ledger:
     def __init__(self):
+        self.reserved = set()  # addresses
+        self.asking = {}  # by a container's name, the reserved address that it asks for
+        self.contested = set()  # the names of containers whose reserved address a rival may take
         self.starts = 0
         self.starts_by_pool = Counter()
         self.longest_wait_of_an_empty_pool = 0.0
@@ -52,6 +55,9 @@ class Ledger:
     def started(self, node, name, pool, addresses, asked_at):
         holders = [Holder(node, name, address, asked_at) for address in addresses]
         with self._lock:
+            given, wanted = self.reserved.intersection(addresses), {self.asking.get(name)} - {None}
+            if given != wanted:
+                self.breach(f"of the reserved addresses, {name} asked for {sorted(wanted)} and got {sorted(given)}")
             for old, new in ((old, new) for old in self.holders() for new in holders if old.address == new.address):
                 if old.node == new.node or not (self.is_robbed(old) or self.is_robbed(new)):
                     self.breach(f"{new.address} went to {new.name} on {new.node} while {old.name} had it")
@@ -88,6 +94,8 @@ class Ledger:
 
     def is_robbed(self, holder):
         """Whether the run took its address, or it got one that the pool could not yet know to be gone."""
+        if holder.name in self.contested and holder.address in self.reserved:
+            return True
         taken = (at for block, at in list(self._taken_at.items()) if is_in(holder.address, [block]))
         return any(holder.asked_at < at + NOTICE_SECONDS for at in taken)
 

@@ -18,7 +18,7 @@ agent={_AGENT}
 _RUNNING_AGENT = (
     "systemctl is-active --quiet vpcnet-agent && systemctl show --property InvocationID --value vpcnet-agent"
 )
-_WRITES = "Assign*,Unassign*,Create*,Delete*,Attach*,Detach*,Modify*"
+_WRITES = "Assign*,Unassign*,Associate*,Create*,Delete*,Attach*,Detach*,Modify*"
 # Within what EC2 accepts, beyond it, and beyond the life of an instance profile's credentials.
 _JUMPS = (90, 600, 3600, 86400)
 
@@ -106,6 +106,8 @@ def play(workload, chance):
 def new_settings(workload, chance):
     subnets = chance.sample(workload.subnets, chance.randint(0, len(workload.subnets)))
     others = {name: chance.choice(values) for name, values in _OTHER_SETTINGS.items()}
+    if workload.entries and "ipv4" not in others["ip_families"]:
+        others["ip_families"] = ["ipv6", "ipv4"]
     workload.settings = {**chance.choice(_TARGETS), **others, "subnets": subnets}
     drawn = {name: chance.choice(_TARGETS) for name in workload.served if name in workload.pool_options}
     workload.pool_options = workload.pool_options | drawn

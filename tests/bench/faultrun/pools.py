@@ -29,7 +29,7 @@ class Pools:
 
     def limit(self, node):
         allowed = [group for name, group in self._groups.items() if name != BARRED]
-        node.set_policy(iam.statements("node") + iam.limit(allowed, self._subnets))
+        node.set_policy(iam.statements("node") + iam.statements("elastic-ip") + iam.limit(allowed, self._subnets))
 
     def misfit(self, pool, address, enis):
         """Why the address is not that pool's, if one of the ENIs has it and is not."""

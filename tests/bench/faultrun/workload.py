@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from vpclab.testing import CniCall, CommandError
 
+from . import answers
 from .ledger import DEFAULT
 from .pools import BARRED
 
@@ -35,6 +36,7 @@ class Profile:
     most: int  # containers at once
     settings: dict
     pools: dict = field(default_factory=dict)  # the named ones, without their groups and subnets
+    has_reserved_addresses: bool = True  # which rules out IPv6 alone
 
     @property
     def instance_type(self):
@@ -50,16 +52,19 @@ PROFILES = (
         {"front": {"warm_ip_target": 2}, "payments": {"mode": "prefix"}},
     ),
     Profile(70, {"mode": "prefix", "warm_prefix_target": 1, "cooldown": 1, "use_primary_eni": False}),
-    Profile(22, {"cooldown": 1, "max_idle_addresses": 12, "ip_families": ["ipv6", "ipv4"]}),
+    Profile(
+        22, {"cooldown": 1, "max_idle_addresses": 12, "ip_families": ["ipv6", "ipv4"]}, has_reserved_addresses=False
+    ),
     Profile(30, {"warm_ip_target": 3, "cooldown": 0}, {"front": {}, "payments": {"warm_ip_target": 1}, BARRED: {}}),
 )
 
 
 class Workload:
-    def __init__(self, node, profile, ledger, traffic, subnets, pools, seed, environment):
+    def __init__(self, node, profile, ledger, traffic, subnets, pools, entries, seed, environment):
         self.node, self.ledger, self.traffic, self.subnets, self.pools = node, ledger, traffic, subnets, pools
         self.pool_options = profile.pools
         self.served = [DEFAULT, *(name for name in profile.pools if name != BARRED)]
+        self.entries = [each for each in entries if each.pool in self.served and profile.has_reserved_addresses]
         self.settings = profile.settings
         self.has_its_settings = True  # false while the last play that changed them has failed
         self.was_refused = False
@@ -77,12 +82,16 @@ class Workload:
         self.node.unlock_clock()
         if BARRED in self.pool_options:
             self.pools.limit(self.node)
+        elif self.entries:
+            self.node.add_policies("elastic-ip")
         self.play("site")
 
     def play(self, name, **options):
         settings = {f"vpcnet_{key}": value for key, value in self.settings.items()}
         if self.pool_options:
             settings["vpcnet_pools"] = self.pools.declare(self.pool_options)
+        if self.entries:
+            settings["vpcnet_reserved_addresses"] = [each.declared for each in self.entries]
         settings |= options.pop("vars", {})
         return self.node.play(f"vpcnet.cni.{name}", vars=settings, env=self._environment, **options)
 
@@ -118,12 +127,29 @@ class Workload:
         self.node.cni_many([_call("DEL", name) for name in names])
         self._delete_namespaces(names)
 
+    def start_reserved(self, entry, chance):
+        """Returns the container's name, which the ledger has if it has started."""
+        name = self._name(entry.pool)
+        self.ledger.asking[name] = entry.address
+        with self._power:
+            boots = self._boots
+            answers.make_namespaces(self.node, [name])
+        self._carry_out([entry.call(name, chance)], [], boots)
+        return name
+
+    def stop_reserved(self, name):
+        with self._power:
+            boots = self._boots
+            self.ledger.ended(self.node.name, [name])
+        self._carry_out([_call("DEL", name)], [name], boots)
+
     def _name(self, pool):
         return f"{self.node.name}-{pool}-{next(self._numbers)}"
 
     def _batch(self, size, weights, chance):
         with self._power:
-            boots, live = self._boots, list(self.ledger.live(self.node.name))
+            boots = self._boots
+            live = [name for name in self.ledger.live(self.node.name) if name not in self.ledger.asking]
         leaving = chance.sample(live, min(len(live), max(len(live) - size, 0) + chance.randint(2, 10)))
         coming = chance.choices(self.served, weights, k=max(0, min(16, size - len(live) + len(leaving))))
         if BARRED in self.pool_options and chance.random() < 0.2:
@@ -157,13 +183,13 @@ class Workload:
         if result.ok and call.verb == "ADD":
             self.ledger.started(self.node.name, call.id, _pool_in(call.id), result.addresses, asked_at)
         elif not result.ok:
-            cause = _cause(result)
+            cause = _cause(result) or (_cause_for_reserved(result) if call.id in self.ledger.asking else None)
             if cause is None or (call.verb == "DEL" and cause != "agent killed"):
                 self.ledger.breach(f"{call.verb} of {call.id} failed: {result.stdout.strip()} {result.stderr.strip()}")
             elif call.verb == "ADD":
                 self.ledger.refused(cause)
                 self.was_refused = True
-                if self.pool_options and _pool_in(call.id) != BARRED:
+                if self.pool_options and _pool_in(call.id) != BARRED and call.id not in self.ledger.asking:
                     self.ledger.went_without(self.node.name, _pool_in(call.id))
         return result.ok
 
@@ -197,5 +223,14 @@ def _cause(result):
         "pool.db: [Errno 2]": "store damaged",
         "store is not ready": "store damaged",
         "free space": "disk full",
+    }
+    return next((cause for words, cause in known.items() if words in result.stdout), None)
+
+
+def _cause_for_reserved(result):
+    known = {
+        "has it": "reserved address held elsewhere",
+        "move is not allowed": "reserved address held elsewhere",
+        "UnauthorizedOperation": "reserved address refused by IAM",
     }
     return next((cause for words, cause in known.items() if words in result.stdout), None)

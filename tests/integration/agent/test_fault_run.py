@@ -17,3 +17,4 @@ def test_faults_leave_no_duplicate_no_outage_no_leak_and_a_clean_audit():
     assert summary["starts"] >= 300 and sum(summary["faults"].values()) >= 15
     assert summary["probes"] > 300
     assert set(summary["starts_by_pool"]) == {"default", "front", "payments"}
+    assert summary["reserved_addresses"]["starts"] >= 8
