@@ -7,10 +7,12 @@ on a breach.
 """
 
 import argparse
+import itertools
 import json
 import os
 import random
 import sys
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -30,10 +32,15 @@ from vpclab.testing.containers import CniResult, Container  # noqa: E402
 from vpclab.testing.node import Node  # noqa: E402
 
 MODES = ("secondary", "prefix")
+# Seconds by which reads lag. The longest outlasts a start's wait for its address.
+LAGS = (1, 3, 5, 15)
+# Seconds from one race to the next. In a burst, two nodes would come to one address at different times.
+STAGGER = 0.4
 # Where AWS's documentation allows two readings.
 READINGS = {
     "held_code": ("InvalidParameterValue", "InvalidIPAddress.InUse"),
     "own_address": ("accepted", "refused"),
+    "losing_eni": ("unchecked", "checked"),
     "same_association": ("accepted", "refused"),
     "other_elastic_ip": ("replaced", "refused"),
 }
@@ -68,6 +75,8 @@ class Track:
         self.lab, self.entries, self.chance = lab, entries, chance
         self.ledger = Ledger()
         self.outcomes = {"exclusive": Counter(), "reassignable": Counter()}
+        self.lags = itertools.cycle(chance.sample(LAGS, len(LAGS)))
+        self.behaviour: dict = {}
         self.gaps: list[float] = []
         self.longest_doubt = 0.0
         self.nodes = [lab.launch("m5.4xlarge", name=f"node{number}") for number in (1, 2)]
@@ -87,8 +96,7 @@ class Track:
         for node in self.nodes:
             answers.make_namespaces(node, [race.call.id for race in races])
         began = time.time()
-        with ThreadPoolExecutor() as threads:
-            list(threads.map(lambda node: self._start(node, races), self.nodes))
+        self._start_all(races)
         self._await_one_holder(races)
         for race in races:
             self._check_starts(race, lag)
@@ -106,21 +114,30 @@ class Track:
     def _draw_faults(self) -> float:
         """Returns how far reads lag."""
         chance = self.chance
-        behaviour = {name: chance.choice(readings) for name, readings in READINGS.items()}
-        behaviour["move_seconds"] = chance.choice([0.2, 1, 3])
-        lag = chance.choice([1, 3, 5, 15])
-        say(f"reads lag by {lag} s, and EC2 has {behaviour}")
-        self.lab.set_address_behaviour(**behaviour)
+        self.behaviour = {name: chance.choice(readings) for name, readings in READINGS.items()}
+        self.behaviour["move_seconds"] = chance.choice([0.2, 1, 3])
+        lag = next(self.lags)
+        say(f"reads lag by {lag} s, and EC2 has {self.behaviour}")
+        self.lab.set_address_behaviour(**self.behaviour)
         for node in self.nodes:
             node.fault("stale", seconds=lag)
             node.fault("lost-reply", probability=0.2, seed=chance.randrange(1000), drop=chance.random() < 0.5)
         return lag
 
-    def _start(self, node: Node, races: list[Race]) -> None:
-        results = node.cni_many([race.call for race in races])
-        began = time.time() - max(result.seconds for result in results)
-        for race, result in zip(races, results, strict=True):
-            race.results[node.name], race.ended_at[node.name] = result, began + result.seconds
+    def _start_all(self, races: list[Race]) -> None:
+        def start(race: Race, node: Node, gate: threading.Barrier) -> None:
+            gate.wait()
+            (race.results[node.name],) = node.cni_many([race.call])
+            race.ended_at[node.name] = time.time()
+
+        starts = []
+        with ThreadPoolExecutor(len(races) * len(self.nodes)) as threads:
+            for race in races:
+                gate = threading.Barrier(len(self.nodes))
+                starts += [threads.submit(start, race, node, gate) for node in self.nodes]
+                time.sleep(STAGGER)
+        for each in starts:
+            each.result()
 
     def _agreed(self, races: list[Race]) -> list[Race]:
         """Those in which EC2, the VPC, the outside host and both callers have the same container."""
@@ -160,6 +177,8 @@ class Track:
         for name, refusal in said.items() if race.winner else ():
             if race.winner.instance_id in refusal:
                 count["refusals that name the instance"] += 1
+            elif self.behaviour["losing_eni"] == "checked" and "UnauthorizedOperation" in refusal:
+                count["refusals since IAM judged the losing ENI"] += 1
             elif race.ended_at[name] < race.ended_at[race.winner.name] + lag:
                 count["refusals before any read could show the instance"] += 1
             else:
@@ -232,7 +251,7 @@ def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=100, help="so many with allow_reassignment, and as many without")
-    parser.add_argument("--abreast", type=int, default=20, help="so many of each kind run side by side")
+    parser.add_argument("--abreast", type=int, default=25, help="so many of each kind run side by side")
     parser.add_argument("--journals", type=Path, help="keep the nodes' journals and the EC2 calls in this folder")
     options = parser.parse_args()
     if options.rounds < 1 or not 1 <= options.abreast <= 50:
