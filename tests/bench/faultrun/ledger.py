@@ -94,7 +94,7 @@ class Ledger:
 
     def is_robbed(self, holder):
         """Whether the run took its address, or it got one that the pool could not yet know to be gone."""
-        if holder.name in self.contested and holder.address in self.reserved:
+        if holder.name in self.contested:  # a loser's link goes down, so its IPv6 address falls silent too
             return True
         taken = (at for block, at in list(self._taken_at.items()) if is_in(holder.address, [block]))
         return any(holder.asked_at < at + NOTICE_SECONDS for at in taken)
