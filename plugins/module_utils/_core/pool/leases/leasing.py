@@ -23,6 +23,8 @@ def serve(
     wanted = requests.with_own_address(node, settings, wanted, now)
     if node.drained and held is None:
         return node, NoAddress("empty", outlook.DRAINED)
+    if held is None:
+        node = requests.doubt_leftover(node, settings, wanted, now)
     try:
         return lease(node, settings, wanted, now)
     except NoAddress as refusal:

@@ -51,6 +51,17 @@ def not_the_owner(address: str, owner: str, asker: str) -> InvalidInput:
     return InvalidInput(f"{address} is reserved for {owner}, and not for {asker}: choose another address")
 
 
+def doubt_leftover(node: NodeState, settings: Settings, wanted: LeaseRequest, now: float) -> NodeState:
+    """An address that came for an earlier caller may have been taken since, so a new caller has it fetched anew."""
+    address = wanted.ipv4
+    is_idle = custody.of(node, address).is_here and address not in node.holders
+    if not (is_idle and custody.entry_of(settings, address).allow_reassignment):
+        return node
+    if str(wanted.owner) in node.pool(wanted.pool).waiting or custody.has_foreign_elastic_ip(node, settings, address):
+        return node
+    return custody.changed(node, address, state="unsure", since=now, restrained_at=now)
+
+
 def is_ready(snapshot: PoolSnapshot, address: str) -> bool:
     node, has = snapshot.node, custody.of(snapshot.node, address)
     block = node.block_of(address)
