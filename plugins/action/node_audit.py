@@ -44,7 +44,7 @@ class ActionModule(_audit_node.NodeAction):
         reader = fleet.Fleet(lambda name: (given["access_key"], given["secret_key"], given["session_token"]))
         first_pass = reader.compare([observation], maps=False)
         again = {name: replace(self.observe(given, task_vars), **terms) for name in first_pass.mismatches}
-        return reader.conclude(first_pass, again)[0]
+        return reader.conclude(first_pass, again, is_whole=False)[0]
 
 
 def _overrides(params: Mapping[str, Any]) -> dict[str, Any]:

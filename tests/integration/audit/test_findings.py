@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import pytest
+from integration.audit import test_reserved_findings  # noqa: F401 (it adds to PROVOKED)
 from integration.audit.test_other_findings import PROVOKED
 from integration.nodes import add_in_device_order, link_of
 from integration.settling import settle

@@ -80,6 +80,26 @@ class EniTerms:
 
 
 @dataclass(frozen=True)
+class ReservedLease:
+    """A lease of a reserved address."""
+
+    name: str
+    since: float
+    is_fresh: bool = False  # reads of EC2 may not show it yet
+    loss: Symptom | None = None  # if the node knows of one
+
+
+@dataclass(frozen=True)
+class Reserving:
+    """A node's part in the fleet's reserved addresses."""
+
+    vpc_id: str
+    entries: str  # the inventory's, as a JSON array, which is the same text for a whole group
+    subnets: Mapping[str, tuple[str, ...]]  # by pool, those that it has an ENI in or may make one in
+    leases: Mapping[str, ReservedLease]
+
+
+@dataclass(frozen=True)
 class StoredAddresses:
     """What the store believes of EC2."""
 
@@ -96,6 +116,7 @@ class StoredAddresses:
     has_keys: bool = True  # the node calls EC2 itself
     named_pools: Mapping[str, str] = field(default_factory=dict)  # by ENI, held block and leased address
     enis: tuple[str, ...] = ()  # those of all pools
+    reserved: Mapping[str, ReservedLease] = field(default_factory=dict)  # these are not among `leases`
 
     def pool_of(self, key: str) -> str:
         """Of an ENI, a held block or a leased address."""
@@ -129,6 +150,7 @@ class NodeObservation:
     symptoms: tuple[Symptom, ...] = ()
     stored_addresses: StoredAddresses | None = None
     aws_node: AwsNode | None = None
+    reserving: Reserving | None = None
     # The controller adds the rest.
     access: Access = field(default_factory=Access)
     waivers: tuple[Waiver, ...] = ()
@@ -175,6 +197,8 @@ _CODEC = _RecordCodec(
         PoolUse,
         Node,
         EniTerms,
+        ReservedLease,
+        Reserving,
         StoredAddresses,
         ForeignEni,
         AwsNode,

@@ -325,6 +325,80 @@ TAG_DRIFT = Rule(
     sentence="The ENI {subject} has {found}, and should have {wanted}.",
     remedy=_SITE,
 )
+RESERVED_ADDRESS_LOST = Rule(
+    "reserved_address_lost",
+    "error",
+    title="A reserved address was taken from a running container",
+    remedy="Stop that container, or release that named lease.",
+)
+RESERVED_ADDRESS_DUPLICATE = Rule(
+    "reserved_address_duplicate",
+    "error",
+    title="Two nodes serve one reserved address",
+    remedy="Stop the container on this node, and find out with `vpcnet doctor` why its agent has not cut it off.",
+)
+RESERVED_ADDRESS_MISUSED = Rule(
+    "reserved_address_misused",
+    "error",
+    title="A reserved address is leased against its entry",
+    remedy="Stop that container.",
+)
+OWNER_WITHOUT_ADDRESS = Rule(
+    "owner_without_address",
+    "error",
+    title="An entry's owner runs without its reserved address",
+    remedy=_RESTART,
+)
+RESERVED_ADDRESS_STUCK = Rule(
+    "reserved_address_stuck",
+    "warning",
+    title="An unused reserved address cannot go back to EC2",
+    remedy="Name its Elastic IP in its entry, or disassociate that.",
+)
+RESERVED_ADDRESS_IN_PREFIX = Rule(
+    "reserved_address_in_prefix",
+    "error",
+    title="A prefix of the pool covers a reserved address",
+    remedy=_RESTART,
+)
+RESERVED_ADDRESS_BLOCKED = Rule(
+    "reserved_address_blocked",
+    "error",
+    title="A reserved address is held by something that will not give it back",
+    remedy="Take it off there, or reserve another address.",
+)
+RESERVED_ADDRESS_UNPROTECTED = Rule(
+    "reserved_address_unprotected",
+    "warning",
+    title="EC2 does not reserve an entry's address",
+    sentence="No explicit reservation covers {found}, so EC2 may give it to anybody.",
+    remedy="Reserve each with the module vpcnet.cni.address_reservation.",
+)
+RESERVED_ADDRESS_UNUSABLE = Rule(
+    "reserved_address_unusable",
+    "error",
+    title="No node can have a reserved address",
+    remedy="Correct the entry, or give its pool that subnet on a node in the subnet's zone.",
+)
+RESERVED_ENTRIES_DIFFER = Rule(
+    "reserved_entries_differ",
+    "warning",
+    title="Nodes have different entries for one reserved address",
+    sentence="The entries for {subject} differ: {found}.",
+    remedy="Declare the entry once, for the whole group, and run vpcnet.cni.site.",
+)
+ELASTIC_IP_MISSING = Rule(
+    "elastic_ip_missing",
+    "error",
+    title="A running container lacks its Elastic IP",
+    remedy="Mend the cause as the finding says. The agent then associates it.",
+)
+ELASTIC_IP_ELSEWHERE = Rule(
+    "elastic_ip_elsewhere",
+    "error",
+    title="An entry's Elastic IP is somewhere else, or does not exist",
+    remedy="Disassociate it there, or correct the entry's elastic_ip.",
+)
 NODE_NOT_AUDITED = Rule(
     "node_not_audited",
     "warning",

@@ -21,8 +21,9 @@ from ..pool.planning import placement
 from ..pool.snapshot import PoolSnapshot
 from ..pool.tags import DEFAULT_POOL
 from ..verify import chain
-from . import preflight, refill_proof
+from . import preflight, refill_proof, reserved_proof
 from .collect import host, installation, networks
+from .doctor.ec2_reader import Reader
 
 
 def prove(
@@ -92,6 +93,9 @@ def prove(
     for name in settings.named_pools:
         snapshot = placement.take_snapshot(node, settings, now, name)
         warnings += _supply(snapshot, f"The pool {name}", f"in the pool {name}").warnings
+    if settings.reserved:
+        of_entries = reserved_proof.symptoms(placement.snapshots(node, settings, now), Reader(session, run))
+        warnings += preflight.refuse(list(of_entries))
     proof.warnings += warnings
     return proof
 

@@ -25,6 +25,7 @@ class Symptom:
     grace_seconds: float = 0  # seconds within which a healthy node would be rid of it
     message: str = ""  # a sentence that says it all, in place of the rule's
     pool: str = ""  # empty if it concerns no single pool
+    vpc_id: str = ""  # set if the fault is that of all the VPC's nodes, and one of them only stands for it
 
     @property
     def key(self) -> tuple[str, ...]:

@@ -8,6 +8,13 @@ from typing import Any
 from ..terminal import table, wrapped
 
 _MOST_AWAY = 10
+_WHERE = {
+    "here": "It is on this node's {eni}.",
+    "away": "It is not on this node now. The report of vpcnet.cni.audit finds the node that has it, if any does.",
+    "moving": "It is on its way to or from this node.",
+    "lost": "It has been taken from this node{by}, and nothing here has had traffic under it since.",
+    "in_prefix": "It lies in a prefix of this node's {eni}, and so cannot move.",
+}
 
 
 def status(entries: Sequence[Mapping[str, Any]], *, has_pools: bool) -> list[str]:
@@ -21,6 +28,14 @@ def status(entries: Sequence[Mapping[str, Any]], *, has_pools: bool) -> list[str
         further = "further " if shown else ""
         lines += wrapped(f"{away} {further}reserved addresses are away. `vpcnet status --json` lists them.")
     return lines
+
+
+def who(entry: Mapping[str, Any]) -> str:
+    owner = f" for {entry['owner']}" if entry["owner"] else ""
+    elastic_ip = f", with the Elastic IP {entry['elastic_ip']}" if entry["elastic_ip"] else ""
+    what = f"It is reserved{owner}{elastic_ip}." if entry["declared"] else "It was reserved, and its entry is gone."
+    by = f" by {entry['taken_by']}" if entry["taken_by"] else ""
+    return f"{what} {_WHERE[entry['state']].format(eni=entry['eni'], by=by)}"
 
 
 def _state(entry: Mapping[str, Any]) -> str:

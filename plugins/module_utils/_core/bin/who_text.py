@@ -11,6 +11,7 @@ from typing import Any
 from ..errors import InvalidInput
 from ..pool.tags import DEFAULT_POOL
 from ..terminal import wrapped
+from . import reserved_text
 
 _LAST_SECOND = 1e11  # the year 5138, so a larger number counts milliseconds, as CloudWatch does
 _CLOCK_ERROR = 60
@@ -53,8 +54,9 @@ def who(found: Mapping[str, Any]) -> list[str]:
     for holder in found["holders"]:
         lines += wrapped(f"At {at}, {address} was leased to {holder['name']}." if at else _now(found, holder))
         lines += _details(holder)
+    as_reserved = reserved_text.who(found["reserved"]) if found["reserved"] else ""
     if found["holders"]:
-        return lines
+        return lines + (wrapped(as_reserved) if as_reserved else [])
     if at is None:
         verdict = f"No container or named lease has {address}."
     elif found["previous"] or (found["records_since"] and found["records_since"] <= at):
@@ -62,13 +64,21 @@ def who(found: Mapping[str, Any]) -> list[str]:
     else:
         reach = f"reach back only to {found['records_since']}" if found["records_since"] else "have no lease yet"
         verdict = f"Who had {address} at {at} is not known: this node's records {reach}."
-    translated = "" if ":" in address else " Containers' traffic that leaves the VPC is translated to it."
     eni = found["eni"] if found["pool"] in (None, DEFAULT_POOL) else f"{found['eni']} (pool {found['pool']})"
-    lines += wrapped(f"{verdict} {_STATES[found['state']].format(eni=eni, translated=translated)}")
+    lines += wrapped(
+        f"{verdict} {as_reserved or _STATES[found['state']].format(eni=eni, translated=_translated(found))}"
+    )
     for key, words in (("previous", "Before that"), ("next", "After that")):
         if found[key]:
             lines += [*wrapped(f"{words}, it was leased to {found[key]['name']}."), *_details(found[key])]
     return lines
+
+
+def _translated(found: Mapping[str, Any]) -> str:
+    if ":" in found["address"]:
+        return ""
+    exempt = ", except from those that have an Elastic IP" if found["untranslated"] else ""
+    return f" Containers' traffic that leaves the VPC is translated to it{exempt}."
 
 
 def _now(found: Mapping[str, Any], holder: Mapping[str, Any]) -> str:

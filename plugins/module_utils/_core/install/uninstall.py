@@ -11,12 +11,14 @@ from .. import paths
 from ..changes import Change, RunResult
 from ..ec2 import metadata
 from ..errors import VpcnetError
+from ..ip_addresses import single
 from ..node import teardown
 from ..node.networks import REGISTRY
 from ..node.session import Session
 from ..pool import settings
 from ..pool.calls import backoff
 from ..pool.planning import placement
+from ..pool.reserved import custody
 from ..pool.snapshot import PoolSnapshot
 from ..runtimes import record
 from ..tuning.apply import host_tuning
@@ -107,9 +109,12 @@ def refuse_if_holding(found: PoolSnapshot | None) -> list[str]:
         return []
     pools = placement.snapshots(found.node, found.settings, found.now).values()
     kept = [block for pool in pools for block in pool.blocks if any(address in block for address in pool.withheld)]
+    owed = [single(address) for address in custody.owed(found.node, found.settings)]
+    kept = [block for block in kept if block.cidr not in owed]
     enis = [eni for eni in found.node.enis.values() if eni.role == "pool" and eni.exists]
     kept_enis = [eni for eni in enis if eni.elastic or eni.foreign_blocks or eni.id in {block.eni for block in kept}]
     due = [block.cidr for block in found.node.blocks.values() if block.exists and block not in kept]
+    due += [cidr for cidr in owed if cidr not in due]
     due += [eni.id for eni in enis if eni not in kept_enis]
     if due or found.node.pending_assignments or found.node.creations:
         causes = "".join(f" ({each.message})" for each in backoff.every(found.node))

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from ..errors import InvalidInput
 from ..pool.model import NodeState
 from ..pool.planning import places, subnets
+from ..pool.reserved import suitability
 from ..pool.settings import PoolSettings, Settings, about, in_pool
 from ..pool.snapshot import PoolSnapshot
 from ..pool.tags import DEFAULT_POOL
@@ -24,6 +25,7 @@ def check(node: NodeState, settings: Settings, missing_groups: Sequence[str] = (
                 _check_subnets(node, pool)
         _check_groups(PoolSnapshot(node, settings, time.time()))
         _check_places(node, settings)
+        suitability.check(node, settings)
         networks.check_tunings(settings)
     if node.limits and settings.ena_express and node.limits.ena_express is False:
         raise InvalidInput(f"ena_express is true, and {node.identity.instance_type} has no ENA Express: leave it out")

@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from ..datapath import steering
 from ..errors import InvalidInput
-from ..ip_addresses import IPV6, family_of, within
+from ..ip_addresses import IPV6, family_of, order, within
 from ..kernel import links, routes
 from ..kernel.netlink import Netlink
-from ..pool.health import status_report
+from ..pool.health import reserved, status_report
 from ..pool.model import Lease, NodeState
 from ..pool.tags import timestamp
 from .session import Session
@@ -43,7 +44,9 @@ def tenures(session: Session, pool: str | None = None) -> tuple[NodeState, list[
 
 def who(address: str, at: float | None) -> dict[str, Any]:
     """What `vpcnet who --json` prints. Every key is public. `at` stands for its whole second, as in a flow log."""
-    node, every = tenures(Session())
+    session = Session()
+    node, every = tenures(session)
+    settings = session.settings()
     own = [each for each in every if each.lease and address in each.lease.addresses]
     if at is None:
         earlier = [each for each in own if each.ended]
@@ -62,6 +65,10 @@ def who(address: str, at: float | None) -> dict[str, Any]:
         "instance_id": node.identity.instance_id,
         **place,
         "pool": eni.pool if eni and eni.is_ours and place["state"] != "foreign" else None,
+        "reserved": next((each for each in reserved.listing(node, settings) if each["address"] == address), None),
+        "untranslated": sorted(node.holders.keys() & steering.behind_elastic_ips(node, settings), key=order)
+        if place["state"] == "node"
+        else [],
         "holders": [_entry(each) for each in held],
         "previous": _entry(earlier[-1]) if earlier else None,
         "next": _entry(later[0]) if later else None,
@@ -84,7 +91,7 @@ def _place(node: NodeState, address: str) -> dict[str, str | None]:
     """What the address is to this node now."""
     block = node.block_of(address)
     if address in node.holders:
-        return {"state": "leased", "eni": block.eni if block else None}
+        return {"state": "leased", "eni": block.eni if block and not node.has_lost(address) else None}
     if block and block.exists:
         return {"state": "cooling" if address in node.cooling else "unused", "eni": block.eni}
     for eni in node.enis.values():

@@ -3,29 +3,19 @@
 from __future__ import annotations
 
 import time
-import uuid
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 
-from ..errors import VpcnetError
 from ..pool import steps, tags
-from . import journal, new_eni
+from . import new_eni
 from .context import Context
 from .group_checks import GroupChecks
-from .journal import Journal
-from .report import Report, Skip
+from .report import Report
 
 
-def run(report: Report, context: Context, put_back: Callable[[], None], namespaces: ExitStack) -> None:
-    """The caller puts the last part back, and closes `namespaces` after that."""
-
-    def begin() -> None:
-        with suppress(VpcnetError):  # the last step tries again, and reports it
-            put_back()
-        if journal.load():
-            raise Skip("What an earlier step made could not be put back.")
-        context.journal = Journal(str(uuid.uuid4()), context.journal.instance_id)
+def run(report: Report, context: Context, begin: Callable[[], None], namespaces: ExitStack) -> None:
+    """`begin` starts a part. The caller puts the last one back, and closes `namespaces` after that."""
 
     def try_pool(name: str) -> str:
         tried = new_eni.subnets_with_room(context, name)

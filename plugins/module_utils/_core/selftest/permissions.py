@@ -1,4 +1,4 @@
-"""Which permission a refusal lacks, and which statement of docs/iam/node.json gives it."""
+"""Which permission a refusal lacks, and which statement of docs/iam/node.json or elastic-ip.json gives it."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from ..ec2.client import Ec2Error
 _REFUSED = re.compile(r"to perform: ec2:(\w+)(?: on resource: arn:[\w-]+:ec2:[\w-]*:\d*:([\w-]+)/)?")
 _BY_RESOURCE = {"subnet": "UseSubnets", "security-group": "UseSecurityGroups", "instance": "UseThisInstance"}
 _BY_ACTION = {"CreateNetworkInterface": "CreatePoolEnis", "CreateTags": "TagAtCreation"}
+_OF_ELASTIC_IPS = {"DescribeAddresses": "ReadElasticIps", "AssociateAddress": "UseTaggedElasticIps"}
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,8 @@ class Permission:
 
     def __str__(self) -> str:
         on = f" on the {self.resource}" if self.resource else ""
-        return f"{self.action}{on}, which the node policy's statement {self.statement} allows"
+        policy = "Elastic IP" if self.action.removeprefix("ec2:") in _OF_ELASTIC_IPS else "node"
+        return f"{self.action}{on}, which the {policy} policy's statement {self.statement} allows"
 
 
 def lacking(error: Ec2Error, *, on_primary: bool) -> Permission:
@@ -36,6 +38,10 @@ def lacking(error: Ec2Error, *, on_primary: bool) -> Permission:
 
 
 def _statement(action: str, resource: str, *, on_primary: bool) -> str:
+    if action == "AssociateAddress" and resource == "network-interface":
+        return "AssociateWithPrimaryEnis" if on_primary else "AssociateWithPoolEnis"
+    if action in _OF_ELASTIC_IPS:
+        return _OF_ELASTIC_IPS[action]
     if resource in _BY_RESOURCE:
         return _BY_RESOURCE[resource]
     if action in _BY_ACTION:

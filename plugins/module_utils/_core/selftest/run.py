@@ -8,7 +8,7 @@ import socket
 import sys
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -27,7 +27,8 @@ from ..version import VERSION
 from . import hiding, janitor, journal, named_pools, new_eni, primary_eni, survey, undo
 from .context import Context
 from .journal import Journal
-from .report import Report
+from .report import Report, Skip
+from .reserved import ReservedChecks
 
 _LOCK = "\0vpcnet-selftest"  # a socket's name, which leaves no file behind
 # The clean-up may have to outwait a call that is still on its way.
@@ -64,8 +65,11 @@ def run(settings: Settings, patience: float, lent: Path | None, secrets: list[st
             with netns.throwaway() as namespace, ExitStack() as further_namespaces:
                 if context := _first_steps(report, client, settings, patience, identity):
                     _eni_steps(report, context, namespace)
+                    begin = partial(_begin_part, context, put_back)
                     if settings.named_pools:
-                        named_pools.run(report, context, put_back, further_namespaces)
+                        named_pools.run(report, context, begin, further_namespaces)
+                    if settings.reserved:
+                        ReservedChecks(report, context, namespace).run(begin)
                 report.step("put_back", "EC2 and the node are as they were.", put_back)
     left = None
     if entry := journal.load():
@@ -123,6 +127,15 @@ def _eni_steps(report: Report, context: Context, namespace: int) -> None:
     if may_use_primary:
         primary_eni.borrow(report, context, eni)
     new_eni.Attached(report, context, eni, namespace).run(place)
+
+
+def _begin_part(context: Context, put_back: Callable[[], None]) -> None:
+    """Each part has a journal of its own."""
+    with suppress(VpcnetError):  # the last step tries again, and reports it
+        put_back()
+    if journal.load():
+        raise Skip("What an earlier step made could not be put back.")
+    context.journal = Journal(str(uuid.uuid4()), context.journal.instance_id)
 
 
 def _check_ipv6(node: NodeState, settings: Settings, primary_mac: str) -> None:

@@ -13,6 +13,7 @@ from ...pool.steps import DescribedEni
 from .. import rules
 from ..records import Node, StoredAddresses
 from ..symptoms import Symptom, of_pool
+from . import reserved_on_node
 
 _ASSIGNED = "assigned to this instance"
 
@@ -21,6 +22,7 @@ def compare(instance_id: str, stored_addresses: StoredAddresses, enis: Sequence[
     """The two reads are not of one moment, so no symptom here means anything before a second pair agrees."""
     for address in unassigned(stored_addresses.leases, enis):
         yield _lost(stored_addresses, address)
+    yield from _of_reserved(stored_addresses, enis)
     leased = {cidr for address in stored_addresses.leases for cidr in enclosing(address)}
     gone = set(unassigned(map(first, stored_addresses.held), enis))
     for cidr, since in stored_addresses.held.items():
@@ -45,6 +47,15 @@ def compare(instance_id: str, stored_addresses: StoredAddresses, enis: Sequence[
             if eni.id not in stored_addresses.adopted:
                 found_on_eni += _of_groups(eni, tuple(terms.groups) or of_primary, pool)
         yield from of_pool(pool, found_on_eni)
+
+
+def _of_reserved(stored_addresses: StoredAddresses, enis: Sequence[DescribedEni]) -> Iterator[Symptom]:
+    gone = unassigned(stored_addresses.reserved, enis)
+    for address, lease in stored_addresses.reserved.items():
+        if lease.loss:
+            yield lease.loss
+        elif address in gone and not lease.is_fresh:
+            yield reserved_on_node.unnoticed_loss(address, lease, stored_addresses.pool_of(address))
 
 
 def _moved_between_pools(stored_addresses: StoredAddresses, enis: Sequence[DescribedEni]) -> Iterator[Symptom]:
@@ -143,7 +154,8 @@ def known_to_be_lost(stored_addresses: StoredAddresses | None) -> list[Symptom]:
     """What the node's own last reads of EC2 have shown."""
     if stored_addresses is None:
         return []
-    return [_lost(stored_addresses, address) for address in stored_addresses.lost]
+    of_reserved = (lease.loss for lease in stored_addresses.reserved.values() if lease.loss)
+    return [*(_lost(stored_addresses, address) for address in stored_addresses.lost), *of_reserved]
 
 
 def _lost(stored_addresses: StoredAddresses, address: str) -> Symptom:

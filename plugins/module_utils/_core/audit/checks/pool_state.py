@@ -10,17 +10,18 @@ from ...ec2 import public_address
 from ...ip_addresses import FAMILY_NAMES, IPV6
 from ...pool import steps
 from ...pool.calls import backoff
-from ...pool.health import problems, status_report, strays
+from ...pool.health import problems, reserved, status_report, strays
 from ...pool.model import Eni, Lease, NodeState
 from ...pool.planning import dry_run, planner, targets
 from ...pool.planning.waits import Wait
+from ...pool.reserved import custody
 from ...pool.settings import PoolSettings, Settings
 from ...pool.snapshot import PoolSnapshot
 from ...pool.tags import DEFAULT_POOL
 from .. import lease_lists, rules
 from ..records import EniTerms, EniUse, Node, PoolUse, StoredAddresses
 from ..symptoms import Symptom, of_pool
-from . import pinned_blocks
+from . import pinned_blocks, reserved_on_node
 
 # A working agent acts within this time, with room for a loaded node.
 REACTION_SECONDS = 12.0
@@ -28,7 +29,7 @@ REACTION_SECONDS = 12.0
 SLOW_SECONDS = 90.0
 _PASSING_FAILURES = 3
 _OR_ALLOW = "Or let containers use the primary ENI as it is, with vpcnet_use_primary_eni: true."
-_WITH_OWN_RULES = ("address_lost", "pool_removed", "wrong_pool")
+_WITH_OWN_RULES = ("address_lost", "pool_removed", "wrong_pool", *reserved.REMEDIES)
 _RESIZING = (steps.Assign, steps.Unassign, steps.Create, steps.Attach, steps.Detach, steps.Delete)
 
 
@@ -36,9 +37,10 @@ def settings_drift(declared: Settings, stored: Settings) -> Iterator[Symptom]:
     found = stored.as_options()
     of_a_pool = vars(declared.default_pool)
     for name, value in declared.as_options().items():
-        if name != "pools" and value != found[name]:
+        if name not in ("pools", "reserved_addresses") and value != found[name]:
             pool = DEFAULT_POOL if name in of_a_pool else ""
             yield Symptom(rules.SETTINGS_DRIFT, name, _shown(value), _shown(found[name]), pool=pool)
+    yield from reserved_on_node.entries_drift(declared, stored)
     for name in {**declared.named_pools, **stored.named_pools}:
         yield from of_pool(name, _named_pool_drift(declared.pools.get(name), stored.pools.get(name)))
 
@@ -68,6 +70,7 @@ def of_each_pool(snapshots: Iterable[PoolSnapshot], *, agent_works: bool) -> Ite
     for snapshot in snapshots:
         yield from progress(snapshot, agent_works=agent_works)
         yield from of_pool(snapshot.name, family_drift(snapshot))
+        yield from reserved_on_node.faults(snapshot)
         if snapshot.is_removed:
             yield from of_pool(snapshot.name, _left_behind(snapshot))
         else:
@@ -259,8 +262,12 @@ def stored_addresses(snapshots: Sequence[PoolSnapshot]) -> StoredAddresses:
     default = snapshots[0]
     node, settings = default.node, default.settings
     staying = [block for block in node.blocks.values() if block.state == "held" and not node.is_leaving(block)]
-    held = {block.cidr: block.since for block in staying}
-    blocks = {address: node.block_of(address) for address in node.holders}
+    # A reserved address comes and goes faster than reads follow, and is never handed out from the pool.
+    passing = custody.shielded(node, default.now)
+    held = {block.cidr: block.since for block in staying if block.cidr not in passing}
+    of_reserved = reserved_on_node.leases(snapshots)
+    holders = {address: lease for address, lease in node.holders.items() if address not in of_reserved}
+    blocks = {address: node.block_of(address) for address in holders}
     writing = any(not isinstance(step, steps.READS) for step in node.running)
     assigning = any(each.open_assignments for each in snapshots)
     enis = {eni.id: eni.pool for eni in node.enis.values() if eni.is_ours and eni.exists}
@@ -270,9 +277,9 @@ def stored_addresses(snapshots: Sequence[PoolSnapshot]) -> StoredAddresses:
         **{address: node.pool_of(address) for address in node.holders},
     }
     return StoredAddresses(
-        leases={address: (lease.name, lease.since) for address, lease in node.holders.items()},
+        leases={address: (lease.name, lease.since) for address, lease in holders.items()},
         held=held,
-        others=tuple(cidr for cidr in node.blocks if cidr not in held),
+        others=tuple(cidr for cidr in sorted({*node.blocks, *passing}) if cidr not in held),
         lost=tuple(address for address, block in blocks.items() if not (block and block.exists) and node.primary),
         terms={name: EniTerms(pool.security_groups, pool.tags) for name, pool in settings.pools.items()},
         busy=bool((writing and _is_young(default)) or assigning or node.creations),
@@ -285,6 +292,7 @@ def stored_addresses(snapshots: Sequence[PoolSnapshot]) -> StoredAddresses:
         may_add_eni=not node.drained and public_address.may_add_eni(settings, default.limits),
         named_pools={key: pool for key, pool in pools.items() if pool != DEFAULT_POOL},
         enis=tuple(enis),
+        reserved=of_reserved,
     )
 
 

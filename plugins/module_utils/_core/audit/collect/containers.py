@@ -51,6 +51,7 @@ def drift(node: NodeState, kernel: KernelState, mtu: int, network: Conflist | No
         address: lease
         for address, lease in node.leases.items()
         if lease.is_container and lease.link in kernel.links and kernel.links[lease.link].alias
+        if not node.is_cut_off(lease)
     }
     new = _NewContainers(node, network)
     for lease in leases.values():

@@ -14,12 +14,13 @@ from ...ec2.client import Client, Connection
 from ...errors import MissingLibrary, VpcnetError
 from ...pool.model import CONFIRM
 from ...pool.tags import DEFAULT_POOL
-from .. import records
-from ..checks import confirm, ec2
+from .. import records, rules
+from ..checks import confirm, ec2, reserved_in_fleet
 from ..checks.confirm import Ec2Observation
 from ..records import FirstPass, NodeObservation
 from ..report import audit_json
-from . import ec2_reads
+from ..symptoms import Symptom
+from . import ec2_reads, reserved_reads
 
 Keys = tuple[Any, Any, Any]
 _Value = TypeVar("_Value")
@@ -67,8 +68,10 @@ class Fleet:
         found.calls, found.read_at = dict(self.calls), time.time()
         return found
 
-    def conclude(self, first_pass: FirstPass, again: Mapping[str, NodeObservation]) -> list[NodeObservation]:
-        """`again` has the second observation of each node that disagreed with EC2."""
+    def conclude(
+        self, first_pass: FirstPass, again: Mapping[str, NodeObservation], *, is_whole: bool = True
+    ) -> list[NodeObservation]:
+        """`again` has the second observation of each node that disagreed with EC2. A lone node is no whole fleet."""
         if first_pass.mismatches:
             time.sleep(max(0, min(CONFIRM, first_pass.read_at + CONFIRM - time.time())))
         readings = self._for_each_account(
@@ -82,7 +85,28 @@ class Fleet:
                 observations.append(confirm.confirm(observation, first_pass.mismatches[name], again.get(name), reading))
             else:
                 observations.append(observation)
-        return self._with_transitions(observations)
+        return self._with_reserved(self._with_transitions(observations), is_whole=is_whole)
+
+    def _with_reserved(self, observations: Sequence[NodeObservation], *, is_whole: bool) -> list[NodeObservation]:
+        """One node of each VPC stands for all: EC2 is read with its access, and it gets the fleet's symptoms."""
+        changed: dict[str, NodeObservation] = {}
+        for vpc_id in sorted(set(map(reserved_in_fleet.vpc_of, observations)) - {""}):
+            vpc = reserved_in_fleet.Vpc(vpc_id, observations, is_whole=is_whole)
+            first = min(vpc.members, key=_lacks_ec2)
+            found = self._of_reserved(vpc, first)
+            changed.update((member.node.name, vpc.explained(member, found)) for member in vpc.members)
+            first = changed[first.node.name]
+            changed[first.node.name] = replace(first, symptoms=(*first.symptoms, *found))
+        return [changed.get(each.node.name, each) for each in observations]
+
+    def _of_reserved(self, vpc: reserved_in_fleet.Vpc, reader: NodeObservation) -> list[Symptom]:
+        if _lacks_ec2(reader) or not vpc.declared:
+            return vpc.symptoms(reserved_in_fleet.Reading())
+        return self._for_each_account(
+            [reader],
+            lambda client, _members: reserved_reads.symptoms(client, vpc),
+            lambda cause: vpc.symptoms(reserved_in_fleet.Reading(unread={"Describe*": cause})),
+        )[reader.node.name]
 
     def _with_transitions(self, observations: Sequence[NodeObservation]) -> list[NodeObservation]:
         """What is wrong with an instance that is starting or ending is no finding."""
@@ -131,6 +155,10 @@ class Fleet:
 def _read(client: Client, observations: Sequence[NodeObservation]) -> Ec2Observation:
     types = {observation.node.instance_type or "" for observation in observations if observation.aws_node}
     return Ec2Observation(ec2_reads.enis_of(client, _instance_ids(observations)), calls.find_limits(client, types))
+
+
+def _lacks_ec2(observation: NodeObservation) -> bool:
+    return any(each.rule == rules.CHECK_FAILED and each.subject == "EC2" for each in observation.symptoms)
 
 
 def _unread(cause: str) -> Ec2Observation:

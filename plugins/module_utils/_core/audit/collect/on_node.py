@@ -27,7 +27,7 @@ from ...pool.snapshot import PoolSnapshot
 from ...tuning.host import HostTuning
 from ...tuning.host import parse as parse_host_tuning
 from .. import rules
-from ..checks import kernel_state, pool_state
+from ..checks import kernel_state, pool_state, reserved_on_node
 from ..records import Node, NodeObservation
 from ..symptoms import Symptom, lasting
 from . import containers, guards, host, installation, networks, runtimes
@@ -173,7 +173,8 @@ def _sample(run: RunCommand, declared: Declared, digests: Digests | None, networ
         *_attempt("kubelet", lambda: _kubelet(run, snapshot)),
     ]
     record = pool_state.usage(_identified(record, node.identity), snapshots)
-    return NodeObservation(record, tuple(found), pool_state.stored_addresses(snapshots))
+    reserving = reserved_on_node.part_in_fleet(snapshots, declared.pool)
+    return NodeObservation(record, tuple(found), pool_state.stored_addresses(snapshots), reserving=reserving)
 
 
 def _kernel(snapshot: PoolSnapshot, network: Conflist | None) -> Iterable[Symptom]:

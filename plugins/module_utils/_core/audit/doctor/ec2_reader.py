@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ... import deadlines
 from ...ec2 import calls
@@ -19,6 +19,7 @@ from ...node.session import Session
 from ...pool.steps import DescribedEni
 
 _SECONDS = 5.0
+_Item = TypeVar("_Item")
 
 
 class Reader:
@@ -35,13 +36,16 @@ class Reader:
 
     def groups(self, ids: Collection[str]) -> dict[str, dict[str, Any]]:
         """Those that exist, with their rules, by id."""
-        client, wanted = self._client, {"group-id": sorted(ids)}
-        listed = deadlines.call_within(
-            _SECONDS, lambda: list(client.pages("DescribeSecurityGroups", "SecurityGroups", wanted))
-        )
-        if listed is None:
-            raise VpcnetError(f"EC2 gave no answer within {_SECONDS:.0f} s")
+        wanted = {"group-id": sorted(ids)}
+        listed = self.ask(lambda client: list(client.pages("DescribeSecurityGroups", "SecurityGroups", wanted)))
         return {each["GroupId"]: each for each in listed}
+
+    def ask(self, question: Callable[[Client], list[_Item]]) -> list[_Item]:
+        client = self._client
+        found = deadlines.call_within(_SECONDS, lambda: question(client))
+        if found is None:
+            raise VpcnetError(f"EC2 gave no answer within {_SECONDS:.0f} s")
+        return found
 
     @cached_property
     def _client(self) -> Client:

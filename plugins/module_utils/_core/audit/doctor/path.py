@@ -32,16 +32,17 @@ from ...kernel.netlink import Netlink
 from ...kernel.routes import Address, Route, Rule
 from ...node import repair
 from ...node.session import Session
-from ...pool.health import status_report
+from ...pool.health import reserved, status_report
 from ...pool.model import Eni, Lease, NodeState
 from ...pool.option_types import parse_address
 from ...pool.planning import placement
+from ...pool.reserved import custody
 from ...pool.snapshot import PoolSnapshot
 from ...pool.steps import DescribedEni
 from ...pool.tags import DEFAULT_POOL
 from ...ports import inspection
 from .. import rules
-from ..checks import ec2, kernel_state, pool_state
+from ..checks import ec2, kernel_state, pool_state, reserved_on_node
 from ..collect import containers, guards, host, runtimes
 from ..symptoms import Symptom, in_words, of_pool
 from . import groups
@@ -129,9 +130,14 @@ class Follower:
             for address in addresses:
                 block = node.block_of(address)
                 eni = node.enis[block.eni] if block else None
+                of_entry = _of_entry(lease, address, snapshot)
+                if node.is_cut_off(lease) or node.has_lost(address):  # all further steps are undone on purpose
+                    paths.append(Path(lease, address, eni, of_entry))
+                    continue
                 steps = [
                     *_on_the_node(lease, address, stored.node, snapshot, kernel),
-                    self._in_ec2(lease, address, node),
+                    self._in_ec2(lease, address, snapshot),
+                    *of_entry,
                 ]
                 if len(pools) > 1 and eni:
                     steps.insert(1, _in_pool(lease, snapshot))
@@ -164,9 +170,10 @@ class Follower:
         container = groups.Party(address, own, (single(address),))
         return Step("groups", groups.in_words(container, peers, self._groups[ids], family))
 
-    def _in_ec2(self, lease: Lease, address: str, node: NodeState) -> Step:
+    def _in_ec2(self, lease: Lease, address: str, snapshot: PoolSnapshot) -> Step:
+        node = snapshot.node
         block = node.block_of(address)
-        lost = Step("ec2", "", (ec2.lost_lease(address, lease.name, lease.since),))
+        lost = _unlisted(lease, address, snapshot)
         if isinstance(self._enis, VpcnetError):
             if block is None or not block.exists:
                 return lost
@@ -178,12 +185,38 @@ class Follower:
                 )
             return Step("ec2", f"Neither the metadata service nor EC2 could be read: {self._enis}.", is_known=False)
         eni = next((eni for eni in self._enis if not ec2.unassigned([address], [eni])), None)
-        if eni and block and eni.id != block.eni:
+        if eni and block and eni.id != block.eni and lost.symptoms:
             message = f"EC2 has moved {address} to {eni.id}, and the node still routes it by {block.eni}."
             return Step("ec2", "", (replace(lost.symptoms[0], message=message),))
         if eni is None:
             return lost
         return Step("ec2", f"EC2 assigns {address} to {eni.id}, whose security groups are {', '.join(eni.groups)}.")
+
+
+def _unlisted(lease: Lease, address: str, snapshot: PoolSnapshot) -> Step:
+    """The last step, if EC2 does not list the address."""
+    as_reserved = reserved_on_node.leases([snapshot]).get(address)
+    if as_reserved is None:
+        return Step("ec2", "", (ec2.lost_lease(address, lease.name, lease.since),))
+    if as_reserved.is_fresh:
+        return Step("ec2", f"EC2 has just given {address} to this node, and does not show that.", is_known=False)
+    return Step("ec2", "", (reserved_on_node.unnoticed_loss(address, as_reserved, snapshot.name),))
+
+
+def _of_entry(lease: Lease, address: str, snapshot: PoolSnapshot) -> list[Step]:
+    """No step for a container that has nothing to do with a reserved address."""
+    own = (fault for fault in reserved.faults(snapshot) if fault.lease == lease)
+    symptoms = tuple(reserved_on_node.of_fault(fault, snapshot.name) for fault in own)
+    if not (symptoms or address in snapshot.settings.reserved):
+        return []
+    entry = custody.entry_of(snapshot.settings, address)
+    sound = f"{address} is reserved{f' for {entry.owner}' if entry.owner else ''}."
+    is_known = entry.elastic_ip in ("", custody.of(snapshot.node, address).elastic_ip)
+    if not is_known:
+        sound += f" The node has yet to associate its Elastic IP {entry.elastic_ip}."
+    elif entry.elastic_ip:
+        sound += f" Its traffic leaves the VPC under its Elastic IP {entry.elastic_ip}, and not the node's address."
+    return [Step("reserved", sound, symptoms, is_known)]
 
 
 def _in_pool(lease: Lease, snapshot: PoolSnapshot) -> Step:

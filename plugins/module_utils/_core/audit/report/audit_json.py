@@ -55,13 +55,13 @@ def merge(slices: Sequence[Document], fail_on: str) -> Document:
     ordered = sorted(map(old_slices.completed, slices), key=lambda each: each["generated_at"])
     audits = [(place, node) for place, each in enumerate(ordered) for node in each["nodes"]]
     source = {node["name"]: (place, node) for place, node in sorted(audits, key=lambda pair: pair[1]["audited_at"])}
-    found, of_subnets = [], {}
+    found, of_subnets = {}, {}
     for place, each in enumerate(ordered):
         for finding in each["findings"]:
             if finding["rule"] == SUBNET_LOW.name:
                 of_subnets[place, finding["subject"]] = finding
             elif source[finding["node"]][0] == place:
-                found.append(finding)
+                found[finding["fingerprint"]] = finding  # several slices may have one of the whole fleet
 
     def find_waivers(finding: Entry, names: Sequence[str]) -> Iterator[Entry]:
         for place in sorted({source[name][0] for name in names}):
@@ -75,7 +75,7 @@ def merge(slices: Sequence[Document], fail_on: str) -> Document:
     subnets = _latest_subnets(subnet for each in ordered for subnet in each["subnets"])
     nodes = [node for place, node in source.values()]
     rated, low = low_subnets.assess(subnets, nodes, find_waivers)
-    return _document(ordered[-1]["generated_at"], nodes, found + low, rated, calls, fail_on)
+    return _document(ordered[-1]["generated_at"], nodes, [*found.values(), *low], rated, calls, fail_on)
 
 
 def without_leases(document: Document) -> Document:

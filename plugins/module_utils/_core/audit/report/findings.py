@@ -49,7 +49,7 @@ def fails(finding: Finding, threshold: str) -> bool:
 def _finding(observation: NodeObservation, group: list[Symptom], today: str) -> Finding:
     node, first = observation.node, group[0]
     rule = first.rule
-    mark = fingerprint(node.name, rule.name, first.subject, first.named_pool)
+    mark = fingerprint(first.vpc_id or node.name, rule.name, first.subject, first.named_pool)
     pool = max(each.pool for each in group)
     waiver = waivers.latest(observation.waivers, node.name, rule.name, first.subject, mark, pool)
     worst = min(group, key=lambda each: SEVERITIES.index(each.effective_severity))
