@@ -1,4 +1,4 @@
-"""Reserved addresses in the audit, the doctor and `who`: first on a healthy fleet, and then with every fault at once."""
+"""Reserved addresses in the audit, the doctor and `who`: on a healthy fleet, and then with every fault at once."""
 
 import json
 
@@ -85,8 +85,8 @@ def test_a_healthy_fleet_has_no_finding_and_each_fault_has_one(lab, boot, audit,
     entries += [
         {"address": squatted, "owner": "shop/web"},
         {"address": untagged, "elastic_ip": forbidden.allocation_id},
-        {"address": held, "elastic_ip": astray.allocation_id},
-        {"address": covered},
+        {"address": held},
+        {"address": covered, "elastic_ip": astray.allocation_id},
         {"address": "10.0.250.9"},
     ]
     declared[old]["reserved_addresses"] = [*entries[:-1], {**entries[-1], "owner": "another"}]
@@ -113,5 +113,4 @@ def test_a_healthy_fleet_has_no_finding_and_each_fault_has_one(lab, boot, audit,
         ("reserved_address_unusable", "10.0.250.9"),
         ("reserved_entries_differ", "10.0.250.9"),
     ]
-    print(*(f"{each['rule']}: {each['message']} {each['remedy']}" for each in found), sep="\n")
     return found
