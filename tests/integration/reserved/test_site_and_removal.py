@@ -6,16 +6,18 @@ from integration.reserved_addresses import asking_for, elastic_ip, reserved
 pytestmark = pytest.mark.extended
 
 
-def test_site_fails_until_the_elastic_ip_is_permitted_and_a_forced_removal_returns_both(lab, boot):
+def test_the_proof_fails_until_the_elastic_ip_is_permitted_and_a_forced_removal_returns_both(lab, boot):
     address, public = reserved(lab), elastic_ip(lab)
     variables = {"vpcnet_reserved_addresses": [{"address": address, "elastic_ip": public.allocation_id}]}
-    node = boot()
-    refused = node.play("vpcnet.cni.site", vars=variables, may_fail=True)
-    assert not refused.ok and "may not call ec2:DescribeAddresses" in refused.output
+    node = boot(reserved_addresses=variables["vpcnet_reserved_addresses"])
+    assert "may not call ec2:DescribeAddresses" in node.module("_start_proof", vars=variables, may_fail=True)["msg"]
 
     node.add_policies("elastic-ip")
-    proved = node.play("vpcnet.cni.site", vars=variables)
-    assert "skipping:" not in proved.output
+    tag = {"Resources": [public.allocation_id], "Tags": [{"Key": "vpcnet:elastic-ip", "Value": "true"}]}
+    lab.ec2.delete_tags(**tag)
+    assert "may not call ec2:AssociateAddress" in node.module("_start_proof", vars=variables, may_fail=True)["msg"]
+    lab.ec2.create_tags(**tag)
+    assert node.module("_start_proof", vars=variables)["outcome"] == "ready"
     assert lab.place_of(address) is lab.place_of(public) is None
 
     node.add(env=asking_for(address))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -11,6 +12,7 @@ from itertools import islice
 from ..ec2 import calls, dry_runs
 from ..errors import VpcnetError
 from ..ip_addresses import first, single
+from ..kernel import netns
 from ..pool import steps, tags
 from ..pool.calls.failures import Failure
 from ..pool.steps import DescribedEni
@@ -20,10 +22,10 @@ from .report import Report, Skip
 
 
 class ReservedChecks:
-    """The links of its ENIs live in `namespace`. The caller puts the ENIs back."""
+    """Each link gets a namespace of its own. The caller puts the ENIs back, and closes `namespaces` after that."""
 
-    def __init__(self, report: Report, context: Context, namespace: int) -> None:
-        self._step, self._context, self._namespace = report.step, context, namespace
+    def __init__(self, report: Report, context: Context, namespaces: ExitStack) -> None:
+        self._step, self._context, self._namespaces = report.step, context, namespaces
         self._enis: list[DescribedEni] = []
         self._address = ""
 
@@ -60,7 +62,8 @@ class ReservedChecks:
         hiding.hide(context.node, *(eni.mac for eni in self._enis))
         for eni, place in zip(self._enis, places):
             context.call(steps.Attach(eni.id, context.journal.instance_id, *place), new_eni.is_too_early)
-            context.wait(partial(wire.take_link, eni.mac, self._namespace), f"the link of {eni.id} has not appeared")
+            namespace = self._namespaces.enter_context(netns.throwaway())
+            context.wait(partial(wire.take_link, eni.mac, namespace), f"the link of {eni.id} has not appeared")
         return "" if len(places) == 2 else "The instance has room for one, so the other stays unattached."
 
     def _refused(self) -> str:

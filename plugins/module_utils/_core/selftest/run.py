@@ -69,7 +69,7 @@ def run(settings: Settings, patience: float, lent: Path | None, secrets: list[st
                     if settings.named_pools:
                         named_pools.run(report, context, begin, further_namespaces)
                     if settings.reserved:
-                        ReservedChecks(report, context, namespace).run(begin)
+                        ReservedChecks(report, context, further_namespaces).run(begin)
                 report.step("put_back", "EC2 and the node are as they were.", put_back)
     left = None
     if entry := journal.load():
