@@ -80,6 +80,7 @@ def test_a_healthy_fleet_has_no_finding_and_each_fault_has_one(lab, boot, audit,
     new.add(env=asking_for(untagged))
     visitor = new.add(env=asking_for(kept))
     associate(lab, by_hand, kept)
+    new.call("warm_pool", _USUAL | declared[new])  # it reads EC2, and so learns of that
     lab.ec2.create_network_interface(SubnetId=lab.subnet_id, PrivateIpAddress=held)
     associate(lab, astray, held)
     entries += [
