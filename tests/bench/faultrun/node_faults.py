@@ -106,6 +106,7 @@ def play(workload, chance):
 def new_settings(workload, chance):
     subnets = chance.sample(workload.subnets, chance.randint(0, len(workload.subnets)))
     others = {name: chance.choice(values) for name, values in _OTHER_SETTINGS.items()}
+    workload.has_left_its_subnet |= bool(subnets) and workload.node.subnet_id not in subnets
     if workload.entries and "ipv4" not in others["ip_families"]:
         others["ip_families"] = ["ipv6", "ipv4"]
     workload.settings = {**chance.choice(_TARGETS), **others, "subnets": subnets}

@@ -68,6 +68,7 @@ class Workload:
         self.settings = profile.settings
         self.has_its_settings = True  # false while the last play that changed them has failed
         self.was_refused = False
+        self.has_left_its_subnet = False  # whether any settings have named only other subnets
         self.staged_problems = set()  # causes that the pool lists for some minutes after their fault has ended
         self.enough = threading.Event()
         self._profile, self._environment = profile, environment
@@ -183,7 +184,7 @@ class Workload:
         if result.ok and call.verb == "ADD":
             self.ledger.started(self.node.name, call.id, _pool_in(call.id), result.addresses, asked_at)
         elif not result.ok:
-            cause = _cause(result) or (_cause_for_reserved(result) if call.id in self.ledger.asking else None)
+            cause = _cause(result) or (self._cause_for_reserved(result) if call.id in self.ledger.asking else None)
             if cause is None or (call.verb == "DEL" and cause != "agent killed"):
                 self.ledger.breach(f"{call.verb} of {call.id} failed: {result.stdout.strip()} {result.stderr.strip()}")
             elif call.verb == "ADD":
@@ -192,6 +193,13 @@ class Workload:
                 if self.pool_options and _pool_in(call.id) != BARRED and call.id not in self.ledger.asking:
                     self.ledger.went_without(self.node.name, _pool_in(call.id))
         return result.ok
+
+    def _cause_for_reserved(self, result):
+        known = dict.fromkeys(("has it", "move is not allowed"), "reserved address held elsewhere")
+        known["UnauthorizedOperation"] = "reserved address refused by IAM"
+        if self.has_left_its_subnet:
+            known["in no subnet of the pool's ENIs"] = "reserved address of another subnet"
+        return next((cause for words, cause in known.items() if words in result.stdout), None)
 
     def _check_pools(self, names):
         holders, enis = [each for each in self.ledger.holders() if each.name in names], self.node.enis()
@@ -223,14 +231,5 @@ def _cause(result):
         "pool.db: [Errno 2]": "store damaged",
         "store is not ready": "store damaged",
         "free space": "disk full",
-    }
-    return next((cause for words, cause in known.items() if words in result.stdout), None)
-
-
-def _cause_for_reserved(result):
-    known = {
-        "has it": "reserved address held elsewhere",
-        "move is not allowed": "reserved address held elsewhere",
-        "UnauthorizedOperation": "reserved address refused by IAM",
     }
     return next((cause for words, cause in known.items() if words in result.stdout), None)
