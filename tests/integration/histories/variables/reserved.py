@@ -4,6 +4,7 @@ from integration.histories.steps import HOME_SUBNET
 from integration.histories.table import variable
 from integration.histories.world import RESERVED
 from integration.reserved_addresses import wait_until_given_back
+from vpclab import layout
 
 _FIRST, _SECOND = RESERVED
 
@@ -32,7 +33,7 @@ def _(scene, value):
         assert (address if address in RESERVED.values() else None) == own
         if own:
             assert lab.place_of(own).instance_id == scene.node.instance_id
-            assert started[0].ping(lab.address)
+            assert started[0].ping(layout.CONTROLLER_ADDRESS)
         scene.stop(started)
         if own:
             wait_until_given_back(lab, own)
