@@ -4,7 +4,7 @@ from integration.pool.rig import Rig
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput, NoAddress
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.events import lifecycle
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.leases import leasing
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.leases import chosen, leasing
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Job, Lease, LeaseRequest, Owner
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import planner
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.reserved.losses import Losses, watched
@@ -26,6 +26,7 @@ class Member(Rig):
         self._owners += 1
         owner = Owner(f"c{self._owners}", "net", "eth0")
         wanted = LeaseRequest("container", owner, (address,) if address else (), pool=pool, **more)
+        self.store.update(lambda node: chosen.remember(node, wanted.chosen, self.now()))
         self.starts[owner] = wanted, self.now() + PATIENCE
         self.serve_starts()
         return owner

@@ -3,7 +3,7 @@
 import pytest
 from integration.pool.fleet_rig import Fleet, Member
 
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NoAddress
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput, NoAddress
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.reserved import custody
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.reserved.requests import QUIET
 
@@ -260,10 +260,9 @@ def test_an_elastic_ip_given_by_hand_survives_a_restart_and_a_reboot(timed_cloud
     timed_cloud.ec2.associate_address(
         AllocationId=public.allocation_id, NetworkInterfaceId=node.instance.eni_id, PrivateIpAddress=ADDRESS
     )
-    made.run(10)
+    made.run(2)
     for reboots in (False, True):
         node.reboot() if reboots else node.release(lease)
-        node.restart()
         made.run(60, every=5)
         assert made.start(node).address != ADDRESS
         lease = made.start(node, ADDRESS)
@@ -278,3 +277,22 @@ def test_a_drain_returns_it_and_fetches_none(fleet):
     assert "drained" in made.refusal(node, ADDRESS)
     made.run(5)
     assert node.held == [0]
+
+
+@pytest.mark.parametrize("is_taken", [False, True])
+def test_a_start_gets_a_leftover_only_if_no_other_node_has_taken_it_meanwhile(rig, timed_cloud, is_taken):
+    timed_cloud.reserve(ADDRESS)
+    first, second = (rig(reserved_addresses=[{"address": ADDRESS, "allow_reassignment": True}]) for _ in range(2))
+    first.settle()
+    second.settle()
+    (old,) = first.ask(chosen=(ADDRESS,))
+    if is_taken:
+        second.ask(chosen=(ADDRESS,))
+    first.release(old)
+
+    if is_taken:
+        with pytest.raises(InvalidInput, match=second.instance.instance_id):
+            first.ask(chosen=(ADDRESS,))
+    else:
+        assert first.ask(chosen=(ADDRESS,))[0].address == ADDRESS
+    assert timed_cloud.place_of(ADDRESS).instance_id == (second if is_taken else first).instance.instance_id

@@ -33,6 +33,7 @@ from .waits import Wait
 
 # A write that could harm what others put on the ENI needs a read this young.
 _FRESH = 5.0
+_JUST_READ = 0.5  # for a reserved address, which has no cooldown in which a new Elastic IP would be noticed
 SUBNETS_FRESH = 60.0
 # EC2 gives a reserved address to anybody who names it, and somebody may have reserved one since the last search.
 _SEARCH_FRESH = 300.0
@@ -275,10 +276,11 @@ def _in_backoff(node: NodeState, step: Step, now: float) -> Wait | None:
 def _needs_fresh_read(snapshot: PoolSnapshot, step: Step) -> bool:
     """A return must see a new Elastic IP. An assignment on the primary ENI must know what others had put there."""
     node = snapshot.node
-    if snapshot.now - node.read_at <= _FRESH:
-        return False
+    age = snapshot.now - node.read_at
     if isinstance(step, UnassignReserved):
-        return not custody.entry_of(snapshot.settings, step.address).elastic_ip
+        return age > _JUST_READ and not custody.entry_of(snapshot.settings, step.address).elastic_ip
+    if age <= _FRESH:
+        return False
     if isinstance(step, Assign):
         return node.enis[step.eni].role != "pool"
     return isinstance(step, (Unassign, Detach))
