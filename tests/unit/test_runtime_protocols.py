@@ -113,6 +113,13 @@ def test_the_unspoiled_requests_mean_what_the_runtimes_mean():
     assert list(map(str, parsed[6].ports)) == ["127.0.0.1:8080:80/tcp"]
 
 
+@pytest.mark.parametrize("address", ["", "10.0.0.9"])
+def test_docker_29_names_the_container_that_asks_for_an_address(address):
+    body = {"PoolID": "vpcnet", "Address": address, "Options": {"com.docker.network.endpoint.name": "shop-db-1"}}
+    parsed = docker.parse_request("IpamDriver.RequestAddress", json.dumps(body).encode(), GATEWAY)
+    assert parsed == docker.RequestAddress("vpcnet", address, container="shop-db-1")
+
+
 @often
 @given(like(SETUP))
 def test_any_setup_is_refused_or_names_one_owner_and_can_be_torn_down(data):

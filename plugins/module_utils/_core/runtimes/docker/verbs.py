@@ -148,7 +148,7 @@ class DockerVerbs:
             if not chosen:
                 choices.learn_of_new(self._starts.store)
             elif not request.container:
-                reserved.refuse_if_only_others_choose(settings, request.address)
+                reserved.refuse_unless_owner_asks(settings, request.address)
             wanted = AttachRequest(
                 owner,
                 request.container,
