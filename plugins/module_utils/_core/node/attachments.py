@@ -28,6 +28,7 @@ from ..pool import link_names
 from ..pool.addresses import members
 from ..pool.leases import leasing
 from ..pool.model import LINK_PREFIX, Lease, LeaseRequest, NodeState, Owner
+from ..pool.reserved import custody
 from ..pool.settings import Settings
 from ..pool.tags import DEFAULT_POOL
 from ..ports.mappings import PortMapping
@@ -179,6 +180,8 @@ class Attachments:
             mtu, table = node.mtu if node else 0, tables.for_start(node, lease, attempt.request.pool)
             made = container_link.make(host, lease, namespace, attempt.request.tuning, mtu, guards, table)
             if made.has_other_links and node and namespace is not None:
+                if custody.of(node, lease.address).elastic_ip:  # podman connects its networks in any order
+                    container_link.send_by(made.container_end, namespace)
                 _route_replies(namespace, node, lease)
             self.ports.publish(lease, attempt.request.ports, attempt.request.port_binder)
             links.change(host, made.host_end, alias=alias_of(lease.owner))

@@ -72,6 +72,12 @@ def make(
     return Attachment(lease, outer, inner, has_other_links=bool(others))
 
 
+def send_by(link: Link, namespace: int) -> None:
+    """Make the container's own calls leave by this one of its links."""
+    with netns.entered(namespace), Netlink() as inside:
+        container_end.take_default_route(inside, link)
+
+
 def _configure_host_end(host: Netlink, link: Link, lease: Lease, guards: Policy | None, table: int) -> None:
     if guards:
         filters.put(host, link, guards, lease.addresses, table)

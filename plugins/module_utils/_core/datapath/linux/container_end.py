@@ -36,6 +36,15 @@ def configure(inside: Netlink, link: Link, addresses: Sequence[str]) -> None:
         _add_default_route(inside, link, address)
 
 
+def take_default_route(inside: Netlink, link: Link) -> None:
+    """For IPv4, and only from another link of ours, which then stands by."""
+    route = Route(MAIN, DEFAULTS[IPV4], link.index, GATEWAY, protocol=PROTOCOL)
+    for other in routes.routes(inside):
+        if other.place == route.place and other.protocol == PROTOCOL and other.link != link.index:
+            for each in (multihoming.standby_route(other.link, IPV4, other.gateway), route):
+                routes.add(inside, each, f"move the default route to {link.name}", replace=True)
+
+
 def has_address(inside: Netlink, link: Link, address: str) -> bool:
     listed = routes.addresses(inside, family_of(address))
     return any(each.link == link.index and each.local == address for each in listed)
