@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 import yaml
+from integration.reserved_addresses import elastic_ip
 from integration.runtimes.workloads import pod
 from vpclab import controller, layout
 from vpclab.testing import wait_until
@@ -82,6 +83,25 @@ def test_three_pools_on_one_fleet(lab, launch, run, tmp_path):
     for playbook in ("verify", "audit"):
         done = lab.run(f"cd {tmp_path} && ansible-playbook -i inventory vpcnet.cni.{playbook}")
         assert done.returncode == 0, done.stdout
+
+
+def test_addresses_that_follow_their_containers(lab, launch, run):
+    nodes = {name: launch(name=name, ssh=True) for name in ("app1", "app2")}
+    for node in nodes.values():
+        node.add_policies("elastic-ip")
+    folder, public = EXAMPLES / "reserved-addresses/inventory/group_vars", elastic_ip(lab)
+    placed = yaml.safe_load((folder / "all.yml").read_text())["app_containers"]
+    entries = yaml.safe_load((folder / "vpcnet.yml").read_text())["vpcnet_reserved_addresses"]
+    for moved in ({}, {"db": "app2", "proxy": "app2"}):
+        wanted = {name: {"host": moved.get(name, each["host"]), "image": IMAGE} for name, each in placed.items()}
+        ids = {"app_subnet": lab.subnet_id, "proxy_elastic_ip": public.allocation_id}
+        done = run("reserved-addresses", app_containers=wanted, **ids)
+        assert done.returncode == 0, done.stdout
+        running = {name: nodes[each["host"]].inspect("podman", name) for name, each in wanted.items()}
+        assert {name: each.address for name, each in running.items()} == {e["owner"]: e["address"] for e in entries}
+        assert all(map(lab.ping, running.values())) and running["proxy"].fetch(lab.outside) == public.address
+    reservations = lab.ec2.get_subnet_cidr_reservations(SubnetId=lab.subnet_id)["SubnetIpv4CidrReservations"]
+    assert {each["Cidr"] for each in reservations} == {f"{each['address']}/32" for each in entries}
 
 
 def test_a_kubernetes_fleet(kubelet, launch, run):
