@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from integration.nodes import fetch, no_packet_lost
 from integration.pool_networks import pool_by_ec2
+from integration.reserved_addresses import as_pod, elastic_ip, reserved, wait_until_given_back
 from integration.runtimes.isolation import assert_closed_through_faults, container_at, flushed_with_no_agent
-from integration.runtimes.workloads import fetched_by, peer_seen, pod
+from integration.runtimes.workloads import fetched_by, peer_seen, pod, serves_under
 from integration.tiers import first_of
 from vpclab import layout
 from vpclab.testing import Lab, wait_until
@@ -192,6 +193,73 @@ def on_node1(wanted):
 def why_it_waits(cluster, namespace, name):
     events = cluster.get("events", f"--namespace={namespace}", f"--field-selector=involvedObject.name={name}")
     return " ".join(each["message"] for each in events["items"])
+
+
+def stateful_set(name):
+    template = pod(name)
+    template = {"metadata": {"labels": template["metadata"]["labels"]}, "spec": template["spec"]}
+    spec = {"serviceName": name, "selector": {"matchLabels": {"app": name}}, "template": template}
+    return {"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": name}, "spec": spec}
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("cluster", ["iptables"], indirect=True)
+def test_a_stateful_sets_pod_takes_its_reserved_address_to_another_node_and_back(cluster):
+    lab, (first, second) = cluster.lab, cluster.nodes
+    address, public = reserved(lab), elastic_ip(lab)
+    options = {name.removeprefix("vpcnet_"): value for name, value in SETTINGS.items()}
+
+    def enter(**keys):
+        entry = {"address": address, "owner": "default/db-0", "elastic_ip": public.allocation_id, **keys}
+        for node in cluster.nodes:
+            node.call("warm_pool", options | {"reserved_addresses": [entry]})
+
+    def schedule_on(node):
+        cluster.kubectl("cordon", *(each.name for each in cluster.nodes if each is not node))
+        cluster.kubectl("uncordon", node.name)
+
+    def runs_on(node):
+        wait_until(lambda: pods(cluster, "db") == {"db-0": (node.name, address)}, 120)
+        return serves_under(node, address, public)
+
+    for node in cluster.nodes:
+        node.add_policies("elastic-ip")
+    enter()
+    schedule_on(first)
+    by_hand = second.add(env=as_pod("default/db-0", "by-hand"))
+    cluster.apply(stateful_set("db"))
+    wait_until(lambda: f"the instance {second.instance_id}" in why_it_waits(cluster, "default", "db-0"), 120)
+    by_hand.stop()
+    assert runs_on(first)
+    schedule_on(second)
+    cluster.kubectl("delete", "pod", "db-0")
+    assert runs_on(second)
+
+    enter(allow_reassignment=True)
+    schedule_on(first)
+    second.sh("sync")
+    second.power_off()
+    cluster.kubectl("delete", "pod", "db-0", "--force")
+    assert runs_on(first)
+    second.power_on()
+    wait_until(lambda: second.succeeds("vpcnet status") and leases_match_pods(cluster), 120, interval=1)
+    assert runs_on(first) and second.ping(address)
+
+    schedule_on(second)
+    first.sh("sync")
+    first.power_off()
+    cluster.kubectl("delete", "pod", "db-0", "--force")
+    assert runs_on(second)
+    first.power_on()
+    cluster.kubectl("uncordon", first.name)
+    wait_until(lambda: first.succeeds("vpcnet status") and leases_match_pods(cluster), 120, interval=1)
+    assert runs_on(second) and first.ping(address)
+
+    cluster.kubectl("delete", "statefulset", "db", "--cascade=foreground")
+    wait_until_given_back(lab, address)
+    for node in cluster.nodes:
+        node.call("warm_pool", options)
+    wait_until(lambda: all(fetch(lab, each, 1) for _node, each in pods(cluster).values()), 120)
 
 
 @pytest.mark.extended

@@ -28,6 +28,19 @@ def fetched_by(place, server, target):
     return fetch(place, f"{server}/cgi-bin/get?{target}", 8)
 
 
+def serves_under(node, address, public):
+    """Wait until SERVER has the address on that node, and talks with the outside host under the Elastic IP."""
+    lab = node.lab
+
+    def has_traffic():
+        assert getattr(lab.place_of(public), "instance_id", None) == node.instance_id
+        assert peer_seen(lab.outside, public.address) == lab.outside_address
+        assert fetched_by(lab, address, lab.outside_address) == public.address
+        return True
+
+    return wait_until(has_traffic)
+
+
 def serving(container):
     wait_until(lambda: container.node.fetch(container, path="/cgi-bin/peer"))
     return container
