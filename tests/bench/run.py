@@ -10,13 +10,14 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 sys.path[:1] = [str(HERE.parent), str(HERE.parent / "lab"), str(HERE.parents[1] / "build")]
 
-from bench import cold_fill, containers, figures, fleet, plays, policies, reports, simulator, throughput  # noqa: E402
+from bench import cold_fill, containers, figures, fleet, moves, plays, policies, reports, simulator, throughput  # noqa: E402
 
 FAULTS = HERE / "faults.py"
 BENCHMARKS = {
     "auto": policies.auto,
     "model": simulator.model,
     "cold-fill": cold_fill.cold_fill,
+    "moves": moves.moves,
     "fleet": fleet.fleet,
     "cni": containers.cni,
     "tuning": containers.chained_tuning,
