@@ -6,7 +6,7 @@ from statistics import median
 
 from integration.reserved_addresses import as_pod, elastic_ip, reserved
 
-from .containers import nodes, wait_for_rest
+from .containers import PAUSE, nodes, take_turns, wait_for_rest
 from .figures import Figure
 
 OWNER, RUNS, LIMIT = "shop/db-0", 3, 5
@@ -36,6 +36,20 @@ def moves(options):
                     times.append(_move(holder, other, public, neighbours, is_dead))
                     holder, other = other, holder
                 yield Figure(f"{what}{case}: from the start to traffic, s", median(times), at_most=LIMIT)
+
+
+def ordinary_starts(options):
+    settings = {"minimum_ip_target": 60, "cooldown": 0}
+    with nodes(2, **settings) as (plain, reserving):
+        entries = [{"address": f"10.0.14.{host}", "owner": f"shop/db-{host}"} for host in range(200)]
+        reserving.module("warm_pool", settings | {"reserved_addresses": entries})
+        for node in (plain, reserving):
+            _start(node)
+            wait_for_rest(node)
+        times = take_turns([reserving, plain], rounds=30, pause=PAUSE)
+        yield Figure(
+            "An ordinary ADD beside 200 reserved addresses, median ms", times[0], "beside none", times[1], 1.05
+        )
 
 
 def _move(holder, other, public, neighbours, is_dead):

@@ -18,6 +18,7 @@ BENCHMARKS = {
     "model": simulator.model,
     "cold-fill": cold_fill.cold_fill,
     "moves": moves.moves,
+    "reserved": moves.ordinary_starts,
     "fleet": fleet.fleet,
     "cni": containers.cni,
     "tuning": containers.chained_tuning,

@@ -104,12 +104,15 @@ def test_a_running_container_keeps_it_when_its_entry_comes_or_goes_or_the_store_
     assert made.member_with(ADDRESS) is None
 
 
-def test_a_second_holder_hears_which_instance_has_it(fleet):
+@pytest.mark.parametrize("lag", [0, 18])
+def test_a_second_holder_hears_which_instance_has_it(timed_cloud, fleet, lag):
     made = fleet()
     first, second = made.members
+    if lag:
+        timed_cloud.fault("stale", duration=lag)
     made.start(first, ADDRESS)
     assert f"the instance {first.instance.instance_id}" in made.refusal(second, ADDRESS)
-    assert not second.calls_with("AllowReassignment") and len(second.calls_with("AllowReassignment", False)) < 20
+    assert not second.calls_with("AllowReassignment") and len(second.calls_with("AllowReassignment", False)) < 25
 
 
 def test_it_is_not_taken_from_what_is_no_node(timed_cloud, fleet):

@@ -24,6 +24,8 @@ from . import custody
 
 # For so long a start waits for another node to give the address back, as that does when its container has just ended.
 HANDOVER = 10.0
+# And so long for reads to show who has it.
+_UNKNOWN_HOLDER = 25.0
 
 
 def reserve(node: NodeState, step: ReservedStep, now: float) -> NodeState:
@@ -139,7 +141,8 @@ def _located(node: NodeState, settings: Settings, step: Locate, outcome: Outcome
         node = replace(node, read_wanted=True)
     if waiter.may_take and may_be_taken and (obstacle := _obstacle(step, elastic_ip)):
         return _refuse(node, address, obstacle, now)  # before its present holder is cut off for nothing
-    if now_has.refused_at >= waiter.since + HANDOVER and not (waiter.may_take and may_be_taken):
+    patience = HANDOVER if now_has.holder else _UNKNOWN_HOLDER
+    if now_has.refused_at >= waiter.since + patience and not (waiter.may_take and may_be_taken):
         return _refuse(node, address, why_away(node, settings, address), now)
     return node
 
@@ -168,7 +171,7 @@ def why_away(node: NodeState, settings: Settings, address: str) -> str:
     """After EC2 has refused it."""
     found = custody.of(node, address)
     if not found.holder:
-        return found.refusal
+        return f"{found.refusal.rstrip('.')}; no read of EC2 shows an ENI that has it yet, or it lies in a prefix"
     if not found.may_be_taken:
         return f"{found.holder} has it, and not as a node's secondary address: take it off there"
     if custody.entry_of(settings, address).allow_reassignment:
