@@ -278,7 +278,7 @@ class Custody:
     state: Literal["away", "unsure", "moving", "here", "lost"] = "away"
     eni: str = ""
     since: float = 0.0  # when it came or went; 0 if it has never been here
-    is_repeat: bool = False  # it was here before this stay
+    is_repeat: bool = False  # it was here shortly before this stay
     is_listed: bool = False  # by the last read of its ENI
     doubted_at: float = 0.0  # EC2 may yet act on a call of that time, so reads look for it
     elastic_ip: str = ""  # the allocation that EC2 has said is on it

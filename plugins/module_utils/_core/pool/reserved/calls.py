@@ -8,7 +8,7 @@ from typing import Any
 from ...ip_addresses import single
 from .. import tags
 from ..calls import backoff
-from ..model import Job, NodeState, Waiter
+from ..model import READ_LAG, Job, NodeState, Waiter
 from ..settings import Settings
 from ..steps import (
     AssignReserved,
@@ -85,7 +85,7 @@ def _succeeded(node: NodeState, settings: Settings, step: ReservedStep, outcome:
             address,
             state="moving" if step.reassign else "here",
             since=now,
-            is_repeat=bool(custody.of(node, address).since),
+            is_repeat=now < custody.of(node, address).since + READ_LAG,
             is_listed=False,
             elastic_ip="",
             trouble="",
