@@ -117,3 +117,12 @@ class Fleet:
         """By EC2. An Elastic IP will do too."""
         place = self.cloud.place_of(address)
         return next((each for each in self.members if place and each.instance.instance_id == place.instance_id), None)
+
+    def places(self):
+        """The same for every single address, with one call."""
+        by_instance = {each.instance.instance_id: each for each in self.members}
+        return {
+            each["PrivateIpAddress"]: by_instance.get(eni.get("Attachment", {}).get("InstanceId"))
+            for eni in self.cloud.ec2.describe_network_interfaces()["NetworkInterfaces"]
+            for each in eni["PrivateIpAddresses"]
+        }

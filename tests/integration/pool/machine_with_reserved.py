@@ -160,6 +160,12 @@ class TwoNodes(RuleBasedStateMachine):
             member.restart()
 
     @rule(node=NODE)
+    def agent_keeps_restarting(self, node):
+        for _ in range(3):
+            self.agent_is_killed_in_a_call(node, False)
+            self.time_passes(12)
+
+    @rule(node=NODE)
     def power_goes_or_comes(self, node):
         member = self.nodes[node]
         if member.is_down:
@@ -177,8 +183,9 @@ class TwoNodes(RuleBasedStateMachine):
     def safe(self):
         for member in self.nodes:
             self.only_who_asks_gets_one(member)
+        places = self.fleet.places()
         for address in ADDRESSES:
-            place = self.fleet.member_with(address)
+            place = places.get(address)
             for member in self.nodes:
                 self.routes_it_only_while_it_has_it(member, address, place)
 

@@ -184,6 +184,22 @@ def test_a_container_that_was_cut_off_gets_its_address_again_if_that_comes_back(
     assert [member.runs(ADDRESS) for member in made.members] == [True, False]
 
 
+@pytest.mark.parametrize("has_run_for", [0, 5])
+def test_no_restart_of_its_agent_or_step_of_its_clock_puts_the_loss_off(timed_cloud, fleet, has_run_for):
+    made = fleet({"allow_reassignment": True})
+    first, second = made.members
+    first.metadata_lag = 3
+    made.start(first, ADDRESS)
+    made.run(has_run_for)
+    timed_cloud.fault("error", node=first.name)
+    made.start(second, ADDRESS)
+    for _ in range(6):
+        first.restart()
+        first.skew += 90
+        made.run(8)
+    assert not first.runs(ADDRESS)
+
+
 def test_the_loser_stays_cut_off_when_its_store_is_lost(fleet):
     made, _old = taken_from_the_first(fleet)
     first = made.members[0]

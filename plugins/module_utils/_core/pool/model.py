@@ -280,6 +280,8 @@ class Custody:
     since: float = 0.0  # when it came or went; 0 if it has never been here
     is_repeat: bool = False  # it was here shortly before this stay
     is_listed: bool = False  # by the last read of its ENI
+    was_in_metadata: bool = False  # during this stay
+    unlisted_at: float = 0.0  # since when the metadata service has omitted it
     doubted_at: float = 0.0  # EC2 may yet act on a call of that time, so reads look for it
     elastic_ip: str = ""  # the allocation that EC2 has said is on it
     trouble: str = ""  # why a running container lacks its Elastic IP

@@ -40,6 +40,8 @@ def changed(node: NodeState, address: str, **changes: Any) -> NodeState:
     """With the block that the new custody calls for."""
     before = of(node, address)
     after = replace(before, **changes)
+    if after.is_here and not before.is_here:
+        after = replace(after, was_in_metadata=False, unlisted_at=0.0)
     node = replace(node, custody={**node.custody, address: after})
     block = node.blocks.get(single(address))
     if after.state in ("away", "unsure") and before.state not in ("away", "unsure") and block:

@@ -28,13 +28,6 @@ class _Doubt:
     asked_at: float | None = None
 
 
-@dataclass
-class _Tenure:
-    since: float
-    was_listed: bool = False
-    doubt: _Doubt | None = None
-
-
 def watched(node: NodeState) -> list[str]:
     found = node.custody.items()
     return [key for key, each in found if each.is_here or (each.state == "lost" and key in node.holders)]
@@ -42,36 +35,46 @@ def watched(node: NodeState) -> list[str]:
 
 @dataclass
 class Losses:
-    """What one agent remembers of the witnesses. `clock` is monotonic."""
+    """What one agent remembers of EC2's reads, by the monotonic `clock`.
 
-    _tenures: dict[tuple[str, float, bool], _Tenure] = field(default_factory=dict)
+    What the metadata service has said is in the store, so that no restart of the agent puts a loss off.
+    """
+
+    _doubts: dict[tuple[str, float, bool], _Doubt] = field(default_factory=dict)
 
     def judge(self, node: NodeState, listed: Collection[str] | None, clock: float, now: float) -> NodeState:
         """`listed` has the watched addresses that the metadata service lists, or is None if that does not answer."""
-        keys = {address: _key(address, node.custody[address]) for address in watched(node)}
-        self._tenures = {key: self._tenures.get(key) or _Tenure(clock) for key in keys.values()}
-        for address, key in keys.items():
-            has, tenure = node.custody[address], self._tenures[key]
+        earlier, self._doubts = self._doubts, {}
+        for address in watched(node):
             in_metadata = None if listed is None else address in listed
-            # The service may still show the address from its last stay on this node.
-            tenure.was_listed |= bool(in_metadata) and (not has.is_repeat or now >= has.since + GRACE)
+            node = _with_metadata(node, address, in_metadata, now)
+            has = node.custody[address]
             if _is_undisputed(node, has, in_metadata):
-                tenure.doubt = None
                 continue
-            doubt = tenure.doubt = _with_read(tenure.doubt or _Doubt(clock, node.read_at), node, has)
-            waited = clock - doubt.since
-            if has.state == "lost" and _is_back(node, has, doubt, waited):
+            key = address, has.since, has.is_here
+            doubt = self._doubts[key] = _with_read(earlier.get(key) or _Doubt(clock, node.read_at), node, has)
+            is_overdue = now - has.unlisted_at >= GRACE if has.unlisted_at else clock - doubt.since >= GRACE
+            if has.state == "lost" and _is_back(node, has, doubt, clock - doubt.since):
                 node = custody.changed(node, address, state="here", restrained_at=0.0, elastic_ip="")
-            elif has.is_here and _is_lost(node, has, tenure, doubt, in_metadata, waited):
+            elif has.is_here and _is_lost(node, has, doubt, in_metadata, now):
                 node = replace(custody.lose(node, address, now), read_wanted=True)
-            elif (tenure.was_listed or waited >= GRACE) and _is_read_due(doubt, clock):
+            elif (has.was_in_metadata or is_overdue or has.state == "lost") and _is_read_due(doubt, clock):
                 doubt.asked_at = clock
                 node = replace(node, read_wanted=True)
         return node
 
 
-def _key(address: str, has: Custody) -> tuple[str, float, bool]:
-    return address, has.since, has.is_here
+def _with_metadata(node: NodeState, address: str, in_metadata: bool | None, now: float) -> NodeState:
+    """The same object if the service says nothing new."""
+    has = node.custody[address]
+    if in_metadata is None or not has.is_here:
+        return node
+    # It may still show the address from its last stay on this node.
+    was_in_metadata = has.was_in_metadata or (in_metadata and (not has.is_repeat or now >= has.since + GRACE))
+    unlisted_at = 0.0 if in_metadata else has.unlisted_at or now
+    if (was_in_metadata, unlisted_at) == (has.was_in_metadata, has.unlisted_at):
+        return node
+    return custody.changed(node, address, was_in_metadata=was_in_metadata, unlisted_at=unlisted_at)
 
 
 def _is_undisputed(node: NodeState, has: Custody, in_metadata: bool | None) -> bool:
@@ -87,14 +90,14 @@ def _with_read(doubt: _Doubt, node: NodeState, has: Custody) -> _Doubt:
     return replace(doubt, read_at=node.read_at, reads=doubt.reads + 1, omissions=omissions)
 
 
-def _is_lost(
-    node: NodeState, has: Custody, tenure: _Tenure, doubt: _Doubt, in_metadata: bool | None, waited: float
-) -> bool:
+def _is_lost(node: NodeState, has: Custody, doubt: _Doubt, in_metadata: bool | None, now: float) -> bool:
     if in_metadata is not False:
         return doubt.omissions >= 2 and _reads_have_caught_up(node, has)
-    if tenure.was_listed:
-        return bool(doubt.omissions) or waited >= (_CONTRADICTED if doubt.reads else _UNANSWERED)
-    return waited >= _NEVER_LISTED and (bool(doubt.omissions) or not doubt.reads)
+    waited, was_read = now - has.unlisted_at, bool(doubt.reads) or node.read_at > has.unlisted_at
+    is_omitted = was_read and not has.is_listed
+    if has.was_in_metadata:
+        return is_omitted or waited >= (_CONTRADICTED if was_read else _UNANSWERED)
+    return waited >= _NEVER_LISTED and (is_omitted or not was_read)
 
 
 def _is_back(node: NodeState, has: Custody, doubt: _Doubt, waited: float) -> bool:
