@@ -4,8 +4,10 @@ import pytest
 from integration.pool.fleet_rig import Fleet, Member
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput, NoAddress
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.calls.failures import Failure
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.reserved import custody
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.reserved.requests import QUIET
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Outcome
 
 ADDRESS = "10.0.15.4"
 
@@ -218,6 +220,22 @@ def test_a_lost_reply_costs_no_reads_for_good(timed_cloud, fleet):
     calls = len(node.log)
     made.run(2000, every=50)
     assert len(node.log) == calls and node.runs(ADDRESS)
+
+
+@pytest.mark.parametrize("late", [3, 25])
+def test_a_return_that_ec2_acts_on_after_its_timeout_cuts_no_new_container_off(fleet, clock, late):
+    made = fleet()
+    node = made.members[0]
+    node.release(made.start(node, ADDRESS))
+    hanging = node.step_until("Unassign")
+    clock.now += 30
+    node.record(hanging, Outcome(Failure("NoReply", "timed out", unknown=True)))
+    made.run(2)
+    owner = node.begin_start(ADDRESS)
+    made.run(late - 2)
+    node.call(hanging)
+    made.run(30, until=lambda: owner in node.answers)
+    assert node.answers[owner].address == ADDRESS and made.member_with(ADDRESS) is node
 
 
 def test_a_quick_restart_is_no_loss_although_the_metadata_service_shows_it_late(timed_cloud, fleet):

@@ -19,6 +19,7 @@ CONFIRM = 2.0
 READ_LAG = 300.0
 # For so long after a caller got no address, that is listed as a problem.
 REFUSAL_MEMORY = 300.0
+_SILENCE = 5.0
 
 # Every link so named is taken for a container's. The hyphen keeps out an operator's own vpcnet0.
 LINK_PREFIX = "vpcn-"
@@ -282,6 +283,7 @@ class Custody:
     is_listed: bool = False  # by the last read of its ENI
     was_in_metadata: bool = False  # during this stay
     unlisted_at: float = 0.0  # since when the metadata service has omitted it
+    silent_return_at: float = 0.0  # when a return began that timed out, and that could still undo a new assignment
     doubted_at: float = 0.0  # EC2 may yet act on a call of that time, so reads look for it
     elastic_ip: str = ""  # the allocation that EC2 has said is on it
     trouble: str = ""  # why a running container lacks its Elastic IP
@@ -327,6 +329,10 @@ class Job:
     remote: bool = False  # run by the controller, so the session's lock says nothing about it
     repeat: bool = False  # an earlier try may have done it
     replaced: tuple[Block, ...] = ()  # what the pool remembered of the blocks that an assignment names
+
+    def has_timed_out(self, now: float) -> bool:
+        """For one that has had no answer. It may not have reached EC2 yet."""
+        return now - self.started >= _SILENCE
 
 
 @dataclass(frozen=True)

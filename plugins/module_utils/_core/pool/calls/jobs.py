@@ -41,8 +41,6 @@ from .failures import Failure
 
 # Longer than a call can take before the client gives up on it.
 JOB_SECONDS = 45.0
-# A call that has had no answer for so long may not have reached EC2 yet.
-_SILENCE = 5.0
 # After so many failures to attach a new ENI, another is tried in its place.
 _ATTACH_TRIES = 5
 
@@ -272,7 +270,7 @@ def _outcome_unknown(node: NodeState, job: Job, now: float) -> NodeState:
     """The call may have happened. A creation keeps its token, and an assignment is pending from now on."""
     step = job.step
     if isinstance(step, RESERVED):
-        return reserved.unanswered(node, step, now)
+        return reserved.unanswered(node, job, now)
     if isinstance(step, Unassign):
         return node.with_blocks(
             replace(node.blocks[cidr], state="missing", since=now, answered=False) for cidr in step.cidrs
@@ -280,7 +278,7 @@ def _outcome_unknown(node: NodeState, job: Job, now: float) -> NodeState:
     if isinstance(step, Assign) and step.named:
         return _awaited(node, step, now)
     if isinstance(step, Assign):
-        return _add_assignment(_drop_assignment(node, job), step, now, timed_out=now - job.started >= _SILENCE)
+        return _add_assignment(_drop_assignment(node, job), step, now, timed_out=job.has_timed_out(now))
     return node
 
 

@@ -44,7 +44,14 @@ def clamp(node: NodeState, now: float) -> NodeState:
     past += [eni.since for eni in node.enis.values()]
     past += [pending.at for pending in node.pending_assignments]
     for each in node.custody.values():
-        past += [each.since, each.unlisted_at, each.refused_at, each.located_at, each.restrained_at]
+        past += [
+            each.since,
+            each.unlisted_at,
+            each.silent_return_at,
+            each.refused_at,
+            each.located_at,
+            each.restrained_at,
+        ]
     for pool in node.pools.values():
         past += [pool.surplus_since or 0, pool.idle_since or 0]
         past += [refusal.at for refusal in pool.refusals.values()]
@@ -99,6 +106,7 @@ def _with_past_times(node: NodeState, moved: Callable[[float], float]) -> NodeSt
             each,
             since=moved(each.since),
             unlisted_at=moved(each.unlisted_at),
+            silent_return_at=moved(each.silent_return_at),
             doubted_at=moved(each.doubted_at),
             refused_at=moved(each.refused_at),
             located_at=moved(each.located_at),

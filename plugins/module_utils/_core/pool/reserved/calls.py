@@ -45,7 +45,7 @@ def record(
     if failure is None:
         return _succeeded(backoff.after_success(node, job), settings, step, outcome, now)
     if failure.unknown:
-        return backoff.after_failure(unanswered(node, step, now), job, failure, now)
+        return backoff.after_failure(unanswered(node, job, now), job, failure, now)
     if isinstance(step, AssignReserved):
         node = custody.changed(node, step.address, state="away")
     elif isinstance(step, UnassignReserved):
@@ -63,8 +63,11 @@ def record(
     return custody.changed(node, step.address, refused_at=now, refusal=failure.message, is_located=False)
 
 
-def unanswered(node: NodeState, step: ReservedStep, now: float) -> NodeState:
+def unanswered(node: NodeState, job: Job, now: float) -> NodeState:
     """The call may have happened, and EC2 may even act on it later."""
+    step = job.step
+    if isinstance(step, UnassignReserved) and job.has_timed_out(now):
+        node = custody.changed(node, step.address, silent_return_at=job.started)
     if isinstance(step, (AssignReserved, UnassignReserved)):
         return custody.changed(node, step.address, state="unsure", since=now, doubted_at=now)
     return node

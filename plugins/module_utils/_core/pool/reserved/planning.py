@@ -12,6 +12,8 @@ from ..steps import RESERVED, AssignReserved, AssociateElasticIp, Locate, Step, 
 from . import calls, custody
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.25, 2.0
+# The client gives a call up after 30 seconds, and EC2 may act on it for as long again.
+_LATEST_RETURN = 60.0
 
 
 def steps(snapshot: PoolSnapshot) -> Iterator[Step | Wait]:
@@ -71,6 +73,9 @@ def _associating(snapshot: PoolSnapshot, has: Custody, step: AssociateElasticIp)
 
 def _fetching(snapshot: PoolSnapshot, address: str, has: Custody, waiter: Waiter) -> Iterator[Step | Wait]:
     """EC2 refuses a second holder. Only a caller who may take the address asks first who has it."""
+    if snapshot.now < has.silent_return_at + _LATEST_RETURN:
+        yield Wait(has.silent_return_at + _LATEST_RETURN, f"EC2 may yet act on an unanswered return of {address}")
+        return
     was_refused, was_located = has.refused_at >= waiter.since, has.located_at >= waiter.since
     is_last = has.refused_at >= waiter.since + calls.HANDOVER
     is_curious = waiter.may_take or (was_refused and (is_last or not was_located))
