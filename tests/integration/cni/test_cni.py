@@ -31,8 +31,10 @@ def test_thirty_adds_at_once_get_thirty_addresses_and_every_path_carries_traffic
     assert len({container.address for container in here + there}) == 46
 
     def by_device(node, containers):
+        """Those on the primary ENI, and on the fullest other one. A burst takes what EC2 answers first."""
         devices = node.devices()
-        return [[each for each in containers if devices[each.address] == device] for device in (0, 1)]
+        on = [[each for each in containers if devices[each.address] == device] for device in range(4)]
+        return on[0], max(on[1:], key=len)
 
     (primary, secondary), (far_primary, far_secondary) = by_device(first, here), by_device(second, there)
     for source, neighbour in ((primary[0], primary[1]), (secondary[0], secondary[1])):

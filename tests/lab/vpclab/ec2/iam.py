@@ -89,7 +89,8 @@ def requests(call):
     context = {f"aws:ResourceTag/{key}": value for key, value in eni["tags"].items()}
     if params.get("Tags"):
         context["aws:TagKeys"] = [tag["Key"] for tag in params["Tags"]]
-    found = [on("network-interface", eni["id"], keys.get(eni["id"], {}) | context), *groups]
+    own = {key: value for key, value in keys.get(eni["id"], {}).items() if "ResourceTag/" not in key}
+    found = [on("network-interface", eni["id"], own | context), *groups]
     if action == "AssignPrivateIpAddresses":
         found += [on("network-interface", loser, keys[loser]) for loser in keys if loser != eni["id"]]
     instance_id = params.get("InstanceId") or eni["instance_id"]
