@@ -9,8 +9,6 @@ breach.
 """
 
 import argparse
-import json
-import os
 import random
 import sys
 import time
@@ -26,9 +24,9 @@ from faultrun import ending, reserved  # noqa: E402
 from faultrun.ledger import DEFAULT, Ledger  # noqa: E402
 from faultrun.mishaps import KINDS, Mishaps  # noqa: E402
 from faultrun.pools import Pools  # noqa: E402
+from faultrun.program import run_in_lab  # noqa: E402
 from faultrun.traffic import Traffic  # noqa: E402
 from faultrun.workload import PROFILES, Workload  # noqa: E402
-from vpclab.testing import Lab  # noqa: E402
 
 
 def arguments():
@@ -109,27 +107,5 @@ def run(lab, options):
     }
 
 
-def keep_journals(lab, folder):
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "calls.jsonl").write_text("".join(json.dumps(call) + "\n" for call in lab.call_log()))
-    for node in lab.nodes:
-        (folder / f"{node.name}.log").write_text(node.journal("vpcnet-agent"))
-
-
-def main():
-    options = arguments()
-    if "LAB_DIR" not in os.environ:
-        lab = str(TESTS / "lab" / "lab")
-        os.execv(lab, [lab, "run", "--nodes=0", "--", "python", __file__, *sys.argv[1:]])
-    lab = Lab.current()
-    try:
-        summary = run(lab, options)
-    finally:
-        if options.journals:
-            keep_journals(lab, options.journals)
-    print(json.dumps(summary, indent=2))
-    return int(bool(summary["breaches"]))
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run_in_lab(run, arguments()))

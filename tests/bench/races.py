@@ -9,7 +9,6 @@ on a breach.
 import argparse
 import itertools
 import json
-import os
 import random
 import sys
 import threading
@@ -26,7 +25,7 @@ sys.path[:0] = [str(TESTS), str(TESTS / "lab"), str(TESTS / "bench")]
 from faultrun import answers, ending  # noqa: E402
 from faultrun.entries import Entry, make_entry  # noqa: E402
 from faultrun.ledger import NOTICE_SECONDS, Ledger, say  # noqa: E402
-from faults import keep_journals  # noqa: E402
+from faultrun.program import run_in_lab  # noqa: E402
 from vpclab.testing import CniCall, Lab, wait_until  # noqa: E402
 from vpclab.testing.containers import CniResult, Container  # noqa: E402
 from vpclab.testing.node import Node  # noqa: E402
@@ -280,20 +279,5 @@ def run(lab: Lab, options: argparse.Namespace) -> dict:
     }
 
 
-def main() -> int:
-    options = arguments()
-    if "LAB_DIR" not in os.environ:
-        program = str(TESTS / "lab" / "lab")
-        os.execv(program, [program, "run", "--nodes=0", "--", "python", __file__, *sys.argv[1:]])
-    lab = Lab.current()
-    try:
-        summary = run(lab, options)
-    finally:
-        if options.journals:
-            keep_journals(lab, options.journals)
-    print(json.dumps(summary, indent=2))
-    return int(bool(summary["breaches"]))
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run_in_lab(run, arguments()))
