@@ -11,6 +11,8 @@ minor_changes:
 bugfixes:
   - A play could fail by taking our nftables table for somebody else's, while the agent was replacing it.
   - An assignment that EC2 made only after the call had timed out could leak its addresses on the primary ENI.
+  - A return that EC2 made only after the call had timed out could take the address from a container that had got it
+    again meanwhile.
   - A drain failed for good if EC2 never answered the creation of an ENI, and IAM then refused it.
   - While ``vpcnet_mark_mask`` moved to bits that overlap the former ones, replies could leave by the wrong ENI.
   - A play that took out ``vpcnet_tuning_allowlist`` still held a new sysctl of ``vpcnet_networks`` to that list. One

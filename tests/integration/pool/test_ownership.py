@@ -264,3 +264,22 @@ def test_an_assignment_that_ec2_makes_only_after_a_later_one_is_still_the_pools(
     node.call(late)
     node.run(700)
     assert node.held == [2] and node.ready == node.assigned
+
+
+@pytest.mark.parametrize("late", [8, 25])
+@pytest.mark.parametrize("options", [{}, {"mode": "prefix"}])
+def test_a_return_that_ec2_acts_on_after_its_timeout_cuts_no_container_off(rig, clock, late, options):
+    node = rig(warm_ip_target=2, **options)
+    node.settle()
+    node.drain()
+    hanging = node.step_until("Unassign")
+    clock.now += 30
+    node.record(hanging, Outcome(Failure("NoReply", "timeout", unknown=True)))
+    node.run(5, every=1)
+    node.store.update(lambda state: replace(state, drained=False))
+    node.run(late - 5, every=1)
+    (lease,) = node.ask()
+    node.call(hanging)
+    assert lease.address in node.assigned
+    node.run(700)
+    assert node.ready | {lease.address} == node.assigned

@@ -117,6 +117,40 @@ def test_a_second_holder_hears_which_instance_has_it(timed_cloud, fleet, lag):
     assert not second.calls_with("AllowReassignment") and len(second.calls_with("AllowReassignment", False)) < 25
 
 
+def test_a_start_that_learns_of_the_holder_late_leaves_it_alone_and_the_next_takes_it(timed_cloud, fleet):
+    made = fleet({"allow_reassignment": True})
+    first, second = made.members
+    timed_cloud.fault("stale", seconds=18)
+    made.start(first, ADDRESS)
+    assert "too little time left to take it: start again" in made.refusal(second, ADDRESS)
+    assert made.member_with(ADDRESS) is first
+    made.start(second, ADDRESS)
+    assert made.member_with(ADDRESS) is second
+
+
+def test_a_stale_read_of_the_old_holder_does_not_undo_a_take(timed_cloud, fleet):
+    timed_cloud.set_address_behaviour(same_association="refused")
+    public = timed_cloud.allocate_elastic_ip()
+    made = fleet({"allow_reassignment": True, "elastic_ip": public.allocation_id})
+    first, second = made.members
+    made.start(first, ADDRESS)
+    made.run(60, every=10)
+    timed_cloud.fault("stale", seconds=50)
+    made.start(second, ADDRESS)
+    assert made.member_with(public) is second
+    assert "UnassignPrivateIpAddresses" not in dict(second.log)
+
+
+def test_an_elastic_ip_that_reads_do_not_show_yet_serves_although_a_reply_is_lost(timed_cloud, fleet):
+    timed_cloud.set_address_behaviour(same_association="refused")
+    timed_cloud.fault("stale", action="DescribeAddresses", seconds=15)
+    public = timed_cloud.allocate_elastic_ip()
+    made = fleet({"elastic_ip": public.allocation_id})
+    timed_cloud.fault("lost-reply", action="AssociateAddress", count=1)
+    made.start(made.members[0], ADDRESS)
+    assert made.member_with(public) is made.members[0]
+
+
 def test_it_is_not_taken_from_what_is_no_node(timed_cloud, fleet):
     made = fleet({"allow_reassignment": True})
     eni = timed_cloud.ec2.create_network_interface(SubnetId=timed_cloud.subnet_id)["NetworkInterface"]

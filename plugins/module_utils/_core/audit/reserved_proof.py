@@ -10,6 +10,7 @@ from ..ec2 import calls, dry_runs
 from ..ec2.client import UNAUTHORIZED, Client, Ec2Error
 from ..errors import VpcnetError
 from ..ip_addresses import within
+from ..listing import some_of
 from ..pool.planning import by_name
 from ..pool.reserved.entries import ReservedAddress
 from ..pool.snapshot import PoolSnapshot
@@ -21,7 +22,6 @@ from .symptoms import Symptom
 
 # Every node of a play asks, and all share the account's limit on such calls.
 _MOST_DRY_RUNS = 3
-_NAMED = 5
 _POLICY = "Give the node's role the policy docs/iam/elastic-ip.json, and the Elastic IP the tag vpcnet:elastic-ip=true."
 
 
@@ -58,7 +58,7 @@ def _out_of_reach(snapshot: PoolSnapshot, served: Sequence[ReservedAddress]) -> 
     provided = {each.owner or each.address for each in served}
     rest = (each for each in snapshot.settings.reserved_addresses if (each.owner or each.address) not in provided)
     if addresses := [each.address for each in rest if within(each.address, in_zone)]:
-        named = ", ".join(addresses[:_NAMED]) + (" and more" if len(addresses) > _NAMED else "")
+        named = some_of(addresses)
         message = f"No container on this node can have {named}, since the entry's pool may not use that subnet."
         remedy = "Add it to the pool's subnets, unless the entry is for other nodes."
         yield Symptom(rules.RESERVED_ADDRESS_UNUSABLE, "", "", named, remedy, "warning", message=message)

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from ..ec2 import calls, subnet_reads
 from ..ec2.client import Client
 from ..errors import VpcnetError
+from ..listing import some_of
 from ..pool.addresses import PREFIX_SIZE
 from ..pool.settings import Settings, in_pool
 from ..pool.steps import DescribedEni
@@ -20,7 +21,6 @@ from ..pool.tags import DEFAULT_POOL
 from . import projection
 from .projection import Allocation, FreeSpace, Node, Projection
 
-_NAMED = 5
 _NO_SUBNET = "no subnet in their zone matches {} (those of an Outpost serve only its own instances)"
 
 
@@ -118,8 +118,9 @@ def _warnings(projected: Projection, demands: Sequence[_NodeDemand]) -> list[str
     for (name, subnets, prefixes), hosts in short.items():
         option = "vpcnet_subnets" if name == DEFAULT_POOL else "the pool's subnets"
         room = ", ".join(before[each] for each in subnets) or _NO_SUBNET.format(option)
+        lack = _amount(sum(hosts.values()), prefixes)
         warning = (
-            f"the fleet's targets cannot fit: {_amount(sum(hosts.values()), prefixes)} short, on {_some(list(hosts))}; "
+            f"the fleet's targets cannot fit: {lack} short, on {some_of(list(hosts))}; "
             f"{room}. Lower the targets, or add a subnet to {option}."
         )
         warnings.append(in_pool(name, warning))
@@ -130,8 +131,3 @@ def _amount(addresses: int, prefixes: bool) -> str:
     count = math.ceil(addresses / PREFIX_SIZE) if prefixes else addresses
     noun = "prefix" if prefixes else "address"
     return f"1 {noun}" if count == 1 else f"{count} {noun}es"
-
-
-def _some(hosts: list[str]) -> str:
-    named = ", ".join(hosts[:_NAMED])
-    return f"{named} and {len(hosts) - _NAMED} more" if len(hosts) > _NAMED else named

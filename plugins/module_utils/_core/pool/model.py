@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeVar
@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeVar
 from ..ip_addresses import IPV4, IPV6, family_of, of_family, size
 from .addresses import IPV6_PREFIX_SIZE, PREFIX_SIZE, enclosing, other_sizes
 from .planning.auto_policy import Demand
+from .reserved.state import Custody
 from .steps import AssignIpv6, Create, EnaExpress, Limits, Step, Subnet, Timeouts
 from .tags import DEFAULT_POOL
 
@@ -19,6 +20,8 @@ CONFIRM = 2.0
 READ_LAG = 300.0
 # For so long after a caller got no address, that is listed as a problem.
 REFUSAL_MEMORY = 300.0
+# The client gives a call up after 30 seconds, and EC2 may act on it for as long again.
+LATEST_RETURN = 60.0
 _SILENCE = 5.0
 
 # Every link so named is taken for a container's. The hyphen keeps out an operator's own vpcnet0.
@@ -74,6 +77,7 @@ class Eni:
     pool: str = DEFAULT_POOL  # as its tags say; it means nothing for a foreign ENI
     tags: Mapping[str, str] = field(default_factory=dict)  # of a pool ENI
     follows_groups: bool = False  # false while it has never had other groups than those that aws-node gave it
+    silent_return_at: float = 0.0  # when a return of its blocks began that timed out
 
     @property
     def exists(self) -> bool:
@@ -266,39 +270,6 @@ class Waiter:
     refusal: str = ""  # why EC2 will not assign that address
     since: float = 0.0  # only for a reserved address
     may_take: bool = False  # that one, from another node
-
-
-@dataclass(frozen=True)
-class Custody:
-    """Where a reserved address stands on this node.
-
-    It is `unsure` while EC2 may assign it here and no answer says so, and `moving` until a read shows a reassignment. A
-    `lost` one has been taken while it was here.
-    """
-
-    state: Literal["away", "unsure", "moving", "here", "lost"] = "away"
-    eni: str = ""
-    since: float = 0.0  # when it came or went; 0 if it has never been here
-    is_repeat: bool = False  # it was here shortly before this stay
-    is_listed: bool = False  # by the last read of its ENI
-    was_in_metadata: bool = False  # during this stay
-    unlisted_at: float = 0.0  # since when the metadata service has omitted it
-    silent_return_at: float = 0.0  # when a return began that timed out, and that could still undo a new assignment
-    doubted_at: float = 0.0  # EC2 may yet act on a call of that time, so reads look for it
-    elastic_ip: str = ""  # the allocation that EC2 has said is on it
-    trouble: str = ""  # why a running container lacks its Elastic IP
-    refused_at: float = 0.0  # when EC2 last refused the address, or its Elastic IP
-    refusal: str = ""
-    located_at: float = 0.0  # when a read last looked for it in the whole VPC
-    is_located: bool = False  # that was after the refusal
-    holder: str = ""  # who else had it then, in words
-    may_be_taken: bool = False  # that was a node
-    workload: str = ""  # of its last container here
-    restrained_at: float = 0.0  # the last sign that this node's old container may start again by itself
-
-    @property
-    def is_here(self) -> bool:
-        return self.state in ("moving", "here")
 
 
 @dataclass(frozen=True)
@@ -546,6 +517,16 @@ class NodeState:
 
     def with_eni(self, eni_id: str, **changes: Any) -> NodeState:
         return replace(self, enis={**self.enis, eni_id: replace(self.enis[eni_id], **changes)})
+
+    def without_elastic(self, addresses: Collection[str]) -> NodeState:
+        """As if no read had shown an Elastic IP on these."""
+        node = self
+        for eni in self.enis.values():
+            if eni.elastic or eni.was_elastic:
+                elastic = tuple(each for each in eni.elastic if each not in addresses)
+                was_elastic = tuple(each for each in eni.was_elastic if each not in addresses)
+                node = node.with_eni(eni.id, elastic=elastic, was_elastic=was_elastic)
+        return node
 
     def with_blocks(self, blocks: Iterable[Block]) -> NodeState:
         return replace(self, blocks={**self.blocks, **{block.cidr: block for block in blocks}})

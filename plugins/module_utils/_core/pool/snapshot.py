@@ -15,6 +15,7 @@ from .events import links
 from .ipv6_snapshot import Ipv6Snapshot
 from .model import CONFIRM, Backoff, Block, Eni, Lease, NodeState, PendingAssignment, PoolState, without
 from .planning import eni_limits, eni_options, places, subnets
+from .reserved import custody
 from .reserved import slots as reserved_slots
 from .settings import PoolSettings, Settings
 from .steps import AssignIpv4, Attach, Create, Delete, Describe, Limits, SetGroups, Subnet
@@ -291,7 +292,7 @@ class PoolSnapshot:
         """Neither handed out nor returned: excluded, behind an Elastic IP, asked for by name, or reserved."""
         found = {address for eni in self.enis for address in eni.elastic + eni.was_elastic}
         found.update(waiter.address for waiter in self.node.waiters if waiter.address)
-        found.update(address for address, custody in self.node.custody.items() if custody.is_here)
+        found.update(address for address, each in self.node.custody.items() if each.is_here)
         excluded = self.settings.exclude_addresses
         if excluded:
             for block in self.blocks:
@@ -304,7 +305,7 @@ class PoolSnapshot:
         """The addresses that wait on the node for a container that chooses them, the longest unused first."""
         node, found = self.node, []
         for address in () if node.drained else node.chosen:
-            is_spoken_for = address in node.holders or address in self.settings.reserved or address in node.custody
+            is_spoken_for = address in node.holders or custody.is_reserved(node, self.settings, address)
             block = None if is_spoken_for else node.block_of(address)
             if block and block.exists and block.eni in self.usable and block.family in self.settings.ip_families:
                 found.append(address)

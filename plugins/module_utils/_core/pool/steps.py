@@ -306,6 +306,11 @@ class ElasticIp:
     address: str = ""
     instance_id: str = ""
 
+    @property
+    def place(self) -> str:
+        """What it is associated with, in words."""
+        return " ".join(filter(None, (self.address, self.eni and f"on {self.eni}", self.instance_id))) or "a service"
+
 
 @dataclass(frozen=True)
 class Outcome:

@@ -12,6 +12,7 @@ import typing
 from ..codec import Codec
 from ..pool import model, steps
 from ..pool.planning.auto_policy import Demand
+from ..pool.reserved.state import Custody
 
 KINDS = (
     model.NodeState,
@@ -22,7 +23,7 @@ KINDS = (
     model.Owner,
     model.Lease,
     model.Waiter,
-    model.Custody,
+    Custody,
     model.PendingAssignment,
     model.Job,
     model.Backoff,

@@ -9,6 +9,7 @@ from functools import cached_property
 
 from ...ec2.subnet_reads import SubnetDetails, SubnetEni
 from ...ip_addresses import order, single, within
+from ...listing import some_of
 from ...pool import tags
 from ...pool.addresses import enclosing
 from ...pool.reserved.entries import ReservedAddress
@@ -16,10 +17,8 @@ from ...pool.reserved.suitability import is_kept_by_aws
 from ...pool.steps import ElasticIp
 from .. import rules
 from ..records import NodeObservation, Reserving
-from ..symptoms import Symptom, counted
+from ..symptoms import Symptom
 from . import reserved_on_node
-
-_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -100,7 +99,7 @@ class Vpc:
         if not rivals:
             return symptom
         rule = rules.RESERVED_ADDRESS_DUPLICATE if symptom.found == reserved_on_node.STILL_SERVED else symptom.rule
-        return replace(symptom, rule=rule, message=f"{symptom.sentence} It is also leased to {_some(rivals)}.")
+        return replace(symptom, rule=rule, message=f"{symptom.sentence} It is also leased to {some_of(rivals)}.")
 
     def _differences(self) -> Iterator[Symptom]:
         for address, entries in self.declared.items():
@@ -111,7 +110,7 @@ class Vpc:
                 continue
             keys = [key for key in vars(entries[0][0]) if len({getattr(entry, key) for entry in names}) > 1]
             variants = (
-                f"{reserved_on_node.in_words((key, _shown(getattr(entry, key))) for key in keys)} on {_some(nodes)}"
+                f"{reserved_on_node.in_words((key, _shown(getattr(entry, key))) for key in keys)} on {some_of(nodes)}"
                 for entry, nodes in names.items()
             )
             yield Symptom(rules.RESERVED_ENTRIES_DIFFER, address, "the same entry everywhere", "; ".join(variants))
@@ -203,9 +202,8 @@ def of_elastic_ip(allocation: str, addresses: Sequence[str], found: ElasticIp | 
         return Symptom(rule, allocation, wanted, "unknown to EC2", "Correct the entry's elastic_ip.", message=message)
     if not found.is_associated or found.address in addresses:
         return None
-    place = " ".join(filter(None, (found.address, found.eni and f"on {found.eni}", found.instance_id))) or "a service"
-    message = f"The Elastic IP {found.public_address} of {addresses[0]} is associated with {place}."
-    return Symptom(rule, allocation, wanted, place, instance_key=place, message=message)
+    message = f"The Elastic IP {found.public_address} of {addresses[0]} is associated with {found.place}."
+    return Symptom(rule, allocation, wanted, found.place, instance_key=found.place, message=message)
 
 
 def _entries_of(part: Reserving) -> list[ReservedAddress]:
@@ -229,8 +227,3 @@ def _unread(reading: Reading) -> Iterator[Symptom]:
 
 def _shown(value: object) -> object:
     return "none" if value == "" else value
-
-
-def _some(names: Sequence[str]) -> str:
-    rest = f" and {counted(len(names) - _NAMED, 'other')}" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + rest

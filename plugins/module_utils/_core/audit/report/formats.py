@@ -7,6 +7,7 @@ import textwrap
 from collections import Counter
 from xml.etree import ElementTree
 
+from ...listing import some_of
 from ...pool.tags import DEFAULT_POOL
 from ...terminal import printable, wrapped
 from .. import rules
@@ -41,10 +42,9 @@ def summary(document: Document) -> list[str]:
     for (severity, rule), group in itertools.groupby(live, lambda each: (each["severity"], each["rule"])):
         members = list(group)
         names = list(dict.fromkeys(_place(each) + _pool_note(each) for each in members))
-        more = f" and {len(names) - _NAMED_NODES:,} more" if len(names) > _NAMED_NODES else ""
         first = members[0]
         whose = f"{names[0]}: " if len(names) > 1 else ""
-        lines += ["", *wrapped(f"{rule} on {', '.join(names[:_NAMED_NODES])}{more}", f"{severity}: ")]
+        lines += ["", *wrapped(f"{rule} on {some_of(names, _NAMED_NODES)}", f"{severity}: ")]
         lines += wrapped(whose + textwrap.shorten(printable(first["message"]), _LONGEST, placeholder=" ..."), "  ")
         lines += wrapped(first["remedy"], "  Remedy: ")
     return lines

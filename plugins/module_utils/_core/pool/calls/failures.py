@@ -119,6 +119,10 @@ class Failure:
         return self.code in ("InvalidAllocationID.NotFound", "InvalidAllocationID.Malformed", "Gateway.NotAttached")
 
     @property
+    def already_associated(self) -> bool:
+        return self.code == "Resource.AlreadyAssociated"
+
+    @property
     def eni_not_found(self) -> bool:
         return self.code == ENI_NOT_FOUND
 

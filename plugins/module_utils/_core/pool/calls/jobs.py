@@ -272,6 +272,8 @@ def _outcome_unknown(node: NodeState, job: Job, now: float) -> NodeState:
     if isinstance(step, RESERVED):
         return reserved.unanswered(node, job, now)
     if isinstance(step, Unassign):
+        if job.has_timed_out(now):
+            node = node.with_eni(step.eni, silent_return_at=job.started)
         return node.with_blocks(
             replace(node.blocks[cidr], state="missing", since=now, answered=False) for cidr in step.cidrs
         )

@@ -128,11 +128,12 @@ def _listed(node: NodeState, settings: Settings, eni: Eni, seen: DescribedEni, n
         eni, missed_at=0.0, groups=seen.groups, timeouts=seen.timeouts, elastic=seen.elastic, was_elastic=eni.elastic
     )
     node = replace(node, enis={**node.enis, eni.id: eni})
-    reserved = custody.shielded(node, now).intersection(seen.cidrs)
+    shielded = custody.shielded(node, now)
+    reserved = shielded.intersection(seen.cidrs)
     seen = replace(
         seen, cidrs=tuple(cidr for cidr in seen.cidrs if not (cidr in reserved or _is_superseded(node, cidr)))
     )
-    node = _update_blocks(node, eni, seen.cidrs, now)
+    node = _update_blocks(node, eni, seen.cidrs, shielded, now)
     # A pending assignment may get an address that we have just returned, and a stale read looks the same.
     # Returning it once more is right either way.
     reassigned = [cidr for cidr in seen.cidrs if _may_be_reassigned(node, node.blocks.get(cidr), eni)]
@@ -225,7 +226,7 @@ def _may_be_late(pending: PendingAssignment, now: float) -> bool:
 def _omitted(node: NodeState, eni: Eni, now: float) -> NodeState:
     if eni.role == "primary" or eni.configured or eni.state == "gone" or now - eni.since < _GRACE:
         return node
-    node = _update_blocks(node, eni, (), now)
+    node = _update_blocks(node, eni, (), custody.shielded(node, now), now)
     if not eni.missed_at:
         return node.with_eni(eni.id, missed_at=now)
     return vanish(node, eni.id, now) if now - eni.missed_at >= CONFIRM else node
@@ -239,9 +240,10 @@ def vanish(node: NodeState, eni_id: str, now: float) -> NodeState:
     return node.with_eni(eni_id, state="gone", since=now, missed_at=0.0, configured=False)
 
 
-def _update_blocks(node: NodeState, eni: Eni, listed: Collection[str], now: float) -> NodeState:
-    reserved = custody.shielded(node, now)
-    blocks = [block for block in node.blocks_on(eni.id) if block.cidr not in reserved]
+def _update_blocks(
+    node: NodeState, eni: Eni, listed: Collection[str], shielded: Collection[str], now: float
+) -> NodeState:
+    blocks = [block for block in node.blocks_on(eni.id) if block.cidr not in shielded]
     return node.with_blocks(_update_block(block, block.cidr in listed, node.read_at, now) for block in blocks)
 
 

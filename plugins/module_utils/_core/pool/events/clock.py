@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from ..calls import backoff
 from ..model import CONFIRM, READ_LAG, NodeState, PoolState
@@ -41,17 +42,10 @@ def clamp(node: NodeState, now: float) -> NodeState:
     backoffs = backoff.every(node)
     past = [node.read_at, node.subnets_read_at, node.throttled_at, *node.cooling.values()]
     past += [each.at for each in backoffs]
-    past += [eni.since for eni in node.enis.values()]
+    past += [at for eni in node.enis.values() for at in (eni.since, eni.silent_return_at)]
     past += [pending.at for pending in node.pending_assignments]
     for each in node.custody.values():
-        past += [
-            each.since,
-            each.unlisted_at,
-            each.silent_return_at,
-            each.refused_at,
-            each.located_at,
-            each.restrained_at,
-        ]
+        past += each.times.values()
     for pool in node.pools.values():
         past += [pool.surplus_since or 0, pool.idle_since or 0]
         past += [refusal.at for refusal in pool.refusals.values()]
@@ -88,6 +82,7 @@ def _with_past_times(node: NodeState, moved: Callable[[float], float]) -> NodeSt
             since=moved(eni.since),
             missed_at=moved(eni.missed_at),
             unlinked_at=moved(eni.unlinked_at),
+            silent_return_at=moved(eni.silent_return_at),
             foreign_blocks={cidr: moved(at) for cidr, at in eni.foreign_blocks.items()},
         )
         for key, eni in node.enis.items()
@@ -101,19 +96,10 @@ def _with_past_times(node: NodeState, moved: Callable[[float], float]) -> NodeSt
         )
         for name, pool in node.pools.items()
     }
-    custody = {
-        address: replace(
-            each,
-            since=moved(each.since),
-            unlisted_at=moved(each.unlisted_at),
-            silent_return_at=moved(each.silent_return_at),
-            doubted_at=moved(each.doubted_at),
-            refused_at=moved(each.refused_at),
-            located_at=moved(each.located_at),
-            restrained_at=moved(each.restrained_at),
-        )
-        for address, each in node.custody.items()
-    }
+    custody = {}
+    for address, each in node.custody.items():
+        times: dict[str, Any] = {name: moved(at) for name, at in each.times.items()}
+        custody[address] = replace(each, **times)
     return replace(
         node,
         enis=enis,

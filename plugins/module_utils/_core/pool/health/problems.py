@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ...ip_addresses import IPV4, family_of
+from ...listing import some_of
 from ..addresses import enclosing
 from ..calls import backoff
 from ..events import links
@@ -34,7 +35,6 @@ REMEDIES = {
     "wrong_pool": "restart the containers that vpcnet status names",
 }
 _SLOW_DETACH = 120.0
-_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -130,10 +130,9 @@ def _of_leases(snapshot: PoolSnapshot) -> Iterator[Problem]:
 def _of_strays(snapshot: PoolSnapshot) -> Iterator[Problem]:
     if snapshot.is_removed and snapshot.leases:
         names = sorted(lease.name for lease in snapshot.leases.values())
-        more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
         yield Problem(
             "pool_removed",
-            f"it is no longer declared, and still serves {', '.join(names[:_NAMED])}{more}: "
+            f"it is no longer declared, and still serves {some_of(names)}: "
             "move them to another pool, or declare it again",
         )
     for stray in strays.find(snapshot):

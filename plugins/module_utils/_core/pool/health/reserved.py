@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from ...ip_addresses import order, within
+from ...listing import some_of
 from ..model import Block, Lease, NodeState
 from ..planning import by_name
 from ..reserved import custody, requests
@@ -23,7 +24,6 @@ REMEDIES = {
     "reserved_address_stuck": "name the Elastic IP in the address's entry, or disassociate it",
     "reserved_address_in_prefix": "restart the containers that vpcnet status names",
 }
-_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -95,8 +95,7 @@ def _lost(node: NodeState, address: str, lease: Lease) -> Fault:
 
 def _of_holder(snapshot: PoolSnapshot, entry: ReservedAddress, lease: Lease) -> Iterator[Fault]:
     address, has = entry.address, custody.of(snapshot.node, entry.address)
-    is_anonymous = lease.runtime_moves_link and not lease.label
-    if entry.owner and not is_anonymous and entry.owner not in requests.names_of(lease):
+    if requests.is_stranger(entry, lease):
         fact = f"{lease.name} has {address}, which is reserved for {entry.owner}"
         yield Fault("reserved_address_misused", address, fact, _replace(lease, "with another address"), lease)
     elif entry.pool != snapshot.name:
@@ -156,7 +155,7 @@ def _in_prefixes(snapshot: PoolSnapshot) -> Iterator[Fault]:
             continue
         names = sorted({node.holders[address].name for address in node.leased_from(block)})
         if names:
-            remedy = f"restart {_some(names)}, so that the prefix goes back to EC2"
+            remedy = f"restart {some_of(names)}, so that the prefix goes back to EC2"
         elif any(address in block for address in snapshot.withheld) or snapshot.keeps_in(block):
             remedy = "reserve another address, since a chosen address, an Elastic IP or an exclusion keeps the prefix"
         else:
@@ -169,7 +168,3 @@ def _in_prefixes(snapshot: PoolSnapshot) -> Iterator[Fault]:
 def _prefix_around(node: NodeState, address: str) -> Block | None:
     block = node.block_of(address)
     return block if block and block.exists and block.is_prefix else None
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")

@@ -26,11 +26,7 @@ def lifted(node: NodeState, addresses: Collection[str]) -> NodeState:
     """The node as it looks to a caller who chooses these. An Elastic IP keeps an address only from the others."""
     if not addresses:
         return node
-    for eni in node.enis.values():
-        if eni.elastic or eni.was_elastic:
-            elastic, was_elastic = (tuple(set(each).difference(addresses)) for each in (eni.elastic, eni.was_elastic))
-            node = node.with_eni(eni.id, elastic=elastic, was_elastic=was_elastic)
-    return replace(node, chosen=without(node.chosen, *addresses))
+    return replace(node.without_elastic(addresses), chosen=without(node.chosen, *addresses))
 
 
 def tick(node: NodeState, now: float) -> NodeState:

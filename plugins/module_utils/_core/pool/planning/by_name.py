@@ -46,12 +46,18 @@ def enis_for(snapshot: PoolSnapshot, address: str) -> list[str]:
 
 def making_room(snapshot: PoolSnapshot, address: str, enis: Collection[str], *, may_add_eni: bool) -> Iterator[Step]:
     """For an address that finds these ENIs full."""
-    if spare := [block for block in snapshot.free if block.eni in enis]:
-        yield UnassignIpv4(spare[-1].eni, (spare[-1].cidr,))
+    if step := spare_return(snapshot, enis):
+        yield step
     elif may_add_eni and snapshot.enis_left:
         yield from placement.new_enis(snapshot, _subnets_of(snapshot, address))
     else:
         yield from evictions(snapshot, enis)
+
+
+def spare_return(snapshot: PoolSnapshot, enis: Collection[str]) -> UnassignIpv4 | None:
+    """It empties a slot of one of these ENIs, at the cost of an unused block."""
+    spare = [block for block in snapshot.free if block.eni in enis]
+    return UnassignIpv4(spare[-1].eni, (spare[-1].cidr,)) if spare else None
 
 
 def evictable(snapshot: PoolSnapshot) -> Iterator[Block]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from ..calls import backoff
 from ..events import expiry, links
-from ..model import CONFIRM, READ_LAG, Backoff, Eni, NodeState
+from ..model import CONFIRM, LATEST_RETURN, READ_LAG, Backoff, Eni, NodeState
 from ..reserved import custody
 from ..reserved import planning as reserved
 from ..settings import Settings, in_pool
@@ -164,6 +164,9 @@ def _prepared(snapshot: PoolSnapshot, step: Step) -> Step | Wait:
     node, now = snapshot.node, snapshot.now
     if pause := _in_backoff(node, step, now):
         return pause
+    # After a repeat, EC2 could give the ENI the same block again, and the first call could then take it from a lease.
+    if isinstance(step, Unassign) and now < (due := node.enis[step.eni].silent_return_at + LATEST_RETURN):
+        return Wait(due, f"EC2 may yet act on an unanswered return from {step.eni}")
     if _needs_fresh_read(snapshot, step):
         return _in_backoff(node, describe(node), now) or describe(node)
     return step

@@ -26,6 +26,8 @@ from . import custody
 HANDOVER = 10.0
 # And so long for reads to show who has it.
 _UNKNOWN_HOLDER = 25.0
+# What a start needs after a take: for the move, for the Elastic IP, and to repeat calls whose replies are lost.
+_AFTER_TAKE = 20.0
 
 
 def reserve(node: NodeState, step: ReservedStep, now: float) -> NodeState:
@@ -60,7 +62,8 @@ def record(
     if failure.not_processed or isinstance(step, Locate):
         return backoff.after_failure(node, job, failure, now)
     node = backoff.after_success(node, job)
-    return custody.changed(node, step.address, refused_at=now, refusal=failure.message, is_located=False)
+    refusal = {"refusal": failure.message, "is_said_associated": failure.already_associated}
+    return custody.changed(node, step.address, refused_at=now, is_located=False, **refusal)
 
 
 def unanswered(node: NodeState, job: Job, now: float) -> NodeState:
@@ -76,6 +79,11 @@ def unanswered(node: NodeState, job: Job, now: float) -> NodeState:
 def waiter_for(node: NodeState, address: str) -> Waiter | None:
     """Of several, the first gets it."""
     return next((each for each in node.waiters if each.address == address and not each.refusal), None)
+
+
+def may_take(waiter: Waiter, now: float) -> bool:
+    """A take cuts a container off, so none begins that is likely to be given up for lack of time."""
+    return waiter.may_take and waiter.until - now >= min(_AFTER_TAKE, (waiter.until - waiter.since) / 2)
 
 
 def _succeeded(node: NodeState, settings: Settings, step: ReservedStep, outcome: Outcome, now: float) -> NodeState:
@@ -98,7 +106,7 @@ def _succeeded(node: NodeState, settings: Settings, step: ReservedStep, outcome:
         )
     if isinstance(step, UnassignReserved):
         was_here = custody.of(node, address).is_here
-        node = _given_back(node, step, now)
+        node = custody.changed(_given_back(node, step, now), address, holder="", may_be_taken=False)
         return custody.changed(node, address, restrained_at=0.0) if was_here else node
     if isinstance(step, AssociateElasticIp):
         return _associated(node, address, step.elastic_ip)
@@ -106,9 +114,7 @@ def _succeeded(node: NodeState, settings: Settings, step: ReservedStep, outcome:
 
 
 def _given_back(node: NodeState, step: UnassignReserved, now: float) -> NodeState:
-    eni = node.enis[step.eni]
-    elastic, was_elastic = (tuple(set(each) - {step.address}) for each in (eni.elastic, eni.was_elastic))
-    node = node.with_eni(eni.id, elastic=tuple(sorted(elastic)), was_elastic=tuple(sorted(was_elastic)))
+    node = node.without_elastic([step.address])
     return custody.changed(node, step.address, state="away", since=now, elastic_ip="", trouble="")
 
 
@@ -142,10 +148,11 @@ def _located(node: NodeState, settings: Settings, step: Locate, outcome: Outcome
         return node
     if is_on_this_node:
         node = replace(node, read_wanted=True)
-    if waiter.may_take and may_be_taken and (obstacle := _obstacle(step, elastic_ip)):
+    will_take = may_be_taken and may_take(waiter, now)
+    if will_take and (obstacle := _obstacle(step, elastic_ip)):
         return _refuse(node, address, obstacle, now)  # before its present holder is cut off for nothing
     patience = HANDOVER if now_has.holder else _UNKNOWN_HOLDER
-    if now_has.refused_at >= waiter.since + patience and not (waiter.may_take and may_be_taken):
+    if now_has.refused_at >= waiter.since + patience and not will_take:
         return _refuse(node, address, why_away(node, settings, address), now)
     return node
 
@@ -157,15 +164,18 @@ def _located_while_here(
     now_has = custody.of(node, address)
     if now_has.state == "moving" and seen and seen.id == now_has.eni:
         node = custody.changed(node, address, state="here", is_listed=True)
-    if elastic_ip and (elastic_ip.eni, elastic_ip.address) == (now_has.eni, address):
+    # The Elastic IP has moved with the address, and a stale read shows both on the ENI that they came from.
+    enis = (now_has.eni, seen.id) if seen and now_has.refused_at and now_has.is_said_associated else (now_has.eni,)
+    if elastic_ip and elastic_ip.eni in enis and elastic_ip.address == address:
         return _associated(node, address, step.elastic_ip)
-    if not now_has.refused_at:
+    if not now_has.refused_at or (elastic_ip is None and now_has.is_said_associated):  # reads lack a new one
         return node
     if address in node.holders:
         return _refuse(node, address, _obstacle(step, elastic_ip) or now_has.refusal, now)
     if obstacle := _obstacle(step, elastic_ip):
         return _refuse(node, address, obstacle, now)
-    if now_has.holder and now > now_has.since + custody.MOVE:  # it has been taken before its container could start
+    is_taken = bool(now_has.holder) and not now_has.is_said_associated and now > now_has.since + custody.MOVE
+    if is_taken:  # before its container could start
         return custody.changed(node, address, state="unsure", since=now, restrained_at=now)
     return node
 
@@ -177,6 +187,8 @@ def why_away(node: NodeState, settings: Settings, address: str) -> str:
         return f"{found.refusal.rstrip('.')}; no read of EC2 shows an ENI that has it yet, or it lies in a prefix"
     if not found.may_be_taken:
         return f"{found.holder} has it, and not as a node's secondary address: take it off there"
+    if (waiter := waiter_for(node, address)) and waiter.may_take:
+        return f"{found.holder} has it, and this start has too little time left to take it: start again"
     if custody.entry_of(settings, address).allow_reassignment:
         return (
             f"{found.holder} has it, and a restart here must not take it back: stop its container there, "
@@ -192,8 +204,7 @@ def _obstacle(step: Locate, found: ElasticIp | None) -> str:
     if found is None:
         return f"EC2 knows no Elastic IP {step.elastic_ip} in this region: correct elastic_ip"
     if found.is_associated and found.address != step.address:
-        place = " ".join(filter(None, (found.address, found.eni and f"on {found.eni}", found.instance_id)))
-        return f"its Elastic IP {found.public_address} is associated with {place or 'a service'}: disassociate it there"
+        return f"its Elastic IP {found.public_address} is associated with {found.place}: disassociate it there"
     return ""
 
 

@@ -12,10 +12,11 @@ from dataclasses import replace
 from typing import Any
 
 from ...ip_addresses import first, single
-from ..model import READ_LAG, Block, Custody, NodeState, without
+from ..model import READ_LAG, Block, NodeState, without
 from ..settings import Settings
 from ..steps import DescribedEni
 from .entries import ReservedAddress
+from .state import Custody
 
 # For so long the node knows that it once had an address, and so that a start after a boot may be the old container's.
 _MEMORY = 30 * 24 * 3600.0

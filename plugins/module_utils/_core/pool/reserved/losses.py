@@ -10,8 +10,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from ..events.hints import GRACE
-from ..model import READ_LAG, Custody, NodeState
+from ..model import READ_LAG, NodeState
 from . import custody
+from .state import Custody
 
 # Seconds for which the metadata service must omit an address that it has listed: if no read of EC2 answers, and if
 # reads go on listing it. The third is for one that it has never listed, and that no read lists either.

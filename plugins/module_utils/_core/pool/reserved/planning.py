@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..model import Custody, Waiter
+from ..model import LATEST_RETURN, Waiter
 from ..planning import by_name, placement
 from ..planning.waits import Wait
 from ..snapshot import PoolSnapshot
 from ..steps import RESERVED, AssignReserved, AssociateElasticIp, Locate, Step, UnassignIpv4, UnassignReserved
 from . import calls, custody
+from .state import Custody
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.25, 2.0
-# The client gives a call up after 30 seconds, and EC2 may act on it for as long again.
-_LATEST_RETURN = 60.0
 
 
 def steps(snapshot: PoolSnapshot) -> Iterator[Step | Wait]:
@@ -41,8 +40,8 @@ def slot_keeping(snapshot: PoolSnapshot) -> Iterator[UnassignIpv4]:
         return
     for subnet_id in sorted(snapshot.expecting - {snapshot.node.enis[each].subnet for each in snapshot.keeping_slot}):
         enis = {eni.id for eni in snapshot.usable.values() if eni.subnet == subnet_id}
-        if spare := [block for block in snapshot.free if block.eni in enis]:
-            yield UnassignIpv4(spare[-1].eni, (spare[-1].cidr,))
+        if step := by_name.spare_return(snapshot, enis):
+            yield step
 
 
 def _keeping(snapshot: PoolSnapshot, address: str, has: Custody, is_awaited: bool) -> Iterator[Step | Wait]:
@@ -73,16 +72,17 @@ def _associating(snapshot: PoolSnapshot, has: Custody, step: AssociateElasticIp)
 
 def _fetching(snapshot: PoolSnapshot, address: str, has: Custody, waiter: Waiter) -> Iterator[Step | Wait]:
     """EC2 refuses a second holder. Only a caller who may take the address asks first who has it."""
-    if snapshot.now < has.silent_return_at + _LATEST_RETURN:
-        yield Wait(has.silent_return_at + _LATEST_RETURN, f"EC2 may yet act on an unanswered return of {address}")
+    if snapshot.now < has.silent_return_at + LATEST_RETURN:
+        yield Wait(has.silent_return_at + LATEST_RETURN, f"EC2 may yet act on an unanswered return of {address}")
         return
     was_refused, was_located = has.refused_at >= waiter.since, has.located_at >= waiter.since
     is_last = has.refused_at >= waiter.since + calls.HANDOVER
-    is_curious = waiter.may_take or (was_refused and (is_last or not was_located))
+    may_take = calls.may_take(waiter, snapshot.now)
+    is_curious = may_take or (was_refused and (is_last or not was_located))
     if is_curious and not (was_located and has.is_located):
         yield _locate(snapshot, address)
         return
-    reassign = waiter.may_take and has.may_be_taken
+    reassign = may_take and has.may_be_taken
     due = has.refused_at + _pause(has.refused_at - waiter.since) if was_refused else 0.0
     if snapshot.now < due:
         yield Wait(due, has.refusal)

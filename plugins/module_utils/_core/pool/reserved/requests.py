@@ -11,6 +11,7 @@ from ..planning import by_name
 from ..settings import Settings
 from ..snapshot import PoolSnapshot
 from . import calls, custody
+from .entries import ReservedAddress
 
 # A runtime that starts a container again by itself tries sooner than this, after its end or after a boot.
 QUIET = 300.0
@@ -18,6 +19,12 @@ QUIET = 300.0
 
 def names_of(asker: Lease | LeaseRequest) -> set[str]:
     return {asker.label, asker.owner.name, asker.owner.short_name} - {""}
+
+
+def is_stranger(entry: ReservedAddress, asker: Lease | LeaseRequest) -> bool:
+    """Not while the runtime has not said who asks."""
+    is_anonymous = asker.runtime_moves_link and not asker.label
+    return bool(entry.owner) and not is_anonymous and entry.owner not in names_of(asker)
 
 
 def with_own_address(node: NodeState, settings: Settings, wanted: LeaseRequest, now: float) -> LeaseRequest:
@@ -42,8 +49,7 @@ def check_asker(settings: Settings, wanted: LeaseRequest) -> None:
             f"{entry.address} is reserved in the pool {entry.pool}, and not in {wanted.pool}: "
             "use that pool's network, or change the pool of its entry"
         )
-    is_anonymous = wanted.runtime_moves_link and not wanted.label
-    if entry.owner and not is_anonymous and entry.owner not in names_of(wanted):
+    if is_stranger(entry, wanted):
         raise not_the_owner(entry.address, entry.owner, wanted.label or wanted.owner.short_name)
 
 
@@ -78,11 +84,14 @@ def is_ready(snapshot: PoolSnapshot, address: str) -> bool:
 
 
 def why_not_ready(snapshot: PoolSnapshot, address: str) -> str:
-    """Empty unless EC2 has refused the address or its Elastic IP."""
+    """Empty if it is away and EC2 has not refused it, since the pool's failures then explain that."""
     has = custody.of(snapshot.node, address)
-    if not has.refused_at:
-        return ""
-    return has.refusal if has.is_here else calls.why_away(snapshot.node, snapshot.settings, address)
+    if has.refused_at:
+        return has.refusal if has.is_here else calls.why_away(snapshot.node, snapshot.settings, address)
+    failed = [each.message for key, each in snapshot.node.backoffs.items() if address in key.split()]
+    if failed:
+        return failed[-1]
+    return "" if has.state == "away" else "EC2 has not finished moving it here: start again"
 
 
 def may_come(snapshot: PoolSnapshot, address: str) -> bool:
