@@ -151,6 +151,17 @@ def test_an_elastic_ip_that_reads_do_not_show_yet_serves_although_a_reply_is_los
     assert made.member_with(public) is made.members[0]
 
 
+@pytest.mark.parametrize("lag", [1, 15])
+def test_a_read_confirms_an_association_whose_every_reply_is_lost(timed_cloud, fleet, lag):
+    public = timed_cloud.allocate_elastic_ip()
+    made = fleet({"elastic_ip": public.allocation_id})
+    made.run(20, every=10)
+    timed_cloud.fault("stale", seconds=lag)
+    timed_cloud.fault("lost-reply", action="AssociateAddress")
+    made.start(made.members[0], ADDRESS)
+    assert made.member_with(public) is made.members[0]
+
+
 def test_it_is_not_taken_from_what_is_no_node(timed_cloud, fleet):
     made = fleet({"allow_reassignment": True})
     eni = timed_cloud.ec2.create_network_interface(SubnetId=timed_cloud.subnet_id)["NetworkInterface"]

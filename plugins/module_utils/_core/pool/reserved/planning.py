@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ..calls import backoff
+from ..calls.failures import THROTTLED
 from ..model import LATEST_RETURN, Waiter
 from ..planning import by_name, placement
 from ..planning.waits import Wait
@@ -53,7 +55,7 @@ def _keeping(snapshot: PoolSnapshot, address: str, has: Custody, is_awaited: boo
         yield _at(snapshot, due, _locate(snapshot, address), f"EC2 is moving {address} to this node")
     elif has.is_here and (is_leased or is_awaited):
         if elastic_ip and has.elastic_ip != elastic_ip and not has.trouble:
-            yield _associating(snapshot, has, AssociateElasticIp(has.eni, address, elastic_ip))
+            yield _associating(snapshot, has, AssociateElasticIp(has.eni, address, elastic_ip), is_awaited)
     elif is_leased:
         if not has.holder and has.located_at < node.read_at and settings.refill == "node":
             yield Locate(node.identity.vpc_id, address)
@@ -61,8 +63,13 @@ def _keeping(snapshot: PoolSnapshot, address: str, has: Custody, is_awaited: boo
         yield UnassignReserved(has.eni, address)
 
 
-def _associating(snapshot: PoolSnapshot, has: Custody, step: AssociateElasticIp) -> Step | Wait:
-    """A read explains each refusal."""
+def _associating(snapshot: PoolSnapshot, has: Custody, step: AssociateElasticIp, is_awaited: bool) -> Step | Wait:
+    """A read explains each refusal. While a caller waits, reads also look for what an unanswered call has done."""
+    failed = backoff.holding(snapshot.node, step, snapshot.now)
+    if is_awaited and failed and failed.code not in THROTTLED:
+        due = max(has.located_at, failed.at) + _LONGEST_PAUSE
+        if due < backoff.retry_at(snapshot.node, failed):
+            return _at(snapshot, due, _locate(snapshot, step.address), failed.message)
     if not has.refused_at:
         return step
     if not has.is_located:
