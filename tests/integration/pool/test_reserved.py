@@ -5,6 +5,7 @@ from integration.pool.fleet_rig import Fleet, Member
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import InvalidInput, NoAddress
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.calls.failures import Failure
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.leases import leasing
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.reserved import custody
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.reserved.requests import QUIET
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Outcome
@@ -349,6 +350,55 @@ def test_an_elastic_ip_given_by_hand_survives_a_restart_and_a_reboot(timed_cloud
         assert made.start(node).address != ADDRESS
         lease = made.start(node, ADDRESS)
         assert timed_cloud.place_of(public).address == ADDRESS
+
+
+def with_elastic_ip_by_hand(made, cloud):
+    node, public = made.members[0], cloud.allocate_elastic_ip()
+    lease = made.start(node, ADDRESS)
+    cloud.ec2.associate_address(
+        AllocationId=public.allocation_id, NetworkInterfaceId=node.instance.eni_id, PrivateIpAddress=ADDRESS
+    )
+    made.run(30, every=10)
+    return lease, public
+
+
+@pytest.mark.parametrize("event", ["the store is lost", "the entry comes", "the entry goes"])
+def test_an_elastic_ip_given_by_hand_stays_while_its_container_is_stopped(timed_cloud, fleet, event):
+    made = fleet(reserved_addresses=[] if event == "the entry comes" else [ADDRESS])
+    node = made.members[0]
+    lease, public = with_elastic_ip_by_hand(made, timed_cloud)
+    node.release(lease)
+    made.run(5)
+    if event == "the store is lost":
+        node.lose_store()
+    else:
+        node.configure(reserved_addresses=[ADDRESS] if event == "the entry comes" else [])
+    made.run(400, every=20)
+    made.start(node, ADDRESS)
+    assert made.member_with(public) is node
+
+
+@pytest.mark.parametrize("lag", [0, 15])
+@pytest.mark.parametrize("mishap", ["its reply is lost", "it never arrives", "its start is given up"])
+def test_an_elastic_ip_given_by_hand_survives_a_take(timed_cloud, fleet, mishap, lag):
+    timed_cloud.set_address_behaviour(move_seconds=3)
+    made = fleet({"allow_reassignment": True})
+    second = made.members[1]
+    _lease, public = with_elastic_ip_by_hand(made, timed_cloud)
+    if lag:
+        timed_cloud.fault("stale", seconds=lag)
+    owner = second.begin_start(ADDRESS)
+    take = second.step_until("Assign")
+    outcome = None if mishap == "it never arrives" else second.call(take)
+    if mishap == "its start is given up":
+        del second.starts[owner]
+        second.store.update(lambda node: leasing.give_up(node, owner))
+    else:
+        outcome = Outcome(Failure("InternalError", "no answer", unknown=True))
+    second.record(take, outcome)
+    made.run(60, every=0.5, until=lambda: owner in second.answers)
+    assert made.member_with(public) is second
+    assert second.runs(ADDRESS) == (mishap != "its start is given up")
 
 
 def test_a_drain_returns_it_and_fetches_none(fleet):

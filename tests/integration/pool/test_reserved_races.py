@@ -16,8 +16,17 @@ READINGS = {
 }
 
 
+def members(cloud, chance, keys, *parts, count):
+    cloud.set_address_behaviour(**{name: chance.choice(values) for name, values in READINGS.items()})
+    cloud.reserve(ADDRESS)
+    entry = {"address": ADDRESS, "allow_reassignment": True, **keys}
+    return [Member(cloud, *parts, reserved_addresses=[entry]) for _ in range(count)]
+
+
 def race(fleet, chance):
-    """The two starts' answers. Each call takes up to a second, and EC2 acts on it at its end."""
+    """The starts' answers. Each call takes up to a second, and EC2 acts on it at its end."""
+    fleet.cloud.fault("stale", seconds=chance.choice([1, 3, 5, 7, 9, 15, 20]))
+    fleet.cloud.fault("lost-reply", probability=0.2, seed=chance.randrange(1000))
     owners = {member: member.begin_start(ADDRESS) for member in fleet.members}
     calls = {}
     while calls or any(member.starts for member in fleet.members):
@@ -37,15 +46,30 @@ def test_one_container_ends_up_with_the_address_and_its_elastic_ip(clock, line, 
 
     chance = random.Random(seed)
     with Cloud(clock=clock) as cloud:
-        cloud.set_address_behaviour(**{name: chance.choice(values) for name, values in READINGS.items()})
-        cloud.reserve(ADDRESS)
         public = cloud.allocate_elastic_ip()
-        entry = {"address": ADDRESS, "allow_reassignment": True, "elastic_ip": public.allocation_id}
-        fleet = Fleet(Member(cloud, clock, line, memory, reserved_addresses=[entry]) for _ in range(2))
-        cloud.fault("stale", seconds=chance.choice([1, 3, 5, 7, 9, 15, 20]))
-        cloud.fault("lost-reply", probability=0.2, seed=seed)
+        fleet = Fleet(members(cloud, chance, {"elastic_ip": public.allocation_id}, clock, line, memory, count=2))
         answers = race(fleet, chance)
         fleet.run(60, every=3)
 
         running = [member for member in fleet.members if member.runs(ADDRESS)]
         assert running == [fleet.member_with(ADDRESS)] == [fleet.member_with(public)], answers
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_an_elastic_ip_given_by_hand_stays_on_an_address_that_two_nodes_take(clock, line, memory, seed):
+    from vpclab.ec2 import Cloud
+
+    chance = random.Random(seed)
+    with Cloud(clock=clock) as cloud:
+        old, *rivals = members(cloud, chance, {}, clock, line, memory, count=3)
+        fleet, public = Fleet([old, *rivals]), cloud.allocate_elastic_ip()
+        fleet.start(old, ADDRESS)
+        cloud.ec2.associate_address(
+            AllocationId=public.allocation_id, NetworkInterfaceId=old.instance.eni_id, PrivateIpAddress=ADDRESS
+        )
+        fleet.run(30, every=10)
+        race(Fleet(rivals), chance)
+        fleet.run(90, every=3)
+
+        running = [member for member in fleet.members if member.runs(ADDRESS)]
+        assert running == [fleet.member_with(ADDRESS)] == [fleet.member_with(public)]

@@ -71,6 +71,9 @@ def unanswered(node: NodeState, job: Job, now: float) -> NodeState:
     step = job.step
     if isinstance(step, UnassignReserved) and job.has_timed_out(now):
         node = custody.changed(node, step.address, silent_return_at=job.started)
+    if isinstance(step, AssignReserved) and custody.of(node, step.address).brings_elastic_ip:
+        # A return would take that Elastic IP off, so a repeat or a read must end this doubt.
+        return custody.changed(node, step.address, state="away", since=now, doubted_at=now)
     if isinstance(step, (AssignReserved, UnassignReserved)):
         return custody.changed(node, step.address, state="unsure", since=now, doubted_at=now)
     return node
@@ -91,6 +94,8 @@ def _succeeded(node: NodeState, settings: Settings, step: ReservedStep, outcome:
     if isinstance(step, AssignReserved):
         # A start takes an address once. Whoever takes it from this node afterwards keeps it.
         node = _with_waiters(node, address, may_take=False)
+        if custody.of(node, address).brings_elastic_ip:
+            node = custody.changed(node, address, doubted_at=now)
         return custody.changed(
             node,
             address,
@@ -115,7 +120,9 @@ def _succeeded(node: NodeState, settings: Settings, step: ReservedStep, outcome:
 
 def _given_back(node: NodeState, step: UnassignReserved, now: float) -> NodeState:
     node = node.without_elastic([step.address])
-    return custody.changed(node, step.address, state="away", since=now, elastic_ip="", trouble="")
+    return custody.changed(
+        node, step.address, state="away", since=now, elastic_ip="", trouble="", brings_elastic_ip=False
+    )
 
 
 def _doubted(node: NodeState, step: UnassignReserved, now: float) -> float:
@@ -148,6 +155,8 @@ def _located(node: NodeState, settings: Settings, step: Locate, outcome: Outcome
         return node
     if is_on_this_node:
         node = replace(node, read_wanted=True)
+    elif other:
+        node = custody.changed(node, address, brings_elastic_ip=address in other.elastic and not step.elastic_ip)
     will_take = may_be_taken and may_take(waiter, now)
     if will_take and (obstacle := _obstacle(step, elastic_ip)):
         return _refuse(node, address, obstacle, now)  # before its present holder is cut off for nothing

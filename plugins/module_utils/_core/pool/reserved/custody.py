@@ -54,8 +54,9 @@ def has_foreign_elastic_ip(node: NodeState, settings: Settings, address: str) ->
     """Somebody gave it one by hand, which a return would take off."""
     custody = of(node, address)
     eni = node.enis.get(custody.eni)
-    is_ours = entry_of(settings, address).elastic_ip or custody.elastic_ip
-    return eni is not None and not is_ours and address in eni.elastic + eni.was_elastic
+    if eni is None or entry_of(settings, address).elastic_ip or custody.elastic_ip:
+        return False
+    return custody.brings_elastic_ip or address in eni.elastic + eni.was_elastic
 
 
 def owed(node: NodeState, settings: Settings) -> list[str]:
@@ -64,7 +65,7 @@ def owed(node: NodeState, settings: Settings) -> list[str]:
     found = []
     for address, custody in node.custody.items():
         is_idle = custody.state != "away" and address not in node.holders and address not in awaited
-        if is_idle and not (custody.state == "here" and has_foreign_elastic_ip(node, settings, address)):
+        if is_idle and (custody.state == "lost" or not has_foreign_elastic_ip(node, settings, address)):
             found.append(address)
     return found
 
@@ -120,15 +121,20 @@ def after_read(node: NodeState, settings: Settings, listed: Mapping[str, Describ
         custody = of(node, address)
         seen = next((each for each in ours if cidr in each.cidrs), None)
         if custody.state == "away":
-            if seen and node.enis[seen.id].exists and cidr not in node.blocks:
-                node = changed(node, address, state="unsure", eni=seen.id, since=now)
-            continue
+            if not (seen and node.enis[seen.id].exists and cidr not in node.blocks):
+                continue
+            node = changed(node, address, state="unsure", eni=seen.id, since=now)
+            if not custody.brings_elastic_ip:
+                continue
+            custody = of(node, address)
         if seen and custody.state == "lost" and seen.id != custody.eni:  # the metadata service is asked about that ENI
             node = changed(node, address, eni=seen.id)
             custody = of(node, address)
         is_listed = seen is not None and seen.id == custody.eni
         if custody.eni in listed:
             node = changed(node, address, is_listed=is_listed, trouble="")
+        if is_listed:
+            node = changed(node, address, brings_elastic_ip=False)
         if is_listed and custody.state == "unsure" and has_foreign_elastic_ip(node, settings, address):
             node = changed(node, address, state="here", is_repeat=True)
         elif seen and is_listed and address not in seen.elastic:
@@ -141,6 +147,8 @@ def _adopt(node: NodeState, block: Block, now: float) -> NodeState:
     address = first(block.cidr)
     if address not in node.holders:
         node = replace(node, blocks=without(node.blocks, block.cidr))
+        if address in node.enis[block.eni].elastic:  # the next read keeps it here
+            node = replace(node, read_wanted=True)
         return changed(node, address, state="unsure", eni=block.eni, since=now)
     node = changed(node, address, state="here", eni=block.eni, since=now, is_listed=True, elastic_ip="")
     return node if block.exists else lose(node, address, now)

@@ -34,6 +34,7 @@ class Custody:
     is_located: bool = False  # that was after the refusal
     holder: str = ""  # who else had it then, in words
     may_be_taken: bool = False  # that was a node
+    brings_elastic_ip: bool = False  # it had one there that its entry does not name, and no read has listed it here yet
     workload: str = ""  # of its last container here
     restrained_at: float = 0.0  # the last sign that this node's old container may start again by itself
 
