@@ -9,9 +9,7 @@ from ..datapath import plan
 from ..datapath.linux import routing
 from ..datapath.model import LOOPBACK, KernelState, has_route_to
 from ..pool import link_names
-from ..pool.model import Lease, LeaseRequest, NodeState, Owner
-
-_NAMELESS = "unnamed-"
+from ..pool.model import NAMELESS, Lease, LeaseRequest, NodeState, Owner
 
 
 def adopted_by(node: NodeState) -> NodeState:
@@ -20,14 +18,14 @@ def adopted_by(node: NodeState) -> NodeState:
     blocks = sorted(route.destination for route in kernel.routes if not route.link)
     now = time.time()
     leases = {
-        address: Lease("named", Owner(_NAMELESS + address), (address,), now, link) for address, link in _named(kernel)
+        address: Lease("named", Owner(NAMELESS + address), (address,), now, link) for address, link in _named(kernel)
     }
     return replace(node, leases=leases, remnants=tuple(blocks))
 
 
 def given_a_name(node: NodeState, wanted: LeaseRequest) -> NodeState:
     """The task that made such a lease gets it back, if its interface or else its address tells which that is."""
-    nameless = [lease for lease in node.leases.values() if lease.owner == Owner(_NAMELESS + lease.address)]
+    nameless = [lease for lease in node.leases.values() if not (lease.is_container or lease.is_name_known)]
     found = [lease for lease in nameless if lease.link == wanted.link]
     is_one_owners = len({lease.families for lease in found}) == len(found)
     if not (is_one_owners and set(wanted.chosen) <= {lease.address for lease in found}):

@@ -30,6 +30,9 @@ LINK_PREFIX = "vpcn-"
 # Names the container's interface where the runtime numbers that itself, and does not tell us. Docker does so.
 ANY_ETH = "eth*"
 
+# With its address, this names a named lease that was rebuilt from the kernel.
+NAMELESS = "unnamed-"
+
 LeaseKind = Literal["container", "named"]
 _Value = TypeVar("_Value")
 
@@ -164,6 +167,7 @@ class Lease:
     only_reserved: bool = False  # the owner is made up: the runtime asked for the address before it named a container
     runtime_moves_link: bool = False  # the runtime takes the container's end from the node, and names and addresses it
     container: str = ""  # its id, where the owner is only an endpoint of it
+    is_rebuilt: bool = False  # from the kernel, which does not have the label
 
     @property
     def address(self) -> str:
@@ -200,6 +204,13 @@ class Lease:
     def name(self) -> str:
         """What people call the owner."""
         return self.label or self.owner.short_name
+
+    @property
+    def is_name_known(self) -> bool:
+        """Not before Docker has told it, and not for a lease that was rebuilt from the kernel."""
+        if not self.is_container:
+            return self.owner != Owner(NAMELESS + self.address)
+        return bool(self.label) or not (self.runtime_moves_link or self.is_rebuilt)
 
     @property
     def holder(self) -> str:

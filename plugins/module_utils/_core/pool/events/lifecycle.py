@@ -68,7 +68,7 @@ def adopt_leases(node: NodeState, running: Iterable[Lease]) -> NodeState:
     found = {}
     for each in running:
         if node.holders.keys().isdisjoint(each.addresses) and each.owner not in owners:
-            lease = _main_first(each, node.ip_families)
+            lease = replace(_main_first(each, node.ip_families), is_rebuilt=True)
             found[lease.address] = lease
     if not found:
         return node

@@ -95,7 +95,7 @@ def _lost(node: NodeState, address: str, lease: Lease) -> Fault:
 
 def _of_holder(snapshot: PoolSnapshot, entry: ReservedAddress, lease: Lease) -> Iterator[Fault]:
     address, has = entry.address, custody.of(snapshot.node, entry.address)
-    if requests.is_stranger(entry, lease):
+    if entry.owner and lease.is_name_known and entry.owner not in requests.names_of(lease):
         fact = f"{lease.name} has {address}, which is reserved for {entry.owner}"
         yield Fault("reserved_address_misused", address, fact, _replace(lease, "with another address"), lease)
     elif entry.pool != snapshot.name:
@@ -112,7 +112,7 @@ def _of_owner(snapshot: PoolSnapshot, lease: Lease) -> Iterator[Fault]:
     """An owner may have an entry in each subnet, and a lease on each of its networks. One of them is to match."""
     node, settings = snapshot.node, snapshot.settings
     entries = [each for name in sorted(requests.names_of(lease)) for each in settings.reserved_by_owner.get(name, ())]
-    if not entries or lease.only_reserved or any(_is_with_owner(node, each) for each in entries):
+    if not entries or lease.only_reserved or any(_is_with_owner(node, each, lease) for each in entries):
         return
     candidates = [each for each in entries if each.pool == snapshot.name] or entries
     in_reach = by_name.cidrs_in_reach(snapshot)
@@ -127,8 +127,9 @@ def _of_owner(snapshot: PoolSnapshot, lease: Lease) -> Iterator[Fault]:
     yield Fault("owner_without_address", entry.address, fact, _replace(lease, manner), lease)
 
 
-def _is_with_owner(node: NodeState, entry: ReservedAddress) -> bool:
-    return entry.address in node.holders and entry.owner in requests.names_of(node.holders[entry.address])
+def _is_with_owner(node: NodeState, entry: ReservedAddress, owners: Lease) -> bool:
+    held = node.holders.get(entry.address)
+    return held is not None and (entry.owner in requests.names_of(held) or held.owner.name == owners.owner.name)
 
 
 def _replace(lease: Lease, manner: str) -> str:

@@ -11,7 +11,6 @@ from ..planning import by_name
 from ..settings import Settings
 from ..snapshot import PoolSnapshot
 from . import calls, custody
-from .entries import ReservedAddress
 
 # A runtime that starts a container again by itself tries sooner than this, after its end or after a boot.
 QUIET = 300.0
@@ -19,12 +18,6 @@ QUIET = 300.0
 
 def names_of(asker: Lease | LeaseRequest) -> set[str]:
     return {asker.label, asker.owner.name, asker.owner.short_name} - {""}
-
-
-def is_stranger(entry: ReservedAddress, asker: Lease | LeaseRequest) -> bool:
-    """Not while the runtime has not said who asks."""
-    is_anonymous = asker.runtime_moves_link and not asker.label
-    return bool(entry.owner) and not is_anonymous and entry.owner not in names_of(asker)
 
 
 def with_own_address(node: NodeState, settings: Settings, wanted: LeaseRequest, now: float) -> LeaseRequest:
@@ -49,7 +42,8 @@ def check_asker(settings: Settings, wanted: LeaseRequest) -> None:
             f"{entry.address} is reserved in the pool {entry.pool}, and not in {wanted.pool}: "
             "use that pool's network, or change the pool of its entry"
         )
-    if is_stranger(entry, wanted):
+    is_anonymous = wanted.runtime_moves_link and not wanted.label
+    if entry.owner and not is_anonymous and entry.owner not in names_of(wanted):
         raise not_the_owner(entry.address, entry.owner, wanted.label or wanted.owner.short_name)
 
 
