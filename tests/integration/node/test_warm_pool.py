@@ -28,12 +28,14 @@ def predicted_then_run(node, module, arguments):
 
 
 @pytest.mark.extended
-def test_three_full_enis_cost_thirteen_calls_at_most_and_the_high_ones_empty_out(node):
+def test_three_full_enis_cost_the_node_eleven_calls_at_most_and_the_high_ones_empty_out(node):
     node.lab.reset_calls()
     site(node, warm_eni_target=3, cooldown=0)
     assert held(node) == [(9, 0)] * 3
     assert all(eni["Attachment"]["DeleteOnTermination"] for eni in node.enis()[1:])
-    assert sum(node.lab.calls().values()) <= 13  # two are the controller's, and one is the proof of the agent
+    assert sum(node.lab.calls(node).values()) <= 11  # one is the proof of the agent
+    of_controller = node.lab.calls() - node.lab.calls(node)
+    assert of_controller == {"DescribeNetworkInterfaces": 1, "DescribeSubnets": 1, "GetSubnetCidrReservations": 1}
     tags = {tag["Key"]: tag["Value"] for tag in node.enis()[1]["TagSet"]}
     assert tags.pop("vpcnet:created-at").endswith("Z")
     assert tags == {
