@@ -72,6 +72,20 @@ argument_specs:
     short_description: Install everything with no call to EC2, for an AMI
     description:
       - Takes the variables of C(site). An instance that boots from the image fills its own pool.
+  fetch_wheels:
+    short_description: Fill a folder with the nodes' libraries, for a controller that reaches no index
+    description:
+      - Runs on a machine that has pip and reaches PyPI or C(vpcnet_wheel_index_url). It needs no node and no inventory.
+      - C(vpcnet_wheel_dir) must be given. Each wheel is checked against its pinned SHA-256, and other files are left alone.
+    options:
+      vpcnet_wheel_pythons:
+        description: The nodes' versions of Python, such as C("3.9"). Unless given, all that are supported.
+        type: list
+        elements: str
+      vpcnet_wheel_cpus:
+        description: The nodes' CPUs, C(x86_64) or C(aarch64), which may also be called C(arm64). Unless given, both.
+        type: list
+        elements: str
   drain:
     short_description: Give back every address that no container uses
     description:

@@ -21,6 +21,8 @@ from ..module_utils._core.files import write_atomically
 
 PINS = Path(__file__).parents[2] / "roles/runtime/files/wheels.json"
 BOTO3 = ("boto3", "botocore", "jmespath", "python_dateutil", "s3transfer", "six", "urllib3")
+# As EC2 and Debian call them.
+_CPU_NAMES = {"arm64": "aarch64", "amd64": "x86_64"}
 
 
 @dataclass(frozen=True)
@@ -45,16 +47,40 @@ class Source:
 
 def pins(target: Target) -> dict[str, str]:
     """The SHA-256 of each wheel, by file name."""
-    targets = json.loads(PINS.read_text())["targets"]
-    if f"{target.python}-{target.cpu}" not in targets:
-        known = [Target(*key.split("-")) for key in targets]
-        pythons = ", ".join(dict.fromkeys(each.python for each in known))
-        cpus = ", ".join(dict.fromkeys(each.cpu for each in known))
+    pinned = _pinned()
+    if target not in pinned:
+        pythons = ", ".join(dict.fromkeys(each.python for each in pinned))
+        cpus = ", ".join(dict.fromkeys(each.cpu for each in pinned))
         raise VpcnetError(
             f"no libraries are pinned for Python {target.python} on {target.cpu}: a node needs one of the CPUs {cpus}, "
             f"and ansible_python_interpreter must be one of {pythons}"
         )
-    return dict(targets[f"{target.python}-{target.cpu}"])
+    return pinned[target]
+
+
+def targets(pythons: Sequence[str] | None, cpus: Sequence[str] | None) -> list[Target]:
+    """Each of these Pythons on each of these CPUs. None stands for all that are pinned."""
+    pinned = _pinned()
+    if cpus:
+        cpus = [_CPU_NAMES.get(name.strip(), name) for name in cpus]
+    pythons = _chosen("vpcnet_wheel_pythons", pythons, [each.python for each in pinned])
+    cpus = _chosen("vpcnet_wheel_cpus", cpus, [each.cpu for each in pinned])
+    return [each for each in pinned if each.python in pythons and each.cpu in cpus]
+
+
+def _chosen(variable: str, given: Sequence[str] | None, known: Sequence[str]) -> list[str]:
+    chosen = [name.strip() for name in (known if given is None else given)]
+    for name in chosen or [""]:
+        if name not in known:
+            remedy = f"choose from {', '.join(dict.fromkeys(known))}"
+            if f"{name}0" in known:
+                remedy = f"YAML reads {name}0 as that number, so put it in quotes"
+            raise InvalidInput(f"{variable} has {name!r}, for which no wheels are pinned: {remedy}")
+    return chosen
+
+
+def _pinned() -> dict[Target, dict[str, str]]:
+    return {Target(*key.split("-")): wheels for key, wheels in json.loads(PINS.read_text())["targets"].items()}
 
 
 def fetch(target: Target, folder: Path, source: Source, only: Sequence[str] = ()) -> list[Path]:
@@ -63,15 +89,15 @@ def fetch(target: Target, folder: Path, source: Source, only: Sequence[str] = ()
     if only:
         wanted = {name: digest for name, digest in wanted.items() if name.split("-")[0] in only}
     if source.folder:
-        _take(_missing(wanted, folder), source.folder, folder)
-    elif missing := _missing(wanted, folder):
+        _take(missing_from(folder, wanted), source.folder, folder)
+    elif missing := missing_from(folder, wanted):
         with tempfile.TemporaryDirectory(prefix="vpcnet-wheels-") as scratch:
             _download(target, missing, Path(scratch), source.index_url)
             _take(missing, Path(scratch), folder)
     return [folder / name for name in wanted]
 
 
-def _missing(wanted: Mapping[str, str], folder: Path) -> dict[str, str]:
+def missing_from(folder: Path, wanted: Mapping[str, str]) -> dict[str, str]:
     return {name: digest for name, digest in wanted.items() if not _matches(folder / name, digest)}
 
 

@@ -2,6 +2,7 @@
 
 import fcntl
 
+from vpclab import layout
 from vpclab.testing import Lab
 
 _UPSTREAM_PLUGINS = [f"/usr/lib/cni/{name}" for name in ("portmap", "bandwidth", "loopback")]
@@ -19,7 +20,7 @@ def disk_of(system, folder, release=None):
 
 def plain_disk_of(system, folder):
     """It has nothing of ours, and its runtimes have the image."""
-    load = "podman images" + " && docker images" * (system == "debian13")
+    load = "podman images" + " && docker images" * (system in layout.DOCKER_SYSTEMS)
     return _built(folder / f"plain-{system}", system, lambda lab: lab.node().sh(load))
 
 

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.extended
 PYTHON, NEWEST = layout.BUILD / "python3.9", layout.BUILD / "newest"
 VARIABLES = {
     "ansible_python_interpreter": "/opt/python3.9/bin/python3.9",
-    "vpcnet_wheel_dir": str(layout.BUILD / "wheels-3.9"),
+    "vpcnet_wheel_dir": str(layout.BUILD / "wheels"),
     "vpcnet_warm_ip_target": 2,
     "vpcnet_cooldown": 0,
     "vpcnet_metrics_listen": "9464",

@@ -6,6 +6,7 @@
 import json
 from dataclasses import dataclass
 
+from integration.systems import RECENT
 from vpclab.testing import wait_until
 from vpclab.testing.containers import CniCall
 from vpclab.testing.node import IMAGE
@@ -113,7 +114,7 @@ class _Engine:
 class Docker(_Engine):
     """The counterpart of `vpcnet` is the default bridge."""
 
-    system, command, options = "debian13", "docker", "--restart unless-stopped"
+    system, command, options = RECENT, "docker", "--restart unless-stopped"
     admin_chain = "DOCKER-USER"
 
     @staticmethod
@@ -148,7 +149,7 @@ class Docker(_Engine):
 class Podman5(_Engine):
     """Its default bridge has no IPv6, so the counterpart of `vpcnet` is a bridge made like it."""
 
-    system, command, options = "debian13", "podman", ""
+    system, command, options = RECENT, "podman", ""
     admin_chain = None
 
     def __init__(self, node, scenario, is_ours):

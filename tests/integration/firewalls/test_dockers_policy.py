@@ -5,9 +5,10 @@ import json
 import pytest
 from integration.nodes import START, STOP, no_packet_lost
 from integration.runtimes.workloads import SERVER, peer_seen, serving
+from integration.systems import RECENT
 from vpclab.testing import wait_until
 
-LAB = {"system": "debian13"}
+LAB = {"system": RECENT}
 TUNNEL = """
 ip netns add far && ip link add vpn0 up type veth peer name eth0 netns far && ip address add 192.168.77.1/24 dev vpn0
 ip -n far address add 192.168.77.2/24 dev eth0 && ip -n far link set eth0 up

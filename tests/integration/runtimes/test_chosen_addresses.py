@@ -4,13 +4,14 @@ import itertools
 
 import pytest
 from integration.nodes import START, STATE, STOP, assigned
+from integration.systems import RECENT
 from vpclab.testing import wait_until
 from vpclab.testing.node import IMAGE
 
 pytestmark = pytest.mark.extended
 
 _FREE = (f"10.0.2.{number}" for number in itertools.count(1))
-ENGINES = {"podman 4": ("debian12", "podman"), "podman 5": ("debian13", "podman"), "Docker": ("debian13", "docker")}
+ENGINES = {"podman 4": ("debian12", "podman"), "podman 5": (RECENT, "podman"), "Docker": (RECENT, "docker")}
 WAYS = {
     "CNI_ARGS": lambda address: {"env": {"CNI_ARGS": f"IP={address}"}},
     "capability": lambda address: {"extra": {"runtimeConfig": {"ips": [f"{address}/20"]}}},
@@ -20,11 +21,11 @@ WAYS = {
 
 @pytest.fixture(scope="module")
 def nodes(boot_shared):
-    systems = ("debian12", "debian13")
+    systems = ("debian12", RECENT)
     found = {system: boot_shared("m5.4xlarge", on={"os": system}, warm_ip_target=2, cooldown=600) for system in systems}
     for node in found.values():  # with tuning, an unknown key in CNI_ARGS is an error
         node.call("cni_config", {"tuning": {"sysctl": {"net.core.somaxconn": 500}}})
-    wait_until(lambda: found["debian13"].succeeds("docker network inspect vpcnet"), what="Docker's network")
+    wait_until(lambda: found[RECENT].succeeds("docker network inspect vpcnet"), what="Docker's network")
     return found
 
 
@@ -70,7 +71,7 @@ def test_ip_of_another_container_or_instance_is_refused_and_never_taken(lab, nod
     assert elsewhere.address in assigned(other) and lab.ping(elsewhere) and lab.ping(neighbour)
 
 
-@pytest.mark.parametrize("system", ["debian12", "debian13"])
+@pytest.mark.parametrize("system", ["debian12", RECENT])
 def test_podman_network_reload_keeps_the_address_and_the_port(lab, nodes, system):
     node = nodes[system]
     container = node.podman_run(options=["-p", "8088:80"])
@@ -99,7 +100,7 @@ def test_an_address_cools_on_after_its_owner_has_failed_to_start_with_it(node):
 
 
 def test_docker_does_not_get_an_address_that_cools_after_another_runtimes_container(nodes):
-    node = nodes["debian13"]
+    node = nodes[RECENT]
     container = node.add()
     container.stop()
     done = node.run(["docker", "run", "--rm", "--network", "vpcnet", "--ip", container.address, IMAGE, "true"])
@@ -128,7 +129,7 @@ def test_the_nodes_own_address_is_refused(node):
     assert "not the pool's" in node.cni("ADD", "refused", **WAYS["args"](node.address)).json["msg"]
 
 
-@pytest.mark.parametrize("system", ["debian12", "debian13"])
+@pytest.mark.parametrize("system", ["debian12", RECENT])
 def test_a_chosen_address_waits_for_its_chooser_through_a_stop_a_lost_store_and_a_reboot(lab, boot, system):
     node = boot(on={"os": system}, warm_ip_target=4, max_eni=1)
     address = min(assigned(node))

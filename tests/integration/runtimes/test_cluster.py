@@ -8,6 +8,7 @@ from integration.pool_networks import pool_by_ec2
 from integration.reserved_addresses import as_pod, elastic_ip, reserved, wait_until_given_back
 from integration.runtimes.isolation import assert_closed_through_faults, container_at, flushed_with_no_agent
 from integration.runtimes.workloads import fetched_by, peer_seen, pod, serves_under
+from integration.systems import RECENT
 from integration.tiers import first_of
 from vpclab import layout
 from vpclab.testing import Lab, wait_until
@@ -54,7 +55,7 @@ def deployment(revision):
 @pytest.fixture(scope="module", params=first_of(["iptables", "nftables"]))
 def cluster(request, kubelet, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cluster")
-    with Lab.start(system="debian13") as lab, Cluster.started(lab, folder, dual_stack=True) as started:
+    with Lab.start(system=RECENT) as lab, Cluster.started(lab, folder, dual_stack=True) as started:
         started.lab, started.nodes = lab, lab.nodes
         for node in lab.nodes:
             node.sh("systemctl disable --now docker.socket docker.service && iptables --policy FORWARD ACCEPT")

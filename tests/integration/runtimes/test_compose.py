@@ -7,11 +7,12 @@ import yaml
 from integration.nodes import assigned
 from integration.runtimes.workloads import SERVER
 from integration.settling import settle
+from integration.systems import RECENT
 from vpclab import layout
 from vpclab.testing import wait_until
 from vpclab.testing.node import IMAGE
 
-LAB = {"system": "debian13"}
+LAB = {"system": RECENT}
 
 
 @pytest.fixture

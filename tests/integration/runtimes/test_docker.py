@@ -5,11 +5,12 @@ import json
 import pytest
 from integration.nodes import START, STATE, STOP, fetch, kill_agent, peer_echo, running
 from integration.runtimes.workloads import SERVER, peer_seen, serving
+from integration.systems import RECENT
 from integration.tiers import first_of
 from vpclab.testing import wait_until
 from vpclab.testing.node import IMAGE
 
-LAB = {"system": "debian13"}
+LAB = {"system": RECENT}
 SOCKET = "/run/docker/plugins/vpcnet.sock"
 TUNING = {"sysctl": {"net.core.somaxconn": 777, "net.ipv4.conf.IFNAME.arp_ignore": 1}, "mtu": 1400, "txqlen": 50}
 SETTINGS = {"vpcnet_warm_ip_target": 4, "vpcnet_cooldown": 0, "vpcnet_container_tuning": TUNING}

@@ -4,10 +4,11 @@ import pytest
 from integration.nodes import START, STOP, agent_pid, peer_echo
 from integration.runtimes.port_users import host_ports, is_held, udp_answer, udp_server
 from integration.runtimes.workloads import SERVER, peer_seen
+from integration.systems import RECENT
 from vpclab.testing import wait_until
 from vpclab.testing.node import IMAGE
 
-LAB = {"system": "debian13"}
+LAB = {"system": RECENT}
 BRIDGES = {"docker": "bridge", "podman": "podman"}
 
 

@@ -6,6 +6,7 @@ import pytest
 from integration.nodes import peer_echo
 from integration.runtimes import workloads
 from integration.runtimes.workloads import fetched_by, peer_seen
+from integration.systems import RECENT
 from vpclab import layout
 from vpclab.testing import wait_until
 
@@ -15,12 +16,12 @@ RUNTIMES = {
     "podman 4": ("debian12", workloads.under_podman),
     "containerd 1.6": ("debian12", workloads.under_containerd),
     "Docker 20.10": ("debian12", workloads.under_docker),
-    "podman 5": ("debian13", workloads.under_podman),
-    "Docker 26": ("debian13", workloads.under_docker),
-    "Docker Compose": ("debian13", workloads.under_compose),
-    "containerd 1.7": ("debian13", workloads.under_containerd),
-    "Nomad with docker": ("debian13", workloads.under_nomad),
-    "Nomad with raw_exec": ("debian13", partial(workloads.under_nomad, driver="raw_exec")),
+    "podman 5": (RECENT, workloads.under_podman),
+    "Docker 26": (RECENT, workloads.under_docker),
+    "Docker Compose": (RECENT, workloads.under_compose),
+    "containerd 1.7": (RECENT, workloads.under_containerd),
+    "Nomad with docker": (RECENT, workloads.under_nomad),
+    "Nomad with raw_exec": (RECENT, partial(workloads.under_nomad, driver="raw_exec")),
 }
 
 
@@ -31,15 +32,15 @@ def daemons(node):
 @pytest.fixture(scope="module")
 def nodes(lab, kubelet, nomad):
     """Docker and Nomad are running before site is, and must neither be restarted nor need to be."""
-    found = {system: lab.launch(os=system) for system in ("debian12", "debian13")}
+    found = {system: lab.launch(os=system) for system in ("debian12", RECENT)}
     found["debian12"].install_docker()
     for node in found.values():
         node.sh("systemctl start docker && /usr/local/libexec/lab/image-archive | docker load")
-    found["debian13"].start_nomad()
-    before = daemons(found["debian13"])
+    found[RECENT].start_nomad()
+    before = daemons(found[RECENT])
     assert "[WARNING]" not in lab.play("vpcnet.cni.site", vars=SETTINGS).output
-    assert '"cni/vpcnet"' in found["debian13"].sh("nomad node status -self -json"), "a job would stay blocked"
-    assert daemons(found["debian13"]) == before
+    assert '"cni/vpcnet"' in found[RECENT].sh("nomad node status -self -json"), "a job would stay blocked"
+    assert daemons(found[RECENT]) == before
     assert "0" not in before
     return found
 
@@ -71,14 +72,14 @@ def test_a_container_has_traffic_and_a_port_and_gives_its_address_back(lab, node
 
 @pytest.mark.extended
 def test_a_nomad_job_can_choose_its_address(nodes):
-    node = nodes["debian13"]
+    node = nodes[RECENT]
     with workloads.under_nomad(node, PORT, arguments={"IP": "10.0.3.3"}) as address:
         assert (address, node.status()["leases"][0]["pod"]) == ("10.0.3.3", "default/shop/web")
     wait_until(lambda: node.status()["leases"] == [])
 
 
 def test_runtimes_that_start_containers_at_once_share_the_pool(nodes):
-    node = nodes["debian13"]
+    node = nodes[RECENT]
     starts = [f"{engine} run -d --network vpcnet --name {engine}-$n localhost/bb:1" for engine in ("docker", "podman")]
     node.sh(f"for n in 1 2 3 4 5 6; do {' & '.join(starts)} & done; wait")
     containers = [node.inspect(engine, f"{engine}-{n}") for engine in ("docker", "podman") for n in range(1, 7)]
@@ -129,7 +130,7 @@ def test_a_container_has_ipv6_traffic_and_a_port(lab, nodes, families, runtime):
 
 @pytest.mark.extended
 def test_a_second_site_changes_nothing_and_remove_takes_every_runtimes_network_away(lab, nodes):
-    node = nodes["debian13"]
+    node = nodes[RECENT]
     variables = SETTINGS | {"vpcnet_ip_families": node.status()["ip_families"]}
     assert node.play("vpcnet.cni.site", vars=variables).changed == []
     before = daemons(node)

@@ -4,12 +4,13 @@ import json
 
 import pytest
 from integration.nodes import START, STOP
+from integration.systems import RECENT
 from vpclab.testing import wait_until
 from vpclab.testing.node import IMAGE
 
 pytestmark = pytest.mark.extended
 
-LAB = {"system": "debian13"}
+LAB = {"system": RECENT}
 ROLE = [{"ansible.builtin.import_role": {"name": "vpcnet.cni.cni"}}]
 CONFLIST = "/etc/cni/net.d/10-vpcnet.conflist"
 OF_PODMAN, OF_NOMAD = "/etc/containers/networks/vpcnet.json", "/opt/cni/config/vpcnet.nomad.conflist"

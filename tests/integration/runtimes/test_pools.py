@@ -15,10 +15,11 @@ from integration.runtimes.isolation import (
 )
 from integration.runtimes.workloads import SERVER, nomad_job, serving
 from integration.settling import settle
+from integration.systems import RECENT
 from vpclab.testing import wait_until
 from vpclab.testing.node import IMAGE
 
-LAB = {"system": "debian13"}
+LAB = {"system": RECENT}
 OWN_NETWORK = "docker network create --driver vpcnet --ipam-driver vpcnet --subnet 0.0.0.0/0"
 WITHOUT_IPAM = "docker network create --driver vpcnet --ipam-driver null"
 SOMAXCONN = "cat /proc/sys/net/core/somaxconn"
@@ -65,7 +66,7 @@ def test_only_a_group_opens_payments_under_docker_and_podman(lab, boot):
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize(("engine", "system"), [("docker", "debian13"), ("podman", "debian13"), ("podman", "debian12")])
+@pytest.mark.parametrize(("engine", "system"), [("docker", RECENT), ("podman", RECENT), ("podman", "debian12")])
 def test_payments_stays_closed_through_faults_and_a_reboot(lab, boot, engine, system):
     scene = Isolation(lab, f"{engine}-{system}")
     node, far = boot(on={"os": system}, pools=scene.pools), boot(pools=scene.pools)
@@ -222,7 +223,7 @@ def test_a_nomad_task_cannot_take_a_pool_through_dockers_own_network(boot, nomad
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize("system", ["debian12", "debian13"])
+@pytest.mark.parametrize("system", ["debian12", RECENT])
 def test_nor_through_podmans(boot, system):
     """The lab lacks Nomad's driver `podman`, so the container is only named as that names it."""
     node = boot(on={"os": system}, pools={"payments": {"namespaces": ["pay"]}})

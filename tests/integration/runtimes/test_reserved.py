@@ -9,12 +9,13 @@ from integration.nodes import configure
 from integration.reserved_addresses import as_pod, elastic_ip, reserved, wait_until_given_back
 from integration.runtimes.workloads import SERVER, nomad_job, serves_under
 from integration.settling import settle
+from integration.systems import RECENT
 from vpclab.testing import wait_until
 from vpclab.testing.node import IMAGE
 
 pytestmark = pytest.mark.extended
 
-LAB = {"system": "debian13"}
+LAB = {"system": RECENT}
 GROUP = "default/shop/web"
 
 

@@ -2,13 +2,14 @@
 
 import pytest
 from integration.nodes import START, STOP, configure, kill_agent
+from integration.systems import RECENT
 from integration.tiers import first_of
 from vpclab.testing import wait_until
 from vpclab.testing.node import IMAGE
 
-LAB = {"system": "debian13"}
+LAB = {"system": RECENT}
 SETTINGS = {"warm_ip_target": 6, "cooldown": 600, "ip_families": ["ipv4", "ipv6"]}
-SYSTEMS = first_of(["debian13", "debian12"])
+SYSTEMS = first_of([RECENT, "debian12"])
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +63,7 @@ def test_stopped_containers_start_right_after_a_prune_with_all_that_was_chosen(n
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize("system", ["debian13"])
+@pytest.mark.parametrize("system", [RECENT])
 def test_a_compose_project_starts_after_a_prune_that_the_agent_missed_and_a_reboot(node):
     services = {"web": {"image": IMAGE, "networks": ["default", "vpcnet"]}}
     node.put("/srv/shop/compose.yaml", {"services": services, "networks": {"vpcnet": {"external": True}}})
@@ -79,7 +80,7 @@ def test_a_compose_project_starts_after_a_prune_that_the_agent_missed_and_a_rebo
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize("system", ["debian13", "debian12"])
+@pytest.mark.parametrize("system", [RECENT, "debian12"])
 def test_podmans_prune_spares_a_stopped_containers_network(node):
     node.podman_run("web")
     node.sh("podman kill web && podman network prune --force && podman start web")
@@ -100,7 +101,7 @@ def test_a_restart_keeps_its_addresses_and_nobody_else_gets_them(node, engine):
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize("system", ["debian13"])
+@pytest.mark.parametrize("system", [RECENT])
 def test_podmans_reload_forgets_no_connection(lab, node):
     web = node.podman_run("reloaded")
     assert web.fetch(lab.outside_address)
@@ -112,7 +113,7 @@ def test_podmans_reload_forgets_no_connection(lab, node):
     assert f"src={web.address} " in node.read("/proc/net/nf_conntrack")
 
 
-@pytest.mark.parametrize("system", ["debian13"])
+@pytest.mark.parametrize("system", [RECENT])
 def test_a_pod_that_is_made_anew_keeps_its_address_unless_that_is_excluded(node):
     def pod(name):
         added = node.add(env={"CNI_ARGS": f"K8S_POD_NAMESPACE=shop;K8S_POD_NAME={name}"})
@@ -130,9 +131,9 @@ def test_a_pod_that_is_made_anew_keeps_its_address_unless_that_is_excluded(node)
     ("system", "engine", "network"),
     first_of(
         [
-            ("debian13", "docker", "vpcnet"),
-            ("debian13", "docker", "own"),
-            ("debian13", "podman", "vpcnet"),
+            (RECENT, "docker", "vpcnet"),
+            (RECENT, "docker", "own"),
+            (RECENT, "podman", "vpcnet"),
             ("debian12", "docker", "vpcnet"),
             ("debian12", "podman", "vpcnet"),
         ]

@@ -6,13 +6,14 @@ from contextlib import contextmanager
 import pytest
 from integration.nodes import START, STOP, fetch, no_packet_lost, running
 from integration.runtimes.workloads import SERVER, fetched_by
+from integration.systems import RECENT
 from integration.tiers import first_of
 from vpclab.testing import wait_until
 from vpclab.testing.node import IMAGE
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.ip_addresses import with_port
 
-LAB = {"system": "debian13"}
+LAB = {"system": RECENT}
 SETTINGS = {"warm_ip_target": 6, "use_primary_eni": False, "ip_families": ["ipv4", "ipv6"]}
 PORTS = ["-p", "8200:80", "-p", "8200:53/udp"]
 # Its socket has no address, so the kernel chooses the source of each answer.
@@ -120,17 +121,17 @@ def doctor(node, *name):
     ("system", "engine", "first", "later"),
     first_of(
         [
-            ("debian13", "docker", "shop vpcnet", ""),
-            ("debian13", "docker", "front back", ""),
-            ("debian13", "podman", "vpcnet", "shop"),
-            ("debian13", "docker", "vpcnet yard", ""),
-            ("debian13", "docker", "vpcnet", "shop"),
-            ("debian13", "docker", "bridge", "vpcnet"),
-            ("debian13", "docker", "vpcnet", "front back"),
-            ("debian13", "docker", "shop front vpcnet", ""),
-            ("debian13", "podman", "shop vpcnet", ""),
-            ("debian13", "podman", "shop", "vpcnet"),
-            ("debian13", "podman", "front back", ""),
+            (RECENT, "docker", "shop vpcnet", ""),
+            (RECENT, "docker", "front back", ""),
+            (RECENT, "podman", "vpcnet", "shop"),
+            (RECENT, "docker", "vpcnet yard", ""),
+            (RECENT, "docker", "vpcnet", "shop"),
+            (RECENT, "docker", "bridge", "vpcnet"),
+            (RECENT, "docker", "vpcnet", "front back"),
+            (RECENT, "docker", "shop front vpcnet", ""),
+            (RECENT, "podman", "shop vpcnet", ""),
+            (RECENT, "podman", "shop", "vpcnet"),
+            (RECENT, "podman", "front back", ""),
             ("debian12", "docker", "shop vpcnet", ""),
             ("debian12", "docker", "vpcnet", "bridge"),
             ("debian12", "docker", "front back", ""),
@@ -154,7 +155,7 @@ def test_it_answers_on_its_ports_and_addresses(lab, nodes, system, engine, first
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize("system", ["debian13", "debian12"])
+@pytest.mark.parametrize("system", [RECENT, "debian12"])
 @pytest.mark.parametrize("engine", ["docker", "podman"])
 @pytest.mark.parametrize(("gone", "kept"), [("front", "back"), ("back", "front"), ("shop", "front")])
 def test_it_survives_the_loss_of_either_network_and_keeps_nothing_of_it(lab, nodes, system, engine, gone, kept):
@@ -173,7 +174,7 @@ def test_it_survives_the_loss_of_either_network_and_keeps_nothing_of_it(lab, nod
 
 def test_a_namespace_that_is_not_our_containers_is_left_alone(lab, nodes):
     """Its links' other ends have the index of one of ours, and so do those of the node's own."""
-    node = nodes("debian13")
+    node = nodes(RECENT)
     with server(node, "docker", ["shop", "vpcnet"]):
         index = node.sh("cat /sys/class/net/vpcn-*/ifindex")
         web = node.inspect("docker", "web")
@@ -195,7 +196,7 @@ def test_a_namespace_that_is_not_our_containers_is_left_alone(lab, nodes):
 
 
 def test_a_compose_service_on_two_of_our_networks_finds_the_services_of_both(nodes):
-    node = nodes("debian13")
+    node = nodes(RECENT)
     command = [word.replace("$", "$$") for word in SERVER]
     joined = {"proxy": ["front"], "app": ["front", "back"], "db": ["back"]}
     services = {
@@ -214,7 +215,7 @@ def test_a_compose_service_on_two_of_our_networks_finds_the_services_of_both(nod
 
 @pytest.mark.extended
 def test_a_first_process_calls_the_vpc_from_its_own_address(lab, nodes):
-    node = nodes("debian13")
+    node = nodes(RECENT)
     with lab.serving_peer(8300):
         seen = node.sh(f"docker run --rm --network shop --network vpcnet {IMAGE} wget -qO- 10.0.0.1:8300")
     assert seen.startswith("10.0.") and seen != node.address
@@ -222,7 +223,7 @@ def test_a_first_process_calls_the_vpc_from_its_own_address(lab, nodes):
 
 @pytest.mark.extended
 def test_the_doctor_sees_what_an_absent_agent_has_left_undone_and_the_next_does_it(lab, nodes):
-    node = nodes("debian13")
+    node = nodes(RECENT)
     with server(node, "podman", ["vpcnet"]):
         try:
             node.sh(f"{STOP}; podman network connect shop web")
@@ -237,7 +238,7 @@ def test_the_doctor_sees_what_an_absent_agent_has_left_undone_and_the_next_does_
 
 @pytest.mark.extended
 def test_a_bridge_within_the_container_keeps_its_traffic(lab, nodes):
-    node = nodes("debian13")
+    node = nodes(RECENT)
     with server(node, "docker", ["shop", "vpcnet"]):
         wait_until(lambda: answers_everywhere(lab, node), 10)
         web = node.inspect("docker", "web")
@@ -269,7 +270,7 @@ def test_under_bare_cni_and_a_strict_source_check(lab, boot, ours_first):
 @pytest.mark.parametrize("engine", ["docker", "podman"])
 @pytest.mark.parametrize("order", [("backend", "vpcnet"), ("vpcnet", "backend")])
 def test_an_internal_network_takes_neither_its_ports_nor_its_way_out(lab, nodes, engine, order):
-    node = nodes("debian13")
+    node = nodes(RECENT)
     node.sh(f"{engine} network create --internal backend")
     try:
         with server(node, engine, order):
@@ -284,7 +285,7 @@ def test_an_internal_network_takes_neither_its_ports_nor_its_way_out(lab, nodes,
 
 @pytest.mark.extended
 def test_a_bridge_that_gets_its_address_late_becomes_the_way_back(nodes):
-    node = nodes("debian13")
+    node = nodes(RECENT)
     with server(node, "docker", ["vpcnet"]):
         web = node.inspect("docker", "web")
         node.sh(f"ip link add late0 up type veth peer eth7 netns {web.netns}")
@@ -296,7 +297,7 @@ def test_a_bridge_that_gets_its_address_late_becomes_the_way_back(nodes):
 
 @pytest.mark.extended
 def test_a_vpn_within_the_container_keeps_its_traffic(lab, nodes):
-    node = nodes("debian13")
+    node = nodes(RECENT)
     with server(node, "docker", ["shop", "vpcnet"]):
         wait_until(lambda: answers_everywhere(lab, node), 10)
         web = node.inspect("docker", "web")

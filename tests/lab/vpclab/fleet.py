@@ -58,9 +58,11 @@ class Fleet:
             raise LabError(f"a clone of {clone} has {usual_system}" if clone else f"there is no system called '{os}'")
         system = os or usual_system
         if system in layout.VM_SYSTEMS:
-            vm.refuse_if_missing()
+            vm.SYSTEMS[system].refuse_if_missing()
             if clone:
                 raise LabError(f"{clone} is a virtual machine, which cannot be cloned")
+        else:
+            machine.refuse_if_missing(system)
         usual_type = self._instances[clone].instance_type if clone else self._instance_type
         with self._lock:
             # A virtual machine could learn its IPv6 address only by DHCPv6, which the lab lacks.

@@ -23,9 +23,12 @@ OTHER_COLLECTIONS = "LAB_COLLECTIONS"
 RUN = Path("/run/lab")
 
 # The systems that a node can have. The first is the default.
-CONTAINER_SYSTEMS = ("debian12", "debian13")
-VM_SYSTEMS = ("vm-ec2-net-utils", "vm-cloud-init", "vm-network-manager")
+CONTAINER_SYSTEMS = ("debian12", "debian13", "debian11", "debian-testing")
+VM_SYSTEMS = ("vm-ec2-net-utils", "vm-cloud-init", "vm-network-manager", "vm-amazon-like", "vm-arm64")
 SYSTEMS = (*CONTAINER_SYSTEMS, *VM_SYSTEMS)
+# Those whose podman runs CNI plugins. The others have netavark.
+CNI_SYSTEMS = ("debian11", "debian12", "vm-amazon-like")
+DOCKER_SYSTEMS = ("debian11", "debian13", "debian-testing")
 
 REGION = "us-east-1"
 ZONE = "us-east-1a"

@@ -23,13 +23,20 @@ def prepare_layers(directory):
     for system in layout.CONTAINER_SYSTEMS:
         (directory / system).mkdir()
         (directory / system / "image").symlink_to((layout.BUILD / "lab" / system).resolve())
-        prepare_files(directory / system / "files", f"node-files-{system}")
+        podman = "node-files-cni" if system in layout.CNI_SYSTEMS else "node-files-netavark"
+        prepare_files(directory / system / "files", podman, *["node-files-docker"] * (system in layout.DOCKER_SYSTEMS))
 
 
-def prepare_files(files, overlay):
-    """`overlay` is the folder of the files that are particular to a system."""
-    shutil.copytree(layout.LAB / "node-files", files)
-    shutil.copytree(layout.LAB / overlay, files, dirs_exist_ok=True)
+def refuse_if_missing(system):
+    """A lab reaches no mirror, so it cannot build an image itself."""
+    if not (layout.BUILD / "lab" / system).is_dir():
+        raise LabError(f"the image of {system} is not set up: run `make setup`, or `lab run --os {system}`")
+
+
+def prepare_files(files, *overlays):
+    """`overlays` are the folders of the files that are particular to a system."""
+    for folder in ("node-files", *overlays):
+        shutil.copytree(layout.LAB / folder, files, dirs_exist_ok=True)
     endpoints = [f"{name}={value}" for name, value in layout.ENDPOINTS.items()]
     generated = {
         "etc/environment": "\n".join([*endpoints, f"PATH={PATH}", "LANG=C.UTF-8"]),

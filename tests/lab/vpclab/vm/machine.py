@@ -1,7 +1,6 @@
 """A virtual machine as a node. It has the methods of the Machine that lives in namespaces."""
 
 import os
-import shutil
 import subprocess
 import threading
 import time
@@ -11,19 +10,15 @@ from .. import layout, machine
 from ..control import LabError
 from . import dhcp
 from .qemu import Qemu
+from .systems import SYSTEMS
 
-IMAGE = layout.BUILD / "lab" / "vm"
 BOOT_SECONDS = 900
-
-
-def refuse_if_missing():
-    if not (IMAGE.is_dir() and shutil.which("qemu-system-x86_64") and shutil.which("dnsmasq")):
-        raise LabError("virtual machines are not set up: run `make setup-vm`")
 
 
 class VirtualMachine:
     def __init__(self, directory, name, system, public_key):
         self.name, self.system, self.pid = name, system, None
+        self._parts = SYSTEMS[system]
         self._folder = directory / "nodes" / name
         self._entry = layout.RUN / "nodes" / name
         self._public_key = public_key
@@ -33,20 +28,21 @@ class VirtualMachine:
 
     def create_disk(self, _original=None):
         files = self._folder / "files"
-        machine.prepare_files(files, "vm-files")
+        machine.prepare_files(files, "vm-files", *["node-files-cni"] * (self.system in layout.CNI_SYSTEMS))
         (files / "etc/ssh/lab.pub").write_text(self._public_key)
         (files / "etc/hostname").write_text(f"{self.name}\n")
         (files / "etc/machine-id").write_text(f"{uuid.uuid4().hex}\n")
         # An overlay's options cannot hold every path.
-        (self._folder / "image").symlink_to(IMAGE.resolve())
-        command = [layout.LAB / "libexec" / "vm-disk", self.system.removeprefix("vm-"), "files", "image"]
+        (self._folder / "image").symlink_to(self._parts.image.resolve())
+        command = [layout.LAB / "libexec" / "vm-disk", self._parts.manager, "files", "image"]
+        if self._parts.cpu == "aarch64":
+            command.append(layout.LAB / "libexec" / "emulate-arm64")
         done = subprocess.run(command, cwd=self._folder, env={"PATH": machine.PATH}, capture_output=True, text=True)
         if done.returncode:
             raise LabError(f"the disk of {self.name} could not be made:\n{done.stderr}")
 
     def power_on(self):
-        (kernel,) = IMAGE.glob("boot/vmlinuz-*")
-        self._qemu = Qemu(self._folder, kernel)
+        self._qemu = Qemu(self._folder, self._parts)
         return self._qemu.process.pid
 
     def plug(self, port, link):
