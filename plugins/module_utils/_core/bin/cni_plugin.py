@@ -15,10 +15,10 @@ SHORT_WAIT = 2
 NETAVARK_COMMANDS = ("info", "create", "setup", "teardown")
 
 
-def call(request: bytes, namespace: list[int]) -> bytes:
+def call(request: bytes, namespace: list[int], seconds: float) -> bytes:
     agent = _socket.socket(_socket.AF_UNIX)
     try:
-        agent.settimeout(TIMEOUT)
+        agent.settimeout(seconds)
         agent.connect(SOCKET)
         # The path may mean nothing inside the agent's unit, so the namespace goes as a descriptor.
         rights = [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, each.to_bytes(4, sys.byteorder)) for each in namespace]
@@ -44,23 +44,51 @@ def patience() -> float:
 def without_agent(command: bytes, cause: str) -> bytes:
     if command == b"VERSION":
         return b'0{"cniVersion":"1.1.0","supportedVersions":["0.3.0","0.3.1","0.4.0","1.0.0","1.1.0"]}'
-    if command == b"STATUS" and has_containers():  # or Kubernetes would evict them
-        return b"0"
     remedy = "run the plugin as root, and see systemctl status vpcnet-agent.socket vpcnet-agent.service"
     key = '"error"' if is_netavark() else f'"cniVersion":"1.1.0","code":{50 if command == b"STATUS" else 11},"msg"'
     return f'1{{{key}:"the vpcnet agent did not answer ({cause}): {remedy}"}}'.encode()
 
 
-def has_containers() -> bool:
+def can_pass_alone(variables: dict[bytes, bytes]) -> bool:
+    """Whether the links show enough for a yes. Kubernetes and Nomad take a no, or a long wait, to end containers."""
+    command, arguments = variables.get(b"CNI_COMMAND"), variables.get(b"CNI_ARGS", b"")
+    if command == b"CHECK" and (b"K8S_POD_NAMESPACE=" in arguments or b"NOMAD_ALLOC_ID=" in arguments):
+        return has_link(b"/%s/%s" % (variables.get(b"CNI_CONTAINERID", b""), variables.get(b"CNI_IFNAME", b"")))
+    return command == b"STATUS" and has_link(b"")
+
+
+def has_link(ending: bytes) -> bool:
     """A finished link of ours has its network, its container and that one's interface as its alias."""
     for name in posix.listdir("/sys/class/net") if posix.geteuid() == 0 else ():
+        if not name.startswith(("vpcn-", "eni", "cali")):
+            continue
         try:
-            with open(f"/sys/class/net/{name}/ifalias", "rb") as alias:
-                if name.startswith(("vpcn-", "eni", "cali")) and alias.read().count(b"/") >= 2:
-                    return True
+            with open(f"/sys/class/net/{name}/ifalias", "rb") as file:
+                alias = file.read().rstrip(b"\n")
         except OSError:
             continue
+        if alias.count(b"/") >= 2 and alias.endswith(ending):
+            return True
     return False
+
+
+def exchange(command: bytes, request: bytes, namespace: list[int], *, can_pass: bool) -> bytes:
+    """The exit status, and what to print."""
+    deadline = 0.0
+    while True:
+        try:
+            reply = call(request, namespace, SHORT_WAIT if can_pass else TIMEOUT)
+            cause = "it hung up"
+        except (FileNotFoundError, ConnectionRefusedError, BlockingIOError) as error:
+            deadline = deadline or time.monotonic() + patience()
+            if time.monotonic() <= deadline and command != b"VERSION" and not can_pass:
+                time.sleep(0.05)
+                continue
+            reply, cause = b"", str(error.strerror)
+        except OSError as error:
+            reply, cause = b"", error.strerror or "timed out"
+        if reply != b"R":  # with which an agent that is restarting asks us to call its successor
+            return reply or (b"0" if can_pass else without_agent(command, cause))
 
 
 def is_netavark() -> bool:
@@ -83,19 +111,7 @@ def main() -> int:
             variables[b"NETNS_ERROR"] = str(error.strerror).encode()
     config = sys.stdin.buffer.read((1 << 20) + 1) if command not in (b"", b"info") and sys.stdin else b""
     request = b"".join(name + b"=" + value + b"\0" for name, value in variables.items()) + b"\0\0" + config
-    deadline = 0.0
-    reply = b"R"
-    while reply == b"R":  # the agent is restarting, and asks us to call its successor
-        try:
-            reply = call(request, namespace) or without_agent(command, "it hung up")
-        except (FileNotFoundError, ConnectionRefusedError, BlockingIOError) as error:
-            deadline = deadline or time.monotonic() + patience()
-            if time.monotonic() > deadline or command == b"VERSION":
-                reply = without_agent(command, str(error.strerror))
-            else:
-                time.sleep(0.05)
-        except OSError as error:
-            reply = without_agent(command, error.strerror or "timed out")
+    reply = exchange(command, request, namespace, can_pass=can_pass_alone(variables))
     sys.stdout.buffer.write(reply[1:])
     sys.stdout.flush()
     return int(reply[:1] != b"0")

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..errors import VpcnetError
 from ..kernel.netns import NoNamespace, entered_by_path
+from ..runtimes.cni import workloads
 from ..runtimes.cni.protocol import CniError, Code, Request
 from ..tuning import precedence
 from ..tuning.apply import allowlist_file, tune
@@ -24,7 +25,7 @@ def main() -> int:
 def _answer(request: Request) -> dict[str, Any] | None:
     if request.command == "ADD":
         return _add(request)
-    if request.command == "CHECK":
+    if request.command == "CHECK" and not workloads.is_orchestrated(request):
         _check(request)
     elif request.command == "DEL":
         _delete(request)

@@ -345,7 +345,9 @@ def _read_limits(item: _Item) -> Limits:
     network = item["NetworkInfo"]
     enis = network["MaximumNetworkInterfaces"]
     cards = sorted(network.get("NetworkCards", ()), key=lambda card: card["NetworkCardIndex"])
-    enis_by_card = tuple(card["MaximumNetworkInterfaces"] for card in cards)
+    enis_by_card = tuple(card["MaximumNetworkInterfaces"] if _takes_enis(card) else 0 for card in cards)
+    if not all(map(_takes_enis, cards)):
+        enis = min(enis, sum(enis_by_card))
     return Limits(
         enis=enis,
         slots=network["Ipv4AddressesPerInterface"] - 1,
@@ -354,6 +356,11 @@ def _read_limits(item: _Item) -> Limits:
         ena_express=bool(network.get("EnaSrdSupported")),
         ipv6_slots=network.get("Ipv6AddressesPerInterface", 0),
     )
+
+
+def _takes_enis(card: _Item) -> bool:
+    """Some take only an Elastic Fabric Adapter."""
+    return "interface" in (card.get("InterfaceTypes") or ["interface"])
 
 
 def _ipv6_prefixes(listed: Iterable[str]) -> tuple[str, ...]:

@@ -16,7 +16,7 @@ from ..pool import tags
 from ..pool.calls.failures import NO_CREDENTIALS, THROTTLED, UNREACHABLE, Failure
 from ..pool.model import Identity
 from ..pool.settings import Settings
-from . import environment
+from . import api_model, environment
 
 _Answer = TypeVar("_Answer")
 
@@ -118,6 +118,7 @@ class Client:
         self._service = service
         self._retrying = retrying
         self._client: Any = None
+        self._asks_for_managed = True
         self._connecting = threading.Lock()  # threads may share a boto3 client, but not the making of one
 
     @property
@@ -158,11 +159,22 @@ class Client:
     def _paged(self, action: str, key: str, filters: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
         token: dict[str, str] = {}
         while True:
-            page = self.call(action, Filters=filters, MaxResults=1000, **token)
+            page = self._page(action, Filters=filters, MaxResults=1000, **token)
             yield from page[key]
             if not page.get("NextToken"):
                 return
             token = {"NextToken": page["NextToken"]}
+
+    def _page(self, action: str, **parameters: Any) -> dict[str, Any]:
+        """An account can hide the ENIs that AWS's services manage. They take up addresses all the same."""
+        if action == "DescribeNetworkInterfaces" and self._asks_for_managed:
+            try:
+                return self.call(action, **parameters, **{api_model.WITH_MANAGED: True})
+            except Ec2Error as error:
+                if error.code != "UnknownParameter":
+                    raise
+                self._asks_for_managed = False  # so this region hides nothing
+        return self.call(action, **parameters)
 
     def _call_once(self, action: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
         client = self._connect(action)
@@ -242,6 +254,8 @@ class Client:
                 profile_name=given.profile,
             )
             environment.keep_metadata_from_proxies(core.get_config_variable("ec2_metadata_service_endpoint"))
+            if self._service == "ec2":
+                api_model.complete(core)
             # Assigning by count has no client token: a silent retry after a lost reply would assign twice.
             options = config.Config(retries={"total_max_attempts": 1}, connect_timeout=5, read_timeout=30)
             return session.client(self._service, endpoint_url=given.endpoint_url, config=options)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from .. import paths
 from ..changes import Change
-from ..datapath.linux import unmanaged
+from ..datapath.linux import ec2_net_utils, unmanaged
 from ..errors import InvalidInput
 from ..runtimes.docker import engine
 from . import entry_points, holder_units, operations, ownership, releases, systemctl
@@ -57,6 +57,7 @@ StartLimitIntervalSec=0
 [Service]
 Type=notify
 ExecStartPre=+/bin/sh -c "! test -e {paths.TAKEOVER} || mkdir -p {paths.AWS_NODE_DIR}"
+ExecStartPre=+/bin/sh -c "! test -e /usr/{ec2_net_utils.SIGN} || mkdir -p {ec2_net_utils.SETTINGS}"
 ExecStart={entry_points.COMMAND} agent
 # EC2 gives a new public address only to an instance that starts with one ENI.
 ExecStopPost=-/bin/sh -c "! {_IS_POWERING_OFF} || {entry_points.COMMAND} power-off"
@@ -93,6 +94,8 @@ PrivateDevices=yes
 ReadOnlyPaths=-/proc/sys/kernel -/proc/sys/vm -/proc/sys/fs -/sys
 # There it names the pool's ENIs as unmanaged.
 ReadWritePaths=-{unmanaged.NETWORKD.path.parent} -{unmanaged.NETWORK_MANAGER.path.parent}
+# It takes the pool's addresses out of the settings of amazon-ec2-net-utils.
+ReadWritePaths=-{ec2_net_utils.SETTINGS}
 # On a node that was taken over, it keeps aws-node's checkpoint current.
 ReadWritePaths=-{paths.AWS_NODE_DIR}
 {{folders}}

@@ -18,7 +18,7 @@ from typing import Any
 from .. import paths, programs, stored_files
 from ..changes import Change, RunResult
 from ..errors import VpcnetError
-from . import operations, own_addresses, ownership, systemctl
+from . import networkd_settings, operations, own_addresses, ownership, systemctl
 from .metadata_filter import units as metadata_filter
 from .network_managers import NETWORKD_CONF, NETWORKD_UNIT, Manager, managers
 from .operations import RunCommand
@@ -81,7 +81,8 @@ def prepare(run: RunCommand) -> tuple[RunResult, bool]:
     for manager in present:
         if files := _files(manager):
             is_due = manager.files.get(NETWORKD_CONF) not in (None, operations.text_of(NETWORKD_CONF))
-            if is_due and (pid := systemctl.show(run, NETWORKD_UNIT)[0].pid):
+            pid = systemctl.show(run, NETWORKD_UNIT)[0].pid if is_due else 0
+            if pid and not networkd_settings.is_leaving_ours_alone(pid):
                 steps += operations.put(_STALE_NETWORKD, str(pid), shown=False)
                 stale = True
             steps += [*files, *_reload(run, manager)]

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..datapath.linux import unmanaged
+from ..datapath.linux import ec2_net_utils, unmanaged
 from ..files import read_text
 from ..pool import link_names
 from ..pool.model import LINK_PREFIX
@@ -23,6 +23,7 @@ _HIDE_DRIVER = """\
 # cloud-init's rule, number 90, would reload the host's network for each of the pool's ENIs. It knows an ENI by its
 # driver, so that has another name until number 91.
 SUBSYSTEM!="net", GOTO="vpcnet_end"
+TEST!="/etc/udev/rules.d/90-cloud-init-hook-hotplug.rules", GOTO="vpcnet_end"
 ACTION=="add", ATTR{addr_assign_type}=="0", PROGRAM=="%s pool $attr{address}", ENV{VPCNET_ENI}="1"
 ACTION!="add", IMPORT{db}="VPCNET_ENI"
 ENV{VPCNET_ENI}=="1", ENV{VPCNET_DRIVER}="$env{ID_NET_DRIVER}", ENV{ID_NET_DRIVER}="vpcnet"
@@ -103,12 +104,13 @@ def managers() -> tuple[Manager, ...]:
 def _ec2_net_utils() -> Manager:
     """It also gives each ENI its route metric, so the host cannot do without it."""
     units = ("policy-routes@.service", "refresh-policy-routes@.service")
-    mac = "$$(cat /sys/class/net/%i/address)"
-    not_for_the_pool = f"""ExecCondition=/bin/sh -c '{metadata_filter.command()} other "{mac}"'\n"""
+    # For a link that is not there it would wait, and hold up its work on all others meanwhile.
+    read_mac = "mac=$$(cat /sys/class/net/%i/address 2>/dev/null)"
+    not_for_the_pool = f"""ExecCondition=/bin/sh -c '{read_mac} && {metadata_filter.command()} other "$$mac"'\n"""
     return Manager(
         name="amazon-ec2-net-utils",
         harm="gives the host every secondary address, so the host takes its containers' traffic",
-        sign="lib/systemd/network/80-ec2.network",
+        sign=ec2_net_utils.SIGN,
         files={path: text for unit in units for path, text in metadata_filter.drop_in(unit, not_for_the_pool).items()},
         filtered=units,
     )

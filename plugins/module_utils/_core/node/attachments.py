@@ -221,10 +221,18 @@ class Attachments:
             if node is None or lease is None:
                 raise NotAttached(f"{request.owner} has no lease")
             drift = list(container_link.drift(lease, namespace, request.tuning, gateway_route=has_gateway_route))
-        for address in lease.addresses:
-            if (block := node.block_of(address)) and not block.exists:
-                drift.append(f"EC2 no longer assigns {address} to this node")
-        return lease, drift
+        return lease, drift + _losses(node, lease)
+
+    def losses(self, owner: Owner) -> list[str]:
+        """In words, each address that EC2 has taken from it. Its link alone says whether it is attached."""
+        node = None
+        with self._working_on(owner):
+            if _link_by_alias(owner) is None:
+                raise NotAttached(f"{owner} has no link")
+            with suppress(StoreError):
+                node = self._store.read()
+        lease = node.lease_of(owner) if node else None
+        return _losses(node, lease) if node and lease else []
 
     def without_link(self) -> list[Lease]:
         """Container leases that have no link, and no call under way that might make one."""
@@ -374,6 +382,11 @@ def _route_replies(namespace: int, node: NodeState, lease: Lease) -> None:
         multihoming.mend(namespace, node)
     except KernelError as error:
         log.error("%s has several networks, and may answer by the wrong one: %s", lease.holder, error)
+
+
+def _losses(node: NodeState, lease: Lease) -> list[str]:
+    lost = [address for address in lease.addresses if (block := node.block_of(address)) and not block.exists]
+    return [f"EC2 no longer assigns {address} to this node" for address in lost]
 
 
 def _container_leases(node: NodeState | None) -> list[Lease]:

@@ -12,7 +12,7 @@ from dataclasses import replace
 from .. import retry
 from ..changes import Change
 from ..datapath import firewall, plan
-from ..datapath.linux import routing, unmanaged
+from ..datapath.linux import ec2_net_utils, routing, unmanaged
 from ..datapath.model import Fix
 from ..errors import KernelError, StoreError, VpcnetError
 from ..kernel import conntrack
@@ -27,6 +27,7 @@ from .repair import Repair
 log = logging.getLogger("vpcnet")
 
 _FIREWALL = Fix(firewall.Table(()))  # stands for any failure of nft
+_UDEV_POLL = 0.1  # the kernel sends no event when udev has finished
 
 
 class Datapath:
@@ -53,7 +54,7 @@ class Datapath:
         """Repair, as the holder of the pass lock does before each step. Returns what was changed."""
         node = self._read()
         hide_from_network_managers(node)
-        if self.is_due(node, settings) or _links_of(node, routing.node_links()) != self._links:
+        if self.is_due(node, settings) or _links_of(node, repair.usable_links(node)) != self._links:
             return [Change(str(fix)) for fix in self.repair(settings)]
         return []
 
@@ -75,6 +76,8 @@ class Datapath:
             self._failures = 0
             self._retry_at = math.inf
         links = plan.eni_links(made.node, made.kernel.links)
+        if _has_link_to_come(made.node, links):
+            self._retry_at = min(self._retry_at, time.monotonic() + _UDEV_POLL)
         _tune([link.name for eni_id, link in links.items() if not made.node.enis[eni_id].configured])
         with self._store.edit() as draft:
             is_same = _state(draft.node, settings) == _state(before, settings) and draft.node.blocks == before.blocks
@@ -132,8 +135,15 @@ def hide_from_network_managers(node: NodeState) -> None:
     """Done between creating an ENI and attaching it, so that no DHCP client ever sees its link."""
     try:
         unmanaged.declare([eni.mac for eni in node.enis.values() if eni.role == "pool" and eni.state != "deleted"])
+        ec2_net_utils.withdraw(node.blocks)
     except (VpcnetError, OSError) as error:
-        log.error("a network manager may configure our ENIs: %s", error)
+        log.error("a network manager may configure our ENIs or addresses: %s", error)
+
+
+def _has_link_to_come(node: NodeState, usable: Mapping[str, Link]) -> bool:
+    """Whether the kernel has the link of a further ENI already."""
+    missing = {eni.id for eni in node.enis.values() if eni.is_ours} - usable.keys()
+    return bool(missing) and not missing.isdisjoint(plan.eni_links(node, routing.node_links()))
 
 
 def _state(node: NodeState, settings: Settings) -> object:
@@ -155,7 +165,7 @@ def _marked(stored: NodeState, before: NodeState, made: Repair, settings: Settin
     linked = plan.eni_links(node, kernel.links)
     enis = {eni_id for eni_id in linked if eni_id in was_linked or eni_id not in broken | unsure}
     if enis != was_linked:  # a link may have come or gone since it was looked at
-        enis = (enis | was_linked) & plan.eni_links(stored, routing.node_links()).keys()
+        enis = (enis | was_linked) & plan.eni_links(stored, repair.usable_links(stored)).keys()
     can_serve = node.primary is not None and node.primary.id in linked and _FIREWALL not in made.failed
     routed = set(plan.routed(stored))
     cidrs = set()

@@ -14,11 +14,12 @@ from dataclasses import dataclass, field, replace
 
 from .. import paths
 from ..datapath import host_settings, plan
-from ..datapath.linux import claims_file, nftables, routing, veth
+from ..datapath.linux import claims_file, nftables, routing, udev, veth
 from ..datapath.model import FORWARDING, Fix, KernelState, Sysctl
 from ..ec2 import metadata
 from ..errors import KernelError, VpcnetError
 from ..files import write_atomically
+from ..kernel.links import Link
 from ..pool import link_names
 from ..pool.events import lifecycle
 from ..pool.model import NodeState, without
@@ -53,12 +54,19 @@ def observe(node: NodeState | None) -> KernelState:
 
 
 def observe_routing(node: NodeState | None) -> KernelState:
-    links = routing.node_links()
     if node is None:
-        return routing.observe(links, [])
+        return routing.observe(routing.node_links(), [])
+    links = usable_links(node)
     paths = host_settings.sysctl_paths(node, plan.eni_links(node, links), links)
     changed_before = [key for key in node.originals if "/" in key]  # all but the MTU are sysctls
     return routing.observe(links, [*paths, *changed_before], plan.every_enis_link(node, links).values())
+
+
+def usable_links(node: NodeState) -> dict[str, Link]:
+    """The link of an ENI counts as still to come until udev has finished with it."""
+    links = routing.node_links()
+    unnamed = {link.name for link in plan.eni_links(node, links).values() if udev.is_at_work_on(link)}
+    return {name: link for name, link in links.items() if name not in unnamed}
 
 
 def with_running(node: NodeState, kernel: KernelState) -> NodeState:
@@ -118,6 +126,8 @@ def mend_routing(read: Callable[[], NodeState], settings: Settings, store: Store
     for _round in range(_ROUNDS):
         kernel = observe_routing(stored)
         stored = read()
+        if any(map(udev.is_at_work_on, plan.eni_links(stored, kernel.links).values())):  # of an ENI that is new to us
+            kernel = observe_routing(stored)
         node = with_running(stored, kernel)
         if plan.would_misread_marks(node, settings, kernel):
             done += _move_marks(read, settings, kernel)

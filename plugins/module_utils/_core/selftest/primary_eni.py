@@ -81,7 +81,10 @@ def borrow(report: Report, context: Context, lender: DescribedEni) -> None:
         context.note(address="")
         context.wait_for_read(eni.id, lambda read: cidr not in read.cidrs)
         # Or a network manager might give it to the host when it is somebody else's.
-        context.wait_for_metadata(eni, cidr, listed=False)
+        try:
+            context.wait_for_metadata(eni, cidr, listed=False)
+        finally:
+            undo.take_from_network_manager(address)
 
     if report.step("assign_by_name", "The primary ENI gets an address that it names.", assign, on_primary=True):
         report.step("secondary_traffic", "The VPC answers that address through the primary ENI.", send)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 from .. import retry
+from ..datapath.linux import ec2_net_utils
 from ..ec2 import calls
 from ..ec2.client import Client, Ec2Error
 from ..eni.removal import Removal
@@ -29,6 +30,12 @@ _LABEL = "lo:selftest"
 def on_loopback(address: str) -> routes.Address[int]:
     """How the host has the test's address while it sends from it."""
     return routes.Address(_LOOPBACK_INDEX, address, label=_LABEL)
+
+
+def take_from_network_manager(address: str) -> None:
+    """It may have given the host the test's address, while the primary ENI had that."""
+    ec2_net_utils.let_it_finish()
+    ec2_net_utils.withdraw([single(address)])
 
 
 def everything(client: Client, node: NodeState, seconds: float) -> list[str]:
@@ -109,6 +116,7 @@ def _return_address(client: Client, noted: Journal, node: NodeState) -> None:
         may_yet_arrive = noted.is_unanswered and _is_recent(noted)
         if may_yet_arrive or not is_absent:
             raise
+    take_from_network_manager(noted.address)
 
 
 def _remove_enis(client: Client, noted: Journal, kept: Collection[str], seconds: float) -> str:

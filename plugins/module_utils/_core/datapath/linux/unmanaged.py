@@ -52,11 +52,15 @@ def declare(macs: Iterable[str]) -> None:
     """`macs` are those of all the ENIs that the pool created. With nothing new this reads two small files."""
     wanted = sorted({mac.lower() for mac in macs})
     for listing in (NETWORKD, NETWORK_MANAGER):
-        if not listing.enabled_by.exists():
-            continue
-        changed = _rewrite(listing, wanted)
-        if changed and listing.running.is_symlink():
-            _tell(listing.reload)
+        if listing.enabled_by.exists() and _rewrite(listing, wanted):
+            reload(listing)
+
+
+def reload(manager: UnmanagedList) -> None:
+    """One that does not answer must not hold up the pool; it reads its files when it next starts."""
+    if manager.running.is_symlink():
+        with contextlib.suppress(KernelError):
+            programs.attempt(*manager.reload, seconds=_RELOAD_SECONDS)
 
 
 def _rewrite(listing: UnmanagedList, macs: list[str]) -> bool:
@@ -70,9 +74,3 @@ def _rewrite(listing: UnmanagedList, macs: list[str]) -> bool:
     if found != text:
         write_atomically(listing.path, text.encode())
     return found != text
-
-
-def _tell(command: tuple[str, ...]) -> None:
-    """A manager that does not answer must not hold up the pool; it reads the file when it next starts."""
-    with contextlib.suppress(KernelError):
-        programs.attempt(*command, seconds=_RELOAD_SECONDS)

@@ -22,7 +22,7 @@ from ...pool.settings import Settings
 from ...pool.tags import DEFAULT_POOL
 from ...ports import reservations
 from ...tuning import precedence
-from ...tuning.apply import allowlist_file
+from ...tuning.apply import allowlist_file, own_sysctls
 from .. import nomad_tasks
 from ..plugin_calls import Call
 from ..starts import STORE_NOT_READY, Start, Starts
@@ -52,6 +52,8 @@ class CniVerbs:
         else:
             if request.command == "DEL":
                 self._attachments.detach(_owner(request))
+            elif request.command == "CHECK" and workloads.is_orchestrated(request):
+                self._check_workload(request)
             elif request.command == "CHECK":
                 self._check(request, _namespace(call, request))
             elif request.command == "GC":
@@ -67,6 +69,8 @@ class CniVerbs:
             with self._starts.counted(call.caller) as start:
                 namespace = _namespace(call, request)
                 wanted = self._admit(start, request)
+                if workloads.is_orchestrated(request) and request.ifname == FIRST_INTERFACE:
+                    wanted = replace(wanted, tuning=own_sysctls.spared(wanted.tuning, namespace))
                 if wanted.ports:
                     wanted = replace(wanted, port_binder=reservations.runtime_above(call.caller.pid))
                 with start.attached(wanted, namespace) as made:
@@ -99,6 +103,15 @@ class CniVerbs:
             drift = [f"prevResult lacks its address {address}" for address in lacking] + drift
         if drift:
             raise CniError(Code.DRIFTED, f"{lease.holder} is not as ADD left it: {'; '.join(drift)}")
+
+    def _check_workload(self, request: Request) -> None:
+        """It fails only where a new one would be better off. What it has changed in its namespace is its own affair."""
+        try:
+            losses = self._attachments.losses(_owner(request))
+        except NotAttached as error:
+            raise CniError(Code.UNKNOWN_CONTAINER, f"{error}: ADD it first") from None
+        if losses:
+            raise CniError(Code.DRIFTED, "; ".join(losses))
 
     def _as_it_runs(self, request: Request) -> AttachRequest:
         """A container keeps its pool, whichever a new one would get."""

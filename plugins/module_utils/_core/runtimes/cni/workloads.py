@@ -23,6 +23,11 @@ def is_nomads(request: Request) -> bool:
     return bool(ALLOCATION_ID.fullmatch(request.container_id))  # Kubernetes' ids have no '-'
 
 
+def is_orchestrated(request: Request) -> bool:
+    """A pod or an allocation. CRI-O and Nomad call CHECK when they restart, and replace one for which it fails."""
+    return is_nomads(request) or OF_KUBERNETES in capabilities.arguments(request)
+
+
 def id_of(request: Request) -> str:
     """A pod's or an allocation's, which stays the same when its node starts it again. Empty for other containers."""
     if is_nomads(request):
