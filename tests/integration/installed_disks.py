@@ -20,7 +20,7 @@ def disk_of(system, folder, release=None):
 
 def plain_disk_of(system, folder):
     """It has nothing of ours, and its runtimes have the image."""
-    load = "podman images" + " && docker images" * (system in layout.DOCKER_SYSTEMS)
+    load = "podman images" + " && docker images" * ("node-files-docker" in layout.CONTAINER_SYSTEMS[system])
     return _built(folder / f"plain-{system}", system, lambda lab: lab.node().sh(load))
 
 

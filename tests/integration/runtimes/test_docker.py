@@ -12,6 +12,7 @@ from vpclab.testing.node import IMAGE
 
 LAB = {"system": RECENT}
 SOCKET = "/run/docker/plugins/vpcnet.sock"
+IFNAME = "com.docker.network.endpoint.ifname"
 TUNING = {"sysctl": {"net.core.somaxconn": 777, "net.ipv4.conf.IFNAME.arp_ignore": 1}, "mtu": 1400, "txqlen": 50}
 SETTINGS = {"vpcnet_warm_ip_target": 4, "vpcnet_cooldown": 0, "vpcnet_container_tuning": TUNING}
 SEND = f"""
@@ -82,6 +83,39 @@ def test_a_container_is_tuned_guarded_named_and_audited_like_any_other(node, eng
     container.stop()
 
 
+def is_before_28(node):
+    return int(node.sh("docker version --format {{.Server.Version}}").partition(".")[0]) < 28
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("networks", [["vpcnet"], ["vpcnet", "zone"], ["area", "vpcnet"]], ids=" ".join)
+def test_a_first_process_finds_its_tuning_from_docker_28_however_slow_the_agent_is(node, networks):
+    """Before 28 it may have to wait for it."""
+    read = "cat /proc/sys/net/core/somaxconn /proc/sys/net/ipv4/conf/eth*/arp_ignore"
+    if is_before_28(node):
+        read = f"until {read} | tail -n +2 | grep -q 1; do sleep 0.1; done; sleep 0.1; {read}"
+    bridges = sorted(set(networks) - {"vpcnet"})
+    joined = [f"--network={name}" for name in networks]
+    # The agent runs for a millisecond in fifty.
+    stutter = "while kill -STOP $1; do sleep 0.05; kill -CONT $1; sleep 0.001; [ ! -e /run/enough ] || exit; done"
+    node.sh("".join(f"docker network create {name}; " for name in bridges) + "rm -f /run/enough")
+    with node.popen(["sh", "-c", stutter, "-", node.sh("systemctl show --value -p MainPID vpcnet-agent")]):
+        try:
+            seen = [node.sh(["docker", "run", "--rm", *joined, IMAGE, "sh", "-c", read]).split() for _ in range(3)]
+        finally:
+            node.sh("".join(f"docker network rm {name}; " for name in bridges) + "touch /run/enough")
+    assert [(first, sorted(others)) for first, *others in seen] == [("777", ["0"] * len(bridges) + ["1"])] * 3
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("engine", ["docker", "podman"])
+def test_a_containers_own_sysctl_wins_over_the_networks(node, engine):
+    container = getattr(node, f"{engine}_run")(options=["--sysctl", "net.core.somaxconn=55"])
+    wait_until(lambda: container.sh("sysctl -n net.ipv4.conf.eth0.arp_ignore") == "1")
+    assert container.sh("sysctl -n net.core.somaxconn") == "55"
+    container.stop()
+
+
 def test_the_allowlist_binds_both_engines(node):
     node.put("/etc/cni/tuning/allowlist.conf", "^net.ipv4.tcp_rmem$\n")
     try:
@@ -129,6 +163,10 @@ def test_a_users_own_network_works_without_dockers_addresses(lab, node):
         ("docker network create --driver vpcnet --ipam-driver null --opt mtu=9 own", "cannot have --opt"),
         ("docker network create --driver vpcnet --ipam-driver vpcnet --subnet 10.0.0.0/24 own", "takes no range"),
         (f"docker run --rm --network name=vpcnet,driver-opt=ip=10.0.0.9 {IMAGE} true", "has no option 'ip'"),
+        (
+            f"docker run --rm --network name=vpcnet,driver-opt={IFNAME}=lan0 {IMAGE} true",
+            "name a container's interface",
+        ),
         (f"docker run --rm --network vpcnet -p 80 {IMAGE} true", "name the node's port"),
         (f"docker run --rm --network vpcnet -p 10.9.9.9:80:80 {IMAGE} true", "the node has no such address"),
         ("podman network create --driver vpcnet --subnet 10.0.0.0/24 own", "cannot have --subnet"),

@@ -4,6 +4,7 @@ import pytest
 from integration.nodes import START, STOP, configure, kill_agent
 from integration.systems import RECENT
 from integration.tiers import first_of
+from vpclab import layout
 from vpclab.testing import wait_until
 from vpclab.testing.node import IMAGE
 
@@ -50,7 +51,7 @@ def restarts(node, engine, names):
 
 @pytest.mark.parametrize("system", SYSTEMS)
 def test_stopped_containers_start_right_after_a_prune_with_all_that_was_chosen(node):
-    address = f"10.0.2.{node.os[-2:]}"
+    address = f"10.0.2.{10 + layout.SYSTEMS.index(node.os)}"
     chosen = ["--ip", address, "--network-alias", "store", "--mac-address", "02:00:00:00:00:09"]
     node.docker_run("db", options=chosen)
     node.docker_run("app")

@@ -22,13 +22,21 @@ OTHER_COLLECTIONS = "LAB_COLLECTIONS"
 # Exists only inside a lab.
 RUN = Path("/run/lab")
 
-# The systems that a node can have. The first is the default.
-CONTAINER_SYSTEMS = ("debian12", "debian13", "debian11", "debian-testing")
-VM_SYSTEMS = ("vm-ec2-net-utils", "vm-cloud-init", "vm-network-manager", "vm-amazon-like", "vm-arm64")
+# The systems that a node can have, with the folders of their own files. The first is the default.
+CONTAINER_SYSTEMS = {
+    "debian12": ("node-files-cni",),
+    "debian13": ("node-files-netavark", "node-files-docker"),
+    "debian11": ("node-files-cni", "node-files-docker"),
+    "debian-testing": ("node-files-netavark", "node-files-docker", "node-files-newest"),
+}
+VM_SYSTEMS = {
+    "vm-ec2-net-utils": ("vm-files",),
+    "vm-cloud-init": ("vm-files",),
+    "vm-network-manager": ("vm-files",),
+    "vm-amazon-like": ("vm-files", "node-files-cni"),
+    "vm-arm64": ("vm-files",),
+}
 SYSTEMS = (*CONTAINER_SYSTEMS, *VM_SYSTEMS)
-# Those whose podman runs CNI plugins. The others have netavark.
-CNI_SYSTEMS = ("debian11", "debian12", "vm-amazon-like")
-DOCKER_SYSTEMS = ("debian11", "debian13", "debian-testing")
 
 REGION = "us-east-1"
 ZONE = "us-east-1a"

@@ -20,11 +20,10 @@ _STORES = ("containers", "containerd", "docker")  # of the runtimes, which `boot
 
 def prepare_layers(directory):
     """Put each system's image, and the files that its nodes have on top of it, in a lab's directory."""
-    for system in layout.CONTAINER_SYSTEMS:
+    for system, overlays in layout.CONTAINER_SYSTEMS.items():
         (directory / system).mkdir()
         (directory / system / "image").symlink_to((layout.BUILD / "lab" / system).resolve())
-        podman = "node-files-cni" if system in layout.CNI_SYSTEMS else "node-files-netavark"
-        prepare_files(directory / system / "files", podman, *["node-files-docker"] * (system in layout.DOCKER_SYSTEMS))
+        prepare_files(directory / system / "files", overlays)
 
 
 def refuse_if_missing(system):
@@ -33,7 +32,7 @@ def refuse_if_missing(system):
         raise LabError(f"the image of {system} is not set up: run `make setup`, or `lab run --os {system}`")
 
 
-def prepare_files(files, *overlays):
+def prepare_files(files, overlays):
     """`overlays` are the folders of the files that are particular to a system."""
     for folder in ("node-files", *overlays):
         shutil.copytree(layout.LAB / folder, files, dirs_exist_ok=True)

@@ -28,7 +28,7 @@ class VirtualMachine:
 
     def create_disk(self, _original=None):
         files = self._folder / "files"
-        machine.prepare_files(files, "vm-files", *["node-files-cni"] * (self.system in layout.CNI_SYSTEMS))
+        machine.prepare_files(files, layout.VM_SYSTEMS[self.system])
         (files / "etc/ssh/lab.pub").write_text(self._public_key)
         (files / "etc/hostname").write_text(f"{self.name}\n")
         (files / "etc/machine-id").write_text(f"{uuid.uuid4().hex}\n")

@@ -12,6 +12,7 @@ from ...datapath.model import GATEWAY
 from ...errors import AlreadyAttached, NotAttached, NotReady, VpcnetError
 from ...interface_names import FIRST_INTERFACE
 from ...ip_addresses import single
+from ...kernel import netns
 from ...node import dry_start, leases, networks, pool_choice
 from ...node.attachments import AttachRequest
 from ...node.container_link import Attachment
@@ -70,7 +71,8 @@ class CniVerbs:
                 namespace = _namespace(call, request)
                 wanted = self._admit(start, request)
                 if workloads.is_orchestrated(request) and request.ifname == FIRST_INTERFACE:
-                    wanted = replace(wanted, tuning=own_sysctls.spared(wanted.tuning, namespace))
+                    with netns.entered(namespace):
+                        wanted = replace(wanted, tuning=own_sysctls.spared(wanted.tuning))
                 if wanted.ports:
                     wanted = replace(wanted, port_binder=reservations.runtime_above(call.caller.pid))
                 with start.attached(wanted, namespace) as made:

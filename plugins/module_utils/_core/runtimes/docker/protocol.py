@@ -27,6 +27,9 @@ USERS_POOL = "of-a-users-own-network"
 # An endpoint's option. Docker 26 forgets a stopped container's MAC when that is connected again, but keeps this.
 MAC_OPTION = "vpcnet.mac"
 
+NO_INFO: Mapping[str, Any] = {"Value": {}}
+
+_IFNAME_KEY = "com.docker.network.endpoint.ifname"
 _GATEWAY_KEY = "com.docker.network.gateway"
 _NAME_KEY = "com.docker.network.endpoint.name"
 _USERS_ID = re.compile(rf"{USERS_POOL}\.([\w-]*)\.([0-9a-f]*)")
@@ -40,7 +43,6 @@ _FIXED_ANSWERS: dict[str, dict[str, Any]] = {
     "NetworkDriver.GetCapabilities": {"Scope": "local", "ConnectivityScope": "global"},
     "NetworkDriver.DiscoverNew": {},
     "NetworkDriver.DiscoverDelete": {},
-    "NetworkDriver.EndpointOperInfo": {"Value": {}},
     "NetworkDriver.Leave": {},
     "IpamDriver.GetCapabilities": {"RequiresMACAddress": False, "RequiresRequestReplay": False},
     "IpamDriver.GetDefaultAddressSpaces": {"LocalDefaultAddressSpace": DRIVER, "GlobalDefaultAddressSpace": DRIVER},
@@ -122,6 +124,11 @@ class Join:
 
 
 @dataclass(frozen=True)
+class EndpointInfo:
+    endpoint: str
+
+
+@dataclass(frozen=True)
 class PublishPorts:
     endpoint: str
     ports: ports.Wanted  # none withdraws them
@@ -142,6 +149,7 @@ Request = Union[
     ReleaseAddress,
     CreateEndpoint,
     Join,
+    EndpointInfo,
     PublishPorts,
     DeleteEndpoint,
 ]
@@ -234,6 +242,8 @@ def _of_network(verb: str, body: Mapping[str, Any]) -> Request | None:
         if not (path.startswith("/") and path.isprintable()):
             raise InvalidInput(f"SandboxKey is {path!r:.60}: it must be the path of a network namespace")
         return Join(identifier(body, "EndpointID"), path, _network_id(body))
+    if verb == "EndpointOperInfo":
+        return EndpointInfo(identifier(body, "EndpointID"))
     if verb == "ProgramExternalConnectivity":
         return PublishPorts(identifier(body, "EndpointID"), ports.parse(body))
     if verb == "RevokeExternalConnectivity":
@@ -285,6 +295,11 @@ def _network(body: Mapping[str, Any]) -> CreateNetwork:
 def _endpoint(body: Mapping[str, Any]) -> CreateEndpoint:
     interface = field(body, "Interface", dict)
     for name in field(body, "Options", dict):
+        if name == _IFNAME_KEY:
+            raise InvalidInput(
+                f"Docker lets no plugin, such as {DRIVER}, name a container's interface: leave out {_IFNAME_KEY}, "
+                "which Compose calls interface_name"
+            )
         if not name.startswith(_DOCKERS_OWN) and name != MAC_OPTION:
             raise InvalidInput(f"the driver {DRIVER} has no option {name!r:.60}: leave it out; --ip chooses an address")
     mac, network = field(interface, "MacAddress", str), _network_id(body)

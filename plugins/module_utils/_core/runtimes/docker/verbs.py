@@ -31,13 +31,13 @@ from . import (
     protocol,
     pruning,
     reserved,
-    tuning,
     users_pools,
 )
 from . import networks as in_docker
 from .askers import Askers
 from .calls import Call
 from .releases import Releases
+from .tuning import Tuner
 
 _RESERVATION = "docker-reservation-"
 
@@ -52,7 +52,8 @@ class DockerVerbs:
         self._isolated_for = 0  # the id of Docker's process
         self._has_checked_drivers = False
         self._releases = Releases()
-        self._attachments.on_release.append(self._releases.expect)
+        self._tuner = Tuner()
+        self._attachments.on_release += [self._releases.expect, self._tuner.forget]
 
     def __call__(self, call: Call) -> None:
         request = protocol.parse_request(call.method, call.body, GATEWAY)
@@ -69,6 +70,9 @@ class DockerVerbs:
             self._create(call, request)
         elif isinstance(request, protocol.Join):
             self._join(call, request)
+        elif isinstance(request, protocol.EndpointInfo):
+            self._tuner.catch_up(request.endpoint)
+            call.reply(protocol.NO_INFO)
         else:
             if isinstance(request, protocol.PublishPorts):
                 self._publish(request)
@@ -154,7 +158,7 @@ class DockerVerbs:
                 request.container,
                 tuning=network.tuning,
                 chosen=chosen,
-                predecessors=() if chosen else self._predecessors(request.network),
+                predecessors=() if chosen or request.container else self._predecessors(request.network),
                 only_reserved=True,
                 runtime_moves_link=True,
                 pool=network.pool,
@@ -217,11 +221,13 @@ class DockerVerbs:
             raise NotReady(STORE_NOT_READY)
         settings, pool = self._starts.settings(), node.pool_of(lease.address)
         reserved.refuse_if_another_joins(settings, lease.address_in(IPV4), request.network, request.endpoint)
-        tuning.follow(lease, request.namespace, partial(networks.tuning_by_name, lease.owner.network, settings, pool))
+        tuning_for = partial(networks.tuning_by_name, lease.owner.network, settings, pool)
+        self._tuner.expect(lease, request.namespace, tuning_for)
         names.learn_meanwhile(self._starts.store, request.network, request.endpoint)
         call.reply(joining.answer(request, lease, node))
 
     def _publish(self, request: protocol.PublishPorts) -> None:
+        self._tuner.catch_up(request.endpoint)
         if request.ports:
             ports.publish(self._attachments.ports, self._required_lease(request.endpoint), request.ports)
         elif held := self._lease_of(request.endpoint):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from ...interface_names import FIRST_INTERFACE
@@ -11,19 +11,18 @@ from ..settings import Tuning
 from . import tune
 
 
-def spared(tuning: Tuning, namespace: int, of_runtime: Mapping[str, Iterable[str]] | None = None) -> Tuning:
-    """Without each sysctl that has been set there already, which shows in a value that a new namespace lacks.
+def spared(tuning: Tuning, of_runtime: Mapping[str, list[str]] | None = None) -> Tuning:
+    """Without each sysctl that the calling thread's namespace has set already, to another value than a new one has.
 
     `of_runtime` has the words of the values that the runtime gives every container, by path.
     """
     if not tuning.sysctls:
         return tuning
-    with netns.entered(namespace):
-        found = _values(tuning)
+    found = _values(tuning)
     with netns.throwaway() as new, netns.entered(new):
         usual = _values(tuning)
     own = {path for path, words in found.items() if words != usual.get(path, words)}
-    own -= {path for path, words in (of_runtime or {}).items() if found.get(path) == list(words)}
+    own -= {path for path, words in (of_runtime or {}).items() if found.get(path) == words}
     return replace(tuning, sysctls=tuple(each for each in tuning.sysctls if each.path not in own))
 
 
