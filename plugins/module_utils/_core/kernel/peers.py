@@ -18,7 +18,8 @@ from .netlink import MessageClass, Netlink
 from .pyroute2 import core, rtnl
 
 _OF_PROCESSES = "/proc/[0-9]*/ns/net"
-_PLACES = ("/run/netns/*", "/run/docker/netns/*", _OF_PROCESSES)
+# A new iproute2 keeps its mounts from the services that are running already, so those must look through process 1.
+_PLACES = ("/run/netns/*", "/run/docker/netns/*", "/proc/1/root/run/netns/*", _OF_PROCESSES)
 # Neither pyroute2 nor the socket module has a name for it.
 _NETLINK_LISTEN_ALL_NSID = 8
 _NUMBER = struct.Struct("=i")
