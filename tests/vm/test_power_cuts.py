@@ -86,12 +86,9 @@ def test_a_cut_loses_what_was_not_synced_and_nothing_of_a_stream_of_adds(launch)
 
     def stream(started, is_cut):
         while not is_cut.is_set():
-            # Under software emulation, loading boto3 can take longer than an ADD waits for an address.
             result = node.cni("ADD", secrets.token_hex(4))
-            if result.ok:
-                started.append(result.address)
-            else:
-                assert "no address is ready (empty)" in result.stdout, result
+            assert result.ok, result
+            started.append(result.address)
 
     # The pool grows meanwhile: on the primary ENI, to a second one, and on that.
     for count in (3, 8, 12):

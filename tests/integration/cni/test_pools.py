@@ -80,7 +80,7 @@ def test_a_changed_tuning_is_found_on_a_container_that_its_namespace_sent_to_the
     assert drifted() == 0
     for each in (sent, own):
         each.sh(f"echo 778 >/proc/sys/{SOMAXCONN.replace('.', '/')}")
-    assert "somaxconn is 778" in node.cni("CHECK", sent.name, env=sent.call.env).json["msg"]
+    assert "somaxconn is 778" in node.cni("CHECK", sent.name).json["msg"]
     found = str(audit(node, pools=pools, ec2=False))
     assert sent.address in found and own.address in found
 

@@ -6,7 +6,7 @@
 import json
 from dataclasses import dataclass
 
-from integration.systems import RECENT
+from integration.systems.recent import RECENT
 from vpclab.testing import wait_until
 from vpclab.testing.containers import CniCall
 from vpclab.testing.node import IMAGE

@@ -5,7 +5,7 @@ import json
 import pytest
 from integration.nodes import START, STOP, no_packet_lost
 from integration.runtimes.workloads import SERVER, peer_seen, serving
-from integration.systems import RECENT
+from integration.systems.recent import RECENT
 from vpclab.testing import wait_until
 
 LAB = {"system": RECENT}

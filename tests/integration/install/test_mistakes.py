@@ -4,7 +4,7 @@ import pytest
 from integration.tiers import first_of
 
 ON_NODES = ["site", "remove", "drain", "undrain", "verify", "image", "selftest", "takeover", "handback", "audit"]
-ON_THE_CONTROLLER = ["sweep", "audit_merge"]
+ON_THE_CONTROLLER = ["sweep", "audit_merge", "fetch_wheels"]
 ROLES = ["runtime", "host", "agent", "pool", "tuning", "cni"]
 
 

@@ -8,7 +8,7 @@ from integration.pool_networks import pool_by_ec2
 from integration.reserved_addresses import as_pod, elastic_ip, reserved, wait_until_given_back
 from integration.runtimes.isolation import assert_closed_through_faults, container_at, flushed_with_no_agent
 from integration.runtimes.workloads import fetched_by, peer_seen, pod, serves_under
-from integration.systems import RECENT
+from integration.systems.recent import RECENT
 from integration.tiers import first_of
 from vpclab import layout
 from vpclab.testing import Lab, wait_until

@@ -7,7 +7,7 @@ import yaml
 from integration.nodes import assigned
 from integration.runtimes.workloads import SERVER
 from integration.settling import settle
-from integration.systems import RECENT
+from integration.systems.recent import RECENT
 from vpclab import layout
 from vpclab.testing import wait_until
 from vpclab.testing.node import IMAGE

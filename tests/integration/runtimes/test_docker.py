@@ -5,7 +5,7 @@ import json
 import pytest
 from integration.nodes import START, STATE, STOP, fetch, kill_agent, peer_echo, running
 from integration.runtimes.workloads import SERVER, peer_seen, serving
-from integration.systems import RECENT
+from integration.systems.recent import RECENT
 from integration.tiers import first_of
 from vpclab.testing import wait_until
 from vpclab.testing.node import IMAGE

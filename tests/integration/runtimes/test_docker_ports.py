@@ -4,7 +4,7 @@ import pytest
 from integration.nodes import START, STOP, agent_pid, peer_echo
 from integration.runtimes.port_users import host_ports, is_held, udp_answer, udp_server
 from integration.runtimes.workloads import SERVER, peer_seen
-from integration.systems import RECENT
+from integration.systems.recent import RECENT
 from vpclab.testing import wait_until
 from vpclab.testing.node import IMAGE
 

@@ -6,7 +6,7 @@ import pytest
 from integration.nodes import peer_echo
 from integration.runtimes import workloads
 from integration.runtimes.workloads import fetched_by, peer_seen
-from integration.systems import RECENT
+from integration.systems.recent import RECENT
 from vpclab import layout
 from vpclab.testing import wait_until
 

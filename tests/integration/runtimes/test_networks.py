@@ -4,7 +4,7 @@ import json
 
 import pytest
 from integration.nodes import START, STOP
-from integration.systems import RECENT
+from integration.systems.recent import RECENT
 from vpclab.testing import wait_until
 from vpclab.testing.node import IMAGE
 

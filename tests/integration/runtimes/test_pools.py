@@ -15,7 +15,7 @@ from integration.runtimes.isolation import (
 )
 from integration.runtimes.workloads import SERVER, nomad_job, serving
 from integration.settling import settle
-from integration.systems import RECENT
+from integration.systems.recent import RECENT
 from vpclab.testing import wait_until
 from vpclab.testing.node import IMAGE
 

@@ -9,7 +9,7 @@ from integration.nodes import configure
 from integration.reserved_addresses import as_pod, elastic_ip, reserved, wait_until_given_back
 from integration.runtimes.workloads import SERVER, nomad_job, serves_under
 from integration.settling import settle
-from integration.systems import RECENT
+from integration.systems.recent import RECENT
 from vpclab.testing import wait_until
 from vpclab.testing.node import IMAGE
 

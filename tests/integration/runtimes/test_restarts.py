@@ -2,7 +2,7 @@
 
 import pytest
 from integration.nodes import START, STOP, configure, kill_agent
-from integration.systems import RECENT
+from integration.systems.recent import RECENT
 from integration.tiers import first_of
 from vpclab import layout
 from vpclab.testing import wait_until

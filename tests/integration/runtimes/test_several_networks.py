@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 from integration.nodes import START, STOP, fetch, no_packet_lost, running
 from integration.runtimes.workloads import SERVER, fetched_by
-from integration.systems import RECENT
+from integration.systems.recent import RECENT
 from integration.tiers import first_of
 from vpclab.testing import wait_until
 from vpclab.testing.node import IMAGE

@@ -140,6 +140,7 @@ TABLE = """
 16 49 1x16 1 c8gb,c8gn,m8gb,m8gn,r8gb,r8gn 16xlarge
 16 49 1x16 1 i9ge 18xlarge,24xlarge
 16 49 1x16 1 i8ge 18xlarge,24xlarge,metal-24xl
+16 49 1x8+8x0+1x8+8x0 1 p7-rubin 48xlarge
 16 49 2x8 1 u7in-16tb,u7in-24tb,u7in-32tb 224xlarge
 16 49 2x8 1 c6in,m6idn,m6in,r6idn,r6in 32xlarge,metal
 16 63 1x16 1 m8azn,x8aedz 12xlarge,24xlarge,metal-12xl,metal-24xl
@@ -159,7 +160,6 @@ TABLE = """
 24 63 2x12 1 g7 48xlarge,metal
 24 63 2x12 1 c8ib,c8in,m8ib,m8idb,m8idn,m8in,r8ib,r8idb,r8idn,r8in 96xlarge,metal-96xl
 32 49 16x2 1 trn2,trn2u,trn3 48xlarge
-32 49 1x8+8x1+1x8+8x1 1 p7-rubin 48xlarge
 32 49 8x4 1 p6-b200 48xlarge
 40 49 4x10 1 g6e 48xlarge
 40 49 8x5 1 trn1 32xlarge

@@ -228,6 +228,8 @@ def terminate_instances(request):
 def describe_network_interfaces(request):
     ids, key = request.listed("NetworkInterfaceIds"), "NetworkInterfaceId"
     found = listing.with_ids(request.interfaces(), key, ids, "InvalidNetworkInterfaceID.NotFound")
+    if not (ids or request.params.get("IncludeManagedResources")):
+        found = [each for each in found if not each["Operator"]["HiddenByDefault"]]
     found = listing.filtered(found, request.params, listing.INTERFACE_FILTERS)
     found, token = listing.page(found, request.params, itemgetter(key), ids)
     return {"NetworkInterfaces": found, "NextToken": token}

@@ -183,6 +183,12 @@ class Cloud(AddressHelpers):
             eni.publish()
             self.service.changed()
 
+    def hide(self, eni_id):
+        """Make it a service's ENI, in an account that hides those."""
+        with self.service.lock:
+            self.backend.enis[eni_id].is_hidden = True
+            self.backend.enis[eni_id].publish()
+
     def set_link(self, eni_id, present):
         """Take an ENI's link from its node, or give it a new one. EC2 goes on calling the ENI attached."""
         with self.service.lock:

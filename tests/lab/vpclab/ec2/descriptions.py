@@ -36,6 +36,7 @@ def of_interface(eni):
             if "/" not in address
         ],
         "RequesterManaged": eni.requester_managed,
+        "Operator": {"Managed": eni.is_hidden, "HiddenByDefault": eni.is_hidden},
         "SourceDestCheck": eni.source_dest_check,
         "Status": eni.status,
         "SubnetId": eni.subnet_id,

@@ -145,7 +145,7 @@ class Eni(NetworkInterface):
         # moto draws 24 bits, which collide among a few thousand ENIs.
         self.mac_address = "02:" + os.urandom(5).hex(":")
         self.card = 0
-        self.detaching = False
+        self.detaching = self.is_hidden = False
         backend.enis[self.id] = self
         self.publish()
 
@@ -327,6 +327,8 @@ class Eni(NetworkInterface):
                 "InvalidParameterValue",
                 f"{instance.instance_type} has no device {device} on network card {card}.",
             )
+        if "interface" not in limits["NetworkCards"][card].get("InterfaceTypes", ["interface"]):
+            raise Ec2Error("InvalidParameterValue", f"Network card {card} takes no interface of this type.")
         on_card = [eni.device_index for eni in instance.nics.values() if eni.card == card]
         if device in on_card:
             raise Ec2Error(

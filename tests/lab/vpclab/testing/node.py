@@ -268,7 +268,11 @@ class Node(Shell):
             with contextlib.suppress(ValueError):
                 self.containers.remove(container)
         for engine, options in (("podman", ["--time=0"]), ("docker", [])):
-            if real := [container.name for container in containers if container.engine == engine]:
+            real = [container.name for container in containers if container.engine == engine]
+            if real and self.os == "debian11":  # whose podman has that option only for stop
+                self.sh([engine, "stop", "--time=0", *real])
+                self.sh([engine, "rm", "--force", *real])
+            elif real:
                 self.sh([engine, "rm", "--force", *options, *real])
         if bare := [container.call for container in containers if container.call]:
             self._must_succeed([replace(call, verb="DEL") for call in bare])

@@ -7,6 +7,7 @@ import os
 import re
 from pathlib import Path
 
+from ... import programs
 from ...runtimes.cni import protocol
 from ..operations import RunCommand
 from . import conflist
@@ -15,6 +16,9 @@ from .conflist import Conflist
 # Where distributions put the upstream plugins. podman looks there; containerd must be told to.
 USUAL_FOLDERS = (Path("/usr/lib/cni"), Path("/usr/libexec/cni"), Path("/opt/cni/bin"))
 _ENFORCES_SINCE = (1, 2)
+# Earlier ones, as on Debian 11 and Ubuntu 22.04, cannot read a result of CNI 1.0.
+_KNOW_1_0_SINCE = {"podman": (4, 0), "containerd": (1, 6)}
+_BEFORE_1_0 = "0.4.0"
 
 
 def versions(run: RunCommand, network: Conflist, bin_dir: Path) -> list[str]:
@@ -26,7 +30,9 @@ def versions(run: RunCommand, network: Conflist, bin_dir: Path) -> list[str]:
     for kind in network.types:
         known = spoken(run, kind, bin_dir) or protocol.VERSIONS[:-1]
         common = [version for version in common if version in known]
-    for_all_runtimes = [version for version in common if version != conflist.NEWEST_VERSION][-1:]
+    ceiling = _BEFORE_1_0 if _has_old_runtime(run) else conflist.BASE_VERSION
+    older = [version for version in common if version != conflist.NEWEST_VERSION]
+    for_all_runtimes = ([version for version in older if version <= ceiling] or older)[-1:]
     newest = [version for version in common if version == conflist.NEWEST_VERSION]
     return for_all_runtimes + newest or [conflist.BASE_VERSION]
 
@@ -74,6 +80,15 @@ def outdated_tuning(run: RunCommand, bin_dir: Path) -> list[str]:
 def find(kind: str, bin_dir: Path) -> Path | None:
     places = (folder / kind for folder in (bin_dir, *USUAL_FOLDERS))
     return next((path for path in places if os.path.isfile(path) and os.access(path, os.X_OK)), None)
+
+
+def _has_old_runtime(run: RunCommand) -> bool:
+    for name, since in _KNOW_1_0_SINCE.items():
+        path = programs.installed(name)
+        stated = re.search(r" v?(\d+)\.(\d+)\.", run([path, "--version"])[1]) if path else None
+        if stated and (int(stated[1]), int(stated[2])) < since:
+            return True
+    return False
 
 
 def _ask(run: RunCommand, path: Path, command: str) -> tuple[int, str, str]:
