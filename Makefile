@@ -19,12 +19,12 @@ AS_ROOT := sudo -EH env "PATH=$(PATH)" PYTHONDONTWRITEBYTECODE=1 \
 endif
 
 .PHONY: test test-all test-newest test-oldest test-vm setup setup-lab setup-vm tools lint unit integration extended
-.PHONY: conformance demo bench docs clean
+.PHONY: newest-node conformance demo bench docs clean
 .NOTPARALLEL:
 
 test: lint unit integration
 
-test-all: test extended
+test-all: test extended newest-node
 
 test-newest: setup
 	@$(SETUP) newest
@@ -37,10 +37,10 @@ test-vm: setup-vm
 	$(AS_ROOT) pytest tests/vm --numprocesses $(VM_WORKERS) --durations 0 --durations-min 60
 
 setup-vm:
-	@$(SETUP) lab release vm
+	@$(SETUP) lab release vm vm_amazon_like vm_arm64
 
 setup: setup-lab
-	@$(SETUP) extremes oldest importer
+	@$(SETUP) extremes oldest importer debian11 debian_testing
 
 setup-lab:
 	@$(SETUP) lab repository browser kubernetes nomad release
@@ -65,6 +65,12 @@ integration: setup-lab
 
 extended: setup
 	$(AS_ROOT) pytest tests/integration -m extended $(BY_FILE)
+
+# Tests that have debian12 in their ids, and the other runtimes' comparisons, would only be repeated.
+newest-node: setup
+	$(AS_ROOT) env LAB_RECENT_OS=debian-testing pytest $(BY_FILE) -k "not debian12" tests/integration/runtimes \
+		tests/integration/firewalls/test_dockers_policy.py \
+		tests/integration/differential/test_docker.py tests/integration/differential/test_podman5.py
 
 conformance:
 	@$(SETUP) lab

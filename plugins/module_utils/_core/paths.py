@@ -23,6 +23,7 @@ SOCKET = RUN_DIR / "agent.sock"
 SOCKET_AWAY = RUN_DIR / "socket-away"  # a play is replacing the socket, so the plugin waits for it
 PORTS_SOCKET = RUN_DIR / "ports.sock"  # of the program that holds published ports
 FORWARDING_IS_OURS = RUN_DIR / "forwarding-is-ours"  # we turned it on, and Docker has not run since
+IPV6_FORWARDING_IS_OURS = RUN_DIR / "ipv6-forwarding-is-ours"  # the same, until Docker has a bridge with IPv6
 DOCKER_PLUGIN_SOCKET = Path("/run/docker/plugins/vpcnet.sock")  # its name is the driver's
 ALLOWLIST = Path("/etc/cni/tuning/allowlist.conf")
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from integration.nodes import START, STATE, STOP, fetch, kill_agent, peer_echo, running
+from integration.nodes import START, STATE, STOP, configure, fetch, kill_agent, peer_echo, running
 from integration.runtimes.workloads import SERVER, peer_seen, serving
 from integration.systems.recent import RECENT
 from integration.tiers import first_of
@@ -255,6 +255,28 @@ def test_after_a_reboot_a_container_comes_back_with_its_address_and_port(lab, no
 def test_an_address_that_docker_never_brings_to_an_endpoint_comes_back(node):
     assert '"Address": "10.0.' in post(node, "IpamDriver.RequestAddress", {"PoolID": "vpcnet"})
     assert len(node.devices()) == 1
+
+
+@pytest.mark.extended
+def test_a_restart_keeps_its_address_where_docker_names_the_container(node):
+    """Docker 29 does. Its calls are replayed, since it cannot be run."""
+
+    def start_and_stop(*names):
+        """All run at once. Returns their addresses."""
+        given = {}
+        for name in names:
+            asked = {"PoolID": "vpcnet", "Options": {"com.docker.network.endpoint.name": name}}
+            given[name] = json.loads(post(node, "IpamDriver.RequestAddress", asked).splitlines()[-1])["Address"]
+            post(node, "NetworkDriver.CreateEndpoint", {"EndpointID": name, "Interface": {"Address": given[name]}})
+        for name in names:
+            post(node, "NetworkDriver.DeleteEndpoint", {"EndpointID": name})
+            post(node, "IpamDriver.ReleaseAddress", {"PoolID": "vpcnet", "Address": given[name]})
+        return given
+
+    configure(node, warm_ip_target=4, cooldown=600)
+    first = start_and_stop("web", "db", "cache")
+    again = start_and_stop("stranger", "cache", "web", "db")
+    assert again.pop("stranger") not in first.values() and again == first
 
 
 def test_a_late_call_for_an_address_does_not_take_it_from_its_next_container(lab, node):

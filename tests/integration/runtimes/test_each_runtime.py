@@ -13,13 +13,13 @@ from vpclab.testing import wait_until
 SETTINGS = {"vpcnet_use_primary_eni": False, "vpcnet_warm_ip_target": 3, "vpcnet_cooldown": 0}
 PORT = 8088
 RUNTIMES = {
-    "podman 4": ("debian12", workloads.under_podman),
-    "containerd 1.6": ("debian12", workloads.under_containerd),
-    "Docker 20.10": ("debian12", workloads.under_docker),
-    "podman 5": (RECENT, workloads.under_podman),
-    "Docker 26": (RECENT, workloads.under_docker),
+    "podman of debian12": ("debian12", workloads.under_podman),
+    "containerd of debian12": ("debian12", workloads.under_containerd),
+    "Docker of debian12": ("debian12", workloads.under_docker),
+    "podman": (RECENT, workloads.under_podman),
+    "Docker": (RECENT, workloads.under_docker),
     "Docker Compose": (RECENT, workloads.under_compose),
-    "containerd 1.7": (RECENT, workloads.under_containerd),
+    "containerd": (RECENT, workloads.under_containerd),
     "Nomad with docker": (RECENT, workloads.under_nomad),
     "Nomad with raw_exec": (RECENT, partial(workloads.under_nomad, driver="raw_exec")),
 }

@@ -45,7 +45,13 @@ def managed(launch):
 
 
 def secondary_on_host(node):
-    return {each["local"] for each in node.json("ip -json -4 address show eth0")[0]["addr_info"]} - {node.address}
+    """systemd-networkd takes all of a link's addresses off for a moment when its settings change."""
+
+    def listed():
+        assert "configured" in node.sh("networkctl list eth0")
+        return {each["local"] for link in node.json("ip -json -4 address show eth0") for each in link["addr_info"]}
+
+    return wait_until(listed) - {node.address}
 
 
 def assign_own(node, count):
@@ -66,7 +72,7 @@ def test_a_new_link_stays_down_until_udev_has_named_it(boot):
     def is_up_after_a_repair():
         node.sh("ip rule del priority 512")
         wait_until(lambda: node.sh("ip rule list priority 512").count("\n") >= 8)
-        return f"{link['ifindex']}: " in node.sh("ip -oneline link show up")
+        return eni["MacAddress"] in node.sh("ip link show up")
 
     assert not is_up_after_a_repair()
     for work in ("ID_PROCESSING", "ID_RENAMING"):
@@ -104,7 +110,8 @@ def test_the_host_gives_up_adopted_addresses_down_to_the_last_and_takes_none_of_
     containers = node.add_many(len(assigned(node)))
     assert {first, last} < {each.address for each in containers} and all(map(lab.ping, containers))
 
-    (own,) = assign_own(node, 1)
+    own = "10.0.2.2"
+    lab.ec2.assign_private_ip_addresses(NetworkInterfaceId=node.eni_id, PrivateIpAddresses=[own])
     wait_until(lambda: node.succeeds(REFRESH) and secondary_on_host(node) == {own})
 
 
@@ -124,12 +131,9 @@ def test_the_host_keeps_nothing_of_a_self_test_that_the_manager_saw(managed, tmp
     node = managed
     node.sh(["systemd-run", "--unit=eager", "sh", "-c", f"while sleep 0.1; do {REFRESH}; done"])
     node.fault("latency", action="UnassignPrivateIpAddresses", eni=node.eni_id, seconds=5)
-    with node.popen("ip -oneline -4 monitor address dev eth0") as monitor:
-        try:
-            node.play("vpcnet.cni.selftest", vars={"vpcnet_selftest_report": f"{tmp_path}/report.json"})
-        finally:
-            monitor.terminate()
-        assert "/32" in monitor.stdout.read(), "the manager never had the address"
+    node.sh("systemd-run --unit=seen ip -oneline -4 monitor address dev eth0")
+    node.play("vpcnet.cni.selftest", vars={"vpcnet_selftest_report": f"{tmp_path}/report.json"})
+    assert "/32" in node.journal("seen"), "the manager never had the address"
     wait_until(lambda: secondary_on_host(node) == set(), 10)
 
 

@@ -45,6 +45,11 @@ def test_each_python_and_cpu_has_its_own_pins(minor, cpu):
     assert all(name.endswith("-none-any.whl") or (f"-cp3{minor}-" in name and cpu in name) for name in names)
 
 
+def test_wheels_are_fetched_for_every_node_unless_some_are_chosen():
+    assert len(_wheels.targets(None, None)) == 7 * 2
+    assert _wheels.targets(["3.9"], ["arm64"]) == [TARGET]
+
+
 def test_a_python_without_pins_is_told_which_have_them():
     with pytest.raises(VpcnetError, match=r"Python 3\.8 on x86_64.*ansible_python_interpreter must be one of 3\.9"):
         _wheels.pins(_wheels.Target("3.8", "x86_64"))

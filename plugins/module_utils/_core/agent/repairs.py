@@ -58,6 +58,7 @@ class Repairs:
     def start(self) -> None:
         never, mtu = threading.Event(), MtuWatch(self._session, self._current, self._settings)
         reserved = ReservedWatch(self._session.store, self._current)
+        policy = forward_policy.PolicyWatch(lambda: self._firewall.foreign_changes)
         for lane in (
             (self._routing_is_disturbed, self._mend_routing, never),
             (self._firewall_is_disturbed, self._mend_firewall, never),
@@ -70,7 +71,7 @@ class Repairs:
             (reserved.is_due, reserved.poll, never),
             (self._files.is_due, self._files.mend, never),
             (self._docker.is_due, self._docker.mend, never),
-            (forward_policy.PolicyWatch().is_due, self._settle_dockers_policy, never),
+            (policy.is_due, self._settle_dockers_policy, never),
         ):
             threading.Thread(target=_run, args=lane, daemon=True).start()
         threading.Thread(target=NamespaceWatch(self._current).run, daemon=True).start()

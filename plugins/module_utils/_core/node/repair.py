@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 from .. import paths
 from ..datapath import host_settings, plan
 from ..datapath.linux import claims_file, nftables, routing, udev, veth
-from ..datapath.model import FORWARDING, Fix, KernelState, Sysctl
+from ..datapath.model import FORWARDING, IPV6_FORWARDING, Fix, KernelState, Sysctl
 from ..ec2 import metadata
 from ..errors import KernelError, VpcnetError
 from ..files import write_atomically
@@ -185,6 +185,8 @@ def _record(store: Store, node: NodeState, settings: Settings, kernel: KernelSta
     try:
         if Fix(Sysctl(FORWARDING, "1", "0")) in fixes:
             write_atomically(paths.FORWARDING_IS_OURS, b"")
+        if Fix(Sysctl(IPV6_FORWARDING, "1", "0")) in fixes:
+            write_atomically(paths.IPV6_FORWARDING_IS_OURS, b"")
         if originals != node.originals:
             store.update(lambda stored: replace(stored, originals={**originals, **stored.originals}))
         if claims != kernel.claims:
