@@ -82,6 +82,8 @@ def _staged_findings(workload):
     if any(families != set(workload.settings.get("ip_families", ["ipv4"])) for families in had):
         yield {"rule": "ip_family_drift"}
     subnets = workload.settings.get("subnets") or [node.subnet_id]
+    if workload.entries and node.subnet_id not in subnets:
+        yield {"rule": "reserved_address_unusable"}
     for eni in (each for each in node.enis()[1:] if pool_of(each) == DEFAULT):
         if eni["SubnetId"] not in subnets and workload.ledger.has_holder_in(node.name, blocks_of(eni)):
             yield {"rule": "eni_misplaced", "subject": eni["NetworkInterfaceId"]}

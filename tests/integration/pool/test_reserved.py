@@ -118,6 +118,17 @@ def test_a_second_holder_hears_which_instance_has_it(timed_cloud, fleet, lag):
     assert not second.calls_with("AllowReassignment") and len(second.calls_with("AllowReassignment", False)) < 25
 
 
+@pytest.mark.parametrize("action", ["AssignPrivateIpAddresses", "*ssignPrivateIpAddresses"])
+@pytest.mark.parametrize("answered", [1, 4, 8])
+def test_it_hears_that_also_while_its_own_calls_pause(timed_cloud, fleet, action, answered):
+    made = fleet()
+    first, second = made.members
+    timed_cloud.fault("stale", duration=22)
+    made.start(first, ADDRESS)
+    timed_cloud.fault("error", code="InternalError", status=500, action=action, node=second.name, skip=answered)
+    assert f"the instance {first.instance.instance_id}" in made.refusal(second, ADDRESS)
+
+
 def test_a_start_that_learns_of_the_holder_late_leaves_it_alone_and_the_next_takes_it(timed_cloud, fleet):
     made = fleet({"allow_reassignment": True})
     first, second = made.members

@@ -34,6 +34,10 @@ def steps(snapshot: PoolSnapshot) -> Iterator[Step | Wait]:
                 yield from _fetching(snapshot, address, has, waiter)
         elif has.eni in own:
             yield from _keeping(snapshot, address, has, waiter is not None and has.eni in snapshot.usable)
+        if waiter and has.refused_at >= waiter.since and not (has.is_here or has.holder):
+            # While the steps above pause, reads go on until they show who has it, which its caller is to be told.
+            due = max(has.located_at, has.refused_at) + 2 * _LONGEST_PAUSE
+            yield _at(snapshot, due, _locate(snapshot, address), has.refusal)
 
 
 def slot_keeping(snapshot: PoolSnapshot) -> Iterator[UnassignIpv4]:
