@@ -116,6 +116,20 @@ def test_a_containers_own_sysctl_wins_over_the_networks(node, engine):
     container.stop()
 
 
+@pytest.mark.extended
+def test_what_a_later_docker_asks_for_an_endpoint_or_a_network_is_honoured_or_refused(node):
+    """Where Docker is too old to ask, the call is replayed."""
+    network = {"NetworkID": "own", "Options": {"com.docker.network.enable_ipv4": False}}
+    assert "cannot have --ipv4=false" in post(node, "NetworkDriver.CreateNetwork", network)
+    if is_before_28(node):
+        return
+    refused = node.run("docker network create --driver vpcnet --ipam-driver null --ipv4=false own")
+    assert "cannot have --ipv4=false" in refused.stderr
+    own = "name=vpcnet,driver-opt=com.docker.network.endpoint.sysctls=net.ipv4.conf.IFNAME.arp_ignore=2"
+    read = "cat /proc/sys/net/ipv4/conf/eth0/arp_ignore /proc/sys/net/core/somaxconn"
+    assert node.sh(f"docker run --rm --network {own} {IMAGE} {read}").split() == ["2", "777"]
+
+
 def test_the_allowlist_binds_both_engines(node):
     node.put("/etc/cni/tuning/allowlist.conf", "^net.ipv4.tcp_rmem$\n")
     try:

@@ -16,7 +16,7 @@ from .conflist import Conflist
 # Where distributions put the upstream plugins. podman looks there; containerd must be told to.
 USUAL_FOLDERS = (Path("/usr/lib/cni"), Path("/usr/libexec/cni"), Path("/opt/cni/bin"))
 _ENFORCES_SINCE = (1, 2)
-# Earlier ones, as on Debian 11 and Ubuntu 22.04, cannot read a result of CNI 1.0.
+# Earlier ones, as on Debian 11, may be unable to read a result of CNI 1.0.
 _KNOW_1_0_SINCE = {"podman": (4, 0), "containerd": (1, 6)}
 _BEFORE_1_0 = "0.4.0"
 

@@ -29,6 +29,8 @@ MAC_OPTION = "vpcnet.mac"
 
 NO_INFO: Mapping[str, Any] = {"Value": {}}
 
+_SYSCTLS_KEY = "com.docker.network.endpoint.sysctls"
+_IPV4_KEY = "com.docker.network.enable_ipv4"
 _IFNAME_KEY = "com.docker.network.endpoint.ifname"
 _GATEWAY_KEY = "com.docker.network.gateway"
 _NAME_KEY = "com.docker.network.endpoint.name"
@@ -114,6 +116,7 @@ class CreateEndpoint:
     mac: str
     network: str = ""  # its id
     kept_mac: str = ""  # for one that Docker gives none
+    own_sysctls: tuple[str, ...] = ()  # the keys of those that Docker sets on its link, with IFNAME in either case
 
 
 @dataclass(frozen=True)
@@ -281,6 +284,10 @@ def _network(body: Mapping[str, Any]) -> CreateNetwork:
         raise InvalidInput(f"addresses come from the VPC, and not from a subnet of Docker's: {_OWN_NETWORK}")
     if field(body, "IPv6Data", list) or field(options, "com.docker.network.enable_ipv6", bool):
         raise InvalidInput(_NO_IPV6)
+    if options.get(_IPV4_KEY) is False:
+        raise InvalidInput(
+            f"a network of the driver {DRIVER} cannot have --ipv4=false: vpcnet_ip_families decides that"
+        )
     is_internal = field(options, "com.docker.network.internal", bool)
     own_options = field(options, "com.docker.network.generic", dict)
     pool = pool_choice.named_in(own_options)
@@ -304,7 +311,9 @@ def _endpoint(body: Mapping[str, Any]) -> CreateEndpoint:
             raise InvalidInput(f"the driver {DRIVER} has no option {name!r:.60}: leave it out; --ip chooses an address")
     mac, network = field(interface, "MacAddress", str), _network_id(body)
     kept_mac = field(field(body, "Options", dict), MAC_OPTION, str)
-    return CreateEndpoint(identifier(body, "EndpointID"), _address(interface), mac, network, kept_mac)
+    sysctls = field(field(body, "Options", dict), _SYSCTLS_KEY, str).split(",")
+    keys = tuple(each.partition("=")[0] for each in sysctls if each)
+    return CreateEndpoint(identifier(body, "EndpointID"), _address(interface), mac, network, kept_mac, keys)
 
 
 def _network_id(body: Mapping[str, Any]) -> str:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -36,17 +36,23 @@ class _Due:
     lease: Lease
     namespace: str
     tuning_for: Callable[[str], Tuning]  # takes the interface's name
+    own_keys: Collection[str]
 
 
 class Tuner:
     def __init__(self) -> None:
         self._due: dict[str, _Due] = {}  # by endpoint
+        self._own_keys: dict[str, Collection[str]] = {}
+
+    def spare(self, endpoint: str, keys: Collection[str]) -> None:
+        """Docker sets these on the link at its user's request."""
+        self._own_keys[endpoint] = keys
 
     def expect(self, lease: Lease, namespace: str, tuning_for: Callable[[str], Tuning]) -> None:
         """At the Join."""
         if not tuning_for(FIRST_INTERFACE).sysctls:
             return
-        due = _Due(lease, namespace, tuning_for)
+        due = _Due(lease, namespace, tuning_for, self._own_keys.get(lease.owner.name, ()))
         if _is_there(namespace):
             self._due[lease.owner.name] = due
         else:
@@ -59,6 +65,7 @@ class Tuner:
 
     def forget(self, lease: Lease) -> None:
         self._due.pop(lease.owner.name, None)
+        self._own_keys.pop(lease.owner.name, None)
 
 
 def _is_there(namespace: str) -> bool:
@@ -85,7 +92,8 @@ def _tuned(due: _Due) -> bool:
         link = None if is_host else container_end.holder_of(inside, due.lease.address)
         if link is None:
             return False
-        sysctls = Tuning(sysctls=due.tuning_for(link.name).sysctls)
+        own = {key.lower().replace(".", "/").replace("/ifname/", f"/{link.name}/") for key in due.own_keys}
+        sysctls = Tuning(sysctls=tuple(each for each in due.tuning_for(link.name).sysctls if each.path not in own))
         if link.name == FIRST_INTERFACE:
             sysctls = own_sysctls.spared(sysctls, _DOCKERS_OWN)
         tune.apply(sysctls, link.name)

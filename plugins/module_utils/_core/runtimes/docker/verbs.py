@@ -202,6 +202,7 @@ class DockerVerbs:
         with self._attachments.attempt(wanted) as attempt:
             lease = self._attachments.take_over(attempt, held) if held else start.reserve(attempt)
             made = self._attachments.connect(attempt, lease, None)
+            self._tuner.spare(request.endpoint, request.own_sysctls)
             call.reply(protocol.endpoint_result(request, lease.addresses, made.container_end.mac))
 
     def _pool_without_ipam(self, network: str) -> str:
