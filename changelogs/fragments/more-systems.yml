@@ -21,6 +21,7 @@ bugfixes:
   - An agent that hung made a node with pods NotReady under containerd 2.
   - The network's tuning overwrote a container's own sysctls under CRI-O and Docker.
   - podman before 4 and containerd before 1.6, as on Debian 11, could start no container although ``site`` had passed.
+  - nft 0.9.8 could not load a ruleset that was saved while a port was published.
   - Under Docker 28, IPv6 forwarding stayed open to all where the agent had turned it on before Docker did.
   - With iproute2 7, a bare namespace that got a second network after ours could answer by the wrong one.
   - ENIs that the account hides as managed resources were missed in subnet maps and in the search for a free address.

@@ -99,6 +99,10 @@ def is_in(name: str, key: Sequence[Field], *, negated: bool = False) -> list[Exp
     return [*_load(key), Expression("lookup", lookup)]
 
 
+def has_protocol(number: int) -> list[Expression]:
+    return [*_load([PROTOCOL]), _compare(bytes([number]))]
+
+
 def is_for_the_node() -> list[Expression]:
     lookup = {"NFTA_FIB_DREG": _FIRST_REGISTER, "NFTA_FIB_RESULT": _FIB_ADDRTYPE, "NFTA_FIB_FLAGS": _FIB_DADDR}
     return [Expression("fib", lookup), _compare(_word(_RTN_LOCAL))]

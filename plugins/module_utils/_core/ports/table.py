@@ -48,7 +48,12 @@ def table(family: str) -> Table:
         Set(_ON_ALL, (PROTOCOL, PORT), (destination, PORT)),
     ]
     sets = [*maps, Set(_CONTAINERS, (source, destination)), Set(_LINKS, (OUT_LINK, destination))]
-    translations = [nft.is_for_the_node() + nft.dnat_by(each.name, each.key, family) for each in maps]
+    # nft 0.9.8 loads a saved rule that translates a port only if it names its protocol.
+    translations = [
+        nft.has_protocol(number) + nft.is_for_the_node() + nft.dnat_by(each.name, each.key, family)
+        for number in PROTOCOLS
+        for each in maps
+    ]
     not_localhost = [nft.begins_with(destination, _LOOPBACKS[family], negated=True) + each for each in translations]
     to_container = nft.is_in(_CONTAINERS, (destination, destination))
     # A saved ruleset may be loaded when an address has gone to another container. Its link has another name.
