@@ -39,11 +39,11 @@ def test_nft_lists_what_we_mean(kernel):
     for words in (
         "tcp . 8080 : 10.0.0.7 . 80",
         "tcp . 8080 : 2001:db8::7 . 80",
-        "10.0.0.5 . udp . 53 : 10.0.0.7 . 5353",
+        "10.0.0.5 . 53 : 10.0.0.7 . 5353",
         '"vpcn-a" . 10.0.0.7',
         "ip daddr 127.0.0.0/8 iifname . iifname @guarded_links drop",
         "ip daddr != 127.0.0.0/8 fib daddr type local dnat ip to meta l4proto . tcp dport map @on_all_addresses",
-        "ip6 daddr != ::1 fib daddr type local dnat ip6 to ip6 daddr . meta l4proto . tcp dport map @on_one_address",
+        "ip6 daddr != ::1 fib daddr type local dnat ip6 to ip6 daddr . tcp dport map @tcp_on_one_address",
         "ct status dnat ip daddr . ip daddr @containers oifname . ip daddr != @links drop",
         "ct status dnat ip6 saddr . ip6 daddr @containers snat to ct original ip6 daddr",
     ):

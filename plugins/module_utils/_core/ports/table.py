@@ -2,7 +2,8 @@
 
 Its rules never change, and a container adds only elements. It is apart from the datapath's table because only the agent
 writes it. Every key has two parts or more: nft 1.0.6 crashes on a set with one, once a newer nft has loaded that from a
-saved ruleset.
+saved ruleset. And nft 0.9.8 loads a saved translation only if its rule names a protocol, and its map's key has two
+parts.
 """
 
 from __future__ import annotations
@@ -22,7 +23,8 @@ from .mappings import PROTOCOLS
 
 _LOOPBACKS = {IPV4: b"\x7f", IPV6: packed("::1")}  # how such an address begins
 _NUMBERS = {name: number for number, name in PROTOCOLS.items()}
-_ON_ONE, _ON_ALL = "on_one_address", "on_all_addresses"
+_ON_ONE = {name: f"{name}_on_one_address" for name in _NUMBERS}
+_ON_ALL = "on_all_addresses"
 _CONTAINERS = "containers"  # each address, twice
 _LINKS = "links"  # each link with its address
 _GUARDED = "guarded_links"  # each link, twice
@@ -43,16 +45,13 @@ def in_words(family: str) -> str:
 @cache
 def table(family: str) -> Table:
     source, destination = SOURCE[family], DESTINATION[family]
-    maps = [
-        Set(_ON_ONE, (destination, PROTOCOL, PORT), (destination, PORT)),
-        Set(_ON_ALL, (PROTOCOL, PORT), (destination, PORT)),
-    ]
-    sets = [*maps, Set(_CONTAINERS, (source, destination)), Set(_LINKS, (OUT_LINK, destination))]
-    # nft 0.9.8 loads a saved rule that translates a port only if it names its protocol.
+    on_one = {protocol: Set(name, (destination, PORT), (destination, PORT)) for protocol, name in _ON_ONE.items()}
+    on_all = Set(_ON_ALL, (PROTOCOL, PORT), (destination, PORT))
+    sets = [*on_one.values(), on_all, Set(_CONTAINERS, (source, destination)), Set(_LINKS, (OUT_LINK, destination))]
     translations = [
         nft.has_protocol(number) + nft.is_for_the_node() + nft.dnat_by(each.name, each.key, family)
-        for number in PROTOCOLS
-        for each in maps
+        for protocol, number in _NUMBERS.items()
+        for each in (on_one[protocol], on_all)
     ]
     not_localhost = [nft.begins_with(destination, _LOOPBACKS[family], negated=True) + each for each in translations]
     to_container = nft.is_in(_CONTAINERS, (destination, destination))
@@ -100,19 +99,24 @@ def elements(family: str, by_link: Mapping[str, Share]) -> Elements:
 def destinations(family: str, listed: Elements) -> dict[Place, tuple[str, int]]:
     """The address and port that these elements send each of the node's ports to."""
     size = DESTINATION[family].size
+    protocols = {name: protocol for protocol, name in _ON_ONE.items()}
     found = {}
     for (name, key), value in listed.items():
-        address, rest = (key[:size], key[size:]) if name == _ON_ONE else (b"", key)
-        is_a_port = name in (_ON_ONE, _ON_ALL) and len(rest) == nft.size_of((PROTOCOL, PORT)) and len(value) > size
-        if is_a_port and rest[0] in PROTOCOLS:
-            place = Place(PROTOCOLS[rest[0]], _number(rest[4:]), family, unpacked(address) if address else "")
+        if name == _ON_ALL and len(key) == nft.size_of((PROTOCOL, PORT)) and key[0] in PROTOCOLS:
+            place = Place(PROTOCOLS[key[0]], _number(key[4:]), family, "")
+        elif name in protocols and len(key) == nft.size_of((DESTINATION[family], PORT)):
+            place = Place(protocols[name], _number(key[size:]), family, unpacked(key[:size]))
+        else:
+            continue
+        if len(value) > size:
             found[place] = unpacked(value[:size]), _number(value[size:])
     return found
 
 
 def _key(place: Place) -> tuple[str, bytes]:
-    port = concatenated(bytes([_NUMBERS[place.protocol]]), _port(place.port))
-    return (_ON_ONE, packed(place.address) + port) if place.address else (_ON_ALL, port)
+    if place.address:
+        return _ON_ONE[place.protocol], concatenated(packed(place.address), _port(place.port))
+    return _ON_ALL, concatenated(bytes([_NUMBERS[place.protocol]]), _port(place.port))
 
 
 def _port(number: int) -> bytes:
