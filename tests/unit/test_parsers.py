@@ -191,7 +191,7 @@ def exchange(tmp_path_factory):
         call.reply()
 
     def send(data):
-        assert cni_plugin.call(data, []) == b"0"
+        assert cni_plugin.call(data, [], cni_plugin.TIMEOUT) == b"0"
         return calls.pop()
 
     class EveryoneIsRoot(struct.Struct):
