@@ -103,3 +103,16 @@ def test_the_doctor_reports_a_docker_that_started_while_the_agent_was_stopped(no
     assert "unpublished ports open" in node.run("vpcnet doctor --json").stdout
     node.sh(START)
     wait_until(lambda: policy(node) == "DROP")
+
+
+@pytest.mark.extended
+def test_the_first_bridge_with_ipv6_closes_that_family_where_docker_would_have(lab, boot):
+    """Docker 26 leaves IPv6 alone unless it is asked."""
+    node = boot(use_primary_eni=False, ip_families=["ipv4", "ipv6"])
+    is_from_28 = int(node.sh("docker version --format {{.Server.Version}}").partition(".")[0]) >= 28
+    pod = node.add()
+    assert policy(node, "ip6tables") == "ACCEPT"
+    with no_packet_lost(lab, pod.ipv6_address):
+        node.sh("docker network create --ipv6 --subnet fd00:b::/64 six")
+        wait_until(lambda: policy(node, "ip6tables") == ("DROP" if is_from_28 else "ACCEPT"), 20)
+    assert node.json("vpcnet doctor --json")["passed"]

@@ -135,7 +135,8 @@ def hide_from_network_managers(node: NodeState) -> None:
     """Done between creating an ENI and attaching it, so that no DHCP client ever sees its link."""
     try:
         unmanaged.declare([eni.mac for eni in node.enis.values() if eni.role == "pool" and eni.state != "deleted"])
-        ec2_net_utils.withdraw({cidr for cidr, block in node.blocks.items() if block.exists})
+        if unmanaged.NETWORKD.enabled_by.exists():  # without the role host, it would put them back each minute
+            ec2_net_utils.withdraw({cidr for cidr, block in node.blocks.items() if block.exists})
     except (VpcnetError, OSError) as error:
         log.error("a network manager may configure our ENIs or addresses: %s", error)
 

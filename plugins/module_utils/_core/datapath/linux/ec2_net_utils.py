@@ -24,18 +24,8 @@ _LONGEST_RUN = 30
 
 def withdraw(cidrs: Collection[str]) -> None:
     """All else stays as it would write it. Without that program, this lists one folder."""
-    has_changed = False
-    for path in SETTINGS.glob("70-*.network.d/ec2net_alias.conf"):
-        found = path.read_text(errors="replace")
-        left = _SECTION.sub(lambda section: "" if section[1] in cidrs else section[0], found)
-        if left == found:
-            continue
-        has_changed = True
-        if left:
-            write_atomically(path, left.encode())
-        else:
-            path.unlink()
-    if has_changed:
+    changed = [path for path in SETTINGS.glob("70-*.network.d/ec2net_alias.conf") if _take_out(path, cidrs)]
+    if changed:
         unmanaged.reload(unmanaged.NETWORKD)
 
 
@@ -44,3 +34,18 @@ def let_it_finish() -> None:
     for _attempt in retry.attempts(0.1, 0.5, deadline=time.monotonic() + _LONGEST_RUN):
         if not any(_LOCKS.glob("*")):
             return
+
+
+def _take_out(path: Path, cidrs: Collection[str]) -> bool:
+    try:
+        found = path.read_text(errors="replace")
+    except FileNotFoundError:  # its link has just gone
+        return False
+    left = _SECTION.sub(lambda section: "" if section[1] in cidrs else section[0], found)
+    if left == found:
+        return False
+    if left:
+        write_atomically(path, left.encode())
+    else:
+        path.unlink(missing_ok=True)
+    return True
