@@ -269,11 +269,10 @@ def test_each_finding_is_a_sentence(story):
 
 
 def test_site_fails_only_on_the_node_behind_a_closed_firewall_and_gives_the_rule_to_add(story):
-    (failed,) = story.mending.failed
-    assert (failed.host, "-A FORWARD -i vpcn-+ -j ACCEPT" in failed.result["msg"]) == (
-        story.nodes["no_refill_and_foreign_rules"].name,
-        True,
-    )
+    closed = story.nodes["no_refill_and_foreign_rules"].name
+    reasons = {task.host: task.result["msg"] for task in story.mending.failed}
+    assert set(reasons) == {closed}, story.mending.output
+    assert "-A FORWARD -i vpcn-+ -j ACCEPT" in reasons[closed]
 
 
 def test_every_rule_is_provoked_by_a_test(story):
