@@ -26,3 +26,4 @@ bugfixes:
   - With iproute2 7, a bare namespace that got a second network after ours could answer by the wrong one.
   - ENIs that the account hides as managed resources were missed in subnet maps and in the search for a free address.
   - Network cards that take only an Elastic Fabric Adapter were counted as room for ENIs.
+  - A kill or a power cut during a write left a hidden draft beside the file for good. The next write now removes it.

@@ -6,7 +6,10 @@ import json
 import os
 import re
 import stat
+from contextlib import suppress
 from pathlib import Path
+
+from vpclab.testing import wait_until
 
 _NOT_OURS = (
     "/etc/machine-id",
@@ -31,6 +34,7 @@ _MEMORY = (
 _ONLY_BY_NAME = ("/var/lib/vpcnet/*", "*.prom")
 # `site` holds the installed code against its checksums, so a second one that changes nothing vouches for it.
 _CODE = ("/opt/vpcnet/releases/*", "/opt/vpcnet/lib")
+_DRAFTS = ("*/.*.tmp",)
 _OF_POOL_ENIS = ("/etc/systemd/network/05-vpcnet-enis.network",)
 
 
@@ -46,13 +50,22 @@ def facts(node, with_pool_enis):
     left_out = (*_NOT_OURS, *_MEMORY, *(() if with_pool_enis else _OF_POOL_ENIS))
     for path in _walk(disk / "upper", "", left_out):
         launched = next((layer / path[1:] for layer in layers if os.path.lexists(layer / path[1:])), None)
+        file = disk / f"upper{path}"
+        if _matches(path, _DRAFTS):
+            _await_the_writer(file)
         try:
-            lines = _described(disk / f"upper{path}", path)
+            lines = _described(file, path)
         except FileNotFoundError:
-            continue  # it was the draft of an atomic write
+            continue  # it was a draft
         if not launched or lines != _described(launched, path):
             # A release's folder ends in random letters.
             yield from (re.sub(r"(releases/\w+)-\w+", r"\1", f"{path}: {line}") for line in lines)
+
+
+def _await_the_writer(draft):
+    """A busy disk keeps a draft for seconds. One that stays is a difference."""
+    with suppress(AssertionError):
+        wait_until(lambda: not draft.exists(), timeout=20)
 
 
 def _walk(root, folder, left_out):
