@@ -27,3 +27,4 @@ bugfixes:
   - ENIs that the account hides as managed resources were missed in subnet maps and in the search for a free address.
   - Network cards that take only an Elastic Fabric Adapter were counted as room for ENIs.
   - A kill or a power cut during a write left a hidden draft beside the file for good. The next write now removes it.
+  - A start that was under way failed when a play took a sysctl out of both its network and the allowlist.

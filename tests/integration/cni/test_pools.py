@@ -183,3 +183,5 @@ def test_a_play_that_gives_a_pool_another_sysctl_and_allows_it_fails_no_start(la
         play.result()
     assert node.add(network="payments").sh(["sysctl", "-n", SOMAXCONN]) == "7"
     assert "tcp_syn_retries" not in node.read(ALLOWLIST)
+    replaced, narrowed = map(int, node.sh(f"stat -c %Y /etc/cni/net.d/*payments* {ALLOWLIST}").split())
+    assert narrowed - replaced >= 5, "a start that had just read the former conflist would have been refused"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,6 +15,9 @@ from ..operations import RunCommand
 from . import allowlist, binaries, directory, installed, multus, schema
 from .conflist import Conflist
 from .desired_config import FILENAME, DesiredConfig, unless_library_is_missing
+
+# A runtime reads a conflist a moment before it calls the plugin, and nothing shows that it has.
+_SECONDS_FOR_STARTS_UNDER_WAY = 5
 
 
 @dataclass(frozen=True)
@@ -144,7 +148,17 @@ def around_conflists(
     if managed and (then != now or not recorded):
         opening = allowlist.remember(record, managed.render())
     first = allowlist.put_back(now, final) if between == then else allowlist.replace(now, between)
-    return opening + first, allowlist.put_back(between, final) + closing
+    return opening + first, [*map(_after_starts_under_way, allowlist.put_back(between, final)), *closing]
+
+
+def _after_starts_under_way(narrowing: Change) -> Change:
+    """Those ask for the sysctls of the former conflists."""
+
+    def apply() -> None:
+        time.sleep(_SECONDS_FOR_STARTS_UNDER_WAY)
+        operations.apply([narrowing])
+
+    return replace(narrowing, apply=apply)
 
 
 def _between(wanted: DesiredConfig, now: bytes | None, then: bytes | None, keys: list[str]) -> bytes | None:
