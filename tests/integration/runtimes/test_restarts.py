@@ -1,5 +1,7 @@
 """Containers that start again: after a prune, and in a crash loop."""
 
+import time
+
 import pytest
 from integration.nodes import START, STOP, configure, kill_agent
 from integration.systems.recent import RECENT
@@ -112,6 +114,18 @@ def test_podmans_reload_forgets_no_connection(lab, node):
     ended.stop()
     wait_until(lambda: f"src={ended.address} " not in node.read("/proc/net/nf_conntrack"))
     assert f"src={web.address} " in node.read("/proc/net/nf_conntrack")
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("system", [RECENT])
+def test_a_reload_that_takes_seconds_forgets_no_connection(lab, node):
+    web = node.add("slow")
+    assert web.fetch(lab.outside_address)
+    assert node.cni("DEL", "slow").ok
+    time.sleep(5)
+    assert node.cni("ADD", "slow").address == web.address
+    assert f"src={web.address} " in node.read("/proc/net/nf_conntrack")
+    web.stop()
 
 
 @pytest.mark.parametrize("system", [RECENT])

@@ -41,8 +41,8 @@ log = logging.getLogger("vpcnet")
 
 _TICK = 0.5
 _COALESCE_SECONDS = 0.03  # between rounds, so that a burst of calls is planned for as one
-# So that a run of DELs shares one walk through the tracked connections, and a container that reloads keeps its own.
-_FLUSH_GAP = 2.0
+_FLUSH_GAP = 2.0  # so that a run of DELs shares one walk through the tracked connections
+_FLUSH_AGE = 15.0  # a container that reloads keeps its own, and with several networks it is away for seconds
 _SWEEP = 10.0
 _START_JITTER = 2.0
 _LAST_RETURNS = 8.0
@@ -66,7 +66,7 @@ class Daemon:
         self._started = time.time()
         # The jitter keeps a fleet that starts together from reading EC2 all at once.
         self._resync_at: float | None = time.monotonic() + random.uniform(0, _START_JITTER)
-        self._sweep_at = self._flush_at = self._flush_gap = 0.0
+        self._sweep_at = self._flush_at = self._flush_gap = self._flush_age = 0.0
         self._unused: set[Lease] | None = None
         self._last_error = ""
         self._terminated = False
@@ -131,7 +131,7 @@ class Daemon:
         self._terminated = True
 
     def _round(self) -> None:
-        if time.monotonic() >= self._flush_at and self._starts.attachments.flush(self._flush_gap):
+        if time.monotonic() >= self._flush_at and self._starts.attachments.flush(self._flush_age):
             self._flush_at = time.monotonic() + self._flush_gap
         try:
             self._maintain_pool()
@@ -152,7 +152,9 @@ class Daemon:
         if node is not None and sweep:
             self._sweep(node)
         settings = self._settings()
-        self._flush_gap = min(_FLUSH_GAP, settings.cooldown / 4)  # or the next ADD would have to do it
+        # Both end within the cooldown, or the next ADD would have to do it.
+        self._flush_gap = min(_FLUSH_GAP, settings.cooldown / 4)
+        self._flush_age = min(_FLUSH_AGE, settings.cooldown / 2)
         try:
             if node is not None:
                 node = self._store.update(lambda node: self._tick(node, settings), synced=False)
