@@ -21,6 +21,8 @@ METADATA = "the metadata service"
 _FAMILIES = {4: socket.AF_INET, 6: socket.AF_INET6}
 _KINDS = {"tcp": socket.SOCK_STREAM, "udp": socket.SOCK_DGRAM}
 _IP_PKTINFO = 8
+# Callers never share one. NAT would give the second another port, and whether that outlives an event is chance.
+_SOURCE_PORTS = range(10000, 32768)
 # It makes a message over TCP too large for a tunnel's packet, so that the sender has to learn the path's MTU.
 _PADDING = {"tcp": " " * 2000, "udp": ""}
 
@@ -30,6 +32,7 @@ class Prober:
         self.selector = selectors.DefaultSelector()
         self.flows = {}  # by the number in their latest request
         self.numbers = itertools.count()
+        self.source_ports = itertools.cycle(_SOURCE_PORTS)
 
     def run(self, quiet=QUIET_SECONDS):
         """Serve until nothing has happened for this long. A tunnel's own chatter cannot hold it up for good."""
@@ -144,6 +147,9 @@ class Flow:
         self._socket = place.socket(6 if ":" in address else 4, protocol)
         self._number, self._unread = None, bytearray()
         self.forget()
+        if protocol == "tcp":
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
+            self._socket.bind(("", next(place.prober.source_ports)))
         self._socket.connect_ex(self.destination)
         place.watch(self._socket, self._connected, selectors.EVENT_WRITE)
 
