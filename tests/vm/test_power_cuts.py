@@ -22,13 +22,15 @@ from vm.machines import (
 )
 from vpclab.testing import wait_until
 
-# A draft, which starts with a dot, and a release that is not current are read by nothing.
+# A draft, which starts with a dot, and a release that is not current are read by nothing. `upgrading` is always empty.
 FIND_DAMAGE = """
 import json, pathlib, sqlite3
 found = []
 for folder in ("/etc", "/opt/cni", "/opt/vpcnet", "/var/lib/vpcnet"):
     for path in pathlib.Path(folder).rglob("*"):
         if "vpcnet" not in str(path) or "releases" in path.parts or path.name.startswith(".") or not path.is_file():
+            continue
+        if str(path) == "/opt/vpcnet/upgrading":
             continue
         if path.suffix in (".json", ".conflist"):
             json.loads(path.read_text())
