@@ -29,3 +29,4 @@ bugfixes:
   - A kill or a power cut during a write left a hidden draft beside the file for good. The next write now removes it.
   - A start that was under way failed when a play took a sysctl out of both its network and the allowlist.
   - A container's connections to the outside ended when ``podman network reload`` took more than two seconds.
+  - The metadata filter logged an error of the metadata service when only its caller had given up.

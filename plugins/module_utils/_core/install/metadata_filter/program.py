@@ -90,10 +90,12 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(HTTPStatus.FORBIDDEN, "Only root may use this proxy")
             return
         try:
-            self._relay()
+            answer, body = self._ask()
         except (http.client.HTTPException, *_UNREADABLE) as error:
             self.log_error("cannot answer %s from the metadata service and %s: %r", self.path, ENIS, error)
             self.send_error(HTTPStatus.BAD_GATEWAY)
+            return
+        self._pass_on(answer, body)
 
     do_PUT = do_GET
 
@@ -104,7 +106,7 @@ class _Handler(BaseHTTPRequestHandler):
     def log_request(self, code: int | str = "-", size: int | str = "-") -> None:
         """Only errors are logged."""
 
-    def _relay(self) -> None:
+    def _ask(self) -> tuple[http.client.HTTPResponse, bytes]:
         url = urlsplit(self.path)
         request = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         headers = {name: value for name, value in self.headers.items() if name.lower() not in _HOP_BY_HOP}
@@ -115,6 +117,9 @@ class _Handler(BaseHTTPRequestHandler):
         if answer.status == HTTPStatus.OK and (listing := _LISTING.search(url.path)):
             # The pool is read after the answer came, so it knows of all that is in it.
             body = "\n".join(visible(read_enis(), listing[1], body.decode().split())).encode()
+        return answer, body
+
+    def _pass_on(self, answer: http.client.HTTPResponse, body: bytes) -> None:
         self.send_response_only(answer.status)
         for name, value in answer.getheaders():
             if name.lower() not in _HOP_BY_HOP:
