@@ -66,7 +66,7 @@ class Daemon:
         self._started = time.time()
         # The jitter keeps a fleet that starts together from reading EC2 all at once.
         self._resync_at: float | None = time.monotonic() + random.uniform(0, _START_JITTER)
-        self._sweep_at = self._flush_at = self._flush_gap = self._flush_age = 0.0
+        self._sweep_at = self._flush_at = self._cooldown = 0.0
         self._unused: set[Lease] | None = None
         self._last_error = ""
         self._terminated = False
@@ -131,8 +131,9 @@ class Daemon:
         self._terminated = True
 
     def _round(self) -> None:
-        if time.monotonic() >= self._flush_at and self._starts.attachments.flush(self._flush_age):
-            self._flush_at = time.monotonic() + self._flush_gap
+        # The age and the gap both end within the cooldown, or the next ADD would have to flush.
+        if time.monotonic() >= self._flush_at and self._starts.attachments.flush(min(_FLUSH_AGE, self._cooldown / 2)):
+            self._flush_at = time.monotonic() + min(_FLUSH_GAP, self._cooldown / 4)
         try:
             self._maintain_pool()
             self._last_error = ""
@@ -152,9 +153,7 @@ class Daemon:
         if node is not None and sweep:
             self._sweep(node)
         settings = self._settings()
-        # Both end within the cooldown, or the next ADD would have to do it.
-        self._flush_gap = min(_FLUSH_GAP, settings.cooldown / 4)
-        self._flush_age = min(_FLUSH_AGE, settings.cooldown / 2)
+        self._cooldown = settings.cooldown
         try:
             if node is not None:
                 node = self._store.update(lambda node: self._tick(node, settings), synced=False)
