@@ -27,3 +27,15 @@ def test_a_caller_that_gives_up_before_the_answer_is_no_error(monkeypatch, capsy
             asked.sendall(b"HTTP/1.0 200 OK\r\nContent-Length: 5\r\n\r\ntoken")
             handling.result()
     assert capsys.readouterr().err == ""
+
+
+def test_nor_is_one_that_gives_up_in_the_middle_of_its_request(monkeypatch, capsys):
+    monkeypatch.setattr(program, "_user_of", lambda _client, _server: 0)
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        with socket.create_connection(proxy.getsockname()) as caller:
+            caller.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            caller.sendall(b"PUT http://127.0.0.1:9/latest/api/token HTTP/1.0\r\nContent-Length: 9\r\n\r\nhalf")
+            accepted, address = proxy.accept()
+        with accepted:
+            program._Handler(accepted, address, None)
+    assert capsys.readouterr().err == ""

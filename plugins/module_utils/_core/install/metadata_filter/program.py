@@ -89,8 +89,9 @@ class _Handler(BaseHTTPRequestHandler):
         if user != 0:
             self.send_error(HTTPStatus.FORBIDDEN, "Only root may use this proxy")
             return
+        request = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         try:
-            answer, body = self._ask()
+            answer, body = self._ask(request)
         except (http.client.HTTPException, *_UNREADABLE) as error:
             self.log_error("cannot answer %s from the metadata service and %s: %r", self.path, ENIS, error)
             self.send_error(HTTPStatus.BAD_GATEWAY)
@@ -106,9 +107,8 @@ class _Handler(BaseHTTPRequestHandler):
     def log_request(self, code: int | str = "-", size: int | str = "-") -> None:
         """Only errors are logged."""
 
-    def _ask(self) -> tuple[http.client.HTTPResponse, bytes]:
+    def _ask(self, request: bytes) -> tuple[http.client.HTTPResponse, bytes]:
         url = urlsplit(self.path)
-        request = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         headers = {name: value for name, value in self.headers.items() if name.lower() not in _HOP_BY_HOP}
         with closing(http.client.HTTPConnection(url.netloc, timeout=_UPSTREAM_SECONDS)) as upstream:
             upstream.request(self.command, url._replace(scheme="", netloc="").geturl(), request or None, headers)
