@@ -16,7 +16,7 @@ from .ipv6_snapshot import Ipv6Snapshot
 from .model import CONFIRM, Backoff, Block, Eni, Lease, NodeState, PendingAssignment, PoolState, without
 from .planning import eni_limits, eni_options, places, subnets
 from .reserved import custody
-from .reserved import slots as reserved_slots
+from .reserved.slots import KeptSlots
 from .settings import PoolSettings, Settings
 from .steps import AssignIpv4, Attach, Create, Delete, Describe, Limits, SetGroups, Subnet
 from .tags import DEFAULT_POOL
@@ -429,24 +429,11 @@ class PoolSnapshot:
     @cached_property
     def empty_slots(self) -> dict[str, int]:
         """For each usable ENI, those that the warm pool may fill."""
-        return {eni_id: slots - (eni_id in self.keeping_slot) for eni_id, slots in self._unfilled_slots.items()}
+        return {eni_id: slots - (eni_id in self.kept_slots.enis) for eni_id, slots in self._unfilled_slots.items()}
 
     @cached_property
-    def expecting(self) -> frozenset[str]:
-        """The subnets of the pool's ENIs to which one of its reserved addresses may come."""
-        used = {eni.subnet for eni in self.usable.values()}
-        return reserved_slots.expecting(
-            self.node, self.settings, self.name, (each for each in self.node.subnets.values() if each.id in used)
-        )
-
-    @cached_property
-    def keeping_slot(self) -> frozenset[str]:
-        """In each of those subnets, the first ENI that has an empty slot keeps one for such an address."""
-        by_subnet: dict[str, str] = {}
-        for eni in self.usable.values():
-            if eni.subnet in self.expecting and self._unfilled_slots[eni.id]:
-                by_subnet.setdefault(eni.subnet, eni.id)
-        return frozenset(by_subnet.values())
+    def kept_slots(self) -> KeptSlots:
+        return KeptSlots(self.node, self.settings, self.name, self.usable, self._unfilled_slots)
 
     @cached_property
     def counts(self) -> Counts:
@@ -526,18 +513,9 @@ class PoolSnapshot:
         """The addresses that the empty slots have room for, with those of so many more ENIs."""
         slots = sum(self.empty_slots.values()) + new_enis * self.slots
         slots += sum(max(0, self.slots - step.count) for step in self.creating)
-        if (new_enis or self.creating) and self._will_keep_slot:
+        if (new_enis or self.creating) and self.settings.reserved and self.kept_slots.lacks_one(self.permitted[:1]):
             slots = max(0, slots - 1)
         return slots * self.size
-
-    @cached_property
-    def _will_keep_slot(self) -> bool:
-        """Whether the next ENI is to keep a slot that none keeps yet."""
-        keeping = {self.node.enis[eni_id].subnet for eni_id in self.keeping_slot}
-        return bool(
-            self.settings.reserved
-            and reserved_slots.expecting(self.node, self.settings, self.name, self.permitted[:1]) - keeping
-        )
 
     def _of_other_pools(self, addresses: Iterable[str]) -> list[str]:
         if self.name == DEFAULT_POOL and not self._enis_of_other_pools:  # spares a start the lookup of every lease

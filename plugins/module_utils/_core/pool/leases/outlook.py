@@ -64,7 +64,7 @@ def _refusal(snapshot: PoolSnapshot) -> NoAddress:
     if counts.leased >= counts.capacity:
         advice = "stop a container, use prefix mode or raise max_eni or max_addresses"
         cause = _lost_eni(snapshot) or _wrong_groups(snapshot) or crowded_out(snapshot) or advice
-        kept = ", and a slot is kept for a reserved address" if snapshot.keeping_slot else ""
+        kept = ", and a slot is kept for a reserved address" if snapshot.kept_slots.enis else ""
         return NoAddress("at_capacity", f"all {counts.capacity} are leased{kept}; {cause}")
     if counts.leased + counts.cooling >= counts.capacity:
         detail = f"the {counts.cooling} left were released under {snapshot.settings.cooldown} s ago; try again shortly"
