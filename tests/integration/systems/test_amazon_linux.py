@@ -87,11 +87,26 @@ def test_a_new_link_stays_down_until_udev_has_named_it(boot):
 
 
 @pytest.mark.extended
-def test_a_udev_that_never_finishes_costs_no_eni(boot):
-    node = boot("t3.nano", warm_ip_target=1)
+def test_a_link_waits_for_a_udev_that_is_far_behind_and_no_other_eni_is_made_meanwhile(boot):
+    node = boot()
+    node.sh("mkdir -p /run/udev/data && touch /run/udev/queue")
+    # An ENI without a link would have gone back in this time.
+    result = node.call("warm_pool", {"minimum_ip_target": 12, "wait_timeout": 40}, may_fail=True)
+    assert "udev has not finished" in result["msg"]
+    (eni,) = node.enis()[1:]
+    assert eni["MacAddress"] not in node.sh("ip link show up")
+    (link,) = node.json(f"ip -json link show {link_of(node, eni)}")
+    node.put(f"/run/udev/data/n{link['ifindex']}", "I:1\n")
+    settle(node, enis=2)
+    assert node.calls()["CreateNetworkInterface"] == 1
+
+
+@pytest.mark.extended
+def test_a_udev_that_never_hears_of_the_link_costs_no_eni(boot):
+    node = boot(warm_ip_target=1)
     node.sh("mkdir -p /run/udev/data")
-    configure(node, minimum_ip_target=2, warm_ip_target=1)
-    wait_until(lambda: node.status()["counts"]["ready"] == 2, 120)
+    configure(node, minimum_ip_target=12, warm_ip_target=1)
+    wait_until(lambda: node.status()["counts"]["ready"] == 12, 120)
     assert node.calls()["CreateNetworkInterface"] == 1
 
 

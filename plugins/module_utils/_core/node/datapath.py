@@ -12,12 +12,13 @@ from dataclasses import replace
 from .. import retry
 from ..changes import Change
 from ..datapath import firewall, plan
-from ..datapath.linux import ec2_net_utils, routing, unmanaged
+from ..datapath.linux import ec2_net_utils, routing, udev, unmanaged
 from ..datapath.model import Fix
 from ..errors import KernelError, StoreError, VpcnetError
 from ..kernel import conntrack
 from ..kernel.links import Link
 from ..pool.events import lifecycle
+from ..pool.events.links import left_to_udev
 from ..pool.model import NodeState
 from ..pool.settings import Settings
 from ..store.database import Store
@@ -27,7 +28,6 @@ from .repair import Repair
 log = logging.getLogger("vpcnet")
 
 _FIREWALL = Fix(firewall.Table(()))  # stands for any failure of nft
-_UDEV_POLL = 0.1  # the kernel sends no event when udev has finished
 
 
 class Datapath:
@@ -38,6 +38,7 @@ class Datapath:
         self._store = store
         self._repaired_for: object = None
         self._links: dict[str, tuple[int, str]] = {}
+        self._to_come: dict[str, Link] = {}  # by ENI; the kernel sends no event when udev has finished with one
         self._firewall: object = None  # what the table was last found right for
         self._failures = 0
         self._retry_at = math.inf
@@ -48,7 +49,9 @@ class Datapath:
         self._repaired_for = self._firewall = None
 
     def is_due(self, node: NodeState, settings: Settings) -> bool:
-        return _state(node, settings) != self._repaired_for or time.monotonic() >= self._retry_at
+        if _state(node, settings) != self._repaired_for or time.monotonic() >= self._retry_at:
+            return True
+        return not all(map(udev.is_at_work_on, self._to_come.values()))
 
     def __call__(self, settings: Settings) -> list[Change]:
         """Repair, as the holder of the pass lock does before each step. Returns what was changed."""
@@ -76,12 +79,11 @@ class Datapath:
             self._failures = 0
             self._retry_at = math.inf
         links = plan.eni_links(made.node, made.kernel.links)
-        if _has_link_to_come(made.node, links):
-            self._retry_at = min(self._retry_at, time.monotonic() + _UDEV_POLL)
+        self._to_come = _links_to_come(made.node, links)
         _tune([link.name for eni_id, link in links.items() if not made.node.enis[eni_id].configured])
         with self._store.edit() as draft:
             is_same = _state(draft.node, settings) == _state(before, settings) and draft.node.blocks == before.blocks
-            draft.node = _marked(draft.node, before, made, settings)
+            draft.node = left_to_udev(_marked(draft.node, before, made, settings), self._to_come)
         self._repaired_for = _state(draft.node, settings) if made.is_current and is_same else None
         return made.done
 
@@ -141,15 +143,17 @@ def hide_from_network_managers(node: NodeState) -> None:
         log.error("a network manager may configure our ENIs or addresses: %s", error)
 
 
-def _has_link_to_come(node: NodeState, usable: Mapping[str, Link]) -> bool:
-    """Whether the kernel has the link of a further ENI already."""
+def _links_to_come(node: NodeState, usable: Mapping[str, Link]) -> dict[str, Link]:
+    """The links of further ENIs that the kernel has already."""
     missing = {eni.id for eni in node.enis.values() if eni.is_ours} - usable.keys()
-    return bool(missing) and not missing.isdisjoint(plan.eni_links(node, routing.node_links()))
+    if not missing:
+        return {}
+    return {eni_id: link for eni_id, link in plan.eni_links(node, routing.node_links()).items() if eni_id in missing}
 
 
 def _state(node: NodeState, settings: Settings) -> object:
     """With the marks, since a store that was built anew differs from the old one in nothing else."""
-    enis = {eni.id for eni in node.enis.values() if eni.configured}
+    enis = {(eni.id, eni.configured) for eni in node.enis.values() if eni.configured or eni.awaits_udev}
     return settings, repair.wanted_state(node), enis, {cidr for cidr, each in node.blocks.items() if each.configured}
 
 

@@ -74,6 +74,7 @@ class Eni:
     taken: tuple[tuple[int, int], ...] = ()  # places that EC2 refused it
     unlinked_at: float = 0.0  # since when it has been attached without a link on the node
     link_overdue: bool = False  # that has lasted too long, so the pool does without it
+    awaits_udev: bool = False  # its link has come, but is not ours to use yet
     timeouts: Timeouts = field(default_factory=Timeouts)
     ena_express: EnaExpress = field(default_factory=EnaExpress)
     reserved: tuple[int, int] | None = None  # the place that is kept for it until it is attached

@@ -11,9 +11,11 @@ from pathlib import Path
 from ...kernel.links import Link
 
 _DATABASE = Path("/run/udev/data")
+_QUEUE = Path("/run/udev/queue")  # it exists while udev has an event in hand
 _AT_WORK = {b"E:ID_RENAMING=1", b"E:ID_PROCESSING=1"}
-# Less than the pool waits for a link, so a udev that hangs costs no ENI.
-_PATIENCE = 20.0
+# A link's event waits for those of the former link in its slot, and udev gives an event three minutes.
+_PATIENCE_WHILE_BUSY = 180.0
+_PATIENCE_WHILE_IDLE = 20.0
 
 _first_seen: dict[int, float] = {}  # by the index of each link that udev was at work on
 
@@ -27,7 +29,8 @@ def is_at_work_on(link: Link) -> bool:
         _first_seen.pop(link.index, None)
         return False
     now = time.monotonic()
-    return now < _first_seen.setdefault(link.index, now) + _PATIENCE
+    patience = _PATIENCE_WHILE_BUSY if _QUEUE.exists() else _PATIENCE_WHILE_IDLE
+    return now < _first_seen.setdefault(link.index, now) + patience
 
 
 def _is_finished(link: Link) -> bool:

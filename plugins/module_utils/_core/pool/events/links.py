@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from ... import retry
@@ -18,7 +19,7 @@ def tick(node: NodeState, now: float) -> NodeState:
     """Until the primary ENI's link is known, nobody has looked at the kernel in this boot."""
     primary = node.primary
     for eni in node.enis.values():
-        awaited = eni.role == "pool" and eni.state == "attached" and not eni.configured
+        awaited = eni.role == "pool" and eni.state == "attached" and not (eni.configured or eni.awaits_udev)
         if not (awaited and primary and primary.configured):
             if eni.unlinked_at:
                 node = node.with_eni(eni.id, unlinked_at=0.0, link_overdue=False)
@@ -26,6 +27,15 @@ def tick(node: NodeState, now: float) -> NodeState:
             node = node.with_eni(eni.id, unlinked_at=now)
         elif not (eni.link_overdue or eni.leaving) and now >= eni.unlinked_at + OVERDUE:
             node = _note_miss(node.with_eni(eni.id, link_overdue=True), eni, now)
+    return node
+
+
+def left_to_udev(node: NodeState, eni_ids: Collection[str]) -> NodeState:
+    """Such a link is never overdue: another ENI would only give udev more to do."""
+    for eni in node.enis.values():
+        awaits_udev = eni.id in eni_ids and not eni.configured
+        if eni.awaits_udev != awaits_udev:
+            node = node.with_eni(eni.id, awaits_udev=awaits_udev)
     return node
 
 
@@ -51,6 +61,8 @@ def give_up_at(node: NodeState, eni: Eni) -> float:
 
 
 def missing(eni: Eni) -> str:
+    if eni.awaits_udev:
+        return f"udev has not finished with the link of {eni.id} ({eni.mac})"
     return f"the link of {eni.id} ({eni.mac}) has not appeared on the node"
 
 
