@@ -36,7 +36,7 @@ from .model import (
     has_route_to,
     route_to,
 )
-from .rules import Rules
+from .rules import Rules, leads_to_neighbours
 from .steering import Steering
 
 _LAST_RESORT = 4096
@@ -209,7 +209,9 @@ def _ipv6_blocks_needing(node: NodeState, fix: Fix, eni_of_link: Mapping[str, st
 
 def removals(node: NodeState | None, kernel: KernelState) -> list[Fix]:
     """All that is ours, taken away, also from an ENI of the pool that could not go back to EC2."""
-    found = [Fix(item, remove=True) for item in _ours(node, kernel)]
+    # The rules for neighbours go first. Without the rule before them, they would send into the VPC by the wrong ENI.
+    items = sorted(_ours(node, kernel), key=lambda item: not (isinstance(item, Rule) and leads_to_neighbours(item)))
+    found = [Fix(item, remove=True) for item in items]
     if node:
         for eni_id, link in eni_links(node, kernel.links).items():
             address = Address(link.name, node.enis[eni_id].address)

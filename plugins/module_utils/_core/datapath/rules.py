@@ -21,6 +21,10 @@ EARLIEST = 3
 _NO_DEFAULT_ROUTE = 1
 
 
+def leads_to_neighbours(rule: Rule) -> bool:
+    return rule.priority == _TO_NEIGHBOURS
+
+
 @dataclass(frozen=True)
 class Rules:
     family: str
