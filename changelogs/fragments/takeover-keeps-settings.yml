@@ -35,3 +35,6 @@ bugfixes:
   - >-
     takeover - aws-node's routing rules for ``AWS_EXTERNAL_SERVICE_CIDRS`` stayed behind. They now go, and ``handback``
     makes them again. On a node that an earlier release took over, they go with the next reboot.
+  - >-
+    handback - an open connection to a pod could break, because aws-node read our mark of its ENI as that of the primary
+    ENI. Open connections now get aws-node's marks.

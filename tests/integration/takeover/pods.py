@@ -65,6 +65,13 @@ def undisturbed(pods, targets):
         yield
 
 
+@contextmanager
+def called(caller, pod):
+    """The caller pings the pod, and keeps a connection to it open."""
+    with echo_server(pod), no_packet_lost(caller, pod.address), open_connection(caller, pod.address):
+        yield
+
+
 def rules(node, *, ours):
     listed = node.json("ip -json -details -Numeric rule")
     return [rule for rule in listed if rule["protocol"] == ("86" if ours else "0")]

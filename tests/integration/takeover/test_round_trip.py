@@ -10,6 +10,7 @@ from integration.takeover.pods import (
     HANDBACK,
     TAKEOVER,
     assert_handed_back,
+    called,
     device_of,
     firewall,
     rules,
@@ -49,7 +50,8 @@ def test_no_packet_is_lost_on_the_way_there_or_back(lab, node, targets, theirs, 
         new.append(node.add(network="aws-cni"))  # no pod, so it has no name
         last = max(new, key=lambda pod: device_of(node.enis(), pod.address))
         assert device_of(node.enis(), last.address)
-        with undisturbed([last], targets):
+        # With single addresses it is on device 2, whose mark aws-node would misread.
+        with undisturbed([last], targets), called(lab, last):
             node.play(HANDBACK, vars=variables)
     assert_handed_back(aws, [*old, *new])
     assert firewall(node) == before

@@ -1,4 +1,4 @@
-"""Forget tracked connections, such as those of a released address, so that none reaches its next owner."""
+"""Forget tracked connections, such as those of a released address, or change their marks."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ _SOURCES = {IPV4: "CTA_IP_V4_SRC", IPV6: "CTA_IP_V6_SRC"}
 _DESTINATIONS = {IPV4: "CTA_IP_V4_DST", IPV6: "CTA_IP_V6_DST"}
 # What names a connection, as the kernel gave it. pyroute2 has no name for a zone inside a tuple, and would drop it.
 _IDENTITY = {_ORIGINAL: "cdata|nested", "CTA_ZONE": "be16"}
+_MARK = {"CTA_MARK": "be32", "CTA_MARK_MASK": "be32"}
 _ENTRIES_IN_A_WALK = 500  # reading so many takes as long as one walk
 
 
@@ -62,13 +63,21 @@ def forget(family: str, is_wrong: Callable[[Flow], bool], containing: Collection
                 _delete(channel, family, entry)
 
 
+def replace_mark(family: str, mask: int, old: int, new: int) -> None:
+    """In these bits alone."""
+    with Netlink(netfilter=True) as channel:
+        for entry in _entries(channel, family, {"CTA_MARK": old, "CTA_MARK_MASK": mask}):
+            request = _request_about(entry, family, CTA_MARK=new, CTA_MARK_MASK=mask)
+            _ask_unless_gone(channel, "mark a connection", nfctsocket.IPCTNL_MSG_CT_NEW, request)
+
+
 def _entries(
-    channel: Netlink, family: str, query: dict[str, object], containing: Collection[bytes]
+    channel: Netlink, family: str, query: dict[str, object], containing: Collection[bytes] | None = None
 ) -> Iterator[Message]:
     """Parsing an entry takes 60 µs and a table may have 262,144, so one with none of these bytes is passed over."""
     request = netlink.build(nfctsocket.nfct_msg, query, nfgen_family=SOCKET_FAMILIES[family])
     for data in channel.dump("list tracked connections", _kind(nfctsocket.IPCTNL_MSG_CT_GET), request):
-        if any(wanted in data for wanted in containing):
+        if containing is None or any(wanted in data for wanted in containing):
             yield netlink.parse(nfctsocket.nfct_msg, data)
 
 
@@ -111,12 +120,19 @@ def _source(entry: Message, direction: str, family: str) -> bytes:
 
 
 def _delete(channel: Netlink, family: str, entry: Message) -> None:
+    _ask_unless_gone(channel, "forget a connection", nfctsocket.IPCTNL_MSG_CT_DELETE, _request_about(entry, family))
+
+
+def _request_about(entry: Message, family: str, **changes: int) -> Message:
     found = netlink.attributes(netlink.parse(_identity_message(), entry.data), _IDENTITY)
-    # A request without a tuple would empty the whole table.
+    # A deletion without a tuple would empty the whole table.
     identity = {_ORIGINAL: found[_ORIGINAL], "CTA_ZONE": found.get("CTA_ZONE")}
-    request = netlink.build(_identity_message(), identity, nfgen_family=SOCKET_FAMILIES[family])
+    return netlink.build(_identity_message(), {**identity, **changes}, nfgen_family=SOCKET_FAMILIES[family])
+
+
+def _ask_unless_gone(channel: Netlink, purpose: str, command: int, request: Message) -> None:
     try:
-        channel.request("forget a connection", _kind(nfctsocket.IPCTNL_MSG_CT_DELETE), request)
+        channel.request(purpose, _kind(command), request)
     except KernelError as error:
         if error.errno != errno.ENOENT:
             raise
@@ -124,7 +140,7 @@ def _delete(channel: Netlink, family: str, entry: Message) -> None:
 
 @cache
 def _identity_message() -> MessageClass:
-    return netlink.narrowed(nfctsocket.nfct_msg, _IDENTITY)
+    return netlink.narrowed(nfctsocket.nfct_msg, _IDENTITY | _MARK)
 
 
 def _kind(command: int) -> int:

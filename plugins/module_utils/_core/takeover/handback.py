@@ -33,7 +33,7 @@ from ..pool.settings import Settings
 from ..pool.steps import DescribedEni, Outcome
 from ..pool.tags import DEFAULT_POOL
 from ..ports import inspection
-from . import pods, their_firewall, their_routing
+from . import pods, their_firewall, their_marks, their_routing
 from .pods import Pod
 
 # Long enough for a start that is waiting, or for an ENI that is on its way.
@@ -125,6 +125,7 @@ def withdraw() -> RunResult:
             except KernelError as error:
                 if error.errno != errno.ENODEV:  # the pod has just ended
                     raise
+        their_marks.restore()
         teardown.remove_datapath(force=False, check=False)
         operations.apply([*operations.delete(paths.TAKEOVER), operations.delete_if_empty(paths.STATE_DIR)])
 
