@@ -2,9 +2,12 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from integration.nodes import leases
 from integration.settling import settle
 from vpclab.testing import wait_until
+
+pytestmark = pytest.mark.extended
 
 CREATE = "CreateNetworkInterface"
 

@@ -83,7 +83,8 @@ def test_the_kernel_is_repaired_while_an_obstacle_lasts(lab, node, container, ob
     assert agent_pid(node) == agent
 
 
-@pytest.mark.parametrize("command", first_of(["drain", "undrain"]))
+@pytest.mark.extended
+@pytest.mark.parametrize("command", ["drain", "undrain"])
 def test_a_command_stops_waiting_for_the_lock_and_names_its_holder(node, command):
     with stuck_in_a_call(node) as worker:
         refused = node.run(["timeout", "60", "vpcnet", command, "--timeout", "1"])
@@ -99,6 +100,7 @@ def refusals(node, tasks):
     return [result["msg"] for result in results]
 
 
+@pytest.mark.extended
 def test_modules_stop_waiting_for_the_lock_and_name_its_holder(lab, node):
     tasks = [
         ("warm_pool", {"warm_ip_target": 5}),
@@ -114,6 +116,7 @@ def test_modules_stop_waiting_for_the_lock_and_name_its_holder(lab, node):
     assert (lab.writes(node), node.status()["leases"], node.read("/etc/vpcnet/pool.json")) == before
 
 
+@pytest.mark.extended
 def test_a_command_stops_waiting_for_a_call_that_hangs(lab, node):
     node.sh("systemctl stop vpcnet-agent.socket vpcnet-agent")
     node.fault("hang")

@@ -11,6 +11,8 @@ from integration.settling import settle
 from tools import iam
 from vpclab.testing import wait_until
 
+pytestmark = pytest.mark.extended
+
 
 @pytest.fixture(scope="module")
 def node(lab, boot_shared):
@@ -51,7 +53,6 @@ def test_a_healthy_node_has_no_finding_and_every_view_names_each_containers_pool
     assert "choose one of default, front, payments" in node.run("vpcnet max-pods --pool paymnts").stderr
 
 
-@pytest.mark.extended
 def test_the_doctor_names_the_group_in_the_way_and_passes_if_it_may_not_read_groups(node):
     api = node.by_pool["payments"]
     for path in doctor(node, api.name)["paths"]:
@@ -64,7 +65,6 @@ def test_the_doctor_names_the_group_in_the_way_and_passes_if_it_may_not_read_gro
     assert found["passed"] and steps(found["paths"][0])["groups"]["state"] == "unknown"
 
 
-@pytest.mark.extended
 def test_a_missing_rule_of_one_pool_is_an_error_on_the_path_of_that_pools_container_alone(node):
     node.sh(STOP)
     try:
@@ -78,7 +78,6 @@ def test_a_missing_rule_of_one_pool_is_an_error_on_the_path_of_that_pools_contai
     settle(node)
 
 
-@pytest.mark.extended
 def test_who_and_the_history_know_the_pool_of_a_lease_whose_eni_has_gone(boot):
     node = boot(pools={"payments": {}})
     node.add()
@@ -94,7 +93,6 @@ def test_who_and_the_history_know_the_pool_of_a_lease_whose_eni_has_gone(boot):
     assert "it knows default, payments" in node.run("vpcnet history --pool paymnts").stderr
 
 
-@pytest.mark.extended
 def test_a_group_that_was_deleted_under_a_pool_without_an_eni_is_found(lab, boot):
     doomed = lab.create_group("doomed")
     pools = {"payments": {"security_groups": [doomed]}, "front": {}}

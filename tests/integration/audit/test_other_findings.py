@@ -10,6 +10,8 @@ from integration.pool_networks import offer_pools
 from integration.settling import settle
 from vpclab.testing.aws_node import AwsNode
 
+pytestmark = pytest.mark.extended
+
 INVENTORY = "/run/lab/inventory/hosts.yml"
 PROVOKED = set()
 
@@ -113,7 +115,6 @@ def test_a_port_that_a_program_took_while_nobody_held_it_is_reported(boot):
         return nodes.audit(node, ec2=False)
 
 
-@pytest.mark.extended
 @provokes("services_closed", "cooldown_short")
 def test_kube_proxy_in_ipvs_mode_is_named_only_where_a_pool_would_meet_it(boot):
     """The lab's kernel may lack IPVS, so the link is only named as kube-proxy's."""
@@ -128,7 +129,6 @@ def test_kube_proxy_in_ipvs_mode_is_named_only_where_a_pool_would_meet_it(boot):
     return nodes.audit(node, pools=pools)
 
 
-@pytest.mark.extended
 @provokes("wrong_pool", "pool_removed", "pool_crowded_out", "tag_drift", "isolation_broken", "cooldown_short")
 def test_what_changed_pools_leave_behind_and_what_breaks_their_isolation_is_reported(lab, boot):
     """An m5.large has two places beside its primary ENI."""

@@ -193,6 +193,7 @@ def test_bad_calls_name_the_cause_and_leave_nothing_behind(one):
     assert one.status()["counts"]["cooling"] == 0
 
 
+@pytest.mark.extended
 def test_status_is_a_table_and_pool_info_returns_its_json(one):
     container = one.add(env={"CNI_ARGS": "IgnoreUnknown=1;K8S_POD_NAMESPACE=shop;K8S_POD_NAME=web"})
     row = next(line for line in one.sh("vpcnet status").splitlines() if line.startswith(container.address + " "))

@@ -71,6 +71,7 @@ def test_the_network_or_the_namespace_chooses_and_nothing_else_does(node):
     assert node.add(network="payments").address == by_network.address, "the refused choice keeps it from its pool"
 
 
+@pytest.mark.extended
 def test_a_changed_tuning_is_found_on_a_container_that_its_namespace_sent_to_the_pool(node, pools):
     sent, own = node.add(env=of_pod("pay")), node.add(network="payments")
 
@@ -98,6 +99,7 @@ def test_a_chained_portmap_publishes_the_default_pools_ports_and_no_named_pools(
     node.call("cni_config", given | {"state": "absent"})
 
 
+@pytest.mark.extended
 def test_a_named_lease_has_the_pool_that_it_names(node):
     wanted = {"name": "vm", "pool": "payments"}
     granted = node.call("ip_lease", wanted)

@@ -1,6 +1,9 @@
 """Our network against the bridge of podman 4, with CNI."""
 
+import pytest
 from integration.differential.comparison import compare
+
+pytestmark = pytest.mark.extended
 
 RUNTIME = "podman4"
 

@@ -100,6 +100,7 @@ def test_cni_config_refuses_whatever_would_stop_containers(shared, check):
     assert ([result["failed"] for result in results.values()], state(shared)) == ([True] * len(IMPOSSIBLE), before)
 
 
+@pytest.mark.extended
 def test_a_chained_plugin_that_speaks_only_an_old_version_works_and_one_that_fails_is_caught(shared):
     chained = {**USUAL, "vpcnet_chained_plugins": [{"type": "old"}]}
     shared.sh("touch /run/out-of-order")

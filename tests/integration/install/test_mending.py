@@ -2,7 +2,8 @@
 
 import pytest
 from integration.nodes import containers_keep_starting, running
-from integration.tiers import first_of
+
+pytestmark = pytest.mark.extended
 
 SITE = "vpcnet.cni.site"
 VARIABLES = {
@@ -32,7 +33,7 @@ def installed(lab):
     return node
 
 
-@pytest.mark.parametrize("damage", first_of(DAMAGE.values()), ids=DAMAGE)
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
 def test_one_run_mends_a_damaged_node(lab, installed, damage):
     resident = installed.add()
     installed.sh(["sh", "-ec", damage])
@@ -49,7 +50,6 @@ def test_one_run_mends_a_damaged_node(lab, installed, damage):
     installed.stop(resident, *started)
 
 
-@pytest.mark.extended
 def test_calls_wait_for_a_new_socket_while_the_old_agent_is_slow_to_stop(installed):
     slow = "/run/systemd/system/vpcnet-agent.service.d/slow.conf"
     installed.put(slow, "[Service]\nExecStopPost=/bin/sleep 6\n")
@@ -63,7 +63,6 @@ def test_calls_wait_for_a_new_socket_while_the_old_agent_is_slow_to_stop(install
     assert not installed.exists("/run/vpcnet/socket-away")
 
 
-@pytest.mark.extended
 def test_the_socket_is_opened_anew_while_calls_keep_coming(installed):
     knock = """
 import contextlib, socket, time

@@ -83,6 +83,7 @@ def test_a_node_with_nothing_installed_is_sent_the_code_and_keeps_none_of_it(nod
     assert disk(node) == before
 
 
+@pytest.mark.extended
 def test_a_bare_node_is_tuned_checked_and_audited_by_a_controller_that_can_get_no_package(lab, node):
     """Both also have a pyroute2 of their own, which fails when it is imported."""
     folder = Path(lab.directory, "offline")
@@ -147,6 +148,7 @@ DAMAGE = {
 }
 
 
+@pytest.mark.extended
 def test_code_that_is_damaged_or_another_releases_is_never_run_and_is_found(boot):
     node = boot()
     node.sh("cp -a /opt/vpcnet/current/. /root/sound")

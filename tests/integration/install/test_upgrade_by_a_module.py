@@ -86,8 +86,7 @@ def undisturbed(lab, node, container):
             (SECOND, {"vpcnet.cni.warm_pool": OPTIONS}),
             (FIRST, {"vpcnet.cni.warm_pool": {**OPTIONS, "refill": "controller"}}),
             (SECOND, {"vpcnet.cni.ip_lease": {"name": "dns"}, "async": 300, "poll": 1}),
-        ],
-        count=2,
+        ]
     ),
     ids=lambda each: getattr(each, "version", None) or next(iter(each)).rpartition(".")[2],
 )
@@ -111,7 +110,8 @@ def test_a_playbook_of_one_module_upgrades_the_node_first_with_nothing_downloade
     assert len(node.sh("ls /opt/vpcnet/releases").split()) == 1
 
 
-@pytest.mark.parametrize("release", first_of([SECOND, FIRST]), ids=lambda release: release.version)
+@pytest.mark.extended
+@pytest.mark.parametrize("release", [SECOND, FIRST], ids=lambda release: release.version)
 def test_an_upgrade_that_is_killed_during_the_migration_loses_no_packet_or_start_and_is_finished_later(
     lab, node, release
 ):

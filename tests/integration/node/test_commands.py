@@ -8,6 +8,8 @@ import pytest
 from integration.nodes import said
 from integration.settling import settle
 
+pytestmark = pytest.mark.extended
+
 ID = "0123456789abcdef" * 4
 POD = {"CNI_ARGS": "IgnoreUnknown=1;K8S_POD_NAMESPACE=shop;K8S_POD_NAME=cart-7d9f8"}
 JOB = {"CNI_ARGS": "IgnoreUnknown=true;NOMAD_NAMESPACE=default;NOMAD_JOB_ID=billing;NOMAD_GROUP_NAME=api"}
@@ -79,7 +81,6 @@ def busy(boot):
     return node
 
 
-@pytest.mark.extended
 def test_status_fits_100_columns_and_a_problem_names_the_pod(lab, busy):
     lab.ec2.unassign_private_ip_addresses(NetworkInterfaceId=busy.eni_id, PrivateIpAddresses=[busy.pod.address])
     lab.ec2.create_network_interface(SubnetId=busy.subnet_id, PrivateIpAddress=busy.pod.address)
@@ -93,7 +94,6 @@ def test_status_fits_100_columns_and_a_problem_names_the_pod(lab, busy):
     assert all(each.name in text for each in busy.others)
 
 
-@pytest.mark.extended
 def test_a_drain_prints_its_progress_and_not_the_kernels_log(busy):
     busy.stop(busy.pod, *busy.others)
     busy.sh("systemctl stop vpcnet-agent.socket vpcnet-agent")  # or it would do a part of the work

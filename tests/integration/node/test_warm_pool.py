@@ -61,6 +61,7 @@ def test_three_full_enis_cost_the_node_eleven_calls_at_most_and_the_high_ones_em
     assert {lease["device"] for lease in node.status()["leases"]} == {0}
 
 
+@pytest.mark.extended
 def test_check_mode_predicts_growth_mode_switch_and_drain(boot):
     node = boot(warm_ip_target=9, max_eni=1)
     two = node.add_many(2)

@@ -120,6 +120,7 @@ def test_a_node_port_on_each_node_leads_to_every_replica(cluster):
         reaches_every_replica(cluster, lambda node=node: fetch(cluster.lab, f"{node.address}:{NODE_PORT}"))
 
 
+@pytest.mark.extended
 def test_a_dual_stack_service_leads_to_every_replica_over_ipv6_too(cluster):
     listed = {each["metadata"]["name"]: each["status"]["podIPs"] for each in cluster.get("pods")["items"]}
     leased = {each["pod"]: each["addresses"] for node in cluster.nodes for each in node.status()["leases"]}

@@ -332,6 +332,7 @@ def test_our_addresses_go_to_no_other_network_driver(node):
     assert "works only with the network driver vpcnet" in refused.stderr
 
 
+@pytest.mark.extended
 def test_the_socket_has_the_limits_of_the_cni_one(node):
     assert node.sh(f"stat -c '%a %U' {SOCKET}") == "600 root"
     assert "over 1 MiB" in post(node, "NetworkDriver.Join", "{", length=1 << 30)

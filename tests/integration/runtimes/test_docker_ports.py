@@ -52,6 +52,7 @@ def test_a_port_may_be_published_once_for_each_family(lab, node, engine, first):
         assert wait_until(lambda address=address: peer_seen(lab, f"{address}:8090"))
 
 
+@pytest.mark.extended
 def test_each_copy_of_a_scaled_service_gets_a_free_port_of_its_range(lab, node):
     escaped = [word.replace("$", "$$") for word in SERVER]
     web = {"image": IMAGE, "command": escaped, "ports": ["8100-8103:80"], "networks": ["vpcnet"]}
@@ -66,6 +67,7 @@ def test_each_copy_of_a_scaled_service_gets_a_free_port_of_its_range(lab, node):
             node.sh("cd /srv/shop && docker compose down --timeout 0")
 
 
+@pytest.mark.extended
 def test_too_many_ports_name_the_limit_and_exposing_any_number_is_no_fault(node):
     assert "at most 4096 ports" in run(node, "-p", "49152-65535:49152-65535/udp").stderr
     assert run(node, "--expose", "10000-60000", "-p", "8080:80").returncode == 0
@@ -82,6 +84,7 @@ def test_exposing_every_port_does_not_grow_the_agent(node):
     assert resident_kib() - before < 1024  # each of Docker's three requests has 3 MiB
 
 
+@pytest.mark.extended
 def test_an_older_nft_lists_our_table_also_once_a_newer_has_saved_and_loaded_it(lab, node):
     node.docker_run(options=["-p", "8080:80", "-p", "127.0.0.1:53:53/udp"])
     node.sh(STOP)

@@ -142,17 +142,16 @@ def test_a_pod_that_is_made_anew_keeps_its_address_unless_that_is_excluded(node)
     configure(node, **SETTINGS)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("system", "engine", "network"),
-    first_of(
-        [
-            (RECENT, "docker", "vpcnet"),
-            (RECENT, "docker", "own"),
-            (RECENT, "podman", "vpcnet"),
-            ("debian12", "docker", "vpcnet"),
-            ("debian12", "podman", "vpcnet"),
-        ]
-    ),
+    [
+        (RECENT, "docker", "vpcnet"),
+        (RECENT, "docker", "own"),
+        (RECENT, "podman", "vpcnet"),
+        ("debian12", "docker", "vpcnet"),
+        ("debian12", "podman", "vpcnet"),
+    ],
 )
 def test_a_crash_loop_starves_nobody(node, engine, network):
     if network == "own":

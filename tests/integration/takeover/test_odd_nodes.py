@@ -157,6 +157,7 @@ def test_an_eni_of_the_operators_is_left_alone_and_an_aws_node_that_comes_back_f
     assert "could not carry this node's IPv6" in refusal(node, HANDBACK)
 
 
+@pytest.mark.extended
 def test_a_pod_of_an_aws_node_that_came_and_went_keeps_its_address_until_it_is_adopted(lab, node):
     aws = AwsNode(node, enis=1)
     ended = aws.add("ended")
