@@ -27,6 +27,8 @@ from . import current_settings, ec2_contact, systemd
 log = logging.getLogger("vpcnet")
 
 _LINGER = 3.0
+# On a slow CPU it stays for so many times what its start cost, or a stream of starts would each wait for boto3 to load.
+_LINGER_IN_STARTS = 4
 _WORTH_WAITING = 10.0
 _POLL = 0.1
 # After this long no further call is begun, so that a module which waits for the lock gets it.
@@ -44,17 +46,19 @@ def main() -> int:
 
 
 def _work(session: Session) -> None:
-    active_at = time.monotonic()
+    active_at, cost_of_start = time.monotonic(), 0.0
     while True:
         with session.writing() as node:
             found = _one_turn(session, node)
+        if isinstance(found, Job) and not cost_of_start:
+            cost_of_start = time.process_time()
         soon = isinstance(found, Wait) and found.until - time.time() < _WORTH_WAITING
         has_work = isinstance(found, Job) or soon
         if has_work:
             active_at = time.monotonic()
             pause = _POLL if soon else 0.0
         else:
-            pause = max(0.0, active_at + _LINGER - time.monotonic())
+            pause = max(0.0, active_at + max(_LINGER, _LINGER_IN_STARTS * cost_of_start) - time.monotonic())
         if select.select([0], [], [], pause)[0]:
             if not os.read(0, 1 << 16):
                 return
