@@ -17,7 +17,7 @@ from vpclab.testing.sealed import sealed as sealed_namespaces
 
 JOURNAL_LINES = 80
 # The folders whose files take longest go first, so that no worker is left with one of them at the end.
-FIRST = ("histories", "differential", "audit", "runtimes", "takeover", "install", "agent")
+FIRST = ("histories", "differential", "pool", "audit", "runtimes", "takeover", "install", "agent", "store")
 
 _running = []
 
