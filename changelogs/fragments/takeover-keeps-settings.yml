@@ -38,3 +38,6 @@ bugfixes:
   - >-
     handback - an open connection to a pod could break, because aws-node read our mark of its ENI as that of the primary
     ENI. Open connections now get aws-node's marks.
+  - >-
+    takeover - where the host's ``nft`` could not list aws-node's nftables table, the table was taken for absent and
+    stayed in force. The play now fails and names the cause.

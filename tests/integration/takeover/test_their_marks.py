@@ -44,3 +44,22 @@ def test_only_connections_by_the_primary_eni_have_its_bit_afterwards_and_other_p
     assert {port for port in ports if found[port] & 0x80} == {marks.NODES_WAY, marks.PRIMARY_ENI}
     assert {mark & ~marks.MASK for mark in found.values()} == {KUBE_PROXYS}
     assert marks_by_port("127.0.0.3") == {3: 0}
+
+
+def test_a_second_run_finds_the_table_gone_and_still_changes_the_marks(sealed):
+    subprocess.run(["nft", "--file", "-"], input=TABLE.replace("vpcnet", "other"), text=True, check=True)
+    send("127.0.0.2", 3)
+
+    their_marks.restore()
+
+    assert marks_by_port("127.0.0.2") == {3: KUBE_PROXYS}
+
+
+def test_the_marking_stops_where_the_hosts_nft_crashes(sealed, break_nft):
+    subprocess.run(["nft", "--file", "-"], input=TABLE, text=True, check=True)
+    break_nft()
+
+    their_marks.restore()
+    send("127.0.0.2", 3)
+
+    assert marks_by_port("127.0.0.2") == {3: 0}

@@ -82,9 +82,19 @@ def replace(channel: Netlink, family: str, name: str, contents: Contents | None,
     channel.transact(purpose, requests)
 
 
+def empty_chain(channel: Netlink, family: str, table: str, chain: str) -> None:
+    """A chain that is not there has no rules already."""
+    request = _change("DEL", "RULE", family, _naming(table, chain))
+    try:
+        channel.transact(f"empty the chain {chain} of the table {table}", [request])
+    except KernelError as error:
+        if error.errno != errno.ENOENT:
+            raise
+
+
 def comments(channel: Netlink, family: str, table: str, chain: str) -> list[str]:
     """That of each rule in anybody's chain."""
-    naming = {"TABLE": table.encode() + b"\0", "CHAIN": chain.encode() + b"\0"}
+    naming = _naming(table, chain)
     try:
         return [_comment(rule.get("USERDATA", b"")) for rule in _list(channel, family, "RULE", naming["TABLE"], naming)]
     except KernelError as error:
@@ -95,6 +105,10 @@ def comments(channel: Netlink, family: str, table: str, chain: str) -> list[str]
 
 def kind_of(command: int) -> int:
     return int(nfnetlink.NFNL_SUBSYS_NFTABLES << 8 | command)
+
+
+def _naming(table: str, chain: str) -> _Object:
+    return {"TABLE": table.encode() + b"\0", "CHAIN": chain.encode() + b"\0"}
 
 
 def _list(channel: Netlink, family: str, kind: str, table: bytes, wanted: _Object) -> list[_Object]:
@@ -110,7 +124,7 @@ def _list(channel: Netlink, family: str, kind: str, table: bytes, wanted: _Objec
 
 def _change(verb: str, kind: str, family: str, attributes: _Object) -> Request:
     flags = core.NLM_F_CREATE if verb == "NEW" else 0
-    if kind == "RULE":
+    if (verb, kind) == ("NEW", "RULE"):
         flags |= core.NLM_F_APPEND
     return _command(verb, kind), flags, _build(kind, family, attributes)
 

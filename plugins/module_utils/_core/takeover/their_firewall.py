@@ -12,6 +12,9 @@ from pathlib import Path
 from .. import programs
 from ..changes import Change
 from ..errors import VpcnetError
+from ..ip_addresses import IPV4
+from ..kernel import nf_tables
+from ..kernel.netlink import Netlink
 
 _NFT_TABLE = "nft ip aws-cni"
 _LEGACY_TABLES = Path("/proc/net/ip_tables_names")
@@ -35,8 +38,9 @@ def find() -> dict[str, str]:
         lines = programs.run(f"{program}-save", "-t", table).splitlines()
         if theirs := [line for line in lines if _THEIRS.search(line)]:
             found[f"{program} {table}"] = "".join(f"{line}\n" for line in theirs)
-    if listing := _nft_listing("table", "ip", "aws-cni"):
-        found[_NFT_TABLE] = listing
+    with Netlink(netfilter=True) as channel:
+        if nf_tables.read(channel, IPV4, "aws-cni"):
+            found[_NFT_TABLE] = programs.run("nft", "--stateless", "list", "table", "ip", "aws-cni")
     return found
 
 
@@ -75,18 +79,15 @@ def _iptables_tables() -> Iterator[tuple[str, str]]:
     with suppress(OSError):
         legacy = [table for table in _LEGACY_TABLES.read_text().split() if table in ("nat", "mangle")]
     in_nft = []
-    if programs.find("iptables-nft-save") or _nft_listing("chain", "ip", "nat", "AWS-SNAT-CHAIN-0"):
-        in_nft = ["nat", "mangle"]
+    with Netlink(netfilter=True) as channel:
+        if programs.find("iptables-nft-save") or nf_tables.comments(channel, IPV4, "nat", "AWS-SNAT-CHAIN-0"):
+            in_nft = ["nat", "mangle"]
     for program, tables in (("iptables-legacy", sorted(legacy, reverse=True)), ("iptables-nft", in_nft)):
         if tables and not programs.find(f"{program}-save"):
             raise VpcnetError(
                 f"this host has rules of {program}, but not {program}-save to read them: install iptables"
             )
         yield from ((program, table) for table in tables)
-
-
-def _nft_listing(*what: str) -> str:
-    return programs.attempt("nft", "--stateless", "list", *what).stdout if programs.find("nft") else ""
 
 
 def _undoing(place: str, rules: str) -> str:

@@ -5,16 +5,15 @@ It reads the lowest of our five bits alone, and sends a pod's packets that have 
 
 from __future__ import annotations
 
-from .. import programs
-from ..datapath import firewall, marks
+from ..datapath import marks
+from ..datapath.linux import nftables
 from ..ip_addresses import IPV4
 from ..kernel import conntrack
 
 
 def restore() -> None:
     """Our table and our rules serve the new marks too, so this comes before they go."""
-    # Then no further connection gets an ENI's number. If this fails, an earlier run has removed the table.
-    programs.attempt("nft", "flush", "chain", "ip", firewall.NAME, "arriving")
+    nftables.stop_marking_arrivals(IPV4)
     for number in range(marks.NODES_WAY + 1, marks.OWN_ENI):
         if number & marks.NODES_WAY:
             conntrack.replace_mark(IPV4, marks.MASK, marks.in_bits(number), 0)

@@ -87,6 +87,12 @@ def install(table: firewall.Table) -> None:
         nf_tables.replace(channel, table.family, firewall.NAME, compiled, f"install the {table}")
 
 
+def stop_marking_arrivals(family: str) -> None:
+    """New connections into containers then get no ENI's number. Open ones keep their way."""
+    with Netlink(netfilter=True) as channel:
+        nf_tables.empty_chain(channel, family, firewall.NAME, "arriving")
+
+
 def translating_tables(family: str) -> list[str]:
     """Other people's tables with NAT. The chains for published ports outlive their containers, so do not count.
 
