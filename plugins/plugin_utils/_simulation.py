@@ -11,7 +11,8 @@ from typing import Any
 from ..module_utils._core import files
 from ..module_utils._core.errors import InvalidInput
 from ..module_utils._core.pool import settings
-from ..module_utils._core.pool.planning import dry_run, placement, targets
+from ..module_utils._core.pool.planning import dry_run, targets
+from ..module_utils._core.pool.snapshots import take_snapshots
 from ..module_utils._core.pool.steps import Limits
 from ..module_utils._core.pool.tags import DEFAULT_POOL
 from ..module_utils._core.simulate import chart, instance_types
@@ -121,7 +122,7 @@ def _in_words(parsed: settings.Settings, pool: str) -> str:
 
 
 def _warnings(given: settings.Settings, limits: Limits) -> list[str]:
-    snapshots = placement.snapshots(dry_run.new_node_pool(limits), given, 0).values()
+    snapshots = take_snapshots(dry_run.new_node_pool(limits), given, 0).values()
     return settings.overridden(given) + [warning for each in snapshots for warning in targets.beyond_capacity(each)]
 
 

@@ -8,8 +8,9 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.errors import NoA
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import settings, steps
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.leases import leasing
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import LeaseRequest, Owner
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import dry_run, placement
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import dry_run
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.reserved import requests
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.snapshots import take_snapshots
 
 NOW = 1_800_000_000.0
 GROUPS = {"default": "sg-d", "front": "sg-f", "payments": "sg-a"}
@@ -33,7 +34,7 @@ class Simulated:
 
     @property
     def snapshots(self):
-        return list(placement.snapshots(self.node, self.settings, self.now).values())
+        return list(take_snapshots(self.node, self.settings, self.now).values())
 
     def start(self, pool, label="", network=None, **asked):
         """The lease, or None if the start is refused."""

@@ -17,8 +17,8 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import
     NodeState,
     Owner,
 )
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import placement
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import parse
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.snapshots import take_snapshot, take_snapshots
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store.database import Store
 
 WRITES = ("Assign", "Unassign", "Create", "Attach", "Detach", "Delete", "Modify")
@@ -102,11 +102,11 @@ class Rig:
 
     @property
     def snapshot(self):
-        return placement.take_snapshot(self.state, self.settings, self.now())
+        return take_snapshot(self.state, self.settings, self.now())
 
     @property
     def snapshots(self):
-        return placement.snapshots(self.state, self.settings, self.now())
+        return take_snapshots(self.state, self.settings, self.now())
 
     @property
     def problems(self):

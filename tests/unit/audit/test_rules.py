@@ -32,7 +32,8 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import setti
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.addresses import members
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.calls import backoff, jobs
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import Backoff, Lease, Owner
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import dry_run, placement
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import dry_run
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.snapshots import take_snapshot
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import (
     AssignIpv4,
     DescribedEni,
@@ -54,7 +55,7 @@ def used_pool(leased, **options):
 
 
 def off_target(pool, declared, *, agent_works=True, after=1):
-    return list(pool_state.progress(placement.take_snapshot(pool, declared, NOW + after), agent_works=agent_works))
+    return list(pool_state.progress(take_snapshot(pool, declared, NOW + after), agent_works=agent_works))
 
 
 @pytest.mark.parametrize(

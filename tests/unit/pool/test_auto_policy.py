@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.leases import leasing
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import LeaseRequest, Owner
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import auto_policy, placement, targets
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import auto_policy, targets
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning.dry_run import new_node_pool, predict_run
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import parse
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.snapshots import take_snapshot
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Limits
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.store.records import CODEC
 
@@ -54,7 +55,7 @@ class Node:
 
     @property
     def snapshot(self):
-        return placement.take_snapshot(self.state, self.settings, self.now)
+        return take_snapshot(self.state, self.settings, self.now)
 
     @property
     def ready(self):

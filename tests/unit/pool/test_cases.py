@@ -16,9 +16,10 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import
     Owner,
     PendingAssignment,
 )
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import placement, sizing, targets
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import sizing, targets
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning.dry_run import new_node_pool, predict_run
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import OPTIONS, parse
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.snapshots import take_snapshot
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Assign, Limits
 
 pytestmark = pytest.mark.conformance
@@ -65,7 +66,7 @@ def pool_of(case):
 
 def test_decision(decision):
     pool, settings = pool_of(decision), settings_of(decision)
-    snapshot = placement.take_snapshot(pool, settings, NOW)
+    snapshot = take_snapshot(pool, settings, NOW)
     step = next(sizing.steps(snapshot, targets.need(snapshot)), None)
     if step is None:
         found = {"action": "none", "blocks": 0}
@@ -98,9 +99,9 @@ def test_table_row(row, limits_of):
     pool = predict_run(new_node_pool(limits_of(row["instance_type"])), settings, NOW)[0]
     for number in range(row["leases"]):
         wanted, now = LeaseRequest("named", Owner(f"c{number}")), NOW + 10 * (number + 1)
-        if not placement.take_snapshot(pool, settings, now).ready:
+        if not take_snapshot(pool, settings, now).ready:
             pool = predict_run(leasing.wait(pool, settings, wanted, now, now + 5), settings, now)[0]
         pool = predict_run(leasing.lease(pool, settings, wanted, now)[0], settings, now)[0]
-    snapshot = placement.take_snapshot(pool, settings, NOW)
+    snapshot = take_snapshot(pool, settings, NOW)
     per_eni = sorted((sum(block.eni == eni.id for block in snapshot.blocks) for eni in snapshot.enis), reverse=True)
     assert {"enis": len(snapshot.enis), "blocks_per_eni": per_eni, "ready": snapshot.counts.ready} == row["expected"]

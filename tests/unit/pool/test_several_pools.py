@@ -11,9 +11,10 @@ from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.calls import
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.calls.failures import Failure
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.leases import leasing
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.model import LeaseRequest, Owner
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import dry_run, placement, planner
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import dry_run, planner
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning.waits import Wait
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.settings import PoolSettings, Settings
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.snapshots import take_snapshot
 
 NOW = 1_800_000_000.0
 LIMITS = steps.Limits(enis=4, slots=5, cards=(4,), prefixes=True, ena_express=False)
@@ -40,7 +41,7 @@ def new_node():
 def test_each_pool_leases_only_from_its_own_enis_and_counts_only_its_own(default, payments, toggles):
     given_settings = two_pools(default, payments)
     node = dry_run.predict_run(new_node(), given_settings, NOW)[0]
-    ready = [placement.take_snapshot(node, given_settings, NOW, name).counts.ready for name in given_settings.pools]
+    ready = [take_snapshot(node, given_settings, NOW, name).counts.ready for name in given_settings.pools]
     assert ready == [default, payments]
     for name, number in toggles:
         owner = Owner(f"c{number}", name, "eth0")
@@ -60,7 +61,7 @@ def test_each_pool_leases_only_from_its_own_enis_and_counts_only_its_own(default
             assert (eni.groups == ("sg-payments",)) == (eni.pool == "payments")
         for each in given_settings.pools:
             leased = sum(lease.owner.network == each for lease in node.leases.values())
-            assert placement.take_snapshot(node, given_settings, NOW, each).counts.leased == leased
+            assert take_snapshot(node, given_settings, NOW, each).counts.leased == leased
 
 
 def test_an_enis_pool_is_read_back_from_its_tags_and_the_default_pools_have_none_for_it():

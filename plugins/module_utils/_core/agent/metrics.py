@@ -14,9 +14,9 @@ from typing import Any
 from ..ip_addresses import FAMILIES
 from ..pool.health import problems, reserved, status_report
 from ..pool.model import NodeState
-from ..pool.planning import placement
 from ..pool.settings import Settings
 from ..pool.snapshot import PoolSnapshot
+from ..pool.snapshots import take_snapshots
 from ..pool.tags import DEFAULT_POOL
 
 _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, float("inf"))
@@ -59,7 +59,7 @@ class AddMetrics:
 
 def render(node: NodeState, settings: Settings, add_metrics: AddMetrics, now: float, blockages: int = 0) -> str:
     """`blockages` counts the chains of other people's firewalls that drop containers' traffic."""
-    snapshots = list(placement.snapshots(node, settings, now).values())
+    snapshots = list(take_snapshots(node, settings, now).values())
     found = status_report.of_pools(snapshots)
     calls, errors = _ec2_calls(node)
     used = {eni.subnet for eni in node.enis.values() if eni.is_ours and eni.exists}

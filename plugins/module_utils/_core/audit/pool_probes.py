@@ -9,7 +9,7 @@ from pathlib import Path
 from ..errors import VpcnetError
 from ..install.cni import installed
 from ..node.session import Session
-from ..pool.planning import placement
+from ..pool.snapshots import take_snapshot
 from ..verify import pools, probe
 from ..verify.traffic import Target
 
@@ -23,7 +23,7 @@ def run(bin_dir: Path, others: Sequence[Target], timeout: float, *, only_ready: 
     for name in settings.named_pools:
         if name not in networks:
             raise VpcnetError(f"the pool {name} has no network on this node: run the playbook vpcnet.cni.site")
-        if only_ready and not placement.take_snapshot(session.preview(), settings, time.time(), name).counts.ready:
+        if only_ready and not take_snapshot(session.preview(), settings, time.time(), name).counts.ready:
             sentences.append(f"The pool {name} was not probed, since it has no address ready.")
             continue
         network = probe.Network(networks[name].document, bin_dir)

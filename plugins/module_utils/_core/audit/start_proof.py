@@ -17,8 +17,8 @@ from ..kernel import netns
 from ..node import dry_start, leases, repair
 from ..node.session import Session
 from ..pool.leases import outlook
-from ..pool.planning import placement
 from ..pool.snapshot import PoolSnapshot
+from ..pool.snapshots import take_snapshot, take_snapshots
 from ..pool.tags import DEFAULT_POOL
 from ..verify import chain
 from . import preflight, refill_proof, reserved_proof
@@ -66,7 +66,7 @@ def prove(
     network = directory.installed(wanted)
     path = wanted.active_path if wanted.active_path.exists() else wanted.staged_path
     missing = obstacles.missing_plugins(network, wanted.bin_dir, is_default=True, ours_too=True)
-    snapshot = placement.take_snapshot(session.preview(), session.settings(), time.time())
+    snapshot = take_snapshot(session.preview(), session.settings(), time.time())
     kernel = repair.observe_routing(snapshot.node)
     warnings = preflight.refuse(
         [
@@ -89,12 +89,12 @@ def prove(
         (service,) = systemctl.show(run, agent_units.SERVICE)
     refill_proof.prove(run, session, service)
     node, settings, now = session.preview(), session.settings(), time.time()
-    proof = _supply(placement.take_snapshot(node, settings, now), "The node", "on this node")
+    proof = _supply(take_snapshot(node, settings, now), "The node", "on this node")
     for name in settings.named_pools:
-        snapshot = placement.take_snapshot(node, settings, now, name)
+        snapshot = take_snapshot(node, settings, now, name)
         warnings += _supply(snapshot, f"The pool {name}", f"in the pool {name}").warnings
     if settings.reserved:
-        of_entries = reserved_proof.symptoms(placement.snapshots(node, settings, now), Reader(session, run))
+        of_entries = reserved_proof.symptoms(take_snapshots(node, settings, now), Reader(session, run))
         warnings += preflight.refuse(list(of_entries))
     proof.warnings += warnings
     return proof

@@ -17,9 +17,9 @@ from ..node.networks import REGISTRY
 from ..node.session import Session
 from ..pool import settings
 from ..pool.calls import backoff
-from ..pool.planning import placement
 from ..pool.reserved import custody
 from ..pool.snapshot import PoolSnapshot
+from ..pool.snapshots import take_snapshots
 from ..runtimes import record
 from ..tuning.apply import host_tuning
 from ..tuning.host import parse as parse_tuning
@@ -107,7 +107,7 @@ def refuse_if_holding(found: PoolSnapshot | None) -> list[str]:
                 "or the removal tasks of the role pool first"
             )
         return []
-    pools = placement.snapshots(found.node, found.settings, found.now).values()
+    pools = take_snapshots(found.node, found.settings, found.now).values()
     kept = [block for pool in pools for block in pool.blocks if any(address in block for address in pool.withheld)]
     owed = [single(address) for address in custody.owed(found.node, found.settings)]
     kept = [block for block in kept if block.cidr not in owed]

@@ -22,6 +22,7 @@ from ..pool.model import Identity, Job, NodeState
 from ..pool.planning import dry_run, placement, planner, targets
 from ..pool.settings import Settings, overridden, parse
 from ..pool.snapshot import PoolSnapshot
+from ..pool.snapshots import take_snapshots
 from ..pool.steps import Describe, DescribeSubnets, Outcome, describe_step
 from . import exchange, fit, host_firewall, repair
 from .datapath import Datapath
@@ -197,7 +198,7 @@ def _read(read: Read, perform: Perform, deadline: float) -> Outcome:
 def _first_reads(session: Session, wanted: PoolRequest, identity: Identity) -> list[Read]:
     """What must be read before anything is changed. The controller checks a new ENI's subnet against its own read."""
     node = session.preview(identity)
-    snapshots = placement.snapshots(node, wanted.settings, time.time()).values()
+    snapshots = take_snapshots(node, wanted.settings, time.time()).values()
     reads: list[Read] = [planner.describe(node)]
     untried: set[str] = set()
     for snapshot in () if node.drained else snapshots:
@@ -263,7 +264,7 @@ def _open_firewalls(result: RunResult, node: NodeState, settings: Settings, *, c
 
 def _conclude(result: RunResult, node: NodeState, settings: Settings, kernel: KernelState) -> None:
     now = time.time()
-    snapshots = placement.snapshots(node, settings, now).values()
+    snapshots = take_snapshots(node, settings, now).values()
     result.after = _view(settings, node)
     result.values["pool"] = status_report.report(node, settings, now)
     result.warnings = overridden(settings)

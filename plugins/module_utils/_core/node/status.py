@@ -13,8 +13,9 @@ from ..ip_addresses import family_of, single
 from ..pool.health import problems, status_report
 from ..pool.leases import leasing, outlook
 from ..pool.model import NodeState, without
-from ..pool.planning import placement, targets
+from ..pool.planning import targets
 from ..pool.snapshot import PoolSnapshot
+from ..pool.snapshots import take_snapshot
 from ..pool.tags import DEFAULT_POOL
 from ..ports import inspection
 from . import aws_node, host_firewall, reserved_addresses
@@ -53,7 +54,7 @@ def wait_for(why_not: Callable[[PoolSnapshot], str | None], timeout: float, pool
     deadline = time.monotonic() + timeout
     while True:
         try:
-            snapshot = placement.take_snapshot(session.preview(), settings, time.time(), pool)
+            snapshot = take_snapshot(session.preview(), settings, time.time(), pool)
             if (found := why_not(snapshot)) is None:
                 return snapshot
         except VpcnetError as error:

@@ -49,7 +49,7 @@ def _option(kind: OptionType, default: object = None) -> Any:
 class PoolSettings:
     """The options that each pool has for itself."""
 
-    mode: str = _option(choice("secondary", "prefix"), "secondary")
+    mode: str = _option(choice("secondary", "prefix", "auto"), "secondary")
     selection: str = _option(choice("lowest_device", "fullest", "spread", "random", "aws_node"), "lowest_device")
     policy: str | None = _option(choice("fixed", "auto"))
     warm_ip_target: int | None = _option(whole(0))
@@ -73,6 +73,10 @@ class PoolSettings:
     @property
     def prefixes(self) -> bool:
         return self.mode == "prefix"
+
+    @property
+    def auto_mode(self) -> bool:
+        return self.mode == "auto"
 
     @property
     def may_use_primary_eni(self) -> bool:
@@ -318,6 +322,8 @@ def _check_pool(settings: Settings, pool: PoolSettings) -> None:
         raise InvalidInput("warm_prefix_target needs mode: prefix; set that mode, or use warm_ip_target")
     if pool.warm_eni_target is not None and pool.prefixes:
         raise InvalidInput("warm_eni_target needs mode: secondary; in prefix mode use warm_prefix_target")
+    if pool.warm_eni_target is not None and pool.auto_mode:
+        raise InvalidInput("warm_eni_target needs mode: secondary; in auto mode use warm_ip_target, or no target")
     others = [name for name in pool.targets if name != "minimum_ip_target"]
     if pool.policy == "auto" and others:
         raise InvalidInput(f"policy: auto takes no target but minimum_ip_target: remove {', '.join(others)}")

@@ -10,6 +10,7 @@ from functools import cached_property
 
 from ..ip_addresses import IPV4, IPV6, address_at, family_of, overlaps, span, within
 from .addresses import PREFIX_SIZE, enclosing, members
+from .auto_mode import slots as auto_slots
 from .calls import backoff
 from .events import links
 from .ipv6_snapshot import Ipv6Snapshot
@@ -37,6 +38,10 @@ class Counts:
     in_flight: int
     capacity: int
 
+    @property
+    def total(self) -> int:
+        return self.leased + self.cooling + self.ready + self.in_flight
+
 
 @dataclass(frozen=True)
 class PoolSnapshot:
@@ -46,7 +51,9 @@ class PoolSnapshot:
     settings: Settings
     now: float
     name: str = DEFAULT_POOL
-    fallback: bool = False  # prefix mode, making do with single addresses
+    fallback: bool = False  # no prefix is to be had, so single addresses may fill every slot
+    in_prefixes: bool = False  # auto mode, while it grows by prefixes
+    emptying: str = ""  # auto mode: the prefix that is no longer counted on, so that it can go back
 
     @property
     def pool(self) -> PoolSettings:
@@ -82,7 +89,17 @@ class PoolSnapshot:
     @property
     def prefixes(self) -> bool:
         """Whether new blocks are prefixes."""
-        return self.pool.prefixes and not self.fallback
+        return (self.pool.prefixes or self.in_prefixes) and not self.fallback
+
+    @property
+    def may_mix(self) -> bool:
+        """Whether the pool keeps slots for prefixes beside its single addresses."""
+        return self.pool.auto_mode and self.limits.prefixes and not self.fallback
+
+    @property
+    def for_singles(self) -> PoolSnapshot:
+        """For an address that is asked for by name. It may have a slot that auto mode keeps for a prefix."""
+        return replace(self, fallback=True) if self.may_mix else self
 
     @property
     def size(self) -> int:
@@ -243,7 +260,7 @@ class PoolSnapshot:
         return {eni_id: slots for eni_id, slots in self.empty_slots.items() if eni_id not in self.misplaced}
 
     def can_grow(self, eni: Eni) -> bool:
-        has_room = self.empty_slots[eni.id] > 0 and self.allowance(eni.subnet) > 0
+        has_room = self._fillable_slots[eni.id] > 0 and self.allowance(eni.subnet) > 0
         return has_room and not backoff.is_stalled(self.node, AssignIpv4(eni.id, 1))
 
     def is_idle(self, eni_id: str) -> bool:
@@ -269,6 +286,8 @@ class PoolSnapshot:
             return self.slots
         if not self.settings.ipv4:  # only the ENI itself needs an address
             return min(1, subnet.free)
+        if self.may_mix and self.in_prefixes:
+            spoken_for += auto_slots.ROOMY_SUBNET - PREFIX_SIZE
         if spoken_for:
             subnet = replace(subnet, free=max(0, subnet.free - spoken_for))
         return subnets.allowance(
@@ -346,6 +365,9 @@ class PoolSnapshot:
         """The lowest first."""
         return (address for address in map(address_at, span(block.cidr)) if address not in self.taken)
 
+    def leases_in(self, block: Block) -> int:
+        return len(self.node.leased_within.get(block.cidr, ()))
+
     def cooling_in(self, block: Block) -> int:
         return self._cooling_within[block.cidr]
 
@@ -377,13 +399,13 @@ class PoolSnapshot:
         return (
             in_use
             and block.cidr not in self.settings.around_reserved
-            and (self.fallback or block.is_prefix == self.prefixes)
+            and (self.fallback or self.pool.auto_mode or block.is_prefix == self.prefixes)
         )
 
     def is_supply(self, block: Block) -> bool:
         """Whether the pool counts on its unused addresses."""
         is_staying = self.fits(block) and not self.node.is_leaving(block) and block.eni not in self.ipv6.denied
-        return is_staying and (block.state == "held" or not self.is_blind)
+        return is_staying and block.cidr != self.emptying and (block.state == "held" or not self.is_blind)
 
     @cached_property
     def open_assignments(self) -> list[PendingAssignment]:
@@ -429,7 +451,14 @@ class PoolSnapshot:
     @cached_property
     def empty_slots(self) -> dict[str, int]:
         """For each usable ENI, those that the warm pool may fill."""
-        return {eni_id: slots - (eni_id in self.kept_slots.enis) for eni_id, slots in self._unfilled_slots.items()}
+        kept = "" if self.in_prefixes else self.prefix_slot
+        return {eni_id: slots - (eni_id == kept) for eni_id, slots in self._fillable_slots.items()}
+
+    @cached_property
+    def prefix_slot(self) -> str:
+        """The ENI on which auto mode keeps a slot empty, so that a burst need not wait for a new ENI."""
+        with_slot = (eni_id for eni_id, slots in self._fillable_slots.items() if slots and eni_id not in self.misplaced)
+        return next(with_slot, "") if self.may_mix else ""
 
     @cached_property
     def kept_slots(self) -> KeptSlots:
@@ -438,22 +467,45 @@ class PoolSnapshot:
     @cached_property
     def counts(self) -> Counts:
         """A lease with both families counts once, and so does one that has ended."""
-        return self._counts_with(self.ordered - self._ordered_beyond_slots)
+        leased = len(self.leases)
+        if not self.settings.ipv4:
+            capacity = self.pool.max_addresses or IPV6_ONLY_CAPACITY
+            can_serve = self.ipv6.ready and not self.node.drained
+            return Counts(leased, 0, max(0, capacity - leased) if can_serve else 0, 0, capacity)
+        held = replace(self._held, in_flight=self._held.in_flight + self.ordered - self._ordered_beyond_slots)
+        capacity = held.total + self._fitting(self.enis_left)
+        return replace(held, capacity=capacity if self._most_addresses is None else min(capacity, self._most_addresses))
 
     @property
     def room(self) -> int:
         """Blocks that can still be added; negative when the pool holds more than it may."""
         if not self.settings.ipv4:
             return 0
-        # To stay within max_addresses, it takes every order at its word.
-        counts = self._counts_with(self.ordered) if self._ordered_beyond_slots else self.counts
-        left = counts.capacity - counts.leased - counts.cooling - counts.ready - counts.in_flight
-        return left // self.size
+        allowed = self.allowed_addresses
+        if allowed is not None and allowed < 0:
+            return allowed // self.size
+        empty = self._slots_with(self.enis_left)
+        if self.may_mix and not self.in_prefixes:
+            return self._split(empty).singles
+        return empty if allowed is None else min(empty, allowed // self.size)
+
+    @cached_property
+    def allowed_addresses(self) -> int | None:
+        """How many more max_addresses allows. To stay within that, it takes every order at its word."""
+        return None if self._most_addresses is None else self._most_addresses - self._held.total - self.ordered
+
+    @property
+    def spare_prefixes(self) -> int:
+        """Auto mode: the prefixes that a burst has put in slots which single addresses could have had."""
+        return max(0, -self._prefixes_owed) if self.may_mix else 0
 
     def capacity_with(self, new_enis: int) -> int:
         """The pool's capacity for IPv4 if it gets only so many more ENIs."""
-        held = self.counts
-        return min(held.capacity, held.leased + held.cooling + held.ready + held.in_flight + self._fitting(new_enis))
+        return min(self.counts.capacity, self.counts.total + self._fitting(new_enis))
+
+    @cached_property
+    def _fillable_slots(self) -> dict[str, int]:
+        return {eni_id: slots - (eni_id in self.kept_slots.enis) for eni_id, slots in self._unfilled_slots.items()}
 
     @cached_property
     def _unfilled_slots(self) -> dict[str, int]:
@@ -494,28 +546,47 @@ class PoolSnapshot:
                 addresses += blocks * pending.size
         return addresses
 
-    def _counts_with(self, ordered: int) -> Counts:
-        leased = len(self.leases)
-        if not self.settings.ipv4:
-            capacity = self.pool.max_addresses or IPV6_ONLY_CAPACITY
-            can_serve = self.ipv6.ready and not self.node.drained
-            return Counts(leased, 0, max(0, capacity - leased) if can_serve else 0, 0, capacity)
+    @cached_property
+    def _held(self) -> Counts:
+        """The addresses that have a block."""
         cooling = sum(map(self.cooling_in, self.blocks)) if self.cooling else 0
         ready = sum(unused for block, unused in self.ready)
-        in_flight = ordered + sum(unused for block, unused in self.unused if self._is_in_flight(block))
-        capacity = leased + cooling + ready + in_flight + self._fitting(self.enis_left)
-        if self.pool.max_addresses is not None:
-            kept = sum(family_of(each) == IPV4 and each not in self.cooling for each in self.kept)
-            capacity = min(capacity, max(0, self.pool.max_addresses // self.size * self.size - kept))
-        return Counts(leased, cooling, ready, in_flight, capacity)
+        in_flight = sum(unused for block, unused in self.unused if self._is_in_flight(block))
+        return Counts(len(self.leases), cooling, ready, in_flight, 0)
+
+    @cached_property
+    def _most_addresses(self) -> int | None:
+        if self.pool.max_addresses is None:
+            return None
+        unit = 1 if self.pool.auto_mode else self.size
+        kept = sum(family_of(each) == IPV4 and each not in self.cooling for each in self.kept)
+        return max(0, self.pool.max_addresses // unit * unit - kept)
 
     def _fitting(self, new_enis: int) -> int:
         """The addresses that the empty slots have room for, with those of so many more ENIs."""
-        slots = sum(self.empty_slots.values()) + new_enis * self.slots
+        empty = self._slots_with(new_enis)
+        return self._split(empty).addresses if self.may_mix else empty * self.size
+
+    def _slots_with(self, new_enis: int) -> int:
+        slots = sum(self._fillable_slots.values()) + new_enis * self.slots
         slots += sum(max(0, self.slots - step.count) for step in self.creating)
-        if (new_enis or self.creating) and self.settings.reserved and self.kept_slots.lacks_one(self.permitted[:1]):
-            slots = max(0, slots - 1)
-        return slots * self.size
+        return max(0, slots - 1) if (new_enis or self.creating) and self._new_eni_keeps_a_slot else slots
+
+    @cached_property
+    def _new_eni_keeps_a_slot(self) -> bool:
+        return bool(self.settings.reserved) and self.kept_slots.lacks_one(self.permitted[:1])
+
+    def _split(self, empty: int) -> auto_slots.Split:
+        allowed = self.allowed_addresses
+        return auto_slots.split(empty, max(1, self._prefixes_owed), allowed and max(0, allowed))
+
+    @cached_property
+    def _prefixes_owed(self) -> int:
+        """The slots for prefixes that have none yet."""
+        asked = [*self.creating, *(each for each in self.open_assignments if not each.ipv6)]
+        held = sum(block.is_prefix for block in self.blocks) + sum(each.count for each in asked if each.prefixes)
+        enis = len(self.usable) + len(self.creating) + self.enis_left
+        return auto_slots.for_prefixes(enis * self.slots) - held
 
     def _of_other_pools(self, addresses: Iterable[str]) -> list[str]:
         if self.name == DEFAULT_POOL and not self._enis_of_other_pools:  # spares a start the lookup of every lease

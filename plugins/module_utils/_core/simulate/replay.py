@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..errors import InvalidInput, NoAddress, VpcnetError
+from ..pool.auto_mode import rule
 from ..pool.calls import jobs
 from ..pool.leases import leasing
 from ..pool.model import Job, LeaseRequest, Owner
@@ -215,7 +216,7 @@ class _Node:
         pool_state = snapshot.pool_state
         extra_enis = targets.extra_enis(snapshot)
         self.idle = snapshot.counts.ready + extra_enis
-        self.held = len(snapshot.blocks) * snapshot.size + extra_enis
+        self.held = sum(block.size for block in snapshot.blocks) + extra_enis
         first_cooled = min(self.state.cooling.values(), default=math.inf) + self.settings.cooldown
         moments = [until, first_cooled, *map(_end_of, self.state.jobs)]
         if pool_state.surplus_since is not None:
@@ -224,6 +225,8 @@ class _Node:
             moments.append(pool_state.idle_since + max(LINGER, snapshot.pool.release_delay))
         if snapshot.pool.auto:
             moments.append(auto_policy.next_change(pool_state.demand, self.now) or math.inf)
+        if snapshot.may_mix:
+            moments.append(rule.calm_at(snapshot))
         self.wake = min((moment for moment in moments if moment > self.now), default=math.inf)
 
 

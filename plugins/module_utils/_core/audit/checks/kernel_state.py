@@ -12,8 +12,8 @@ from ...datapath.model import MAIN, Fix, KernelState, LinkDown, LinkUp, Mtu, Sys
 from ...ip_addresses import first
 from ...kernel.routes import Address, Route, Rule
 from ...pool.model import Eni, NodeState
-from ...pool.planning import placement
 from ...pool.snapshot import PoolSnapshot
+from ...pool.snapshots import take_snapshots
 from ...pool.tags import DEFAULT_POOL
 from .. import rules
 from ..symptoms import Symptom, counted
@@ -28,7 +28,7 @@ def kernel_drift(snapshot: PoolSnapshot, kernel: KernelState) -> Iterator[Sympto
     for fix in plan.fixes(node, snapshot.settings, kernel):
         yield replace(of_fix(fix, node, kernel), instance_key=str(fix), grace_seconds=REACTION_SECONDS)
     linked = plan.eni_links(node, kernel.links)
-    pools = placement.snapshots(node, snapshot.settings, snapshot.now).values()
+    pools = take_snapshots(node, snapshot.settings, snapshot.now).values()
     for eni in (eni for pool in pools for eni in pool.usable.values()):
         overdue = eni.state == "attached" and snapshot.now - eni.since > SLOW_SECONDS
         if overdue and eni.id not in linked and eni.subnet in node.subnets:

@@ -16,9 +16,9 @@ from ...node import aws_node, aws_node_traces, host_firewall
 from ...node.host_firewall import Blockage
 from ...node.session import Session
 from ...pool.model import NodeState
-from ...pool.planning import placement
 from ...pool.settings import Settings
 from ...pool.snapshot import PoolSnapshot
+from ...pool.snapshots import take_snapshots
 from ...pool.tags import DEFAULT_POOL
 from .. import rules
 from ..symptoms import Symptom
@@ -105,7 +105,7 @@ def closed_services(settings: Settings, kernel: KernelState) -> Iterator[Symptom
 def captured_addresses(snapshot: PoolSnapshot, kernel: KernelState) -> Iterator[Symptom]:
     """Those that a container has or may get, and that somebody has put on a link of the host."""
     node = snapshot.node
-    pools = placement.snapshots(node, snapshot.settings, snapshot.now).values()
+    pools = take_snapshots(node, snapshot.settings, snapshot.now).values()
     withheld = frozenset(address for pool in pools for address in pool.withheld)
     spared = withheld.union(address for address, lease in node.holders.items() if not lease.is_container)
     for each in sorted(kernel.addresses - kernel.labelled, key=str):

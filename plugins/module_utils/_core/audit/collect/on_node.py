@@ -22,8 +22,8 @@ from ...node import repair
 from ...node.session import Session
 from ...pool import settings
 from ...pool.model import Identity
-from ...pool.planning import placement
 from ...pool.snapshot import PoolSnapshot
+from ...pool.snapshots import take_snapshots
 from ...tuning.host import HostTuning
 from ...tuning.host import parse as parse_host_tuning
 from .. import rules
@@ -161,7 +161,7 @@ def _sample(run: RunCommand, declared: Declared, digests: Digests | None, networ
     except VpcnetError as error:
         return NodeObservation(record, (*found, _failed("pool", error)))
     # The node is held to the settings that it has, so that one wrong setting is one finding.
-    snapshots = list(placement.snapshots(node, stored, time.time()).values())
+    snapshots = list(take_snapshots(node, stored, time.time()).values())
     snapshot = snapshots[0]
     found += [
         *pool_state.settings_drift(declared.pool, stored),

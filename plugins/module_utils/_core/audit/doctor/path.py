@@ -35,9 +35,9 @@ from ...node.session import Session
 from ...pool.health import reserved, status_report
 from ...pool.model import Eni, Lease, NodeState
 from ...pool.option_types import parse_address
-from ...pool.planning import placement
 from ...pool.reserved import custody
 from ...pool.snapshot import PoolSnapshot
+from ...pool.snapshots import take_snapshots
 from ...pool.steps import DescribedEni
 from ...pool.tags import DEFAULT_POOL
 from ...ports import inspection
@@ -103,7 +103,7 @@ class Path:
 def snapshots_of(session: Session) -> list[PoolSnapshot]:
     """The default pool's comes first."""
     settings = session.settings()
-    return list(placement.snapshots(session.preview(), settings, time.time()).values())
+    return list(take_snapshots(session.preview(), settings, time.time()).values())
 
 
 class Follower:
@@ -119,7 +119,7 @@ class Follower:
         kernel = repair.observe(snapshots_of(self._session)[0].node)
         stored = snapshots_of(self._session)[0]
         node = repair.with_running(stored.node, kernel)
-        pools = placement.snapshots(node, stored.settings, stored.now)
+        pools = take_snapshots(node, stored.settings, stored.now)
         text = address_or_name.strip().rpartition("://")[2].lstrip("/")  # as kubectl and `docker inspect` write them
         with suppress(InvalidInput):  # an IPv6 address can be spelt in many ways
             text = parse_address("ADDRESS", text)

@@ -152,7 +152,8 @@ def _of_subnets(snapshot: PoolSnapshot) -> Iterator[Problem]:
     node = snapshot.node
     if node.drained or node.primary is None:
         return
-    if snapshot.fallback and (shortage := outlook.shortage(replace(snapshot, fallback=False))):
+    is_making_do = snapshot.fallback and snapshot.pool.prefixes
+    if is_making_do and (shortage := outlook.shortage(replace(snapshot, fallback=False))):
         message = f"using single addresses until a prefix is free ({shortage.reason}): {shortage.detail}"
         yield Problem("prefix_fallback", message)
     lacking = min(targets.need(snapshot).blocks, snapshot.room) * snapshot.size

@@ -11,16 +11,17 @@ from ...ip_addresses import IPV4, order
 from ..addresses import IPV6_PREFIX_SIZE, PREFIX_SIZE
 from ..leases import chosen
 from ..model import Block, Eni, Lease, NodeState
-from ..planning import placement, targets
+from ..planning import targets
 from ..settings import Settings
 from ..snapshot import PoolSnapshot
+from ..snapshots import take_snapshots
 from ..tags import DEFAULT_POOL, timestamp
 from . import reserved, totals
 from .problems import Problem, of_node, without_place
 
 
 def report(node: NodeState, settings: Settings, now: float) -> dict[str, Any]:
-    return of_pools(list(placement.snapshots(node, settings, now).values()))
+    return of_pools(list(take_snapshots(node, settings, now).values()))
 
 
 def of_pools(snapshots: Sequence[PoolSnapshot]) -> dict[str, Any]:

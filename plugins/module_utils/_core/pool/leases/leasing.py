@@ -8,10 +8,11 @@ from dataclasses import replace
 from ...errors import InvalidInput, NoAddress
 from ...ip_addresses import FAMILY_NAMES, IPV6, IPV6_MINIMUM_MTU, family_of
 from ..model import Lease, LeaseRequest, NodeState, Owner, Refusal, Waiter, without
-from ..planning import auto_policy, placement, usage
+from ..planning import auto_policy, usage
 from ..reserved import custody, requests
 from ..settings import Settings
 from ..snapshot import PoolSnapshot
+from ..snapshots import take_snapshot, take_snapshots
 from . import choice, chosen, outlook
 
 
@@ -65,7 +66,7 @@ def lease(node: NodeState, settings: Settings, wanted: LeaseRequest, now: float)
     snapshot = PoolSnapshot(chosen.lifted(node, wanted.chosen), settings, now, wanted.pool)
     addresses = choice.addresses_for(snapshot, wanted)
     if not addresses or not snapshot.pool.allows_another_lease(len(snapshot.leases)):
-        raise outlook.refusal(placement.take_snapshot(node, settings, now, wanted.pool))
+        raise outlook.refusal(take_snapshot(node, settings, now, wanted.pool))
     if waiter is None:  # a caller that waited was counted when it came
         node = _note_start(node, wanted.pool, now)
     if wanted.ipv4 in node.custody:
@@ -147,8 +148,8 @@ def _may_wait(
 ) -> bool:
     if len(settings.pools) > 1:  # another pool may give way, but only to a caller who waits
         node = wait(node, settings, wanted, now, until)
-        node = usage.note(node, placement.snapshots(node, settings, now))
-    snapshot = placement.take_snapshot(node, settings, now, wanted.pool)
+        node = usage.note(node, take_snapshots(node, settings, now))
+    snapshot = take_snapshot(node, settings, now, wanted.pool)
     if wanted.chosen and refusal.reason == "cooling":
         return False
     # The pool does not grow on one ENI for one caller, and a chosen IPv6 address names an ENI.
@@ -195,7 +196,7 @@ def _check_still_assigned(node: NodeState, settings: Settings, held: Lease, now:
         if family_of(address) == IPV6 and not (block and block.exists):
             raise InvalidInput(f"EC2 has taken away the prefix of {address}: release {held.owner}, and lease anew")
         if not (block and block.state in ("held", "sighted")):
-            why = outlook.why_empty(placement.take_snapshot(node, settings, now, node.pool_of(address)))
+            why = outlook.why_empty(take_snapshot(node, settings, now, node.pool_of(address)))
             raise NoAddress("empty", f"EC2 does not list {address} on this node any more; {why}")
 
 

@@ -46,6 +46,8 @@ def select(snapshot: PoolSnapshot, seed: str, eni_id: str = "") -> str | None:
 
     def rank(each: _Ready) -> tuple[object, ...]:
         block, unused = each
+        if snapshot.pool.auto_mode:  # single addresses first, and then the prefix that is least likely to empty
+            return block.is_prefix, -snapshot.leases_in(block), places[block.eni], order(block.cidr)
         fullness = unused if selection == "fullest" else 0
         # While making do with single addresses, what is left of the prefixes goes first.
         return (

@@ -13,6 +13,8 @@ BURST_SECONDS = 3
 BATCH_GAP = 5.0
 MEMORY = 6 * 3600.0
 
+# So many starts within BURST_SECONDS are a burst for auto mode.
+_BURST = 4
 _MIN_FLOOR, _MAX_FLOOR = 3, 20
 # A step lasts twelve seconds at the pace of the moment, twice the time that a new ENI takes.
 _BURSTS_IN_STEP, _MIN_STEP, _MAX_STEP = 4, 5, 24
@@ -104,6 +106,14 @@ def limit_to_subnet(wanted: Reserve, headroom: int) -> Reserve:
     if share < _LARGE_BATCH:
         wanted = replace(wanted, room=0, keep_slots=0)
     return _at_most(wanted, share, "the subnet is running low")
+
+
+def is_bursting(demand: Demand, now: float) -> bool:
+    return sum(_seconds(demand, now)) >= _BURST
+
+
+def last_burst(demand: Demand, now: float) -> float:
+    return max((at for at, size in demand.bursts if size >= _BURST and _is_within(at, MEMORY, now)), default=0.0)
 
 
 def is_busy(demand: Demand, now: float) -> bool:

@@ -11,10 +11,8 @@ from .. import tags
 from ..addresses import PREFIX_SIZE
 from ..calls import backoff
 from ..model import Eni, NodeState
-from ..settings import Settings
 from ..snapshot import PoolSnapshot
 from ..steps import AssignIpv4, Attach, Create, Step, Subnet
-from ..tags import DEFAULT_POOL
 from . import eni_options, vacancies
 
 _Step = TypeVar("_Step", bound=Step)
@@ -37,24 +35,16 @@ class _Order:
         return _Order(self.snapshot, self.blocks - blocks, self.least - blocks, spoken_for)
 
 
-def take_snapshot(node: NodeState, settings: Settings, now: float, name: str = DEFAULT_POOL) -> PoolSnapshot:
-    """The snapshot to plan with. It counts in single addresses if prefixes are wanted but no subnet has one."""
-    snapshot = PoolSnapshot(node, settings, now, name)
-    if settings.ipv4 and snapshot.pool.prefixes and snapshot.pool.prefix_fallback and _lacks_prefixes(snapshot):
-        return replace(snapshot, fallback=True)
-    return snapshot
+def has_prefix_to_take(snapshot: PoolSnapshot) -> bool:
+    """For a snapshot that counts in prefixes. With every slot filled, it is whether one could be had for a slot."""
+    if snapshot.allowed_addresses is not None and snapshot.allowed_addresses < PREFIX_SIZE:
+        return False
+    if any(snapshot.empty_slots.values()) or (snapshot.enis_left and snapshot.permitted):
+        return not lacks_prefixes(snapshot)
+    return not snapshot.usable or any(snapshot.allowance(eni.subnet) > 0 for eni in snapshot.usable.values())
 
 
-def snapshots(node: NodeState, settings: Settings, now: float) -> dict[str, PoolSnapshot]:
-    """Of each declared pool, and of each removed one of which something is left."""
-    enis = (eni for eni in node.enis.values() if eni.role == "pool")
-    left = {eni.pool for eni in enis if eni.exists or node.has_leases_on(eni.id)}
-    left.update(step.pool for step in node.creations)
-    names = [*settings.pools, *sorted(left.difference(settings.pools))]
-    return {name: take_snapshot(node, settings, now, name) for name in names}
-
-
-def _lacks_prefixes(snapshot: PoolSnapshot) -> bool:
+def lacks_prefixes(snapshot: PoolSnapshot) -> bool:
     """Single addresses of a declared subnet come before the prefixes of an ENI that is only a last resort."""
     if exhausted_subnets(snapshot):
         return True
@@ -97,7 +87,7 @@ def new_enis(snapshot: PoolSnapshot, among: Collection[str] | None = None) -> It
 
     One that is for an address of the subnets `among` needs only a single address there.
     """
-    if _is_making_an_eni(snapshot):
+    if is_making_an_eni(snapshot):
         return
     counting = snapshot if among is None else replace(snapshot, fallback=True)
     steps = _creations(_Order(counting, 0, 0, _on_order(snapshot.node)))
@@ -108,7 +98,7 @@ def wants_place(snapshot: PoolSnapshot) -> bool:
     """Whether callers wait who need a further ENI, and nothing but the other pools could stand in its way."""
     if not snapshot.pool_state.waiting or len(snapshot.settings.pools) == 1 or snapshot.node.drained:
         return False
-    if _is_making_an_eni(snapshot) or not snapshot.enis_below_max or not snapshot.has_subnet_for_an_eni:
+    if is_making_an_eni(snapshot) or not snapshot.enis_below_max or not snapshot.has_subnet_for_an_eni:
         return False
     counts = snapshot.counts
     if not snapshot.pool.allows_another_lease(counts.leased + counts.cooling + snapshot.size - 1):
@@ -227,11 +217,11 @@ def _further_enis(order: _Order) -> Iterator[Create]:
     coming += [(step.subnet, snapshot.slots - step.count) for step in snapshot.creating]
     for subnet_id, slots in coming:
         order = order.after(subnet_id, min(slots, order.allowance(subnet_id)))
-    if order.least > 0 and not (snapshot.backoffs and _is_making_an_eni(snapshot)):
+    if order.least > 0 and not (snapshot.backoffs and is_making_an_eni(snapshot)):
         yield from _creations(order)
 
 
-def _is_making_an_eni(snapshot: PoolSnapshot) -> bool:
+def is_making_an_eni(snapshot: PoolSnapshot) -> bool:
     """Those that are stalled do not count."""
     unattached = {eni.id for eni in snapshot.enis if eni.is_ours and eni.state == "unattached"}
     return bool(unattached - snapshot.stranded or snapshot.creating)

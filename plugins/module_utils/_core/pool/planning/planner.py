@@ -14,9 +14,11 @@ from ..reserved import custody
 from ..reserved import planning as reserved
 from ..settings import Settings, in_pool
 from ..snapshot import PoolSnapshot
+from ..snapshots import take_snapshots
 from ..steps import (
     RESERVED,
     Assign,
+    AssignIpv4,
     Attach,
     Create,
     DeleteOnTermination,
@@ -50,7 +52,7 @@ class Plan:
 
 def next_step(node: NodeState, settings: Settings, now: float) -> Step | Wait | None:
     """None when every pool is settled. Routine reads are due apart from this: see routine_read()."""
-    return _first_step(_measure(node, placement.snapshots(node, settings, now)))
+    return _first_step(_measure(node, take_snapshots(node, settings, now)))
 
 
 def plan(node: NodeState, settings: Settings, now: float) -> Plan:
@@ -101,9 +103,9 @@ def _measure(node: NodeState, snapshots: Mapping[str, PoolSnapshot]) -> Plan:
 
 def _tick_and_measure(node: NodeState, settings: Settings, now: float) -> Plan:
     node = expiry.tick(node, settings, now)
-    snapshots = placement.snapshots(node, settings, now)
+    snapshots = take_snapshots(node, settings, now)
     if (noted := usage.note(node, snapshots)) is not node:
-        node, snapshots = noted, placement.snapshots(noted, settings, now)
+        node, snapshots = noted, take_snapshots(noted, settings, now)
     measured = _measure(node, snapshots)
     for name, need in measured.needs.items():
         node = sizing.time_surplus(node, name, need, now)
@@ -200,10 +202,12 @@ def _candidate_steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step | Wait
     stale_subnets = now >= node.subnets_read_at + SUBNETS_FRESH
     stale_search = now >= node.searched_at + _SEARCH_FRESH
     for step in _writes(snapshot, need):
-        is_creation = isinstance(step, Create) and not step.token
-        if (is_creation and stale_subnets) or (isinstance(step, Assign) and step.cidrs and stale_search):
+        is_by_name = isinstance(step, Assign) and step.cidrs
+        if (stale_subnets and _depends_on_subnets(snapshot, step)) or (stale_search and is_by_name):
             yield read_subnets
             if can_read_subnets:
+                if isinstance(step, Assign) and _needs_fresh_read(snapshot, step):
+                    yield describe(node)  # side by side
                 continue
         if not node.read_wanted or isinstance(step, (Assign, Create, Attach, DeleteOnTermination, Wait, *RESERVED)):
             yield step
@@ -216,6 +220,13 @@ def _writes(snapshot: PoolSnapshot, need: Need) -> Iterator[Step | Wait]:
     yield from unfinished.steps(snapshot)
     yield from sizing.steps(snapshot, need)
     yield from reserved.slot_keeping(snapshot)
+
+
+def _depends_on_subnets(snapshot: PoolSnapshot, step: Step | Wait) -> bool:
+    """What the subnets have free decides where an ENI goes, and whether auto mode takes prefixes."""
+    if isinstance(step, AssignIpv4):
+        return snapshot.pool.auto_mode and (snapshot.in_prefixes or snapshot.fallback)
+    return isinstance(step, Create) and not step.token
 
 
 def _lacks_subnets(snapshot: PoolSnapshot) -> bool:
@@ -234,7 +245,7 @@ def _is_stuck(snapshot: PoolSnapshot, need: Need) -> bool:
         return False  # it lacks a place, and no read of the subnets will bring one
     if snapshot.settings.ipv6 and not snapshot.usable:  # a subnet may have got IPv6 since
         return True
-    if snapshot.fallback:
+    if snapshot.fallback and snapshot.pool.prefixes:
         return True
     is_short = need.blocks > 0 and snapshot.room > 0
     return is_short and all(backoff.is_stalled(snapshot.node, step) for step in placement.options(snapshot, 1))

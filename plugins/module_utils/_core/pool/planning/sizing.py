@@ -6,11 +6,12 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from ...ip_addresses import order
+from ..addresses import PREFIX_SIZE
 from ..calls import backoff
 from ..model import Block, Eni, NodeState
 from ..snapshot import PoolSnapshot
 from ..steps import Assign, Detach, Step, Unassign, UnassignIpv4
-from . import by_name, ipv6_prefixes, placement
+from . import auto_policy, by_name, ipv6_prefixes, placement
 from .targets import Need
 
 
@@ -20,10 +21,13 @@ def steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step]:
     Those that add blocks share the need between them. Any other is planned as if none of the others ran.
     """
     yield from ipv6_prefixes.growth(snapshot)
-    yield from by_name.steps(snapshot)
+    if snapshot.pool_state.waiting:
+        yield from by_name.steps(snapshot.for_singles)
     if snapshot.waiting > snapshot.supply and not any(placement.options(snapshot, 1, urgent=True)):
         yield from by_name.evictions(snapshot, snapshot.usable)
     yield from _unpinning(snapshot)
+    if snapshot.in_prefixes and snapshot.room == 0:
+        yield from _freeing_a_slot(snapshot)
     obsolete = [block for block in snapshot.free if not snapshot.fits(block)]
     # Returning obsolete blocks may make room. With those, and while it is throttled, the pool plans one call ahead.
     least = need.least or need.blocks
@@ -63,6 +67,18 @@ def _unpinning(snapshot: PoolSnapshot) -> Iterator[UnassignIpv4]:
         if going and not staying and eni.role == "pool" and eni.id in snapshot.misplaced:
             yield UnassignIpv4(eni.id, tuple(sorted((block.cidr for block in going), key=order)))
             return
+
+
+def _freeing_a_slot(snapshot: PoolSnapshot) -> Iterator[UnassignIpv4]:
+    """Where single addresses fill every slot, an unused one makes way for auto mode's prefix while containers start."""
+    if auto_policy.is_busy(snapshot.pool_state.demand, snapshot.now) and not snapshot.waiting:
+        if any(block.leaving for block in snapshot.blocks):
+            return
+        for block in reversed(snapshot.free):
+            eni = snapshot.node.enis[block.eni]
+            if not block.is_prefix and eni.id in snapshot.open_slots and snapshot.allowance(eni.subnet) > 0:
+                yield UnassignIpv4(eni.id, (block.cidr,))
+                return
 
 
 def time_surplus(node: NodeState, name: str, need: Need, now: float) -> NodeState:
@@ -112,7 +128,8 @@ def _surplus_is_due(snapshot: PoolSnapshot, need: Need) -> bool:
 
 
 def _surplus(snapshot: PoolSnapshot, need: Need) -> list[Block]:
-    free = [block for block in snapshot.free if snapshot.node.drained or block.is_prefix == snapshot.prefixes]
+    is_any_size = snapshot.node.drained or snapshot.pool.auto_mode
+    free = [block for block in snapshot.free if is_any_size or block.is_prefix == snapshot.prefixes]
     if need.whole_enis:
         for eni in reversed(snapshot.enis):
             blocks = [block for block in free if block.eni == eni.id]
@@ -123,7 +140,20 @@ def _surplus(snapshot: PoolSnapshot, need: Need) -> list[Block]:
     coming = {block for block in snapshot.wholly_unused if snapshot.is_supply(block)} - set(snapshot.free)
     places = {eni.id: (eni.id in snapshot.misplaced, eni.place) for eni in snapshot.enis}
     in_turn = sorted([*free, *coming], key=lambda block: (places[block.eni], order(block.cidr)), reverse=True)
-    return [block for block in in_turn[: -need.blocks] if block not in coming]
+    going = _of_both_sizes(snapshot, in_turn, -need.blocks) if snapshot.pool.auto_mode else in_turn[: -need.blocks]
+    return [block for block in going if block not in coming]
+
+
+def _of_both_sizes(snapshot: PoolSnapshot, in_turn: list[Block], addresses: int) -> list[Block]:
+    """Auto mode counts a surplus in addresses, and gives prefixes back first."""
+    if snapshot.node.drained or snapshot.is_dormant:
+        return in_turn
+    prefixes = sorted((block for block in in_turn if block.is_prefix), key=lambda each: each.cidr != snapshot.emptying)
+    singles = [block for block in in_turn if not block.is_prefix]
+    whole = min(len(prefixes), addresses // PREFIX_SIZE)
+    if snapshot.room < 0 and addresses > whole * PREFIX_SIZE + len(singles):
+        whole += 1  # nothing less brings the pool within max_addresses
+    return prefixes[:whole] + singles[: max(0, addresses - whole * PREFIX_SIZE)]
 
 
 def _return_blocks(snapshot: PoolSnapshot, need: Need, blocks: Sequence[Block]) -> Iterator[Step]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 
+from ..addresses import PREFIX_SIZE
 from ..settings import in_pool
 from ..snapshot import PoolSnapshot
 from . import auto_policy, placement
@@ -22,6 +23,7 @@ class Need:
     spare_slots: int = 0  # attach the next ENI when fewer slots are empty
     keep_slots: int = 0  # keep an empty ENI unless this many are empty elsewhere
     least: int = 0  # a further call is made only while fewer blocks are covered; 0 stands for `blocks`
+    level: int = 0  # the addresses that it wants ready
 
 
 def need(snapshot: PoolSnapshot) -> Need:
@@ -34,6 +36,8 @@ def need(snapshot: PoolSnapshot) -> Need:
         return Need(-len(snapshot.blocks), "nothing until a container asks")
     if not snapshot.settings.ipv4:
         return Need(0, "one IPv6 prefix, and no IPv4 address")
+    if snapshot.may_mix and snapshot.in_prefixes:
+        return _in_prefixes(snapshot, need(replace(snapshot, in_prefixes=False)))
     if pool.auto:
         found = _auto(snapshot)
     elif pool.warm_eni_target is not None and not pool.has_ip_target:
@@ -64,6 +68,17 @@ def extra_enis(snapshot: PoolSnapshot) -> int:
     return sum(eni.role == "pool" for eni in snapshot.enis)
 
 
+def _in_prefixes(snapshot: PoolSnapshot, singles: Need) -> Need:
+    least = _blocks(snapshot, singles.least)
+    return replace(singles, blocks=_blocks(snapshot, singles.blocks), least=least, spare_slots=0)
+
+
+def _with_emptied(snapshot: PoolSnapshot, blocks: int) -> int:
+    """A prefix that auto mode has emptied is a surplus once the pool lacks nothing."""
+    is_emptied = snapshot.emptying and any(block.cidr == snapshot.emptying for block in snapshot.free)
+    return blocks - PREFIX_SIZE if is_emptied and blocks <= 0 else blocks
+
+
 def _lasting_surplus(snapshot: PoolSnapshot, surplus: int) -> int:
     """A misplaced ENI stops being supply once a slot is empty elsewhere, so it makes no block there a surplus."""
     serving = [(block, unused) for block, unused in snapshot.unused if snapshot.is_supply(block)]
@@ -76,6 +91,7 @@ def _lasting_surplus(snapshot: PoolSnapshot, surplus: int) -> int:
 def _fixed(snapshot: PoolSnapshot) -> Need:
     pool = snapshot.pool
     by_prefix = None if pool.has_ip_target else pool.warm_prefix_target
+    level = 0
     if by_prefix and snapshot.prefixes:
         in_part_used = snapshot.supply - snapshot.whole_supply * snapshot.size
         blocks = by_prefix - snapshot.whole_supply + _blocks(snapshot, max(0, snapshot.waiting - in_part_used))
@@ -89,9 +105,10 @@ def _fixed(snapshot: PoolSnapshot) -> Need:
             warm = warm or 1
             minimum = minimum or _DEFAULT_TARGET
         blocks = _blocks(snapshot, max(warm + snapshot.waiting - snapshot.supply, minimum - _held(snapshot)))
+        level = max(warm, minimum - _held(snapshot) + snapshot.supply)
         aim = f"{warm} ready and at least {minimum} held (fixed targets)"
     tolerated = abs(blocks) * snapshot.size <= pool.max_deviation and snapshot.waiting <= snapshot.supply
-    return Need(0 if tolerated else blocks, aim, pool.release_delay)
+    return Need(_with_emptied(snapshot, 0 if tolerated else blocks), aim, pool.release_delay, level=level)
 
 
 def _whole_enis(snapshot: PoolSnapshot, target: int) -> Need:
@@ -105,7 +122,8 @@ def _whole_enis(snapshot: PoolSnapshot, target: int) -> Need:
 def _auto(snapshot: PoolSnapshot) -> Need:
     pool = snapshot.pool
     supply = snapshot.supply - snapshot.waiting
-    aim = auto_policy.aim(snapshot.pool_state.demand, snapshot.now, snapshot.slots * snapshot.size)
+    eni_size = snapshot.slots * snapshot.size - snapshot.may_mix  # less the slot that is kept for a prefix
+    aim = auto_policy.aim(snapshot.pool_state.demand, snapshot.now, eni_size)
     if (subnet_free := placement.addresses_left(snapshot)) is not None:
         aim = auto_policy.limit_to_subnet(aim, subnet_free + snapshot.supply + extra_enis(snapshot))
     over_cap = 0
@@ -127,6 +145,7 @@ def _auto(snapshot: PoolSnapshot) -> Need:
         blocks = max(blocks, lacking)
         least = max(least, lacking)
         words += f" and at least {pool.minimum_ip_target} held"
+    blocks = _with_emptied(snapshot, blocks)
     return Need(
         blocks,
         f"{words} (auto): {aim.reason}",
@@ -134,6 +153,7 @@ def _auto(snapshot: PoolSnapshot) -> Need:
         spare_slots=_blocks(snapshot, aim.room - supply),
         keep_slots=_blocks(snapshot, aim.keep_slots),
         least=least,
+        level=max(aim.level, (pool.minimum_ip_target or 0) - _held(snapshot) + snapshot.supply),
     )
 
 
@@ -143,7 +163,7 @@ def _blocks_pinning_last_eni(snapshot: PoolSnapshot, aim: auto_policy.Reserve) -
         return 0
     *others, last = snapshot.usable
     blocks = snapshot.slots - snapshot.empty_slots[last]
-    if not blocks or sum(block.eni == last for block in snapshot.free) < blocks:
+    if not blocks or sum(block.eni == last and block.size == snapshot.size for block in snapshot.free) < blocks:
         return 0
     room = sum(snapshot.empty_slots[eni_id] for eni_id in others)
     fits = snapshot.supply + (room - blocks) * snapshot.size >= aim.floor

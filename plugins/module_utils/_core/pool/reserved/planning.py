@@ -31,7 +31,7 @@ def steps(snapshot: PoolSnapshot) -> Iterator[Step | Wait]:
             continue
         if has.state == "away":
             if waiter and address not in node.holders and not node.drained:
-                yield from _fetching(snapshot, address, has, waiter)
+                yield from _fetching(snapshot.for_singles, address, has, waiter)
         elif has.eni in own:
             yield from _keeping(snapshot, address, has, waiter is not None and has.eni in snapshot.usable)
         if waiter and has.refused_at >= waiter.since and not (has.is_here or has.holder):

@@ -18,8 +18,8 @@ from ...node.attachments import AttachRequest
 from ...node.container_link import Attachment
 from ...pool.leases import outlook
 from ...pool.model import Owner
-from ...pool.planning import placement
 from ...pool.settings import Settings
+from ...pool.snapshots import take_snapshot
 from ...pool.tags import DEFAULT_POOL
 from ...ports import reservations
 from ...tuning import precedence
@@ -156,7 +156,7 @@ class CniVerbs:
             raise CniError(Code.NOT_AVAILABLE, STORE_NOT_READY)
         if node.drained:
             raise CniError(Code.NOT_AVAILABLE, outlook.DRAINED)
-        snapshot = placement.take_snapshot(node, settings, time.time(), pool)
+        snapshot = take_snapshot(node, settings, time.time(), pool)
         if not (snapshot.counts.ready or (node.primary and leases.is_servable(snapshot))):
             raise CniError(Code.NOT_AVAILABLE, str(outlook.refusal(snapshot)))
 
