@@ -13,8 +13,9 @@ BURST_SECONDS = 3
 BATCH_GAP = 5.0
 MEMORY = 6 * 3600.0
 
-# So many starts within BURST_SECONDS are a burst for auto mode.
+# So many starts within BURST_SECONDS are a burst.
 _BURST = 4
+_FLOOR_IN_A_BURST = 8
 _MIN_FLOOR, _MAX_FLOOR = 3, 20
 # A step lasts twelve seconds at the pace of the moment, twice the time that a new ENI takes.
 _BURSTS_IN_STEP, _MIN_STEP, _MAX_STEP = 4, 5, 24
@@ -26,7 +27,9 @@ _DELAYS = (120.0, 1800.0)
 _DELAYS_IN_LOW_SUBNET = (60.0, 60.0)
 # A node may hold one in so many of its subnets' free addresses.
 _SUBNET_SHARE = 10
-_LARGE_BATCH = 8
+_LARGE_BATCH = 6
+# A node that may hold fewer idle addresses attaches no ENI early.
+_LEAST_FOR_EARLY_ENI = 8
 # The next batch may be several times larger. But past the limit, new ENIs come in time while it runs.
 _BATCHES_OF_ROOM, _MAX_ROOM = 4, 48
 # An empty ENI costs one address; removing it and adding it again costs five calls.
@@ -58,6 +61,7 @@ class Reserve:
     room: int  # attach the next ENI when ready addresses and empty slots make fewer
     keep_slots: int  # keep an empty ENI unless this many are empty elsewhere
     reason: str
+    pace: int  # the starts of the last BURST_SECONDS, while a batch runs
     delays: tuple[float, float] = _DELAYS  # the shortest and the longest
 
     def delay(self, surplus: int) -> float:
@@ -77,16 +81,18 @@ def aim(demand: Demand, now: float, eni_size: int) -> Reserve:
     pace = sum(demand.seconds) if _running_batch(demand, now) else 0
     floor = min(max(burst // 2 + 2, _MIN_FLOOR), _MAX_FLOOR)
     level = floor + min(max(_BURSTS_IN_STEP * pace, _MIN_STEP), _MAX_STEP)
+    if pace >= _BURST:  # the first seconds of a burst show only a part of its pace
+        floor = max(floor, min(pace + 1, _FLOOR_IN_A_BURST))
     room = min(_BATCHES_OF_ROOM * batch, _MAX_ROOM) if batch >= _LARGE_BATCH else 0
     # No more than the primary ENI has beside the reserve, so that a node without containers ends up with that alone.
     keep = max(_ROOMS_KEPT * room, min(_SLOTS_KEPT, eni_size - level - _SLACK))
-    return Reserve(floor, level, level + _SLACK, room, keep, _reason(burst, batch))
+    return Reserve(floor, level, level + _SLACK, room, keep, _reason(burst, batch), pace)
 
 
 def limit_to_cap(wanted: Reserve, cap: int, extra_enis: int, block_size: int) -> Reserve:
     most = ready_under(cap, extra_enis)
     # Whether to have a spare ENI must not depend on the ENIs there are, or it would come and go for ever.
-    if cap < _LARGE_BATCH:
+    if cap < _LEAST_FOR_EARLY_ENI:
         wanted = replace(wanted, room=0, keep_slots=0)
     # One more block on top of the floor must still fit.
     wanted = replace(wanted, floor=min(wanted.floor, max(1, most - block_size + 1)))
@@ -103,7 +109,7 @@ def limit_to_subnet(wanted: Reserve, headroom: int) -> Reserve:
     share = max(1, headroom // _SUBNET_SHARE)
     if share < wanted.level:
         wanted = replace(wanted, delays=_DELAYS_IN_LOW_SUBNET)
-    if share < _LARGE_BATCH:
+    if share < _LEAST_FOR_EARLY_ENI:
         wanted = replace(wanted, room=0, keep_slots=0)
     return _at_most(wanted, share, "the subnet is running low")
 
@@ -128,7 +134,7 @@ def next_change(demand: Demand, now: float) -> float | None:
 
 
 def _at_most(wanted: Reserve, most: int, why: str) -> Reserve:
-    wanted = replace(wanted, ceiling=min(wanted.ceiling, most))
+    wanted = replace(wanted, ceiling=min(wanted.ceiling, most), pace=min(wanted.pace, max(0, most - wanted.level)))
     if most >= wanted.level:
         return wanted
     floor = min(wanted.floor, most, max(1, 2 * most // 3))

@@ -82,15 +82,15 @@ def options(
     yield from until_one_works(node, _other_ways(order, may_create=may_create))
 
 
-def new_enis(snapshot: PoolSnapshot, among: Collection[str] | None = None) -> Iterator[Create]:
-    """An empty ENI in the first permitted subnet that has a block for it, and in the next for each that is stalled.
+def new_enis(snapshot: PoolSnapshot, among: Collection[str] | None = None, blocks: int = 0) -> Iterator[Create]:
+    """An ENI in the first permitted subnet that has a block for it, and in the next for each that is stalled.
 
     One that is for an address of the subnets `among` needs only a single address there.
     """
     if is_making_an_eni(snapshot):
         return
     counting = snapshot if among is None else replace(snapshot, fallback=True)
-    steps = _creations(_Order(counting, 0, 0, _on_order(snapshot.node)))
+    steps = _creations(_Order(counting, min(blocks, max(0, snapshot.room)), 0, _on_order(snapshot.node)))
     yield from until_one_works(snapshot.node, (step for step in steps if among is None or step.subnet in among))
 
 

@@ -49,7 +49,7 @@ def steps(snapshot: PoolSnapshot, need: Need) -> Iterator[Step]:
             yield Detach(eni.id, eni.attachment)
     yield from ipv6_prefixes.returns(snapshot)  # after those, since an ENI takes its /80 with it
     if _wants_early_eni(snapshot, need):
-        yield from placement.new_enis(snapshot)
+        yield from placement.new_enis(snapshot, blocks=max(0, need.early_blocks - sum(snapshot.open_slots.values())))
 
 
 def _unpinning(snapshot: PoolSnapshot) -> Iterator[UnassignIpv4]:

@@ -23,6 +23,7 @@ class Need:
     spare_slots: int = 0  # attach the next ENI when fewer slots are empty
     keep_slots: int = 0  # keep an empty ENI unless this many are empty elsewhere
     least: int = 0  # a further call is made only while fewer blocks are covered; 0 stands for `blocks`
+    early_blocks: int = 0  # that ENI brings as many of these as the empty slots would not take
     level: int = 0  # the addresses that it wants ready
 
 
@@ -153,6 +154,7 @@ def _auto(snapshot: PoolSnapshot) -> Need:
         spare_slots=_blocks(snapshot, aim.room - supply),
         keep_slots=_blocks(snapshot, aim.keep_slots),
         least=least,
+        early_blocks=aim.pace // snapshot.size,
         level=max(aim.level, (pool.minimum_ip_target or 0) - _held(snapshot) + snapshot.supply),
     )
 
