@@ -133,4 +133,6 @@ def fleet(options):
     least = account.least_seconds()
     yield Figure("1,000 nodes start 30 containers each, s", seconds, "what the buckets allow", least, 1.5)
     yield Figure("The same: throttled calls", account.throttled.total(), "calls granted", account.granted.total(), 1)
+    seconds, account = boot_storm(300, 30)
+    yield Figure("300 nodes do the same, s", seconds, "what the buckets allow", account.least_seconds(), 1.3)
     yield Figure("EC2 reads of an idle node, an hour", reads_of_an_idle_node(48), at_most=2)

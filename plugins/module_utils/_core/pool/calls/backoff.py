@@ -32,7 +32,10 @@ from .failures import NO_CREDENTIALS, THROTTLED, Failure
 LINK = "link"
 
 _FAILURES_TO_STALL, _THROTTLES_TO_STALL = 3, 12
-_THROTTLE_MEMORY, _LONGEST_THROTTLED_PAUSE = 300.0, 45.0
+_THROTTLE_MEMORY = 300.0
+# The longest pause after each throttle in a row. In the first minute a waiting start gets two more tries, and a fleet
+# leaves few of the account's tokens unused. Throttling that lasts longer is that of thousands of nodes.
+_THROTTLED_PAUSES = (2.0, 14.0, 14.0, 14.0, 14.0, 60.0)
 # While a caller waits, no pause is longer than this. The cause may have been mended since.
 _FIRST_PAUSE_FOR_CALLER, _PAUSE_FOR_CALLER = 2.0, 15.0
 
@@ -159,8 +162,9 @@ def forget_old(node: NodeState, now: float) -> NodeState:
 
 def _pause(node: NodeState, job: Job, failure: Failure, count: int) -> float:
     if failure.throttled:
-        # The node may be one of thousands. So its pauses grow fourfold, and do not start afresh with each action.
-        return retry.delay(2 * max(count, node.throttles), 1, _LONGEST_THROTTLED_PAUSE, seed=job.id)
+        # The pauses do not start afresh with each action.
+        longest = _THROTTLED_PAUSES[: max(1, count, node.throttles)][-1]
+        return retry.delay(1, longest, longest, seed=job.id)
     if failure.fatal:
         first, longest = 15, 300
     elif failure.eni_cannot_attach:
