@@ -16,6 +16,8 @@ _DESCRIPTIONS = yaml_load(r"""
 mode:
   - What the pool takes from EC2. V(secondary), the default, takes single addresses.
   - V(prefix) takes /28 prefixes, sixteen addresses to a slot, and needs a Nitro or bare-metal instance.
+  - V(auto) takes single addresses while they suffice, and prefixes for a burst of starts or when the ENIs are full. It
+    stays with single addresses where the instance type has no prefixes, or the subnet is tight or fragmented.
   - It can be changed on a live node. Leased addresses keep working, and idle ones go back.
 ip_families:
   - The addresses that a new container gets, which are V([ipv4]), the default, V([ipv4, ipv6]), V([ipv6, ipv4]) or

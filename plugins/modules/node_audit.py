@@ -137,7 +137,7 @@ node:
       description: Each with C(id), C(role), C(network_card), C(device), C(subnet_id), C(leased), C(cooling), C(ready).
       type: list
       elements: dict
-    mode: {description: "V(secondary), V(prefix) or null.", type: str}
+    mode: {description: "V(secondary), V(prefix), V(auto) or null.", type: str}
     audited_at: {description: "When the node was read, in UTC by the controller's clock.", type: str}
     subnet_threshold: {description: The host's C(vpcnet_audit_subnet_threshold)., type: int}
     leases_left_out: {description: Whether the host's C(vpcnet_audit_leases) is false., type: bool}

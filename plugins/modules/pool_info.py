@@ -36,7 +36,7 @@ EXAMPLES = r"""
 RETURN = r"""
 instance_id: {description: The node's instance., returned: success, type: str}
 instance_type: {description: Its type., returned: success, type: str}
-mode: {description: "The default pool's mode, V(secondary) or V(prefix).", returned: success, type: str}
+mode: {description: "The default pool's mode, V(secondary), V(prefix) or V(auto).", returned: success, type: str}
 ip_families: {description: The families that a new lease gets., returned: success, type: list, elements: str}
 policy: {description: "The default pool's policy, V(auto) or V(fixed).", returned: success, type: str}
 aim: {description: "What the default pool is aiming at and why, in words.", returned: success, type: str}
@@ -64,7 +64,7 @@ pools:
     crowded_out:
       description: Whether a start in it would be refused, since it has no ENI and other pools hold every place.
       type: bool
-    mode: {description: V(secondary) or V(prefix)., type: str}
+    mode: {description: "V(secondary), V(prefix) or V(auto).", type: str}
     policy: {description: V(auto) or V(fixed)., type: str}
     targets: {description: "The targets that are set, by name.", type: dict}
     aim: {description: "What it is aiming at and why, in words.", type: str}

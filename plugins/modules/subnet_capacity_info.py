@@ -134,7 +134,7 @@ fit:
     fits: {description: Whether O(nodes.count) nodes fit and each can run the containers of all its pools., type: bool}
     max_nodes: {description: How many nodes can reach their targets., type: int}
     max_nodes_worst_case:
-      description: The same if each new ENI's own address breaks a free /28. It differs only in prefix mode.
+      description: The same if each new ENI's own address breaks a free /28. It differs only with prefixes.
       type: int
     max_nodes_by_subnet: {description: RV(fit.max_nodes) by the subnet of the primary ENI., type: dict}
     per_node:

@@ -111,11 +111,15 @@ argument_specs:
         description:
           - What the pool takes from EC2. V(secondary), the default, takes single addresses.
           - V(prefix) takes /28 prefixes, sixteen addresses to a slot, and needs a Nitro or bare-metal instance.
+          - V(auto) takes single addresses while they suffice, and prefixes for a burst of starts or when the ENIs
+            are full. It stays with single addresses where the instance type has no prefixes, or the subnet is tight
+            or fragmented.
           - It can be changed on a live node. Leased addresses keep working, and idle ones go back.
         type: str
         choices:
           - secondary
           - prefix
+          - auto
       vpcnet_mtu:
         description:
           - The MTU of the ENIs and of both ends of new containers' links. The default is the primary ENI's.

@@ -32,25 +32,30 @@ POLICIES = [
     {"mode": "prefix", "warm_prefix_target": 1, "selection": "fullest"},
     {"mode": "prefix", "warm_ip_target": 50},
     {"warm_ip_target": 3, "use_primary_eni": False},
+    {"mode": "auto"},
+    {"mode": "auto", "warm_ip_target": 3, "selection": "spread"},
     {},
 ]
+OF_MODE = {
+    "secondary": {"warm_eni_target": st.integers(0, 2), "max_addresses": st.integers(1, 8)},
+    "prefix": {"warm_prefix_target": st.integers(0, 2), "max_addresses": st.integers(16, 40)},
+    "auto": {"max_idle_addresses": st.integers(0, 20), "max_addresses": st.integers(1, 40)},
+}
 
 
 @st.composite
 def random_settings(draw):
-    prefixes = draw(st.booleans())
-    by_mode = "warm_prefix_target" if prefixes else "warm_eni_target"
+    mode = draw(st.sampled_from(sorted(OF_MODE)))
     options = draw(
         st.fixed_dictionaries(
-            {"mode": st.just("prefix" if prefixes else "secondary")},
+            {"mode": st.just(mode)},
             optional={
                 "warm_ip_target": st.integers(0, 6),
                 "minimum_ip_target": st.integers(0, 8),
-                by_mode: st.integers(0, 2),
+                **OF_MODE[mode],
                 "max_deviation": st.integers(0, 2),
                 "release_delay": st.sampled_from([5, 60]),
                 "max_eni": st.integers(2, 3),
-                "max_addresses": st.integers(16, 40) if prefixes else st.integers(1, 8),
                 "use_primary_eni": st.booleans(),
                 "selection": st.sampled_from(["fullest", "spread", "random"]),
                 "subnets": st.lists(st.sampled_from(sorted(SUBNETS)), min_size=1, max_size=2, unique=True),

@@ -63,7 +63,7 @@ class Node:
     projected: int | None = None  # under aws-node: what our pool would hold for the same pods
     enis: tuple[EniUse, ...] = ()
     pools: Mapping[str, PoolUse] = field(default_factory=dict)  # by name
-    mode: str | None = None  # secondary or prefix, of the default pool
+    mode: str | None = None  # secondary, prefix or auto, of the default pool
     audited_at: str | None = None
     subnet_threshold: int | None = None
     leases_left_out: bool = False

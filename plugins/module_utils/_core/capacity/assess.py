@@ -100,7 +100,7 @@ def _fit(
     known = [*homes, *_further_subnets(client, homes, [pool for pools in nodes for pool in pools])]
     best = projection.count_launches(Projection(map(FreeSpace.of, known)), nodes)
     worst = best
-    if prefixes:
+    if any(pool.prefixes or pool.auto_mode for pool in node_settings.pools.values()):
         worst = projection.count_launches(Projection(map(FreeSpace.of, known), scatter=True), nodes)
     most = sum(best.values())
     surely = min(most, sum(worst.values()))

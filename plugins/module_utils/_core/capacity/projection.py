@@ -11,6 +11,7 @@ from typing import Any, Literal
 from ..ec2.subnet_reads import SubnetDetails, explicit
 from ..ip_addresses import span
 from ..pool.addresses import PREFIX_SIZE
+from ..pool.auto_mode.slots import ROOMY_SUBNET
 from ..pool.calls.resync import from_description
 from ..pool.model import Block, Eni, NodeState, PoolState, Waiter
 from ..pool.planning import dry_run, targets
@@ -142,8 +143,7 @@ class Projection:
     def addresses_needed(self, node: Node) -> Allocation:
         """What the node would take from subnets that never run out."""
         unbound = node.with_pool(subnets=())
-        subnets = [_endless(each) for each in dict.fromkeys(eni.subnet for eni in node.enis)]
-        return sum(self._plan(unbound, subnets, ()).values(), Allocation())
+        return sum(self._plan(unbound, _plenty(node), ()).values(), Allocation())
 
     def usable_subnets(self, node: Node) -> list[str]:
         """The subnets that the node may draw on."""
@@ -172,15 +172,29 @@ class Projection:
         subnets = [each for each in self._near(node) if each.id in usable]
         subnets.sort(key=lambda each: (-each.free, each.id))
         # Beyond this much room, with the auto policy's share of it, only the order of the subnets matters.
-        prospects = tuple((each.id, min(each.free, 4 * wanted.size + 64)) for each in subnets)
+        plenty = 4 * wanted.size + (ROOMY_SUBNET if node.pool.auto_mode else 64)
+        prospects = tuple((each.id, min(each.free, plenty)) for each in subnets)
         allocations = self._plan(node, subnets, prospects)
+        if node.pool.auto_mode and not self._has_prefixes_for(allocations):
+            allocations = self._plan(node.with_pool(mode="secondary"), subnets, prospects)
         for subnet_id in allocations.keys() & self.free_space.keys():
             self.free_space[subnet_id].subtract(allocations[subnet_id], scatter=self._scatter)
         got = sum(allocations.values(), Allocation())
+        return max(0, self._least_needed(node) - (got.size - got.own))
+
+    def _least_needed(self, node: Node) -> int:
+        """The addresses, without those of the ENIs themselves, that it must get not to be short."""
         if node.pool.auto:
             # It keeps less in a tight subnet by design, and is short only with nothing ready or below its floor.
-            wanted = self.addresses_needed(node.with_pool(policy="fixed", warm_ip_target=1))
-        return max(0, (wanted.size - wanted.own) - (got.size - got.own))
+            node = node.with_pool(policy="fixed", warm_ip_target=1)
+        wanted = self.addresses_needed(node)
+        if node.pool.auto_mode:  # it needs no more of a prefix than it would take in single addresses
+            return min(wanted.size - wanted.own, targets.need(_snapshot(node, _plenty(node))).blocks)
+        return wanted.size - wanted.own
+
+    def _has_prefixes_for(self, allocations: Mapping[str, Allocation]) -> bool:
+        spaces = self.free_space
+        return all(each.prefixes <= spaces[key].prefixes for key, each in allocations.items() if key in spaces)
 
     def _near(self, node: Node) -> list[Subnet]:
         home = self.free_space[node.enis[0].subnet].details
@@ -221,13 +235,14 @@ def count_launches(projected: Projection, nodes: Sequence[Sequence[Node]]) -> Co
 
 def upper_bound(node: Node) -> Allocation:
     """The most that the node could take, whatever its type. At worst each block needs an ENI of its own."""
-    plenty = [_endless(eni.subnet) for eni in node.enis]
-    need = targets.need(_snapshot(replace(node, limits=WIDEST), plenty))
+    need = targets.need(_snapshot(replace(node, limits=WIDEST), _plenty(node)))
     blocks = max(0, need.blocks)
     if need.whole_enis:
         blocks *= 1 + (node.pool.warm_eni_target or 0)
     if node.pool.prefixes:
         return Allocation(own=blocks, prefixes=blocks)
+    if node.pool.auto_mode and blocks:  # a small instance type may need prefixes for all of them
+        return Allocation(own=blocks, addresses=blocks + ROOMY_SUBNET, prefixes=math.ceil(blocks / PREFIX_SIZE))
     return Allocation(own=blocks, addresses=blocks)
 
 
@@ -270,6 +285,10 @@ def _alone(node: Node) -> Node:
     places = len(enis) + _snapshot(node, ()).shares.left[node.name]
     settings = replace(node.settings, pools=pools)
     return replace(node, settings=settings, enis=enis, limits=replace(node.limits, enis=places))
+
+
+def _plenty(node: Node) -> list[Subnet]:
+    return [_endless(each) for each in dict.fromkeys(eni.subnet for eni in node.enis)]
 
 
 def _endless(subnet_id: str) -> Subnet:

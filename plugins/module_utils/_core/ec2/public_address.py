@@ -30,7 +30,8 @@ def may_add_eni(settings: Settings, limits: Limits) -> bool:
         return False
     if pool.max_addresses is None or pool.subnets or pool.security_groups or not pool.may_use_primary_eni:
         return True
-    return pool.max_addresses // (PREFIX_SIZE if pool.prefixes else 1) > limits.slots
+    slots = limits.slots - 1 if pool.auto_mode else limits.slots  # it keeps one for a prefix
+    return pool.max_addresses // (PREFIX_SIZE if pool.prefixes else 1) > slots
 
 
 def risk(enis: Sequence[DescribedEni], *, growing: bool) -> str:

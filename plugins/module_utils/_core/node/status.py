@@ -88,8 +88,16 @@ def max_pods(snapshot: PoolSnapshot, host_network_pods: int = HOST_NETWORK_PODS)
     """
     named = sum(not lease.is_container for lease in snapshot.leases.values())
     alone = replace(snapshot, node=_without_other_pools(snapshot))
-    capacity = replace(alone, node=_without_reserved(alone.node)).counts.capacity
+    alone = replace(alone, node=_without_reserved(alone.node))
+    capacity = alone.counts.capacity
+    if snapshot.pool.auto_mode:  # a burst's prefixes add to the capacity, but only until they go back
+        capacity = min(capacity, replace(alone, node=_without_addresses(alone.node), fallback=False).counts.capacity)
     return capacity - named + host_network_pods
+
+
+def _without_addresses(node: NodeState) -> NodeState:
+    creations = tuple(replace(step, count=0) for step in node.creations)
+    return replace(node, blocks={}, leases={}, pending_assignments=(), creations=creations)
 
 
 def _without_reserved(node: NodeState) -> NodeState:

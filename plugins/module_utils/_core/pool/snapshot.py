@@ -494,11 +494,6 @@ class PoolSnapshot:
         """How many more max_addresses allows. To stay within that, it takes every order at its word."""
         return None if self._most_addresses is None else self._most_addresses - self._held.total - self.ordered
 
-    @property
-    def spare_prefixes(self) -> int:
-        """Auto mode: the prefixes that a burst has put in slots which single addresses could have had."""
-        return max(0, -self._prefixes_owed) if self.may_mix else 0
-
     def capacity_with(self, new_enis: int) -> int:
         """The pool's capacity for IPv4 if it gets only so many more ENIs."""
         return min(self.counts.capacity, self.counts.total + self._fitting(new_enis))

@@ -237,7 +237,8 @@ def _pins(snapshot: PoolSnapshot) -> Iterator[Symptom]:
         holders.append(pinned_blocks.Holder(eni.id, eni.role == "pool", cidrs))
     if snapshot.pool.selection in ("lowest_device", "fullest"):  # The others scatter on purpose.
         owners = {address: lease.name for address, lease in snapshot.node.holders.items()}
-        yield from pinned_blocks.pins(holders, owners, snapshot.limits.slots * snapshot.size)
+        size = 1 if snapshot.pool.auto_mode else snapshot.size
+        yield from pinned_blocks.pins(holders, owners, snapshot.limits.slots * size)
 
 
 def usage(record: Node, snapshots: Sequence[PoolSnapshot]) -> Node:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from ...errors import NoAddress
 from ...ip_addresses import IPV4, family_of
 from ..addresses import PREFIX_SIZE
+from ..auto_mode.slots import ROOMY_SUBNET
 from ..calls import backoff
 from ..events import links
 from ..model import Backoff, Eni
@@ -62,8 +63,7 @@ def _refusal(snapshot: PoolSnapshot) -> NoAddress:
     if not counts.capacity and (crowded := crowded_out(snapshot)):
         return NoAddress("at_capacity", crowded)
     if counts.leased >= counts.capacity:
-        advice = "stop a container, use prefix mode or raise max_eni or max_addresses"
-        cause = _lost_eni(snapshot) or _wrong_groups(snapshot) or crowded_out(snapshot) or advice
+        cause = _lost_eni(snapshot) or _wrong_groups(snapshot) or crowded_out(snapshot) or _more_capacity(snapshot)
         kept = ", and a slot is kept for a reserved address" if snapshot.kept_slots.enis else ""
         return NoAddress("at_capacity", f"all {counts.capacity} are leased{kept}; {cause}")
     if counts.leased + counts.cooling >= counts.capacity:
@@ -74,6 +74,17 @@ def _refusal(snapshot: PoolSnapshot) -> NoAddress:
     if not snapshot.node.drained and (found := shortage(snapshot)):
         return found
     return NoAddress("empty", why_empty(snapshot))
+
+
+def _more_capacity(snapshot: PoolSnapshot) -> str:
+    if not snapshot.pool.auto_mode:
+        return "stop a container, use auto or prefix mode, or raise max_eni or max_addresses"
+    if snapshot.fallback and snapshot.pool.allows_another_lease(snapshot.counts.leased + PREFIX_SIZE):
+        return (
+            f"auto mode takes a prefix only from a subnet with a free /28 and {ROOMY_SUBNET} free addresses: "
+            "stop a container, or add a subnet to subnets"
+        )
+    return "stop a container, use a larger instance type, or raise max_eni or max_addresses"
 
 
 def crowded_out(snapshot: PoolSnapshot) -> str | None:
