@@ -6,7 +6,7 @@ import pytest
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool import settings
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning import dry_run, sizing, targets
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.planning.placement import take_snapshot
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.snapshots import take_snapshot
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.pool.steps import Limits, UnassignIpv4
 
 NOW = 1000
