@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import fcntl
+import gzip
 import hashlib
 import importlib.util
+import json
 import os
 import re
 import tempfile
@@ -20,10 +22,12 @@ from . import _node_code, _wheels
 
 # botocore describes 400 services. We call EC2; the others supply credentials.
 _UNUSED = re.compile(r"botocore/data/(?!(ec2|sts|sso|sso-oidc|signin)/)[^/]+/|boto3/(data|examples)/|.*/examples-1\.")
+# Half of the time that a client takes to make goes on reading this key of EC2's model, which only help() shows.
+_PROSE = "documentation"
 
 
 def libraries_digest() -> str:
-    return hashlib.sha256(_wheels.PINS.read_bytes() + _UNUSED.pattern.encode()).hexdigest()
+    return hashlib.sha256(_wheels.PINS.read_bytes() + f"{_UNUSED.pattern} {_PROSE}".encode()).hexdigest()
 
 
 def core(magic: str) -> Path:
@@ -43,6 +47,9 @@ def libraries(target: _wheels.Target, magic: str, source: _wheels.Source, only: 
         for wheel in _wheels.fetch(target, _cache() / "wheels", source, only):
             with zipfile.ZipFile(wheel) as opened:
                 opened.extractall(folder, [name for name in opened.namelist() if not _UNUSED.match(name)])
+        for model in folder.glob("botocore/data/ec2/*/service-2.json.gz"):
+            lean = json.loads(gzip.decompress(model.read_bytes()), object_hook=_without_prose)
+            model.write_bytes(gzip.compress(json.dumps(lean, separators=(",", ":")).encode(), mtime=0))
 
     return _cached("-".join(["libraries", libraries_digest()[:16], target.python, target.cpu, *only]), magic, fill)
 
@@ -57,6 +64,10 @@ def send(action: ActionBase, archive: Path) -> str:
     shell = action._connection._shell
     folder = shell.tmpdir or action._make_tmp_path()
     return str(action._transfer_file(str(archive), shell.join_path(folder, archive.name)))
+
+
+def _without_prose(part: dict[str, object]) -> dict[str, object]:
+    return {key: value for key, value in part.items() if key != _PROSE}
 
 
 def _cache() -> Path:

@@ -19,10 +19,10 @@ from ..install.upgrade import single_ports_file
 from ..node import repair
 from ..node.session import Session
 from ..pool.model import Lease, NodeState
-from ..pool.planning import planner
+from ..pool.planning import auto_policy, planner
 from ..pool.planning.waits import Wait
 from ..pool.reserved import custody
-from ..pool.settings import Settings
+from ..pool.snapshot import PoolSnapshot
 from ..runtimes import plugin_calls
 from ..runtimes.cni.verbs import CniVerbs
 from ..runtimes.docker import calls, loose_ends
@@ -57,7 +57,7 @@ class Daemon:
         self._settings = CurrentSettings(self._session)
         self._wake = threading.Event()
         self._add_metrics = metrics.AddMetrics()
-        self._starts = Starts(self._session, self._settings, self._add_metrics.count_add, self._on_call)
+        self._starts = Starts(self._session, self._settings, self._add_metrics.count_add, self._on_call, self._on_wait)
         self._docker = DockerVerbs(self._starts)
         self._exporter = Exporter(self._metrics)
         self._repairs = Repairs(self._session, self._starts, lambda: self._docker.deleted_networks)
@@ -127,6 +127,9 @@ class Daemon:
         self._wake.set()
         self._repairs.wake()
 
+    def _on_wait(self) -> None:
+        self._repairs.hurry()
+
     def _terminate(self, *signalled: object) -> None:
         self._terminated = True
 
@@ -155,12 +158,17 @@ class Daemon:
         settings = self._settings()
         self._cooldown = settings.cooldown
         try:
-            if node is not None:
-                node = self._store.update(lambda node: self._tick(node, settings), synced=False)
-            if node is None or self._has_step(node, settings):
+            if node is None:
                 self._supervisor.ask()
-            if node is not None:
-                self._aws_node.follow(node, checkpoint.write)
+                return
+            with self._store.edit(synced=False) as draft:
+                plan = planner.plan(self._with_first_read(draft.node), settings, time.time())
+                draft.node = plan.node
+            if settings.refill == "node" and self._has_step(plan):
+                self._supervisor.ask()
+            elif any(map(_expects_refill, plan.snapshots.values())):
+                self._supervisor.prepare()
+            self._aws_node.follow(plan.node, checkpoint.write)
         finally:
             # While a module runs its pass, a second process could only wait.
             self._supervisor.poll(may_start=not self._session.is_locked())
@@ -182,20 +190,18 @@ class Daemon:
         except VpcnetError as error:  # a full disk must not hold up the rest of the round
             log.warning("%s", error)
 
-    def _tick(self, node: NodeState, settings: Settings) -> NodeState:
+    def _with_first_read(self, node: NodeState) -> NodeState:
         if self._resync_at is not None and time.monotonic() >= self._resync_at:
             self._resync_at = None
             if node.read_at < self._started:
                 node = replace(node, read_wanted=True)
-        return planner.tick(node, settings, time.time())
+        return node
 
-    def _has_step(self, node: NodeState, settings: Settings) -> bool:
-        if settings.refill != "node":
-            return False
+    def _has_step(self, plan: planner.Plan) -> bool:
+        node, step = plan.node, plan.step
         if any(not job.remote for job in node.jobs):
             return not self._session.is_locked()
         now = time.time()
-        step = planner.next_step(node, settings, now)
         due = step.until <= now if isinstance(step, Wait) else step is not None
         return due or (not node.jobs and planner.routine_read(node, now) is not None)
 
@@ -205,3 +211,8 @@ class Daemon:
             raise VpcnetError("the store is not ready")
         blockages = len(self._repairs.host_firewall.blocking)
         return metrics.render(node, self._settings(), self._add_metrics, time.time(), blockages)
+
+
+def _expects_refill(snapshot: PoolSnapshot) -> bool:
+    is_sized_by_demand = snapshot.pool.auto and snapshot.settings.ipv4
+    return is_sized_by_demand and auto_policy.expects_refill(snapshot.pool_state.demand, snapshot.now, snapshot.supply)

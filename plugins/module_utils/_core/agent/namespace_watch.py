@@ -31,7 +31,8 @@ _REST = 1.0  # times as long as the work, so a container that keeps changing its
 
 
 class NamespaceWatch:
-    def __init__(self, current: Callable[[], NodeState | None]) -> None:
+    def __init__(self, current: Callable[[], NodeState | None], give_way: Callable[[], None]) -> None:
+        self._give_way = give_way
         self._current = current
         self._finder = peers.Finder()
         self._changes: peers.Changes | None = None
@@ -55,6 +56,7 @@ class NamespaceWatch:
             if self._changes:
                 self._changes.wait(_RETRY)
             time.sleep(_SETTLE if self._changes else _RETRY)
+            self._give_way()
 
     def _round(self) -> None:
         changed = self._changes.drain() if self._changes else set()

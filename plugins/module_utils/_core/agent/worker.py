@@ -5,16 +5,18 @@ The agent writes a byte to its standard input when there is a step to take; the 
 
 from __future__ import annotations
 
+import gc
 import logging
 import os
 import select
 import time
+from contextlib import suppress
 from functools import lru_cache, partial
 
 from ..changes import Change
 from ..ec2 import calls
 from ..ec2.client import Client, Connection
-from ..errors import VpcnetError
+from ..errors import StoreError, VpcnetError
 from ..node import datapath, repair
 from ..node.reconciler import Reconciler
 from ..node.session import Session
@@ -33,9 +35,13 @@ _WORTH_WAITING = 10.0
 _POLL = 0.1
 # After this long no further call is begun, so that a module which waits for the lock gets it.
 _LONGEST_TURN = 15.0
+# Starts that are closer together than the first are gathered, for up to the second.
+_ARRIVAL_GAP, _LONGEST_GATHERING = 0.06, 0.6
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # loading boto3 makes many, and next to no garbage
 
 
 def main() -> int:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     systemd.log_to_journal()
     try:
         _work(Session())
@@ -48,6 +54,8 @@ def main() -> int:
 def _work(session: Session) -> None:
     active_at, cost_of_start = time.monotonic(), 0.0
     while True:
+        if node := _with_starts(session):
+            _prepare(session, node)
         with session.writing() as node:
             found = _one_turn(session, node)
         if isinstance(found, Job) and not cost_of_start:
@@ -64,6 +72,30 @@ def _work(session: Session) -> None:
                 return
         elif not has_work:
             return
+
+
+def _with_starts(session: Session) -> NodeState | None:
+    """The node, if containers are starting on it."""
+    with suppress(StoreError):
+        node = session.peek()
+        if node and any(abs(time.time() - pool.demand.last_start) < _LINGER for pool in node.pools.values()):
+            return node
+    return None
+
+
+def _prepare(session: Session, node: NodeState) -> None:
+    """Load boto3 while starts still arrive. An ENI has one call at a time, so one for prefixes must be for them all."""
+    settings, deadline = current_settings.read(session)[0], time.monotonic() + _LONGEST_GATHERING
+    if settings.refill == "controller":
+        return
+    _client(Connection().on_node(settings, node.identity)).prepare()
+    while time.monotonic() < deadline and _are_arriving(_with_starts(session), settings):
+        time.sleep(_ARRIVAL_GAP / 2)
+
+
+def _are_arriving(node: NodeState | None, settings: Settings) -> bool:
+    pools = [node.pool(name) for name, pool in settings.pools.items() if node and pool.mode != "secondary"]
+    return any(pool.waiting and time.time() < pool.demand.last_start + _ARRIVAL_GAP for pool in pools)
 
 
 def _one_turn(session: Session, node: NodeState) -> Job | Wait | None:

@@ -33,6 +33,11 @@ class WorkerSupervisor:
         with suppress(BlockingIOError):
             os.write(self._request_writer, b"p")
 
+    def prepare(self) -> None:
+        """Have a process ready, for a step that may soon be due."""
+        if not self._process:
+            self.ask()
+
     def poll(self, *, may_start: bool) -> None:
         """Start a process if requests are waiting."""
         if self._process and self._process.poll() is not None:
@@ -45,9 +50,9 @@ class WorkerSupervisor:
             self._process.kill()
         if waiting and may_start and not self._process and time.monotonic() >= self._not_before:
             os.read(self._requests, 1 << 16)
-            self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", sys.argv[0], "reconcile"], stdin=self._requests
-            )
+            command = [sys.executable, "-I", "-S", sys.argv[0], "reconcile"]
+            # Where the kernel shares the CPU among sessions, it need not share the agent's part during a burst.
+            self._process = subprocess.Popen(command, stdin=self._requests, start_new_session=True)
 
     def stop(self, seconds: float) -> None:
         """A call that is cut short is settled like one whose answer was lost."""

@@ -7,6 +7,7 @@ import re
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -124,6 +125,11 @@ class Client:
     @property
     def region(self) -> str:
         return str(self._connect("DescribeInstances").meta.region_name)
+
+    def prepare(self) -> None:
+        """Load boto3 ahead of the first call, which is the one to report a failure."""
+        with suppress(VpcnetError):
+            self._connect("DescribeNetworkInterfaces")
 
     def knows(self, action: str) -> bool:
         """Whether this boto3 is recent enough for it."""

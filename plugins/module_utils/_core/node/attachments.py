@@ -39,6 +39,7 @@ from . import container_link, leases
 from .container_link import Attachment
 from .departed import Departed
 from .leases import Reservation
+from .turns import Turns
 
 log = logging.getLogger("vpcnet")
 
@@ -106,6 +107,7 @@ class Attachments:
         self.ports = PublishedPorts()
         self.departed = Departed(store)
         self.on_release: list[Callable[[Lease], None]] = []  # each hears of a lease before its address is free
+        self.turns = Turns()
         self._guards = guards
         self._store = store
         self._changed = threading.Condition()
@@ -152,8 +154,9 @@ class Attachments:
         until = deadlines.as_time_of_day(deadline)
         # connect() syncs the lease to the disk, while it makes the link.
         try:
-            wanted = self._lease_request(attempt.request)
-            attempt.reservation = leases.reserve(self._store, settings, wanted, until, synced=False, last_try=False)
+            with self.turns.turn():
+                wanted = self._lease_request(attempt.request)
+                attempt.reservation = leases.reserve(self._store, settings, wanted, until, synced=False, last_try=False)
         except (NoAddress, InvalidInput):  # a container that has ended may hold what is needed
             self.collect(self.without_link())
             wanted = self._lease_request(attempt.request)
@@ -178,7 +181,8 @@ class Attachments:
             node = self._store.read()
             guards = self._guards() if attempt.request.guard_at_once else None
             mtu, table = node.mtu if node else 0, tables.for_start(node, lease, attempt.request.pool)
-            made = container_link.make(host, lease, namespace, attempt.request.tuning, mtu, guards, table)
+            with self.turns.turn():
+                made = container_link.make(host, lease, namespace, attempt.request.tuning, mtu, guards, table)
             if made.has_other_links and node and namespace is not None:
                 if custody.of(node, lease.address).elastic_ip:  # podman connects its networks in any order
                     container_link.send_by(made.container_end, namespace)

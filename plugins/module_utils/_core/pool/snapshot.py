@@ -578,8 +578,10 @@ class PoolSnapshot:
     @cached_property
     def _prefixes_owed(self) -> int:
         """The slots for prefixes that have none yet."""
-        asked = [*self.creating, *(each for each in self.open_assignments if not each.ipv6)]
-        held = sum(block.is_prefix for block in self.blocks) + sum(each.count for each in asked if each.prefixes)
+        held = sum(block.is_prefix for block in self.blocks) + sum(
+            each.count for each in self.creating if each.prefixes
+        )
+        held += sum(each.count for each in self.open_assignments if each.size == PREFIX_SIZE)
         enis = len(self.usable) + len(self.creating) + self.enis_left
         return auto_slots.for_prefixes(enis * self.slots) - held
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Protocol
 
@@ -16,7 +16,7 @@ from ..node.attachments import Attachments, AttachRequest, Attempt
 from ..node.container_link import Attachment
 from ..node.session import Session
 from ..pool.leases.outlook import WAIT_SECONDS
-from ..pool.model import Lease, NodeState
+from ..pool.model import Block, Lease, NodeState
 from ..pool.settings import Settings
 from .server import Caller, ClientGone, Restarting
 
@@ -32,10 +32,18 @@ class Count(Protocol):
 
 
 class Starts:
-    """Shared by the front doors. `wake` tells the agent's loop that the pool may have changed."""
+    """Shared by the front doors.
+
+    `wake` tells the agent's loop that the pool may have changed, and `hurry` tells its repair that a start is waiting.
+    """
 
     def __init__(
-        self, session: Session, settings: Callable[[], Settings], count: Count, wake: Callable[[], None]
+        self,
+        session: Session,
+        settings: Callable[[], Settings],
+        count: Count,
+        wake: Callable[[], None],
+        hurry: Callable[[], None],
     ) -> None:
         self.store = session.store
         self.attachments = Attachments(session.store, self.guards)
@@ -44,7 +52,8 @@ class Starts:
         self.settings = settings
         self.wake = wake
         self.missed_at: dict[str, float] = {}  # by pool, when a start that takes any address last found none
-        self._seen: tuple[float, object] = (0.0, None)
+        self._seen: tuple[float, Mapping[str, Block] | None] = (0.0, None)
+        self._hurry = hurry
         self._count = count
         self._boot_id = session.boot_id
         self._metadata = metadata.listener()
@@ -60,14 +69,19 @@ class Starts:
             return None
         return node if node and node.boot_id == self._boot_id else None
 
-    def blocks(self, age: float = 0.0) -> object:
-        """The node's, as they were at most `age` seconds ago. So many waiting starts cost one read of the store."""
+    def blocks(self, age: float = 0.0) -> Mapping[str, Block] | None:
+        """Those that have their routes, as they were at most `age` seconds ago.
+
+        It is the same object until they change. So many waiting starts cost one read of the store.
+        """
         read_at, found = self._seen
         now = time.monotonic()
         if now >= read_at + age:
             self._seen = now, found
+            self._hurry()
             node = self.current()
-            found = node.blocks if node else None
+            routed = {cidr: block for cidr, block in node.blocks.items() if block.configured} if node else None
+            found = found if routed == found else routed
             self._seen = now, found
         return found
 
@@ -127,7 +141,7 @@ class Start:
         self.waited = True
         self._starts.wake()
         missed_at = self._starts.missed_at if pool else {}
-        missed_at[pool], before = time.monotonic(), self._starts.blocks()
+        missed_at[pool], before = time.monotonic(), self._starts.blocks(_GLANCE / 2)
         while True:
             if self._starts.stopping.wait(_GLANCE):
                 raise Restarting

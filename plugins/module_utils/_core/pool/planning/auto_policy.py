@@ -118,6 +118,11 @@ def is_bursting(demand: Demand, now: float) -> bool:
     return sum(_seconds(demand, now)) >= _BURST
 
 
+def expects_refill(demand: Demand, now: float, supply: int) -> bool:
+    """Whether a batch has just begun that may soon take the pool below its floor."""
+    return 2 <= demand.batch <= _MAX_FLOOR and _is_within(demand.last_start, 1, now) and supply <= _MAX_FLOOR
+
+
 def last_burst(demand: Demand, now: float) -> float:
     return max((at for at, size in demand.bursts if size >= _BURST and _is_within(at, MEMORY, now)), default=0.0)
 
