@@ -66,7 +66,7 @@ class Daemon:
         self._started = time.time()
         # The jitter keeps a fleet that starts together from reading EC2 all at once.
         self._resync_at: float | None = time.monotonic() + random.uniform(0, _START_JITTER)
-        self._sweep_at = self._flush_at = self._cooldown = 0.0
+        self._sweep_at = self._collect_at = self._flush_at = self._cooldown = 0.0
         self._unused: set[Lease] | None = None
         self._last_error = ""
         self._terminated = False
@@ -95,7 +95,9 @@ class Daemon:
                 log.error("%s is gone or read-only, so restart", paths.STATE_DIR)
                 break
             self._round()
-            gc.collect()  # only this makes Python let go of the thousands of freed tuples that it keeps for reuse
+            if time.monotonic() >= self._collect_at:
+                self._collect_at = time.monotonic() + _TICK
+                gc.collect()  # only this makes Python let go of the thousands of freed tuples that it keeps for reuse
         self._starts.stopping.set()
         server.stop(10)
         self._give_reserved_back()

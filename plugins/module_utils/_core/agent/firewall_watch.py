@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-import socket
+import os
 import time
 from collections.abc import Callable
 
@@ -45,7 +45,8 @@ class FirewallWatch:
         self._poll_at = started + _LEGACY_POLL
         before = self._legacy, self._lookalikes
         self._legacy = observe.legacy_tables()
-        self._lookalikes = openings.lookalikes(name for _index, name in socket.if_nameindex())
+        # socket.if_nameindex() would stop every thread for as long as the kernel takes to describe each link.
+        self._lookalikes = openings.lookalikes(sorted(os.listdir("/sys/class/net")))
         self._poll_at = max(self._poll_at, _rested(started))
         return (self._legacy, self._lookalikes) != before
 
