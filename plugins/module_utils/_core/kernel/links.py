@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from ..errors import KernelError
@@ -14,6 +14,7 @@ from .netlink import MessageClass, Netlink
 from .pyroute2 import ifinfmsg, rtnl
 
 LOOPBACK_INDEX = 1
+_VETH_TXQLEN = 1000
 _RTEXT_FILTER_SKIP_STATS = 0x8  # pyroute2 has no name for it
 # All that we read or change. Whatever else other people's links have is passed over.
 _ATTRIBUTES = {
@@ -85,12 +86,17 @@ def by_mac(found: Iterable[Link]) -> dict[str, Link]:
     return {link.mac: link for link in highest_first}
 
 
-def create_veth(channel: Netlink, name: str, peer_name: str, peer_namespace: int | None, mtu: int) -> None:
-    """Both ends are down. Without a descriptor of another namespace, the peer stays beside the first."""
-    peer = netlink.nested({**_veth_end(peer_name, mtu), "IFLA_NET_NS_FD": peer_namespace})
+def create_veth(
+    channel: Netlink, name: str, peer_name: str, peer_namespace: tuple[int, Netlink] | None, mtu: int
+) -> tuple[Link, Link]:
+    """Both ends, which are down. The peer stays beside the first, unless a namespace and a socket in it are given."""
+    namespace, peer_channel = peer_namespace or (None, channel)
+    near, far = _veth_end(name, mtu), _veth_end(peer_name, mtu)
+    peer = netlink.nested({**_as_attributes(far), "IFLA_NET_NS_FD": namespace})
     info = netlink.nested({"IFLA_INFO_KIND": "veth", "IFLA_INFO_DATA": netlink.nested({"VETH_INFO_PEER": peer})})
-    request = netlink.build(ifinfmsg.ifinfmsg, {**_veth_end(name, mtu), "IFLA_LINKINFO": info})
+    request = netlink.build(ifinfmsg.ifinfmsg, {**_as_attributes(near), "IFLA_LINKINFO": info})
     channel.create(f"create the veth {name} with MTU {mtu}", rtnl.RTM_NEWLINK, request)
+    return replace(near, index=channel.index_of(name)), replace(far, index=peer_channel.index_of(peer_name))
 
 
 def bring_loopback_up(channel: Netlink) -> None:
@@ -146,12 +152,17 @@ def _link_message() -> MessageClass:
     return netlink.narrowed(ifinfmsg.ifinfmsg, _ATTRIBUTES)
 
 
-def _veth_end(name: str, mtu: int) -> dict[str, object]:
+def _veth_end(name: str, mtu: int) -> Link:
     """udev replaces only a MAC that the kernel chose, so we choose."""
+    mac = "02:" + os.urandom(5).hex(":")
+    return Link(0, name, mac, mtu, _VETH_TXQLEN, up=False, promisc=False, allmulti=False, alias="")
+
+
+def _as_attributes(end: Link) -> dict[str, object]:
     return {
-        "IFLA_IFNAME": os.fsencode(name),
-        "IFLA_ADDRESS": "02:" + os.urandom(5).hex(":"),
-        "IFLA_MTU": mtu,
+        "IFLA_IFNAME": os.fsencode(end.name),
+        "IFLA_ADDRESS": end.mac,
+        "IFLA_MTU": end.mtu,
         "IFLA_NUM_TX_QUEUES": 1,
         "IFLA_NUM_RX_QUEUES": 1,
     }

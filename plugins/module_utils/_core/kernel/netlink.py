@@ -10,6 +10,7 @@ object is shared between threads.
 from __future__ import annotations
 
 import errno
+import fcntl
 import os
 import socket
 import struct
@@ -31,6 +32,9 @@ _DUMP_TRIES = 100
 # Neither pyroute2 nor the socket module has names for these.
 _BATCH_BEGIN, _BATCH_END = 0x10, 0x11
 _SO_SNDBUFFORCE = 32
+_SIOCGIFINDEX, _IFREQ = 0x8933, struct.Struct("16si20x")
+_RECENT: dict[object, bytes] = {}
+_MOST_RECENT = 128
 
 
 def build(message_class: MessageClass, attributes: Mapping[str, object], **fields: int) -> Message:
@@ -109,6 +113,17 @@ def _encoded(kind: int, flags: int, message: Message) -> bytes:
     return bytes(message.data)
 
 
+def _encoded_again(kind: int, flags: int, message: Message) -> bytes:
+    """Inside their namespaces all containers' links get the same few requests, and encoding is most of their cost."""
+    key = type(message), kind, flags, repr(message)
+    data = _RECENT.get(key)
+    if data is None:
+        if len(_RECENT) >= _MOST_RECENT:
+            _RECENT.clear()
+        data = _RECENT[key] = _encoded(kind, flags, message)
+    return data
+
+
 @cache
 def _bracket(kind: int) -> bytes:
     return _encoded(kind, 0, build(nfnetlink.nfgen_msg, {}, res_id=nfnetlink.NFNL_SUBSYS_NFTABLES))
@@ -135,13 +150,21 @@ class Netlink:
 
         A listing that a change interrupted may lack entries, so it is asked for again.
         """
-        data = _encoded(kind, flags | core.NLM_F_ACK, message)
+        data = _encoded_again(kind, flags | core.NLM_F_ACK, message)
         for _attempt in retry.attempts(0.001, 0.05, tries=_DUMP_TRIES):
             self._socket.send(data)
             answers, is_whole = self._receive(purpose)
             if is_whole:
                 return answers
         raise KernelError(f"cannot {purpose}: they keep changing; try again", errno.EAGAIN)
+
+    def index_of(self, name: str) -> int:
+        """Of a link in this socket's namespace. No message has to be built or parsed for it."""
+        try:
+            answer = fcntl.ioctl(self._socket, _SIOCGIFINDEX, _IFREQ.pack(os.fsencode(name), 0))
+        except OSError as error:
+            raise KernelError(f"cannot find the link {name}: {error.strerror}", error.errno or 0) from error
+        return int(_IFREQ.unpack(answer)[1])
 
     def dump(self, purpose: str, kind: int, message: Message) -> list[bytes]:
         return self.request(purpose, kind, message, core.NLM_F_DUMP)

@@ -48,7 +48,7 @@ def make(
     ifname = lease.owner.ifname
     mtu = tuning.mtu or pool_mtu or 1500
     if namespace is None:
-        outer = veth.create(host, lease.link, None, loose_end_of(lease.link), mtu)
+        outer, _loose = links.create_veth(host, lease.link, loose_end_of(lease.link), None, mtu)
         _configure_host_end(host, outer, lease, guards, table)
         # Sysctls would reach the node's own, and the kernel resets a link's when it moves.
         tune.apply(replace(tuning, mtu=None, sysctls=()), loose_end_of(lease.link))
@@ -56,9 +56,8 @@ def make(
     with netns.entered(namespace):
         inside = Netlink()
     with inside:
-        outer = veth.create(host, lease.link, namespace, ifname, mtu)
+        outer, inner = links.create_veth(host, lease.link, ifname, (namespace, inside), mtu)
         _configure_host_end(host, outer, lease, guards, table)
-        inner = veth.existing(inside, ifname)
         if IPV6 in lease.families:
             with netns.entered(namespace):
                 container_end.enable_ipv6(ifname)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
-from ..ip_addresses import IPV4, IPV6, family_of, of_family, size
+from ..ip_addresses import IPV4, IPV6, family_of, of_family, order, size
 from .addresses import IPV6_PREFIX_SIZE, PREFIX_SIZE, enclosing, other_sizes
 from .planning.auto_policy import Demand
 from .reserved.state import Custody
@@ -121,7 +121,12 @@ class Block:
     def size(self) -> int:
         return size(self.cidr)
 
-    @property
+    @cached_property
+    def start(self) -> int:
+        """Its first address as a number, to sort by."""
+        return order(self.cidr)
+
+    @cached_property
     def family(self) -> str:
         return family_of(self.cidr)
 

@@ -353,13 +353,8 @@ class PoolSnapshot:
     @cached_property
     def unused(self) -> list[tuple[Block, int]]:
         """Each block of the warm pool that has addresses which nobody uses, with their number."""
-        taken = _count_by_block(self.taken)
-        found = []
-        for block in self.blocks:
-            unused = block.size - taken.get(block.cidr, 0)
-            if unused:
-                found.append((block, unused))
-        return found
+        found = ((block, block.size - len(self.taken.intersection(members(block.cidr)))) for block in self.blocks)
+        return [(block, unused) for block, unused in found if unused]
 
     def unused_in(self, block: Block) -> Iterator[str]:
         """The lowest first."""
@@ -395,12 +390,8 @@ class PoolSnapshot:
 
     def fits(self, block: Block) -> bool:
         """False for what earlier settings left: blocks of the other mode, and those on an ENI no longer in use."""
-        in_use = self.settings.ipv4 and block.eni in self.usable and block.eni not in self.retiring
-        return (
-            in_use
-            and block.cidr not in self.settings.around_reserved
-            and (self.fallback or self.pool.auto_mode or block.is_prefix == self.prefixes)
-        )
+        in_use = block.eni in self._enis_in_use and block.size in self._sizes_in_use
+        return in_use and block.cidr not in self.settings.around_reserved
 
     def is_supply(self, block: Block) -> bool:
         """Whether the pool counts on its unused addresses."""
@@ -497,6 +488,14 @@ class PoolSnapshot:
     def capacity_with(self, new_enis: int) -> int:
         """The pool's capacity for IPv4 if it gets only so many more ENIs."""
         return min(self.counts.capacity, self.counts.total + self._fitting(new_enis))
+
+    @cached_property
+    def _enis_in_use(self) -> Collection[str]:
+        return self.usable.keys() - self.retiring if self.settings.ipv4 else ()
+
+    @cached_property
+    def _sizes_in_use(self) -> tuple[int, ...]:
+        return (1, PREFIX_SIZE) if self.fallback or self.pool.auto_mode else (self.size,)
 
     @cached_property
     def _fillable_slots(self) -> dict[str, int]:

@@ -71,6 +71,8 @@ class Store:
             if not self.path.exists():
                 self.close()
                 return None
+            if cached := self._unchanged():
+                return self._by_the_clock(cached)
             with self._transaction("BEGIN") as connection:
                 return self._by_the_clock(self._current(connection))
 
@@ -257,6 +259,14 @@ class Store:
                 "install the newer release of vpcnet.cni again"
             )
         return version
+
+    def _unchanged(self) -> NodeState | None:
+        """What is in memory, unless another process has written. A start asks often, and this needs no transaction."""
+        if self._cached is None:
+            return None
+        with self._translated():
+            version = self._data_version(self._connect())
+        return self._cached[1] if self._cached and self._cached[0] == version else None
 
     def _current(self, connection: sqlite3.Connection) -> NodeState:
         version = self._data_version(connection)

@@ -21,12 +21,6 @@ from ..model import GATEWAY, GATEWAYS, IPV6_MARK, MAIN, PROTOCOL
 _IPV6_AT_HOST_END = {"addr_gen_mode": "1", "accept_ra": "0", "disable_ipv6": "0"}
 
 
-def create(host: Netlink, name: str, namespace: int | None, ifname: str, mtu: int) -> Link:
-    """The pair, down, with one end in `namespace`."""
-    links.create_veth(host, name, ifname, namespace, mtu)
-    return existing(host, name)
-
-
 def existing(channel: Netlink, name: str) -> Link:
     link = links.find(channel, name)
     if link is None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 from collections import Counter
 
-from ...ip_addresses import address_at, order
+from ...ip_addresses import address_at
 from ..model import Block
 from ..snapshot import PoolSnapshot
 
@@ -18,7 +18,7 @@ def select_ipv6(snapshot: PoolSnapshot, block: Block, seed: str) -> str:
     """At random, so that a scan finds no container, and no address serves two even if the store is lost."""
     chance = random.Random(seed)
     while True:
-        address = address_at(order(block.cidr) + chance.randrange(block.size))
+        address = address_at(block.start + chance.randrange(block.size))
         if address not in snapshot.taken:
             return address
 
@@ -47,7 +47,7 @@ def select(snapshot: PoolSnapshot, seed: str, eni_id: str = "") -> str | None:
     def rank(each: _Ready) -> tuple[object, ...]:
         block, unused = each
         if snapshot.pool.auto_mode:  # single addresses first, and then the prefix that is least likely to empty
-            return block.is_prefix, -snapshot.leases_in(block), places[block.eni], order(block.cidr)
+            return block.is_prefix, -snapshot.leases_in(block), places[block.eni], block.start
         fullness = unused if selection == "fullest" else 0
         # While making do with single addresses, what is left of the prefixes goes first.
         return (
@@ -55,7 +55,7 @@ def select(snapshot: PoolSnapshot, seed: str, eni_id: str = "") -> str | None:
             fullness,
             places[block.eni],
             unused,
-            order(block.cidr),
+            block.start,
         )
 
     best, _unused = min(ready, key=rank)
