@@ -7,7 +7,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -24,7 +24,6 @@ _BUSY_SECONDS = 20
 _ALONE_SECONDS = 5  # a reader holds the store for a moment, and an agent for good
 _CACHE_KIB = 64
 _SIGNS_OF_DAMAGE = ("no such table", "no such column", "unsupported file format", "Could not decode")
-_SYNCS_AT_ONCE = 8
 _LONGEST_READING = 0.5  # a process that was stopped in the middle of one would see a step
 
 
@@ -60,7 +59,8 @@ class Store:
         self._read_only = read_only
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
-        self._syncers = ThreadPoolExecutor(_SYNCS_AT_ONCE)
+        self._syncer = ThreadPoolExecutor(1)
+        self._last_sync: Future[None] | None = None
         self._inode = 0
         self._cached: tuple[int, NodeState] | None = None
         self._followed: tuple[NodeState, NodeState] | None = None  # as stored, and by the clock of the last look
@@ -104,11 +104,14 @@ class Store:
     @contextmanager
     def syncing(self) -> Iterator[None]:
         """Every edit so far is on disk when the body ends. The disk works meanwhile, and holds up no other edit."""
-        # An edit is in the log, or a checkpoint has synced it. A close drops locks, but SQLite holds none on the log.
-        with self._translated():
-            log = os.open(self._files[1], os.O_RDONLY)
-        synced = self._syncers.submit(os.fdatasync, log)
-        synced.add_done_callback(lambda done: os.close(log))
+        with self._lock:
+            synced = self._last_sync
+            if synced is None or synced.running() or synced.done():  # one that has yet to begin serves for all
+                # An edit is in the log, or a checkpoint has synced it. A close drops locks, but SQLite holds none there.
+                with self._translated():
+                    log = os.open(self._files[1], os.O_RDONLY)
+                synced = self._last_sync = self._syncer.submit(os.fdatasync, log)
+                synced.add_done_callback(lambda done: os.close(log))
         yield
         with self._translated():
             synced.result()
@@ -180,7 +183,7 @@ class Store:
         with self._lock:
             if self._connection is not None:
                 self._connection.close()
-            self._connection = self._cached = None
+            self._connection = self._cached = self._last_sync = None
 
     @contextmanager
     def _transaction(self, *begin: str) -> Iterator[sqlite3.Connection]:
