@@ -18,7 +18,7 @@ POOLS = st.sampled_from(["default", *NAMED])
 OF_A_POOL = st.fixed_dictionaries(
     {"security_groups": st.sampled_from([0, 0, 0, 1])},
     optional={
-        "mode": st.sampled_from(["secondary", "prefix"]),
+        "mode": st.sampled_from(["secondary", "prefix", "auto"]),
         "minimum_ip_target": st.integers(0, 5),
         "warm_ip_target": st.integers(0, 4),
         "max_eni": st.integers(1, 2),

@@ -22,6 +22,7 @@ POLICIES = [
     {"mode": "prefix", "warm_ip_target": 50},
     {"warm_ip_target": 1, "use_primary_eni": False},
     {"warm_ip_target": 1, "ip_families": ["ipv6", "ipv4"]},
+    {"mode": "auto"},
     {},
 ]
 ENTRY = st.fixed_dictionaries(

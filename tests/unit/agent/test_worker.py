@@ -17,5 +17,5 @@ def test_it_stays_longer_where_its_start_was_costly_but_not_for_later_work(monke
     monkeypatch.setattr(worker, "_one_turn", lambda _session, _node: next(turns))
     monkeypatch.setattr(worker, "time", SimpleNamespace(monotonic=lambda: 0.0, process_time=lambda: next(used)))
     monkeypatch.setattr(worker, "select", SimpleNamespace(select=lambda *given: pauses.append(given[-1]) or [[]]))
-    worker._work(SimpleNamespace(writing=nullcontext))
+    worker._work(SimpleNamespace(writing=nullcontext, store=SimpleNamespace(read=lambda: None)))
     assert pauses == [0, 0, stay]

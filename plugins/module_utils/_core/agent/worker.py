@@ -77,7 +77,7 @@ def _work(session: Session) -> None:
 def _with_starts(session: Session) -> NodeState | None:
     """The node, if containers are starting on it."""
     with suppress(StoreError):
-        node = session.peek()
+        node = session.store.read()
         if node and any(abs(time.time() - pool.demand.last_start) < _LINGER for pool in node.pools.values()):
             return node
     return None

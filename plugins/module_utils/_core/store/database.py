@@ -104,10 +104,10 @@ class Store:
     @contextmanager
     def syncing(self) -> Iterator[None]:
         """Every edit so far is on disk when the body ends. The disk works meanwhile, and holds up no other edit."""
+        # An edit is in the log, or a checkpoint has synced it. A close drops locks, but SQLite holds none on the log.
         with self._lock:
             synced = self._last_sync
             if synced is None or synced.running() or synced.done():  # one that has yet to begin serves for all
-                # An edit is in the log, or a checkpoint has synced it. A close drops locks, but SQLite holds none there.
                 with self._translated():
                     log = os.open(self._files[1], os.O_RDONLY)
                 synced = self._last_sync = self._syncer.submit(os.fdatasync, log)
