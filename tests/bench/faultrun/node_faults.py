@@ -31,6 +31,9 @@ _TARGETS = (
     {"mode": "prefix"},
     {"mode": "prefix", "warm_prefix_target": 1},
     {"mode": "prefix", "warm_ip_target": 5},
+    {"mode": "auto"},
+    {"mode": "auto", "warm_ip_target": 2},
+    {"mode": "auto", "max_idle_addresses": 12},
 )
 _FAMILIES = (["ipv4"], ["ipv4", "ipv6"], ["ipv6", "ipv4"], ["ipv6"])
 _OTHER_SETTINGS = {

@@ -49,12 +49,10 @@ PROFILES = (
     Profile(
         44,
         {"warm_ip_target": 3, "cooldown": 0, "ip_families": ["ipv4", "ipv6"]},
-        {"front": {"warm_ip_target": 2}, "payments": {"mode": "prefix"}},
+        {"front": {"mode": "auto", "warm_ip_target": 2}, "payments": {"mode": "prefix"}},
     ),
     Profile(70, {"mode": "prefix", "warm_prefix_target": 1, "cooldown": 1, "use_primary_eni": False}),
-    Profile(
-        22, {"cooldown": 1, "max_idle_addresses": 12, "ip_families": ["ipv6", "ipv4"]}, has_reserved_addresses=False
-    ),
+    Profile(40, {"mode": "auto", "cooldown": 1, "ip_families": ["ipv6", "ipv4"]}, has_reserved_addresses=False),
     Profile(30, {"warm_ip_target": 3, "cooldown": 0}, {"front": {}, "payments": {"warm_ip_target": 1}, BARRED: {}}),
 )
 

@@ -200,3 +200,20 @@ def test_a_rollout_is_warned_of_the_pool_whose_subnet_is_short_and_counts_what_t
             )
         (warning,) = shortfalls(minimum_ip_target=5)
         assert warning.startswith(f"pool payments: the fleet's targets cannot fit: 1 address short, on node2; {small}")
+
+
+def test_auto_mode_counts_on_prefixes_only_where_the_subnet_has_them(cloud, client):
+    roomy, fragmented = cloud.create_subnet("10.0.32.0/22"), cloud.create_subnet("10.0.40.0/24")
+    fragment(cloud, fragmented, "10.0.40")
+    auto = {"mode": "auto"}
+    many = assess(client, [roomy], containers=110, settings=auto)
+    assert (many["fit"]["fits"], many["fit"]["per_node"]["capacity"], many["warnings"]) == (True, 132, [])
+    assert 6 <= many["fit"]["max_nodes"] <= 1019 // 111
+    assert assess(client, [fragmented], containers=110, settings=auto)["fit"]["max_nodes"] == 0
+    few, plain = (assess(client, [fragmented], containers=20, settings=each)["fit"] for each in (auto, {}))
+    assert few["max_nodes"] == plain["max_nodes"] > 0
+
+
+def test_auto_mode_suits_a_type_without_prefixes(cloud, client):
+    answer = assess(client, [cloud.subnet_id], instance_type="m4.large", settings={"mode": "auto"})["fit"]
+    assert (answer["fits"], answer["per_node"]["capacity"], answer["per_node"]["prefixes"]) == (True, 18, 0)

@@ -97,7 +97,7 @@ def test_a_throttled_node_makes_one_call_at_a_time_and_takes_no_eni_in_place_of_
     node.queue(5, patience=600)
     node.step()
     node.queue(80, patience=600)
-    while not node.ready:
+    while not node.assigned:
         jobs = node.begin_all()
         assert len(jobs) <= 1
         node.finish(*jobs)

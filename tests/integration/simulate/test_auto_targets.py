@@ -17,9 +17,10 @@ def replay(text, **options):
     return simulator.simulate(trace.parse(text, "trace"), instance_types.limits_of("m5.4xlarge"), parse(options))
 
 
-def test_auto_holds_a_fifth_of_the_default_with_a_tenth_of_the_calls_of_a_fixed_target():
+@pytest.mark.parametrize("mode", ["secondary", "auto"])
+def test_auto_holds_a_fifth_of_the_default_with_a_tenth_of_the_calls_of_a_fixed_target(mode):
     text = workloads.daily_peak(nodes=1, days=0.6)
-    ours, default, fixed = replay(text), replay(text, **AWS_NODE), replay(text, warm_ip_target=5)
+    ours, default, fixed = replay(text, mode=mode), replay(text, **AWS_NODE), replay(text, warm_ip_target=5)
     assert ours.idle_per_node <= 0.2 * default.idle_per_node
     assert ours.calls <= 0.1 * fixed.calls
     assert ours.waited == 0
@@ -46,3 +47,6 @@ def test_auto_serves_bursts_with_fewer_addresses_and_calls_than_the_default():
     assert ours.idle_per_node <= 0.45 * default.idle_per_node
     assert ours.calls <= default.calls
     assert ours.waited_percent <= 1
+    mixed = replay(text, mode="auto")
+    assert mixed.idle_per_node <= 0.6 * default.idle_per_node
+    assert mixed.waited_percent <= 0.15

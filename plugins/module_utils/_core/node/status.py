@@ -75,7 +75,7 @@ def why_no_start(snapshot: PoolSnapshot) -> str | None:
         return outlook.DRAINED
     if snapshot.is_dormant and node.primary and snapshot.has_subnet_for_an_eni:
         return problems.without_place(snapshot)
-    on_demand = node.primary and node.primary.configured and not snapshot.supply and snapshot.room > 0
+    on_demand = node.primary and node.primary.configured and not snapshot.supply and snapshot.for_singles.room > 0
     if snapshot.counts.ready or (on_demand and targets.need(snapshot).blocks <= 0):
         return None
     return str(outlook.refusal(snapshot))

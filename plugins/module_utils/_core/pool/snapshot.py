@@ -98,7 +98,7 @@ class PoolSnapshot:
 
     @property
     def for_singles(self) -> PoolSnapshot:
-        """For an address that is asked for by name. It may have a slot that auto mode keeps for a prefix."""
+        """With the slots that auto mode keeps for prefixes, which serve any caller who finds no other."""
         return replace(self, fallback=True) if self.may_mix else self
 
     @property

@@ -197,6 +197,7 @@ def _is_on_its_way(snapshot: PoolSnapshot) -> bool:
 
 def _ways_to_grow(snapshot: PoolSnapshot) -> Iterator[Step]:
     """The steps that would bring a caller nearer to an address: those that add some, and those that free their room."""
+    snapshot = snapshot.for_singles
     node = snapshot.node
     yield from ipv6_prefixes.growth(snapshot, urgent=True)
     yield from placement.options(snapshot, 1, urgent=True)

@@ -75,7 +75,7 @@ def _better_will_come(snapshot: PoolSnapshot) -> bool:
     coming = (block for block, unused in snapshot.unused if snapshot.is_supply(block))
     if snapshot.ordered or any(block.eni not in snapshot.misplaced for block in coming):
         return True
-    return bool(snapshot.retiring) and snapshot.room > 0
+    return bool(snapshot.retiring) and snapshot.for_singles.room > 0
 
 
 def _on_eni(ready: list[_Ready], eni_id: str) -> list[_Ready]:
