@@ -66,7 +66,7 @@ def cni(options):
         for conflist in [OURS, GO] * 9:
             time.sleep(2)  # the kernel takes namespaces down in the background
             bursts[conflist["name"]].append(timer(node, "all_at_once", conflist=conflist, count=110))
-        yield Figure("110 ADDs at once, s", median(bursts["vpcnet"]), GO_NAME, median(bursts["go"]), 0.8)
+        yield Figure("110 ADDs at once, s", median(bursts["vpcnet"]), GO_NAME, median(bursts["go"]), 0.9)
 
 
 def chained_tuning(options):

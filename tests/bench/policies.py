@@ -1,4 +1,4 @@
-"""The auto policy against aws-node's settings, in the simulator."""
+"""The auto policy, in secondary and auto mode, against aws-node's settings, in the simulator."""
 
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -22,15 +22,20 @@ def auto(options):
         bursts = "burst" in name
         rivals = [DEFAULT] if bursts else [DEFAULT, FIXED]
         with ProcessPoolExecutor() as workers:
-            ours, *theirs = workers.map(partial(_replay, text), [{}, *(RIVALS[each] for each in rivals)])
+            contenders = [{}, {"mode": "auto"}, *(RIVALS[each] for each in rivals)]
+            ours, mixed, *theirs = workers.map(partial(_replay, text), contenders)
         idle, writes = theirs[0].idle_per_node, theirs[-1].calls_per_1000_starts
         yield Figure(f"{name}: idle addresses", ours.idle_per_node, DEFAULT, idle, 0.45 if bursts else 0.2)
         yield Figure(
             f"{name}: writes per 1,000 starts", ours.calls_per_1000_starts, rivals[-1], writes, 1 if bursts else 0.1
         )
         if bursts or ours.waited:
-            yield Figure(f"{name}: % of starts that waited", ours.waited_percent, at_most=1)
+            yield Figure(f"{name}: % of starts that waited", ours.waited_percent, at_most=0.4)
             yield Figure(f"{name}: their mean wait, s", ours.mean_wait)
+        yield Figure(f"{name}, auto mode: idle addresses", mixed.idle_per_node, DEFAULT, idle, 0.6 if bursts else 0.2)
+        yield Figure(f"{name}, auto mode: writes per 1,000 starts", mixed.calls_per_1000_starts, rivals[-1], writes)
+        if bursts or mixed.waited:
+            yield Figure(f"{name}, auto mode: % of starts that waited", mixed.waited_percent, at_most=0.15)
 
 
 def _traces(options):

@@ -243,6 +243,14 @@ def _assignment(eni: Eni, order: _Order) -> AssignIpv4 | None:
     return replace(step, count=len(cidrs), cidrs=cidrs) if cidrs else None
 
 
+def _in_order(snapshot: PoolSnapshot) -> list[Subnet]:
+    """Auto mode's last ENI has the slots that are kept for prefixes, so it goes where one is to be had."""
+    if not snapshot.may_mix or snapshot.enis_left > 1:
+        return snapshot.permitted
+    prefixes = replace(snapshot, in_prefixes=True)
+    return sorted(snapshot.permitted, key=lambda subnet: prefixes.allowance(subnet.id, own_address=True) <= 0)
+
+
 def _creations(order: _Order) -> Iterator[Create]:
     """One for each subnet, except where an earlier one went unanswered."""
     snapshot = order.snapshot
@@ -253,7 +261,7 @@ def _creations(order: _Order) -> Iterator[Create]:
     ownership = tags.for_pool(snapshot.name, settings.fleet, node.identity.instance_id, snapshot.now)
     first_tries = [job.step for job in node.jobs if not job.repeat]
     unanswered = {step.subnet for step in snapshot.creations if step not in first_tries}
-    for subnet in snapshot.permitted:
+    for subnet in _in_order(snapshot):
         allowance = order.allowance(subnet.id, own_address=True)
         if allowance <= 0 or subnet.id in unanswered:
             continue

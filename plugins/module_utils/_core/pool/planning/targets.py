@@ -134,7 +134,10 @@ def _auto(snapshot: PoolSnapshot) -> Need:
         over_cap = min(_blocks(snapshot, over), (supply - aim.floor) // snapshot.size)
     least = _blocks(snapshot, aim.floor - supply)
     if least > 0:
-        blocks = max(least, (aim.level - supply) // snapshot.size)
+        blocks = (aim.level - supply) // snapshot.size
+        if pool.auto_mode and snapshot.fallback:  # prefixes may come back, so their slots are filled only to the floor
+            blocks = min(blocks, replace(snapshot, fallback=False).room)
+        blocks = max(least, blocks)
     elif over_cap > 0:
         blocks = -over_cap
     else:
