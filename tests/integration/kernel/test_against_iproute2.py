@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.ip_addresses import IPV4, IPV6, family_of, short
-from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel import events, links, routes
+from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel import events, links, netns, routes
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel.netlink import Netlink
 from ansible_collections.vpcnet.cni.plugins.module_utils._core.kernel.routes import Address, Route, Rule
 
@@ -116,6 +116,15 @@ def test_names_and_aliases_are_any_bytes(channel, alias):
     assert b"02:00:00:00:00:07" in theirs and b"PROMISC" in theirs and b"mtu 1400" in theirs
     assert theirs.partition(b" alias ")[2].rstrip(b"\n") == alias
     assert {each.name: each.alias for each in links.every(channel)}[name] == os.fsdecode(alias)
+
+
+def test_a_new_veths_ends_are_as_the_kernel_describes_them(channel):
+    with netns.throwaway() as namespace:
+        with netns.entered(namespace):
+            inside = Netlink()
+        with inside:
+            made = links.create_veth(channel, "near", "eth0", (namespace, inside), 1400)
+            assert made == (links.find(channel, "near"), links.find(inside, "eth0"))
 
 
 def test_other_peoples_links_routes_and_rules_are_listed_and_announced(channel, link, caplog):

@@ -3,6 +3,7 @@
 import errno
 import os
 import threading
+from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
@@ -42,3 +43,22 @@ def test_a_sync_that_fails_is_an_error_of_the_store(store, monkeypatch):
     monkeypatch.setattr(os, "fdatasync", broken_disk)
     with pytest.raises(StoreError, match="Input/output error"), store.syncing():
         pass
+
+
+def test_an_edit_is_never_left_to_a_sync_that_began_before_it(store, monkeypatch):
+    began, edited, synced = threading.Event(), threading.Event(), []
+
+    def slow_disk(descriptor):
+        synced.append(os.pread(descriptor, 1 << 20, 0))
+        began.set()
+        assert edited.wait(30)
+
+    monkeypatch.setattr(os, "fdatasync", slow_disk)
+    with ExitStack() as starts:
+        starts.enter_context(store.syncing())
+        assert began.wait(30)
+        for mtu in (7654321, 7654322):
+            store.update(lambda pool, mtu=mtu: replace(pool, mtu=mtu), synced=False)
+            starts.enter_context(store.syncing())
+        edited.set()
+    assert [b"7654322" in log for log in synced] == [False, True]

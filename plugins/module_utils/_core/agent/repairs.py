@@ -60,21 +60,24 @@ class Repairs:
         never, mtu = threading.Event(), MtuWatch(self._session, self._current, self._settings)
         reserved = ReservedWatch(self._session.store, self._current)
         policy = forward_policy.PolicyWatch(lambda: self._firewall.foreign_changes)
-        for lane in (
+        for lane in (  # these have work with every new container
             (self._routing_is_disturbed, self._mend_routing, self._wake_routing),
-            (self._firewall_is_disturbed, self._mend_firewall, never),
             (self._pool_has_changed, self._follow_pool, self._wake),
+            (self.guards.is_due, self.guards.mend, never),
+        ):
+            threading.Thread(target=_run, args=(*lane, self._turns.give_way), daemon=True).start()
+        for lane in (
+            (self._firewall_is_disturbed, self._mend_firewall, never),
             (self._host_firewall_is_due, self._mend_host_firewall, never),
             (self._ports_are_disturbed, self._ports.mend, never),
             (self._ports.needs_tending, self._ports.tend, never),
-            (self.guards.is_due, self.guards.mend, never),
             (mtu.is_due, mtu.forget_original, never),
             (reserved.is_due, reserved.poll, never),
             (self._files.is_due, self._files.mend, never),
             (self._docker.is_due, self._docker.mend, never),
             (policy.is_due, self._settle_dockers_policy, never),
         ):
-            threading.Thread(target=_run, args=(*lane, self._turns.give_way), daemon=True).start()
+            threading.Thread(target=_run, args=lane, daemon=True).start()
         threading.Thread(target=NamespaceWatch(self._current, self._turns.give_way).run, daemon=True).start()
 
     def wake(self) -> None:
@@ -155,7 +158,10 @@ def _report(made: repair.Repair) -> None:
 
 
 def _run(
-    is_due: Callable[[], bool], work: Callable[[], None], wake: threading.Event, give_way: Callable[[], None]
+    is_due: Callable[[], bool],
+    work: Callable[[], None],
+    wake: threading.Event,
+    give_way: Callable[[], None] = lambda: None,
 ) -> None:
     """Work that fails is tried again, and its error is logged once."""
     failures, retry_at, last_error = 0, 0.0, ""

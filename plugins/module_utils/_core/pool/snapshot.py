@@ -17,8 +17,8 @@ from .ipv6_snapshot import Ipv6Snapshot
 from .model import CONFIRM, Backoff, Block, Eni, Lease, NodeState, PendingAssignment, PoolState, without
 from .planning import eni_limits, eni_options, places, subnets
 from .reserved import custody
-from .reserved.slots import KeptSlots
 from .settings import PoolSettings, Settings
+from .slot_use import SlotUse
 from .steps import AssignIpv4, Attach, Create, Delete, Describe, Limits, SetGroups, Subnet
 from .tags import DEFAULT_POOL
 
@@ -260,7 +260,7 @@ class PoolSnapshot:
         return {eni_id: slots for eni_id, slots in self.empty_slots.items() if eni_id not in self.misplaced}
 
     def can_grow(self, eni: Eni) -> bool:
-        has_room = self._fillable_slots[eni.id] > 0 and self.allowance(eni.subnet) > 0
+        has_room = self.slot_use.fillable[eni.id] > 0 and self.allowance(eni.subnet) > 0
         return has_room and not backoff.is_stalled(self.node, AssignIpv4(eni.id, 1))
 
     def is_idle(self, eni_id: str) -> bool:
@@ -428,32 +428,30 @@ class PoolSnapshot:
         return sum(waiter.until > self.now and not waiter.address for waiter in self.pool_state.waiting.values())
 
     @cached_property
-    def used_slots(self) -> Counter[str]:
-        """By ENI, the IPv4 blocks that it has or has been asked to take, other people's too."""
-        used = Counter(block.eni for block in self.blocks)
-        for pending in self.open_assignments:
-            if not pending.ipv6:
-                used[pending.eni] += pending.count
-        for eni in self.usable.values():
-            used[eni.id] += sum(each.state == "unsure" and each.eni == eni.id for each in self.node.custody.values())
-            used[eni.id] += sum(family_of(cidr) == IPV4 for cidr in self.node.foreign_blocks(eni))
-        return used
+    def slot_use(self) -> SlotUse:
+        return SlotUse(
+            self.node,
+            self.settings,
+            self.name,
+            self.slots,
+            self.usable,
+            self.all_blocks,
+            self.open_assignments,
+            self.creating,
+            self.permitted,
+        )
+
+    @cached_property
+    def prefix_slot(self) -> str:
+        """The ENI on which auto mode keeps a slot empty, so that a burst need not wait for a new ENI."""
+        with_slot = (eni_id for eni_id, slots in self.slot_use.fillable.items() if slots)
+        return next((eni_id for eni_id in with_slot if eni_id not in self.misplaced), "") if self.may_mix else ""
 
     @cached_property
     def empty_slots(self) -> dict[str, int]:
         """For each usable ENI, those that the warm pool may fill."""
         kept = "" if self.in_prefixes else self.prefix_slot
-        return {eni_id: slots - (eni_id == kept) for eni_id, slots in self._fillable_slots.items()}
-
-    @cached_property
-    def prefix_slot(self) -> str:
-        """The ENI on which auto mode keeps a slot empty, so that a burst need not wait for a new ENI."""
-        with_slot = (eni_id for eni_id, slots in self._fillable_slots.items() if slots and eni_id not in self.misplaced)
-        return next(with_slot, "") if self.may_mix else ""
-
-    @cached_property
-    def kept_slots(self) -> KeptSlots:
-        return KeptSlots(self.node, self.settings, self.name, self.usable, self._unfilled_slots)
+        return {eni_id: slots - (eni_id == kept) for eni_id, slots in self.slot_use.fillable.items()}
 
     @cached_property
     def counts(self) -> Counts:
@@ -463,7 +461,8 @@ class PoolSnapshot:
             capacity = self.pool.max_addresses or IPV6_ONLY_CAPACITY
             can_serve = self.ipv6.ready and not self.node.drained
             return Counts(leased, 0, max(0, capacity - leased) if can_serve else 0, 0, capacity)
-        held = replace(self._held, in_flight=self._held.in_flight + self.ordered - self._ordered_beyond_slots)
+        beyond_slots = 0 if self.is_blind else self.slot_use.ordered_beyond
+        held = replace(self._held, in_flight=self._held.in_flight + self.ordered - beyond_slots)
         capacity = held.total + self._fitting(self.enis_left)
         return replace(held, capacity=capacity if self._most_addresses is None else min(capacity, self._most_addresses))
 
@@ -475,7 +474,7 @@ class PoolSnapshot:
         allowed = self.allowed_addresses
         if allowed is not None and allowed < 0:
             return allowed // self.size
-        empty = self._slots_with(self.enis_left)
+        empty = self.slot_use.empty_with(self.enis_left)
         if self.may_mix and not self.in_prefixes:
             return self._split(empty).singles
         return empty if allowed is None else min(empty, allowed // self.size)
@@ -498,18 +497,6 @@ class PoolSnapshot:
         return (1, PREFIX_SIZE) if self.fallback or self.pool.auto_mode else (self.size,)
 
     @cached_property
-    def _fillable_slots(self) -> dict[str, int]:
-        return {eni_id: slots - (eni_id in self.kept_slots.enis) for eni_id, slots in self._unfilled_slots.items()}
-
-    @cached_property
-    def _unfilled_slots(self) -> dict[str, int]:
-        found = {}
-        for eni in self.usable.values():
-            used = self.used_slots[eni.id] + self._slots_for_ipv6(eni)
-            found[eni.id] = max(0, self.limits.slots - used)
-        return found
-
-    @cached_property
     def _max_eni(self) -> eni_limits.EniLimit:
         return eni_limits.of_pool(self.node, self.name, self.pool)
 
@@ -525,20 +512,6 @@ class PoolSnapshot:
     @cached_property
     def _cooling_within(self) -> Counter[str]:
         return _count_by_block(self.cooling)
-
-    @cached_property
-    def _ordered_beyond_slots(self) -> int:
-        """Addresses of open assignments that their ENI has no slot for, since its blocks may be the answer already."""
-        if self.is_blind or not self.open_assignments:
-            return 0
-        lacking = {eni_id: used - self.limits.slots for eni_id, used in self.used_slots.items()}
-        addresses = 0
-        for pending in sorted(self.open_assignments, key=lambda each: each.size, reverse=True):
-            blocks = min(pending.count, lacking.get(pending.eni, 0))
-            if not pending.ipv6 and blocks > 0:
-                lacking[pending.eni] -= blocks
-                addresses += blocks * pending.size
-        return addresses
 
     @cached_property
     def _held(self) -> Counts:
@@ -558,31 +531,14 @@ class PoolSnapshot:
 
     def _fitting(self, new_enis: int) -> int:
         """The addresses that the empty slots have room for, with those of so many more ENIs."""
-        empty = self._slots_with(new_enis)
+        empty = self.slot_use.empty_with(new_enis)
         return self._split(empty).addresses if self.may_mix else empty * self.size
-
-    def _slots_with(self, new_enis: int) -> int:
-        slots = sum(self._fillable_slots.values()) + new_enis * self.slots
-        slots += sum(max(0, self.slots - step.count) for step in self.creating)
-        return max(0, slots - 1) if (new_enis or self.creating) and self._new_eni_keeps_a_slot else slots
-
-    @cached_property
-    def _new_eni_keeps_a_slot(self) -> bool:
-        return bool(self.settings.reserved) and self.kept_slots.lacks_one(self.permitted[:1])
 
     def _split(self, empty: int) -> auto_slots.Split:
         allowed = self.allowed_addresses
-        return auto_slots.split(empty, max(1, self._prefixes_owed), allowed and max(0, allowed))
-
-    @cached_property
-    def _prefixes_owed(self) -> int:
-        """The slots for prefixes that have none yet."""
-        held = sum(block.is_prefix for block in self.blocks) + sum(
-            each.count for each in self.creating if each.prefixes
-        )
-        held += sum(each.count for each in self.open_assignments if each.size == PREFIX_SIZE)
-        enis = len(self.usable) + len(self.creating) + self.enis_left
-        return auto_slots.for_prefixes(enis * self.slots) - held
+        slots = (len(self.usable) + len(self.creating) + self.enis_left) * self.slots
+        owed = max(1, auto_slots.for_prefixes(slots) - self.slot_use.with_prefixes)
+        return auto_slots.split(empty, owed, allowed and max(0, allowed))
 
     def _of_other_pools(self, addresses: Iterable[str]) -> list[str]:
         if self.name == DEFAULT_POOL and not self._enis_of_other_pools:  # spares a start the lookup of every lease
@@ -595,15 +551,6 @@ class PoolSnapshot:
     def _can_take_an_eni(self, subnet: Subnet) -> bool:
         has_room = self.allowance(subnet.id, own_address=True) > 0
         return has_room and not backoff.is_stalled(self.node, Create(subnet.id, (), {}, 0, pool=self.name))
-
-    def _slots_for_ipv6(self, eni: Eni) -> int:
-        """The IPv4 slots that its /80s take, or that the one which it lacks will take."""
-        if not self.node.ipv6_takes_slot:
-            return 0
-        ours = sum(block.eni == eni.id for block in self.ipv6.blocks)
-        if self.settings.ipv6:
-            ours = max(1, ours)
-        return ours + sum(family_of(cidr) == IPV6 for cidr in self.node.foreign_blocks(eni))
 
     def _is_in_flight(self, block: Block) -> bool:
         awaits_groups = block.eni in self.in_other_groups and block.eni in self.usable

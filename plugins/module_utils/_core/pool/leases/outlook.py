@@ -64,7 +64,7 @@ def _refusal(snapshot: PoolSnapshot) -> NoAddress:
         return NoAddress("at_capacity", crowded)
     if counts.leased >= counts.capacity:
         cause = _lost_eni(snapshot) or _wrong_groups(snapshot) or crowded_out(snapshot) or _more_capacity(snapshot)
-        kept = ", and a slot is kept for a reserved address" if snapshot.kept_slots.enis else ""
+        kept = ", and a slot is kept for a reserved address" if snapshot.slot_use.kept.enis else ""
         return NoAddress("at_capacity", f"all {counts.capacity} are leased{kept}; {cause}")
     if counts.leased + counts.cooling >= counts.capacity:
         detail = f"the {counts.cooling} left were released under {snapshot.settings.cooldown} s ago; try again shortly"

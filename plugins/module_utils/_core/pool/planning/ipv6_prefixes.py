@@ -44,7 +44,7 @@ def lacking(snapshot: PoolSnapshot) -> list[str]:
 
 def is_full(snapshot: PoolSnapshot, eni_id: str) -> bool:
     """Whether IPv4 has taken the slot that its /80 needs."""
-    return snapshot.node.ipv6_takes_slot and snapshot.used_slots[eni_id] >= snapshot.limits.slots
+    return snapshot.node.ipv6_takes_slot and snapshot.slot_use.used[eni_id] >= snapshot.limits.slots
 
 
 def _is_leased_in_full(snapshot: PoolSnapshot, eni_id: str) -> bool:

@@ -44,7 +44,7 @@ def slot_keeping(snapshot: PoolSnapshot) -> Iterator[UnassignIpv4]:
     """Where all ENIs are full, an unused block makes way, so that an address finds a slot even on a node that fills."""
     if snapshot.waiting or any(block.leaving for block in snapshot.blocks):
         return
-    for subnet_id in sorted(snapshot.kept_slots.full_subnets):
+    for subnet_id in sorted(snapshot.slot_use.kept.full_subnets):
         enis = {eni.id for eni in snapshot.usable.values() if eni.subnet == subnet_id}
         if step := by_name.spare_return(snapshot, enis):
             yield step
@@ -99,7 +99,7 @@ def _fetching(snapshot: PoolSnapshot, address: str, has: Custody, waiter: Waiter
         yield Wait(due, has.refusal)
         return
     enis = [eni_id for eni_id in by_name.enis_for(snapshot, address) if eni_id not in snapshot.ipv6.denied]
-    roomy = [eni_id for eni_id in enis if snapshot.empty_slots[eni_id] or eni_id in snapshot.kept_slots.enis]
+    roomy = [eni_id for eni_id in enis if snapshot.empty_slots[eni_id] or eni_id in snapshot.slot_use.kept.enis]
     if roomy:
         roomy.sort(key=lambda eni_id: (not snapshot.node.enis[eni_id].configured, eni_id in snapshot.misplaced))
         yield from placement.until_one_works(snapshot.node, (AssignReserved(each, address, reassign) for each in roomy))

@@ -92,7 +92,7 @@ def may_come(snapshot: PoolSnapshot, address: str) -> bool:
     """Whether it needs no room that the pool would have to make."""
     if custody.of(snapshot.node, address).state != "away":
         return True
-    return not snapshot.kept_slots.enis.isdisjoint(by_name.enis_for(snapshot, address))
+    return not snapshot.slot_use.kept.enis.isdisjoint(by_name.enis_for(snapshot, address))
 
 
 def as_waiter(
