@@ -20,6 +20,7 @@ from ..errors import KernelError, StoreError, VpcnetError
 from ..node import repair
 from ..node.datapath import Datapath
 from ..node.session import Session
+from ..node.turns import Turns
 from ..pool.model import NodeState
 from ..runtimes.docker import forward_policy
 from ..runtimes.docker.watch import DockerWatch
@@ -65,7 +66,7 @@ class Repairs:
             (self._pool_has_changed, self._follow_pool, self._wake),
             (self.guards.is_due, self.guards.mend, never),
         ):
-            threading.Thread(target=_run, args=(*lane, self._turns.give_way), daemon=True).start()
+            threading.Thread(target=_run, args=(*lane, self._turns), daemon=True).start()
         for lane in (
             (self._firewall_is_disturbed, self._mend_firewall, never),
             (self._host_firewall_is_due, self._mend_host_firewall, never),
@@ -158,10 +159,7 @@ def _report(made: repair.Repair) -> None:
 
 
 def _run(
-    is_due: Callable[[], bool],
-    work: Callable[[], None],
-    wake: threading.Event,
-    give_way: Callable[[], None] = lambda: None,
+    is_due: Callable[[], bool], work: Callable[[], None], wake: threading.Event, turns: Turns | None = None
 ) -> None:
     """Work that fails is tried again, and its error is logged once."""
     failures, retry_at, last_error = 0, 0.0, ""
@@ -177,5 +175,6 @@ def _run(
                 log.warning("a repair failed: %s", error, exc_info=not isinstance(error, VpcnetError))
             last_error = str(error)
         wake.wait(_POLL)
-        give_way()
+        if turns:
+            turns.give_way()
         wake.clear()

@@ -53,9 +53,9 @@ def main() -> int:
 
 def _work(session: Session) -> None:
     active_at, cost_of_start = time.monotonic(), 0.0
+    _load_boto3(session)
     while True:
-        if node := _with_starts(session):
-            _prepare(session, node)
+        _gather(session)
         with session.writing() as node:
             found = _one_turn(session, node)
         if isinstance(found, Job) and not cost_of_start:
@@ -74,28 +74,37 @@ def _work(session: Session) -> None:
             return
 
 
-def _with_starts(session: Session) -> NodeState | None:
-    """The node, if containers are starting on it."""
-    with suppress(StoreError):
-        node = session.store.read()
-        if node and any(abs(time.time() - pool.demand.last_start) < _LINGER for pool in node.pools.values()):
-            return node
-    return None
+def _load_boto3(session: Session) -> None:
+    """Ahead of the first call, if containers are starting."""
+    node = _stored(session)
+    if node and any(abs(time.time() - pool.demand.last_start) < _LINGER for pool in node.pools.values()):
+        settings = current_settings.read(session)[0]
+        if settings.refill == "node":
+            _client(Connection().on_node(settings, node.identity)).prepare()
 
 
-def _prepare(session: Session, node: NodeState) -> None:
-    """Load boto3 while starts still arrive. An ENI has one call at a time, so one for prefixes must be for them all."""
-    settings, deadline = current_settings.read(session)[0], time.monotonic() + _LONGEST_GATHERING
-    if settings.refill == "controller":
-        return
-    _client(Connection().on_node(settings, node.identity)).prepare()
-    while time.monotonic() < deadline and _are_arriving(_with_starts(session), settings):
+def _gather(session: Session) -> None:
+    """Let a burst arrive. An ENI has one call at a time, so one for prefixes must be for all of its starts."""
+    deadline = time.monotonic() + _LONGEST_GATHERING
+    while time.monotonic() < deadline and _are_arriving(session):
         time.sleep(_ARRIVAL_GAP / 2)
 
 
-def _are_arriving(node: NodeState | None, settings: Settings) -> bool:
-    pools = [node.pool(name) for name, pool in settings.pools.items() if node and pool.mode != "secondary"]
-    return any(pool.waiting and time.time() < pool.demand.last_start + _ARRIVAL_GAP for pool in pools)
+def _are_arriving(session: Session) -> bool:
+    node = _stored(session)
+    for name, state in node.pools.items() if node else ():
+        if state.demand.batch > 1 and abs(time.time() - state.demand.last_start) < _ARRIVAL_GAP:
+            pool = current_settings.read(session)[0].pools.get(name)
+            if pool and pool.mode != "secondary":
+                return True
+    return False
+
+
+def _stored(session: Session) -> NodeState | None:
+    """A store that does not open is mended under the lock."""
+    with suppress(StoreError):
+        return session.store.read()
+    return None
 
 
 def _one_turn(session: Session, node: NodeState) -> Job | Wait | None:

@@ -39,8 +39,11 @@ def find() -> dict[str, str]:
         if theirs := [line for line in lines if _THEIRS.search(line)]:
             found[f"{program} {table}"] = "".join(f"{line}\n" for line in theirs)
     with Netlink(netfilter=True) as channel:
-        if nf_tables.read(channel, IPV4, "aws-cni"):
-            found[_NFT_TABLE] = programs.run("nft", "--stateless", "list", "table", "ip", "aws-cni")
+        has_table = nf_tables.read(channel, IPV4, "aws-cni")
+    if has_table and not programs.find("nft"):
+        raise VpcnetError("this host has aws-node's nftables table, but not nft to read it: install nftables")
+    if has_table:
+        found[_NFT_TABLE] = programs.run("nft", "--stateless", "list", "table", "ip", "aws-cni")
     return found
 
 
