@@ -141,7 +141,7 @@ def churn(conflist, pairs, lanes):
         for number, verb in itertools.product(range(pairs // lanes), ("ADD", "DEL")):
             variables = {**container.variables(verb), "CNI_CONTAINERID": f"{container.id}-{number}"}
             request = "".join(f"{name}={value}\0" for name, value in variables.items()).encode() + b"\0\0" + config
-            reply = client.call(request, [namespace])
+            reply = client.call(request, [namespace], client.TIMEOUT)
             if not reply.startswith(b"0"):
                 raise RuntimeError(f"{verb} failed: {reply.decode()}")
         os.close(namespace)

@@ -130,7 +130,7 @@ class Daemon:
         self._repairs.wake()
 
     def _on_wait(self) -> None:
-        self._repairs.hurry()
+        self._repairs.wake()
 
     def _terminate(self, *signalled: object) -> None:
         self._terminated = True

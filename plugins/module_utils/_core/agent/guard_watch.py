@@ -32,19 +32,25 @@ class GuardWatch:
         self._events = events.FilterEvents()
         self._sound: set[Lease] = set()
         self._sound_for: object = None
+        self._in_chain: set[Lease] = set()  # they count as sound until their other plugins' time is up
 
     def is_due(self) -> bool:
         node = self._current()
         if node is None:
             return False
         self._note_changes(node)
+        overdue = {lease for lease in self._in_chain if abs(time.time() - lease.since) >= filters.CHAIN_SECONDS}
+        self._in_chain -= overdue
+        self._sound -= overdue
         return not self._sound.issuperset(_containers(node))
 
     def mend(self) -> None:
         node = self._current()
         if node is not None:
             self._sound &= _containers(node)
-            self._sound |= self._close_gaps(node, _containers(node) - self._sound, filters.CHAIN_SECONDS)
+            guarded, in_chain = self._close_gaps(node, _containers(node) - self._sound, filters.CHAIN_SECONDS)
+            self._sound |= guarded | in_chain
+            self._in_chain |= in_chain
 
     def finish(self) -> None:
         """As the agent stops, for any thread. No link is left waiting for its filter."""
@@ -52,7 +58,7 @@ class GuardWatch:
         if node is None:
             return
         young = {lease for lease in _containers(node) if abs(time.time() - lease.since) < 2 * filters.CHAIN_SECONDS}
-        left = young - self._close_gaps(node, young, _LAST_CHAINS_SECONDS)
+        left = young - self._close_gaps(node, young, _LAST_CHAINS_SECONDS)[0]
         if any(veth.exists(lease.link) for lease in left):
             time.sleep(_LAST_CHAINS_SECONDS)
             self._close_gaps(node, left, 0)
@@ -80,14 +86,15 @@ class GuardWatch:
         with Netlink() as channel:
             return enis, filters.node_addresses(channel)
 
-    def _close_gaps(self, node: NodeState, leases: set[Lease], chain_seconds: float) -> set[Lease]:
-        """Returns those that have their guards now."""
-        failure, closed = None, 0
+    def _close_gaps(self, node: NodeState, leases: set[Lease], chain_seconds: float) -> tuple[set[Lease], set[Lease]]:
+        """Returns those that have their guards now, and those that wait for the rest of their chain."""
+        failure, closed, in_chain = None, 0, set()
         with Netlink() as channel:
             sound = {lease for lease in leases if filters.complete_link(channel, lease)}
             for lease, gap in filters.gaps(channel, node, list(sound), self._policy()):
                 if filters.waits_for_chain(lease, gap, time.time(), chain_seconds):
                     sound.discard(lease)
+                    in_chain.add(lease)
                     continue
                 try:
                     filters.close(channel, gap)
@@ -100,7 +107,7 @@ class GuardWatch:
             log.info("kernel: set the guards of %d link%s", closed, "" if closed == 1 else "s")
         if failure:
             raise failure
-        return sound
+        return sound, in_chain
 
 
 def _containers(node: NodeState) -> set[Lease]:

@@ -55,39 +55,31 @@ class Repairs:
         self._routine_at = 0.0
         self._has_seen_firewall = False
         self._mended = threading.Event()
-        self._wake, self._wake_routing = threading.Event(), threading.Event()
+        self._wake = threading.Event()
 
     def start(self) -> None:
         never, mtu = threading.Event(), MtuWatch(self._session, self._current, self._settings)
         reserved = ReservedWatch(self._session.store, self._current)
         policy = forward_policy.PolicyWatch(lambda: self._firewall.foreign_changes)
-        for lane in (  # these have work with every new container
-            (self._routing_is_disturbed, self._mend_routing, self._wake_routing),
-            (self._pool_has_changed, self._follow_pool, self._wake),
-            (self.guards.is_due, self.guards.mend, never),
-        ):
-            threading.Thread(target=_run, args=(*lane, self._turns), daemon=True).start()
         for lane in (
+            (self._routing_is_disturbed, self._mend_routing, never),
             (self._firewall_is_disturbed, self._mend_firewall, never),
+            (self._pool_has_changed, self._follow_pool, self._wake),
             (self._host_firewall_is_due, self._mend_host_firewall, never),
             (self._ports_are_disturbed, self._ports.mend, never),
             (self._ports.needs_tending, self._ports.tend, never),
+            (self.guards.is_due, self.guards.mend, never),
             (mtu.is_due, mtu.forget_original, never),
             (reserved.is_due, reserved.poll, never),
             (self._files.is_due, self._files.mend, never),
             (self._docker.is_due, self._docker.mend, never),
             (policy.is_due, self._settle_dockers_policy, never),
         ):
-            threading.Thread(target=_run, args=lane, daemon=True).start()
+            threading.Thread(target=_run, args=(*lane, self._turns), daemon=True).start()
         threading.Thread(target=NamespaceWatch(self._current, self._turns.give_way).run, daemon=True).start()
 
     def wake(self) -> None:
         self._wake.set()
-
-    def hurry(self) -> None:
-        """Look at once for new blocks, and for the link of a new ENI."""
-        self._wake.set()
-        self._wake_routing.set()
 
     def _routing_is_disturbed(self) -> bool:
         return self._node is not None and self._routing.disturbed(self._node)
@@ -158,9 +150,7 @@ def _report(made: repair.Repair) -> None:
         raise KernelError(repair.failures_in_words(made.failed))
 
 
-def _run(
-    is_due: Callable[[], bool], work: Callable[[], None], wake: threading.Event, turns: Turns | None = None
-) -> None:
+def _run(is_due: Callable[[], bool], work: Callable[[], None], wake: threading.Event, turns: Turns) -> None:
     """Work that fails is tried again, and its error is logged once."""
     failures, retry_at, last_error = 0, 0.0, ""
     while True:
@@ -175,6 +165,5 @@ def _run(
                 log.warning("a repair failed: %s", error, exc_info=not isinstance(error, VpcnetError))
             last_error = str(error)
         wake.wait(_POLL)
-        if turns:
-            turns.give_way()
+        turns.give_way()
         wake.clear()

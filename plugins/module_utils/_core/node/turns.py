@@ -11,23 +11,22 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_AT_ONCE = 2  # one can be in the kernel while the other runs Python
-# A turn takes some milliseconds. Those that are stuck for so long no longer hold up the others.
+# A turn takes some milliseconds. One that is stuck in the kernel for so long no longer holds up the others.
 _STUCK = 0.25
 _LULL, _LONGEST_DELAY = 0.02, 1.0
 
 
 class Turns:
     def __init__(self) -> None:
-        self._places = threading.Semaphore(_AT_ONCE)
+        self._lock = threading.Lock()
         self._changed_at = 0.0
 
     @contextmanager
     def turn(self) -> Iterator[None]:
         """Only for work that waits for nothing but the kernel. It saves time, and is no guard of anything."""
-        is_held = self._places.acquire(timeout=_STUCK)
+        is_held = self._lock.acquire(timeout=_STUCK)
         while not is_held and time.monotonic() < self._changed_at + _STUCK:
-            is_held = self._places.acquire(timeout=_STUCK)
+            is_held = self._lock.acquire(timeout=_STUCK)
         if not is_held:
             yield
             return
@@ -36,10 +35,10 @@ class Turns:
             yield
         finally:
             self._changed_at = time.monotonic()
-            self._places.release()
+            self._lock.release()
 
     def give_way(self) -> None:
         """Return once no start has had a turn for a moment, or else after a second."""
         deadline = time.monotonic() + _LONGEST_DELAY
-        while time.monotonic() < deadline and time.monotonic() < self._changed_at + _LULL:
+        while time.monotonic() < deadline and (self._lock.locked() or time.monotonic() < self._changed_at + _LULL):
             time.sleep(_LULL)
