@@ -95,9 +95,10 @@ def test_an_m5_large_holds_110_containers_at_any_pace(gap):
     assert status.max_pods(node.snapshot) == 20 + 7 * 16 + 2
 
 
-def test_a_burst_gets_prefixes_in_one_call_and_no_eni():
+@pytest.mark.parametrize("arrived", [48, 110])
+def test_a_burst_of_110_gets_its_prefixes_in_one_call_even_before_half_of_it_has_arrived(arrived):
     node = Node(mode="auto")
-    for number in range(110):
+    for number in range(arrived):
         wanted = LeaseRequest("container", Owner(str(number), "net"))
         node.state = leasing.serve(node.state, node.settings, wanted, node.now, node.now + 30)[0]
     first = node.wait(0)[0]

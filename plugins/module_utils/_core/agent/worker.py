@@ -21,6 +21,7 @@ from ..node import datapath, repair
 from ..node.reconciler import Reconciler
 from ..node.session import Session
 from ..pool.model import Job, NodeState
+from ..pool.planning import auto_policy
 from ..pool.planning.waits import Wait
 from ..pool.settings import Settings
 from ..pool.steps import Outcome, Step
@@ -35,8 +36,8 @@ _WORTH_WAITING = 10.0
 _POLL = 0.1
 # After this long no further call is begun, so that a module which waits for the lock gets it.
 _LONGEST_TURN = 15.0
-# Starts that are closer together than the first are gathered, for up to the second.
-_ARRIVAL_GAP, _LONGEST_GATHERING = 0.06, 0.6
+# A burst may arrive for so many seconds, or until so many starts wait. The planner orders for as many again.
+_LONGEST_GATHERING, _ENOUGH_WAITING = 0.6, 40
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000  # loading boto3 makes many, and next to no garbage
 
 
@@ -87,15 +88,15 @@ def _gather(session: Session) -> None:
     """Let a burst arrive. An ENI has one call at a time, so one for prefixes must be for all of its starts."""
     deadline = time.monotonic() + _LONGEST_GATHERING
     while time.monotonic() < deadline and _are_arriving(session):
-        time.sleep(_ARRIVAL_GAP / 2)
+        time.sleep(auto_policy.ARRIVAL_GAP / 2)
 
 
 def _are_arriving(session: Session) -> bool:
     node = _stored(session)
     for name, state in node.pools.items() if node else ():
-        if state.demand.batch > 1 and abs(time.time() - state.demand.last_start) < _ARRIVAL_GAP:
+        if auto_policy.are_arriving(state.demand, time.time()):
             pool = current_settings.read(session)[0].pools.get(name)
-            if pool and pool.mode != "secondary":
+            if pool and pool.mode != "secondary" and not (pool.auto and len(state.waiting) >= _ENOUGH_WAITING):
                 return True
     return False
 

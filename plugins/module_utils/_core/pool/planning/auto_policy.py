@@ -11,6 +11,8 @@ from dataclasses import dataclass, replace
 BURST_SECONDS = 3
 # Starts that are no further apart than this belong to one batch.
 BATCH_GAP = 5.0
+# While starts are closer together than this, more of them are on their way.
+ARRIVAL_GAP = 0.06
 MEMORY = 6 * 3600.0
 
 # So many starts within BURST_SECONDS are a burst.
@@ -116,6 +118,10 @@ def limit_to_subnet(wanted: Reserve, headroom: int) -> Reserve:
 
 def is_bursting(demand: Demand, now: float) -> bool:
     return sum(_seconds(demand, now)) >= _BURST
+
+
+def are_arriving(demand: Demand, now: float) -> bool:
+    return demand.batch > 1 and _is_within(demand.last_start, ARRIVAL_GAP, now)
 
 
 def expects_refill(demand: Demand, now: float, supply: int) -> bool:

@@ -134,7 +134,7 @@ def _auto(snapshot: PoolSnapshot) -> Need:
         over_cap = min(_blocks(snapshot, over), (supply - aim.floor) // snapshot.size)
     least = _blocks(snapshot, aim.floor - supply)
     if least > 0:
-        blocks = (aim.level - supply) // snapshot.size
+        blocks = (aim.level + _still_to_come(snapshot, aim) - supply) // snapshot.size
         if pool.auto_mode and snapshot.fallback:  # prefixes may come back, so their slots are filled only to the floor
             blocks = min(blocks, replace(snapshot, fallback=False).room)
         blocks = max(least, blocks)
@@ -160,6 +160,13 @@ def _auto(snapshot: PoolSnapshot) -> Need:
         early_blocks=aim.pace // snapshot.size,
         level=max(aim.level, (pool.minimum_ip_target or 0) - _held(snapshot) + snapshot.supply),
     )
+
+
+def _still_to_come(snapshot: PoolSnapshot, aim: auto_policy.Reserve) -> int:
+    """An ENI has one call at a time. So one for prefixes, in the middle of a burst, is also for as many again."""
+    takes_prefixes = snapshot.prefixes or snapshot.may_mix
+    is_arriving = auto_policy.are_arriving(snapshot.pool_state.demand, snapshot.now)
+    return min(snapshot.waiting, aim.pace) if takes_prefixes and is_arriving and snapshot.waiting >= PREFIX_SIZE else 0
 
 
 def _blocks_pinning_last_eni(snapshot: PoolSnapshot, aim: auto_policy.Reserve) -> int:
