@@ -22,7 +22,7 @@ from . import _node_code, _wheels
 
 # botocore describes 400 services. We call EC2; the others supply credentials.
 _UNUSED = re.compile(r"botocore/data/(?!(ec2|sts|sso|sso-oidc|signin)/)[^/]+/|boto3/(data|examples)/|.*/examples-1\.")
-# Half of the time that a client takes to make goes on reading this key of EC2's model, which only help() shows.
+# A fifth of the time that a client takes to make goes on reading this key of EC2's model, which only help() shows.
 _PROSE = "documentation"
 
 
